@@ -1,0 +1,1 @@
+"""Cases: a corpus, queries and judgments. Each `type` in conf/case is a module here."""

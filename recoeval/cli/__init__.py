@@ -1,0 +1,1 @@
+"""Arguments, verbs and the exit code."""

@@ -1,0 +1,1 @@
+"""From Hydra configs and overrides to validated jobs. The only importer of Hydra."""

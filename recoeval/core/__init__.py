@@ -1,0 +1,1 @@
+"""Frozen types, protocols, the tie order, canonical JSON and errors."""

@@ -1,0 +1,136 @@
+"""Array types, and the ragged array in which runs, seeds, tags and judgments are held."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+Ints = NDArray[np.integer[Any]]
+Floats = NDArray[np.float64]
+Vectors = NDArray[np.float32]
+Mask = NDArray[np.bool_]
+
+
+def offsets_from(lengths: Ints | Sequence[int]) -> Ints:
+    offsets = np.zeros(len(lengths) + 1, dtype=np.int64)
+    np.cumsum(lengths, out=offsets[1:])
+    return offsets
+
+
+def spans(starts: Ints, lengths: Ints) -> Ints:
+    """The concatenation of `range(start, start + length)` for each pair."""
+    offsets = offsets_from(lengths)
+    return np.repeat(starts - offsets[:-1], lengths) + np.arange(offsets[-1])
+
+
+@dataclass(frozen=True, eq=False)
+class Ragged:
+    """Rows of codes: row `i` is `codes[offsets[i]:offsets[i + 1]]`.
+
+    `values`, where present, holds one number for each code: a score, a grade or a rating.
+    """
+
+    offsets: Ints
+    codes: Ints
+    values: Floats | None = None
+
+    @classmethod
+    def from_rows(
+        cls,
+        rows: Sequence[Sequence[int] | Ints],
+        values: Iterable[Sequence[float] | Floats] | None = None,
+    ) -> Self:
+        codes = np.concatenate([np.empty(0, np.int32), *(np.asarray(r, np.int32) for r in rows)])
+        flat = None
+        if values is not None:
+            flat = np.concatenate([np.empty(0), *(np.asarray(v, np.float64) for v in values)])
+        return cls(offsets_from([len(row) for row in rows]), codes, flat)
+
+    @classmethod
+    def from_pairs(cls, size: int, rows: Ints, codes: Ints, values: Floats | None = None) -> Self:
+        """Group (row, code) pairs into `size` rows, with codes ascending in each."""
+        width = int(codes.max()) + 1 if len(codes) else 1
+        order = np.argsort(rows.astype(np.int64) * width + codes, kind="stable")
+        return cls(
+            offsets_from(np.bincount(rows, minlength=size)),
+            codes[order].astype(np.int32),
+            None if values is None else values[order],
+        )
+
+    @classmethod
+    def empty(cls, size: int) -> Self:
+        return cls(np.zeros(size + 1, np.int64), np.empty(0, np.int32))
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    def span(self, row: int) -> slice:
+        return slice(int(self.offsets[row]), int(self.offsets[row + 1]))
+
+    def row(self, row: int) -> Ints:
+        return self.codes[self.span(row)]
+
+    @cached_property
+    def lengths(self) -> Ints:
+        return np.diff(self.offsets)
+
+    def owners(self) -> Ints:
+        """The row of each code."""
+        return np.repeat(np.arange(len(self), dtype=np.int32), self.lengths)
+
+    def owners_of(self, positions: Ints) -> Ints:
+        return np.searchsorted(self.offsets, positions, side="right") - 1
+
+    def take(self, rows: Ints) -> Self:
+        lengths = self.lengths[rows]
+        return self._gather(spans(self.offsets[rows], lengths), lengths)
+
+    def block(self, start: int, stop: int) -> Self:
+        """Rows `start` to `stop`, without a copy."""
+        offsets = self.offsets[start : stop + 1]
+        span = slice(int(offsets[0]), int(offsets[-1]))
+        values = None if self.values is None else self.values[span]
+        return type(self)(offsets - offsets[0], self.codes[span], values)
+
+    def head(self, limit: int | None) -> Self:
+        """Each row cut to its first `limit` codes."""
+        if limit is None or not len(self) or self.lengths.max() <= limit:
+            return self
+        lengths = np.minimum(self.lengths, limit)
+        return self._gather(spans(self.offsets[:-1], lengths), lengths)
+
+    def where(self, keep: Mask) -> Self:
+        positions = np.flatnonzero(keep)
+        return self._gather(positions, np.diff(np.searchsorted(positions, self.offsets)))
+
+    def locate(self, rows: Ints, codes: Ints) -> Ints:
+        """The first position of each (row, code) pair, or -1 where the row lacks the code."""
+        if not len(self.codes) or not len(codes):
+            return np.full(len(codes), -1, np.int64)
+        width = max(int(self.codes.max()), int(codes.max())) + 1
+        # Only entries with a wanted code are sorted: a run is far larger than its judgments.
+        is_wanted = np.zeros(width + 1, bool)
+        is_wanted[codes] = True
+        positions = np.flatnonzero(is_wanted[self.codes])
+        if not len(positions):
+            return np.full(len(codes), -1, np.int64)
+        owners = np.repeat(np.arange(len(self)), np.diff(np.searchsorted(positions, self.offsets)))
+        keys = owners * width + self.codes[positions]
+        order = np.argsort(keys, kind="stable")
+        keys = keys[order]
+        wanted = rows.astype(np.int64) * width + codes
+        found = np.minimum(np.searchsorted(keys, wanted), len(keys) - 1)
+        return np.where((keys[found] == wanted) & (codes >= 0), positions[order[found]], -1)
+
+    def split(self, flat: list[Any]) -> list[list[Any]]:
+        """A list with one entry for each code, cut into these rows."""
+        bounds = self.offsets.tolist()
+        return [flat[start:stop] for start, stop in pairwise(bounds)]
+
+    def _gather(self, positions: Ints, lengths: Ints) -> Self:
+        values = None if self.values is None else self.values[positions]
+        return type(self)(offsets_from(lengths), self.codes[positions], values)

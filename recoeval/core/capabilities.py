@@ -1,0 +1,39 @@
+"""Cases, providers and systems offer capabilities; components and measures need them."""
+
+from collections.abc import Iterable
+
+FROM_CASE = {
+    "corpus": "a corpus of items",
+    "text": "documents and queries with text",
+    "vectors": "item vectors",
+    "item_features": "item vectors, labels or tags",
+    "artists": "an artist column",
+    "interactions": "training interactions",
+    "seeds": "seed items or a history for each query",
+    "audio": "audio files",
+    "profiles": "people's profiles",
+    "judgments": "relevance judgments",
+    "answers": "reference answers",
+    "transcripts": "reference transcripts",
+    "protocol": "a protocol's checks",
+    "playlist": "a playlist request",
+    "limit": "a list length (case.limit)",
+}
+FROM_PROVIDER = {
+    "embeddings": "a provider of embeddings",
+    "reranking": "a provider that reranks",
+    "answering": "a provider that answers questions",
+    "chat": "a provider with a chat model",
+    "transcription": "a provider that transcribes",
+}
+FROM_JOB = {
+    "candidates": "a retriever",
+    "written_text": "a strategy that writes text",
+    "judge": "a judge (such as judge=proxy)",
+}
+CAPABILITIES = FROM_CASE | FROM_PROVIDER | FROM_JOB
+
+
+def unmet(needs: Iterable[str], offers: Iterable[str]) -> list[str]:
+    """What is needed and not offered, in words."""
+    return [CAPABILITIES.get(need, repr(need)) for need in sorted(set(needs) - set(offers))]

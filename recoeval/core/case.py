@@ -1,0 +1,132 @@
+"""A case: a corpus, queries, and judgments that no system may see."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from recoeval.core.arrays import Ints, Mask, Ragged
+from recoeval.core.corpus import Corpus, Interactions, Labels, Tags, pick
+from recoeval.core.ids import Ids
+from recoeval.core.request import Request
+
+
+@dataclass(frozen=True, eq=False)
+class Queries:
+    """A batch of queries: all that a system is told about them.
+
+    `seeds` holds a playlist's seeds or a user's training history, as distinct ascending corpus
+    codes. `profiles` holds JSON data, such as the people of a protocol.
+    """
+
+    ids: Ids
+    texts: Sequence[str] | None = None
+    seeds: Ragged | None = None
+    audio: Sequence[Path | None] | None = None
+    profiles: Sequence[Mapping[str, Any]] | None = None
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def take(self, rows: Ints) -> Self:
+        return type(self)(
+            Ids(self.ids.take(rows)),
+            pick(self.texts, rows),
+            None if self.seeds is None else self.seeds.take(rows),
+            pick(self.audio, rows),
+            pick(self.profiles, rows),
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Judgments:
+    """What is right for each query.
+
+    `grades` has distinct ascending item codes in each row, and the grades as its values. A code
+    beyond the corpus points into `extra_ids`, which are distinct and in tie order. `rubrics` holds
+    the hidden side of a protocol as JSON data.
+    """
+
+    grades: Ragged | None = None
+    extra_ids: Ids = field(default_factory=Ids)
+    relevant_from: float = 1.0
+    answers: Sequence[tuple[str, ...]] | None = None
+    unanswerable: Mask | None = None
+    transcripts: Sequence[str] | None = None
+    rubrics: Sequence[Mapping[str, Any]] | None = None
+
+    def take(self, rows: Ints) -> Self:
+        return replace(
+            self,
+            grades=None if self.grades is None else self.grades.take(rows),
+            answers=pick(self.answers, rows),
+            unanswerable=None if self.unanswerable is None else self.unanswerable[rows],
+            transcripts=pick(self.transcripts, rows),
+            rubrics=pick(self.rubrics, rows),
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    """`slices` maps `column=value` to query rows, and `details` joins the report's `case` block.
+
+    `checks` must all hold before a system is run. `human_measure` names what only a person can
+    judge, and `review_questions` are what that person is asked. Observations may be posted in a
+    pull request, so they hold counts and never ids.
+    """
+
+    queries: Queries
+    corpus: Corpus | None = None
+    interactions: Interactions | None = None
+    judgments: Judgments = field(default_factory=Judgments)
+    request: Request = field(default_factory=Request)
+    slices: Mapping[str, Ints] = field(default_factory=dict)
+    version: int | str | None = None
+    details: Mapping[str, Any] = field(default_factory=dict)
+    observations: Sequence[str] = ()
+    checks: Mapping[str, bool] = field(default_factory=dict)
+    human_measure: str = "usefulness"
+    review_questions: Sequence[str] = ()
+
+    @property
+    def item_ids(self) -> Ids:
+        return Ids() if self.corpus is None else self.corpus.ids
+
+    def take(self, rows: Ints) -> Self:
+        """The same case with only these queries, in this order."""
+        new_rows = np.full(len(self.queries), -1)
+        new_rows[rows] = np.arange(len(rows))
+        moved = {name: new_rows[members] for name, members in self.slices.items()}
+        return replace(
+            self,
+            queries=self.queries.take(rows),
+            judgments=self.judgments.take(rows),
+            slices={name: np.sort(at[at >= 0]) for name, at in moved.items() if (at >= 0).any()},
+        )
+
+    @cached_property
+    def offers(self) -> frozenset[str]:
+        """Capabilities, derived from the data. `core.capabilities` says what each means."""
+        corpus = self.corpus if self.corpus is not None else Corpus(Ids())
+        described = any(isinstance(column, Labels | Tags) for column in corpus.fields.values())
+        present = {
+            "corpus": self.corpus is not None,
+            "text": corpus.texts is not None and self.queries.texts is not None,
+            "vectors": corpus.vectors is not None,
+            "item_features": corpus.vectors is not None or described,
+            "artists": "artist" in corpus.fields,
+            "interactions": self.interactions is not None,
+            "seeds": self.queries.seeds is not None,
+            "audio": any(self.queries.audio or ()),
+            "profiles": self.queries.profiles is not None,
+            "judgments": self.judgments.grades is not None,
+            "answers": self.judgments.answers is not None,
+            "transcripts": self.judgments.transcripts is not None,
+            "protocol": self.judgments.rubrics is not None,
+            "playlist": self.request.playlist is not None,
+            "limit": self.request.limit is not None,
+        }
+        return frozenset(name for name, has in present.items() if has)

@@ -1,0 +1,176 @@
+"""The settings that each group's components extend.
+
+A component is a module named after its `type`, with a class `Settings`. Importing that module must
+be cheap and validating must touch no file, because `diff` and `list` do both.
+"""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, ClassVar, Literal, Protocol, Self
+
+from pydantic import NonNegativeInt, PositiveInt, model_validator
+
+from recoeval.core.arrays import Floats
+from recoeval.core.case import Case, Queries
+from recoeval.core.context import Context, Retriever, Strategy
+from recoeval.core.provider import Provider
+from recoeval.core.request import Constraint, Exclusion, GroupCap, Range, Request
+from recoeval.core.run import Run
+from recoeval.core.settings import LocalPath, Settings, Text, Texts
+
+
+class ConstraintSettings(Settings):
+    field: Text
+    min: float | None = None
+    max: float | None = None
+    exclude: Texts | None = None
+    max_per_value: NonNegativeInt | None = None
+
+    @model_validator(mode="after")
+    def _says_something(self) -> Self:
+        if not self.constraints():
+            raise ValueError("a constraint needs min, max, exclude or max_per_value")
+        if self.min is not None and self.max is not None and self.min > self.max:
+            raise ValueError("min is above max")
+        return self
+
+    def constraints(self) -> list[Constraint]:
+        found: list[Constraint] = []
+        if self.min is not None or self.max is not None:
+            found.append(Range(self.field, self.min, self.max))
+        if self.exclude:
+            found.append(Exclusion(self.field, tuple(sorted(set(self.exclude)))))
+        if self.max_per_value is not None:
+            found.append(GroupCap(self.field, self.max_per_value))
+        return found
+
+
+class CaseDefaults(Settings):
+    """What a case picks unless the experiment or the command line chooses otherwise.
+
+    A default measure that the data or the system cannot support is left out.
+    """
+
+    retriever: Text = "none"
+    strategy: Text = "as_is"
+    provider: Text = "offline"
+    judge: Text = "none"
+    references: Texts = ()
+    measures: Texts = ()
+    redact: bool = False
+
+
+class CaseSettings(Settings):
+    """`load` must not read `request_keys`: jobs that differ only in those share one load."""
+
+    request_keys: ClassVar[frozenset[str]] = frozenset(
+        {"name", "limit", "max_queries", "constraints", "allow_seen", "slices", "default"}
+    )
+
+    type: str
+    name: Text | None = None
+    limit: PositiveInt | None = 10
+    max_queries: PositiveInt | None = None
+    constraints: tuple[ConstraintSettings, ...] = ()
+    allow_seen: bool = False
+    slices: LocalPath | None = None
+    default: CaseDefaults = CaseDefaults.model_construct()
+
+    def load(self, seed: int) -> Case:
+        """The data, with its queries in the order in which `max_queries` should cut them."""
+        raise NotImplementedError
+
+    def uses_seed(self) -> bool:
+        return False
+
+    def default_name(self) -> str | None:
+        """From the file's name; None leaves the name of the option."""
+        path = getattr(self, "path", None)
+        if not isinstance(path, Path):
+            return None
+        return Path(path.absolute().name.removesuffix(".gz")).stem or None
+
+    def request(self, data: Case) -> Request:
+        declared = tuple(rule for entry in self.constraints for rule in entry.constraints())
+        return Request(self.limit, declared, self.allow_seen)
+
+
+class SystemPartSettings(Settings):
+    """`needs` is a class's fixed need; override `needed` where it depends on the settings."""
+
+    needs: ClassVar[frozenset[str]] = frozenset()
+
+    type: str
+
+    def needed(self) -> frozenset[str]:
+        """Called when a job is planned, so it may import the user's code."""
+        return self.needs
+
+    def uses_provider(self) -> bool:
+        """True for a part that calls the provider when it can, without needing to."""
+        return False
+
+    def planned_calls(self, context: Context, queries: Queries) -> dict[str, int]:
+        """For a dry run: the most requests that a live run would send, by service."""
+        return {}
+
+
+class RetrieverSettings(SystemPartSettings):
+    depth: PositiveInt | None = None
+
+    def build(self, context: Context) -> Retriever:
+        raise NotImplementedError
+
+
+class StrategySettings(SystemPartSettings):
+    reads_candidates: ClassVar[Literal["always", "maybe", "never"]] = "always"
+    writes_text: ClassVar[bool] = False
+
+    def build(self, context: Context) -> Strategy:
+        raise NotImplementedError
+
+    def candidate_depth(self, limit: int | None) -> int | None:
+        """How many candidates to ask for, unless `retriever.depth` says."""
+        return limit
+
+
+class ProviderSettings(Settings):
+    """`baseline_name` is its part of a baseline's name, where that is not the option's name."""
+
+    operational: ClassVar[frozenset[str]] = frozenset({"repeats"})
+    baseline_name: ClassVar[str | None] = None
+
+    type: str
+    repeats: PositiveInt = 1
+
+    def offers(self) -> frozenset[str]:
+        raise NotImplementedError
+
+    def preflight(self) -> None:
+        """Refuse, before any job runs, what would fail at the first call."""
+
+    def open(self, shared: Path) -> Provider:
+        """`shared` is a folder, perhaps not yet made, for all jobs of one invocation alone."""
+        raise NotImplementedError
+
+
+class Judge(Protocol):
+    def grade(self, aspect: str, case: Case, run: Run) -> tuple[Floats, Mapping[int, str]]:
+        """A value for each query (NaN for none), and a message for each query that failed."""
+        ...
+
+
+class JudgeSettings(Settings):
+    needs: ClassVar[frozenset[str]] = frozenset()
+
+    type: str
+
+    def build(self, provider: Provider) -> Judge | None:
+        raise NotImplementedError
+
+    def planned_calls(self, case: Case, aspects: list[str]) -> dict[str, int]:
+        return {}
+
+    def describe(self, provider: ProviderSettings) -> Mapping[str, Any]:
+        """Its part of the definition of each judged measure."""
+        return self.identity() | ({"provider": provider.identity()} if self.needs else {})

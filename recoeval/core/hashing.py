@@ -1,0 +1,68 @@
+"""SHA-256 over content, never over a path or a clock."""
+
+import hashlib
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import orjson
+from numpy.typing import NDArray
+
+from recoeval.core.canonical import compact_json
+from recoeval.core.errors import InputError
+
+SCHEME = 1
+
+
+class Digest:
+    """Each part is framed by its length, so moving a boundary changes the hash."""
+
+    def __init__(self, subject: str) -> None:
+        self._hash = hashlib.sha256(f"recoeval/{SCHEME}/{subject}".encode())
+
+    def data(self, value: Any) -> Self:
+        return self._part(compact_json(value))
+
+    def texts(self, values: Any) -> Self:
+        """Strings, or lists of them. Skipping the rounding of floats makes this much faster."""
+        return self._part(orjson.dumps(values))
+
+    def array(self, values: NDArray[Any] | None, dtype: str) -> Self:
+        if values is None:
+            return self.data(None)
+        self.data(values.shape)
+        block_rows = max(1, (1 << 20) // max(1, values[:1].size))
+        for start in range(0, len(values), block_rows):
+            block = np.ascontiguousarray(values[start : start + block_rows], dtype=dtype)
+            if block.dtype.kind == "f":
+                # NaN and zero each have several bit patterns.
+                with np.errstate(invalid="ignore"):
+                    block = block + 0.0
+                block[np.isnan(block)] = np.nan
+            self._hash.update(block.data)
+        return self
+
+    def hex(self) -> str:
+        return self._hash.hexdigest()
+
+    def _part(self, content: bytes) -> Self:
+        self._hash.update(len(content).to_bytes(8))
+        self._hash.update(content)
+        return self
+
+
+def hash_path(path: Path) -> str:
+    """A file's bytes, or the names and bytes of a folder's files."""
+    try:
+        if path.is_dir():
+            files = sorted(file for file in path.rglob("*") if file.is_file())
+            listing = [[file.relative_to(path).as_posix(), hash_path(file)] for file in files]
+            return Digest("folder").texts(listing).hex()
+        with path.open("rb") as stream:
+            return hashlib.file_digest(stream, "sha256").hexdigest()
+    except OSError as error:
+        raise InputError(
+            f"cannot read the file: {error.strerror}",
+            str(path),
+            "check the path; a relative one starts at the current folder",
+        ) from None

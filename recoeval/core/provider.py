@@ -1,0 +1,70 @@
+"""What systems and judges may ask of a provider."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+from recoeval.core.arrays import Floats, Vectors
+from recoeval.core.errors import IncompleteError
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+@dataclass(frozen=True)
+class Usage:
+    """`calls` counts requests sent, retries included."""
+
+    calls: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    usd: float | None = None
+
+
+class Provider:
+    """Serves model calls. A call that fails raises `IncompleteError`; none falls back to another.
+
+    `repeat` is the index of the current repeat of a job. `cache_key` is equal for providers whose
+    results may be shared between jobs, and None where they may not.
+    """
+
+    mode = "none"
+    repeat = 0
+    cache_key: str | None = None
+
+    def embed(self, texts: Sequence[str]) -> Vectors:
+        """One row of unit length for each text."""
+        raise self._lacks("embeddings")
+
+    def rerank(self, query: str, passages: Sequence[str]) -> Floats:
+        """One score for each passage; higher is better."""
+        raise self._lacks("reranking")
+
+    def chat(
+        self, messages: Sequence[Mapping[str, str]], schema: Mapping[str, Any] | None = None
+    ) -> str:
+        """The reply's text. With a JSON Schema, the model is asked for JSON that follows it."""
+        raise self._lacks("chat")
+
+    def transcribe(self, audio: Path) -> str:
+        raise self._lacks("transcription")
+
+    def map(self, work: Callable[[T], R], inputs: Sequence[T]) -> list[R]:
+        """`work` on each input, in order, as many at once as this provider allows."""
+        return [work(value) for value in inputs]
+
+    def usage(self) -> Usage:
+        return Usage()
+
+    def observations(self) -> list[str]:
+        """What a reader of the report must know, such as that a stand-in served the calls."""
+        return []
+
+    def close(self) -> None:
+        """Release connections and files."""
+
+    def _lacks(self, service: str) -> IncompleteError:
+        return IncompleteError(
+            f"provider={self.mode} does not serve {service}", fix="choose a provider that does"
+        )

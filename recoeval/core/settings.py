@@ -1,0 +1,83 @@
+"""The base of all validated settings, and the value types that they share."""
+
+from pathlib import Path
+from typing import Annotated, Any, ClassVar
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    ValidatorFunctionWrapHandler,
+    field_validator,
+)
+
+from recoeval.core.hashing import hash_path
+
+
+class Numeral(str):
+    """A number that would not print back as it was written, such as 007 or 1.10.
+
+    It stays text until a setting's type says whether an id or a number was meant.
+    """
+
+    __slots__ = ()
+
+
+def _as_text(value: Any) -> Any:
+    if isinstance(value, bool):
+        return str(value).lower()
+    return str(value) if isinstance(value, int | float | Numeral) else value
+
+
+def _as_list(value: Any) -> Any:
+    return value if isinstance(value, list | tuple | dict) or value is None else [value]
+
+
+def as_plain(value: Any) -> Any:
+    """Free-form data with its numerals read as numbers. One with a leading zero stays an id."""
+    if isinstance(value, dict):
+        return {str(key): as_plain(entry) for key, entry in value.items()}
+    if isinstance(value, list | tuple):
+        return [as_plain(entry) for entry in value]
+    if not isinstance(value, Numeral):
+        return value
+    if value.isdigit():
+        return str(value)
+    return int(value) if value.lstrip("+-").replace("_", "").isdigit() else float(value)
+
+
+def _home_expanded(path: Path) -> Path:
+    try:
+        return path.expanduser()
+    except RuntimeError:
+        return path
+
+
+Text = Annotated[str, BeforeValidator(_as_text)]
+Texts = Annotated[tuple[Text, ...], BeforeValidator(_as_list)]
+FreeForm = Annotated[dict[str, Any], BeforeValidator(as_plain)]
+LocalPath = Annotated[Path, BeforeValidator(_as_text), AfterValidator(_home_expanded)]
+
+
+class Settings(BaseModel):
+    """Frozen, and strict about keys. `operational` names keys that cannot change a result."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True, allow_inf_nan=False)
+    operational: ClassVar[frozenset[str]] = frozenset()
+
+    @field_validator("*", mode="wrap")
+    @classmethod
+    def _true_is_no_number(cls, value: Any, handler: ValidatorFunctionWrapHandler) -> Any:
+        validated = handler(value)
+        if isinstance(value, bool) and type(validated) in (int, float):
+            raise ValueError("a number is needed")
+        return validated
+
+    def identity(self) -> dict[str, Any]:
+        """What a fingerprint covers: the settings, with a file's content in place of its path."""
+        values = self.model_dump(mode="json", exclude=set(self.operational))
+        for name in values:
+            if isinstance(path := getattr(self, name), Path):
+                values[name] = hash_path(path)
+        return values

@@ -1,0 +1,1 @@
+"""Run a system, score it, compare two, and assemble the report."""

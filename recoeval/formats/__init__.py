@@ -1,0 +1,1 @@
+"""Bytes to tables. Errors carry the file and the line."""

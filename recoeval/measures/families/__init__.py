@@ -1,0 +1,1 @@
+"""Each module offers `NAMES` and `find(name, options)`; see `measures.registry`."""

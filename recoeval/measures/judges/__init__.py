@@ -1,0 +1,1 @@
+"""Graders of answers. Each `type` in conf/judge is a module here."""

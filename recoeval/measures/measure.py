@@ -1,0 +1,97 @@
+"""What a measure is, what it is given and what it returns."""
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypeVar
+
+import numpy as np
+
+from recoeval.core.arrays import Floats
+from recoeval.core.case import Case
+from recoeval.core.components import Judge
+from recoeval.core.run import Run
+
+T = TypeVar("T")
+Direction = Literal["higher", "lower"]
+
+
+@dataclass(frozen=True, eq=False)
+class Scoring:
+    """One system's run with all that a measure may look at. `references` are runs by name."""
+
+    case: Case
+    run: Run
+    candidates: Run | None = None
+    references: Mapping[str, Run] = field(default_factory=dict)
+    judge: Judge | None = None
+    _shared: dict[Hashable, Any] = field(default_factory=dict, repr=False)
+
+    def once(self, derive: "Callable[[Scoring], T]") -> T:
+        """`derive(self)`, computed for the first measure that asks and kept for the others."""
+        if derive not in self._shared:
+            self._shared[derive] = derive(self)
+        value: T = self._shared[derive]
+        return value
+
+
+@dataclass(frozen=True, eq=False)
+class Values:
+    """A measure's result: a value for each query, or for a whole-run measure `overall` alone.
+
+    per_query     NaN where a query cannot be measured.
+    weights       Makes the mean a ratio of sums, as corpus-level WER is. Depends on the case alone.
+    tie_range     The lowest and highest mean that another order of tied scores would give.
+    checks        Acceptance checks, which must all hold.
+    errors        Query row to message. Any error makes the run incomplete.
+    counts, details, observations
+                  Join the report. Observations hold no ids.
+    """
+
+    per_query: Floats | None = None
+    overall: float | None = None
+    weights: Floats | None = None
+    tie_range: tuple[float, float] | None = None
+    checks: Mapping[str, bool] = field(default_factory=dict)
+    errors: Mapping[int, str] = field(default_factory=dict)
+    counts: Mapping[str, int] = field(default_factory=dict)
+    details: Mapping[str, Any] = field(default_factory=dict)
+    observations: Sequence[str] = ()
+
+    @property
+    def mean(self) -> float | None:
+        return self.overall if self.per_query is None else mean_of(self.per_query, self.weights)
+
+
+def mean_of(values: Floats, weights: Floats | None = None) -> float | None:
+    measured = ~np.isnan(values)
+    if weights is None:
+        return float(values[measured].mean()) if measured.any() else None
+    total = weights[measured].sum()
+    return float((values * weights)[measured].sum() / total) if total > 0 else None
+
+
+@dataclass(frozen=True)
+class Measure:
+    """A named function of a run and its case.
+
+    definition  All that decides its value. A change makes stored baselines incomparable.
+    gated       Whether the gate checks it unasked. Only gated measures rank systems.
+    label       A caveat shown wherever the value is, such as "proxy".
+    """
+
+    name: str
+    compute: Callable[[Scoring], Values]
+    definition: Mapping[str, Any]
+    needs: frozenset[str] = frozenset()
+    direction: Direction = "higher"
+    gated: bool = True
+    cutoff: int | None = None
+    label: str | None = None
+
+
+@dataclass(frozen=True)
+class MeasureOptions:
+    """The job's choices that a definition may depend on. `judge` describes the judge, if any."""
+
+    dialect: str = "trec"
+    judge: Mapping[str, Any] | None = None

@@ -1,0 +1,45 @@
+"""Measures by name.
+
+Each module of `measures.families` offers `NAMES`, its canonical names with `@k` for a cutoff, and
+`find(name, options)`, which returns a `Measure` under its canonical name, or None.
+"""
+
+import importlib
+import pkgutil
+import re
+from functools import cache
+from types import ModuleType
+
+from recoeval.core.errors import InputError, suggest
+from recoeval.measures import families
+from recoeval.measures.measure import Measure, MeasureOptions
+
+
+@cache
+def _families() -> tuple[ModuleType, ...]:
+    names = sorted(module.name for module in pkgutil.iter_modules(families.__path__))
+    return tuple(importlib.import_module(f"{families.__name__}.{name}") for name in names)
+
+
+def measure_names() -> list[str]:
+    return [name for family in _families() for name in family.NAMES]
+
+
+def is_import_path(name: str) -> bool:
+    return ":" in name
+
+
+def find_measure(name: str, options: MeasureOptions, setting: str = "measures") -> Measure:
+    for family in _families():
+        measure: Measure | None = family.find(name.strip(), options)
+        if measure is not None:
+            return measure
+    cutoff = re.search(r"[1-9]\d*$", name)
+    known = [known.replace("@k", f"@{cutoff[0] if cutoff else 10}") for known in measure_names()]
+    raise InputError(f"unknown measure {name!r}", setting, suggest(name.lower(), known))
+
+
+def required_measures(options: MeasureOptions) -> list[Measure]:
+    """Computed wherever a job can support them, asked for or not: a family's `REQUIRED`."""
+    names = [name for family in _families() for name in getattr(family, "REQUIRED", ())]
+    return [find_measure(name, options) for name in names]

@@ -1,0 +1,1 @@
+"""Model calls. Each `type` in conf/provider is a module here."""

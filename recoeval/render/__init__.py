@@ -1,0 +1,1 @@
+"""Terminal, Markdown, HTML and JUnit views. Nothing is computed here."""

@@ -1,0 +1,1 @@
+"""Plan jobs, execute them and write their folders."""

@@ -1,0 +1,1 @@
+"""Retrievers, strategies and what they share."""

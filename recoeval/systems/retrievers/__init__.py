@@ -1,0 +1,1 @@
+"""Which items are considered. Each `type` in conf/retriever is a module here."""

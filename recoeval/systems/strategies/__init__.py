@@ -1,0 +1,1 @@
+"""What the person receives. Each `type` in conf/strategy is a module here."""

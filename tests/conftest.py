@@ -1,0 +1,46 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.support import ROOT, Command
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=60,
+    suppress_health_check=[HealthCheck.too_slow, HealthCheck.function_scoped_fixture],
+)
+settings.load_profile("seeded")
+
+_CHOSEN_DATA = os.environ.get("RECOEVAL_TEST_DATA")
+_DATA = Path(_CHOSEN_DATA or ROOT.parent / "shared" / "data").resolve()
+
+
+@pytest.fixture(scope="session")
+def public_data():
+    """Gives the folder of a public data set. Its absence is a failure where a place was named."""
+
+    def find(name):
+        if not (_DATA / name).exists():
+            message = f"no {name} in {_DATA}; set RECOEVAL_TEST_DATA to the folder that holds it"
+            (pytest.fail if _CHOSEN_DATA else pytest.skip)(message)
+        return _DATA / name
+
+    return find
+
+
+@pytest.fixture
+def cli(tmp_path, monkeypatch):
+    """The command line, run in an empty current folder. Modules written there are then forgotten."""
+    import sys
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    yield Command(tmp_path)
+    for name, module in list(sys.modules.items()):
+        if str(vars(module).get("__file__") if module else "").startswith(str(tmp_path)):
+            del sys.modules[name]

@@ -1,0 +1,88 @@
+import contextlib
+import io
+import json
+import os
+import subprocess
+import sys
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from textwrap import dedent
+
+ROOT = Path(__file__).resolve().parents[1]
+
+
+@dataclass
+class Outcome:
+    code: int
+    out: str
+    err: str
+    home: Path
+
+    def __post_init__(self):
+        latest = self.home / "outputs" / "latest"
+        self.folder = self.home / latest.read_text().strip() if latest.exists() else None
+
+    @cached_property
+    def json(self):
+        assert self.out, self.err
+        return json.loads(self.out)
+
+    @property
+    def measures(self):
+        return self.json["system"]["measures"]
+
+    @property
+    def verdict(self):
+        return json.loads(self.read("verdict.json"))
+
+    @property
+    def queries(self):
+        """The lines of queries.jsonl that belong to the system under test."""
+        lines = map(json.loads, self.read("queries.jsonl").split("\n")[:-1])
+        return [line for line in lines if line["system"] == "system"]
+
+    def read(self, name):
+        return (self.folder / name).read_text(encoding="utf-8")
+
+
+@dataclass
+class Command:
+    home: Path
+
+    def __call__(self, *arguments, code=0):
+        """Run in this process, which is quick. `code=None` accepts any exit code."""
+        from recoeval.cli.main import main
+
+        out, err = io.StringIO(), io.StringIO()
+        with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
+            returned = main([str(argument) for argument in arguments])
+        return self._checked(Outcome(returned, out.getvalue(), err.getvalue(), self.home), code)
+
+    def start(self, *arguments, env=None, **options):
+        return subprocess.Popen(
+            [sys.executable, "-m", "recoeval", *map(str, arguments)],
+            env={**os.environ, "PYTHONPATH": str(ROOT), **(env or {})},
+            text=True,
+            **{"cwd": self.home, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **options},
+        )
+
+    def process(self, *arguments, code=0, env=None, timeout=180, **options):
+        """Run as a real process."""
+        with self.start(*arguments, env=env, **options) as child:
+            try:
+                out, err = child.communicate(timeout=timeout)
+            finally:
+                child.kill()
+        return self._checked(Outcome(child.returncode, out, err, self.home), code)
+
+    def write(self, name, text):
+        path = self.home / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(dedent(text).lstrip("\n"), encoding="utf-8")
+        return path
+
+    @staticmethod
+    def _checked(outcome, code):
+        assert code is None or outcome.code == code, f"exit {outcome.code}\n{outcome.err}"
+        return outcome
