@@ -1,4 +1,4 @@
-"""Bounds on input, far above real files, so that a damaged one is refused before memory runs out."""
+"""Bounds on input, far above real files, so that a damaged one is refused early."""
 
 from recoeval.core.errors import InputError
 
