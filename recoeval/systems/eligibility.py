@@ -1,0 +1,116 @@
+"""How built-in systems obey a request's constraints. Measures check them with code of their own."""
+
+from collections import Counter
+from collections.abc import Iterable
+from contextlib import suppress
+
+import numpy as np
+
+from recoeval.core.arrays import Ints, Mask, Ragged
+from recoeval.core.corpus import Corpus, Field, Labels, Numbers, Tags
+from recoeval.core.request import Exclusion, GroupCap, Range, Request
+
+_NO_VALUE = -1
+_LARGEST_STEP = 4096
+
+
+def allowed_items(corpus: Corpus, request: Request) -> Mask:
+    """The items that meet every range and exclusion. Seeds and caps are the caller's concern."""
+    allowed = np.ones(len(corpus), bool)
+    for rule in request.constraints:
+        if isinstance(rule, Range):
+            allowed &= _within(corpus.column(rule.field), rule)
+        elif isinstance(rule, Exclusion):
+            allowed &= ~_matching(corpus.column(rule.field), rule.exclude)
+    return allowed
+
+
+def _within(column: Field, rule: Range) -> Mask:
+    assert isinstance(column, Numbers)
+    low = -np.inf if rule.min is None else rule.min
+    high = np.inf if rule.max is None else rule.max
+    return (column.values >= low) & (column.values <= high)
+
+
+def _matching(column: Field, values: Iterable[str]) -> Mask:
+    if isinstance(column, Numbers):
+        numbers = []
+        for value in values:
+            with suppress(ValueError):
+                numbers.append(float(value))
+        return np.isin(column.values, numbers)
+    folded = {value.casefold() for value in values}
+    # The last entry answers for code -1.
+    is_named = np.array([*(name.casefold() in folded for name in column.names), False])
+    if isinstance(column, Labels):
+        return is_named[column.codes]
+    return column.rows.where(is_named[column.rows.codes]).lengths > 0
+
+
+def _groups(column: Field) -> Ragged:
+    """The groups that each item counts towards: at least one."""
+    if isinstance(column, Tags):
+        untagged = np.flatnonzero(column.rows.lengths == 0)
+        codes = np.insert(column.rows.codes, column.rows.offsets[untagged], _NO_VALUE)
+        return Ragged(np.append(0, np.maximum(column.rows.lengths, 1).cumsum()), codes)
+    if isinstance(column, Numbers):
+        codes = np.unique(column.values, return_inverse=True, equal_nan=True)[1]
+    else:
+        codes = column.codes
+    return Ragged(np.arange(len(codes) + 1), codes)
+
+
+class GroupCaps:
+    """Greedy selection under all of a request's caps. It is false where there are none."""
+
+    def __init__(self, corpus: Corpus, request: Request) -> None:
+        self._caps = [
+            (_groups(corpus.column(rule.field)), rule.max_per_value)
+            for rule in request.constraints
+            if isinstance(rule, GroupCap)
+        ]
+
+    def __bool__(self) -> bool:
+        return bool(self._caps)
+
+    def select(self, ranked: Ints, limit: int | None) -> Ints:
+        """The positions in `ranked` (corpus codes, best first) that are taken, up to `limit`."""
+        limit = len(ranked) if limit is None else min(limit, len(ranked))
+        if not self._caps:
+            return np.arange(limit)
+        taken: list[int] = []
+        counts: list[Counter[int]] = [Counter() for _ in self._caps]
+        start, step = 0, 2 * limit
+        while start < len(ranked) and len(taken) < limit:
+            positions = np.arange(start, min(start + step, len(ranked)))
+            if start:
+                positions = positions[self.has_room(ranked[taken], ranked[positions])]
+            for position, item in zip(positions.tolist(), ranked[positions].tolist(), strict=True):
+                if self._admit(item, counts):
+                    taken.append(position)
+                    if len(taken) == limit:
+                        break
+            start, step = start + step, max(step, min(4 * step, _LARGEST_STEP))
+        return np.array(taken, np.int64)
+
+    def has_room(self, taken: Ints, items: Ints) -> Mask:
+        """Which of `items` could each join a list that holds `taken`."""
+        room = np.ones(len(items), bool)
+        for groups, most in self._caps:
+            if most == 0:
+                return np.zeros(len(items), bool)
+            used, counts = np.unique(groups.take(taken).codes, return_counts=True)
+            theirs = groups.take(items)
+            room &= theirs.where(np.isin(theirs.codes, used[counts >= most])).lengths == 0
+        return room
+
+    def _admit(self, item: int, counts: list[Counter[int]]) -> bool:
+        joined = []
+        for (groups, most), count in zip(self._caps, counts, strict=True):
+            for group in groups.row(item).tolist():
+                if count[group] >= most:
+                    return False
+                joined.append((count, group))
+        for count, group in joined:
+            count[group] += 1
+        return True
