@@ -1,0 +1,2 @@
+# Every eligible item.
+type: full

@@ -1,0 +1,1 @@
+"""What the playlist cases share: the request, and the built-in libraries."""

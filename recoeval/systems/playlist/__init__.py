@@ -1,0 +1,1 @@
+"""The six-signal playlist recommender, its oracle and their shared formulas."""
