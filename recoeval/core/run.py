@@ -19,6 +19,7 @@ class Run:
     scored        Where only some queries came with scores, which ones; the rest hold zeros.
     all_eligible  A retriever offers every eligible item, and leaves `lists` empty.
     ties_matter   The order came from the scores, so equal scores could have fallen either way.
+    passed_over   Candidates that ranked high enough for the list and that a cap kept out of it.
     evidence      JSON data for each query. Pages understand `signals` (name to one value for each
                   item), `passages` (each with `id` and `text`), `citations` (ids), `abstained`
                   and `paths`.
@@ -33,6 +34,7 @@ class Run:
     scored: Sequence[bool] | None = None
     all_eligible: bool = False
     ties_matter: bool = False
+    passed_over: Ragged | None = None
     texts: Sequence[str | None] | None = None
     evidence: Sequence[Mapping[str, Any] | None] | None = None
     errors: Mapping[int, str] = field(default_factory=dict)
