@@ -1,6 +1,7 @@
 """SHA-256 over content, never over a path or a clock."""
 
 import hashlib
+import os
 from pathlib import Path
 from typing import Any, Self
 
@@ -51,8 +52,19 @@ class Digest:
         return self
 
 
+def split_part(path: Path) -> tuple[Path, str | None]:
+    """`data.db#ratings` names a table or a sheet, unless a file has that very name."""
+    file, _, part = str(path).rpartition("#")
+    if part and not os.path.lexists(path) and os.path.isfile(file):  # noqa: PTH113
+        return Path(file), part
+    return path, None
+
+
 def hash_path(path: Path) -> str:
     """A file's bytes, or the names and bytes of a folder's files."""
+    path, part = split_part(path)
+    if part is not None:
+        return Digest("part").texts([hash_path(path), part]).hex()
     try:
         if path.is_dir():
             files = sorted(file for file in path.rglob("*") if file.is_file())
