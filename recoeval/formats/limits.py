@@ -26,3 +26,17 @@ def unpacks_too_far(place: str, packed_bytes: int, fix: str) -> InputError:
         place,
         fix,
     )
+
+
+def check_lines(data: bytes, place: str) -> None:
+    start = 0
+    while start + MAX_LINE_BYTES < len(data):
+        last = data.rfind(b"\n", start, start + MAX_LINE_BYTES + 1)
+        if last < 0:
+            line = data.count(b"\n", 0, start) + 1
+            raise InputError(
+                f"a line is longer than {MAX_LINE_BYTES // MIB} MiB",
+                f"{place}, line {line}",
+                "write one row on each line",
+            )
+        start = last + 1
