@@ -116,6 +116,8 @@ class SystemPartSettings(Settings):
 
 
 class RetrieverSettings(SystemPartSettings):
+    ranks: ClassVar[bool] = True
+
     depth: PositiveInt | None = None
 
     def build(self, context: Context) -> Retriever:
@@ -124,6 +126,7 @@ class RetrieverSettings(SystemPartSettings):
 
 class StrategySettings(SystemPartSettings):
     reads_candidates: ClassVar[Literal["always", "maybe", "never"]] = "always"
+    needs_ranked_candidates: ClassVar[bool] = False
     writes_text: ClassVar[bool] = False
 
     def build(self, context: Context) -> Strategy:
