@@ -34,6 +34,11 @@ def spread(table: Table, schema: Schema) -> Table:
         raise InputError(error.cause, table.place(error.row), error.fix) from None
 
 
+def every_key(table: Table, role: str) -> pl.Series:
+    """The keys, with those whose lists are empty."""
+    return (table if table.grouped is None else table.grouped).ids(role)
+
+
 def _spread(table: Table, schema: Schema, member: str, value: str) -> Table:
     column, name = table.raw(member), table.name_of(member)
     if not is_nested(column):

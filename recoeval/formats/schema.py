@@ -55,7 +55,10 @@ class Schema:
               of `user item item ...`, in `{user: {item: value}}`, `{user: [item]}`, or a list
               cell. The table then has a row for each member, in order.
     text      The role of the text in lines of `id some text` and in `{id: "some text"}`.
+              Beside `members`, such lines are lists.
     setting   Where users map roles to columns, such as "case.columns".
+    key_first The first column of a header is the first required role, whatever its name.
+    chosen    The user's own names for roles, which `read_table` fills in.
     """
 
     what: str
@@ -66,12 +69,17 @@ class Schema:
     members: tuple[str, str, str] | None = None
     text: str | None = None
     setting: str | None = None
+    key_first: bool = False
     chosen: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def has_text_lines(self) -> bool:
+        return self.text is not None and self.members is None
 
     def match(self, names: Sequence[str]) -> dict[str, int]:
         """The position among `names` of each role that is there."""
         keys = [name_key(name) for name in names]
-        found: dict[str, int] = {}
+        found = {self.required[0]: 0} if self.key_first and names else {}
         for role, name in self.chosen.items():
             if name in names:
                 found[role] = names.index(name)
@@ -79,7 +87,7 @@ class Schema:
                 found[role] = keys.index(name_key(name))
         free = {key: at for at, key in reversed(list(enumerate(keys))) if at not in found.values()}
         for role, usual in self.roles.items():
-            if role not in self.chosen:
+            if role not in self.chosen and role not in found:
                 key = next((key for key in map(name_key, (*usual, role)) if key in free), None)
                 if key is not None:
                     found[role] = free.pop(key)

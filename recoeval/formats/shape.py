@@ -64,26 +64,47 @@ def _with_header(separator: str, rows: Rows, schema: Schema) -> list[Shape]:
         roles = schema.match(names)
         if not roles.keys() >= set(schema.required) or _is_data(names, schema):
             continue
+        above = [cells for _, cells in rows[:at] if len(cells) == len(names)]
         below = [cells for _, cells in rows[at + 1 :] if not cells[0].startswith("#")]
-        even = _share([len(names) in (len(cells), len(_trimmed(cells))) for cells in below])
+        even = _share([len(_trimmed(cells)) <= len(names) <= len(cells) for cells in below])
         typed = [roles[role] for role in schema.numeric if role in roles]
+        form = _form(names, roles, even, schema) if separator == SPACES else "table"
+        # Words of a comment, a title or a text can happen to be the names of columns.
         if commented and (even < 1 or not all(_numbers_at(cells, typed) for cells in below)):
             continue
-        if commented and separator == SPACES and len(roles) < len(names) - 2:
+        if any(_is_data(cells, schema) for cells in above):
             continue
-        # Rows of data above it show that this row is data too.
-        if any(_is_data(cells, schema) for _, cells in rows[:at] if len(cells) == len(names)):
+        if separator == SPACES and form == "table" and _is_prose(names, roles, even, schema):
             continue
-        if at and separator == SPACES and even < 0.5:
+        if len(roles) == 1 and _is_chance(names, above, even, schema):
             continue
         least = 1 + max([*typed, *(roles[role] for role in schema.required)], default=0)
-        merit = (len(roles), even, not commented, separator != SPACES, -at)
-        listed = schema.members and roles.get(schema.members[1]) == 1 == len(names) - 1
-        form = "table"
-        if separator == SPACES and len(names) == 2 and roles.get(schema.required[0]) == 0:
-            form = "lists" if listed and even < 1 else "text" if schema.text in roles else form
+        merit = (len(names) > 1, len(roles), even, not commented, separator != SPACES, -at)
         shapes.append(Shape(separator, names, roles, line, least, form=form, merit=merit))
     return shapes
+
+
+def _form(names: list[str], roles: Mapping[str, int], even: float, schema: Schema) -> str:
+    if len(names) == 2 and roles.get(schema.required[0]) == 0:
+        if schema.members and schema.members[1] in roles and even < 1:
+            return "lists"
+        if schema.text in roles:
+            return "text"
+    return "table"
+
+
+def _is_prose(names: list[str], roles: Mapping[str, int], even: float, schema: Schema) -> bool:
+    unknown = len(names) - len(roles)
+    if names[0].startswith("#") or even < 0.5:
+        return unknown > 1
+    return bool(schema.text and schema.layouts) and unknown > 0 and 0 not in roles.values()
+
+
+def _is_chance(names: list[str], above: list[list[str]], even: float, schema: Schema) -> bool:
+    if any(all(cells) for cells in above) and len(names) > 1:
+        return True
+    could_be_data = any(_has_width(names, layout) for layout in schema.layouts)
+    return bool(schema.layouts) and (even < 0.5 or (could_be_data and is_number(names[0])))
 
 
 def _is_data(cells: list[str], schema: Schema) -> bool:
@@ -99,27 +120,28 @@ def _without_header(separator: str, rows: Rows, schema: Schema) -> list[Shape]:
     if separator != SPACES and _share([len(cells) > 1 for cells in table]) < 0.5:
         return []
     marked = _share([len(cells) > 3 and cells[1] in _TREC_MARKS for cells in table])
-    others = [mark for mark in SEPARATORS if mark != SPACES or schema.text]
+    others = [mark for mark in SEPARATORS if mark != SPACES or schema.has_text_lines]
     clean = _share([not any(mark in cells[0] for mark in others) for cells in table])
     shapes = []
     for layout in schema.layouts:
         typed = [at for at, role in enumerate(layout) if role in schema.numeric]
         wide = _share([_has_width(cells, layout) for cells in table])
         fit = _share([_has_width(cells, layout) and _numbers_at(cells, typed) for cells in table])
-        if wide and not (separator == SPACES and schema.text and not typed):
+        if wide and not (separator == SPACES and schema.has_text_lines and not typed):
             roles = {role: at for at, role in enumerate(layout) if role}
-            names = [str(at + 1) for at in range(max(roles.values()) + 1)]
+            has_last = _share([len(cells) >= len(layout) for cells in table]) >= 0.5
+            names = [str(at + 1) for at in range(len(layout) - (not (layout[-1] or has_last)))]
             is_trec = marked >= 0.5 and layout[1] is None
             first = _has_width(table[0], layout)
             merit = (is_trec, clean > 0.5, fit, separator != SPACES, wide, len(layout), first)
             open_ended = layout[-1] is None
             shapes.append(Shape(separator, names, roles, 0, len(names), open_ended, merit=merit))
     best_fit = max((shape.merit[2] for shape in shapes), default=0)
-    if schema.members and not schema.text and _are_lists(table, best_fit):
+    if schema.members and _are_lists(table, best_fit):
         roles = {schema.members[0]: 0, schema.members[1]: 1}
         merit = (False, clean > 0.5, 1, separator != SPACES, 2, 0, True)
         return [Shape(separator, ["1", "2"], roles, form="lists", merit=merit)]
-    if schema.text and separator in (SPACES, "\t"):
+    if schema.text and schema.has_text_lines and separator in (SPACES, "\t"):
         roles = {schema.required[0]: 0, schema.text: 1}
         merit = (False, clean > 0.5, 0.75, separator != SPACES, 0, 0, True)
         shapes.append(Shape(separator, ["1", "2"], roles, form="text", merit=merit))
@@ -169,6 +191,13 @@ def _no_shape(readings: Mapping[str, Rows], schema: Schema, origin: str) -> Inpu
 
     candidates = [(mark, *row) for mark, rows in readings.items() for row in rows[:10]]
     _, line, cells = max(candidates, key=promise)
+    if schema.layouts and not schema.chosen and any(map(is_number, cells)):
+        forms = " or ".join(repr(" ".join(r or "_" for r in one)) for one in schema.layouts[:3])
+        return InputError(
+            f"found {len(cells)} columns and no header, which is no layout of the {schema.what}",
+            f"{origin}, line {line}",
+            f"write each line as {forms}, or add a header row that names the columns",
+        )
     try:
         schema.assign(cells, f"{origin}, line {line}")
     except InputError as error:

@@ -148,6 +148,12 @@ class Table:
         """From lists of numbers, native or as text. A missing vector is a row of zeros."""
         return self._read(key, lists.as_vectors)
 
+    def holds_numbers(self, key: str) -> bool:
+        try:
+            return not np.isnan(self.numbers(key)).all()
+        except InputError:
+            return False
+
     def inferred(self, key: str) -> Field | None:
         """Numbers, tags (lists, or `a|b`) or labels. None for deeper data or no values at all."""
         column = self.raw(key)
