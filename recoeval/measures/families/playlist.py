@@ -52,7 +52,7 @@ def _oracle_lists(scoring: Scoring) -> Ragged:
 
 
 def _ratio(parts: Ints | Floats, wholes: Ints) -> Floats:
-    return np.divide(parts, wholes, out=np.full(len(wholes), np.nan), where=wholes > 0)
+    return parts / np.where(wholes > 0, wholes, np.nan)
 
 
 def _oracle_fill(scoring: Scoring) -> Values:

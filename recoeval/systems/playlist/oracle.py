@@ -4,8 +4,9 @@ It shares only the formulas with the fast path, so that a fault in either shows 
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from contextlib import suppress
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,14 +16,21 @@ from recoeval.core.context import Context
 from recoeval.core.corpus import Corpus, Field, Labels, Numbers
 from recoeval.core.request import Exclusion, GroupCap, Range
 from recoeval.systems.playlist.responses import Picks
-from recoeval.systems.playlist.signals import Weights, score
-from recoeval.systems.playlist.tracks import library
+from recoeval.systems.playlist.signals import SIGNALS, shares_of, signal_values, weighted_mean
+from recoeval.systems.playlist.tracks import Profiles, library
+
+
+class _Vote(NamedTuple):
+    voter: int
+    score: np.float64
+    values: Floats
 
 
 class Oracle:
-    def __init__(self, context: Context, weights: Weights) -> None:
+    def __init__(self, context: Context, weights: Mapping[str, float]) -> None:
         assert context.request.playlist is not None
-        self._corpus, self._tracks, self._weights = context.items, library(context), weights
+        self._corpus, self._tracks = context.items, library(context)
+        self._shares = shares_of(weights)
         self._request, self._controls = context.request, context.request.playlist
         self._caps = [rule for rule in context.request.constraints if isinstance(rule, GroupCap)]
         self._forbidden = np.zeros(len(self._corpus), bool)
@@ -34,38 +42,51 @@ class Oracle:
         is_out = self._forbidden.copy()
         if pool is not None:
             is_out |= ~np.isin(np.arange(len(is_out)), pool)
-        if not self._request.allow_seen:
-            is_out[seeds] = True
+        is_out[seeds] = True
         eligible = np.flatnonzero(~is_out)
         if self._controls.mode == "frequency":
             return self._by_votes(seeds, eligible)
         profile = self._tracks.profile(seeds)
-        scores = score(self._tracks, profile, self._weights)
+        codes, scores, values = self._best(
+            profile, eligible, self._request.limit, self._request.min_score
+        )
+        return Picks(codes, scores, profile, np.arange(len(codes)), np.zeros_like(codes), values)
+
+    def _best(
+        self, profile: Profiles, eligible: Ints, limit: int | None, least: float | None
+    ) -> tuple[Ints, Floats, Floats]:
+        values = signal_values(self._tracks, profile, 0)
+        scores = weighted_mean(values, self._shares)
         ranked = eligible[np.argsort(-rounded(scores[eligible]), kind="stable")]
-        codes = self._walk(ranked, scores, self._request.limit, self._request.min_score)
-        return Picks(codes, scores[codes], [(profile, np.arange(len(codes)))])
+        codes = self._walk(ranked, scores, limit, least)
+        return codes, scores[codes], values[:, codes]
 
     def _by_votes(self, seeds: Ints, eligible: Ints) -> Picks:
-        ballots = []
-        votes: defaultdict[int, list[float]] = defaultdict(list)
-        for seed in seeds.tolist():
+        votes: defaultdict[int, list[_Vote]] = defaultdict(list)
+        for voter, seed in enumerate(seeds.tolist()):
             profile = self._tracks.profile(np.array([seed]))
-            scores = score(self._tracks, profile, self._weights)
-            ranked = eligible[np.argsort(-rounded(scores[eligible]), kind="stable")]
-            ballot = self._walk(ranked, scores, self._controls.per_seed_limit, None)
-            ballots.append((profile, ballot))
-            for code in ballot.tolist():
-                votes[code].append(scores[code])
+            ballot, scores, values = self._best(
+                profile, eligible, self._controls.per_seed_limit, None
+            )
+            for code, score, column in zip(ballot.tolist(), scores, values.T, strict=True):
+                votes[code].append(_Vote(voter, score, column))
         means = np.zeros(len(self._tracks))
         for code, given in votes.items():
-            means[code] = np.cumsum(given)[-1] / len(given)
+            means[code] = sum(vote.score for vote in given) / len(given)
         level = rounded(means)
         order = sorted(votes, key=lambda code: (-level[code], -len(votes[code]), code))
         codes = self._walk(
             np.array(order, np.int64), means, self._request.limit, self._request.min_score
         )
-        voters = [(profile, np.flatnonzero(np.isin(codes, ballot))) for profile, ballot in ballots]
-        return Picks(codes, means[codes], voters)
+        counted = [(at, vote) for at, code in enumerate(codes.tolist()) for vote in votes[code]]
+        return Picks(
+            codes,
+            means[codes],
+            self._tracks.each_profile(seeds),
+            np.array([at for at, _ in counted], np.int64),
+            np.array([vote.voter for _, vote in counted], np.int64),
+            np.array([vote.values for _, vote in counted]).reshape(-1, len(SIGNALS)).T,
+        )
 
     def _walk(self, ranked: Ints, scores: Floats, limit: int | None, least: float | None) -> Ints:
         if least is not None:

@@ -1,10 +1,10 @@
 """What the playlist strategies' settings share."""
 
+from collections.abc import Mapping
 from typing import ClassVar
 
 from recoeval.core.components import StrategySettings
 from recoeval.core.context import Context
-from recoeval.systems.playlist.signals import Weights
 
 
 class PlaylistStrategySettings(StrategySettings):
@@ -15,6 +15,6 @@ class PlaylistStrategySettings(StrategySettings):
         return None
 
 
-def case_weights(context: Context) -> Weights:
+def case_weights(context: Context) -> Mapping[str, float]:
     assert context.request.playlist is not None
     return context.request.playlist.weights

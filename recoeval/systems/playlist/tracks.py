@@ -1,13 +1,13 @@
-"""The columns that the signals read, and the profile of a set of seeds."""
+"""The columns that the signals read, and the profiles of groups of seeds."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Self
 
 import numpy as np
 
-from recoeval.core.arrays import Floats, Ints, Mask, Ragged, Vectors
+from recoeval.core.arrays import Floats, Ints, Ragged, Vectors
 from recoeval.core.context import Context
 from recoeval.core.corpus import Corpus, Labels, Numbers, Tags
 
@@ -15,21 +15,36 @@ _BLOCK_VALUES = 1 << 16
 
 
 @dataclass(frozen=True, eq=False)
-class Profile:
-    """`direction` has length 1. None, or no tags, means that no seed has a value."""
+class Profiles:
+    """A row for each profile. A direction has length 1, or is zero where no seed has a vector."""
 
-    direction: Floats | None
-    popularity: float | None
-    year: float | None
-    styles: Ints
-    genres: Ints
+    directions: Floats
+    popularity: Floats
+    year: Floats
+    styles: Ragged
+    genres: Ragged
+
+    def __len__(self) -> int:
+        return len(self.year)
+
+    def block(self, start: int, stop: int) -> Self:
+        if start == 0 and stop >= len(self):
+            return self
+        return type(self)(
+            self.directions[start:stop],
+            self.popularity[start:stop],
+            self.year[start:stop],
+            self.styles.block(start, stop),
+            self.genres.block(start, stop),
+        )
 
 
 @dataclass(frozen=True, eq=False)
 class Tracks:
-    """A missing number is NaN. A vector that is zero or not finite is missing."""
+    """A missing number is NaN, and a missing vector is zero."""
 
     vectors: Vectors
+    norms: Floats
     popularity: Floats
     year: Floats
     plays: Floats
@@ -38,8 +53,17 @@ class Tracks:
 
     @classmethod
     def of(cls, corpus: Corpus) -> Self:
+        vectors = corpus.vectors
+        if vectors is None:
+            vectors = np.zeros((len(corpus), 0), np.float32)
+        norms = np.empty(len(corpus))
+        for rows in row_blocks(vectors):
+            norms[rows] = _lengths(np.ascontiguousarray(vectors[rows], np.float64))
+        if (broken := ~np.isfinite(norms)).any():
+            vectors, norms[broken] = np.where(broken[:, None], np.float32(0), vectors), 0
         return cls(
-            np.zeros((len(corpus), 0), np.float32) if corpus.vectors is None else corpus.vectors,
+            vectors,
+            norms,
             _numbers(corpus, "popularity"),
             _numbers(corpus, "year"),
             _numbers(corpus, "plays"),
@@ -52,7 +76,8 @@ class Tracks:
 
     def take(self, codes: Ints) -> Self:
         return type(self)(
-            self.vectors[codes],
+            self.vectors.take(codes, axis=0),
+            self.norms[codes],
             self.popularity[codes],
             self.year[codes],
             self.plays[codes],
@@ -60,49 +85,52 @@ class Tracks:
             self.genres.take(codes),
         )
 
-    def vector_blocks(self) -> Iterator[tuple[slice, Floats]]:
-        """The vectors as float64, a few rows at a time."""
-        step = max(1, _BLOCK_VALUES // max(1, self.vectors.shape[1]))
-        for start in range(0, len(self), step):
-            rows = slice(start, start + step)
-            yield rows, np.ascontiguousarray(self.vectors[rows], np.float64)
-
-    @cached_property
-    def norms(self) -> Floats:
-        squares = np.empty(len(self))
-        for rows, block in self.vector_blocks():
-            np.einsum("ij,ij->i", block, block, out=squares[rows])
-        return np.sqrt(squares)
-
-    @cached_property
-    def has_vector(self) -> Mask:
-        return (self.norms > 0) & (self.norms < np.inf)
-
-    def profile(self, seeds: Ints) -> Profile:
-        """Each part is taken over the seeds that have a value."""
-        total = self.vectors[seeds[self.has_vector[seeds]]].sum(axis=0, dtype=np.float64)
-        length = np.sqrt((total * total).sum())
-        year = _mean(self.year[seeds])
-        return Profile(
-            total / length if length > 0 else None,
+    def profile(self, seeds: Ints) -> Profiles:
+        """One profile of all these seeds. Each part is taken over those that have a value."""
+        return Profiles(
+            _unit(self.vectors[seeds].sum(axis=0, dtype=np.float64, keepdims=True)),
             _mean(self.popularity[seeds]),
-            None if year is None else float(round(year)),
+            np.rint(_mean(self.year[seeds])),
             _union(self.styles, seeds),
             _union(self.genres, seeds),
         )
+
+    def each_profile(self, seeds: Ints) -> Profiles:
+        """A profile for each seed alone."""
+        own = self.take(seeds)
+        directions = _unit(own.vectors.astype(np.float64))
+        return Profiles(directions, own.popularity, np.rint(own.year), own.styles, own.genres)
 
 
 def library(context: Context) -> Tracks:
     return context.memo("playlist tracks", lambda: Tracks.of(context.items))
 
 
-def _mean(values: Floats) -> float | None:
-    known = values[~np.isnan(values)]
-    return float(known.sum()) / len(known) if len(known) else None
+def row_blocks(vectors: Vectors) -> Iterator[slice]:
+    """A few rows at a time, so that a float64 copy of them stays in the cache."""
+    step = max(1, _BLOCK_VALUES // max(1, vectors.shape[1]))
+    return (slice(start, start + step) for start in range(0, len(vectors), step))
 
 
-def _union(tags: Ragged, seeds: Ints) -> Ints:
-    return tags.row(seeds[0]) if len(seeds) == 1 else np.unique(tags.take(seeds).codes)
+def _lengths(vectors: Floats) -> Floats:
+    lengths: Floats = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
+    return lengths
+
+
+def _unit(vectors: Floats) -> Floats:
+    lengths = _lengths(vectors)
+    lengths[lengths == 0] = 1
+    return vectors / lengths[:, None]
+
+
+def _mean(values: Floats) -> Floats:
+    known = [value for value in values.tolist() if not math.isnan(value)]
+    return np.array([math.fsum(known) / len(known) if known else math.nan])
+
+
+def _union(tags: Ragged, seeds: Ints) -> Ragged:
+    united = sorted({tag for seed in seeds.tolist() for tag in tags.row(seed).tolist()})
+    return Ragged(np.array([0, len(united)]), np.array(united, np.int32))
 
 
 def _numbers(corpus: Corpus, name: str) -> Floats:
