@@ -13,6 +13,7 @@ from recoeval.core.components import CaseSettings
 from recoeval.core.corpus import Corpus
 from recoeval.core.errors import InputError, MisfitError
 from recoeval.core.ids import Ids
+from recoeval.core.mismatch import explain_mismatch
 from recoeval.core.request import Constraint, GroupCap, PlaylistControls, Range, Request
 from recoeval.core.settings import Settings
 
@@ -99,10 +100,13 @@ def one_request(corpus: Corpus, seed_items: Sequence[str]) -> Case:
         raise InputError("a request needs a seed", "case.seed_items", "list at least one id")
     codes = corpus.ids.find(seed_items)
     if unknown := [item for item, code in zip(seed_items, codes, strict=True) if code < 0]:
+        cause = explain_mismatch(corpus.ids, unknown)
         raise InputError(
             f"the library has no track with the id {_some(unknown)}",
             "case.seed_items",
-            f"ids are compared as text; the library's begin {_some(corpus.ids.tolist())}",
+            f"ids are compared as text, and these differ by {cause}"
+            if cause
+            else f"use the library's ids, such as {_some(corpus.ids.tolist())}",
         )
     seeds = Ragged.from_rows([np.unique(codes)])
     return playlist_case(corpus, Queries(Ids(["request"]), seeds=seeds))

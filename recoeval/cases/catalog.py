@@ -1,0 +1,46 @@
+"""The user's own catalogue under the playlist rules."""
+
+from dataclasses import replace
+
+from recoeval.cases.playlist.columns import ColumnSettings, with_field_names
+from recoeval.cases.playlist.halves import halved_playlists
+from recoeval.cases.playlist.settings import PlaylistCaseSettings, one_request
+from recoeval.core.case import Case
+from recoeval.core.errors import InputError
+from recoeval.core.request import Request
+from recoeval.core.settings import LocalPath, Texts
+
+
+class Settings(PlaylistCaseSettings):
+    path: LocalPath
+    columns: ColumnSettings
+    seed_items: Texts | None = None
+
+    def load(self, seed: int) -> Case:
+        from recoeval.cases.playlist.catalogue import read_catalogue
+
+        catalogue = read_catalogue(self.path, self.columns)
+        if self.seed_items is not None:
+            case = one_request(catalogue.corpus, self.seed_items)
+        elif catalogue.playlists is not None:
+            case = halved_playlists(catalogue.corpus, catalogue.playlists, seed, str(self.path))
+        else:
+            raise InputError(
+                "there is nothing to ask: no seeds are given, and no playlist column was found",
+                str(self.path),
+                "set case.seed_items=[ID,ID] for one request, or case.columns.playlist=NAME",
+            )
+        return replace(
+            case,
+            details={**case.details, "tracks": len(catalogue.corpus), "columns": catalogue.columns},
+            observations=(*catalogue.observations, *case.observations),
+        )
+
+    def uses_seed(self) -> bool:
+        return self.seed_items is None
+
+    def request(self, data: Case) -> Request:
+        assert data.corpus is not None
+        request = super().request(data)
+        rules = with_field_names(request.constraints, data.corpus, data.details["columns"])
+        return replace(request, constraints=rules)
