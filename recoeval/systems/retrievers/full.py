@@ -18,6 +18,7 @@ class Everything:
 
 class Settings(RetrieverSettings):
     needs: ClassVar[frozenset[str]] = frozenset({"corpus"})
+    ranks: ClassVar[bool] = False
 
     @field_validator("depth")
     @classmethod
