@@ -1,18 +1,22 @@
 """A generated playlist library of any size."""
 
 from dataclasses import replace
+from typing import Annotated
 
-from pydantic import PositiveInt
+from pydantic import Field
 
 from recoeval.cases.playlist.generated import VERSION, generated_library, generated_requests
 from recoeval.cases.playlist.settings import PlaylistCaseSettings, playlist_case
 from recoeval.core.case import Case
 
+# Items and queries are numbered with 32 bits.
+Count = Annotated[int, Field(gt=0, lt=2**31)]
+
 
 class Settings(PlaylistCaseSettings):
-    tracks: PositiveInt
-    requests: PositiveInt
-    seeds_per_request: PositiveInt
+    tracks: Count
+    requests: Count
+    seeds_per_request: Count
 
     def load(self, seed: int) -> Case:
         case = playlist_case(

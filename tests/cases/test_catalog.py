@@ -41,10 +41,8 @@ def values(corpus, field):
 
 
 def content(case):
-    corpus, grades = case.corpus, case.judgments.grades
+    grades = case.judgments.grades
     return {
-        "fields": {name: values(corpus, name) for name in corpus.field_names},
-        "vectors": corpus.vectors.tolist(),
         "queries": case.queries.ids.tolist(),
         "seeds": case.queries.seeds.split(case.queries.seeds.codes.tolist()),
         "judged": grades.split(grades.codes.tolist()),
@@ -133,6 +131,26 @@ def test_an_npy_file_that_does_not_fit(saved, tmp_path, array, cause):
     columns = {"vector": str(tmp_path / "v.npy")}
     with pytest.raises(InputError, match=cause):
         settings_for(saved("id,genre\n1,a\n2,a\n"), seed_items=[1], columns=columns).load(7)
+
+
+@pytest.mark.parametrize(
+    ("cells", "plays"),
+    [
+        (("1.200", "3", "NA"), [1200, 3, None]),
+        (('"1,200"', "0", '"1,000,000"'), [1200, 0, 1_000_000]),
+        (("12.000", "3.000", ""), [12, 3, None]),
+        (("1.0", "1200.0", "0.0"), [1, 1200, 0]),
+    ],
+)
+def test_play_counts_with_and_without_thousands_separators(saved, cells, plays):
+    path = saved("id,plays\n" + "".join(f"{at},{cell}\n" for at, cell in enumerate(cells)))
+    assert values(settings_for(path, seed_items=[1]).load(7).corpus, "plays") == plays
+
+
+def test_names_that_differ_only_in_letter_case_are_pointed_out(saved, caplog):
+    case = settings_for(saved("id,artist\n1,Vex\n2,vex\n"), seed_items=[1]).load(7)
+    assert any("1 of 2 artist names" in note for note in case.observations)
+    assert "'Vex' and 'vex'" in caplog.text
 
 
 def test_a_column_that_drowns_the_others_is_pointed_out(saved, caplog):
@@ -238,7 +256,8 @@ def test_format_and_row_order_leave_no_trace(cli, suffix):
     rows = playlist_rows()
     shuffled = [rows[at] for at in np.random.default_rng(len(suffix)).permutation(len(rows))]
     paths = save_rows(rows, cli.home / "a.csv"), save_rows(shuffled, cli.home / f"b{suffix}")
-    assert content(settings_for(paths[0]).load(7)) == content(settings_for(paths[1]).load(7))
+    first, second = (cli("case=catalog", f"case.path={path}", "drift=none").json for path in paths)
+    assert first["fingerprints"] == second["fingerprints"]
 
 
 def test_movielens_has_its_years_in_the_titles(public_data):

@@ -26,7 +26,7 @@ _GAPS = {"artist": 0.03, "year": 0.1, "popularity": 0.15, "plays": 0.4, "vector"
 def generated_library(size: int, seed: int) -> Corpus:
     try:
         return _library(size, random_stream(seed, "synthetic library"))
-    except (MemoryError, ValueError):
+    except MemoryError:
         raise InputError(
             f"{size:,} tracks do not fit in memory", "case.tracks", "ask for fewer"
         ) from None

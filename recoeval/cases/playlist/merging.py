@@ -35,7 +35,9 @@ class Merger:
     def tags(self, column: Tags) -> Tags:
         width = max(1, len(column.names))
         owners = self._tracks[column.rows.owners()].astype(np.int64)
-        pairs = np.unique(owners * width + column.rows.codes)
+        # np.unique would hash, which is many times slower than a sort for millions of keys.
+        pairs = np.sort(owners * width + column.rows.codes)
+        pairs = pairs[np.diff(pairs, prepend=-1) > 0]
         return Tags(Ragged.from_pairs(self._size, pairs // width, pairs % width), column.names)
 
     def vectors(self, vectors: Vectors) -> Vectors:
