@@ -1,7 +1,8 @@
 """Puts each query's entries in rank order, a block of queries at a time to keep memory low."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -9,12 +10,12 @@ import polars as pl
 from recoeval.core.arrays import Floats, Ints, Ragged, offsets_from, spans
 from recoeval.formats.entries import Entries, Order
 
-BLOCK_ENTRIES = 1 << 17
+BLOCK_ENTRIES = 1 << 16
+_MOST_THREADS = 4
 _SPREAD = np.uint64(0x9E3779B97F4A7C15)
 
 
-@dataclass
-class Agreement:
+class Agreement(NamedTuple):
     """Counts of neighbours in a list: whether the source has them the same way round."""
 
     same: int = 0
@@ -34,25 +35,30 @@ def ordered(entries: Entries, rows: Ints, size: int, order: Order) -> tuple[Ragg
     items = entries.items
     if np.count_nonzero(np.diff(owners)) >= np.count_nonzero(np.diff(offsets)):
         # Queries are interleaved.
-        together = np.argsort(owners, kind="stable")
+        together = np.argsort(owners.astype(np.min_scalar_type(size)), kind="stable")
         starts, lengths, owners = starts[together], lengths[together], owners[together]
         items = items.rechunk()
     codes = np.empty(offsets[-1], np.int32)
     values = None if entries.scores is None else np.empty(offsets[-1])
-    agreement = Agreement()
-    for block in _blocks(owners, lengths):
+
+    def place(block: slice) -> Agreement:
         positions = spans(starts[block], lengths[block])
         firsts = np.flatnonzero(np.diff(owners[block], prepend=-1))
         sizes = np.add.reduceat(lengths[block], firsts)
         lists = np.repeat(np.arange(len(sizes), dtype=np.int32), sizes)
         ids = _gather(items, positions)
-        arrangement = _arrangement(entries, positions, lists, ids, order, agreement)
+        arrangement, agreement = _arrangement(entries, positions, lists, ids, order)
         target = spans(offsets[owners[block][firsts]], sizes)
         codes[target] = _shared_by_repeats(positions, lists, ids)[arrangement]
         if values is not None and entries.scores is not None:
             scores = entries.scores[positions[arrangement]]
             values[target] = 0.0 - scores if order == "distance" else scores
-    return Ragged(offsets, codes, values), agreement
+        return agreement
+
+    # Each block fills its own part of the arrays, and NumPy and polars release the GIL.
+    with ThreadPoolExecutor(min(pl.thread_pool_size(), _MOST_THREADS)) as pool:
+        counts = list(pool.map(place, _blocks(owners, lengths)))
+    return Ragged(offsets, codes, values), Agreement(*map(sum, zip(*counts, strict=True)))
 
 
 def _blocks(owners: Ints, lengths: Ints) -> Iterator[slice]:
@@ -75,14 +81,13 @@ def _arrangement(
     lists: Ints,
     ids: pl.Series,
     order: Order,
-    agreement: Agreement,
-) -> Ints:
+) -> tuple[Ints, Agreement]:
     inside = lists[1:] == lists[:-1]
     ranks = positions if entries.ranks is None else entries.ranks[positions]
     if entries.scores is None or order == "rank":
         arrangement = _ascending(ranks.astype(np.float64), lists)
-        agreement.equal_ranks += np.count_nonzero(inside & (np.diff(ranks[arrangement]) == 0))
-        return arrangement
+        equal = inside & (np.diff(ranks[arrangement]) == 0)
+        return arrangement, Agreement(equal_ranks=int(equal.sum()))
     keys = entries.scores[positions] * (1 if order == "distance" else -1)
     keys[np.isnan(keys)] = np.inf
     if entries.unscored is not None:
@@ -92,8 +97,8 @@ def _arrangement(
     keys, ranks = keys[arrangement], ranks[arrangement]
     tied = inside & (keys[1:] == keys[:-1])
     comparable = inside & ~tied & np.isfinite(keys[1:])
-    agreement.same += np.count_nonzero(comparable & (ranks[1:] > ranks[:-1]))
-    agreement.reversed += np.count_nonzero(comparable & (ranks[1:] < ranks[:-1]))
+    same = np.count_nonzero(comparable & (ranks[1:] > ranks[:-1]))
+    reversed_ = np.count_nonzero(comparable & (ranks[1:] < ranks[:-1]))
     if tied.any():
         follows = np.concatenate([[False], tied])
         places = np.flatnonzero(follows | np.concatenate([tied, [False]]))
@@ -102,7 +107,7 @@ def _arrangement(
             {"tie": np.cumsum(~follows[places]), "id": ids.gather(members), "member": members}
         )
         arrangement[places] = ties.sort("tie", "id", descending=[False, True])["member"].to_numpy()
-    return arrangement
+    return arrangement, Agreement(int(same), int(reversed_))
 
 
 def _ascending(keys: Floats, lists: Ints) -> Ints:
@@ -114,8 +119,13 @@ def _ascending(keys: Floats, lists: Ints) -> Ints:
 
 
 def _shared_by_repeats(positions: Ints, lists: Ints, ids: pl.Series) -> Ints:
-    hashes = np.sort(ids.hash().to_numpy() + lists.astype(np.uint64) * _SPREAD)
-    if not (hashes[1:] == hashes[:-1]).any():
+    hashes = ids.hash().to_numpy() + lists.astype(np.uint64) * _SPREAD
+    in_order = np.sort(hashes)
+    if not len(twice := in_order[1:][in_order[1:] == in_order[:-1]]):
         return positions
-    frame = pl.DataFrame({"list": lists, "id": ids, "position": positions})
-    return frame.select(pl.col("position").min().over("list", "id")).to_series().to_numpy()
+    # Equal hashes only find the suspects; the ids themselves decide.
+    at = np.flatnonzero(np.isin(hashes, twice))
+    frame = pl.DataFrame({"list": lists[at], "id": ids.gather(at), "position": positions[at]})
+    shared = positions.copy()
+    shared[at] = frame.select(pl.col("position").min().over("list", "id")).to_series().to_numpy()
+    return shared

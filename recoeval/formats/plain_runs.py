@@ -3,8 +3,10 @@
 It streams the file, and gives up at anything odd: the table reader then reads or refuses it.
 """
 
+import codecs
 import gzip
 import os
+import re
 import zlib
 from collections.abc import Iterator
 from io import BufferedIOBase
@@ -17,14 +19,18 @@ from numpy.typing import NDArray
 
 from recoeval.core.errors import InputError
 from recoeval.formats import limits
+from recoeval.formats.cells import as_text
 from recoeval.formats.coding import encoded
 from recoeval.formats.delimited import sniff
 from recoeval.formats.entries import RUN, Entries
 from recoeval.formats.schema import ITEM_NAMES, name_key
 from recoeval.formats.shape import Shape
+from recoeval.formats.splitting import FENCE, single_spaced
 from recoeval.formats.text import GZIP_MAGIC
 
-BLOCK_BYTES = 8 * limits.MIB
+BLOCK_BYTES = 4 * limits.MIB
+_BLANK_OR_COMMENT = re.compile(rb"\n(?:#[^\n]*|(?=\n))")
+_GIVE_UP = (InputError, pl.exceptions.PolarsError, OSError, EOFError, UnicodeError, zlib.error)
 _TYPES = {"query": pl.String, "item": pl.String, "rank": pl.Int32, "score": pl.Float64}
 
 
@@ -41,7 +47,7 @@ def read_plain_run(path: Path) -> Entries | None:
             most = limits.max_unpacked_bytes(path.stat().st_size)
             blocks = _blocks(gzip.GzipFile(fileobj=stream) if packed else stream, most)
             return _entries(blocks, str(path))
-    except (_NotPlainError, InputError, pl.exceptions.PolarsError, OSError, EOFError, zlib.error):
+    except (_NotPlainError, *_GIVE_UP):
         return None
 
 
@@ -53,7 +59,11 @@ def _blocks(stream: BufferedIOBase, most: int) -> Iterator[bytes]:
         block += rest
         if b"\r" in block:
             block = block.replace(b"\r\n", b"\n")
-        if not block.isascii() or any(odd in block for odd in (b'"', b"\0", b"\r", b"\x1a")):
+        if not block.isascii():
+            block = block.removeprefix(codecs.BOM_UTF8)
+            if "\ufeff" in block.decode():
+                raise _NotPlainError
+        if any(odd in block for odd in (b'"', b"\0", b"\r", b"\x0b", b"\x0c", b"\x1a")):
             raise _NotPlainError
         yield block
 
@@ -75,7 +85,7 @@ def _entries(blocks: Iterator[bytes], origin: str) -> Entries:
         raise _NotPlainError
     lengths, query_ids = pl.concat(stretches).get_columns()
     owners, queries = encoded(query_ids)
-    if any(query.startswith(("#", "```")) for query in queries) or items[0][0].startswith("["):
+    if any(query.startswith(FENCE) for query in queries) or items[0][0].startswith("["):
         raise _NotPlainError
     scores = np.frombuffer(numbers["score"], np.float64)
     ranks: NDArray[Any] = np.frombuffer(numbers["rank"], np.int32)
@@ -97,21 +107,40 @@ def _plain_shape(block: bytes, origin: str) -> Shape:
 
 
 def _parsed(block: bytes, shape: Shape) -> pl.DataFrame:
-    if any(blank != shape.separator and blank.encode() in block for blank in " \t"):
+    is_trec = shape.open_ended and shape.separator in " \t"
+    try:
+        frame = _strictly_parsed(block, shape, shape.separator)
+    except (_NotPlainError, pl.exceptions.PolarsError):
+        if not is_trec:
+            raise
+        # An id with a space in it gives its line a cell too many, so it cannot slip through.
+        frame = _strictly_parsed(
+            _BLANK_OR_COMMENT.sub(b"", b"\n" + single_spaced(block))[1:], shape, " "
+        )
+    if not block.isascii():
+        frame = frame.with_columns(as_text(frame["query"]), as_text(frame["item"]))
+    if any(frame.null_count().row(0)):
+        raise _NotPlainError
+    return frame
+
+
+def _strictly_parsed(block: bytes, shape: Shape, separator: str) -> pl.DataFrame:
+    if any(blank != separator and blank.encode() in block for blank in " \t"):
+        raise _NotPlainError
+    if block.startswith((b"#", b"x^")) or (b"#" in block and b"\n#" in block):
         raise _NotPlainError
     roles = {at: role for role, at in shape.roles.items() if role in _TYPES}
     names = [roles.get(at, f"unused{at}") for at in range(len(shape.names))]
     frame = pl.read_csv(
         block.rstrip(b"\n") if block.endswith(b"\n\n") else block,
         has_header=False,
-        separator=shape.separator,
+        separator=separator,
         quote_char=None,
         schema={name: _TYPES.get(name, pl.String) for name in names},
         columns=sorted(roles),
     )
-    separators = np.count_nonzero(np.frombuffer(block, np.uint8) == ord(shape.separator))
-    if separators != len(frame) * (len(names) - 1) or any(frame.null_count().row(0)):
-        raise _NotPlainError
-    if frame.is_empty():
+    separators = np.count_nonzero(np.frombuffer(block, np.uint8) == ord(separator))
+    even = separators == len(frame) * (len(names) - 1)
+    if not even or frame.is_empty() or any(frame.null_count().row(0)):
         raise _NotPlainError
     return frame

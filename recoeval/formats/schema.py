@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 from recoeval.core.errors import InputError, suggest
 
@@ -32,6 +33,7 @@ TIME_NAMES = (
 _RECBOLE_TYPE = re.compile(r":(token|float)(_seq)?$")
 
 
+@lru_cache(maxsize=4096)
 def name_key(name: str) -> str:
     """`Query ID`, `query-id`, `queryId` and RecBole's `query_id:token` are one name."""
     plain = unicodedata.normalize("NFKC", plain_name(name)).casefold()

@@ -3,9 +3,20 @@
 import re
 from functools import cache
 
+import numpy as np
+
+FENCE = "```"
 SPACES = " "
 SEPARATORS = ("\t", "::", ";", ",", "|", SPACES)
 _RUN_OF_SPACES = re.compile(r"[ \t]+")
+
+
+def single_spaced(lines: bytes) -> bytes:
+    """One space between cells and none at the ends of a line."""
+    codes = np.frombuffer(b"\n%b\n" % lines.replace(b"\t", b" "), np.uint8)
+    space, end = codes == ord(" "), codes == ord("\n")
+    codes = codes[1:][~(space[1:] & (space[:-1] | end[:-1]))]
+    return codes[:-1][~((codes[:-1] == ord(" ")) & (codes[1:] == ord("\n")))].tobytes()
 
 
 def split_plainly(line: str, separator: str) -> list[str]:

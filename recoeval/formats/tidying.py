@@ -17,7 +17,7 @@ def tidied(table: Table) -> Table:
     if not len(table) or any(column.dtype != pl.String for column in table.columns.values()):
         return table
     first_name, first = next(iter(table.columns.items()))
-    trimmed = first.str.strip_chars().fill_null("")
+    trimmed = first.str.strip_chars_start().fill_null("")
     suspects = np.flatnonzero(((trimmed == "") | trimmed.str.starts_with(first_name)).to_numpy())
     is_empty, is_header = np.ones(len(suspects), bool), np.full(len(suspects), table.named)
     for name, column in table.take(suspects).columns.items():
