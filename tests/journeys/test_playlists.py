@@ -69,7 +69,7 @@ def test_seeds_can_be_overridden(cli):
         (["case=perfect_style", "case.weights.style=0"], "above zero"),
         (["case=perfect_style", "strategy.weights.style=0"], "above zero"),
         (["case=synthetic", "case.tracks=2"], "case.seeds_per_request"),
-        (["case=synthetic", "case.tracks=100000000000000000000"], "case.tracks"),
+        (["case=synthetic", "case.tracks=1000000000000"], "case.tracks"),
     ],
 )
 def test_a_request_that_cannot_be_meant_is_refused(cli, overrides, message):
