@@ -1,0 +1,28 @@
+"""A YAML-driven experiment runner and drift gate for recommenders, retrievers and RAG.
+
+The names in `__all__` are the Python API. Everything else is private.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from recoeval.core.version import __version__
+
+if TYPE_CHECKING:
+    from recoeval.api import compare, evaluate, run
+    from recoeval.core.errors import RecoevalError
+
+# Imported on first use, so that the command line starts quickly.
+_HOMES = {
+    "RecoevalError": "recoeval.core.errors",
+    "compare": "recoeval.api",
+    "evaluate": "recoeval.api",
+    "run": "recoeval.api",
+}
+__all__ = ["RecoevalError", "__version__", "compare", "evaluate", "run"]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'recoeval' has no attribute {name!r}")
+    return getattr(importlib.import_module(_HOMES[name]), name)

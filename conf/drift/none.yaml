@@ -1,0 +1,2 @@
+# No comparison with a baseline.
+type: none

@@ -1,0 +1,2 @@
+# No judge: answers get only the measures that need none.
+type: none

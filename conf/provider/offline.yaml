@@ -1,0 +1,2 @@
+# Deterministic stand-ins that cost nothing and download nothing.
+type: offline

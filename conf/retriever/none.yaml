@@ -1,0 +1,2 @@
+# No candidates, for a strategy that is a whole system.
+type: none

@@ -1,0 +1,2 @@
+# The retriever's list, cut to the limit and otherwise untouched.
+type: as_is

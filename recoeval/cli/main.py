@@ -1,0 +1,121 @@
+"""The command line: picks the verb, and turns every ending into an exit code."""
+
+import gc
+import importlib
+import logging
+import os
+import signal
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import NoReturn
+
+from recoeval.cli.progress import show_progress
+from recoeval.core import progress
+from recoeval.core.errors import Exit, InputError, RecoevalError, suggest
+from recoeval.core.secrets import scrub
+
+_VERBS = {
+    "accept": "accept",
+    "diff": "diff",
+    "list": "listing",
+    "init": "init",
+    "review": "review",
+    "export": "export",
+}
+_DEBUG_VARIABLE = "RECOEVAL_DEBUG"
+
+
+def main(arguments: Sequence[str]) -> int:
+    try:
+        with _reporting():
+            return _dispatch(arguments)
+    except SystemExit as stop:  # argparse, after --help or --version
+        return int(stop.code or 0)
+    except KeyboardInterrupt:
+        return _fail("interrupted", Exit.INCOMPLETE)
+    except RecoevalError as error:
+        return _fail(str(error), error.exit_code)
+    except OSError as error:
+        place = str(error.filename or "")
+        fix = "check the path, its permissions and the free space"
+        return _fail(str(InputError(error.strerror or str(error), place, fix)), Exit.BAD_INPUT)
+    except MemoryError:
+        return _fail("out of memory\n  fix: try case.max_queries=N", Exit.INCOMPLETE)
+    except Exception as error:
+        if os.environ.get(_DEBUG_VARIABLE):
+            raise
+        hint = f"this is a fault in recoeval; {_DEBUG_VARIABLE}=1 shows where"
+        return _fail(f"{type(error).__name__}: {error}\n  {hint}", Exit.INCOMPLETE)
+
+
+def _dispatch(arguments: Sequence[str]) -> int:
+    first = arguments[0] if arguments else ""
+    if first in _VERBS:
+        return int(
+            importlib.import_module(f"recoeval.cli.verbs.{_VERBS[first]}").run(arguments[1:])
+        )
+    if first.isalpha():
+        raise InputError(f"unknown command {first!r}", "the command line", suggest(first, _VERBS))
+    from recoeval.cli.run import run
+
+    return int(run(arguments))
+
+
+def _fail(message: str, code: Exit) -> int:
+    with suppress(OSError):
+        print(f"error: {_safe(message)}", file=sys.stderr)
+    return int(code)
+
+
+def _safe(message: str) -> str:
+    """Messages quote users' files, which must not steer the terminal."""
+    return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in scrub(message))
+
+
+class _Messages(logging.Handler):
+    def __init__(self) -> None:
+        super().__init__()
+        self._said: set[str] = set()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        text = "warning: " * (record.levelno >= logging.WARNING) + _safe(record.getMessage())
+        # Each job of a sweep would repeat a warning about the file that they share.
+        if text not in self._said:
+            self._said.add(text)
+            with suppress(OSError):
+                print(text, file=sys.stderr)
+
+
+@contextmanager
+def _reporting() -> Iterator[None]:
+    logger, handler = logging.getLogger("recoeval"), _Messages()
+    level, propagates = logger.level, logger.propagate
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    logger.propagate = False
+    token = progress.display.set(show_progress)
+    try:
+        yield
+    finally:
+        progress.display.reset(token)
+        logger.removeHandler(handler)
+        logger.setLevel(level)
+        logger.propagate = propagates
+
+
+def entry_point() -> NoReturn:
+    """Process-wide set-up, which `main` leaves alone so that it can be called from a program."""
+    # Native code and child processes write to descriptor 1; only the result may reach the real one.
+    sys.stdout = open(os.dup(1), "w", encoding="utf-8", errors="replace")  # noqa: PTH123, SIM115
+    os.dup2(2, 1)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # Large runs make millions of acyclic lists, which the default thresholds would scan often.
+    gc.set_threshold(200_000, 50, 100)
+    code = main(sys.argv[1:])
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    gc.freeze()
+    sys.exit(code)

@@ -1,0 +1,60 @@
+"""Standard output carries JSON for a program and a table for a person, and nothing else."""
+
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+
+from recoeval.core.canonical import pretty_json
+from recoeval.drift.verdict import accept_command
+from recoeval.evaluation.report import SOUND
+from recoeval.evaluation.results import Json
+from recoeval.render.blocks import Block, Paragraph, printable
+from recoeval.render.markdown import markdown
+from recoeval.render.page import footer, page
+from recoeval.render.sentences import headline, problems
+from recoeval.render.summary import Summary
+
+_NAMED_JOBS = 20
+
+
+def chosen_format(asked: str | None) -> str:
+    return asked or ("table" if sys.stdout.isatty() else "json")
+
+
+def print_page(blocks: Sequence[Block], printed: Json, form: str) -> None:
+    # A reader that stops early, such as `head`, must not change the exit code.
+    with suppress(BrokenPipeError):
+        if form == "json":
+            sys.stdout.write(pretty_json(printed).decode())
+        elif form == "markdown":
+            sys.stdout.write(markdown(blocks))
+        else:
+            from recoeval.render.terminal import show
+
+            show(blocks, sys.stdout)
+        sys.stdout.flush()
+
+
+def print_summary(summary: Summary, printed: Json, asked: str | None) -> None:
+    place = f"Files: {summary.folder}"
+    if chosen_format(asked) == "table":
+        blocks = [*page(summary, public=False), *footer(summary), Paragraph(place)]
+        print_page(blocks, printed, "table")
+        return
+    print_page([], printed, "json")
+    for line in [headline(summary), *summary.reasons, *_failures(summary), place]:
+        print(printable(line, 2000), file=sys.stderr)
+
+
+def _failures(summary: Summary) -> list[str]:
+    lines = []
+    for job in [job for job in summary.jobs if problems(job)][:_NAMED_JOBS]:
+        lines += [f"{job.name}: {text}" if summary.is_sweep else text for text in problems(job)]
+    acceptable = [
+        job.verdict
+        for job in summary.jobs
+        if job.results and job.verdict and job.results.report["status"] in SOUND and problems(job)
+    ]
+    if acceptable and not any(verdict["baseline"]["shared"] for verdict in acceptable):
+        lines.append(f"To accept these results: {accept_command(acceptable[0], summary.folder)}")
+    return lines

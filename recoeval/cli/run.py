@@ -1,0 +1,64 @@
+"""Run jobs from YAML configs, write fingerprinted reports, and compare them with baselines.
+
+  recoeval case=dense seed=7              one job (also the default)
+  recoeval -m case=dense,sparse seed=1,2  a sweep: lists, range(), glob()
+  recoeval experiment=NAME drift=gate     experiments/NAME.yaml, as a gate
+
+  recoeval accept [RUN]                   make a finished run the baseline
+  recoeval diff A B                       two run folders: what changed, for whom
+  recoeval diff REV [REV] [overrides]     resolved configs against git
+  recoeval list                           what exists and what fits together
+  recoeval init                           set up a repository
+  recoeval review RUN                     a blind comparison by a person
+  recoeval export RUN                     a run or a sweep in another format
+
+Groups: case, retriever, strategy, provider, judge, drift, experiment.
+Exit: 0 done; 1 a rule, a check or the gate failed; 2 bad input; 3 incomplete.
+"""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from contextlib import redirect_stdout
+from pathlib import Path
+
+from recoeval.cli.arguments import Parser
+from recoeval.core.errors import Exit
+from recoeval.core.version import __version__
+
+
+def run(arguments: Sequence[str]) -> Exit:
+    parser = Parser("", __doc__, "recoeval [-m] [key=value ...] | recoeval VERB ...")
+    parser.add_argument("overrides", nargs="*", help=argparse.SUPPRESS)
+    parser.add_argument("--version", action="version", version=f"recoeval {__version__}")
+    parser.add_argument("--multirun", "-m", action="store_true", help="run a sweep")
+    parser.add_argument("--cfg", "-c", choices=["job"], help="print the config and run nothing")
+    # The printed config is always resolved; Hydra's users type this by habit.
+    parser.add_argument("--resolve", action="store_true", help=argparse.SUPPRESS)
+    parser.add_config_dirs()
+    options = parser.parse_intermixed_args(arguments)
+    return _print_configs(options) if options.cfg else _run(options)
+
+
+def _print_configs(options: argparse.Namespace) -> Exit:
+    from recoeval.cli.jobs import propose
+    from recoeval.config.library import Library
+    from recoeval.config.sweeps import expand
+    from recoeval.evaluation.folder import config_text
+
+    library = Library(Path.cwd(), options.config_dir)
+    proposals = propose(expand(options.overrides, library, multirun=options.multirun))
+    sys.stdout.write("---\n".join(config_text(proposal.job.config) for proposal in proposals))
+    return Exit.DONE
+
+
+def _run(options: argparse.Namespace) -> Exit:
+    from recoeval.cli.jobs import run_jobs
+    from recoeval.cli.output import print_summary
+
+    with redirect_stdout(sys.stderr):
+        summary, printed, output = run_jobs(
+            options.overrides, multirun=options.multirun, config_dirs=options.config_dir
+        )
+    print_summary(summary, printed, output.format)
+    return summary.code

@@ -1,0 +1,1 @@
+"""Each module is a verb, with `run(arguments) -> Exit`."""

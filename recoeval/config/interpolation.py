@@ -1,0 +1,74 @@
+"""`${...}` resolved twice: for the job, and for storage without anything from the environment."""
+
+import os
+import re
+from collections.abc import Callable
+from typing import Any
+
+from hydra.core.utils import setup_globals
+from omegaconf import OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from recoeval.config.trees import Tree, assign, leaves
+from recoeval.config.yaml_files import KeyPath
+from recoeval.core.errors import InputError, raise_all
+from recoeval.core.secrets import remember_secret, scrub
+
+_RESOLVER_CALL = re.compile(r"(?<!\\)\$\{.*:", re.DOTALL)
+_ENVIRONMENT = re.compile(r"oc\.env\s*:\s*['\"]?(\w+)")
+# Jobs never change folder, so Hydra's name for the starting folder is the current one.
+_STARTING_FOLDER = "${hydra:runtime.cwd}"
+
+
+def interpolated(tree: Tree) -> list[tuple[KeyPath, str]]:
+    return [(path, text) for path, text in leaves(tree) if isinstance(text, str) and "${" in text]
+
+
+def resolve(tree: Tree, origin: Callable[[KeyPath], str], *, call_resolvers: bool) -> Tree:
+    """Without `call_resolvers`, a value such as `${oc.env:KEY}` stays as it is written."""
+    pending = interpolated(tree)
+    source = _plain(tree)
+    for path, text in pending:
+        text = text.replace(_STARTING_FOLDER, ".")
+        if not call_resolvers and _RESOLVER_CALL.search(text):
+            text = re.sub(r"(\\*)\$\{", r"\1\1\\${", text)
+        elif call_resolvers:
+            for name in _ENVIRONMENT.findall(text):
+                remember_secret(os.environ.get(name, ""))
+        source = assign(source, path, text)
+    setup_globals()
+    errors = []
+    try:
+        config = OmegaConf.create(source)
+    except OmegaConfBaseException as error:
+        raise _bad_interpolation(error, str(error.full_key), "the config") from None
+    for path, _ in pending:
+        try:
+            tree = assign(tree, path, _value_at(config, path))
+        except (OmegaConfBaseException, RecursionError) as error:
+            errors.append(_bad_interpolation(error, ".".join(path), origin(path)))
+    raise_all(errors)
+    return tree
+
+
+def _value_at(node: Any, path: KeyPath) -> Any:
+    for key in path:
+        node = node[int(key) if OmegaConf.is_list(node) else key]
+    return OmegaConf.to_container(node, resolve=True) if OmegaConf.is_config(node) else node
+
+
+def _plain(value: Any) -> Any:
+    """OmegaConf refuses subclasses of str."""
+    if isinstance(value, dict):
+        return {key: _plain(entry) for key, entry in value.items()}
+    if isinstance(value, list):
+        return [_plain(entry) for entry in value]
+    return str(value) if isinstance(value, str) else value
+
+
+def _bad_interpolation(error: Exception, key: str, place: str) -> InputError:
+    return InputError(
+        f"cannot resolve {key}: {scrub(str(error).splitlines()[0])}",
+        place,
+        "name a key or a variable that exists, or write \\${ for the text ${",
+    )

@@ -1,0 +1,97 @@
+"""Hydra's launcher plugins, used only to run shards of jobs that are already resolved."""
+
+import importlib.util
+import logging
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from hydra._internal.callbacks import Callbacks
+from hydra._internal.config_loader_impl import ConfigLoaderImpl
+from hydra._internal.utils import create_config_search_path
+from hydra.core.plugins import Plugins
+from hydra.core.utils import JobRuntime, setup_globals
+from hydra.errors import HydraException
+from hydra.types import HydraContext, RunMode
+from omegaconf import OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from recoeval.config.trees import Tree
+from recoeval.core.errors import InputError, missing_extra
+from recoeval.core.settings import as_plain
+
+_EXTRAS = {
+    "joblib": "joblib",
+    "submitit_local": "submitit",
+    "submitit_slurm": "submitit",
+    "ray": "ray",
+}
+_QUIET = ["hydra/hydra_logging=none", "hydra/job_logging=none", "hydra.output_subdir=null"]
+_RAY_SHARDS = 64
+
+
+class Launcher:
+    def __init__(self, name: str, settings: Tree, config_dirs: Sequence[Path]) -> None:
+        extra = _EXTRAS.get(name)
+        if extra and importlib.util.find_spec(extra) is None:
+            raise missing_extra(f"hydra/launcher={name}", extra)
+        self._name = name
+        setup_globals()
+        JobRuntime.instance().set("name", "recoeval")
+        search_path = create_config_search_path(None)
+        for folder in filter(Path.is_dir, config_dirs):
+            search_path.prepend("recoeval", f"file://{folder.absolute()}", None)
+        self._loader = ConfigLoaderImpl(search_path)
+        overrides = [f"hydra/launcher={name}", "hydra.job.chdir=false", *_QUIET]
+        try:
+            self._config = self._loader.load_configuration(None, overrides, RunMode.MULTIRUN)
+            self._config.hydra.launcher.merge_with(as_plain(settings))
+        except (HydraException, OmegaConfBaseException) as error:
+            fix = f"use one of {', '.join(_EXTRAS)}, with the keys that Hydra documents for it"
+            raise InputError(str(error).splitlines()[0], f"hydra/launcher={name}", fix) from None
+
+    @property
+    def shards(self) -> int:
+        """The most shards worth making: each pays for a process start and loads its own cases."""
+        settings, cores = self._config.hydra.launcher, os.cpu_count() or 1
+        if "n_jobs" in settings:
+            return 2 * (int(settings.n_jobs) if settings.n_jobs > 0 else cores)
+        if "array_parallelism" in settings:
+            return int(settings.array_parallelism)
+        return _RAY_SHARDS if "ray" in settings else max(2, cores)
+
+    def run(self, task: Callable[[int], None], shards: int, logs: Path) -> None:
+        """Calls `task(0)` to `task(shards - 1)` in workers. `task` must be picklable."""
+        config = self._config.copy()
+        config.hydra.sweep.dir = str(logs.absolute()).replace("${", "\\${")
+        # Each worker composes its config again from these.
+        config.hydra.overrides.hydra.append(
+            f"hydra.sweep.dir='{config.hydra.sweep._get_node('dir')}'"
+        )
+        context = HydraContext(config_loader=self._loader, callbacks=Callbacks(config))
+        with _own_logging():
+            launcher = Plugins.instance().instantiate_launcher(
+                hydra_context=context, task_function=partial(_run_shard, task), config=config
+            )
+            returned = launcher.launch([[f"+shard={n}"] for n in range(shards)], initial_job_idx=0)
+        for result in returned:
+            _ = result.return_value  # Raises what the shard raised.
+
+
+def _run_shard(task: Callable[[int], None], config: Any) -> None:
+    task(int(OmegaConf.select(config, "shard")))
+
+
+@contextmanager
+def _own_logging() -> Iterator[None]:
+    """Launchers configure the root logger, which is not theirs."""
+    root = logging.getLogger()
+    handlers, level = list(root.handlers), root.level
+    try:
+        yield
+    finally:
+        root.handlers[:] = handlers
+        root.setLevel(level)

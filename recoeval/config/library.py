@@ -1,0 +1,116 @@
+"""The config files that a command can see: the user's ahead of the bundled ones."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from recoeval.config.groups import GROUPS
+from recoeval.config.trees import Tree, expand_dotted, merge, nest
+from recoeval.config.yaml_files import KeyPath, read_yaml
+from recoeval.core.bundled import bundled_root
+from recoeval.core.errors import InputError
+
+PRIMARY = "config"
+_SUFFIXES = (".yaml", ".yml")
+_PACKAGE_HEADER = re.compile(r"^#\s*@package\s+(\S+)", re.MULTILINE)
+_DEFAULTS_KEY = re.compile(r"(?:override\s+)?/?(\S+)")
+
+
+@dataclass(frozen=True)
+class ConfigFile:
+    source: str
+    package: str | None
+    defaults: list[Any]
+    body: Tree
+    lines: dict[KeyPath, int]
+
+
+class Library:
+    """`project` holds the user's `conf/` and `experiments/`; `config_dirs` come ahead of it."""
+
+    def __init__(self, project: Path, config_dirs: Sequence[Path] = ()) -> None:
+        for folder in config_dirs:
+            if not folder.is_dir():
+                raise InputError("no such folder", f"--config-dir {folder}", "check the path")
+        self.project = project
+        self.config_dirs = [*config_dirs, *(folder / "conf" for folder in config_dirs)]
+        self.config_dirs.append(project / "conf")
+        self._experiment_dirs = [folder / "experiments" for folder in (*config_dirs, project)]
+        self._files: dict[str, ConfigFile | None] = {}
+
+    def options(self, group: str, *, bundled: bool = True) -> list[str]:
+        """Files whose names start with `_` are parts to inherit from, not options."""
+        files = [file for folder in self._folders(group, bundled) for file in folder.glob("[!_.]*")]
+        return sorted({file.stem for file in files if file.suffix.lower() in _SUFFIXES})
+
+    def has_group(self, group: str) -> bool:
+        return group in GROUPS or any(folder.is_dir() for folder in self._folders(group))
+
+    def load(self, config_path: str) -> ConfigFile | None:
+        if config_path not in self._files:
+            path = self._find(config_path)
+            self._files[config_path] = None if path is None else self._read(path, config_path)
+        return self._files[config_path]
+
+    def _folders(self, group: str, bundled: bool = True) -> Iterator[Path]:
+        top, _, below = group.partition("/")
+        if top == "experiment":
+            yield from (folder / below for folder in self._experiment_dirs)
+        yield from (folder / group for folder in self.config_dirs)
+        if bundled:
+            root = bundled_root()
+            yield root / "experiments" / below if top == "experiment" else root / "conf" / group
+
+    def _find(self, config_path: str) -> Path | None:
+        # A user's own conf/config.yaml belongs to their application.
+        if config_path == PRIMARY:
+            return bundled_root() / "conf" / "config.yaml"
+        if ".." in config_path.split("/") or "//" in config_path or len(config_path) > 200:
+            return None
+        group, _, name = config_path.lstrip("/").rpartition("/")
+        files = (folder / (name + end) for folder in self._folders(group) for end in _SUFFIXES)
+        return next((file for file in files if file.is_file()), None)
+
+    def _read(self, path: Path, config_path: str) -> ConfigFile:
+        roots = [root for root in (self.project, bundled_root()) if path.is_relative_to(root)]
+        source = str(path.relative_to(roots[0]) if roots else path)
+        document, text = read_yaml(path, source)
+        body = {} if document.data is None else document.data
+        if not isinstance(body, dict):
+            raise InputError("a config must be a map of keys", source, "write lines of key: value")
+        defaults = body.pop("defaults", None) or []
+        if not isinstance(defaults, list):
+            raise InputError("`defaults` must be a list", source, "start each entry with '- '")
+        lines = {
+            tuple(part for key in keys for part in key.split(".")): line
+            for keys, line in document.lines.items()
+        }
+        if config_path.startswith("experiment/"):
+            return _as_experiment(ConfigFile(source, None, defaults, expand_dotted(body), lines))
+        header = _PACKAGE_HEADER.search(text)
+        return ConfigFile(source, header[1] if header else None, defaults, body, lines)
+
+
+def _as_experiment(file: ConfigFile) -> ConfigFile:
+    """Every usual way to choose an option becomes Hydra's `override /group: option`."""
+    body = {
+        key: value for key, value in file.body.items() if value is not None or key not in GROUPS
+    }
+    inherited, choices = [], {}
+    for entry in file.defaults:
+        key, option = next(iter(entry.items())) if isinstance(entry, dict) and entry else ("", None)
+        match = _DEFAULTS_KEY.fullmatch(key)
+        group = match[1] if match and len(entry) == 1 else None
+        if group == "hydra/launcher":
+            body = merge(body, nest(("hydra", "launcher_name"), option))
+        elif group in GROUPS and group != "experiment":
+            choices[group] = option
+        else:
+            inherited.append(entry)
+    for group in GROUPS[:-1]:
+        if isinstance(body.get(group), str):
+            choices[group] = body.pop(group)
+    overrides = [{f"override /{group}": option} for group, option in choices.items()]
+    return ConfigFile(file.source, "_global_", inherited + overrides, body, file.lines)

@@ -1,0 +1,129 @@
+"""Overrides in Hydra's grammar, with ordinary paths, URLs and ids taken as they are written."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import Any
+
+import orjson
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Glob, QuotedString
+from hydra.errors import HydraException
+
+from recoeval.config.yaml_files import parse_yaml, scalar
+from recoeval.core.errors import InputError
+from recoeval.core.settings import Numeral
+
+MAX_JOBS = 100_000
+COMMAND_LINE = "the command line"
+
+_SHAPE = re.compile(r"(\+{0,2}|~)([\w@./-]+)(?:=(.*))?", re.DOTALL)
+_PLAIN = re.compile(r"[\w./@-]+")
+_FUNCTION = re.compile(r"(range|glob|choice|interval|sort|shuffle|tag|int|float|str|bool)\(.*\)")
+_NUMBER_TOKEN = re.compile(r"(?<![\w.])[-+]?[\d.][\d._]*(?:[eE][-+]?\d+)?(?![\w.])")
+
+
+@dataclass(frozen=True)
+class Override:
+    """One key with one value, or with several where `sweeps`."""
+
+    key: str
+    values: tuple[Any, ...]
+    prefix: str = ""
+    sweeps: bool = False
+    origin: str = COMMAND_LINE
+
+    @property
+    def value(self) -> Any:
+        return self.values[0]
+
+    @property
+    def from_experiment(self) -> bool:
+        return self.origin != COMMAND_LINE
+
+    def each(self) -> list["Override"]:
+        return [replace(self, values=(value,)) for value in self.values]
+
+    def __str__(self) -> str:
+        if self.prefix == "~":
+            return f"~{self.key}"
+        return f"{self.key}={','.join(map(_spell, self.values))}"
+
+
+def _spell(value: Any) -> str:
+    if isinstance(value, list):
+        return f"[{','.join(map(_spell, value))}]"
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{key}:{_spell(entry)}" for key, entry in value.items()) + "}"
+    return value if isinstance(value, str) else orjson.dumps(value).decode()
+
+
+def too_many_jobs(place: str) -> InputError:
+    return InputError(f"a sweep is limited to {MAX_JOBS:,} jobs", place, "split it into several")
+
+
+def parse_override(
+    text: str, options: Callable[[str], list[str]], origin: str = COMMAND_LINE
+) -> Override:
+    """`options` lists a group's options, for `glob()`."""
+    shape = _SHAPE.fullmatch(text)
+    if shape is None or (shape[3] is None and shape[1] != "~"):
+        raise InputError(f"{text!r} is not an override", origin, "write key=value, with no spaces")
+    prefix, key, source = shape[1], shape[2], shape[3] or ""
+    # Hydra's parser takes longer to start than a small job takes to run.
+    if not source or _PLAIN.fullmatch(source):
+        return Override(key, (scalar(source),), prefix, origin=origin)
+    values, sweeps = _parse_value(key, source, options, f"{text}, on {origin}")
+    return Override(key, tuple(values), prefix, sweeps, origin)
+
+
+def _parse_value(
+    key: str, source: str, options: Callable[[str], list[str]], place: str
+) -> tuple[list[Any], bool]:
+    try:
+        parsed = OverridesParser.create().parse_override(f"key={source}")
+    except (HydraException, RecursionError) as error:
+        if _FUNCTION.fullmatch(source):
+            cause = str(error).splitlines()[0] if str(error) else "too deeply nested"
+            raise InputError(cause, place, "see Hydra's override grammar") from None
+        return _outside_the_grammar(source, place)
+    spellings = {
+        float(token): numeral
+        for token in _NUMBER_TOKEN.findall(source)
+        if isinstance(numeral := scalar(token), Numeral) and not token.isdigit()
+    }
+    if not parsed.is_sweep_override():
+        return [_as_written(parsed.value(), spellings)], False
+    if not parsed.is_discrete_sweep():
+        raise InputError("an interval has no list of jobs", place, "use range() or list the values")
+    if isinstance(pattern := parsed.value(), Glob):
+        values = pattern.filter(options(key))
+    else:
+        values = list(islice(parsed.sweep_iterator(), MAX_JOBS + 1))
+    if len(values) > MAX_JOBS:
+        raise too_many_jobs(place)
+    if not values:
+        known = ", ".join(options(key))
+        fix = f"the options are: {known}" if known else "give it at least one value"
+        raise InputError("the sweep matches nothing, so nothing would be checked", place, fix)
+    return [_as_written(value, spellings) for value in values], True
+
+
+def _outside_the_grammar(source: str, place: str) -> tuple[list[Any], bool]:
+    """Such as letters beyond ASCII, `~`, `#`, `=` or parentheses."""
+    if source[0] in "[{":
+        return [parse_yaml(source, place).data], False
+    if "," in source and "://" not in source and ", " not in source:
+        return [scalar(part) for part in source.split(",")], True
+    return [source], False
+
+
+def _as_written(value: Any, spellings: dict[float, Numeral]) -> Any:
+    if isinstance(value, QuotedString):
+        return value.text
+    if isinstance(value, list):
+        return [_as_written(entry, spellings) for entry in value]
+    if isinstance(value, dict):
+        return {str(key): _as_written(entry, spellings) for key, entry in value.items()}
+    return spellings.get(value, value) if type(value) in (int, float) else value

@@ -1,0 +1,195 @@
+"""A command's overrides to all of its jobs' recipes. Nothing runs until each one is valid."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import reduce
+from itertools import product
+from typing import Any
+
+from recoeval.config.composition import Composer, Recipe, known_keys, merged
+from recoeval.config.defaults import Defaults
+from recoeval.config.groups import COMPONENT_GROUPS, GROUPS
+from recoeval.config.library import Library
+from recoeval.config.overrides import MAX_JOBS, Override, parse_override, too_many_jobs
+from recoeval.config.trees import Tree, assign, leaves, merge, select, without
+from recoeval.core.errors import InputError, raise_all, suggest
+
+_HYDRA_KEYS = ("launcher", "launcher_name", "mode", "run.dir", "sweep.dir", "sweeper.params")
+_NAMING_KEYS = {*COMPONENT_GROUPS, "seed", "case.name", "drift.name"} - {"judge"}
+
+
+@dataclass(frozen=True)
+class Invocation:
+    """`whole_experiments` are those whose jobs the command line did not narrow or rename."""
+
+    recipes: tuple[Recipe, ...]
+    is_sweep: bool
+    whole_experiments: frozenset[str] = frozenset()
+    launcher: str = "basic"
+    launcher_settings: Tree = field(default_factory=dict)
+
+
+def expand(arguments: Sequence[str], library: Library, *, multirun: bool = False) -> Invocation:
+    composer = Composer(Defaults(library))
+    given, hydra_given = _parse_all(arguments, library)
+    chosen = given.pop("experiment", None)
+    combinations: list[list[Override]] = []
+    hydra: Tree = {}
+    whole, sweeps = set(), multirun
+    for experiment in chosen.each() if chosen else [None]:
+        head = [experiment] if experiment else []
+        selection = composer.defaults.select(head)
+        own = merged(selection.layers)
+        source = selection.layers[-1].file.source
+        hydra = _checked_hydra(merge(own.get("hydra") or {}, hydra_given), source)
+        axes = _sweeper_axes(hydra, library, source)
+        variants = _variants(own.get("jobs"), source)
+        own_keys = {*axes, *(key for variant in variants for key in variant)}
+        sweeps = sweeps or bool(own_keys) or str(hydra.get("mode")).upper() == "MULTIRUN"
+        if experiment and not given.keys() & (own_keys | _NAMING_KEYS):
+            whole.add(str(selection.choices["experiment"]))
+        for variant in variants:
+            overrides = [*head, *_overlay(_run_folder(hydra) | axes | variant, given)]
+            if len(combinations) + math.prod(len(o.values) for o in overrides) > MAX_JOBS:
+                raise too_many_jobs(" ".join(arguments) or source)
+            combinations.extend(map(list, product(*(override.each() for override in overrides))))
+    if not sweeps:
+        _refuse_lists([*given.values(), *([chosen] if chosen else [])])
+    return Invocation(
+        _compose_all(composer, combinations),
+        sweeps,
+        frozenset(whole),
+        str(hydra.get("launcher_name") or "basic"),
+        hydra.get("launcher") or {},
+    )
+
+
+def _parse_all(arguments: Sequence[str], library: Library) -> tuple[dict[str, Override], Tree]:
+    given: dict[str, Override] = {}
+    hydra: Tree = {}
+    errors = []
+    for argument in arguments:
+        try:
+            override = parse_override(argument, library.options)
+        except InputError as error:
+            errors.append(error)
+            continue
+        key = override.key
+        if key == "hydra/launcher":
+            hydra["launcher_name"] = override.value
+        elif key.startswith("hydra.sweeper.params."):
+            swept = key.removeprefix("hydra.sweeper.params.")
+            text = argument.partition("=")[2] if override.sweeps else override.value
+            hydra = assign(hydra, ("sweeper", "params", swept), text)
+        elif key.startswith(("hydra.", "hydra/")):
+            hydra = assign(hydra, tuple(key[len("hydra.") :].split(".")), override.value)
+        else:
+            given.pop(key, None)
+            given[key] = override
+    raise_all(errors)
+    return given, hydra
+
+
+def _checked_hydra(hydra: Tree, source: str) -> Tree:
+    for path, _ in leaves(hydra):
+        key = ".".join(path)
+        if not any(f"{key}.".startswith(f"{known}.") for known in _HYDRA_KEYS):
+            raise InputError(
+                f"hydra.{key} has no effect here: recoeval runs the jobs and keeps their folders",
+                f"the command line or {source}",
+                suggest(key, set(_HYDRA_KEYS) - {"launcher_name"}, "hydra."),
+            )
+    return hydra
+
+
+def _sweeper_axes(hydra: Tree, library: Library, source: str) -> dict[str, Override]:
+    params = select(hydra, ("sweeper", "params")) or {}
+    if not isinstance(params, dict):
+        raise InputError("hydra.sweeper.params must be a map", source, "write `seed: 1,2,3`")
+    axes = {}
+    for key, value in _flattened(params):
+        if isinstance(value, str):
+            axis = parse_override(f"{key}={value}", library.options, source)
+        else:
+            is_sweep = isinstance(value, list) and key not in ("measures", "references") and value
+            axis = Override(key.lstrip("+"), tuple(value) if is_sweep else (value,), origin=source)
+        axes[axis.key] = replace(axis, sweeps=True)
+    return axes
+
+
+def _variants(jobs: Any, source: str) -> list[dict[str, Override]]:
+    """An experiment's `jobs`: combinations that are no full grid."""
+    if jobs is None:
+        return [{}]
+    if not (isinstance(jobs, list) and jobs and all(isinstance(job, dict) for job in jobs)):
+        fix = "write entries such as '- {retriever: bm25, strategy: rerank}'"
+        raise InputError("`jobs` must be a list of maps", source, fix)
+    return [
+        {key: Override(key, (value,), sweeps=True, origin=source) for key, value in _flattened(job)}
+        for job in jobs
+    ]
+
+
+def _flattened(tree: Tree, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in tree.items():
+        if isinstance(value, dict) and value:
+            yield from _flattened(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
+
+
+def _run_folder(hydra: Tree) -> dict[str, Override]:
+    folder = select(hydra, ("sweep", "dir")) or select(hydra, ("run", "dir"))
+    return {"output.dir": Override("output.dir", (folder,))} if folder else {}
+
+
+def _overlay(own: dict[str, Override], given: dict[str, Override]) -> list[Override]:
+    """The command line beats the experiment. One of the swept options is still the sweep's job."""
+    overrides = dict(own)
+    for key, override in given.items():
+        narrows = (
+            key in own
+            and key in GROUPS
+            and set(map(str, override.values)) <= set(map(str, own[key].values))
+        )
+        overrides[key] = replace(own[key], values=override.values) if narrows else override
+    return list(overrides.values())
+
+
+def _refuse_lists(overrides: list[Override]) -> None:
+    raise_all(
+        [
+            InputError(
+                f"{override.key} has several values, which makes a sweep",
+                override.origin,
+                f"add -m; or for one list write {override.key}=[a,b], "
+                f"and for text with a comma \"{override.key}='a,b'\"",
+            )
+            for override in overrides
+            if override.sweeps
+        ]
+    )
+
+
+def _compose_all(composer: Composer, combinations: list[list[Override]]) -> tuple[Recipe, ...]:
+    recipes, errors = [], []
+    for overrides in combinations:
+        try:
+            recipes.append(composer.compose(overrides))
+        except InputError as error:
+            errors.append(error)
+    raise_all(errors)
+    return _without_keys_of_other_options(recipes)
+
+
+def _without_keys_of_other_options(recipes: list[Recipe]) -> tuple[Recipe, ...]:
+    """In `retriever=popular,ease retriever.l2=1,10`, the l2 is for EASE alone."""
+    known = [{g: known_keys(g, recipe.tree) for g in COMPONENT_GROUPS} for recipe in recipes]
+    anywhere = {g: frozenset().union(*(keys[g] for keys in known)) for g in COMPONENT_GROUPS}
+    trimmed = []
+    for recipe, keys in zip(recipes, known, strict=True):
+        foreign = [(g, key) for g in COMPONENT_GROUPS for key in anywhere[g] - keys[g] if keys[g]]
+        kept = tuple(o for o in recipe.overrides if tuple(o.key.split(".")[:2]) not in foreign)
+        trimmed.append(replace(recipe, tree=reduce(without, foreign, recipe.tree), overrides=kept))
+    return tuple(trimmed)

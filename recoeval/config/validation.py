@@ -1,0 +1,189 @@
+"""A recipe to a validated job, with every error reported at once."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from pydantic import NonNegativeInt, PositiveInt, ValidationError
+
+from recoeval.config.composition import Recipe, known_keys
+from recoeval.config.groups import COMPONENT_GROUPS, settings_class
+from recoeval.config.interpolation import interpolated, resolve
+from recoeval.config.problems import explain
+from recoeval.config.trees import MISSING, Tree, assign, leaves, merge, select, without
+from recoeval.config.yaml_files import KeyPath
+from recoeval.core.errors import InputError, raise_all
+from recoeval.core.job import Dialect, Job, OutputSettings, System
+from recoeval.core.settings import Settings, Texts, as_plain
+from recoeval.measures.measure import MeasureOptions
+from recoeval.measures.registry import find_measure, is_import_path
+
+_SECTIONS = (*COMPONENT_GROUPS, "drift")
+
+
+class _TopLevel(Settings):
+    seed: NonNegativeInt
+    measures: Texts | None = None
+    references: Texts | None = None
+    dialect: Dialect
+    repeats: PositiveInt | None = None
+    # Validated apart, and named here so that a misspelt group finds them.
+    case: Any = None
+    retriever: Any = None
+    strategy: Any = None
+    provider: Any = None
+    judge: Any = None
+    drift: Any = None
+    output: Any = None
+
+
+def validate(recipe: Recipe, *, call_resolvers: bool = True) -> Job:
+    """With `call_resolvers` off nothing is read from the environment, as `diff` requires."""
+    return _Validation(recipe, call_resolvers).job()
+
+
+class _Validation:
+    def __init__(self, recipe: Recipe, call_resolvers: bool) -> None:
+        self.recipe = recipe
+        self.call_resolvers = call_resolvers
+        self.errors = list(recipe.problems)
+        self.choices = dict(recipe.choices)
+        self.tree = self._without_unread_retriever(recipe.tree)
+        if self.tree.get("repeats") is not None:
+            self.tree = assign(self.tree, ("provider", "repeats"), self.tree["repeats"])
+        self.unresolved: list[tuple[KeyPath, str]] = []
+        if interpolated(self.tree):
+            self._resolve()
+
+    def job(self) -> Job:
+        top = self._check(_TopLevel, self.tree, ())
+        output = self._check(OutputSettings, self.tree.get("output") or {}, ("output",))
+        parts = {group: self._component(group, self.tree.get(group)) for group in _SECTIONS}
+        references = {name: self._reference(name) for name in self.recipe.references}
+        self._check_measure_names()
+        raise_all(self.errors)
+        case = parts["case"]
+        measures = case.default.measures if top.measures is None else top.measures
+        config = {group: part.model_dump(mode="json") for group, part in parts.items()}
+        del config["case"]["default"]
+        config |= {
+            "choices": self.choices,
+            "seed": top.seed,
+            "measures": list(measures),
+            "references": list(references),
+            "dialect": top.dialect,
+            "output": output.model_dump(mode="json", exclude=set(output.operational)),
+        }
+        if output.redact is None:
+            config["output"]["redact"] = case.default.redact
+        for path, text in self.unresolved:
+            if select(config, path[:2]) is not None:
+                config = assign(config, path, text)
+        return Job(
+            experiment=self.choices["experiment"],
+            case_name=case.name or case.default_name() or self.choices["case"],
+            case=case,
+            system=System(
+                self.choices["retriever"],
+                parts["retriever"],
+                self.choices["strategy"],
+                parts["strategy"],
+            ),
+            references=references,
+            provider_name=self.choices["provider"],
+            provider=parts["provider"],
+            judge=parts["judge"],
+            seed=top.seed,
+            measures=measures,
+            dialect=top.dialect,
+            drift=parts["drift"],
+            output=output,
+            chosen=self.recipe.chosen,
+            config=config,
+        )
+
+    def _without_unread_retriever(self, tree: Tree) -> Tree:
+        """A whole system of the user's needs no run file for the case's default retriever."""
+        strategy = settings_class("strategy", select(tree, ("strategy", "type")))
+        may_skip = getattr(strategy, "reads_candidates", "always") != "always"
+        lacks_values = any(value == MISSING for _, value in leaves(tree.get("retriever")))
+        if may_skip and lacks_values and "retriever" not in self.recipe.chosen:
+            self.choices["retriever"] = "none"
+            return {**tree, "retriever": {"type": "none"}}
+        return tree
+
+    def _resolve(self) -> None:
+        # So that `${case.limit}` resolves where the limit is left at its default.
+        complete = merge(self._scalar_defaults(), self.tree)
+        stored = resolve(complete, self.recipe.origin, call_resolvers=False)
+        self.unresolved = interpolated(stored)
+        self.tree = stored
+        if self.call_resolvers and self.unresolved:
+            self.tree = resolve(complete, self.recipe.origin, call_resolvers=True)
+
+    def _scalar_defaults(self) -> Tree:
+        classes = {g: settings_class(g, select(self.tree, (g, "type"))) for g in _SECTIONS}
+        return {
+            group: {
+                name: field.default
+                for name, field in settings.model_fields.items()
+                if isinstance(field.default, int | float | str)
+            }
+            for group, settings in classes.items()
+            if settings is not None
+        }
+
+    def _component(self, group: str, tree: Any, prefix: KeyPath = ()) -> Any:
+        settings = settings_class(group, select(tree, ("type",)))
+        if settings is None:
+            self.errors.append(
+                InputError(
+                    f"{group}={self.choices.get(group)} has no known `type`",
+                    self.recipe.origin((group, "type")),
+                    f"start its file with `defaults: [NAME]`, where NAME is the {group} it extends",
+                )
+            )
+            return None
+        return self._check(settings, tree, (*prefix, group))
+
+    def _reference(self, name: str) -> System:
+        parts: list[Any] = []
+        for group, (option, tree) in self.recipe.references[name].items():
+            if interpolated(tree):
+                beside_job = {**self.tree, group: tree}
+                tree = resolve(beside_job, self.recipe.origin, call_resolvers=self.call_resolvers)[
+                    group
+                ]
+            parts += [option, self._component(group, tree, ("references", name))]
+        return System(*parts)
+
+    def _check(self, settings: type[Settings], tree: Any, prefix: KeyPath) -> Any:
+        if prefix:
+            for path in [path for path, value in leaves(tree) if value == MISSING and path]:
+                tree = without(tree, path)
+        try:
+            return settings.model_validate(tree)
+        except ValidationError as error:
+            self.errors.extend(explain(error, settings, prefix, self.recipe.origin, self._keys()))
+            return None
+
+    def _keys(self) -> list[str]:
+        sections = {group: known_keys(group, self.tree) for group in _SECTIONS}
+        sections["output"] = frozenset(OutputSettings.model_fields)
+        dotted = [f"{group}.{key}" for group, keys in sections.items() for key in sorted(keys)]
+        return [*_TopLevel.model_fields, *dotted]
+
+    def _check_measure_names(self) -> None:
+        for path in (("measures",), ("drift", "measures"), ("drift", "tolerances")):
+            given = as_plain(select(self.tree, path)) or ()
+            names: Iterable[Any] = given if isinstance(given, list | dict | tuple) else [given]
+            for name in map(str, names):
+                # Under `drift`, the user's own measures go by the names that they report.
+                if is_import_path(name) or (len(path) > 1 and self._has_own_measures()):
+                    continue
+                try:
+                    find_measure(name, MeasureOptions(), self.recipe.origin(path))
+                except InputError as error:
+                    self.errors.append(error)
+
+    def _has_own_measures(self) -> bool:
+        return any(is_import_path(str(name)) for _, name in leaves(self.tree.get("measures")))

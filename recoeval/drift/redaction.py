@@ -1,0 +1,43 @@
+"""Hashes in place of ids, for what gets committed or posted."""
+
+import hashlib
+import hmac
+import os
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+KEY_VARIABLE = "RECOEVAL_REDACT_KEY"
+_ID_FIELDS = ("id", "title")
+
+
+class Redactor:
+    """Without a key in the environment, an id that can be guessed can be found from its hash."""
+
+    def __init__(self) -> None:
+        self._key = os.environ.get(KEY_VARIABLE, "").encode(errors="replace")
+
+    def __call__(self, identifier: str) -> str:
+        return hmac.digest(self._key, identifier.encode(), hashlib.sha256).hex()[:12]
+
+    @property
+    def key_id(self) -> str:
+        """Tells whether two files were hashed with the same key."""
+        return self("recoeval key id") if self._key else "no-key"
+
+    def each(self, ids: Iterable[str]) -> list[str]:
+        ids = list(ids)
+        hashes = {identifier: self(identifier) for identifier in set(ids)}
+        return list(map(hashes.__getitem__, ids))
+
+    def config(self, config: Mapping[str, Any]) -> dict[str, Any]:
+        """A config names items as seeds and in exclusions."""
+        case = dict(config["case"])
+        if isinstance(case.get("seed_items"), list):
+            case["seed_items"] = self.each(case["seed_items"])
+        case["constraints"] = [
+            rule | {"exclude": self.each(rule["exclude"])}
+            if rule["field"] in _ID_FIELDS and rule["exclude"]
+            else rule
+            for rule in case["constraints"]
+        ]
+        return {**config, "case": case}

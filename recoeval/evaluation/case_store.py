@@ -1,0 +1,124 @@
+"""Loads each case's data once, and applies a job's request, slices and query limit to it."""
+
+import logging
+from collections import OrderedDict
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+
+from recoeval.core.canonical import compact_json
+from recoeval.core.case import Case
+from recoeval.core.components import CaseSettings
+from recoeval.core.context import Memo
+from recoeval.core.errors import InputError
+from recoeval.core.ids import tie_order
+from recoeval.evaluation import fingerprints
+from recoeval.evaluation.constraints import check_constraints
+
+logger = logging.getLogger(__name__)
+
+# Counted in array entries and characters: about 2 GB of loaded cases.
+_KEPT_ENTRIES = 400_000_000
+
+
+@dataclass(eq=False)
+class _Loaded:
+    data: Case
+    memo: Memo = field(default_factory=Memo)
+
+    @cached_property
+    def data_parts(self) -> dict[str, str]:
+        return {
+            "corpus": fingerprints.corpus_hash(self.data.corpus),
+            "split": fingerprints.split_hash(self.data.interactions),
+        }
+
+
+@dataclass(frozen=True, eq=False)
+class PreparedCase:
+    case: Case
+    _loaded: _Loaded
+
+    @property
+    def memo(self) -> Memo:
+        return self._loaded.memo
+
+    @cached_property
+    def input_parts(self) -> dict[str, str]:
+        return self._loaded.data_parts | {
+            "queries": fingerprints.queries_hash(self.case),
+            "request": fingerprints.request_hash(self.case.request),
+            "judgments": fingerprints.judgments_hash(self.case),
+        }
+
+
+def prepared_from(case: Case) -> PreparedCase:
+    """For a case that was built in memory, with its queries in tie order."""
+    return PreparedCase(case, _Loaded(case))
+
+
+def data_key(settings: CaseSettings, seed: int) -> bytes:
+    data = settings.model_dump(mode="json", exclude=set(settings.request_keys))
+    return compact_json([data, seed if settings.uses_seed() else None])
+
+
+class CaseStore:
+    def __init__(self) -> None:
+        self._loaded: OrderedDict[bytes, tuple[_Loaded, int]] = OrderedDict()
+        self._entries = 0
+        self._current: _Loaded | None = None
+        self._last: tuple[tuple[bytes, CaseSettings], PreparedCase] | None = None
+
+    def prepare(self, settings: CaseSettings, seed: int) -> PreparedCase:
+        key = data_key(settings, seed)
+        if self._last is None or self._last[0] != (key, settings):
+            loaded = self._load(key, settings, seed)
+            self._last = (key, settings), PreparedCase(_apply(settings, loaded.data), loaded)
+        return self._last[1]
+
+    def _load(self, key: bytes, settings: CaseSettings, seed: int) -> _Loaded:
+        if key not in self._loaded:
+            data = settings.load(seed)
+            self._loaded[key] = _Loaded(data), _size(data)
+            self._entries += self._loaded[key][1]
+        self._loaded.move_to_end(key)
+        loaded = self._loaded[key][0]
+        while self._entries > _KEPT_ENTRIES and len(self._loaded) > 1:
+            self._entries -= self._loaded.popitem(last=False)[1][1]
+        # Jobs run grouped by their data, so the models fitted on other data are done with.
+        if self._current is not None and self._current is not loaded:
+            self._current.memo = Memo()
+        self._current = loaded
+        return loaded
+
+
+def _size(case: Case) -> int:
+    size = 20 * len(case.queries)
+    if (corpus := case.corpus) is not None:
+        size += 20 * len(corpus) + sum(map(len, corpus.texts or ()))
+        size += 0 if corpus.vectors is None else corpus.vectors.size
+    histories = None if case.interactions is None else case.interactions.histories
+    lists = (histories, case.queries.seeds, case.judgments.grades)
+    return size + sum(3 * len(rows.codes) for rows in lists if rows is not None)
+
+
+def _apply(settings: CaseSettings, data: Case) -> Case:
+    if not len(data.queries):
+        raise InputError("the case has no queries, so nothing would be checked", "case", "add some")
+    case = replace(data, request=settings.request(data))
+    observations = check_constraints(case)
+    for observation in observations:
+        logger.warning(observation)
+    if settings.slices is not None:
+        from recoeval.formats.slices import read_slices
+
+        slices, remarks = read_slices(settings.slices, case.queries.ids)
+        case = replace(case, slices={**case.slices, **slices})
+        observations += remarks
+    order = tie_order(case.queries.ids.tolist()[: settings.max_queries])
+    if len(order) < len(case.queries):
+        observations.append(f"Only the first {len(order)} of {len(case.queries)} queries were run.")
+    if not np.array_equal(order, np.arange(len(case.queries))):
+        case = case.take(order)
+    return replace(case, observations=(*case.observations, *observations))

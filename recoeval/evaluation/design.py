@@ -1,0 +1,125 @@
+"""Whether a job's parts fit its case, and which measures and references it will then have."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+
+from recoeval.core.capabilities import FROM_PROVIDER, unmet
+from recoeval.core.case import Case
+from recoeval.core.errors import InputError, MisfitError, suggest
+from recoeval.core.job import Job, System
+from recoeval.measures.measure import Measure, MeasureOptions
+from recoeval.measures.registry import find_measure, required_measures
+
+
+@dataclass(frozen=True)
+class Design:
+    """`tested` names the measures that the gate checks, and `tolerances` has one for each."""
+
+    measures: tuple[Measure, ...]
+    references: Mapping[str, System]
+    tested: tuple[str, ...]
+    tolerances: Mapping[str, float]
+    is_dry: bool
+    opens_provider: bool
+
+
+def uses_provider(system: System) -> bool:
+    parts = system.parts.values()
+    return any(part.needed() & FROM_PROVIDER.keys() or part.uses_provider() for part in parts)
+
+
+def design(job: Job, case: Case) -> Design:
+    offers = case.offers | job.provider.offers()
+    misfits = list(_system_misfits(job.system, offers))
+    references = {}
+    for name, system in job.references.items():
+        lacking = [f"reference {name}: {misfit}" for misfit in _system_misfits(system, offers)]
+        if not lacking:
+            references[name] = system
+        elif "references" in job.chosen:
+            misfits += lacking
+    misfits += _lacks(f"judge={job.judge.type}", job.judge.needs, offers)
+    has_judge = job.judge.type != "none"
+    options = MeasureOptions(job.dialect, job.judge.describe(job.provider) if has_judge else None)
+    offers |= {"judge"} if has_judge else set()
+    offers |= {"written_text"} if job.system.strategy.writes_text else set()
+    offers |= {"candidates"} if "retriever" in job.system.parts else set()
+    measures = _measures(job, case, options, offers, misfits)
+    if misfits:
+        raise MisfitError(
+            "; ".join(misfits),
+            f"case={job.case_name}",
+            "choose parts that fit together; `recoeval list` shows which do",
+        )
+    judged = any("judge" in measure.needs for measure in measures)
+    calls_models = any(map(uses_provider, [job.system, *references.values()]))
+    calls_models |= judged and bool(job.judge.needs & FROM_PROVIDER.keys())
+    is_dry = job.provider.type == "dry" and (calls_models or "provider" in job.chosen)
+    tested, tolerances = _gate_settings(job, measures, options)
+    return Design(measures, references, tested, tolerances, is_dry, calls_models)
+
+
+def _lacks(subject: str, needs: Iterable[str], offers: frozenset[str]) -> list[str]:
+    missing = unmet(needs, offers)
+    return [f"{subject} needs {' and '.join(missing)}"] if missing else []
+
+
+def _system_misfits(system: System, offers: frozenset[str]) -> Iterator[str]:
+    names = {"retriever": system.retriever_name, "strategy": system.strategy_name}
+    for group, part in system.parts.items():
+        yield from _lacks(f"{group}={names[group]}", part.needed(), offers)
+    if system.strategy.reads_candidates == "always" and system.retriever.type == "none":
+        yield f"strategy={system.strategy_name} needs a retriever"
+    if system.strategy.needs_ranked_candidates and not system.retriever.ranks:
+        yield (
+            f"strategy={system.strategy_name} needs a ranked list, and "
+            f"retriever={system.retriever_name} offers an unranked set"
+        )
+
+
+def _measures(
+    job: Job, case: Case, options: MeasureOptions, offers: frozenset[str], misfits: list[str]
+) -> tuple[Measure, ...]:
+    """What the user asked for must fit. The case's defaults adapt to the data and the limit."""
+    limit, is_chosen = case.request.limit, "measures" in job.chosen
+    measures: dict[str, Measure] = {}
+    for name in job.measures:
+        measure = find_measure(name, options)
+        lacking = _lacks(f"measure {measure.name}", measure.needs, offers)
+        if limit is not None and (measure.cutoff or 0) > limit:
+            if is_chosen:
+                lacking.append(
+                    f"measure {measure.name} looks beyond case.limit={limit}: raise the limit "
+                    "or lower the cutoff"
+                )
+            measure = find_measure(f"{measure.name.partition('@')[0]}@{limit}", options)
+        if not lacking:
+            measures.setdefault(measure.name, measure)
+        elif is_chosen:
+            misfits += lacking
+    for measure in required_measures(options):
+        if measure.needs <= offers:
+            measures.setdefault(measure.name, measure)
+    if not measures and not misfits:
+        misfits.append("no measure applies, so nothing would be measured: name some in `measures`")
+    return tuple(measures.values())
+
+
+def _gate_settings(
+    job: Job, measures: tuple[Measure, ...], options: MeasureOptions
+) -> tuple[tuple[str, ...], dict[str, float]]:
+    names = [measure.name for measure in measures]
+
+    def canonical(name: str, setting: str) -> str:
+        found = name if name in names else find_measure(name, options, setting).name
+        if found not in names and job.drift.type != "none":
+            fix = f"add it to `measures`; {suggest(found, names)}"
+            raise InputError(f"{found} is not among this job's measures", setting, fix)
+        return found
+
+    tested = [measure.name for measure in measures if measure.gated]
+    if job.drift.measures is not None:
+        asked = [canonical(name, "drift.measures") for name in job.drift.measures]
+        tested = [name for name in dict.fromkeys(asked) if name in names]
+    own = {canonical(name, "drift.tolerances"): t for name, t in job.drift.tolerances.items()}
+    return tuple(tested), {name: own.get(name, job.drift.tolerance) for name in tested}

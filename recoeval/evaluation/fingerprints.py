@@ -1,0 +1,92 @@
+"""The four fingerprints, each a hash over named parts so that a difference can be named."""
+
+from collections.abc import Mapping
+from dataclasses import asdict
+
+from recoeval.core.arrays import Floats, Ragged
+from recoeval.core.case import Case
+from recoeval.core.corpus import Corpus, Interactions, Labels, Numbers
+from recoeval.core.hashing import Digest, hash_path
+from recoeval.core.job import Job
+from recoeval.core.request import Request
+from recoeval.evaluation.results import Responses
+from recoeval.measures.measure import Measure
+
+
+def combined(subject: str, parts: Mapping[str, str]) -> str:
+    return Digest(subject).data(parts).hex()
+
+
+def _with_rows(digest: Digest, rows: Ragged | None) -> Digest:
+    if rows is None:
+        return digest.data(None)
+    return digest.array(rows.offsets, "<i8").array(rows.codes, "<i4").array(rows.values, "<f8")
+
+
+def corpus_hash(corpus: Corpus | None) -> str:
+    digest = Digest("corpus")
+    if corpus is None:
+        return digest.hex()
+    digest.texts(corpus.ids.tolist()).texts(corpus.titles).texts(corpus.texts)
+    for name, column in sorted(corpus.fields.items()):
+        digest.data([name, type(column).__name__])
+        if isinstance(column, Numbers):
+            digest.array(column.values, "<f8")
+        elif isinstance(column, Labels):
+            digest.texts(column.names.tolist()).array(column.codes, "<i4")
+        else:
+            _with_rows(digest.texts(column.names.tolist()), column.rows)
+    return digest.array(corpus.vectors, "<f4").hex()
+
+
+def split_hash(interactions: Interactions | None) -> str:
+    digest = Digest("split")
+    if interactions is not None:
+        _with_rows(digest.texts(interactions.users.tolist()), interactions.histories)
+        digest.array(interactions.times, "<f8")
+    return digest.hex()
+
+
+def queries_hash(case: Case) -> str:
+    queries = case.queries
+    digest = Digest("queries").texts(queries.ids.tolist()).texts(queries.texts)
+    audio = [hash_path(path) if path else None for path in queries.audio or ()]
+    return _with_rows(digest, queries.seeds).texts(audio).data(queries.profiles).hex()
+
+
+def request_hash(request: Request) -> str:
+    digest = Digest("request").data([request.limit, request.allow_seen, request.min_score])
+    rules = sorted({Digest("constraint").data(asdict(rule)).hex() for rule in request.constraints})
+    return digest.texts(rules).data(request.playlist and asdict(request.playlist)).hex()
+
+
+def judgments_hash(case: Case) -> str:
+    judgments = case.judgments
+    digest = _with_rows(Digest("judgments"), judgments.grades).texts(judgments.extra_ids.tolist())
+    digest.data(float(judgments.relevant_from)).array(judgments.unanswerable, "u1")
+    return (
+        digest.texts(judgments.answers).texts(judgments.transcripts).data(judgments.rubrics).hex()
+    )
+
+
+def measure_hash(measure: Measure) -> str:
+    return Digest("measure").data([measure.name, measure.definition]).hex()
+
+
+def system_parts(job: Job, with_provider: bool) -> dict[str, str]:
+    parts = {**job.system.parts, **({"provider": job.provider} if with_provider else {})}
+    return {group: Digest(group).data(part.identity()).hex() for group, part in parts.items()}
+
+
+def results_parts(query_ids: list[str], responses: Responses) -> dict[str, str]:
+    digest = Digest("responses").texts(query_ids).array(responses.items.offsets, "<i8")
+    digest.texts(responses.items.flat).array(responses.scores, "<f8").texts(responses.texts)
+    digest.data(sorted(responses.errors))
+    return {"responses": digest.hex(), "values": values_hash(responses.values)}
+
+
+def values_hash(values: Mapping[str, Floats]) -> str:
+    digest = Digest("values")
+    for name, per_query in sorted(values.items()):
+        digest.data(name).array(per_query, "<f8")
+    return digest.hex()

@@ -1,0 +1,118 @@
+"""Score one system's run: its block of the report, and its responses as they are stored."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from recoeval.core.arrays import Floats, Ragged
+from recoeval.core.canonical import rounded
+from recoeval.core.secrets import scrub
+from recoeval.evaluation.overlap import check_overlap
+from recoeval.evaluation.results import IdRows, Json, Responses
+from recoeval.measures.invariants import check_invariants
+from recoeval.measures.losses import STAGES, Losses, attribute_losses
+from recoeval.measures.measure import Measure, Scoring, Values
+
+EXAMPLES = 20
+
+
+@dataclass(frozen=True, eq=False)
+class Scored:
+    block: Json
+    responses: Responses
+    weights: dict[str, Floats]
+    observations: list[str]
+
+
+def score(scoring: Scoring, measures: Sequence[Measure], keep: int) -> Scored:
+    case, run = scoring.case, scoring.run
+    observations = [*run.observations, *check_overlap(scoring)]
+    values = {measure.name: measure.compute(scoring) for measure in measures}
+    violations = check_invariants(case, run)
+    losses = attribute_losses(scoring)
+    errors = {row: text for result in values.values() for row, text in result.errors.items()}
+    responses = _stored(scoring, values, losses, errors | dict(run.errors), keep)
+    block: Json = {**run.details}
+    counts = {
+        "queries": len(case.queries),
+        "unanswered": _unanswered(scoring),
+        "failed": len(responses.errors),
+        **run.counts,
+    }
+    for result in values.values():
+        block |= result.details
+        counts |= result.counts
+        observations += result.observations
+    optional = {
+        "violation_examples": violations.examples,
+        "tie_ranges": {name: v.tie_range for name, v in values.items() if v.tie_range},
+        "checks": {name: held for v in values.values() for name, held in v.checks.items()},
+        "losses": losses and losses.counts(),
+        "errors": [
+            {"query": case.queries.ids[row], "message": message}
+            for row, message in sorted(responses.errors.items())[:EXAMPLES]
+        ],
+    }
+    block |= {key: value for key, value in optional.items() if value} | {
+        "measures": {name: result.mean for name, result in values.items()},
+        "violations": violations.counts,
+        "counts": counts,
+        "examples": _examples(scoring, responses),
+    }
+    if optional["tie_ranges"]:
+        observations.append("Tied scores could move some measures; the report gives their ranges.")
+    if violations.counts["threshold"] is None:
+        observations.append("min_score was not checked, because the system returned no scores.")
+    weights = {name: v.weights for name, v in values.items() if v.weights is not None}
+    return Scored(block, responses, weights, list(dict.fromkeys(observations)))
+
+
+def _unanswered(scoring: Scoring) -> int:
+    run = scoring.run
+    empty = np.flatnonzero(run.lists.lengths == 0).tolist()
+    return len(empty) if run.texts is None else sum(not run.texts[row] for row in empty)
+
+
+def _stored(
+    scoring: Scoring,
+    values: Mapping[str, Values],
+    losses: Losses | None,
+    errors: Mapping[int, str],
+    keep: int,
+) -> Responses:
+    case, run = scoring.case, scoring.run
+    kept = run.lists.head(keep)
+    scores = None
+    if kept.values is not None:
+        has_score = np.isfinite(kept.values)
+        if run.scored is not None:
+            has_score &= np.repeat(np.asarray(run.scored, bool), kept.lengths)
+        scores = np.where(has_score, rounded(kept.values), np.nan) if has_score.any() else None
+    responses = Responses(
+        IdRows.decoded(kept, case.item_ids, run.extra_ids),
+        {name: rounded(v.per_query) for name, v in values.items() if v.per_query is not None},
+        scores,
+        [text and scrub(text) for text in run.texts] if run.texts and any(run.texts) else None,
+        run.evidence,
+        {row: scrub(message) for row, message in errors.items()},
+    )
+    if losses is None:
+        return responses
+    stages = Ragged(losses.missed.offsets, losses.stages).head(keep).codes
+    return replace(
+        responses,
+        found=IdRows.decoded(losses.found.head(keep), case.item_ids, case.judgments.extra_ids),
+        missed=IdRows.decoded(losses.missed.head(keep), case.item_ids, case.judgments.extra_ids),
+        stages=np.array(STAGES, dtype=object)[stages].tolist(),
+    )
+
+
+def _examples(scoring: Scoring, responses: Responses) -> list[Json]:
+    examples = []
+    for row, query in enumerate(scoring.case.queries.ids.tolist()[:EXAMPLES]):
+        example: Json = {"query": query, "items": responses.items.row(row)}
+        if responses.texts is not None:
+            example["text"] = responses.texts[row]
+        examples.append(example)
+    return examples

@@ -1,0 +1,110 @@
+"""Hard rules, checked on every system's response as it was returned."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from recoeval.core.arrays import Ints, Ragged, spans
+from recoeval.core.canonical import DECIMALS
+from recoeval.core.case import Case
+from recoeval.core.corpus import Corpus
+from recoeval.core.ids import decode
+from recoeval.core.request import Exclusion, GroupCap, Range
+from recoeval.core.run import Run
+from recoeval.measures.eligibility import breaks, forbidden_seeds, groups_of
+
+INVARIANTS = {
+    "duplicates": "is in the list twice",
+    "seed_items": "is a seed or was already seen",
+    "range": "is outside a range",
+    "excluded": "has an excluded value",
+    "group_cap": "exceeds its group's cap",
+    "threshold": "scores below min_score",
+    "non_finite": "has a score that is not finite",
+    "over_limit": "is beyond the limit",
+    "unknown_items": "is not in the corpus",
+}
+EXAMPLES_EACH = 10
+_NONE: Ints = np.empty(0, np.int64)
+_BLOCK_ENTRIES = 1 << 19
+
+
+@dataclass(frozen=True)
+class Violations:
+    """A count is None where the response gives no way to check it."""
+
+    counts: dict[str, int | None]
+    examples: list[dict[str, str]]
+
+
+def check_invariants(case: Case, run: Run) -> Violations:
+    lists = run.lists
+    found = dict.fromkeys(INVARIANTS, _NONE)
+    found["duplicates"] = _duplicates(lists)
+    if (seeds := forbidden_seeds(case)) is not None:
+        found["seed_items"] = np.flatnonzero(seeds.locate(lists.owners(), lists.codes) >= 0)
+    if case.corpus is not None:
+        found |= _against_corpus(case, case.corpus, lists)
+    if (limit := case.request.limit) is not None:
+        found["over_limit"] = spans(
+            lists.offsets[:-1] + limit, np.maximum(lists.lengths - limit, 0)
+        )
+    has_score = np.full(len(lists), lists.values is not None) if run.scored is None else run.scored
+    if lists.values is not None:
+        found["non_finite"] = np.flatnonzero(~np.isfinite(lists.values))
+        if case.request.min_score is not None:
+            below = np.flatnonzero(lists.values.round(DECIMALS) < case.request.min_score)
+            found["threshold"] = below[np.asarray(has_score)[lists.owners_of(below)]]
+    counts: dict[str, int | None] = {name: len(positions) for name, positions in found.items()}
+    lacks_scores = (lists.lengths[~np.asarray(has_score)] > 0).any()
+    if case.request.min_score is not None and lacks_scores and not counts["threshold"]:
+        counts["threshold"] = None
+    examples = [
+        {"invariant": name, "query": query, "item": item}
+        for name, positions in found.items()
+        if len(shown := positions[:EXAMPLES_EACH])
+        for query, item in zip(
+            case.queries.ids.take(lists.owners_of(shown)),
+            decode(lists.codes[shown], case.item_ids, run.extra_ids),
+            strict=True,
+        )
+    ]
+    return Violations(counts, examples)
+
+
+def _duplicates(lists: Ragged) -> Ints:
+    """In blocks of queries, so that checking a large run takes little memory."""
+    step = max(1, _BLOCK_ENTRIES * len(lists) // max(1, len(lists.codes)))
+    repeats = [_NONE]
+    for start in range(0, len(lists), step):
+        block = lists.block(start, start + step)
+        keys = (block.owners().astype(np.int64) << 32) | block.codes
+        ordered = np.sort(keys)
+        if (ordered[1:] == ordered[:-1]).any():
+            repeats.append(lists.offsets[start] + _beyond_the_first(keys, 1))
+    return np.concatenate(repeats)
+
+
+def _against_corpus(case: Case, corpus: Corpus, lists: Ragged) -> dict[str, Ints]:
+    known = np.flatnonzero(lists.codes < len(corpus))
+    items = lists.codes[known]
+    broken = {name: np.zeros(len(items), bool) for name in ("range", "excluded", "group_cap")}
+    for rule in case.request.constraints:
+        if isinstance(rule, GroupCap):
+            members, groups = groups_of(corpus, rule.field, items)
+            keys = (lists.owners_of(known[members]).astype(np.int64) << 32) | groups
+            broken["group_cap"][members[_beyond_the_first(keys, rule.max_per_value)]] = True
+        else:
+            broken[{Range: "range", Exclusion: "excluded"}[type(rule)]] |= breaks(
+                corpus, rule, items
+            )
+    found: dict[str, Ints] = {name: known[mask] for name, mask in broken.items()}
+    return found | {"unknown_items": np.flatnonzero(lists.codes >= len(corpus))}
+
+
+def _beyond_the_first(keys: Ints, allowed: int) -> Ints:
+    """The positions at which a key stands for more than the `allowed`-th time."""
+    order = np.argsort(keys, kind="stable")
+    ordered = keys[order]
+    earlier = np.arange(len(keys)) - np.searchsorted(ordered, ordered)
+    return np.sort(order[earlier >= allowed])

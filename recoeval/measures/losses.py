@@ -1,0 +1,73 @@
+"""For each relevant item that a list lacks, the stage at which it was lost."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from recoeval.core.arrays import Ints, Mask, Ragged
+from recoeval.core.request import GroupCap
+from recoeval.measures.eligibility import groups_of, is_eligible
+from recoeval.measures.hits import candidate_positions, returned_positions
+from recoeval.measures.measure import Scoring
+
+STAGES = ("not_eligible", "not_retrieved", "dropped_by_constraint", "ranked_too_low")
+
+
+@dataclass(frozen=True, eq=False)
+class Losses:
+    """Relevant items in the judgments' codes. `stages` has an index into STAGES for each miss."""
+
+    found: Ragged
+    missed: Ragged
+    stages: Ints
+
+    def counts(self) -> dict[str, int]:
+        totals = np.bincount(self.stages, minlength=len(STAGES)).tolist()
+        return dict(zip(STAGES, totals, strict=True))
+
+
+def attribute_losses(scoring: Scoring) -> Losses | None:
+    judgments = scoring.case.judgments
+    if judgments.grades is None or judgments.grades.values is None:
+        return None
+    relevant = judgments.grades.values >= max(judgments.relevant_from, 0)
+    returned = scoring.once(returned_positions) >= 0
+    is_missed = relevant & ~returned
+    missed = judgments.grades.where(is_missed)
+    rows = missed.owners()
+    eligible = is_eligible(scoring.case, rows, missed.codes)
+    if scoring.candidates is None:
+        # A whole system shows no candidates, so all that is known is that it never offered them.
+        retrieved = np.zeros(len(rows), bool)
+    elif scoring.candidates.all_eligible:
+        retrieved = eligible
+    else:
+        retrieved = scoring.once(candidate_positions)[is_missed] >= 0
+    dropped = eligible & retrieved
+    dropped[dropped] = _dropped(scoring, rows[dropped], missed.codes[dropped])
+    stages = np.select([~eligible, ~retrieved, dropped], [0, 1, 2], 3)
+    return Losses(judgments.grades.where(relevant & returned), missed, stages)
+
+
+def _dropped(scoring: Scoring, rows: Ints, codes: Ints) -> Mask:
+    """Whether a cap or the threshold, and not its rank, kept each candidate out of its list."""
+    case, run = scoring.case, scoring.run
+    lists, request = run.lists, case.request
+    if case.corpus is None or not len(rows):
+        return np.zeros(len(rows), bool)
+    is_short = lists.lengths[rows] < (request.limit or np.inf)
+    dropped = is_short & (request.min_score is not None)
+    capped = np.zeros(len(rows), bool)
+    known = lists.where(lists.codes < len(case.corpus))
+    for rule in request.constraints:
+        if isinstance(rule, GroupCap):
+            members, groups = groups_of(case.corpus, rule.field, known.codes)
+            taken = np.sort((known.owners()[members].astype(np.int64) << 32) | groups)
+            members, groups = groups_of(case.corpus, rule.field, codes)
+            wanted = (rows[members].astype(np.int64) << 32) | groups
+            used = np.searchsorted(taken, wanted, side="right") - np.searchsorted(taken, wanted)
+            capped[members[used >= rule.max_per_value]] = True
+    if run.passed_over is not None:
+        capped &= is_short | (run.passed_over.locate(rows, codes) >= 0)
+    result: Mask = dropped | capped
+    return result

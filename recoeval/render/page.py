@@ -1,0 +1,47 @@
+"""An invocation's page, verdict first."""
+
+from recoeval.evaluation.results import Json
+from recoeval.render.blocks import Block, Bullets, Heading, Paragraph, counted
+from recoeval.render.job_sections import job_blocks
+from recoeval.render.sentences import NO_PROOF, headline, state, tone
+from recoeval.render.summary import Summary
+from recoeval.render.sweep_sections import sweep_blocks
+
+
+def page(summary: Summary, *, public: bool) -> list[Block]:
+    """`public` pages get posted or committed, so `output.redact` applies to them."""
+    states = [state(job) for job in summary.jobs]
+    blocks: list[Block] = [Heading(headline(summary), 1, tone(summary.code, states))]
+    blocks += [Bullets(summary.reasons)] if summary.reasons else []
+    if summary.is_sweep:
+        return blocks + sweep_blocks(summary, public=public)
+    job = summary.jobs[0]
+    size = job.results and counted(job.results.report["case"]["queries"], "query", "queries")
+    subject = Paragraph(f"{job.name}, {size}" if size else job.name, "quiet")
+    return [*blocks, subject, *job_blocks(job, public=public)]
+
+
+def footer(summary: Summary) -> list[Block]:
+    facts = provenance_facts(summary.provenance)
+    described = "; ".join(f"{name} {value}" for name, value in facts.items())
+    return [Paragraph(NO_PROOF, "quiet"), Paragraph(f"Provenance: {described}.", "quiet")]
+
+
+def provenance_facts(provenance: Json) -> dict[str, str]:
+    hardware, commit = provenance["hardware"], provenance["git_commit"]
+    facts = {
+        "recoeval": provenance["packages"]["recoeval"],
+        "commit": commit[:12] + " (dirty)" * bool(provenance["git_dirty"]) if commit else "none",
+        "generated": provenance["generated_at"],
+        "hardware": ", ".join([hardware["cpu"], f"{hardware['ram_gb']} GB", *hardware["gpus"]]),
+        "backend": hardware["best_backend"],
+    }
+    if "dataset_version" in provenance:
+        facts["dataset"] = provenance["dataset_version"]
+    if (latency := provenance.get("latency_p50_ms", {}).get("system")) is not None:
+        facts["p50 latency"] = f"{latency:.4g} ms ({provenance['latency_method']['system']})"
+    if any(tokens := provenance.get("tokens", {}).values()):
+        facts["tokens"] = f"{sum(tokens):,}"
+    if provenance.get("cost_usd") is not None:
+        facts["cost"] = f"{provenance['cost_usd']:.4f} USD"
+    return facts

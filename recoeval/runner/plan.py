@@ -1,0 +1,153 @@
+"""Plan every job before any runs: drop duplicates, name the rest, and skip what does not fit."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from recoeval.core.canonical import compact_json
+from recoeval.core.errors import Exit, InputError, MisfitError, raise_all
+from recoeval.core.files import safe_name
+from recoeval.core.job import Job
+from recoeval.core.settings import Settings
+from recoeval.drift.redaction import Redactor
+from recoeval.drift.store import baseline_name, baseline_path, job_name
+from recoeval.drift.verdict import Claim
+from recoeval.evaluation.case_store import CaseStore, data_key
+from recoeval.evaluation.design import design, uses_provider
+from recoeval.render.blocks import setting
+from recoeval.render.summary import JobOutcome
+
+_IN_THE_NAME = ("experiment", "case", "case.name", "retriever", "strategy", "seed")
+_HOLD_IDS = ("case.seed_items", "case.constraints")
+
+
+@dataclass(frozen=True)
+class Proposal:
+    """A validated job with its overrides as text, and its value of each swept key."""
+
+    job: Job
+    overrides: Sequence[str]
+    varied: Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Slot:
+    """A job's place in a run. It holds no settings, so it may be written down for a worker.
+
+    `family` is its name without the seed, and `source` its position among the proposals.
+    """
+
+    source: int
+    name: str
+    family: str
+    folder_name: str
+    claim: Claim
+    overrides: Sequence[str]
+    varied: Mapping[str, Any]
+    redact: bool
+
+    def outcome(self, run_folder: Path, **details: Any) -> JobOutcome:
+        folder = run_folder / self.folder_name
+        return JobOutcome(self.name, folder, self.overrides, self.varied, self.redact, **details)
+
+
+@dataclass(frozen=True)
+class Plan:
+    """`order` has the jobs to run, with those that share data side by side."""
+
+    jobs: Sequence[Job]
+    slots: Sequence[Slot]
+    order: Sequence[int]
+    skipped: Mapping[int, str]
+    duplicates: int
+
+    def skipped_outcome(self, index: int, run_folder: Path) -> JobOutcome:
+        job, slot, reason = self.jobs[index], self.slots[index], self.skipped[index]
+        if job.drift.type == "gate" and baseline_path(job.drift.dir, slot.claim.name).exists():
+            reason += ". It has a baseline that was not checked, which fails the gate"
+            return slot.outcome(run_folder, error=reason, is_skipped=True, error_code=Exit.FAILED)
+        return slot.outcome(run_folder, error=reason, is_skipped=True)
+
+
+def plan(proposals: Sequence[Proposal], cases: CaseStore, *, is_sweep: bool) -> Plan:
+    distinct: dict[bytes, int] = {}
+    for source, proposal in enumerate(proposals):
+        distinct.setdefault(compact_json(proposal.job.config), source)
+    sources = list(distinct.values())
+    jobs = [proposals[source].job for source in sources]
+    by_data: dict[bytes, list[int]] = defaultdict(list)
+    for index, job in enumerate(jobs):
+        by_data[data_key(job.case, job.seed)].append(index)
+    skipped: dict[int, str] = {}
+    errors: list[InputError] = []
+    for indexes in by_data.values():
+        for index in indexes:
+            try:
+                _check(jobs[index], cases)
+            except InputError as error:
+                if is_sweep and isinstance(error, MisfitError):
+                    skipped[index] = error.cause
+                    continue
+                errors.append(error)
+                break
+    raise_all(errors)
+    order = [index for indexes in by_data.values() for index in indexes if index not in skipped]
+    slots = _slots(proposals, sources, is_sweep)
+    return Plan(jobs, slots, order, skipped, len(proposals) - len(sources))
+
+
+def _check(job: Job, cases: CaseStore) -> None:
+    designed = design(job, cases.prepare(job.case, job.seed).case)
+    for system in (job.system, *designed.references.values()):
+        for group, part in system.parts.items():
+            _check_files(group, part)
+    if designed.opens_provider or job.provider.type == "live":
+        job.provider.preflight()
+
+
+def _check_files(group: str, part: Settings) -> None:
+    for key, value in part:
+        # A path may end in `#table`.
+        if isinstance(value, Path) and not (
+            value.exists() or Path(str(value).rpartition("#")[0] or value).exists()
+        ):
+            fix = f"check {group}.{key}; a relative path starts at the current folder"
+            raise InputError("no such file or folder", str(value), fix)
+
+
+def _slots(proposals: Sequence[Proposal], sources: list[int], is_sweep: bool) -> list[Slot]:
+    slots = [_slot(proposals[source], source) for source in sources]
+    claims = Counter(slot.claim.name for slot in slots)
+    seen: Counter[str] = Counter()
+    named = []
+    for index, slot in enumerate(slots):
+        seen[slot.name] += 1
+        name = slot.name if seen[slot.name] == 1 else f"{slot.name} ({seen[slot.name]})"
+        folder = f"{index:03d}-{safe_name(name.replace('/', '_').replace(' ', '_'))}"
+        claim = Claim(slot.claim.name, claims[slot.claim.name] > 1)
+        named.append(replace(slot, name=name, claim=claim, folder_name=folder if is_sweep else ""))
+    return named
+
+
+def _slot(proposal: Proposal, source: int) -> Slot:
+    job = proposal.job
+    name = job_name(job, uses_provider(job.system))
+    parameters = ""
+    for key, value in proposal.varied.items():
+        if key not in _IN_THE_NAME and not key.startswith(("drift.", "output.")):
+            hides = job.redact and key.startswith(_HOLD_IDS)
+            parameters += f" {key}={Redactor()(setting(value)) if hides else setting(value)}"
+    family = name.rpartition("/")[0] + parameters
+    claim = Claim(baseline_name(job))
+    return Slot(
+        source,
+        name + parameters,
+        family,
+        "",
+        claim,
+        proposal.overrides,
+        proposal.varied,
+        job.redact,
+    )

@@ -1,0 +1,89 @@
+"""Where and when a run was made. None of it enters a report."""
+
+import os
+import platform
+import shutil
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+from recoeval.core.version import __version__
+from recoeval.evaluation.results import Json
+
+# Those that can move a result. Only the ones that the job imported are recorded.
+_PACKAGES = (
+    *("numpy", "scipy", "polars", "hydra", "pydantic", "orjson", "bm25s", "implicit"),
+    *("onnxruntime", "tokenizers", "faster_whisper", "ctranslate2", "ragas"),
+)
+
+
+def provenance(repository: Json) -> Json:
+    versions = {name: getattr(sys.modules.get(name), "__version__", None) for name in _PACKAGES}
+    return repository | {
+        "generated_at": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
+        "platform": f"{sys.platform}-{platform.machine()}",
+        "hardware": _hardware(),
+        "packages": {
+            "recoeval": __version__,
+            "python": platform.python_version(),
+            **{name: str(version) for name, version in versions.items() if version},
+        },
+    }
+
+
+def repository_state() -> Json:
+    """Of the current folder. Files that git does not track do not make it dirty."""
+    lines = None
+    if any((folder / ".git").exists() for folder in (Path.cwd(), *Path.cwd().parents)):
+        # The user's own git settings stay unread, like the rest of their home.
+        environment = {"PATH": os.environ.get("PATH", ""), "GIT_CONFIG_GLOBAL": os.devnull}
+        status = ["status", "--porcelain=v2", "--branch", "--untracked-files=no"]
+        lines = _output(["git", "--no-optional-locks", *status], environment)
+    commit = next((line.split()[-1] for line in lines or () if "branch.oid" in line), "(initial)")
+    if lines is None or commit == "(initial)":
+        return {"git_commit": None, "git_dirty": None}
+    return {"git_commit": commit, "git_dirty": any(not line.startswith("#") for line in lines)}
+
+
+def _output(command: list[str], environment: dict[str, str] | None = None) -> list[str] | None:
+    try:
+        done = subprocess.run(
+            command, env=environment, stdin=subprocess.DEVNULL, capture_output=True, timeout=20
+        )
+    except (OSError, subprocess.TimeoutExpired):
+        return None
+    return done.stdout.decode(errors="replace").splitlines() if done.returncode == 0 else None
+
+
+@cache
+def _hardware() -> Json:
+    gpus = None
+    if shutil.which("nvidia-smi"):
+        gpus = _output(["nvidia-smi", "--query-gpu=name", "--format=csv,noheader"])
+    is_apple_silicon = sys.platform == "darwin" and platform.machine() == "arm64"
+    return {
+        "cpu": _processor(),
+        "cores": os.cpu_count(),
+        "ram_gb": round(_memory_bytes() / 2**30, 1),
+        "gpus": gpus or [],
+        "best_backend": "cuda" if gpus else "mps" if is_apple_silicon else "cpu",
+    }
+
+
+def _processor() -> str:
+    with suppress(OSError), Path("/proc/cpuinfo").open() as lines:
+        for line in lines:
+            if line.startswith("model name"):
+                return line.partition(":")[2].strip()
+    return platform.processor() or platform.machine()
+
+
+def _memory_bytes() -> int:
+    if hasattr(os, "sysconf"):
+        return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    import psutil
+
+    return psutil.virtual_memory().total
