@@ -9,9 +9,9 @@ from recoeval.config.defaults import Defaults, Layer, Selection
 from recoeval.config.groups import CASE_PICKS, COMPONENT_GROUPS, settings_class
 from recoeval.config.overrides import Override
 from recoeval.config.trees import Tree, assign, merge, select, without
-from recoeval.config.yaml_files import KeyPath
 from recoeval.core.components import CaseDefaults
 from recoeval.core.errors import InputError, suggest
+from recoeval.formats.yaml_files import KeyPath
 
 INVOCATION_KEYS = ("hydra", "jobs")
 

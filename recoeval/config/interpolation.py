@@ -10,9 +10,9 @@ from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from recoeval.config.trees import Tree, assign, leaves
-from recoeval.config.yaml_files import KeyPath
 from recoeval.core.errors import InputError, raise_all
 from recoeval.core.secrets import remember_secret, scrub
+from recoeval.formats.yaml_files import KeyPath
 
 _RESOLVER_CALL = re.compile(r"(?<!\\)\$\{.*:", re.DOTALL)
 _ENVIRONMENT = re.compile(r"oc\.env\s*:\s*['\"]?(\w+)")

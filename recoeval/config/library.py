@@ -8,9 +8,9 @@ from typing import Any
 
 from recoeval.config.groups import GROUPS
 from recoeval.config.trees import Tree, expand_dotted, merge, nest
-from recoeval.config.yaml_files import KeyPath, read_yaml
 from recoeval.core.bundled import bundled_root
 from recoeval.core.errors import InputError
+from recoeval.formats.yaml_files import KeyPath, read_yaml
 
 PRIMARY = "config"
 _SUFFIXES = (".yaml", ".yml")

@@ -11,9 +11,9 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Glob, QuotedString
 from hydra.errors import HydraException
 
-from recoeval.config.yaml_files import parse_yaml, scalar
 from recoeval.core.errors import InputError
 from recoeval.core.settings import Numeral
+from recoeval.formats.yaml_files import parse_yaml, scalar
 
 MAX_JOBS = 100_000
 COMMAND_LINE = "the command line"

@@ -5,9 +5,9 @@ from typing import Any, get_args
 
 from pydantic import BaseModel, ValidationError
 
-from recoeval.config.yaml_files import KeyPath
 from recoeval.core.errors import InputError, suggest
 from recoeval.core.secrets import scrub
+from recoeval.formats.yaml_files import KeyPath
 
 
 def explain(

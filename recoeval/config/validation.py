@@ -10,10 +10,10 @@ from recoeval.config.groups import COMPONENT_GROUPS, settings_class
 from recoeval.config.interpolation import interpolated, resolve
 from recoeval.config.problems import explain
 from recoeval.config.trees import MISSING, Tree, assign, leaves, merge, select, without
-from recoeval.config.yaml_files import KeyPath
 from recoeval.core.errors import InputError, raise_all
 from recoeval.core.job import Dialect, Job, OutputSettings, System
 from recoeval.core.settings import Settings, Texts, as_plain
+from recoeval.formats.yaml_files import KeyPath
 from recoeval.measures.measure import MeasureOptions
 from recoeval.measures.registry import find_measure, is_import_path
 
