@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.browser import browser, page  # noqa: F401
 from tests.support import ROOT, Command
 
 settings.register_profile(

@@ -1,0 +1,55 @@
+"""Headless Chromium, for the tests that drive pages."""
+
+import os
+import shutil
+
+import pytest
+
+_PROGRAMS = ("chromium", "chromium-browser", "google-chrome")
+# Without these, Chromium looks up its maker's hosts at every start.
+_OFFLINE = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+]
+
+
+def find_chromium():
+    return next(filter(None, map(shutil.which, _PROGRAMS)), None)
+
+
+def launch(playwright):
+    return playwright.chromium.launch(executable_path=find_chromium(), args=_OFFLINE)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """For one module: Playwright holds the thread's event loop, which other tests may need."""
+    if find_chromium() is None:
+        message = "no chromium on PATH; on Debian: apt-get install chromium"
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(message)
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        launched = launch(playwright)
+        yield launched
+        launched.close()
+
+
+@pytest.fixture
+def page(browser):
+    """A fresh page. A script's error or a breach of the page's own policy fails the test."""
+    context = browser.new_context()
+    context.set_default_timeout(20_000)
+    opened, faults = context.new_page(), []
+    opened.on("pageerror", lambda error: faults.append(str(error)))
+    opened.on(
+        "console",
+        lambda said: faults.append(said.text) if "Content Security Policy" in said.text else None,
+    )
+    yield opened
+    context.close()
+    assert not faults
