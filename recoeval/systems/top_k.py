@@ -1,0 +1,146 @@
+"""The exact best items for each query, in blocks, whatever the number of BLAS threads.
+
+Scores that are equal at 12 decimals tie, and the lower code comes first.
+"""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from recoeval.core.arrays import Floats, Ints, Mask, Ragged, offsets_from
+from recoeval.core.canonical import DECIMALS, rounded
+from recoeval.core.progress import progress
+
+Matrix = NDArray[np.floating]
+
+_TIE_WIDTH = 2 * 10.0**-DECIMALS
+_FLOAT32_STEP = float(np.finfo(np.float32).eps)
+_BLOCK_SCORES = 1 << 22
+_FEWEST_BLOCK_ROWS = 16
+_EXACT_VALUES = 1 << 17
+_LARGEST_GROUP = 32
+
+
+def top_by_product(
+    queries: Matrix,
+    items: Matrix,
+    depth: int | None,
+    allowed: Mask | None = None,
+    excluded: Ragged | None = None,
+    label: str = "ranking",
+) -> Ragged:
+    """For each query vector, the `depth` items with the largest dot product, and those products.
+
+    Vectors must be finite. `allowed` masks the items, and `excluded` has item codes for each query.
+    """
+    index = ProductIndex(items, allowed)
+    blocks = []
+    with progress(label, len(queries)) as advance:
+        for start in range(0, len(queries), step := block_rows(len(items))):
+            barred = None if excluded is None else excluded.block(start, start + step)
+            blocks.append(index.top(queries[start : start + step], depth, barred))
+            advance(len(blocks[-1]))
+    return stacked(blocks)
+
+
+class ProductIndex:
+    """A float32 product shortlists with a safe margin, and float64 without BLAS decides."""
+
+    def __init__(self, items: Matrix, allowed: Mask | None = None) -> None:
+        self._items = items
+        self._barred = np.empty(0, np.int64) if allowed is None else np.flatnonzero(~allowed)
+        self._scale = float(_norms(items).max(initial=0)) or 1.0
+        self._scaled = np.empty(items.shape, np.float32)
+        np.divide(items, np.float64(self._scale), out=self._scaled, casting="same_kind")
+
+    def top(self, queries: Matrix, depth: int | None, excluded: Ragged | None = None) -> Ragged:
+        """For one block of queries."""
+        norms = _norms(queries)
+        is_zero = norms == 0
+        norms[is_zero] = 1.0
+        estimates = (queries / norms[:, None]).astype(np.float32) @ self._scaled.T
+        if is_zero.any():
+            # Every item ties, so the first codes win and the rest need no second look.
+            estimates[is_zero] = -np.arange(len(self._items))
+        estimates[:, self._barred] = -np.inf
+        if excluded is not None:
+            estimates[excluded.owners(), excluded.codes] = -np.inf
+        # Between unit vectors an estimate is off by under half of this, and two are compared.
+        margin = (queries.shape[1] + 4) * _FLOAT32_STEP + _TIE_WIDTH / (norms * self._scale)
+        return top_of(
+            estimates, depth, margin, lambda rows, codes: self._products(queries, rows, codes)
+        )
+
+    def _products(self, queries: Matrix, rows: Ints, codes: Ints) -> Floats:
+        products = np.empty(len(rows))
+        step = max(1, _EXACT_VALUES // max(1, queries.shape[1]))
+        for start in range(0, len(rows), step):
+            part = slice(start, start + step)
+            products[part] = np.einsum(
+                "ij,ij->i",
+                queries[rows[part]].astype(np.float64, copy=False),
+                self._items[codes[part]].astype(np.float64, copy=False),
+            )
+        return products
+
+
+def top_of(
+    scores: Matrix,
+    depth: int | None,
+    margin: Floats | float = _TIE_WIDTH,
+    exact: Callable[[Ints, Ints], Floats] | None = None,
+) -> Ragged:
+    """The best columns of each row of `scores`, where minus infinity bars a column.
+
+    If the scores are estimates, `exact(rows, columns)` gives the true ones, and `margin` is how far
+    a column's estimate can lie below that of a column which it beats.
+    """
+    rows, codes = _shortlist(scores, depth, margin)
+    values = rounded(
+        scores[rows, codes].astype(np.float64) if exact is None else exact(rows, codes)
+    )
+    order = np.lexsort((codes, -values, rows))
+    offsets = offsets_from(np.bincount(rows, minlength=len(scores)))
+    return Ragged(offsets, codes[order].astype(np.int32), values[order]).head(depth)
+
+
+def block_rows(width: int) -> int:
+    """How many queries to score at once against `width` items."""
+    return max(_FEWEST_BLOCK_ROWS, _BLOCK_SCORES // max(1, width))
+
+
+def stacked(blocks: Sequence[Ragged]) -> Ragged:
+    """The rows of scored blocks, one after another."""
+    return Ragged(
+        offsets_from(np.concatenate([np.empty(0, np.int64), *(b.lengths for b in blocks)])),
+        np.concatenate([np.empty(0, np.int32), *(b.codes for b in blocks)]),
+        np.concatenate([np.empty(0), *(b.values for b in blocks if b.values is not None)]),
+    )
+
+
+def _shortlist(scores: Matrix, depth: int | None, margin: Floats | float) -> tuple[Ints, Ints]:
+    """The `depth`-th largest of the groups' maxima is a floor that `depth` columns reach."""
+    height, width = scores.shape
+    if depth is None or depth >= width:
+        rows, codes = np.nonzero(scores > -np.inf)
+        return rows, codes
+    size = max(1, min(_LARGEST_GROUP, int((width / (4 * depth)) ** 0.5)))
+    groups = width // size
+    # A group takes every `groups`-th column, so that its maximum is taken along whole vectors.
+    maxima = scores[:, : size * groups].reshape(height, size, groups).max(axis=1)
+    maxima = np.concatenate([maxima, scores[:, size * groups :]], axis=1)
+    floor = np.partition(maxima, -depth, axis=1)[:, -depth] - np.asarray(margin, np.float64)
+    floor = np.maximum(floor, np.finfo(scores.dtype).min)
+    rows, group = np.divmod(np.flatnonzero(maxima >= floor[:, None]), maxima.shape[1])
+    is_whole = group < groups
+    members = (group[is_whole, None] + groups * np.arange(size)).ravel()
+    codes = np.concatenate([members, group[~is_whole] + (size - 1) * groups])
+    rows = np.concatenate([np.repeat(rows[is_whole], size), rows[~is_whole]])
+    reaches = scores.ravel()[rows * width + codes] >= floor[rows]
+    return rows[reaches], codes[reaches]
+
+
+def _norms(vectors: Matrix) -> Floats:
+    norms: Floats = np.sqrt(np.einsum("ij,ij->i", vectors, vectors, dtype=np.float64))
+    return norms
