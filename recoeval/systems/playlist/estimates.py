@@ -38,11 +38,13 @@ class _Distance:
         places = np.where(missing, 2 * _STEPS, np.rint((values - self._lowest) * self._slope))
         caps = np.where(missing, round(steps * (1 - NEUTRAL)), round(steps) if floored else _STEPS)
         self._places, self._caps = places.astype(np.int16), caps.astype(np.int16)
+        self._buffer = np.empty_like(self._places)
 
     def lost(self, target: float) -> NDArray[np.int16] | int:
         if math.isnan(target) or not self._slope:
             return 0
-        distances = self._places - round((target - self._lowest) * self._slope)
+        place = round((target - self._lowest) * self._slope)
+        distances = np.subtract(self._places, place, out=self._buffer)
         return np.minimum(np.abs(distances, out=distances), self._caps, out=distances)
 
 
