@@ -5,7 +5,7 @@ import polars as pl
 MISSING = ("", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT", "null", "NULL", "\\N")
 _MISSING_NUMBER = sorted({word.lower() for word in MISSING} | {"none", "-", "?", "n.a."})
 _TRUTH = {"true": "1", "false": "0", "yes": "1", "no": "0"}
-_LARGEST_EXACT = {pl.Float64: 2**53, pl.Float32: 2**24}
+_LARGEST_EXACT = {"Float64": 2**53, "Float32": 2**24}
 _EITHER = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
 _COMMA_THOUSANDS = r"^[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?$"
 _POINT_THOUSANDS = r"^[+-]?[1-9]\d{0,2}(\.\d{3})+(,\d*)?$"
@@ -67,7 +67,7 @@ def as_text(column: pl.Series) -> pl.Series:
 
 
 def as_ids(column: pl.Series) -> pl.Series:
-    if largest := _LARGEST_EXACT.get(type(column.dtype)):
+    if largest := _LARGEST_EXACT.get(str(column.dtype)):
         rounded = column.is_not_nan() & (column.abs() > largest)
         refuse(rounded, column, "is too large for a float to hold exactly", "store ids as text")
     return as_text(column)

@@ -99,7 +99,8 @@ def as_tags(column: pl.Series, spaces: bool = False) -> tuple[pl.Series, Ints]:
 
 
 def _names_in(cell: Any) -> list[Any]:
-    return [t.get("name", t) if isinstance(t, Mapping) else t for t in cell or ()]
+    tags = cell if is_sequence(cell) or isinstance(cell, Mapping) else [cell]
+    return [tag.get("name", tag) if isinstance(tag, Mapping) else tag for tag in tags]
 
 
 def as_vectors(column: pl.Series) -> Vectors:

@@ -44,7 +44,7 @@ def _spread(table: Table, schema: Schema, member: str, value: str) -> Table:
     if not is_nested(column):
         bracketed = column.dtype == pl.String and column.head(50).str.contains(r"^\[.*\]$").all()
         named = name_key(name) in map(name_key, LIST_NAMES) or name in table.spaced
-        if column.null_count() < len(column) and not bracketed and not named:
+        if not bracketed and not named:
             return table
     # Where a key has several rows, each holds one member, which may have a space in it.
     key = table.raw(schema.required[0])
@@ -80,6 +80,8 @@ def _beside(table: Table, role: str, rows: Ints) -> pl.Series | None:
         column.dtype == pl.String and column.str.contains(r"^\[|\d[| ]+-?\d|,.*,|\..*,").any()
     ):
         return None
+    if table.decimal_comma:
+        column = column.str.replace_all(r"(\d),(\d)", "$1.$2") if _is_spaced(column) else column
     lists = as_lists(column, spaces=True)
     if not is_list(lists):
         raise CellError(0, f"the {role} values are not lists of numbers", "write plain lists")
@@ -90,6 +92,10 @@ def _beside(table: Table, role: str, rows: Ints) -> pl.Series | None:
         raise CellError(int(odd[0]), cause, "give one for each item")
     has_values = given[rows] > 0
     return flat.gather(pl.Series(np.cumsum(has_values) - 1).set(pl.Series(~has_values), None))
+
+
+def _is_spaced(column: pl.Series) -> bool:
+    return column.dtype == pl.String and bool(column.str.contains(r"\d[ |]+-?\d").any())
 
 
 def _entries(

@@ -40,19 +40,20 @@ def read_table(
     source: Any,
     schema: Schema,
     columns: Mapping[str, str | None] | None = None,
-    allow_empty: bool = False,
+    origin: str | None = None,
 ) -> Table:
     """`source` is a path, a dict, a list of records or rows, or a pandas or polars frame.
 
     It is never changed. A file's content decides its format, not its name. `columns` maps roles
-    to the names that the user chose. Any fault is an InputError with the file and the line.
+    to the names that the user chose, and `origin` says where data in memory came from. Any fault
+    is an InputError with the file and the line.
     """
     schema = replace(schema, chosen={role: name for role, name in (columns or {}).items() if name})
     if isinstance(source, str | os.PathLike):
         table = _from_file(Path(source), schema)
     else:
-        table = _from_memory(source, schema, f"the given {schema.what}")
-    if not len(table) and not allow_empty:
+        table = _from_memory(source, schema, origin or f"the given {schema.what}")
+    if not len(table):
         raise InputError(f"no rows in the {schema.what}", table.origin, "check what wrote it")
     return spread(table, schema)
 

@@ -59,7 +59,7 @@ def read_responses(path: Path, queries: Ids, item_ids: Ids, order: Order, spoken
     if (entries := read_plain_run(path)) is not None and not spoken:
         return run_of(entries, queries, item_ids, order, _SETTING)
     source = _lone_response(path, queries) or path
-    table = one_system(read_table(source, TEXTS) if spoken else _read(source))
+    table = one_system(_read(source, str(path), spoken))
     if table.has("item"):
         saved = "rank" if order == "score" and is_ordered_list(table) else order
         run = run_of(entries_of(table, saved, _SETTING), queries, item_ids, saved, _SETTING)
@@ -80,9 +80,12 @@ def read_responses(path: Path, queries: Ids, item_ids: Ids, order: Order, spoken
     )
 
 
-def _read(source: Any) -> Table:
-    table = read_table(source, RESPONSES)
-    return table if table.has("item") or table.has("text") else read_table(source, TEXTS)
+def _read(source: Any, origin: str, spoken: bool) -> Table:
+    if not spoken:
+        table = read_table(source, RESPONSES, origin=origin)
+        if table.has("item") or table.has("text"):
+            return table
+    return read_table(source, TEXTS, origin=origin)
 
 
 def _lone_response(path: Path, queries: Ids) -> list[dict[str, Any]] | None:

@@ -16,7 +16,8 @@ def single_spaced(lines: bytes) -> bytes:
     codes = np.frombuffer(b"\n%b\n" % lines.replace(b"\t", b" "), np.uint8)
     space, end = codes == ord(" "), codes == ord("\n")
     codes = codes[1:][~(space[1:] & (space[:-1] | end[:-1]))]
-    return codes[:-1][~((codes[:-1] == ord(" ")) & (codes[1:] == ord("\n")))].tobytes()
+    trailing = (codes[:-1] == ord(" ")) & (codes[1:] == ord("\n"))
+    return bytes(codes[:-1][~trailing].data)
 
 
 def split_plainly(line: str, separator: str) -> list[str]:

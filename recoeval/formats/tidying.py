@@ -1,6 +1,7 @@
 """Rows that people and spreadsheets leave in a table, and that are not data."""
 
 import logging
+import re
 
 import numpy as np
 import polars as pl
@@ -26,6 +27,8 @@ def tidied(table: Table) -> Table:
         is_header &= (cells.str.replace(r":(token|float)(_seq)?$", "") == name).to_numpy()
     keep = np.ones(len(table), bool)
     keep[suspects[is_empty | is_header]] = False
+    # The rule under the header of a Markdown table.
+    keep[0] &= not all(re.fullmatch(r" *:?-+:? *", c[0] or "") for c in table.columns.values())
     if keep.any():
         last = len(keep) - 1 - int(keep[::-1].argmax())
         if table.named and _is_total([(c[last] or "").strip() for c in table.columns.values()]):

@@ -39,7 +39,7 @@ _TAGGED = re.compile(
 
 def read_topics(path: Path, queries: Ids) -> tuple[list[str], list[str]]:
     """A text for each of `queries`, and observations."""
-    table = read_table(_tagged(path) or path, TOPICS)
+    table = read_table(_tagged(path) or path, TOPICS, origin=str(path))
     texts: dict[str, tuple[int, str]] = {}
     for row, (query, text) in enumerate(zip(table.ids("id"), table.texts("text"), strict=True)):
         first, earlier = texts.setdefault(query, (row, text))

@@ -87,7 +87,7 @@ def _nested_column(values: Sequence[Any], kinds: set[type]) -> pl.Series:
 
 
 def objects_of(values: Sequence[Any]) -> pl.Series:
-    return pl.Series(np.fromiter(values, object, len(values)), dtype=pl.Object)
+    return pl.Series(list(values), dtype=pl.Object)
 
 
 def lists_of(flat: pl.Series, lengths: Sequence[int]) -> pl.Series:
