@@ -1,0 +1,2 @@
+# Word overlap in place of a model: free and deterministic. Its measures are labelled as proxies.
+type: proxy

@@ -1,0 +1,117 @@
+"""What a run says for each query, and the contexts that it had to say it from."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from recoeval.core.case import Case
+from recoeval.core.run import Run
+from recoeval.core.words import words
+
+_REFUSALS = frozenset(
+    ["", "idontknow", "idonotknow", "noanswer", "unanswerable", "不知道", "我不知道", "无法回答"]
+)
+_BRACKETED = re.compile(r"\s*\[([^\[\]]+)\]")
+
+
+@dataclass(frozen=True)
+class Passage:
+    """`id` names the document that the text came from, where the system said which."""
+
+    id: str | None
+    text: str
+
+
+def contexts_of(case: Case, run: Run) -> list[list[Passage]]:
+    """For each query, best first: the passages in its evidence, or else its listed documents."""
+    return [_contexts(case, run, row) for row in range(len(case.queries))]
+
+
+def _contexts(case: Case, run: Run, row: int) -> list[Passage]:
+    given = _evidence(run, row).get("passages")
+    if given is not None:
+        found = [_passage(case, entry) for entry in _listed(given)]
+    else:
+        found = [_document(case, code) for code in dict.fromkeys(run.lists.row(row).tolist())]
+    return [passage for passage in found if passage.text.strip()]
+
+
+def _passage(case: Case, entry: Any) -> Passage:
+    """An object with `id` and `text`, or one of the two alone."""
+    name = _named(entry)
+    text = entry.get("text") if isinstance(entry, Mapping) else None
+    if isinstance(text, str):
+        return Passage(name, text)
+    if name is not None and (code := int(case.item_ids.find([name])[0])) >= 0:
+        return _document(case, code)
+    return Passage(None, entry if isinstance(entry, str) else "")
+
+
+def _document(case: Case, code: int) -> Passage:
+    corpus = case.corpus
+    if corpus is None or corpus.texts is None or code >= len(corpus):
+        return Passage(None, "")
+    title = corpus.titles[code] if corpus.titles is not None else ""
+    return Passage(corpus.ids[code], "\n\n".join(filter(None, [title, corpus.texts[code]])))
+
+
+def citations_of(run: Run, row: int) -> list[str | None] | None:
+    """None where the response has no `citations`, and for an entry that names nothing."""
+    given = _evidence(run, row).get("citations")
+    return None if given is None else list(dict.fromkeys(map(_named, _listed(given))))
+
+
+def answer_of(run: Run, row: int) -> str:
+    """The text without markers such as `[doc1]` of its own citations; "" for no answer."""
+    text = run.texts[row] if run.texts is not None else None
+    if not text or row in run.errors or has_abstained(run, row):
+        return ""
+    cited = set(citations_of(run, row) or ())
+    return _BRACKETED.sub(lambda found: "" if found[1] in cited else found[0], text).strip()
+
+
+def has_abstained(run: Run, row: int) -> bool:
+    """A failed or missing response is not an abstention."""
+    if row in run.errors:
+        return False
+    if isinstance(declared := _evidence(run, row).get("abstained"), bool):
+        return declared
+    text = run.texts[row] if run.texts is not None else None
+    return text is not None and "".join(words(text, pairs=False)) in _REFUSALS
+
+
+def writes_answers(run: Run) -> bool:
+    """False for a system that only ranks, whose answers are not measured at all."""
+    has_text = any(text is not None for text in run.texts or ())
+    return has_text or any("abstained" in (evidence or {}) for evidence in run.evidence or ())
+
+
+def is_answerable(case: Case, row: int) -> bool:
+    return case.judgments.unanswerable is None or not case.judgments.unanswerable[row]
+
+
+def rows_to_grade(aspect: str, case: Case, run: Run) -> list[int]:
+    """The queries that need a judge. The other answerable ones score 0, whatever it says."""
+    contexts = contexts_of(case, run)
+    return [
+        row
+        for row in range(len(case.queries))
+        if is_answerable(case, row)
+        and row not in run.errors
+        and (aspect == "context_precision" or answer_of(run, row))
+        and (aspect == "answer_relevancy" or contexts[row])
+    ]
+
+
+def _evidence(run: Run, row: int) -> Mapping[str, Any]:
+    return (run.evidence[row] if run.evidence is not None else None) or {}
+
+
+def _listed(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, list | tuple) else [value]
+
+
+def _named(entry: Any) -> str | None:
+    name = entry.get("id") if isinstance(entry, Mapping) else entry
+    return str(name) if isinstance(name, str | int) and not isinstance(name, bool) else None

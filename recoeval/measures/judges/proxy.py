@@ -1,0 +1,94 @@
+"""A judge that counts shared words. It is free and deterministic, and understands nothing."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from recoeval.core.arrays import Floats
+from recoeval.core.case import Case
+from recoeval.core.components import Judge, JudgeSettings, ProviderSettings
+from recoeval.core.provider import Provider
+from recoeval.core.run import Run
+from recoeval.core.words import content_terms, sentences, words
+from recoeval.measures.contexts import Passage, answer_of, contexts_of, rows_to_grade
+
+_VERSION = 1
+_SUPPORTED_FROM = 0.8
+_ON_TOPIC_FROM = 0.5
+_NEGATIONS = frozenset({"not", "no", "never", "cannot", "t"})
+
+
+class Overlap:
+    def grade(self, aspect: str, case: Case, run: Run) -> tuple[Floats, Mapping[int, str]]:
+        assert case.queries.texts is not None
+        values = np.full(len(case.queries), np.nan)
+        contexts = contexts_of(case, run)
+        for row in rows_to_grade(aspect, case, run):
+            question, answer = case.queries.texts[row], answer_of(run, row)
+            if aspect == "faithfulness":
+                values[row] = _faithfulness(answer, contexts[row])
+            elif aspect == "answer_relevancy":
+                values[row] = _relevancy(question, answer, contexts[row])
+            else:
+                references = case.judgments.answers[row] if case.judgments.answers else ()
+                values[row] = _precision(question, references, contexts[row])
+        return values, {}
+
+
+def _share(terms: set[str], among: set[str]) -> float:
+    return len(terms & among) / len(terms) if terms else 0.0
+
+
+def _terms(text: str) -> set[str]:
+    return set(content_terms(text))
+
+
+def _faithfulness(answer: str, passages: Sequence[Passage]) -> float:
+    """The share of sentences with most of their words in one passage.
+
+    A number or a negation changes a claim by itself, so none may be missing.
+    """
+    sources = [(_terms(passage.text), set(words(passage.text))) for passage in passages]
+    supported = []
+    for claim in sentences(answer):
+        terms, all_words = _terms(claim), set(words(claim))
+        decisive = {word for word in all_words if word.isdigit() or word in _NEGATIONS}
+        supported.append(
+            any(
+                _share(terms, their_terms) >= _SUPPORTED_FROM and decisive <= their_words
+                for their_terms, their_words in sources
+            )
+        )
+    return sum(supported) / len(supported)
+
+
+def _relevancy(question: str, answer: str, passages: Sequence[Passage]) -> float:
+    """The share of the question's words in the answer, or in the context's sentence that holds it.
+
+    The second lets a short answer count. An answer that only repeats the question scores 0.
+    """
+    asked, said = _terms(question), _terms(answer)
+    if not said - asked:
+        return 0.0
+    around = (_terms(sentence) for passage in passages for sentence in sentences(passage.text))
+    return max(_share(asked, terms) for terms in [said, *around] if said <= terms)
+
+
+def _precision(question: str, references: Sequence[str], passages: Sequence[Passage]) -> float:
+    """Average precision over passages that hold a reference answer, or else half the question."""
+    wanted = [terms for terms in map(_terms, references) if terms and terms != {"yes"}]
+    least = _SUPPORTED_FROM if wanted else _ON_TOPIC_FROM
+    wanted = wanted or [_terms(question)]
+    held = (_terms(passage.text) for passage in passages)
+    useful = np.array([max(_share(terms, theirs) for terms in wanted) >= least for theirs in held])
+    ranks = np.flatnonzero(useful) + 1
+    return float((np.arange(1, len(ranks) + 1) / ranks).mean()) if len(ranks) else 0.0
+
+
+class Settings(JudgeSettings):
+    def build(self, provider: Provider) -> Judge:
+        return Overlap()
+
+    def describe(self, provider: ProviderSettings) -> Mapping[str, Any]:
+        return {**super().describe(provider), "version": _VERSION}
