@@ -10,6 +10,7 @@ from recoeval.config.groups import COMPONENT_GROUPS, settings_class
 from recoeval.config.interpolation import interpolated, resolve
 from recoeval.config.problems import explain
 from recoeval.config.trees import MISSING, Tree, assign, leaves, merge, select, without
+from recoeval.core.components import CaseSettings
 from recoeval.core.errors import InputError, raise_all
 from recoeval.core.job import Dialect, Job, OutputSettings, System
 from recoeval.core.settings import Settings, Texts, as_plain
@@ -41,6 +42,11 @@ def validate(recipe: Recipe, *, call_resolvers: bool = True) -> Job:
     return _Validation(recipe, call_resolvers).job()
 
 
+def validate_case(recipe: Recipe) -> tuple[CaseSettings, int]:
+    """The case and the seed alone, for when no system has been set up yet."""
+    return _Validation(recipe, call_resolvers=True).case()
+
+
 class _Validation:
     def __init__(self, recipe: Recipe, call_resolvers: bool) -> None:
         self.recipe = recipe
@@ -51,13 +57,21 @@ class _Validation:
         if self.tree.get("repeats") is not None:
             self.tree = assign(self.tree, ("provider", "repeats"), self.tree["repeats"])
         self.unresolved: list[tuple[KeyPath, str]] = []
+        self.verbatim = self._set_aside_verbatim()
         if interpolated(self.tree):
             self._resolve()
+
+    def case(self) -> tuple[CaseSettings, int]:
+        top = self._check(_TopLevel, self.tree, ())
+        case = self._component("case", self.tree.get("case"))
+        raise_all(self.errors)
+        return case, top.seed
 
     def job(self) -> Job:
         top = self._check(_TopLevel, self.tree, ())
         output = self._check(OutputSettings, self.tree.get("output") or {}, ("output",))
-        parts = {group: self._component(group, self.tree.get(group)) for group in _SECTIONS}
+        whole = merge(self.tree, self.verbatim)
+        parts = {group: self._component(group, whole.get(group)) for group in _SECTIONS}
         references = {name: self._reference(name) for name in self.recipe.references}
         self._check_measure_names()
         raise_all(self.errors)
@@ -110,6 +124,13 @@ class _Validation:
             self.choices["retriever"] = "none"
             return {**tree, "retriever": {"type": "none"}}
         return tree
+
+    def _set_aside_verbatim(self) -> Tree:
+        case = settings_class("case", select(self.tree, ("case", "type")))
+        kept = {k: v for k, v in self.tree["case"].items() if k in case.verbatim} if case else {}
+        for key in kept:
+            self.tree = without(self.tree, ("case", key))
+        return {"case": kept} if kept else {}
 
     def _resolve(self) -> None:
         # So that `${case.limit}` resolves where the limit is left at its default.

@@ -61,10 +61,14 @@ LocalPath = Annotated[Path, BeforeValidator(_as_text), AfterValidator(_home_expa
 
 
 class Settings(BaseModel):
-    """Frozen, and strict about keys. `operational` names keys that cannot change a result."""
+    """Frozen, and strict about keys. `operational` names keys that cannot change a result.
+
+    A case's `verbatim` keys hold people's own words, in which `${` is text.
+    """
 
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True, allow_inf_nan=False)
     operational: ClassVar[frozenset[str]] = frozenset()
+    verbatim: ClassVar[frozenset[str]] = frozenset()
 
     @field_validator("*", mode="wrap")
     @classmethod
