@@ -62,7 +62,7 @@ def as_text(column: pl.Series) -> pl.Series:
         return text
     text = text.str.strip_chars()
     if text.str.len_bytes().sum() != text.str.len_chars().sum():
-        text = text.str.normalize("NFC")
+        text = text.str.normalize("NFC").str.replace_all("\u00a0", " ", literal=True)
     return blank_where(text == "", text)
 
 

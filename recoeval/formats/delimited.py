@@ -12,7 +12,8 @@ from recoeval.core.errors import InputError
 from recoeval.formats import limits
 from recoeval.formats.irregular import split_carefully
 from recoeval.formats.schema import Schema
-from recoeval.formats.shape import SAMPLE_ROWS, Rows, Shape, find_shape
+from recoeval.formats.shape import SAMPLE_ROWS, Rows, Shape
+from recoeval.formats.sniffing import find_shape
 from recoeval.formats.splitting import FENCE, SEPARATORS, SPACES, single_spaced, split_line
 from recoeval.formats.table import Table
 from recoeval.formats.tidying import tidied

@@ -129,7 +129,7 @@ def one_system(table: Table) -> Table:
 
 
 def _with_roles_settled(table: Table, entries: Entries, order: Order, setting: str) -> Table:
-    if table.named:
+    if table.named and (not table.has("score") or "score" in RUN.match([table.name_of("score")])):
         _check_names(table, order, setting)
         return table
     roles = dict(table.roles)

@@ -9,7 +9,8 @@ import polars as pl
 from recoeval.core.errors import InputError
 from recoeval.formats.cells import CellError, as_text, is_nested
 from recoeval.formats.schema import Schema
-from recoeval.formats.shape import SAMPLE_ROWS, find_shape
+from recoeval.formats.shape import SAMPLE_ROWS
+from recoeval.formats.sniffing import find_shape
 from recoeval.formats.table import Table
 from recoeval.formats.tidying import tidied
 

@@ -10,6 +10,7 @@ from recoeval.core.arrays import Floats, Ragged, offsets_from
 from recoeval.core.errors import InputError
 from recoeval.core.ids import Ids
 from recoeval.formats.coding import encoded
+from recoeval.formats.layouts import LEAST_EPOCH
 from recoeval.formats.members import LIST_NAMES, every_key
 from recoeval.formats.reader import read_table
 from recoeval.formats.schema import ITEM_NAMES, QUERY_NAMES, TIME_NAMES, Schema
@@ -33,7 +34,6 @@ JUDGMENTS = Schema(
     layouts=(("query", None, "item", "grade"), ("query", "item", "grade"), ("query", "item")),
     members=("query", "item", "grade"),
 )
-_LEAST_EPOCH = 1e8
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,7 +73,7 @@ def read_judgments(source: Any) -> Judged:
 
 def _with_roles_settled(table: Table) -> Table:
     """MovieLens' `user item rating time` has as many columns as TREC's qrels."""
-    if not table.named and len(table.columns) == 4 and table.numbers("grade").min() > _LEAST_EPOCH:
+    if not table.named and len(table.columns) == 4 and table.numbers("grade").min() > LEAST_EPOCH:
         return replace(table, roles={"query": "1", "item": "2", "grade": "3"})
     return table
 

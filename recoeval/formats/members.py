@@ -42,7 +42,7 @@ def every_key(table: Table, role: str) -> pl.Series:
 def _spread(table: Table, schema: Schema, member: str, value: str) -> Table:
     column, name = table.raw(member), table.name_of(member)
     if not is_nested(column):
-        bracketed = column.dtype == pl.String and column.head(50).str.contains(r"^\[.*\]$").all()
+        bracketed = column.dtype == pl.String and _is_bracketed(column.head(50).drop_nulls())
         named = name_key(name) in map(name_key, LIST_NAMES) or name in table.spaced
         if not bracketed and not named:
             return table
@@ -92,6 +92,10 @@ def _beside(table: Table, role: str, rows: Ints) -> pl.Series | None:
         raise CellError(int(odd[0]), cause, "give one for each item")
     has_values = given[rows] > 0
     return flat.gather(pl.Series(np.cumsum(has_values) - 1).set(pl.Series(~has_values), None))
+
+
+def _is_bracketed(cells: pl.Series) -> bool:
+    return len(cells) > 0 and bool(cells.str.contains(r'(?s)^\s*(\[.*\]|\{\s*["\'].*\})\s*$').all())
 
 
 def _is_spaced(column: pl.Series) -> bool:

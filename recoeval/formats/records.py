@@ -99,7 +99,7 @@ def _from_mapping(data: Mapping[Any, Any], schema: Schema, origin: str) -> Table
     if isinstance(data.get("columns"), list) and isinstance(data.get("data"), list):
         return from_data([data["columns"], *data["data"]], schema, origin)
     values = list(data.values())
-    if len(data) <= limits.MAX_COLUMNS and schema.fits(names := _names(data)):
+    if len(data) <= limits.MAX_COLUMNS and _are_columns(names := _names(data), schema):
         key = values[schema.match(names)[schema.required[0]]]
         if not isinstance(key, Mapping) and not is_sequence(key):
             return _from_records([(1, data)], schema, origin, "record")
@@ -113,6 +113,11 @@ def _from_mapping(data: Mapping[Any, Any], schema: Schema, origin: str) -> Table
     if len(wrapped) == 1 and schema.fits(_names(wrapped[0][0])):
         return from_data(wrapped[0], schema, origin)
     return _from_keyed(list(pairs_of(data)), schema, origin)
+
+
+def _are_columns(names: list[str], schema: Schema) -> bool:
+    """One name alone may be the id of a query, such as "q"."""
+    return schema.fits(names) and (schema.members is None or len(schema.match(names)) > 1)
 
 
 def _from_keyed(pairs: list[tuple[Any, Any]], schema: Schema, origin: str) -> Table:

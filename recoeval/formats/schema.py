@@ -30,6 +30,7 @@ TIME_NAMES = (
     *("unix_review_time", "played_at", "rated_at", "t_dat"),
 )
 
+_ID_SUFFIX = re.compile(r"[\s_-](?i:id)$|[a-z]I[dD]$")
 _RECBOLE_TYPE = re.compile(r":(token|float)(_seq)?$")
 
 
@@ -93,6 +94,11 @@ class Schema:
                 key = next((key for key in map(name_key, (*usual, role)) if key in free), None)
                 if key is not None:
                     found[role] = free.pop(key)
+        # Without a setting to name it, a lone `recipe_id` beside the user is the item.
+        if self.members and not self.setting and self.members[0] in found:
+            ids = [at for at in free.values() if _ID_SUFFIX.search(names[at])]
+            if len(ids) == 1 and self.members[1] in self.required:
+                found.setdefault(self.members[1], ids[0])
         return found
 
     def fits(self, names: Sequence[str]) -> bool:

@@ -1,6 +1,8 @@
 """A table of query ids, whose other columns each define slices named `column=value`."""
 
+import re
 from dataclasses import replace
+from decimal import Decimal
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +17,7 @@ from recoeval.formats.reader import read_table
 from recoeval.formats.schema import QUERY_NAMES, Schema
 from recoeval.formats.table import Table
 
+_WHOLE = re.compile(r"-?(?!0\d)\d{1,15}(\.0+|\.\d+[eE]\+?\d\d?|[eE]\+\d\d)?")
 SLICES = Schema(
     "slice table",
     {"query": QUERY_NAMES, "slice": ()},
@@ -96,8 +99,8 @@ def _normalised(labels: Labels) -> Labels:
     names = labels.names.tolist()
     if all(name.lower() in ("true", "false") for name in names):
         plain = [name.lower() for name in names]
-    elif all(name.endswith(".0") and name[:-2].lstrip("-").isdigit() for name in names):
-        plain = [name[:-2] for name in names]
+    elif all(_WHOLE.fullmatch(name) and float(name).is_integer() for name in names):
+        plain = [str(int(Decimal(name))) for name in names]
     else:
         return labels
     merged = Labels.of(plain)

@@ -25,6 +25,7 @@ SAME = {
     "scores": "q1 b 1\nq1 a 2.5\nq2 d 2\nq2 c 1\n",
     "falling whole scores": "q1 a 2\nq1 b 1\nq2 d 2\nq2 c 1\n",
     "ms marco": "q1\ta\t1\nq1\tb\t2\nq2\td\t1\nq2\tc\t2\n",
+    "ranks under another name": "user,thing,place\nq1,a,1\nq1,b,2\nq2,d,1\nq2,c,2\n",
     "ranks alone": "rank,user,item\n2,q1,b\n1,q1,a\n1,q2,d\n2,q2,c\n",
     "pairs keep their order": "q1 a\nq2 d\nq1 b\nq2 c\n",
     "lines of items": "q1 a b\nq2 d c\n",

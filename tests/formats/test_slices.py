@@ -38,6 +38,16 @@ def test_the_first_column_holds_the_ids_under_any_name_or_none(saved, content, c
     assert slices(saved(content)) == {f"{column}=cold": [0, 2], f"{column}=very warm": [1]}
 
 
+def test_spellings_of_one_value_are_one_slice(saved):
+    content = "qid,n,kind,code\nq1,2.0e+00,a\u00a0b,1.10\nq2,２,a b,1.1\n"
+    assert slices(saved(content)) == {
+        "n=2": [0, 1],
+        "kind=a b": [0, 1],
+        "code=1.10": [0],
+        "code=1.1": [1],
+    }
+
+
 def test_a_partial_overlap_is_observed_without_ids(saved, caplog):
     found, observations = read_slices(saved("qid,kind\nq1,a\nq9,b\n"), QUERIES)
     assert list(found) == ["kind=a"]
