@@ -63,7 +63,7 @@ class _Validation:
 
     def case(self) -> tuple[CaseSettings, int]:
         top = self._check(_TopLevel, self.tree, ())
-        case = self._component("case", self.tree.get("case"))
+        case = self._component("case", merge(self.tree, self.verbatim).get("case"))
         raise_all(self.errors)
         return case, top.seed
 
