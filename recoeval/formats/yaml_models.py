@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from recoeval.core.errors import InputError, raise_all, suggest
-from recoeval.formats.yaml_files import Document, read_yaml
+from recoeval.formats.yaml_files import Document, KeyPath, read_yaml
 
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -29,10 +29,7 @@ def _explain(
 ) -> InputError:
     keys = tuple(map(str, finding["loc"]))
     dotted = ".".join(keys)
-    inside = (line for known, line in document.lines.items() if known[: len(keys)] == keys)
-    around = (document.lines.get(keys[:depth]) for depth in range(len(keys), 0, -1))
-    line = min(inside, default=None) or next(filter(None, around), None)
-    place = f"{path}, line {line}" if line and keys else str(path)
+    place = _place(path, document, keys)
     if finding["type"] == "extra_forbidden":
         return InputError(f"unknown key {dotted}", place, suggest(keys[-1], _all_keys(model)))
     if finding["type"] == "missing":
@@ -40,6 +37,15 @@ def _explain(
     message = finding["msg"].removeprefix("Value error, ").replace("tuple", "list")
     cause = ": ".join(filter(None, [dotted, message[:1].lower() + message[1:]]))
     return InputError(cause, place, f"correct it; see {guide}")
+
+
+def _place(path: Path, document: Document, keys: KeyPath) -> str:
+    """The first line of the innermost part of the key that stands in the file."""
+    for depth in range(len(keys), 0, -1):
+        lines = [line for known, line in document.lines.items() if known[:depth] == keys[:depth]]
+        if lines:
+            return f"{path}, line {min(lines)}"
+    return str(path)
 
 
 def _all_keys(model: type[BaseModel]) -> set[str]:

@@ -1,0 +1,1 @@
+"""Controlled protocols: people, fixed candidates and checks, all given as data."""

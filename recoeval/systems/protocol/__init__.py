@@ -1,0 +1,1 @@
+"""What the strategies that pick one item for several people share."""
