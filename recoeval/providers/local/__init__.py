@@ -1,0 +1,46 @@
+"""Real models on this machine, by hub name or folder."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from recoeval.core.components import ProviderSettings
+from recoeval.core.hashing import hash_path
+from recoeval.core.provider import Provider
+from recoeval.core.settings import LocalPath, Text
+from recoeval.providers.local.model_files import ModelName
+
+
+class Settings(ProviderSettings):
+    operational = ProviderSettings.operational | {"cache"}
+
+    model: Text
+    rerank_model: Text
+    transcription_model: Text
+    language: Text | None = None
+    cache: LocalPath | None = None
+
+    def offers(self) -> frozenset[str]:
+        return frozenset({"embeddings", "reranking", "transcription", "answering"})
+
+    def models(self) -> dict[str, ModelName]:
+        """By service. `model` is the key that people reach for, whatever kind they name."""
+        main = ModelName(self.model, "provider.model")
+        return {
+            "embeddings": main,
+            "reranking": ModelName(self.rerank_model, "provider.rerank_model"),
+            "transcription": ModelName(self.transcription_model, "provider.transcription_model"),
+        } | {main.service(): main}
+
+    def identity(self) -> dict[str, Any]:
+        models = {
+            service: hash_path(name.folder) if name.folder else name.repository
+            for service, name in self.models().items()
+        }
+        return {"type": self.type, "language": self.language, **models}
+
+    def open(self, shared: Path) -> Provider:
+        from recoeval.providers.local.serving import Local
+
+        home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+        return Local(self.models(), self.language, self.cache or home / "recoeval")

@@ -1,0 +1,115 @@
+"""Finding a model's files, in a folder or on the Hugging Face hub. No code of a model is run."""
+
+import json
+import re
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from recoeval.core.errors import InputError, missing_extra
+
+MINILM = "sentence-transformers/all-MiniLM-L6-v2"
+MINILM_EXPORT = "Xenova/all-MiniLM-L6-v2"
+_WHISPER_SIZE = re.compile(r"(whisper-)?(?P<size>(tiny|base|small|medium)(\.en)?|large(-v\d)?)")
+
+
+@dataclass(frozen=True)
+class ModelName:
+    """What the user wrote, and under which key."""
+
+    text: str
+    setting: str
+
+    @property
+    def folder(self) -> Path | None:
+        path = Path(self.text)
+        path = path.expanduser() if self.text.startswith("~/") else path
+        return path if path.is_dir() else None
+
+    @property
+    def repository(self) -> str:
+        """One spelling for each model."""
+        if size := _WHISPER_SIZE.fullmatch(self.text):
+            return f"openai/whisper-{size['size']}"
+        name = self.text if "/" in self.text else f"sentence-transformers/{self.text}"
+        return MINILM if name.lower() in (MINILM.lower(), MINILM_EXPORT.lower()) else name
+
+    def service(self) -> str:
+        if self.folder is None:
+            described = self.repository.lower()
+        elif (self.folder / "model.bin").exists():
+            return "transcription"
+        else:
+            described = str(ModelFiles(self).json("config.json").get("architectures")).lower()
+        if "whisper" in described:
+            return "transcription"
+        ranks = re.search("cross-encoder|rerank|sequenceclassification", described)
+        return "reranking" if ranks else "embeddings"
+
+    def unusable(self, cause: str, fix: str = "") -> InputError:
+        return InputError(
+            f"the model {self.text} is not available: {cause}",
+            self.setting,
+            fix or "check the name and the network, or name a folder that holds the model",
+        )
+
+
+class ModelFiles:
+    def __init__(self, name: ModelName) -> None:
+        self.name = name
+        self._repository = MINILM_EXPORT if name.repository == MINILM else name.repository
+
+    def find(self, *candidates: str) -> Path | None:
+        """The first of these files that the model has."""
+        folder = self.name.folder
+        for file in candidates:
+            path = self._download(file) if folder is None else folder / file
+            if path is not None and path.is_file():
+                return path
+        return None
+
+    def need(self, *candidates: str) -> Path:
+        path = self.find(*candidates)
+        if path is None:
+            raise self.name.unusable(f"found no {' or '.join(candidates)}")
+        return path
+
+    def json(self, file: str) -> Any:
+        """An empty map where the model has no such file."""
+        path = self.find(file)
+        try:
+            return {} if path is None else json.loads(path.read_bytes())
+        except (OSError, ValueError) as error:
+            raise self.name.unusable(f"cannot read {file}: {error}") from None
+
+    def _download(self, file: str) -> Path | None:
+        """What was fetched once is used from then on, also without a network."""
+        if not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", self._repository):
+            raise self.name.unusable("it is neither a folder nor a hub name")
+        try:
+            from huggingface_hub import hf_hub_download, try_to_load_from_cache
+        except ImportError:
+            raise missing_extra("provider=local", "local") from None
+        try:
+            if isinstance(cached := try_to_load_from_cache(self._repository, file), str):
+                return Path(cached)
+            if file not in _listing(self._repository):
+                return None
+            return Path(hf_hub_download(self._repository, file))
+        except Exception as error:  # The hub client passes on the errors of its HTTP library.
+            reason = str(error).strip().partition("\n")[0] or type(error).__name__
+            raise self.name.unusable(f"cannot download it: {reason}") from None
+
+
+@cache
+def _listing(repository: str) -> frozenset[str]:
+    """Out of reach of the hub, a model that was fetched before has the files that it got then."""
+    from huggingface_hub import model_info, try_to_load_from_cache
+
+    try:
+        return frozenset(file.rfilename for file in model_info(repository, timeout=15).siblings)
+    except Exception:
+        if isinstance(try_to_load_from_cache(repository, "config.json"), str):
+            return frozenset()
+        raise
