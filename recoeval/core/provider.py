@@ -10,6 +10,7 @@ from recoeval.core.errors import IncompleteError
 
 T = TypeVar("T")
 R = TypeVar("R")
+EMBEDDING_BATCH = 64  # Texts in one request to a server.
 
 
 @dataclass(frozen=True)
@@ -25,11 +26,13 @@ class Usage:
 class Provider:
     """Serves model calls. A call that fails raises `IncompleteError`; none falls back to another.
 
-    `repeat` is the index of the current repeat of a job. `cache_key` is equal for providers whose
-    results may be shared between jobs, and None where they may not.
+    `job` tells the jobs of a sweep apart, and `repeat` is the index of the current repeat of one.
+    `cache_key` is equal for providers whose results may be shared between jobs, and None where they
+    may not.
     """
 
     mode = "none"
+    job = ""
     repeat = 0
     cache_key: str | None = None
 

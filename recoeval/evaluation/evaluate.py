@@ -6,6 +6,7 @@ from dataclasses import asdict
 
 from recoeval.core.canonical import canonical
 from recoeval.core.case import Case
+from recoeval.core.hashing import Digest
 from recoeval.core.ids import Ids
 from recoeval.core.job import DEFAULT_KEEP, Job
 from recoeval.core.provider import Provider
@@ -33,6 +34,8 @@ def evaluate(job: Job, design: Design, prepared: PreparedCase, provider: Provide
     case = prepared.case
     keep = job.output.keep or max(DEFAULT_KEEP, case.request.limit or 0)
     usage: Json = {"mode": job.provider.type}
+    parts = identify(job, design, prepared)
+    provider.job = Digest("job").data([parts, job.seed]).hex()[:16]
     if design.is_dry or not all(case.checks.values()):
         answers: dict[str, Answer] = {}
         scored = {SYSTEM: _not_run(design, len(case.queries))}
@@ -48,7 +51,6 @@ def evaluate(job: Job, design: Design, prepared: PreparedCase, provider: Provide
         for name, result in scored.items()
     }
     comparisons, remarks = compare_with_references(scored, design, questions, job.drift.alpha)
-    parts = identify(job, design, prepared)
     parts["results"] = fingerprints.results_parts(questions.ids, scored[SYSTEM].responses)
     assembled = {
         **report.head(job, case, design, parts),
