@@ -3,15 +3,17 @@
 from pathlib import Path
 
 from recoeval.core.capabilities import FROM_PROVIDER
-from recoeval.core.components import ProviderSettings
 from recoeval.core.provider import Provider
+from recoeval.providers.served.settings import ServedSettings
 
 
 class Dry(Provider):
     mode = "dry"
 
 
-class Settings(ProviderSettings):
+class Settings(ServedSettings):
+    baseline_name = "dry"
+
     def offers(self) -> frozenset[str]:
         return frozenset(FROM_PROVIDER)
 

@@ -55,7 +55,7 @@ class Encoder:
 
     def __call__(self, texts: tuple[str, ...]) -> Vectors:
         """The unit vector of one text, or the score of a query and a passage."""
-        encoded = self._tokenizer.encode(*texts)
+        encoded = self._tokenizer.encode(texts[0], texts[1] if len(texts) > 1 else None)
         output = self._network(
             np.array(encoded.ids, np.int64), np.array(encoded.type_ids, np.int64)
         )

@@ -1,0 +1,24 @@
+# Any OpenAI-compatible server. It spends money, and records every reply for provider=replay.
+type: live
+base_url: null # required, such as http://127.0.0.1:8080/v1
+model: null # required
+max_calls: null # required: the most requests that the whole command may send, retries included
+max_usd: null # a second cap, from `prices`
+prices: # US dollars
+  input: null # for a million prompt tokens
+  output: null # for a million generated tokens
+  embedding: null # for a million embedded tokens
+  audio_minute: null
+api_key_env: OPENAI_API_KEY # the name of the variable that holds the key
+cassette: outputs/cassette.jsonl
+reuse: false # pay only for requests that the cassette lacks
+embedding_model: null # null: `model`
+transcription_model: null # null: `model`
+language: null # of the audio, such as en; null: the server detects it
+temperature: null # null: the server's own, since some models accept no other
+max_tokens: 2048 # of one reply, a model's hidden reasoning included
+max_tokens_field: max_completion_tokens # older servers know only max_tokens
+options: {} # further fields of a chat request, such as {seed: 1}
+concurrency: 4 # requests in flight for each job
+retries: 2
+timeout: 120 # seconds for one request

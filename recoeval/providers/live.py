@@ -1,0 +1,62 @@
+"""Any OpenAI-compatible server, under a budget."""
+
+import os
+from pathlib import Path
+
+from pydantic import NonNegativeInt
+
+from recoeval.core.errors import InputError, raise_all
+from recoeval.core.provider import Provider
+from recoeval.core.secrets import remember_secret
+from recoeval.core.settings import LocalPath, Text
+from recoeval.providers.served import cassette
+from recoeval.providers.served.prices import Prices
+from recoeval.providers.served.settings import Concurrency, Seconds, ServedSettings
+
+_REQUIRED = {
+    "max_calls": "set it to the most requests that you approve; provider=dry counts them",
+    "base_url": "set it to the root of the server's API, such as http://127.0.0.1:8080/v1",
+    "model": "set it to the name that the server knows the model by",
+}
+
+
+class Settings(ServedSettings):
+    cassette: LocalPath
+    prices: Prices
+    api_key_env: Text
+    reuse: bool
+    concurrency: Concurrency
+    retries: NonNegativeInt
+    timeout: Seconds
+
+    def api_key(self) -> str:
+        """Empty where the variable is not set, since a server on this machine may need none."""
+        key = os.environ.get(self.api_key_env, "").strip()
+        remember_secret(key)
+        if not (key.isascii() and key.isprintable()):
+            cause = f"the key in ${self.api_key_env} holds a character that no key has"
+            raise InputError(cause, fix="copy the key again")
+        return key
+
+    def preflight(self) -> None:
+        self.api_key()
+        given = {name: getattr(self, name) for name in _REQUIRED}
+        given["model"] = self.model or self.embedding_model or self.transcription_model
+        errors = [
+            InputError(f"provider=live does not start without provider.{name}", fix=fix)
+            for name, fix in _REQUIRED.items()
+            if given[name] is None
+        ]
+        has_price = any(price is not None for _, price in self.prices)
+        if self.max_usd is not None and not (has_price and self.max_tokens):
+            fix = "set provider.prices.input and provider.prices.output, for a million tokens each"
+            errors.append(InputError("provider.max_usd needs prices and max_tokens", fix=fix))
+        raise_all(errors)
+        if self.cassette.exists():
+            cassette.read_cassette(self.cassette)
+        cassette.append(self.cassette, [])
+
+    def open(self, shared: Path) -> Provider:
+        from recoeval.providers.served.calling import Live
+
+        return Live(self, shared)

@@ -1,0 +1,1 @@
+"""What the live and replay providers share: requests, the cassette, the budget and the wire."""

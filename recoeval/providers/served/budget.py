@@ -1,0 +1,67 @@
+"""The budget of one invocation, shared by its jobs on whichever machines they run.
+
+The ledger is a chain of numbered files, each with the totals so far. Spending is creating the next
+file, which only one writer can do. No lock is held, so a killed worker blocks nobody, and what it
+had reserved stays spent.
+"""
+
+import threading
+from pathlib import Path
+
+import orjson
+
+from recoeval.core.errors import IncompleteError
+from recoeval.core.files import write_atomic
+
+
+class Budget:
+    def __init__(self, folder: Path, max_calls: int, max_usd: float | None) -> None:
+        self._folder, self._max_calls, self._max_usd = folder, max_calls, max_usd
+        self._next, self._calls, self._usd = 0, 0, 0.0
+        self._unsettled = 0
+        self._changed = threading.Condition()
+
+    def reserve(self, usd: float) -> None:
+        """Count one request, at the most that it can cost. `settle` must follow."""
+        with self._changed:
+            while True:
+                self._catch_up()
+                if self._calls >= self._max_calls:
+                    raise _spent("max_calls", f"all {self._max_calls} approved call(s) were used")
+                if self._max_usd is None or self._usd + usd <= self._max_usd:
+                    if self._extend(1, usd):
+                        self._unsettled += 1
+                        return
+                elif self._unsettled:
+                    self._changed.wait()  # A request in flight may cost less than was reserved.
+                else:
+                    raise _spent("max_usd", f"the next call could take it past ${self._max_usd:g}")
+
+    def settle(self, reserved: float, cost: float) -> None:
+        with self._changed:
+            self._unsettled -= 1
+            self._changed.notify_all()
+            while cost != reserved and not self._extend(0, cost - reserved):
+                self._catch_up()
+
+    def _catch_up(self) -> None:
+        known = self._next
+        while (self._folder / str(self._next)).exists():
+            self._next += 1
+        if self._next > known:
+            totals = orjson.loads((self._folder / str(self._next - 1)).read_bytes())
+            self._calls, self._usd = totals["calls"], totals["usd"]
+
+    def _extend(self, calls: int, usd: float) -> bool:
+        totals = {"format": 1, "calls": self._calls + calls, "usd": self._usd + usd}
+        if not write_atomic(self._folder / str(self._next), orjson.dumps(totals), replace=False):
+            return False
+        self._next, self._calls, self._usd = self._next + 1, self._calls + calls, self._usd + usd
+        return True
+
+
+def _spent(key: str, detail: str) -> IncompleteError:
+    return IncompleteError(
+        f"the budget ran out: {detail}",
+        fix=f"raise provider.{key}, with provider.reuse=true to pay only for what is missing",
+    )

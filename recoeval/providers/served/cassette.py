@@ -1,0 +1,122 @@
+"""The cassette: a line of JSON for each reply, with the request that led to it."""
+
+import logging
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import orjson
+
+from recoeval.core.errors import InputError
+from recoeval.core.files import locked
+from recoeval.core.secrets import scrub
+
+FORMAT = 1
+# One of `text`, `vector`, or `error` for a reply that was paid for and is of no use.
+Reply = dict[str, Any]
+
+
+@dataclass
+class Recording:
+    """`replies` maps a key to each job's reply, the latest last. `shapes` has no duplicates."""
+
+    replies: dict[str, dict[str, Reply]] = field(default_factory=dict)
+    shapes: list[dict[str, Any]] = field(default_factory=list)
+
+    def find(self, key: str, job: str) -> Reply | None:
+        """Two jobs of a sweep may have sent one request and got different replies."""
+        by_job = self.replies.get(key, {})
+        return by_job.get(job) or next(reversed(by_job.values()), None)
+
+
+def without_secrets(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {name: without_secrets(entry) for name, entry in value.items()}
+    if isinstance(value, list | tuple):
+        return [without_secrets(entry) for entry in value]
+    return scrub(value) if isinstance(value, str) else value
+
+
+def read_cassette(path: Path) -> Recording:
+    try:
+        status = path.stat()
+        return _read(path, path.resolve(), status.st_size, status.st_mtime_ns)
+    except OSError as error:
+        raise InputError(
+            f"cannot read the cassette: {error.strerror}",
+            str(path),
+            "check provider.cassette, or record one with provider=live",
+        ) from None
+
+
+@lru_cache(maxsize=1)
+def _read(path: Path, *_version: object) -> Recording:
+    recording, torn = Recording(), []
+    with path.open("rb") as stream:
+        for number, raw in enumerate(stream, 1):
+            line = raw.removeprefix(b"\xef\xbb\xbf").strip(b" \t\r\n\0")
+            try:
+                if line:
+                    _add(recording, orjson.loads(line), f"{path}, line {number}")
+            except orjson.JSONDecodeError:
+                if not line.startswith(b"{"):
+                    raise _foreign(f"{path}, line {number}") from None
+                torn.append(number)
+    if torn:
+        logging.getLogger(__name__).warning(
+            "%s: skipped %d torn line(s), the first at line %d. Only those calls are lost.",
+            *(path, len(torn), torn[0]),
+        )
+    return recording
+
+
+def _foreign(place: str) -> InputError:
+    fix = "check provider.cassette; after a merge, keep the lines of both sides"
+    return InputError("this is not a line of a cassette", place, fix)
+
+
+def _add(recording: Recording, entry: Any, place: str) -> None:
+    try:
+        if entry["format"] > FORMAT:
+            raise InputError(
+                f"the cassette has format {entry['format']}, and this recoeval reads {FORMAT}",
+                place,
+                "upgrade recoeval; a newer version wrote this file",
+            )
+        reply, shape = dict(entry["reply"]), dict(entry["settings"])
+        if entry["service"] == "embeddings":
+            reply["vector"] = np.array(reply["vector"], np.float32)
+        elif not isinstance(reply.get("error") or reply["text"], str):
+            raise _foreign(place)
+        by_job = recording.replies.setdefault(entry["key"], {})
+        by_job.pop(entry["job"], None)
+        by_job[entry["job"]] = reply
+    except (KeyError, TypeError, ValueError):
+        raise _foreign(place) from None
+    if shape not in recording.shapes:
+        recording.shapes.append(shape)
+
+
+def append(path: Path, entries: Sequence[Mapping[str, Any]]) -> None:
+    """The entries are on disk when this returns: they were paid for."""
+    options = orjson.OPT_APPEND_NEWLINE | orjson.OPT_SERIALIZE_NUMPY
+    lines = b"".join(orjson.dumps({"format": FORMAT, **entry}, option=options) for entry in entries)
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("a+b") as stream, locked(path):
+            if lines and stream.seek(0, os.SEEK_END):
+                stream.seek(-1, os.SEEK_END)
+                lines = lines if stream.read(1) == b"\n" else b"\n" + lines
+            stream.write(lines)
+            stream.flush()
+            os.fsync(stream.fileno())
+    except OSError as error:
+        raise InputError(
+            f"cannot write the cassette: {error.strerror}",
+            str(path),
+            "set provider.cassette to a writable file with free space",
+        ) from None

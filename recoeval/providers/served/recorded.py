@@ -1,0 +1,142 @@
+"""A provider whose every request has a key. This one answers from a recording alone."""
+
+import hashlib
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import orjson
+
+from recoeval.core.arrays import Vectors
+from recoeval.core.errors import IncompleteError
+from recoeval.core.hashing import hash_path
+from recoeval.core.provider import Provider
+from recoeval.providers.served.cassette import Recording, Reply
+
+
+@dataclass(frozen=True, eq=False)
+class Request:
+    """For a transcription, `body` holds the hash of the file at `audio`."""
+
+    service: str
+    body: dict[str, Any]
+    repeat: int
+    audio: Path | None = None
+
+    @property
+    def key(self) -> str:
+        # Keys are not sorted: the order of a schema's properties steers the model.
+        return hashlib.sha256(orjson.dumps([self.service, self.body, self.repeat])).hexdigest()
+
+
+def is_strict(schema: Any) -> bool:
+    """Strict mode takes a schema only if each object requires all its properties and no others."""
+    if isinstance(schema, list | tuple):
+        return all(map(is_strict, schema))
+    if not isinstance(schema, Mapping):
+        return True
+    if schema.get("type") == "object":
+        is_closed = schema.get("additionalProperties") is False
+        if not is_closed or set(schema.get("required", ())) != set(schema.get("properties", ())):
+            return False
+    return all(map(is_strict, schema.values()))
+
+
+class Recorded(Provider):
+    mode = "replay"
+
+    def __init__(self, shape: Mapping[str, Any], recording: Recording, source: object) -> None:
+        """`source` tells apart providers of one shape whose replies may differ."""
+        self._shape, self._recording, self._source = shape, recording, source
+        self._asked: dict[str, Future[Reply]] = {}
+        self._lock = threading.Lock()
+
+    @property
+    def cache_key(self) -> str:  # type: ignore[override]
+        return repr([self.mode, self._source, self._model("embedding"), self.repeat])
+
+    def chat(
+        self, messages: Sequence[Mapping[str, str]], schema: Mapping[str, Any] | None = None
+    ) -> str:
+        shape = self._shape
+        body = {"model": shape.get("model"), "messages": [dict(entry) for entry in messages]}
+        if schema is not None:
+            wanted = {"name": "response", "strict": is_strict(schema), "schema": dict(schema)}
+            body["response_format"] = {"type": "json_schema", "json_schema": wanted}
+        if "temperature" in shape:
+            body["temperature"] = shape["temperature"]
+        if "max_tokens" in shape:
+            body[shape.get("max_tokens_field", "max_completion_tokens")] = shape["max_tokens"]
+        body |= sorted(shape.get("options", {}).items())
+        return self._text(Request("chat", body, self.repeat))
+
+    def transcribe(self, audio: Path) -> str:
+        body = {"model": self._model("transcription"), "sha256": hash_path(audio)}
+        if "language" in self._shape:
+            body["language"] = self._shape["language"]
+        return self._text(Request("transcription", body, self.repeat, audio))
+
+    def embed(self, texts: Sequence[str]) -> Vectors:
+        """Each text has its own key, so a replay does not depend on how texts were batched."""
+        if not len(texts):
+            return np.empty((0, 0), np.float32)
+        model = self._model("embedding")
+        # The API rejects an empty string.
+        bodies = [{"model": model, "input": text or " "} for text in texts]
+        replies = self._replies([Request("embeddings", body, self.repeat) for body in bodies])
+        if len({reply["vector"].shape for reply in replies}) > 1:
+            raise IncompleteError("the embeddings differ in length", fix="record a new cassette")
+        vectors = np.stack([reply["vector"] for reply in replies]).astype(np.float64)
+        lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
+        unit: Vectors = (vectors / np.where(lengths > 0, lengths, 1)).astype(np.float32)
+        return unit
+
+    def observations(self) -> list[str]:
+        note = "Model replies were replayed from a recording. They do not show today's model."
+        return [note] if self._asked else []
+
+    def _model(self, kind: str) -> Any:
+        return self._shape.get(f"{kind}_model", self._shape.get("model"))
+
+    def _text(self, request: Request) -> str:
+        (reply,) = self._replies([request])
+        if reply.get("error"):
+            raise IncompleteError(reply["error"])
+        return str(reply["text"])
+
+    def _replies(self, requests: Sequence[Request]) -> list[Reply]:
+        """A job asks for each key once, or a replay could not give the job's results again."""
+        keys = [request.key for request in requests]
+        with self._lock:
+            new = {key: r for key, r in zip(keys, requests, strict=True) if key not in self._asked}
+            self._asked |= {key: Future() for key in new}
+        try:
+            missing = []
+            for key, request in new.items():
+                if (reply := self._recorded(request)) is None:
+                    missing.append(request)
+                else:
+                    self._asked[key].set_result(reply)
+            if missing:
+                self._fetch(missing, lambda asked, got: self._asked[asked.key].set_result(got))
+        except BaseException as error:
+            for key in new:
+                if not self._asked[key].done():
+                    self._asked[key].set_exception(error)
+            raise
+        return [self._asked[key].result() for key in keys]
+
+    def _recorded(self, request: Request) -> Reply | None:
+        return self._recording.find(request.key, self.job)
+
+    def _fetch(self, requests: list[Request], deliver: Callable[[Request, Reply], None]) -> None:
+        repeat = f" in repeat {self.repeat + 1}" if self.repeat else ""
+        raise IncompleteError(
+            f"the cassette has no reply to this {requests[0].service} request{repeat}: it was "
+            "never recorded, or its prompt, data or model settings have changed",
+            fix="record it with provider=live provider.reuse=true and the same provider.cassette",
+        )

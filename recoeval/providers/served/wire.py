@@ -1,0 +1,175 @@
+"""Sending requests: each attempt is reserved in the budget first, and counted after."""
+
+import random
+import threading
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import httpx
+import orjson
+
+from recoeval.core.errors import IncompleteError, InputError
+from recoeval.core.provider import Usage
+from recoeval.providers.served.budget import Budget
+from recoeval.providers.served.faults import FaultError, quoted, status_fault
+from recoeval.providers.served.prices import NEEDED, Size, cost, reported_size
+
+if TYPE_CHECKING:
+    from recoeval.providers.live import Settings
+
+_PATHS = {
+    "chat": "chat/completions",
+    "embeddings": "embeddings",
+    "transcription": "audio/transcriptions",
+}
+_LONGEST_WAIT = 120.0
+_LARGEST_REPLY = 256 << 20
+_FAILURES_IN_A_ROW = 5  # Then the server is taken to be down, and the rest of the budget is kept.
+
+
+@dataclass(frozen=True)
+class Call:
+    """`most` bounds its size. With `audio`, a file's name and bytes, the body is sent as a form."""
+
+    service: str
+    body: Mapping[str, Any]
+    most: Size
+    audio: tuple[str, bytes] | None = None
+
+
+class Wire:
+    def __init__(self, settings: "Settings", budget: Budget) -> None:
+        self._settings, self._budget = settings, budget
+        self._url = httpx.URL(settings.base_url or "")
+        key = settings.api_key()
+        self._client = httpx.Client(
+            headers={"Authorization": f"Bearer {key}"} if key else {},
+            timeout=settings.timeout,
+            limits=httpx.Limits(max_connections=None),
+            trust_env=self._url.host not in ("localhost", "127.0.0.1", "::1"),
+        )
+        self._slots = threading.BoundedSemaphore(settings.concurrency)
+        self._lock, self._stopped = threading.Lock(), threading.Event()
+        self._final = FaultError("the run was stopped")
+        self._not_before, self._failures = 0.0, 0
+        self.usage = Usage(usd=0.0)
+        self.estimated = 0
+
+    def send(self, call: Call) -> dict[str, Any]:
+        """The JSON of a reply with status 200. What it holds is for the caller to check."""
+        most = cost(self._settings.prices, call.service, call.most)
+        if most is None and self._settings.max_usd is not None:
+            raise InputError(
+                f"provider.max_usd cannot be kept without a price for {call.service}",
+                fix=f"set {NEEDED[call.service]}",
+            )
+        faults: list[FaultError] = []
+        with self._slots:
+            while not self._stopped.is_set():
+                try:
+                    self._budget.reserve(most or 0.0)
+                except IncompleteError as error:
+                    after = f"{faults[-1].cause}, and " if faults else ""
+                    raise IncompleteError(after + error.cause, fix=error.fix) from None
+                try:
+                    return self._attempt(call, most)
+                except FaultError as fault:
+                    faults.append(fault)
+                    self._prepare_retry(fault, len(faults))
+        raise IncompleteError(self._final.cause, fix=self._final.fix)
+
+    def stop(self) -> None:
+        self._stopped.set()
+
+    def close(self) -> None:
+        self._client.close()
+
+    def _prepare_retry(self, fault: FaultError, attempts: int) -> None:
+        """Hold back every thread for the wait, or raise where there is to be no retry."""
+        wait = fault.wait
+        if wait is None:
+            wait = min(8.0, 0.25 * 2 ** min(attempts, 8)) * random.uniform(0.75, 1)
+        if wait > _LONGEST_WAIT:
+            fault = replace(fault, cause=f"{fault.cause}; it asks for a wait of {wait:.0f} s")
+            fault.can_retry, fault.is_final = False, True
+        with self._lock:
+            if fault.can_retry and attempts <= self._settings.retries:
+                self._not_before = max(self._not_before, time.monotonic() + wait)
+                return
+            self._failures += fault.can_retry
+            if fault.is_final or self._failures >= _FAILURES_IN_A_ROW:
+                self._final = fault
+                self.stop()
+        tries = f", after {attempts} attempts" if attempts > 1 else ""
+        raise IncompleteError(fault.cause + tries, fix=fault.fix) from None
+
+    def _attempt(self, call: Call, most: float | None) -> dict[str, Any]:
+        if self._stopped.wait(max(0.0, self._not_before - time.monotonic())):
+            self._budget.settle(most or 0.0, 0.0)
+            raise IncompleteError(self._final.cause, fix=self._final.fix)
+        size, usd, is_estimate = None, most, True
+        try:
+            document = self._exchange(call)
+            size, self._failures = reported_size(document, call.service), 0
+            if size is not None and call.audio is None:
+                usd = cost(self._settings.prices, call.service, size)
+            is_estimate = size is None and call.audio is None
+            return document
+        except FaultError as fault:
+            if not fault.may_be_billed:
+                usd, is_estimate = None if most is None else 0.0, False
+            raise
+        finally:
+            self._budget.settle(most or 0.0, usd or 0.0)
+            with self._lock:
+                before, size = self.usage, size or Size()
+                self.estimated += is_estimate and bool(usd)
+                self.usage = Usage(
+                    before.calls + 1,
+                    before.input_tokens + size.input_tokens,
+                    before.output_tokens + size.output_tokens,
+                    None if usd is None or before.usd is None else before.usd + usd,
+                )
+
+    def _exchange(self, call: Call) -> dict[str, Any]:
+        url = self._url.copy_with(path=f"{self._url.path.rstrip('/')}/{_PATHS[call.service]}")
+        content: dict[str, Any] = {"json": call.body}
+        if call.audio is not None:
+            content = {"data": call.body, "files": {"file": call.audio}}
+        deadline, body = time.monotonic() + self._settings.timeout, bytearray()
+        try:
+            with self._client.stream("POST", url, **content) as response:
+                # httpx times each read, which a reply that trickles in would never exceed.
+                for chunk in response.iter_bytes():
+                    body += chunk
+                    if time.monotonic() > deadline:
+                        raise httpx.ReadTimeout("")
+                    if len(body) > _LARGEST_REPLY:
+                        raise FaultError("the server's reply is too large", may_be_billed=True)
+        except httpx.HTTPError as error:
+            raise self._transport_fault(error) from None
+        if not response.is_success:
+            key_name = self._settings.api_key_env
+            raise status_fault(response.status_code, response.headers, bytes(body), key_name)
+        try:
+            document = orjson.loads(body)
+        except orjson.JSONDecodeError:
+            document = None
+        if not isinstance(document, dict):
+            cause = (
+                f"the server's reply is not a JSON object: {quoted(body.decode(errors='replace'))}"
+            )
+            raise FaultError(cause, "check provider.base_url", may_be_billed=True)
+        return document
+
+    def _transport_fault(self, error: httpx.HTTPError) -> FaultError:
+        detail = quoted(error) or type(error).__name__
+        if isinstance(error, httpx.ConnectError | httpx.ConnectTimeout):
+            fix = "check provider.base_url, and that the server is running"
+            return FaultError(f"cannot connect to the server: {detail}", fix, can_retry=True)
+        if isinstance(error, httpx.TimeoutException):
+            cause = f"the request timed out after {self._settings.timeout:g} s"
+            return FaultError(cause, "raise provider.timeout", can_retry=True, may_be_billed=True)
+        return FaultError(f"the connection broke: {detail}", can_retry=True, may_be_billed=True)

@@ -1,0 +1,149 @@
+"""An OpenAI-compatible server on loopback that counts what it is sent.
+
+with ModelServer(chat=lambda body: "Hello") as server:
+    server.script += [failure(429, Retry_After="0")]  # sent first, in order
+    cli("case=duo", *server.live(max_calls=2))
+    assert server.calls == 2
+"""
+
+import json
+import re
+import threading
+import zlib
+from contextlib import suppress
+from dataclasses import dataclass, field
+from email import message_from_bytes
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+USAGE = {"prompt_tokens": 100, "completion_tokens": 20, "total_tokens": 120}
+
+
+@dataclass
+class Response:
+    """`body` is JSON data, or bytes to send as they are. `hangs` until the server closes."""
+
+    body: object = None
+    status: int = 200
+    headers: dict = field(default_factory=dict)
+    hangs: bool = False
+
+
+@dataclass
+class Received:
+    path: str
+    headers: dict
+    body: dict
+
+
+def completion(content, finish_reason="stop", refusal=None):
+    text = content if content is None or isinstance(content, str) else json.dumps(content)
+    message = {"role": "assistant", "content": text, "refusal": refusal}
+    choice = {"index": 0, "message": message, "finish_reason": finish_reason}
+    return Response({"object": "chat.completion", "choices": [choice], "usage": USAGE})
+
+
+def failure(status, message="Something went wrong.", code=None, **headers):
+    headers = {name.replace("_", "-"): value for name, value in headers.items()}
+    return Response({"error": {"message": message, "type": code, "code": code}}, status, headers)
+
+
+def word_counts(text):
+    vector = [0.0] * 63 + [0.01]
+    for word in re.findall(r"\w+", text.lower()):
+        vector[zlib.crc32(word.encode()) % 63] += 1
+    return vector
+
+
+class ModelServer:
+    """`chat` and `transcribe` get a request's body, and give text, JSON data or a `Response`."""
+
+    def __init__(self, chat=lambda body: "Hello.", transcribe=lambda form: "hello world"):
+        self.chat, self.transcribe = chat, transcribe
+        self.script, self.requests = [], []
+        self.in_flight = self.most_in_flight = 0
+        self.hanging, self._closing = threading.Event(), threading.Event()
+        self._lock = threading.Lock()
+        self._http = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
+        self._http.socket.listen(64)
+        self._http.owner = self
+        self.url = f"http://127.0.0.1:{self._http.server_port}/v1"
+
+    def __enter__(self):
+        threading.Thread(target=self._http.serve_forever, args=(0.01,), daemon=True).start()
+        return self
+
+    def __exit__(self, *_):
+        self._closing.set()
+        self._http.shutdown()
+        self._http.server_close()
+
+    @property
+    def calls(self):
+        return len(self.requests)
+
+    def live(self, **settings):
+        """The overrides of a live run against this server."""
+        defaults = {"base_url": self.url, "model": "test-model", "cassette": "calls.jsonl"}
+        chosen = (defaults | settings).items()
+        return ["provider=live", *(f"provider.{key}={value}" for key, value in chosen)]
+
+    def respond(self, request):
+        with self._lock:
+            self.requests.append(request)
+            self.in_flight += 1
+            self.most_in_flight = max(self.most_in_flight, self.in_flight)
+            scripted = self.script.pop(0) if self.script else None
+        try:
+            response = scripted or self._answer(request)
+            if response.hangs:
+                self.hanging.set()
+                self._closing.wait()
+            return response
+        finally:
+            with self._lock:
+                self.in_flight -= 1
+
+    def _answer(self, request):
+        path, body = request.path.partition("?")[0], request.body
+        if path == "/v1/chat/completions":
+            reply = self.chat(body)
+            return reply if isinstance(reply, Response) else completion(reply)
+        if path == "/v1/audio/transcriptions":
+            reply = self.transcribe(body)
+            return reply if isinstance(reply, Response) else Response({"text": reply})
+        if path != "/v1/embeddings":
+            return failure(404, "Not found.")
+        if "" in body["input"]:
+            return failure(400, "The input cannot be an empty string.")
+        rows = [{"index": at, "embedding": word_counts(t)} for at, t in enumerate(body["input"])]
+        # The API promises no order, so every test gets the awkward one.
+        return Response({"data": rows[::-1], "usage": {"prompt_tokens": 10 * len(rows)}})
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        raw, kind = (
+            self.rfile.read(int(self.headers["Content-Length"])),
+            self.headers["Content-Type"],
+        )
+        if kind.startswith("multipart/"):
+            parts = message_from_bytes(f"Content-Type: {kind}\n\n".encode() + raw).get_payload()
+            body = {
+                part.get_param("name", header="content-disposition"): part.get_payload(decode=True)
+                for part in parts
+            }
+        else:
+            body = json.loads(raw)
+        response = self.server.owner.respond(Received(self.path, dict(self.headers), body))
+        content = response.body
+        content = content if isinstance(content, bytes) else json.dumps(content).encode()
+        headers = {"Content-Type": "application/json", "Content-Length": len(content)}
+        with suppress(OSError):
+            self.send_response(response.status)
+            for name, value in (headers | response.headers).items():
+                self.send_header(name, str(value))
+            self.end_headers()
+            self.wfile.write(content)
+
+    def log_message(self, *_):
+        pass
