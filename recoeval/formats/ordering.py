@@ -1,7 +1,6 @@
 """Puts each query's entries in rank order, a block of queries at a time to keep memory low."""
 
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
@@ -9,9 +8,9 @@ import polars as pl
 
 from recoeval.core.arrays import Floats, Ints, Ragged, offsets_from, spans
 from recoeval.formats.entries import Entries, Order
+from recoeval.formats.threads import in_threads
 
 BLOCK_ENTRIES = 1 << 16
-_MOST_THREADS = 4
 _SPREAD = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -55,9 +54,8 @@ def ordered(entries: Entries, rows: Ints, size: int, order: Order) -> tuple[Ragg
             values[target] = 0.0 - scores if order == "distance" else scores
         return agreement
 
-    # Each block fills its own part of the arrays, and NumPy and polars release the GIL.
-    with ThreadPoolExecutor(min(pl.thread_pool_size(), _MOST_THREADS)) as pool:
-        counts = list(pool.map(place, _blocks(owners, lengths)))
+    # Each block fills its own part of the arrays.
+    counts = list(in_threads(place, _blocks(owners, lengths)))
     return Ragged(offsets, codes, values), Agreement(*map(sum, zip(*counts, strict=True)))
 
 

@@ -10,6 +10,7 @@ import re
 import zlib
 from collections.abc import Iterator
 from io import BufferedIOBase
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -27,8 +28,9 @@ from recoeval.formats.schema import ITEM_NAMES, name_key
 from recoeval.formats.shape import Shape
 from recoeval.formats.splitting import FENCE, single_spaced
 from recoeval.formats.text import GZIP_MAGIC
+from recoeval.formats.threads import in_threads
 
-BLOCK_BYTES = 4 * limits.MIB
+BLOCK_BYTES = 2 * limits.MIB
 _BLANK_OR_COMMENT = re.compile(rb"\n(?:#[^\n]*|(?=\n))")
 _GIVE_UP = (InputError, pl.exceptions.PolarsError, OSError, EOFError, UnicodeError, zlib.error)
 _TYPES = {"query": pl.String, "item": pl.String, "rank": pl.Int32, "score": pl.Float64}
@@ -69,20 +71,22 @@ def _blocks(stream: BufferedIOBase, most: int) -> Iterator[bytes]:
 
 
 def _entries(blocks: Iterator[bytes], origin: str) -> Entries:
-    shape, stretches, items = None, [], []
-    numbers: dict[str, bytearray] = {"score": bytearray(), "rank": bytearray()}
-    for block in blocks:
-        if shape is None:
-            shape = _plain_shape(block, origin)
-            block = block.split(b"\n", shape.header_line)[-1] if shape.header_line else block
+    first = next(blocks, b"")
+    shape = _plain_shape(first, origin)
+    body = chain([first.split(b"\n", shape.header_line)[-1]], blocks)
+
+    def read(block: bytes) -> tuple[pl.DataFrame, pl.DataFrame]:
         frame = _parsed(block, shape)
-        stretches.append(frame["query"].rle().struct.unnest())
-        items.append(frame["item"].rechunk())
+        return frame["query"].rle().struct.unnest(), frame.drop("query").rechunk()
+
+    stretches, items = [], []
+    numbers = {"score": bytearray(), "rank": bytearray()}
+    for stretch, frame in in_threads(read, body):
+        stretches.append(stretch)
+        items.append(frame["item"])
         # A bytearray grows in place, whereas joining blocks would need the memory twice.
         for role in numbers.keys() & frame.columns:
             numbers[role] += frame[role].to_numpy().data
-    if shape is None:
-        raise _NotPlainError
     lengths, query_ids = pl.concat(stretches).get_columns()
     owners, queries = encoded(query_ids)
     if any(query.startswith(FENCE) for query in queries) or items[0][0].startswith("["):
