@@ -1,0 +1,3 @@
+# How the text retrievers cut documents. A list still names documents, ranked by their best chunk.
+chunk_size: null # words in a chunk; null: whole documents
+chunk_overlap: 0 # words that a chunk repeats from the one before

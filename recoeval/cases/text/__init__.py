@@ -1,0 +1,1 @@
+"""Documents and questions, from the files in which people keep them."""

@@ -1,0 +1,110 @@
+"""Finds the documents that a judgment names."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from functools import cached_property
+
+from recoeval.cases.text.documents import Document
+from recoeval.cases.text.folders import SUFFIXES
+from recoeval.cases.text.questions import Question, Wanted
+from recoeval.core.errors import InputError, suggest
+from recoeval.core.mismatch import explain_mismatch
+from recoeval.core.words import folded
+
+
+class Finder:
+    def __init__(self, documents: Sequence[Document]) -> None:
+        self._documents = documents
+        self._by_id = {document.id: code for code, document in enumerate(documents)}
+
+    def codes(self, wanted: Wanted, question: Question) -> list[int]:
+        if wanted.passage is not None:
+            return self._passage(wanted.passage, question)
+        named = self._named(wanted.name, question) if wanted.name or not wanted.quote else None
+        if not wanted.quote:
+            return named or []
+        quote = _plain(wanted.quote)
+        among = range(len(self._documents)) if named is None else named
+        if quote and (found := [code for code in among if quote in self._plain_texts[code]]):
+            return found
+        where = "any document" if named is None else f"document {wanted.name!r}"
+        raise InputError(
+            f"question {question.id!r} quotes {wanted.quote[:80]!r}, which is not in {where}",
+            question.place,
+            "copy the quote from the document; only case, spacing and punctuation may differ",
+        )
+
+    def _named(self, name: str, question: Question) -> list[int]:
+        if (code := self._code(name)) is not None:
+            return [code]
+        # A table's cell may hold several ids.
+        separator = next((mark for mark in "|;,\n" if mark in name), None)
+        parts = [part.strip() for part in name.split(separator) if part.strip()]
+        codes = [self._code(part) for part in parts]
+        if None not in codes:
+            return [code for code in codes if code is not None]
+        missing = parts[codes.index(None)] if set(codes) != {None} else name
+        if cause := explain_mismatch([missing], self._by_id):
+            fix = f"write the id as the corpus does; the two differ by {cause}"
+        elif len(missing.split()) > 3:
+            fix = 'if this is a quote, write {"quote": "..."}; otherwise correct the id'
+        else:
+            nearest = suggest(missing, list(self._by_id)[:20_000])
+            fix = nearest if nearest.endswith("?") else "add the document, or correct the id"
+        cause = f"question {question.id!r} names the relevant id {missing!r}"
+        raise InputError(f"{cause}, which is not in the corpus", question.place, fix)
+
+    def _code(self, name: str) -> int | None:
+        """A file may also be named as Windows spells its path, or without its suffix."""
+        if name in self._by_id:
+            return self._by_id[name]
+        path = unicodedata.normalize("NFC", name).replace("\\", "/").removeprefix("./")
+        files = [path] if path.lower().endswith(SUFFIXES) else [path + end for end in SUFFIXES]
+        found = [self._by_id[file] for file in files if file in self._by_id]
+        return found[0] if len(found) == 1 else None
+
+    def _passage(self, passage: Document, question: Question) -> list[int]:
+        """Titles repeat, so the text decides between passages that share one."""
+        titled = self._by_title.get(passage.title, [])
+        same = [code for code in titled if self._documents[code].text == passage.text]
+        if not same and passage.text:
+            same = self._by_text.get(_plain(passage.text), [])
+            same = [code for code in same if code in titled] or same
+        if same:
+            return same[:1]
+        # Only HotpotQA names a passage by its title alone.
+        if passage.id and (code := self._by_id.get(passage.id)) is not None:
+            return [code]
+        if passage.id and len(titled) == 1:
+            return titled
+        raise InputError(
+            f"question {question.id!r} needs the passage {passage.title!r}, "
+            "which is not in the corpus",
+            question.place,
+            "set case.corpus to the passages that belong to these questions",
+        )
+
+    @cached_property
+    def _plain_texts(self) -> list[str]:
+        return [_plain(document.title + document.text) for document in self._documents]
+
+    @cached_property
+    def _by_title(self) -> dict[str, list[int]]:
+        return self._grouped(lambda document: document.title)
+
+    @cached_property
+    def _by_text(self) -> dict[str, list[int]]:
+        return self._grouped(lambda document: _plain(document.text))
+
+    def _grouped(self, key: Callable[[Document], str]) -> dict[str, list[int]]:
+        groups = defaultdict(list)
+        for code, document in enumerate(self._documents):
+            groups[key(document)].append(code)
+        return groups
+
+
+def _plain(text: str) -> str:
+    """Letters and digits alone: a quote loses line breaks and Markdown, and gains curly quotes."""
+    return re.sub(r"[\W_]+", "", folded(text))

@@ -1,0 +1,112 @@
+"""Records with their places. JSON is read directly, because its nesting is part of the data."""
+
+import ast
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import orjson
+
+from recoeval.core.errors import InputError
+from recoeval.formats.json_text import RepeatedKeys, is_json, json_values
+from recoeval.formats.schema import Schema
+from recoeval.formats.text import as_utf8, read_bytes
+
+
+@dataclass(frozen=True)
+class Record:
+    """`values` are by role, where a key has one."""
+
+    values: Mapping[str, Any]
+    place: str
+
+    def text(self, role: str) -> str:
+        return text_of(self.values.get(role), role, self.place)
+
+    def entries(self, role: str) -> list[Any]:
+        """A list, a list written into a cell, or one value alone."""
+        value = unpacked(self.values.get(role))
+        if value is None or value == "":
+            return []
+        return list(value) if isinstance(value, list | tuple) else [value]
+
+    def flag(self, role: str) -> bool | None:
+        word = self.text(role).lower().removesuffix(".0")
+        if word not in ("", "true", "yes", "y", "1", "false", "no", "n", "0"):
+            raise InputError(f"{role} is {word!r}", self.place, "write true or false")
+        return word in ("true", "yes", "y", "1") if word else None
+
+
+def text_of(value: Any, what: str, place: str) -> str:
+    if isinstance(value, float):
+        value = None if value != value else int(value) if value.is_integer() else value
+    if isinstance(value, Mapping | list | tuple):
+        raise InputError(f"the {what} is a list or an object", place, "write it as one string")
+    text = "" if value is None else str(value).strip()
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        cause = f"the {what} holds half of a surrogate pair"
+        raise InputError(cause, place, "save valid Unicode") from None
+    return text
+
+
+def unpacked(cell: Any) -> Any:
+    """A list or an object that a table holds as text, in JSON's or Python's spelling."""
+    if not isinstance(cell, str) or cell.strip()[:1] + cell.strip()[-1:] not in ("[]", "{}"):
+        return cell
+    parsers: tuple[Callable[[str], Any], ...] = (orjson.loads, ast.literal_eval)
+    for parse in parsers:
+        try:
+            return parse(cell.strip())
+        except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            continue
+    return cell
+
+
+def json_in(path: Path) -> list[tuple[str, Any]] | None:
+    """Each line's value, or each entry of one list, with its place. None for another format."""
+    if not path.is_file():
+        return None
+    data = read_bytes(path)
+    try:
+        data = as_utf8(data, str(path))
+    except InputError:
+        return None  # It may be a table that is not text.
+    if not is_json(data, path.name):
+        return None
+    values = list(json_values(data, str(path)))
+    if len(values) == 1 and isinstance(values[0][1], list):
+        return [(f"{path}, record {at}", value) for at, value in enumerate(values[0][1], 1)]
+    return [(f"{path}, line {line}", value) for line, value in values]
+
+
+def records_from(values: list[tuple[str, Any]], schema: Schema) -> list[Record]:
+    @cache
+    def renamed(names: tuple[str, ...]) -> list[str]:
+        roles = {at: role for role, at in schema.match(names).items()}
+        return [roles.get(at, name) for at, name in enumerate(names)]
+
+    records = []
+    for place, value in values:
+        if not isinstance(value, dict):
+            fix = f"write one object for each entry of the {schema.what}"
+            raise InputError(f"expected an object, found {type(value).__name__}", place, fix)
+        if isinstance(value, RepeatedKeys):
+            raise InputError("an object has the same key twice", place, "remove one")
+        records.append(Record(dict(zip(renamed(tuple(value)), value.values(), strict=True)), place))
+    return records
+
+
+def table_records(path: Path, schema: Schema) -> list[Record]:
+    from recoeval.formats.reader import read_table
+
+    table = read_table(path, schema)
+    keys = [*table.roles, *table.others]
+    rows = zip(*(table.raw(key).to_list() for key in keys), strict=True)
+    return [
+        Record(dict(zip(keys, cells, strict=True)), table.place(row))
+        for row, cells in enumerate(rows)
+    ]

@@ -1,0 +1,1 @@
+"""What the retrievers and strategies for text share."""
