@@ -7,6 +7,7 @@ FROM_CASE = {
     "text": "documents and queries with text",
     "vectors": "item vectors",
     "item_features": "item vectors, labels or tags",
+    "item_similarity": "item vectors, labels, tags or interactions",
     "artists": "an artist column",
     "interactions": "training interactions",
     "seeds": "seed items or a history for each query",

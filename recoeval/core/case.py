@@ -112,11 +112,13 @@ class Case:
         """Capabilities, derived from the data. `core.capabilities` says what each means."""
         corpus = self.corpus if self.corpus is not None else Corpus(Ids())
         described = any(isinstance(column, Labels | Tags) for column in corpus.fields.values())
+        has_features = corpus.vectors is not None or described
         present = {
             "corpus": self.corpus is not None,
             "text": corpus.texts is not None and self.queries.texts is not None,
             "vectors": corpus.vectors is not None,
-            "item_features": corpus.vectors is not None or described,
+            "item_features": has_features,
+            "item_similarity": has_features or self.interactions is not None,
             "artists": "artist" in corpus.fields,
             "interactions": self.interactions is not None,
             "seeds": self.queries.seeds is not None,
