@@ -45,6 +45,7 @@ def check_invariants(case: Case, run: Run) -> Violations:
         found["seed_items"] = np.flatnonzero(seeds.locate(lists.owners(), lists.codes) >= 0)
     if case.corpus is not None:
         found |= _against_corpus(case, case.corpus, lists)
+        found["unknown_items"] = _unknown(case, run)
     if (limit := case.request.limit) is not None:
         found["over_limit"] = spans(
             lists.offsets[:-1] + limit, np.maximum(lists.lengths - limit, 0)
@@ -98,8 +99,19 @@ def _against_corpus(case: Case, corpus: Corpus, lists: Ragged) -> dict[str, Ints
             broken[{Range: "range", Exclusion: "excluded"}[type(rule)]] |= breaks(
                 corpus, rule, items
             )
-    found: dict[str, Ints] = {name: known[mask] for name, mask in broken.items()}
-    return found | {"unknown_items": np.flatnonzero(lists.codes >= len(corpus))}
+    return {name: known[mask] for name, mask in broken.items()}
+
+
+def _unknown(case: Case, run: Run) -> Ints:
+    """A log's items outside training are kept from systems, but they do exist.
+
+    They have no fields, so they cannot pass where there are constraints.
+    """
+    outside = np.flatnonzero(run.lists.codes >= len(case.item_ids))
+    if case.interactions is None or case.request.constraints or not len(outside):
+        return outside
+    is_in_log = run.extra_ids.codes_in(case.judgments.extra_ids) >= 0
+    return outside[~is_in_log[run.lists.codes[outside] - len(case.item_ids)]]
 
 
 def _beyond_the_first(keys: Ints, allowed: int) -> Ints:
