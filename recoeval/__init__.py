@@ -11,15 +11,28 @@ from recoeval.core.version import __version__
 if TYPE_CHECKING:
     from recoeval.api import compare, evaluate, run
     from recoeval.core.errors import RecoevalError
+    from recoeval.core.plugin import PluginContext, Query, Response
 
 # Imported on first use, so that the command line starts quickly.
 _HOMES = {
+    "PluginContext": "recoeval.core.plugin",
+    "Query": "recoeval.core.plugin",
     "RecoevalError": "recoeval.core.errors",
+    "Response": "recoeval.core.plugin",
     "compare": "recoeval.api",
     "evaluate": "recoeval.api",
     "run": "recoeval.api",
 }
-__all__ = ["RecoevalError", "__version__", "compare", "evaluate", "run"]
+__all__ = [
+    "PluginContext",
+    "Query",
+    "RecoevalError",
+    "Response",
+    "__version__",
+    "compare",
+    "evaluate",
+    "run",
+]
 
 
 def __getattr__(name: str) -> Any:

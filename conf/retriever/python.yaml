@@ -1,0 +1,7 @@
+# Your own Python function retrieve(query, depth), or a class with that method.
+type: python
+target: ??? # my_module:retrieve
+params: {} # keyword arguments of the function, or of the class's constructor
+timeout: 60 # seconds for each call; the import, the constructor and prepare get 20 times as long
+concurrency: 1 # calls at once, on threads
+batch_size: 100 # queries for each call of retrieve_batch, if the class has it

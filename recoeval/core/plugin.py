@@ -1,0 +1,84 @@
+"""What the user's own code is given and returns. These public types hold ids, not codes."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+
+if TYPE_CHECKING:
+    import sqlite3
+
+    import numpy as np
+
+    from recoeval.core.provider import Provider
+
+
+@dataclass(frozen=True)
+class Query:
+    """All that a system is told about one query. What the case lacks is None or empty.
+
+    seed_items   A playlist's seeds, or the items of a user's training history.
+    limit        The longest list allowed.
+    constraints  As in YAML: `{field, min, max}`, `{field, exclude}`, `{field, max_per_value}`.
+    allow_seen   Whether seed items may be returned.
+    profiles     A protocol's people and occasion, as JSON data.
+    """
+
+    id: str
+    text: str | None = None
+    seed_items: tuple[str, ...] = ()
+    limit: int | None = None
+    constraints: tuple[Mapping[str, Any], ...] = ()
+    allow_seen: bool = False
+    min_score: float | None = None
+    profiles: Mapping[str, Any] | None = None
+    audio: Path | None = None
+
+    def __hash__(self) -> int:
+        """Dicts among the fields would otherwise keep a query out of `functools.cache`."""
+        return hash((self.id, self.text))
+
+
+@dataclass(frozen=True)
+class Response:
+    """A list, best first, with a score for each item, a text and JSON evidence; or some of them."""
+
+    items: Iterable[Any] = ()
+    scores: Iterable[float] | None = None
+    text: str | None = None
+    evidence: Mapping[str, Any] | None = None
+
+
+class Interaction(NamedTuple):
+    """`time` is in epoch seconds."""
+
+    user: str
+    item: str
+    rating: float | None
+    time: float | None
+
+
+class PluginContext(Protocol):
+    """What `prepare` is given: copies of the data, and never judgments or test interactions."""
+
+    @property
+    def corpus(self) -> Mapping[str, dict[str, Any]]:
+        """By id, each item's `id` and fields, and its `title`, `text` and `vector` if any."""
+
+    @property
+    def interactions(self) -> Sequence[Interaction]:
+        """The training side of the split."""
+
+    @property
+    def rng(self) -> "np.random.Generator":
+        """Seeded by the job's seed, and again for each call by its query's id."""
+
+    @property
+    def provider(self) -> "Provider":
+        """The job's provider, under the job's budget."""
+
+    def rng_for(self, name: str) -> "np.random.Generator":
+        """A new generator from the job's seed and a name, for calls that run at the same time."""
+
+    def database(self) -> "sqlite3.Connection":
+        """A connection to a temporary SQLite copy of the data. It also serves as its path."""

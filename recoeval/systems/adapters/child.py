@@ -1,0 +1,131 @@
+"""A child process as the user's system: one line of JSON in, one line out."""
+
+import os
+import signal
+import subprocess
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from queue import SimpleQueue
+from threading import Thread
+from typing import Any
+
+from recoeval.core.context import Context
+from recoeval.core.plugin import Query
+from recoeval.formats.limits import MAX_RESPONSE_BYTES
+from recoeval.systems.adapters.dispatch import Dispatcher
+from recoeval.systems.adapters.failures import MalformedError, OutageError
+from recoeval.systems.adapters.own_system import OwnSystem
+from recoeval.systems.adapters.replies import TOO_LARGE, shown
+from recoeval.systems.adapters.settings import CommandSettings
+from recoeval.systems.adapters.wire import parse_json, reply_in, request_json
+
+_GRACE_SECONDS = 2.0
+_LOGS = "write one line for each query, and logs to standard error"
+
+
+class _Child:
+    """It leads a process group of its own, so that ending it also ends what it started."""
+
+    def __init__(self, argv: Sequence[str]) -> None:
+        try:
+            self._process = subprocess.Popen(
+                argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True
+            )
+        except OSError as error:
+            raise OutageError(f"the command cannot be started: {error.strerror}") from None
+        self._lines: SimpleQueue[bytes] = SimpleQueue()
+        self._asked = self._answered = 0
+        self._is_writing = False
+        Thread(target=self._read, name="recoeval-child-output", daemon=True).start()
+
+    def exchange(self, request: bytes) -> bytes:
+        assert self._process.stdin is not None
+        is_ahead = self._answered > self._asked
+        self._asked += 1
+        self._is_writing = True
+        # A child that has gone shows as the end of its output.
+        with suppress(OSError):
+            if not is_ahead:
+                self._process.stdin.write(request + b"\n")
+                self._process.stdin.flush()
+        self._is_writing = False
+        line = self._lines.get()
+        if not line:
+            raise OutageError(f"the command {self._ending()} before it replied")
+        if len(line) > MAX_RESPONSE_BYTES:
+            raise MalformedError(TOO_LARGE)
+        if is_ahead or self._answered > self._asked:
+            raise MalformedError(f"the command wrote more lines than it was sent; {_LOGS}")
+        return line
+
+    def end(self, grace: float) -> None:
+        """With some grace, it is first asked to leave by the end of its input."""
+        assert self._process.stdin is not None
+        if grace:
+            with suppress(OSError, subprocess.TimeoutExpired):
+                self._process.stdin.close()
+                self._process.wait(grace)
+        with suppress(OSError):
+            if sys.platform == "win32":
+                self._process.kill()
+            else:
+                os.killpg(self._process.pid, signal.SIGKILL)
+        self._process.wait()
+        # Closing waits for a write in progress, which a process that left the group could block.
+        if not self._is_writing:
+            with suppress(OSError):
+                self._process.stdin.close()
+
+    def _read(self) -> None:
+        """Stops at lines that nobody asked for, so a flood costs no memory."""
+        assert self._process.stdout is not None
+        with self._process.stdout as output:
+            while line := output.readline(MAX_RESPONSE_BYTES + 1):
+                if line.strip():
+                    self._answered += 1
+                    self._lines.put(line)
+                    if self._answered > self._asked + 1:
+                        break
+        self._lines.put(b"")
+
+    def _ending(self) -> str:
+        try:
+            code = self._process.wait(_GRACE_SECONDS)
+        except subprocess.TimeoutExpired:
+            return "closed its output"
+        return f"exited with code {code}" if code >= 0 else f"was ended by signal {-code}"
+
+
+class _CommandLine:
+    """After a fault, its lines may no longer match the queries, so a new child takes over."""
+
+    def __init__(self, settings: CommandSettings) -> None:
+        self._settings = settings
+        self._child: _Child | None = None
+
+    def ask(self, queries: Sequence[Query], given: Any) -> Sequence[Any]:
+        settings, query = self._settings, queries[0]
+        request = request_json(query, given, settings.params, settings.sends_candidates)
+        child = self._child = self._child or _Child(settings.command())
+        try:
+            value = parse_json(child.exchange(request))
+            if isinstance(value, dict) and str(value.get("id", query.id)) != query.id:
+                raise MalformedError(f"it has the id {shown(value['id'])}; {_LOGS}")
+            return [reply_in(value, query)]
+        except (MalformedError, OutageError) as error:
+            self.close(is_hung=True)
+            raise OutageError(str(error)) from None
+
+    def close(self, *, is_hung: bool) -> None:
+        child, self._child = self._child, None
+        if child is not None:
+            child.end(0 if is_hung else _GRACE_SECONDS)
+
+
+def connect(settings: CommandSettings, context: Context) -> OwnSystem:
+    hint = f"; flush the output after each line, or raise {settings.role}.timeout"
+    return OwnSystem(
+        context,
+        Dispatcher(lambda: _CommandLine(settings), settings.concurrency, settings.timeout, hint),
+    )

@@ -1,0 +1,62 @@
+"""Replies, in whatever order they arrive, as the columns of a run."""
+
+import numpy as np
+
+from recoeval.core.arrays import Ints, Ragged
+from recoeval.core.ids import Ids
+from recoeval.core.run import Run
+from recoeval.systems.adapters.replies import Reply
+
+_NO_CODES = np.empty(0, np.int32)
+_NO_REPLY = Reply([])
+
+
+class Collector:
+    def __init__(self, size: int, known: Ids) -> None:
+        self._known = known
+        self._extra: dict[str, int] = {}
+        self._codes: list[Ints] = [_NO_CODES] * size
+        self._replies = [_NO_REPLY] * size
+        self.latency_ms = np.full(size, np.nan)
+        self.errors: dict[int, str] = {}
+
+    def add(self, row: int, reply: Reply, seconds: float = np.nan) -> None:
+        """Only the codes are kept, since a large run has tens of millions of ids."""
+        codes = self._known.find(reply.ids)
+        unknown = np.flatnonzero(codes < 0).tolist()
+        extra, start = self._extra, len(self._known)
+        codes[unknown] = [extra.setdefault(reply.ids[at], start + len(extra)) for at in unknown]
+        self._codes[row] = codes
+        self._replies[row] = Reply([], reply.scores, reply.text, reply.evidence, reply.by_score)
+        self.latency_ms[row] = 1000 * seconds
+
+    def fail(self, row: int, message: str) -> None:
+        self.add(row, _NO_REPLY)
+        self.errors[row] = message
+
+    def run(self) -> Run:
+        replies = self._replies
+        answered = [len(codes) > 0 for codes in self._codes]
+        listed = [reply for reply, has_items in zip(replies, answered, strict=True) if has_items]
+        has_scores = [reply.scores is not None for reply in listed]
+        scores = [
+            np.zeros(len(codes)) if reply.scores is None else reply.scores
+            for reply, codes in zip(replies, self._codes, strict=True)
+        ]
+        lists = Ragged.from_rows(self._codes, scores if any(has_scores) else None)
+        # Ids outside the corpus were numbered as they came, which depends on timing.
+        extra, start = Ids.in_tie_order(self._extra), len(self._known)
+        outside = lists.codes >= start
+        lists.codes[outside] = start + extra.find(self._extra)[lists.codes[outside] - start]
+        is_mixed = any(has_scores) and not all(has_scores)
+        texts, evidence = [r.text for r in replies], [r.evidence for r in replies]
+        return Run(
+            lists,
+            extra,
+            scored=[reply.scores is not None for reply in replies] if is_mixed else None,
+            ties_matter=bool(listed) and all(reply.by_score for reply in listed),
+            texts=texts if any(text is not None for text in texts) else None,
+            evidence=evidence if any(evidence) else None,
+            errors=dict(sorted(self.errors.items())),
+            latency_ms=self.latency_ms,
+        )

@@ -1,0 +1,151 @@
+"""Calls to the user's system: a bounded number at once, each under a time-out."""
+
+import sys
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from contextlib import redirect_stdout
+from dataclasses import dataclass
+from functools import partial
+from queue import Empty, SimpleQueue
+from threading import Lock
+from typing import Any, Protocol, TypeVar
+
+from recoeval.core.own_code import OwnThread
+from recoeval.core.plugin import Query
+from recoeval.systems.adapters.failures import CallError, OutageError
+
+T = TypeVar("T")
+OUTAGES_IN_A_ROW = 3
+OUTAGES_IN_ALL = 20
+
+
+class Line(Protocol):
+    """Carries one call at a time to the system."""
+
+    def ask(self, queries: Sequence[Query], given: Any) -> Sequence[Any]:
+        """A reply for each query. `given` is a retriever's depth, or each query's candidates."""
+
+    def close(self, *, is_hung: bool) -> None: ...
+
+
+@dataclass(eq=False)
+class _Lane:
+    thread: OwnThread
+    line: Line
+    task: int | None = None
+    started: float = 0.0
+
+
+Finished = Callable[[int, Any, float], None]
+
+
+class Dispatcher:
+    """All bookkeeping happens on the thread that calls `run`; the others only make calls."""
+
+    def __init__(
+        self,
+        open_line: Callable[[], Line],
+        concurrency: int,
+        timeout: float,
+        hang_hint: str = "",
+        first_thread: OwnThread | None = None,
+    ) -> None:
+        self._open_line, self._concurrency = open_line, concurrency
+        self._timeout, self._hang_hint = timeout, hang_hint
+        self._lanes = [] if first_thread is None else [_Lane(first_thread, open_line())]
+        self._inbox: SimpleQueue[Callable[[], None]] = SimpleQueue()
+        self._one_run = Lock()
+        self._pause: tuple[float, float | None] = (0.0, None)
+        self._in_a_row = self._in_all = 0
+        self._given_up: CallError | None = None
+
+    def run(self, tasks: Sequence[Callable[[Line], Any]], finished: Finished) -> None:
+        """Calls `finished` for each task with its index, its result or exception, and its time."""
+        with self._one_run, redirect_stdout(sys.stderr):
+            for index, task in enumerate(tasks):
+                while len(self._busy()) == self._concurrency:
+                    self._wait(finished)
+                if self._given_up is None:
+                    self._start(index, task, finished)
+                else:
+                    finished(index, self._given_up, 0.0)
+            while self._busy():
+                self._wait(finished)
+
+    def off_the_clock(self, work: Callable[[], T]) -> T:
+        """For a call that needs work of ours done. A failure of that work ends the whole `run`."""
+        future: Future[T] = Future()
+
+        def serve() -> None:
+            lost, since = self._pause[0], time.perf_counter()
+            self._pause = lost, since
+            result = work()
+            self._pause = lost + time.perf_counter() - since, None
+            future.set_result(result)
+
+        self._inbox.put(serve)
+        return future.result()
+
+    def close(self) -> None:
+        # In reverse, so that the next borrower gets the thread that the first lane had.
+        while self._lanes:
+            self._drop(self._lanes[-1])
+
+    def _clock(self) -> float:
+        lost, paused_at = self._pause
+        return (paused_at or time.perf_counter()) - lost
+
+    def _busy(self) -> list[_Lane]:
+        return [lane for lane in self._lanes if lane.task is not None]
+
+    def _start(self, index: int, task: Callable[[Line], Any], finished: Finished) -> None:
+        lane = next((lane for lane in self._lanes if lane.task is None), None)
+        if lane is None:
+            lane = _Lane(OwnThread.borrow(), self._open_line())
+            self._lanes.append(lane)
+        lane.task, lane.started = index, self._clock()
+
+        def call() -> None:
+            started = self._clock()
+            try:
+                result = task(lane.line)
+            except BaseException as error:
+                result = error
+            self._inbox.put(partial(self._land, lane, result, self._clock() - started, finished))
+
+        lane.thread.submit(call)
+
+    def _wait(self, finished: Finished) -> None:
+        oldest = min(self._busy(), key=lambda lane: lane.started)
+        try:
+            event = self._inbox.get(timeout=max(0, oldest.started + self._timeout - self._clock()))
+        except Empty:
+            index = oldest.task
+            self._drop(oldest)
+            error = OutageError(f"timed out: no reply within {self._timeout:g} s{self._hang_hint}")
+            self._count(error)
+            assert index is not None
+            finished(index, error, self._timeout)
+        else:
+            event()
+
+    def _land(self, lane: _Lane, result: Any, seconds: float, finished: Finished) -> None:
+        if lane in self._lanes and (index := lane.task) is not None:
+            lane.task = None
+            self._count(result)
+            finished(index, result, seconds)
+
+    def _drop(self, lane: _Lane) -> None:
+        self._lanes.remove(lane)
+        if lane.task is not None:
+            lane.thread.abandon()
+        lane.thread.release()
+        lane.line.close(is_hung=lane.task is not None)
+
+    def _count(self, result: Any) -> None:
+        is_outage = isinstance(result, OutageError)
+        self._in_a_row = self._in_a_row + 1 if is_outage else 0
+        self._in_all += is_outage
+        if self._in_a_row >= OUTAGES_IN_A_ROW or self._in_all >= OUTAGES_IN_ALL:
+            self._given_up = CallError("not asked: gave up on the system after repeated failures")

@@ -1,0 +1,230 @@
+"""Replies in the forms that users give them. A list is read as it is, and never cleaned up."""
+
+import math
+import numbers
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from decimal import Decimal
+from itertools import islice
+from typing import Any
+from uuid import UUID
+
+import numpy as np
+import orjson
+
+from recoeval.core.arrays import Floats
+from recoeval.core.own_code import one_short_line
+from recoeval.core.plugin import Query, Response
+from recoeval.core.secrets import scrub
+from recoeval.formats.limits import MAX_JSON_DEPTH, MAX_RESPONSE_BYTES, MIB
+from recoeval.systems.adapters.failures import CallError, MalformedError
+
+# Also the end of a generator that has none.
+MAX_ITEMS = MAX_RESPONSE_BYTES // 16
+TOO_LARGE = f"it is larger than {MAX_RESPONSE_BYTES // MIB} MiB"
+_FORMS = "return ids or (id, score) pairs, best first"
+_ID_KEYS = ("id", "item_id", "doc_id", "item", "_id")
+_LARGEST_EXACT = 2**53
+
+
+@dataclass(frozen=True, eq=False)
+class Reply:
+    """`by_score` is true where the order came from the scores, and not from the system."""
+
+    ids: list[str]
+    scores: Floats | None = None
+    text: str | None = None
+    evidence: dict[str, Any] | None = None
+    by_score: bool = False
+
+
+def read_reply(given: Any, query: Query) -> Reply:
+    if isinstance(given, Mapping) and not all(map(_is_number, given.values())):
+        given = response_in(given, query)
+    if not isinstance(given, Response):
+        return _read_list(given)
+    reply = _read_list(() if given.items is None and given.text is not None else given.items)
+    if given.scores is not None:
+        if reply.scores is not None:
+            raise MalformedError("it has scores both among its items and beside them")
+        scores = _listed(given.scores, "scores")
+        if len(scores) != len(reply.ids):
+            raise MalformedError(f"it has {len(reply.ids)} items and {len(scores)} scores")
+        reply = replace(reply, scores=_scores(scores))
+    return replace(reply, text=_text(given.text), evidence=_evidence(given.evidence))
+
+
+def response_in(given: Mapping[Any, Any], query: Query) -> Response:
+    """Under a protocol, any other object is the answer itself, whose shape the protocol checks."""
+    if given.get("error"):
+        raise CallError(one_short_line(f"the system reported an error: {given['error']}"))
+    if "items" in given or "text" in given:
+        items, *rest = (given.get(key) for key in ("items", "scores", "text", "evidence"))
+        return Response(items, *rest)  # type: ignore[arg-type]
+    if query.profiles is not None:
+        return Response(text=_json(given, "answer").decode())
+    raise MalformedError(f'an object with neither "items" nor "text": {shown(list(given)[:8])}')
+
+
+def shown(value: Any) -> str:
+    """Other objects may print their address, which would change the report on every run."""
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(shown, value[:8]))}{', ...' * (len(value) > 8)}]"
+    if isinstance(value, str):
+        return repr(one_short_line(value)[:120])
+    is_plain = value is None or isinstance(value, numbers.Number | np.generic)
+    return str(value)[:40] if is_plain else f"a {type(value).__name__}"
+
+
+def _is_number(value: Any) -> bool:
+    value = value.tolist() if hasattr(value, "tolist") else value
+    return isinstance(value, numbers.Real | Decimal) and not isinstance(value, bool)
+
+
+def _read_list(given: Any) -> Reply:
+    if hasattr(given, "iloc") and not hasattr(given, "columns"):
+        given = _from_series(given)
+    if isinstance(given, Mapping):
+        return _by_score(given)
+    entries = _listed(given, "items")
+    kinds = set(map(type, entries))
+    if not any(issubclass(kind, tuple | list | Mapping | np.ndarray) for kind in kinds):
+        return Reply(_ids(entries))
+    pairs = list(map(_pair, entries))
+    return Reply(_ids([item for item, _ in pairs]), _scores([score for _, score in pairs]))
+
+
+def _from_series(series: Any) -> Any:
+    """A pandas Series holds ids, or else scores with the ids as its index."""
+    if series.dtype.kind == "f" and series.index.is_unique:
+        return series.to_dict()
+    if series.dtype.kind in "iu" and (series.index.name or series.index.dtype.kind not in "iu"):
+        raise MalformedError("a Series of ids or of counts? Return its .tolist() or .to_dict()")
+    return series
+
+
+def _by_score(given: Mapping[Any, Any]) -> Reply:
+    """The order of a run file: score descending, then id descending."""
+    ids, scores = _ids(list(given)), np.array(list(map(_score, given.values())), np.float64)
+    keys = list(zip(np.where(np.isnan(scores), -np.inf, scores).tolist(), ids, strict=True))
+    order = sorted(range(len(ids)), key=keys.__getitem__, reverse=True)
+    return Reply([ids[at] for at in order], scores[order], by_score=True)
+
+
+def _listed(given: Any, what: str) -> list[Any]:
+    if hasattr(given, "tolist"):
+        given = given.tolist()
+    if isinstance(given, set | frozenset):
+        raise MalformedError(f"the {what} are a set, which has no order; {_FORMS}")
+    is_junk = isinstance(given, str | bytes | bytearray | Mapping) or hasattr(given, "columns")
+    if is_junk or not isinstance(given, Iterable):
+        hint = f"{_FORMS}, or a Response with text" if isinstance(given, str) else _FORMS
+        raise MalformedError(f"{shown(given)} in place of a list of {what}; {hint}")
+    entries = list(islice(given, MAX_ITEMS + 1))
+    if len(entries) > MAX_ITEMS:
+        raise MalformedError(f"it has more than {MAX_ITEMS:,} {what}")
+    return entries
+
+
+def _pair(entry: Any) -> tuple[Any, Any]:
+    if isinstance(entry, Mapping):
+        key = next((key for key in _ID_KEYS if key in entry), None)
+        if key is None:
+            raise MalformedError(f'an item has no "id", only {shown(list(entry))}')
+        return entry[key], entry.get("score", entry.get("_score"))
+    entry = entry.tolist() if isinstance(entry, np.ndarray) else entry
+    if not isinstance(entry, tuple | list) or len(entry) != 2:
+        raise MalformedError(f"{shown(entry)} is not an (id, score) pair; {_FORMS}")
+    item, score = entry
+    # An array of pairs has one type, which turns integer ids into floats.
+    is_whole = isinstance(item, float) and item.is_integer() and abs(item) < _LARGEST_EXACT
+    return int(item) if is_whole else item, score
+
+
+def _ids(entries: list[Any]) -> list[str]:
+    kinds = set(map(type, entries))
+    if kinds <= {int}:
+        return list(map(str, entries))
+    ids = entries if kinds == {str} else list(map(_id, entries))
+    _check_text("".join(ids), "an id")
+    return ids
+
+
+def _id(entry: Any) -> str:
+    if isinstance(entry, str):
+        return str.__str__(entry)
+    if isinstance(entry, bytes):
+        return entry.decode(errors="surrogateescape")
+    if isinstance(entry, UUID):
+        return str(entry)
+    if isinstance(entry, numbers.Integral) and not isinstance(entry, bool):
+        return str(int(entry))
+    raise MalformedError(f"{shown(entry)} is not an id; ids are strings or integers")
+
+
+def _scores(entries: list[Any]) -> Floats | None:
+    kinds = set(map(type, entries))
+    if kinds <= {type(None)}:
+        return None
+    return np.array(entries if kinds == {float} else list(map(_score, entries)), np.float64)
+
+
+def _score(entry: Any) -> float:
+    """JSON has no NaN, so most languages write null for it."""
+    if entry is not None and not _is_number(entry):
+        raise MalformedError(f"{shown(entry)} is not a score; scores are numbers")
+    return math.nan if entry is None else float(entry)
+
+
+def _text(text: Any) -> str | None:
+    if text is None:
+        return None
+    if isinstance(text, Mapping):
+        return _json(text, "text").decode()
+    if not isinstance(text, str):
+        raise MalformedError(f"its text is {shown(text)}, not a string")
+    _check_text(text, "its text")
+    return str.__str__(text)
+
+
+def _check_text(text: str, what: str) -> None:
+    try:
+        size = len(text.encode())
+    except UnicodeEncodeError:
+        raise MalformedError(f"{what} is not valid Unicode") from None
+    if size > MAX_RESPONSE_BYTES:
+        raise MalformedError(TOO_LARGE)
+
+
+def _evidence(evidence: Any) -> dict[str, Any] | None:
+    if evidence is None:
+        return None
+    if not isinstance(evidence, Mapping):
+        raise MalformedError(f"its evidence is {shown(evidence)}, not an object")
+    copy: dict[str, Any] = _scrubbed(orjson.loads(_json(evidence, "evidence")), MAX_JSON_DEPTH)
+    return copy
+
+
+def _scrubbed(value: Any, depth: int) -> Any:
+    """A service may echo the headers that it was sent."""
+    if depth < 0:
+        raise MalformedError(f"its evidence is nested more than {MAX_JSON_DEPTH} levels deep")
+    if isinstance(value, dict):
+        return {scrub(key): _scrubbed(entry, depth - 1) for key, entry in value.items()}
+    if isinstance(value, list):
+        return [_scrubbed(entry, depth - 1) for entry in value]
+    return scrub(value) if isinstance(value, str) else value
+
+
+def _json(value: Mapping[Any, Any], what: str) -> bytes:
+    try:
+        data = orjson.dumps(dict(value), _plain, orjson.OPT_NON_STR_KEYS)
+    except TypeError as error:
+        raise MalformedError(f"its {what} is not JSON data: {error}") from None
+    if len(data) > MAX_RESPONSE_BYTES:
+        raise MalformedError(TOO_LARGE)
+    return data
+
+
+def _plain(value: Any) -> Any:
+    return dict(value) if isinstance(value, Mapping) else value.tolist()
