@@ -9,6 +9,7 @@ from recoeval.core.errors import RecoevalError
 from recoeval.core.job import Job
 from recoeval.core.secrets import scrub
 from recoeval.drift.store import find_baseline
+from recoeval.drift.unhashing import with_baseline_titles
 from recoeval.drift.verdict import verdict_for
 from recoeval.evaluation.case_store import CaseStore
 from recoeval.evaluation.design import design
@@ -49,8 +50,10 @@ def execute(job: Job, slot: Slot, workspace: Workspace, cases: CaseStore) -> Job
         made = provenance(workspace.repository) | {"dataset_version": _dataset_version(results)}
         results = replace(results, provenance=results.provenance | made)
     verdict = verdict_for(results, job.drift, slot.claim, found)
-    results = write_job(folder, results, verdict)
     baseline = None if found is None else found.baseline
+    if baseline is not None and verdict["comparison"]:
+        results = with_baseline_titles(results, baseline, prepared.case.corpus)
+    results = write_job(folder, results, verdict)
     return slot.outcome(workspace.folder, results=results, verdict=verdict, baseline=baseline)
 
 
