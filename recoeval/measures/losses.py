@@ -46,7 +46,10 @@ def attribute_losses(scoring: Scoring) -> Losses | None:
     dropped = eligible & retrieved
     dropped[dropped] = _dropped(scoring, rows[dropped], missed.codes[dropped])
     stages = np.select([~eligible, ~retrieved, dropped], [0, 1, 2], 3)
-    return Losses(judgments.grades.where(relevant & returned), missed, stages)
+    found = judgments.grades.where(relevant & returned)
+    # In rank order, so that cutting them keeps those of the stored part of each list.
+    by_rank = np.argsort(scoring.once(returned_positions)[relevant & returned])
+    return Losses(Ragged(found.offsets, found.codes[by_rank]), missed, stages)
 
 
 def _dropped(scoring: Scoring, rows: Ints, codes: Ints) -> Mask:
