@@ -72,7 +72,7 @@ def evaluate(job: Job, design: Design, prepared: PreparedCase, provider: Provide
         questions,
         responses,
         _titles(case, questions, responses),
-        _costs(answers, provider),
+        _costs(answers, provider) | {"longest_list": _longest_list(answers)},
     )
 
 
@@ -145,6 +145,11 @@ def _titles(case: Case, questions: Questions, systems: Mapping[str, Responses]) 
     return {
         i: titles[code] for i, code in zip(ids, codes, strict=True) if code >= 0 and titles[code]
     }
+
+
+def _longest_list(answers: Mapping[str, Answer]) -> int:
+    """Tells an export whether `output.keep` cut anything."""
+    return int(answers[SYSTEM].run.lists.lengths.max()) if answers else 0
 
 
 def _costs(answers: Mapping[str, Answer], provider: Provider) -> Json:
