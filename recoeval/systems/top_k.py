@@ -97,12 +97,24 @@ def top_of(
     a column's estimate can lie below that of a column which it beats.
     """
     rows, codes = _shortlist(scores, depth, margin)
-    values = rounded(
-        scores[rows, codes].astype(np.float64) if exact is None else exact(rows, codes)
-    )
-    order = np.lexsort((codes, -values, rows))
-    offsets = offsets_from(np.bincount(rows, minlength=len(scores)))
-    return Ragged(offsets, codes[order].astype(np.int32), values[order]).head(depth)
+    values = scores[rows, codes].astype(np.float64) if exact is None else exact(rows, codes)
+    return _ordered(len(scores), rows, codes, rounded(values)).head(depth)
+
+
+def top_in_rows(scored: Ragged, depth: int | None) -> Ragged:
+    """As `top_of`, for sparse rows with their codes in any order. Values keep all their digits."""
+    assert scored.values is not None
+    padded = np.full((len(scored), int(scored.lengths.max(initial=0))), -np.inf)
+    padded[np.arange(padded.shape[1]) < scored.lengths[:, None]] = scored.values
+    rows, places = _shortlist(padded, depth, _TIE_WIDTH)
+    kept = scored.offsets[rows] + places
+    return _ordered(len(scored), rows, scored.codes[kept], scored.values[kept]).head(depth)
+
+
+def _ordered(size: int, rows: Ints, codes: Ints, values: Floats) -> Ragged:
+    order = np.lexsort((codes, -rounded(values), rows))
+    offsets = offsets_from(np.bincount(rows, minlength=size))
+    return Ragged(offsets, codes[order].astype(np.int32), values[order])
 
 
 def block_rows(width: int) -> int:

@@ -1,0 +1,17 @@
+# Your own log of user, item and time, split into training and test.
+defaults: [_log, _self_]
+
+type: interactions
+path: ???
+test: null # a log of test rows, in place of a split; path is then the training side
+items: null # an item table, for titles, constraints and diversity
+columns: # null: look for the usual names; none: do without
+  user: null
+  item: null
+  rating: null
+  time: null
+  id: null # this and the rest are the item table's
+  title: null
+  vector: null # a list column, numeric columns such as dim_*, or an .npy file
+default:
+  redact: true

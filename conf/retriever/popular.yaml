@@ -1,0 +1,2 @@
+# The items that the most users had in training.
+type: popular

@@ -1,0 +1,1 @@
+"""Interaction logs: reading, splitting and auditing them."""

@@ -1,0 +1,136 @@
+"""What a system shows, apart from whether it was right. None of these is gated unasked.
+
+The catalogue is the items with a training row, and an item's popularity its number of training
+users. Ids outside the corpus are passed over, so that made-up ones cannot pass for novel.
+"""
+
+import math
+import re
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from recoeval.core.arrays import Floats, Ints, Ragged
+from recoeval.core.features import unit_features
+from recoeval.measures.measure import Direction, Measure, MeasureOptions, Scoring, Values
+
+Formula = Callable[[Scoring, Ragged], Values]
+_HEAD_SHARE = 0.2
+_BLOCK_ENTRIES = 1 << 15
+
+
+def _popularity(scoring: Scoring) -> Ints:
+    case = scoring.case
+    assert case.interactions is not None
+    return np.bincount(case.interactions.histories.codes, minlength=len(case.item_ids))
+
+
+def _exposure(scoring: Scoring, lists: Ragged) -> Ints:
+    popularity = scoring.once(_popularity)
+    return np.bincount(lists.codes, minlength=len(popularity))[popularity > 0]
+
+
+def _list_means(lists: Ragged, by_item: Floats, if_empty: float = 0.0) -> Values:
+    sums = np.bincount(lists.owners(), by_item[lists.codes], len(lists))
+    return Values(np.where(lists.lengths > 0, sums / np.maximum(lists.lengths, 1), if_empty))
+
+
+def _coverage(scoring: Scoring, lists: Ragged) -> Values:
+    """The share of the catalogue that is in some list."""
+    return Values(overall=float((_exposure(scoring, lists) > 0).mean()))
+
+
+def _gini(scoring: Scoring, lists: Ragged) -> Values:
+    """sum((2i - n - 1) x_i) / (n sum(x)), over the n items' times listed in ascending order."""
+    shown = np.sort(_exposure(scoring, lists)).astype(np.float64)
+    weights = 2 * np.arange(len(shown)) + 1 - len(shown)
+    total = len(shown) * shown.sum()
+    return Values(overall=float((weights * shown).sum() / total) if total else None)
+
+
+def _novelty(scoring: Scoring, lists: Ragged) -> Values:
+    """The mean of -log2(popularity / training users) (Zhou et al., 2010). A new item counts as 1."""
+    assert scoring.case.interactions is not None
+    users = len(scoring.case.interactions.users)
+    return _list_means(lists, np.log2(users / np.maximum(scoring.once(_popularity), 1)))
+
+
+def _mean_popularity(scoring: Scoring, lists: Ragged) -> Values:
+    """An empty list is not measured: here a zero would be the best value."""
+    return _list_means(lists, scoring.once(_popularity).astype(np.float64), np.nan)
+
+
+def _long_tail_share(scoring: Scoring, lists: Ragged) -> Values:
+    """The share of a list that is less popular than every item of the catalogue's top fifth."""
+    popularity = scoring.once(_popularity)
+    catalogue = np.sort(popularity[popularity > 0])
+    least_in_head = catalogue[-math.ceil(round(_HEAD_SHARE * len(catalogue), 6))]
+    return _list_means(lists, (popularity < least_in_head).astype(np.float64))
+
+
+def _intra_list_diversity(scoring: Scoring, lists: Ragged) -> Values:
+    """1 - cosine, averaged over a list's pairs of described items (Ziegler et al., 2005)."""
+    from scipy.sparse import csr_array
+
+    assert scoring.case.corpus is not None
+    is_listed = np.bincount(lists.codes, minlength=1) > 0
+    features = unit_features(scoring.case.corpus, np.flatnonzero(is_listed))
+    rows = (np.cumsum(is_listed) - 1)[lists.codes]
+    members = csr_array(
+        (np.ones(len(rows)), rows, lists.offsets), shape=(len(lists), features.shape[0])
+    )
+    described = members @ ((features * features).sum(axis=1) > 0).astype(np.float64)
+    # The squared length of a sum of unit rows is their number plus the cosines of all pairs.
+    step = max(1, _BLOCK_ENTRIES * len(lists) // max(1, len(rows)))
+    sums = (members[start : start + step] @ features for start in range(0, len(lists), step))
+    cosines = np.concatenate([(block * block).sum(axis=1) for block in sums]) - described
+    diversity = 1 - cosines / np.maximum(described * (described - 1), 1)
+    return Values(np.where(described > 1, diversity, np.where(lists.lengths > 1, np.nan, 0.0)))
+
+
+_FORMULAS: dict[str, tuple[Formula, Direction, str]] = {
+    "coverage": (_coverage, "higher", "interactions"),
+    "gini": (_gini, "lower", "interactions"),
+    "novelty": (_novelty, "higher", "interactions"),
+    "mean_popularity": (_mean_popularity, "lower", "interactions"),
+    "long_tail_share": (_long_tail_share, "higher", "interactions"),
+    "intra_list_diversity": (_intra_list_diversity, "higher", "item_features"),
+}
+_SPELLINGS = {
+    "coverage": ("catalog_coverage", "catalogue_coverage", "item_coverage"),
+    "gini": ("gini_index",),
+    "mean_popularity": ("average_popularity", "avg_rec_popularity", "arp", "popularity"),
+    "long_tail_share": ("long_tail",),
+    "intra_list_diversity": ("ild", "diversity"),
+}
+_CANONICAL = {
+    spelling.replace("_", ""): name
+    for name in _FORMULAS
+    for spelling in (name, *_SPELLINGS.get(name, ()))
+}
+NAMES = tuple(form for name in _FORMULAS for form in (name, f"{name}@k"))
+
+
+def find(name: str, options: MeasureOptions) -> Measure | None:
+    match = re.fullmatch(r"([a-z]+)(?:@([1-9]\d{0,6}))?", re.sub(r"[_\- ]", "", name.lower()))
+    if match is None or (stem := _CANONICAL.get(match[1])) is None:
+        return None
+    cutoff = int(match[2]) if match[2] else None
+    formula, direction, need = _FORMULAS[stem]
+    return Measure(
+        stem if cutoff is None else f"{stem}@{cutoff}",
+        partial(_compute, formula, cutoff),
+        {"version": 1},
+        frozenset({need}),
+        direction,
+        gated=False,
+        cutoff=cutoff,
+    )
+
+
+def _compute(formula: Formula, cutoff: int | None, scoring: Scoring) -> Values:
+    """What stands beyond the limit is a violation, and earns nothing."""
+    lists = scoring.run.lists.head(cutoff or scoring.case.request.limit)
+    is_known = lists.codes < len(scoring.case.item_ids)
+    return formula(scoring, lists if is_known.all() else lists.where(is_known))

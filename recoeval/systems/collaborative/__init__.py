@@ -1,0 +1,1 @@
+"""Recommenders that learn from training interactions."""

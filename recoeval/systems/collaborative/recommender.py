@@ -1,0 +1,120 @@
+"""What the models share: full ranking in blocks, the request's rules, and users without history."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import ClassVar
+
+import numpy as np
+
+from recoeval.core.arrays import Ints, Mask, Ragged
+from recoeval.core.canonical import rounded
+from recoeval.core.case import Queries
+from recoeval.core.components import RetrieverSettings
+from recoeval.core.context import Context, Retriever
+from recoeval.core.progress import progress
+from recoeval.core.run import Run
+from recoeval.systems.collaborative.fixed_order import FixedOrder
+from recoeval.systems.collaborative.training import Training, training_of
+from recoeval.systems.eligibility import GroupCaps, allowed_items
+from recoeval.systems.top_k import block_rows, stacked
+
+Top = Callable[[Ints, int, Ragged], Ragged]
+_DEEPENING = 8
+_LARGEST_BLOCK = 4096
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    """Users to rank for. `histories` and `allowed` are in the training's columns."""
+
+    training: Training
+    queries: Queries
+    histories: Ragged
+    allowed: Mask
+
+
+@dataclass(frozen=True, eq=False)
+class Ranker:
+    """`top(query rows, depth, excluded columns)` gives the best allowed columns with their scores.
+
+    `knows` marks the users whom it can rank for, if a history is not enough. `width` is how many
+    scores it holds for one user, if not one for each column.
+    """
+
+    top: Top
+    knows: Mask | None = None
+    width: int | None = None
+    counts: Mapping[str, int] = field(default_factory=dict)
+    observations: Sequence[str] = ()
+
+
+def popular_ranker(task: Task) -> Ranker:
+    order = FixedOrder(task.training.counts, task.allowed)
+    return Ranker(lambda _rows, depth, excluded: order.top(depth, excluded), width=1)
+
+
+class ModelSettings(RetrieverSettings):
+    needs: ClassVar[frozenset[str]] = frozenset({"interactions", "seeds"})
+
+    def fit(self, context: Context) -> Callable[[Task], Ranker]:
+        raise NotImplementedError
+
+    def build(self, context: Context) -> Retriever:
+        return Recommender(context, self.fit(context))
+
+
+class Recommender:
+    def __init__(self, context: Context, model: Callable[[Task], Ranker]) -> None:
+        self._model, self._request = model, context.request
+        self._training = training_of(context)
+        self._allowed = allowed_items(context.items, context.request)[self._training.items]
+        self._caps = GroupCaps(context.items, context.request)
+
+    def retrieve(self, queries: Queries, depth: int | None) -> Run:
+        seeds = Ragged.empty(len(queries)) if queries.seeds is None else queries.seeds
+        task = Task(self._training, queries, self._training.in_columns(seeds), self._allowed)
+        ranker = self._model(task)
+        is_cold = task.histories.lengths == 0
+        is_personal = ~is_cold if ranker.knows is None else ~is_cold & ranker.knows
+        groups = np.flatnonzero(is_personal), np.flatnonzero(~is_personal)
+        depth = min(depth or len(self._allowed), len(self._allowed))
+        blocks = []
+        with progress("ranking users", len(queries)) as advance:
+            for own, rows in zip((ranker, popular_ranker(task)), groups, strict=True):
+                step = min(_LARGEST_BLOCK, block_rows(max(own.width or len(task.allowed), depth)))
+                for start in range(0, len(rows), step):
+                    blocks.append(self._ranked(own.top, task, rows[start : start + step], depth))
+                    advance(len(blocks[-1]))
+        lists = stacked(blocks).take(np.argsort(np.concatenate(groups)))
+        assert lists.values is not None
+        notes = list(ranker.observations)
+        if len(groups[1]):
+            notes.append(f"{len(groups[1]):,} of {len(queries):,} users got the popular list.")
+        return Run(
+            replace(lists, values=rounded(lists.values)),
+            counts={"cold_users": int(is_cold.sum()), **ranker.counts},
+            observations=notes,
+        )
+
+    def _ranked(
+        self, top: Top, task: Task, rows: Ints, depth: int, reach: int | None = None
+    ) -> Ragged:
+        """In corpus codes. Where caps leave a list short, its user is ranked further down."""
+        reach = reach or depth * (_DEEPENING if self._caps else 1)
+        seen = Ragged.empty(len(rows)) if self._request.allow_seen else task.histories.take(rows)
+        found = top(rows, reach, seen)
+        found = replace(found, codes=self._training.items[found.codes])
+        if not self._caps:
+            return found
+        taken = np.zeros(len(found.codes), bool)
+        for row in range(len(found)):
+            taken[found.offsets[row] + self._caps.select(found.row(row), depth)] = True
+        capped = found.where(taken)
+        wanted = min(depth, self._request.limit or depth)
+        is_short = (capped.lengths < wanted) & (found.lengths == reach)
+        full, short = np.flatnonzero(~is_short), np.flatnonzero(is_short)
+        reach *= _DEEPENING
+        blocks = [capped.take(full)]
+        for start in range(0, len(short), step := block_rows(reach)):
+            blocks.append(self._ranked(top, task, rows[short[start : start + step]], depth, reach))
+        return stacked(blocks).take(np.argsort(np.concatenate([full, short])))
