@@ -8,8 +8,6 @@ import polars as pl
 from recoeval.core.arrays import Ints, offsets_from
 from recoeval.core.ids import Ids, tie_order
 
-_BUCKETS = 1 << 20
-
 
 def codes_among(ids: pl.Series, distinct: pl.Series) -> Ints:
     """The position of each id in `distinct`, or -1."""
@@ -55,22 +53,14 @@ class ColumnIds(Ids):
     def codes_in(self, other: Ids) -> Ints:
         codes = np.full(len(self), -1, np.int32)
         if len(other):
-            distinct = series_of(other)
-            known, may_be_known = pl.Enum(distinct), np.zeros(_BUCKETS, bool)
-            may_be_known[_buckets(distinct)] = True
-            # Few of a run's ids are judged, and hashing is quicker than a look-up.
+            known = pl.Enum(series_of(other))
             for start, chunk in zip(self._offsets[:-1].tolist(), self._chunks, strict=True):
-                at = np.flatnonzero(may_be_known[_buckets(chunk)])
-                codes[start + at] = _enum_codes(chunk.gather(at), known)
+                codes[start : start + len(chunk)] = _enum_codes(chunk, known)
         return codes
 
     @cached_property
     def _list(self) -> list[str]:
         return [identifier for chunk in self._chunks for identifier in chunk.to_list()]
-
-
-def _buckets(ids: pl.Series) -> Ints:
-    return ids.hash().to_numpy().view(np.int64) & (_BUCKETS - 1)
 
 
 def _enum_codes(ids: pl.Series, known: pl.Enum) -> Ints:

@@ -79,10 +79,10 @@ def under_unknown_header(shape: Shape, rows: Rows, schema: Schema, origin: str) 
     if any(map(is_number, first)) or (shape.form == "text" and len(first) > 2):
         return shape
     below = [cells for _, cells in rows[1:]]
-    known = {role: at for role, at in found.items() if len(name_key(first[at])) > 1}
+    known = {role: at for role, at in found.items() if len(name_key(first[at]).strip("0")) > 1}
     over_numbers = len(below) > 1 and all(_DIGIT.search(cells[0]) for cells in below)
     over_numbers &= not _DIGIT.search("".join(first))
-    if not known and not over_numbers:
+    if not known and not (over_numbers and len(first) == len(shape.names) and all(first)):
         return shape
     in_place = all(shape.roles.get(role) == at for role, at in known.items())
     if known and in_place and len(first) == len(shape.names) and not schema.setting:

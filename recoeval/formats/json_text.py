@@ -3,15 +3,12 @@
 import json
 import re
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import orjson
 
 from recoeval.core.errors import InputError
 from recoeval.formats import limits
-from recoeval.formats.text import as_utf8, read_bytes
-from recoeval.formats.values import too_deep
 
 _PREAMBLE = rb"(?:\s++|(?:```|//|#)[^\n]*+)*+"
 _LOOKS_LIKE_JSON = re.compile(_PREAMBLE + rb"""(?:\{\s*["'}]|\[\s*[\[{"\]])""")
@@ -42,15 +39,6 @@ _DECODER = json.JSONDecoder(object_pairs_hook=_object, strict=False)
 def is_json(data: bytes, name: str) -> bool:
     named = re.search(r"\.(json|jsonl|ndjson)(\.gz)?$", name.lower())
     return bool((_STARTS_A_VALUE if named else _LOOKS_LIKE_JSON).match(data))
-
-
-def read_json(path: Path) -> list[tuple[int, Any]]:
-    """Each top-level value with its line: one for JSON, many for JSON Lines."""
-    values = list(json_values(as_utf8(read_bytes(path), str(path)), str(path)))
-    for line, value in values:
-        if too_deep(value):
-            raise _too_deep(f"{path}, line {line}")
-    return values
 
 
 def json_values(data: bytes, origin: str) -> Iterator[tuple[int, Any]]:

@@ -18,6 +18,8 @@ def without_header(separator: str, rows: Rows, schema: Schema) -> list[Shape]:
     marked = share([len(cells) > 3 and cells[1] in _TREC_MARKS for cells in table])
     others = [mark for mark in SEPARATORS if mark != SPACES or schema.has_text_lines]
     clean = share([not any(mark in cells[0] for mark in others) for cells in table])
+    # Numbers in the right places outweigh a mark that ids often hold, such as `|`.
+    usual = 0 if separator == SPACES else 2 if separator in ",\t" else 1
     shapes = []
     for layout in schema.layouts:
         typed = [at for at, role in enumerate(layout) if role in schema.numeric]
@@ -29,17 +31,26 @@ def without_header(separator: str, rows: Rows, schema: Schema) -> list[Shape]:
             names = [str(at + 1) for at in range(len(layout) - (not (layout[-1] or has_last)))]
             is_trec = marked >= 0.5 and layout[1] is None
             first = has_width(table[0], layout)
-            merit = (is_trec, clean > 0.5, fit, separator != SPACES, wide, len(layout), first)
+            merit = (
+                is_trec,
+                clean > 0.5,
+                fit,
+                max(usual, 2 * bool(typed)),
+                bool(usual),
+                wide,
+                len(layout),
+                first,
+            )
             open_ended = layout[-1] is None
             shapes.append(Shape(separator, names, roles, 0, len(names), open_ended, merit=merit))
     best_fit = max((shape.merit[2] for shape in shapes), default=0)
     if schema.members and _are_lists(table, best_fit):
         roles = {schema.members[0]: 0, schema.members[1]: 1}
-        merit = (False, clean > 0.5, 1, separator != SPACES, 2, 0, True)
+        merit = (False, clean > 0.5, 1, usual, bool(usual), 2, 0, True)
         return [Shape(separator, ["1", "2"], roles, form="lists", merit=merit)]
     if schema.text and schema.has_text_lines and separator in (SPACES, "\t") and clean > 0.5:
         roles = {schema.required[0]: 0, schema.text: 1}
-        merit = (False, True, 0.75, separator != SPACES, 0, 0, True)
+        merit = (False, True, 0.75, usual, bool(usual), 0, 0, True)
         shapes.append(Shape(separator, ["1", "2"], roles, form="text", merit=merit))
     return shapes
 

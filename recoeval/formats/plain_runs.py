@@ -32,6 +32,7 @@ from recoeval.formats.threads import in_threads
 
 BLOCK_BYTES = 2 * limits.MIB
 _BLANK_OR_COMMENT = re.compile(rb"\n(?:#[^\n]*|(?=\n))")
+_TAB_TO_SPACE = bytes.maketrans(b"\t", b" ")
 _GIVE_UP = (InputError, pl.exceptions.PolarsError, OSError, EOFError, UnicodeError, zlib.error)
 _TYPES = {"query": pl.String, "item": pl.String, "rank": pl.Int32, "score": pl.Float64}
 
@@ -117,10 +118,11 @@ def _parsed(block: bytes, shape: Shape) -> pl.DataFrame:
     except (_NotPlainError, pl.exceptions.PolarsError):
         if not is_trec:
             raise
-        # An id with a space in it gives its line a cell too many, so it cannot slip through.
-        frame = _strictly_parsed(
-            _BLANK_OR_COMMENT.sub(b"", b"\n" + single_spaced(block))[1:], shape, " "
-        )
+        spaced = single_spaced(block)
+        # Between tabs, spaces may pad a cell, but inside one they belong to an id.
+        if shape.separator == "\t" and spaced != block.translate(_TAB_TO_SPACE, b" "):
+            raise
+        frame = _strictly_parsed(_BLANK_OR_COMMENT.sub(b"", b"\n" + spaced)[1:], shape, " ")
     if not block.isascii():
         frame = frame.with_columns(as_text(frame["query"]), as_text(frame["item"]))
     if any(frame.null_count().row(0)):

@@ -64,6 +64,8 @@ def test_an_ordinary_file_gives_the_clean_result(saved, kind):
         ("q 1\t0\tred shoe\t1\n", {"q 1": {"red shoe": 1}}),
         ("q1 0 a,b 1\nq1 0 c#1,d 1\n", {"q1": {"a,b": 1, "c#1,d": 1}}),
         ("query,item\n#jazz,a\n", {"#jazz": {"a": 1}}),
+        ("q1 a|b 1\nq2 c|d 2\n", {"q1": {"a|b": 1}, "q2": {"c|d": 2}}),
+        ("red shoe;a;1\n", {"red shoe": {"a": 1}}),
         ("x^ 0 a 1\n", {"x^": {"a": 1}}),
         ("query 0 doc 1\n", {"query": {"doc": 1}}),
         ("0 0 1 2\n1 3\n2\n", {"0": {"0": 1, "1": 1, "2": 1}, "1": {"3": 1}, "2": {}}),

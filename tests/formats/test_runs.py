@@ -113,6 +113,12 @@ def test_the_quick_way_takes_padding_comments_and_headers(saved, text):
     assert lists(run_of(saved(text))) == [["a", "b"], ["d", "c"]]
 
 
+def test_between_tabs_a_space_pads_a_cell_or_belongs_to_an_id(saved):
+    padded = saved("q1\tQ0\ta\t1\t  2.5\ts\n")
+    assert read_plain_run(padded).scores.tolist() == [2.5]
+    assert lists(run_of(saved("q1\tQ0\tphone 12\t1\t2\t\n"), ["q1"])) == [["phone 12"]]
+
+
 def test_scores_that_are_not_finite_are_kept_for_the_checker(saved):
     run = run_of(saved("qid,doc,score\nq1,a,nan\nq1,b,1\nq1,c,inf\nq2,a,NA\n"))
     assert lists(run) == [["c", "b", "a"], ["a"]]

@@ -74,3 +74,11 @@ def test_a_saved_response_is_not_reordered(cli):
     cli.write("saved.json", json.dumps({"query": "q1", "items": ["a", "b"], "scores": [1, 2]}))
     outcome = cli(*JOB, "case.path=qrels.txt", "strategy=file", "strategy.path=saved.json")
     assert outcome.measures["mrr"] == 1
+
+
+def test_a_python_retriever_gets_the_text_of_a_topic(cli):
+    cli.write("qrels.txt", QRELS)
+    cli.write("topics.tsv", "q1\tfind a\nq2\tfind c\n")
+    cli.write("last_word.py", "def retrieve(query, depth):\n    return query.text.split()[-1:]\n")
+    system = "retriever=python", "retriever.target=last_word:retrieve"
+    assert cli(*JOB, "case.path=qrels.txt", "case.queries=topics.tsv", *system).measures["mrr"] == 1
