@@ -1,0 +1,94 @@
+"""Lists that a person approved, with exactly the ids that were shown."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from recoeval.core.errors import InputError, suggest
+from recoeval.core.files import write_atomic
+from recoeval.formats.spreadsheet import csv_text
+from recoeval.review.ballots import Ballot, latest, opened_rounds
+from recoeval.review.records import Item
+from recoeval.review.store import Review
+
+_List = tuple[str, tuple[str, ...]]
+
+
+@dataclass(frozen=True)
+class Approved:
+    query: str
+    system: str
+    items: tuple[Item, ...]
+
+
+def approved_lists(reviews: Sequence[Review]) -> list[Approved]:
+    """One for each query, that someone accepted and nobody rejected: the preferred one of two."""
+    accepted: dict[_List, Approved] = {}
+    rejected: set[_List] = set()
+    preferred: Counter[_List] = Counter()
+    for ballot, side, system in _exportable(reviews):
+        items = ballot.shown[side].items
+        shown = ballot.query, tuple(item.id for item in items)
+        preferred[shown] += ballot.preference == side
+        if ballot.decision(side) == "reject":
+            rejected.add(shown)
+        elif ballot.decision(side) == "accept" and items:
+            accepted.setdefault(shown, Approved(ballot.query, system, items))
+    best: dict[str, Approved] = {}
+    for shown in sorted(accepted, key=lambda shown: (shown[0], -preferred[shown])):
+        if shown not in rejected:
+            best.setdefault(shown[0], accepted[shown])
+    return list(best.values())
+
+
+def _exportable(reviews: Sequence[Review]) -> Iterator[tuple[Ballot, str, str]]:
+    for review in reviews:
+        rival, names = review.setup.rival, {"system": review.setup.system}
+        if rival is not None and rival.is_sound:
+            names["rival"] = rival.name
+        for side, system in names.items():
+            for opened in latest(opened_rounds(review, automated=False)):
+                yield from ((ballot, side, system) for ballot in opened.ballots.values())
+
+
+def export(reviews: Sequence[Review], path: Path, query: str | None) -> list[Approved]:
+    writers = {".csv": _csv, ".m3u": _m3u, ".m3u8": _m3u}
+    if (writer := writers.get(path.suffix.lower())) is None:
+        raise InputError("the format is not known", str(path), "end the name in .csv or .m3u")
+    lists = approved_lists(reviews)
+    if not lists:
+        fix = "accept a list in `recoeval review`, finish the round, then add --tally once"
+        raise InputError("no person has approved a list of these results", "--export", fix)
+    known = [entry.query for entry in lists]
+    if query is not None and query not in known:
+        raise InputError(f"no list is approved for {query!r}", "--query", suggest(query, known))
+    lists = [entry for entry in lists if query in (None, entry.query)]
+    write_atomic(path, writer(lists).encode())
+    return lists
+
+
+def _csv(lists: Sequence[Approved]) -> str:
+    rows = [
+        (entry.query, rank, item.id, item.title, entry.system)
+        for entry in lists
+        for rank, item in enumerate(entry.items, 1)
+    ]
+    return csv_text([("query", "rank", "id", "title", "system"), *rows])
+
+
+def _m3u(lists: Sequence[Approved]) -> str:
+    if len(lists) > 1:
+        fix = f"add --query with one of: {', '.join(entry.query for entry in lists)}"
+        raise InputError(f"an M3U file holds one list, and {len(lists)} are approved", "", fix)
+    lines = ["#EXTM3U"]
+    for item in lists[0].items:
+        # A player would read such an id as a directive, or as two entries.
+        if item.id.startswith("#") or item.id != item.id.strip() or _one_line(item.id) != item.id:
+            raise InputError(f"M3U cannot hold the id {item.id!r} as it is", "", "export to .csv")
+        lines += [f"#EXTINF:-1,{_one_line(item.title or item.id)}", item.id]
+    return "\n".join(lines) + "\n"
+
+
+def _one_line(text: str) -> str:
+    return "".join(" " if letter < " " else letter for letter in " ".join(text.splitlines()))

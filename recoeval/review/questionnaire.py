@@ -1,0 +1,62 @@
+"""What a reviewer is asked about each response."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, StringConstraints, model_validator
+
+from recoeval.core.settings import Settings, Text
+from recoeval.evaluation.results import Json
+from recoeval.formats.yaml_models import read_model
+
+SCALE = (1, 2, 3, 4, 5)
+_BUNDLED = Path(__file__).with_name("questionnaires")
+_Words = Annotated[Text, StringConstraints(min_length=1)]
+
+
+class Question(Settings):
+    """A scale from `low` to `high`; without those, yes or no."""
+
+    ask: _Words
+    low: _Words | None = None
+    high: _Words | None = None
+
+    @model_validator(mode="after")
+    def _has_both_ends(self) -> Self:
+        if (self.low is None) != (self.high is None):
+            raise ValueError("a scale needs both low and high")
+        return self
+
+
+class Mark(Settings):
+    """Put on an item, or on the step from one item to the next."""
+
+    label: _Words
+    on: Literal["item", "step"] = "item"
+
+
+def _from_text(question: Any) -> Any:
+    return {"ask": question} if isinstance(question, str) else question
+
+
+class Questionnaire(Settings):
+    questions: tuple[Annotated[Question, BeforeValidator(_from_text)], ...] = ()
+    marks: tuple[Mark, ...] = ()
+    preference: _Words | None = None
+
+
+def is_protocol(report: Json) -> bool:
+    return bool(report["review_status"] != "not-run")
+
+
+def questionnaire_for(report: Json, path: Path | None) -> Questionnaire:
+    """The user's file, or a protocol's own questions, or a bundled set."""
+    asked, preference = report["case"].get("review_questions", []), "Which is better?"
+    if asked and not is_protocol(report):
+        preference = asked[0]
+    if path is None and is_protocol(report):
+        chosen = Questionnaire.model_validate({"questions": list(filter(None, asked))})
+    else:
+        bundled = "playlist" if "listening_preference" in report["human"] else "general"
+        chosen = read_model(path or _BUNDLED / f"{bundled}.yaml", Questionnaire, "docs/review.md")
+    return chosen.model_copy(update={"preference": chosen.preference or preference})

@@ -1,0 +1,147 @@
+"""Starting, answering and finishing one rater's round."""
+
+import secrets
+import time
+from pathlib import Path
+from typing import Any
+
+from recoeval.core.errors import InputError
+from recoeval.core.files import locked
+from recoeval.review.contest import Contest
+from recoeval.review.questionnaire import SCALE, is_protocol, questionnaire_for
+from recoeval.review.records import Answers, Key, Label, Round, Setup, Task, Value
+from recoeval.review.sampling import sample
+from recoeval.review.store import Review, open_review
+
+LONGEST_REASON = 2000
+_LABELS: tuple[Label, ...] = ("A", "B")
+
+
+def review_for(contest: Contest, size: int, questions: Path | None = None) -> Review:
+    report = contest.results.report
+    setup = Setup(
+        case=report["case"]["name"],
+        system=f"{report['system']['retriever']}+{report['system']['strategy']}",
+        results=report["fingerprints"]["results"],
+        inputs=report["fingerprints"]["inputs"],
+        rival=contest.rival,
+        questionnaire=questionnaire_for(report, questions),
+        needs_decision=contest.rival is None or is_protocol(report),
+        sample=sample(contest, size),
+    )
+    return open_review(report, setup)
+
+
+def open_round(review: Review, contest: Contest, rater: str, *, automated: bool) -> Round:
+    """The rater's unfinished round, or a new one with its own order and labels."""
+    with locked(review.folder):
+        for earlier in review.rounds():
+            if (earlier.rater, earlier.automated, earlier.finished) == (rater, automated, None):
+                return earlier
+        # The operating system's randomness: no key may follow from a run's published seed.
+        random = secrets.SystemRandom()
+        queries, sides = review.setup.sample.queries, len(contest.sides)
+        labels = {query: random.sample(_LABELS[:sides], sides) for query in queries}
+        order = random.sample(queries, len(queries))
+        started = Round(
+            number=max(review.numbers(), default=0) + 1,
+            rater=rater,
+            automated=automated,
+            tasks=tuple(_task(contest, query, labels[query]) for query in order),
+            answers=tuple({} for _ in order),
+        )
+        review.save_key(started.number, Key(system={q: drawn[0] for q, drawn in labels.items()}))
+        review.save_round(started)
+        return started
+
+
+def _task(contest: Contest, query: str, labels: list[Label]) -> Task:
+    questions = contest.results.questions
+    row = questions.ids.index(query)
+    by_label = dict(zip(labels, contest.shown(row), strict=True))
+    return Task(
+        query=query,
+        question=questions.texts[row] if questions.texts else None,
+        seeds=tuple(map(contest.item, questions.seeds.row(row) if questions.seeds else ())),
+        reference_answers=tuple(questions.answers[row] if questions.answers else ()),
+        # In the labels' order: the order of the keys must not tell either.
+        responses={label: by_label[label] for label in sorted(by_label)},
+    )
+
+
+def _choices(setup: Setup, task: Task) -> dict[str, tuple[Value, ...]]:
+    """Every field of a task but the reason, with the values that it may take."""
+    choices: dict[str, tuple[Value, ...]] = {}
+    for label, shown in task.responses.items():
+        for index, question in enumerate(setup.questionnaire.questions):
+            choices[f"{label}.question.{index}"] = SCALE if question.low else ("yes", "no")
+        for index, mark in enumerate(setup.questionnaire.marks):
+            for position in range(mark.on == "step", len(shown.items)):
+                choices[f"{label}.mark.{index}.{position}"] = (True,)
+        choices[f"{label}.decision"] = ("accept", "reject")
+    if setup.rival is not None:
+        choices["preference"] = (*task.responses, "tie")
+    return choices
+
+
+def required(setup: Setup, task: Task) -> list[str]:
+    optional = (".mark.",) if setup.needs_decision else (".mark.", ".decision")
+    fields = [f for f in _choices(setup, task) if not any(kind in f for kind in optional)]
+    return fields + ["reason"] * (setup.rival is not None)
+
+
+def _is_valid(setup: Setup, task: Task, field: str, value: Any) -> bool:
+    choices = _choices(setup, task)
+    if field == "reason":
+        return value is None or (isinstance(value, str) and len(value) <= LONGEST_REASON)
+    # True equals 1 in Python, and is no rating.
+    fits = (type(value) is type(choice) and value == choice for choice in choices.get(field, ()))
+    return field in choices and (value is None or any(fits))
+
+
+def answer(
+    review: Review, number: int, task: int, field: str, value: Any, *, automated: bool
+) -> None:
+    """Saved at once; None takes an answer back. One automated answer marks the whole round."""
+    with locked(review.folder):
+        round_ = _unfinished(review, number)
+        if not 0 <= task < len(round_.tasks) or not _is_valid(
+            review.setup, round_.tasks[task], field, value
+        ):
+            raise InputError("that is not an answer to a question of this review")
+        given: Answers = {name: old for name, old in round_.answers[task].items() if name != field}
+        if value is not None and str(value).strip():
+            given[field] = value
+        answers = (*round_.answers[:task], given, *round_.answers[task + 1 :])
+        changes = {"answers": answers, "automated": round_.automated or automated}
+        review.save_round(round_.model_copy(update=changes))
+
+
+def finish(review: Review, number: int, *, automated: bool) -> None:
+    with locked(review.folder):
+        round_ = _unfinished(review, number)
+        for position, (task, given) in enumerate(zip(round_.tasks, round_.answers, strict=True)):
+            if not given.keys() >= set(required(review.setup, task)):
+                raise InputError(f"query {position + 1} is not fully answered")
+        changes = {
+            "finished": time.strftime("%Y-%m-%d"),
+            "automated": round_.automated or automated,
+            "after_unblinding": bool(review.unblinded()),
+        }
+        review.save_round(round_.model_copy(update=changes))
+
+
+def _unfinished(review: Review, number: int) -> Round:
+    round_ = review.round(number)
+    if round_.finished:
+        raise InputError("this round is finished, so its answers can no longer change")
+    return round_
+
+
+def unblind(review: Review) -> bool:
+    """Opens the keys of the finished rounds, and of no others. False if there are none."""
+    with locked(review.folder):
+        finished = [round_.number for round_ in review.rounds() if round_.finished]
+        if finished:
+            review.save_unblinded(finished)
+        return bool(finished)
