@@ -36,7 +36,7 @@ def public_data():
 
 @pytest.fixture
 def cli(tmp_path, monkeypatch):
-    """The command line, run in an empty current folder. Modules written there are then forgotten."""
+    """The command line, in an empty current folder. Modules written there are then forgotten."""
     import sys
 
     monkeypatch.chdir(tmp_path)

@@ -86,3 +86,31 @@ class Command:
     def _checked(outcome, code):
         assert code is None or outcome.code == code, f"exit {outcome.code}\n{outcome.err}"
         return outcome
+
+
+def write_ranks(cli, name, ranks):
+    """A run in which each query's one relevant item, `hit`, stands at the given rank."""
+    lines = [
+        f"q{query} Q0 {'hit' if place == rank else f'miss{place}'} {place} {100 - place} run"
+        for query, rank in enumerate(ranks)
+        for place in range(1, min(max(rank, 3), 12) + 1)
+    ]
+    return cli.write(name, "\n".join(lines))
+
+
+def one_hit_job(cli, ranks):
+    """Writes judgments and a run for `write_ranks`, and returns the overrides that measure it."""
+    cli.write("qrels.txt", "\n".join(f"q{query} 0 hit 1" for query in range(len(ranks))))
+    write_ranks(cli, "run.txt", ranks)
+    return ["case=qrels", "case.path=qrels.txt", "retriever.path=run.txt", "measures=[mrr,ndcg@10]"]
+
+
+def git(folder, *arguments):
+    identity = ["-c", "user.name=Test", "-c", "user.email=test@example.invalid"]
+    subprocess.run(["git", *identity, *arguments], cwd=folder, check=True, capture_output=True)
+
+
+def commit_all(folder):
+    git(folder, "init")
+    git(folder, "add", "--all")
+    git(folder, "commit", "--message", "Change")

@@ -1,6 +1,8 @@
 """argparse, with its errors as ours."""
 
 import argparse
+import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NoReturn
 
@@ -19,6 +21,13 @@ class Parser(argparse.ArgumentParser):
 
     def error(self, message: str) -> NoReturn:
         raise InputError(message, "the command line", f"see `{self.prog} --help`")
+
+    def parse_with_format(self, arguments: Sequence[str]) -> argparse.Namespace:
+        """Adds `--format`, which may also be spelt `output.format=` as it is for a job."""
+        self.add_argument("--format", choices=["table", "markdown", "json"])
+        return self.parse_intermixed_args(
+            [re.sub(r"^output\.format=", "--format=", word) for word in arguments]
+        )
 
     def add_config_dirs(self) -> None:
         self.add_argument(

@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from recoeval.config.groups import GROUPS
-from recoeval.config.trees import Tree, expand_dotted, merge, nest
+from recoeval.config.trees import Tree, expand_dotted
 from recoeval.core.bundled import bundled_root
 from recoeval.core.errors import InputError
 from recoeval.formats.yaml_files import KeyPath, read_yaml
@@ -15,12 +15,16 @@ from recoeval.formats.yaml_files import KeyPath, read_yaml
 PRIMARY = "config"
 _SUFFIXES = (".yaml", ".yml")
 _PACKAGE_HEADER = re.compile(r"^#\s*@package\s+(\S+)", re.MULTILINE)
+_OPENING_COMMENT = re.compile(r"(#.*\n)+")
 _DEFAULTS_KEY = re.compile(r"(?:override\s+)?/?(\S+)")
 
 
 @dataclass(frozen=True)
 class ConfigFile:
+    """`about` is the comment that the file opens with."""
+
     source: str
+    about: str
     package: str | None
     defaults: list[Any]
     body: Tree
@@ -87,10 +91,12 @@ class Library:
             tuple(part for key in keys for part in key.split(".")): line
             for keys, line in document.lines.items()
         }
-        if config_path.startswith("experiment/"):
-            return _as_experiment(ConfigFile(source, None, defaults, expand_dotted(body), lines))
+        comments = _OPENING_COMMENT.match(_PACKAGE_HEADER.sub("", text).lstrip())
+        about = " ".join(comments[0].replace("#", " ").split()) if comments else ""
         header = _PACKAGE_HEADER.search(text)
-        return ConfigFile(source, header[1] if header else None, defaults, body, lines)
+        file = ConfigFile(source, about, header[1] if header else None, defaults, body, lines)
+        is_experiment = config_path.startswith("experiment/")
+        return _as_experiment(file) if is_experiment else file
 
 
 def _as_experiment(file: ConfigFile) -> ConfigFile:
@@ -104,7 +110,7 @@ def _as_experiment(file: ConfigFile) -> ConfigFile:
         match = _DEFAULTS_KEY.fullmatch(key)
         group = match[1] if match and len(entry) == 1 else None
         if group == "hydra/launcher":
-            body = merge(body, nest(("hydra", "launcher_name"), option))
+            body["hydra.launcher_name"] = option
         elif group in GROUPS and group != "experiment":
             choices[group] = option
         else:
@@ -113,4 +119,6 @@ def _as_experiment(file: ConfigFile) -> ConfigFile:
         if isinstance(body.get(group), str):
             choices[group] = body.pop(group)
     overrides = [{f"override /{group}": option} for group, option in choices.items()]
-    return ConfigFile(file.source, "_global_", inherited + overrides, body, file.lines)
+    return replace(
+        file, package="_global_", defaults=inherited + overrides, body=expand_dotted(body)
+    )

@@ -1,12 +1,12 @@
 """Overrides in Hydra's grammar, with ordinary paths, URLs and ids taken as they are written."""
 
+import json
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
-import orjson
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Glob, QuotedString
 from hydra.errors import HydraException
@@ -18,6 +18,7 @@ from recoeval.formats.yaml_files import parse_yaml, scalar
 MAX_JOBS = 100_000
 COMMAND_LINE = "the command line"
 
+_GUARD = "_as_written_"
 _SHAPE = re.compile(r"(\+{0,2}|~)([\w@./-]+)(?:=(.*))?", re.DOTALL)
 _PLAIN = re.compile(r"[\w./@-]+")
 _FUNCTION = re.compile(r"(range|glob|choice|interval|sort|shuffle|tag|int|float|str|bool)\(.*\)")
@@ -56,7 +57,7 @@ def _spell(value: Any) -> str:
         return f"[{','.join(map(_spell, value))}]"
     if isinstance(value, dict):
         return "{" + ",".join(f"{key}:{_spell(entry)}" for key, entry in value.items()) + "}"
-    return value if isinstance(value, str) else orjson.dumps(value).decode()
+    return value if isinstance(value, str) else json.dumps(value)
 
 
 def too_many_jobs(place: str) -> InputError:
@@ -81,20 +82,16 @@ def parse_override(
 def _parse_value(
     key: str, source: str, options: Callable[[str], list[str]], place: str
 ) -> tuple[list[Any], bool]:
+    guarded = source if _FUNCTION.fullmatch(source) else _NUMBER_TOKEN.sub(_guard, source)
     try:
-        parsed = OverridesParser.create().parse_override(f"key={source}")
+        parsed = OverridesParser.create().parse_override(f"key={guarded}")
     except (HydraException, RecursionError) as error:
         if _FUNCTION.fullmatch(source):
             cause = str(error).splitlines()[0] if str(error) else "too deeply nested"
             raise InputError(cause, place, "see Hydra's override grammar") from None
         return _outside_the_grammar(source, place)
-    spellings = {
-        float(token): numeral
-        for token in _NUMBER_TOKEN.findall(source)
-        if isinstance(numeral := scalar(token), Numeral) and not token.isdigit()
-    }
     if not parsed.is_sweep_override():
-        return [_as_written(parsed.value(), spellings)], False
+        return [_as_written(parsed._value)], False
     if not parsed.is_discrete_sweep():
         raise InputError("an interval has no list of jobs", place, "use range() or list the values")
     if isinstance(pattern := parsed.value(), Glob):
@@ -107,7 +104,7 @@ def _parse_value(
         known = ", ".join(options(key))
         fix = f"the options are: {known}" if known else "give it at least one value"
         raise InputError("the sweep matches nothing, so nothing would be checked", place, fix)
-    return [_as_written(value, spellings) for value in values], True
+    return [_as_written(value) for value in values], True
 
 
 def _outside_the_grammar(source: str, place: str) -> tuple[list[Any], bool]:
@@ -119,11 +116,18 @@ def _outside_the_grammar(source: str, place: str) -> tuple[list[Any], bool]:
     return [source], False
 
 
-def _as_written(value: Any, spellings: dict[float, Numeral]) -> Any:
+def _guard(token: re.Match[str]) -> str:
+    """Hydra would read 1.10 as 1.1, so such a number passes its parser as text."""
+    return _GUARD + token[0] if isinstance(scalar(token[0]), Numeral) else token[0]
+
+
+def _as_written(value: Any) -> Any:
     if isinstance(value, QuotedString):
-        return value.text
+        return value.text.replace(_GUARD, "")
     if isinstance(value, list):
-        return [_as_written(entry, spellings) for entry in value]
+        return [_as_written(entry) for entry in value]
     if isinstance(value, dict):
-        return {str(key): _as_written(entry, spellings) for key, entry in value.items()}
-    return spellings.get(value, value) if type(value) in (int, float) else value
+        return {str(_as_written(key)): _as_written(entry) for key, entry in value.items()}
+    return (
+        scalar(value.replace(_GUARD, "")) if isinstance(value, str) and _GUARD in value else value
+    )

@@ -184,8 +184,23 @@ class _Validation:
         try:
             return settings.model_validate(tree)
         except ValidationError as error:
+            if (patched := self._with_stand_ins(tree, prefix, error)) is not tree:
+                return self._check(settings, patched, prefix)
             self.errors.extend(explain(error, settings, prefix, self.recipe.origin, self._keys()))
             return None
+
+    def _with_stand_ins(self, tree: Any, prefix: KeyPath, error: ValidationError) -> Any:
+        """Left unresolved, `${oc.env:LIMIT}` is no number. Its stand-in is never stored."""
+        pending = {} if self.call_resolvers else dict(self.unresolved)
+        for finding in error.errors():
+            path = tuple(map(str, finding["loc"]))
+            is_pending = (*prefix, *path) in pending and "${" in str(finding["input"])
+            if is_pending and finding["type"].endswith(("_parsing", "literal_error")):
+                # The first of a literal's values, which pydantic gives only as text.
+                expected = finding.get("ctx", {}).get("expected")
+                number = 0.5 if finding["type"] == "float_parsing" else 1
+                tree = assign(tree, path, expected.split("'")[1] if expected else number)
+        return tree
 
     def _keys(self) -> list[str]:
         sections = {group: known_keys(group, self.tree) for group in _SECTIONS}

@@ -14,6 +14,9 @@ from pydantic import (
 
 from recoeval.core.hashing import hash_path
 
+# JSON readers hold whole numbers exactly up to here.
+_LARGEST_WHOLE_NUMBER = 2**53
+
 
 class Numeral(str):
     """A number that would not print back as it was written, such as 007 or 1.10.
@@ -72,10 +75,12 @@ class Settings(BaseModel):
 
     @field_validator("*", mode="wrap")
     @classmethod
-    def _true_is_no_number(cls, value: Any, handler: ValidatorFunctionWrapHandler) -> Any:
+    def _a_sound_number(cls, value: Any, handler: ValidatorFunctionWrapHandler) -> Any:
         validated = handler(value)
         if isinstance(value, bool) and type(validated) in (int, float):
             raise ValueError("a number is needed")
+        if type(validated) is int and abs(validated) >= _LARGEST_WHOLE_NUMBER:
+            raise ValueError("the number is too large")
         return validated
 
     def identity(self) -> dict[str, Any]:

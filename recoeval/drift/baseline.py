@@ -15,6 +15,7 @@ from recoeval.core.stored import read_stored
 from recoeval.drift.redaction import Redactor
 from recoeval.evaluation.fingerprints import values_hash
 from recoeval.evaluation.results import IdRows, Json, Results
+from recoeval.measures.measure import mean_of
 
 FORMAT = 1
 _REPAIR = "restore it from git, or delete it and accept a new run; it was left untouched"
@@ -49,6 +50,7 @@ def baseline_of(results: Results, name: str, *, redact: bool) -> Baseline:
         "fingerprint_parts": report["fingerprint_parts"],
         "definitions": report["definitions"],
         "measures": report["system"]["measures"],
+        "weighted": sorted(results.questions.weights),
         "config": {key: value for key, value in config.items() if key != "drift"},
         "environment": environment_of(results.provenance),
         "redaction": redactor.key_id if redact else None,
@@ -108,4 +110,9 @@ def _checked(head: Json) -> Baseline:
         raise TypeError("an item is not text")
     if values_hash(baseline.values) != parts["results"]["values"]:
         raise ValueError("its queries' values do not match their fingerprint")
+    for name, values in baseline.values.items():
+        mean = mean_of(values)
+        is_plain_mean = name not in head["weighted"] and mean is not None
+        if is_plain_mean and not np.isclose(mean, head["measures"][name], rtol=1e-9, atol=1e-9):
+            raise ValueError(f"the mean and the values of {name} do not match")
     return baseline

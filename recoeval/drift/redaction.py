@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 KEY_VARIABLE = "RECOEVAL_REDACT_KEY"
+KEYS_WITH_IDS = ("case.seed_items", "case.constraints")
 _ID_FIELDS = ("id", "title")
 
 

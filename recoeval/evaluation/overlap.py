@@ -43,7 +43,7 @@ def check_overlap(scoring: Scoring) -> list[str]:
         return ["Some returned ids differ from judged ids only in spelling, and count as misses."]
     if not shares_items and len(rows):
         logger.warning(
-            "No returned item is judged for its query: judged ids look like %r, returned ids like %r.",
+            "No returned item is judged for its query; ids look like %r (judged) and %r (run).",
             judged_ids[0],
             returned_ids[0],
         )
@@ -56,5 +56,5 @@ def _refuse(cause: str | None) -> None:
         raise InputError(
             f"the judgments and the run share no item; their ids differ by {cause}",
             "the item ids of the judgments and of the system's responses",
-            "write ids the same way on both sides, as text: spreadsheets and pandas turn 007 into 7",
+            "write ids the same way on both sides, as text; spreadsheets turn 007 into 7",
         )

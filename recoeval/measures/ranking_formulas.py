@@ -87,7 +87,7 @@ def judged(hits: Hits, k: int | None, dialect: str) -> Floats:
 
 
 def ndcg(hits: Hits, k: int | None, dialect: str) -> Floats:
-    """The sum of gain / log2(rank + 1), over that of the ideal list (Järvelin and Kekäläinen, 2002).
+    """The sum of gain / log2(rank + 1), over the ideal list's (Järvelin and Kekäläinen, 2002).
 
     The gain is the grade under trec, and 1 for a relevant item elsewhere. Under rectools the ideal
     list has k hits, and lenskit discounts by log2(max(rank, 2)).

@@ -11,7 +11,7 @@ from recoeval.core.errors import Exit, InputError, MisfitError, raise_all
 from recoeval.core.files import safe_name
 from recoeval.core.job import Job
 from recoeval.core.settings import Settings
-from recoeval.drift.redaction import Redactor
+from recoeval.drift.redaction import KEYS_WITH_IDS, Redactor
 from recoeval.drift.store import baseline_name, baseline_path, job_name
 from recoeval.drift.verdict import Claim
 from recoeval.evaluation.case_store import CaseStore, data_key
@@ -20,7 +20,6 @@ from recoeval.render.blocks import setting
 from recoeval.render.summary import JobOutcome
 
 _IN_THE_NAME = ("experiment", "case", "case.name", "retriever", "strategy", "seed")
-_HOLD_IDS = ("case.seed_items", "case.constraints")
 
 
 @dataclass(frozen=True)
@@ -30,6 +29,16 @@ class Proposal:
     job: Job
     overrides: Sequence[str]
     varied: Mapping[str, Any]
+
+    @property
+    def parameters(self) -> str:
+        """What sets it apart from jobs of the same name, as the end of a name."""
+        text = ""
+        for key, value in self.varied.items():
+            if key not in _IN_THE_NAME and not key.startswith(("drift.", "output.")):
+                hides = self.job.redact and key.startswith(KEYS_WITH_IDS)
+                text += f" {key}={Redactor()(setting(value)) if hides else setting(value)}"
+        return text
 
 
 @dataclass(frozen=True)
@@ -71,11 +80,16 @@ class Plan:
         return slot.outcome(run_folder, error=reason, is_skipped=True)
 
 
-def plan(proposals: Sequence[Proposal], cases: CaseStore, *, is_sweep: bool) -> Plan:
-    distinct: dict[bytes, int] = {}
+def distinct(proposals: Sequence[Proposal]) -> list[int]:
+    """The position of the first proposal with each config."""
+    first: dict[bytes, int] = {}
     for source, proposal in enumerate(proposals):
-        distinct.setdefault(compact_json(proposal.job.config), source)
-    sources = list(distinct.values())
+        first.setdefault(compact_json(proposal.job.config), source)
+    return list(first.values())
+
+
+def plan(proposals: Sequence[Proposal], cases: CaseStore, *, is_sweep: bool) -> Plan:
+    sources = distinct(proposals)
     jobs = [proposals[source].job for source in sources]
     by_data: dict[bytes, list[int]] = defaultdict(list)
     for index, job in enumerate(jobs):
@@ -134,11 +148,7 @@ def _slots(proposals: Sequence[Proposal], sources: list[int], is_sweep: bool) ->
 def _slot(proposal: Proposal, source: int) -> Slot:
     job = proposal.job
     name = job_name(job, uses_provider(job.system))
-    parameters = ""
-    for key, value in proposal.varied.items():
-        if key not in _IN_THE_NAME and not key.startswith(("drift.", "output.")):
-            hides = job.redact and key.startswith(_HOLD_IDS)
-            parameters += f" {key}={Redactor()(setting(value)) if hides else setting(value)}"
+    parameters = proposal.parameters
     family = name.rpartition("/")[0] + parameters
     claim = Claim(baseline_name(job))
     return Slot(

@@ -32,7 +32,7 @@ def run(arguments: Sequence[str]) -> Exit:
             raise InputError(
                 f"several jobs of this sweep share the baseline {baseline.head['name']}",
                 str(run_folder),
-                f"name one job's folder, as in: recoeval accept {shlex.quote(str(chosen[path][0]))}",
+                f"name one job's folder: recoeval accept {shlex.quote(str(chosen[path][0]))}",
             )
         if path.exists():
             read_baseline(path)

@@ -1,0 +1,161 @@
+"""The Python API. No function changes its arguments; bad input raises `RecoevalError`."""
+
+import logging
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Literal
+
+import orjson
+
+from recoeval.cases.qrels import case_from
+from recoeval.cli.jobs import propose, run_jobs
+from recoeval.config.library import Library
+from recoeval.config.sweeps import expand
+from recoeval.core.bundled import bundled_root
+from recoeval.core.canonical import canonical
+from recoeval.core.case import Case
+from recoeval.core.ids import Ids
+from recoeval.core.job import Job
+from recoeval.core.provider import Provider
+from recoeval.drift.baseline import baseline_of
+from recoeval.drift.comparing import against_baseline
+from recoeval.evaluation.case_store import prepared_from
+from recoeval.evaluation.design import design
+from recoeval.evaluation.evaluate import evaluate as evaluate_job
+from recoeval.evaluation.report import in_order
+from recoeval.evaluation.results import Json, Results
+from recoeval.evaluation.saved_runs import GivenRun
+from recoeval.formats.slices import read_slices
+from recoeval.systems.retrievers.file import run_from
+
+logger = logging.getLogger(__name__)
+
+# A path, a dict such as {query: {item: value}}, a list of records, or a pandas or polars frame.
+Source = Any
+Order = Literal["score", "distance", "rank"]
+
+
+class Finished(dict[str, Any]):
+    """The JSON that the command prints, with what the process would also tell."""
+
+    exit_code: int
+    folder: Path
+    verdict: Json | None
+
+
+class Evaluation(dict[str, float | None]):
+    """Each measure's mean, under its canonical name."""
+
+    per_query: dict[str, dict[str, float]]
+    violations: dict[str, int]
+    tie_ranges: dict[str, list[float]]
+
+
+def run(*overrides: str) -> Finished:
+    """Run what the command line would run with these overrides; "-m" among them makes a sweep.
+
+    A failed gate or an incomplete run raises nothing: read `exit_code`. `verdict` is None for a
+    sweep, whose jobs each hold their own.
+    """
+    flags = {"-m", "--multirun"}
+    summary, printed, _ = run_jobs(
+        [text for text in overrides if text not in flags], multirun=not flags.isdisjoint(overrides)
+    )
+    finished = Finished(canonical(printed))
+    finished.exit_code, finished.folder = int(summary.code), summary.folder
+    finished.verdict = None if summary.is_sweep else summary.jobs[0].verdict
+    return finished
+
+
+def evaluate(
+    judgments: Source,
+    run: Source,
+    measures: str | Iterable[str] | None = None,
+    *,
+    dialect: str = "trec",
+    relevant_from: float = 1,
+    order: Order = "score",
+) -> Evaluation:
+    """Measure a run over every judged query. Nothing is written.
+
+    The result also has `per_query` (measure, then query), `violations` and `tie_ranges`.
+    """
+    job = _job(measures, {"dialect": dialect, "case.relevant_from": relevant_from})
+    results = _measure(job, case_from(_source(judgments), relevant_from), run, order)
+    system, ids = results.report["system"], results.questions.ids
+    evaluation = Evaluation({name: system["measures"][name] for name in in_order(results.report)})
+    evaluation.per_query = {
+        name: dict(zip(ids, values.tolist(), strict=True))
+        for name, values in results.responses.values.items()
+    }
+    evaluation.violations = system["violations"]
+    evaluation.tie_ranges = system.get("tie_ranges", {})
+    return evaluation
+
+
+def compare(
+    judgments: Source,
+    before: Source,
+    after: Source,
+    measures: str | Iterable[str] | None = None,
+    *,
+    slices: Source | None = None,
+    tolerance: float = 0.05,
+    min_effect: float = 0.02,
+    alpha: float = 0.05,
+    dialect: str = "trec",
+    relevant_from: float = 1,
+    order: Order = "score",
+) -> Json:
+    """Compare two runs under the gate's rule. Nothing is written.
+
+    Returns a verdict's `status`, `reasons`, `notes` and `comparison`, and each run's `violations`.
+    """
+    rule = {"drift.tolerance": tolerance, "drift.min_effect": min_effect, "drift.alpha": alpha}
+    job = _job(measures, {"dialect": dialect, "case.relevant_from": relevant_from, **rule})
+    case = case_from(_source(judgments), relevant_from)
+    if slices is not None:
+        case = replace(case, slices=read_slices(_source(slices), case.queries.ids)[0])
+    old, new = (_measure(job, case, source, order) for source in (before, after))
+    finding = against_baseline(baseline_of(old, "before", redact=False), new, job.drift)
+    verdict: Json = canonical(
+        {
+            "status": finding.status,
+            "reasons": finding.reasons,
+            "notes": [note for note in finding.notes if "slices" in note],
+            "comparison": finding.comparison,
+            "violations": {
+                "before": old.report["system"]["violations"],
+                "after": new.report["system"]["violations"],
+            },
+        }
+    )
+    return verdict
+
+
+def _source(source: Source) -> Source:
+    return Path(source).expanduser() if isinstance(source, str | os.PathLike) else source
+
+
+def _job(measures: str | Iterable[str] | None, settings: Mapping[str, Any]) -> Job:
+    """From the bundled config alone, so the current folder cannot change a function's result."""
+    if measures is not None:
+        names = [measures] if isinstance(measures, str) else list(map(str, measures))
+        settings = {**settings, "measures": names}
+    values = [f"{key}={orjson.dumps(canonical(value)).decode()}" for key, value in settings.items()]
+    overrides = ["case=qrels", "case.path=given", "retriever.path=given", *values]
+    return propose(expand(overrides, Library(bundled_root())))[0].job
+
+
+def _measure(job: Job, case: Case, source: Source, order: Order) -> Results:
+    given = GivenRun.of(run_from(_source(source), case.queries, Ids(), order))
+    job = replace(job, system=replace(job.system, retriever=given))
+    results = evaluate_job(job, design(job, case), prepared_from(case), Provider())
+    system = results.report["system"]
+    if broken := [f"{count} {name}" for name, count in system["violations"].items() if count]:
+        logger.warning("The run breaks invariants: %s.", ", ".join(broken))
+    for error in system.get("errors", ()):
+        logger.warning("Query %s failed: %s", error["query"], error["message"])
+    return results

@@ -1,0 +1,99 @@
+"""`diff REV`: resolved configs on two sides of a change. It runs nothing that a config names."""
+
+from collections.abc import Collection, Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from recoeval.cli.jobs import propose
+from recoeval.config.composition import Composer
+from recoeval.config.defaults import Defaults
+from recoeval.config.groups import GROUPS
+from recoeval.config.library import Library
+from recoeval.config.revisions import changed_files, commit_of, copy_configs
+from recoeval.config.sweeps import expand
+from recoeval.config.trees import Tree
+from recoeval.core.errors import InputError
+from recoeval.core.job import Job
+from recoeval.core.settings import as_plain
+from recoeval.drift.config_diff import config_changes
+from recoeval.drift.job_diff import diff_jobs
+from recoeval.drift.redaction import KEYS_WITH_IDS
+from recoeval.drift.store import job_name
+from recoeval.evaluation.results import FORMAT, Json
+
+
+def diff_revisions(revisions: Sequence[str], overrides: Sequence[str]) -> Json:
+    """Without overrides, it covers every experiment and option of the user's own."""
+    commits = [commit_of(revision) for revision in revisions]
+    files = changed_files(commits)
+    with TemporaryDirectory() as scratch:
+        roots = [Path(scratch) / str(side) for side in range(len(commits))]
+        for commit, root in zip(commits, roots, strict=True):
+            copy_configs(commit, root)
+        before, after = (Library(root) for root in [*roots, Path.cwd()][:2])
+        commands = {" ".join(overrides): overrides}
+        if not overrides:
+            commands = {name: [name] for name in _own_options("experiment", before, after)}
+        return {
+            "format": FORMAT,
+            "before": revisions[0],
+            "after": revisions[1] if len(revisions) > 1 else "the work tree",
+            "experiments": [
+                {"name": name} | _diff_command(command, before, after, files)
+                for name, command in commands.items()
+            ],
+            "options": [] if overrides else _diff_options(before, after),
+        }
+
+
+def _own_options(group: str, *libraries: Library) -> list[str]:
+    names = {name for library in libraries for name in library.options(group, bundled=False)}
+    return [f"{group}={name}" for name in sorted(names)]
+
+
+def _diff_command(
+    overrides: Sequence[str], before: Library, after: Library, files: Collection[Path]
+) -> Json:
+    experiments = _own_options("experiment", before, after)
+    sides, errors = [], {}
+    for side, library in (("before", before), ("after", after)):
+        jobs: dict[str, Job] = {}
+        absent = set(experiments) - set(_own_options("experiment", library))
+        try:
+            if not absent.intersection(overrides):
+                jobs = _jobs(overrides, library)
+        except InputError as error:
+            errors[side] = str(error)
+        sides.append(jobs)
+    # An experiment that cannot be read has not lost its jobs.
+    old, new = ({}, {}) if "after" in errors else sides
+    return diff_jobs(old, new, files) | {"errors": errors}
+
+
+def _jobs(overrides: Sequence[str], library: Library) -> dict[str, Job]:
+    proposals = propose(expand(overrides, library, multirun=True), call_resolvers=False)
+    return {job_name(p.job, with_provider=False) + p.parameters: p.job for p in proposals}
+
+
+def _diff_options(before: Library, after: Library) -> list[Json]:
+    """The user's own options, whether or not an experiment uses them."""
+    composers = [Composer(Defaults(library)) for library in (before, after)]
+    found = []
+    for group in GROUPS[:-1]:
+        for name in _own_options(group, before, after):
+            old, new = (_option(composer, group, name.partition("=")[2]) for composer in composers)
+            changes = config_changes({group: old}, {group: new}) if old and new else []
+            for change in changes:
+                if change["key"] in KEYS_WITH_IDS:
+                    change |= {"before": "(not shown)", "after": "(changed)"}
+            if changes:
+                found.append({"name": name, "changes": changes})
+    return found
+
+
+def _option(composer: Composer, group: str, name: str) -> Tree | None:
+    try:
+        tree: Tree = as_plain(composer.option(group, name))
+    except InputError:
+        return None
+    return tree

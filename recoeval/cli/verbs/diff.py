@@ -1,0 +1,37 @@
+"""What changed, and for whom.
+
+recoeval diff A B                    two run folders
+recoeval diff REV [REV] [overrides]  resolved configs of a git revision against
+                                     another or the work tree; nothing is run
+"""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from recoeval.cli.arguments import Parser
+from recoeval.cli.output import chosen_format, print_page
+from recoeval.cli.revision_diff import diff_revisions
+from recoeval.cli.run_diff import diff_runs
+from recoeval.core.errors import Exit, InputError
+from recoeval.render.diffs import config_diff_page
+
+
+def run(arguments: Sequence[str]) -> Exit:
+    parser = Parser("diff", __doc__)
+    parser.add_argument("words", nargs="+", metavar="A B | REV", help="what to compare")
+    options = parser.parse_with_format(arguments)
+    form = chosen_format(options.format)
+    # A job's folder may have `=` in its name.
+    overrides = [w for w in options.words if ("=" in w or w[:1] == "~") and not Path(w).is_dir()]
+    sides = [word for word in options.words if word not in overrides]
+    if not 1 <= len(sides) <= 2:
+        parser.error("name two run folders, or one or two git revisions")
+    if len(sides) == 2 and not overrides and all(Path(side).is_dir() for side in sides):
+        print_page(*diff_runs(*map(Path, sides), public=form == "markdown"), form)
+        return Exit.DONE
+    diff = diff_revisions(sides, overrides)
+    print_page(config_diff_page(diff), diff, form)
+    for experiment in diff["experiments"]:
+        if "after" in experiment["errors"]:
+            raise InputError(f"{experiment['name']}: {experiment['errors']['after']}")
+    return Exit.DONE

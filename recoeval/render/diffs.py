@@ -1,0 +1,50 @@
+"""Resolved configs against a git revision, as a page."""
+
+from collections import defaultdict
+
+from recoeval.evaluation.results import Json
+from recoeval.render.blocks import Block, Bullets, Heading, Paragraph, counted, setting
+from recoeval.render.job_sections import config_table
+
+_EFFECTS = {
+    "comparable": "The baseline stays comparable.",
+    "incomparable": "The baseline becomes incomparable.",
+    "depends": "The baseline may become incomparable.",
+    "new-name": "The baseline is no longer found.",
+}
+_NAMED_JOBS = 4
+
+
+def config_diff_page(diff: Json) -> list[Block]:
+    experiments, options = diff["experiments"], diff["options"]
+    touched = [e for e in experiments if e["added"] or e["removed"] or e["changed"] or e["errors"]]
+    between = f"between {diff['before']} and {diff['after']}"
+    if not experiments and not options:
+        return [Heading(f"No experiment to compare {between}.", 1)]
+    share = f"{len(touched)} of {counted(len(experiments), 'experiment')}"
+    blocks: list[Block] = [Heading(f"Config diff: {share} changed {between}.", 1)]
+    for experiment in touched:
+        blocks += [Heading(experiment["name"]), *_experiment(experiment)]
+    for option in options:
+        blocks += [Heading(option["name"]), *config_table(option["changes"])[1:]]
+    return blocks
+
+
+def _experiment(experiment: Json) -> list[Block]:
+    lines = [
+        *(f"Invalid {side}: {message}" for side, message in experiment["errors"].items()),
+        *(f"Added: {name}" for name in experiment["added"]),
+        *(f"Removed: {name}" for name in experiment["removed"]),
+    ]
+    blocks: list[Block] = [Bullets(lines)] if lines else []
+    alike: dict[str, list[Json]] = defaultdict(list)
+    for job in experiment["changed"]:
+        alike[setting([job["changes"], job["files"], job["why"]])].append(job)
+    for first, *others in alike.values():
+        names = [job["job"] for job in (first, *others)]
+        title = ", ".join(names) if len(names) <= _NAMED_JOBS else counted(len(names), "job")
+        blocks += [Heading(title, 3), *config_table(first["changes"])[1:]]
+        files = [f"The content of {', '.join(first['files'])} changed."] if first["files"] else []
+        text = " ".join([*files, _EFFECTS[first["baseline"]], first["why"]])
+        blocks.append(Paragraph(text, "plain" if first["baseline"] == "comparable" else "bad"))
+    return blocks
