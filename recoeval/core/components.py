@@ -123,6 +123,10 @@ class RetrieverSettings(SystemPartSettings):
     def build(self, context: Context) -> Retriever:
         raise NotImplementedError
 
+    def planned_search_calls(self, queries: Queries) -> dict[str, int]:
+        """As `planned_calls`, for one more search once the index is built."""
+        return {}
+
 
 class StrategySettings(SystemPartSettings):
     reads_candidates: ClassVar[Literal["always", "maybe", "never"]] = "always"
@@ -135,6 +139,10 @@ class StrategySettings(SystemPartSettings):
     def candidate_depth(self, limit: int | None) -> int | None:
         """How many candidates to ask for, unless `retriever.depth` says."""
         return limit
+
+    def further_searches(self) -> int:
+        """The most times that it asks the retriever again."""
+        return 0
 
 
 class ProviderSettings(Settings):

@@ -30,6 +30,9 @@ class RecoevalError(Exception):
             lines.append(f"  fix: {self.fix}")
         return "\n".join(lines)
 
+    def one_line(self) -> str:
+        return "; ".join(filter(None, [self.cause, self.place, self.fix]))
+
 
 class InputError(RecoevalError):
     """Bad config or input."""

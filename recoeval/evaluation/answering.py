@@ -49,7 +49,7 @@ def answer(system: System, prepared: PreparedCase, seed: int, provider: Provider
             started = time.perf_counter()
             run = strategy.select(queries, candidates)
         except IncompleteError as error:
-            return Answer(Run.failed(len(queries), one_line(error)))
+            return Answer(Run.failed(len(queries), error.one_line()))
         seconds = time.perf_counter() - started - building
     if (fetched := candidates.fetched) is not None:
         run = replace(
@@ -60,10 +60,6 @@ def answer(system: System, prepared: PreparedCase, seed: int, provider: Provider
             observations=list(dict.fromkeys([*fetched.observations, *run.observations])),
         )
     return Answer(run, fetched, _latency(run, seconds))
-
-
-def one_line(error: IncompleteError) -> str:
-    return "; ".join(filter(None, [error.cause, error.place, error.fix]))
 
 
 def _latency(run: Run, seconds: float) -> dict[str, Any]:

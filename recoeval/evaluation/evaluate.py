@@ -119,6 +119,8 @@ def _planned_calls(job: Job, design: Design, prepared: PreparedCase, provider: P
         calls.update(job.judge.planned_calls(prepared.case, aspects))
         for part in system.parts.values():
             calls.update(part.planned_calls(context, prepared.case.queries))
+        for _ in range(system.strategy.further_searches()):
+            calls.update(system.retriever.planned_search_calls(prepared.case.queries))
     return {**calls, "total": calls.total()}
 
 

@@ -1,9 +1,10 @@
 """The text that stands for each retrieved document."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from recoeval.core.corpus import Corpus
+from recoeval.core.ids import Ids, decode
 from recoeval.core.run import Run
 
 Passage = dict[str, str]
@@ -29,6 +30,21 @@ def retrieved_passages(corpus: Corpus, run: Run, row: int, codes: list[int]) -> 
 
 def evidence_of(run: Run, row: int) -> Mapping[str, Any]:
     return (run.evidence[row] if run.evidence is not None else None) or {}
+
+
+def evidence_within(
+    run: Run, limit: int | None, item_ids: Ids
+) -> Sequence[Mapping[str, Any] | None] | None:
+    """The evidence for lists that are cut to `limit`."""
+    if run.evidence is None or limit is None:
+        return run.evidence
+    trimmed: list[Mapping[str, Any] | None] = []
+    for row, evidence in enumerate(run.evidence):
+        if evidence and run.lists.lengths[row] > limit:
+            ids = decode(run.lists.row(row), item_ids, run.extra_ids)
+            evidence = without_documents(evidence, set(ids[limit:]) - set(ids[:limit]))
+        trimmed.append(evidence)
+    return trimmed
 
 
 def without_documents(evidence: Mapping[str, Any], dropped: set[str]) -> dict[str, Any]:
