@@ -121,7 +121,8 @@ def _id_table(path: Path, side: str, setting: str) -> Table:
         column = pl.Series(array.tolist())
     elif path.suffix.lower() == ".txt":
         lines = read_text(path).rstrip().split("\n")
-        column = pl.Series(lines[name_key(lines[0]) in map(name_key, _ID_NAMES[side]) :], dtype=str)
+        has_header = name_key(lines[0]) in map(name_key, _ID_NAMES[side])
+        column = pl.Series(lines[has_header:], dtype=pl.String)
     else:
         return read_table(path, schema)
     return Table.of(str(path), ["id"], [column], schema, np.arange(len(column)) + 1, "id")

@@ -62,7 +62,7 @@ class Log:
     @cached_property
     def opens_pair(self) -> Mask:
         """In an ordered log, which rows are the first of their user and item."""
-        return np.diff(self.pairs(), prepend=-1) != 0
+        return np.diff(self.pairs(), prepend=-1) > 0
 
     def merged(self) -> Self:
         """An ordered log with one row for each pair: its first time and its highest rating."""

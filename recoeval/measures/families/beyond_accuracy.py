@@ -50,7 +50,7 @@ def _gini(scoring: Scoring, lists: Ragged) -> Values:
 
 
 def _novelty(scoring: Scoring, lists: Ragged) -> Values:
-    """The mean of -log2(popularity / training users) (Zhou et al., 2010). A new item counts as 1."""
+    """The mean of -log2(popularity / training users) (Zhou et al., 2010). A new item has 1."""
     assert scoring.case.interactions is not None
     users = len(scoring.case.interactions.users)
     return _list_means(lists, np.log2(users / np.maximum(scoring.once(_popularity), 1)))

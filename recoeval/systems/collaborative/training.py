@@ -39,7 +39,8 @@ def training_of(context: Context) -> Training:
         items = np.flatnonzero(counts).astype(np.int32)
         columns = np.where(counts > 0, np.cumsum(counts > 0) - 1, -1).astype(np.int32)
         own = Ragged(histories.offsets, columns[histories.codes])
-        return Training(context.interactions.users, own, items, columns, counts[items] + 0.0)
+        users = context.interactions.users
+        return Training(users, own, items, columns, counts[items].astype(np.float64))
 
     return context.memo("training", build)
 

@@ -44,7 +44,8 @@ def _inverse_gram(rows: Any, l2: float) -> Floats:
     from threadpoolctl import threadpool_limits
 
     size, columns = rows.shape[0], rows.T.tocsr()
-    gram, step = np.zeros((size, size)), block_rows(size)
+    gram: Floats = np.zeros((size, size))
+    step = block_rows(size)
     for start in range(0, size, step):
         (rows[start : start + step] @ columns).toarray(out=gram[start : start + step])
     gram[np.diag_indices(size)] += l2

@@ -59,12 +59,13 @@ class Diversifier:
         if not len(pool.codes):
             return Ragged(pool.offsets, pool.codes, np.empty(0))
         request, rows = self._context.request, np.arange(len(pool))
-        is_open = np.arange(pool.lengths.max()) < pool.lengths[:, None]
+        width = int(pool.lengths.max())
+        is_open = np.arange(width) < pool.lengths[:, None]
         items = np.full(is_open.shape, pool.codes[0])
         items[is_open] = pool.codes
         worth = (1 - self._diversity) * _relevance(pool, is_open)
         cosines, nearest = _cosines(self._context, items), np.zeros(items.shape)
-        places = min(request.limit or items.shape[1], items.shape[1])
+        places = min(request.limit or width, width)
         taken, scores = np.zeros((len(pool), places), np.int32), np.empty((len(pool), places))
         for place in range(places):
             for row in rows.tolist() if self._caps else ():
@@ -80,7 +81,7 @@ class Diversifier:
 
 
 def _relevance(pool: Ragged, filled: Mask) -> Floats:
-    """From 1 for a list's first candidate to 0 for its last: by score if scores fall, or by rank."""
+    """From 1 for the first candidate to 0 for the last: by score if scores fall, or by rank."""
     ranks = np.broadcast_to(-np.arange(filled.shape[1], dtype=np.float64), filled.shape)
     last = np.arange(len(pool)), np.maximum(pool.lengths - 1, 0)
     scores = np.zeros(filled.shape)
