@@ -117,5 +117,9 @@ def entry_point() -> NoReturn:
         sys.stdout.flush()
     except OSError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    own_code = sys.modules.get("recoeval.core.own_code")
+    if own_code is not None and own_code.OwnThread.any_abandoned:
+        # Python's own exit would wait for the thread pools of a plugin that hung.
+        os._exit(code)
     gc.freeze()
     sys.exit(code)
