@@ -94,15 +94,21 @@ def _measures(
                 )
             measure = find_measure(f"{measure.name.partition('@')[0]}@{limit}", options)
         if not lacking:
-            measures.setdefault(measure.name, measure)
+            _add(measures, measure)
         elif is_chosen:
             misfits += lacking
     for measure in required_measures(options):
         if measure.needs <= offers:
-            measures.setdefault(measure.name, measure)
+            _add(measures, measure)
     if not measures and not misfits:
         misfits.append("no measure applies, so nothing would be measured: name some in `measures`")
     return tuple(measures.values())
+
+
+def _add(measures: dict[str, Measure], measure: Measure) -> None:
+    if measures.setdefault(measure.name, measure).definition != measure.definition:
+        cause = f"two different measures are named {measure.name}"
+        raise InputError(cause, "measures", "give your own function another name")
 
 
 def _gate_settings(
