@@ -22,7 +22,7 @@ from recoeval.systems.adapters.replies import shown
 from recoeval.systems.adapters.settings import PythonSettings
 
 logger = logging.getLogger(__name__)
-_METHODS = {"retriever": ("retrieve", "depth"), "strategy": ("select", "candidates")}
+METHODS = {"retriever": ("retrieve", "depth"), "strategy": ("select", "candidates")}
 
 
 @dataclass(frozen=True)
@@ -92,7 +92,7 @@ def _one_each(replies: Any, ids: list[str]) -> list[Any]:
 
 def check_target(target: Any, settings: PythonSettings) -> None:
     """What can be told before anything of the user's is called."""
-    name, _ = _METHODS[settings.role]
+    name, _ = METHODS[settings.role]
     if not inspect.isclass(target):
         _methods(target, settings, settings.params)
         return
@@ -103,7 +103,7 @@ def check_target(target: Any, settings: PythonSettings) -> None:
 
 
 def _methods(owner: Any, settings: PythonSettings, params: Mapping[str, Any]) -> tuple[Any, Any]:
-    name, second = _METHODS[settings.role]
+    name, second = METHODS[settings.role]
     single, batch = getattr(owner, name, None), getattr(owner, f"{name}_batch", None)
     if batch is not None and (single is None or settings.batch_size > 1):
         check_call(batch, ("queries", second), params, settings.place)

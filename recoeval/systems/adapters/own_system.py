@@ -79,7 +79,7 @@ class OwnSystem:
         label: str,
     ) -> list[tuple[Sequence[int], str]]:
         """Returns the batches of several queries that failed as a whole."""
-        crashed = []
+        crashed: list[tuple[Sequence[int], str]] = []
 
         def call(rows: Sequence[int], line: Line) -> list[Reply | Exception]:
             asked = [query_at(row, queries, self._known, self._context.request) for row in rows]

@@ -86,6 +86,11 @@ class PythonSettings(AdapterSettings):
 
         return connect(self._imported(), self, context)
 
+    def has_batch_form(self) -> bool:
+        from recoeval.systems.adapters.in_process import METHODS
+
+        return hasattr(self._imported(), f"{METHODS[self.role][0]}_batch")
+
     def _imported(self) -> Any:
         from recoeval.core.own_code import import_own
 

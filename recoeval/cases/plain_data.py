@@ -1,0 +1,189 @@
+"""A case from plain data. Each part is whatever the table reader takes, a path included."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from recoeval.core.arrays import Ints, Ragged
+from recoeval.core.case import Case, Judgments, Queries
+from recoeval.core.corpus import Corpus, Interactions
+from recoeval.core.errors import InputError, suggest
+from recoeval.core.ids import Ids, encode
+from recoeval.core.mismatch import explain_mismatch
+from recoeval.formats.judgments import read_judgments
+from recoeval.formats.overlap import match_queries
+from recoeval.formats.reader import read_table
+from recoeval.formats.schema import ITEM_NAMES, TIME_NAMES, USER_NAMES, Schema
+from recoeval.formats.slices import read_slices
+from recoeval.formats.table import Table
+from recoeval.formats.values import is_sequence
+
+_PARTS = ("corpus", "queries", "judgments", "slices", "interactions", "version")
+_CORPUS = Schema(
+    "corpus",
+    {"id": ("id", *ITEM_NAMES), "title": (), "text": (), "vector": ("embedding",)},
+    required=("id",),
+    layouts=(("id", "text"),),
+    text="text",
+)
+_QUERIES = Schema(
+    "queries",
+    {
+        "id": ("id", "query_id", "qid", *USER_NAMES),
+        "text": ("text", "query", "question"),
+        "seed_items": ("seeds",),
+        "answers": (),
+    },
+    required=("id",),
+    layouts=(("id", "text"),),
+    text="text",
+)
+_INTERACTIONS = Schema(
+    "interactions",
+    {"user": USER_NAMES, "item": ITEM_NAMES, "rating": (), "time": TIME_NAMES},
+    required=("user", "item"),
+    numeric=("rating",),
+    layouts=(("user", "item"), ("user", "item", "rating"), ("user", "item", "rating", "time")),
+    members=("user", "item", "rating"),
+)
+
+
+def case_from(data: Any, relevant_from: float, place: str) -> Case:
+    parts = _parts(data, place)
+    corpus = _corpus(parts["corpus"]) if "corpus" in parts else None
+    known = Ids() if corpus is None else corpus.ids
+    judged = read_judgments(parts["judgments"]) if "judgments" in parts else None
+    queries, judgments = Queries(Ids() if judged is None else judged.queries), Judgments()
+    if "queries" in parts:
+        queries, judgments = _queries(parts["queries"], known)
+    observations: list[str] = []
+    if judged is not None:
+        met = match_queries(
+            judged.queries, queries.ids, "table of judgments", place, "they score 0"
+        )
+        codes, extra = encode(judged.items.tolist(), known)
+        rows = met.rows[judged.grades.owners()]
+        kept = judged.grades.where(rows >= 0)
+        grades = Ragged.from_pairs(len(queries), rows[rows >= 0], codes[kept.codes], kept.values)
+        judgments = Judgments(grades, extra, relevant_from, judgments.answers)
+        observations += met.observations
+        if corpus is not None and len(extra):
+            observations.append(f"{len(extra):,} judged items are not in the corpus.")
+    slices, remarks = _slices(parts["slices"], queries.ids) if "slices" in parts else ({}, [])
+    log = _interactions(parts["interactions"], known) if "interactions" in parts else None
+    if log is not None and queries.seeds is None:
+        queries = replace(queries, seeds=_histories(log, queries.ids))
+    version = str(parts["version"]) if "version" in parts else None
+    return Case(
+        queries,
+        corpus,
+        log,
+        judgments,
+        slices=slices,
+        version=version,
+        observations=observations + remarks,
+    )
+
+
+def _parts(data: Any, place: str) -> dict[str, Any]:
+    form = 'return {"queries": ..., "judgments": ...}; docs/own-system.md has the forms'
+    if not isinstance(data, Mapping):
+        raise InputError(f"the case is a {type(data).__name__}, not a dict", place, form)
+    for key in data:
+        if key not in _PARTS:
+            raise InputError(f"a case has no part {key!r}", place, suggest(str(key), _PARTS))
+    parts = {key: part for key, part in data.items() if part is not None}
+    if not parts.keys() & {"queries", "judgments"}:
+        raise InputError("the case has neither queries nor judgments", place, form)
+    return parts
+
+
+def _keyed_table(source: Any, schema: Schema) -> Table:
+    """A plain list of ids is a table too, and no id may stand twice."""
+    if is_sequence(source) or isinstance(source, range):
+        source = [{"id": row} if isinstance(row, str | int | np.integer) else row for row in source]
+    table = read_table(source, schema)
+    first: dict[str, int] = {}
+    for row, key in enumerate(table.ids("id").to_list()):
+        if first.setdefault(key, row) != row:
+            cause = f"the id {key!r} stands twice in the {schema.what}"
+            raise InputError(cause, table.place(first[key], row), "give each its own id")
+    return table
+
+
+def _corpus(source: Any) -> Corpus:
+    table = _keyed_table(source, _CORPUS)
+    fields = {name: table.inferred(name) for name in table.others}
+    return Corpus(
+        Ids(table.ids("id").to_list()),
+        tuple(table.texts("title")) if table.has("title") else None,
+        tuple(table.texts("text")) if table.has("text") else None,
+        {name: field for name, field in fields.items() if field is not None},
+        table.vectors("vector") if table.has("vector") else None,
+    ).sorted()
+
+
+def _queries(source: Any, known: Ids) -> tuple[Queries, Judgments]:
+    table = _keyed_table(source, _QUERIES)
+    seeds = answers = None
+    if table.has("seed_items"):
+        tags = table.tags("seed_items")
+        owners = tags.rows.owners()
+        codes = _in_corpus(tags.names, tags.rows.codes, known, table, owners)
+        seeds = Ragged.from_pairs(len(table), owners, codes)
+    if table.has("answers"):
+        cells = table.raw("answers").to_list()
+        lists = (cell if is_sequence(cell) else [cell] for cell in cells)
+        answers = tuple(tuple(sorted({str(a) for a in row if a is not None})) for row in lists)
+    texts = tuple(table.texts("text")) if table.has("text") else None
+    return Queries(Ids(table.ids("id").to_list()), texts, seeds), Judgments(answers=answers)
+
+
+def _in_corpus(names: Ids, codes: Ints, known: Ids, table: Table, rows: Ints) -> Ints:
+    found = names.codes_in(known)[codes]
+    if len(unknown := np.flatnonzero(found < 0)):
+        item = names[int(codes[unknown[0]])]
+        cause = explain_mismatch([item], known)
+        raise InputError(
+            f"item {item!r} is not in the corpus" + (f"; ids differ by {cause}" if cause else ""),
+            table.place(int(rows[unknown[0]])),
+            'add it to "corpus", which may be a plain list of ids',
+        )
+    return found
+
+
+def _interactions(source: Any, known: Ids) -> Interactions:
+    """Of a user's rows for one item, the latest counts, and of those the highest rating."""
+    table = read_table(source, _INTERACTIONS)
+    (rows, users), (codes, items) = table.codes("user"), table.codes("item")
+    codes = _in_corpus(items, codes, known, table, np.arange(len(table)))
+    ratings = table.numbers("rating", required=True) if table.has("rating") else None
+    times = table.times("time", required=True) if table.has("time") else None
+    keys = rows.astype(np.int64) * len(known) + codes
+    order = np.lexsort([column for column in (ratings, times, keys) if column is not None])
+    last = order[np.append(np.diff(keys[order]) > 0, True)]
+    values = None if ratings is None else ratings[last]
+    histories = Ragged.from_pairs(len(users), rows[last], codes[last], values)
+    return Interactions(users, histories, None if times is None else times[last])
+
+
+def _histories(log: Interactions, query_ids: Ids) -> Ragged:
+    rows = log.users.codes_in(query_ids)[log.histories.owners()]
+    return Ragged.from_pairs(len(query_ids), rows[rows >= 0], log.histories.codes[rows >= 0])
+
+
+def _slices(source: Any, query_ids: Ids) -> tuple[dict[str, Ints], list[str]]:
+    """Besides a table, `{"cold": [query ids]}` or `{"segment=cold": [query ids]}`."""
+    if isinstance(source, Mapping) and source and all(map(is_sequence, source.values())):
+        names = {str(name) for name in source}
+        if not names & {"query", "query_id", "qid", "id", *query_ids}:
+            source = [
+                {"query": query, column or "slice": value}
+                for name, members in source.items()
+                for column, _, value in [str(name).rpartition("=")]
+                for query in members
+            ]
+    is_empty = isinstance(source, list | Mapping) and not source
+    return ({}, []) if is_empty else read_slices(source, query_ids)
