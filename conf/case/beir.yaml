@@ -5,4 +5,4 @@ subset: test # the file in qrels/
 default:
   retriever: bm25
   strategy: as_is
-  measures: [ndcg@10, recall@10, recall@100, precision@10, map, mrr, faithfulness, answer_relevancy, context_precision]
+  measures: [ndcg@10, recall@5, recall@10, recall@100, precision@10, map, mrr, faithfulness, answer_relevancy, context_precision]

@@ -34,7 +34,7 @@ FUNCTION_WORDS = STOP_WORDS | frozenset(
         "about after also am any been before being both can could did do does during each from had "
         "has have he her hers him his how i its many me much must my our she should so some than "
         "them those we were what when where which while who whom whose why would you your "
-        "什 么 什么 谁 哪 的 了 是 在 吗",
+        "s 什 么 什么 谁 哪 的 了 是 在 吗",
     )
 )
 _SENTENCE_END = r"""[.!?]["'”’)\]]*\s+(?![a-z])|[。！？।][”」]?\s*|\n\s*\n|\n(?=\s*[-*#|>])"""

@@ -89,7 +89,7 @@ def _query_texts(path: Path, queries: Ids, qrels: Path) -> tuple[str, ...]:
     if missing := [query for query in queries if not texts.get(query)]:
         cause = explain_mismatch(missing, texts)
         raise InputError(
-            f"{len(missing):,} queries that {qrels.name} judges have no text, such as {missing[0]!r}",
+            f"{len(missing):,} queries of {qrels.name} have no text, such as {missing[0]!r}",
             str(path),
             f"the ids differ by {cause}" if cause else "add them, or remove their judgments",
         )

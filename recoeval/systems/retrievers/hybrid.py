@@ -29,3 +29,6 @@ class Settings(LexicalSettings):
 
     def planned_calls(self, context: Context, queries: Queries) -> dict[str, int]:
         return planned_embeddings(chunks_for(context, self).texts, queries.texts)
+
+    def planned_search_calls(self, queries: Queries) -> dict[str, int]:
+        return planned_embeddings(queries.texts)
