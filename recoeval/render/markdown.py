@@ -3,7 +3,17 @@
 import re
 from collections.abc import Sequence
 
-from recoeval.render.blocks import Block, Bullets, Command, Heading, Paragraph, Table, printable
+from recoeval.render.blocks import (
+    STATE_COLUMNS,
+    STATE_TONES,
+    Block,
+    Bullets,
+    Command,
+    Heading,
+    Paragraph,
+    Table,
+    printable,
+)
 
 # GitHub takes 65,536 characters; the rest is room for a workflow's own lines.
 MAX_BYTES = 60_000
@@ -44,8 +54,22 @@ def _draw(block: Block) -> str:
             more = [f"and {len(items) - 30} more"] if len(items) > 30 else []
             return "\n".join(f"- {escape(item)}" for item in [*items[:30], *more])
         case Command(text):
-            return f"    {printable(text)}"
-        case Table(header, rows, text_columns):
-            rule = ["---" if i < text_columns else "---:" for i in range(len(header))]
-            lines = [[escape(cell, 200) for cell in row] for row in (header, *rows)]
-            return "\n".join(f"| {' | '.join(cells)} |" for cells in [lines[0], rule, *lines[1:]])
+            # Indented code would join a list in front of it.
+            line = printable(text, 4000)
+            fence = "`" * max(3, line.count("`") + 1)
+            return f"{fence}\n{line}\n{fence}"
+        case Table():
+            return _table(block)
+
+
+def _table(table: Table) -> str:
+    rule = ["---" if i < table.text_columns else "---:" for i in range(len(table.header))]
+    head, *body = (
+        [escape(cell, 200) for cell in row] for row in (table.header, *table.rows[: table.most])
+    )
+    for row in body:
+        for index, title in enumerate(table.header):
+            if title in STATE_COLUMNS and STATE_TONES.get(row[index]) == "bad":
+                row[index] = f"**{row[index]}**"
+    lines = "\n".join(f"| {' | '.join(cells)} |" for cells in [head, rule, *body])
+    return f"{lines}\n\n<sub>{table.left_out}</sub>" if table.left_out else lines

@@ -1,30 +1,37 @@
 """An invocation's page, verdict first."""
 
 from recoeval.evaluation.results import Json
-from recoeval.render.blocks import Block, Bullets, Heading, Paragraph, counted
+from recoeval.render.blocks import Block, Bullets, Heading, Paragraph, counted, milliseconds
 from recoeval.render.job_sections import job_blocks
-from recoeval.render.sentences import NO_PROOF, headline, state, tone
+from recoeval.render.review_section import unmeasured
+from recoeval.render.sentences import NO_PROOF, headline, tone
 from recoeval.render.summary import Summary
 from recoeval.render.sweep_sections import sweep_blocks
 
 
 def page(summary: Summary, *, public: bool) -> list[Block]:
-    """`public` pages get posted or committed, so `output.redact` applies to them."""
-    states = [state(job) for job in summary.jobs]
-    blocks: list[Block] = [Heading(headline(summary), 1, tone(summary.code, states))]
+    """`public` pages get posted or committed, so `output.redact` applies to them.
+
+    They are read beside a change, and so they lead with the config diff.
+    """
+    blocks: list[Block] = [Heading(headline(summary), 1, tone(summary))]
     blocks += [Bullets(summary.reasons)] if summary.reasons else []
     if summary.is_sweep:
         return blocks + sweep_blocks(summary, public=public)
     job = summary.jobs[0]
     size = job.results and counted(job.results.report["case"]["queries"], "query", "queries")
     subject = Paragraph(f"{job.name}, {size}" if size else job.name, "quiet")
-    return [*blocks, subject, *job_blocks(job, public=public)]
+    return [*blocks, subject, *job_blocks(job, public=public, diff_first=public)]
 
 
 def footer(summary: Summary) -> list[Block]:
     facts = provenance_facts(summary.provenance)
     described = "; ".join(f"{name} {value}" for name, value in facts.items())
-    return [Paragraph(NO_PROOF, "quiet"), Paragraph(f"Provenance: {described}.", "quiet")]
+    reports = [job.results.report for job in summary.jobs if job.results]
+    names = list(dict.fromkeys(name for report in reports for name in report["human"]))
+    is_unjudged = names and not any(job.review for job in summary.jobs)
+    caveat = f"{NO_PROOF} {unmeasured(names)}" if is_unjudged else NO_PROOF
+    return [Paragraph(caveat, "quiet"), Paragraph(f"Provenance: {described}.", "quiet")]
 
 
 def provenance_facts(provenance: Json) -> dict[str, str]:
@@ -39,7 +46,9 @@ def provenance_facts(provenance: Json) -> dict[str, str]:
     if "dataset_version" in provenance:
         facts["dataset"] = provenance["dataset_version"]
     if (latency := provenance.get("latency_p50_ms", {}).get("system")) is not None:
-        facts["p50 latency"] = f"{latency:.4g} ms ({provenance['latency_method']['system']})"
+        facts["p50 latency"] = (
+            f"{milliseconds(latency)} ms ({provenance['latency_method']['system']})"
+        )
     if any(tokens := provenance.get("tokens", {}).values()):
         facts["tokens"] = f"{sum(tokens):,}"
     if provenance.get("cost_usd") is not None:

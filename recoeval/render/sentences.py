@@ -5,9 +5,11 @@ from collections.abc import Callable
 
 from recoeval.core.errors import Exit
 from recoeval.drift.redaction import Redactor
+from recoeval.drift.verdict import MET
+from recoeval.evaluation.report import in_order
 from recoeval.evaluation.results import SYSTEM, Json, system_blocks
 from recoeval.measures.invariants import INVARIANTS
-from recoeval.render.blocks import Tone, counted
+from recoeval.render.blocks import Tone, counted, listed
 from recoeval.render.summary import JobOutcome, Summary
 
 NO_PROOF = (
@@ -22,7 +24,6 @@ _BY_STATUS = {
     "dry-run": "Dry run: no call was made and nothing was measured.",
 }
 _BY_VERDICT = {
-    "regressed": "Regressed: the results are worse than the baseline's.",
     "changed": "Changed: the results are not exactly the baseline's.",
     "incomparable": "Incomparable: a comparison with the baseline could not be made.",
     "no-baseline": "No baseline: nothing was compared.",
@@ -30,7 +31,6 @@ _BY_VERDICT = {
     "not-checked": "Measured, and not compared with a baseline.",
     "unchanged": "Unchanged: the results equal the baseline's.",
     "ok": "No regression found: the results moved, within the limits.",
-    "improved": "Improved: a measure is better than the baseline's, and none regressed.",
 }
 _WITHHELD = "details are withheld by output.redact; see the job's log"
 _NAMED_EACH = 3
@@ -52,10 +52,36 @@ def job_headline(job: JobOutcome) -> str:
     if job.results is None or job.verdict is None:
         return {"skipped": "Skipped.", "incomplete": "Incomplete."}.get(job.outcome, "Bad input.")
     status = job.results.report["status"]
-    text = _BY_STATUS.get(status) or _BY_VERDICT[job.verdict["status"]]
-    if status == "awaiting-owner-review":
+    text = _BY_STATUS.get(status) or _verdict(job.results.report, job.verdict)
+    if job.decision:
+        text = f"{text} A person's review {job.decision} these results."
+    elif status == "awaiting-owner-review":
         text = f"The automated checks passed; a person must still review the answer. {text}"
     return f"Gate failed. {text}" if job.verdict["fails_gate"] else text
+
+
+def _verdict(report: Json, verdict: Json) -> str:
+    status, comparison = verdict["status"], verdict["comparison"]
+    if status not in ("regressed", "improved"):
+        return _BY_VERDICT[status]
+    entries = comparison["measures"]
+    overall = [name for name in in_order(report) if entries[name]["status"] == status]
+    slices = [entry for entry in comparison["slices"] if entry["status"] == status]
+    moved = [*(entries[name] for name in overall), *slices]
+    doubt = "; noise could explain it" * all(entry["noise_could_explain"] for entry in moved)
+    names = overall or list(dict.fromkeys(entry["measure"] for entry in slices))
+    subject = f"{listed(names)} {'is' if len(names) == 1 else 'are'}"
+    if status == "improved":
+        return f"Improved: {subject} better than in the baseline, and nothing regressed{doubt}."
+    slices.sort(key=lambda entry: -abs(entry["difference"]))
+    where = list(dict.fromkeys(entry["slice"] for entry in slices))
+    if not overall:
+        return (
+            f"Regressed: the results are worse for {listed(where)} ({listed(names)}), "
+            "though no overall mean regressed."
+        )
+    most = f", and the slice that lost most is {where[0]}" if where else ""
+    return f"Regressed: {subject} worse than in the baseline{most}{doubt}."
 
 
 def headline(summary: Summary) -> str:
@@ -67,11 +93,14 @@ def headline(summary: Summary) -> str:
     return f"{lead}: {counted(len(summary.jobs), 'job')} ({tally})."
 
 
-def tone(code: Exit, states: list[str]) -> Tone:
-    """Good only where something was compared and met."""
-    if code != Exit.DONE or "regressed" in states:
+def tone(summary: Summary) -> Tone:
+    """Good only where something was compared and met, and no review is outstanding."""
+    states = {state(job) for job in summary.jobs} | {job.decision or "ok" for job in summary.jobs}
+    if summary.code != Exit.DONE or states & {"regressed", "changed", "rejected"}:
         return "bad"
-    return "good" if set(states) <= {"unchanged", "ok", "improved"} else "plain"
+    reports = [job.results.report for job in summary.jobs if job.results and not job.decision]
+    is_open = any(report["status"] == "awaiting-owner-review" for report in reports)
+    return "good" if states <= {*MET, "accepted"} and not is_open else "plain"
 
 
 def problems(job: JobOutcome, *, public: bool = False) -> list[str]:

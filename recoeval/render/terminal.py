@@ -1,67 +1,101 @@
 """Blocks in a terminal, within 80 columns. Colour follows NO_COLOR and whether it is a terminal."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import zip_longest
 from typing import TextIO
 
-from rich import box
+from rich.cells import cell_len
 from rich.console import Console
-from rich.table import Table as Grid
 from rich.text import Text
 
-from recoeval.render.blocks import Block, Bullets, Command, Heading, Paragraph, Table, printable
+from recoeval.render.blocks import (
+    STATE_COLUMNS,
+    STATE_TONES,
+    Block,
+    Bullets,
+    Command,
+    Heading,
+    Paragraph,
+    Table,
+    printable,
+)
+from recoeval.render.columns import GAP, fitted, wrapped
 
 WIDTH = 80
-_WIDEST_NAME = 26
+_NARROWEST = 20
+_LONGEST_TEXT = 4000
 _STYLES = {"plain": "", "good": "green", "bad": "red", "quiet": "dim"}
-_ALARMS = ("regressed", "FAILED", "failed", "incomplete", "invariants-violated", "no-baseline")
 
 
 def show(blocks: Sequence[Block], stream: TextIO) -> None:
     console = Console(file=stream, highlight=False)
-    console.width = min(console.width, WIDTH)
     if console.no_color:
-        console = Console(file=stream, highlight=False, width=console.width, color_system=None)
+        console = Console(file=stream, highlight=False, color_system=None)
+    width = max(_NARROWEST, min(console.width, WIDTH))
+    lines: list[Text] = []
     for index, block in enumerate(blocks):
-        follows_title = index > 0 and isinstance(blocks[index - 1], Heading)
-        if index and not follows_title and not isinstance(block, Command):
-            console.print()
-        _draw(block, console)
+        before = blocks[index - 1] if index else None
+        follows_title = isinstance(before, Heading) and not isinstance(block, Heading)
+        if before and not follows_title and not isinstance(block, Command):
+            lines.append(Text())
+        lines += _lines(block, width)
+    if console.is_terminal and len(lines) >= console.height and _is_verdict(blocks[0]):
+        # It has scrolled out of sight by now.
+        lines += [Text(), *_lines(blocks[0], width)]
+    for line in lines:
+        line.rstrip()
+    console.print(Text("\n").join(lines), soft_wrap=True)
 
 
-def _draw(block: Block, console: Console) -> None:
+def _is_verdict(block: Block) -> bool:
+    return isinstance(block, Heading) and block.level == 1
+
+
+def _text(text: str, width: int, style: str = "") -> list[Text]:
+    return [Text(line, style) for line in wrapped(printable(text, _LONGEST_TEXT), width)]
+
+
+def _lines(block: Block, width: int) -> Iterator[Text]:
     match block:
         case Heading(text, level, tone):
             emphasis = "bold underline" if level == 2 else "bold"
-            console.print(Text(printable(text), f"{emphasis} {_STYLES[tone]}"))
+            yield from _text(text, width, f"{emphasis} {_STYLES[tone]}")
         case Paragraph(text, tone):
-            console.print(Text(printable(text), _STYLES[tone]))
+            yield from _text(text, width, _STYLES[tone])
         case Bullets(items):
-            grid = Grid.grid(padding=(0, 1))
-            grid.add_column()
-            grid.add_column(overflow="fold")
             for item in items:
-                grid.add_row("-", Text(printable(item)))
-            console.print(grid)
+                for index, line in enumerate(_text(item, width - 2)):
+                    yield Text("  " if index else "- ") + line
         case Command(text):
             # Wrapping would break a pasted command.
-            console.print(Text(f"  {printable(text)}", "bold"), soft_wrap=True)
+            yield Text(f"  {printable(text, _LONGEST_TEXT)}", "bold")
         case Table():
-            console.print(_table(block))
+            rows = [[printable(cell, 300) for cell in row] for row in block.rows[: block.most]]
+            clean = replace(block, header=[printable(t, 300) for t in block.header], rows=rows)
+            for index, (part, widths) in enumerate(fitted(clean, width)):
+                yield from [Text()] * bool(index)
+                yield from _table(part, widths)
+            yield from _text(block.left_out, width, "dim") if block.left_out else ()
 
 
-def _table(table: Table) -> Grid:
-    grid = Grid(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    for index, title in enumerate(table.header):
-        is_text = index < table.text_columns
-        # A heading may break at its underscores; a number or a measure's name may not break.
-        widest = max(len(row[index]) for row in table.rows)
-        keeps_width = not is_text or (index == 0 and widest <= _WIDEST_NAME)
-        grid.add_column(
-            Text(printable(title).replace("_", " ") if len(title) > 16 else printable(title)),
-            justify="left" if is_text else "right",
-            overflow="fold",
-            min_width=widest if keeps_width else None,
-        )
+def _table(table: Table, widths: list[int]) -> Iterator[Text]:
+    def drawn(cells: Sequence[str], styles: Sequence[str]) -> Text:
+        line = Text()
+        for index, (cell, style, room) in enumerate(zip(cells, styles, widths, strict=True)):
+            fill = " " * (room - cell_len(cell))
+            before, after = ("", fill) if index < table.text_columns else (fill, "")
+            line.append(before).append(cell, style).append(after + " " * GAP)
+        return line
+
+    headings = [reversed(lines) for lines in map(wrapped, table.header, widths)]
+    for cells in reversed(list(zip_longest(*headings, fillvalue=""))):
+        yield drawn(cells, ["dim"] * len(widths))
+    yield Text("─" * (sum(widths) + GAP * (len(widths) - 1)), "dim")
     for row in table.rows:
-        grid.add_row(*(Text(printable(cell, 200), "red" * (cell in _ALARMS)) for cell in row))
-    return grid
+        styles = [
+            _STYLES[STATE_TONES.get(cell, "plain")] if title in STATE_COLUMNS else ""
+            for title, cell in zip(table.header, row, strict=True)
+        ]
+        for cells in zip_longest(*map(wrapped, row, widths), fillvalue=""):
+            yield drawn(cells, styles)

@@ -10,20 +10,16 @@ from recoeval.core.errors import Exit, InputError
 from recoeval.core.files import locked
 from recoeval.drift.store import unclaimed
 from recoeval.evaluation.case_store import CaseStore
-from recoeval.evaluation.results import SYSTEM, IdRows, Questions, Responses
 from recoeval.evaluation.standings import Entrant, leaderboards, over_seeds
 from recoeval.render.sentences import state
-from recoeval.render.summary import JobOutcome, Summary
+from recoeval.render.summary import ITEMS_IN_MEMORY, JobOutcome, Summary
 from recoeval.runner.execute import Workspace, execute, execute_in_sweep
 from recoeval.runner.plan import Plan, Proposal, Slot, plan
 from recoeval.runner.provenance import provenance, repository_state
-from recoeval.runner.run_folder import begin, make_run_folder, write_summary
+from recoeval.runner.run_folder import begin, make_run_folder, with_reviews, write_summary
 from recoeval.runner.shards import Launch, run_launched
 
 logger = logging.getLogger(__name__)
-
-# Beyond this many stored items, a sweep keeps only its jobs' values in memory.
-_ITEMS_IN_MEMORY = 5_000_000
 
 
 def run_invocation(
@@ -53,6 +49,7 @@ def run_invocation(
         finally:
             shutil.rmtree(workspace.scratch, ignore_errors=True)
         summary = _summarise(planned, outcomes, workspace, is_sweep, whole_experiments)
+        summary = with_reviews(summary)
         write_summary(summary)
     return summary
 
@@ -61,13 +58,12 @@ def _run_sweep(
     planned: Plan, workspace: Workspace, cases: CaseStore, launch: Launch | None
 ) -> list[JobOutcome]:
     done: dict[int, JobOutcome] = {}
-    room = _ITEMS_IN_MEMORY
+    room = ITEMS_IN_MEMORY
 
     def finished(slot: Slot, outcome: JobOutcome) -> None:
         nonlocal room
-        if outcome.results is not None:
-            room -= sum(len(r.items.flat) for r in outcome.results.systems.values())
-        done[slot.source] = outcome if room >= 0 else _without_lists(outcome)
+        room -= outcome.stored_items
+        done[slot.source] = outcome if room >= 0 else outcome.without_lists()
         logger.info("[%d/%d] %s: %s", len(done), len(planned.order), slot.name, state(outcome))
 
     try:
@@ -92,18 +88,6 @@ def _run_sweep(
 
 def _how_to_resume(folder: Path) -> str:
     return f"To go on, repeat the command with output.dir={folder} output.resume=true"
-
-
-def _without_lists(outcome: JobOutcome) -> JobOutcome:
-    if (results := outcome.results) is None:
-        return outcome
-    values_only = replace(
-        results,
-        questions=Questions(results.questions.ids, weights=results.questions.weights),
-        systems={SYSTEM: Responses(IdRows.of([]), results.responses.values)},
-        titles={},
-    )
-    return replace(outcome, results=values_only, baseline=None, has_lists=False)
 
 
 def _summarise(

@@ -3,6 +3,7 @@
 import os
 import time
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from recoeval.core.canonical import pretty_json
@@ -10,16 +11,21 @@ from recoeval.core.errors import InputError
 from recoeval.core.files import cannot_write, write_atomic
 from recoeval.core.job import OUTPUTS
 from recoeval.core.stored import read_stored
+from recoeval.drift.baseline import read_baseline
+from recoeval.drift.store import LOCAL, baseline_path
 from recoeval.evaluation.folder import REPORT, check_replaceable, clear_job
 from recoeval.evaluation.results import FORMAT, Json
 from recoeval.render.document import document
 from recoeval.render.junit import junit
 from recoeval.render.markdown import markdown
 from recoeval.render.page import footer, page
-from recoeval.render.summary import Summary
+from recoeval.render.summary import JobOutcome, Summary
+from recoeval.render.web.document import summary_page
+from recoeval.render.web.rivals import has_moved
 
 SWEEP = "sweep.json"
 LATEST = OUTPUTS / "latest"
+_REVIEWS = OUTPUTS / "reviews"
 _SUMMARY_FILES = (SWEEP, "summary.md", "summary.html", "junit.xml")
 
 
@@ -49,12 +55,66 @@ def begin(folder: Path, *, is_sweep: bool) -> None:
         write_atomic(LATEST, os.fsencode(folder) + b"\n")
 
 
+def with_reviews(summary: Summary) -> Summary:
+    """The review's code takes long to import, so it is only asked where it may have an answer."""
+    reports = [job.results.report for job in summary.jobs if job.results is not None]
+    if not _REVIEWS.exists() and all(report["review_status"] == "not-run" for report in reports):
+        return summary
+    from recoeval.review.status import review_status
+
+    jobs = [replace(job, review=job.results and review_status(job.results)) for job in summary.jobs]
+    return replace(summary, jobs=jobs)
+
+
 def write_summary(summary: Summary) -> None:
     text = markdown(page(summary, public=True), footer(summary))
     write_atomic(summary.folder / "summary.md", text.encode())
     write_atomic(summary.folder / "junit.xml", junit(summary))
     if summary.is_sweep:
         write_atomic(summary.folder / SWEEP, pretty_json(document(summary)))
+    _write_page(summary)
+
+
+def rewrite_page(folder: Path) -> None:
+    """Render summary.html again from a stored run. For a job of a sweep, that is the sweep's."""
+    from recoeval.runner.stored_summary import job_summary, sweep_summary
+
+    sweep = read_sweep(folder)
+    if sweep is None and (folder.parent / SWEEP).exists():
+        around = read_sweep(folder.parent)
+        if around is not None and any(job["folder"] == folder.name for job in around["jobs"]):
+            folder, sweep = folder.parent, around
+    summary = job_summary(folder) if sweep is None else sweep_summary(folder, sweep)
+    _write_page(with_reviews(summary))
+
+
+def _write_page(summary: Summary) -> None:
+    shown = summary.jobs
+    if summary.is_sweep:
+        from recoeval.render.web.sweep_parts import detailed_jobs
+
+        shown = detailed_jobs(summary)
+    # A launcher's workers and a stored run hand over no baseline.
+    lacking = {job for job in shown if job.baseline is None and job.has_lists and has_moved(job)}
+    jobs = [_with_baseline(job) if job in lacking else job for job in summary.jobs]
+    write_atomic(summary.folder / "summary.html", summary_page(replace(summary, jobs=jobs)))
+
+
+def _with_baseline(job: JobOutcome) -> JobOutcome:
+    """Only if it is still the one that the job was compared with."""
+    assert job.results is not None and job.verdict is not None
+    place, compared = job.verdict["baseline"], job.verdict["comparison"]["measures"]
+    accepted = Path(job.results.config["drift"]["dir"]).expanduser()
+    folder = LOCAL if place["source"] == "local" else accepted
+    try:
+        baseline = read_baseline(baseline_path(folder, place["name"]))
+    except InputError:
+        return job
+    old, new = baseline.head["fingerprints"], job.results.report["fingerprints"]
+    means = {name: e["before"] for name, e in compared.items() if e["before"] is not None}
+    is_same = old["inputs"] == new["inputs"] and old["results"] != new["results"]
+    is_same &= means.items() <= baseline.head["measures"].items()
+    return replace(job, baseline=baseline) if is_same else job
 
 
 def latest_run() -> Path:

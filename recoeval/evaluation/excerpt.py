@@ -1,0 +1,100 @@
+"""What a page picks from a run for people to read: the worst queries and slices, and a sample."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from recoeval.core.arrays import Floats, Ints
+from recoeval.evaluation.comparison import signs_of
+from recoeval.evaluation.report import in_order
+from recoeval.evaluation.results import Results
+from recoeval.measures.measure import mean_of
+
+_SAMPLED_SHARE = 0.3
+_MOST_SLICES = 2000
+
+
+class Excerpt(NamedTuple):
+    """Query rows, worst first by `measure`. The last `sampled` of them stand for all the rest."""
+
+    rows: list[int]
+    measure: str | None
+    sampled: int
+
+
+class SliceMeans(NamedTuple):
+    name: str
+    size: int
+    means: dict[str, float | None]
+
+
+def query_measures(results: Results) -> list[str]:
+    """Those with a value for some query; first the gated ones, then those that rank systems."""
+    definitions, values = results.report["definitions"], results.responses.values
+    names = [n for n in in_order(results.report) if n in values and not np.isnan(values[n]).all()]
+    return sorted(
+        names, key=lambda n: (not definitions[n]["gated"], not definitions[n]["ranks_systems"])
+    )
+
+
+def strongest_reference(results: Results) -> str | None:
+    references = results.report["references"]
+    for measure in query_measures(results):
+        sign = signs_of(results.report["definitions"])[measure]
+        means = {name: block["measures"][measure] for name, block in references.items()}
+        if known := {name: sign * mean for name, mean in means.items() if mean is not None}:
+            best: str = max(sorted(known), key=known.__getitem__)
+            return best
+    return min(references, default=None)
+
+
+def excerpt(results: Results, rival: Mapping[str, Floats], most: int) -> Excerpt:
+    """Failed queries come first, then broken rules, then losses to `rival`, then low values."""
+    size, values = len(results.questions.ids), results.responses.values
+    signs, names = signs_of(results.report["definitions"]), query_measures(results)
+    losing = (n for n in names if n in rival and (signs[n] * (values[n] - rival[n]) < 0).any())
+    measure = next(losing, names[0] if names else None)
+    own = gain = np.zeros(size)
+    if measure is not None:
+        own = signs[measure] * values[measure]
+        if measure in rival:
+            gain = np.nan_to_num(own - signs[measure] * rival[measure]).round(12)
+    order = np.lexsort((own, gain, _soundness(results, most)))
+    if size <= most:
+        return Excerpt(order.tolist(), measure, 0)
+    sampled = int(most * _SAMPLED_SHARE)
+    worst = most - sampled
+    # Even steps through the ranking give the same sample each time, and cover its whole range.
+    steps = np.linspace(worst, size - 1, sampled).round().astype(np.int64)
+    return Excerpt([*order[:worst].tolist(), *order[steps].tolist()], measure, sampled)
+
+
+def _soundness(results: Results, most: int) -> Ints:
+    ids = results.questions.ids
+    soundness = np.full(len(ids), 2)
+    if broken := {e["query"] for e in results.report["system"].get("violation_examples", ())}:
+        soundness[[row for row, query in enumerate(ids) if query in broken]] = 1
+    # A system that failed on most queries still leaves room for those that it answered.
+    soundness[sorted(results.responses.errors)[: most // 2]] = 0
+    return soundness
+
+
+def slice_means(results: Results) -> tuple[list[str], list[SliceMeans]]:
+    """The measures, and the largest slices, worst first by the first of them."""
+    questions, values = results.questions, results.responses.values
+    if not questions.slices or not (names := query_measures(results)[:8]):
+        return [], []
+    largest = sorted(questions.slices.items(), key=lambda pair: (-len(pair[1]), pair[0]))
+
+    def mean(name: str, rows: Ints) -> float | None:
+        weights = questions.weights.get(name)
+        return mean_of(values[name][rows], None if weights is None else weights[rows])
+
+    means = [
+        SliceMeans(label, len(rows), {name: mean(name, rows) for name in names})
+        for label, rows in largest[:_MOST_SLICES]
+    ]
+    sign = signs_of(results.report["definitions"])[names[0]]
+    means.sort(key=lambda e: np.inf if (first := e.means[names[0]]) is None else sign * first)
+    return names, means

@@ -1,0 +1,116 @@
+"""What went wrong in a job and where: checks, violations, lost items and the worst queries."""
+
+from recoeval.evaluation.results import SYSTEM, system_blocks
+from recoeval.measures.invariants import INVARIANTS
+from recoeval.render.blocks import (
+    Block,
+    Heading,
+    Mark,
+    Paragraph,
+    Plot,
+    counted,
+    numbers,
+    titled_table,
+)
+from recoeval.render.view import View
+
+STAGES = {
+    "not_eligible": "not eligible",
+    "not_retrieved": "not retrieved",
+    "dropped_by_constraint": "dropped by a constraint",
+    "ranked_too_low": "ranked too low",
+}
+_ANSWER_LINES = 12
+_AUDIT_ORDER = {"rows": 0, "dropped:": 1, "training": 2, "test": 3}
+
+
+def checks(view: View) -> list[Block]:
+    held = {**view.report["case"].get("checks", {}), **view.report["system"].get("checks", {})}
+    rows = [
+        [name, "passed" if held[name] else "FAILED"] for name in sorted(held, key=held.__getitem__)
+    ]
+    return titled_table("Checks", ["check", "result"], rows, 2)
+
+
+def violations(view: View) -> list[Block]:
+    """Only with room: the list of problems under the verdict names the first few."""
+    counts = view.report["system"]["violations"]
+    if not view.roomy or not counts:
+        return []
+    blocks = system_blocks(view.report)
+    rows = [
+        [
+            "this system" if name == SYSTEM else name,
+            *(example["invariant"], example["query"], example["item"]),
+            INVARIANTS[example["invariant"]],
+        ]
+        for name, block in blocks.items()
+        for example in block.get("violation_examples", ())
+    ]
+    if rows:
+        total = sum(n or 0 for block in blocks.values() for n in block["violations"].values())
+        caption = f"{len(rows):,} of {counted(total, 'violation')} of a hard rule."
+        header = ["system", "rule", "query", "item", "what is wrong"]
+        return titled_table("Violations", header, rows, 5, caption=caption)
+    unchecked = [name for name, count in counts.items() if count is None]
+    remark = f" Not checked: {', '.join(unchecked)}." if unchecked else ""
+    return [Heading("Violations", 3), Paragraph(f"No list broke a hard rule.{remark}")]
+
+
+def losses(view: View) -> list[Block]:
+    system = view.report["system"]
+    lost = {
+        label: n for stage, label in STAGES.items() if (n := system.get("losses", {}).get(stage))
+    }
+    total = sum(lost.values())
+    blocks = titled_table(
+        "Where relevant items were lost",
+        ["stage", "items", "share"],
+        [[label, f"{n:,}", f"{n / total:.0%}"] for label, n in lost.items()],
+        caption="Each relevant item that a list lacks, by the first stage that kept it out.",
+        plot=Plot("bar", 1, list(map(Mark, lost.values()))),
+    )
+    if unanswered := system["counts"].get("unanswered"):
+        queries = counted(view.report["case"]["queries"], "query", "queries")
+        text = f"{unanswered:,} of {queries} got an empty response, and the means count them."
+        blocks += [Heading("Empty responses", 3), Paragraph(text)]
+    return blocks
+
+
+def audit(view: View) -> list[Block]:
+    """What became of the rows of a log; in text, only the totals."""
+    if not isinstance(counts := view.report["case"].get("audit"), dict):
+        return []
+    flat = {name: count for name, count in counts.items() if not isinstance(count, dict)}
+    flat |= {f"dropped: {why}": count for why, count in counts.get("dropped", {}).items()}
+    shown = {name.replace("_", " "): n for name, n in flat.items() if isinstance(n, int)}
+    if not view.roomy:
+        totals = ("rows", "training rows", "test rows")
+        shown = {k: n for k, n in shown.items() if k in totals or (n and k.startswith("dropped"))}
+    names = sorted(shown, key=lambda name: (_AUDIT_ORDER.get(name.split()[0], 9), name))
+    rows = [[name, f"{shown[name]:,}"] for name in names]
+    return titled_table("Audit of the log", ["what", "count"], rows)
+
+
+def worst_queries(view: View) -> list[Block]:
+    worst = view.comparison["worst_queries"] if view.comparison else []
+    values = iter(numbers([entry[side] for entry in worst for side in ("before", "after")]))
+    rows = [
+        [view.show(entry["query"]), view.label(entry["measure"]), next(values), next(values)]
+        for entry in worst
+    ]
+    return titled_table("Queries that lost most", ["query", "measure", "baseline", "now"], rows, 2)
+
+
+def only_response(view: View) -> list[Block]:
+    if view.hides or view.report["case"]["queries"] != 1:
+        return []
+    blocks: list[Block] = []
+    titles = view.results.titles
+    for example in view.report["system"]["examples"]:
+        named = [f"{i} ({titles[i]})" if titles.get(i, i) != i else i for i in example["items"]]
+        lines = [line for line in (example.get("text") or "").splitlines() if line.strip()]
+        lines[_ANSWER_LINES:] = [" ".join(lines[_ANSWER_LINES:])] if lines[_ANSWER_LINES:] else []
+        blocks += [Heading("Response", 3), Paragraph(", ".join(named) or "No items.")]
+        blocks += map(Paragraph, lines)
+    return blocks

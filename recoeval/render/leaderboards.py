@@ -1,0 +1,179 @@
+"""How a sweep's jobs rank where they share inputs, and how they spread over seeds."""
+
+import re
+
+from recoeval.evaluation.report import in_order
+from recoeval.evaluation.results import SYSTEM, Json
+from recoeval.render.blocks import (
+    Block,
+    Heading,
+    Mark,
+    Paragraph,
+    Plot,
+    interval,
+    listed,
+    milliseconds,
+    number,
+    numbers,
+    p_value,
+    signed,
+    titled_table,
+)
+from recoeval.render.summary import JobOutcome, Summary
+from recoeval.render.view import measure_label
+
+_SIDE_BY_SIDE = 6
+BOARDS_IN_FULL = 2
+_ROWS_IN_TEXT = 15
+# A slash parts a job's name, but not the value of a swept key.
+_WORD = re.compile(r"[^ /=]*=[^ ]*|[^ /]+")
+_KEY = re.compile(r"(?<![^ ])((?:\w+\.)*)(\w+=)")
+
+
+def short_names(names: list[str]) -> dict[str, str]:
+    """Without the parts that all of them share, and with keys cut to their last part."""
+    words = [_WORD.findall(name) for name in names]
+    shared = set.intersection(*map(set, words))
+    short = [" ".join(word for word in own if word not in shared) for own in words]
+    keys = {key for name in short for key in _KEY.findall(name)}
+    if len({last for _, last in keys}) == len(keys):
+        short = [_KEY.sub(r"\2", name) for name in short]
+    short = [name or "(default)" for name in short]
+    return dict(zip(names, short if len(set(short)) == len(names) > 1 else names, strict=True))
+
+
+def who_leads(summary: Summary) -> list[Block]:
+    """A sentence, where the sweep has one leaderboard."""
+    if len(summary.leaderboards) != 1:
+        return []
+    board = summary.leaderboards[0]
+    label = _label(board, {job.name: job for job in summary.jobs})
+    names = short_names([entry["job"] for entry in board["rows"]])
+    first, *others = board["rows"]
+    if tied := [names[entry["job"]] for entry in others if entry["rank"] == 1]:
+        who = "All systems" if _is_all_tied(board) else listed([names[first["job"]], *tied])
+        return [Paragraph(f"{who} tie on {label}, at {number(first['value'])}.")]
+    leader = next(job.results for job in summary.jobs if job.name == first["job"])
+    alpha = leader.config["drift"]["alpha"] if leader else 0
+    close = [names[entry["job"]] for entry in others if entry["p"] > alpha]
+    doubt = f"; noise could explain its lead over {listed(close, 1)}" if close else ""
+    return [
+        Paragraph(f"{names[first['job']]} leads on {label}, at {number(first['value'])}{doubt}.")
+    ]
+
+
+def shows_every_job(summary: Summary) -> bool:
+    """Whether one table has all jobs side by side."""
+    sizes = [len(board["rows"]) for board in summary.leaderboards]
+    return sizes == [len(summary.jobs)] and sizes[0] <= _SIDE_BY_SIDE
+
+
+def leaderboard_blocks(summary: Summary, roomy: bool = False) -> list[Block]:
+    """A few in full; of many, only who leads each."""
+    jobs, boards = {job.name: job for job in summary.jobs}, summary.leaderboards
+    if len(boards) > BOARDS_IN_FULL:
+        return _leaders(summary, jobs)
+    return [block for board in boards for block in leaderboard(board, jobs, roomy)]
+
+
+def _is_all_tied(board: Json) -> bool:
+    return all(entry["rank"] == 1 for entry in board["rows"])
+
+
+def _label(board: Json, jobs: dict[str, JobOutcome], roomy: bool = False) -> str:
+    leader = jobs[board["rows"][0]["job"]].results
+    assert leader is not None
+    return measure_label(leader.report, board["measure"], roomy)
+
+
+def leaderboard(board: Json, jobs: dict[str, JobOutcome], roomy: bool) -> list[Block]:
+    entries, label = board["rows"], _label(board, jobs, roomy)
+    names = short_names([entry["job"] for entry in entries])
+    rows = [
+        [
+            *(str(entry["rank"]), names[entry["job"]], value, signed(entry.get("difference"))),
+            *[interval(entry.get("interval"))] * roomy,
+            "" if entry.get("wins") is None else "{wins}/{ties}/{losses}".format_map(entry),
+            p_value(entry.get("p")),
+        ]
+        for entry, value in zip(entries, numbers([e["value"] for e in entries]), strict=True)
+    ]
+    blocks = titled_table(
+        f"Leaderboard: {board['case']}, seed {board['seed']}",
+        ["#", "system", label, "gap", *["interval"] * roomy, "win/tie/loss", "p"],
+        rows,
+        2,
+        most=_ROWS_IN_TEXT,
+        caption="The gap is each system minus the first. At a high p, noise could explain it.",
+        plot=Plot(
+            "interval", 2, [Mark(e.get("difference") or 0, e.get("interval")) for e in entries]
+        ),
+    )
+    if _is_all_tied(board) and len(entries) <= _SIDE_BY_SIDE:
+        blocks = []
+    if len(entries) <= _SIDE_BY_SIDE:
+        title = "Side by side" if blocks else f"Side by side: {board['case']}, seed {board['seed']}"
+        blocks += _side_by_side(title, {short: jobs[name] for name, short in names.items()}, roomy)
+    return blocks
+
+
+def _side_by_side(title: str, jobs: dict[str, JobOutcome], roomy: bool) -> list[Block]:
+    finished = [job.results for job in jobs.values() if job.results is not None]
+    labels = {n: measure_label(r.report, n, roomy) for r in finished for n in in_order(r.report)}
+    rows = [
+        [label, *numbers([r.report["system"]["measures"].get(name) for r in finished])]
+        for name, label in labels.items()
+    ]
+    latencies = [r.provenance["latency_p50_ms"].get(SYSTEM) for r in finished]
+    rows.append(["p50 latency, ms", *map(milliseconds, latencies)])
+    return titled_table(title, ["measure", *jobs], rows)
+
+
+def _leaders(summary: Summary, jobs: dict[str, JobOutcome]) -> list[Block]:
+    has_seeds = len({board["seed"] for board in summary.leaderboards}) > 1
+    decided = [board for board in summary.leaderboards if not _is_all_tied(board)]
+    rows = []
+    for board in decided:
+        first, second, *_ = entries = board["rows"]
+        tied = sum(entry["rank"] == 1 for entry in entries)
+        leader = short_names([entry["job"] for entry in entries])[first["job"]]
+        rows.append(
+            [
+                board["case"] + f" seed-{board['seed']}" * has_seeds,
+                _label(board, jobs),
+                leader if tied == 1 else f"{tied} of {len(entries)} tie",
+                number(first["value"]),
+                *([number(second["value"]), p_value(second["p"])] if tied == 1 else ["", ""]),
+            ]
+        )
+    header = ["case", "measure", "first", "value", "next one", "p"]
+    caption = "The first system of each leaderboard, and the value of the second."
+    blocks = titled_table("Leaders", header, rows, 3, caption=caption) or [Heading("Leaders", 3)]
+    if undecided := [board for board in summary.leaderboards if _is_all_tied(board)]:
+        share = f"{len(undecided)} of {len(summary.leaderboards)} leaderboards"
+        measures = listed(list(dict.fromkeys(_label(board, jobs) for board in undecided)))
+        blocks.append(Paragraph(f"In {share}, all systems tie on {measures}."))
+    return blocks
+
+
+def over_seeds(summary: Summary, roomy: bool = False) -> list[Block]:
+    """In text, only what the seed moved."""
+    if not summary.over_seeds:
+        return []
+    names = short_names([family["job"] for family in summary.over_seeds])
+    caveats = {
+        name: measure_label(job.results.report, name)
+        for job in summary.jobs
+        if job.results is not None
+        for name in job.results.report["definitions"]
+    }
+    rows = [
+        [
+            *(names[family["job"]], caveats[name], str(len(family["seeds"]))),
+            *numbers([spread["mean"], spread["sd"]]),
+        ]
+        for family in summary.over_seeds
+        for name, spread in family["measures"].items()
+        if spread and (roomy or spread["sd"] or name == next(iter(family["measures"])))
+    ]
+    return titled_table("Over seeds", ["job", "measure", "seeds", "mean", "sd"], rows, 2)

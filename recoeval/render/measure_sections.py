@@ -1,0 +1,229 @@
+"""A job's values: against the baseline, on slices, and beside its references."""
+
+from recoeval.evaluation.excerpt import slice_means
+from recoeval.evaluation.report import DRY, in_order
+from recoeval.evaluation.results import Json
+from recoeval.render.blocks import (
+    STATE_TONES,
+    Block,
+    Mark,
+    Paragraph,
+    Plot,
+    Tone,
+    interval,
+    number,
+    numbers,
+    p_value,
+    signed,
+    titled_table,
+)
+from recoeval.render.view import View
+
+_SHOWN_SLICES = 10
+_SLICES_WITH_ROOM = 500
+_HOW_TO_READ = (
+    "A dot is the mean difference and its line the interval. The p values are corrected for the "
+    "number of tests; the intervals are not."
+)
+
+
+def _confidence(comparison: Json) -> str:
+    return f"{100 * (1 - comparison['alpha']):g}% interval"
+
+
+def _is_better(entry: Json, report: Json, measure: str) -> bool:
+    sign = 1 if report["definitions"][measure]["direction"] == "higher" else -1
+    return bool(sign * (entry["difference"] or 0) > 0)
+
+
+def _p_of(entry: Json, report: Json, measure: str) -> float | None:
+    """For the way in which the value moved."""
+    return entry.get("p_better" if _is_better(entry, report, measure) else "p")
+
+
+def _change(entry: Json) -> list[str]:
+    return [*numbers([entry["before"], entry["after"]]), signed(entry["difference"])]
+
+
+def _evidence(entry: Json, report: Json, measure: str) -> list[str]:
+    if entry.get("queries", 0) < 2 or not (entry["wins"] or entry["losses"]):
+        return [""] * 3
+    return [
+        interval(entry["interval"]),
+        p_value(_p_of(entry, report, measure)),
+        f"{entry['wins']}/{entry['ties']}/{entry['losses']}",
+    ]
+
+
+def _mark(entry: Json, tone: Tone | None = None) -> Mark | None:
+    if entry["difference"] is None:
+        return None
+    tone = tone or STATE_TONES.get(entry["status"], "plain")
+    return Mark(entry["difference"], entry.get("interval"), tone)
+
+
+def against_baseline(view: View) -> list[Block]:
+    report, comparison = view.report, view.comparison
+    if comparison is None:
+        return []
+    every = {name: comparison["measures"][name] for name in in_order(report)}
+    entries = {name: entry for name, entry in every.items() if entry["status"] != "not-gated"}
+    rows = []
+    for name, entry in entries.items():
+        evidence, drop = _evidence(entry, report, name), entry.get("detectable_drop")
+        evidence.append(number(drop) if drop and any(evidence) else "")
+        rows.append([view.label(name), entry["status"], *_change(entry), *evidence])
+    header = ["measure", "status", "baseline", "now", "change"]
+    if any(any(row[len(header) :]) for row in rows):
+        header += [_confidence(comparison), "p", "win/tie/loss", "detectable drop"]
+    has_moved = any(entry["difference"] or entry.get("wins") for entry in entries.values())
+    blocks = titled_table(
+        "Measures against the baseline",
+        header,
+        [row[: len(header)] for row in rows],
+        2,
+        details=5,
+        caption=_HOW_TO_READ * (len(header) > 5),
+        plot=Plot("interval", 2, list(map(_mark, entries.values()))) if has_moved else None,
+    )
+    if blocks and (churn := comparison["churn"]) and churn["lists_changed"]:
+        lists, items = _share(churn["lists_changed"]), _share(churn["items_replaced"])
+        blocks.append(Paragraph(f"{lists} of the lists changed, and {items} of all items are new."))
+    return blocks
+
+
+def not_gated(view: View) -> list[Block]:
+    entries = view.comparison["measures"] if view.comparison else {}
+    rows = [
+        [view.label(name), *_change(entries[name])]
+        for name in in_order(view.report)
+        if entries.get(name, {}).get("status") == "not-gated"
+    ]
+    return titled_table(
+        "Measures that are not gated", ["measure", "baseline", "now", "change"], rows
+    )
+
+
+def _share(share: float) -> str:
+    return f"{share:.0%}" if 0.01 <= share <= 0.99 else f"{100 * share:.3g}%"
+
+
+def slices(view: View) -> list[Block]:
+    """Those that moved against the baseline; where there is none, each slice's own values."""
+    comparison = view.comparison
+    if comparison is None:
+        return _slice_means(view)
+    moved = [entry for entry in comparison["slices"] if entry["wins"] or entry["losses"]]
+    if not moved:
+        return _slice_means(view) if view.roomy else []
+    signs = {name: d["direction"] == "higher" for name, d in view.report["definitions"].items()}
+    moved.sort(
+        key=lambda e: (
+            e["status"] != "regressed",
+            e["difference"] * (1 if signs[e["measure"]] else -1),
+        )
+    )
+    regressed = sum(entry["status"] == "regressed" for entry in moved)
+    moved = moved[: max(_SLICES_WITH_ROOM if view.roomy else _SHOWN_SLICES, regressed)]
+    header = ["slice", "measure", "status", "n", "baseline", "now", "change"]
+    header += [_confidence(comparison), "p"]
+    rows = [
+        [
+            *(entry["slice"], view.label(entry["measure"]), entry["status"]),
+            f"{entry['queries']:,}",
+            *_change(entry),
+            *_evidence(entry, view.report, entry["measure"])[:2],
+        ]
+        for entry in moved
+    ]
+    kept = range(len(header)) if view.roomy else (0, 1, 2, 3, 4, 6, 8)
+    share = f"{len(rows):,} of {len(comparison['slices']):,} comparisons"
+    return titled_table(
+        "Slices" if view.roomy else f"Slices, worst first ({share})",
+        [header[index] for index in kept],
+        [[row[index] for index in kept] for row in rows],
+        3,
+        caption=f"Those that moved, worst first: {share}.",
+        plot=Plot("interval", 3, list(map(_mark, moved))),
+    )
+
+
+def _slice_means(view: View) -> list[Block]:
+    names, means = slice_means(view.results)
+    names = names if view.roomy else names[:4]
+    shown = means[: _SLICES_WITH_ROOM if view.roomy else _SHOWN_SLICES]
+    if not shown:
+        return []
+    columns = [numbers([entry.means[name] for entry in shown]) for name in names]
+    rows = [[e.name, f"{e.size:,}", *cells] for e, *cells in zip(shown, *columns, strict=True)]
+    share = f"{len(shown):,} of {len(view.results.questions.slices):,}"
+    firsts = [entry.means[names[0]] for entry in shown]
+    return titled_table(
+        "Slices" if view.roomy else f"Slices, worst first ({share})",
+        ["slice", "n", *map(view.label, names)],
+        rows,
+        caption=f"{share}, worst first by {names[0]}, which the bars show. Nothing is tested here.",
+        plot=Plot("bar", 1, [None if first is None else Mark(first) for first in firsts]),
+    )
+
+
+def measures(view: View) -> list[Block]:
+    report = view.report
+    if report["status"] in DRY:
+        calls = report["provider"]["planned_calls"]
+        rows = [[name, f"{calls[name]:,}"] for name in sorted(calls, key="total".__eq__)]
+        return titled_table("A live run would make at most", ["service", "calls"], rows)
+    if view.comparison and not report["references"]:
+        return []
+    blocks = [report["system"], *report["references"].values()]
+    rows = [
+        [view.label(name), *numbers([block["measures"][name] for block in blocks])]
+        for name in in_order(report)
+    ]
+    title = "Beside the references" if report["references"] else "Measures"
+    return titled_table(title, ["measure", "this system", *report["references"]], rows)
+
+
+def against_references(view: View) -> list[Block]:
+    """On the first measure that ranks systems; with room, on all of them."""
+    report, rows, marks, confidence = view.report, [], [], ""
+    for name, block in report["references"].items():
+        comparison = block["comparison"]
+        entries = {m: comparison["measures"][m] for m in in_order(report, "ranks_systems")}
+        tested = [measure for measure, entry in entries.items() if entry.get("queries", 0) > 1]
+        for measure in tested if view.roomy else tested[:1]:
+            entry, confidence = entries[measure], _confidence(comparison)
+            evidence = _evidence(entry, report, measure)
+            rows.append([name, view.label(measure), signed(entry["difference"]), *evidence])
+            p, is_better = _p_of(entry, report, measure), _is_better(entry, report, measure)
+            is_real = p is not None and p <= comparison["alpha"]
+            marks.append(_mark(entry, ("good" if is_better else "bad") if is_real else "plain"))
+    header = ["reference", "measure", "difference", confidence, "p", "win/tie/loss"]
+    width = len(header) if view.roomy else 5
+    return titled_table(
+        "This system minus each reference",
+        header[:width],
+        [row[:width] for row in rows],
+        2,
+        caption="A difference is coloured only where noise is unlikely to explain it.",
+        plot=Plot("interval", 2, marks),
+    )
+
+
+def spreads(view: View) -> list[Block]:
+    system = view.report["system"]
+    ranges = [
+        [view.label(name), *numbers([pair[0], system["measures"][name], pair[1]])]
+        for name in in_order(view.report)
+        if (pair := system.get("tie_ranges", {}).get(name))
+    ]
+    repeats = [
+        [view.label(name), *numbers([spread[key] for key in ("mean", "sd", "min", "max")])]
+        for name in in_order(view.report)
+        if (spread := system.get("repeats", {}).get("measures", {}).get(name))
+    ]
+    tied = ["measure", "lowest", "reported", "highest"]
+    return [
+        *titled_table("Under another order of ties", tied, ranges),
+        *titled_table("Over the repeats", ["measure", "mean", "sd", "min", "max"], repeats),
+    ]

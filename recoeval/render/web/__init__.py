@@ -1,0 +1,1 @@
+"""summary.html: one file that needs no network."""

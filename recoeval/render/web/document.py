@@ -1,0 +1,88 @@
+"""The whole page. Its policy allows its own style and script, by their hashes, and nothing else."""
+
+import hashlib
+from binascii import b2a_base64
+from pathlib import Path
+
+from recoeval.render.blocks import Bullets, counted
+from recoeval.render.leaderboards import who_leads
+from recoeval.render.sentences import headline, tone
+from recoeval.render.summary import Summary
+from recoeval.render.web.drawing import Part, draw
+from recoeval.render.web.facts import limits_part, provenance_part
+from recoeval.render.web.job_parts import job_parts, reasons, view_of
+from recoeval.render.web.markup import Markup, tag
+
+_PRIVATE = (
+    "This page shows real ids, titles and text, although output.redact is on. "
+    "Share summary.md instead."
+)
+
+
+def summary_page(summary: Summary) -> bytes:
+    view = None if summary.is_sweep else view_of(summary.jobs[0])
+    parts = job_parts(view) if view else []
+    if summary.is_sweep:
+        from recoeval.render.web.sweep_parts import sweep_parts
+
+        parts = sweep_parts(summary)
+    parts += [provenance_part(summary, view), limits_part(summary)]
+    style, script = _asset("page.css"), _asset("queries.js", "page.js")
+    policy = (
+        f"default-src 'none'; style-src {_allowed(style)}; script-src {_allowed(script)}; "
+        "base-uri 'none'; form-action 'none'"
+    )
+    head = (
+        tag("meta", charset="utf-8"),
+        tag("meta", http_equiv="Content-Security-Policy", content=policy),
+        tag("meta", name="viewport", content="width=device-width, initial-scale=1"),
+        tag("title", f"{headline(summary)} · {_subject(summary)}"),
+        tag("style", style),
+    )
+    body = _header(summary), _contents(parts), _main(parts), tag("script", script)
+    document = tag("html", tag("head", head), tag("body", body), lang="en")
+    return f"<!doctype html>\n{document}\n".encode(errors="replace")
+
+
+def _asset(*names: str) -> Markup:
+    return Markup("".join(Path(__file__).with_name(name).read_text("utf-8") for name in names))
+
+
+def _allowed(source: str) -> str:
+    digest = hashlib.sha256(source.encode()).digest()
+    return f"'sha256-{b2a_base64(digest, newline=False).decode()}'"
+
+
+def _subject(summary: Summary) -> str:
+    reports = [job.results.report for job in summary.jobs if job.results is not None]
+    if summary.is_sweep:
+        cases = list(dict.fromkeys(report["case"]["name"] for report in reports))
+        return f"a sweep over {cases[0] if len(cases) == 1 else counted(len(cases), 'case')}"
+    sizes = [counted(report["case"]["queries"], "query", "queries") for report in reports]
+    return " · ".join([summary.jobs[0].name, *sizes])
+
+
+def _header(summary: Summary) -> Markup:
+    is_private = any(job.redact for job in summary.jobs)
+    return tag(
+        "header",
+        tag("h1", headline(summary)),
+        tag("p", _subject(summary), class_="subject"),
+        draw(Bullets(summary.reasons)) if summary.reasons else None,
+        map(draw, who_leads(summary)) if summary.is_sweep else reasons(summary.jobs[0]),
+        tag("p", _PRIVATE, class_="quiet") if is_private else None,
+        class_=f"verdict-{tone(summary)}",
+    )
+
+
+def _contents(parts: list[Part]) -> Markup:
+    links = (tag("a", part.title, href=f"#part-{n}") for n, part in enumerate(parts, 1))
+    return tag("nav", links, aria_label="Contents")
+
+
+def _main(parts: list[Part]) -> Markup:
+    sections = (
+        tag("section", tag("h2", part.title), part.body, id=f"part-{n}")
+        for n, part in enumerate(parts, 1)
+    )
+    return tag("main", sections)

@@ -1,0 +1,101 @@
+"""Blocks as HTML."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from recoeval.render.blocks import (
+    STATE_COLUMNS,
+    STATE_TONES,
+    Block,
+    Bullets,
+    Command,
+    Heading,
+    Paragraph,
+    Table,
+)
+from recoeval.render.web import plots
+from recoeval.render.web.markup import Child, Markup, escape, joined, tag
+
+_SORTABLE_FROM = 3
+_UNBROKEN = 32
+
+
+class Part(NamedTuple):
+    """One titled section of a page."""
+
+    title: str
+    body: Child
+
+
+def parts_of(blocks: Sequence[Block]) -> list[Part]:
+    """Each heading starts a part, so `blocks` begins with one."""
+    groups: list[tuple[str, list[Block]]] = []
+    for block in blocks:
+        if isinstance(block, Heading):
+            groups.append((block.text, []))
+        else:
+            groups[-1][1].append(block)
+    return [Part(title, [draw(block, title) for block in own]) for title, own in groups]
+
+
+def subsections(parts: Sequence[Part]) -> Markup:
+    return joined((tag("h3", part.title), part.body) for part in parts)
+
+
+def fold(title: Child, body: Child, is_open: bool = False) -> Markup:
+    return tag("details", tag("summary", title), tag("div", body), open=is_open)
+
+
+def badge(state: str) -> Markup:
+    return tag("span", state, class_=f"badge {STATE_TONES.get(state, 'plain')}")
+
+
+def draw(block: Block, title: str = "") -> Markup:
+    match block:
+        case Heading(text):
+            return tag("h3", text)
+        case Paragraph(text, tone):
+            return tag("p", text, class_=tone)
+        case Bullets(items):
+            return tag("ul", (tag("li", item) for item in items))
+        case Command(text):
+            return tag("pre", tag("code", text), class_="command")
+        case Table():
+            return table(block, title)
+
+
+def _kind(block: Table, column: int) -> str:
+    if column >= block.text_columns:
+        return "number"
+    is_short = all(len(row[column]) <= _UNBROKEN for row in block.rows)
+    return "text short" if is_short else "text"
+
+
+def table(block: Table, title: str) -> Markup:
+    kinds = [_kind(block, column) for column in range(len(block.header))]
+    head = [tag("th", t, class_=k, scope="col") for t, k in zip(block.header, kinds, strict=True)]
+    plot = block.plot if block.plot and any(block.plot.marks) else None
+    # On a phone a row with a plot is stacked, and each number then needs its own label.
+    starts = [
+        f'<td class="{kind}" data-label="{escape(name)}">' if plot else f'<td class="{kind}">'
+        for name, kind in zip(block.header, kinds, strict=True)
+    ]
+    writers = [badge if name in STATE_COLUMNS else escape for name in block.header]
+    rows = [
+        [f"{s}{write(cell)}</td>" for s, write, cell in zip(starts, writers, row, strict=True)]
+        for row in block.rows
+    ]
+    if plot:
+        axis, cells = plots.column(plot)
+        head.insert(plot.at, tag("th", axis, class_="plot", scope="col", aria_label="plot"))
+        for row, cell in zip(rows, cells, strict=True):
+            row.insert(plot.at, f'<td class="plot">{cell}</td>')
+    body = Markup("".join(f"<tr>{''.join(row)}</tr>\n" for row in rows))
+    classes = f"{'plotted' * bool(plot)} {'sortable' * (len(rows) >= _SORTABLE_FROM)}".strip()
+    drawn = tag("table", tag("thead", tag("tr", head)), tag("tbody", body), class_=classes or None)
+    caption = tag("p", block.caption, class_="quiet") if block.caption else None
+    return joined([caption, scrolling(drawn, title)])
+
+
+def scrolling(drawn: Markup, title: str) -> Markup:
+    return tag("div", drawn, class_="scroll", role="group", aria_label=title, tabindex=0)

@@ -1,0 +1,32 @@
+"""One job's sections."""
+
+from recoeval.render.fault_sections import audit
+from recoeval.render.job_sections import findings, how_to_accept, notes, problem_list
+from recoeval.render.review_section import review
+from recoeval.render.summary import JobOutcome
+from recoeval.render.view import View
+from recoeval.render.web.drawing import Part, draw, parts_of
+from recoeval.render.web.markup import Markup, joined
+from recoeval.render.web.queries import MOST_QUERIES, queries_part
+from recoeval.render.web.rivals import rival_of
+
+
+def view_of(job: JobOutcome) -> View | None:
+    if job.results is None or job.verdict is None:
+        return None
+    return View(job, job.results, job.verdict, roomy=True)
+
+
+def reasons(job: JobOutcome) -> Markup:
+    view = view_of(job)
+    return joined(map(draw, [*problem_list(job, False), *(how_to_accept(view) if view else ())]))
+
+
+def job_parts(
+    view: View, peer: tuple[str, JobOutcome] | None = None, most: int = MOST_QUERIES
+) -> list[Part]:
+    return [
+        *parts_of([block for section in findings(view) for block in section(view)]),
+        *queries_part(view, rival_of(view, peer), most),
+        *parts_of([*review(view), *audit(view), *notes(view)]),
+    ]

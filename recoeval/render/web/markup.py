@@ -1,0 +1,56 @@
+"""HTML from parts, in which any plain string is text.
+
+A template engine would take longer to import than a small job takes to run.
+"""
+
+from collections.abc import Iterable
+from typing import Any
+
+import orjson
+
+from recoeval.render.blocks import printable
+
+_LONGEST_TEXT = 4000
+
+
+class Markup(str):
+    """Already HTML."""
+
+    __slots__ = ()
+
+
+Child = str | Iterable["Child"] | None
+
+
+def escape(text: str) -> str:
+    if not text.isprintable() or len(text) > _LONGEST_TEXT:
+        text = printable(text, _LONGEST_TEXT)
+    text = text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+    return text.replace('"', "&quot;")
+
+
+def joined(child: Child) -> Markup:
+    return Markup(_html(child))
+
+
+def _html(child: Child) -> str:
+    if isinstance(child, str):
+        return child if isinstance(child, Markup) else escape(child)
+    return "" if child is None else "".join(map(_html, child))
+
+
+def tag(element: str, /, *children: Child, **attributes: str | float | bool | None) -> Markup:
+    """`class_` is `class`, and `aria_label` is `aria-label`. None and False are left out."""
+    start = element
+    for name, value in attributes.items():
+        if value is not None and value is not False:
+            start += f" {name.rstrip('_').replace('_', '-')}"
+            start += "" if value is True else f'="{escape(str(value))}"'
+    end = "" if element in ("meta", "input", "link") else f"</{element}>"
+    return Markup(f"<{start}>{_html(children)}{end}")
+
+
+def data(value: Any) -> Markup:
+    """JSON for the page's script. Without a `<`, nothing in it can end its element."""
+    text = orjson.dumps(value).decode().replace("<", "\\u003c")
+    return tag("script", Markup(text), type="application/json")

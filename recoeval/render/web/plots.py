@@ -1,0 +1,159 @@
+"""Plots as inline SVG. Positions are percentages, so text keeps its size at any width."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+from recoeval.render.blocks import Mark, Plot
+from recoeval.render.web.markup import Markup, tag
+
+COLOURS = 6
+_LOG_FROM_RATIO = 30
+
+
+class Scale(NamedTuple):
+    low: float
+    high: float
+    ticks: Sequence[float]
+    is_log: bool = False
+
+    @classmethod
+    def over(cls, values: Sequence[float], steps: int = 4) -> Self:
+        """With at most about `steps` round numbers as ticks."""
+        low, high = min(values), max(values)
+        if high - low <= 1e-9 * max(abs(low), 1e-3):
+            low, high = low - (abs(low) / 10 or 0.1), high + (abs(high) / 10 or 0.1)
+        rough = (high / steps - low / steps) or 1
+        power = 10 ** math.floor(math.log10(rough))
+        step = next((m * power for m in (1, 2, 5) if m * power >= rough), 10 * power)
+        first, last = math.ceil(low / step - 1e-9), math.floor(high / step + 1e-9)
+        # A single tick would not tell the scale.
+        if last - first < 1:
+            first, last = math.floor(low / step), math.ceil(high / step)
+        ticks = [n * step for n in range(first, last + 1)]
+        return cls(min(low, ticks[0]), max(high, ticks[-1]), ticks)
+
+    @classmethod
+    def through(cls, values: Sequence[float]) -> Self:
+        """For swept values, which are their own ticks where those stand far enough apart."""
+        distinct = sorted(set(values))
+        low, high = distinct[0], distinct[-1]
+        is_log = (
+            low > 0 and high / low >= _LOG_FROM_RATIO and distinct[len(distinct) // 2] < high / 3
+        )
+        scale, ticks = cls(low, high, (), is_log), [low]
+        for value in distinct[1:]:
+            if scale.at(value) - scale.at(ticks[-1]) >= 14:
+                ticks.append(value)
+        return cls(low, high, ticks, is_log)
+
+    def at(self, value: float) -> float:
+        low, high = self.low, self.high
+        if self.is_log:
+            low, high, value = math.log(low), math.log(high), math.log(value)
+        return round(100 * (value - low) / ((high - low) or 1), 2)
+
+
+class Point(NamedTuple):
+    x: float
+    y: float
+    series: int
+    title: str
+
+
+def _label(value: float, x: str, y: str, anchor: str, sign: str = "") -> Markup:
+    return tag("text", f"{value:{sign}.6g}" if value else "0", x=x, y=y, text_anchor=anchor)
+
+
+def _axis(scale: Scale, sign: str = "") -> Markup:
+    labels = (_label(tick, f"{scale.at(tick)}%", "12", "middle", sign) for tick in scale.ticks)
+    return tag("svg", labels, class_="axis", aria_hidden="true")
+
+
+def _grid(scale: Scale) -> str:
+    return "".join(
+        f'<line class="{"grid" if tick else "zero"}" x1="{x}%" x2="{x}%" y2="100%"/>'
+        for tick in scale.ticks
+        for x in [scale.at(tick)]
+    )
+
+
+def column(plot: Plot) -> tuple[Markup, list[Markup]]:
+    """The heading and the cells of a plot in a table, whose other cells hold the same numbers."""
+    marks = [mark for mark in plot.marks if mark is not None]
+    scale = Scale.over([0, *(x for mark in marks for x in (mark.value, *(mark.bounds or ())))])
+    is_bar = plot.kind == "bar"
+    grid = "" if is_bar else _grid(scale)
+
+    def cell(mark: Mark | None) -> Markup:
+        shapes = "" if mark is None else _bar(mark, scale) if is_bar else _interval(mark, scale)
+        tone = mark.tone if mark else "plain"
+        return Markup(f'<svg class="mark {tone}" aria-hidden="true">{grid}{shapes}</svg>')
+
+    return Markup("") if is_bar else _axis(scale, "+"), list(map(cell, plot.marks))
+
+
+def _bar(mark: Mark, scale: Scale) -> str:
+    start, end = sorted([scale.at(0), scale.at(mark.value)])
+    return f'<rect x="{start}%" width="{end - start:.2f}%" y="30%" height="40%" rx="2"/>'
+
+
+def _interval(mark: Mark, scale: Scale) -> str:
+    dot = f'<circle cx="{scale.at(mark.value)}%" cy="50%" r="4.5"/>'
+    if not mark.bounds:
+        return dot
+    low, high = map(scale.at, mark.bounds)
+    return f'<line class="span" x1="{low}%" x2="{high}%" y1="50%" y2="50%"/>{dot}'
+
+
+def _colour(series: int, count: int) -> str:
+    return f"s{series}" if count <= COLOURS else "s0 many"
+
+
+def _dot(point: Point, x: float, y: float, count: int) -> Markup:
+    style = _colour(point.series, count)
+    return tag("circle", tag("title", point.title), class_=style, cx=f"{x}%", cy=f"{y:.2f}%", r=4)
+
+
+def lines(points: Sequence[Point], count: int, description: str) -> tuple[Markup, bool]:
+    """One line for each of `count` series, and whether the swept values are on a log scale."""
+    across, up = Scale.through([p.x for p in points]), Scale.over([p.y for p in points], 6)
+    parts = []
+    for tick in up.ticks:
+        y = f"{100 - up.at(tick):.2f}%"
+        parts.append(tag("line", class_="grid", x2="100%", y1=y, y2=y))
+        parts.append(tag("g", _label(tick, "-10", y, "end"), transform="translate(0 4)"))
+    ticks = (_label(tick, f"{across.at(tick)}%", "100%", "middle") for tick in across.ticks)
+    parts.append(tag("g", ticks, transform="translate(0 20)"))
+    paths: list[list[str]] = [[] for _ in range(count)]
+    for point in sorted(points):
+        paths[point.series].append(f"{across.at(point.x)},{100 - up.at(point.y):.2f}")
+    drawn = (
+        tag("polyline", points=" ".join(path), class_=_colour(series, count))
+        for series, path in enumerate(paths)
+        if len(path) > 1
+    )
+    parts.append(tag("svg", drawn, viewBox="0 0 100 100", preserveAspectRatio="none"))
+    parts += (_dot(p, across.at(p.x), 100 - up.at(p.y), count) for p in points)
+    return tag("svg", parts, class_="lines", role="img", aria_label=description), across.is_log
+
+
+def strips(points: Sequence[Point], names: Sequence[str], count: int, description: str) -> Markup:
+    """A row of dots for each name; a point's `x` is the position of its name."""
+    scale = Scale.over([point.y for point in points])
+    dots: list[list[Markup]] = [[] for _ in names]
+    for point in points:
+        dots[int(point.x)].append(_dot(point, scale.at(point.y), 50, count))
+    grid = Markup(_grid(scale))
+    rows = (
+        (tag("span", name), tag("svg", grid, own, class_="mark"))
+        for name, own in zip(names, dots, strict=True)
+    )
+    return tag(
+        "div", rows, tag("span"), _axis(scale), class_="strips", role="img", aria_label=description
+    )
+
+
+def legend(names: Sequence[str]) -> Markup:
+    entries = (tag("li", name, class_=f"s{index}") for index, name in enumerate(names))
+    return tag("ul", entries, class_="legend")

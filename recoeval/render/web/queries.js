@@ -1,0 +1,134 @@
+"use strict";
+// An opened query. What a system or a data set wrote only ever becomes a text node.
+
+function make(name, className, ...children) {
+  const element = document.createElement(name);
+  if (className) element.className = className;
+  element.append(...children.flat(2).filter((child) => child || child === 0));
+  return element;
+}
+
+const asText = (value) => (typeof value === "string" ? value : JSON.stringify(value));
+const asList = (value) => (Array.isArray(value) ? value : []);
+const isMap = (value) => value !== null && typeof value === "object" && !Array.isArray(value);
+const titled = (title, ...parts) => [make("h4", "", title), ...parts];
+const badge = (text, tone) => make("span", `badge ${tone}`, text);
+const folded = (title, body) => make("details", "", make("summary", "", title), body);
+
+function figure(value) {
+  if (typeof value !== "number") return value === null || value === undefined ? "" : asText(value);
+  return Math.abs(value) >= 0.01 && Math.abs(value) < 1000 ? value.toFixed(3) : String(value);
+}
+
+function named(id, titles) {
+  const title = titles.get(id);
+  if (!title || ` ${title} `.includes(` ${id} `)) return [make("bdi", "", title ?? id)];
+  return [make("bdi", "", title), " ", make("small", "", make("bdi", "", id))];
+}
+
+// A system of the user's own may send any evidence. What has another shape is shown as it is.
+function sorted(evidence) {
+  const known = { signals: [], passages: new Map(), citations: [], paths: [], rest: [] };
+  for (const [key, value] of Object.entries(isMap(evidence) ? evidence : {})) {
+    if (key === "signals" && isMap(value) && Object.values(value).every(Array.isArray)) {
+      known.signals = Object.entries(value);
+    } else if (key === "passages" && Array.isArray(value) && value.every((p) => p?.id && p?.text)) {
+      known.passages = new Map(value.map((passage) => [asText(passage.id), asText(passage.text)]));
+    } else if ((key === "citations" || key === "paths") && Array.isArray(value)) {
+      known[key] = value;
+    } else if (key === "abstained") {
+      known.abstained = Boolean(value);
+    } else {
+      known.rest.push([key, value]);
+    }
+  }
+  known.citations = known.citations.map(asText);
+  return known;
+}
+
+function movement(id, rank, other, isOwn) {
+  if (!other) return null;
+  const there = other.items.indexOf(id);
+  if (there < 0) return make("small", "move", "only here");
+  if (!isOwn || there === rank) return null;
+  return make("small", "move", there > rank ? `up ${there - rank}` : `down ${rank - there}`);
+}
+
+function itemList(query, index, evidence, titles) {
+  const [side, other] = [query.sides[index], query.sides[1 - index]];
+  const relevant = new Set(query.relevant);
+  const broken = new Map(index === 0 ? query.broken : []);
+  const rows = side.items.map((id, rank) => {
+    const marks = [
+      relevant.has(id) && badge("relevant", "good"),
+      broken.has(id) && make("small", "bad", broken.get(id)),
+      evidence.citations.includes(id) && badge("cited", "plain"),
+      movement(id, rank, other, index === 0),
+    ];
+    const signals = evidence.signals.map(([name, values]) =>
+      make("span", "", `${name} ${figure(values[rank])}`),
+    );
+    return make(
+      "li",
+      broken.has(id) ? "broken" : relevant.has(id) ? "relevant" : "",
+      make("small", "", rank + 1),
+      make("span", "", named(id, titles), marks.map((mark) => mark && [" ", mark]).flat()),
+      make("small", "", figure(side.scores?.[rank])),
+      signals.length > 0 && make("div", "signals", signals),
+      evidence.passages.has(id) && folded("passage", make("blockquote", "", evidence.passages.get(id))),
+    );
+  });
+  return make("ol", "items", rows);
+}
+
+function pathText(path) {
+  if (Array.isArray(path)) return path.map(asText).join(" → ");
+  if (!isMap(path)) return asText(path);
+  return Object.entries(path).map(([key, value]) => `${key}: ${pathText(value)}`).join("; ");
+}
+
+function sidePane(data, query, index) {
+  const [side, titles] = [query.sides[index], data.titles];
+  const evidence = sorted(side.evidence);
+  const unlisted = [...evidence.passages].filter(([id]) => !side.items.includes(id));
+  const cited = evidence.citations.map((id) => make("li", "", named(id, titles)));
+  const hasAnswer = side.text || evidence.abstained;
+  return make(
+    "div",
+    "side",
+    make("h4", "", data.names[index]),
+    side.error && make("p", "bad", `Failed: ${side.error}`),
+    side.text && titled("Answer", make("blockquote", "", side.text)),
+    evidence.abstained && make("p", "", badge("abstained", "plain")),
+    cited.length > 0 && titled("Citations", make("ul", "", cited)),
+    hasAnswer && side.items.length > 0 && make("h4", "", "Items"),
+    side.items.length > 0 && itemList(query, index, evidence, titles),
+    !side.items.length && !hasAnswer && make("p", "quiet", "No items."),
+    side.more && make("p", "quiet", `${side.more} more are stored in queries.jsonl.`),
+    unlisted.map(([id, text]) => folded(["passage ", ...named(id, titles)], make("blockquote", "", text))),
+    evidence.paths.length > 0 &&
+      titled("Paths", make("ul", "", evidence.paths.map((path) => make("li", "", pathText(path))))),
+    evidence.rest.map(([key, value]) => folded(key, make("pre", "", JSON.stringify(value, null, 1)))),
+  );
+}
+
+function queryPane(data, query) {
+  const seeds = asList(query.seeds).map((id) => data.titles.get(id) ?? id);
+  const missed = asList(query.missed).map(([id, stage]) =>
+    make("li", "", named(id, data.titles), " ", badge(stage, "quiet")),
+  );
+  return [
+    query.question && titled("Question", make("p", "", query.question)),
+    query.answers && titled("Expected", query.answers.map((text) => make("p", "", text))),
+    seeds.length > 0 && folded("Seeds or history", make("p", "", seeds.join(" · "))),
+    make("div", "sides", query.sides.map((_, index) => sidePane(data, query, index))),
+    missed.length > 0 && titled("Relevant items that this system missed", make("ul", "", missed)),
+  ];
+}
+
+function searchText(data, query) {
+  const ids = query.sides.flatMap((side) => side.items);
+  const texts = query.sides.map((side) => side.text);
+  return [query.question, ...texts, ...ids, ...ids.map((id) => data.titles.get(id))].join("\n");
+}
+

@@ -1,0 +1,97 @@
+"""What the page's script needs to open a query: both lists, and all that explains them."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from recoeval.core.canonical import canonical
+from recoeval.evaluation.results import IdRows, Json, Responses, Results
+from recoeval.measures.invariants import INVARIANTS
+from recoeval.render.fault_sections import STAGES
+from recoeval.render.web.rivals import Rival
+
+MOST_ITEMS = 30
+_LONGEST_ANSWER = 6000
+_LONGEST_EVIDENCE = 900
+_DEEPEST_EVIDENCE = 6
+
+
+def query_data(results: Results, rival: Rival | None, rows: Sequence[int]) -> Json:
+    questions, own = results.questions, results.responses
+    broken: dict[str, list[list[str]]] = {}
+    for example in results.report["system"].get("violation_examples", ()):
+        entry = [example["item"], INVARIANTS[example["invariant"]]]
+        broken.setdefault(example["query"], []).append(entry)
+    queries = []
+    ids: set[str] = set()
+    for row in rows:
+        sides = [_side(own, row), *([_side(rival.responses, row, rival.readable)] if rival else [])]
+        missed = _row(own.missed, row)
+        stages = own.stages[own.missed.span(row)] if own.missed else ()
+        query = {
+            "question": questions.texts and _cut(questions.texts[row], _LONGEST_ANSWER),
+            "answers": questions.answers and _bounded(list(questions.answers[row])),
+            "seeds": _row(questions.seeds, row),
+            "missed": [[item, STAGES[stage]] for item, stage in zip(missed, stages, strict=False)],
+            "relevant": [
+                *_row(own.found, row),
+                *_row(rival and rival.responses.found, row),
+                *(own.missed.row(row) if own.missed else ()),
+            ],
+            "broken": broken.get(questions.ids[row]),
+            "sides": sides,
+        }
+        queries.append({key: value for key, value in query.items() if value})
+        ids.update(missed, _row(questions.seeds, row), *(side["items"] for side in sides))
+    others = rival.titles if rival else {}
+    titles = {item: results.titles.get(item) or others.get(item) for item in sorted(ids)}
+    return {
+        "names": ["this system", *([rival.name] if rival else [])],
+        "titles": [[item, _cut(title, 200)] for item, title in titles.items() if title],
+        "queries": queries,
+    }
+
+
+def _row(ids: IdRows | None, row: int) -> list[str]:
+    return [] if ids is None else ids.row(row)[:MOST_ITEMS]
+
+
+def _side(responses: Responses, row: int, readable: Callable[[str], str] = str) -> Json:
+    items = responses.items.row(row)
+    side: Json = {"items": list(map(readable, items[:MOST_ITEMS]))}
+    if len(items) > MOST_ITEMS:
+        side["more"] = len(items) - MOST_ITEMS
+    if responses.scores is not None:
+        scores = responses.scores[responses.items.span(row)][:MOST_ITEMS]
+        side["scores"] = list(map(_short, scores.tolist()))
+    if responses.texts and (text := responses.texts[row]):
+        side["text"] = _cut(text, _LONGEST_ANSWER)
+    if responses.evidence and (evidence := responses.evidence[row]):
+        side["evidence"] = _bounded(evidence)
+    if row in responses.errors:
+        side["error"] = _cut(responses.errors[row], _LONGEST_EVIDENCE)
+    return side
+
+
+def _cut(text: str, most: int) -> str:
+    return text if len(text) <= most else f"{text[:most]} [{len(text) - most:,} more characters]"
+
+
+def _short(value: float) -> float | None:
+    return float(f"{value:.5g}") if math.isfinite(value) else None
+
+
+def _bounded(value: Any, depth: int = _DEEPEST_EVIDENCE) -> Any:
+    """A system's own data may be of any size."""
+    if isinstance(value, float):
+        return _short(value)
+    if isinstance(value, str):
+        return _cut(value, _LONGEST_EVIDENCE)
+    if not isinstance(value, list | Mapping):
+        value = canonical(value)
+    if isinstance(value, list):
+        return [_bounded(entry, depth - 1) for entry in value[:MOST_ITEMS]] if depth else "..."
+    if isinstance(value, Mapping):
+        pairs = list(value.items())[:MOST_ITEMS]
+        return {str(key): _bounded(entry, depth - 1) for key, entry in pairs} if depth else "..."
+    return value
