@@ -1,0 +1,59 @@
+"""The manual's commands run, and its links lead somewhere."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support import ROOT
+
+PAGES = sorted((ROOT / "docs").glob("*.md"))
+FENCE = re.compile(r'^```(\w*)(?: title="([^"]+)")?\n(.*?)^```$', re.MULTILINE | re.DOTALL)
+RUNNABLE = [page for page in [ROOT / "README.md", *PAGES] if "```sh\n" in page.read_text()]
+
+
+@pytest.mark.parametrize("page", RUNNABLE, ids=lambda page: page.stem)
+def test_a_pages_commands_work_in_an_empty_folder(cli, page):
+    """A block with a title is a file. A command that must fail ends in `# exit N`."""
+    environment = os.environ | {
+        "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+        "PYTHONPATH": str(ROOT),
+        **{f"GIT_{role}_NAME": "Test" for role in ("AUTHOR", "COMMITTER")},
+        **{f"GIT_{role}_EMAIL": "test@example.invalid" for role in ("AUTHOR", "COMMITTER")},
+    }
+    ran = 0
+    for language, title, body in FENCE.findall(page.read_text()):
+        if title:
+            cli.write(title, body)
+        elif language == "sh" and not body.startswith("make "):
+            script = re.sub(r"(?m)^(.*?)\s+# exit (\d).*$", r"\1 && exit 9 || [ $? = \2 ]", body)
+            done = subprocess.run(
+                ["bash", "-ec", script], env=environment, capture_output=True, text=True
+            )
+            assert done.returncode == 0, f"{body}\n{done.stderr}"
+            ran += 1
+    assert ran
+
+
+def anchors(page):
+    headings = re.findall(r"(?m)^#+ (.*)", FENCE.sub("", page.read_text()))
+    return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", [ROOT / "README.md", *PAGES], ids=lambda page: page.stem)
+def test_links_lead_to_files_and_headings_that_exist(page):
+    broken = []
+    for link in re.findall(r"\]\((?!https?:)([^)]+)\)", FENCE.sub("", page.read_text())):
+        path, _, anchor = link.partition("#")
+        target = page.parent / path if path else page
+        if not target.exists() or (anchor and anchor not in anchors(target)):
+            broken.append(link)
+    assert not broken
+
+
+def test_the_readme_lists_every_page():
+    readme = (ROOT / "README.md").read_text()
+    assert [page.name for page in PAGES if f"(docs/{page.name})" not in readme] == []

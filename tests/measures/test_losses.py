@@ -1,0 +1,42 @@
+import numpy as np
+
+from recoeval.core.arrays import Ragged
+from recoeval.core.case import Case, Judgments, Queries
+from recoeval.core.corpus import Corpus, Labels, Numbers
+from recoeval.core.ids import Ids
+from recoeval.core.request import GroupCap, Range, Request
+from recoeval.core.run import Run
+from recoeval.measures.losses import STAGES, attribute_losses
+from recoeval.measures.measure import Scoring
+
+NAMES = ["a1", "a2", "a3", "b1", "c1", "far", "old", "seed", "unknown"]
+
+
+def stages(returned, **details):
+    fields = {
+        "artist": Labels.of([name[0] for name in NAMES[:-1]]),
+        "year": Numbers(np.array([1950.0 if name == "old" else 2000 for name in NAMES[:-1]])),
+    }
+    case = Case(
+        Queries(Ids(["q"]), seeds=Ragged.from_rows([[NAMES.index("seed")]])),
+        Corpus(Ids(NAMES[:-1]), fields=fields),
+        judgments=Judgments(Ragged.from_rows([range(9)], [np.ones(9)]), Ids(["unknown"])),
+        request=Request(2, (Range("year", 1990), GroupCap("artist", 1))),
+    )
+    run = Run(Ragged.from_rows([[NAMES.index(name) for name in returned]]), **details)
+    losses = attribute_losses(Scoring(case, run, Run(Ragged.from_rows([range(5)]))))
+    return {NAMES[c]: STAGES[s] for c, s in zip(losses.missed.codes, losses.stages, strict=True)}
+
+
+def test_each_missed_item_gets_the_first_stage_that_lost_it():
+    assert stages(["a1", "b1"]) == {
+        **dict.fromkeys(["old", "seed", "unknown"], "not_eligible"),
+        "far": "not_retrieved",
+        **dict.fromkeys(["a2", "a3"], "dropped_by_constraint"),
+        "c1": "ranked_too_low",
+    }
+
+
+def test_a_strategy_can_say_which_items_the_cap_really_kept_out():
+    found = stages(["a1", "b1"], passed_over=Ragged.from_rows([[NAMES.index("a2")]]))
+    assert (found["a2"], found["a3"]) == ("dropped_by_constraint", "ranked_too_low")
