@@ -60,6 +60,13 @@ def _groups(column: Field) -> Ragged:
     return Ragged(np.arange(len(codes) + 1), codes)
 
 
+def passed_over(ranked: Ints, taken: Ints) -> Ints:
+    """The items ahead of the last of the positions `taken` that were not taken themselves."""
+    if not len(taken) or taken[-1] == len(taken) - 1:
+        return ranked[:0]
+    return np.delete(ranked[: taken[-1]], taken[:-1])
+
+
 class GroupCaps:
     """Greedy selection under all of a request's caps. It is false where there are none."""
 

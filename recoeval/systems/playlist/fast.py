@@ -7,7 +7,7 @@ import numpy as np
 from recoeval.core.arrays import Floats, Ints
 from recoeval.core.canonical import DECIMALS
 from recoeval.core.context import Context
-from recoeval.systems.eligibility import GroupCaps, allowed_items
+from recoeval.systems.eligibility import GroupCaps, allowed_items, passed_over
 from recoeval.systems.playlist.responses import Picks
 from recoeval.systems.playlist.shortlist import Ranker, Scored
 from recoeval.systems.playlist.signals import SIGNALS, shares_of
@@ -40,14 +40,14 @@ class FastSelector:
             return self._by_votes(seeds, pool)
         profile = self._tracks.profile(seeds)
         order = next(self._orders(profile, seeds, pool, self._limit))
-        chosen = self._choose(order, self._limit, self._request.min_score)
+        chosen, passed = self._choose(order, self._limit, self._request.min_score)
         positions, voters = np.arange(len(chosen)), np.zeros(len(chosen), np.int64)
-        return Picks(chosen.codes, chosen.scores, profile, positions, voters, chosen.values)
+        return Picks(chosen.codes, chosen.scores, profile, positions, voters, chosen.values, passed)
 
     def _by_votes(self, seeds: Ints, pool: Ints | None) -> Picks:
         profiles, each = self._tracks.each_profile(seeds), self._controls.per_seed_limit
         orders = self._orders(profiles, seeds, pool, each)
-        ballots = [self._choose(order, each, None) for order in orders]
+        ballots = [self._choose(order, each, None)[0] for order in orders]
         voters = np.arange(len(ballots)).repeat([len(ballot) for ballot in ballots])
         ballots.append(_NOTHING)
         voted = np.concatenate([ballot.codes for ballot in ballots])
@@ -55,13 +55,16 @@ class FastSelector:
         means = np.bincount(track_of, np.concatenate([ballot.scores for ballot in ballots])) / votes
         order = np.lexsort((-votes, -means.round(DECIMALS)))
         order = order[: _reaching(means[order], self._request.min_score)]
-        taken = order[self._caps.select(codes[order], self._limit)]
+        places = self._caps.select(codes[order], self._limit)
+        taken, passed = order[places], passed_over(codes[order], places)
         position_of = np.full(len(codes), -1)
         position_of[taken] = np.arange(len(taken))
         counted = position_of[track_of] >= 0
         values = np.concatenate([ballot.values for ballot in ballots], axis=1)[:, counted]
         positions = position_of[track_of][counted]
-        return Picks(codes[taken], means[taken], profiles, positions, voters[counted], values)
+        return Picks(
+            codes[taken], means[taken], profiles, positions, voters[counted], values, passed
+        )
 
     def _orders(
         self, profiles: Profiles, seeds: Ints, pool: Ints | None, limit: int
@@ -75,14 +78,16 @@ class FastSelector:
         wanted = limit * _HEADROOM if self._caps else limit
         return self._ranker.search(profiles, penalty, seeds, wanted)
 
-    def _choose(self, order: Iterator[Scored], limit: int, least: float | None) -> Scored:
+    def _choose(
+        self, order: Iterator[Scored], limit: int, least: float | None
+    ) -> tuple[Scored, Ints]:
         """Select from the first beginning of the order that is long enough to settle the list."""
         for ranked in order:
             reaching = _reaching(ranked.scores, least)
             taken = self._caps.select(ranked.codes[:reaching], limit)
             if len(taken) == limit or reaching < len(ranked):
                 break
-        return ranked[taken]
+        return ranked[taken], passed_over(ranked.codes, taken)
 
 
 def _reaching(scores: Floats, least: float | None) -> int:

@@ -47,25 +47,27 @@ class Oracle:
         if self._controls.mode == "frequency":
             return self._by_votes(seeds, eligible)
         profile = self._tracks.profile(seeds)
-        codes, scores, values = self._best(
+        codes, scores, values, passed = self._best(
             profile, eligible, self._request.limit, self._request.min_score
         )
-        return Picks(codes, scores, profile, np.arange(len(codes)), np.zeros_like(codes), values)
+        return Picks(
+            codes, scores, profile, np.arange(len(codes)), np.zeros_like(codes), values, passed
+        )
 
     def _best(
         self, profile: Profiles, eligible: Ints, limit: int | None, least: float | None
-    ) -> tuple[Ints, Floats, Floats]:
+    ) -> tuple[Ints, Floats, Floats, Ints]:
         values = signal_values(self._tracks, profile, 0)
         scores = weighted_mean(values, self._shares)
         ranked = eligible[np.argsort(-rounded(scores[eligible]), kind="stable")]
-        codes = self._walk(ranked, scores, limit, least)
-        return codes, scores[codes], values[:, codes]
+        codes, passed = self._walk(ranked, scores, limit, least)
+        return codes, scores[codes], values[:, codes], passed
 
     def _by_votes(self, seeds: Ints, eligible: Ints) -> Picks:
         votes: defaultdict[int, list[_Vote]] = defaultdict(list)
         for voter, seed in enumerate(seeds.tolist()):
             profile = self._tracks.profile(np.array([seed]))
-            ballot, scores, values = self._best(
+            ballot, scores, values, _ = self._best(
                 profile, eligible, self._controls.per_seed_limit, None
             )
             for code, score, column in zip(ballot.tolist(), scores, values.T, strict=True):
@@ -75,7 +77,7 @@ class Oracle:
             means[code] = sum(vote.score for vote in given) / len(given)
         level = rounded(means)
         order = sorted(votes, key=lambda code: (-level[code], -len(votes[code]), code))
-        codes = self._walk(
+        codes, passed = self._walk(
             np.array(order, np.int64), means, self._request.limit, self._request.min_score
         )
         counted = [(at, vote) for at, code in enumerate(codes.tolist()) for vote in votes[code]]
@@ -86,12 +88,16 @@ class Oracle:
             np.array([at for at, _ in counted], np.int64),
             np.array([vote.voter for _, vote in counted], np.int64),
             np.array([vote.values for _, vote in counted]).reshape(-1, len(SIGNALS)).T,
+            passed,
         )
 
-    def _walk(self, ranked: Ints, scores: Floats, limit: int | None, least: float | None) -> Ints:
+    def _walk(
+        self, ranked: Ints, scores: Floats, limit: int | None, least: float | None
+    ) -> tuple[Ints, Ints]:
         if least is not None:
             ranked = ranked[rounded(scores[ranked]) >= least]
         taken: list[int] = []
+        passed: list[int] = []
         counts: Counter[tuple[GroupCap, Hashable]] = Counter()
         for code in map(int, ranked):
             if len(taken) == limit:
@@ -100,7 +106,9 @@ class Oracle:
             if all(counts[cap, key] < cap.max_per_value for cap, key in groups):
                 counts.update(groups)
                 taken.append(code)
-        return np.array(taken, np.int64)
+            else:
+                passed.append(code)
+        return np.array(taken, np.int64), np.array(passed, np.int64)
 
 
 def _keys(corpus: Corpus, cap: GroupCap, code: int) -> list[Hashable]:

@@ -26,6 +26,7 @@ class Picks:
     """A playlist and the votes behind it. With one profile, each track has one vote.
 
     Each vote has a position in the list, a voter among the profiles, and a column of `values`.
+    `passed_over` has the tracks that ranked ahead of the list's last and that a cap kept out.
     """
 
     codes: Ints
@@ -34,6 +35,7 @@ class Picks:
     positions: Ints
     voters: Ints
     values: Floats
+    passed_over: Ints
 
 
 # Seeds and candidates, as a retriever gave them; None offers the whole library.
@@ -61,6 +63,7 @@ class PlaylistStrategy:
             Ragged.from_rows(
                 [picks.codes for picks in playlists], [rounded(picks.scores) for picks in playlists]
             ),
+            passed_over=Ragged.from_rows([picks.passed_over for picks in playlists]),
             evidence=[{"signals": _breakdown(picks)} for picks in playlists],
             latency_ms=latency if offered.latency_ms is None else latency + offered.latency_ms,
             details={"availability": _availability(self.tracks, playlists)},
