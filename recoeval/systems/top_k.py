@@ -3,7 +3,7 @@
 Scores that are equal at 12 decimals tie, and the lower code comes first.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,13 +11,22 @@ from numpy.typing import NDArray
 from recoeval.core.arrays import Floats, Ints, Mask, Ragged, offsets_from
 from recoeval.core.canonical import DECIMALS, rounded
 from recoeval.core.progress import progress
+from recoeval.systems.blocks import block_rows, in_blocks, stacked
+
+__all__ = [
+    "Matrix",
+    "ProductIndex",
+    "block_rows",
+    "stacked",
+    "top_by_product",
+    "top_in_rows",
+    "top_of",
+]
 
 Matrix = NDArray[np.floating]
 
 _TIE_WIDTH = 2 * 10.0**-DECIMALS
 _FLOAT32_STEP = float(np.finfo(np.float32).eps)
-_BLOCK_SCORES = 1 << 22
-_FEWEST_BLOCK_ROWS = 16
 _EXACT_VALUES = 1 << 17
 _LARGEST_GROUP = 32
 
@@ -35,13 +44,13 @@ def top_by_product(
     Vectors must be finite. `allowed` masks the items, and `excluded` has item codes for each query.
     """
     index = ProductIndex(items, allowed)
-    blocks = []
+
+    def top(rows: slice) -> Ragged:
+        barred = None if excluded is None else excluded.block(rows.start, rows.stop)
+        return index.top(queries[rows], depth, barred)
+
     with progress(label, len(queries)) as advance:
-        for start in range(0, len(queries), step := block_rows(len(items))):
-            barred = None if excluded is None else excluded.block(start, start + step)
-            blocks.append(index.top(queries[start : start + step], depth, barred))
-            advance(len(blocks[-1]))
-    return stacked(blocks)
+        return in_blocks(top, len(queries), block_rows(len(items)), advance)
 
 
 class ProductIndex:
@@ -115,20 +124,6 @@ def _ordered(size: int, rows: Ints, codes: Ints, values: Floats) -> Ragged:
     order = np.lexsort((codes, -rounded(values), rows))
     offsets = offsets_from(np.bincount(rows, minlength=size))
     return Ragged(offsets, codes[order].astype(np.int32), values[order])
-
-
-def block_rows(width: int) -> int:
-    """How many queries to score at once against `width` items."""
-    return max(_FEWEST_BLOCK_ROWS, _BLOCK_SCORES // max(1, width))
-
-
-def stacked(blocks: Sequence[Ragged]) -> Ragged:
-    """The rows of scored blocks, one after another."""
-    return Ragged(
-        offsets_from(np.concatenate([np.empty(0, np.int64), *(b.lengths for b in blocks)])),
-        np.concatenate([np.empty(0, np.int32), *(b.codes for b in blocks)]),
-        np.concatenate([np.empty(0), *(b.values for b in blocks if b.values is not None)]),
-    )
 
 
 def _shortlist(scores: Matrix, depth: int | None, margin: Floats | float) -> tuple[Ints, Ints]:

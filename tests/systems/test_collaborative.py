@@ -13,7 +13,7 @@ from recoeval.core.errors import InputError
 from recoeval.core.ids import Ids
 from recoeval.core.request import GroupCap, Range, Request
 from recoeval.core.run import Run
-from recoeval.systems import top_k
+from recoeval.systems import blocks
 from recoeval.systems.retrievers import als, ease, item_knn, popular
 from recoeval.systems.strategies import mmr
 
@@ -67,7 +67,7 @@ MODELS = [
 def test_lists_equal_a_plain_full_ranking(
     monkeypatch, settings, formula, seed, shape, rules, allow_seen, limit
 ):
-    monkeypatch.setattr(top_k, "_BLOCK_SCORES", 1)
+    monkeypatch.setattr(blocks, "_BLOCK_SCORES", 1)
     marks = (np.random.default_rng(seed).random(shape) < 0.12).astype(float)
     marks[3], marks[:, 5] = 0, 0
     context, queries = world(marks, Request(limit, rules, allow_seen))

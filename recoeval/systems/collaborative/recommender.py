@@ -11,12 +11,12 @@ from recoeval.core.canonical import rounded
 from recoeval.core.case import Queries
 from recoeval.core.components import RetrieverSettings
 from recoeval.core.context import Context, Retriever
-from recoeval.core.progress import progress
+from recoeval.core.progress import Advance, progress
 from recoeval.core.run import Run
+from recoeval.systems.blocks import block_rows, in_blocks, stacked
 from recoeval.systems.collaborative.fixed_order import FixedOrder
 from recoeval.systems.collaborative.training import Training, training_of
 from recoeval.systems.eligibility import GroupCaps, allowed_items
-from recoeval.systems.top_k import block_rows, stacked
 
 Top = Callable[[Ints, int, Ragged], Ragged]
 _DEEPENING = 8
@@ -78,13 +78,22 @@ class Recommender:
         is_personal = ~is_cold if ranker.knows is None else ~is_cold & ranker.knows
         groups = np.flatnonzero(is_personal), np.flatnonzero(~is_personal)
         depth = min(depth or len(self._allowed), len(self._allowed))
-        blocks = []
+
+        def lists_for(own: Ranker, rows: Ints, advance: Advance) -> Ragged:
+            width = max(own.width or len(task.allowed), _DEEPENING * depth)
+            step = min(_LARGEST_BLOCK, block_rows(width))
+            return in_blocks(
+                lambda part: self._ranked(own.top, task, rows[part], depth),
+                len(rows),
+                step,
+                advance,
+            )
+
         with progress("ranking users", len(queries)) as advance:
-            for own, rows in zip((ranker, popular_ranker(task)), groups, strict=True):
-                step = min(_LARGEST_BLOCK, block_rows(max(own.width or len(task.allowed), depth)))
-                for start in range(0, len(rows), step):
-                    blocks.append(self._ranked(own.top, task, rows[start : start + step], depth))
-                    advance(len(blocks[-1]))
+            blocks = [
+                lists_for(ranker, groups[0], advance),
+                lists_for(popular_ranker(task), groups[1], advance),
+            ]
         lists = stacked(blocks).take(np.argsort(np.concatenate(groups)))
         assert lists.values is not None
         notes = list(ranker.observations)
@@ -115,6 +124,6 @@ class Recommender:
         full, short = np.flatnonzero(~is_short), np.flatnonzero(is_short)
         reach *= _DEEPENING
         blocks = [capped.take(full)]
-        for start in range(0, len(short), step := block_rows(reach)):
+        for start in range(0, len(short), step := block_rows(_DEEPENING * reach)):
             blocks.append(self._ranked(top, task, rows[short[start : start + step]], depth, reach))
         return stacked(blocks).take(np.argsort(np.concatenate([full, short])))

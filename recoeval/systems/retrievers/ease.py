@@ -11,10 +11,11 @@ from recoeval.core.arrays import Floats, Ints, Ragged
 from recoeval.core.context import Context
 from recoeval.core.errors import InputError
 from recoeval.core.progress import progress
+from recoeval.systems.blocks import block_rows
 from recoeval.systems.collaborative.memory import free_bytes
 from recoeval.systems.collaborative.recommender import ModelSettings, Ranker, Task
 from recoeval.systems.collaborative.training import as_matrix, training_of
-from recoeval.systems.top_k import block_rows, top_of
+from recoeval.systems.top_k import top_of
 
 _WORKING_BYTES = 200_000_000
 _ITEMS_FOR_EACH_USER = 4

@@ -14,28 +14,32 @@ from pydantic import NonNegativeFloat, PositiveInt
 from recoeval.core.arrays import Ints, Ragged
 from recoeval.core.context import Context
 from recoeval.core.progress import progress
+from recoeval.systems.blocks import block_rows, in_blocks
 from recoeval.systems.collaborative.fixed_order import FixedOrder
 from recoeval.systems.collaborative.recommender import ModelSettings, Ranker, Task
 from recoeval.systems.collaborative.training import Training, as_matrix, training_of
-from recoeval.systems.top_k import block_rows, stacked, top_in_rows
+from recoeval.systems.top_k import top_in_rows
 
 # A sparse sum drops zeros. This keeps an entry, and is zero once rounded.
 _ALMOST_ZERO = 1e-300
+# A block of sparse scores is held several times over.
+_COPIES = 4
 
 
 def nearest_items(training: Training, neighbors: int, shrink: float) -> Any:
     """A sparse matrix in which each item's row holds its neighbours."""
-    size, by_item, blocks = len(training.items), training.matrix.T.tocsr(), []
+    size, by_item = len(training.items), training.matrix.T.tocsr()
+
+    def top(rows: slice) -> Ragged:
+        shared = by_item[rows] @ training.matrix
+        pairs = Ragged(shared.indptr, shared.indices)
+        items = rows.start + pairs.owners()
+        norms = np.sqrt(training.counts[items] * training.counts[pairs.codes])
+        similarity = np.where(items == pairs.codes, -np.inf, shared.data / (norms + shrink))
+        return top_in_rows(Ragged(pairs.offsets, pairs.codes, similarity), neighbors)
+
     with progress("finding neighbours", size) as advance:
-        for start in range(0, size, step := block_rows(size)):
-            shared = by_item[start : start + step] @ training.matrix
-            pairs = Ragged(shared.indptr, shared.indices)
-            items = start + pairs.owners()
-            norms = np.sqrt(training.counts[items] * training.counts[pairs.codes])
-            similarity = np.where(items == pairs.codes, -np.inf, shared.data / (norms + shrink))
-            blocks.append(top_in_rows(Ragged(pairs.offsets, pairs.codes, similarity), neighbors))
-            advance(len(pairs))
-    nearest = stacked(blocks)
+        nearest = in_blocks(top, size, block_rows(_COPIES * size), advance)
     assert nearest.values is not None
     return as_matrix(nearest, size, nearest.values)
 
@@ -52,7 +56,7 @@ def _ranker(similarities: Any, task: Task) -> Ranker:
         values = np.where(task.allowed[scores.indices], scores.data, -np.inf)
         return top_in_rows(Ragged(scores.indptr, scores.indices, values), depth)
 
-    return Ranker(top)
+    return Ranker(top, width=_COPIES * width)
 
 
 class Settings(ModelSettings):

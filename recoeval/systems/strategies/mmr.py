@@ -18,8 +18,8 @@ from recoeval.core.context import Candidates, Context, Strategy
 from recoeval.core.features import feature_names, unit_features, with_unit_rows
 from recoeval.core.progress import progress
 from recoeval.core.run import Run
+from recoeval.systems.blocks import stacked
 from recoeval.systems.eligibility import GroupCaps, allowed_items
-from recoeval.systems.top_k import stacked
 
 _CANDIDATES_FOR_EACH_PLACE = 10
 _BLOCK_ENTRIES = 1 << 15
