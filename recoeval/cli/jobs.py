@@ -11,6 +11,7 @@ from recoeval.core.canonical import pretty_json
 from recoeval.core.errors import InputError, raise_all
 from recoeval.core.files import write_atomic
 from recoeval.core.job import OutputSettings
+from recoeval.core.secrets import scrub_data
 from recoeval.core.settings import as_plain
 from recoeval.evaluation.results import Json
 from recoeval.render.document import document
@@ -33,7 +34,8 @@ def propose(invocation: Invocation, *, call_resolvers: bool = True) -> list[Prop
         varied = {o.key: as_plain(o.value) for o in own if len(spellings[o.key]) > 1}
         try:
             job = validate(recipe, call_resolvers=call_resolvers)
-            proposals.append(Proposal(job, list(map(str, own)), varied))
+            # Validating has learnt any secret that was typed into a URL or a header.
+            proposals.append(Proposal(job, scrub_data(list(map(str, own))), scrub_data(varied)))
         except InputError as error:
             errors.append(error)
     raise_all(errors)
