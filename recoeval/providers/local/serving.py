@@ -17,6 +17,7 @@ from recoeval.core.provider import Provider
 from recoeval.providers.local.encoders import Encoder
 from recoeval.providers.local.model_files import ModelName
 from recoeval.providers.local.vector_cache import VectorCache
+from recoeval.providers.local.whisper import Whisper
 
 _BLOCK = 64  # Inputs between two writes to the cache, which is what an interrupted run loses.
 
@@ -24,6 +25,12 @@ _BLOCK = 64  # Inputs between two writes to the cache, which is what an interrup
 @lru_cache(maxsize=3)
 def _encoder(name: ModelName, service: str, stamp: str) -> Encoder:
     return Encoder(name, service)
+
+
+@lru_cache(maxsize=1)
+def _whisper(name: ModelName, cache: Path, stamp: str) -> Whisper:
+    # Its threads wait by spinning, so taking every core of a busy machine is many times slower.
+    return Whisper(name, cache, max(1, min(8, _cores() // 2)))
 
 
 def _stamp(name: ModelName) -> str:
@@ -54,6 +61,10 @@ class Local(Provider):
     def rerank(self, query: str, passages: Sequence[str]) -> Floats:
         scores = self._encoded("reranking", [(query, passage) for passage in passages])
         return np.array(scores, np.float64).reshape(-1)
+
+    def transcribe(self, audio: Path) -> str:
+        name = self._models["transcription"]
+        return _whisper(name, self._cache, _stamp(name)).transcribe(audio, self._language)
 
     def _encoded(self, service: str, inputs: Sequence[tuple[str, ...]]) -> list[Vectors]:
         if service not in self._loaded:

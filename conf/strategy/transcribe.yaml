@@ -1,0 +1,2 @@
+# The provider's speech model writes down each clip.
+type: transcribe
