@@ -6,13 +6,14 @@ as a SQLite connection, still works in the calls that follow.
 
 import contextvars
 import inspect
+import os
 import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future, wait
 from contextlib import contextmanager, redirect_stdout, suppress
 from queue import SimpleQueue
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, NoReturn, TypeVar
 
 from recoeval.core.capabilities import CAPABILITIES
 from recoeval.core.errors import IncompleteError, InputError, RecoevalError, suggest
@@ -21,6 +22,25 @@ from recoeval.core.secrets import scrub
 
 T = TypeVar("T")
 _LONGEST_MESSAGE = 500
+_THREAD_NAME = "recoeval-own-code"
+
+
+@contextmanager
+def contained() -> Iterator[None]:
+    """Prints go to standard error, and `os._exit(0)` cannot end the process as a success."""
+    process, real_exit = os.getpid(), os._exit
+
+    def exit_the_call(status: int) -> NoReturn:
+        if os.getpid() == process and threading.current_thread().name == _THREAD_NAME:
+            raise SystemExit(status)
+        real_exit(status)
+
+    os._exit = exit_the_call
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        os._exit = real_exit
 
 
 class OwnThread:
@@ -30,7 +50,7 @@ class OwnThread:
     def __init__(self) -> None:
         self._tasks: SimpleQueue[tuple[Callable[[], Any], Future[Any]]] = SimpleQueue()
         self._is_abandoned = False
-        self._thread = threading.Thread(target=self._serve, name="recoeval-own-code", daemon=True)
+        self._thread = threading.Thread(target=self._serve, name=_THREAD_NAME, daemon=True)
         self._thread.start()
 
     @classmethod
@@ -54,13 +74,13 @@ class OwnThread:
 
     def call(self, work: Callable[[], T], timeout: float | None, what: str) -> Future[T]:
         """Waits for `work`, and returns its finished future. `what` names it, should it hang."""
-        future = self.submit(work)
-        try:
-            with redirect_stdout(sys.stderr):
+        with contained():
+            future = self.submit(work)
+            try:
                 wait([future], timeout)
-        finally:
-            if not (is_done := future.done()):
-                self.abandon()
+            finally:
+                if not (is_done := future.done()):
+                    self.abandon()
         if not is_done:
             raise IncompleteError(
                 f"{what} did not finish within {timeout:g} s", fix="raise its timeout"
@@ -106,7 +126,7 @@ def import_own(target: str, setting: str, timeout: float | None = None) -> Any:
             done = run_own(lambda: import_target(target, setting), timeout, "the import")
             # A module that installs a signal handler can be imported on the main thread alone.
             if "main thread" in str(done.exception()):
-                with redirect_stdout(sys.stderr):
+                with contained():
                     return import_target(target, setting)
     except IncompleteError as error:
         raise InputError(error.cause, f"{setting}={target}", error.fix) from None

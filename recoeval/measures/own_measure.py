@@ -72,8 +72,9 @@ def _compute(
                 values[row] = _number(function(*arguments, **given))
             except BaseException as error:
                 errors[row] = f"measure {name} failed: {crash_text(error)}"
-                if is_stopped:
-                    return
+            # After an interrupt nobody waits for this thread.
+            if is_stopped:
+                return
             advance(1)
 
     is_stopped = False

@@ -7,13 +7,16 @@ from urllib.parse import unquote
 from recoeval.core.secrets import remember_secret
 
 HIDDEN = "[hidden]"
-_SECRET_NAME = r"key|token|secret|passw|pwd|auth|cookie|session|sig|credential|jwt|code"
+_SECRET_NAME = (
+    r"token|secret|password|passwd|pwd|\bauth|authorization|cookie|\bsig|signature|credentials?|jwt"
+    r"|(?:\b|api_?|access_?|secret_?|auth_?)key"
+)
 _USER_INFO = re.compile(r"^((?:\w+://)?)([^/?#]*)@")
-_SECRET_PARAMETER = re.compile(rf"([?&][^=&]*(?:{_SECRET_NAME})[^=&]*=)([^&#]+)", re.IGNORECASE)
+_SECRET_PARAMETER = re.compile(rf"([?&][^=&]*(?:{_SECRET_NAME})=)([^&#]+)", re.IGNORECASE)
 
 
 def is_secret_header(name: str) -> bool:
-    return re.search(_SECRET_NAME, name, re.IGNORECASE) is not None
+    return re.search(rf"(?:{_SECRET_NAME}|session(?:-?id)?)\b", name, re.IGNORECASE) is not None
 
 
 def remember_header(name: str, value: str) -> None:

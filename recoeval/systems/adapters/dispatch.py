@@ -1,17 +1,15 @@
 """Calls to the user's system: a bounded number at once, each under a time-out."""
 
-import sys
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
-from contextlib import redirect_stdout
 from dataclasses import dataclass
 from functools import partial
 from queue import Empty, SimpleQueue
 from threading import Lock
 from typing import Any, Protocol, TypeVar
 
-from recoeval.core.own_code import OwnThread
+from recoeval.core.own_code import OwnThread, contained
 from recoeval.core.plugin import Query
 from recoeval.systems.adapters.failures import CallError, OutageError
 
@@ -62,7 +60,7 @@ class Dispatcher:
 
     def run(self, tasks: Sequence[Callable[[Line], Any]], finished: Finished) -> None:
         """Calls `finished` for each task with its index, its result or exception, and its time."""
-        with self._one_run, redirect_stdout(sys.stderr):
+        with self._one_run, contained():
             for index, task in enumerate(tasks):
                 while len(self._busy()) == self._concurrency:
                     self._wait(finished)

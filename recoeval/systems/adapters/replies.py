@@ -15,7 +15,7 @@ import orjson
 from recoeval.core.arrays import Floats
 from recoeval.core.own_code import one_short_line
 from recoeval.core.plugin import Query, Response
-from recoeval.core.secrets import scrub
+from recoeval.core.secrets import scrub_data
 from recoeval.formats.limits import MAX_JSON_DEPTH, MAX_RESPONSE_BYTES, MIB
 from recoeval.systems.adapters.failures import CallError, MalformedError
 
@@ -86,6 +86,9 @@ def _read_list(given: Any) -> Reply:
         given = _from_series(given)
     if isinstance(given, Mapping):
         return _by_score(given)
+    if isinstance(given, np.ndarray) and given.ndim > 1 and given.dtype.kind in "iu":
+        # With two ids in it, a batch of one, as index libraries return it, would pass for a pair.
+        raise MalformedError(f"an array of integers with the shape {given.shape}; return one row")
     entries = _listed(given, "items")
     kinds = set(map(type, entries))
     if not any(issubclass(kind, tuple | list | Mapping | np.ndarray) for kind in kinds):
@@ -201,19 +204,13 @@ def _evidence(evidence: Any) -> dict[str, Any] | None:
         return None
     if not isinstance(evidence, Mapping):
         raise MalformedError(f"its evidence is {shown(evidence)}, not an object")
-    copy: dict[str, Any] = _scrubbed(orjson.loads(_json(evidence, "evidence")), MAX_JSON_DEPTH)
-    return copy
+    from recoeval.formats.values import too_deep
 
-
-def _scrubbed(value: Any, depth: int) -> Any:
-    """A service may echo the headers that it was sent."""
-    if depth < 0:
+    if too_deep(data := orjson.loads(_json(evidence, "evidence"))):
         raise MalformedError(f"its evidence is nested more than {MAX_JSON_DEPTH} levels deep")
-    if isinstance(value, dict):
-        return {scrub(key): _scrubbed(entry, depth - 1) for key, entry in value.items()}
-    if isinstance(value, list):
-        return [_scrubbed(entry, depth - 1) for entry in value]
-    return scrub(value) if isinstance(value, str) else value
+    # A service may echo the headers that it was sent.
+    copy: dict[str, Any] = scrub_data(data)
+    return copy
 
 
 def _json(value: Mapping[Any, Any], what: str) -> bytes:

@@ -1,0 +1,424 @@
+import json
+import sys
+from pathlib import Path
+
+import pytest
+
+ROLES = pytest.mark.parametrize("role", ["retriever", "strategy"])
+
+
+def errors(outcome):
+    return {e["query"]: e["message"] for e in outcome.json["system"].get("errors", [])}
+
+
+def items(outcome):
+    return [line["items"] for line in outcome.queries]
+
+
+@ROLES
+def test_a_function_is_measured_and_its_prints_go_to_stderr(plugin, role):
+    source = """
+    print("loading")
+    def target(query, given, first="a"):
+        print("asked", query.id, query.text, query.limit)
+        return [first, "a"]
+    """
+    outcome = plugin(role, source, f"{role}.params.first=b")
+    assert outcome.measures["mrr@10"] == 0.5
+    assert "loading" in outcome.err and "asked q2 drink 2 10" in outcome.err
+    assert json.loads(outcome.read("provenance.json"))["latency_method"]["system"] == "each query"
+
+
+@pytest.mark.parametrize(
+    ("overrides", "depth"), [([], 10), (["case.limit=null"], 1000), (["retriever.depth=33"], 33)]
+)
+def test_depth_is_always_an_int(plugin, overrides, depth):
+    source = f"def target(query, depth): return ['a'] if depth == {depth} else None"
+    assert plugin("retriever", source, *overrides).measures["mrr@10"] == 1
+
+
+@ROLES
+@pytest.mark.parametrize(
+    ("fault", "message"),
+    [
+        ("1 / 0", "ZeroDivisionError: division by zero (mine.py, line 4)"),
+        ("sys.exit(0)", "SystemExit"),
+        ("os._exit(0)", "SystemExit"),
+        ("return 'a'", "malformed reply"),
+        ("return None", "malformed reply"),
+        ("return (1 / n for n in [0])", "ZeroDivisionError"),
+        ("time.sleep(600)", "timed out"),
+        ("all(True for _ in iter(int, 1))", "timed out"),
+    ],
+)
+def test_a_fault_names_its_query_and_keeps_the_others(plugin, role, fault, message):
+    source = f"""
+    import os, sys, time
+    def target(query, given):
+        if query.id == "q3":
+            {fault}
+        return ["a"]
+    """
+    timeout = 0.5 if message == "timed out" else 60
+    outcome = plugin(role, source, f"{role}.timeout={timeout}", code=3)
+    assert outcome.json["status"] == "incomplete"
+    assert list(errors(outcome)) == ["q3"] and message in errors(outcome)["q3"]
+    assert items(outcome) == [["a"], ["a"], [], ["a"], ["a"]]
+    assert outcome.measures["mrr@10"] == 0.8
+    assert "q3" in outcome.err and "Traceback" not in outcome.err
+
+
+def test_a_system_that_always_hangs_is_given_up_on_and_the_process_ends(plugin):
+    source = """
+    import time
+    from concurrent.futures import ThreadPoolExecutor
+    def target(query, depth):
+        return ThreadPoolExecutor().submit(time.sleep, 600).result()
+    """
+    found = errors(plugin("retriever", source, "retriever.timeout=0.2", code=3, process=True))
+    assert [message.split(":")[0] for message in found.values()] == [
+        *["timed out"] * 3,
+        *["not asked"] * 2,
+    ]
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        ("def __init__(self): raise KeyError('index')", "constructor failed: KeyError"),
+        ("def prepare(self, context): raise SystemExit(0)", "prepare failed: SystemExit"),
+        ("def prepare(self, context): time.sleep(600)", "prepare did not finish within 0.6 s"),
+    ],
+)
+def test_a_failed_start_makes_the_run_incomplete(plugin, body, message):
+    source = f"import time\nclass target:\n  {body}\n  def retrieve(self, query, depth): return []"
+    assert message in errors(plugin("retriever", source, "retriever.timeout=0.03", code=3))["q1"]
+
+
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [
+        ("def target(query): ...", "cannot call target(query, depth)"),
+        ("target = 3", "cannot be called"),
+        ("class target:\n  def select(self, q, c): ...", "no method retrieve"),
+        ("class target:\n  needs = ['vektors']\n  def retrieve(s, q, d): ...", "mean vectors?"),
+        ("class target:\n  needs = 'vectors'\n  def retrieve(s, q, d): ...", "needs item vectors"),
+        ("raise SystemExit(0)", "cannot import mine"),
+    ],
+)
+def test_an_unusable_target_is_bad_input(plugin, source, message):
+    assert message in plugin("retriever", source, code=2).err
+
+
+@pytest.mark.parametrize(
+    ("reply", "invariant"),
+    [
+        ("['a', 'a']", "duplicates"),
+        ("['a', 'zzz']", "unknown_items"),
+        ("[('a', float('nan'))]", "non_finite"),
+        ("['a', 'b', 'c']", "over_limit"),
+    ],
+)
+def test_lists_reach_the_invariants_as_they_were_returned(plugin, reply, invariant):
+    outcome = plugin("strategy", f"def target(q, c): return {reply}", "case.limit=2", code=1)
+    assert {k: n for k, n in outcome.json["system"]["violations"].items() if n} == {invariant: 5}
+
+
+def test_calls_overlap_up_to_the_bound_and_their_order_changes_nothing(cli, plugin):
+    source = """
+    import threading
+    meeting, running, most = threading.Barrier(2), [], []
+    def target(query, depth, meet=False):
+        running.append(1)
+        most.append(len(running))
+        if meet and query.id != "q5":
+            meeting.wait(30)
+        running.pop()
+        return ["x" + query.id, "a"]
+    """
+    alone = plugin("retriever", source, code=1)
+    together = plugin(
+        "retriever", source, "retriever.concurrency=2", "retriever.params.meet=true", code=1
+    )
+    assert max(sys.modules["mine"].most) == 2
+    assert together.json["system"] == alone.json["system"]
+
+
+def test_the_version_is_in_the_fingerprint_and_time_outs_are_not(plugin):
+    def fingerprint(version, *overrides):
+        sys.modules.pop("mine", None)
+        source = f"class target:\n  version = {version}\n  def retrieve(s, q, d): return ['a']"
+        return plugin("retriever", source, *overrides).json["fingerprints"]["system"]
+
+    assert fingerprint(1) == fingerprint(1, "retriever.timeout=9", "retriever.concurrency=3")
+    assert fingerprint(1) != fingerprint(2)
+
+
+def test_validation_imports_nothing(cli, plugin):
+    plugin("strategy", "open('imported', 'w')", "measures=[mine:m]", "--cfg", "job")
+    assert not (cli.home / "imported").exists()
+
+
+BATCH = """
+sizes = []
+class target:
+    def __init__(self, fault=None):
+        self.fault = fault
+    def {method}_batch(self, queries, given):
+        sizes.append(len(queries))
+        ids = [query.id for query in queries]
+        if self.fault == "crash" and "q2" in ids or self.fault == "big" and len(ids) > 1:
+            raise ValueError("no")
+        return [["a"] for query in ids if (self.fault, query) != ("short", "q2")]
+"""
+
+
+@pytest.mark.parametrize(("role", "method"), [("retriever", "retrieve"), ("strategy", "select")])
+def test_the_batch_form(plugin, role, method):
+    outcome = plugin(role, BATCH.format(method=method), f"{role}.batch_size=3")
+    assert sys.modules["mine"].sizes == [3, 2] and outcome.measures["mrr@10"] == 1
+
+
+@pytest.mark.parametrize(("fault", "blamed"), [("crash", "q2"), ("short", "q2"), ("big", "q1")])
+def test_a_failed_batch_names_one_query(plugin, fault, blamed):
+    source = BATCH.format(method="retrieve")
+    outcome = plugin("retriever", source, f"retriever.params.fault={fault}", code=3)
+    assert list(errors(outcome)) == [blamed] and outcome.measures["mrr@10"] == 0.8
+
+
+@pytest.mark.parametrize(
+    "fault", ["await asyncio.sleep(600)", "time.sleep(600)", "sys.exit(1)", "1 / 0"]
+)
+def test_async_methods(plugin, fault):
+    source = f"""
+    import asyncio, sys, time
+    class target:
+        async def prepare(self, context):
+            self.best = min(context.corpus, key=lambda item: context.corpus[item]["title"])
+        async def retrieve(self, query, depth):
+            await asyncio.sleep(0)
+            if query.id == "q2":
+                {fault}
+            yield self.best
+    """
+    outcome = plugin("retriever", source, "retriever.timeout=0.5", code=3)
+    assert list(errors(outcome)) == ["q2"] and outcome.measures["mrr@10"] == 0.8
+
+
+def test_a_connection_from_import_time_works_in_the_calls(plugin):
+    source = """
+    import sqlite3
+    database = sqlite3.connect(":memory:")
+    def target(query, depth):
+        return database.execute("select 'a', 0.5").fetchall()
+    """
+    assert plugin("retriever", source).measures["mrr@10"] == 1
+
+
+def test_a_module_that_needs_the_main_thread_is_imported(plugin):
+    source = """
+    import signal
+    signal.signal(signal.SIGINT, signal.getsignal(signal.SIGINT))
+    def target(query, depth): return ["a"]
+    """
+    assert plugin("retriever", source).measures["mrr@10"] == 1
+
+
+TWO_STAGES = """
+import time
+calls = []
+def retrieve(query, depth, pause=0):
+    calls.append(depth)
+    time.sleep(pause)
+    return [("b", 2), ("a", 1)] if query.id != "q4" else 1 / 0
+def target(query, candidates, read=True):
+    if not read:
+        return ["a"]
+    return [item for _, item in sorted(zip(candidates.scores or [], candidates))] or ["c"]
+"""
+FIRST_STAGE = ("retriever=python", "retriever.target=mine:retrieve")
+
+
+def test_candidates_are_fetched_only_if_read(plugin):
+    plugin("strategy", TWO_STAGES, *FIRST_STAGE, "strategy.params.read=false")
+    assert sys.modules["mine"].calls == []
+
+
+@pytest.mark.parametrize("concurrency", [1, 3])
+def test_candidates_are_fetched_once_and_off_the_strategys_clock(plugin, concurrency):
+    slow = ("retriever.params.pause=0.15", "strategy.timeout=0.5")
+    outcome = plugin(
+        "strategy", TWO_STAGES, *FIRST_STAGE, *slow, f"strategy.concurrency={concurrency}", code=3
+    )
+    assert sys.modules["mine"].calls == [100] * 5
+    assert items(outcome) == [["a", "b"]] * 3 + [[], ["a", "b"]]
+    assert list(errors(outcome)) == ["q4"]
+
+
+def test_reading_candidates_without_a_retriever_is_bad_input(plugin):
+    assert "has no retriever" in plugin("strategy", TWO_STAGES, code=2).err
+
+
+def test_all_eligible_candidates_obey_the_rules_and_leave_out_seeds(cli):
+    source = """
+    class Everything:
+        def prepare(self, context):
+            self.years = {id: item["year"] or 0 for id, item in context.corpus.items()}
+        def select(self, query, candidates):
+            eligible = {id for id, year in self.years.items() if year >= 1990}
+            assert {"field": "year", "min": 1990, "max": None} in query.constraints
+            assert set(candidates) == eligible - set(query.seed_items) != set(self.years)
+            return candidates[:1]
+    """
+    cli.write("mine.py", source)
+    outcome = cli("strategy=python", "strategy.target=mine:Everything", "case.year_min=1990")
+    assert outcome.measures["fill"] == 0.1
+
+
+LOOKING = """
+import gc, pathlib, sqlite3, types
+seen = {}
+def reachable(*roots):
+    found, stack = {}, list(roots)
+    while stack:
+        value = stack.pop()
+        if id(value) not in found and not isinstance(value, type | types.ModuleType):
+            found[id(value)] = value
+            stack += [] if isinstance(value, types.FunctionType) else gc.get_referents(value)
+    return list(found.values())
+class target:
+    def prepare(self, context):
+        self.context = context
+        database = context.database()
+        seen["path"] = pathlib.Path(database)
+        seen["dump"] = "".join(sqlite3.connect(context.database()).iterdump())
+        seen["items"] = database.execute("select id, title, price, tags from items").fetchall()
+        seen["beer"] = database.execute("select item_id from item_tags where tag='beer'").fetchall()
+        seen["item"] = dict(context.corpus["a"])
+    def retrieve(self, query, depth):
+        objects = reachable(self.context, query)
+        seen["types"] = {type(value).__name__ for value in objects}
+        seen["strings"] = {value for value in objects if isinstance(value, str)}
+        return ["a"]
+"""
+
+
+def test_the_context_holds_the_data_and_no_judgment(plugin):
+    plugin("retriever", LOOKING)
+    seen = sys.modules["mine"].seen
+    assert seen["item"] == {
+        "id": "a",
+        "title": "Ale",
+        "text": "pale ale",
+        "price": 3,
+        "tags": ["beer", "pale"],
+    }
+    assert seen["items"][:2] == [("7", "Seven", 1, '["soft"]'), ("a", "Ale", 3, '["beer","pale"]')]
+    assert seen["beer"] == [("a",), ("b",)]
+    assert "Corpus" in seen["types"] and not seen["types"] & {"Case", "Judgments", "Memo"}
+    assert "pale ale" in seen["strings"] and "hidden-item" not in seen["strings"]
+    assert "pale ale" in seen["dump"] and "hidden-item" not in seen["dump"]
+    assert not Path(seen["path"]).parent.exists()
+
+
+def test_a_plugin_sees_the_training_side_of_a_split_alone(cli):
+    rows = [f"u{u},i{(u + n) % 6},{1700000000 + n}" for u in range(6) for n in range(4)]
+    cli.write("log.csv", "\n".join(["user,item,timestamp", *rows]))
+    source = """
+    seen = {}
+    class Looking:
+        def prepare(self, context):
+            seen["rows"] = [(row.user, row.item, row.time) for row in context.interactions]
+            query = "select user_id, item_id, time from interactions"
+            seen["stored"] = context.database().execute(query).fetchall()
+            assert context.interactions[-1] == list(context.interactions)[-1]
+        def retrieve(self, query, depth):
+            seen[query.id] = query.seed_items
+            return []
+    """
+    cli.write("mine.py", source)
+    case = ("case=interactions", "case.path=log.csv", "case.split=leave_last", "references=[]")
+    cli(*case, "retriever=python", "retriever.target=mine:Looking")
+    seen = sys.modules["mine"].seen
+    training = {(f"u{u}", f"i{(u + n) % 6}", 1700000000 + n) for u in range(6) for n in range(3)}
+    assert set(seen["rows"]) == set(seen["stored"]) == training
+    assert seen["u0"] == ("i0", "i1", "i2")
+
+
+def test_a_plugin_cannot_spoil_the_case_for_later_jobs(cli):
+    source = """
+    class Vandal:
+        def prepare(self, context):
+            for item in context.corpus.values():
+                item["vector"][:] = 0
+                item["genres"].clear()
+            context.corpus.clear()
+            context.database().execute("delete from items")
+        def select(self, query, candidates):
+            query.constraints[0]["max_per_value"] = 0
+            return []
+    """
+    cli.write("mine.py", source)
+    cli.write("conf/strategy/vandal.yaml", "defaults: [python, _self_]\ntarget: mine:Vandal")
+    after = cli("-m", "strategy=vandal,current", "drift=none").json["jobs"][1]["report"]
+    assert after == cli("drift=none").json
+
+
+def test_a_querys_draws_follow_the_seed_and_not_the_other_queries(plugin):
+    source = """
+    class target:
+        def prepare(self, context):
+            self.rng = context.rng
+        def retrieve(self, query, depth):
+            if query.id == "q1":
+                self.rng.random(query.limit)
+            return [("a", self.rng.random())]
+    """
+
+    def draws(*overrides):
+        return [line["scores"][0] for line in plugin("retriever", source, *overrides).queries]
+
+    first = draws()
+    assert len(set(first)) == 5 and first[1:] == draws("case.limit=11")[1:]
+    assert not set(first) & set(draws("seed=8"))
+
+
+def test_a_plugin_cannot_spend_without_approval(plugin):
+    source = """
+    prepared = []
+    class target:
+        def prepare(self, context):
+            prepared.append(context.provider.embed(["ale"]).shape[0])
+        def retrieve(self, query, depth): return ["a"]
+    """
+    assert "provider.max_calls" in plugin("retriever", source, "provider=live", code=2).err
+    assert sys.modules["mine"].prepared == []
+    plugin("retriever", source, "provider=offline")
+    assert sys.modules["mine"].prepared == [1]
+
+
+WHY = "Alex gets a playful, romantic story and Sam gets a kinetic, stylish race. " * 2
+
+
+@pytest.mark.parametrize(
+    ("reply", "code"),
+    [
+        ("{'title': 'Run Lola Run', 'description': WHY}", 0),
+        ("Response(text=json.dumps({'title': 'Run Lola Run', 'description': WHY}))", 0),
+        ("Response([item for item in candidates if 'lola' in item.lower()], text=WHY)", 0),
+        ("{'title': 'Run Lola Run'}", 1),
+        ("candidates[:1]", 1),
+    ],
+)
+def test_replies_under_the_duo_protocol(cli, reply, code):
+    source = f"""
+    import json
+    from recoeval import Response
+    WHY = {WHY!r}
+    def select(query, candidates):
+        assert "Alex" in str(query.profiles) and "bridge_" not in str(query.profiles)
+        return {reply}
+    """
+    cli.write("mine.py", source)
+    outcome = cli("case=duo", "strategy=python", "strategy.target=mine:select", code=code)
+    assert outcome.json["status"] == ["awaiting-owner-review", "automated-checks-failed"][code]

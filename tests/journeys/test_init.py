@@ -1,0 +1,160 @@
+import json
+import os
+import shutil
+import subprocess
+import sys
+from importlib import metadata
+from types import SimpleNamespace
+
+import pytest
+import yaml
+
+from tests.support import ROOT
+
+WORKFLOW = ".github/workflows/recoeval.yml"
+COMMIT = "0123456789" * 4
+
+
+def git(*arguments):
+    identity = ["-c", "user.name=Test", "-c", "user.email=test@example.com"]
+    subprocess.run(["git", *identity, *arguments], check=True, capture_output=True)
+
+
+def steps(cli):
+    jobs = yaml.safe_load((cli.home / WORKFLOW).read_text())["jobs"]
+    return {step.get("name"): step for job in jobs.values() for step in job["steps"]}
+
+
+def run_step(cli, name, cwd=None, **env):
+    """As the runner does, with this Python and the test's own `bin` folder on PATH."""
+    folders = [str(cli.home / "bin"), os.path.dirname(sys.executable), os.environ["PATH"]]  # noqa: PTH120
+    env = {**os.environ, "PATH": os.pathsep.join(folders), "PYTHONPATH": str(ROOT), **env}
+    script = ["bash", "-e", "-c", steps(cli)[name]["run"]]
+    return subprocess.run(script, cwd=cwd, env=env, capture_output=True, text=True, check=False)
+
+
+def set_weight(cli, value):
+    path = cli.home / "experiments/my_system.yaml"
+    path.write_text(path.read_text().replace("title_weight: 3.0", f"title_weight: {value}"))
+
+
+def test_from_init_to_a_red_gate_and_back_to_green(cli):
+    gate = ("experiment=my_system", "drift=gate")
+    git("init")
+    assert "python -m recoeval experiment=my_system" in cli("init").out
+    assert cli(*gate, code=1).verdict["status"] == "no-baseline"
+    cli("experiment=my_system")
+    cli("accept")
+    git("add", ".")
+    git("commit", "-m", "Gate my_system")
+    assert cli(*gate).verdict["status"] == "unchanged"
+
+    set_weight(cli, 0.0)
+    diff = cli("diff", "HEAD", "--format", "markdown").out
+    assert "| retriever.params.title_weight | 3.0 | 0.0 |" in diff
+    red = cli(*gate, code=1)
+    assert red.verdict["status"] == "regressed" and "title_weight" in red.read("summary.md")
+
+    cli("accept")
+    assert cli(*gate).verdict["status"] == "unchanged"
+
+
+def test_the_scaffolded_test_passes(cli):
+    cli("init")
+    command = [sys.executable, "-m", "pytest", "-q", "tests"]
+    env = {**os.environ, "PYTHONPATH": str(ROOT), "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    assert "1 passed" in subprocess.run(command, env=env, capture_output=True, text=True).stdout
+
+
+def test_nothing_is_overwritten(cli):
+    cli.write("my_system.py", "mine")
+    (cli.home / "tests").mkdir()
+    (cli.home / "tests/test_my_system.py").symlink_to("elsewhere.py")
+    assert "kept    my_system.py" in cli("init").out
+    assert not (cli.home / "tests/elsewhere.py").exists()
+    set_weight(cli, 2.0)
+    assert "created" not in cli("init").out
+    assert (cli.home / "my_system.py").read_text() == "mine"
+    assert "title_weight: 2.0" in (cli.home / "experiments/my_system.yaml").read_text()
+
+
+def test_actionlint_accepts_the_workflow(cli):
+    if shutil.which("actionlint") is None:
+        pytest.skip("actionlint is not on PATH; conda-forge has it")
+    cli("init")
+    checked = subprocess.run(["actionlint", WORKFLOW], capture_output=True, text=True)
+    assert (checked.returncode, checked.stdout) == (0, "")
+
+
+def test_the_workflow_keeps_write_access_away_from_the_pull_requests_code(cli):
+    cli("init")
+    workflow = yaml.safe_load((cli.home / WORKFLOW).read_text())
+    gate, comment = workflow["jobs"].values()
+    assert workflow["permissions"] == {"contents": "read"} and "permissions" not in gate
+    assert comment["permissions"] == {"pull-requests": "write"}
+    assert "checkout" not in str(comment) and "continue-on-error" not in str(gate)
+    assert not any("${{" in step.get("run", "") for step in steps(cli).values())
+
+
+def test_the_workflows_steps_fail_a_regression_and_write_a_comment_that_fits(cli, tmp_path_factory):
+    temp = tmp_path_factory.mktemp("runner")
+    env = {"RUNNER_TEMP": str(temp), "BASE": "main", "GITHUB_STEP_SUMMARY": str(temp / "job.md")}
+    git("init")
+    cli("init")
+    cli("experiment=my_system")
+    cli("accept")
+    git("add", ".")
+    git("commit", "-m", "Gate my_system")
+    git("update-ref", "refs/remotes/origin/main", "HEAD")
+    set_weight(cli, 0.0)
+    assert run_step(cli, "Config diff", **env).returncode == 0
+    assert run_step(cli, "Gate", **env).returncode == 1
+    assert run_step(cli, "Write the summary", temp, **env).returncode == 0
+    comment = (temp / "comment.md").read_text()
+    assert comment == (temp / "job.md").read_text() and comment.startswith("<!-- recoeval -->\n")
+    assert comment.index("Regressed") < comment.index("origin/main")
+
+    (temp / "diff.md").write_text("| größe | 1 | 2 |\n" * 10_000, encoding="utf-8")
+    run_step(cli, "Write the summary", temp, **env)
+    assert 60_000 < len((temp / "comment.md").read_bytes().decode().encode()) < 65_536
+
+
+@pytest.mark.parametrize(
+    ("found", "request_sent"),
+    [("", "POST repos/o/r/issues/5/comments"), ("77", "PATCH repos/o/r/issues/comments/77")],
+)
+def test_one_comment_is_kept_up_to_date(cli, found, request_sent):
+    cli("init")
+    stand_in = f'#!/bin/sh\n[ "$2" = --paginate ] && echo {found} || echo "$@"\n'
+    cli.write("bin/gh", stand_in).chmod(0o755)
+    done = run_step(cli, "Post or update the comment", GITHUB_REPOSITORY="o/r", NUMBER="5")
+    assert done.stdout == f"api --silent --method {request_sent} --field body=@comment.md\n"
+
+
+@pytest.mark.parametrize("source", ["", "recoeval", "recoeval==0.1"])
+def test_the_workflow_never_installs_by_bare_name(cli, source):
+    cli("init")
+    cli.write("bin/python", "#!/bin/sh\necho installed").chmod(0o755)
+    done = run_step(cli, "Install recoeval", SOURCE=source)
+    assert done.returncode == 1 and "RECOEVAL_SOURCE" in done.stdout
+    assert "installed" not in done.stdout
+
+
+@pytest.mark.parametrize(
+    ("url", "is_used"),
+    [
+        ("https://git.example.com/team/recoeval.git", True),
+        ("https://ann:token@git.example.com/team/recoeval.git", False),
+        ("ssh://git@git.example.com/team/recoeval.git", False),
+        ("https://git.internal/recoeval", False),
+        ("https://git.example.com/it's", False),
+        ("file:///home/ann/recoeval", False),
+    ],
+)
+def test_only_a_public_git_source_is_written_down(cli, monkeypatch, url, is_used):
+    record = json.dumps({"url": url, "vcs_info": {"vcs": "git", "commit_id": COMMIT}})
+    installed = SimpleNamespace(read_text=lambda name: record)
+    monkeypatch.setattr(metadata, "distribution", lambda name: installed)
+    assert ("RECOEVAL_SOURCE" in cli("init").out) != is_used
+    source = f"git+{url}@{COMMIT}" if is_used else ""
+    assert steps(cli)["Install recoeval"]["env"]["SOURCE"].endswith(f"|| '{source}' }}}}")
