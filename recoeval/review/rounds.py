@@ -36,7 +36,8 @@ def open_round(review: Review, contest: Contest, rater: str, *, automated: bool)
     """The rater's unfinished round, or a new one with its own order and labels."""
     with locked(review.folder):
         for earlier in review.rounds():
-            if (earlier.rater, earlier.automated, earlier.finished) == (rater, automated, None):
+            spoils_a_persons = automated and not earlier.automated
+            if earlier.rater == rater and not earlier.finished and not spoils_a_persons:
                 return earlier
         # The operating system's randomness: no key may follow from a run's published seed.
         random = secrets.SystemRandom()

@@ -50,7 +50,7 @@ def _has_answers(review: Review) -> bool:
 def _status(state: str, description: str, tallies: Sequence[Json] = ()) -> Json:
     worded = {
         "reviews": list(tallies),
-        "tables": [table for counted in tallies for table in tables(counted)],
+        "tables": list(tables(tallies)),
         "notes": list(dict.fromkeys(note for counted in tallies for note in notes(counted))),
     }
     return {"state": state, "description": description, "tally": worded if tallies else None}
@@ -98,6 +98,7 @@ def _verdict(counted: Json) -> tuple[str, str]:
         test = "" if row["p"] is None else f" (sign test p = {row['p']:.3f})"
         findings.append(
             f"preferred {'it' if findings else 'this run'} on {row['system']} of {total} "
-            f"{'query' if total == 1 else 'queries'} and {counted['rival']} on {row['rival']}{test}"
+            f"{'query' if total == 1 else 'queries'}, {counted['rival']} on {row['rival']} "
+            f"and neither on {row['ties']}{test}"
         )
     return state, f"{who} {', and '.join(findings) or 'gave no decision'}"

@@ -7,17 +7,16 @@ from recoeval.evaluation.results import Json
 _GROUPS = {"all": "all", "open": "open to tuning", "held_out": "held out"}
 
 
-def tables(tally: Json) -> list[Json]:
+def tables(tallies: Sequence[Json]) -> Iterator[Json]:
     """Each has a `title`, a `header`, `rows`, and how many `text_columns` come before numbers."""
-    found = []
     for source, prefix in {"people": "", "automation": "Automated, not a person's: "}.items():
-        if (counts := tally[source]) is not None:
-            found += [
-                table | {"title": prefix + table["title"]}
-                for table in _tables(counts, _names(tally))
-                if table["rows"]
-            ]
-    return found
+        for tally in (tally for tally in tallies if tally[source] is not None):
+            filled = (table for table in _tables(tally[source], _names(tally)) if table["rows"])
+            for index, table in enumerate(filled):
+                # A rival's name can be a long path, too wide for a column.
+                names_rival = tally["rival"] and (index == 0 or len(tallies) > 1)
+                suffix = f" (rival: {tally['rival']})" if names_rival else ""
+                yield table | {"title": prefix + table["title"] + suffix}
 
 
 def notes(tally: Json) -> Iterator[str]:
@@ -44,7 +43,7 @@ def notes(tally: Json) -> Iterator[str]:
 
 
 def _names(tally: Json) -> dict[str, str]:
-    return {"system": "this run", **({"rival": tally["rival"]} if tally["rival"] else {})}
+    return {"system": "this run", **({"rival": "rival"} if tally["rival"] else {})}
 
 
 def _table(title: str, header: list[str], rows: Sequence[list[str]], text_columns: int = 1) -> Json:

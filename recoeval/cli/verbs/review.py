@@ -1,0 +1,133 @@
+"""Review a run blind in the browser, tally the answers, or export the lists that were approved."""
+
+import argparse
+import logging
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from recoeval.cli.arguments import Parser
+from recoeval.cli.output import chosen_format, print_page
+from recoeval.core.errors import Exit, InputError
+from recoeval.evaluation.folder import read_job
+from recoeval.evaluation.results import Json, Results
+from recoeval.render.blocks import Block, Bullets, Heading, Table, counted, printable
+from recoeval.review import rounds
+from recoeval.review.contest import Contest, require_sound
+from recoeval.review.export import export
+from recoeval.review.sampling import FEWEST, MOST, USUAL
+from recoeval.review.server import ReviewServer
+from recoeval.review.sitting import Sitting
+from recoeval.review.status import status_of
+from recoeval.review.store import reviews_of
+from recoeval.runner.run_folder import job_folders, latest_run, rewrite_page
+
+logger = logging.getLogger(__name__)
+
+_FOR_A_ROUND = ("against", "alone", "rater", "queries", "questions", "port", "automated")
+
+
+def run(arguments: Sequence[str]) -> Exit:
+    options = _parse(arguments)
+    folder = _job_folder(options.run or latest_run())
+    results = read_job(folder)
+    require_sound(results.report, str(folder))
+    if options.tally:
+        _tally(folder, results.report, options.format)
+    if options.export:
+        lists = export(reviews_of(results.report), options.export, options.query)
+        logger.info("Wrote %s to %s", counted(len(lists), "approved list"), options.export)
+    if not options.tally and not options.export:
+        _serve(folder, results, options)
+    return Exit.DONE
+
+
+def _parse(arguments: Sequence[str]) -> argparse.Namespace:
+    parser = Parser("review", __doc__)
+    add = parser.add_argument
+    add("run", nargs="?", type=Path, help="a run or job folder; default the latest")
+    add("--against", metavar="RIVAL", help="a reference of the run, or another run's folder")
+    add("--alone", action="store_true", help="review this system by itself")
+    add("--rater", metavar="NAME", help="who answers; each name has its own rounds")
+    add("--queries", type=int, choices=range(FEWEST, MOST + 1), help=f"default {USUAL}")
+    add("--questions", type=Path, metavar="FILE", help="your own questions, as YAML")
+    add("--port", type=int, help="on loopback; default a free one")
+    add("--automated", action="store_true", help="the answers are not a person's")
+    add("--tally", action="store_true", help="unblind the finished rounds and count them")
+    add("--export", type=Path, metavar="FILE", help="write the approved lists as .csv or .m3u")
+    add("--query", metavar="ID", help="with --export: this query's list alone")
+    options = parser.parse_with_format(arguments)
+    unused = [name for name in _FOR_A_ROUND if getattr(options, name)]
+    if unused and (options.tally or options.export):
+        parser.error(f"--tally and --export cover every review of the run: drop --{unused[0]}")
+    if options.against and options.alone:
+        parser.error("choose --against or --alone")
+    if options.query is not None and not options.export:
+        parser.error("--query goes with --export; --queries sets the size of the sample")
+    return options
+
+
+def _job_folder(folder: Path) -> Path:
+    finished = [path for path in job_folders(folder).values() if path is not None]
+    if len(finished) != 1:
+        fix = f"name one job's folder, such as {finished[0]}" if finished else "run it again"
+        raise InputError(f"this sweep has {len(finished)} finished jobs", str(folder), fix)
+    return finished[0]
+
+
+def _contest(results: Results, options: argparse.Namespace) -> Contest:
+    if options.alone:
+        return Contest.alone(results)
+    if (rival := options.against) is None:
+        return Contest.by_default(results)
+    if rival in results.report["references"] or not Path(rival).is_dir():
+        return Contest.with_reference(results, rival)
+    return Contest.with_run(results, read_job(_job_folder(Path(rival))), str(Path(rival)))
+
+
+def _serve(folder: Path, results: Results, options: argparse.Namespace) -> None:
+    contest = _contest(results, options)
+    review = rounds.review_for(contest, options.queries or USUAL, options.questions)
+    rater = printable(options.rater or "") or ("automation" if options.automated else "owner")
+    round_ = rounds.open_round(review, contest, rater, automated=options.automated)
+    sitting = Sitting(review, round_.number, results.report, lambda: _show_on_page(folder))
+    with ReviewServer(sitting, options.port or 0) as server, suppress(KeyboardInterrupt):
+        logger.info(
+            "%s round %d for %s: %s, %s. Each answer is saved at once; Ctrl-C stops the server.",
+            "Resuming" if any(round_.answers) else "Starting",
+            round_.number,
+            rater,
+            counted(len(round_.tasks), "query", "queries"),
+            f"against {contest.rival.name}" if contest.rival else "one system alone",
+        )
+        if not sys.stdout.isatty():
+            logger.info("Open %s", server.url)
+        print(server.url, flush=True)
+        server.serve_forever()
+    _show_on_page(folder)
+
+
+def _tally(folder: Path, report: Json, form: str | None) -> None:
+    opened = [review for review in reviews_of(report) if rounds.unblind(review)]
+    status = status_of(report)
+    if not opened or status is None:
+        known = f" ({status['state']}: {status['description']})" if status else ""
+        cause = f"no round has been finished for these results{known}"
+        raise InputError(cause, str(folder), "finish one with `recoeval review`")
+    _show_on_page(folder)
+    blocks: list[Block] = [Heading(status["description"], 1)]
+    for table in status["tally"]["tables"]:
+        drawn = Table(table["header"], table["rows"], table["text_columns"])
+        blocks += [Heading(table["title"], 3), drawn]
+    print_page(
+        [*blocks, Bullets(status["tally"]["notes"])], {"format": 1, **status}, chosen_format(form)
+    )
+
+
+def _show_on_page(folder: Path) -> None:
+    """The answers are safe by now, so a page that cannot be written is only worth a warning."""
+    try:
+        rewrite_page(folder)
+    except InputError as error:
+        logger.warning("summary.html does not show the review: %s", error.cause)

@@ -1,0 +1,81 @@
+"""Runs to review, and raters who know which system they like."""
+
+import json
+import signal
+from contextlib import contextmanager
+
+from recoeval.evaluation.folder import read_job
+from recoeval.review import rounds
+from recoeval.review.contest import Contest
+
+NASTY = '<img src=x onerror="document.title=1"> =1+1'
+QUERIES = [f"q{number}" for number in range(30)]
+
+
+def run_lists(cli, name, lists, *overrides):
+    """`lists` gives a query's items, or its whole response. Returns the run's folder."""
+    cli.write("qrels.txt", "".join(f"{query} 0 new1 1\n" for query in QUERIES))
+    lines = []
+    for query in QUERIES:
+        response = lists(query)
+        response = response if isinstance(response, dict) else {"items": response}
+        lines.append(json.dumps({"query": query, **response}))
+    cli.write(f"{name}.jsonl", "\n".join(lines))
+    job = ("case=qrels", "case.path=qrels.txt", "measures=[mrr]", "drift=none", "strategy=file")
+    return cli(*job, f"strategy.path={name}.jsonl", f"output.dir={name}", *overrides).folder
+
+
+def two_runs(cli, *overrides):
+    """The folder `challenger` lists items named new, and `incumbent` fewer, named old."""
+    run_lists(cli, "incumbent", lambda query: ["old1", "old2", "old3"], *overrides)
+    run_lists(cli, "challenger", lambda query: ["new1", NASTY, "new3", "new4"], *overrides)
+    ours, theirs = (read_job(cli.home / name) for name in ("challenger", "incumbent"))
+    return Contest.with_run(ours, theirs, "incumbent")
+
+
+def likes(prefix, decision=None):
+    """Answers by what the lists hold, as a blind rater would."""
+
+    def rate(task, label):
+        return task.responses[label].items[0].id.startswith(prefix)
+
+    return rate, decision
+
+
+def complete_round(review, contest, taste, rater="owner", *, automated=False, finish=True):
+    """Below the server, the only place where a test can stand in for a person."""
+    rate, decision = taste
+    round_ = rounds.open_round(review, contest, rater, automated=automated)
+    for index, task in enumerate(round_.tasks):
+        liked = [label for label in task.responses if rate(task, label)]
+        given = {"reason": f"about {task.query}"}
+        if len(task.responses) == 2:
+            given["preference"] = liked[0] if len(liked) == 1 else "tie"
+        for label in task.responses:
+            for number, question in enumerate(review.setup.questionnaire.questions):
+                good, bad = (5, 2) if question.low else ("yes", "no")
+                given[f"{label}.question.{number}"] = good if label in liked else bad
+            if decision and label in liked:
+                given[f"{label}.decision"] = decision
+            elif review.setup.needs_decision:
+                given[f"{label}.decision"] = "reject"
+        for field, value in given.items():
+            rounds.answer(review, round_.number, index, field, value, automated=automated)
+    if finish:
+        rounds.finish(review, round_.number, automated=automated)
+    return round_
+
+
+@contextmanager
+def serving(cli, *arguments):
+    """The real command. Gives its address, and stops it as a user would."""
+    with cli.start("review", *arguments) as child:
+        try:
+            url = child.stdout.readline().strip()
+            assert url, child.stderr.read()
+            yield url
+            child.send_signal(signal.SIGTERM)
+            assert child.wait(30) == 0
+            assert "Traceback" not in child.stderr.read()
+        finally:
+            child.kill()
