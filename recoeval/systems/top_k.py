@@ -11,17 +11,7 @@ from numpy.typing import NDArray
 from recoeval.core.arrays import Floats, Ints, Mask, Ragged, offsets_from
 from recoeval.core.canonical import DECIMALS, rounded
 from recoeval.core.progress import progress
-from recoeval.systems.blocks import block_rows, in_blocks, stacked
-
-__all__ = [
-    "Matrix",
-    "ProductIndex",
-    "block_rows",
-    "stacked",
-    "top_by_product",
-    "top_in_rows",
-    "top_of",
-]
+from recoeval.systems.blocks import block_rows, in_blocks
 
 Matrix = NDArray[np.floating]
 

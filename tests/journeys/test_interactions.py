@@ -146,6 +146,18 @@ def test_ratings_are_grades_only_when_asked(cli, log):
     assert graded["precision@10"] == 0.2
 
 
+def test_qrels_as_the_test_side_and_a_time_under_an_unusual_name(cli):
+    cli.write(
+        "log.csv",
+        "user,item,watch_time,seenDate\na,1,9,2024-03-01\na,2,99,2024-01-01\nb,1,5,2024-01-01",
+    )
+    outcome = cli(*OWN, "case.split=leave_last")
+    assert outcome.measures["ndcg@10"] == 1
+    assert "'seenDate' is read as the time" in outcome.err
+    cli.write("qrels.txt", "b 0 2 1\nb 0 3 1\n")
+    assert cli(*OWN, "case.test=qrels.txt").measures["recall@10"] == 0.5
+
+
 @pytest.mark.parametrize(
     ("text", "override", "message"),
     [

@@ -10,7 +10,7 @@ from recoeval.core.arrays import Floats
 from recoeval.core.errors import InputError
 
 # Smaller times are a counter, such as a day's or a step's number.
-_LEAST_EPOCH = 1e7
+LEAST_EPOCH = 1e7
 
 
 def share_in(cutoff: str) -> float | None:
@@ -31,7 +31,7 @@ def moment_of(cutoff: str, times: Floats) -> float:
         position = training_size(share, len(times))
         return float(np.partition(times, position)[position])
     with suppress(ValueError):
-        if abs(times).max() < _LEAST_EPOCH and math.isfinite(float(cutoff)):
+        if abs(times).max() < LEAST_EPOCH and math.isfinite(float(cutoff)):
             return float(cutoff)
     import polars as pl
 
@@ -49,7 +49,7 @@ def moment_of(cutoff: str, times: Floats) -> float:
 
 
 def described(moment: float) -> str:
-    if abs(moment) >= _LEAST_EPOCH:
+    if abs(moment) >= LEAST_EPOCH:
         with suppress(ValueError, OverflowError, OSError):
             return datetime.fromtimestamp(moment, UTC).isoformat().replace("+00:00", "Z")
     return f"{moment:.15g}"

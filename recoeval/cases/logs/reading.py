@@ -1,15 +1,19 @@
 """Reads a log from any table."""
 
+import logging
+import re
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
+from recoeval.cases.logs.cutoffs import LEAST_EPOCH
 from recoeval.cases.logs.rows import Log
 from recoeval.cases.logs.settings import ColumnSettings
 from recoeval.cases.playlist.columns import UNUSED
 from recoeval.core.arrays import Floats
 from recoeval.core.errors import InputError
+from recoeval.formats.cells import is_nested
 from recoeval.formats.members import LIST_NAMES
 from recoeval.formats.reader import read_table
 from recoeval.formats.schema import ITEM_NAMES, TIME_NAMES, USER_NAMES, Schema
@@ -36,7 +40,9 @@ LOG = Schema(
     setting="case.columns",
 )
 _OPTIONAL = ("rating", "time")
-_LEAST_DATE = 1e7
+_SAMPLE = 100
+_TIME_WORD = re.compile(r"(?i)time|date|day|[ _](at|on|ts)$")
+_log = logging.getLogger(__name__)
 
 
 def read_log(path: Path, columns: ColumnSettings, *, needs_every_time: bool) -> tuple[Log, str]:
@@ -46,7 +52,7 @@ def read_log(path: Path, columns: ColumnSettings, *, needs_every_time: bool) -> 
     table = read_table(path, LOG, {role: chosen[role] for role in chosen if role not in unused})
     if not len(table):
         raise InputError("no user has an item", table.origin, "check what wrote the log")
-    roles = _settled_roles(table)
+    roles = _roles_by_name(table, unused) if table.named else _roles_by_position(table)
     table = replace(table, roles={role: roles[role] for role in roles if role not in unused})
     (users, user_ids), (items, item_ids) = table.codes("user"), table.codes("item")
     ratings = _ratings(table) if table.has("rating") else None
@@ -59,20 +65,34 @@ def read_log(path: Path, columns: ColumnSettings, *, needs_every_time: bool) -> 
     return log, table.name_of("item")
 
 
-def _settled_roles(table: Table) -> dict[str, str]:
-    """Without a header, the third column may hold the time, and the fourth then the rating."""
+def _roles_by_position(table: Table) -> dict[str, str]:
+    """The third column may hold the time, and four columns may be TREC's qrels."""
     roles = dict(table.roles)
-    if table.named or not table.has("rating") or not _holds_times(table, "rating"):
-        return roles
-    time = roles.pop("rating")
-    return roles | {"time": time} | ({"rating": roles["time"]} if "time" in roles else {})
+    if table.has("time") and table.strings("item").head(_SAMPLE).is_in(["0", "Q0"]).all():
+        if not _holds_times(table, "time"):
+            return {"user": "1", "item": "3", "rating": "4"}
+    elif table.has("rating") and _holds_times(table, "rating"):
+        time = roles.pop("rating")
+        return roles | {"time": time} | ({"rating": roles["time"]} if "time" in roles else {})
+    return roles
+
+
+def _roles_by_name(table: Table, unused: set[str]) -> dict[str, str]:
+    """A time under an unusual name is taken if it is the only one."""
+    if table.has("time") or "time" in unused:
+        return dict(table.roles)
+    dated = [name for name in table.others if _TIME_WORD.search(name) and _holds_times(table, name)]
+    if len(dated) != 1:
+        return dict(table.roles)
+    _log.warning("%s: column %r is read as the time (case.columns.time).", table.origin, dated[0])
+    return {**table.roles, "time": dated[0]}
 
 
 def _holds_times(table: Table, role: str) -> bool:
-    first = table.take(np.arange(min(len(table), 100)))
+    first = table.take(np.arange(min(len(table), _SAMPLE)))
     if first.holds_numbers(role):
-        return bool(np.nanmin(first.numbers(role)) > _LEAST_DATE)
-    return bool(first.strings(role).str.contains(r"\d{4}").any())
+        return bool(np.nanmin(first.numbers(role)) > LEAST_EPOCH)
+    return not is_nested(first.raw(role)) and first.strings(role).str.contains(r"\d{4}").any()
 
 
 def _ratings(table: Table) -> Floats | None:

@@ -22,7 +22,8 @@ from recoeval.systems.blocks import stacked
 from recoeval.systems.eligibility import GroupCaps, allowed_items
 
 _CANDIDATES_FOR_EACH_PLACE = 10
-_BLOCK_ENTRIES = 1 << 15
+_BLOCK_ENTRIES = 1 << 14
+_NARROWEST_BLOCK = 64
 Cosines = Callable[[Ints], Floats]
 
 
@@ -34,7 +35,7 @@ class Diversifier:
     def select(self, queries: Queries, candidates: Candidates) -> Run:
         found = candidates.fetch().lists.head(candidates.depth)
         pool = found.where(self._eligible(found, queries))
-        step = max(1, _BLOCK_ENTRIES // max(1, int(pool.lengths.max(initial=0))))
+        step = max(1, _BLOCK_ENTRIES // int(pool.lengths.max(initial=_NARROWEST_BLOCK)))
         blocks = []
         with progress("diversifying", len(pool)) as advance:
             for start in range(0, len(pool), step):
