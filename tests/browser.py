@@ -6,9 +6,10 @@ import shutil
 import pytest
 
 _PROGRAMS = ("chromium", "chromium-browser", "google-chrome")
-# Without these, Chromium looks up its maker's hosts at every start.
-_OFFLINE = [
+# Without most of these, Chromium looks up its maker's hosts at every start.
+_FLAGS = [
     "--disable-gpu",
+    "--disable-lcd-text",
     "--disable-quic",
     "--no-first-run",
     "--disable-background-networking",
@@ -22,7 +23,7 @@ def find_chromium():
 
 
 def launch(playwright):
-    return playwright.chromium.launch(executable_path=find_chromium(), args=_OFFLINE)
+    return playwright.chromium.launch(executable_path=find_chromium(), args=_FLAGS)
 
 
 @pytest.fixture(scope="module")

@@ -13,6 +13,7 @@ from recoeval.measures.measure import mean_of
 
 _SAMPLED_SHARE = 0.3
 _MOST_SLICES = 2000
+_SLICED_MEASURES = 6
 
 
 class Excerpt(NamedTuple):
@@ -53,13 +54,14 @@ def excerpt(results: Results, rival: Mapping[str, Floats], most: int) -> Excerpt
     """Failed queries come first, then broken rules, then losses to `rival`, then low values."""
     size, values = len(results.questions.ids), results.responses.values
     signs, names = signs_of(results.report["definitions"]), query_measures(results)
-    losing = (n for n in names if n in rival and (signs[n] * (values[n] - rival[n]) < 0).any())
-    measure = next(losing, names[0] if names else None)
+    gains = {name: signs[name] * (values[name] - rival[name]) for name in names if name in rival}
+    losing = [name for name in gains if (gains[name] < 0).any()]
+    gaining = [name for name in gains if (gains[name] > 0).any()]
+    measure = next(iter([*losing, *gaining, *names]), None)
     own = gain = np.zeros(size)
     if measure is not None:
         own = signs[measure] * values[measure]
-        if measure in rival:
-            gain = np.nan_to_num(own - signs[measure] * rival[measure]).round(12)
+        gain = np.nan_to_num(gains.get(measure, gain)).round(12)
     order = np.lexsort((own, gain, _soundness(results, most)))
     if size <= most:
         return Excerpt(order.tolist(), measure, 0)
@@ -83,7 +85,7 @@ def _soundness(results: Results, most: int) -> Ints:
 def slice_means(results: Results) -> tuple[list[str], list[SliceMeans]]:
     """The measures, and the largest slices, worst first by the first of them."""
     questions, values = results.questions, results.responses.values
-    if not questions.slices or not (names := query_measures(results)[:8]):
+    if not questions.slices or not (names := query_measures(results)[:_SLICED_MEASURES]):
         return [], []
     largest = sorted(questions.slices.items(), key=lambda pair: (-len(pair[1]), pair[0]))
 

@@ -10,21 +10,24 @@ from recoeval.render.blocks import Table
 
 GAP = 2
 _LONGEST_UNBROKEN = 24
-_PIECES = re.compile(r"[^ _+/,]*(?:[_+/,]+ ?| |$)")
-_WORDS = re.compile(r"\S+ ?")
+# Where a line may break, from the best place to the worst.
+_BREAKS = tuple(map(re.compile, ("(?<= )", "(?<=[+/,])", "(?<=_)")))
+
+
+def _pieces(text: str, width: int, level: int = 0) -> list[str]:
+    if cell_len(text.rstrip()) <= width:
+        return [text]
+    if level == len(_BREAKS):
+        return chop_cells(text, width)
+    return [p for part in _BREAKS[level].split(text) for p in _pieces(part, width, level + 1)]
 
 
 def wrapped(text: str, width: int) -> list[str]:
-    """Broken at spaces where that is enough, or else after `_`, `+` and `/`, or else anywhere."""
     lines = [""]
-    for word in _WORDS.findall(text):
-        pieces = [word] if cell_len(word.rstrip()) <= width else _PIECES.findall(word)
-        for piece in pieces:
-            parts = [piece] if cell_len(piece.rstrip()) <= width else chop_cells(piece, width)
-            for part in parts:
-                if lines[-1] and cell_len((lines[-1] + part).rstrip()) > width:
-                    lines.append("")
-                lines[-1] += part
+    for piece in _pieces(text, width):
+        if lines[-1] and cell_len((lines[-1] + piece).rstrip()) > width:
+            lines.append("")
+        lines[-1] += piece
     return [line.strip() for line in lines]
 
 
@@ -59,7 +62,7 @@ def _least(table: Table, column: int) -> int:
     cells = [row[column] for row in table.rows]
     if column < table.text_columns:
         cells = [word for cell in cells for word in cell.split()]
-    longest = max(map(cell_len, [*cells, *map(str.strip, _PIECES.findall(table.header[column]))]))
+    longest = max(map(cell_len, [*cells, *re.split("(?<=[_+/,])| ", table.header[column])]))
     return max(1, min(longest, _LONGEST_UNBROKEN))
 
 

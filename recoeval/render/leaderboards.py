@@ -22,11 +22,15 @@ from recoeval.render.blocks import (
 from recoeval.render.summary import JobOutcome, Summary
 from recoeval.render.view import measure_label
 
-_SIDE_BY_SIDE = 6
+SIDE_BY_SIDE = 6
 BOARDS_IN_FULL = 2
 _ROWS_IN_TEXT = 15
-# A slash parts a job's name, but not the value of a swept key.
-_WORD = re.compile(r"[^ /=]*=[^ ]*|[^ /]+")
+_HOW_TO_READ = (
+    "The gap is each system minus the first. The p values are corrected for the number of "
+    "systems; the intervals are not."
+)
+# A slash or a plus parts a job's name, but not the value of a swept key.
+_WORD = re.compile(r"[^ /=]*=[^ ]*|\+?[^ /+]+")
 _KEY = re.compile(r"(?<![^ ])((?:\w+\.)*)(\w+=)")
 
 
@@ -34,7 +38,8 @@ def short_names(names: list[str]) -> dict[str, str]:
     """Without the parts that all of them share, and with keys cut to their last part."""
     words = [_WORD.findall(name) for name in names]
     shared = set.intersection(*map(set, words))
-    short = [" ".join(word for word in own if word not in shared) for own in words]
+    kept = [[word for word in own if word not in shared] for own in words]
+    short = ["".join(w if w[0] == "+" else f" {w}" for w in own).lstrip(" +") for own in kept]
     keys = {key for name in short for key in _KEY.findall(name)}
     if len({last for _, last in keys}) == len(keys):
         short = [_KEY.sub(r"\2", name) for name in short]
@@ -60,12 +65,6 @@ def who_leads(summary: Summary) -> list[Block]:
     return [
         Paragraph(f"{names[first['job']]} leads on {label}, at {number(first['value'])}{doubt}.")
     ]
-
-
-def shows_every_job(summary: Summary) -> bool:
-    """Whether one table has all jobs side by side."""
-    sizes = [len(board["rows"]) for board in summary.leaderboards]
-    return sizes == [len(summary.jobs)] and sizes[0] <= _SIDE_BY_SIDE
 
 
 def leaderboard_blocks(summary: Summary, roomy: bool = False) -> list[Block]:
@@ -104,14 +103,14 @@ def leaderboard(board: Json, jobs: dict[str, JobOutcome], roomy: bool) -> list[B
         rows,
         2,
         most=_ROWS_IN_TEXT,
-        caption="The gap is each system minus the first. At a high p, noise could explain it.",
+        caption=_HOW_TO_READ,
         plot=Plot(
             "interval", 2, [Mark(e.get("difference") or 0, e.get("interval")) for e in entries]
         ),
     )
-    if _is_all_tied(board) and len(entries) <= _SIDE_BY_SIDE:
+    if _is_all_tied(board) and len(entries) <= SIDE_BY_SIDE:
         blocks = []
-    if len(entries) <= _SIDE_BY_SIDE:
+    if len(entries) <= SIDE_BY_SIDE:
         title = "Side by side" if blocks else f"Side by side: {board['case']}, seed {board['seed']}"
         blocks += _side_by_side(title, {short: jobs[name] for name, short in names.items()}, roomy)
     return blocks

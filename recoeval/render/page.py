@@ -6,7 +6,6 @@ from recoeval.render.job_sections import job_blocks
 from recoeval.render.review_section import unmeasured
 from recoeval.render.sentences import NO_PROOF, headline, tone
 from recoeval.render.summary import Summary
-from recoeval.render.sweep_sections import sweep_blocks
 
 
 def page(summary: Summary, *, public: bool) -> list[Block]:
@@ -17,6 +16,8 @@ def page(summary: Summary, *, public: bool) -> list[Block]:
     blocks: list[Block] = [Heading(headline(summary), 1, tone(summary))]
     blocks += [Bullets(summary.reasons)] if summary.reasons else []
     if summary.is_sweep:
+        from recoeval.render.sweep_sections import sweep_blocks
+
         return blocks + sweep_blocks(summary, public=public)
     job = summary.jobs[0]
     size = job.results and counted(job.results.report["case"]["queries"], "query", "queries")
@@ -27,11 +28,14 @@ def page(summary: Summary, *, public: bool) -> list[Block]:
 def footer(summary: Summary) -> list[Block]:
     facts = provenance_facts(summary.provenance)
     described = "; ".join(f"{name} {value}" for name, value in facts.items())
+    return [Paragraph(caveat(summary), "quiet"), Paragraph(f"Provenance: {described}.", "quiet")]
+
+
+def caveat(summary: Summary) -> str:
     reports = [job.results.report for job in summary.jobs if job.results]
     names = list(dict.fromkeys(name for report in reports for name in report["human"]))
     is_unjudged = names and not any(job.review for job in summary.jobs)
-    caveat = f"{NO_PROOF} {unmeasured(names)}" if is_unjudged else NO_PROOF
-    return [Paragraph(caveat, "quiet"), Paragraph(f"Provenance: {described}.", "quiet")]
+    return f"{NO_PROOF} {unmeasured(names)}" if is_unjudged else NO_PROOF
 
 
 def provenance_facts(provenance: Json) -> dict[str, str]:

@@ -68,11 +68,11 @@ def _verdict(report: Json, verdict: Json) -> str:
     overall = [name for name in in_order(report) if entries[name]["status"] == status]
     slices = [entry for entry in comparison["slices"] if entry["status"] == status]
     moved = [*(entries[name] for name in overall), *slices]
-    doubt = "; noise could explain it" * all(entry["noise_could_explain"] for entry in moved)
+    doubt = ", though noise could explain it" * all(entry["noise_could_explain"] for entry in moved)
     names = overall or list(dict.fromkeys(entry["measure"] for entry in slices))
     subject = f"{listed(names)} {'is' if len(names) == 1 else 'are'}"
     if status == "improved":
-        return f"Improved: {subject} better than in the baseline, and nothing regressed{doubt}."
+        return f"Improved: {subject} better than in the baseline{doubt}, and nothing regressed."
     slices.sort(key=lambda entry: -abs(entry["difference"]))
     where = list(dict.fromkeys(entry["slice"] for entry in slices))
     if not overall:
@@ -80,7 +80,7 @@ def _verdict(report: Json, verdict: Json) -> str:
             f"Regressed: the results are worse for {listed(where)} ({listed(names)}), "
             "though no overall mean regressed."
         )
-    most = f", and the slice that lost most is {where[0]}" if where else ""
+    most = f"; of the slices, {where[0]} lost most" if where else ""
     return f"Regressed: {subject} worse than in the baseline{most}{doubt}."
 
 
@@ -90,6 +90,8 @@ def headline(summary: Summary) -> str:
     states = Counter(map(state, summary.jobs)).most_common()
     tally = ", ".join(f"{count:,} {name}" for name, count in states)
     lead = {Exit.DONE: "Done", Exit.INCOMPLETE: "Incomplete"}.get(summary.code, "Failed")
+    if summary.code == Exit.DONE and "regressed" in dict(states):
+        lead = "Regressed"
     return f"{lead}: {counted(len(summary.jobs), 'job')} ({tally})."
 
 

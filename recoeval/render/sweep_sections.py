@@ -17,10 +17,10 @@ from recoeval.render.blocks import (
 )
 from recoeval.render.job_sections import job_blocks
 from recoeval.render.leaderboards import (
+    SIDE_BY_SIDE,
     leaderboard_blocks,
     over_seeds,
     short_names,
-    shows_every_job,
     who_leads,
 )
 from recoeval.render.sentences import job_headline, problems, state
@@ -42,13 +42,12 @@ def sweep_blocks(summary: Summary, *, public: bool) -> list[Block]:
     if len(notable) > _DETAILED_JOBS:
         more = counted(len(notable) - _DETAILED_JOBS, "more job")
         blocks.append(Paragraph(f"Left out: {more} to look at. Their folders have the details."))
-    is_said = shows_every_job(summary) and len(set(map(state, summary.jobs))) == 1
     return [
         *blocks,
         *([Heading("The sweep")] if blocks else []),
         *who_leads(summary),
         *leaderboard_blocks(summary),
-        *([] if is_said else jobs_table(summary)),
+        *jobs_table(summary),
         *skipped(summary, public),
         *over_seeds(summary),
         *sweep_notes(summary),
@@ -85,6 +84,11 @@ def telling_measures(jobs: Sequence[JobOutcome]) -> dict[str, str]:
 
 
 def jobs_table(summary: Summary, roomy: bool = False) -> list[Block]:
+    """Nothing where the headline and the table of systems side by side say it all."""
+    sizes = [len(board["rows"]) for board in summary.leaderboards]
+    is_alike = len(set(map(state, summary.jobs))) == 1
+    if is_alike and sizes == [len(summary.jobs)] and sizes[0] <= SIDE_BY_SIDE:
+        return []
     names = short_names([job.name for job in summary.jobs])
     jobs = sorted(summary.jobs, key=_urgency)
     labels = telling_measures(jobs)

@@ -62,7 +62,7 @@ def with_reviews(summary: Summary) -> Summary:
         return summary
     from recoeval.review.status import review_status
 
-    jobs = [replace(job, review=job.results and review_status(job.results)) for job in summary.jobs]
+    jobs = [replace(j, review=review_status(j.results)) if j.results else j for j in summary.jobs]
     return replace(summary, jobs=jobs)
 
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from recoeval.evaluation.report import SOUND
@@ -20,8 +21,8 @@ _UNSET = "(default)"
 
 
 def curves_part(summary: Summary) -> list[Part]:
-    ran = [job for job in summary.jobs if job.results is not None]
-    jobs = [job for job in ran if job.results and job.results.report["status"] in SOUND]
+    sound = [job for job in summary.jobs if job.results and job.results.report["status"] in SOUND]
+    jobs = [replace(job, varied=_settings(job)) for job in sound]
     names = dict.fromkeys(key for job in jobs for key in job.varied)
     keys = [key for key in names if len({_value(job, key) for job in jobs}) > 1]
     keys.sort(key="seed".__eq__)
@@ -51,6 +52,13 @@ def curves_part(summary: Summary) -> list[Part]:
         panes,
     )
     return [Part("Swept values", tag("div", body, class_="curves"))]
+
+
+def _settings(job: JobOutcome) -> dict[str, Any]:
+    """An override that only some jobs have also sets them apart. The gate's settings do not."""
+    pairs = (override.lstrip("+").partition("=") for override in job.overrides)
+    own = {key: value for key, _, value in pairs} | dict(job.varied)
+    return {key: value for key, value in own.items() if not key.startswith(("drift", "output."))}
 
 
 def _value(job: JobOutcome, key: str) -> str:

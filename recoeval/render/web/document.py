@@ -5,13 +5,12 @@ from binascii import b2a_base64
 from pathlib import Path
 
 from recoeval.render.blocks import Bullets, counted
-from recoeval.render.leaderboards import who_leads
 from recoeval.render.sentences import headline, tone
 from recoeval.render.summary import Summary
 from recoeval.render.web.drawing import Part, draw
 from recoeval.render.web.facts import limits_part, provenance_part
 from recoeval.render.web.job_parts import job_parts, reasons, view_of
-from recoeval.render.web.markup import Markup, tag
+from recoeval.render.web.markup import Markup, joined, tag
 
 _PRIVATE = (
     "This page shows real ids, titles and text, although output.redact is on. "
@@ -21,11 +20,13 @@ _PRIVATE = (
 
 def summary_page(summary: Summary) -> bytes:
     view = None if summary.is_sweep else view_of(summary.jobs[0])
-    parts = job_parts(view) if view else []
     if summary.is_sweep:
+        from recoeval.render.leaderboards import who_leads
         from recoeval.render.web.sweep_parts import sweep_parts
 
-        parts = sweep_parts(summary)
+        lead, parts = joined(map(draw, who_leads(summary))), sweep_parts(summary)
+    else:
+        lead, parts = reasons(summary.jobs[0]), job_parts(view) if view else []
     parts += [provenance_part(summary, view), limits_part(summary)]
     style, script = _asset("page.css"), _asset("queries.js", "page.js")
     policy = (
@@ -39,7 +40,7 @@ def summary_page(summary: Summary) -> bytes:
         tag("title", f"{headline(summary)} · {_subject(summary)}"),
         tag("style", style),
     )
-    body = _header(summary), _contents(parts), _main(parts), tag("script", script)
+    body = _header(summary, lead), _contents(parts), _main(parts), tag("script", script)
     document = tag("html", tag("head", head), tag("body", body), lang="en")
     return f"<!doctype html>\n{document}\n".encode(errors="replace")
 
@@ -62,14 +63,14 @@ def _subject(summary: Summary) -> str:
     return " · ".join([summary.jobs[0].name, *sizes])
 
 
-def _header(summary: Summary) -> Markup:
+def _header(summary: Summary, lead: Markup) -> Markup:
     is_private = any(job.redact for job in summary.jobs)
     return tag(
         "header",
         tag("h1", headline(summary)),
         tag("p", _subject(summary), class_="subject"),
         draw(Bullets(summary.reasons)) if summary.reasons else None,
-        map(draw, who_leads(summary)) if summary.is_sweep else reasons(summary.jobs[0]),
+        lead,
         tag("p", _PRIVATE, class_="quiet") if is_private else None,
         class_=f"verdict-{tone(summary)}",
     )

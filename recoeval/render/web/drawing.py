@@ -64,6 +64,10 @@ def draw(block: Block, title: str = "") -> Markup:
             return table(block, title)
 
 
+def column_heading(title: str, kind: str) -> Markup:
+    return tag("th", Markup(escape(title).replace("+", "+<wbr>")), class_=kind, scope="col")
+
+
 def _kind(block: Table, column: int) -> str:
     if column >= block.text_columns:
         return "number"
@@ -73,7 +77,7 @@ def _kind(block: Table, column: int) -> str:
 
 def table(block: Table, title: str) -> Markup:
     kinds = [_kind(block, column) for column in range(len(block.header))]
-    head = [tag("th", t, class_=k, scope="col") for t, k in zip(block.header, kinds, strict=True)]
+    head = list(map(column_heading, block.header, kinds))
     plot = block.plot if block.plot and any(block.plot.marks) else None
     # On a phone a row with a plot is stacked, and each number then needs its own label.
     starts = [

@@ -6,8 +6,7 @@ from typing import Any
 from recoeval.evaluation.report import DRY
 from recoeval.evaluation.results import Json
 from recoeval.render.blocks import Bullets, counted, listed, number, setting
-from recoeval.render.page import provenance_facts
-from recoeval.render.sentences import NO_PROOF
+from recoeval.render.page import caveat, provenance_facts
 from recoeval.render.summary import Summary
 from recoeval.render.view import View
 from recoeval.render.web.drawing import Part, draw, fold
@@ -46,6 +45,9 @@ def provenance_part(summary: Summary, view: View | None) -> Part:
     provenance = summary.provenance
     packages = ", ".join(f"{name} {v}" for name, v in sorted(provenance["packages"].items()))
     facts = provenance_facts(provenance) | {"platform": provenance["platform"]}
+    made = [job.results.provenance for job in summary.jobs if job.results is not None]
+    if datasets := list(dict.fromkeys(own["dataset_version"] for own in made)):
+        facts["dataset"] = listed(datasets, 12)
     body = [fact_list(facts | {"packages": packages})]
     if view is not None:
         report = view.report
@@ -63,7 +65,7 @@ def limits_part(summary: Summary) -> Part:
     reports = [job.results.report for job in summary.jobs if job.results is not None]
     measured = [report for report in reports if report["status"] not in DRY]
     comparisons = [job.verdict["comparison"] for job in summary.jobs if job.verdict]
-    limits = [NO_PROOF]
+    limits = [caveat(summary)]
     if uncompared := len(summary.jobs) - sum(map(bool, comparisons)):
         who = counted(uncompared, "job") if summary.is_sweep else "This run"
         limits.append(f"{who} had no comparison with a baseline, so a regression would not show.")

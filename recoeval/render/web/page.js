@@ -38,7 +38,7 @@ class Rows {
 
   addSorting(headings) {
     for (const heading of headings.filter((cell) => !cell.classList.contains("plot"))) {
-      heading.replaceChildren(make("button", "", heading.textContent));
+      heading.replaceChildren(make("button", "", ...heading.childNodes));
       heading.addEventListener("click", () => {
         const now = heading.getAttribute("aria-sort");
         const next = { null: "ascending", ascending: "descending" }[now];

@@ -18,8 +18,8 @@ class Scale(NamedTuple):
     is_log: bool = False
 
     @classmethod
-    def over(cls, values: Sequence[float], steps: int = 4) -> Self:
-        """With at most about `steps` round numbers as ticks."""
+    def over(cls, values: Sequence[float], steps: int = 4, *, is_tight: bool = True) -> Self:
+        """With about `steps` round numbers as ticks. Unless it is tight, it ends on two of them."""
         low, high = min(values), max(values)
         if high - low <= 1e-9 * max(abs(low), 1e-3):
             low, high = low - (abs(low) / 10 or 0.1), high + (abs(high) / 10 or 0.1)
@@ -28,7 +28,7 @@ class Scale(NamedTuple):
         step = next((m * power for m in (1, 2, 5) if m * power >= rough), 10 * power)
         first, last = math.ceil(low / step - 1e-9), math.floor(high / step + 1e-9)
         # A single tick would not tell the scale.
-        if last - first < 1:
+        if last - first < 1 or not is_tight:
             first, last = math.floor(low / step), math.ceil(high / step)
         ticks = [n * step for n in range(first, last + 1)]
         return cls(min(low, ticks[0]), max(high, ticks[-1]), ticks)
@@ -43,7 +43,7 @@ class Scale(NamedTuple):
         )
         scale, ticks = cls(low, high, (), is_log), [low]
         for value in distinct[1:]:
-            if scale.at(value) - scale.at(ticks[-1]) >= 14:
+            if scale.at(value) - scale.at(ticks[-1]) >= 9:
                 ticks.append(value)
         return cls(low, high, ticks, is_log)
 
@@ -117,7 +117,10 @@ def _dot(point: Point, x: float, y: float, count: int) -> Markup:
 
 def lines(points: Sequence[Point], count: int, description: str) -> tuple[Markup, bool]:
     """One line for each of `count` series, and whether the swept values are on a log scale."""
-    across, up = Scale.through([p.x for p in points]), Scale.over([p.y for p in points], 6)
+    across, up = (
+        Scale.through([p.x for p in points]),
+        Scale.over([p.y for p in points], 5, is_tight=False),
+    )
     parts = []
     for tick in up.ticks:
         y = f"{100 - up.at(tick):.2f}%"
@@ -140,7 +143,7 @@ def lines(points: Sequence[Point], count: int, description: str) -> tuple[Markup
 
 def strips(points: Sequence[Point], names: Sequence[str], count: int, description: str) -> Markup:
     """A row of dots for each name; a point's `x` is the position of its name."""
-    scale = Scale.over([point.y for point in points])
+    scale = Scale.over([point.y for point in points], is_tight=False)
     dots: list[list[Markup]] = [[] for _ in names]
     for point in points:
         dots[int(point.x)].append(_dot(point, scale.at(point.y), 50, count))

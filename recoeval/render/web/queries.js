@@ -4,7 +4,7 @@
 function make(name, className, ...children) {
   const element = document.createElement(name);
   if (className) element.className = className;
-  element.append(...children.flat(2).filter((child) => child || child === 0));
+  element.append(...children.flat(Infinity).filter((child) => child || child === 0));
   return element;
 }
 
@@ -15,9 +15,11 @@ const titled = (title, ...parts) => [make("h4", "", title), ...parts];
 const badge = (text, tone) => make("span", `badge ${tone}`, text);
 const folded = (title, body) => make("details", "", make("summary", "", title), body);
 
-function figure(value) {
+function figure(value, places = 3) {
   if (typeof value !== "number") return value === null || value === undefined ? "" : asText(value);
-  return Math.abs(value) >= 0.01 && Math.abs(value) < 1000 ? value.toFixed(3) : String(value);
+  const size = Math.abs(value);
+  const isCount = size > 1 && Number.isInteger(value);
+  return isCount || size >= 1000 || (size > 0 && size < 0.01) ? String(value) : value.toFixed(places);
 }
 
 function named(id, titles) {
@@ -66,7 +68,7 @@ function itemList(query, index, evidence, titles) {
       movement(id, rank, other, index === 0),
     ];
     const signals = evidence.signals.map(([name, values]) =>
-      make("span", "", `${name} ${figure(values[rank])}`),
+      make("span", "", `${name} ${figure(values[rank], 2)}`),
     );
     return make(
       "li",
@@ -83,8 +85,28 @@ function itemList(query, index, evidence, titles) {
 
 function pathText(path) {
   if (Array.isArray(path)) return path.map(asText).join(" → ");
-  if (!isMap(path)) return asText(path);
+  if (!isMap(path)) return typeof path === "number" ? figure(path) : asText(path);
+  if (Array.isArray(path.nodes)) {
+    const { id: _, nodes, ...rest } = path;
+    return [pathText(nodes), pathText(rest)].filter(Boolean).join(" · ");
+  }
   return Object.entries(path).map(([key, value]) => `${key}: ${pathText(value)}`).join("; ");
+}
+
+// A protocol's answer is a JSON object, which reads better as one line for each field.
+function answerText(text) {
+  try {
+    const fields = JSON.parse(text);
+    const lines = isMap(fields) ? Object.entries(fields) : [];
+    return lines.map(([key, value]) => `${key}: ${asText(value)}`).join("\n") || text;
+  } catch {
+    return text;
+  }
+}
+
+function valueLine(names, values) {
+  const known = names.map((name, at) => values[at] !== null && make("span", "", `${name} ${figure(values[at])}`));
+  return make("div", "signals values", known);
 }
 
 function sidePane(data, query, index) {
@@ -97,8 +119,9 @@ function sidePane(data, query, index) {
     "div",
     "side",
     make("h4", "", data.names[index]),
+    valueLine(data.measures, side.values),
     side.error && make("p", "bad", `Failed: ${side.error}`),
-    side.text && titled("Answer", make("blockquote", "", side.text)),
+    side.text && titled("Answer", make("blockquote", "", answerText(side.text))),
     evidence.abstained && make("p", "", badge("abstained", "plain")),
     cited.length > 0 && titled("Citations", make("ul", "", cited)),
     hasAnswer && side.items.length > 0 && make("h4", "", "Items"),
@@ -107,7 +130,7 @@ function sidePane(data, query, index) {
     side.more && make("p", "quiet", `${side.more} more are stored in queries.jsonl.`),
     unlisted.map(([id, text]) => folded(["passage ", ...named(id, titles)], make("blockquote", "", text))),
     evidence.paths.length > 0 &&
-      titled("Paths", make("ul", "", evidence.paths.map((path) => make("li", "", pathText(path))))),
+      titled("Paths", make("ul", "quiet", evidence.paths.map((path) => make("li", "", pathText(path))))),
     evidence.rest.map(([key, value]) => folded(key, make("pre", "", JSON.stringify(value, null, 1)))),
   );
 }
@@ -118,7 +141,7 @@ function queryPane(data, query) {
     make("li", "", named(id, data.titles), " ", badge(stage, "quiet")),
   );
   return [
-    query.question && titled("Question", make("p", "", query.question)),
+    query.question?.length > 100 && titled("Question", make("p", "", query.question)),
     query.answers && titled("Expected", query.answers.map((text) => make("p", "", text))),
     seeds.length > 0 && folded("Seeds or history", make("p", "", seeds.join(" · "))),
     make("div", "sides", query.sides.map((_, index) => sidePane(data, query, index))),

@@ -10,7 +10,7 @@ from recoeval.evaluation.excerpt import Excerpt, excerpt, query_measures
 from recoeval.evaluation.results import Results
 from recoeval.render.blocks import counted, numbers, printable, signed
 from recoeval.render.view import View
-from recoeval.render.web.drawing import Part, badge, scrolling
+from recoeval.render.web.drawing import Part, badge, column_heading, scrolling
 from recoeval.render.web.markup import Markup, data, escape, tag
 from recoeval.render.web.query_data import query_data
 from recoeval.render.web.rivals import Rival
@@ -18,7 +18,7 @@ from recoeval.render.web.rivals import Rival
 MOST_QUERIES = 1000
 # A query with an answer and passages, or with a score breakdown, takes several times the room.
 _HEAVIER = 3
-_OTHER_MEASURES = 4
+_OTHER_MEASURES = 5
 _SLICES_EACH = 8
 
 
@@ -67,7 +67,9 @@ def _listed(values: Floats) -> list[float | None]:
 
 def _table(view: View, rival: Rival | None, chosen: Excerpt) -> tuple[Markup, Markup]:
     values, rows, lead = view.results.responses.values, np.array(chosen.rows), chosen.measure
-    names = [name for name in query_measures(view.results) if name != lead][:_OTHER_MEASURES]
+    # One cutoff of each measure; an opened query shows all of them.
+    others = {name.partition("@")[0]: name for name in query_measures(view.results) if name != lead}
+    names = list(others.values())[:_OTHER_MEASURES]
     columns: list[tuple[str, str, list[str]]] = []
     if lead is not None:
         now = values[lead][rows]
@@ -78,10 +80,7 @@ def _table(view: View, rival: Rival | None, chosen: Excerpt) -> tuple[Markup, Ma
             columns.append((rival.name, "number", numbers(_listed(before))))
             columns.append(("difference", "number", changes))
     columns += [(view.label(n), "number extra", numbers(_listed(values[n][rows]))) for n in names]
-    head = [
-        tag("th", "query", class_="text", scope="col"),
-        *(tag("th", title, class_=kind, scope="col") for title, kind, _ in columns),
-    ]
+    head = [column_heading("query", "text"), *(column_heading(*own[:2]) for own in columns)]
     cells = ([f'<td class="{kind}">{cell}</td>' for cell in own] for _, kind, own in columns)
     firsts = _first_cells(view.results, chosen.rows)
     lines = (f"<tr>{''.join(row)}</tr>\n" for row in zip(firsts, *cells, strict=True))

@@ -4,10 +4,14 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from recoeval.core.canonical import canonical
+from recoeval.evaluation.excerpt import query_measures
 from recoeval.evaluation.results import IdRows, Json, Responses, Results
 from recoeval.measures.invariants import INVARIANTS
 from recoeval.render.fault_sections import STAGES
+from recoeval.render.view import measure_label
 from recoeval.render.web.rivals import Rival
 
 MOST_ITEMS = 30
@@ -17,6 +21,7 @@ _DEEPEST_EVIDENCE = 6
 
 
 def query_data(results: Results, rival: Rival | None, rows: Sequence[int]) -> Json:
+    measures = query_measures(results)
     questions, own = results.questions, results.responses
     broken: dict[str, list[list[str]]] = {}
     for example in results.report["system"].get("violation_examples", ()):
@@ -24,8 +29,12 @@ def query_data(results: Results, rival: Rival | None, rows: Sequence[int]) -> Js
         broken.setdefault(example["query"], []).append(entry)
     queries = []
     ids: set[str] = set()
-    for row in rows:
+    systems = [own, *([rival.responses] if rival else [])]
+    values = [_values(responses, measures, rows) for responses in systems]
+    for index, row in enumerate(rows):
         sides = [_side(own, row), *([_side(rival.responses, row, rival.readable)] if rival else [])]
+        for side, table in zip(sides, values, strict=True):
+            side["values"] = table[index]
         missed = _row(own.missed, row)
         stages = own.stages[own.missed.span(row)] if own.missed else ()
         query = {
@@ -47,9 +56,19 @@ def query_data(results: Results, rival: Rival | None, rows: Sequence[int]) -> Js
     titles = {item: results.titles.get(item) or others.get(item) for item in sorted(ids)}
     return {
         "names": ["this system", *([rival.name] if rival else [])],
+        "measures": [measure_label(results.report, name) for name in measures],
         "titles": [[item, _cut(title, 200)] for item, title in titles.items() if title],
         "queries": queries,
     }
+
+
+def _values(responses: Responses, measures: list[str], rows: Sequence[int]) -> list[list[float]]:
+    table = np.full((len(rows), len(measures)), np.nan)
+    for column, name in enumerate(measures):
+        if name in responses.values:
+            table[:, column] = responses.values[name][rows]
+    listed: list[list[float]] = table.round(4).tolist()
+    return listed
 
 
 def _row(ids: IdRows | None, row: int) -> list[str]:
