@@ -4,6 +4,7 @@ The proxy judge reads text this way too, so a change here needs a new version of
 """
 
 import re
+import threading
 import unicodedata
 from functools import cache, lru_cache
 
@@ -39,6 +40,8 @@ FUNCTION_WORDS = STOP_WORDS | frozenset(
 )
 _SENTENCE_END = r"""[.!?]["'”’)\]]*\s+(?![a-z])|[。！？।][”」]?\s*|\n\s*\n|\n(?=\s*[-*#|>])"""
 _ABBREVIATED = r"(?:\b[A-Z]|\b(?:Mr|Mrs|Ms|Dr|Prof|St|Mt|Jr|Sr|No|Fig|vs|al|e\.g|i\.e))\.\s+$"
+# A stemmer must not be shared between threads.
+_THREAD = threading.local()
 
 
 @cache
@@ -71,10 +74,11 @@ def is_unspaced(word: str) -> bool:
 
 @lru_cache(maxsize=1 << 17)
 def stem(word: str) -> str:
-    from Stemmer import Stemmer
+    if not hasattr(_THREAD, "stemmer"):
+        from Stemmer import Stemmer
 
-    # A stemmer must not be shared between threads, and one without a cache is cheap to make.
-    stemmed: str = Stemmer("english", 0).stemWord(word)
+        _THREAD.stemmer = Stemmer("english", 0)
+    stemmed: str = _THREAD.stemmer.stemWord(word)
     return stemmed
 
 

@@ -46,7 +46,8 @@ class Offline(Provider):
         asked = content_terms(query)
         held = [{*terms, *pairwise(terms)} for terms in map(content_terms, passages)]
         scores = np.zeros(len(passages))
-        weights = {**dict.fromkeys(asked, 1.0), **dict.fromkeys(pairwise(asked), 0.25)}
+        weights: dict[object, float] = dict.fromkeys(asked, 1.0)
+        weights.update((pair, 0.25) for pair in pairwise(asked))
         for feature, weight in weights.items():
             has = np.array([feature in features for features in held], bool)
             scores[has] += weight * math.log(1 + len(held) / (int(has.sum()) or 1))

@@ -24,9 +24,9 @@ _MOST_PROBLEMS = 10
 
 def read_case(path: Path, corpus_path: Path | None) -> Case:
     observations: list[str] = []
-    every = read_questions(path)
+    every, passages = read_questions(path)
     if corpus_path is None:
-        documents = named(passage for question in every for passage in question.passages)
+        documents = named(passages)
         if not documents:
             fix = "set case.corpus to a file of {id, title, text}, or to a folder of Markdown"
             raise InputError("the questions come without documents", str(path), fix)

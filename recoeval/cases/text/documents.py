@@ -84,7 +84,8 @@ def _document(record: Record) -> Document:
     if isinstance(metadata := others.get("metadata"), Mapping):
         del others["metadata"]
         others = {**metadata, **others}
-    return Document(*map(record.text, ("id", "title", "text")), record.place, others)
+    name, title, text = map(record.text, ("id", "title", "text"))
+    return Document(name, title, text, record.place, others)
 
 
 def titled(title: Any, text: Any, place: str) -> Document:

@@ -1,7 +1,7 @@
 """Questions as they stand in a file: our own form, SQuAD, HotpotQA or MuSiQue."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -62,11 +62,14 @@ class Question:
     passages: tuple[Document, ...] = ()
 
 
-def read_questions(path: Path) -> list[Question]:
+def read_questions(path: Path) -> tuple[list[Question], list[Document]]:
+    """With every passage in the file, also those that no question is about."""
     values = json_in(path)
     first = values[0][1] if values else None
+    passages: list[Document] = []
     if values and isinstance(first, dict) and len(values) == 1 and _is_squad(first):
-        records = records_from(list(_squad(first["data"], path)), QUESTIONS)
+        flat, passages = _squad(first["data"], path)
+        records = records_from(flat, QUESTIONS)
     elif values and isinstance(first, dict) and _is_one_question(first):
         records = records_from(values, QUESTIONS)
     else:
@@ -74,7 +77,10 @@ def read_questions(path: Path) -> list[Question]:
             records = table_records(path, replace(QUESTIONS, required=("id", "question")))
         except InputError:
             records = table_records(path, QUESTIONS)
-    return [_question(record) for record in records]
+    if not records:
+        raise InputError("the file holds no question", str(path), "check what wrote it")
+    questions = [_question(record) for record in records]
+    return questions, passages or [own for question in questions for own in question.passages]
 
 
 def _is_one_question(value: dict[str, Any]) -> bool:
@@ -89,23 +95,21 @@ def _is_squad(value: dict[str, Any]) -> bool:
     )
 
 
-def _squad(articles: list[Any], path: Path) -> Iterator[tuple[str, Any]]:
+def _squad(articles: list[Any], path: Path) -> tuple[list[tuple[str, Any]], list[Document]]:
+    """One flat record for each question, and the paragraphs."""
+    flat, passages = [], []
     for number, article in enumerate(articles, 1):
         place = f"{path}, article {number}"
         try:
-            passages = [
-                titled(str(article.get("title") or "").replace("_", " "), part["context"], place)
-                for part in article["paragraphs"]
-            ]
-            # Paragraphs without a question belong to the corpus too.
-            pool = {"article": passages}
-            for at, (part, passage) in enumerate(zip(article["paragraphs"], passages, strict=True)):
-                for entry in part["qas"]:
-                    given = {"title": passage.title, "context": passage.text}
-                    yield f"{place}, paragraph {at + 1}", {**entry, **given, **pool}
-                    pool = {}
+            title = str(article.get("title") or "").replace("_", " ")
+            for at, paragraph in enumerate(article["paragraphs"], 1):
+                place = f"{path}, article {number}, paragraph {at}"
+                passages.append(titled(title, paragraph["context"], place))
+                given = {"title": title, "context": passages[-1].text}
+                flat += [(place, entry | given) for entry in paragraph["qas"]]
         except (KeyError, TypeError, AttributeError) as error:
             raise _malformed("SQuAD", error, place) from None
+    return flat, passages
 
 
 def _question(record: Record) -> Question:
@@ -158,7 +162,7 @@ def _with_passages(question: Question, record: Record) -> Question:
         labels |= {} if question.unanswerable else {"hops": str(len(gold))}
     elif isinstance(values.get("context"), str):
         gold = [titled(record.text("title").replace("_", " "), values["context"], place)]
-        passages = [*gold, *(p for p in record.entries("article") if isinstance(p, Document))]
+        passages = gold
     else:
         return question
     relevant = tuple(Wanted(passage=passage) for passage in gold)

@@ -1,4 +1,4 @@
-"""A reader without a model. It looks for a sentence, or two linked ones, with the question's terms."""
+"""A reader without a model. It seeks a sentence, or two linked ones, with the question's terms."""
 
 import math
 from collections import Counter

@@ -19,6 +19,7 @@ from recoeval.systems.retrievers.file import SavedRun
 from recoeval.systems.text.passages import Passage, evidence_of, retrieved_passages
 from recoeval.systems.text.rules import Rules, unknown_candidates
 
+_KEPT_PLACES = 2
 _NO_SECOND_SEARCH = "A saved run cannot be asked new queries, so each question had one search."
 
 
@@ -74,13 +75,13 @@ class Agent:
             self._merge(inquiry, run, at)
 
     def _merge(self, inquiry: Inquiry, run: Run, at: int) -> None:
-        """The first search keeps the top two places. Later ones get every third place after."""
+        """The first search keeps the top places. Later ones get every third place after."""
         ranked = run.lists.row(at)
         codes = ranked[self._rules.eligible(ranked)].tolist()
-        codes = [code for code in codes if code not in inquiry.listed[: self._passages]]
+        codes = [code for code in codes if code not in inquiry.listed[:_KEPT_PLACES]]
         passages = retrieved_passages(self._context.items, run, at, codes)
         for rank, (code, shown) in enumerate(zip(codes, passages, strict=True)):
-            place = rank if len(inquiry.searches) == 1 else 2 * rank + 1.5
+            place = rank if len(inquiry.searches) == 1 else _KEPT_PLACES - 0.5 + 2 * rank
             if place < inquiry.found.get(code, (np.inf,))[0]:
                 inquiry.found[code] = place, shown
         order = np.array(sorted(inquiry.found, key=lambda code: inquiry.found[code][0]), np.int64)

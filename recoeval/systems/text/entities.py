@@ -62,7 +62,8 @@ class Gazetteer:
     def find(self, text: str, nested: bool = True) -> set[Name]:
         """Without `nested`, a name inside a longer one does not count."""
         tokens = tuple(words(re.sub(r"['’]s\b", "", text), pairs=False))
-        found, covered = set(), 0
+        found: set[Name] = set()
+        covered = 0
         for start in range(len(tokens)):
             stops, stop = [], start + 1
             while stop <= len(tokens) and tokens[start:stop] in self._prefixes:

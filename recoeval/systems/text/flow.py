@@ -16,11 +16,12 @@ from recoeval.core.canonical import rounded
 from recoeval.core.ids import Ids
 from recoeval.core.progress import progress
 from recoeval.core.words import words
+from recoeval.systems.blocks import stacked
 from recoeval.systems.text.entities import spelled
 from recoeval.systems.text.graph import Graph
 from recoeval.systems.text.lexical import LexicalIndex
 from recoeval.systems.text.ranking import Ranking, Search
-from recoeval.systems.top_k import stacked, top_of
+from recoeval.systems.top_k import top_of
 
 # A passage about an entity draws as much of its flow as this many that only mention it.
 _SUBJECT_WEIGHT = 10.0

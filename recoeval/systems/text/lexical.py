@@ -10,10 +10,11 @@ from recoeval.core.arrays import Floats, Mask, Ragged
 from recoeval.core.context import Context
 from recoeval.core.progress import progress
 from recoeval.core.words import STOP_WORDS, is_unspaced, stem, words
+from recoeval.systems.blocks import block_rows, stacked
 from recoeval.systems.text.chunks import Chunks
 from recoeval.systems.text.ranking import Ranking, Search
 from recoeval.systems.text.settings import LexicalSettings
-from recoeval.systems.top_k import block_rows, stacked, top_of
+from recoeval.systems.top_k import top_of
 
 
 def _term(word: str) -> str | None:

@@ -65,7 +65,7 @@ def read_triples(path: Path, corpus: Corpus) -> tuple[dict[int, list[Triple]], l
 def _entries(path: Path) -> Iterator[tuple[Mapping[str, Any], list[Any]]]:
     documents = _listing_documents(path)
     for entry in documents:
-        listed = next((entry[key] for key in _LISTS if entry.get(key)), [])
+        listed: Any = next((entry[key] for key in _LISTS if entry.get(key)), [])
         yield entry, listed if isinstance(listed, list) else [listed]
     if not documents:
         from recoeval.formats.reader import read_table
