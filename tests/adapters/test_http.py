@@ -175,3 +175,11 @@ def test_only_credentials_are_hidden_in_a_stored_url():
     given = "https://ann:p%40ss@example.com/a@b?keyword=x&sort_key=y&key=1&access_token=2"
     stored = "https://example.com/a@b?keyword=x&sort_key=y&key=[hidden]&access_token=[hidden]"
     assert public_url(given) == stored
+
+
+def test_a_proxy_is_not_asked_for_this_machine(shop, server, monkeypatch):
+    with socket.socket() as unheard:
+        unheard.bind(("127.0.0.1", 0))
+        monkeypatch.setenv("http_proxy", f"http://127.0.0.1:{unheard.getsockname()[1]}")
+        monkeypatch.setenv("no_proxy", "")
+        assert shop(*over(server)).json["status"] == "complete"

@@ -1,5 +1,6 @@
 import json
 import sys
+import wave
 from pathlib import Path
 
 import pytest
@@ -422,3 +423,19 @@ def test_replies_under_the_duo_protocol(cli, reply, code):
     cli.write("mine.py", source)
     outcome = cli("case=duo", "strategy=python", "strategy.target=mine:select", code=code)
     assert outcome.json["status"] == ["awaiting-owner-review", "automated-checks-failed"][code]
+
+
+def test_a_query_carries_its_recording_and_not_its_transcript(cli):
+    with wave.open(str(cli.home / "one.wav"), "wb") as clip:
+        clip.setparams((1, 2, 16000, 0, "NONE", ""))
+        clip.writeframes(bytes(3200))
+    cli.write("clips.csv", "id,audio,text\n1,one.wav,good morning")
+    source = """
+    from recoeval import Response
+    def select(query, candidates):
+        assert query.audio.samefile("one.wav") and "morning" not in repr(query)
+        return Response(text="good evening")
+    """
+    cli.write("mine.py", source)
+    system = ("strategy=python", "strategy.target=mine:select")
+    assert cli("case=speech", "case.path=clips.csv", *system).measures["wer"] == 0.5
