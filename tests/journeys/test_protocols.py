@@ -141,7 +141,8 @@ def test_each_fault_fails_its_own_checks(cli, response, expected):
         ("case.candidates.3.fields.minutes=126", "candidates-within-constraints"),
         ("case.candidates.3.fields.minutes=null", "candidates-within-constraints"),
         ("case.candidates.1.fields.genres=[Horror]", "candidates-within-constraints"),
-        ("case.candidates.3.role=bridge", "bridges-for-everyone"),
+        ("case.candidates.1.fields.genres='action, horror'", "candidates-within-constraints"),
+        ("case.candidates.3.role=Bridge", "bridges-for-everyone"),
         ("case.people.kim.signals=[calm]", "bridges-for-everyone"),
     ],
 )

@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from tests.journeys.test_protocols import BUDAPEST, CHECKS, GOOD, PICK, as_json, failed, statuses
-from tests.model_server import ModelServer, failure
+from tests.model_server import ModelServer, Response, failure
 
 AWAITING = ("awaiting-owner-review", "pending-owner-review")
 REPLAY = ("provider=replay", "provider.cassette=calls.jsonl")
@@ -125,3 +125,15 @@ def test_the_users_program_runs_under_the_protocol(cli):
     cli.write("picker.py", PICKER.replace("from recoeval import Response", ""))
     outcome = cli("case=duo", "strategy=command", f"strategy.argv=[{sys.executable},picker.py]")
     assert statuses(outcome) == AWAITING
+
+
+@pytest.mark.parametrize(
+    "body", [{"items": ["Baby Driver"], "text": GOOD}, json.loads(as_json("Baby Driver"))]
+)
+def test_the_users_service_runs_under_the_protocol(cli, server, body):
+    server.script.append(Response(body))
+    assert statuses(cli("case=duo", "strategy=http", f"strategy.url={server.url}")) == AWAITING
+    sent = json.dumps(server.requests[0].body)
+    assert "kinetic" in sent
+    assert "pick_among" not in sent
+    assert '"role"' not in sent

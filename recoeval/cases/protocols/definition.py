@@ -34,6 +34,14 @@ def _keyed(people: Any) -> Any:
     return keyed
 
 
+def _any_case(word: Any) -> Any:
+    return folded(word) if isinstance(word, str) else word
+
+
+def _one_line(text: str) -> str:
+    return " ".join(text.split())
+
+
 def _false_is_off(rule: Any) -> Any:
     return None if rule is False else rule
 
@@ -52,12 +60,12 @@ class Person(Settings):
 class Candidate(Settings):
     """`role` and `signals` (what the author sees in it for each person) are hidden from systems."""
 
-    title: Text
+    title: Annotated[Text, AfterValidator(_one_line)]
     id: Text | None = None
     description: Text = ""
     traits: Phrases = ()
     fields: FreeForm | None = None
-    role: Literal["bridge", "valid"] = "valid"
+    role: Annotated[Literal["bridge", "valid"], BeforeValidator(_any_case)] = "valid"
     signals: dict[str, Phrases] | None = None
 
     @property

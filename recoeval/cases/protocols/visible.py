@@ -32,7 +32,7 @@ def corpus_of(candidates: Sequence[Candidate], rules: Sequence[Constraint], plac
         fields[name] = _column(name, [row.get(name) for row in rows], excluded, place)
     return Corpus(
         Ids(candidate.key for candidate in distinct),
-        [candidate.title.strip() for candidate in distinct],
+        [candidate.title for candidate in distinct],
         [candidate.description.strip() for candidate in distinct],
         fields,
     ).sorted()
@@ -41,6 +41,9 @@ def corpus_of(candidates: Sequence[Candidate], rules: Sequence[Constraint], plac
 def _column(name: str, values: list[Any], excluded: list[str], place: str) -> Field:
     if all(value is None or type(value) in (int, float) for value in values):
         return Numbers(np.array(values, dtype=np.float64))
+    if excluded:
+        # `genres: action, horror` must not slip past an exclusion of horror.
+        values = [v.split(",") if isinstance(v, str) and v not in excluded else v for v in values]
     rows = [value if isinstance(value, list) else [value] for value in values]
     if any(isinstance(entry, list | dict) for row in rows for entry in row):
         fix = "give it a number, a text or a list of texts"
