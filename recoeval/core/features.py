@@ -11,13 +11,13 @@ _MOSTLY_DISTINCT = 0.9
 
 
 def feature_names(corpus: Corpus) -> list[str]:
-    """Labels and tags. One that nearly every item has to itself, such as a URL, describes none."""
+    """Labels and tags, less labels that tell nothing apart or join nothing: a currency, a URL."""
     described = {n: c for n, c in sorted(corpus.fields.items()) if isinstance(c, Labels | Tags)}
     shared = [
         name
         for name, column in described.items()
         if isinstance(column, Tags)
-        or len(column.names) <= _MOSTLY_DISTINCT * np.count_nonzero(column.codes >= 0)
+        or 1 < len(column.names) <= _MOSTLY_DISTINCT * np.count_nonzero(column.codes >= 0)
     ]
     return shared or list(described)
 

@@ -146,6 +146,11 @@ def test_ratings_are_grades_only_when_asked(cli, log):
     assert graded["precision@10"] == 0.2
 
 
+def test_ids_saved_as_floats_are_pointed_out(cli, log):
+    log.with_columns(pl.col("item").cast(float)).write_csv("log.csv")
+    assert "ids such as '10.0' stay text" in cli(*FEBRUARY).err
+
+
 def test_qrels_as_the_test_side_and_a_time_under_an_unusual_name(cli):
     cli.write(
         "log.csv",

@@ -16,6 +16,7 @@ from recoeval.measures.registry import find_measure
 # Popularity is 4, 2, 1, 1, 1, and f has no training row. Code 6 is outside the corpus.
 FIELDS = {
     "genres": Tags.of([["x"], ["x", "y"], ["z"], ["z"], [], ["y"]]),
+    "currency": Labels.of(["EUR"] * 6),
     "url": Labels.of(list("123456")),
 }
 CASE = Case(
@@ -60,6 +61,7 @@ def test_a_run_without_items_earns_nothing():
 def test_diversity_prefers_vectors():
     vectors = np.random.default_rng(0).normal(size=(6, 3)).astype(np.float32)
     case = replace(CASE, corpus=replace(CASE.corpus, vectors=vectors))
+    assert values("ild").details == {"diversity_over": ["genres"]}
     assert values("ild", case).per_query[0] == pytest.approx(pdist(vectors[:3], "cosine").mean())
 
 

@@ -42,6 +42,7 @@ LOG = Schema(
 _OPTIONAL = ("rating", "time")
 _SAMPLE = 100
 _TIME_WORD = re.compile(r"(?i)time|date|day|[ _](at|on|ts)$")
+_WHOLE_FLOAT = re.compile(r"\d+\.0+")
 _log = logging.getLogger(__name__)
 
 
@@ -55,6 +56,10 @@ def read_log(path: Path, columns: ColumnSettings, *, needs_every_time: bool) -> 
     roles = _roles_by_name(table, unused) if table.named else _roles_by_position(table)
     table = replace(table, roles={role: roles[role] for role in roles if role not in unused})
     (users, user_ids), (items, item_ids) = table.codes("user"), table.codes("item")
+    for ids in (user_ids, item_ids):
+        if all(map(_WHOLE_FLOAT.fullmatch, ids)):
+            message = "%s: ids such as %r stay text, and tie in its order; save them as integers."
+            _log.warning(message, table.origin, ids[0])
     ratings = _ratings(table) if table.has("rating") else None
     times = table.times("time") if table.has("time") else None
     if times is not None and np.isnan(times).all():

@@ -12,7 +12,7 @@ from functools import partial
 import numpy as np
 
 from recoeval.core.arrays import Floats, Ints, Ragged
-from recoeval.core.features import unit_features
+from recoeval.core.features import feature_names, unit_features
 from recoeval.measures.measure import Direction, Measure, MeasureOptions, Scoring, Values
 
 Formula = Callable[[Scoring, Ragged], Values]
@@ -73,9 +73,10 @@ def _intra_list_diversity(scoring: Scoring, lists: Ragged) -> Values:
     """1 - cosine, averaged over a list's pairs of described items (Ziegler et al., 2005)."""
     from scipy.sparse import csr_array
 
-    assert scoring.case.corpus is not None
+    corpus = scoring.case.corpus
+    assert corpus is not None
     is_listed = np.bincount(lists.codes, minlength=1) > 0
-    features = unit_features(scoring.case.corpus, np.flatnonzero(is_listed))
+    features = unit_features(corpus, np.flatnonzero(is_listed))
     rows = (np.cumsum(is_listed) - 1)[lists.codes]
     members = csr_array(
         (np.ones(len(rows)), rows, lists.offsets), shape=(len(lists), features.shape[0])
@@ -86,7 +87,10 @@ def _intra_list_diversity(scoring: Scoring, lists: Ragged) -> Values:
     sums = (members[start : start + step] @ features for start in range(0, len(lists), step))
     cosines = np.concatenate([(block * block).sum(axis=1) for block in sums]) - described
     diversity = 1 - cosines / np.maximum(described * (described - 1), 1)
-    return Values(np.where(described > 1, diversity, np.where(lists.lengths > 1, np.nan, 0.0)))
+    return Values(
+        np.where(described > 1, diversity, np.where(lists.lengths > 1, np.nan, 0.0)),
+        details={"diversity_over": feature_names(corpus) if corpus.vectors is None else ["vector"]},
+    )
 
 
 _FORMULAS: dict[str, tuple[Formula, Direction, str]] = {
