@@ -2,6 +2,6 @@
 type: local
 model: sentence-transformers/all-MiniLM-L6-v2 # embeddings; a cross-encoder or Whisper here is used as such
 rerank_model: cross-encoder/ms-marco-MiniLM-L6-v2
-transcription_model: openai/whisper-base
+transcription_model: null # null: `model` if you set it, else openai/whisper-base
 language: null # of the audio, such as en; null: detected for each clip
 cache: null # folder for embeddings and converted models; null: recoeval in the user's cache folder

@@ -8,7 +8,9 @@ from recoeval.core.components import ProviderSettings
 from recoeval.core.hashing import hash_path
 from recoeval.core.provider import Provider
 from recoeval.core.settings import LocalPath, Text
-from recoeval.providers.local.model_files import ModelName
+from recoeval.providers.local.model_files import MINILM, ModelFiles, ModelName
+
+_WHISPER = "openai/whisper-base"
 
 
 class Settings(ProviderSettings):
@@ -16,7 +18,7 @@ class Settings(ProviderSettings):
 
     model: Text
     rerank_model: Text
-    transcription_model: Text
+    transcription_model: Text | None = None
     language: Text | None = None
     cache: LocalPath | None = None
 
@@ -26,11 +28,16 @@ class Settings(ProviderSettings):
     def models(self) -> dict[str, ModelName]:
         """By service. `model` is the key that people reach for, whatever kind they name."""
         main = ModelName(self.model, "provider.model")
+        is_default, kind = main.repository == MINILM and not main.folder, main.service()
+        speech = ModelName(_WHISPER, main.setting) if is_default else main
+        if self.transcription_model is not None:
+            speech = ModelName(self.transcription_model, "provider.transcription_model")
+        reranker = ModelName(self.rerank_model, "provider.rerank_model")
         return {
-            "embeddings": main,
-            "reranking": ModelName(self.rerank_model, "provider.rerank_model"),
-            "transcription": ModelName(self.transcription_model, "provider.transcription_model"),
-        } | {main.service(): main}
+            "embeddings": ModelName(MINILM, main.setting) if kind == "reranking" else main,
+            "reranking": main if kind == "reranking" else reranker,
+            "transcription": speech,
+        }
 
     def identity(self) -> dict[str, Any]:
         models = {
@@ -38,6 +45,12 @@ class Settings(ProviderSettings):
             for service, name in self.models().items()
         }
         return {"type": self.type, "language": self.language, **models}
+
+    def preflight(self) -> None:
+        """A misspelt `model` must not pass unseen in a job that happens not to embed."""
+        main = ModelName(self.model, "provider.model")
+        if main.repository != MINILM:
+            ModelFiles(main).need("config.json")
 
     def open(self, shared: Path) -> Provider:
         from recoeval.providers.local.serving import Local
