@@ -6,10 +6,9 @@ import shutil
 import pytest
 
 _PROGRAMS = ("chromium", "chromium-browser", "google-chrome")
-# Without most of these, Chromium looks up its maker's hosts at every start.
+# Without these, Chromium looks up its maker's hosts at every start.
 _FLAGS = [
     "--disable-gpu",
-    "--disable-lcd-text",
     "--disable-quic",
     "--no-first-run",
     "--disable-background-networking",

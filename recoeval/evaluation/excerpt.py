@@ -91,7 +91,8 @@ def slice_means(results: Results) -> tuple[list[str], list[SliceMeans]]:
 
     def mean(name: str, rows: Ints) -> float | None:
         weights = questions.weights.get(name)
-        return mean_of(values[name][rows], None if weights is None else weights[rows])
+        value = mean_of(values[name][rows], None if weights is None else weights[rows])
+        return value if value is not None and np.isfinite(value) else None
 
     means = [
         SliceMeans(label, len(rows), {name: mean(name, rows) for name in names})

@@ -8,6 +8,7 @@ from recoeval.render.blocks import number, printable
 from recoeval.render.page import provenance_facts
 from recoeval.render.sentences import job_headline, problems
 from recoeval.render.summary import JobOutcome, Summary
+from recoeval.render.view import measure_label
 
 
 def junit(summary: Summary) -> bytes:
@@ -39,9 +40,8 @@ def _test_case(job: JobOutcome) -> Element:
         SubElement(case, "skipped", message=printable(" ".join(found) or job_headline(job)))
     if job.results is not None:
         report = job.results.report
-        values = [
-            f"{name} {number(report['system']['measures'][name])}" for name in in_order(report)
-        ]
+        means = report["system"]["measures"]
+        values = [f"{measure_label(report, n)} {number(means[n])}" for n in in_order(report)]
         SubElement(case, "system-out").text = "\n".join(
             map(printable, [job_headline(job), *values])
         )

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
+from recoeval.drift.verdict import MET
 from recoeval.evaluation.report import in_order
 from recoeval.evaluation.results import Json
 from recoeval.render.blocks import (
@@ -15,7 +16,7 @@ from recoeval.render.blocks import (
     numbers,
     titled_table,
 )
-from recoeval.render.job_sections import job_blocks
+from recoeval.render.job_sections import config_table, job_blocks
 from recoeval.render.leaderboards import (
     SIDE_BY_SIDE,
     leaderboard_blocks,
@@ -36,9 +37,21 @@ _COLUMNS_WITH_ROOM = 8
 def sweep_blocks(summary: Summary, *, public: bool) -> list[Block]:
     notable = notable_jobs(summary)
     blocks: list[Block] = []
+    explained = set()
     for job in notable[:_DETAILED_JOBS]:
         blocks += [Heading(job.name), Paragraph(job_headline(job))]
-        blocks += job_blocks(job, public=public, brief=True, diff_first=public)
+        # The jobs of a parameter sweep share a baseline, and one of them shows how they differ.
+        kind = job.verdict and job.verdict["baseline"]["name"], state(job)
+        if (
+            job.verdict
+            and kind in explained
+            and state(job) in (*MET, "regressed")
+            and not job.review
+        ):
+            blocks += config_table(job.verdict["config_diff"])[1:]
+        else:
+            blocks += job_blocks(job, public=public, brief=True, diff_first=public)
+        explained.add(kind)
     if len(notable) > _DETAILED_JOBS:
         more = counted(len(notable) - _DETAILED_JOBS, "more job")
         blocks.append(Paragraph(f"Left out: {more} to look at. Their folders have the details."))

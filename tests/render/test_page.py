@@ -140,7 +140,7 @@ def test_a_review_is_shown_beside_a_report_that_stays_as_it_was(cli, monkeypatch
     page = Page(outcome)
     assert "rejected these results" in page.texts["h1"][0]
     assert "A made-up status." in page.text and "unmeasured" not in page.text
-    assert "Preferred" in page.texts["h2"] and outcome.read("report.json") == report
+    assert "Preferred" in page.texts["h3"] and outcome.read("report.json") == report
 
 
 def test_an_interactions_case_shows_its_audit_and_where_items_were_lost(cli):
@@ -154,8 +154,7 @@ def test_a_stored_run_gives_the_same_page_until_its_baseline_is_replaced(cli):
     outcome = regression(cli)
     first = Page(outcome)
     rewrite_page(outcome.folder.relative_to(cli.home))
-    again = Page(outcome)
-    assert again.data == first.data and sorted(again.text.split()) == sorted(first.text.split())
+    assert Page(outcome).source == first.source
     cli("accept", outcome.folder)
     rewrite_page(outcome.folder)
     assert Page(outcome).data[0]["names"] == ["this system"]

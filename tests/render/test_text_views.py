@@ -129,6 +129,13 @@ def test_the_rag_sweep_has_its_systems_side_by_side(cli):
     assert "faithfulness (proxy)" in table and "faithfulness (proxy)" in outcome.read("summary.md")
 
 
+def test_jobs_that_share_a_baseline_are_explained_once(cli):
+    cli("case=dense")
+    text = cli("-m", "case=dense", "strategy.weights.sonic=0,0.01", "output.format=table").out
+    assert text.startswith("Regressed: 2 jobs") and text.count("Measures against") == 1
+    assert re.search(r"^strategy.weights.sonic +null +0.01$", text, re.M)
+
+
 def test_many_leaderboards_become_one_table(cli):
     cases = "case=dense,sparse,large_seed_set"
     text = cli("-m", cases, "retriever=full,bounded", "references=[]", "output.format=table").out

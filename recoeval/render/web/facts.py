@@ -1,14 +1,14 @@
 """What a run was made of, and what it does not prove."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from recoeval.evaluation.report import DRY
+from recoeval.evaluation.report import DRY, in_order
 from recoeval.evaluation.results import Json
 from recoeval.render.blocks import Bullets, counted, listed, number, setting
 from recoeval.render.page import caveat, provenance_facts
 from recoeval.render.summary import Summary
-from recoeval.render.view import View
+from recoeval.render.view import View, measure_label
 from recoeval.render.web.drawing import Part, draw, fold
 from recoeval.render.web.markup import Markup, tag
 
@@ -23,15 +23,15 @@ _OF_THE_SYSTEM = {
 
 
 def _flat(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
-    for key, value in tree.items():
+    for key, value in sorted(tree.items(), key=lambda pair: str(pair[0])):
         if isinstance(value, Mapping):
             yield from _flat(value, f"{prefix}{key}.")
         elif value is not None and value != []:
             yield f"{prefix}{key}", setting(value)
 
 
-def fact_list(tree: Mapping[str, Any]) -> Markup:
-    facts = list(_flat(tree))
+def _fact_list(pairs: Iterable[tuple[str, str]]) -> Markup:
+    facts = list(pairs)
     if len(facts) > _MOST_FACTS:
         facts[_MOST_FACTS:] = [("and", f"{len(facts) - _MOST_FACTS:,} more")]
     return tag("dl", (tag("div", tag("dt", name), tag("dd", value)) for name, value in facts))
@@ -48,16 +48,17 @@ def provenance_part(summary: Summary, view: View | None) -> Part:
     made = [job.results.provenance for job in summary.jobs if job.results is not None]
     if datasets := list(dict.fromkeys(own["dataset_version"] for own in made)):
         facts["dataset"] = listed(datasets, 12)
-    body = [fact_list(facts | {"packages": packages})]
+    body = [_fact_list([*facts.items(), ("packages", packages)])]
     if view is not None:
         report = view.report
-        system = _without(report["system"], _OF_THE_SYSTEM) | {"provider": report["provider"]}
-        body += [
-            fold("The case", fact_list(_without(report["case"], _OF_THE_CASE))),
-            fold("The system", fact_list(system)),
-            fold("The config", fact_list(view.results.config)),
-            fold("Fingerprints", fact_list(report["fingerprints"])),
-        ]
+        trees = {
+            "The case": _without(report["case"], _OF_THE_CASE),
+            "The system": _without(report["system"], _OF_THE_SYSTEM),
+            "The provider": report["provider"],
+            "The config": view.results.config,
+            "Fingerprints": report["fingerprints"],
+        }
+        body += [fold(title, _fact_list(_flat(tree))) for title, tree in trees.items()]
     return Part("Provenance", body)
 
 
@@ -84,13 +85,11 @@ def limits_part(summary: Summary) -> Part:
             "The first of a leaderboard was picked on these queries, so its value is likely too "
             "good. Confirm it on others."
         )
-    labelled: dict[str, dict[str, None]] = {}
-    for report in measured:
-        for name, definition in report["definitions"].items():
-            if definition["label"]:
-                labelled.setdefault(definition["label"], {})[name] = None
-    limits += [
-        f"Marked {label}, and not to be taken at face value: {', '.join(names)}."
-        for label, names in labelled.items()
-    ]
+    labelled = {
+        measure_label(report, name): None
+        for report in measured
+        for name in in_order(report, "label")
+    }
+    if labelled:
+        limits.append(f"Not to be taken at face value: {', '.join(labelled)}.")
     return Part("What this run does not prove", draw(Bullets(limits)))

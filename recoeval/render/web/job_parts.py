@@ -5,7 +5,7 @@ from recoeval.render.job_sections import findings, how_to_accept, notes, problem
 from recoeval.render.review_section import review
 from recoeval.render.summary import JobOutcome
 from recoeval.render.view import View
-from recoeval.render.web.drawing import Part, draw, parts_of
+from recoeval.render.web.drawing import Part, draw, parts_of, subsections
 from recoeval.render.web.markup import Markup, joined
 from recoeval.render.web.queries import MOST_QUERIES, queries_part
 from recoeval.render.web.rivals import rival_of
@@ -25,8 +25,10 @@ def reasons(job: JobOutcome) -> Markup:
 def job_parts(
     view: View, peer: tuple[str, JobOutcome] | None = None, most: int = MOST_QUERIES
 ) -> list[Part]:
+    said, *tally = parts_of(review(view))
     return [
         *parts_of([block for section in findings(view) for block in section(view)]),
         *queries_part(view, rival_of(view, peer), most),
-        *parts_of([*review(view), *audit(view), *notes(view)]),
+        Part(said.title, [said.body, subsections(tally)]),
+        *parts_of([*audit(view), *notes(view)]),
     ]

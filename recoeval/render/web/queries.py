@@ -13,7 +13,7 @@ from recoeval.render.view import View
 from recoeval.render.web.drawing import Part, badge, column_heading, scrolling
 from recoeval.render.web.markup import Markup, data, escape, tag
 from recoeval.render.web.query_data import query_data
-from recoeval.render.web.rivals import Rival
+from recoeval.render.web.rivals import Rival, remark_on
 
 MOST_QUERIES = 1000
 # A query with an answer and passages, or with a score breakdown, takes several times the room.
@@ -58,7 +58,7 @@ def _scope(view: View, rival: Rival | None, chosen: Excerpt) -> str:
         against = f" against {rival.name}" if rival and is_compared else ""
         text += f", worst first by {view.label(chosen.measure)}{against}"
     rest = " Search covers only these; queries.jsonl has all of them." * bool(chosen.sampled)
-    return f"{text}.{rest} {rival.remark if rival else ''}".strip()
+    return f"{text}.{rest} {remark_on(rival, view.job)}".strip()
 
 
 def _listed(values: Floats) -> list[float | None]:

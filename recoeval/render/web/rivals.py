@@ -11,13 +11,13 @@ from recoeval.render.view import View
 
 
 class Rival(NamedTuple):
-    """`readable` gives the id that a stored one stands for, and `remark` is for the reader."""
+    """`readable` gives the id that a stored one stands for."""
 
     name: str
     responses: Responses
     titles: Mapping[str, str]
     readable: Callable[[str], str] = str
-    remark: str = ""
+    is_unreadable: bool = False
 
 
 def has_moved(job: JobOutcome) -> bool:
@@ -28,18 +28,22 @@ def has_moved(job: JobOutcome) -> bool:
 def rival_of(view: View, peer: tuple[str, JobOutcome] | None = None) -> Rival | None:
     """The baseline if anything differs from it; or else a `peer` of the sweep, or a reference."""
     results, baseline = view.results, view.job.baseline
-    remark = ""
-    if has_moved(view.job):
-        if baseline is None:
-            remark = "The baseline of this run has since been replaced, so its lists are not shown."
-        else:
-            responses = Responses(baseline.items, baseline.values)
-            if (readable := readable_ids(baseline, results)) is not None:
-                return Rival("baseline", responses, {}, readable)
-            remark = "The baseline's ids were hashed with another key, so they match nothing here."
-            return Rival("baseline", responses, {}, remark=remark)
+    if baseline is not None and view.comparison and has_moved(view.job):
+        # A measure that is defined differently now was not compared.
+        compared = [n for n, entry in view.comparison["measures"].items() if "queries" in entry]
+        responses = Responses(baseline.items, {name: baseline.values[name] for name in compared})
+        readable = readable_ids(baseline, results)
+        return Rival("baseline", responses, {}, readable or str, is_unreadable=readable is None)
     if peer is not None and (other := peer[1].results) is not None and peer[1].has_lists:
-        return Rival(peer[0], other.responses, other.titles, remark=remark)
+        return Rival(peer[0], other.responses, other.titles)
     if (name := strongest_reference(results)) is not None:
-        return Rival(name, results.systems[name], {}, remark=remark)
+        return Rival(name, results.systems[name], {})
     return None
+
+
+def remark_on(rival: Rival | None, job: JobOutcome) -> str:
+    if rival is not None and rival.is_unreadable:
+        return "The baseline's ids were hashed with another key, so they match nothing here."
+    if job.baseline is None and has_moved(job):
+        return "The baseline of this run has since been replaced, so its lists are not shown."
+    return ""

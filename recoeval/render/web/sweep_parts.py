@@ -8,7 +8,7 @@ from recoeval.render.leaderboards import (
     over_seeds,
     short_names,
 )
-from recoeval.render.sentences import job_headline, state
+from recoeval.render.sentences import job_headline, problems, state
 from recoeval.render.summary import JobOutcome, Summary
 from recoeval.render.sweep_sections import jobs_table, notable_jobs, skipped, sweep_notes
 from recoeval.render.web.curves import curves_part
@@ -32,9 +32,10 @@ def detailed_jobs(summary: Summary) -> list[JobOutcome]:
 def sweep_parts(summary: Summary) -> list[Part]:
     names, notable = short_names([job.name for job in summary.jobs]), notable_jobs(summary)
     detailed = detailed_jobs(summary)
+    failing = [job for job in detailed if problems(job)]
     most = MOST_QUERIES // max(1, len(detailed))
     folds = {
-        job: _job_fold(job, names[job.name], _peer(summary, job, names), most, notable == [job])
+        job: _job_fold(job, names[job.name], _peer(summary, job, names), most, failing == [job])
         for job in detailed
     }
     first = [folds[job] for job in detailed if job in notable]
