@@ -1,5 +1,6 @@
 """Reference transcripts and where their audio lies: a table, LJSpeech or LibriSpeech."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -8,7 +9,7 @@ from pathlib import Path, PurePosixPath
 from recoeval.core.errors import InputError
 from recoeval.formats.audio import AUDIO_SUFFIXES
 from recoeval.formats.reader import read_table
-from recoeval.formats.schema import Schema, name_key
+from recoeval.formats.schema import Schema
 from recoeval.formats.text import read_text
 
 REFERENCES = Schema(
@@ -69,27 +70,30 @@ def _lists_in(folder: Path) -> list[Path]:
 def _clips(file: Path) -> Iterator[Clip]:
     if file.name.endswith(".trans.txt"):
         return _from_lines(file, None)
-    if file.suffix.lower() in (".csv", ".txt") and _is_ljspeech(read_text(file)):
-        return _from_lines(file, "|")
+    if file.suffix.lower() in (".csv", ".txt") and (separator := _ljspeech_separator(file)):
+        return _from_lines(file, separator)
     return _from_table(file)
 
 
-def _is_ljspeech(text: str) -> bool:
-    first, bar, _ = text.lstrip().partition("\n")[0].partition("|")
-    headers = {name_key(name) for names in REFERENCES.roles.values() for name in names}
-    return bool(bar) and not set(first) & set(",;\t") and name_key(first) not in headers
+def _ljspeech_separator(file: Path) -> str | None:
+    """A bar, or a tab in its place, after an id that is not the name of a column."""
+    found = re.match(r'\s*(?:sep=.\s+)?"?([^,;|\t\n"]+)"?([|\t])', read_text(file))
+    if found is None or (found[2] == "\t" and file.name != "metadata.csv"):
+        return None
+    first_line = found.string[found.start(1) :].partition("\n")[0].replace('"', "")
+    return None if REFERENCES.match(first_line.split(found[2])).keys() - {"text"} else found[2]
 
 
 def _from_lines(file: Path, separator: str | None) -> Iterator[Clip]:
-    """Neither layout quotes anything. LJSpeech's last text has its numbers spelled out."""
+    """Neither layout escapes its quotes. LJSpeech's last text has its numbers spelled out."""
     for number, line in enumerate(read_text(file).split("\n"), 1):
-        if not line.strip():
+        cells = [cell.strip() for cell in line.split(separator, -1 if separator else 1)]
+        if not any(cells) or line.startswith("sep="):
             continue
-        place = f"{file}, line {number}"
-        name, *texts = (part.strip() for part in line.split(separator, -1 if separator else 1))
-        if separator and not (name and 1 <= len(texts) <= 2):
+        place, name = f"{file}, line {number}", cells[0].strip('"')
+        if not name or any(cells[3:]) or (separator and len(cells) == 1):
             raise InputError("this line is not `id|text` or `id|text|normalised text`", place)
-        text = next(filter(None, reversed(texts)), "")
+        text = next(filter(None, reversed(cells[1:])), "")
         yield Clip(name, text, _audio(file.parent, name), place)
 
 

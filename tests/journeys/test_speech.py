@@ -99,6 +99,9 @@ def test_with_no_audio_nothing_is_measured(cli):
     ("name", "content", "audio"),
     [
         ("metadata.csv", 'a|The cat 1|The cat sat on the mat.\r\nb|Say "hello"|\r\n', "wavs"),
+        ("metadata.csv", 'sep=|\n"a"|The cat sat on the mat.||\n||\nb|Say "hello"||\n', "wavs"),
+        ("metadata.csv", 'a\tx\tThe cat sat on the mat.\nb\tx\tSay "hello"\n', "wavs"),
+        ("metadata.csv", 'id|text\na|The cat sat on the mat.\nb|"Say ""hello"""\n', "wavs"),
         ("1/2/1-2.trans.txt", 'a The cat sat on the mat.\nb Say "hello"', "1/2"),
         ("references.csv", 'id,text\nb,"Say ""hello"""\na,The cat sat on the mat.\n', "audio"),
         (
