@@ -1,5 +1,6 @@
 """The live provider: what the recording lacks is sent, and recorded before it is used."""
 
+import logging
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
@@ -59,6 +60,9 @@ class Live(Recorded):
             return [future.result() for future in futures]
         except KeyboardInterrupt:
             self._wire.stop()
+            logging.getLogger(__name__).warning(
+                "Waiting to record the replies under way. Interrupt again to give them up."
+            )
             raise
         finally:
             # Requests in flight are paid for, so they are waited for and recorded.
