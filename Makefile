@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: eval test lint bench quality figures constraints
+.PHONY: eval test lint bench scale quality figures constraints
 
 eval: $(VENV)/has-base
 	$(BIN)/python -m recoeval case=dense seed=7 output.format=table
@@ -24,6 +24,9 @@ lint: $(VENV)/has-lint
 bench: $(VENV)/has-test
 	$(BIN)/python -m benchmarks.speed $(ARGS)
 
+scale: $(VENV)/has-test
+	$(BIN)/python -m benchmarks.scale $(ARGS)
+
 quality: $(VENV)/has-test
 	$(BIN)/python -m benchmarks.quality $(ARGS)
 
@@ -33,7 +36,7 @@ figures: $(VENV)/has-base
 # Pins for every supported Python and platform. Needs uv.
 constraints:
 	uv pip compile pyproject.toml --quiet --universal --python-version 3.11 --no-header \
-		--no-annotate --extra test --extra lint --extra speech --output-file constraints.txt
+		--no-annotate --extra test --extra lint --output-file constraints.txt
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -40,3 +40,15 @@ def test_each_missed_item_gets_the_first_stage_that_lost_it():
 def test_a_strategy_can_say_which_items_the_cap_really_kept_out():
     found = stages(["a1", "b1"], passed_over=Ragged.from_rows([[NAMES.index("a2")]]))
     assert (found["a2"], found["a3"]) == ("dropped_by_constraint", "ranked_too_low")
+
+
+def test_a_playlists_held_out_tracks_are_dropped_only_where_the_cap_kept_them_out(cli):
+    """One artist's 60 tracks sound alike, so all of them outrank the other artists' tracks."""
+    rows = [f"{n},one,mix,1,{n / 1000}" for n in range(60)]
+    rows += [f"{n},artist{n},single{n},0,1" for n in range(60, 80)]
+    cli.write("tracks.csv", "\n".join(["id,artist,playlist,x,y", *rows]))
+    job = ["case=catalog", "case.path=tracks.csv", "case.columns.vector=[x,y]"]
+    for limit, stage in ((10, "dropped_by_constraint"), (2, "ranked_too_low")):
+        report = cli(*job, f"case.limit={limit}").json
+        for block in (report["system"], report["references"]["exhaustive_oracle"]):
+            assert {name: n for name, n in block["losses"].items() if n} == {stage: 28}

@@ -1,0 +1,1 @@
+"""Speed beside peers, growth with the input, and quality on public data."""

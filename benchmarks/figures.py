@@ -1,0 +1,134 @@
+"""Writes the benchmark reports into the manual, between its `figures` markers."""
+
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from benchmarks.records import ROOT, Json, read_report
+from recoeval.core.files import write_atomic
+
+PAGES = [ROOT / "README.md", ROOT / "docs" / "performance.md", ROOT / "docs" / "quality.md"]
+_MARKED = re.compile(r"(<!-- figures: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
+_PARTS = {
+    "speed": ("speed", ("trec", "playlist", "vectors", "sweep", "start", "bm25", "gate")),
+    "scale": ("scale", ("run_lines", "interactions", "jobs")),
+    "bounded": ("scale", ("bounded",)),
+    "quality": ("quality", ("trec_eval", "movielens", "scifact", "questions", "speech")),
+    "gate": ("quality", ("gate",)),
+}
+
+
+def _rows(report: str, *parts: str) -> list[Json]:
+    return [row for part in parts for row in read_report(report)["parts"][part]["rows"]]
+
+
+def _cost(seconds: float, megabytes: float | None = None) -> str:
+    time = f"{seconds * 1000:.3g} ms" if seconds < 1 else f"{seconds:.3g} s"
+    return f"{time}, {megabytes:,.0f} MB" if megabytes else time
+
+
+def _multiple(ratio: float) -> str:
+    return f"{1 / ratio:.2g}x as fast" if ratio < 0.9 else f"{ratio:.2f}x the time"
+
+
+def _speed(row: Json) -> Json:
+    ours, theirs = map(_cost, row["seconds"], row["megabytes"])
+    ratio, target = row["seconds"][0] / row["seconds"][1], row["at_most"]
+    goal = "None"
+    if target:
+        wanted = f"{1 / target:.2g}x as fast" if target < 1 else f"Within {target:g}x"
+        goal = f"{wanted}: {'met' if ratio <= target else '**missed**'}"
+    peer = f"{row['peer']}: {theirs}"
+    return {
+        "Work": row["work"],
+        "recoeval": ours,
+        "Peer": peer,
+        "Ratio": _multiple(ratio),
+        "Target": goal,
+    }
+
+
+def _scale(row: Json) -> Json:
+    usual, tenfold = map(_cost, row["seconds"], row["megabytes"])
+    time, memory = (row[key][1] / row[key][0] for key in ("seconds", "megabytes"))
+    return {
+        "Input": row["unit"],
+        "Usual": f"{row['sizes'][0]:,}: {usual}",
+        "Ten times": f"{row['sizes'][1]:,}: {tenfold}",
+        "Growth": f"Time {time:.1f}x, memory {memory:.1f}x",
+    }
+
+
+def _bounded(row: Json) -> Json:
+    cells = [
+        f"{_cost(s)}, recall {r:.2f}" for s, r in zip(row["seconds"], row["recall"], strict=True)
+    ]
+    return {"Tracks": f"{row['tracks']:,}", "`full`": cells[0], "`bounded`": cells[1]}
+
+
+def _quality(row: Json) -> Json:
+    return {
+        "Data": row["data"],
+        "Overrides": f"`{row['system'].replace('DATA/', '')}`",
+        "Measure": row["measure"],
+        "recoeval": f"{row['value']:.4f}",
+        "Reference": row["reference"] or "",
+    }
+
+
+def _gate(row: Json) -> Json:
+    both, large = (f"{share:.1%}" for share in row["flagged"])
+    sizes = {"Queries": f"{row['queries']:,}", "Comparisons": row["comparisons"]}
+    return {"Change": row["change"], **sizes, "Flagged": both, "By rule 1 alone": large}
+
+
+def _table(rows: Sequence[Json]) -> str:
+    lines: list[Iterable[object]] = [rows[0], ["---"] * len(rows[0]), *(r.values() for r in rows)]
+    return "".join(f"| {' | '.join(map(str, line))} |\n" for line in lines)
+
+
+def _machines(report: str, parts: Sequence[str]) -> str:
+    described = {
+        f"{made['generated_at'][:10]} on {made['hardware']['cpu']}, {made['hardware']['cores']} "
+        f"cores, {made['hardware']['ram_gb']:.0f} GB, Python {made['packages']['python']}"
+        for made in (read_report(report)["parts"][part]["provenance"] for part in parts)
+    }
+    return f"\nMeasured {'; '.join(sorted(described))}.\n"
+
+
+def _headline() -> str:
+    (trec,), (start,) = _rows("speed", "trec"), _rows("speed", "start")
+    gate = _rows("quality", "gate")
+    alarms = max(row["flagged"][0] for row in gate if row["change"] == "None")
+    caught = min(row["flagged"][0] for row in gate if row["change"] != "None")
+    return (
+        f"- [Speed](docs/performance.md): a run of 7 million lines is scored in "
+        f"{_cost(trec['seconds'][0])}, {_multiple(trec['seconds'][0] / trec['seconds'][1])} as "
+        f"trec_eval.\n  A small job takes {_cost(start['seconds'][0])}.\n"
+        f"- [The gate](docs/quality.md#the-gate), in simulation: at most {alarms:.1%} false alarms, "
+        f"and {caught:.0%} caught of\n  regressions that the mean alone misses.\n"
+    )
+
+
+def _section(name: str) -> str:
+    if name == "headline":
+        return _headline()
+    report, parts = _PARTS[name]
+    draw = {
+        "speed": _speed,
+        "scale": _scale,
+        "bounded": _bounded,
+        "quality": _quality,
+        "gate": _gate,
+    }
+    return _table([draw[name](row) for row in _rows(report, *parts)]) + _machines(report, parts)
+
+
+def rendered(page: Path) -> str:
+    text = page.read_text(encoding="utf-8")
+    return _MARKED.sub(lambda found: found[1] + _section(found[2]) + found[3], text)
+
+
+if __name__ == "__main__":
+    for path in PAGES:
+        write_atomic(path, rendered(path).encode())

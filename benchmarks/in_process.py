@@ -1,0 +1,32 @@
+"""A job with its data loaded, for timing parts of it against a peer's function."""
+
+from dataclasses import dataclass
+
+from recoeval.cli.jobs import propose
+from recoeval.config.library import Library
+from recoeval.config.sweeps import expand
+from recoeval.core.bundled import bundled_root
+from recoeval.core.job import Job
+from recoeval.core.provider import Provider
+from recoeval.evaluation.answering import Answer, answer
+from recoeval.evaluation.case_store import CaseStore, PreparedCase
+from recoeval.evaluation.design import design
+from recoeval.evaluation.evaluate import evaluate
+from recoeval.evaluation.results import Results
+
+
+@dataclass(frozen=True)
+class Loaded:
+    job: Job
+    prepared: PreparedCase
+
+    def answer(self) -> Answer:
+        return answer(self.job.system, self.prepared, self.job.seed, Provider())
+
+    def evaluate(self) -> Results:
+        return evaluate(self.job, design(self.job, self.prepared.case), self.prepared, Provider())
+
+
+def load(*overrides: str, cases: CaseStore | None = None) -> Loaded:
+    job = propose(expand(overrides, Library(bundled_root())))[0].job
+    return Loaded(job, (cases or CaseStore()).prepare(job.case, job.seed))
