@@ -105,8 +105,8 @@ def _headline() -> str:
         f"- [Speed](docs/performance.md): a run of 7 million lines is scored in "
         f"{_cost(trec['seconds'][0])}, {_multiple(trec['seconds'][0] / trec['seconds'][1])} as "
         f"trec_eval.\n  A small job takes {_cost(start['seconds'][0])}.\n"
-        f"- [The gate](docs/quality.md#the-gate), in simulation: at most {alarms:.1%} false alarms, "
-        f"and {caught:.0%} caught of\n  regressions that the mean alone misses.\n"
+        f"- [The gate](docs/quality.md#the-gate), in simulation: at most {alarms:.1%} false "
+        f"alarms, and {caught:.0%} caught of\n  regressions that the mean alone misses.\n"
     )
 
 

@@ -11,7 +11,7 @@ _APART = "computed with pytrec_eval"
 
 
 def _measured(folder: Path, data: str, case: str, system: str, expected: Json) -> list[Json]:
-    """`DATA` in an override is the data set's folder. `expected` has a reference for each measure."""
+    """`DATA` in an override is the data set's folder. `expected` has each measure's reference."""
     overrides = [
         word.replace("DATA", str(public_data(data))) for word in f"{case} {system}".split()
     ]
