@@ -10,6 +10,7 @@ import orjson
 from recoeval.core.arrays import Floats
 
 DECIMALS = 12
+_FINAL = frozenset({str, int, bool, type(None)})
 # From here on a float64 has no digit in the twelfth place, and scaling it could overflow.
 _TOO_LARGE_TO_ROUND = 1e4
 
@@ -22,11 +23,11 @@ def rounded(values: Floats) -> Floats:
 
 def canonical(value: Any) -> Any:
     """Plain JSON data, as it will read back from a file."""
-    if isinstance(value, str | bool) or value is None:
+    if type(value) in _FINAL:
         return value
     if isinstance(value, float):
         return round(float(value), DECIMALS) + 0.0 if math.isfinite(value) else None
-    if isinstance(value, Mapping):
+    if isinstance(value, dict | Mapping):
         return {str(key): canonical(entry) for key, entry in value.items()}
     if isinstance(value, list | tuple):
         return [canonical(entry) for entry in value]
