@@ -22,10 +22,10 @@ default:
     - recall@10
     - precision@10
     - mrr
+    - oracle_overlap
     - fill
     - oracle_fill
     - mean_score
     - unique_artists
-    - oracle_overlap
     - candidates
     - oracle_candidate_recall

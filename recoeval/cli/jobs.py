@@ -1,6 +1,6 @@
 """From overrides to a finished invocation: where config and runner meet."""
 
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -24,14 +24,11 @@ _ABOUT_THE_INVOCATION = tuple(f"output.{key}" for key in OutputSettings.operatio
 
 def propose(invocation: Invocation, *, call_resolvers: bool = True) -> list[Proposal]:
     """Validates every job, and reports all of their errors together."""
-    spellings: dict[str, set[str]] = defaultdict(set)
-    for recipe in invocation.recipes:
-        for override in recipe.overrides:
-            spellings[override.key].add(str(override))
+    uses = Counter(str(override) for recipe in invocation.recipes for override in recipe.overrides)
     proposals, errors = [], []
     for recipe in invocation.recipes:
         own = [o for o in recipe.overrides if o.key not in _ABOUT_THE_INVOCATION]
-        varied = {o.key: as_plain(o.value) for o in own if len(spellings[o.key]) > 1}
+        varied = {o.key: as_plain(o.value) for o in own if uses[str(o)] < len(invocation.recipes)}
         try:
             job = validate(recipe, call_resolvers=call_resolvers)
             # Validating has learnt any secret that was typed into a URL or a header.

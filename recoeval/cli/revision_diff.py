@@ -20,6 +20,7 @@ from recoeval.drift.job_diff import diff_jobs
 from recoeval.drift.redaction import KEYS_WITH_IDS
 from recoeval.drift.store import job_name
 from recoeval.evaluation.results import FORMAT, Json
+from recoeval.runner.plan import parameters
 
 
 def diff_revisions(revisions: Sequence[str], overrides: Sequence[str]) -> Json:
@@ -72,7 +73,9 @@ def _diff_command(
 
 def _jobs(overrides: Sequence[str], library: Library) -> dict[str, Job]:
     proposals = propose(expand(overrides, library, multirun=True), call_resolvers=False)
-    return {job_name(p.job, with_provider=False) + p.parameters: p.job for p in proposals}
+    names = [job_name(proposal.job, with_provider=False) for proposal in proposals]
+    named = zip(names, parameters(proposals, names), proposals, strict=True)
+    return {name + suffix: proposal.job for name, suffix, proposal in named}
 
 
 def _diff_options(before: Library, after: Library) -> list[Json]:

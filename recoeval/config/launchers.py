@@ -38,7 +38,6 @@ class Launcher:
         extra = _EXTRAS.get(name)
         if extra and importlib.util.find_spec(extra) is None:
             raise missing_extra(f"hydra/launcher={name}", extra)
-        self._name = name
         setup_globals()
         JobRuntime.instance().set("name", "recoeval")
         search_path = create_config_search_path(None)

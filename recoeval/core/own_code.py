@@ -185,7 +185,7 @@ def check_call(
 
 def crash_text(error: BaseException) -> str:
     if isinstance(error, RecoevalError):
-        return one_short_line("; ".join(filter(None, [error.cause, error.place, error.fix])))
+        return one_short_line(error.one_line())
     return one_short_line(describe_exception(error))
 
 

@@ -110,9 +110,8 @@ def _checked(head: Json) -> Baseline:
         raise TypeError("an item is not text")
     if values_hash(baseline.values) != parts["results"]["values"]:
         raise ValueError("its queries' values do not match their fingerprint")
-    for name, values in baseline.values.items():
-        mean = mean_of(values)
-        is_plain_mean = name not in head["weighted"] and mean is not None
-        if is_plain_mean and not np.isclose(mean, head["measures"][name], rtol=1e-9, atol=1e-9):
+    for name in baseline.values.keys() - set(head["weighted"]):
+        mean = mean_of(baseline.values[name])
+        if mean is not None and not np.isclose(mean, head["measures"][name], 1e-9, 1e-9):
             raise ValueError(f"the mean and the values of {name} do not match")
     return baseline

@@ -7,7 +7,7 @@ from typing import Any, Self, TypeVar
 import numpy as np
 import polars as pl
 
-from recoeval.core.arrays import Floats, Ints, Ragged, Vectors, offsets_from
+from recoeval.core.arrays import Floats, Ints, Ragged, Vectors
 from recoeval.core.corpus import Field, Labels, Numbers, Tags
 from recoeval.core.errors import InputError, suggest
 from recoeval.core.ids import Ids
@@ -137,12 +137,6 @@ class Table:
         width = max(len(names), 1)
         pairs = np.unique(rows * width + codes)
         return Tags(Ragged.from_pairs(len(self), pairs // width, pairs % width), names)
-
-    def lists(self, key: str) -> list[list[str]]:
-        """As `tags`, but in the order of the cell, with any repeats."""
-        flat, rows = self._tags(key)
-        offsets = offsets_from(np.bincount(rows, minlength=len(self)))
-        return Ragged(offsets, rows).split(flat.to_list())
 
     def vectors(self, key: str) -> Vectors:
         """From lists of numbers, native or as text. A missing vector is a row of zeros."""

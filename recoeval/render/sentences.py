@@ -33,6 +33,7 @@ _BY_VERDICT = {
     "ok": "No regression found: the results moved, within the limits.",
 }
 _WITHHELD = "details are withheld by output.redact; see the job's log"
+_NOTABLE = ("regressed", "incomparable", "changed")
 _NAMED_EACH = 3
 
 
@@ -114,16 +115,16 @@ def problems(job: JobOutcome, *, public: bool = False) -> list[str]:
     report, show = job.results.report, id_view(job, public)
     checks = {**report["case"].get("checks", {}), **report["system"].get("checks", {})}
     found = []
-    if failed := [name for name, held in checks.items() if not held]:
+    # Checks fail on a response that never came, and the failure to answer is the news.
+    failed = [name for name, held in checks.items() if not held]
+    if failed and report["status"] != "incomplete":
         found.append(f"{len(failed)} of {len(checks)} checks failed: {', '.join(failed)}.")
     for name, block in system_blocks(report).items():
         who = "" if name == SYSTEM else f"Reference {name}: "
         found += [
             who + text for text in (*_failures(block, show, hides), *_violations(block, show))
         ]
-    is_notable = job.verdict["fails_gate"] or job.verdict["status"] in (
-        *("regressed", "incomparable", "changed"),
-    )
+    is_notable = job.verdict["fails_gate"] or job.verdict["status"] in _NOTABLE
     return found + (job.verdict["reasons"] if is_notable else [])
 
 

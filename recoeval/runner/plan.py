@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -19,8 +19,6 @@ from recoeval.evaluation.design import design, uses_provider
 from recoeval.render.blocks import setting
 from recoeval.render.summary import JobOutcome
 
-_IN_THE_NAME = ("experiment", "case", "case.name", "retriever", "strategy", "seed")
-
 
 @dataclass(frozen=True)
 class Proposal:
@@ -29,16 +27,6 @@ class Proposal:
     job: Job
     overrides: Sequence[str]
     varied: Mapping[str, Any]
-
-    @property
-    def parameters(self) -> str:
-        """What sets it apart from jobs of the same name, as the end of a name."""
-        text = ""
-        for key, value in self.varied.items():
-            if key not in _IN_THE_NAME and not key.startswith(("drift.", "output.")):
-                hides = self.job.redact and key.startswith(KEYS_WITH_IDS)
-                text += f" {key}={Redactor()(setting(value)) if hides else setting(value)}"
-        return text
 
 
 @dataclass(frozen=True)
@@ -131,33 +119,42 @@ def _check_files(group: str, part: Settings) -> None:
             raise InputError("no such file or folder", str(value), fix)
 
 
+def parameters(proposals: Sequence[Proposal], names: Sequence[str]) -> list[str]:
+    """For each job, the values that set it apart from the others of its name."""
+    sizes = Counter(names)
+    spelt = [[f" {key}={_shown(p, key)}" for key in p.varied] for p in proposals]
+    uses = Counter((name, text) for name, own in zip(names, spelt, strict=True) for text in own)
+    return [
+        "".join(text for text in own if uses[name, text] < sizes[name])
+        for name, own in zip(names, spelt, strict=True)
+    ]
+
+
+def _shown(proposal: Proposal, key: str) -> str:
+    text = setting(proposal.varied[key])
+    return Redactor()(text) if proposal.job.redact and key.startswith(KEYS_WITH_IDS) else text
+
+
 def _slots(proposals: Sequence[Proposal], sources: list[int], is_sweep: bool) -> list[Slot]:
-    slots = [_slot(proposals[source], source) for source in sources]
-    claims = Counter(slot.claim.name for slot in slots)
-    seen: Counter[str] = Counter()
-    named = []
-    for index, slot in enumerate(slots):
-        seen[slot.name] += 1
-        name = slot.name if seen[slot.name] == 1 else f"{slot.name} ({seen[slot.name]})"
+    kept = [proposals[source] for source in sources]
+    stems = [job_name(proposal.job, uses_provider(proposal.job.system)) for proposal in kept]
+    baselines = [baseline_name(proposal.job) for proposal in kept]
+    claims, seen, slots = Counter(baselines), Counter[str](), []
+    for index, (proposal, suffix) in enumerate(zip(kept, parameters(kept, stems), strict=True)):
+        name = stems[index] + suffix
+        seen[name] += 1
+        name += f" ({seen[name]})" * (seen[name] > 1)
         folder = f"{index:03d}-{safe_name(name.replace('/', '_').replace(' ', '_'))}"
-        claim = Claim(slot.claim.name, claims[slot.claim.name] > 1)
-        named.append(replace(slot, name=name, claim=claim, folder_name=folder if is_sweep else ""))
-    return named
-
-
-def _slot(proposal: Proposal, source: int) -> Slot:
-    job = proposal.job
-    name = job_name(job, uses_provider(job.system))
-    parameters = proposal.parameters
-    family = name.rpartition("/")[0] + parameters
-    claim = Claim(baseline_name(job))
-    return Slot(
-        source,
-        name + parameters,
-        family,
-        "",
-        claim,
-        proposal.overrides,
-        proposal.varied,
-        job.redact,
-    )
+        slots.append(
+            Slot(
+                source=sources[index],
+                name=name,
+                family=stems[index].rpartition("/")[0] + suffix,
+                folder_name=folder if is_sweep else "",
+                claim=Claim(baselines[index], claims[baselines[index]] > 1),
+                overrides=proposal.overrides,
+                varied=proposal.varied,
+                redact=proposal.job.redact,
+            )
+        )
+    return slots

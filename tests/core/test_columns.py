@@ -29,7 +29,12 @@ def test_cutting_and_filtering_equal_those_of_lists(lists, limit):
 
 def test_numeric_ids_sort_as_numbers_and_ahead_of_text():
     assert Ids.in_tie_order(["b", "10", "9", "007", "7", "A"]).tolist() == [
-        *("007", "7", "9", "10", "A", "b")
+        "007",
+        "7",
+        "9",
+        "10",
+        "A",
+        "b",
     ]
 
 

@@ -135,7 +135,8 @@ def test_tags(first):
 
 def test_one_separator_serves_a_whole_column_of_tags():
     table = column(["Folk, World", "b|a", "NA", "(no genres listed)"])
-    assert table.lists("value") == [["Folk, World"], ["b", "a"], [], []]
+    tags = table.tags("value")
+    assert [tags.value_of(row) for row in range(4)] == [["Folk, World"], ["a", "b"], [], []]
 
 
 @pytest.mark.parametrize(

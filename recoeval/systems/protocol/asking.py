@@ -78,7 +78,7 @@ def ask(
     try:
         text = context.provider.chat(messages, _schema([title_of(corpus, item) for item in notes]))
     except IncompleteError as error:
-        return Reply(error="; ".join(filter(None, [error.cause, error.place, error.fix])))
+        return Reply(error=error.one_line())
     pick = read_pick(text)
     item = None if pick is None else item_named(corpus, pick.title)
     return Reply(text, item if item in notes else None)
