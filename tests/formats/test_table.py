@@ -126,7 +126,6 @@ def test_a_bad_value_is_refused_with_its_row(reading, values, message):
         ["b", "a"],
         {"a", "b"},
     ],
-    ids=str,
 )
 def test_tags(first):
     tags = column([first, None]).tags("value")

@@ -24,7 +24,7 @@ def test_joined_files_lose_each_mark(saved):
     ("content", "message"),
     [
         (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", "binary"),
-        (gzip.compress(b"abc" * 100)[:-9], "cut short"),
+        (gzip.compress(b"abc" * 100, mtime=0)[:-9], "cut short"),
         (bz2.compress(b"abc"), "archive"),
         ("é é é\n".encode() + b"caf\xe9\n", "line 2"),
     ],
