@@ -119,6 +119,29 @@ def test_the_workflows_steps_fail_a_regression_and_write_a_comment_that_fits(cli
     assert 60_000 < len((temp / "comment.md").read_bytes().decode().encode()) < 65_536
 
 
+def test_the_workflow_gates_every_experiment_of_the_repository(cli, tmp_path_factory):
+    def gate():
+        temp = tmp_path_factory.mktemp("runner")
+        return run_step(cli, "Gate", RUNNER_TEMP=str(temp)), temp / "run/summary.md"
+
+    cli("init")
+    own = (cli.home / "experiments/my_system.yaml").read_text()
+    second = cli.write("experiments/new, 2.0.yml", own)
+    cli.write("experiments/_part.yaml", "not: [valid")
+    cli("-m", "experiment=my_system,'new, 2.0'")
+    cli("accept")
+    assert gate()[0].returncode == 0
+    second.write_text(own.replace("title_weight: 3.0", "title_weight: 0.0"))
+    done, summary = gate()
+    assert done.returncode == 1 and "title_weight" in summary.read_text()
+
+    second.rename(second.with_name("it's.yml"))
+    assert "Rename" in gate()[0].stdout
+    shutil.rmtree(cli.home / "experiments")
+    done, _ = gate()
+    assert done.returncode == 2 and "nothing was checked" in done.stdout
+
+
 @pytest.mark.parametrize(
     ("found", "request_sent"),
     [("", "POST repos/o/r/issues/5/comments"), ("77", "PATCH repos/o/r/issues/comments/77")],
