@@ -1,5 +1,6 @@
 """What went wrong in a job and where: checks, violations, lost items and the worst queries."""
 
+from recoeval.core.picks import folded, read_pick
 from recoeval.evaluation.results import SYSTEM, system_blocks
 from recoeval.measures.invariants import INVARIANTS
 from recoeval.render.blocks import (
@@ -109,8 +110,18 @@ def only_response(view: View) -> list[Block]:
     titles = view.results.titles
     for example in view.report["system"]["examples"]:
         named = [f"{i} ({titles[i]})" if titles.get(i, i) != i else i for i in example["items"]]
-        lines = [line for line in (example.get("text") or "").splitlines() if line.strip()]
+        text = example.get("text") or ""
+        pick = read_pick(text) if "checks" in view.report["system"] else None
+        # A reply of another shape is shown as it came.
+        if pick and pick.title and pick.description:
+            first = example["items"][:1]
+            is_listed = folded(pick.title) in [
+                folded(n) for i in first for n in (i, titles.get(i, i))
+            ]
+            if is_listed or not first:
+                named, text = named or [pick.title], pick.description
+        lines = [line for line in text.splitlines() if line.strip()]
         lines[_ANSWER_LINES:] = [" ".join(lines[_ANSWER_LINES:])] if lines[_ANSWER_LINES:] else []
-        blocks += [Heading("Response", 3), Paragraph(", ".join(named) or "No items.")]
-        blocks += map(Paragraph, lines)
+        shown = [", ".join(named), *lines] if named else lines or ["No items."]
+        blocks += [Heading("Response", 3), *map(Paragraph, shown)]
     return blocks

@@ -243,3 +243,10 @@ def test_the_prompt_file_is_part_of_the_system_fingerprint(cli):
     assert fingerprints("b.txt", "Be fair.\r\n") == first
     bundled = (ROOT / "recoeval/systems/protocol/llm_pick.txt").read_text()
     assert fingerprints("c.txt", bundled) == cli("case=duo").json["fingerprints"]
+
+
+def test_a_reply_is_shown_as_its_pick_and_description(cli):
+    summary = respond(cli, 0, text=as_json("Run Lola Run")).read("summary.md")
+    assert f"Run Lola Run\n\n{GOOD}" in summary and "No items" not in summary
+    summary = respond(cli, 1, text='{"title": "Run Lola Run", "why": "Fast."}').read("summary.md")
+    assert "Fast." in summary and "No items" not in summary
