@@ -30,7 +30,12 @@ def checks(view: View) -> list[Block]:
     rows = [
         [name, "passed" if held[name] else "FAILED"] for name in sorted(held, key=held.__getitem__)
     ]
-    return titled_table("Checks", ["check", "result"], rows, 2)
+    reasons = view.report["system"].get("check_failures")
+    # A reason may quote people's names and tastes, and says nothing of a reply that never came.
+    if not reasons or view.hides or view.report["status"] == "incomplete":
+        return titled_table("Checks", ["check", "result"], rows, 2)
+    rows = [[name, result, reasons.get(name, "")] for name, result in rows]
+    return titled_table("Checks", ["check", "result", "why"], rows, 3)
 
 
 def violations(view: View) -> list[Block]:

@@ -250,3 +250,16 @@ def test_a_reply_is_shown_as_its_pick_and_description(cli):
     assert f"Run Lola Run\n\n{GOOD}" in summary and "No items" not in summary
     summary = respond(cli, 1, text='{"title": "Run Lola Run", "why": "Fast."}').read("summary.md")
     assert "Fast." in summary and "No items" not in summary
+
+
+def test_each_failed_check_says_why(cli):
+    assert "check_failures" not in respond(cli, 0, text=as_json("Run Lola Run")).json["system"]
+    outcome = respond(cli, 1, text=as_json("The Grand Budapest Hotel", "Alex finds it playful."))
+    reasons = outcome.json["system"]["check_failures"]
+    assert set(reasons) == failed(outcome)
+    assert reasons["participant-names"] == 'does not mention "Sam"'
+    assert reasons["specific-explanation"] == "needs at least 120 characters, has 22"
+    assert '"kinetic"' in reasons["sam-representation"]
+    assert "the pick is not a bridge" in outcome.read("summary.md")
+    misnamed = respond(cli, 1, text=json.dumps({"title": "Run Lola Run", "explanation": GOOD}))
+    assert 'no "description"' in misnamed.json["system"]["check_failures"]["response-shape"]

@@ -1,6 +1,6 @@
 """A protocol's response checks. They can block a response; they cannot show that it is good."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,7 +21,7 @@ class _Response:
 
     pick: str | None
     description: str
-    has_shape: bool
+    shape_fault: str
 
 
 def find(name: str, options: MeasureOptions) -> Measure | None:
@@ -36,18 +36,23 @@ def _checks_passed(scoring: Scoring) -> Values:
     corpus, rubrics, run = scoring.case.corpus, scoring.case.judgments.rubrics, scoring.run
     assert corpus is not None and rubrics is not None
     shares = np.full(len(rubrics), np.nan)
-    checks: dict[str, bool] = {}
+    reasons: dict[str, str] = {}
     for row, rubric in enumerate(rubrics):
         response = _read(corpus, run, row)
-        held = {
-            "response-shape": response.has_shape,
-            "bounded-selection": response.pick is not None,
-            **{name: _holds(rule, response) for name, rule in rubric["checks"].items()},
+        faults = {
+            "response-shape": response.shape_fault,
+            "bounded-selection": "" if response.pick is not None else "no candidate was picked",
+            **{name: "; ".join(_faults(rule, response)) for name, rule in rubric["checks"].items()},
         }
-        checks |= {name: holds and checks.get(name, True) for name, holds in held.items()}
+        reasons |= {name: reasons.get(name) or fault for name, fault in faults.items()}
         if row not in run.errors:
-            shares[row] = sum(held.values()) / len(held)
-    return Values(shares, checks=checks)
+            shares[row] = sum(not fault for fault in faults.values()) / len(faults)
+    failed = {name: reason for name, reason in reasons.items() if reason}
+    return Values(
+        shares,
+        checks={name: name not in failed for name in reasons},
+        details={"check_failures": failed} if failed else {},
+    )
 
 
 def _read(corpus: Corpus, run: Run, row: int) -> _Response:
@@ -57,22 +62,40 @@ def _read(corpus: Corpus, run: Run, row: int) -> _Response:
     pick = read_pick(text)
     if pick is None:
         item = listed[0] if listed and listed[0] < len(corpus) else None
-        description, has_shape = text.strip(), bool(listed and text.strip())
+        description = text.strip()
+        parts = {"pick": bool(listed), "description": bool(description)}
+        agrees = True
     else:
         item, description = item_named(corpus, pick.title), pick.description
+        parts = {'"title"': bool(pick.title), '"description"': bool(description)}
         # A list that starts with another item leaves open which one was picked.
         agrees = not listed or listed[0] == item or (item is None and listed[0] >= len(corpus))
-        has_shape = bool(pick.title and description) and agrees
-    return _Response(None if item is None else corpus.ids[item], description, has_shape)
+    fault = "" if agrees else "the list starts with another item than the title"
+    if missing := " and no ".join(part for part, is_there in parts.items() if not is_there):
+        fault = f'the reply has no {missing}; expected {{"title": "...", "description": "..."}}'
+    return _Response(None if item is None else corpus.ids[item], description, fault)
 
 
-def _holds(rule: Mapping[str, Any], response: _Response) -> bool:
+def _faults(rule: Mapping[str, Any], response: _Response) -> Iterator[str]:
+    """Nothing where the rule holds."""
     if "pick_among" in rule:
-        return response.pick in rule["pick_among"]
+        if response.pick not in rule["pick_among"]:
+            yield "the pick is not a bridge"
+        return
     text = " ".join(response.description.split())
-    return (
-        rule.get("min_characters", 1) <= len(text) <= rule.get("max_characters", len(text))
-        and all(mentions(text, phrase) for phrase in rule.get("all_of", ()))
-        and not any(mentions(text, phrase) for phrase in rule.get("none_of", ()))
-        and ("any_of" not in rule or any(mentions(text, phrase) for phrase in rule["any_of"]))
-    )
+    if not text and rule.get("min_characters", 1):
+        yield "there is no description"
+    elif len(text) < (least := rule.get("min_characters", 1)):
+        yield f"needs at least {least:,} characters, has {len(text):,}"
+    if len(text) > (most := rule.get("max_characters", len(text))):
+        yield f"allows at most {most:,} characters, has {len(text):,}"
+    if absent := [phrase for phrase in rule.get("all_of", ()) if not mentions(text, phrase)]:
+        yield f"does not mention {_quoted(absent)}"
+    if banned := [phrase for phrase in rule.get("none_of", ()) if mentions(text, phrase)]:
+        yield f"must not mention {_quoted(banned)}"
+    if "any_of" in rule and not any(mentions(text, phrase) for phrase in rule["any_of"]):
+        yield f"needs one of {_quoted(rule['any_of'])}"
+
+
+def _quoted(phrases: Iterable[str]) -> str:
+    return ", ".join(f'"{phrase}"' for phrase in phrases)

@@ -18,7 +18,7 @@ _FEW_QUERIES = 50
 _OF_THE_CASE = {"checks", "slices", "audit", "review_questions"}
 _OF_THE_SYSTEM = {
     *("measures", "violations", "violation_examples", "examples", "errors", "losses", "checks"),
-    "tie_ranges",
+    *("tie_ranges", "check_failures"),
 }
 
 
