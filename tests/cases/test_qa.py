@@ -279,3 +279,20 @@ def test_golden_qa_is_frozen():
         codes = case.judgments.grades.row(row)
         source = " ".join(case.corpus.texts[code] for code in codes).lower()
         assert not answers or any(answer.lower() in source for answer in answers)
+
+
+@pytest.mark.parametrize("column", ["file", "Source", "document", "doc_id", "File Name"])
+def test_usual_names_of_the_relevant_column(tmp_path, column):
+    rows = [{"question": "How long?", column: "7; pier", "answer": "1,200 metres"}]
+    case = read_case(table(tmp_path / "q.csv", rows), lines(tmp_path / "c.jsonl", DOCUMENTS))
+    assert relevant(case) == [["7", "pier"]]
+
+
+@pytest.mark.parametrize(("column", "cell"), [("relevent", "pier"), ("source", "a ticket")])
+def test_without_judgments_the_columns_found_are_named(tmp_path, caplog, column, cell):
+    row, corpus = {"question": "How long?", column: cell}, lines(tmp_path / "c.jsonl", DOCUMENTS)
+    case = read_case(table(tmp_path / "q.csv", [row | {"answer": "far"}]), corpus)
+    assert case.judgments.grades is None
+    assert f"'question', '{column}', 'answer'" in caplog.text and '"relevant"' in caplog.text
+    with pytest.raises(InputError, match=f"'question', '{column}'"):
+        read_case(table(tmp_path / "q.csv", [row]), corpus)

@@ -36,14 +36,20 @@ def read_case(path: Path, corpus_path: Path | None) -> Case:
         documents = read_documents(corpus_path)
     corpus, remarks = corpus_of(documents, corpus_path or path)
     observations += remarks
-    questions = _distinct(every, observations)
+    questions = _distinct(_judged_by_source(every, documents), observations)
     unanswerable = np.array([question.unanswerable for question in questions], bool)
     answers = tuple(() if question.unanswerable else question.answers for question in questions)
     is_judged = any(question.relevant for question in questions)
     if not is_judged and not any(answers) and not unanswerable.any():
+        cause = "no question says what is right, so nothing can be measured"
         fix = 'give each question "relevant" ids or quotes, or "answers"'
-        raise InputError(
-            "no question says what is right, so nothing can be measured", str(path), fix
+        raise InputError(f"{cause}; found {_columns(every)}", str(path), fix)
+    if not is_judged:
+        logger.warning(
+            "%s: no column names a relevant document of the corpus, so retrieval cannot be "
+            'measured; found %s. Put the documents\' ids in a column named "relevant".',
+            path,
+            _columns(every),
         )
     return Case(
         Queries(Ids(q.id for q in questions), tuple(q.text for q in questions)),
@@ -57,6 +63,21 @@ def read_case(path: Path, corpus_path: Path | None) -> Case:
         details={"documents": len(documents)},
         observations=observations,
     )
+
+
+def _judged_by_source(questions: list[Question], documents: Sequence[Document]) -> list[Question]:
+    """A `source` may also say where a question came from, so it must name some document."""
+    if any(question.relevant for question in questions):
+        return questions
+    finder = Finder(documents)
+    if not any(finder.knows(source.name) for q in questions for source in q.sources):
+        return questions
+    return [replace(q, relevant=tuple(s for s in q.sources if s.name)) for q in questions]
+
+
+def _columns(questions: Sequence[Question]) -> str:
+    names = list(dict.fromkeys(name for question in questions for name in question.columns))
+    return "the columns " + ", ".join(repr(name[:40]) for name in names[:12])
 
 
 def _distinct(questions: Sequence[Question], observations: list[str]) -> list[Question]:

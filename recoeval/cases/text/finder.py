@@ -36,12 +36,15 @@ class Finder:
             "copy the quote from the document; only case, spacing and punctuation may differ",
         )
 
+    def knows(self, name: str) -> bool:
+        """Whether this is the id of a document, or a cell of ids that holds one."""
+        parts = _parts(name) if re.search(r"[|;,\n]", name) else []
+        return any(self._code(part) is not None for part in (name, *parts))
+
     def _named(self, name: str, question: Question) -> list[int]:
         if (code := self._code(name)) is not None:
             return [code]
-        # A table's cell may hold several ids.
-        separator = next((mark for mark in "|;,\n" if mark in name), None)
-        parts = [part.strip() for part in name.split(separator) if part.strip()]
+        parts = _parts(name)
         codes = [self._code(part) for part in parts]
         if None not in codes:
             return [code for code in codes if code is not None]
@@ -103,6 +106,12 @@ class Finder:
         for code, document in enumerate(self._documents):
             groups[key(document)].append(code)
         return groups
+
+
+def _parts(cell: str) -> list[str]:
+    """A table's cell may hold several ids."""
+    separator = next((mark for mark in "|;,\n" if mark in cell), None)
+    return [part.strip() for part in cell.split(separator) if part.strip()]
 
 
 def _plain(text: str) -> str:

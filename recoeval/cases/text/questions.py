@@ -27,6 +27,13 @@ QUESTIONS = Schema(
         "relevant": (
             *("relevant", "relevant_ids", "relevant_id", "relevant_docs", "relevant_doc_ids"),
             *("relevant_documents", "doc_ids", "doc_id", "gold_ids", "positives", "sources"),
+            *("relevant_doc", "relevant_doc_id", "relevant_document", "relevant_file"),
+            *("relevant_files", "document_ids", "document_id", "gold_id", "gold_doc", "gold_docs"),
+        ),
+        "source": (
+            *("file", "files", "filename", "file_path", "path", "source_file", "source_doc"),
+            *("source_document", "document", "documents", "doc", "docs", "source", "source_id"),
+            *("passage_id", "chunk_id", "page", "article", "url"),
         ),
         "quotes": ("quotes", "quote"),
         "answers": ("answers", "answer", "golden_answers", "reference", "ground_truth"),
@@ -50,7 +57,10 @@ class Wanted:
 
 @dataclass(frozen=True)
 class Question:
-    """`relevant` is None where nothing was judged. `passages` came with the question."""
+    """`relevant` is None where nothing was judged. `passages` came with the question.
+
+    `sources` come from a column such as `source`, which may or may not name documents.
+    """
 
     id: str
     text: str
@@ -60,6 +70,8 @@ class Question:
     unanswerable: bool = False
     labels: Mapping[str, str] = field(default_factory=dict)
     passages: tuple[Document, ...] = ()
+    sources: tuple[Wanted, ...] = ()
+    columns: tuple[str, ...] = ()
 
 
 def read_questions(path: Path) -> tuple[list[Question], list[Document]]:
@@ -123,6 +135,12 @@ def _question(record: Record) -> Question:
         _answers(record),
         bool(record.flag("unanswerable")) or record.flag("answerable") is False,
         {role: label for role in _SLICED_BY if (label := record.text(role))},
+        sources=tuple(
+            Wanted(text_of(entry, "source", record.place))
+            for entry in record.entries("source")
+            if isinstance(entry, str | int | float)
+        ),
+        columns=record.columns,
     )
     form = "HotpotQA" if "supporting_facts" in record.values else "MuSiQue"
     try:

@@ -17,10 +17,11 @@ from recoeval.formats.text import as_utf8, read_bytes
 
 @dataclass(frozen=True)
 class Record:
-    """`values` are by role, where a key has one."""
+    """`values` are by role, where a key has one. `columns` are the names as written."""
 
     values: Mapping[str, Any]
     place: str
+    columns: tuple[str, ...]
 
     def text(self, role: str) -> str:
         return text_of(self.values.get(role), role, self.place)
@@ -96,7 +97,8 @@ def records_from(values: list[tuple[str, Any]], schema: Schema) -> list[Record]:
             raise InputError(f"expected an object, found {type(value).__name__}", place, fix)
         if isinstance(value, RepeatedKeys):
             raise InputError("an object has the same key twice", place, "remove one")
-        records.append(Record(dict(zip(renamed(tuple(value)), value.values(), strict=True)), place))
+        names = tuple(value)
+        records.append(Record(dict(zip(renamed(names), value.values(), strict=True)), place, names))
     return records
 
 
@@ -104,9 +106,9 @@ def table_records(path: Path, schema: Schema) -> list[Record]:
     from recoeval.formats.reader import read_table
 
     table = read_table(path, schema)
-    keys = [*table.roles, *table.others]
+    keys, names = [*table.roles, *table.others], tuple(table.columns)
     rows = zip(*(table.raw(key).to_list() for key in keys), strict=True)
     return [
-        Record(dict(zip(keys, cells, strict=True)), table.place(row))
+        Record(dict(zip(keys, cells, strict=True)), table.place(row), names)
         for row, cells in enumerate(rows)
     ]
