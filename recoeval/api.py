@@ -124,7 +124,7 @@ def compare(
         {
             "status": finding.status,
             "reasons": finding.reasons,
-            "notes": [note for note in finding.notes if "slices" in note],
+            "notes": [note for note in finding.notes if "slices" in note or "small" in note],
             "comparison": finding.comparison,
             "violations": {
                 "before": old.report["system"]["violations"],

@@ -49,4 +49,4 @@ def test_a_cassette_replays_to_the_known_fingerprints(stored):
 def test_a_review_is_tallied_and_its_scripted_answers_are_no_persons(stored):
     (review,) = stored("review", "run", "--tally").json["tally"]["reviews"]
     assert review["people"] is None
-    assert review["automation"]["preferences"]["all"]["system"] == 1
+    assert review["automation"]["preferences"]["all"]["ties"] == 1

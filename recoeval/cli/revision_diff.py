@@ -9,12 +9,13 @@ from recoeval.config.composition import Composer
 from recoeval.config.defaults import Defaults
 from recoeval.config.groups import GROUPS
 from recoeval.config.library import Library
-from recoeval.config.revisions import changed_files, commit_of, copy_configs
+from recoeval.config.revisions import changed_files, commit_of, content_at, copy_configs
 from recoeval.config.sweeps import expand
 from recoeval.config.trees import Tree
 from recoeval.core.errors import InputError
 from recoeval.core.job import Job
 from recoeval.core.settings import as_plain
+from recoeval.drift.baseline_diff import diff_baseline
 from recoeval.drift.config_diff import config_changes
 from recoeval.drift.job_diff import diff_jobs
 from recoeval.drift.redaction import KEYS_WITH_IDS
@@ -43,8 +44,17 @@ def diff_revisions(revisions: Sequence[str], overrides: Sequence[str]) -> Json:
                 {"name": name} | _diff_command(command, before, after, files)
                 for name, command in commands.items()
             ],
+            "baselines": _diff_baselines(commits, files),
             "options": [] if overrides else _diff_options(before, after),
         }
+
+
+def _diff_baselines(commits: Sequence[str], files: Collection[Path]) -> list[Json]:
+    """A change that accepts its own regression passes the gate, so its reviewer must see that."""
+    sides = [*commits, None][:2]
+    named = (path for path in sorted(files) if path.suffix == ".json")
+    diffs = (diff_baseline(*(content_at(side, path) for side in sides)) for path in named)
+    return [diff for diff in diffs if diff is not None]
 
 
 def _own_options(group: str, *libraries: Library) -> list[str]:

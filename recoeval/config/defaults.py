@@ -105,7 +105,9 @@ class Defaults:
             return []
         if self.library.load(f"{choice.key}/{_option(choice)}") is not None:
             return []
-        fix = suggest(str(choice.value), self.library.options(choice.key), f"{choice.key}=")
+        options = self.library.options(choice.key)
+        fix = suggest(str(choice.value), options, f"{choice.key}=")
+        fix += f" There are: {', '.join(options)}" if fix.endswith("?") else ""
         return [InputError(f"there is no {choice}", choice.origin, fix)]
 
     def _select(self, choices: Sequence[Override]) -> Selection:

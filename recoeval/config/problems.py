@@ -39,7 +39,7 @@ def explain(
             yield InputError(
                 scrub(f"{key}{shown}: {message[:1].lower()}{message[1:]}"),
                 origin(path),
-                f"correct {key}; docs/config.md describes each key",
+                f"correct {key}; `--cfg job` shows a valid job's keys and values",
             )
 
 

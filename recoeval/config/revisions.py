@@ -47,6 +47,14 @@ def copy_configs(commit: str, destination: Path) -> None:
             (destination / path).write_bytes(blob.stdout)
 
 
+def content_at(commit: str | None, path: Path) -> bytes | None:
+    """A file at a commit, or with None in the work tree; None where it is absent."""
+    if commit is None:
+        return path.read_bytes() if path.is_file() else None
+    shown = _git("cat-file", "blob", f"{commit}:./{os.path.relpath(path)}")
+    return None if shown.returncode else shown.stdout
+
+
 def changed_files(commits: list[str]) -> set[Path]:
     """Between two commits, or one and the work tree, as absolute paths."""
     root = Path(os.fsdecode(_git("rev-parse", "--show-toplevel").stdout.rstrip(b"\n")))

@@ -28,7 +28,7 @@ class DriftSettings(Settings):
     measures: Texts | None = None
     tolerance: NonNegativeFloat = 0.05
     tolerances: dict[str, NonNegativeFloat] = Field(default_factory=dict)
-    min_effect: NonNegativeFloat = 0.02
+    min_effect: Annotated[float, Field(ge=0, lt=1)] = 0.02
     alpha: Annotated[float, Field(gt=0, lt=1)] = 0.05
     exact: bool = False
 

@@ -5,11 +5,12 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from recoeval.core.job import DriftSettings
-from recoeval.drift.baseline import Baseline, environment_of
+from recoeval.drift.baseline import Baseline
 from recoeval.drift.config_diff import config_changes
+from recoeval.drift.notes import context_notes, differing_parts, limit_notes
 from recoeval.drift.redaction import Redactor
 from recoeval.drift.rule import Rule, describe_regression
-from recoeval.evaluation.comparison import MIN_SLICE, Side, compare_sides, signs_of
+from recoeval.evaluation.comparison import Side, compare_sides, signs_of
 from recoeval.evaluation.report import in_order
 from recoeval.evaluation.results import IdRows, Json, Results
 
@@ -27,7 +28,7 @@ def against_baseline(baseline: Baseline, results: Results, drift: DriftSettings)
     report = results.report
     old, new = baseline.head["fingerprint_parts"], report["fingerprint_parts"]
     changes = _config_diff(baseline, results)
-    if differing := _differing(old["inputs"], new["inputs"]):
+    if differing := differing_parts(old["inputs"], new["inputs"]):
         reason = f"The inputs differ from the baseline's in: {', '.join(differing)}."
         return Finding("incomparable", [reason], config_diff=changes)
     gated = in_order(report, "gated")
@@ -43,7 +44,7 @@ def against_baseline(baseline: Baseline, results: Results, drift: DriftSettings)
     is_same = old["results"]["responses"] == new["results"]["responses"] and all(
         _same_values(before, after, name) for name in alike
     )
-    notes = _notes(baseline, results, comparison, is_same)
+    notes = [*limit_notes(drift), *context_notes(baseline, results, comparison, is_same)]
     if regressions or gaps:
         status, reasons = "regressed" if regressions else "incomparable", regressions + gaps
     elif is_same:
@@ -54,10 +55,6 @@ def against_baseline(baseline: Baseline, results: Results, drift: DriftSettings)
         improved = any(entry["status"] == "improved" for entry in comparison["measures"].values())
         status, reasons = "improved" if improved else "ok", []
     return Finding(status, reasons, notes, changes, comparison)
-
-
-def _differing(old: Json, new: Json) -> list[str]:
-    return sorted(name for name in old.keys() | new.keys() if old.get(name) != new.get(name))
 
 
 def _config_diff(baseline: Baseline, results: Results) -> list[Json]:
@@ -127,30 +124,3 @@ def _gaps(baseline: Baseline, report: Json, entries: Json, drift: DriftSettings)
         if was_checked and name not in entries and not is_asked:
             gaps.append(f"{name} was gated in the baseline and is no longer measured.")
     return gaps or ([] if made else ["No gated measure could be compared, so nothing was checked."])
-
-
-def _notes(baseline: Baseline, results: Results, comparison: Json, is_same: bool) -> list[str]:
-    notes = []
-    old, new = baseline.head["fingerprint_parts"], results.report["fingerprint_parts"]
-    if differing := _differing(old["system"], new["system"]):
-        notes.append(f"Changed in settings, files or declared version: {', '.join(differing)}.")
-    elif not is_same:
-        notes.append("The system's settings are the baseline's, so code or a service changed.")
-    slices = results.questions.slices
-    untested = len(slices) - len({entry["slice"] for entry in comparison["slices"]})
-    if not comparison["slices"]:
-        why = f"none has {MIN_SLICE} measured queries" if slices else "the case has none"
-        notes.append(f"No slices were checked: {why}.")
-    elif untested:
-        notes.append(
-            f"{untested} of {len(slices)} slices have under {MIN_SLICE} queries: untested."
-        )
-    then, now = baseline.head["environment"], environment_of(results.provenance)
-    shared = sorted(then.keys() & now.keys())
-    if moved := [
-        f"{name} {then[name]} -> {now[name]}" for name in shared if then[name] != now[name]
-    ]:
-        notes.append(f"The environment differs from the baseline's: {', '.join(moved)}.")
-    if baseline.head["redaction"] not in (None, Redactor().key_id):
-        notes.append("List churn is unknown: the baseline's ids were hashed with another key.")
-    return notes

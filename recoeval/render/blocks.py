@@ -135,7 +135,10 @@ def milliseconds(value: float | None) -> str:
 
 
 def interval(bounds: Sequence[float] | None) -> str:
-    return "" if bounds is None else f"{bounds[0]:+,.3f} to {bounds[1]:+,.3f}"
+    if bounds is None:
+        return ""
+    places = 4 if min(map(abs, bounds)) < 0.001 else 3
+    return f"{bounds[0]:+,.{places}f} to {bounds[1]:+,.{places}f}"
 
 
 def p_value(value: float | None) -> str:

@@ -3,7 +3,16 @@
 from collections import defaultdict
 
 from recoeval.evaluation.results import Json
-from recoeval.render.blocks import Block, Bullets, Heading, Paragraph, counted, setting
+from recoeval.render.blocks import (
+    Block,
+    Bullets,
+    Heading,
+    Paragraph,
+    counted,
+    number,
+    setting,
+    titled_table,
+)
 from recoeval.render.job_sections import config_table
 
 _EFFECTS = {
@@ -19,15 +28,32 @@ def config_diff_page(diff: Json) -> list[Block]:
     experiments, options = diff["experiments"], diff["options"]
     touched = [e for e in experiments if e["added"] or e["removed"] or e["changed"] or e["errors"]]
     between = f"between {diff['before']} and {diff['after']}"
-    if not experiments and not options:
+    if not (experiments or options or diff["baselines"]):
         return [Heading(f"No experiment to compare {between}.", 1)]
     share = f"{len(touched)} of {counted(len(experiments), 'experiment')}"
+    if diff["baselines"]:
+        share += f" and {counted(len(diff['baselines']), 'baseline')}"
     blocks: list[Block] = [Heading(f"Config diff: {share} changed {between}.", 1)]
+    blocks += _baselines(diff["baselines"])
     for experiment in touched:
         blocks += [Heading(experiment["name"]), *_experiment(experiment)]
     for option in options:
         blocks += [Heading(option["name"]), *config_table(option["changes"])[1:]]
     return blocks
+
+
+def _baselines(baselines: list[Json]) -> list[Block]:
+    rows = []
+    for baseline in baselines:
+        inputs = ", ".join(baseline["inputs"])
+        status = f"replaced, with other {inputs}" if inputs else baseline["status"]
+        values = [
+            [moved["measure"], number(moved["before"]), number(moved["after"])]
+            for moved in baseline["measures"]
+        ]
+        rows += [[baseline["name"], status, *cells] for cells in values or [["", "", ""]]]
+    header = ["baseline", "was", "measure", "before", "after"]
+    return titled_table("The gate now compares with these baselines", header, rows, 3)
 
 
 def _experiment(experiment: Json) -> list[Block]:

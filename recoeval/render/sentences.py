@@ -18,7 +18,7 @@ NO_PROOF = (
 )
 _BY_STATUS = {
     "incomplete": "Incomplete: the system or its provider failed on some queries.",
-    "invariants-violated": "Failed: a hard rule was broken.",
+    "invariants-violated": "Violation: a hard rule was broken.",
     "automated-checks-failed": "Blocked: an automated check failed.",
     "protocol-ready": "Protocol ready: a dry run, with no call made and nothing measured.",
     "dry-run": "Dry run: no call was made and nothing was measured.",

@@ -134,3 +134,19 @@ def test_two_sweeps_are_compared_job_by_job(cli):
     diff = cli("diff", "a", "b").json
     assert [job["verdict"]["status"] for job in diff["jobs"]] == ["regressed"]
     assert (len(diff["added"]), len(diff["removed"])) == (1, 1)
+
+
+def test_a_regression_that_a_change_accepts_for_itself_is_shown(cli):
+    job = [*one_hit_job(cli, [1, 1]), "drift=none"]
+    cli(*job)
+    cli("accept")
+    commit_all(cli.home)
+    write_ranks(cli, "run.txt", [2, 2])
+    cli(*job)
+    assert "mrr: 1.0000 -> 0.5000" in cli("accept").out
+    assert "| replaced | mrr | 1.0000 | 0.5000 |" in cli("diff", "HEAD", "--format=markdown").out
+    git(cli.home, "rm", "-rf", "experiments")
+    commit_all(cli.home)
+    assert [entry["status"] for entry in cli("diff", "HEAD~1", "HEAD").json["baselines"]] == [
+        "removed"
+    ]

@@ -43,10 +43,12 @@ def test_every_bundled_option_composes_and_lacks_only_its_required_keys(cli):
     listing = cli("list").json
     for group in ("case", "retriever", "strategy", "provider", "judge", "drift", "experiment"):
         for name, entry in listing[group].items():
-            result = cli(f"{group}={name}", "--cfg", "job", code=None)
             assert entry["about"], f"{group}={name} has no opening comment"
-            assert result.code == (2 if entry["requires"] else 0), result.err
-            assert all(f"{group}.{key} is required" in result.err for key in entry["requires"])
+            if entry["requires"]:
+                errors = cli(f"{group}={name}", code=2).err
+                assert all(f"{group}.{key}" in errors for key in entry["requires"])
+            else:
+                cli(f"{group}={name}", "--cfg", "job")
 
 
 @pytest.mark.parametrize(

@@ -189,3 +189,15 @@ class TestCheckingNothingIsNeverGreen:
         cli(*gate, "case=dense")
         cli.write("experiments/mine.yaml", "case: dense")
         assert "mine/sparse/full+current/seed-7.json" in cli(*gate, code=1).err
+
+
+def test_loosened_limits_and_a_small_slice_that_lost_are_named(cli):
+    gate = accepted(cli, *one_hit_job(cli, [1] * 40))
+    write_ranks(cli, "run.txt", [4] * 6 + [1] * 34)
+    cli.write("slices.csv", "query,country\n" + "".join(f"q{q},NO\n" for q in range(6)))
+    comment = cli(
+        *gate, "case.slices=slices.csv", "drift.tolerance=0.5", "drift.min_effect=0.9"
+    ).read("summary.md")
+    assert "drift.tolerance=0.5, drift.min_effect=0.9" in comment
+    assert "country=NO (6 queries) from 1.0000 to 0.2500" in comment
+    assert "less than 1" in cli(*gate, "drift.min_effect=2", code=2).err

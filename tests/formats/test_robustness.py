@@ -76,9 +76,11 @@ def test_no_text_crashes_a_reader(saved, contents, data):
 @given(st.lists(values | soups, min_size=1, max_size=4))
 def test_no_column_crashes_a_conversion(cells):
     table = read_table([{"id": 1, "x": cell} for cell in cells], Schema("x", {"id": ()}, ("id",)))
-    for reading in ("ids", "texts", "numbers", "times", "years", "lists", "vectors"):
+    for reading in ("ids", "texts", "numbers", "times", "years", "vectors"):
         with suppress(InputError):
             assert len(getattr(table, reading)("x")) == len(cells)
+    with suppress(InputError):
+        assert len(table.tags("x").rows) == len(cells)
     table.inferred("x")
 
 

@@ -10,7 +10,8 @@ from recoeval.drift.baseline import Baseline, baseline_of, read_baseline
 from recoeval.drift.store import LOCAL, baseline_path, write_baseline
 from recoeval.evaluation.folder import read_job, read_verdict
 from recoeval.evaluation.report import SOUND
-from recoeval.render.blocks import printable
+from recoeval.evaluation.results import Json
+from recoeval.render.blocks import number, printable
 from recoeval.runner.run_folder import job_folders, latest_run
 
 
@@ -22,6 +23,7 @@ def run(arguments: Sequence[str]) -> Exit:
     run_folder = options.run or latest_run()
     # Everything is checked before anything is written.
     chosen: dict[Path, tuple[Path, Path, Baseline]] = {}
+    replaced: dict[Path, Json] = {}
     for name, job_folder in job_folders(run_folder).items():
         if job_folder is None:
             cause = f"{name} did not finish, so this sweep cannot become the baseline"
@@ -35,13 +37,16 @@ def run(arguments: Sequence[str]) -> Exit:
                 f"name one job's folder: recoeval accept {shlex.quote(str(chosen[path][0]))}",
             )
         if path.exists():
-            read_baseline(path)
+            replaced[path] = read_baseline(path).head["measures"]
         chosen[path] = job_folder, destination, baseline
     if not chosen:
         raise InputError("every job of this run was skipped", str(run_folder), "run one that fits")
     for path, (job_folder, destination, baseline) in chosen.items():
         write_baseline(destination, baseline, replace=True)
         print(printable(f"Accepted {job_folder} as {path}"))
+        for name, new in baseline.head["measures"].items():
+            if (old := replaced.get(path, {}).get(name, new)) != new:
+                print(printable(f"{name}: {number(old)} -> {number(new)}"))
     return Exit.DONE
 
 
