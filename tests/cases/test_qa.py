@@ -126,7 +126,7 @@ def test_a_bad_question_is_named(load, change, message):
 
 def test_an_empty_document_is_a_warning_unless_it_is_relevant(load, caplog):
     case = load(documents=[*DOCUMENTS, {"id": "blank", "text": " "}])
-    assert case.observations == ["1 of 4 documents have no text."]
+    assert case.observations == ["1 of 4 documents has no text."]
     assert "'blank'" in caplog.text and "line 4" in caplog.text
     with pytest.raises(InputError, match=r"(?s)'pier' is empty.*line 3"):
         load(documents=[*DOCUMENTS[:2], {"id": "pier", "text": ""}])
@@ -164,7 +164,7 @@ def test_a_folder_of_markdown(tmp_path):
         ["guide/ferry.md"],
         ["opening_hours.txt"],
     ]
-    assert "1 files are not text" in case.observations[0]
+    assert "1 file is not text" in case.observations[0]
 
 
 def test_squad_2_nested_and_flat(load, tmp_path):
@@ -296,3 +296,9 @@ def test_without_judgments_the_columns_found_are_named(tmp_path, caplog, column,
     assert f"'question', '{column}', 'answer'" in caplog.text and '"relevant"' in caplog.text
     with pytest.raises(InputError, match=f"'question', '{column}'"):
         read_case(table(tmp_path / "q.csv", [row]), corpus)
+
+
+@pytest.mark.parametrize(("count", "words"), [(1, "1 question names"), (2, "2 questions name ")])
+def test_unjudged_questions_are_counted_in_the_right_number(load, count, words):
+    unjudged = [{"question": f"Why {n}?", "relevant": []} for n in range(count)]
+    assert load([*QUESTIONS, *unjudged]).observations[0].startswith(words)

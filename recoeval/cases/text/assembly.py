@@ -101,9 +101,10 @@ def _distinct(questions: Sequence[Question], observations: list[str]) -> list[Qu
             answers = tuple(sorted({*first.answers, *question.answers}))
             by_id[question.id] = replace(first, relevant=relevant, answers=answers)
     if twins:
+        were = "twin was" if twins == 1 else "twins were"
         observations.append(
-            f"{twins:,} unanswerable twins of answerable questions were left out: in one pooled "
-            "corpus they have an answer."
+            f"{twins:,} unanswerable {were} left out: in one pooled corpus, the twins of "
+            "answerable questions have an answer."
         )
     return list(by_id.values())
 
@@ -130,12 +131,14 @@ def _grades(
                 break
     raise_all(errors)
     unjudged = [q for q, row in zip(questions, rows, strict=True) if not (row or q.unanswerable)]
-    for affected, remark in (
-        (widespread, "quotes stand in several documents, which all count as relevant"),
-        (unjudged, 'questions name no relevant document and score 0, unless marked "unanswerable"'),
+    in_several = "in several documents, which all count as relevant"
+    score_0 = 'no relevant document, which scores 0 unless marked "unanswerable"'
+    for affected, one, many, remark in (
+        (widespread, "quote stands", "quotes stand", in_several),
+        (unjudged, "question names", "questions name", score_0),
     ):
         if affected:
-            observations.append(f"{len(affected):,} {remark}.")
+            observations.append(f"{len(affected):,} {many if affected[1:] else one} {remark}.")
             logger.warning("%s One is at %s.", observations[-1], affected[0].place)
     return Ragged.from_rows(
         [sorted(row) for row in rows], [[row[code] for code in sorted(row)] for row in rows]

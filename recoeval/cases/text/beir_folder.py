@@ -88,8 +88,9 @@ def _query_texts(path: Path, queries: Ids, qrels: Path) -> tuple[str, ...]:
             raise InputError(f"query {query!r} has two texts", record.place, "keep one")
     if missing := [query for query in queries if not texts.get(query)]:
         cause = explain_mismatch(missing, texts)
+        noun, have = ("queries", "have") if missing[1:] else ("query", "has")
         raise InputError(
-            f"{len(missing):,} queries of {qrels.name} have no text, such as {missing[0]!r}",
+            f"{len(missing):,} {noun} of {qrels.name} {have} no text, such as {missing[0]!r}",
             str(path),
             f"the ids differ by {cause}" if cause else "add them, or remove their judgments",
         )
@@ -99,7 +100,8 @@ def _query_texts(path: Path, queries: Ids, qrels: Path) -> tuple[str, ...]:
 def _absent_documents(absent: Ids, judged: int, known: Ids, qrels: Path) -> str:
     """Published sets have a few, so they count as misses instead of stopping the run."""
     cause = explain_mismatch(absent, known)
-    remark = f"{len(absent):,} of {judged:,} judged documents are not in the corpus"
+    are = "is" if len(absent) == 1 else "are"
+    remark = f"{len(absent):,} of {judged:,} judged documents {are} not in the corpus"
     if cause or len(absent) == judged:
         fix = f"the ids differ by {cause}" if cause else "use the corpus that was judged"
         raise InputError(f"{remark}, such as {absent[0]!r}", str(qrels), fix)

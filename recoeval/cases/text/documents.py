@@ -132,7 +132,8 @@ def corpus_of(documents: Sequence[Document], origin: Path) -> tuple[Corpus, list
         raise InputError("every document is empty", str(origin), "check what wrote the corpus")
     observations = []
     if empty:
-        observations.append(f"{len(empty):,} of {len(documents):,} documents have no text.")
+        have = "has" if len(empty) == 1 else "have"
+        observations.append(f"{len(empty):,} of {len(documents):,} documents {have} no text.")
         shown = "; ".join(f"{document.id!r} ({document.place})" for document in empty[:3])
         logger.warning("%s Fill in or remove each empty document: %s", observations[0], shown)
     corpus = Corpus(

@@ -30,7 +30,8 @@ def read_folder(folder: Path, questions: Path) -> tuple[list[Document], list[str
         raise InputError("the folder holds no text or Markdown file", str(folder), fix)
     observations = []
     if unread := [file for file in files if file.suffix.lower() in _UNREAD_DOCUMENTS]:
-        observations.append(f"{len(unread):,} files are not text or Markdown, and were left out.")
+        are, were = ("files are", "were") if unread[1:] else ("file is", "was")
+        observations.append(f"{len(unread):,} {are} not text or Markdown, and {were} left out.")
         logger.warning("%s One is %s; convert them to include them.", observations[0], unread[0])
     return distinct(_document(file, folder) for file in texts), observations
 
