@@ -302,3 +302,18 @@ def test_without_judgments_the_columns_found_are_named(tmp_path, caplog, column,
 def test_unjudged_questions_are_counted_in_the_right_number(load, count, words):
     unjudged = [{"question": f"Why {n}?", "relevant": []} for n in range(count)]
     assert load([*QUESTIONS, *unjudged]).observations[0].startswith(words)
+
+
+@pytest.mark.parametrize(
+    "written",
+    [
+        "Run [the undo script](https://example.com/a_(b) 'Undo') at once",
+        "Run [the **undo** script][undo] at _once_",
+        'Run <a href="x">the undo</a>&nbsp;script ![icon](i.png) at once',
+    ],
+)
+def test_a_quote_may_be_copied_from_rendered_markdown(load, written):
+    quotes = ["run the undo script at once", written]
+    questions = [{"id": n, "question": "How?", "quotes": [q]} for n, q in enumerate(quotes)]
+    case = load(questions, [*DOCUMENTS, {"id": "undo", "title": "Undo", "text": written}])
+    assert relevant(case) == [["undo"], ["undo"]]

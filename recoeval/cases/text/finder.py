@@ -1,5 +1,6 @@
 """Finds the documents that a judgment names."""
 
+import html
 import re
 import unicodedata
 from collections import defaultdict
@@ -12,6 +13,17 @@ from recoeval.cases.text.questions import Question, Wanted
 from recoeval.core.errors import InputError, suggest
 from recoeval.core.mismatch import explain_mismatch
 from recoeval.core.words import folded
+
+# What Markdown holds and a reader does not see. Emphasis is punctuation, and goes with the rest.
+_UNSEEN = re.compile(
+    r"""
+    !\[[^\[\]]*\]\((?:[^()]|\([^()]*\))*\)  # an image
+    | (?<=\])\((?:[^()]|\([^()]*\))*\)      # a link's address
+    | (?<=\])\[[^\[\]]*\]                   # a link's reference
+    | </?[A-Za-z][\w-]*(?:\s[^<>]*)?/?>     # an HTML tag
+    """,
+    re.VERBOSE,
+)
 
 
 class Finder:
@@ -27,7 +39,8 @@ class Finder:
             return named or []
         quote = _plain(wanted.quote)
         among = range(len(self._documents)) if named is None else named
-        if quote and (found := [code for code in among if quote in self._plain_texts[code]]):
+        found = [code for code in among if any(quote in text for text in self._plain_texts[code])]
+        if quote and found:
             return found
         where = "any document" if named is None else f"document {wanted.name!r}"
         raise InputError(
@@ -90,8 +103,10 @@ class Finder:
         )
 
     @cached_property
-    def _plain_texts(self) -> list[str]:
-        return [_plain(document.title + document.text) for document in self._documents]
+    def _plain_texts(self) -> list[tuple[str, ...]]:
+        """Each document as written and, where that differs, as rendered from Markdown."""
+        texts = (f"{document.title}\n{document.text}" for document in self._documents)
+        return [tuple(map(_plain, {text, html.unescape(_UNSEEN.sub("", text))})) for text in texts]
 
     @cached_property
     def _by_title(self) -> dict[str, list[int]]:
