@@ -47,6 +47,8 @@ class Launcher:
         overrides = [f"hydra/launcher={name}", "hydra.job.chdir=false", *_QUIET]
         try:
             self._config = self._loader.load_configuration(None, overrides, RunMode.MULTIRUN)
+            # Opens free-form maps such as `ray.init`. A launcher's own keys stay checked.
+            OmegaConf.set_struct(self._config, False)
             self._config.hydra.launcher.merge_with(as_plain(settings))
         except (HydraException, OmegaConfBaseException) as error:
             fix = f"use one of {', '.join(_EXTRAS)}, with the keys that Hydra documents for it"

@@ -32,6 +32,7 @@ from recoeval.formats.yaml_files import parse_yaml
         (["-m", "seed=range(400)", "case.limit=range(1,400)"], "limited to 100,000 jobs"),
         (["-m", "seed=interval(0,1)"], "no list of jobs"),
         (["-m", "hydra/launcher=nothing"], "joblib"),
+        (["-m", "hydra/launcher=joblib", "hydra.launcher.n_job=2"], "n_job"),
         (["hydra.job.chdir=true"], "no effect"),
         (["measures=[]"], "nothing would be measured"),
         (["measures=[mrr]"], "needs relevance judgments"),
