@@ -65,6 +65,8 @@ def _carefully(text: str, first_line: int, origin: str) -> Iterator[tuple[int, A
         except json.JSONDecodeError as error:
             trailing = text[: error.pos].rstrip().endswith(",")
             trailing &= text[error.pos : error.pos + 1] in ("]", "}")
+            # From Python 3.13 on, the decoder points at the comma itself.
+            trailing |= "trailing comma" in error.msg
             cause = "a comma after the last entry" if trailing else error.msg.removesuffix(" at")
             place = f"{origin}, line {first_line + error.lineno - 1}, column {error.colno}"
             if error.pos >= len(text.rstrip()):
