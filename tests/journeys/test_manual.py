@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from benchmarks import figures
 from tests.support import ROOT
 
 PAGES = sorted((ROOT / "docs").glob("*.md"))
@@ -57,3 +58,9 @@ def test_links_lead_to_files_and_headings_that_exist(page):
 def test_the_readme_lists_every_page():
     readme = (ROOT / "README.md").read_text()
     assert [page.name for page in PAGES if f"(docs/{page.name})" not in readme] == []
+
+
+@pytest.mark.parametrize("page", figures.PAGES, ids=lambda page: page.stem)
+def test_figures_are_those_of_the_benchmark_reports(page):
+    assert "<!-- figures: " in page.read_text()
+    assert figures.rendered(page) == page.read_text(), "run `make figures`"
