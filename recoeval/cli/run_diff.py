@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
+from recoeval.config.validation import stored_drift
 from recoeval.core.errors import InputError
-from recoeval.core.job import DriftSettings
 from recoeval.drift.baseline import baseline_of
 from recoeval.drift.comparing import against_baseline
 from recoeval.drift.verdict import Claim, as_verdict
@@ -48,7 +48,7 @@ def _compared(name: str, before: Path, after: Path) -> JobOutcome:
     old, new = _measured(before), _measured(after)
     redact = old.config["output"]["redact"] or new.config["output"]["redact"]
     baseline = baseline_of(old, str(before), redact=redact)
-    finding = against_baseline(baseline, new, DriftSettings.model_validate(new.config["drift"]))
+    finding = against_baseline(baseline, new, stored_drift(new.config))
     verdict = as_verdict(finding, "diff", Claim(str(before)), "run")
     return JobOutcome(name, after, redact=redact, results=new, verdict=verdict)
 

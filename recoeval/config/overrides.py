@@ -34,6 +34,7 @@ class Override:
     prefix: str = ""
     sweeps: bool = False
     origin: str = COMMAND_LINE
+    is_glob: bool = False
 
     @property
     def value(self) -> Any:
@@ -76,7 +77,7 @@ def parse_override(
     if not source or _PLAIN.fullmatch(source):
         return Override(key, (scalar(source),), prefix, origin=origin)
     values, sweeps = _parse_value(key, source, options, f"{text}, on {origin}")
-    return Override(key, tuple(values), prefix, sweeps, origin)
+    return Override(key, tuple(values), prefix, sweeps, origin, source.startswith("glob("))
 
 
 def _parse_value(

@@ -1,5 +1,6 @@
 """A command's overrides to all of its jobs' recipes. Nothing runs until each one is valid."""
 
+import logging
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -12,8 +13,10 @@ from recoeval.config.defaults import Defaults
 from recoeval.config.groups import COMPONENT_GROUPS, GROUPS
 from recoeval.config.library import Library
 from recoeval.config.overrides import MAX_JOBS, Override, parse_override, too_many_jobs
-from recoeval.config.trees import Tree, assign, leaves, merge, select, without
+from recoeval.config.trees import MISSING, Tree, assign, leaves, merge, select, without
 from recoeval.core.errors import InputError, raise_all, suggest
+
+logger = logging.getLogger(__name__)
 
 _HYDRA_KEYS = ("launcher", "launcher_name", "mode", "run.dir", "sweep.dir", "sweeper.params")
 _NAMING_KEYS = {*COMPONENT_GROUPS, "seed", "case.name", "drift.name"} - {"judge"}
@@ -180,7 +183,25 @@ def _compose_all(composer: Composer, combinations: list[list[Override]]) -> tupl
         except InputError as error:
             errors.append(error)
     raise_all(errors)
-    return _without_keys_of_other_options(recipes)
+    return _without_keys_of_other_options(_without_unusable_matches(recipes))
+
+
+def _without_unusable_matches(recipes: list[Recipe]) -> list[Recipe]:
+    """`case=glob(*)` also matches the options that only work with a file of the user's."""
+    usable = []
+    for recipe in recipes:
+        lacking = [
+            (choice, ".".join((choice.key, *path)))
+            for choice in recipe.overrides
+            if choice.is_glob
+            for path, value in leaves(recipe.tree.get(choice.key))
+            if value == MISSING
+        ]
+        if lacking:
+            logger.warning("%s is left out of the glob: it needs %s.", *lacking[0])
+        else:
+            usable.append(recipe)
+    return usable or recipes
 
 
 def _without_keys_of_other_options(recipes: list[Recipe]) -> tuple[Recipe, ...]:

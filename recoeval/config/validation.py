@@ -1,6 +1,6 @@
 """A recipe to a validated job, with every error reported at once."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from pydantic import NonNegativeInt, PositiveInt, ValidationError
@@ -12,7 +12,7 @@ from recoeval.config.problems import explain
 from recoeval.config.trees import MISSING, Tree, assign, leaves, merge, select, without
 from recoeval.core.components import CaseSettings
 from recoeval.core.errors import InputError, raise_all
-from recoeval.core.job import Dialect, Job, OutputSettings, System
+from recoeval.core.job import Dialect, DriftSettings, Job, OutputSettings, System
 from recoeval.core.settings import Settings, Texts, as_plain
 from recoeval.formats.yaml_files import KeyPath
 from recoeval.measures.measure import MeasureOptions
@@ -45,6 +45,15 @@ def validate(recipe: Recipe, *, call_resolvers: bool = True) -> Job:
 def validate_case(recipe: Recipe) -> tuple[CaseSettings, int]:
     """The case and the seed alone, for when no system has been set up yet."""
     return _Validation(recipe, call_resolvers=True).case()
+
+
+def stored_drift(config: Mapping[str, Any]) -> DriftSettings:
+    """A finished job's drift settings, with values from the environment read again."""
+    tree = resolve({"drift": config["drift"]}, lambda _: "config.yaml", call_resolvers=True)
+    try:
+        return DriftSettings.model_validate(tree["drift"])
+    except ValidationError as error:
+        raise next(explain(error, DriftSettings, ("drift",), lambda _: "config.yaml", [])) from None
 
 
 class _Validation:

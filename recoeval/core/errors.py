@@ -77,7 +77,7 @@ def raise_all(errors: Sequence[InputError]) -> None:
 
 def suggest(name: str, known: Iterable[str], prefix: str = "") -> str:
     """A fix for a name that is not known: the nearest one, or else what there is."""
-    names = sorted(known)
+    names = sorted(set(known))
     nearest = difflib.get_close_matches(name, names, n=1, cutoff=0.55)
     if nearest:
         return f"did you mean {prefix}{nearest[0]}?"

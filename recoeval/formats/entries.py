@@ -132,6 +132,7 @@ def _with_roles_settled(table: Table, entries: Entries, order: Order, setting: s
     if table.named and (not table.has("score") or "score" in RUN.match([table.name_of("score")])):
         _check_names(table, order, setting)
         return table
+    _check_not_judgments(table)
     roles = dict(table.roles)
     if "6" in table.columns:
         _check_tags(table)
@@ -158,6 +159,18 @@ def _check_names(table: Table, order: Order, setting: str) -> None:
                     table.origin,
                     f"rename it to score or rank; or set {setting}=rank to keep the rows' order",
                 )
+
+
+def _check_not_judgments(table: Table) -> None:
+    """TREC judgments read as a run would score perfectly against themselves."""
+    if len(table.columns) == 4 and table.roles.get("item") == "3" and "2" in table.columns:
+        is_iteration = (table.strings("2") == "0").all()
+        if is_iteration and (table.numbers("score") % 1 == 0).all():
+            raise InputError(
+                "this looks like judgments (query 0 item grade), not like a run",
+                table.origin,
+                "name the run's file; if this is one, write Q0 in column two or add a header row",
+            )
 
 
 def _check_tags(table: Table) -> None:

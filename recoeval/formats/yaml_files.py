@@ -53,8 +53,11 @@ def parse_yaml(text: str, source: str) -> Document:
 
 def read_yaml(path: Path, source: str) -> tuple[Document, str]:
     text = read_text(path)
-    # Text pasted from a web page is often indented with no-break spaces.
+    # Text pasted from a web page often has no-break spaces, or still its Markdown fence.
     text = re.sub(r"(?m)^[ \xa0]+", lambda indent: " " * len(indent[0]), text)
+    text = re.sub(r"(?m)^( *(?:- )?[\w./ -]+:| *-)\xa0", r"\1 ", text)
+    if fenced := re.fullmatch(r"(?s)(\s*)```\w*(\n.*)```\s*", text):
+        text = fenced[1] + fenced[2]
     return parse_yaml(text, source), text
 
 

@@ -69,6 +69,12 @@ def test_an_experiment_takes_effect_however_it_is_saved(cli, opening, suffix):
     assert resolved["case"]["limit"] == 4
 
 
+def test_an_experiment_pasted_from_a_web_page_is_read(cli):
+    cli.write("experiments/mine.yaml", "```yaml\nseed:\xa03\ncase:\n\xa0\xa0limit: 4\n```\n")
+    resolved = config(cli, "experiment=mine")
+    assert (resolved["seed"], resolved["case"]["limit"]) == (3, 4)
+
+
 def test_the_command_line_beats_the_experiment_which_beats_the_case(cli):
     cli.write(
         "experiments/mine.yaml",

@@ -100,3 +100,10 @@ def test_a_name_cannot_write_outside_its_folder(cli, override):
         ("experiments", "baselines"),
         ("outputs", "baselines"),
     ]
+
+
+def test_accept_follows_a_baseline_folder_that_the_environment_names(cli, monkeypatch):
+    monkeypatch.setenv("PLACE", "kept")
+    cli("drift.dir=${oc.env:PLACE}")
+    cli("accept")
+    assert cli("drift.dir=kept", "drift=gate").verdict["status"] == "unchanged"

@@ -69,3 +69,8 @@ def test_a_moved_file_keeps_every_fingerprint_and_each_change_moves_its_own(cli)
     assert moved("retriever.order=rank") >= {"system"}
     write_ranks(cli, "run.txt", [1, 3])
     assert moved() == {"system", "results"}
+
+
+def test_judgments_given_as_the_run_do_not_score_perfectly(cli):
+    job = one_hit_job(cli, [1, 2])
+    assert "looks like judgments" in cli(*job, "retriever.path=qrels.txt", code=2).err

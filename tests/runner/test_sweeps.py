@@ -153,3 +153,10 @@ def test_resume_runs_a_job_again_when_its_files_changed(cli):
     cli(*sweep)
     write_ranks(cli, "run.txt", [2])
     assert cli(*sweep).json["jobs"][0]["report"]["system"]["measures"]["mrr"] == 0.5
+
+
+def test_a_glob_leaves_out_the_options_that_lack_a_required_key(cli):
+    result = cli("-m", "retriever=glob(f*)")
+    assert [job["name"] for job in result.json["jobs"]] == ["dense/full+current/seed-7"]
+    assert "retriever=file is left out of the glob: it needs retriever.path" in result.err
+    assert "retriever.path is required" in cli("-m", "retriever=glob(fi*)", code=2).err

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from recoeval.cli.arguments import Parser
+from recoeval.config.validation import stored_drift
 from recoeval.core.errors import Exit, InputError
 from recoeval.drift.baseline import Baseline, baseline_of, read_baseline
 from recoeval.drift.store import LOCAL, baseline_path, write_baseline
@@ -60,4 +61,4 @@ def _baseline_from(folder: Path, is_local: bool) -> tuple[Path, Baseline]:
         )
     name = read_verdict(folder)["baseline"]["name"]
     baseline = baseline_of(results, name, redact=results.config["output"]["redact"])
-    return LOCAL if is_local else Path(results.config["drift"]["dir"]).expanduser(), baseline
+    return LOCAL if is_local else stored_drift(results.config).dir, baseline
