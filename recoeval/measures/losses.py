@@ -45,7 +45,9 @@ def attribute_losses(scoring: Scoring) -> Losses | None:
         retrieved = scoring.once(candidate_positions)[is_missed] >= 0
     dropped = eligible & retrieved
     dropped[dropped] = _dropped(scoring, rows[dropped], missed.codes[dropped])
-    stages = np.select([~eligible, ~retrieved, dropped], [0, 1, 2], 3)
+    if scoring.candidates is not None and scoring.candidates.passed_over is not None:
+        dropped |= scoring.candidates.passed_over.locate(rows, missed.codes) >= 0
+    stages = np.select([~eligible, dropped, ~retrieved], [0, 2, 1], 3)
     found = judgments.grades.where(relevant & returned)
     # In rank order, so that cutting them keeps those of the stored part of each list.
     by_rank = np.argsort(scoring.once(returned_positions)[relevant & returned])

@@ -69,11 +69,15 @@ def losses(view: View) -> list[Block]:
         label: n for stage, label in STAGES.items() if (n := system.get("losses", {}).get(stage))
     }
     total = sum(lost.values())
+    caption = "Each relevant item that a list lacks, by the first stage that kept it out."
+    is_uncut = system["strategy"] == "as_is" and system["retriever"] != "file"
+    if is_uncut and STAGES["ranked_too_low"] not in lost:
+        caption += " Raise retriever.depth above the limit to tell a low rank from no retrieval."
     blocks = titled_table(
         "Where relevant items were lost",
         ["stage", "items", "share"],
         [[label, f"{n:,}", f"{n / total:.0%}"] for label, n in lost.items()],
-        caption="Each relevant item that a list lacks, by the first stage that kept it out.",
+        caption=caption,
         plot=Plot("bar", 1, list(map(Mark, lost.values()))),
     )
     if unanswered := system["counts"].get("unanswered"):

@@ -52,3 +52,22 @@ def test_a_playlists_held_out_tracks_are_dropped_only_where_the_cap_kept_them_ou
         report = cli(*job, f"case.limit={limit}").json
         for block in (report["system"], report["references"]["exhaustive_oracle"]):
             assert {name: n for name, n in block["losses"].items() if n} == {stage: 28}
+
+
+def test_a_recommenders_cap_is_told_from_a_low_rank(cli):
+    """Popularity falls from a1 to c1, and user t holds out a2, b1 and c1."""
+    items = ["a1", "a2", "b1", "c1"]
+    log = [f"u{n},{item}" for rank, item in enumerate(items) for n in range(5 - rank)]
+    cli.write("train.csv", "\n".join(["user,item", *log]))
+    cli.write("test.csv", "user,item\nt,a2\nt,b1\nt,c1")
+    cli.write("items.csv", "\n".join(["id,brand", *(f"{item},{item[0]}" for item in items)]))
+    (line,) = cli(
+        *("case=interactions", "case.path=train.csv", "case.test=test.csv", "case.items=items.csv"),
+        *("case.constraints=[{field:brand,max_per_value:1}]", "case.limit=2"),
+        *("retriever=popular", "retriever.depth=4"),
+    ).queries
+    assert line["items"] == ["a1", "b1"]
+    assert (line["missed"], line["lost_at"]) == (
+        ["a2", "c1"],
+        ["dropped_by_constraint", "ranked_too_low"],
+    )

@@ -16,7 +16,7 @@ from recoeval.core.run import Run
 from recoeval.systems.blocks import block_rows, in_blocks, stacked
 from recoeval.systems.collaborative.fixed_order import FixedOrder
 from recoeval.systems.collaborative.training import Training, training_of
-from recoeval.systems.eligibility import GroupCaps, allowed_items
+from recoeval.systems.eligibility import GroupCaps, allowed_items, passed_over
 
 Top = Callable[[Ints, int, Ragged], Ragged]
 _DEEPENING = 8
@@ -25,12 +25,16 @@ _LARGEST_BLOCK = 4096
 
 @dataclass(frozen=True, eq=False)
 class Task:
-    """Users to rank for. `histories` and `allowed` are in the training's columns."""
+    """Users to rank for. `histories` and `allowed` are in the training's columns.
+
+    `passed_over` collects, by query row, the items that a cap kept out of a list.
+    """
 
     training: Training
     queries: Queries
     histories: Ragged
     allowed: Mask
+    passed_over: dict[int, Ints] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,8 +103,10 @@ class Recommender:
         notes = list(ranker.observations)
         if len(groups[1]):
             notes.append(f"{len(groups[1]):,} of {len(queries):,} users got the popular list.")
+        skipped = [task.passed_over[row] for row in sorted(task.passed_over)]
         return Run(
             replace(lists, values=rounded(lists.values)),
+            passed_over=Ragged.from_rows(skipped) if self._caps else None,
             counts={"cold_users": int(is_cold.sum()), **ranker.counts},
             observations=notes,
         )
@@ -117,7 +123,15 @@ class Recommender:
             return found
         taken = np.zeros(len(found.codes), bool)
         for row in range(len(found)):
-            taken[found.offsets[row] + self._caps.select(found.row(row), depth)] = True
+            places = self._caps.select(found.row(row), depth)
+            taken[found.offsets[row] + places] = True
+            shown = places[: self._request.limit]
+            is_full = len(shown) == min(depth, self._request.limit or depth)
+            # A list that stays short has passed over all the rest.
+            skipped = (
+                passed_over(found.row(row), shown) if is_full else np.delete(found.row(row), shown)
+            )
+            task.passed_over[int(rows[row])] = skipped
         capped = found.where(taken)
         wanted = min(depth, self._request.limit or depth)
         is_short = (capped.lengths < wanted) & (found.lengths == reach)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from recoeval.core.arrays import Ragged
 from recoeval.core.case import Queries
 from recoeval.core.components import StrategySettings
 from recoeval.core.context import Candidates, Context, Strategy
@@ -21,6 +22,7 @@ class AsIs:
             found.lists.head(self.limit),
             found.extra_ids,
             scored=found.scored,
+            passed_over=Ragged.empty(len(queries)),
             ties_matter=found.ties_matter,
             texts=found.texts,
             evidence=evidence_within(found, self.limit, self.item_ids),
