@@ -9,6 +9,7 @@ from typing import Any
 from recoeval.core.canonical import compact_json
 from recoeval.core.errors import Exit, InputError, MisfitError, raise_all
 from recoeval.core.files import safe_name
+from recoeval.core.hashing import split_part
 from recoeval.core.job import Job
 from recoeval.core.settings import Settings
 from recoeval.drift.redaction import KEYS_WITH_IDS, Redactor
@@ -111,10 +112,7 @@ def _check(job: Job, cases: CaseStore) -> None:
 
 def _check_files(group: str, part: Settings) -> None:
     for key, value in part:
-        # A path may end in `#table`.
-        if isinstance(value, Path) and not (
-            value.exists() or Path(str(value).rpartition("#")[0] or value).exists()
-        ):
+        if isinstance(value, Path) and not split_part(value)[0].exists():
             fix = f"check {group}.{key}; a relative path starts at the current folder"
             raise InputError("no such file or folder", str(value), fix)
 
