@@ -27,7 +27,7 @@ from recoeval.evaluation.evaluate import evaluate as evaluate_job
 from recoeval.evaluation.report import in_order
 from recoeval.evaluation.results import Json, Results
 from recoeval.evaluation.saved_runs import GivenRun
-from recoeval.formats.slices import read_slices
+from recoeval.formats.runs.slices import read_slices
 from recoeval.systems.retrievers.file import run_from
 
 logger = logging.getLogger(__name__)

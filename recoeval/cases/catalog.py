@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from recoeval.cases.playlist.columns import ColumnSettings, with_field_names
+from recoeval.cases.items.columns import ColumnSettings, with_field_names
 from recoeval.cases.playlist.halves import halved_playlists
 from recoeval.cases.playlist.settings import PlaylistCaseSettings, one_request
 from recoeval.core.case import Case
@@ -17,13 +17,13 @@ class Settings(PlaylistCaseSettings):
     seed_items: Texts | None = None
 
     def load(self, seed: int) -> Case:
-        from recoeval.cases.playlist.catalogue import read_catalogue
+        from recoeval.cases.playlist.reading import read_catalog
 
-        catalogue = read_catalogue(self.path, self.columns)
+        catalog = read_catalog(self.path, self.columns)
         if self.seed_items is not None:
-            case = one_request(catalogue.corpus, self.seed_items)
-        elif catalogue.playlists is not None:
-            case = halved_playlists(catalogue.corpus, catalogue.playlists, seed, str(self.path))
+            case = one_request(catalog.corpus, self.seed_items)
+        elif catalog.playlists is not None:
+            case = halved_playlists(catalog.corpus, catalog.playlists, seed, str(self.path))
         else:
             raise InputError(
                 "there is nothing to ask: no seeds are given, and no playlist column was found",
@@ -32,8 +32,8 @@ class Settings(PlaylistCaseSettings):
             )
         return replace(
             case,
-            details={**case.details, "tracks": len(catalogue.corpus), "columns": catalogue.columns},
-            observations=(*catalogue.observations, *case.observations),
+            details={**case.details, "tracks": len(catalog.corpus), "columns": catalog.columns},
+            observations=(*catalog.observations, *case.observations),
         )
 
     def uses_seed(self) -> bool:

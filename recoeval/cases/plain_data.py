@@ -12,13 +12,13 @@ from recoeval.core.corpus import Corpus, Interactions
 from recoeval.core.errors import InputError, suggest
 from recoeval.core.ids import Ids, encode
 from recoeval.core.mismatch import explain_mismatch
-from recoeval.formats.judgments import read_judgments
-from recoeval.formats.overlap import match_queries
-from recoeval.formats.reader import read_table
-from recoeval.formats.schema import ITEM_NAMES, TIME_NAMES, USER_NAMES, Schema
-from recoeval.formats.slices import read_slices
-from recoeval.formats.table import Table
-from recoeval.formats.values import is_sequence
+from recoeval.formats.runs.judgments import read_judgments
+from recoeval.formats.runs.overlap import match_queries
+from recoeval.formats.runs.slices import read_slices
+from recoeval.formats.tables.reader import read_table
+from recoeval.formats.tables.schema import ITEM_NAMES, TIME_NAMES, USER_NAMES, Schema
+from recoeval.formats.tables.table import Table
+from recoeval.formats.tables.values import is_sequence
 
 _PARTS = ("corpus", "queries", "judgments", "slices", "interactions", "version")
 _CORPUS = Schema(
@@ -73,8 +73,8 @@ def case_from(data: Any, relevant_from: float, place: str) -> Case:
             observations.append(f"{len(extra):,} judged items are not in the corpus.")
     slices, remarks = _slices(parts["slices"], queries.ids) if "slices" in parts else ({}, [])
     log = _interactions(parts["interactions"], known) if "interactions" in parts else None
-    if log is not None and queries.seeds is None:
-        queries = replace(queries, seeds=_histories(log, queries.ids))
+    if log is not None and queries.seed_items is None:
+        queries = replace(queries, seed_items=_histories(log, queries.ids))
     version = str(parts["version"]) if "version" in parts else None
     return Case(
         queries,
@@ -127,18 +127,18 @@ def _corpus(source: Any) -> Corpus:
 
 def _queries(source: Any, known: Ids) -> tuple[Queries, Judgments]:
     table = _keyed_table(source, _QUERIES)
-    seeds = answers = None
+    seed_items = answers = None
     if table.has("seed_items"):
         tags = table.tags("seed_items")
         owners = tags.rows.owners()
         codes = _in_corpus(tags.names, tags.rows.codes, known, table, owners)
-        seeds = Ragged.from_pairs(len(table), owners, codes)
+        seed_items = Ragged.from_pairs(len(table), owners, codes)
     if table.has("answers"):
         cells = table.raw("answers").to_list()
         lists = (cell if is_sequence(cell) else [cell] for cell in cells)
         answers = tuple(tuple(sorted({str(a) for a in row if a is not None})) for row in lists)
     texts = tuple(table.texts("text")) if table.has("text") else None
-    return Queries(Ids(table.ids("id").to_list()), texts, seeds), Judgments(answers=answers)
+    return Queries(Ids(table.ids("id").to_list()), texts, seed_items), Judgments(answers=answers)
 
 
 def _in_corpus(names: Ids, codes: Ints, known: Ids, table: Table, rows: Ints) -> Ints:

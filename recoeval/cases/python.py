@@ -20,7 +20,7 @@ class Settings(CaseSettings):
 
     def load(self, seed: int) -> Case:
         from recoeval.cases.plain_data import case_from
-        from recoeval.core.own_code import check_call, crash_text, import_own, run_own
+        from recoeval.plugins.own_code import check_call, crash_text, import_own, run_own
 
         place = f"case.target={self.target}"
         function = import_own(self.target, "case.target")

@@ -10,7 +10,7 @@ from recoeval.core.settings import LocalPath
 
 def case_from(source: Any, relevant_from: float = 1.0) -> Case:
     """`source` is a path, a dict, a list of records or a data frame."""
-    from recoeval.formats.judgments import read_judgments
+    from recoeval.formats.runs.judgments import read_judgments
 
     judged = read_judgments(source)
     return Case(
@@ -24,7 +24,7 @@ class Settings(CaseSettings):
     queries: LocalPath | None = None
 
     def load(self, seed: int) -> Case:
-        from recoeval.formats.topics import read_topics
+        from recoeval.formats.runs.topics import read_topics
 
         case = case_from(self.path, self.relevant_from)
         if self.queries is None:

@@ -10,7 +10,7 @@ class Settings(CaseSettings):
     path: LocalPath
 
     def load(self, seed: int) -> Case:
-        from recoeval.formats.transcripts import read_clips
+        from recoeval.formats.documents.transcripts import read_clips
 
         clips = read_clips(self.path)
         return Case(

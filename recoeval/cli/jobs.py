@@ -11,9 +11,9 @@ from recoeval.core.canonical import pretty_json
 from recoeval.core.errors import InputError, raise_all
 from recoeval.core.files import write_atomic
 from recoeval.core.job import OutputSettings
-from recoeval.core.secrets import scrub_data
 from recoeval.core.settings import as_plain
 from recoeval.evaluation.results import Json
+from recoeval.formats.text.secrets import scrub_data
 from recoeval.render.document import document
 from recoeval.render.summary import Summary
 from recoeval.runner.invocation import run_invocation

@@ -13,7 +13,7 @@ from typing import NoReturn
 from recoeval.cli.progress import show_progress
 from recoeval.core import progress
 from recoeval.core.errors import Exit, InputError, RecoevalError, suggest
-from recoeval.core.secrets import scrub
+from recoeval.formats.text.secrets import scrub
 
 _VERBS = {
     "accept": "accept",
@@ -117,7 +117,7 @@ def entry_point() -> NoReturn:
         sys.stdout.flush()
     except OSError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    own_code = sys.modules.get("recoeval.core.own_code")
+    own_code = sys.modules.get("recoeval.plugins.own_code")
     if own_code is not None and own_code.OwnThread.any_abandoned:
         # Python's own exit would wait for the thread pools of a plugin that hung.
         os._exit(code)

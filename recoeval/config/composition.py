@@ -11,7 +11,7 @@ from recoeval.config.overrides import Override
 from recoeval.config.trees import Tree, assign, merge, select, without
 from recoeval.core.components import CaseDefaults
 from recoeval.core.errors import InputError, suggest
-from recoeval.formats.yaml_files import KeyPath
+from recoeval.formats.text.yaml_files import KeyPath
 
 INVOCATION_KEYS = ("hydra", "jobs")
 

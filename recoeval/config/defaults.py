@@ -23,7 +23,7 @@ from recoeval.config.library import PRIMARY, ConfigFile, Library
 from recoeval.config.overrides import Override
 from recoeval.config.trees import Tree, nest
 from recoeval.core.errors import InputError, raise_all, suggest
-from recoeval.formats.yaml_files import KeyPath
+from recoeval.formats.text.yaml_files import KeyPath
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,8 @@ from omegaconf.errors import OmegaConfBaseException
 
 from recoeval.config.trees import Tree, assign, leaves
 from recoeval.core.errors import InputError, raise_all
-from recoeval.core.secrets import remember_secret, scrub
-from recoeval.formats.yaml_files import KeyPath
+from recoeval.formats.text.secrets import remember_secret, scrub
+from recoeval.formats.text.yaml_files import KeyPath
 
 _RESOLVER_CALL = re.compile(r"(?<!\\)\$\{.*:", re.DOTALL)
 _ENVIRONMENT = re.compile(r"oc\.env\s*:\s*['\"]?(\w+)")

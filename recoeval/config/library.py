@@ -10,7 +10,7 @@ from recoeval.config.groups import GROUPS
 from recoeval.config.trees import Tree, expand_dotted
 from recoeval.core.bundled import bundled_root
 from recoeval.core.errors import InputError
-from recoeval.formats.yaml_files import KeyPath, read_yaml
+from recoeval.formats.text.yaml_files import KeyPath, read_yaml
 
 PRIMARY = "config"
 _SUFFIXES = (".yaml", ".yml")

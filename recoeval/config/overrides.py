@@ -13,7 +13,7 @@ from hydra.errors import HydraException
 
 from recoeval.core.errors import InputError
 from recoeval.core.settings import Numeral
-from recoeval.formats.yaml_files import parse_yaml, scalar
+from recoeval.formats.text.yaml_files import parse_yaml, scalar
 
 MAX_JOBS = 100_000
 COMMAND_LINE = "the command line"

@@ -6,8 +6,8 @@ from typing import Any, get_args
 from pydantic import BaseModel, ValidationError
 
 from recoeval.core.errors import InputError, suggest
-from recoeval.core.secrets import scrub
-from recoeval.formats.yaml_files import KeyPath
+from recoeval.formats.text.secrets import scrub
+from recoeval.formats.text.yaml_files import KeyPath
 
 
 def explain(

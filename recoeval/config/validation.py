@@ -14,7 +14,7 @@ from recoeval.core.components import CaseSettings
 from recoeval.core.errors import InputError, raise_all
 from recoeval.core.job import Dialect, DriftSettings, Job, OutputSettings, System
 from recoeval.core.settings import Settings, Texts, as_plain
-from recoeval.formats.yaml_files import KeyPath
+from recoeval.formats.text.yaml_files import KeyPath
 from recoeval.measures.measure import MeasureOptions
 from recoeval.measures.registry import find_measure, is_import_path
 

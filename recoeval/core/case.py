@@ -18,13 +18,13 @@ from recoeval.core.request import Request
 class Queries:
     """A batch of queries: all that a system is told about them.
 
-    `seeds` holds a playlist's seeds or a user's training history, as distinct ascending corpus
+    `seed_items` holds a playlist's seeds or a user's training history, as distinct ascending corpus
     codes. `profiles` holds JSON data, such as the people of a protocol.
     """
 
     ids: Ids
     texts: Sequence[str] | None = None
-    seeds: Ragged | None = None
+    seed_items: Ragged | None = None
     audio: Sequence[Path | None] | None = None
     profiles: Sequence[Mapping[str, Any]] | None = None
 
@@ -35,7 +35,7 @@ class Queries:
         return type(self)(
             Ids(self.ids.take(rows)),
             pick(self.texts, rows),
-            None if self.seeds is None else self.seeds.take(rows),
+            None if self.seed_items is None else self.seed_items.take(rows),
             pick(self.audio, rows),
             pick(self.profiles, rows),
         )
@@ -121,7 +121,7 @@ class Case:
             "item_similarity": has_features or self.interactions is not None,
             "artists": "artist" in corpus.fields,
             "interactions": self.interactions is not None,
-            "seeds": self.queries.seeds is not None,
+            "seeds": self.queries.seed_items is not None,
             "audio": any(self.queries.audio or ()),
             "profiles": self.queries.profiles is not None,
             "judgments": self.judgments.grades is not None,

@@ -99,7 +99,7 @@ def _size(case: Case) -> int:
         size += 20 * len(corpus) + sum(map(len, corpus.texts or ()))
         size += 0 if corpus.vectors is None else corpus.vectors.size
     histories = None if case.interactions is None else case.interactions.histories
-    lists = (histories, case.queries.seeds, case.judgments.grades)
+    lists = (histories, case.queries.seed_items, case.judgments.grades)
     return size + sum(3 * len(rows.codes) for rows in lists if rows is not None)
 
 
@@ -111,7 +111,7 @@ def _apply(settings: CaseSettings, data: Case) -> Case:
     for observation in observations:
         logger.warning(observation)
     if settings.slices is not None:
-        from recoeval.formats.slices import read_slices
+        from recoeval.formats.runs.slices import read_slices
 
         slices, remarks = read_slices(settings.slices, case.queries.ids)
         case = replace(case, slices={**case.slices, **slices})

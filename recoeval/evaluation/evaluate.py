@@ -17,7 +17,7 @@ from recoeval.evaluation.design import Design, uses_provider
 from recoeval.evaluation.references import compare_with_references
 from recoeval.evaluation.repeats import with_repeats
 from recoeval.evaluation.results import SYSTEM, IdRows, Json, Questions, Responses, Results
-from recoeval.evaluation.scoring import Scored, score
+from recoeval.evaluation.scoring import SystemResult, score
 from recoeval.measures.measure import Scoring
 
 
@@ -78,7 +78,7 @@ def evaluate(job: Job, design: Design, prepared: PreparedCase, provider: Provide
 
 def _run_systems(
     job: Job, design: Design, prepared: PreparedCase, provider: Provider, keep: int
-) -> tuple[dict[str, Answer], dict[str, Scored]]:
+) -> tuple[dict[str, Answer], dict[str, SystemResult]]:
     # The system under test goes first: if a budget runs out, it is the references that go short.
     systems = {SYSTEM: job.system, **design.references}
     answers = {
@@ -87,7 +87,7 @@ def _run_systems(
     runs = {name: answers[name].run for name in design.references}
     judge = job.judge.build(provider)
 
-    def scored(given: Answer) -> Scored:
+    def scored(given: Answer) -> SystemResult:
         scoring = Scoring(prepared.case, given.run, given.candidates, runs, judge)
         return score(scoring, design.measures, keep)
 
@@ -100,7 +100,7 @@ def _run_systems(
     return answers, results
 
 
-def _not_run(design: Design, queries: int) -> Scored:
+def _not_run(design: Design, queries: int) -> SystemResult:
     block = {
         "measures": {measure.name: None for measure in design.measures},
         "violations": {},
@@ -108,7 +108,7 @@ def _not_run(design: Design, queries: int) -> Scored:
         "examples": [],
     }
     nothing = Responses(IdRows.of([[]] * queries), {})
-    return Scored(block, nothing, {}, ["No system was run, so nothing was measured."])
+    return SystemResult(block, nothing, {}, ["No system was run, so nothing was measured."])
 
 
 def _planned_calls(job: Job, design: Design, prepared: PreparedCase, provider: Provider) -> Json:
@@ -124,14 +124,14 @@ def _planned_calls(job: Job, design: Design, prepared: PreparedCase, provider: P
     return {**calls, "total": calls.total()}
 
 
-def _questions(case: Case, scored: Scored, keep: int) -> Questions:
+def _questions(case: Case, scored: SystemResult, keep: int) -> Questions:
     queries, judgments = case.queries, case.judgments
-    seeds = queries.seeds
+    seed_items = queries.seed_items
     transcripts = [(text,) for text in judgments.transcripts or ()]
     return Questions(
         queries.ids.tolist(),
         queries.texts,
-        None if seeds is None else IdRows.decoded(seeds.head(keep), case.item_ids, Ids()),
+        None if seed_items is None else IdRows.decoded(seed_items.head(keep), case.item_ids, Ids()),
         judgments.answers or transcripts or None,
         case.slices,
         scored.weights,
@@ -141,7 +141,10 @@ def _questions(case: Case, scored: Scored, keep: int) -> Questions:
 def _titles(case: Case, questions: Questions, systems: Mapping[str, Responses]) -> dict[str, str]:
     if case.corpus is None or (titles := case.corpus.titles) is None:
         return {}
-    shown = [questions.seeds, *(rows for r in systems.values() for rows in (r.items, r.missed))]
+    shown = [
+        questions.seed_items,
+        *(rows for r in systems.values() for rows in (r.items, r.missed)),
+    ]
     ids = sorted(set().union(*(rows.flat for rows in shown if rows is not None)))
     codes = case.corpus.ids.find(ids).tolist()
     return {

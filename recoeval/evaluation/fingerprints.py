@@ -51,7 +51,7 @@ def queries_hash(case: Case) -> str:
     queries = case.queries
     digest = Digest("queries").texts(queries.ids.tolist()).texts(queries.texts)
     audio = [hash_path(path) if path else None for path in queries.audio or ()]
-    return _with_rows(digest, queries.seeds).texts(audio).data(queries.profiles).hex()
+    return _with_rows(digest, queries.seed_items).texts(audio).data(queries.profiles).hex()
 
 
 def request_hash(request: Request) -> str:

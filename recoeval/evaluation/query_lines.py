@@ -84,7 +84,7 @@ def _sorted(evidence: Mapping[str, Any] | None) -> orjson.Fragment:
 def _question_columns(questions: Questions, slice_names: Any, rows: slice) -> dict[str, Any]:
     return {
         "question": questions.texts and questions.texts[rows],
-        "seeds": _cut(questions.seeds, rows),
+        "seeds": _cut(questions.seed_items, rows),
         "answers": questions.answers and questions.answers[rows],
         "slices": slice_names and slice_names[rows],
         "weights": _by_row(questions.weights, rows) if questions.weights else None,

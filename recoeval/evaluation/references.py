@@ -6,11 +6,11 @@ from recoeval.evaluation.comparison import Side, compare_sides, signs_of
 from recoeval.evaluation.design import Design
 from recoeval.evaluation.report import definitions
 from recoeval.evaluation.results import SYSTEM, Json, Questions
-from recoeval.evaluation.scoring import Scored
+from recoeval.evaluation.scoring import SystemResult
 
 
 def compare_with_references(
-    scored: Mapping[str, Scored], design: Design, questions: Questions, alpha: float
+    scored: Mapping[str, SystemResult], design: Design, questions: Questions, alpha: float
 ) -> tuple[dict[str, Json], list[str]]:
     """Comparisons by name, with the reference as `before`, and observations about them."""
     ranking = [measure for measure in design.measures if measure.gated]
@@ -40,5 +40,5 @@ def compare_with_references(
     return comparisons, observations
 
 
-def _side(scored: Scored) -> Side:
+def _side(scored: SystemResult) -> Side:
     return Side(scored.block["measures"], scored.responses.values, scored.responses.items)

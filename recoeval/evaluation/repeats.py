@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from recoeval.evaluation.fingerprints import results_parts
 from recoeval.evaluation.results import Json
-from recoeval.evaluation.scoring import Scored
+from recoeval.evaluation.scoring import SystemResult
 
 
 def spread(values: Sequence[float | None]) -> Json | None:
@@ -21,7 +21,7 @@ def spread(values: Sequence[float | None]) -> Json | None:
     }
 
 
-def with_repeats(runs: Sequence[Scored], query_ids: list[str]) -> Scored:
+def with_repeats(runs: Sequence[SystemResult], query_ids: list[str]) -> SystemResult:
     """The first run is the one reported, but a failure in any repeat counts against the job."""
     first, blocks = runs[0], [run.block for run in runs]
     if len(runs) == 1:

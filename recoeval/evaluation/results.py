@@ -61,11 +61,11 @@ class Responses:
 
 @dataclass(frozen=True, eq=False)
 class Questions:
-    """What was asked, for people to read beside the responses. `seeds` is cut like the lists."""
+    """What was asked, to be read beside the responses. `seed_items` is cut like the lists."""
 
     ids: list[str]
     texts: Sequence[str] | None = None
-    seeds: IdRows | None = None
+    seed_items: IdRows | None = None
     answers: Sequence[Sequence[str]] | None = None
     slices: Mapping[str, Ints] = field(default_factory=dict)
     weights: Mapping[str, Floats] = field(default_factory=dict)

@@ -7,9 +7,9 @@ import numpy as np
 
 from recoeval.core.arrays import Floats, Ragged
 from recoeval.core.canonical import rounded
-from recoeval.core.secrets import scrub
 from recoeval.evaluation.overlap import check_overlap
 from recoeval.evaluation.results import IdRows, Json, Responses
+from recoeval.formats.text.secrets import scrub
 from recoeval.measures.invariants import check_invariants
 from recoeval.measures.losses import STAGES, Losses, attribute_losses
 from recoeval.measures.measure import Measure, Scoring, Values
@@ -18,14 +18,14 @@ EXAMPLES = 20
 
 
 @dataclass(frozen=True, eq=False)
-class Scored:
+class SystemResult:
     block: Json
     responses: Responses
     weights: dict[str, Floats]
     observations: list[str]
 
 
-def score(scoring: Scoring, measures: Sequence[Measure], keep: int) -> Scored:
+def score(scoring: Scoring, measures: Sequence[Measure], keep: int) -> SystemResult:
     case, run = scoring.case, scoring.run
     observations = [*run.observations, *check_overlap(scoring)]
     values = {measure.name: measure.compute(scoring) for measure in measures}
@@ -65,7 +65,7 @@ def score(scoring: Scoring, measures: Sequence[Measure], keep: int) -> Scored:
     if violations.counts["threshold"] is None:
         observations.append("min_score was not checked, because the system returned no scores.")
     weights = {name: v.weights for name, v in values.items() if v.weights is not None}
-    return Scored(block, responses, weights, list(dict.fromkeys(observations)))
+    return SystemResult(block, responses, weights, list(dict.fromkeys(observations)))
 
 
 def _unanswered(scoring: Scoring) -> int:

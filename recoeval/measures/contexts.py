@@ -7,7 +7,7 @@ from typing import Any
 
 from recoeval.core.case import Case
 from recoeval.core.run import Run
-from recoeval.core.words import words
+from recoeval.formats.text.words import words
 
 _REFUSALS = frozenset(
     ["", "idontknow", "idonotknow", "noanswer", "unanswerable", "不知道", "我不知道", "无法回答"]

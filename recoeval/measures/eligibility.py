@@ -43,10 +43,10 @@ def groups_of(corpus: Corpus, field: str, items: Ints) -> tuple[Ints, Ints]:
     return positions, np.where(np.isnan(values), 0, np.searchsorted(known, values) + 1)
 
 
-def forbidden_seeds(case: Case) -> Ragged | None:
+def forbidden_seed_items(case: Case) -> Ragged | None:
     """A history may come back under `allow_seen`; a playlist's own seeds never may."""
     may_repeat = case.request.allow_seen and case.interactions is not None
-    return None if may_repeat else case.queries.seeds
+    return None if may_repeat else case.queries.seed_items
 
 
 def is_eligible(case: Case, rows: Ints, codes: Ints) -> Mask:
@@ -55,8 +55,8 @@ def is_eligible(case: Case, rows: Ints, codes: Ints) -> Mask:
         return np.ones(len(codes), bool)
     eligible = (codes >= 0) & (codes < len(case.corpus))
     eligible[eligible] = _within_rules(case, case.corpus, codes[eligible])
-    if (seeds := forbidden_seeds(case)) is not None:
-        eligible &= seeds.locate(rows, codes) < 0
+    if (seed_items := forbidden_seed_items(case)) is not None:
+        eligible &= seed_items.locate(rows, codes) < 0
     return eligible
 
 
@@ -64,8 +64,8 @@ def eligible_counts(case: Case) -> Ints:
     assert case.corpus is not None
     allowed = _within_rules(case, case.corpus, np.arange(len(case.corpus)))
     counts = np.full(len(case.queries), int(allowed.sum()))
-    if (seeds := forbidden_seeds(case)) is not None:
-        counts -= seeds.where(allowed[seeds.codes]).lengths
+    if (seed_items := forbidden_seed_items(case)) is not None:
+        counts -= seed_items.where(allowed[seed_items.codes]).lengths
     return counts
 
 

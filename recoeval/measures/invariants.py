@@ -11,7 +11,7 @@ from recoeval.core.corpus import Corpus
 from recoeval.core.ids import decode
 from recoeval.core.request import Exclusion, GroupCap, Range
 from recoeval.core.run import Run
-from recoeval.measures.eligibility import breaks, forbidden_seeds, groups_of
+from recoeval.measures.eligibility import breaks, forbidden_seed_items, groups_of
 
 INVARIANTS = {
     "duplicates": "is in the list twice",
@@ -41,8 +41,8 @@ def check_invariants(case: Case, run: Run) -> Violations:
     lists = run.lists
     found = dict.fromkeys(INVARIANTS, _NONE)
     found["duplicates"] = _duplicates(lists)
-    if (seeds := forbidden_seeds(case)) is not None:
-        found["seed_items"] = np.flatnonzero(seeds.locate(lists.owners(), lists.codes) >= 0)
+    if (seed_items := forbidden_seed_items(case)) is not None:
+        found["seed_items"] = np.flatnonzero(seed_items.locate(lists.owners(), lists.codes) >= 0)
     if case.corpus is not None:
         found |= _against_corpus(case, case.corpus, lists)
         found["unknown_items"] = _unknown(case, run)

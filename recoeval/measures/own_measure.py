@@ -14,7 +14,10 @@ import numpy as np
 from recoeval.core.arrays import Ragged
 from recoeval.core.errors import InputError
 from recoeval.core.ids import Ids, decode
-from recoeval.core.own_code import (
+from recoeval.core.plugin import Response
+from recoeval.core.progress import progress
+from recoeval.measures.measure import Measure, Scoring, Values
+from recoeval.plugins.own_code import (
     check_call,
     crash_text,
     declared,
@@ -23,10 +26,7 @@ from recoeval.core.own_code import (
     import_own,
     run_own,
 )
-from recoeval.core.plugin import Response
-from recoeval.core.plugin_data import items_by_id, query_at
-from recoeval.core.progress import progress
-from recoeval.measures.measure import Measure, Scoring, Values
+from recoeval.plugins.plain_objects import items_by_id, query_at
 
 # A function that has a parameter of one of these names is given it, and so needs it.
 _OPTIONAL = ("corpus", "answers")

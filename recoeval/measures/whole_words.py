@@ -3,7 +3,7 @@
 import re
 import unicodedata
 
-from recoeval.core.picks import folded
+from recoeval.formats.documents.picks import folded
 
 # Scripts that put no space after a word, so that any of their letters may start or end one.
 _UNSPACED = ("CJK", "HIRAGANA", "KATAKANA", "HANGUL", "THAI", "LAO", "KHMER", "MYANMAR")

@@ -7,8 +7,8 @@ from pydantic import NonNegativeInt
 
 from recoeval.core.errors import InputError, raise_all
 from recoeval.core.provider import Provider
-from recoeval.core.secrets import remember_secret
 from recoeval.core.settings import LocalPath, Text
+from recoeval.formats.text.secrets import remember_secret
 from recoeval.providers.served import cassette
 from recoeval.providers.served.prices import Prices
 from recoeval.providers.served.settings import Concurrency, Seconds, ServedSettings

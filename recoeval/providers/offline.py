@@ -13,7 +13,7 @@ import numpy as np
 from recoeval.core.arrays import Floats, Vectors
 from recoeval.core.components import ProviderSettings
 from recoeval.core.provider import Provider
-from recoeval.core.words import content_terms
+from recoeval.formats.text.words import content_terms
 
 _DIMENSIONS = 1024
 _GRAM = 4

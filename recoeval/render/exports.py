@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from recoeval.evaluation.report import in_order
 from recoeval.evaluation.results import Json
-from recoeval.formats.spreadsheet import Cell, csv_text
+from recoeval.formats.tables.spreadsheet import Cell, csv_text
 from recoeval.render.blocks import milliseconds, numbers, printable, setting
 from recoeval.render.leaderboards import short_names
 from recoeval.render.view import measure_label

@@ -1,7 +1,7 @@
 """What went wrong in a job and where: checks, violations, lost items and the worst queries."""
 
-from recoeval.core.picks import folded, read_pick
 from recoeval.evaluation.results import SYSTEM, system_blocks
+from recoeval.formats.documents.picks import folded, read_pick
 from recoeval.measures.invariants import INVARIANTS
 from recoeval.render.blocks import (
     Block,

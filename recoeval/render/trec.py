@@ -79,7 +79,7 @@ def _check_ids(ids: list[str], items: IdRows, odd: list[str], separator: str, fo
 
 
 def _reads_back(ids: list[str], items: IdRows, separator: str) -> bool:
-    from recoeval.formats.runs import read_run
+    from recoeval.formats.runs.ranked import read_run
 
     with tempfile.TemporaryDirectory() as scratch:
         path = Path(scratch) / "run.trec"

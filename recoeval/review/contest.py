@@ -5,10 +5,10 @@ from functools import cached_property
 from typing import Self
 
 from recoeval.core.errors import Exit, InputError, RecoevalError, suggest
-from recoeval.core.picks import folded, read_pick
 from recoeval.evaluation.fingerprints import results_parts
 from recoeval.evaluation.report import DRY, EXIT_CODES, SOUND
 from recoeval.evaluation.results import SYSTEM, Json, Responses, Results
+from recoeval.formats.documents.picks import folded, read_pick
 from recoeval.review.questionnaire import is_protocol
 from recoeval.review.records import Item, Rival, Shown
 

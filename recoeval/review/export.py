@@ -7,7 +7,7 @@ from pathlib import Path
 
 from recoeval.core.errors import InputError, suggest
 from recoeval.core.files import write_atomic
-from recoeval.formats.spreadsheet import csv_text
+from recoeval.formats.tables.spreadsheet import csv_text
 from recoeval.review.ballots import Ballot, latest, opened_rounds
 from recoeval.review.records import Item
 from recoeval.review.store import Review

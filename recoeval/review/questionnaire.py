@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, StringConstraints, model_validator
 
 from recoeval.core.settings import Settings, Text
 from recoeval.evaluation.results import Json
-from recoeval.formats.yaml_models import read_model
+from recoeval.formats.text.yaml_models import read_model
 
 SCALE = (1, 2, 3, 4, 5)
 _BUNDLED = Path(__file__).with_name("questionnaires")

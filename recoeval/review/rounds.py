@@ -63,7 +63,9 @@ def _task(contest: Contest, query: str, labels: list[Label]) -> Task:
     return Task(
         query=query,
         question=questions.texts[row] if questions.texts else None,
-        seeds=tuple(map(contest.item, questions.seeds.row(row) if questions.seeds else ())),
+        seeds=tuple(
+            map(contest.item, questions.seed_items.row(row) if questions.seed_items else ())
+        ),
         reference_answers=tuple(questions.answers[row] if questions.answers else ()),
         # In the labels' order: the order of the keys must not tell either.
         responses={label: by_label[label] for label in sorted(by_label)},

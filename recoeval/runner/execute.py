@@ -7,7 +7,6 @@ from pathlib import Path
 from recoeval.core.canonical import canonical
 from recoeval.core.errors import RecoevalError
 from recoeval.core.job import Job
-from recoeval.core.secrets import scrub
 from recoeval.drift.store import find_baseline
 from recoeval.drift.unhashing import with_baseline_titles
 from recoeval.drift.verdict import verdict_for
@@ -16,6 +15,7 @@ from recoeval.evaluation.design import design
 from recoeval.evaluation.evaluate import evaluate, identify
 from recoeval.evaluation.folder import REPORT, clear_job, read_job, write_job
 from recoeval.evaluation.results import Json, Results
+from recoeval.formats.text.secrets import scrub
 from recoeval.render.summary import JobOutcome
 from recoeval.runner.plan import Slot
 from recoeval.runner.provenance import provenance

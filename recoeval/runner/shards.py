@@ -15,9 +15,9 @@ import orjson
 from recoeval.core.errors import Exit
 from recoeval.core.files import locked, write_atomic
 from recoeval.core.job import Job
-from recoeval.core.secrets import scrub
 from recoeval.evaluation.case_store import CaseStore
 from recoeval.evaluation.folder import read_job, read_verdict
+from recoeval.formats.text.secrets import scrub
 from recoeval.render.summary import JobOutcome
 from recoeval.runner.execute import Workspace, execute_in_sweep
 from recoeval.runner.plan import Slot

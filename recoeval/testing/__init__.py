@@ -13,7 +13,7 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
-from recoeval.core.secrets import scrub
+from recoeval.formats.text.secrets import scrub
 from recoeval.testing.checks import problems_of
 from recoeval.testing.trial import Trial, jobs_of
 

@@ -11,9 +11,9 @@ from recoeval.evaluation.answering import Answer
 from recoeval.measures.invariants import INVARIANTS, check_invariants
 from recoeval.systems.adapters.own_system import DEPTH_WITHOUT_LIMIT
 from recoeval.systems.adapters.settings import AdapterSettings, PythonSettings
-from recoeval.testing.trial import Reply, Trial, replies_of
+from recoeval.testing.trial import Trial, TrialAnswer, replies_of
 
-Replies = dict[str, Reply]
+Replies = dict[str, TrialAnswer]
 # A batch and a single query take different paths through a numerical library.
 _SCORE_TOLERANCE = 1e-5
 
@@ -90,14 +90,14 @@ def _without_batches(system: System) -> System | None:
     return replace(system, **single) if single else None  # type: ignore[arg-type]
 
 
-def _agree(one: Reply, other: Reply) -> bool:
+def _agree(one: TrialAnswer, other: TrialAnswer) -> bool:
     if replace(one, scores=[]) != replace(other, scores=[]) or len(one.scores) != len(other.scores):
         return False
     left, right = (np.array(reply.scores, np.float64) for reply in (one, other))
     return np.allclose(left, right, _SCORE_TOLERANCE, _SCORE_TOLERANCE, equal_nan=True)
 
 
-def _brief(reply: Reply, other: Reply) -> str:
+def _brief(reply: TrialAnswer, other: TrialAnswer) -> str:
     """The first part in which the two differ."""
     if reply.error:
         return f"an error ({reply.error})"

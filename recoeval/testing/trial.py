@@ -28,7 +28,7 @@ _REPEAT = "import sys; from recoeval.testing.trial import repeat; repeat(*sys.ar
 
 
 @dataclass(frozen=True)
-class Reply:
+class TrialAnswer:
     items: list[str]
     scores: list[float | None]
     text: str | None
@@ -39,10 +39,10 @@ def jobs_of(overrides: Sequence[str]) -> list[Job]:
     return [proposal.job for proposal in propose(expand(overrides, Library(Path.cwd(), ())))]
 
 
-def replies_of(run: Run, prepared: PreparedCase) -> dict[str, Reply]:
+def replies_of(run: Run, prepared: PreparedCase) -> dict[str, TrialAnswer]:
     lists = run.lists
     return {
-        query: Reply(
+        query: TrialAnswer(
             decode(lists.row(row), prepared.case.item_ids, run.extra_ids),
             [] if lists.values is None else canonical(lists.values[lists.span(row)]),
             None if run.texts is None else run.texts[row],
@@ -80,10 +80,10 @@ class Trial:
 
     def replies(
         self, system: System | None = None, prepared: PreparedCase | None = None
-    ) -> dict[str, Reply]:
+    ) -> dict[str, TrialAnswer]:
         return replies_of(self.answer(system, prepared).run, prepared or self.prepared)
 
-    def replies_in_new_process(self) -> dict[str, Reply]:
+    def replies_in_new_process(self) -> dict[str, TrialAnswer]:
         """With another hash seed, which changes the order of every set of strings."""
         hash_seed = "2" if os.environ.get("PYTHONHASHSEED") == "1" else "1"
         paths = os.pathsep.join(map(str, filter(None, sys.path)))
@@ -98,7 +98,7 @@ class Trial:
             last_lines = child.stderr.decode(errors="replace")[-1000:]
             raise IncompleteError(f"the system cannot be run in a new process:\n{last_lines}")
         saved = orjson.loads((self.scratch / "replies.json").read_bytes())
-        return {query: Reply(**reply) for query, reply in saved.items()}
+        return {query: TrialAnswer(**reply) for query, reply in saved.items()}
 
 
 def repeat(scratch: str, number: str, *overrides: str) -> None:

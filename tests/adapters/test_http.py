@@ -8,7 +8,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from recoeval.core import secrets
+from recoeval.formats.text import secrets
 from recoeval.systems.adapters import service
 from recoeval.systems.adapters.addresses import public_url
 

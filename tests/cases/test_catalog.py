@@ -44,7 +44,7 @@ def content(case):
     grades = case.judgments.grades
     return {
         "queries": case.queries.ids.tolist(),
-        "seeds": case.queries.seeds.split(case.queries.seeds.codes.tolist()),
+        "seeds": case.queries.seed_items.split(case.queries.seed_items.codes.tolist()),
         "judged": grades.split(grades.codes.tolist()),
     }
 
@@ -64,7 +64,7 @@ def test_a_streaming_services_export(saved, caplog):
         "valence": [None, 0, 0.25],
     }
     assert case.corpus.vectors.tolist() == [[0, 0], [1, 0], [0.5, 0.25]]
-    assert case.queries.seeds.codes.tolist() == [2]
+    assert case.queries.seed_items.codes.tolist() == [2]
     conflicts = [note for note in case.observations if "conflict" in note]
     assert len(conflicts) == 1 and "popularity for 1 of 3" in conflicts[0]
     assert "'b2'" in caplog.text and "lines 2 and 4" in caplog.text

@@ -50,7 +50,7 @@ def sides(case):
         return set(found)
 
     train = pairs(case.interactions.users, case.interactions.histories)
-    seeds = pairs(case.queries.ids, case.queries.seeds)
+    seeds = pairs(case.queries.ids, case.queries.seed_items)
     assert seeds == {pair for pair in train if pair[0] in case.queries.ids.tolist()}
     assert case.judgments.grades.lengths.min() > 0
     return train, pairs(case.queries.ids, case.judgments.grades)

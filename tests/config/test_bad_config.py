@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from recoeval.core.errors import InputError
-from recoeval.formats.yaml_files import parse_yaml
+from recoeval.formats.text.yaml_files import parse_yaml
 
 
 @pytest.mark.parametrize(

@@ -11,8 +11,8 @@ import pandas as pd
 import polars as pl
 
 from recoeval.core.ids import Ids, decode
-from recoeval.formats.judgments import read_judgments
-from recoeval.formats.runs import read_run
+from recoeval.formats.runs.judgments import read_judgments
+from recoeval.formats.runs.ranked import read_run
 
 FORMS = ("csv", "tsv", "csv.gz", "json", "jsonl", "parquet", "xlsx", "db")
 FORMS += ("records", "columns", "polars", "pandas")

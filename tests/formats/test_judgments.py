@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from recoeval.core.errors import InputError
-from recoeval.formats.judgments import read_judgments
+from recoeval.formats.runs.judgments import read_judgments
 from tests.formats.samples import FORMS, grades, stored
 
 CLEAN = {"q1": {"a": 1, "b": 0}, "q2": {"c": 2.5}}

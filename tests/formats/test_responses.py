@@ -4,8 +4,8 @@ import pytest
 
 from recoeval.core.errors import InputError
 from recoeval.core.ids import Ids
-from recoeval.formats.responses import read_responses
-from recoeval.formats.topics import read_topics
+from recoeval.formats.runs.responses import read_responses
+from recoeval.formats.runs.topics import read_topics
 from tests.formats.samples import lists
 
 

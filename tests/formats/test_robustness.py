@@ -15,12 +15,12 @@ from hypothesis import strategies as st
 from recoeval.core.errors import InputError
 from recoeval.core.ids import Ids
 from recoeval.formats import limits
-from recoeval.formats.judgments import read_judgments
-from recoeval.formats.reader import read_table
-from recoeval.formats.responses import read_responses
-from recoeval.formats.schema import Schema
-from recoeval.formats.slices import read_slices
-from recoeval.formats.topics import read_topics
+from recoeval.formats.runs.judgments import read_judgments
+from recoeval.formats.runs.responses import read_responses
+from recoeval.formats.runs.slices import read_slices
+from recoeval.formats.runs.topics import read_topics
+from recoeval.formats.tables.reader import read_table
+from recoeval.formats.tables.schema import Schema
 from tests.formats.samples import lists, run_of, stored
 from tests.support import ROOT
 
@@ -95,7 +95,7 @@ def test_a_file_that_was_cut_short_is_refused(tmp_path, form):
 CAPPED = """
 import resource, sys
 from recoeval.core.errors import InputError
-from recoeval.formats.judgments import read_judgments
+from recoeval.formats.runs.judgments import read_judgments
 resource.setrlimit(resource.RLIMIT_DATA, (1200 << 20, 1200 << 20))
 for path in sys.argv[1:]:
     try:

@@ -8,8 +8,9 @@ from hypothesis import strategies as st
 
 from recoeval.core.errors import InputError
 from recoeval.core.ids import Ids
-from recoeval.formats import delimited, ordering, plain_runs
-from recoeval.formats.plain_runs import read_plain_run
+from recoeval.formats.runs import ordering, plain_runs
+from recoeval.formats.runs.plain_runs import read_plain_run
+from recoeval.formats.tables import delimited
 from tests.formats.samples import FORMS, lists, run_of, stored
 
 TREC = "q1 Q0 a 1 2.5 s\nq1 Q0 b 2 1 s\nq2 Q0 d 1 2 s\nq2 Q0 c 2 1 s\n"

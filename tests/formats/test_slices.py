@@ -2,7 +2,7 @@ import pytest
 
 from recoeval.core.errors import InputError
 from recoeval.core.ids import Ids
-from recoeval.formats.slices import read_slices
+from recoeval.formats.runs.slices import read_slices
 from tests.formats.samples import FORMS, stored
 
 QUERIES = Ids(["q1", "q2", "q3"])

@@ -15,8 +15,8 @@ from hypothesis import strategies as st
 from recoeval.core.corpus import Labels, Numbers, Tags
 from recoeval.core.errors import InputError
 from recoeval.core.hashing import hash_path
-from recoeval.formats.reader import read_table
-from recoeval.formats.schema import Schema
+from recoeval.formats.tables.reader import read_table
+from recoeval.formats.tables.schema import Schema
 
 THINGS = Schema("catalogue", {"id": ("item_id",), "value": ()}, ("id",), setting="case.columns")
 TEXTS = Schema(

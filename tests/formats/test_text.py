@@ -4,7 +4,7 @@ import gzip
 import pytest
 
 from recoeval.core.errors import InputError
-from recoeval.formats.text import read_text
+from recoeval.formats.text.decoding import read_text
 
 TEXT = "id,name\n1,Café “Zoë”\n"
 

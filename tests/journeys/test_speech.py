@@ -5,7 +5,7 @@ import wave
 import pytest
 
 from recoeval.core.errors import InputError
-from recoeval.formats.audio import audio_seconds
+from recoeval.formats.documents.audio import audio_seconds
 from recoeval.measures.families.speech import normalised
 from recoeval.providers.local.model_files import ModelFiles, ModelName
 from tests.model_server import ModelServer, failure

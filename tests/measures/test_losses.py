@@ -18,7 +18,7 @@ def stages(returned, **details):
         "year": Numbers(np.array([1950.0 if name == "old" else 2000 for name in NAMES[:-1]])),
     }
     case = Case(
-        Queries(Ids(["q"]), seeds=Ragged.from_rows([[NAMES.index("seed")]])),
+        Queries(Ids(["q"]), seed_items=Ragged.from_rows([[NAMES.index("seed")]])),
         Corpus(Ids(NAMES[:-1]), fields=fields),
         judgments=Judgments(Ragged.from_rows([range(9)], [np.ones(9)]), Ids(["unknown"])),
         request=Request(2, (Range("year", 1990), GroupCap("artist", 1))),

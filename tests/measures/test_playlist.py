@@ -16,7 +16,7 @@ from recoeval.measures.measure import MeasureOptions, Scoring
 NAN = np.nan
 CORPUS = Corpus(Ids("abcdef"), fields={"artist": Labels.of(["x", "x", "y", None, None, "z"])})
 CASE = Case(
-    Queries(Ids(["q1", "q2", "q3"]), seeds=Ragged.from_rows([[5], [4, 5], [5]])),
+    Queries(Ids(["q1", "q2", "q3"]), seed_items=Ragged.from_rows([[5], [4, 5], [5]])),
     CORPUS,
     request=Request(limit=4),
 )

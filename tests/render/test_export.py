@@ -5,7 +5,7 @@ import re
 import pytest
 import pytrec_eval
 
-from recoeval.formats.spreadsheet import csv_text
+from recoeval.formats.tables.spreadsheet import csv_text
 from recoeval.render.exports import latex_text
 from tests.render.runs import ranked, write_lines
 

@@ -26,7 +26,7 @@ def world(marks, request):
     }
     histories = Ragged.from_rows([np.flatnonzero(row) for row in marks])
     context = Context(Corpus(items, fields=fields), Interactions(users, histories), request, 7)
-    return context, Queries(users, seeds=histories)
+    return context, Queries(users, seed_items=histories)
 
 
 def knn_scores(marks):

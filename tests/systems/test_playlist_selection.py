@@ -43,7 +43,7 @@ def context_for(corpus, mode="recommend", limit=10, weights=WEIGHTS, per_seed=4,
 
 
 def queries_of(*seeds):
-    return Queries(Ids(map(str, range(len(seeds)))), seeds=Ragged.from_rows(seeds))
+    return Queries(Ids(map(str, range(len(seeds)))), seed_items=Ragged.from_rows(seeds))
 
 
 def answer(strategy, context, queries, pools=None):

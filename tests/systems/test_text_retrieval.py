@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from recoeval.core.words import sentences, words
+from recoeval.formats.text.words import sentences, words
 from recoeval.systems.text.chunks import cut
 
 RETRIEVERS = ["bm25", "naive", "hybrid", "pathrag"]

@@ -95,7 +95,7 @@ def _assembled(split: Split, items: Corpus | None, graded: bool) -> Case:
         Ragged(offsets_from(counts[trained]), history, train.ratings),
         train.times,
     )
-    seeds = Ragged(offsets_from(counts), history).take(asked)
+    seed_items = Ragged(offsets_from(counts), history).take(asked)
     grades = _grades(test) if graded else np.ones(len(test))
     rows: Ints = np.repeat(np.arange(len(asked)), test_counts[asked])
     judgments = Judgments(
@@ -104,11 +104,11 @@ def _assembled(split: Split, items: Corpus | None, graded: bool) -> Case:
         relevant_from=float(grades[grades > 0].min(initial=1.0)),
     )
     return Case(
-        Queries(Ids(train.user_ids.take(asked)), seeds=seeds),
+        Queries(Ids(train.user_ids.take(asked)), seed_items=seed_items),
         corpus,
         interactions,
         judgments,
-        slices=history_slices(seeds.lengths),
+        slices=history_slices(seed_items.lengths),
         human_measure="user_satisfaction",
     )
 

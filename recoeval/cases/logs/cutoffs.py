@@ -35,8 +35,8 @@ def moment_of(cutoff: str, times: Floats) -> float:
             return float(cutoff)
     import polars as pl
 
-    from recoeval.formats.cells import CellError
-    from recoeval.formats.dates import as_seconds
+    from recoeval.formats.tables.cells import CellError
+    from recoeval.formats.tables.dates import as_seconds
 
     try:
         moment, cause = as_seconds(pl.Series([cutoff]))[0], f"{cutoff!r} is not a date"

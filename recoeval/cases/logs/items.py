@@ -6,18 +6,18 @@ from pathlib import Path
 
 import numpy as np
 
+from recoeval.cases.items.columns import UNUSED, USUAL_NAMES
+from recoeval.cases.items.fields import other_fields, years_in
+from recoeval.cases.items.merging import Merger
+from recoeval.cases.items.vectors import read_vectors
 from recoeval.cases.logs.settings import ColumnSettings
-from recoeval.cases.playlist.columns import UNUSED, USUAL_NAMES
-from recoeval.cases.playlist.fields import other_fields, years_in
-from recoeval.cases.playlist.merging import Merger
-from recoeval.cases.playlist.vectors import read_vectors
 from recoeval.core.arrays import Ragged, offsets_from
 from recoeval.core.corpus import Corpus, Field, Labels, Numbers, Tags
 from recoeval.core.ids import Ids
-from recoeval.formats.coding import encoded
-from recoeval.formats.reader import read_table
-from recoeval.formats.schema import ITEM_NAMES, Schema, name_key
-from recoeval.formats.table import Table
+from recoeval.formats.tables.coding import encoded
+from recoeval.formats.tables.reader import read_table
+from recoeval.formats.tables.schema import ITEM_NAMES, Schema, name_key
+from recoeval.formats.tables.table import Table
 
 _log = logging.getLogger(__name__)
 # Cells under these names are lists, even where a comma is all that separates their members.

@@ -7,17 +7,17 @@ from pathlib import Path
 
 import numpy as np
 
+from recoeval.cases.items.columns import UNUSED
 from recoeval.cases.logs.cutoffs import LEAST_EPOCH
 from recoeval.cases.logs.rows import Log
 from recoeval.cases.logs.settings import ColumnSettings
-from recoeval.cases.playlist.columns import UNUSED
 from recoeval.core.arrays import Floats
 from recoeval.core.errors import InputError
-from recoeval.formats.cells import is_nested
-from recoeval.formats.members import LIST_NAMES
-from recoeval.formats.reader import read_table
-from recoeval.formats.schema import ITEM_NAMES, TIME_NAMES, USER_NAMES, Schema
-from recoeval.formats.table import Table
+from recoeval.formats.tables.cells import is_nested
+from recoeval.formats.tables.members import LIST_NAMES
+from recoeval.formats.tables.reader import read_table
+from recoeval.formats.tables.schema import ITEM_NAMES, TIME_NAMES, USER_NAMES, Schema
+from recoeval.formats.tables.table import Table
 
 LOG = Schema(
     "interaction log",

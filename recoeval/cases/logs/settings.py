@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import ClassVar, Literal
 
-from recoeval.cases.playlist.columns import with_field_names
+from recoeval.cases.items.columns import with_field_names
 from recoeval.core.case import Case
 from recoeval.core.components import CaseSettings
 from recoeval.core.request import Request

@@ -13,7 +13,7 @@ from recoeval.core.arrays import Floats
 from recoeval.core.errors import InputError
 from recoeval.core.files import write_atomic
 from recoeval.core.hashing import hash_path
-from recoeval.formats.coding import series_of
+from recoeval.formats.tables.coding import series_of
 
 _log = logging.getLogger(__name__)
 _BLOCK_ROWS = 1 << 20

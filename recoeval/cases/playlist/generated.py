@@ -70,7 +70,7 @@ def generated_requests(tracks: int, requests: int, seeds_each: int, seed: int) -
             pool = range(tracks)
         drawn = np.sort(random.choice(len(pool), seeds_each, replace=False))
         rows.append(pool.start + drawn * pool.step)
-    return Queries(_numbered(requests), seeds=Ragged.from_rows(rows))
+    return Queries(_numbered(requests), seed_items=Ragged.from_rows(rows))
 
 
 def _numbered(count: int) -> Ids:

@@ -33,12 +33,12 @@ def halved_playlists(corpus: Corpus, playlists: Tags, seed: int, origin: str) ->
     draws = np.empty(len(rows), np.int64)
     draws[np.lexsort((lots, rows))] = np.arange(len(rows)) - members.offsets[rows]
     is_seed = 2 * draws < members.lengths[rows]
-    seeds, hidden = members.where(is_seed), members.where(~is_seed)
+    seed_items, hidden = members.where(is_seed), members.where(~is_seed)
     note = f"{left_out} of {left_out + len(ids)} playlists have one track, and were left out."
     return replace(
-        playlist_case(corpus, Queries(ids, seeds=seeds)),
+        playlist_case(corpus, Queries(ids, seed_items=seed_items)),
         judgments=Judgments(replace(hidden, values=np.ones(len(hidden.codes)))),
-        slices=_by_seed_count(seeds.lengths),
+        slices=_by_seed_count(seed_items.lengths),
         details={"one_track_playlists": left_out},
         observations=[note] if left_out else [],
     )

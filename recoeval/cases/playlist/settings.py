@@ -108,8 +108,8 @@ def one_request(corpus: Corpus, seed_items: Sequence[str]) -> Case:
             if cause
             else f"use the library's ids, such as {_some(corpus.ids.tolist())}",
         )
-    seeds = Ragged.from_rows([np.unique(codes)])
-    return playlist_case(corpus, Queries(Ids(["request"]), seeds=seeds))
+    rows = Ragged.from_rows([np.unique(codes)])
+    return playlist_case(corpus, Queries(Ids(["request"]), seed_items=rows))
 
 
 def _some(ids: Sequence[str]) -> str:

@@ -13,8 +13,8 @@ from recoeval.core.case import Case, Judgments, Queries
 from recoeval.core.errors import InputError, suggest
 from recoeval.core.ids import Ids, encode
 from recoeval.core.mismatch import explain_mismatch
-from recoeval.formats.schema import Schema
-from recoeval.formats.text import read_bytes
+from recoeval.formats.tables.schema import Schema
+from recoeval.formats.text.decoding import read_bytes
 
 logger = logging.getLogger(__name__)
 
@@ -72,7 +72,7 @@ def _read_qrels(path: Path) -> tuple[Ids, Ids, Ragged]:
             grades = np.array(cells[2::3], np.float64)
             pairs = Ragged.from_pairs(len(queries), queries.find(asked), items.find(named), grades)
             return queries, items, pairs
-    from recoeval.formats.judgments import read_judgments
+    from recoeval.formats.runs.judgments import read_judgments
 
     judged = read_judgments(path)
     return judged.queries, judged.items, judged.grades

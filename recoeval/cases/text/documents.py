@@ -12,8 +12,8 @@ from recoeval.cases.text.records import Record, json_in, records_from, table_rec
 from recoeval.core.corpus import Corpus, Field
 from recoeval.core.errors import InputError
 from recoeval.core.ids import Ids, tie_order
-from recoeval.formats.json_text import pairs_of
-from recoeval.formats.schema import Schema
+from recoeval.formats.tables.schema import Schema
+from recoeval.formats.text.json_text import pairs_of
 
 logger = logging.getLogger(__name__)
 
@@ -149,7 +149,7 @@ def _fields(documents: Sequence[Document]) -> dict[str, Field]:
     """Further columns, which constraints may name."""
     if not any(document.fields for document in documents):
         return {}
-    from recoeval.formats.reader import read_table
+    from recoeval.formats.tables.reader import read_table
 
     rows = [{**document.fields, "id": document.id} for document in documents]
     table = read_table(rows, Schema("corpus", {"id": ("id",)}, required=("id",)))

@@ -12,7 +12,7 @@ from recoeval.cases.text.folders import SUFFIXES
 from recoeval.cases.text.questions import Question, Wanted
 from recoeval.core.errors import InputError, suggest
 from recoeval.core.mismatch import explain_mismatch
-from recoeval.core.words import folded
+from recoeval.formats.text.words import folded
 
 # What Markdown holds and a reader does not see. Emphasis is punctuation, and goes with the rest.
 _UNSEEN = re.compile(

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from recoeval.cases.text.documents import Document, distinct
 from recoeval.core.errors import InputError
-from recoeval.formats.text import cannot_read, read_text
+from recoeval.formats.text.decoding import cannot_read, read_text
 
 logger = logging.getLogger(__name__)
 

@@ -16,7 +16,7 @@ from recoeval.cases.text.records import (
     unpacked,
 )
 from recoeval.core.errors import InputError
-from recoeval.formats.schema import Schema
+from recoeval.formats.tables.schema import Schema
 
 _SLICED_BY = ("kind", "type", "category", "level", "difficulty")
 QUESTIONS = Schema(

@@ -10,9 +10,9 @@ from typing import Any
 import orjson
 
 from recoeval.core.errors import InputError
-from recoeval.formats.json_text import RepeatedKeys, is_json, json_values
-from recoeval.formats.schema import Schema
-from recoeval.formats.text import as_utf8, read_bytes
+from recoeval.formats.tables.schema import Schema
+from recoeval.formats.text.decoding import as_utf8, read_bytes
+from recoeval.formats.text.json_text import RepeatedKeys, is_json, json_values
 
 
 @dataclass(frozen=True)
@@ -103,7 +103,7 @@ def records_from(values: list[tuple[str, Any]], schema: Schema) -> list[Record]:
 
 
 def table_records(path: Path, schema: Schema) -> list[Record]:
-    from recoeval.formats.reader import read_table
+    from recoeval.formats.tables.reader import read_table
 
     table = read_table(path, schema)
     keys, names = [*table.roles, *table.others], tuple(table.columns)

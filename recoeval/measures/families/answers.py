@@ -14,7 +14,7 @@ from functools import partial
 import numpy as np
 
 from recoeval.core.ids import decode
-from recoeval.core.words import UNSPACED, folded
+from recoeval.formats.text.words import UNSPACED, folded
 from recoeval.measures.contexts import (
     answer_of,
     citations_of,

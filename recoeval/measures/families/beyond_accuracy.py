@@ -64,8 +64,8 @@ def _mean_popularity(scoring: Scoring, lists: Ragged) -> Values:
 def _long_tail_share(scoring: Scoring, lists: Ragged) -> Values:
     """The share of a list that is less popular than every item of the catalogue's top fifth."""
     popularity = scoring.once(_popularity)
-    catalogue = np.sort(popularity[popularity > 0])
-    least_in_head = catalogue[-math.ceil(round(_HEAD_SHARE * len(catalogue), 6))]
+    catalog = np.sort(popularity[popularity > 0])
+    least_in_head = catalog[-math.ceil(round(_HEAD_SHARE * len(catalog), 6))]
     return _list_means(lists, (popularity < least_in_head).astype(np.float64))
 
 

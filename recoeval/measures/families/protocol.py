@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from recoeval.core.corpus import Corpus
-from recoeval.core.picks import item_named, read_pick
 from recoeval.core.run import Run
+from recoeval.formats.documents.picks import item_named, read_pick
 from recoeval.measures.measure import Measure, MeasureOptions, Scoring, Values
 from recoeval.measures.whole_words import mentions
 

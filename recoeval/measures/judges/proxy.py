@@ -10,7 +10,7 @@ from recoeval.core.case import Case
 from recoeval.core.components import Judge, JudgeSettings, ProviderSettings
 from recoeval.core.provider import Provider
 from recoeval.core.run import Run
-from recoeval.core.words import content_terms, sentences, words
+from recoeval.formats.text.words import content_terms, sentences, words
 from recoeval.measures.contexts import Passage, answer_of, contexts_of, rows_to_grade
 
 _VERSION = 1

@@ -6,7 +6,7 @@ from tempfile import TemporaryDirectory
 
 from recoeval.core.errors import InputError, RecoevalError, missing_extra
 from recoeval.core.hashing import Digest, hash_path
-from recoeval.formats.audio import unreadable_audio
+from recoeval.formats.documents.audio import unreadable_audio
 from recoeval.providers.local.model_files import ModelFiles, ModelName
 
 _FORMAT = 1

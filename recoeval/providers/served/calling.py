@@ -11,7 +11,7 @@ import orjson
 
 from recoeval.core.progress import Advance, progress
 from recoeval.core.provider import EMBEDDING_BATCH, Usage
-from recoeval.formats.audio import audio_seconds
+from recoeval.formats.documents.audio import audio_seconds
 from recoeval.providers.served import cassette, replies
 from recoeval.providers.served.budget import Budget
 from recoeval.providers.served.cassette import Recording, Reply

@@ -13,7 +13,7 @@ import orjson
 
 from recoeval.core.errors import InputError
 from recoeval.core.files import locked
-from recoeval.core.secrets import scrub
+from recoeval.formats.text.secrets import scrub
 
 FORMAT = 1
 # One of `text`, `vector`, or `error` for a reply that was paid for and is of no use.

@@ -8,7 +8,7 @@ from typing import Any
 import httpx
 import orjson
 
-from recoeval.core.secrets import scrub
+from recoeval.formats.text.secrets import scrub
 
 _NO_MONEY = ("insufficient_quota", "credit_balance", "spend_limit", "usage_limit", "billing_hard")
 _TOO_LONG = ("context_length", "context length", "context size", "context window", "too long")

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from recoeval.core.errors import IncompleteError
-from recoeval.core.secrets import scrub
+from recoeval.formats.text.secrets import scrub
 from recoeval.providers.served.cassette import Reply
 from recoeval.providers.served.faults import error_in, quoted
 

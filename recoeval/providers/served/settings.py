@@ -7,8 +7,8 @@ from urllib.parse import parse_qsl, urlsplit
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, field_validator
 
 from recoeval.core.components import ProviderSettings
-from recoeval.core.secrets import remember_secret
 from recoeval.core.settings import FreeForm, LocalPath, Text
+from recoeval.formats.text.secrets import remember_secret
 from recoeval.providers.served.prices import Prices
 
 Concurrency = Annotated[int, Field(ge=1, le=256)]

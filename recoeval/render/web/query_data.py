@@ -40,7 +40,7 @@ def query_data(results: Results, rival: Rival | None, rows: Sequence[int]) -> Js
         query = {
             "question": questions.texts and _cut(questions.texts[row], _LONGEST_ANSWER),
             "answers": questions.answers and _bounded(list(questions.answers[row])),
-            "seeds": _row(questions.seeds, row),
+            "seeds": _row(questions.seed_items, row),
             "missed": [[item, STAGES[stage]] for item, stage in zip(missed, stages, strict=False)],
             "relevant": [
                 *_row(own.found, row),
@@ -51,7 +51,7 @@ def query_data(results: Results, rival: Rival | None, rows: Sequence[int]) -> Js
             "sides": sides,
         }
         queries.append({key: value for key, value in query.items() if value})
-        ids.update(missed, _row(questions.seeds, row), *(side["items"] for side in sides))
+        ids.update(missed, _row(questions.seed_items, row), *(side["items"] for side in sides))
     others = rival.titles if rival else {}
     titles = {item: results.titles.get(item) or others.get(item) for item in sorted(ids)}
     return {

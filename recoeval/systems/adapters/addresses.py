@@ -4,7 +4,7 @@ import base64
 import re
 from urllib.parse import unquote
 
-from recoeval.core.secrets import remember_secret
+from recoeval.formats.text.secrets import remember_secret
 
 HIDDEN = "[hidden]"
 _SECRET_NAME = (

@@ -6,7 +6,7 @@ from concurrent.futures import Future
 from threading import Event, Lock
 from typing import Any
 
-from recoeval.core.own_code import OwnThread
+from recoeval.plugins.own_code import OwnThread
 from recoeval.systems.adapters.replies import MAX_ITEMS
 
 _PATIENCE_SECONDS = 0.5

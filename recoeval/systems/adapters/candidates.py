@@ -16,7 +16,7 @@ from recoeval.systems.eligibility import allowed_items
 
 class CandidateSource:
     def __init__(self, fetch: Callable[[], Run], queries: Queries, context: Context) -> None:
-        self._fetch, self._seeds = fetch, queries.seeds
+        self._fetch, self._seeds = fetch, queries.seed_items
         self._corpus, self._request = context.corpus, context.request
 
     def ids(self, row: int) -> list[str]:

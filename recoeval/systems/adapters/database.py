@@ -15,7 +15,7 @@ import orjson
 
 from recoeval.core.corpus import Corpus, Numbers, Tags
 from recoeval.core.plugin import Interaction
-from recoeval.core.plugin_data import items_by_id
+from recoeval.plugins.plain_objects import items_by_id
 
 _TABLES = """
 pragma journal_mode = off;

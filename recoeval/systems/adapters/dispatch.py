@@ -9,8 +9,8 @@ from queue import Empty, SimpleQueue
 from threading import Lock
 from typing import Any, Protocol, TypeVar
 
-from recoeval.core.own_code import OwnThread, contained
 from recoeval.core.plugin import Query
+from recoeval.plugins.own_code import OwnThread, contained
 from recoeval.systems.adapters.failures import CallError, OutageError
 
 T = TypeVar("T")

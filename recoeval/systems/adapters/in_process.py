@@ -12,8 +12,8 @@ from typing import Any
 
 from recoeval.core.context import Context
 from recoeval.core.errors import IncompleteError, InputError
-from recoeval.core.own_code import OwnThread, check_call, crash_text, declared
 from recoeval.core.plugin import Query
+from recoeval.plugins.own_code import OwnThread, check_call, crash_text, declared
 from recoeval.systems.adapters.dispatch import Dispatcher
 from recoeval.systems.adapters.failures import MalformedError
 from recoeval.systems.adapters.own_system import OwnSystem

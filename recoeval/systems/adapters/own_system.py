@@ -13,11 +13,11 @@ import numpy as np
 from recoeval.core.case import Queries
 from recoeval.core.context import Candidates, Context
 from recoeval.core.ids import Ids
-from recoeval.core.own_code import crash_text
 from recoeval.core.plugin import Query
-from recoeval.core.plugin_data import query_at
 from recoeval.core.progress import progress
 from recoeval.core.run import Run
+from recoeval.plugins.own_code import crash_text
+from recoeval.plugins.plain_objects import query_at
 from recoeval.systems.adapters.candidates import CandidateIds, CandidateSource
 from recoeval.systems.adapters.collecting import Collector
 from recoeval.systems.adapters.dispatch import Dispatcher, Line

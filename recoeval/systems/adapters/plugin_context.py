@@ -11,7 +11,7 @@ from recoeval.core.context import Context, random_stream
 from recoeval.core.corpus import Interactions
 from recoeval.core.ids import Ids
 from recoeval.core.plugin import Interaction
-from recoeval.core.plugin_data import items_by_id
+from recoeval.plugins.plain_objects import items_by_id
 from recoeval.systems.adapters.database import Database
 
 if TYPE_CHECKING:

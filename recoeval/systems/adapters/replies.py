@@ -13,10 +13,10 @@ import numpy as np
 import orjson
 
 from recoeval.core.arrays import Floats
-from recoeval.core.own_code import one_short_line
 from recoeval.core.plugin import Query, Response
-from recoeval.core.secrets import scrub_data
 from recoeval.formats.limits import MAX_JSON_DEPTH, MAX_RESPONSE_BYTES, MIB
+from recoeval.formats.text.secrets import scrub_data
+from recoeval.plugins.own_code import one_short_line
 from recoeval.systems.adapters.failures import CallError, MalformedError
 
 # Also the end of a generator that has none.
@@ -204,7 +204,7 @@ def _evidence(evidence: Any) -> dict[str, Any] | None:
         return None
     if not isinstance(evidence, Mapping):
         raise MalformedError(f"its evidence is {shown(evidence)}, not an object")
-    from recoeval.formats.values import too_deep
+    from recoeval.formats.tables.values import too_deep
 
     if too_deep(data := orjson.loads(_json(evidence, "evidence"))):
         raise MalformedError(f"its evidence is nested more than {MAX_JSON_DEPTH} levels deep")

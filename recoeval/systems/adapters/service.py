@@ -7,9 +7,9 @@ from urllib.parse import urlsplit
 import httpx
 
 from recoeval.core.context import Context
-from recoeval.core.own_code import one_short_line
 from recoeval.core.plugin import Query
 from recoeval.formats.limits import MAX_RESPONSE_BYTES
+from recoeval.plugins.own_code import one_short_line
 from recoeval.systems.adapters.dispatch import Dispatcher
 from recoeval.systems.adapters.failures import CallError, MalformedError, OutageError
 from recoeval.systems.adapters.own_system import OwnSystem

@@ -68,7 +68,7 @@ class PythonSettings(AdapterSettings):
         return _START_FACTOR * self.timeout
 
     def needed(self) -> frozenset[str]:
-        from recoeval.core.own_code import declared_needs
+        from recoeval.plugins.own_code import declared_needs
         from recoeval.systems.adapters.in_process import check_target
 
         target = self._imported()
@@ -77,7 +77,7 @@ class PythonSettings(AdapterSettings):
 
     def identity(self) -> dict[str, Any]:
         """Imports the target, for its version."""
-        from recoeval.core.own_code import declared_version
+        from recoeval.plugins.own_code import declared_version
 
         return super().identity() | {"version": declared_version(self._imported())}
 
@@ -92,7 +92,7 @@ class PythonSettings(AdapterSettings):
         return hasattr(self._imported(), f"{METHODS[self.role][0]}_batch")
 
     def _imported(self) -> Any:
-        from recoeval.core.own_code import import_own
+        from recoeval.plugins.own_code import import_own
 
         return import_own(self.target, f"{self.role}.target", self.start_timeout)
 

@@ -8,7 +8,7 @@ import orjson
 
 from recoeval.core.errors import IncompleteError
 from recoeval.core.provider import Provider
-from recoeval.systems.agent.reader import Reply
+from recoeval.systems.agent.reader import CitedAnswer
 from recoeval.systems.text.passages import Passage
 
 _TEXT, _FLAG = {"type": "string"}, {"type": "boolean"}
@@ -34,19 +34,19 @@ class ChatReader:
             self._off_schema.append(text)
         return None
 
-    def answer(self, question: str, passages: Sequence[Passage]) -> Reply:
+    def answer(self, question: str, passages: Sequence[Passage]) -> CitedAnswer:
         request = {"question": question, "passages": passages}
         text, data = self._ask(self._answer_prompt, request, _ANSWER)
         if data.get("abstained") is True:
-            return Reply()
+            return CitedAnswer()
         answer, cited = data.get("answer"), data.get("citations", [])
         if isinstance(answer, str | int | float) and isinstance(cited, list):
             # Citations stay as the model gave them, so that a made-up one is measured.
-            return Reply(str(answer).strip(), list(map(str, cited)))
+            return CitedAnswer(str(answer).strip(), list(map(str, cited)))
         if not text.strip():
             raise IncompleteError("the model's reply is empty")
         self._off_schema.append(text)
-        return Reply(text.strip(), re.findall(r"\[([^\[\]\"]+)\]", text))
+        return CitedAnswer(text.strip(), re.findall(r"\[([^\[\]\"]+)\]", text))
 
     def observations(self) -> list[str]:
         remark = (

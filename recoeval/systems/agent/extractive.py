@@ -6,8 +6,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from recoeval.core.context import Context
-from recoeval.core.words import FUNCTION_WORDS, content_terms, is_unspaced, sentences, stem, words
-from recoeval.systems.agent.reader import Reply
+from recoeval.formats.text.words import (
+    FUNCTION_WORDS,
+    content_terms,
+    is_unspaced,
+    sentences,
+    stem,
+    words,
+)
+from recoeval.systems.agent.reader import CitedAnswer
 from recoeval.systems.agent.spans import answer_span, asks_for_a_figure, topic_of
 from recoeval.systems.text.entities import capitalised_spans
 from recoeval.systems.text.passages import Passage, passage
@@ -59,18 +66,20 @@ class ExtractiveReader:
                 return search
         return None
 
-    def answer(self, question: str, passages: Sequence[Passage]) -> Reply:
+    def answer(self, question: str, passages: Sequence[Passage]) -> CitedAnswer:
         chain, coverage = self._evidence(question, passages)
         if coverage < _ANSWERABLE:
-            return Reply()
+            return CitedAnswer()
         citations = [sentence.source for sentence in chain]
         # A question says most about where a chain starts, so the answer is sought at its far end.
         chain.sort(key=lambda sentence: sum(sentence.holds))
         for sentence in chain:
             others = (f"{other.title} {other.text}" for other in chain if other is not sentence)
             if span := answer_span(question, sentence.text, " ".join([question, *others])):
-                return Reply(span, citations)
-        return Reply() if asks_for_a_figure(question) else Reply(chain[-1].text, citations)
+                return CitedAnswer(span, citations)
+        return (
+            CitedAnswer() if asks_for_a_figure(question) else CitedAnswer(chain[-1].text, citations)
+        )
 
     def observations(self) -> list[str]:
         return [_STAND_IN]

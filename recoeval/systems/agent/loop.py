@@ -14,7 +14,7 @@ from recoeval.core.context import Candidates, Context
 from recoeval.core.errors import IncompleteError
 from recoeval.core.progress import progress
 from recoeval.core.run import Run
-from recoeval.systems.agent.reader import Reader, Reply
+from recoeval.systems.agent.reader import CitedAnswer, Reader
 from recoeval.systems.retrievers.file import SavedRun
 from recoeval.systems.text.passages import Passage, evidence_of, retrieved_passages
 from recoeval.systems.text.rules import Rules, unknown_candidates
@@ -32,7 +32,7 @@ class Inquiry:
     found: dict[int, tuple[float, Passage]] = field(default_factory=dict)
     listed: list[int] = field(default_factory=list)
     paths: list[Any] = field(default_factory=list)
-    reply: Reply | None = None
+    reply: CitedAnswer | None = None
     error: str | None = None
     seconds: float = 0.0
 
@@ -116,7 +116,9 @@ class Agent:
 
     def _answer(self, inquiry: Inquiry) -> None:
         passages = self._read(inquiry)
-        inquiry.reply = self._reader.answer(inquiry.searches[0], passages) if passages else Reply()
+        inquiry.reply = (
+            self._reader.answer(inquiry.searches[0], passages) if passages else CitedAnswer()
+        )
 
     def _run(self, inquiries: Sequence[Inquiry], remarks: list[str]) -> Run:
         return Run(

@@ -8,7 +8,7 @@ from recoeval.systems.text.passages import Passage
 
 
 @dataclass(frozen=True)
-class Reply:
+class CitedAnswer:
     """An empty text is an abstention."""
 
     text: str = ""
@@ -20,6 +20,6 @@ class Reader(Protocol):
         """What to search for next; None if the passages are enough. The question is search 0."""
         ...
 
-    def answer(self, question: str, passages: Sequence[Passage]) -> Reply: ...
+    def answer(self, question: str, passages: Sequence[Passage]) -> CitedAnswer: ...
 
     def observations(self) -> list[str]: ...

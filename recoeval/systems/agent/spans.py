@@ -2,7 +2,7 @@
 
 import re
 
-from recoeval.core.words import content_terms
+from recoeval.formats.text.words import content_terms
 from recoeval.systems.text.entities import capitalised_spans
 
 _MONTH = "(?:January|February|March|April|May|June|July|August|September|October|November|December)"

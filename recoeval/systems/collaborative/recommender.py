@@ -75,8 +75,10 @@ class Recommender:
         self._caps = GroupCaps(context.items, context.request)
 
     def retrieve(self, queries: Queries, depth: int | None) -> Run:
-        seeds = Ragged.empty(len(queries)) if queries.seeds is None else queries.seeds
-        task = Task(self._training, queries, self._training.in_columns(seeds), self._allowed)
+        seed_items = (
+            Ragged.empty(len(queries)) if queries.seed_items is None else queries.seed_items
+        )
+        task = Task(self._training, queries, self._training.in_columns(seed_items), self._allowed)
         ranker = self._model(task)
         is_cold = task.histories.lengths == 0
         is_personal = ~is_cold if ranker.knows is None else ~is_cold & ranker.knows

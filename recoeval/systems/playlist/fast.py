@@ -9,7 +9,7 @@ from recoeval.core.canonical import DECIMALS
 from recoeval.core.context import Context
 from recoeval.systems.eligibility import GroupCaps, allowed_items, passed_over
 from recoeval.systems.playlist.responses import Picks
-from recoeval.systems.playlist.shortlist import Ranker, Scored
+from recoeval.systems.playlist.shortlist import Ranker, ScoredItems
 from recoeval.systems.playlist.signals import SIGNALS, shares_of
 from recoeval.systems.playlist.tracks import Profiles, library
 
@@ -17,7 +17,7 @@ from recoeval.systems.playlist.tracks import Profiles, library
 _HEADROOM = 3
 # Scoring a track exactly costs about as much as estimating this many.
 _ESTIMATES_PER_SCORE = 40
-_NOTHING = Scored(np.empty(0, np.int64), np.empty(0), np.empty((len(SIGNALS), 0)))
+_NOTHING = ScoredItems(np.empty(0, np.int64), np.empty(0), np.empty((len(SIGNALS), 0)))
 
 
 class FastSelector:
@@ -32,21 +32,21 @@ class FastSelector:
         if not self._allowed.all():
             self._penalty = np.where(self._allowed, np.float32(0), np.float32(-np.inf))
 
-    def __call__(self, seeds: Ints, pool: Ints | None) -> Picks:
+    def __call__(self, seed_items: Ints, pool: Ints | None) -> Picks:
         if pool is not None:
-            pool = np.setdiff1d(pool[pool < len(self._tracks)], seeds)
+            pool = np.setdiff1d(pool[pool < len(self._tracks)], seed_items)
             pool = pool[self._allowed[pool]]
         if self._controls.mode == "frequency":
-            return self._by_votes(seeds, pool)
-        profile = self._tracks.profile(seeds)
-        order = next(self._orders(profile, seeds, pool, self._limit))
+            return self._by_votes(seed_items, pool)
+        profile = self._tracks.profile(seed_items)
+        order = next(self._orders(profile, seed_items, pool, self._limit))
         chosen, passed = self._choose(order, self._limit, self._request.min_score)
         positions, voters = np.arange(len(chosen)), np.zeros(len(chosen), np.int64)
         return Picks(chosen.codes, chosen.scores, profile, positions, voters, chosen.values, passed)
 
-    def _by_votes(self, seeds: Ints, pool: Ints | None) -> Picks:
-        profiles, each = self._tracks.each_profile(seeds), self._controls.per_seed_limit
-        orders = self._orders(profiles, seeds, pool, each)
+    def _by_votes(self, seed_items: Ints, pool: Ints | None) -> Picks:
+        profiles, each = self._tracks.each_profile(seed_items), self._controls.per_seed_limit
+        orders = self._orders(profiles, seed_items, pool, each)
         ballots = [self._choose(order, each, None)[0] for order in orders]
         voters = np.arange(len(ballots)).repeat([len(ballot) for ballot in ballots])
         ballots.append(_NOTHING)
@@ -67,8 +67,8 @@ class FastSelector:
         )
 
     def _orders(
-        self, profiles: Profiles, seeds: Ints, pool: Ints | None, limit: int
-    ) -> Iterator[Iterator[Scored]]:
+        self, profiles: Profiles, seed_items: Ints, pool: Ints | None, limit: int
+    ) -> Iterator[Iterator[ScoredItems]]:
         penalty = self._penalty
         if pool is not None:
             if len(pool) * _ESTIMATES_PER_SCORE < len(self._tracks):
@@ -76,11 +76,11 @@ class FastSelector:
             penalty = np.full(len(self._tracks), -np.inf, np.float32)
             penalty[pool] = 0
         wanted = limit * _HEADROOM if self._caps else limit
-        return self._ranker.search(profiles, penalty, seeds, wanted)
+        return self._ranker.search(profiles, penalty, seed_items, wanted)
 
     def _choose(
-        self, order: Iterator[Scored], limit: int, least: float | None
-    ) -> tuple[Scored, Ints]:
+        self, order: Iterator[ScoredItems], limit: int, least: float | None
+    ) -> tuple[ScoredItems, Ints]:
         """Select from the first beginning of the order that is long enough to settle the list."""
         for ranked in order:
             reaching = _reaching(ranked.scores, least)

@@ -38,15 +38,15 @@ class Oracle:
             if not isinstance(rule, GroupCap):
                 self._forbidden |= _breaks(self._corpus.column(rule.field), rule)
 
-    def __call__(self, seeds: Ints, pool: Ints | None) -> Picks:
+    def __call__(self, seed_items: Ints, pool: Ints | None) -> Picks:
         is_out = self._forbidden.copy()
         if pool is not None:
             is_out |= ~np.isin(np.arange(len(is_out)), pool)
-        is_out[seeds] = True
+        is_out[seed_items] = True
         eligible = np.flatnonzero(~is_out)
         if self._controls.mode == "frequency":
-            return self._by_votes(seeds, eligible)
-        profile = self._tracks.profile(seeds)
+            return self._by_votes(seed_items, eligible)
+        profile = self._tracks.profile(seed_items)
         codes, scores, values, passed = self._best(
             profile, eligible, self._request.limit, self._request.min_score
         )
@@ -63,9 +63,9 @@ class Oracle:
         codes, passed = self._walk(ranked, scores, limit, least)
         return codes, scores[codes], values[:, codes], passed
 
-    def _by_votes(self, seeds: Ints, eligible: Ints) -> Picks:
+    def _by_votes(self, seed_items: Ints, eligible: Ints) -> Picks:
         votes: defaultdict[int, list[_Vote]] = defaultdict(list)
-        for voter, seed in enumerate(seeds.tolist()):
+        for voter, seed in enumerate(seed_items.tolist()):
             profile = self._tracks.profile(np.array([seed]))
             ballot, scores, values, _ = self._best(
                 profile, eligible, self._controls.per_seed_limit, None
@@ -84,7 +84,7 @@ class Oracle:
         return Picks(
             codes,
             means[codes],
-            self._tracks.each_profile(seeds),
+            self._tracks.each_profile(seed_items),
             np.array([at for at, _ in counted], np.int64),
             np.array([vote.voter for _, vote in counted], np.int64),
             np.array([vote.values for _, vote in counted]).reshape(-1, len(SIGNALS)).T,

@@ -58,24 +58,28 @@ class BoundedPools:
         self._least_played = _Nearest(np.fmax(self._tracks.plays, 0), allowed, self._cut).to(0)
 
     def retrieve(self, queries: Queries, depth: int | None) -> Run:
-        seeds = Ragged.empty(len(queries)) if queries.seeds is None else queries.seeds
+        seed_items = (
+            Ragged.empty(len(queries)) if queries.seed_items is None else queries.seed_items
+        )
         pools, seconds = [], []
         with progress("gathering candidates", len(queries)) as advance:
             for row in range(len(queries)):
                 started = perf_counter()
-                pools.append(self._pool(seeds.row(row))[:depth])
+                pools.append(self._pool(seed_items.row(row))[:depth])
                 seconds.append(perf_counter() - started)
                 advance(1)
         return Run(Ragged.from_rows(pools), latency_ms=np.array(seconds) * 1000)
 
-    def _pool(self, seeds: Ints) -> Ints:
+    def _pool(self, seed_items: Ints) -> Ints:
         """The sources take turns, so that a cut to some depth draws on them all."""
-        profiles = (self._tracks.each_profile if self._per_seed else self._tracks.profile)(seeds)
-        sources = [seeds[:0], *self._sources(profiles)]
+        profiles = (self._tracks.each_profile if self._per_seed else self._tracks.profile)(
+            seed_items
+        )
+        sources = [seed_items[:0], *self._sources(profiles)]
         ranks = np.concatenate([np.arange(len(source)) for source in sources])
         codes = np.concatenate(sources)[np.argsort(ranks, kind="stable")]
         codes = codes[np.sort(np.unique(codes, return_index=True)[1])]
-        pool: Ints = codes[self._allowed[codes] & ~np.isin(codes, seeds)]
+        pool: Ints = codes[self._allowed[codes] & ~np.isin(codes, seed_items)]
         return pool
 
     def _sources(self, profiles: Profiles) -> Iterator[Ints]:

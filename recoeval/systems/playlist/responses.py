@@ -49,14 +49,16 @@ class PlaylistStrategy:
 
     def select(self, queries: Queries, candidates: Candidates) -> Run:
         """Latency is the selection's, and the retriever's where known. Explaining comes after."""
-        seeds = Ragged.empty(len(queries)) if queries.seeds is None else queries.seeds
+        seed_items = (
+            Ragged.empty(len(queries)) if queries.seed_items is None else queries.seed_items
+        )
         offered = candidates.fetch()
         playlists, latency = [], np.zeros(len(queries))
         with progress("selecting playlists", len(queries)) as advance:
             for row in range(len(queries)):
                 started = perf_counter()
                 pool = None if offered.all_eligible else offered.lists.row(row)
-                playlists.append(self.selector(seeds.row(row), pool))
+                playlists.append(self.selector(seed_items.row(row), pool))
                 latency[row] = (perf_counter() - started) * 1000
                 advance(1)
         return Run(

@@ -21,7 +21,7 @@ _SCORED_TOGETHER = 1 << 16
 
 
 @dataclass(frozen=True, eq=False)
-class Scored:
+class ScoredItems:
     """Tracks with their exact scores, and a column of signal values for each."""
 
     codes: Ints
@@ -46,14 +46,14 @@ class Ranker:
         self._tracks, self._shares = library(context), shares
         self._estimator = Estimator(self._tracks, index_of(context), shares)
 
-    def among(self, profiles: Profiles, pool: Ints) -> Iterator[Iterator[Scored]]:
+    def among(self, profiles: Profiles, pool: Ints) -> Iterator[Iterator[ScoredItems]]:
         """Scores every track of `pool`, which is ascending."""
         for who in range(len(profiles)):
             yield iter([self._score(profiles, who, pool).best_first()])
 
     def search(
         self, profiles: Profiles, penalty: Vectors | None, barred: Ints, wanted: int
-    ) -> Iterator[Iterator[Scored]]:
+    ) -> Iterator[Iterator[ScoredItems]]:
         """Searches the library, less `barred` and the tracks with a penalty of minus infinity.
 
         The first beginning holds at least `wanted` tracks. Read each order before taking the next.
@@ -68,8 +68,8 @@ class Ranker:
                 yield self._widening(batch, who, estimates[who], bars[who], scored)
 
     def _widening(
-        self, profiles: Profiles, who: int, estimates: Vectors, bar: float, shortlist: Scored
-    ) -> Iterator[Scored]:
+        self, profiles: Profiles, who: int, estimates: Vectors, bar: float, shortlist: ScoredItems
+    ) -> Iterator[ScoredItems]:
         while bar > -np.inf:
             ranked = shortlist.best_first()
             # A track that reaches the bar beats all that were left off, as do those ahead of it.
@@ -82,7 +82,7 @@ class Ranker:
     def _near(self, estimates: Vectors, bar: float) -> Ints:
         return (estimates > np.float32(bar - 2 * self._estimator.margin)).nonzero()[0]
 
-    def _score_each(self, profiles: Profiles, lists: Sequence[Ints]) -> Iterator[Scored]:
+    def _score_each(self, profiles: Profiles, lists: Sequence[Ints]) -> Iterator[ScoredItems]:
         lengths = list(map(len, lists))
         if len(lists) == 1 or sum(lengths) > _SCORED_TOGETHER:
             yield from (self._score(profiles, who, codes) for who, codes in enumerate(lists))
@@ -91,9 +91,9 @@ class Ranker:
         for end, length in zip(np.cumsum(lengths).tolist(), lengths, strict=True):
             yield scored[end - length : end]
 
-    def _score(self, profiles: Profiles, who: Ints | int, codes: Ints) -> Scored:
+    def _score(self, profiles: Profiles, who: Ints | int, codes: Ints) -> ScoredItems:
         values = signal_values(self._tracks.take(codes), profiles, who)
-        return Scored(codes, weighted_mean(values, self._shares), values)
+        return ScoredItems(codes, weighted_mean(values, self._shares), values)
 
 
 def _reached_by(estimates: Vectors, wanted: int) -> float:

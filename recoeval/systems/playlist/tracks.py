@@ -85,19 +85,19 @@ class Tracks:
             self.genres.take(codes),
         )
 
-    def profile(self, seeds: Ints) -> Profiles:
+    def profile(self, seed_items: Ints) -> Profiles:
         """One profile of all these seeds. Each part is taken over those that have a value."""
         return Profiles(
-            _unit(self.vectors[seeds].sum(axis=0, dtype=np.float64, keepdims=True)),
-            _mean(self.popularity[seeds]),
-            np.rint(_mean(self.year[seeds])),
-            _union(self.styles, seeds),
-            _union(self.genres, seeds),
+            _unit(self.vectors[seed_items].sum(axis=0, dtype=np.float64, keepdims=True)),
+            _mean(self.popularity[seed_items]),
+            np.rint(_mean(self.year[seed_items])),
+            _union(self.styles, seed_items),
+            _union(self.genres, seed_items),
         )
 
-    def each_profile(self, seeds: Ints) -> Profiles:
+    def each_profile(self, seed_items: Ints) -> Profiles:
         """A profile for each seed alone."""
-        own = self.take(seeds)
+        own = self.take(seed_items)
         directions = _unit(own.vectors.astype(np.float64))
         return Profiles(directions, own.popularity, np.rint(own.year), own.styles, own.genres)
 
@@ -128,8 +128,8 @@ def _mean(values: Floats) -> Floats:
     return np.array([math.fsum(known) / len(known) if known else math.nan])
 
 
-def _union(tags: Ragged, seeds: Ints) -> Ragged:
-    united = sorted({tag for seed in seeds.tolist() for tag in tags.row(seed).tolist()})
+def _union(tags: Ragged, seed_items: Ints) -> Ragged:
+    united = sorted({tag for seed in seed_items.tolist() for tag in tags.row(seed).tolist()})
     return Ragged(np.array([0, len(united)]), np.array(united, np.int32))
 
 

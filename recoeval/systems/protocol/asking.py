@@ -13,10 +13,10 @@ from recoeval.core.context import Context
 from recoeval.core.corpus import Corpus
 from recoeval.core.errors import IncompleteError, InputError
 from recoeval.core.hashing import Digest
-from recoeval.core.picks import item_named, read_pick
 from recoeval.core.run import Run
 from recoeval.core.settings import LocalPath
-from recoeval.formats.text import read_text
+from recoeval.formats.documents.picks import item_named, read_pick
+from recoeval.formats.text.decoding import read_text
 from recoeval.systems.eligibility import allowed_items
 
 
@@ -43,7 +43,7 @@ class PromptedSettings(StrategySettings):
 
 
 @dataclass(frozen=True)
-class Reply:
+class PickReply:
     """`item` is None unless the text names one of the candidates that were offered."""
 
     text: str | None = None
@@ -65,10 +65,10 @@ def title_of(corpus: Corpus, item: int) -> str:
 
 def ask(
     context: Context, instructions: str, request: str, notes: Mapping[int, Sequence[str]]
-) -> Reply:
+) -> PickReply:
     """`notes` has the candidates in the order shown, each with any further lines about it."""
     if not notes:
-        return Reply()
+        return PickReply()
     corpus = context.items
     entries = [_entry(corpus, item, lines) for item, lines in notes.items()]
     messages = [
@@ -78,10 +78,10 @@ def ask(
     try:
         text = context.provider.chat(messages, _schema([title_of(corpus, item) for item in notes]))
     except IncompleteError as error:
-        return Reply(error=error.one_line())
+        return PickReply(error=error.one_line())
     pick = read_pick(text)
     item = None if pick is None else item_named(corpus, pick.title)
-    return Reply(text, item if item in notes else None)
+    return PickReply(text, item if item in notes else None)
 
 
 def _entry(corpus: Corpus, item: int, notes: Sequence[str]) -> str:

@@ -8,7 +8,7 @@ from typing import Any
 import Stemmer
 
 from recoeval.core.corpus import Corpus
-from recoeval.core.picks import folded
+from recoeval.formats.documents.picks import folded
 
 _FILLER = frozenset({"a", "an", "and", "bit", "lots", "of", "some", "the", "very", "with"})
 _CLAUSE_END = re.compile(r"[,.;:!?()]|\bbut\b")

@@ -16,7 +16,7 @@ Order = Literal["score", "distance", "rank"]
 
 def run_from(source: Any, queries: Queries, item_ids: Ids, order: Order = "score") -> Run:
     """`source` is a path, a dict, a list of records or a data frame."""
-    from recoeval.formats.runs import read_run
+    from recoeval.formats.runs.ranked import read_run
 
     return read_run(source, queries.ids, item_ids, order, "retriever.order")
 

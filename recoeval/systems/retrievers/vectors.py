@@ -27,7 +27,7 @@ class Settings(ModelSettings):
     similarity: Literal["dot", "cosine"]
 
     def fit(self, context: Context) -> Callable[[Task], Ranker]:
-        from recoeval.formats.keyed_vectors import read_keyed_vectors
+        from recoeval.formats.documents.keyed_vectors import read_keyed_vectors
 
         def read(path: Path, side: str, ids: Path | None) -> Keyed:
             return context.memo((path, side, ids), lambda: read_keyed_vectors(path, side, ids))

@@ -12,7 +12,7 @@ from recoeval.core.errors import InputError
 from recoeval.core.hashing import Digest
 from recoeval.core.provider import Provider
 from recoeval.core.settings import LocalPath
-from recoeval.formats.text import read_text
+from recoeval.formats.text.decoding import read_text
 
 _PROMPTS = Path(__file__).parents[1] / "agent"
 

@@ -8,10 +8,10 @@ import numpy as np
 from recoeval.core.arrays import Ragged
 from recoeval.core.case import Queries
 from recoeval.core.context import Candidates, Context, Strategy
-from recoeval.core.picks import Pick
 from recoeval.core.run import Run
+from recoeval.formats.documents.picks import Pick
 from recoeval.systems.eligibility import GroupCaps
-from recoeval.systems.protocol.asking import PromptedSettings, Reply, ask, offered, title_of
+from recoeval.systems.protocol.asking import PickReply, PromptedSettings, ask, offered, title_of
 
 if TYPE_CHECKING:
     from recoeval.systems.protocol.fit import Fit
@@ -70,18 +70,18 @@ class BridgeFit:
         items.sort(key=lambda item: sorted(fit.share for fit in scored[item]), reverse=True)
         return {item: scored[item] for item in items}
 
-    def _reply(self, request: str, ranking: _Ranking) -> Reply:
+    def _reply(self, request: str, ranking: _Ranking) -> PickReply:
         if self.instructions is not None:
             notes = {item: list(map(_note, fits)) for item, fits in ranking.items()}
             return ask(self.context, self.instructions, request, notes)
         if not ranking:
-            return Reply()
+            return PickReply()
         item, fits = next(iter(ranking.items()))
         title = title_of(self.context.items, item)
         opening = f"No candidate does more than {title} for the person whom it suits least."
-        return Reply(Pick(title, " ".join([opening, *map(_sentence, fits)])).as_text(), item)
+        return PickReply(Pick(title, " ".join([opening, *map(_sentence, fits)])).as_text(), item)
 
-    def _list(self, ranking: _Ranking, reply: Reply) -> _Ranking:
+    def _list(self, ranking: _Ranking, reply: PickReply) -> _Ranking:
         """The pick, then the others by rank. A reply that picks nothing is not made up for."""
         if reply.item is None:
             return {}

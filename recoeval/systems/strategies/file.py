@@ -19,7 +19,7 @@ class SavedResponses:
     item_ids: Ids
 
     def select(self, queries: Queries, candidates: Candidates) -> Run:
-        from recoeval.formats.responses import read_responses
+        from recoeval.formats.runs.responses import read_responses
 
         spoken = queries.audio is not None
         return read_responses(self.path, queries.ids, self.item_ids, self.order, spoken)

@@ -7,7 +7,7 @@ from recoeval.core.arrays import Ragged
 from recoeval.core.case import Queries
 from recoeval.core.context import Candidates, Context, Strategy
 from recoeval.core.run import Run
-from recoeval.systems.protocol.asking import PromptedSettings, Reply, ask, offered
+from recoeval.systems.protocol.asking import PickReply, PromptedSettings, ask, offered
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class ModelPick:
             for query, order in zip(queries.ids, orders, strict=True):
                 self.context.random(f"llm_pick/{query}").shuffle(order)
 
-        def pick(row: int) -> Reply:
+        def pick(row: int) -> PickReply:
             notes = dict.fromkeys(orders[row], ())
             return ask(self.context, self.instructions, requests[row], notes)
 
@@ -35,7 +35,7 @@ class ModelPick:
             errors={row: reply.error for row, reply in enumerate(replies) if reply.error},
         )
 
-    def _evidence(self, order: list[int], reply: Reply) -> dict[str, Any]:
+    def _evidence(self, order: list[int], reply: PickReply) -> dict[str, Any]:
         return {
             "presented": [self.context.items.ids[item] for item in order],
             "picked_position": None if reply.item is None else order.index(reply.item) + 1,

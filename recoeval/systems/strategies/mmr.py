@@ -52,8 +52,8 @@ class Diversifier:
         eligible = allowed[np.minimum(found.codes, len(context.items))]
         eligible &= found.locate(rows, found.codes) == np.arange(len(rows))
         may_repeat = context.request.allow_seen and context.interactions is not None
-        if queries.seeds is not None and not may_repeat:
-            eligible &= queries.seeds.locate(rows, found.codes) < 0
+        if queries.seed_items is not None and not may_repeat:
+            eligible &= queries.seed_items.locate(rows, found.codes) < 0
         return eligible
 
     def _selected(self, pool: Ragged) -> Ragged:

@@ -15,7 +15,7 @@ from recoeval.core.errors import IncompleteError, InputError
 from recoeval.core.progress import Advance, progress
 from recoeval.core.provider import Provider
 from recoeval.core.run import Run
-from recoeval.formats.audio import audio_seconds
+from recoeval.formats.documents.audio import audio_seconds
 
 _NO_AUDIO = "No audio was found, so nothing was transcribed."
 

@@ -11,7 +11,7 @@ import numpy as np
 from recoeval.core.arrays import Ints
 from recoeval.core.context import Context
 from recoeval.core.corpus import Corpus
-from recoeval.core.words import UNSPACED, sentence_spans
+from recoeval.formats.text.words import UNSPACED, sentence_spans
 from recoeval.systems.text.settings import ChunkedSettings
 
 

@@ -15,7 +15,7 @@ from recoeval.core.arrays import Floats, Ints, Mask, Ragged
 from recoeval.core.canonical import rounded
 from recoeval.core.ids import Ids
 from recoeval.core.progress import progress
-from recoeval.core.words import words
+from recoeval.formats.text.words import words
 from recoeval.systems.blocks import stacked
 from recoeval.systems.text.entities import spelled
 from recoeval.systems.text.graph import Graph

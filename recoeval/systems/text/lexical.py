@@ -9,7 +9,7 @@ import numpy as np
 from recoeval.core.arrays import Floats, Mask, Ragged
 from recoeval.core.context import Context
 from recoeval.core.progress import progress
-from recoeval.core.words import STOP_WORDS, is_unspaced, stem, words
+from recoeval.formats.text.words import STOP_WORDS, is_unspaced, stem, words
 from recoeval.systems.blocks import block_rows, stacked
 from recoeval.systems.text.chunks import Chunks
 from recoeval.systems.text.ranking import Ranking, Search

@@ -17,7 +17,7 @@ _WIDENING = 4
 
 @dataclass(frozen=True)
 class Ranking:
-    """Scored chunks for each query. `explain(row, chunks)` gives evidence for those listed."""
+    """ScoredItems chunks for each query. `explain(row, chunks)` gives evidence for those listed."""
 
     chunks: Ragged
     explain: Callable[[int, Ints], dict[str, Any]] = lambda _row, _chunks: {}

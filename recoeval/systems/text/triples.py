@@ -8,9 +8,9 @@ from typing import Any
 
 from recoeval.core.corpus import Corpus
 from recoeval.core.errors import InputError
-from recoeval.formats.json_text import is_json, json_values
-from recoeval.formats.schema import Schema
-from recoeval.formats.text import read_text
+from recoeval.formats.tables.schema import Schema
+from recoeval.formats.text.decoding import read_text
+from recoeval.formats.text.json_text import is_json, json_values
 
 logger = logging.getLogger(__name__)
 
@@ -68,7 +68,7 @@ def _entries(path: Path) -> Iterator[tuple[Mapping[str, Any], list[Any]]]:
         listed: Any = next((entry[key] for key in _LISTS if entry.get(key)), [])
         yield entry, listed if isinstance(listed, list) else [listed]
     if not documents:
-        from recoeval.formats.reader import read_table
+        from recoeval.formats.tables.reader import read_table
 
         table = read_table(path, _TRIPLES)
         for name, *parts in zip(table.ids("id"), *map(table.texts, _PARTS), strict=True):

@@ -1,0 +1,1 @@
+"""The table of items, which playlists and logs share."""

@@ -1,1 +1,0 @@
-"""Controlled protocols: people, fixed candidates and checks, all given as data."""

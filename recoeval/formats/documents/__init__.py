@@ -1,0 +1,1 @@
+"""The content of items and answers: audio, transcripts, vectors and picks."""

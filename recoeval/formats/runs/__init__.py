@@ -1,0 +1,1 @@
+"""Tables that are keyed by query: runs, judgments, topics and slices."""

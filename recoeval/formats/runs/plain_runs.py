@@ -1,0 +1,152 @@
+"""The quick way through a large run file in which every line is plain and alike.
+
+It streams the file, and gives up at anything odd: the table reader then reads or refuses it.
+"""
+
+import codecs
+import gzip
+import os
+import re
+import zlib
+from collections.abc import Iterator
+from io import BufferedIOBase
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from recoeval.core.errors import InputError
+from recoeval.formats import limits
+from recoeval.formats.runs.entries import RUN, Entries
+from recoeval.formats.tables.cells import as_text
+from recoeval.formats.tables.coding import encoded
+from recoeval.formats.tables.delimited import sniff
+from recoeval.formats.tables.schema import ITEM_NAMES, name_key
+from recoeval.formats.tables.shape import Shape
+from recoeval.formats.tables.splitting import FENCE, single_spaced
+from recoeval.formats.tables.threads import in_threads
+from recoeval.formats.text.decoding import GZIP_MAGIC
+
+BLOCK_BYTES = 2 * limits.MIB
+_BLANK_OR_COMMENT = re.compile(rb"\n(?:#[^\n]*|(?=\n))")
+_TAB_TO_SPACE = bytes.maketrans(b"\t", b" ")
+_GIVE_UP = (InputError, pl.exceptions.PolarsError, OSError, EOFError, UnicodeError, zlib.error)
+_TYPES = {"query": pl.String, "item": pl.String, "rank": pl.Int32, "score": pl.Float64}
+
+
+class _NotPlainError(Exception):
+    pass
+
+
+def read_plain_run(path: Path) -> Entries | None:
+    if not os.path.isfile(path):  # noqa: PTH113
+        return None
+    try:
+        with path.open("rb") as stream:
+            packed = stream.peek(2).startswith(GZIP_MAGIC)
+            most = limits.max_unpacked_bytes(path.stat().st_size)
+            blocks = _blocks(gzip.GzipFile(fileobj=stream) if packed else stream, most)
+            return _entries(blocks, str(path))
+    except (_NotPlainError, *_GIVE_UP):
+        return None
+
+
+def _blocks(stream: BufferedIOBase, most: int) -> Iterator[bytes]:
+    while block := stream.read(BLOCK_BYTES):
+        rest = stream.readline(limits.MIB)
+        if stream.tell() > most or len(rest) == limits.MIB:
+            raise _NotPlainError
+        block += rest
+        if b"\r" in block:
+            block = block.replace(b"\r\n", b"\n")
+        if not block.isascii():
+            block = block.removeprefix(codecs.BOM_UTF8)
+            if "\ufeff" in block.decode():
+                raise _NotPlainError
+        if any(odd in block for odd in (b'"', b"\0", b"\r", b"\x0b", b"\x0c", b"\x1a")):
+            raise _NotPlainError
+        yield block
+
+
+def _entries(blocks: Iterator[bytes], origin: str) -> Entries:
+    first = next(blocks, b"")
+    shape = _plain_shape(first, origin)
+    body = chain([first.split(b"\n", shape.header_line)[-1]], blocks)
+
+    def read(block: bytes) -> tuple[pl.DataFrame, pl.DataFrame]:
+        frame = _parsed(block, shape)
+        return frame["query"].rle().struct.unnest(), frame.drop("query").rechunk()
+
+    stretches, items = [], []
+    numbers = {"score": bytearray(), "rank": bytearray()}
+    for stretch, frame in in_threads(read, body):
+        stretches.append(stretch)
+        items.append(frame["item"])
+        # A bytearray grows in place, whereas joining blocks would need the memory twice.
+        for role in numbers.keys() & frame.columns:
+            numbers[role] += frame[role].to_numpy().data
+    lengths, query_ids = pl.concat(stretches).get_columns()
+    owners, queries = encoded(query_ids)
+    if any(query.startswith(FENCE) for query in queries) or items[0][0].startswith("["):
+        raise _NotPlainError
+    scores = np.frombuffer(numbers["score"], np.float64)
+    ranks: NDArray[Any] = np.frombuffer(numbers["rank"], np.int32)
+    sizes, joined = lengths.to_numpy().astype(np.int64), pl.concat(items, rechunk=False)
+    return Entries(origin, queries, owners, sizes, joined, scores, ranks if len(ranks) else None)
+
+
+def _plain_shape(block: bytes, origin: str) -> Shape:
+    shape = sniff(block, RUN, origin)
+    names = {role: name_key(shape.names[at]) for role, at in shape.roles.items()}
+    if shape.header_line:
+        usual = names.get("score") == "score" and names["item"] in map(name_key, ITEM_NAMES)
+        plain = usual and names.keys() <= {*_TYPES, "iteration", "tag"}
+    else:
+        plain = shape.open_ended
+    if not plain or shape.form != "table" or len(shape.separator) > 1 or block[:1] in b"{[":
+        raise _NotPlainError
+    return shape
+
+
+def _parsed(block: bytes, shape: Shape) -> pl.DataFrame:
+    is_trec = shape.open_ended and shape.separator in " \t"
+    try:
+        frame = _strictly_parsed(block, shape, shape.separator)
+    except (_NotPlainError, pl.exceptions.PolarsError):
+        if not is_trec:
+            raise
+        spaced = single_spaced(block)
+        # Between tabs, spaces may pad a cell, but inside one they belong to an id.
+        if shape.separator == "\t" and spaced != block.translate(_TAB_TO_SPACE, b" "):
+            raise
+        frame = _strictly_parsed(_BLANK_OR_COMMENT.sub(b"", b"\n" + spaced)[1:], shape, " ")
+    if not block.isascii():
+        frame = frame.with_columns(as_text(frame["query"]), as_text(frame["item"]))
+    if any(frame.null_count().row(0)):
+        raise _NotPlainError
+    return frame
+
+
+def _strictly_parsed(block: bytes, shape: Shape, separator: str) -> pl.DataFrame:
+    if any(blank != separator and blank.encode() in block for blank in " \t"):
+        raise _NotPlainError
+    if block.startswith((b"#", b"x^")) or (b"#" in block and b"\n#" in block):
+        raise _NotPlainError
+    roles = {at: role for role, at in shape.roles.items() if role in _TYPES}
+    names = [roles.get(at, f"unused{at}") for at in range(len(shape.names))]
+    frame = pl.read_csv(
+        block.rstrip(b"\n") if block.endswith(b"\n\n") else block,
+        has_header=False,
+        separator=separator,
+        quote_char=None,
+        schema={name: _TYPES.get(name, pl.String) for name in names},
+        columns=sorted(roles),
+    )
+    separators = np.count_nonzero(np.frombuffer(block, np.uint8) == ord(separator))
+    even = separators == len(frame) * (len(names) - 1)
+    if not even or frame.is_empty() or any(frame.null_count().row(0)):
+        raise _NotPlainError
+    return frame

@@ -1,0 +1,99 @@
+"""A saved run: ranked items for each query, from a TREC file or any other table."""
+
+import logging
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from recoeval.core.arrays import Ints, Ragged
+from recoeval.core.errors import InputError
+from recoeval.core.ids import Ids
+from recoeval.core.run import Run
+from recoeval.formats.runs.entries import RUN, Entries, Order, entries_of, one_system
+from recoeval.formats.runs.ordering import Agreement, ordered
+from recoeval.formats.runs.overlap import Overlap, match_queries
+from recoeval.formats.runs.plain_runs import read_plain_run
+from recoeval.formats.tables.coding import ColumnIds, encoded
+from recoeval.formats.tables.reader import read_table
+
+log = logging.getLogger(__name__)
+# Ranks that have nothing to do with the scores are reversed about half of the time.
+_REVERSED_FOR_EACH_SAME = 10
+
+
+def read_run(source: Any, queries: Ids, item_ids: Ids, order: Order, setting: str) -> Run:
+    """A row for each of `queries`. Repeated items and scores that are not finite are kept.
+
+    `setting` is the name under which the user gives `order`.
+    """
+    entries = read_plain_run(Path(source)) if isinstance(source, str | os.PathLike) else None
+    if entries is None:
+        entries = entries_of(one_system(read_table(source, RUN)), order, setting)
+    return run_of(entries, queries, item_ids, order, setting)
+
+
+def meet(found: Ids, queries: Ids, origin: str) -> Overlap:
+    return match_queries(found, queries, "run", origin, "they count as unanswered")
+
+
+def run_of(entries: Entries, queries: Ids, item_ids: Ids, order: Order, setting: str) -> Run:
+    if order == "distance" and entries.scores is None and len(entries.items):
+        cause = f"{setting}=distance needs a column of distances"
+        raise InputError(cause, entries.origin, "name that column distance or score")
+    overlap = meet(entries.queries, queries, entries.origin)
+    lists, agreement = ordered(entries, overlap.rows, len(queries), order)
+    lists, extra_ids = _against_corpus(lists, entries, item_ids)
+    return Run(
+        lists,
+        extra_ids,
+        scored=_scored(entries, overlap.rows, len(queries)),
+        ties_matter=entries.scores is not None and order != "rank",
+        counts={"queries_not_in_case": overlap.unknown} if overlap.unknown else {},
+        observations=[*overlap.observations, *_checked(agreement, entries, order, setting)],
+    )
+
+
+def _scored(entries: Entries, rows: Ints, size: int) -> list[bool] | None:
+    if entries.scores is None or entries.unscored is None:
+        return None
+    lacking = rows[entries.owners[entries.unscored[entries.owners]]]
+    scored: list[bool] = np.isin(np.arange(size), lacking, invert=True).tolist()
+    return None if all(scored) else scored
+
+
+def _against_corpus(lists: Ragged, entries: Entries, item_ids: Ids) -> tuple[Ragged, Ids]:
+    items = ColumnIds(entries.items)
+    if not len(item_ids):
+        return lists, items
+    codes = items.codes_in(item_ids)[lists.codes]
+    unknown = np.flatnonzero(codes < 0)
+    extra_codes, extra = encoded(entries.items.gather(lists.codes[unknown]))
+    codes[unknown] = len(item_ids) + extra_codes
+    return replace(lists, codes=codes), extra
+
+
+def _checked(agreement: Agreement, entries: Entries, order: Order, setting: str) -> list[str]:
+    """Stops where the scores would turn the lists upside down."""
+    note = None
+    if agreement.reversed > agreement.same * _REVERSED_FOR_EACH_SAME:
+        trend, kind, other = ("rise", "distances", "distance")
+        if order == "distance":
+            trend, kind, other = ("fall", "not distances", "score")
+        if entries.ranks is not None:
+            raise InputError(
+                f"the scores {trend} with the rank, so they are probably {kind}",
+                entries.origin,
+                f"set {setting}={other}, or {setting}=rank to follow the ranks",
+            )
+        message = "%s: the scores %s down each list; if they are %s, set %s=%s"
+        log.warning(message, entries.origin, trend, kind, setting, other)
+    elif agreement.reversed and entries.ranks is not None:
+        note = f"The run's ranks disagree with its scores, which decide; see {setting}=rank."
+    elif agreement.equal_ranks:
+        note = "Some items of the run share a rank, and keep the order of their rows."
+    if note:
+        log.warning("%s: %s", entries.origin, note)
+    return [note] if note else []

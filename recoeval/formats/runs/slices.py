@@ -1,0 +1,107 @@
+"""A table of query ids, whose other columns each define slices named `column=value`."""
+
+import re
+from dataclasses import replace
+from decimal import Decimal
+from pathlib import Path
+
+import numpy as np
+
+from recoeval.core.arrays import Ints, Ragged
+from recoeval.core.corpus import Labels, Tags
+from recoeval.core.errors import InputError
+from recoeval.core.ids import Ids
+from recoeval.formats.runs.overlap import match_queries
+from recoeval.formats.tables.cells import is_nested
+from recoeval.formats.tables.reader import read_table
+from recoeval.formats.tables.schema import QUERY_NAMES, Schema
+from recoeval.formats.tables.table import Table
+
+_WHOLE = re.compile(r"-?(?!0\d)\d{1,15}(\.0+|\.\d+[eE]\+?\d\d?|[eE]\+\d\d)?")
+SLICES = Schema(
+    "slice table",
+    {"query": QUERY_NAMES, "slice": ()},
+    required=("query",),
+    layouts=(("query", "slice"),),
+    text="slice",
+)
+
+
+def read_slices(path: Path, query_ids: Ids) -> tuple[dict[str, Ints], list[str]]:
+    """Each slice's ascending query rows, and observations. A query may have several rows."""
+    table = _read(path, query_ids)
+    codes, found = table.codes("query")
+    overlap = match_queries(found, query_ids, SLICES.what, table.origin, "they are in no slice")
+    rows = overlap.rows[codes]
+    slices: dict[str, Ints] = {}
+    for name in table.columns:
+        if name == table.name_of("query"):
+            continue
+        values = _values(table, name)
+        members = rows[values.rows.owners()]
+        known = members >= 0
+        by_value = Ragged.from_pairs(len(values.names), values.rows.codes[known], members[known])
+        column = name.casefold() if table.named else "slice"
+        for code in np.flatnonzero(by_value.lengths).tolist():
+            key = f"{column}={values.names[code]}"
+            slices[key] = np.union1d(slices.get(key, by_value.row(code)), by_value.row(code))
+    if not slices:
+        fix = "after the query id, add a column such as segment, with a value for each query"
+        raise InputError("the slice table defines no slice", table.origin, fix)
+    return dict(sorted(slices.items())), overlap.observations
+
+
+def _read(path: Path, query_ids: Ids) -> Table:
+    """The query id is in the column with a usual name, or else in the first."""
+    try:
+        table = read_table(path, SLICES)
+        if _meets(table, query_ids) and (
+            table.named or _meets(table.take(np.arange(1)), query_ids)
+        ):
+            return table
+    except InputError as error:
+        table, problem = None, error
+    try:
+        by_position = read_table(path, replace(SLICES, layouts=(), key_first=True))
+        header = by_position.name_of("query")
+        if _meets(by_position, query_ids) and not _is_like_an_id(header, by_position, query_ids):
+            return by_position
+    except InputError:
+        pass
+    if table is None:
+        raise problem
+    return table
+
+
+def _meets(table: Table, query_ids: Ids) -> bool:
+    return bool((table.codes("query")[1].codes_in(query_ids) >= 0).any())
+
+
+def _is_like_an_id(header: str, table: Table, query_ids: Ids) -> bool:
+    """Then the first row is data, about a query that the case may lack."""
+    if query_ids.find([header])[0] >= 0 or any(letter.isdigit() for letter in header):
+        return True
+    return any(
+        name in table.strings(name) for name in table.others if not is_nested(table.raw(name))
+    )
+
+
+def _values(table: Table, name: str) -> Tags:
+    if is_nested(table.raw(name)):
+        return table.tags(name)
+    labels = _normalised(table.labels(name))
+    rows = np.flatnonzero(labels.codes >= 0)
+    return Tags(Ragged.from_pairs(len(table), rows, labels.codes[rows]), labels.names)
+
+
+def _normalised(labels: Labels) -> Labels:
+    """pandas writes 3 as 3.0 in a column with a gap, and each tool spells true its own way."""
+    names = labels.names.tolist()
+    if all(name.lower() in ("true", "false") for name in names):
+        plain = [name.lower() for name in names]
+    elif all(_WHOLE.fullmatch(name) and float(name).is_integer() for name in names):
+        plain = [str(int(Decimal(name))) for name in names]
+    else:
+        return labels
+    merged = Labels.of(plain)
+    return Labels(np.append(merged.codes, -1)[labels.codes], merged.names)

@@ -1,0 +1,1 @@
+"""Any table, from a file or from memory, as typed columns."""

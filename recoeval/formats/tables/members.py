@@ -1,0 +1,148 @@
+"""Spreads each key's list of members over rows, so that every source looks like a long table."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cache
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from recoeval.core.arrays import Ints
+from recoeval.core.errors import InputError
+from recoeval.formats.tables.cells import CellError, is_nested
+from recoeval.formats.tables.lists import as_lists, flattened, is_list
+from recoeval.formats.tables.schema import Schema, name_key
+from recoeval.formats.tables.table import Table
+from recoeval.formats.tables.values import column_of, is_sequence
+from recoeval.formats.text.json_text import pairs_of
+
+# A column under one of these names holds lists, even where they are written as plain text.
+LIST_NAMES = (
+    *("items", "item_ids", "item_id_list", "docs", "doc_ids", "documents", "ids", "tracks"),
+    *("results", "hits", "ranking", "retrieved", "recommendations", "recs", "candidates"),
+    *("predictions", "relevant_items", "relevant_docs", "relevant_ids", "positives"),
+)
+
+
+def spread(table: Table, schema: Schema) -> Table:
+    if schema.members is None or not table.has(schema.members[1]) or not len(table):
+        return table
+    try:
+        return _spread(table, schema, *schema.members[1:])
+    except CellError as error:
+        raise InputError(error.cause, table.place(error.row), error.fix) from None
+
+
+def every_key(table: Table, role: str) -> pl.Series:
+    """The keys, with those whose lists are empty."""
+    return (table if table.grouped is None else table.grouped).ids(role)
+
+
+def _spread(table: Table, schema: Schema, member: str, value: str) -> Table:
+    column, name = table.raw(member), table.name_of(member)
+    if not is_nested(column):
+        bracketed = column.dtype == pl.String and _is_bracketed(column.head(50).drop_nulls())
+        named = name_key(name) in map(name_key, LIST_NAMES) or name in table.spaced
+        if not bracketed and not named:
+            return table
+    # Where a key has several rows, each holds one member, which may have a space in it.
+    key = table.raw(schema.required[0])
+    one_row_each = not is_nested(key) and key.n_unique() == len(table)
+    lists = as_lists(column, spaces=one_row_each or name in table.spaced)
+    if is_list(lists) and not lists.dtype.inner.is_nested():  # type: ignore[attr-defined]
+        flat, rows = flattened(lists)
+        if flat.dtype == pl.String and not (filled := flat.str.strip_chars() != "").all():
+            flat, rows = flat.filter(filled.fill_null(True)), rows[filled.fill_null(True)]
+        parts = {member: flat}
+    else:
+        parts, rows = _entries(lists.to_list(), schema, member, value)
+    for role in schema.numeric:
+        if (
+            table.has(role)
+            and role not in parts
+            and (own := _beside(table, role, rows)) is not None
+        ):
+            parts[role] = own
+    roles = {**{role: role for role in parts}, **table.roles}
+    replaced = {roles[role] for role in parts}
+    kept = {n: c.gather(rows) for n, c in table.columns.items() if not is_nested(c) or c is key}
+    kept = {n: c for n, c in kept.items() if n not in replaced}
+    columns = kept | {roles[role]: part for role, part in parts.items()}
+    roles = {role: name for role, name in roles.items() if name in columns}
+    return replace(table, columns=columns, roles=roles, lines=table.lines[rows], grouped=table)
+
+
+def _beside(table: Table, role: str, rows: Ints) -> pl.Series | None:
+    """A list of values that runs beside the members, such as their scores."""
+    column = table.raw(role)
+    if not is_nested(column) and not (
+        column.dtype == pl.String and column.str.contains(r"^\[|\d[| ]+-?\d|,.*,|\..*,").any()
+    ):
+        return None
+    if table.decimal_comma:
+        column = column.str.replace_all(r"(\d),(\d)", "$1.$2") if _is_spaced(column) else column
+    lists = as_lists(column, spaces=True)
+    if not is_list(lists):
+        raise CellError(0, f"the {role} values are not lists of numbers", "write plain lists")
+    flat, owners = flattened(lists)
+    wanted, given = (np.bincount(r, minlength=len(table)) for r in (rows, owners))
+    if len(odd := np.flatnonzero((given != wanted) & (given > 0))):
+        cause = f"{wanted[odd[0]]} items have {given[odd[0]]} {role} values"
+        raise CellError(int(odd[0]), cause, "give one for each item")
+    has_values = given[rows] > 0
+    return flat.gather(pl.Series(np.cumsum(has_values) - 1).set(pl.Series(~has_values), None))
+
+
+def _is_bracketed(cells: pl.Series) -> bool:
+    return len(cells) > 0 and bool(cells.str.contains(r'(?s)^\s*(\[.*\]|\{\s*["\'].*\})\s*$').all())
+
+
+def _is_spaced(column: pl.Series) -> bool:
+    return column.dtype == pl.String and bool(column.str.contains(r"\d[ |]+-?\d").any())
+
+
+def _entries(
+    cells: list[Any], schema: Schema, member: str, value: str
+) -> tuple[dict[str, pl.Series], Ints]:
+    """Cells such as `{item: value}`, `[[item, value]]` or `[{"id": item, "score": value}]`."""
+    inner = replace(
+        schema, roles={r: schema.roles[r] for r in (member, *schema.numeric)}, chosen={}
+    )
+    roles_in = cache(lambda names: inner.match([str(name) for name in names]))
+    parts: dict[str, list[Any]] = {role: [] for role in (member, value, *schema.numeric)}
+    lengths = []
+    for row, cell in enumerate(cells):
+        if isinstance(cell, Mapping):
+            pairs = list(pairs_of(cell))
+            found = {member: [key for key, _ in pairs], value: [entry for _, entry in pairs]}
+        else:
+            entries = cell if is_sequence(cell) else [] if cell is None else [cell]
+            read = [_entry(entry, row, roles_in, member, value) for entry in entries]
+            found = {role: [entry.get(role) for entry in read] for role in parts}
+        lengths.append(len(found[member]))
+        for role, column in parts.items():
+            column += found.get(role) or [None] * lengths[-1]
+    rows = np.repeat(np.arange(len(cells)), lengths)
+    keyed = any(isinstance(cell, Mapping) and cell for cell in cells)
+    try:
+        return {
+            role: column_of(column)
+            for role, column in parts.items()
+            if role == member or (keyed and role == value) or any(v is not None for v in column)
+        }, rows
+    except CellError as error:
+        raise CellError(int(rows[min(error.row, len(rows) - 1)]), error.cause, error.fix) from None
+
+
+def _entry(entry: Any, row: int, roles_in: Any, member: str, value: str) -> dict[str, Any]:
+    if isinstance(entry, Mapping):
+        values, roles = list(entry.values()), roles_in(tuple(entry))
+        if member not in roles:
+            raise CellError(row, f"an entry of the list names no {member}", 'give each an "id"')
+        return {role: values[at] for role, at in roles.items()}
+    if not is_sequence(entry):
+        return {member: entry}
+    if len(entry) != 2:
+        raise CellError(row, f"an entry has {len(entry)} parts", f"write [{member}, {value}]")
+    return dict(zip((member, value), entry, strict=True))

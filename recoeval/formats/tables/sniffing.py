@@ -1,0 +1,62 @@
+"""Tells from a table's first rows where its header is, or else which layout it has."""
+
+from collections import Counter
+from collections.abc import Mapping
+
+from recoeval.core.errors import InputError
+from recoeval.formats.tables.cells import is_number
+from recoeval.formats.tables.headers import under_unknown_header, with_header
+from recoeval.formats.tables.layouts import refuse_short_lists, without_header
+from recoeval.formats.tables.schema import Schema
+from recoeval.formats.tables.shape import Rows, Shape
+from recoeval.formats.tables.splitting import SPACES
+
+
+def find_shape(readings: Mapping[str, Rows], schema: Schema, origin: str) -> Shape:
+    """`readings` holds the first rows with their line numbers, as each separator splits them."""
+    headed = [
+        shape
+        for separator, rows in readings.items()
+        for shape in with_header(separator, rows, schema)
+    ]
+    if headed:
+        best = max(headed, key=lambda shape: shape.merit)
+        schema.assign(best.names, f"{origin}, line {best.header_line}")
+        return best
+    readings = {
+        separator: [row for row in rows if not row[1][0].startswith("#")] or rows
+        for separator, rows in readings.items()
+    }
+    bare = [
+        shape
+        for separator, rows in readings.items()
+        for shape in without_header(separator, rows, schema)
+    ]
+    if bare and not schema.chosen:
+        best = max(bare, key=lambda shape: shape.merit)
+        refuse_short_lists(best, readings[best.separator], schema, origin)
+        return under_unknown_header(best, readings[best.separator], schema, origin)
+    raise _no_shape(readings, schema, origin)
+
+
+def _no_shape(readings: Mapping[str, Rows], schema: Schema, origin: str) -> InputError:
+    def promise(candidate: tuple[str, int, list[str]]) -> tuple[int, bool, int, int]:
+        separator, line, cells = candidate
+        usual = Counter(len(row) for _, row in readings[separator]).most_common(1)[0][0]
+        is_even = len(cells) == usual > 1
+        return is_even * (1 + len(schema.match(cells))), separator != SPACES, -line, len(cells)
+
+    candidates = [(mark, *row) for mark, rows in readings.items() for row in rows[:10]]
+    _, line, cells = max(candidates, key=promise)
+    if schema.layouts and not schema.chosen and any(map(is_number, cells)):
+        forms = " or ".join(repr(" ".join(r or "_" for r in one)) for one in schema.layouts[:3])
+        return InputError(
+            f"found {len(cells)} columns and no header, which is no layout of the {schema.what}",
+            f"{origin}, line {line}",
+            f"write each line as {forms}, or add a header row that names the columns",
+        )
+    try:
+        schema.assign(cells, f"{origin}, line {line}")
+    except InputError as error:
+        return error
+    return schema.lacks(schema.required[0], cells, f"{origin}, line {line}")

@@ -1,0 +1,1 @@
+"""Hosts for users' code: a child process, or this one."""

@@ -1,0 +1,41 @@
+"""A case's columns as the plain objects that the user's own code sees. Each is a fresh copy."""
+
+from copy import deepcopy
+from typing import Any
+
+from recoeval.core.case import Queries
+from recoeval.core.corpus import Corpus
+from recoeval.core.ids import Ids
+from recoeval.core.plugin import Query
+from recoeval.core.request import Request
+
+
+def query_at(row: int, queries: Queries, item_ids: Ids, request: Request) -> Query:
+    audio = None if queries.audio is None else queries.audio[row]
+    return Query(
+        queries.ids[row],
+        None if queries.texts is None else queries.texts[row],
+        () if queries.seed_items is None else tuple(item_ids.take(queries.seed_items.row(row))),
+        request.limit,
+        tuple(dict(vars(rule)) for rule in request.constraints),
+        request.allow_seen,
+        request.min_score,
+        None if queries.profiles is None else deepcopy(dict(queries.profiles[row])),
+        audio and audio.absolute(),
+    )
+
+
+def items_by_id(corpus: Corpus | None) -> dict[str, dict[str, Any]]:
+    if corpus is None:
+        return {}
+    columns: dict[str, Any] = {"id": corpus.ids.tolist()}
+    if corpus.titles is not None:
+        columns["title"] = corpus.titles
+    if corpus.texts is not None:
+        columns["text"] = corpus.texts
+    if corpus.vectors is not None:
+        columns["vector"] = corpus.vectors.copy()
+    for name, field in corpus.fields.items():
+        columns.setdefault(name, map(field.value_of, range(len(corpus))))
+    rows = zip(*columns.values(), strict=True)
+    return {row[0]: dict(zip(columns, row, strict=True)) for row in rows}
