@@ -23,9 +23,9 @@ from recoeval.formats import limits
 from recoeval.formats.runs.entries import RUN, Entries
 from recoeval.formats.tables.cells import as_text
 from recoeval.formats.tables.coding import encoded
-from recoeval.formats.tables.delimited import sniff
 from recoeval.formats.tables.schema import ITEM_NAMES, name_key
 from recoeval.formats.tables.shape import Shape
+from recoeval.formats.tables.sniffing import sniff
 from recoeval.formats.tables.splitting import FENCE, single_spaced
 from recoeval.formats.tables.threads import in_threads
 from recoeval.formats.text.decoding import GZIP_MAGIC

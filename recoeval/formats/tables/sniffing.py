@@ -2,14 +2,39 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from dataclasses import replace
+from itertools import islice
 
 from recoeval.core.errors import InputError
+from recoeval.formats import limits
 from recoeval.formats.tables.cells import is_number
 from recoeval.formats.tables.headers import under_unknown_header, with_header
 from recoeval.formats.tables.layouts import refuse_short_lists, without_header
 from recoeval.formats.tables.schema import Schema
-from recoeval.formats.tables.shape import Rows, Shape
-from recoeval.formats.tables.splitting import SPACES
+from recoeval.formats.tables.shape import SAMPLE_ROWS, Rows, Shape
+from recoeval.formats.tables.splitting import FENCE, SEPARATORS, SPACES, split_line
+
+_SAMPLE_BYTES = 256 * 1024
+
+
+def sniff(data: bytes, schema: Schema, origin: str) -> Shape:
+    head = data[: data.find(b"\n", _SAMPLE_BYTES) + 1 or len(data)].decode()
+    numbered = enumerate(head.split("\n"), 1)
+    filled = ((n, line) for n, line in numbered if line.strip() and not line.startswith(FENCE))
+    sample = list(islice(filled, SAMPLE_ROWS))
+    readings: dict[str, Rows] = {}
+    for separator in SEPARATORS:
+        if separator == SPACES or separator in head:
+            rows = [(n, split_line(line[: 4 * _SAMPLE_BYTES], separator)) for n, line in sample]
+            readings[separator] = [row for row in rows if any(row[1])]
+    if not all(readings.values()):
+        raise InputError(f"the {schema.what} file is empty", origin, "check what wrote it")
+    shape = find_shape(readings, schema, origin)
+    if len(shape.names) > limits.MAX_COLUMNS:
+        raise InputError(f"more than {limits.MAX_COLUMNS:,} columns", origin, "use a list column")
+    if len(shape.names) == 1 and shape.separator == SPACES:
+        return replace(shape, separator="\t")
+    return shape
 
 
 def find_shape(readings: Mapping[str, Rows], schema: Schema, origin: str) -> Shape:
