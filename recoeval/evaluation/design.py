@@ -30,10 +30,10 @@ def uses_provider(system: System) -> bool:
 
 def design(job: Job, case: Case) -> Design:
     offers = case.offers | job.provider.offers()
-    misfits = list(_system_misfits(job.system, offers))
+    misfits = list(system_misfits(job.system, offers))
     references = {}
     for name, system in job.references.items():
-        lacking = [f"reference {name}: {misfit}" for misfit in _system_misfits(system, offers)]
+        lacking = [f"reference {name}: {misfit}" for misfit in system_misfits(system, offers)]
         if not lacking:
             references[name] = system
         elif "references" in job.chosen:
@@ -64,7 +64,7 @@ def _lacks(subject: str, needs: Iterable[str], offers: frozenset[str]) -> list[s
     return [f"{subject} needs {' and '.join(missing)}"] if missing else []
 
 
-def _system_misfits(system: System, offers: frozenset[str]) -> Iterator[str]:
+def system_misfits(system: System, offers: frozenset[str]) -> Iterator[str]:
     names = {"retriever": system.retriever_name, "strategy": system.strategy_name}
     for group, part in system.parts.items():
         yield from _lacks(f"{group}={names[group]}", part.needed(), offers)
