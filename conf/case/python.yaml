@@ -3,6 +3,7 @@ type: python
 target: ??? # my_module:my_case
 params: {} # its keyword arguments; for the job's seed, write {seed: "${seed}"}
 relevant_from: 1 # the lowest grade that counts as relevant
+timeout: 3600 # seconds for the import, and for the function
 default:
   retriever: none
   strategy: as_is

@@ -1,39 +1,50 @@
 """A case from the user's own function, which returns plain data."""
 
 import re
-from copy import deepcopy
+from collections.abc import Callable
 from functools import partial
+from typing import TYPE_CHECKING, Annotated, ClassVar, TypeVar
+
+from pydantic import Field
 
 from recoeval.core.case import Case
 from recoeval.core.components import CaseSettings
 from recoeval.core.errors import InputError
-from recoeval.core.settings import FreeForm, Text
+from recoeval.core.settings import FreeForm, Text, added_key
+
+if TYPE_CHECKING:
+    from recoeval.plugins.sessions import Session
+
+T = TypeVar("T")
 
 
 class Settings(CaseSettings):
+    operational: ClassVar[frozenset[str]] = CaseSettings.operational | {"timeout"}
+
     target: Text
     params: FreeForm
     relevant_from: float
+    timeout: Annotated[float, Field(gt=0, le=1e7)] = added_key(3600.0)
 
     def default_name(self) -> str:
         return re.split(r"[:.]", self.target)[-1]
 
     def load(self, seed: int) -> Case:
-        from recoeval.cases.plain_data import case_from
-        from recoeval.plugins.own_code import check_call, crash_text, import_own, run_own
+        from recoeval.cases.hosted_case import SETTING, CaseFunction
+        from recoeval.plugins.hosts import host_for
 
-        place = f"case.target={self.target}"
-        function = import_own(self.target, "case.target")
-        check_call(function, (), self.params, place)
-        call = partial(function, **deepcopy(self.params))
-        done = run_own(lambda: _with_generators_read(call()))
-        if (error := done.exception()) is not None:
-            raise InputError(f"the case failed: {crash_text(error)}", place, "correct the function")
-        return case_from(done.result(), self.relevant_from, place)
+        function = CaseFunction(self.target, self.params, self.relevant_from)
+        host = host_for(self.target, SETTING, self.timeout)
+        case = self._call(function.case, function.place, host.session())
+        host.replay_on_restart(self.target, partial(self._call, function.run_again, function.place))
+        return case
 
+    def _call(self, work: Callable[[], T], place: str, session: "Session") -> T:
+        from recoeval.plugins.sessions import HostedError, HostedTimeoutError
 
-def _with_generators_read(data: object) -> object:
-    """They are the user's code too, and can fail as the function can."""
-    if not isinstance(data, dict):
-        return data
-    return {key: list(part) if hasattr(part, "__next__") else part for key, part in data.items()}
+        try:
+            return session.call(work, self.timeout)
+        except HostedError as error:
+            is_late = isinstance(error, HostedTimeoutError)
+            fix = "raise case.timeout" if is_late else "correct the function"
+            raise InputError(error.about("the case"), place, fix) from None

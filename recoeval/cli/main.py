@@ -14,6 +14,7 @@ from recoeval.cli.progress import show_progress
 from recoeval.core import progress
 from recoeval.core.errors import Exit, InputError, RecoevalError, suggest
 from recoeval.formats.text.secrets import scrub
+from recoeval.plugins.hosts import hosted
 
 _VERBS = {
     "accept": "accept",
@@ -28,7 +29,7 @@ _DEBUG_VARIABLE = "RECOEVAL_DEBUG"
 
 def main(arguments: Sequence[str]) -> int:
     try:
-        with _reporting():
+        with _reporting(), hosted():
             return _dispatch(arguments)
     except SystemExit as stop:  # argparse, after --help or --version
         return int(stop.code or 0)
@@ -110,6 +111,9 @@ def entry_point() -> NoReturn:
     sys.stdout = open(os.dup(1), "w", encoding="utf-8", errors="replace")  # noqa: PTH123, SIM115
     os.dup2(2, 1)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # Under `nohup` it is ignored, and stays so.
+    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) == signal.SIG_DFL:
+        signal.signal(signal.SIGHUP, signal.default_int_handler)
     # Large runs make millions of acyclic lists, which the default thresholds would scan often.
     gc.set_threshold(200_000, 50, 100)
     code = main(sys.argv[1:])
@@ -117,9 +121,5 @@ def entry_point() -> NoReturn:
         sys.stdout.flush()
     except OSError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    own_code = sys.modules.get("recoeval.plugins.own_code")
-    if own_code is not None and own_code.OwnThread.any_abandoned:
-        # Python's own exit would wait for the thread pools of a plugin that hung.
-        os._exit(code)
     gc.freeze()
     sys.exit(code)

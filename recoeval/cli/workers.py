@@ -4,7 +4,7 @@ import os
 import pickle
 import sys
 from collections.abc import Sequence
-from contextlib import redirect_stdout
+from contextlib import nullcontext, redirect_stdout
 from functools import partial
 from itertools import count
 from pathlib import Path
@@ -14,6 +14,7 @@ from recoeval.config.library import Library
 from recoeval.config.sweeps import Invocation
 from recoeval.config.validation import validate
 from recoeval.core.files import write_atomic
+from recoeval.plugins import hosts
 from recoeval.runner.execute import Workspace
 from recoeval.runner.plan import Slot
 from recoeval.runner.shards import Launch, work_through
@@ -31,13 +32,18 @@ def launch_with(invocation: Invocation, library: Library) -> Launch:
             # Recipes and not jobs: a value from the environment is never written down.
             work = [(invocation.recipes[slot.source], slot) for slot in own]
             write_atomic(folder / str(shard), pickle.dumps((work, workspace)))
-        launcher.run(partial(_work, Path.cwd(), folder), shards, workspace.folder / "launcher")
+        start = partial(_work, Path.cwd(), folder, os.getpid(), hosts.current_launch())
+        launcher.run(start, shards, workspace.folder / "launcher")
 
     return launch
 
 
-def _work(current_folder: Path, shards: Path, shard: int) -> None:
+def _work(current_folder: Path, shards: Path, parent: int, start: hosts.Launch, shard: int) -> None:
     os.chdir(current_folder)
     work, workspace = pickle.loads((shards / str(shard)).read_bytes())
-    with redirect_stdout(sys.stderr):
+    # A launcher may also work in the process that called it, which has its host already.
+    with (
+        redirect_stdout(sys.stderr),
+        nullcontext() if os.getpid() == parent else hosts.hosted(start),
+    ):
         work_through(((validate(recipe), slot) for recipe, slot in work), workspace)

@@ -1,120 +1,66 @@
 """A measure from the user's function `(query, response, judgments) -> number or None`."""
 
-import inspect
-import math
-import numbers
 import re
-from collections.abc import Callable
-from copy import deepcopy
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from recoeval.core.arrays import Ragged
-from recoeval.core.errors import InputError
-from recoeval.core.ids import Ids, decode
-from recoeval.core.plugin import Response
+from recoeval.core.case import Case
+from recoeval.core.corpus import Corpus
 from recoeval.core.progress import progress
+from recoeval.core.run import Run
+from recoeval.formats.text.secrets import scrub
+from recoeval.measures.hosted_measure import SETTING, Declaration, Measuring, declaration_of
 from recoeval.measures.measure import Measure, Scoring, Values
-from recoeval.plugins.own_code import (
-    check_call,
-    crash_text,
-    declared,
-    declared_needs,
-    declared_version,
-    import_own,
-    run_own,
-)
-from recoeval.plugins.plain_objects import items_by_id, query_at
+from recoeval.plugins.hosts import host_for
+from recoeval.plugins.plain_objects import with_absolute_paths
+from recoeval.plugins.supervision import Limits, Rows, Supervisor
+from recoeval.plugins.tasks import Raised
 
-# A function that has a parameter of one of these names is given it, and so needs it.
-_OPTIONAL = ("corpus", "answers")
+_IMPORT_SECONDS = 1200.0
 
 
 def own_measure(target: str) -> Measure:
-    place, function = f"measures=[{target}]", import_own(target, "measures")
-    try:
-        extras = [name for name in _OPTIONAL if name in inspect.signature(function).parameters]
-    except (TypeError, ValueError):
-        extras = []
-    check_call(function, ("query", "response", "judgments"), dict.fromkeys(extras), place)
-    direction: Any = declared(function, "direction") or "higher"
-    if direction not in ("higher", "lower"):
-        cause = f"the measure's direction is {direction!r}"
-        raise InputError(cause, place, 'set it to "higher" or "lower", whichever is better')
+    where = target, SETTING, _IMPORT_SECONDS
+    declared = host_for(*where).session().examine(partial(declaration_of, target), *where)
     name = re.split(r"[:.]", target)[-1]
     return Measure(
         name,
-        partial(_compute, function, name, extras),
-        {"target": target, "version": declared_version(function), "direction": direction},
-        declared_needs(function, place).union(extras),
-        direction,
+        partial(_compute, declared, name),
+        {"target": target, "version": declared.version, "direction": declared.direction},
+        declared.needs,
+        declared.direction,
     )
 
 
-def _compute(
-    function: Callable[..., Any], name: str, extras: list[str], scoring: Scoring
-) -> Values:
-    case = scoring.case
-    values = np.full(len(case.queries), np.nan)
+def _compute(declared: Declaration, name: str, scoring: Scoring) -> Values:
+    values = np.full(len(scoring.case.queries), np.nan)
     errors: dict[int, str] = {}
-    shared = {"corpus": items_by_id(case.corpus)} if "corpus" in extras else {}
 
-    def measure_each() -> None:
-        for row in range(len(values)):
-            query = query_at(row, case.queries, case.item_ids, case.request)
-            given: dict[str, Any] = dict(shared)
-            if "answers" in extras and case.judgments.answers is not None:
-                given["answers"] = list(case.judgments.answers[row])
-            arguments = query, _response(scoring, row), _grades(scoring, row)
-            try:
-                values[row] = _number(function(*arguments, **given))
-            except BaseException as error:
-                errors[row] = f"measure {name} failed: {crash_text(error)}"
-            # After an interrupt nobody waits for this thread.
-            if is_stopped:
-                return
-            advance(1)
+    def finished(rows: Rows, result: Any) -> None:
+        if isinstance(result, Raised):
+            errors[rows[0]] = scrub(f"measure {name} failed: {result.message}")
+        else:
+            values[rows[0]] = result
+        advance(1)
 
-    is_stopped = False
+    where = declared.target, SETTING, _IMPORT_SECONDS
+    supervisor = Supervisor(host_for(*where), lambda session: session.load(*where), "measure")
+    limits = Limits(declared.timeout, hint=f"; set {name}.timeout to more seconds")
+    rows = [(row,) for row in range(len(values))]
     with progress(f"measuring {name}", len(values)) as advance:
-        try:
-            run_own(measure_each).result()
-        finally:
-            is_stopped = True
+        supervisor.run(_measuring(declared, scoring.case, scoring.run), rows, limits, finished)
     return Values(values, errors=errors)
 
 
-def _row(rows: Ragged, row: int, known: Ids, extra: Ids) -> tuple[list[str], list[float] | None]:
-    values = None if rows.values is None else rows.values[rows.span(row)].tolist()
-    return decode(rows.row(row), known, extra), values
-
-
-def _response(scoring: Scoring, row: int) -> Response:
-    run = scoring.run
-    items, scores = _row(run.lists, row, scoring.case.item_ids, run.extra_ids)
-    return Response(
-        items,
-        scores if run.scored is None or run.scored[row] else None,
-        None if run.texts is None else run.texts[row],
-        None if run.evidence is None else deepcopy(run.evidence[row]),
+def _measuring(declared: Declaration, case: Case, run: Run) -> Measuring:
+    """With no more of the case and the run than the function is given."""
+    corpus = case.corpus if "corpus" in declared.extras else Corpus(case.item_ids)
+    queries = with_absolute_paths(case.queries)
+    return Measuring(
+        declared,
+        Case(queries, corpus, judgments=case.judgments, request=case.request),
+        replace(run, passed_over=None, latency_ms=None, details={}),
     )
-
-
-def _grades(scoring: Scoring, row: int) -> dict[str, float]:
-    case = scoring.case
-    if case.judgments.grades is None:
-        return {}
-    items, grades = _row(case.judgments.grades, row, case.item_ids, case.judgments.extra_ids)
-    return dict(zip(items, grades or (), strict=True))
-
-
-def _number(value: Any) -> float:
-    if value is None:
-        return math.nan
-    if not isinstance(value, numbers.Real | np.bool_):
-        raise TypeError(f"it returned a {type(value).__name__}, not a number or None")
-    if math.isinf(value):
-        raise ValueError("it returned infinity")
-    return float(value)

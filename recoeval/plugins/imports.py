@@ -1,26 +1,28 @@
-"""The user's own code, named as `module:attribute`."""
+"""The user's own code, named as `module:attribute`. It is imported only where it is hosted."""
 
 import importlib
 import sys
 from functools import reduce
-from pathlib import Path
 from typing import Any
 
 from recoeval.core.errors import InputError, suggest
+from recoeval.plugins.messages import describe_exception
 
 
-def import_target(target: str, setting: str) -> Any:
-    """The current folder is importable, also under the `recoeval` script."""
+def split_target(target: str, setting: str) -> tuple[str, str]:
     module_name, _, attribute = target.partition(":") if ":" in target else target.rpartition(".")
     if not module_name or not attribute:
         raise InputError(f"{target!r} is not an import path", setting, "write my_module:my_name")
-    module_name = module_name.removesuffix(".py").removeprefix("./").replace("/", ".")
-    if (folder := str(Path.cwd())) not in sys.path:
-        sys.path.insert(0, folder)
+    return module_name.removesuffix(".py").removeprefix("./").replace("/", "."), attribute
+
+
+def import_target(target: str, setting: str) -> Any:
+    module_name, attribute = split_target(target, setting)
+    if module_name not in sys.modules:
         importlib.invalidate_caches()
     try:
         module = importlib.import_module(module_name)
-    except (Exception, SystemExit) as error:
+    except BaseException as error:
         absent = isinstance(error, ModuleNotFoundError) and module_name.startswith(error.name or "")
         raise InputError(
             f"cannot import {module_name}: {describe_exception(error)}",
@@ -36,17 +38,3 @@ def import_target(target: str, setting: str) -> Any:
         raise InputError(
             f"{module_name} has no {attribute!r}", f"{setting}={target}", suggest(attribute, public)
         ) from None
-
-
-def describe_exception(error: BaseException) -> str:
-    """Its kind, message and innermost line, with the file's name and not its path."""
-    import traceback
-
-    frames = [
-        frame
-        for frame in traceback.extract_tb(error.__traceback__)
-        if "importlib" not in frame.filename
-        and not Path(frame.filename).is_relative_to(Path(__file__).parents[1])
-    ]
-    place = f" ({Path(frames[-1].filename).name}, line {frames[-1].lineno})" if frames else ""
-    return f"{type(error).__name__}: {error}{place}"

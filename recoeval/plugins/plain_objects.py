@@ -1,6 +1,7 @@
 """A case's columns as the plain objects that the user's own code sees. Each is a fresh copy."""
 
 from copy import deepcopy
+from dataclasses import replace
 from typing import Any
 
 from recoeval.core.case import Queries
@@ -21,8 +22,15 @@ def query_at(row: int, queries: Queries, item_ids: Ids, request: Request) -> Que
         request.allow_seen,
         request.min_score,
         None if queries.profiles is None else deepcopy(dict(queries.profiles[row])),
-        audio and audio.absolute(),
+        audio,
     )
+
+
+def with_absolute_paths(queries: Queries) -> Queries:
+    """The user's code may run in another folder."""
+    if queries.audio is None:
+        return queries
+    return replace(queries, audio=[path and path.absolute() for path in queries.audio])
 
 
 def items_by_id(corpus: Corpus | None) -> dict[str, dict[str, Any]]:

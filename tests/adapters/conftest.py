@@ -1,4 +1,14 @@
+from textwrap import dedent
+
 import pytest
+
+SAVES_ITS_STATE = """
+import atexit, pathlib, pickle
+@atexit.register
+def _save(path=pathlib.Path("state.pickle").absolute()):
+    state = {k: v for k, v in globals().items() if type(v) in (list, dict) and k[0] != "_"}
+    path.write_bytes(pickle.dumps(state))
+"""
 
 CASE = """
 def shop():
@@ -32,7 +42,7 @@ def plugin(cli, shop):
     """Writes a module, and runs its `target` in the given role."""
 
     def run(role, source, *overrides, **options):
-        cli.write("mine.py", source)
+        cli.write("mine.py", dedent(source) + SAVES_ITS_STATE)
         return shop(f"{role}=python", f"{role}.target=mine:target", *overrides, **options)
 
     return run

@@ -4,7 +4,7 @@ import sys
 import psutil
 import pytest
 
-from recoeval.systems.adapters import child
+from recoeval.systems.adapters import program
 
 PROGRAM = """
 import json, os, subprocess, sys, time
@@ -79,7 +79,7 @@ HELPER = "subprocess.Popen([sys.executable, '-S', '-c', 'import time; time.sleep
     ],
 )
 def test_a_fault_names_its_query_and_keeps_the_others(command, fault, message, monkeypatch):
-    monkeypatch.setattr(child, "MAX_RESPONSE_BYTES", 8000)
+    monkeypatch.setattr(program, "MAX_RESPONSE_BYTES", 8000)
     outcome = command("retriever", "retriever.timeout=2", fault=fault, code=3)
     [error] = outcome.json["system"]["errors"]
     assert error["query"] == "q3" and message in error["message"]
@@ -92,7 +92,7 @@ def test_a_child_that_floods_its_output_fails(command):
 
 
 def test_a_child_that_outstays_its_input_is_ended(command, monkeypatch):
-    monkeypatch.setattr(child, "_GRACE_SECONDS", 0.1)
+    monkeypatch.setattr(program, "_GRACE_SECONDS", 0.1)
     assert command("retriever", ending="time.sleep(600)").json["status"] == "complete"
 
 

@@ -98,9 +98,9 @@ def test_an_own_measure_reports_under_its_name(measured):
     assert (definition["direction"], definition["tolerance"]) == ("lower", 0.5)
 
 
-def test_its_version_is_part_of_its_definition(measured):
+def test_its_version_is_part_of_its_definition(cli, measured):
     before = measured("mine:first_price").json["fingerprints"]["measures"]
-    __import__("mine").first_price.version = 2
+    cli.write("mine.py", MEASURES + "first_price.version = 2")
     assert measured("mine:first_price").json["fingerprints"]["measures"] != before
 
 

@@ -1,15 +1,23 @@
 import json
-import sys
+import pickle
 import wave
 from pathlib import Path
+from textwrap import dedent
 
 import pytest
+
+from tests.adapters.conftest import SAVES_ITS_STATE
 
 ROLES = pytest.mark.parametrize("role", ["retriever", "strategy"])
 
 
 def errors(outcome):
     return {e["query"]: e["message"] for e in outcome.json["system"].get("errors", [])}
+
+
+def left(name):
+    """A variable of the module `mine`, as it stood when its process ended."""
+    return pickle.loads(Path("state.pickle").read_bytes())[name]
 
 
 def items(outcome):
@@ -44,7 +52,7 @@ def test_depth_is_always_an_int(plugin, overrides, depth):
     [
         ("1 / 0", "ZeroDivisionError: division by zero (mine.py, line 4)"),
         ("sys.exit(0)", "SystemExit"),
-        ("os._exit(0)", "SystemExit"),
+        ("os._exit(0)", "exited with code 0"),
         ("return 'a'", "malformed reply"),
         ("return None", "malformed reply"),
         ("return (1 / n for n in [0])", "ZeroDivisionError"),
@@ -141,13 +149,12 @@ def test_calls_overlap_up_to_the_bound_and_their_order_changes_nothing(cli, plug
     together = plugin(
         "retriever", source, "retriever.concurrency=2", "retriever.params.meet=true", code=1
     )
-    assert max(sys.modules["mine"].most) == 2
+    assert max(left("most")) == 2
     assert together.json["system"] == alone.json["system"]
 
 
 def test_the_version_is_in_the_fingerprint_and_time_outs_are_not(plugin):
     def fingerprint(version, *overrides):
-        sys.modules.pop("mine", None)
         source = f"class target:\n  version = {version}\n  def retrieve(s, q, d): return ['a']"
         return plugin("retriever", source, *overrides).json["fingerprints"]["system"]
 
@@ -177,7 +184,7 @@ class target:
 @pytest.mark.parametrize(("role", "method"), [("retriever", "retrieve"), ("strategy", "select")])
 def test_the_batch_form(plugin, role, method):
     outcome = plugin(role, BATCH.format(method=method), f"{role}.batch_size=3")
-    assert sys.modules["mine"].sizes == [3, 2] and outcome.measures["mrr@10"] == 1
+    assert left("sizes") == [3, 2] and outcome.measures["mrr@10"] == 1
 
 
 @pytest.mark.parametrize(("fault", "blamed"), [("crash", "q2"), ("short", "q2"), ("big", "q1")])
@@ -242,7 +249,7 @@ FIRST_STAGE = ("retriever=python", "retriever.target=mine:retrieve")
 
 def test_candidates_are_fetched_only_if_read(plugin):
     plugin("strategy", TWO_STAGES, *FIRST_STAGE, "strategy.params.read=false")
-    assert sys.modules["mine"].calls == []
+    assert left("calls") == []
 
 
 @pytest.mark.parametrize("concurrency", [1, 3])
@@ -251,7 +258,7 @@ def test_candidates_are_fetched_once_and_off_the_strategys_clock(plugin, concurr
     outcome = plugin(
         "strategy", TWO_STAGES, *FIRST_STAGE, *slow, f"strategy.concurrency={concurrency}", code=3
     )
-    assert sys.modules["mine"].calls == [100] * 5
+    assert left("calls") == [100] * 5
     assert items(outcome) == [["a", "b"]] * 3 + [[], ["a", "b"]]
     assert list(errors(outcome)) == ["q4"]
 
@@ -306,7 +313,7 @@ class target:
 
 def test_the_context_holds_the_data_and_no_judgment(plugin):
     plugin("retriever", LOOKING)
-    seen = sys.modules["mine"].seen
+    seen = left("seen")
     assert seen["item"] == {
         "id": "a",
         "title": "Ale",
@@ -337,10 +344,10 @@ def test_a_plugin_sees_the_training_side_of_a_split_alone(cli):
             seen[query.id] = query.seed_items
             return []
     """
-    cli.write("mine.py", source)
+    cli.write("mine.py", dedent(source) + SAVES_ITS_STATE)
     case = ("case=interactions", "case.path=log.csv", "case.split=leave_last", "references=[]")
     cli(*case, "retriever=python", "retriever.target=mine:Looking")
-    seen = sys.modules["mine"].seen
+    seen = left("seen")
     training = {(f"u{u}", f"i{(u + n) % 6}", 1700000000 + n) for u in range(6) for n in range(3)}
     assert set(seen["rows"]) == set(seen["stored"]) == training
     assert seen["u0"] == ("i0", "i1", "i2")
@@ -393,9 +400,9 @@ def test_a_plugin_cannot_spend_without_approval(plugin):
         def retrieve(self, query, depth): return ["a"]
     """
     assert "provider.max_calls" in plugin("retriever", source, "provider=live", code=2).err
-    assert sys.modules["mine"].prepared == []
+    assert left("prepared") == []
     plugin("retriever", source, "provider=offline")
-    assert sys.modules["mine"].prepared == [1]
+    assert left("prepared") == [1]
 
 
 WHY = "Alex gets a playful, romantic story and Sam gets a kinetic, stylish race. " * 2

@@ -12,6 +12,10 @@ def remember_secret(value: str) -> None:
         _known.update({value, quote(value, safe="")})
 
 
+def known_secrets() -> frozenset[str]:
+    return frozenset(_known)
+
+
 def scrub(text: str) -> str:
     for secret in sorted(_known, key=len, reverse=True):
         text = text.replace(secret, "[hidden]")

@@ -6,7 +6,7 @@ from concurrent.futures import Future
 from threading import Event, Lock
 from typing import Any
 
-from recoeval.plugins.own_code import OwnThread
+from recoeval.plugins.threads import OwnThread
 from recoeval.systems.adapters.replies import MAX_ITEMS
 
 _PATIENCE_SECONDS = 0.5
@@ -32,7 +32,7 @@ def cancel(future: Future[Any], role: str) -> None:
             is_running = Event()
             _loops[role][0].call_soon_threadsafe(is_running.set)
             if not is_running.wait(_PATIENCE_SECONDS):
-                _loops.pop(role)[1].abandon()
+                _loops.pop(role)[1].retire()
 
 
 async def _outcome(pending: Any) -> Any:

@@ -1,45 +1,68 @@
 """The retriever's candidates as sequences of ids, which are fetched when one is first read."""
 
+import time
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
+from dataclasses import dataclass
 from typing import Any, overload
 
 import numpy as np
 
-from recoeval.core.arrays import Mask
-from recoeval.core.case import Queries
+from recoeval.core.arrays import Mask, Ragged
 from recoeval.core.context import Context
 from recoeval.core.ids import Ids, decode
 from recoeval.core.run import Run
-from recoeval.systems.eligibility import allowed_items
+
+
+@dataclass(frozen=True, eq=False)
+class Offer:
+    """The retriever's run, with what it takes to read it. `allowed` stands for an unranked set."""
+
+    lists: Ragged
+    known: Ids
+    extra: Ids
+    scored: Sequence[bool] | None
+    allowed: Mask | None
+
+    @classmethod
+    def of(cls, run: Run, context: Context) -> "Offer":
+        from recoeval.systems.eligibility import allowed_items
+
+        known = Ids() if context.corpus is None else context.corpus.ids
+        allowed = allowed_items(context.items, context.request) if run.all_eligible else None
+        return cls(run.lists, known, run.extra_ids, run.scored, allowed)
 
 
 class CandidateSource:
-    def __init__(self, fetch: Callable[[], Run], queries: Queries, context: Context) -> None:
-        self._fetch, self._seeds = fetch, queries.seed_items
-        self._corpus, self._request = context.corpus, context.request
+    """`left_out` holds the seed items that an unranked set does not offer to each query."""
+
+    def __init__(self, fetch: Callable[[], Offer], left_out: Ragged | None) -> None:
+        self._fetch, self._left_out = fetch, left_out
+        self._offer: Offer | None = None
+        self.asked_at: float | None = None
+        self.received_at: float | None = None
 
     def ids(self, row: int) -> list[str]:
-        run = self._fetch()
-        known = Ids() if self._corpus is None else self._corpus.ids
-        if not run.all_eligible:
-            return decode(run.lists.row(row), known, run.extra_ids)
-        eligible = self._allowed.copy()
-        if self._seeds is not None and not self._request.allow_seen:
-            eligible[self._seeds.row(row)] = False
-        return known.take(np.flatnonzero(eligible))
+        offer = self._fetched()
+        if offer.allowed is None:
+            return decode(offer.lists.row(row), offer.known, offer.extra)
+        eligible = offer.allowed.copy()
+        if self._left_out is not None:
+            eligible[self._left_out.row(row)] = False
+        return offer.known.take(np.flatnonzero(eligible))
 
     def scores(self, row: int) -> list[float] | None:
-        run = self._fetch()
-        if run.lists.values is None or (run.scored is not None and not run.scored[row]):
+        offer = self._fetched()
+        if offer.lists.values is None or (offer.scored is not None and not offer.scored[row]):
             return None
-        scores: list[float] = run.lists.values[run.lists.span(row)].tolist()
+        scores: list[float] = offer.lists.values[offer.lists.span(row)].tolist()
         return scores
 
-    @cached_property
-    def _allowed(self) -> Mask:
-        assert self._corpus is not None
-        return allowed_items(self._corpus, self._request)
+    def _fetched(self) -> Offer:
+        if self._offer is None:
+            self.asked_at = self.asked_at or time.perf_counter()
+            self._offer = self._fetch()
+            self.received_at = self.received_at or time.perf_counter()
+        return self._offer
 
 
 class CandidateIds(Sequence[str]):

@@ -1,8 +1,6 @@
 """A temporary SQLite copy of the corpus and the training interactions, made on first use."""
 
-import shutil
 import sqlite3
-import tempfile
 from collections.abc import Iterable, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
@@ -44,16 +42,17 @@ class Connection(sqlite3.Connection):
 
 
 class Database:
-    def __init__(self, corpus: Corpus | None, interactions: Sequence[Interaction]) -> None:
-        self._corpus, self._interactions = corpus, interactions
-        self._folder: Path | None = None
+    def __init__(
+        self, corpus: Corpus | None, interactions: Sequence[Interaction], folder: Path
+    ) -> None:
+        self._corpus, self._interactions, self._folder = corpus, interactions, folder
         # Weak, since a plugin may connect for each query and leave the closing to Python.
         self._connections: WeakSet[Connection] = WeakSet()
         self._lock = Lock()
 
     def connect(self) -> Connection:
         with self._lock:
-            self._folder = self._folder or Path(tempfile.mkdtemp(prefix="recoeval-"))
+            self._folder.mkdir(mode=0o700, exist_ok=True)
             path = self._folder / "case.sqlite"
             if not path.exists():
                 self._write(self._folder / "unfinished").replace(path)
@@ -62,13 +61,11 @@ class Database:
         self._connections.add(connection)
         return connection
 
-    def remove(self) -> None:
+    def interrupt(self) -> None:
         # A statement that hung is stopped. Closing under it instead could crash the process.
         for connection in list(self._connections):
             with suppress(sqlite3.Error):
                 connection.interrupt()
-        if self._folder is not None:
-            shutil.rmtree(self._folder, ignore_errors=True)
 
     def _write(self, path: Path) -> Path:
         path.unlink(missing_ok=True)

@@ -1,4 +1,4 @@
-"""Calls to the user's system: a bounded number at once, each under a time-out."""
+"""Calls to a service or a program: a bounded number at once, each under a time-out."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -9,13 +9,16 @@ from queue import Empty, SimpleQueue
 from threading import Lock
 from typing import Any, Protocol, TypeVar
 
+from recoeval.core.context import Context
 from recoeval.core.plugin import Query
-from recoeval.plugins.own_code import OwnThread, contained
+from recoeval.plugins.supervision import Outages, Rows
+from recoeval.plugins.threads import OwnThread
+from recoeval.systems.adapters.asking import Asking, FailureTexts
 from recoeval.systems.adapters.failures import CallError, OutageError
+from recoeval.systems.adapters.own_system import Answered, OwnSystem
+from recoeval.systems.adapters.wire import Wire
 
 T = TypeVar("T")
-OUTAGES_IN_A_ROW = 3
-OUTAGES_IN_ALL = 20
 
 
 class Line(Protocol):
@@ -41,33 +44,31 @@ Finished = Callable[[int, Any, float], None]
 class Dispatcher:
     """All bookkeeping happens on the thread that calls `run`; the others only make calls."""
 
-    def __init__(
-        self,
-        open_line: Callable[[], Line],
-        concurrency: int,
-        timeout: float,
-        hang_hint: str = "",
-        first_thread: OwnThread | None = None,
-    ) -> None:
-        self._open_line, self._concurrency = open_line, concurrency
-        self._timeout, self._hang_hint = timeout, hang_hint
-        self._lanes = [] if first_thread is None else [_Lane(first_thread, open_line())]
+    def __init__(self, open_line: Callable[[], Line], wire: Wire, hang_hint: str) -> None:
+        self._open_line, self._concurrency = open_line, wire.concurrency
+        self._timeout, self._hang_hint = wire.timeout, hang_hint
+        self._lanes: list[_Lane] = []
         self._inbox: SimpleQueue[Callable[[], None]] = SimpleQueue()
         self._one_run = Lock()
         self._pause: tuple[float, float | None] = (0.0, None)
-        self._in_a_row = self._in_all = 0
-        self._given_up: CallError | None = None
+        self._outages, self._failures = Outages("system"), FailureTexts()
 
-    def run(self, tasks: Sequence[Callable[[Line], Any]], finished: Finished) -> None:
-        """Calls `finished` for each task with its index, its result or exception, and its time."""
-        with self._one_run, contained():
-            for index, task in enumerate(tasks):
+    def run(self, asking: Asking, batches: Sequence[Rows], answered: Answered) -> None:
+        def call(rows: Rows, line: Line) -> Any:
+            return asking.replies(rows, line.ask, self._failures)
+
+        def finished(index: int, result: Any, seconds: float) -> None:
+            is_error = isinstance(result, BaseException)
+            answered(batches[index], self._failures.text(result) if is_error else result, seconds)
+
+        with self._one_run:
+            for index, rows in enumerate(batches):
                 while len(self._busy()) == self._concurrency:
                     self._wait(finished)
-                if self._given_up is None:
-                    self._start(index, task, finished)
+                if self._outages.given_up is None:
+                    self._start(index, partial(call, rows), finished)
                 else:
-                    finished(index, self._given_up, 0.0)
+                    finished(index, CallError(self._outages.given_up), 0.0)
             while self._busy():
                 self._wait(finished)
 
@@ -86,7 +87,6 @@ class Dispatcher:
         return future.result()
 
     def close(self) -> None:
-        # In reverse, so that the next borrower gets the thread that the first lane had.
         while self._lanes:
             self._drop(self._lanes[-1])
 
@@ -100,7 +100,7 @@ class Dispatcher:
     def _start(self, index: int, task: Callable[[Line], Any], finished: Finished) -> None:
         lane = next((lane for lane in self._lanes if lane.task is None), None)
         if lane is None:
-            lane = _Lane(OwnThread.borrow(), self._open_line())
+            lane = _Lane(OwnThread(), self._open_line())
             self._lanes.append(lane)
         lane.task, lane.started = index, self._clock()
 
@@ -122,7 +122,7 @@ class Dispatcher:
             index = oldest.task
             self._drop(oldest)
             error = OutageError(f"timed out: no reply within {self._timeout:g} s{self._hang_hint}")
-            self._count(error)
+            self._outages.count(is_outage=True)
             assert index is not None
             finished(index, error, self._timeout)
         else:
@@ -131,19 +131,16 @@ class Dispatcher:
     def _land(self, lane: _Lane, result: Any, seconds: float, finished: Finished) -> None:
         if lane in self._lanes and (index := lane.task) is not None:
             lane.task = None
-            self._count(result)
+            self._outages.count(is_outage=isinstance(result, OutageError))
             finished(index, result, seconds)
 
     def _drop(self, lane: _Lane) -> None:
         self._lanes.remove(lane)
-        if lane.task is not None:
-            lane.thread.abandon()
-        lane.thread.release()
+        lane.thread.retire()
         lane.line.close(is_hung=lane.task is not None)
 
-    def _count(self, result: Any) -> None:
-        is_outage = isinstance(result, OutageError)
-        self._in_a_row = self._in_a_row + 1 if is_outage else 0
-        self._in_all += is_outage
-        if self._in_a_row >= OUTAGES_IN_A_ROW or self._in_all >= OUTAGES_IN_ALL:
-            self._given_up = CallError("not asked: gave up on the system after repeated failures")
+
+def over_lines(open_line: Callable[[], Line], wire: Wire, hint: str, context: Context) -> OwnSystem:
+    dispatcher = Dispatcher(open_line, wire, hint)
+    context.on_close(dispatcher.close)
+    return OwnSystem(context, dispatcher)

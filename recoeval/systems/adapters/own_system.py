@@ -1,54 +1,58 @@
 """The user's system as a retriever or a strategy, whichever way it is reached."""
 
-import logging
 import math
-import os
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
-from typing import Any
+from typing import Protocol, TypeVar
 
 import numpy as np
 
 from recoeval.core.case import Queries
 from recoeval.core.context import Candidates, Context
 from recoeval.core.ids import Ids
-from recoeval.core.plugin import Query
 from recoeval.core.progress import progress
 from recoeval.core.run import Run
-from recoeval.plugins.own_code import crash_text
-from recoeval.plugins.plain_objects import query_at
-from recoeval.systems.adapters.candidates import CandidateIds, CandidateSource
+from recoeval.formats.text.secrets import scrub
+from recoeval.plugins.plain_objects import with_absolute_paths
+from recoeval.plugins.sessions import Callback
+from recoeval.plugins.supervision import Rows
+from recoeval.systems.adapters.asking import Asking
+from recoeval.systems.adapters.candidates import CandidateSource, Offer
 from recoeval.systems.adapters.collecting import Collector
-from recoeval.systems.adapters.dispatch import Dispatcher, Line
-from recoeval.systems.adapters.failures import CallError, OutageError
-from recoeval.systems.adapters.replies import Reply, read_reply
+from recoeval.systems.adapters.replies import Reply
 
-logger = logging.getLogger(__name__)
+T = TypeVar("T")
 DEPTH_WITHOUT_LIMIT = 1000
-Given = Callable[[Sequence[int]], Any]
+# Given a call's rows, a reply or a message for each or else one message for all, and its time.
+Answered = Callable[[Rows, Sequence[Reply | str] | str, float], None]
+
+
+class Caller(Protocol):
+    def run(self, asking: Asking, batches: Sequence[Rows], answered: Answered) -> None: ...
+
+    def off_the_clock(self, work: Callable[[], T]) -> T:
+        """For a call that needs work of ours done. A failure of that work ends the whole `run`."""
 
 
 class OwnSystem:
-    def __init__(self, context: Context, dispatcher: Dispatcher, batch_size: int = 1) -> None:
+    def __init__(self, context: Context, caller: Caller, batch_size: int = 1) -> None:
         # A history may come back under `allow_seen`; a playlist's own seeds never may.
         allow_seen = context.request.allow_seen and context.interactions is not None
         self._context = replace(context, request=replace(context.request, allow_seen=allow_seen))
-        self._dispatcher, self._batch_size = dispatcher, batch_size
+        self._caller, self._batch_size = caller, batch_size
         self._known = Ids() if context.corpus is None else context.corpus.ids
-        context.on_close(dispatcher.close)
 
     def retrieve(self, queries: Queries, depth: int | None) -> Run:
-        return self._answer(queries, lambda _: depth or DEPTH_WITHOUT_LIMIT, "retrieving").run()
+        asking = replace(self._asking(queries), depth=depth or DEPTH_WITHOUT_LIMIT)
+        return self._answer(asking, "retrieving").run()
 
     def select(self, queries: Queries, candidates: Candidates) -> Run:
-        def fetch() -> Run:
-            return candidates.fetched or self._dispatcher.off_the_clock(candidates.fetch)
+        def fetch() -> Offer:
+            return self._caller.off_the_clock(lambda: Offer.of(candidates.fetch(), self._context))
 
-        source = CandidateSource(fetch, queries, self._context)
-        replies = self._answer(
-            queries, lambda rows: [CandidateIds(source, row) for row in rows], "selecting"
-        )
+        left_out = None if self._context.request.allow_seen else queries.seed_items
+        source = CandidateSource(Callback(fetch), left_out)
+        replies = self._answer(replace(self._asking(queries), candidates=source), "selecting")
         if (fetched := candidates.fetched) is not None:
             if fetched.latency_ms is not None:
                 replies.latency_ms += np.nan_to_num(fetched.latency_ms)
@@ -56,69 +60,42 @@ class OwnSystem:
                 replies.fail(row, message)
         return replies.run()
 
-    def _answer(self, queries: Queries, given: Given, label: str) -> Collector:
-        replies = Collector(len(queries), self._known)
-        rows, size = range(len(queries)), self._batch_size
-        batches = [rows[start : start + size] for start in rows[::size]]
-        crashed = self._ask(batches, queries, given, replies, label)
+    def _asking(self, queries: Queries) -> Asking:
+        seed_ids = Ids() if queries.seed_items is None else self._known
+        return Asking(with_absolute_paths(queries), seed_ids, self._context.request)
+
+    def _answer(self, asking: Asking, label: str) -> Collector:
+        replies = Collector(len(asking.queries), self._known)
+        rows, size = range(len(asking.queries)), self._batch_size
+        batches = [tuple(rows[start : start + size]) for start in rows[::size]]
+        crashed = self._ask(batches, asking, replies, label)
         if crashed:
             # Asking again one at a time finds the query at fault, and saves the others.
-            alone = [[row] for batch, _ in crashed for row in batch]
-            self._ask(alone, queries, given, replies, label)
+            self._ask([(row,) for batch, _ in crashed for row in batch], asking, replies, label)
             for batch, message in crashed:
                 if not any(row in replies.errors for row in batch):
                     replies.fail(batch[0], f"the batch that starts with it failed: {message}")
         return replies
 
     def _ask(
-        self,
-        batches: Sequence[Sequence[int]],
-        queries: Queries,
-        given: Given,
-        replies: Collector,
-        label: str,
-    ) -> list[tuple[Sequence[int], str]]:
+        self, batches: Sequence[Rows], asking: Asking, replies: Collector, label: str
+    ) -> list[tuple[Rows, str]]:
         """Returns the batches of several queries that failed as a whole."""
-        crashed: list[tuple[Sequence[int], str]] = []
+        crashed: list[tuple[Rows, str]] = []
 
-        def call(rows: Sequence[int], line: Line) -> list[Reply | Exception]:
-            asked = [query_at(row, queries, self._known, self._context.request) for row in rows]
-            return list(map(_read, line.ask(list(asked), given(rows)), asked))
-
-        def finished(index: int, result: Any, seconds: float) -> None:
-            rows = batches[index]
+        def answered(rows: Rows, result: Sequence[Reply | str] | str, seconds: float) -> None:
             advance(len(rows))
-            if isinstance(result, BaseException):
-                if len(rows) > 1 and not isinstance(result, OutageError):
-                    crashed.append((rows, _message(result)))
+            if isinstance(result, str):
+                if len(rows) > 1:
+                    crashed.append((rows, scrub(result)))
                     return
-                result = [result] * len(rows)
+                result = [result]
             for row, reply in zip(rows, result, strict=True):
                 if isinstance(reply, Reply):
                     replies.add(row, reply, seconds if len(rows) == 1 else math.nan)
                 else:
-                    _trace(reply, is_first=not replies.errors)
-                    replies.fail(row, _message(reply))
+                    replies.fail(row, scrub(reply))
 
         with progress(label, sum(map(len, batches))) as advance:
-            self._dispatcher.run([partial(call, rows) for rows in batches], finished)
+            self._caller.run(asking, batches, answered)
         return crashed
-
-
-def _read(reply: Any, query: Query) -> Reply | Exception:
-    """A generator runs the user's code while it is read."""
-    try:
-        return read_reply(reply, query)
-    except Exception as error:
-        return error
-
-
-def _message(error: BaseException) -> str:
-    return str(error) if isinstance(error, CallError) else crash_text(error)
-
-
-def _trace(error: BaseException, *, is_first: bool) -> None:
-    if is_first and not isinstance(error, CallError) and os.environ.get("RECOEVAL_DEBUG"):
-        import traceback
-
-        logger.info("%s", "".join(traceback.format_exception(error)))

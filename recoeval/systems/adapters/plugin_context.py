@@ -2,15 +2,17 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import repeat
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 
 from recoeval.core.arrays import Floats, Ints
-from recoeval.core.context import Context, random_stream
-from recoeval.core.corpus import Interactions
+from recoeval.core.context import random_stream
+from recoeval.core.corpus import Corpus, Interactions
 from recoeval.core.ids import Ids
 from recoeval.core.plugin import Interaction
+from recoeval.core.provider import Provider
 from recoeval.plugins.plain_objects import items_by_id
 from recoeval.systems.adapters.database import Database
 
@@ -57,17 +59,24 @@ class InteractionRows(Sequence[Interaction]):
 class JobContext:
     """Implements `PluginContext`. It keeps no reference to the job's own context or its memo."""
 
-    def __init__(self, context: Context, role: str) -> None:
-        self._corpus, self._seed, self._role = context.corpus, context.seed, role
+    def __init__(
+        self,
+        role: str,
+        corpus: Corpus | None,
+        log: Interactions | None,
+        seed: int,
+        provider: Provider,
+        database_folder: Path,
+    ) -> None:
+        self._corpus, self._seed, self._role = corpus, seed, role
         self._items: dict[str, dict[str, Any]] | None = None
         self._rng: np.random.Generator | None = None
         self._query_id: str | None = None
-        self.provider = context.provider
+        self.provider = provider
         self.interactions: Sequence[Interaction] = ()
-        if context.interactions is not None:
-            self.interactions = InteractionRows(context.interactions, context.items.ids)
-        self._database = Database(context.corpus, self.interactions)
-        context.on_close(self._database.remove)
+        if log is not None and corpus is not None:
+            self.interactions = InteractionRows(log, corpus.ids)
+        self._database = Database(corpus, self.interactions, database_folder)
 
     @property
     def corpus(self) -> dict[str, dict[str, Any]]:
@@ -86,6 +95,9 @@ class JobContext:
 
     def database(self) -> "sqlite3.Connection":
         return self._database.connect()
+
+    def close(self) -> None:
+        self._database.interrupt()
 
     def begin_call(self, query_id: str) -> None:
         """A query's draws then do not depend on which queries came before it."""

@@ -1,6 +1,6 @@
 """An HTTP service as the user's system. Messages never hold its address."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -9,13 +9,12 @@ import httpx
 from recoeval.core.context import Context
 from recoeval.core.plugin import Query
 from recoeval.formats.limits import MAX_RESPONSE_BYTES
-from recoeval.plugins.own_code import one_short_line
-from recoeval.systems.adapters.dispatch import Dispatcher
+from recoeval.plugins.messages import one_short_line
+from recoeval.systems.adapters.dispatch import over_lines
 from recoeval.systems.adapters.failures import CallError, MalformedError, OutageError
 from recoeval.systems.adapters.own_system import OwnSystem
 from recoeval.systems.adapters.replies import TOO_LARGE
-from recoeval.systems.adapters.settings import HttpSettings
-from recoeval.systems.adapters.wire import excerpt, parse_json, reply_in, request_json
+from recoeval.systems.adapters.wire import Wire, excerpt, parse_json, reply_in, request_json
 
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 _HINTS = {
@@ -27,14 +26,14 @@ _HINTS = {
 
 
 class _HttpLine:
-    def __init__(self, client: httpx.Client, settings: HttpSettings) -> None:
-        self._client, self._settings = client, settings
+    def __init__(self, client: httpx.Client, url: str, wire: Wire) -> None:
+        self._client, self._url, self._wire = client, url, wire
 
     def ask(self, queries: Sequence[Query], given: Any) -> Sequence[Any]:
-        settings, query = self._settings, queries[0]
-        request = request_json(query, given, settings.params, settings.sends_candidates)
+        query = queries[0]
+        request = request_json(query, given, self._wire)
         try:
-            with self._client.stream("POST", settings.url, content=request) as response:
+            with self._client.stream("POST", self._url, content=request) as response:
                 body = _body(response)
         except httpx.DecodingError:
             raise MalformedError("its compression is damaged") from None
@@ -60,25 +59,20 @@ def _body(response: httpx.Response) -> bytes:
     return bytes(body)
 
 
-def connect(settings: HttpSettings, context: Context) -> OwnSystem:
+def connect(url: str, given_headers: Mapping[str, str], wire: Wire, context: Context) -> OwnSystem:
     headers = httpx.Headers({"Content-Type": "application/json", "Accept": "application/json"})
-    headers.update({name: value.strip() for name, value in settings.headers.items()})
-    address = urlsplit(settings.url)
+    headers.update({name: value.strip() for name, value in given_headers.items()})
+    address = urlsplit(url)
     client = httpx.Client(
         headers=headers,
         # The dispatcher keeps the time. This only frees the socket of a call that it gave up on.
-        timeout=2 * settings.timeout + 1,
-        limits=httpx.Limits(max_connections=None, max_keepalive_connections=settings.concurrency),
+        timeout=2 * wire.timeout + 1,
+        limits=httpx.Limits(max_connections=None, max_keepalive_connections=wire.concurrency),
         # A proxy from the environment cannot reach this machine's loopback.
         mounts={f"all://{address.netloc.rpartition('@')[2]}": None}
         if address.hostname in _LOOPBACK
         else None,
     )
     context.on_close(client.close)
-    hint = f"; raise {settings.role}.timeout"
-    return OwnSystem(
-        context,
-        Dispatcher(
-            lambda: _HttpLine(client, settings), settings.concurrency, settings.timeout, hint
-        ),
-    )
+    hint = f"; raise {wire.role}.timeout"
+    return over_lines(lambda: _HttpLine(client, url, wire), wire, hint, context)

@@ -1,9 +1,11 @@
 """The settings that the adapters share between their two roles."""
 
+import os
 import re
 import shlex
 import shutil
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, TypeVar
 from urllib.parse import urlsplit
 
 from pydantic import Field, PositiveInt, field_serializer, field_validator
@@ -13,13 +15,15 @@ from recoeval.core.components import RetrieverSettings, StrategySettings, System
 from recoeval.core.context import Context, Retriever, Strategy
 from recoeval.core.errors import InputError
 from recoeval.core.settings import FreeForm, Text, Texts
+from recoeval.plugins.hosts import current_launch
 from recoeval.systems.adapters import addresses
 
 if TYPE_CHECKING:
+    from recoeval.systems.adapters.hosted_system import Target
     from recoeval.systems.adapters.own_system import OwnSystem
+    from recoeval.systems.adapters.wire import Wire
 
-# Importing and training take longer than answering, but they too can hang.
-_START_FACTOR = 20
+T = TypeVar("T")
 _LEAST_CANDIDATES = 100
 
 
@@ -59,50 +63,46 @@ class PythonSettings(AdapterSettings):
     target: Text
     batch_size: PositiveInt
 
-    @property
-    def place(self) -> str:
-        return f"{self.role}.target={self.target}"
-
-    @property
-    def start_timeout(self) -> float:
-        return _START_FACTOR * self.timeout
-
     def needed(self) -> frozenset[str]:
-        from recoeval.plugins.own_code import declared_needs
-        from recoeval.systems.adapters.in_process import check_target
+        from recoeval.systems.adapters.hosted_system import needs_of
 
-        target = self._imported()
-        check_target(target, self)
-        return declared_needs(target, self.place).difference(FROM_JOB)
+        return self._examine(needs_of).difference(FROM_JOB)
 
     def identity(self) -> dict[str, Any]:
-        """Imports the target, for its version."""
-        from recoeval.plugins.own_code import declared_version
+        """Has the target imported, for its version."""
+        from recoeval.systems.adapters.hosted_system import version_of
 
-        return super().identity() | {"version": declared_version(self._imported())}
-
-    def connect(self, context: Context) -> "OwnSystem":
-        from recoeval.systems.adapters.in_process import connect
-
-        return connect(self._imported(), self, context)
+        return super().identity() | {"version": self._examine(version_of)}
 
     def has_batch_form(self) -> bool:
-        from recoeval.systems.adapters.in_process import METHODS
+        from recoeval.systems.adapters.hosted_system import has_batch_form
 
-        return hasattr(self._imported(), f"{METHODS[self.role][0]}_batch")
+        return self._examine(has_batch_form)
 
-    def _imported(self) -> Any:
-        from recoeval.plugins.own_code import import_own
+    def connect(self, context: Context) -> "OwnSystem":
+        from recoeval.systems.adapters.python_system import connect
 
-        return import_own(self.target, f"{self.role}.target", self.start_timeout)
+        return connect(self._target(), self.timeout, self.concurrency, context)
+
+    def _target(self) -> "Target":
+        from recoeval.systems.adapters.hosted_system import Target
+
+        return Target(self.role, self.target, self.params, self.batch_size)
+
+    def _examine(self, question: "Callable[[Target], T]") -> T:
+        from recoeval.systems.adapters.python_system import examine
+
+        return examine(question, self._target(), self.timeout)
 
 
 class WireSettings(AdapterSettings):
     version: Text | None = None
 
-    @property
-    def sends_candidates(self) -> bool:
-        return bool(getattr(self, "send_candidates", False))
+    def wire(self) -> "Wire":
+        from recoeval.systems.adapters.wire import Wire
+
+        sends_candidates = bool(getattr(self, "send_candidates", False))
+        return Wire(self.role, self.params, sends_candidates, self.concurrency, self.timeout)
 
 
 class HttpSettings(WireSettings):
@@ -153,7 +153,13 @@ class HttpSettings(WireSettings):
     def connect(self, context: Context) -> "OwnSystem":
         from recoeval.systems.adapters.service import connect
 
-        return connect(self, context)
+        return connect(self.url, self.headers, self.wire(), context)
+
+
+def _is_program(name: str) -> bool:
+    launch = current_launch()
+    place = launch.folder / name if launch.folder and os.sep in name else name
+    return shutil.which(place, path=launch.environment.get("PATH")) is not None
 
 
 class CommandSettings(WireSettings):
@@ -161,7 +167,7 @@ class CommandSettings(WireSettings):
 
     def command(self) -> list[str]:
         """A lone string that names no program is split as a shell would, with nothing expanded."""
-        if len(self.argv) > 1 or shutil.which(self.argv[0]):
+        if len(self.argv) > 1 or _is_program(self.argv[0]):
             return list(self.argv)
         try:
             return shlex.split(self.argv[0]) or [""]
@@ -170,7 +176,7 @@ class CommandSettings(WireSettings):
             raise InputError(f"cannot split it: {error}", f"{self.role}.argv", fix) from None
 
     def needed(self) -> frozenset[str]:
-        if shutil.which(program := self.command()[0]) is None:
+        if not _is_program(program := self.command()[0]):
             raise InputError(
                 f"{program!r} is not a program that can be run",
                 f"{self.role}.argv",
@@ -179,6 +185,6 @@ class CommandSettings(WireSettings):
         return self.needs
 
     def connect(self, context: Context) -> "OwnSystem":
-        from recoeval.systems.adapters.child import connect
+        from recoeval.systems.adapters.program import connect
 
-        return connect(self, context)
+        return connect(self.command(), self.wire(), context)

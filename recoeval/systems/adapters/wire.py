@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import orjson
@@ -11,13 +12,22 @@ from recoeval.systems.adapters.failures import MalformedError
 from recoeval.systems.adapters.replies import response_in, shown
 
 
-def request_json(
-    query: Query, given: Any, params: Mapping[str, Any], send_candidates: bool
-) -> bytes:
-    request = {**vars(query), "audio": query.audio and str(query.audio), "params": params}
+@dataclass(frozen=True)
+class Wire:
+    """The settings that a service and a program have in common."""
+
+    role: str
+    params: Mapping[str, Any]
+    sends_candidates: bool
+    concurrency: int
+    timeout: float
+
+
+def request_json(query: Query, given: Any, wire: Wire) -> bytes:
+    request = {**vars(query), "audio": query.audio and str(query.audio), "params": wire.params}
     if isinstance(given, int):
         request["depth"] = given
-    elif send_candidates:
+    elif wire.sends_candidates:
         request["candidates"] = list(given[0])
     return orjson.dumps(request, option=orjson.OPT_NON_STR_KEYS)
 

@@ -1,4 +1,4 @@
-"""A child process as the user's system: one line of JSON in, one line out."""
+"""A program as the user's system: one line of JSON in, one line out."""
 
 import os
 import signal
@@ -13,12 +13,12 @@ from typing import Any
 from recoeval.core.context import Context
 from recoeval.core.plugin import Query
 from recoeval.formats.limits import MAX_RESPONSE_BYTES
-from recoeval.systems.adapters.dispatch import Dispatcher
+from recoeval.plugins.hosts import Launch, current_launch
+from recoeval.systems.adapters.dispatch import over_lines
 from recoeval.systems.adapters.failures import MalformedError, OutageError
 from recoeval.systems.adapters.own_system import OwnSystem
 from recoeval.systems.adapters.replies import TOO_LARGE, shown
-from recoeval.systems.adapters.settings import CommandSettings
-from recoeval.systems.adapters.wire import parse_json, reply_in, request_json
+from recoeval.systems.adapters.wire import Wire, parse_json, reply_in, request_json
 
 _GRACE_SECONDS = 2.0
 _LOGS = "write one line for each query, and logs to standard error"
@@ -27,10 +27,15 @@ _LOGS = "write one line for each query, and logs to standard error"
 class _Child:
     """It leads a process group of its own, so that ending it also ends what it started."""
 
-    def __init__(self, argv: Sequence[str]) -> None:
+    def __init__(self, argv: Sequence[str], launch: Launch) -> None:
         try:
             self._process = subprocess.Popen(
-                argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True
+                argv,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                cwd=launch.folder,
+                env={**os.environ, **launch.environment},
+                start_new_session=True,
             )
         except OSError as error:
             raise OutageError(f"the command cannot be started: {error.strerror}") from None
@@ -100,14 +105,14 @@ class _Child:
 class _CommandLine:
     """After a fault, its lines may no longer match the queries, so a new child takes over."""
 
-    def __init__(self, settings: CommandSettings) -> None:
-        self._settings = settings
+    def __init__(self, argv: Sequence[str], launch: Launch, wire: Wire) -> None:
+        self._argv, self._launch, self._wire = argv, launch, wire
         self._child: _Child | None = None
 
     def ask(self, queries: Sequence[Query], given: Any) -> Sequence[Any]:
-        settings, query = self._settings, queries[0]
-        request = request_json(query, given, settings.params, settings.sends_candidates)
-        child = self._child = self._child or _Child(settings.command())
+        query = queries[0]
+        request = request_json(query, given, self._wire)
+        child = self._child = self._child or _Child(self._argv, self._launch)
         try:
             value = parse_json(child.exchange(request))
             if isinstance(value, dict) and str(value.get("id", query.id)) != query.id:
@@ -123,9 +128,7 @@ class _CommandLine:
             child.end(0 if is_hung else _GRACE_SECONDS)
 
 
-def connect(settings: CommandSettings, context: Context) -> OwnSystem:
-    hint = f"; flush the output after each line, or raise {settings.role}.timeout"
-    return OwnSystem(
-        context,
-        Dispatcher(lambda: _CommandLine(settings), settings.concurrency, settings.timeout, hint),
-    )
+def connect(argv: Sequence[str], wire: Wire, context: Context) -> OwnSystem:
+    hint = f"; flush the output after each line, or raise {wire.role}.timeout"
+    launch = current_launch()
+    return over_lines(lambda: _CommandLine(argv, launch, wire), wire, hint, context)

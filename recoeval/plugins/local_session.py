@@ -1,0 +1,87 @@
+"""Hosting in this process, for the objects of a program that calls recoeval.
+
+A call that hangs is left behind on its thread. Nothing here can survive a crash or `os._exit`.
+"""
+
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, redirect_stdout, suppress
+from contextvars import ContextVar
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from recoeval.plugins.recording import DEBUGGER_EVENTS, FILE_EVENTS, FileRecorder
+from recoeval.plugins.sessions import Inbox, Session
+from recoeval.plugins.sources import SourceLog
+from recoeval.plugins.tasks import Tasks
+
+_running: ContextVar["LocalSession | None"] = ContextVar("local_session", default=None)
+
+
+class LocalHost:
+    def __init__(self) -> None:
+        self.log = SourceLog()
+        self.recorder = FileRecorder(self.log.note)
+        # Where the hosted code has gone with `os.chdir`. It is there only while it runs.
+        self.folder: Path | None = None
+
+    def session(self) -> Session:
+        return LocalSession(self)
+
+    def replay_on_restart(self, name: str, step: Callable[[Session], object]) -> None:
+        """Modules keep their state here."""
+
+
+class LocalSession(Session):
+    def __init__(self, host: LocalHost) -> None:
+        self.host, self._home = host, Path.cwd()
+        _listen()
+
+    def start(self, tasks: Tasks, inbox: Inbox) -> None:
+        token = _running.set(self)
+        try:
+            tasks.start(lambda index, result: inbox.put((index, result)), lambda: self.is_alive)
+        finally:
+            _running.reset(token)
+
+    def end(self, grace: float = 0) -> None:
+        self.is_alive = False
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        self._enter_folder()
+        try:
+            with redirect_stdout(sys.stderr):
+                yield
+        finally:
+            self._leave_folder()
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        self._leave_folder()
+        try:
+            yield
+        finally:
+            self._enter_folder()
+
+    def _enter_folder(self) -> None:
+        with suppress(OSError):
+            os.chdir(self.host.folder or self._home)
+
+    def _leave_folder(self) -> None:
+        with suppress(OSError):
+            self.host.folder = Path.cwd()
+        os.chdir(self._home)
+
+
+@cache
+def _listen() -> None:
+    def hear(event: str, arguments: tuple[Any, ...]) -> None:
+        if event in FILE_EVENTS and (session := _running.get()) is not None:
+            session.host.recorder.hear(event, arguments)
+        elif event in DEBUGGER_EVENTS and (session := _running.get()) is not None:
+            session.debugger_entered()
+
+    sys.addaudithook(hear)

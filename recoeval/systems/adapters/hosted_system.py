@@ -1,0 +1,191 @@
+"""A Python function, class or object as the user's system, on the side where it is hosted."""
+
+import inspect
+import logging
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import Future
+from copy import deepcopy
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+from typing import Any
+
+from recoeval.core.errors import InputError
+from recoeval.core.plugin import Query
+from recoeval.plugins.declarations import check_call, declared, declared_needs, declared_version
+from recoeval.plugins.imports import import_target
+from recoeval.systems.adapters.asking import Asking, FailureTexts
+from recoeval.systems.adapters.failures import MalformedError
+from recoeval.systems.adapters.replies import Reply, shown
+
+logger = logging.getLogger(__name__)
+_METHODS = {"retriever": ("retrieve", "depth"), "strategy": ("select", "candidates")}
+
+
+@dataclass(frozen=True)
+class Target:
+    role: str
+    path: str
+    params: Mapping[str, Any]
+    batch_size: int
+
+    @property
+    def setting(self) -> str:
+        return f"{self.role}.target"
+
+    @property
+    def place(self) -> str:
+        return f"{self.setting}={self.path}"
+
+    def imported(self) -> Any:
+        return import_target(self.path, self.setting)
+
+
+def needs_of(target: Target) -> frozenset[str]:
+    """Also checks what can be told before anything of the user's is called."""
+    found, name = target.imported(), _METHODS[target.role][0]
+    if not inspect.isclass(found):
+        _method(found, target, target.params)
+    elif any(method in dir(found) for method in (name, f"{name}_batch", "__call__")):
+        check_call(found, (), target.params, target.place)
+    else:
+        cause = f"{found.__name__} has no method {name} or {name}_batch"
+        raise InputError(cause, target.place, f"add one; a {target.role} needs it")
+    return declared_needs(found, target.place)
+
+
+def version_of(target: Target) -> str | None:
+    return declared_version(target.imported())
+
+
+def has_batch_form(target: Target) -> bool:
+    return hasattr(target.imported(), f"{_METHODS[target.role][0]}_batch")
+
+
+def _method(
+    owner: Any, target: Target, params: Mapping[str, Any]
+) -> tuple[Callable[..., Any], bool]:
+    """What to call, and whether it is the batch form."""
+    name, second = _METHODS[target.role]
+    single, batch = getattr(owner, name, None), getattr(owner, f"{name}_batch", None)
+    if batch is not None and (single is None or target.batch_size > 1):
+        check_call(batch, ("queries", second), params, target.place)
+        return partial(batch, **params), True
+    single = owner if single is None else single
+    check_call(single, ("query", second), params, target.place)
+    return partial(single, **params), False
+
+
+class _Plugin:
+    def __init__(self, target: Target) -> None:
+        self._target, self._found = target, target.imported()
+        self._params, self._owner = deepcopy(dict(target.params)), self._found
+        if inspect.isclass(self._found):
+            self._owner, self._params = self._found(**self._params), {}
+        self._context: Any = None
+        self._pending: set[Future[Any]] = set()
+        self.failures = FailureTexts()
+
+    def check(self) -> tuple[bool, bool]:
+        """Whether it takes batches, and whether it has `prepare`."""
+        self._call, self._is_batch = _method(self._owner, self._target, self._params)
+        if (prepare := getattr(self._owner, "prepare", None)) is not None:
+            check_call(prepare, ("context",), {}, self._target.place)
+        else:
+            self._warn_of_instance_attributes()
+        return self._is_batch, prepare is not None
+
+    def prepare(self, *data: Any) -> None:
+        from recoeval.systems.adapters.plugin_context import JobContext
+
+        self._context = JobContext(self._target.role, *data)
+        self._awaited(self._owner.prepare(self._context))
+        self._warn_of_instance_attributes()
+
+    def ask(self, queries: Sequence[Query], given: Any) -> Sequence[Any]:
+        ids = [query.id for query in queries]
+        if self._context is not None:
+            self._context.begin_call(ids[0])
+        if self._is_batch:
+            return _one_each(self._awaited(self._call(queries, given)), ids)
+        own = given if self._target.role == "retriever" else given[0]
+        return [self._awaited(self._call(queries[0], own))]
+
+    def close(self) -> None:
+        for future in list(self._pending):
+            from recoeval.systems.adapters import awaiting
+
+            awaiting.cancel(future, self._target.role)
+        if self._context is not None:
+            self._context.close()
+
+    def _awaited(self, value: Any) -> Any:
+        if type(value) is list or not (inspect.isawaitable(value) or inspect.isasyncgen(value)):
+            return value
+        from recoeval.systems.adapters import awaiting
+
+        self._pending.add(future := awaiting.start(value, self._target.role))
+        try:
+            value = future.result()
+        finally:
+            self._pending.discard(future)
+        if isinstance(value, SystemExit | KeyboardInterrupt):
+            raise value
+        return value
+
+    def _warn_of_instance_attributes(self) -> None:
+        for name in ("version", "needs") if self._owner is not self._found else ():
+            if declared(self._owner, name) != declared(self._found, name):
+                place = self._target.place
+                logger.warning("%s: `%s` counts only as a plain class attribute.", place, name)
+
+
+def _one_each(replies: Any, ids: list[str]) -> list[Any]:
+    if isinstance(replies, Mapping):
+        by_id = {str(key): reply for key, reply in replies.items()}
+        if missing := [query for query in ids if query not in by_id]:
+            raise MalformedError(f"the batch has no reply for {shown(missing)}")
+        return [by_id[query] for query in ids]
+    if isinstance(replies, str | bytes | set) or not isinstance(replies, Iterable):
+        raise MalformedError(f"{shown(replies)} in place of a list with a reply for each query")
+    listed = list(islice(replies, len(ids) + 1))
+    if len(listed) != len(ids):
+        count = "more" if len(listed) > len(ids) else len(listed)
+        raise MalformedError(f"a batch of {len(ids)} got {count} replies")
+    return listed
+
+
+_plugins: dict[int, _Plugin] = {}
+
+
+@dataclass(frozen=True)
+class Handle:
+    """Names a plugin's instance, which never leaves its host. The methods run in that host."""
+
+    number: int
+
+    def construct(self, target: Target) -> None:
+        _plugins[self.number] = _Plugin(target)
+
+    def check(self) -> tuple[bool, bool]:
+        return _plugins[self.number].check()
+
+    def prepare(self, *data: Any) -> None:
+        """`data` is what `JobContext` takes after the role."""
+        _plugins[self.number].prepare(*data)
+
+    def answer(self, asking: Asking, rows: Sequence[int]) -> tuple[list[Any] | str, float]:
+        """Packed replies, or a message for a failure, with the plugin's own time."""
+        plugin = _plugins[self.number]
+        started = time.perf_counter() - asking.waited()
+        try:
+            replies = asking.replies(rows, plugin.ask, plugin.failures)
+        except BaseException as error:
+            return plugin.failures.text(error), 0.0
+        seconds = time.perf_counter() - asking.waited() - started
+        return [reply.packed() if isinstance(reply, Reply) else reply for reply in replies], seconds
+
+    def close(self) -> None:
+        if (plugin := _plugins.pop(self.number, None)) is not None:
+            plugin.close()

@@ -1,0 +1,97 @@
+"""A Python function, class or object as the user's system, as recoeval's process sees it."""
+
+import itertools
+import os
+import shutil
+import tempfile
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Any, TypeVar
+
+from recoeval.core.context import Context
+from recoeval.core.errors import IncompleteError
+from recoeval.plugins.hosts import host_for
+from recoeval.plugins.sessions import HostedError, HostedTimeoutError, Session
+from recoeval.plugins.supervision import Limits, Rows, Supervisor
+from recoeval.plugins.tasks import Raised
+from recoeval.systems.adapters.asking import Asking
+from recoeval.systems.adapters.hosted_system import Handle, Target
+from recoeval.systems.adapters.own_system import Answered, OwnSystem
+from recoeval.systems.adapters.replies import Reply
+
+T = TypeVar("T")
+# Importing and training take longer than answering, but they too can hang.
+_START_FACTOR = 20
+_numbers = itertools.count()
+
+
+def examine(question: Callable[[Target], T], target: Target, timeout: float) -> T:
+    """`question` is answered where the target is hosted."""
+    where = target.path, target.setting, _START_FACTOR * timeout
+    return host_for(*where).session().examine(partial(question, target), *where)
+
+
+def connect(target: Target, timeout: float, concurrency: int, context: Context) -> OwnSystem:
+    caller = _PythonCaller(target, timeout, concurrency, context)
+    return OwnSystem(context, caller, target.batch_size if caller.takes_batches else 1)
+
+
+class _PythonCaller:
+    def __init__(self, target: Target, timeout: float, concurrency: int, context: Context) -> None:
+        self._target, self._context, self._start_timeout = target, context, _START_FACTOR * timeout
+        self._handle = Handle(next(_numbers))
+        self._session: Session | None = None
+        # Named here, so that it is removed even if the process that fills it is killed.
+        self._database_folder = Path(tempfile.gettempdir(), f"recoeval-{os.urandom(8).hex()}")
+        self.takes_batches = False
+        host = host_for(target.path, target.setting, self._start_timeout)
+        context.on_close(self._close)
+        self._supervisor = Supervisor(host, self._set_up, "system")
+        hint = f"; raise {target.role}.timeout" + " or lower batch_size" * self.takes_batches
+        self._limits = Limits(timeout, concurrency, hint)
+
+    def run(self, asking: Asking, batches: Sequence[Rows], answered: Answered) -> None:
+        def finished(rows: Rows, result: Any) -> None:
+            replies, seconds = (result.message, 0.0) if isinstance(result, Raised) else result
+            if not isinstance(replies, str):
+                replies = [r if isinstance(r, str) else Reply.unpacked(r) for r in replies]
+            answered(rows, replies, seconds)
+
+        # The handle is the same in every session, so the work survives a restart.
+        self._supervisor.run(partial(self._handle.answer, asking), batches, self._limits, finished)
+
+    def off_the_clock(self, work: Callable[[], T]) -> T:
+        return self._supervisor.off_the_clock(work)
+
+    def _set_up(self, session: Session) -> None:
+        self._close()
+        self._session, target, handle = session, self._target, self._handle
+        session.load(target.path, target.setting, self._start_timeout)
+        self._step(session, "constructor", partial(handle.construct, target))
+        self.takes_batches, has_prepare = session.examine(
+            handle.check, target.path, target.setting, self._start_timeout
+        )
+        if has_prepare:
+            job = self._context
+            # Without the job's memo and clean-ups, which are recoeval's own.
+            data = job.corpus, job.interactions, job.seed, session.share(job.provider)
+            self._step(session, "prepare", partial(handle.prepare, *data, self._database_folder))
+
+    def _step(self, session: Session, name: str, work: Callable[[], None]) -> None:
+        try:
+            session.call(work, self._start_timeout, own_errors=False)
+        except HostedError as error:
+            fix = "raise its timeout" if isinstance(error, HostedTimeoutError) else ""
+            cause = error.about(f"the {self._target.role}'s {name}")
+            raise IncompleteError(cause, fix=fix) from None
+
+    def _close(self) -> None:
+        session, self._session = self._session, None
+        if session is not None and session.is_alive:
+            with suppress(HostedError):
+                session.call(self._handle.close, self._start_timeout, own_errors=False)
+        # An instance in this very process outlasts its session.
+        self._handle.close()
+        shutil.rmtree(self._database_folder, ignore_errors=True)
