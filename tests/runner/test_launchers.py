@@ -35,10 +35,10 @@ def test_a_worker_that_dies_loses_its_own_job_and_no_other(cli, launcher):
     cli.write(
         "mine.py",
         """
-        import os, signal
+        import psutil
         def select(query, candidates):
             if query.limit == 2:
-                os.kill(os.getpid(), signal.SIGKILL)
+                psutil.Process().parent().parent().kill()  # The worker, above the keeper.
             return [2]
         """,
     )
