@@ -8,6 +8,25 @@ from typing import NoReturn
 
 from recoeval.core.errors import InputError
 
+_HYDRA_FLAGS = {
+    ("--config-name", "-cn"): "save the config as experiments/NAME.yaml, and run experiment=NAME",
+    ("--config-path", "-cp"): "use --config-dir DIR; ./conf and ./experiments need no flag",
+    ("--info", "-i"): "`--cfg job` prints a job's config, and `recoeval list` shows the options",
+    ("--package", "-p"): "`--cfg job` prints the whole config",
+    ("--hydra-help",): "see `recoeval --help`",
+    ("--run", "-r"): "leave it out: without -m, one job is run",
+    ("--shell-completion", "-sc"): "`recoeval list` shows the options",
+    ("--experimental-rerun",): "copy the run's config.yaml to experiments/NAME.yaml, and run it",
+}
+
+
+def refuse_hydra_flags(arguments: Sequence[str]) -> None:
+    """Before argparse, which would read `-cn` as `-c n`."""
+    for flag in (argument.partition("=")[0] for argument in arguments):
+        for spellings, fix in _HYDRA_FLAGS.items():
+            if flag in spellings:
+                raise InputError(f"recoeval does not take Hydra's {flag}", "the command line", fix)
+
 
 class Parser(argparse.ArgumentParser):
     def __init__(self, verb: str, description: str | None, usage: str | None = None) -> None:

@@ -22,12 +22,13 @@ from collections.abc import Sequence
 from contextlib import redirect_stdout
 from pathlib import Path
 
-from recoeval.cli.arguments import Parser
+from recoeval.cli.arguments import Parser, refuse_hydra_flags
 from recoeval.core.errors import Exit
 from recoeval.core.version import __version__
 
 
 def run(arguments: Sequence[str]) -> Exit:
+    refuse_hydra_flags(arguments)
     parser = Parser("", __doc__, "recoeval [-m] [key=value ...] | recoeval VERB ...")
     parser.add_argument("overrides", nargs="*", help=argparse.SUPPRESS)
     parser.add_argument("--version", action="version", version=f"recoeval {__version__}")
@@ -43,12 +44,15 @@ def run(arguments: Sequence[str]) -> Exit:
 def _print_configs(options: argparse.Namespace) -> Exit:
     from recoeval.cli.jobs import propose
     from recoeval.config.library import Library
+    from recoeval.config.shown import shown_config
     from recoeval.config.sweeps import expand
     from recoeval.evaluation.folder import config_text
 
     library = Library(Path.cwd(), options.config_dir)
     proposals = propose(expand(options.overrides, library, multirun=options.multirun))
-    sys.stdout.write("---\n".join(config_text(proposal.job.config) for proposal in proposals))
+    sys.stdout.write(
+        "---\n".join(config_text(shown_config(proposal.job)) for proposal in proposals)
+    )
     return Exit.DONE
 
 

@@ -1,19 +1,23 @@
 """One job's overrides to its recipe: the merged config, not yet resolved or validated."""
 
+import logging
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import reduce
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from recoeval.config.defaults import Defaults, Layer, Selection
-from recoeval.config.groups import CASE_PICKS, COMPONENT_GROUPS, settings_class
+from recoeval.config.defaults import Defaults, Layer, Selection, merged
+from recoeval.config.groups import CASE_PICKS, OPTION_GROUPS, keys_of
 from recoeval.config.overrides import Override
-from recoeval.config.trees import Tree, assign, merge, select, without
+from recoeval.config.replacement import Replacement
+from recoeval.config.trees import Tree, assign, select, without
 from recoeval.core.components import CaseDefaults
 from recoeval.core.errors import InputError, suggest
 from recoeval.formats.text.yaml_files import KeyPath
 
+logger = logging.getLogger(__name__)
+
 INVOCATION_KEYS = ("hydra", "jobs")
+_CASE_LISTS = ("measures", "references")
 
 
 @dataclass(frozen=True)
@@ -21,6 +25,8 @@ class Recipe:
     """Plain data that may be sent to a worker: nothing from the environment is in it yet.
 
     `references` maps a name to the (option, tree) of its retriever and of its strategy.
+    `idle_deletions` are the `~key` overrides that found no value. The recipes of one command share
+    `refusals`, so that a limit which takes a while to reach is reached once.
     """
 
     tree: Tree
@@ -30,6 +36,8 @@ class Recipe:
     overrides: tuple[Override, ...]
     layers: tuple[Layer, ...]
     problems: tuple[InputError, ...] = ()
+    idle_deletions: tuple[Override, ...] = ()
+    refusals: list[InputError] = field(default_factory=list, compare=False)
 
     def origin(self, path: KeyPath) -> str:
         """Where the value at `path` was last set."""
@@ -49,34 +57,59 @@ class Recipe:
 
 
 def known_keys(group: str, tree: Tree) -> frozenset[str]:
-    settings = settings_class(group, select(tree, (group, "type")))
-    return frozenset(settings.model_fields) if settings else frozenset()
-
-
-def merged(layers: Sequence[Layer]) -> Tree:
-    return reduce(merge, (layer.tree for layer in layers), {})
+    return keys_of(group, select(tree, (group, "type")))
 
 
 class Composer:
     def __init__(self, defaults: Defaults) -> None:
         self.defaults = defaults
+        self._refusals: list[InputError] = []
 
     def compose(self, overrides: Sequence[Override]) -> Recipe:
         choices = [override for override in overrides if self.defaults.is_choice(override)]
         selection = self._with_case_picks(choices)
-        layers = self._without_stale_values(selection, choices)
+        layers = self._applicable_layers(selection, choices)
         tree = {key: value for key, value in merged(layers).items() if key not in INVOCATION_KEYS}
+        idle = []
         for override in overrides:
-            if override not in choices:
-                path = _key_path(override.key)
-                deletes = override.prefix == "~"
-                tree = without(tree, path) if deletes else assign(tree, path, override.value)
-        lists = {name for name in ("measures", "references") if tree.get(name) is not None}
-        chosen = self.defaults.select(choices).explicit | lists
+            if override in choices:
+                continue
+            path = key_path(override.key)
+            if override.prefix != "~":
+                tree = assign(tree, path, override.value)
+                continue
+            if path[0] in _CASE_LISTS and path[1:] and tree.get(path[0]) is None:
+                path = ("case", "default", *path)
+            tree, before = without(tree, path), tree
+            idle += [override] * (tree == before)
         references, problems = self._references(tree)
         return Recipe(
-            tree, selection.choices, chosen, references, tuple(overrides), layers, problems
+            tree,
+            selection.choices,
+            self._chosen(tree, layers, overrides, choices),
+            references,
+            tuple(overrides),
+            layers,
+            problems,
+            tuple(idle),
+            self._refusals,
         )
+
+    def _chosen(
+        self,
+        tree: Tree,
+        layers: Sequence[Layer],
+        overrides: Sequence[Override],
+        choices: Sequence[Override],
+    ) -> frozenset[str]:
+        lists = {name for name in _CASE_LISTS if tree.get(name) is not None}
+        selection = self.defaults.select(choices)
+        if not any(layer.file.is_pasted for layer in layers):
+            return selection.explicit | lists
+        # A printed config spells out the case's defaults, which must still adapt to the data.
+        defaults = {name for name in lists if tree[name] == select(tree, ("case", "default", name))}
+        defaults |= {g for g in CASE_PICKS if selection.choices[g] == _case_pick(tree, g)}
+        return (selection.explicit | lists) - (defaults - {o.key for o in overrides})
 
     def option(self, group: str, name: str) -> Tree:
         """One option's settings, as its own files give them."""
@@ -85,6 +118,10 @@ class Composer:
 
     def _with_case_picks(self, choices: Sequence[Override]) -> Selection:
         first = self.defaults.select(choices)
+        for choice in choices:
+            if choice.prefix == "~" and choice.key in OPTION_GROUPS and first.choices[choice.key]:
+                fix = f"choose another option with {choice.key}=NAME; `recoeval list` shows them"
+                raise InputError(f"{choice}: a job needs a {choice.key}", choice.origin, fix)
         tree = merged(first.layers)
         picks = [
             Override(group, (_case_pick(tree, group),), origin="the case's `default`")
@@ -93,32 +130,34 @@ class Composer:
         ]
         return self.defaults.select([*choices, *picks])
 
-    def _without_stale_values(
+    def _applicable_layers(
         self, selection: Selection, choices: Sequence[Override]
     ) -> tuple[Layer, ...]:
-        """An experiment's values for an option do not survive the choice of another option."""
-        experiment = [choice for choice in choices if choice.key == "experiment"]
-        if not experiment:
+        if all(layer.package for layer in selection.layers[1:]):
             return selection.layers
-        own = self._with_case_picks(experiment)
-        named = self.defaults.select(experiment).explicit
-        swept = {choice.key for choice in choices if choice.sweeps and choice.from_experiment}
-        own_tree, new_tree = merged(own.layers), merged(selection.layers)
-        stale: list[KeyPath] = []
-        for group in COMPONENT_GROUPS:
-            if own.choices[group] == selection.choices[group]:
-                continue
-            if group in named and group not in swept:
-                stale.append((group,))
-            else:
-                lost = known_keys(group, own_tree) - known_keys(group, new_tree)
-                stale.extend((group, key) for key in lost)
-        return tuple(
-            replace(layer, file=replace(layer.file, body=reduce(without, stale, layer.file.body)))
-            if layer.is_experiment
-            else layer
-            for layer in selection.layers
-        )
+        own = self._with_case_picks([choice for choice in choices if choice.key == "experiment"])
+        own_tree = merged(own.layers)
+        unchosen = self.defaults.select([]).choices | {
+            g: _case_pick(own_tree, g) for g in CASE_PICKS
+        }
+        given = {c.key: c for c in choices if c.value is not None and c.prefix != "~"}
+        chosen = replace(selection, explicit=self.defaults.select(choices).explicit)
+        layers = Replacement(chosen, own, unchosen, given, self.option).layers()
+        self._warn_of_misnamed_options(selection, layers)
+        return layers
+
+    def _warn_of_misnamed_options(self, selection: Selection, layers: Sequence[Layer]) -> None:
+        """Reports and baselines are named after the option, whatever `type` is then given to it."""
+        values = merged([layer for layer in layers if layer.group == "experiment"])
+        for group in OPTION_GROUPS:
+            kind, name = select(values, (group, "type")), str(selection.choices[group])
+            own = kind and self.option(group, name).get("type")
+            if kind != own and (group != "drift" or own == "gate"):
+                logger.warning(
+                    "The experiment sets %s.type to %s, but the job is still named after %s=%s. "
+                    "To choose that option, write `- override /%s: %s` under `defaults`.",
+                    *(group, kind, group, name, group, kind),
+                )
 
     def _references(
         self, tree: Tree
@@ -155,6 +194,6 @@ def _case_pick(tree: Tree, group: str) -> str:
     return str(select(tree, ("case", "default", group)) or CaseDefaults.model_fields[group].default)
 
 
-def _key_path(key: str) -> KeyPath:
+def key_path(key: str) -> KeyPath:
     # A measure's import path may hold dots of its own.
     return tuple(key.split(".", 2 if key.startswith("drift.tolerances.") else -1))

@@ -6,6 +6,7 @@ and avoids composing Hydra's own config for every job.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 from hydra import version
@@ -21,21 +22,28 @@ from omegaconf.errors import OmegaConfBaseException
 from recoeval.config.groups import GROUPS
 from recoeval.config.library import PRIMARY, ConfigFile, Library
 from recoeval.config.overrides import Override
-from recoeval.config.trees import Tree, nest
+from recoeval.config.trees import Tree, merge, nest, without
 from recoeval.core.errors import InputError, raise_all, suggest
 from recoeval.formats.text.yaml_files import KeyPath
 
 
 @dataclass(frozen=True)
 class Layer:
+    """`group` is the folder that the file lies in, and `dropped` its values that do not apply."""
+
     file: ConfigFile
     package: KeyPath
-    is_experiment: bool
+    group: str
+    dropped: tuple[KeyPath, ...] = ()
 
     @property
     def tree(self) -> Tree:
         tree: Tree = nest(self.package, self.file.body)
-        return tree
+        return reduce(without, self.dropped, tree)
+
+
+def merged(layers: Sequence[Layer]) -> Tree:
+    return reduce(merge, (layer.tree for layer in layers), {})
 
 
 @dataclass(frozen=True)
@@ -134,7 +142,7 @@ class Defaults:
             Layer(
                 file,
                 tuple(entry.package.split(".")) if entry.package else (),
-                entry.config_path.startswith("experiment/"),
+                entry.config_path.lstrip("/").partition("/")[0],
             )
             for entry in result.defaults
             if entry.config_path and (file := self.library.load(entry.config_path))

@@ -16,7 +16,8 @@ _PACKAGES = {
 }
 COMPONENT_GROUPS = tuple(_PACKAGES)
 CASE_PICKS = ("retriever", "strategy", "provider", "judge")
-GROUPS = (*COMPONENT_GROUPS, "drift", "experiment")
+OPTION_GROUPS = (*COMPONENT_GROUPS, "drift")
+GROUPS = (*OPTION_GROUPS, "experiment")
 
 
 def settings_class(group: str, kind: object) -> type[Settings] | None:
@@ -24,6 +25,11 @@ def settings_class(group: str, kind: object) -> type[Settings] | None:
     if group == "drift":
         return DriftSettings
     return _load(group, kind) if isinstance(kind, str) and kind in _modules(group) else None
+
+
+def keys_of(group: str, kind: object) -> frozenset[str]:
+    settings = settings_class(group, kind)
+    return frozenset(settings.model_fields) if settings else frozenset()
 
 
 @cache

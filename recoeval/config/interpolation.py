@@ -9,6 +9,7 @@ from hydra.core.utils import setup_globals
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
+from recoeval.config.expansion import MAX_REFERENCES, Allowance, bounded
 from recoeval.config.trees import Tree, assign, leaves
 from recoeval.core.errors import InputError, raise_all
 from recoeval.formats.text.secrets import remember_secret, scrub
@@ -27,6 +28,8 @@ def interpolated(tree: Tree) -> list[tuple[KeyPath, str]]:
 def resolve(tree: Tree, origin: Callable[[KeyPath], str], *, call_resolvers: bool) -> Tree:
     """Without `call_resolvers`, a value such as `${oc.env:KEY}` stays as it is written."""
     pending = interpolated(tree)
+    if len(pending) > MAX_REFERENCES:
+        raise Allowance().error("the config", origin(pending[-1][0]))
     source = _plain(tree)
     for path, text in pending:
         text = text.replace(_STARTING_FOLDER, ".")
@@ -42,11 +45,14 @@ def resolve(tree: Tree, origin: Callable[[KeyPath], str], *, call_resolvers: boo
         config = OmegaConf.create(source)
     except OmegaConfBaseException as error:
         raise _bad_interpolation(error, str(error.full_key), "the config") from None
-    for path, _ in pending:
-        try:
-            tree = assign(tree, path, _value_at(config, path))
-        except (OmegaConfBaseException, RecursionError) as error:
-            errors.append(_bad_interpolation(error, ".".join(path), origin(path)))
+    with bounded() as allowance:
+        for path, _ in pending:
+            try:
+                tree = assign(tree, path, _value_at(config, path))
+            except (OmegaConfBaseException, RecursionError) as error:
+                errors.append(_bad_interpolation(error, ".".join(path), origin(path)))
+            if allowance.is_exceeded:
+                raise allowance.error(".".join(path), origin(path))
     raise_all(errors)
     return tree
 

@@ -4,7 +4,7 @@ import importlib.util
 import logging
 import os
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,7 @@ from hydra.types import HydraContext, RunMode
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
+from recoeval.config.expansion import bounded
 from recoeval.config.trees import Tree
 from recoeval.core.errors import InputError, missing_extra
 from recoeval.core.settings import as_plain
@@ -53,6 +54,15 @@ class Launcher:
         except (HydraException, OmegaConfBaseException) as error:
             fix = f"use one of {', '.join(_EXTRAS)}, with the keys that Hydra documents for it"
             raise InputError(str(error).splitlines()[0], f"hydra/launcher={name}", fix) from None
+        # Some of a launcher's values resolve only once it runs, so only their size is checked here.
+        with bounded() as allowance:
+            for key in settings:
+                with suppress(OmegaConfBaseException):
+                    value = self._config.hydra.launcher[key]
+                    if OmegaConf.is_config(value):
+                        OmegaConf.to_container(value, resolve=True)
+        if allowance.is_exceeded:
+            raise allowance.error("hydra.launcher", f"hydra/launcher={name}")
 
     @property
     def shards(self) -> int:

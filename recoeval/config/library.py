@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from recoeval.config.groups import GROUPS
+from recoeval.config.groups import GROUPS, OPTION_GROUPS
 from recoeval.config.trees import Tree, expand_dotted
 from recoeval.core.bundled import bundled_root
 from recoeval.core.errors import InputError
@@ -21,7 +21,10 @@ _DEFAULTS_KEY = re.compile(r"(?:override\s+)?/?(\S+)")
 
 @dataclass(frozen=True)
 class ConfigFile:
-    """`about` is the comment that the file opens with."""
+    """`about` is the comment that the file opens with.
+
+    An experiment names its options in `choices`, and `is_pasted` if it holds a printed config.
+    """
 
     source: str
     about: str
@@ -29,6 +32,8 @@ class ConfigFile:
     defaults: list[Any]
     body: Tree
     lines: dict[KeyPath, int]
+    choices: dict[str, Any] = field(default_factory=dict)
+    is_pasted: bool = False
 
 
 class Library:
@@ -48,6 +53,15 @@ class Library:
         """Files whose names start with `_` are parts to inherit from, not options."""
         files = [file for folder in self._folders(group, bundled) for file in folder.glob("[!_.]*")]
         return sorted({file.stem for file in files if file.suffix.lower() in _SUFFIXES})
+
+    def experiments(self) -> frozenset[str]:
+        """Every name that `experiment=` would find, parts and those in subfolders too."""
+        return frozenset(
+            file.relative_to(folder).with_suffix("").as_posix()
+            for folder in self._folders("experiment")
+            for file in folder.rglob("*")
+            if file.suffix in _SUFFIXES
+        )
 
     def has_group(self, group: str) -> bool:
         return group in GROUPS or any(folder.is_dir() for folder in self._folders(group))
@@ -96,6 +110,9 @@ class Library:
         header = _PACKAGE_HEADER.search(text)
         file = ConfigFile(source, about, header[1] if header else None, defaults, body, lines)
         is_experiment = config_path.startswith("experiment/")
+        if config_path == "drift/gate" and file.package is None:
+            # The user's file of that name may tune the gate, but it stays a gate.
+            body["type"] = "gate"
         return _as_experiment(file) if is_experiment else file
 
 
@@ -105,20 +122,31 @@ def _as_experiment(file: ConfigFile) -> ConfigFile:
         key: value for key, value in file.body.items() if value is not None or key not in GROUPS
     }
     inherited, choices = [], {}
+    # `--cfg job` and a run's config.yaml name their options here.
+    printed = body.get("choices")
+    is_pasted = isinstance(printed, dict) and printed.keys() <= set(GROUPS)
+    if is_pasted:
+        body.pop("format", None)
+        choices = {g: name for g, name in body.pop("choices").items() if g != "experiment" and name}
     for entry in file.defaults:
         key, option = next(iter(entry.items())) if isinstance(entry, dict) and entry else ("", None)
         match = _DEFAULTS_KEY.fullmatch(key)
         group = match[1] if match and len(entry) == 1 else None
-        if group == "hydra/launcher":
-            body["hydra.launcher_name"] = option
+        if group in ("hydra/launcher", "hydra/sweeper"):
+            body[f"{group.replace('/', '.')}_name"] = option
         elif group in GROUPS and group != "experiment":
             choices[group] = option
         else:
             inherited.append(entry)
-    for group in GROUPS[:-1]:
+    for group in OPTION_GROUPS:
         if isinstance(body.get(group), str):
             choices[group] = body.pop(group)
     overrides = [{f"override /{group}": option} for group, option in choices.items()]
     return replace(
-        file, package="_global_", defaults=inherited + overrides, body=expand_dotted(body)
+        file,
+        package="_global_",
+        defaults=inherited + overrides,
+        body=expand_dotted(body),
+        choices=choices,
+        is_pasted=is_pasted,
     )

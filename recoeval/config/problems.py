@@ -28,7 +28,7 @@ def explain(
         seen.add(path)
         key = ".".join(path)
         if finding["type"] == "extra_forbidden":
-            fix = _nearest(path, _fields_at(model, inner[:-1]), other_keys)
+            fix = _nearest(path, fields_at(model, inner[:-1]), other_keys)
             yield InputError(f"unknown key {key}", origin(path), fix)
         elif finding["type"] == "missing":
             yield InputError(f"{key} is required", origin(path), f"add {key}=...")
@@ -56,10 +56,13 @@ def _nearest(path: KeyPath, siblings: list[str], other_keys: list[str]) -> str:
     return suggest(path[-1], [name for name in siblings if name not in ("type", "default")], prefix)
 
 
-def _fields_at(model: type[BaseModel], path: KeyPath) -> list[str]:
+def fields_at(model: type[BaseModel], path: KeyPath) -> list[str]:
     for key in path:
         if key in model.model_fields:
-            model = _model_in(model.model_fields[key].annotation) or model
+            inner = _model_in(model.model_fields[key].annotation)
+            if inner is None:
+                return []
+            model = inner
     return list(model.model_fields)
 
 

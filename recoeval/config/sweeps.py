@@ -8,29 +8,34 @@ from functools import reduce
 from itertools import product
 from typing import Any
 
-from recoeval.config.composition import Composer, Recipe, known_keys, merged
-from recoeval.config.defaults import Defaults
+from recoeval.config.composition import Composer, Recipe, known_keys
+from recoeval.config.defaults import Defaults, merged
 from recoeval.config.groups import COMPONENT_GROUPS, GROUPS
+from recoeval.config.hydra_keys import checked_hydra, run_folder
 from recoeval.config.library import Library
 from recoeval.config.overrides import MAX_JOBS, Override, parse_override, too_many_jobs
 from recoeval.config.trees import MISSING, Tree, assign, leaves, merge, select, without
-from recoeval.core.errors import InputError, raise_all, suggest
+from recoeval.core.errors import InputError, raise_all
 
 logger = logging.getLogger(__name__)
 
-_HYDRA_KEYS = ("launcher", "launcher_name", "mode", "run.dir", "sweep.dir", "sweeper.params")
 _NAMING_KEYS = {*COMPONENT_GROUPS, "seed", "case.name", "drift.name"} - {"judge"}
 
 
 @dataclass(frozen=True)
 class Invocation:
-    """`whole_experiments` are those whose jobs the command line did not narrow or rename."""
+    """`whole_experiments` are those whose jobs the command line did not narrow or rename.
+
+    `known_experiments` has every experiment that exists. It is set where the command stands for
+    all of them: it has a glob, or it names each of the user's own, as the workflow of `init` does.
+    """
 
     recipes: tuple[Recipe, ...]
     is_sweep: bool
     whole_experiments: frozenset[str] = frozenset()
     launcher: str = "basic"
     launcher_settings: Tree = field(default_factory=dict)
+    known_experiments: frozenset[str] | None = None
 
 
 def expand(arguments: Sequence[str], library: Library, *, multirun: bool = False) -> Invocation:
@@ -39,32 +44,40 @@ def expand(arguments: Sequence[str], library: Library, *, multirun: bool = False
     chosen = given.pop("experiment", None)
     combinations: list[list[Override]] = []
     hydra: Tree = {}
-    whole, sweeps = set(), multirun
+    whole, named, sweeps = set(), set(), multirun
+    given_keys = {override.key for override in given.values()}
     for experiment in chosen.each() if chosen else [None]:
         head = [experiment] if experiment else []
         selection = composer.defaults.select(head)
         own = merged(selection.layers)
         source = selection.layers[-1].file.source
-        hydra = _checked_hydra(merge(own.get("hydra") or {}, hydra_given), source)
+        hydra = checked_hydra(merge(own.get("hydra") or {}, hydra_given), source)
         axes = _sweeper_axes(hydra, library, source)
         variants = _variants(own.get("jobs"), source)
         own_keys = {*axes, *(key for variant in variants for key in variant)}
         sweeps = sweeps or bool(own_keys) or str(hydra.get("mode")).upper() == "MULTIRUN"
-        if experiment and not given.keys() & (own_keys | _NAMING_KEYS):
+        named.add(selection.choices["experiment"])
+        if experiment and not given_keys & (own_keys | _NAMING_KEYS):
             whole.add(str(selection.choices["experiment"]))
         for variant in variants:
-            overrides = [*head, *_overlay(_run_folder(hydra) | axes | variant, given)]
+            overrides = [
+                *head,
+                *_overlay(run_folder(hydra, is_sweep=sweeps) | axes | variant, given),
+            ]
             if len(combinations) + math.prod(len(o.values) for o in overrides) > MAX_JOBS:
                 raise too_many_jobs(" ".join(arguments) or source)
             combinations.extend(map(list, product(*(override.each() for override in overrides))))
     if not sweeps:
         _refuse_lists([*given.values(), *([chosen] if chosen else [])])
+    own_experiments = set(library.options("experiment", bundled=False)) if chosen else set()
+    is_all = chosen is not None and (chosen.is_glob or set() < own_experiments <= named)
     return Invocation(
         _compose_all(composer, combinations),
         sweeps,
         frozenset(whole),
         str(hydra.get("launcher_name") or "basic"),
         hydra.get("launcher") or {},
+        library.experiments() if is_all else None,
     )
 
 
@@ -79,8 +92,8 @@ def _parse_all(arguments: Sequence[str], library: Library) -> tuple[dict[str, Ov
             errors.append(error)
             continue
         key = override.key
-        if key == "hydra/launcher":
-            hydra["launcher_name"] = override.value
+        if key in ("hydra/launcher", "hydra/sweeper"):
+            hydra[f"{key.removeprefix('hydra/')}_name"] = override.value
         elif key.startswith("hydra.sweeper.params."):
             swept = key.removeprefix("hydra.sweeper.params.")
             text = argument.partition("=")[2] if override.sweeps else override.value
@@ -88,22 +101,19 @@ def _parse_all(arguments: Sequence[str], library: Library) -> tuple[dict[str, Ov
         elif key.startswith(("hydra.", "hydra/")):
             hydra = assign(hydra, tuple(key[len("hydra.") :].split(".")), override.value)
         else:
+            if key in GROUPS and isinstance(override.value, dict):
+                key += ".*"  # Values for the group, which leave its choice standing.
+            elif _chooses(override):
+                given.pop(f"{key}.type", None)
             given.pop(key, None)
             given[key] = override
     raise_all(errors)
     return given, hydra
 
 
-def _checked_hydra(hydra: Tree, source: str) -> Tree:
-    for path, _ in leaves(hydra):
-        key = ".".join(path)
-        if not any(f"{key}.".startswith(f"{known}.") for known in _HYDRA_KEYS):
-            raise InputError(
-                f"hydra.{key} has no effect here: recoeval runs the jobs and keeps their folders",
-                f"the command line or {source}",
-                suggest(key, set(_HYDRA_KEYS) - {"launcher_name"}, "hydra."),
-            )
-    return hydra
+def _chooses(override: Override) -> bool:
+    is_option = override.value is not None and not isinstance(override.value, dict)
+    return override.key in GROUPS and override.prefix != "~" and is_option
 
 
 def _sweeper_axes(hydra: Tree, library: Library, source: str) -> dict[str, Override]:
@@ -142,14 +152,10 @@ def _flattened(tree: Tree, prefix: str = "") -> Iterator[tuple[str, Any]]:
             yield f"{prefix}{key}", value
 
 
-def _run_folder(hydra: Tree) -> dict[str, Override]:
-    folder = select(hydra, ("sweep", "dir")) or select(hydra, ("run", "dir"))
-    return {"output.dir": Override("output.dir", (folder,))} if folder else {}
-
-
 def _overlay(own: dict[str, Override], given: dict[str, Override]) -> list[Override]:
     """The command line beats the experiment. One of the swept options is still the sweep's job."""
-    overrides = dict(own)
+    overruled = {f"{override.key}.type" for override in given.values() if _chooses(override)}
+    overrides = {key: override for key, override in own.items() if key not in overruled}
     for key, override in given.items():
         narrows = (
             key in own

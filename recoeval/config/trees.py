@@ -43,11 +43,17 @@ def select(tree: Any, path: KeyPath) -> Any:
     return tree
 
 
-def without(tree: Tree, path: KeyPath) -> Tree:
+def without(tree: Any, path: KeyPath) -> Any:
+    """A number indexes a list. A path that leads nowhere changes nothing."""
     key, rest = path[0], path[1:]
-    if not rest:
-        return {name: value for name, value in tree.items() if name != key}
-    return {**tree, key: without(tree[key], rest)} if isinstance(tree.get(key), dict) else tree
+    if isinstance(tree, list) and key.isdecimal() and int(key) < len(tree):
+        index = int(key)
+        return [*tree[:index], *([without(tree[index], rest)] if rest else []), *tree[index + 1 :]]
+    if not isinstance(tree, dict) or key not in tree:
+        return tree
+    if rest:
+        return {**tree, key: without(tree[key], rest)}
+    return {name: value for name, value in tree.items() if name != key}
 
 
 def leaves(tree: Any, path: KeyPath = ()) -> Iterator[tuple[KeyPath, Any]]:

@@ -5,13 +5,14 @@ from typing import Any
 
 from pydantic import NonNegativeInt, PositiveInt, ValidationError
 
-from recoeval.config.composition import Recipe, known_keys
+from recoeval.config.composition import Recipe, key_path, known_keys
+from recoeval.config.expansion import ExpansionError
 from recoeval.config.groups import COMPONENT_GROUPS, settings_class
 from recoeval.config.interpolation import interpolated, resolve
-from recoeval.config.problems import explain
+from recoeval.config.problems import explain, fields_at
 from recoeval.config.trees import MISSING, Tree, assign, leaves, merge, select, without
 from recoeval.core.components import CaseSettings
-from recoeval.core.errors import InputError, raise_all
+from recoeval.core.errors import InputError, raise_all, suggest
 from recoeval.core.job import Dialect, DriftSettings, Job, OutputSettings, System
 from recoeval.core.settings import Settings, Texts, as_plain
 from recoeval.formats.text.yaml_files import KeyPath
@@ -68,7 +69,13 @@ class _Validation:
         self.unresolved: list[tuple[KeyPath, str]] = []
         self.verbatim = self._set_aside_verbatim()
         if interpolated(self.tree):
-            self._resolve()
+            raise_all(recipe.refusals)
+            try:
+                self._resolve()
+            except ExpansionError as error:
+                recipe.refusals.append(error)
+                raise
+        self._check_deletions()
 
     def case(self) -> tuple[CaseSettings, int]:
         top = self._check(_TopLevel, self.tree, ())
@@ -189,7 +196,8 @@ class _Validation:
     def _check(self, settings: type[Settings], tree: Any, prefix: KeyPath) -> Any:
         if prefix:
             for path in [path for path, value in leaves(tree) if value == MISSING and path]:
-                tree = without(tree, path)
+                if select(tree, path) == MISSING:
+                    tree = without(tree, path)
         try:
             return settings.model_validate(tree)
         except ValidationError as error:
@@ -217,8 +225,26 @@ class _Validation:
         dotted = [f"{group}.{key}" for group, keys in sections.items() for key in sorted(keys)]
         return [*_TopLevel.model_fields, *dotted]
 
+    def _check_deletions(self) -> None:
+        """`~key` of a real key that is unset has its way. Any other was meant to do something."""
+        for override in self.recipe.idle_deletions:
+            *parents, last = path = key_path(override.key)
+            model: type[Settings] | None = _TopLevel
+            if parents and path[0] in (*_SECTIONS, "output"):
+                kind = select(self.tree, (path[0], "type"))
+                model = OutputSettings if path[0] == "output" else settings_class(path[0], kind)
+                parents = parents[1:]
+            keys = fields_at(model, tuple(parents)) if model else []
+            if last not in keys and override in self.recipe.overrides:
+                fix = suggest(last, keys, "~" + override.key.removesuffix(last))
+                if not fix.endswith("?"):
+                    fix = "name a key, or a list's position from 0, that `--cfg job` shows"
+                cause = f"{override} has nothing to delete"
+                self.errors.append(InputError(cause, override.origin, fix))
+
     def _check_measure_names(self) -> None:
-        for path in (("measures",), ("drift", "measures"), ("drift", "tolerances")):
+        under_drift = [("drift", key) for key in ("measures", "also", "tolerances")]
+        for path in (("measures",), *under_drift):
             given = as_plain(select(self.tree, path)) or ()
             names: Iterable[Any] = given if isinstance(given, list | dict | tuple) else [given]
             for name in map(str, names):

@@ -19,6 +19,7 @@ class Run:
     scored        Where only some queries came with scores, which ones; the rest hold zeros.
     all_eligible  A retriever offers every eligible item, and leaves `lists` empty.
     ties_matter   The order came from the scores, so equal scores could have fallen either way.
+    is_oracle     The exhaustive oracle made these lists, from every eligible item.
     passed_over   Candidates that ranked high enough for the list and that a cap kept out of it.
     evidence      JSON data for each query. Pages understand `signals` (name to one value for each
                   item), `passages` (each with `id` and `text`), `citations` (ids), `abstained`
@@ -42,6 +43,7 @@ class Run:
     counts: Mapping[str, int] = field(default_factory=dict)
     details: Mapping[str, Any] = field(default_factory=dict)
     observations: Sequence[str] = ()
+    is_oracle: bool = False
 
     @classmethod
     def failed(cls, size: int, message: str) -> Self:

@@ -24,7 +24,9 @@ SCORING = Scoring(
     CASE,
     Run(Ragged.from_rows([[0, 1, 3, 6], [2], []], [[1, 0.5, 0.25, 0.25], [0.1], []]), Ids(["?"])),
     candidates=Run(Ragged.from_rows([[0, 1, 2, 3, 6], [2], [0]])),
-    references={"exhaustive_oracle": Run(Ragged.from_rows([[0, 1, 2, 4], [3, 2], []]))},
+    references={
+        "exhaustive_oracle": Run(Ragged.from_rows([[0, 1, 2, 4], [3, 2], []]), is_oracle=True)
+    },
 )
 
 

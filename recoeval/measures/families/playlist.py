@@ -7,11 +7,15 @@ import numpy as np
 
 from recoeval.core.arrays import Floats, Ints, Mask, Ragged
 from recoeval.core.corpus import Labels, Numbers
+from recoeval.core.run import Run
 from recoeval.measures.eligibility import eligible_counts, is_eligible
 from recoeval.measures.measure import Measure, MeasureOptions, Scoring, Values
 
-_ORACLE = "exhaustive_oracle"
 _LISTED_QUERIES = 20
+
+
+def _oracle(scoring: Scoring) -> Run | None:
+    return next((run for run in scoring.references.values() if run.is_oracle), None)
 
 
 def _fill(scoring: Scoring) -> Values:
@@ -27,7 +31,7 @@ def _why_short(scoring: Scoring, limit: int) -> list[str]:
     answered = np.ones(len(returned), bool)
     answered[list(scoring.run.errors)] = False
     short = answered & (returned < limit)
-    oracle = scoring.references.get(_ORACLE)
+    oracle = _oracle(scoring)
     if oracle is None:
         findings = {"Underfill: {} got fewer items than the limit.": short}
     else:
@@ -47,7 +51,7 @@ def _why_short(scoring: Scoring, limit: int) -> list[str]:
 
 def _oracle_lists(scoring: Scoring) -> Ragged:
     """Empty where the oracle is not among the references."""
-    oracle = scoring.references.get(_ORACLE)
+    oracle = _oracle(scoring)
     return Ragged.empty(len(scoring.run.lists)) if oracle is None else oracle.lists
 
 
