@@ -60,6 +60,7 @@ class ModelServer:
     def __init__(self, chat=lambda body: "Hello.", transcribe=lambda form: "hello world"):
         self.chat, self.transcribe = chat, transcribe
         self.script, self.requests = [], []
+        self.refuse_texts = lambda texts: None  # May give the `Response` to a batch.
         self.in_flight = self.most_in_flight = 0
         self.hanging, self._closing = threading.Event(), threading.Event()
         self._lock = threading.Lock()
@@ -115,6 +116,8 @@ class ModelServer:
             return failure(404, "Not found.")
         if "" in body["input"]:
             return failure(400, "The input cannot be an empty string.")
+        if refusal := self.refuse_texts(body["input"]):
+            return refusal
         rows = [{"index": at, "embedding": word_counts(t)} for at, t in enumerate(body["input"])]
         # The API promises no order, so every test gets the awkward one.
         return Response({"data": rows[::-1], "usage": {"prompt_tokens": 10 * len(rows)}})

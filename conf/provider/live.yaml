@@ -13,11 +13,14 @@ api_key_env: OPENAI_API_KEY # the name of the variable that holds the key
 cassette: outputs/cassette.jsonl
 reuse: false # pay only for requests that the cassette lacks
 embedding_model: null # null: `model`
+embedding_batch: 64 # texts in one request; a batch that the server refuses is halved
+query_prefix: null # put before each query that a retriever embeds, such as "query: " for e5
+passage_prefix: null # put before each passage, such as "passage: "
 transcription_model: null # null: `model`
 language: null # of the audio, such as en; null: the server detects it
 temperature: null # null: the server's own, since some models accept no other
 max_tokens: 2048 # of one reply, a model's hidden reasoning included
-max_tokens_field: max_completion_tokens # older servers know only max_tokens
+max_tokens_field: max_completion_tokens # Ollama and older servers read only max_tokens
 options: {} # further fields of a chat request, such as {seed: 1}
 concurrency: 4 # requests in flight for each job
 retries: 2

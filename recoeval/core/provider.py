@@ -3,14 +3,15 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 from recoeval.core.arrays import Floats, Vectors
 from recoeval.core.errors import IncompleteError
 
 T = TypeVar("T")
 R = TypeVar("R")
-EMBEDDING_BATCH = 64  # Texts in one request to a server.
+EMBEDDING_BATCH = 64  # Texts in one request to a server, unless provider.embedding_batch says.
+Role = Literal["query", "passage"]
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,14 @@ class Provider:
     def embed(self, texts: Sequence[str]) -> Vectors:
         """One row of unit length for each text."""
         raise self._lacks("embeddings")
+
+    def embed_as(self, role: Role, texts: Sequence[str]) -> Vectors:
+        """For retrieval: with the role's prefix, and such that a dot product is the similarity."""
+        return self.embed(texts)
+
+    def planned_embedding_calls(self, role: Role, texts: Sequence[str]) -> int:
+        """For a dry run: the requests that `embed_as` would send to a server."""
+        return -(-len(texts) // EMBEDDING_BATCH)
 
     def rerank(self, query: str, passages: Sequence[str]) -> Floats:
         """One score for each passage; higher is better."""

@@ -1,17 +1,11 @@
 """Any OpenAI-compatible server, under a budget."""
 
-import os
 from pathlib import Path
-
-from pydantic import NonNegativeInt
 
 from recoeval.core.errors import InputError, raise_all
 from recoeval.core.provider import Provider
-from recoeval.core.settings import LocalPath, Text
-from recoeval.formats.text.secrets import remember_secret
 from recoeval.providers.served import cassette
-from recoeval.providers.served.prices import Prices
-from recoeval.providers.served.settings import Concurrency, Seconds, ServedSettings
+from recoeval.providers.served.settings import LiveSettings
 
 _REQUIRED = {
     "max_calls": "set it to the most requests that you approve; provider=dry counts them",
@@ -20,26 +14,12 @@ _REQUIRED = {
 }
 
 
-class Settings(ServedSettings):
-    cassette: LocalPath
-    prices: Prices
-    api_key_env: Text
-    reuse: bool
-    concurrency: Concurrency
-    retries: NonNegativeInt
-    timeout: Seconds
-
-    def api_key(self) -> str:
-        """Empty where the variable is not set, since a server on this machine may need none."""
-        key = os.environ.get(self.api_key_env, "").strip()
-        remember_secret(key)
+class Settings(LiveSettings):
+    def preflight(self) -> None:
+        key = self.api_key()
         if not (key.isascii() and key.isprintable()):
             cause = f"the key in ${self.api_key_env} holds a character that no key has"
             raise InputError(cause, fix="copy the key again")
-        return key
-
-    def preflight(self) -> None:
-        self.api_key()
         given = {name: getattr(self, name) for name in _REQUIRED}
         given["model"] = self.model or self.embedding_model or self.transcription_model
         errors = [

@@ -6,6 +6,7 @@ from typing import Any
 from recoeval.core.errors import InputError
 from recoeval.core.provider import Provider
 from recoeval.core.settings import LocalPath
+from recoeval.formats.text.secrets import HIDDEN
 from recoeval.providers.served.cassette import Recording, read_cassette
 from recoeval.providers.served.recorded import Recorded
 from recoeval.providers.served.settings import ServedSettings
@@ -41,9 +42,15 @@ class Settings(ServedSettings):
 
     def preflight(self) -> None:
         read_cassette(self.cassette)
-        self.shape()
+        if hidden := [name for name, value in self.shape().items() if HIDDEN in str(value)]:
+            raise InputError(
+                f"the cassette hides provider.{hidden[0]}, which came from the environment",
+                str(self.cassette),
+                f"give provider.{hidden[0]} the value that the live run had",
+            )
 
     def open(self, shared: Path) -> Provider:
+        self.api_key()  # A reply that repeated the key gets it back.
         return Recorded(self.shape(), self._recording(), self.cassette)
 
     def _recording(self) -> Recording:

@@ -8,7 +8,7 @@ import pytest
 
 from recoeval.core.errors import IncompleteError
 from recoeval.providers.served.faults import status_fault
-from recoeval.providers.served.recorded import is_strict
+from recoeval.providers.served.schemas import is_strict
 from tests.model_server import Response, completion, failure, word_counts
 
 HELLO = [{"role": "user", "content": "Hello"}]

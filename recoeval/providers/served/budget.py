@@ -26,6 +26,9 @@ class Budget:
         with self._changed:
             while True:
                 self._catch_up()
+                if (halt := self._folder / "halt").exists():
+                    cause, fix = orjson.loads(halt.read_bytes())
+                    raise IncompleteError(cause, fix=fix)
                 if self._calls >= self._max_calls:
                     raise _spent("max_calls", f"all {self._max_calls} approved call(s) were used")
                 if self._max_usd is None or self._usd + usd <= self._max_usd:
@@ -43,6 +46,10 @@ class Budget:
             self._changed.notify_all()
             while cost != reserved and not self._extend(0, cost - reserved):
                 self._catch_up()
+
+    def halt(self, reason: IncompleteError) -> None:
+        """Refuse every further request, of any job."""
+        write_atomic(self._folder / "halt", orjson.dumps([reason.cause, reason.fix]), replace=False)
 
     def _catch_up(self) -> None:
         known = self._next

@@ -1,55 +1,45 @@
 """The live provider: what the recording lacks is sent, and recorded before it is used."""
 
 import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import Any, TypeVar
 
 import orjson
 
-from recoeval.core.progress import Advance, progress
-from recoeval.core.provider import EMBEDDING_BATCH, Usage
+from recoeval.core.errors import IncompleteError
+from recoeval.core.progress import progress
+from recoeval.core.provider import Usage
 from recoeval.formats.documents.audio import audio_seconds
 from recoeval.providers.served import cassette, replies
+from recoeval.providers.served.batches import batches
 from recoeval.providers.served.budget import Budget
 from recoeval.providers.served.cassette import Recording, Reply
+from recoeval.providers.served.faults import quoted
+from recoeval.providers.served.hiding import Hider
 from recoeval.providers.served.prices import Size
 from recoeval.providers.served.recorded import Recorded, Request
-from recoeval.providers.served.wire import Call, Wire
-
-if TYPE_CHECKING:
-    from recoeval.providers.live import Settings
+from recoeval.providers.served.schemas import without_refused_enums
+from recoeval.providers.served.settings import LiveSettings
+from recoeval.providers.served.wire import Call, RefusedInputError, Wire
 
 T = TypeVar("T")
 R = TypeVar("R")
-# A token is at least a byte. OpenAI takes 300,000 tokens in one request for embeddings.
-_BATCH_BYTES = 290_000
+Deliver = Callable[[Request, Reply], None]
 _TEMPLATE_TOKENS = 256  # What a server's chat template may add to the messages.
-
-
-def _batches(requests: list[Request]) -> Iterator[list[Request]]:
-    batch: list[Request] = []
-    size = 0
-    for request in requests:
-        length = len(request.body["input"].encode())
-        if batch and (len(batch) == EMBEDDING_BATCH or size + length > _BATCH_BYTES):
-            yield batch
-            batch, size = [], 0
-        batch.append(request)
-        size += length
-    yield batch
 
 
 class Live(Recorded):
     mode = "live"
 
-    def __init__(self, settings: "Settings", shared: Path) -> None:
+    def __init__(self, settings: LiveSettings, shared: Path) -> None:
         is_reusing = settings.reuse and settings.cassette.exists()
         recording = cassette.read_cassette(settings.cassette) if is_reusing else Recording()
         super().__init__(settings.shape(), recording, [settings.base_url, settings.cassette])
         self._settings, self._reused = settings, 0
+        self._batch_size, self._loosened = settings.embedding_batch, 0
         budget = Budget(shared / "budget", settings.max_calls or 0, settings.max_usd)
         self._wire = Wire(settings, budget)
 
@@ -72,11 +62,21 @@ class Live(Recorded):
         return self._wire.usage
 
     def observations(self) -> list[str]:
-        notes = {
+        counted = {
             "Replies reused from the cassette, at no cost: {}.": self._reused,
             "Requests whose tokens are unknown, costed at their most: {}.": self._wire.estimated,
+            "Requests whose schema was sent without a list of allowed values that strict mode "
+            "refuses, so that the model was free to answer outside it: {}.": self._loosened,
         }
-        return [note.format(count) for note, count in notes.items() if count]
+        notes = [note.format(count) for note, count in counted.items() if count]
+        if overrun := self._wire.overrun:
+            notes.append(f"The server went past its limit: {overrun.cause}. Fix: {overrun.fix}.")
+        if self._batch_size < self._settings.embedding_batch:
+            notes.append(
+                "The server refused batches of texts until they were halved. To save those calls, "
+                f"set provider.embedding_batch={self._batch_size}."
+            )
+        return [*super().observations(), *notes]
 
     def close(self) -> None:
         self._wire.close()
@@ -91,44 +91,87 @@ class Live(Recorded):
                 self._record([request], [reply])
         return reply
 
-    def _fetch(self, requests: list[Request], deliver: Callable[[Request, Reply], None]) -> None:
-        def fetch(batch: list[Request], advance: Advance) -> None:
-            received = self._send(batch)
-            self._record(batch, received)
-            for request, reply in zip(batch, received, strict=True):
-                deliver(request, reply)
-            advance(len(batch))
-
-        if len(requests) == 1:
-            fetch(requests, lambda _steps: None)
+    def _fetch(self, requests: list[Request], deliver: Deliver) -> None:
+        if requests[0].service != "embeddings":
+            self._fetch_text(requests[0], deliver)
+        elif len(requests) == 1:
+            self._fetch_vectors(requests, deliver)
         else:
+            texts = [request.body["input"] for request in requests]
+            parts = list(batches(texts, self._settings.embedding_batch))
             with progress("embeddings", len(requests)) as advance:
-                self.map(lambda batch: fetch(batch, advance), list(_batches(requests)))
 
-    def _send(self, batch: list[Request]) -> list[Reply]:
-        service, body, audio = batch[0].service, batch[0].body, batch[0].audio
-        if audio is not None:
+                def fetch(part: slice) -> None:
+                    self._fetch_vectors(requests[part], deliver)
+                    advance(part.stop - part.start)
+
+                self.map(fetch, parts)
+
+    def _fetch_text(self, request: Request, deliver: Deliver) -> None:
+        service, body, audio = request.service, request.body, request.audio
+        if audio is None:
+            size = Size(len(orjson.dumps(body)) + _TEMPLATE_TOKENS, self._settings.max_tokens or 0)
+            received = self._wire.send(Call(service, self._sendable(body), size))
+            reply = replies.chat_reply(received.document)
+        else:
             form = {name: value for name, value in body.items() if name != "sha256"}
             size = Size(seconds=audio_seconds(audio))
             upload = (f"audio{audio.suffix.lower()}", audio.read_bytes())
-            return [replies.transcription_reply(self._wire.send(Call(service, form, size, upload)))]
-        if service == "chat":
-            size = Size(len(orjson.dumps(body)) + _TEMPLATE_TOKENS, self._settings.max_tokens or 0)
-            return [replies.chat_reply(self._wire.send(Call(service, body, size)))]
-        body = body | {"input": [request.body["input"] for request in batch]}
-        call = Call(service, body, Size(len(orjson.dumps(body))))
-        return replies.embedding_replies(self._wire.send(call), len(batch))
+            received = self._wire.send(Call(service, form, size, upload))
+            reply = replies.transcription_reply(received.document)
+        self._record([request], [reply])
+        if received.halt:
+            raise received.halt
+        deliver(request, reply)
+
+    def _sendable(self, body: dict[str, Any]) -> dict[str, Any]:
+        """Only what is sent changes: a reply's key covers the schema as it was asked for."""
+        wanted = body.get("response_format")
+        if not isinstance(wanted, dict) or not wanted.get("json_schema", {}).get("strict"):
+            return body
+        taken = without_refused_enums(wanted)
+        with self._lock:
+            self._loosened += taken != wanted
+        return body | {"response_format": taken}
+
+    def _fetch_vectors(self, requests: list[Request], deliver: Deliver) -> None:
+        """A batch that is refused is halved, down to the one text that is to blame."""
+        while requests:
+            size = self._batch_size
+            batch, requests = requests[:size], requests[size:]
+            try:
+                self._fetch_batch(batch, deliver)
+            except RefusedInputError as error:
+                if len(batch) == 1:
+                    start = quoted(batch[0].body["input"], 60)
+                    cause = f'{error.cause}, for the text "{start}"'
+                    raise IncompleteError(cause, fix=error.fix) from None
+                half = (len(batch) + 1) // 2
+                self._fetch_vectors(batch[:half], deliver)
+                self._fetch_vectors(batch[half:], deliver)
+                # Both halves were taken, so the size was at fault and no text was.
+                with self._lock:
+                    self._batch_size = min(self._batch_size, half)
+
+    def _fetch_batch(self, batch: list[Request], deliver: Deliver) -> None:
+        body = batch[0].body | {"input": [request.body["input"] for request in batch]}
+        received = self._wire.send(Call("embeddings", body, Size(len(orjson.dumps(body)))))
+        vectors = replies.embedding_replies(received.document, len(batch))
+        self._record(batch, vectors)
+        for request, reply in zip(batch, vectors, strict=True):
+            deliver(request, reply)
 
     def _record(self, batch: list[Request], received: list[Reply]) -> None:
+        hider = Hider(self._shape, self._settings.api_key())
         entries = [
             {
                 "key": request.key,
                 "job": self.job,
                 "repeat": request.repeat,
                 "service": request.service,
-                "settings": cassette.without_secrets(self._shape),
-                "request": cassette.without_secrets(request.body),
-                "reply": reply,
+                "settings": hider.data(self._shape),
+                "request": hider.data(request.body),
+                "reply": hider.reply(reply),
             }
             for request, reply in zip(batch, received, strict=True)
         ]

@@ -13,9 +13,12 @@ import orjson
 
 from recoeval.core.errors import InputError
 from recoeval.core.files import locked
-from recoeval.formats.text.secrets import scrub
+from recoeval.core.stored import StoredKind
 
-FORMAT = 1
+# Each line has its own format, since recording again appends to an older file.
+CASSETTE = StoredKind(
+    "cassette", "check provider.cassette; after a merge, keep the lines of both sides"
+)
 # One of `text`, `vector`, or `error` for a reply that was paid for and is of no use.
 Reply = dict[str, Any]
 
@@ -31,14 +34,6 @@ class Recording:
         """Two jobs of a sweep may have sent one request and got different replies."""
         by_job = self.replies.get(key, {})
         return by_job.get(job) or next(reversed(by_job.values()), None)
-
-
-def without_secrets(value: Any) -> Any:
-    if isinstance(value, Mapping):
-        return {name: without_secrets(entry) for name, entry in value.items()}
-    if isinstance(value, list | tuple):
-        return [without_secrets(entry) for entry in value]
-    return scrub(value) if isinstance(value, str) else value
 
 
 def read_cassette(path: Path) -> Recording:
@@ -75,23 +70,21 @@ def _read(path: Path, *_version: object) -> Recording:
 
 
 def _foreign(place: str) -> InputError:
-    fix = "check provider.cassette; after a merge, keep the lines of both sides"
-    return InputError("this is not a line of a cassette", place, fix)
+    return InputError("this is not a line of a cassette", place, CASSETTE.repair)
 
 
 def _add(recording: Recording, entry: Any, place: str) -> None:
+    if not isinstance(entry, dict) or "format" not in entry:
+        raise _foreign(place)
+    entry = CASSETTE.upgraded(entry, place)
     try:
-        if entry["format"] > FORMAT:
-            raise InputError(
-                f"the cassette has format {entry['format']}, and this recoeval reads {FORMAT}",
-                place,
-                "upgrade recoeval; a newer version wrote this file",
-            )
         reply, shape = dict(entry["reply"]), dict(entry["settings"])
         if entry["service"] == "embeddings":
             reply["vector"] = np.array(reply["vector"], np.float32)
         elif not isinstance(reply.get("error") or reply["text"], str):
             raise _foreign(place)
+        if "hidden" in reply:
+            reply["hidden"] = [[int(start), str(tag)] for start, tag in reply["hidden"]]
         by_job = recording.replies.setdefault(entry["key"], {})
         by_job.pop(entry["job"], None)
         by_job[entry["job"]] = reply
@@ -104,7 +97,8 @@ def _add(recording: Recording, entry: Any, place: str) -> None:
 def append(path: Path, entries: Sequence[Mapping[str, Any]]) -> None:
     """The entries are on disk when this returns: they were paid for."""
     options = orjson.OPT_APPEND_NEWLINE | orjson.OPT_SERIALIZE_NUMPY
-    lines = b"".join(orjson.dumps({"format": FORMAT, **entry}, option=options) for entry in entries)
+    head = {"format": CASSETTE.version}
+    lines = b"".join(orjson.dumps({**head, **entry}, option=options) for entry in entries)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("a+b") as stream, locked(path):

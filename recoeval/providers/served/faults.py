@@ -1,6 +1,8 @@
 """What a failed HTTP exchange means: whether to try again, and what the user can do."""
 
+import re
 import time
+from collections.abc import Mapping
 from dataclasses import dataclass
 from email.utils import mktime_tz, parsedate_tz
 from typing import Any
@@ -10,27 +12,56 @@ import orjson
 
 from recoeval.formats.text.secrets import scrub
 
-_NO_MONEY = ("insufficient_quota", "credit_balance", "spend_limit", "usage_limit", "billing_hard")
-_TOO_LONG = ("context_length", "context length", "context size", "context window", "too long")
+_NO_MONEY = re.compile("insufficient_quota|credit.balance|spend_limit|usage_limit|billing_hard")
+_NO_MODEL = re.compile(
+    r"model_not_found|deploymentnotfound|(invalid|unknown|no such|not a valid)[ _]model"
+    r"|\bmodels?\b.{0,120}(not found|does not exist)"
+)
+_FILTERED = re.compile("content_filter|content.?policy|content management policy|responsibleai")
+_TOO_LONG = re.compile(
+    r"context[ _](length|size|window)|(?<!took )(?<!taking )too long|too large to process"
+    r"|(less|fewer) than \d+ tokens|maximum (input|prompt|model) length"
+    r"|exceeds the maximum number of tokens"
+)
+_TOO_MANY = re.compile("batch.?size|too many inputs")
+_LIMIT_FIELDS = ("max_completion_tokens", "max_tokens")
+_UNKNOWN_FIELD = re.compile(
+    "unsupported.parameter|not supported|unrecognized|unknown|extra.(forbidden|inputs)|unexpected"
+)
+_OWN_FIELDS = {"model", "messages", "temperature", "response_format", *_LIMIT_FIELDS}
+_MODEL_KEYS = {
+    "chat": "provider.model",
+    "embeddings": "provider.embedding_model (or provider.model)",
+    "transcription": "provider.transcription_model (or provider.model)",
+}
+_SHORTER = {
+    "chat": "send fewer or shorter passages, lower provider.max_tokens, or use a larger model",
+    "embeddings": "cut documents into shorter passages with retriever.chunk_size (in words)",
+    "transcription": "cut the audio into shorter clips",
+}
 
 
 @dataclass
 class FaultError(Exception):
-    """`is_final`: every later request would fail alike. `may_be_billed`: the model may have run."""
+    """`is_final`: every later request would fail alike. `may_be_billed`: the model may have run.
+
+    `blames_input`: the server refused what this request held, and might take a part of it.
+    """
 
     cause: str
     fix: str = ""
     can_retry: bool = False
     is_final: bool = False
     may_be_billed: bool = False
+    blames_input: bool = False
     wait: float | None = None
 
 
-def quoted(text: object) -> str:
+def quoted(text: object, length: int = 300) -> str:
     """A server's words on one short line. A key is hidden before the cut could split it."""
     printable = "".join(c if c.isprintable() else " " for c in scrub(str(text))[:1000])
     line = " ".join(printable.split())
-    return line if len(line) <= 300 else line[:300] + "..."
+    return line if len(line) <= length else line[:length] + "..."
 
 
 def error_in(document: Any) -> tuple[str, str]:
@@ -40,38 +71,87 @@ def error_in(document: Any) -> tuple[str, str]:
     error = document.get("error") or document if isinstance(document, dict) else document
     if not isinstance(error, dict):
         error = {"message": error}
-    message = quoted(error.get("message") or error.get("detail") or "")
-    return message, f"{error.get('code')} {error.get('type')} {message}".lower()
+    message = error.get("message") or error.get("detail") or ""
+    signs = f"{error.get('code')} {error.get('type')} {error.get('param')} {message}"
+    return quoted(message), signs[:2000].lower()
 
 
-def status_fault(status: int, headers: httpx.Headers, body: bytes, key_name: str) -> FaultError:
+def status_fault(
+    status: int,
+    headers: httpx.Headers,
+    body: bytes,
+    key_name: str,
+    service: str = "chat",
+    sent: Mapping[str, Any] | None = None,
+) -> FaultError:
+    """`sent` is the body of the request."""
     try:
         message, signs = error_in(orjson.loads(body))
     except orjson.JSONDecodeError:
         message, signs = error_in(body.decode(errors="replace"))
     said = f"HTTP {status}" + (f": {message}" if message else "")
-    if status == 402 or any(sign in signs for sign in _NO_MONEY):
+    if status == 402 or _NO_MONEY.search(signs):
         fix = "add credit, then run again with provider.reuse=true"
         return FaultError(f"the account's quota is exhausted ({said})", fix, is_final=True)
-    if status in (401, 403):
-        fix = f"put a valid key in ${key_name}, or name another variable in provider.api_key_env"
-        return FaultError(f"the server denied access ({said})", fix, is_final=status == 401)
-    if status == 413 or (status != 429 and any(sign in signs for sign in _TOO_LONG)):
-        fix = "send fewer or shorter passages, lower provider.max_tokens, or use a larger model"
-        return FaultError(f"the request is too long for the model's context ({said})", fix)
     if status == 429:
         fix = "lower provider.concurrency, or run again later with provider.reuse=true"
         return FaultError(f"the rate limit was hit ({said})", fix, True, wait=_wait(headers))
+    if "model_not_found" in signs or (status in (400, 404, 422) and _NO_MODEL.search(signs)):
+        fix = f"set {_MODEL_KEYS[service]} to a model that this server has and your key may use"
+        return FaultError(f"the server has no such model ({said})", fix, is_final=True)
+    if status in (401, 403):
+        fix = f"put a valid key in ${key_name}, or name another variable in provider.api_key_env"
+        return FaultError(f"the server denied access ({said})", fix, is_final=status == 401)
+    # llama.cpp sends a 500 for a text that is too long.
+    if refusal := _refused_input(status, signs, said, service):
+        return refusal
     if status in (408, 409) or (status >= 500 and status != 501):
         fix = "run again with provider.reuse=true"
         cause = f"the server failed ({said})"
         return FaultError(cause, fix, True, may_be_billed=True, wait=_wait(headers))
-    fix = "check provider.model, and that provider.base_url is the API's root (often /v1)"
-    if "max_completion_tokens" in signs or "max_tokens" in signs:
+    is_invalid = status in (400, 422)
+    if is_invalid and service == "chat" and (refusal := _refused_field(signs, said, sent or {})):
+        return refusal
+    fix = f"check {_MODEL_KEYS[service]}, and that provider.base_url is the API's root (often /v1)"
+    return FaultError(f"the server rejected the request ({said})", fix, blames_input=is_invalid)
+
+
+def _refused_input(status: int, signs: str, said: str, service: str) -> FaultError | None:
+    is_too_long = _TOO_LONG.search(signs)
+    if _FILTERED.search(signs) and status < 500:
+        cause = "the server's content filter refused the request"
+        fix = "reword this query or its passages, or relax the filter of the deployment"
+    elif service == "embeddings" and _TOO_MANY.search(signs) and not is_too_long:
+        cause, fix = "the server refused the batch of texts", "lower provider.embedding_batch"
+    elif status == 413 or is_too_long:
+        cause, fix = "the request is too long for the model's context", _SHORTER[service]
+    else:
+        return None
+    return FaultError(f"{cause} ({said})", fix, blames_input=True)
+
+
+def _refused_field(signs: str, said: str, sent: Mapping[str, Any]) -> FaultError | None:
+    """A field that every chat request has is refused every time."""
+    if "response_format" in sent and re.search("response_format|json_schema", signs):
         fix = (
-            "check provider.max_tokens; an older server needs provider.max_tokens_field=max_tokens"
+            "use a model with structured output, or ask for plain JSON with "
+            "provider.options.response_format.type=json_object"
         )
-    return FaultError(f"the server rejected the request ({said})", fix)
+        return FaultError(f"the server refused the JSON schema ({said})", fix)
+    named = [name for name in sent if re.search(rf"\b{re.escape(name.lower())}\b", signs)]
+    limit = next((name for name in _LIMIT_FIELDS if name in sent), None)
+    if "temperature" in named:
+        field, fix = "temperature", "set provider.temperature=null, which leaves it to the server"
+    elif options := [name for name in named if name not in _OWN_FIELDS]:
+        field, fix = options[0], f"remove or correct provider.options.{options[0]}"
+    elif limit in named and _UNKNOWN_FIELD.search(signs):
+        (other,) = set(_LIMIT_FIELDS) - {limit}
+        field, fix = limit, f"set provider.max_tokens_field={other}"
+    elif limit and any(name in signs for name in _LIMIT_FIELDS):
+        field, fix = limit, f"set provider.max_tokens, which is {sent[limit]}, to what it allows"
+    else:
+        return None
+    return FaultError(f"the server refused {field} ({said})", fix, is_final=True)
 
 
 def _wait(headers: httpx.Headers) -> float | None:

@@ -20,11 +20,15 @@ class Prices(Settings):
 
 @dataclass(frozen=True)
 class Size:
-    """`seconds` is None for audio of unknown length."""
+    """`seconds` is None for audio of unknown length.
+
+    `extra_reasoning` is the part of `output_tokens` that the server reported on top of the reply.
+    """
 
     input_tokens: int = 0
     output_tokens: int = 0
     seconds: float | None = None
+    extra_reasoning: int = 0
 
 
 NEEDED = {
@@ -50,9 +54,23 @@ def reported_size(document: Any, service: str) -> Size | None:
     usage = document.get("usage")
     if not isinstance(usage, dict):
         return None
-    read = usage.get("prompt_tokens", usage.get("input_tokens"))
-    written = usage.get("completion_tokens", usage.get("output_tokens"))
-    written = 0 if written is None and service != "chat" else written
-    if type(read) is not int or type(written) is not int or read <= 0 or written < 0:
+    read = _count(usage, "prompt_tokens", "input_tokens")
+    written = _count(usage, "completion_tokens", "output_tokens")
+    total = _count(usage, "total_tokens") or 0
+    if service == "embeddings":
+        return Size(most) if (most := max(read or 0, total)) else None
+    if not read or (written is None and total <= read and service == "chat"):
         return None
-    return Size(read, written)
+    written = written or 0
+    # xAI and Gemini count reasoning in the total alone, where OpenAI counts it in the completion.
+    details = usage.get("completion_tokens_details")
+    reasoning = _count(details if isinstance(details, dict) else usage, "reasoning_tokens") or 0
+    billed = max(written, total - read, written + reasoning if reasoning > written else 0)
+    return Size(read, billed, extra_reasoning=billed - written)
+
+
+def _count(usage: dict[str, Any], *names: str) -> int | None:
+    values = (usage.get(name) for name in names)
+    return next(
+        (int(v) for v in values if type(v) in (int, float) and v is not None and v >= 0), None
+    )

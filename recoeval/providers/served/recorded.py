@@ -14,8 +14,11 @@ import orjson
 from recoeval.core.arrays import Vectors
 from recoeval.core.errors import IncompleteError
 from recoeval.core.hashing import hash_path
-from recoeval.core.provider import Provider
+from recoeval.core.provider import Provider, Role
 from recoeval.providers.served.cassette import Recording, Reply
+from recoeval.providers.served.hiding import restored
+from recoeval.providers.served.reasoning import without_reasoning
+from recoeval.providers.served.schemas import is_strict
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,19 +36,6 @@ class Request:
         return hashlib.sha256(orjson.dumps([self.service, self.body, self.repeat])).hexdigest()
 
 
-def is_strict(schema: Any) -> bool:
-    """Strict mode takes a schema only if each object requires all its properties and no others."""
-    if isinstance(schema, list | tuple):
-        return all(map(is_strict, schema))
-    if not isinstance(schema, Mapping):
-        return True
-    if schema.get("type") == "object":
-        is_closed = schema.get("additionalProperties") is False
-        if not is_closed or set(schema.get("required", ())) != set(schema.get("properties", ())):
-            return False
-    return all(map(is_strict, schema.values()))
-
-
 class Recorded(Provider):
     mode = "replay"
 
@@ -54,10 +44,12 @@ class Recorded(Provider):
         self._shape, self._recording, self._source = shape, recording, source
         self._asked: dict[str, Future[Reply]] = {}
         self._lock = threading.Lock()
+        self._still_hidden: set[str] = set()
 
     @property
     def cache_key(self) -> str:  # type: ignore[override]
-        return repr([self.mode, self._source, self._model("embedding"), self.repeat])
+        prefix = self._shape.get("passage_prefix")
+        return repr([self.mode, self._source, self._model("embedding"), prefix, self.repeat])
 
     def chat(
         self, messages: Sequence[Mapping[str, str]], schema: Mapping[str, Any] | None = None
@@ -72,7 +64,7 @@ class Recorded(Provider):
         if "max_tokens" in shape:
             body[shape.get("max_tokens_field", "max_completion_tokens")] = shape["max_tokens"]
         body |= sorted(shape.get("options", {}).items())
-        return self._text(Request("chat", body, self.repeat))
+        return without_reasoning(self._text(Request("chat", body, self.repeat)))
 
     def transcribe(self, audio: Path) -> str:
         body = {"model": self._model("transcription"), "sha256": hash_path(audio)}
@@ -95,9 +87,23 @@ class Recorded(Provider):
         unit: Vectors = (vectors / np.where(lengths > 0, lengths, 1)).astype(np.float32)
         return unit
 
+    def embed_as(self, role: Role, texts: Sequence[str]) -> Vectors:
+        prefix = self._shape.get(f"{role}_prefix", "")
+        return self.embed([prefix + text for text in texts])
+
     def observations(self) -> list[str]:
-        note = "Model replies were replayed from a recording. They do not show today's model."
-        return [note] if self._asked else []
+        notes = []
+        if self._asked and self.mode == "replay":
+            notes += [
+                "Model replies were replayed from a recording. They do not show today's model."
+            ]
+        if self._still_hidden:
+            notes += [
+                f"Recorded replies that repeated a secret which this environment lacks: "
+                f"{len(self._still_hidden)}. They were measured with [hidden] in its place, "
+                "unlike in the live run."
+            ]
+        return notes
 
     def _model(self, kind: str) -> Any:
         return self._shape.get(f"{kind}_model", self._shape.get("model"))
@@ -131,7 +137,10 @@ class Recorded(Provider):
         return [self._asked[key].result() for key in keys]
 
     def _recorded(self, request: Request) -> Reply | None:
-        return self._recording.find(request.key, self.job)
+        reply = self._recording.find(request.key, self.job)
+        if reply is not None and "hidden" in (reply := restored(reply)):
+            self._still_hidden.add(request.key)
+        return reply
 
     def _fetch(self, requests: list[Request], deliver: Callable[[Request, Reply], None]) -> None:
         repeat = f" in repeat {self.repeat + 1}" if self.repeat else ""

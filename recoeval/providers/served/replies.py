@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 from recoeval.core.errors import IncompleteError
-from recoeval.formats.text.secrets import scrub
 from recoeval.providers.served.cassette import Reply
 from recoeval.providers.served.faults import error_in, quoted
 
@@ -28,7 +27,7 @@ def chat_reply(document: dict[str, Any]) -> Reply:
             content = "".join(part["text"] for part in content if part.get("type") == "text")
     except (KeyError, IndexError, TypeError, AttributeError):
         raise _lacks("no choices with a message", document) from None
-    text = scrub(content) if isinstance(content, str) else ""
+    text = content if isinstance(content, str) else ""
     reason = choice.get("finish_reason")
     if refusal:
         return {"error": f"the model refused: {quoted(refusal)}"}
@@ -59,4 +58,4 @@ def embedding_replies(document: dict[str, Any], count: int) -> list[Reply]:
 def transcription_reply(document: dict[str, Any]) -> Reply:
     if not isinstance(text := document.get("text"), str):
         raise _lacks("no transcript", document)
-    return {"text": scrub(text).strip()}
+    return {"text": text.strip()}

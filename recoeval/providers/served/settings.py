@@ -1,5 +1,6 @@
 """The keys of a live run. `dry` and `replay` take them too, so one config serves all three."""
 
+import os
 import re
 from typing import Annotated, Any, Literal
 from urllib.parse import parse_qsl, urlsplit
@@ -7,7 +8,8 @@ from urllib.parse import parse_qsl, urlsplit
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, field_validator
 
 from recoeval.core.components import ProviderSettings
-from recoeval.core.settings import FreeForm, LocalPath, Text
+from recoeval.core.provider import EMBEDDING_BATCH
+from recoeval.core.settings import FreeForm, LocalPath, Text, added_key
 from recoeval.formats.text.secrets import remember_secret
 from recoeval.providers.served.prices import Prices
 
@@ -22,6 +24,8 @@ _SHAPING = (
     "max_tokens",
     "max_tokens_field",
     "options",
+    "query_prefix",
+    "passage_prefix",
 )
 # These would undo the token limit that the budget relies on, or change the form of the reply.
 _OUR_FIELDS = {"model", "messages", "n", "best_of", "stream", "max_tokens", "max_completion_tokens"}
@@ -38,6 +42,8 @@ class ServedSettings(ProviderSettings):
     max_tokens: PositiveInt | None = None
     max_tokens_field: Literal["max_completion_tokens", "max_tokens"] | None = None
     options: FreeForm | None = None
+    query_prefix: Text | None = added_key(None)
+    passage_prefix: Text | None = added_key(None)
 
     cassette: LocalPath | None = None
     base_url: Text | None = None
@@ -49,6 +55,7 @@ class ServedSettings(ProviderSettings):
     concurrency: Concurrency | None = None
     retries: NonNegativeInt | None = None
     timeout: Seconds | None = None
+    embedding_batch: PositiveInt = added_key(EMBEDDING_BATCH)
 
     @field_validator("api_key_env")
     @classmethod
@@ -88,13 +95,32 @@ class ServedSettings(ProviderSettings):
             raise ValueError(f"{taken[0]} cannot be set among the options")
         return options
 
+    def api_key(self) -> str:
+        """Empty where the variable is not set, since a server on this machine may need none."""
+        key = os.environ.get(self.api_key_env or "OPENAI_API_KEY", "").strip()
+        remember_secret(key)
+        return key
+
     def offers(self) -> frozenset[str]:
         return frozenset({"chat", "answering", "embeddings", "transcription"})
 
     def shape(self) -> dict[str, Any]:
         """The settings that reach a request, and so can change a reply."""
         values = {name: getattr(self, name) for name in _SHAPING}
+        values |= {name: values[name] or None for name in ("query_prefix", "passage_prefix")}
         return {name: value for name, value in values.items() if value not in (None, {})}
 
     def identity(self) -> dict[str, Any]:
         return self.shape()
+
+
+class LiveSettings(ServedSettings):
+    """With a value for each key that sending a request depends on."""
+
+    cassette: LocalPath
+    prices: Prices
+    api_key_env: Text
+    reuse: bool
+    concurrency: Concurrency
+    retries: NonNegativeInt
+    timeout: Seconds

@@ -5,7 +5,7 @@ import threading
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import httpx
 import orjson
@@ -15,9 +15,7 @@ from recoeval.core.provider import Usage
 from recoeval.providers.served.budget import Budget
 from recoeval.providers.served.faults import FaultError, quoted, status_fault
 from recoeval.providers.served.prices import NEEDED, Size, cost, reported_size
-
-if TYPE_CHECKING:
-    from recoeval.providers.live import Settings
+from recoeval.providers.served.settings import LiveSettings
 
 _PATHS = {
     "chat": "chat/completions",
@@ -39,8 +37,23 @@ class Call:
     audio: tuple[str, bytes] | None = None
 
 
+@dataclass(frozen=True)
+class Received:
+    """The JSON of a reply with status 200. What it holds is for the caller to check.
+
+    `halt` is the reason to stop, once this reply, which is paid for, has been recorded.
+    """
+
+    document: dict[str, Any]
+    halt: IncompleteError | None = None
+
+
+class RefusedInputError(IncompleteError):
+    """The server might take a part of what was sent."""
+
+
 class Wire:
-    def __init__(self, settings: "Settings", budget: Budget) -> None:
+    def __init__(self, settings: LiveSettings, budget: Budget) -> None:
         self._settings, self._budget = settings, budget
         self._url = httpx.URL(settings.base_url or "")
         key = settings.api_key()
@@ -56,9 +69,19 @@ class Wire:
         self._not_before, self._failures = 0.0, 0
         self.usage = Usage(usd=0.0)
         self.estimated = 0
+        self.overrun: IncompleteError | None = None
+        self._first_chat, self._has_chatted = threading.Lock(), False
 
-    def send(self, call: Call) -> dict[str, Any]:
-        """The JSON of a reply with status 200. What it holds is for the caller to check."""
+    def send(self, call: Call) -> Received:
+        if call.service == "chat" and self._settings.max_usd is not None:
+            # The first reply shows whether the server keeps to max_tokens, so it is sent alone.
+            with self._first_chat:
+                if not self._has_chatted:
+                    received, self._has_chatted = self._send(call), True
+                    return received
+        return self._send(call)
+
+    def _send(self, call: Call) -> Received:
         most = cost(self._settings.prices, call.service, call.most)
         if most is None and self._settings.max_usd is not None:
             raise InputError(
@@ -103,9 +126,10 @@ class Wire:
                 self._final = fault
                 self.stop()
         tries = f", after {attempts} attempts" if attempts > 1 else ""
-        raise IncompleteError(fault.cause + tries, fix=fault.fix) from None
+        kind = RefusedInputError if fault.blames_input else IncompleteError
+        raise kind(fault.cause + tries, fix=fault.fix) from None
 
-    def _attempt(self, call: Call, most: float | None) -> dict[str, Any]:
+    def _attempt(self, call: Call, most: float | None) -> Received:
         if self._stopped.wait(max(0.0, self._not_before - time.monotonic())):
             self._budget.settle(most or 0.0, 0.0)
             raise IncompleteError(self._final.cause, fix=self._final.fix)
@@ -116,7 +140,7 @@ class Wire:
             if size is not None and call.audio is None:
                 usd = cost(self._settings.prices, call.service, size)
             is_estimate = size is None and call.audio is None
-            return document
+            return Received(document, self._check_length(call, size))
         except FaultError as fault:
             if not fault.may_be_billed:
                 usd, is_estimate = None if most is None else 0.0, False
@@ -132,6 +156,27 @@ class Wire:
                     before.output_tokens + size.output_tokens,
                     None if usd is None or before.usd is None else before.usd + usd,
                 )
+
+    def _check_length(self, call: Call, size: Size | None) -> IncompleteError | None:
+        """The cap in dollars rests on the server keeping to max_tokens."""
+        limit = call.most.output_tokens
+        if size is None or not 0 < limit < size.output_tokens:
+            return None
+        cause = f"a reply used {size.output_tokens:,} tokens, over provider.max_tokens={limit}"
+        if size.output_tokens - size.extra_reasoning <= limit:
+            fix = "this server does not limit reasoning; raise provider.max_tokens to cover it"
+        elif "max_tokens" in call.body:
+            fix = (
+                "try provider.max_tokens_field=max_completion_tokens, or raise provider.max_tokens"
+            )
+        else:
+            fix = "set provider.max_tokens_field=max_tokens, the only name that Ollama reads"
+        self.overrun = self.overrun or IncompleteError(cause, fix=fix)
+        if self._settings.max_usd is None:
+            return None
+        halt = IncompleteError(f"{cause}, so provider.max_usd cannot be kept", fix=fix)
+        self._budget.halt(halt)
+        return halt
 
     def _exchange(self, call: Call) -> dict[str, Any]:
         url = self._url.copy_with(path=f"{self._url.path.rstrip('/')}/{_PATHS[call.service]}")
@@ -151,8 +196,10 @@ class Wire:
         except httpx.HTTPError as error:
             raise self._transport_fault(error) from None
         if not response.is_success:
-            key_name = self._settings.api_key_env
-            raise status_fault(response.status_code, response.headers, bytes(body), key_name)
+            status, key_name = response.status_code, self._settings.api_key_env
+            raise status_fault(
+                status, response.headers, bytes(body), key_name, call.service, call.body
+            )
         try:
             document = orjson.loads(body)
         except orjson.JSONDecodeError:

@@ -68,8 +68,7 @@ class ChatReader:
             "required": list(properties),
             "additionalProperties": False,
         }
-        text = self._provider.chat(messages, schema)
-        said = text.rpartition("</think>")[2].strip()
+        said = self._provider.chat(messages, schema).strip()
         try:
             # Models wrap JSON in a code fence, or put a sentence before it.
             return said, orjson.loads(said[said.index("{") : said.rindex("}") + 1])

@@ -7,7 +7,7 @@ from pydantic import NonNegativeFloat
 from recoeval.core.case import Queries
 from recoeval.core.context import Context, Retriever
 from recoeval.systems.text.chunks import chunks_for
-from recoeval.systems.text.dense import dense_search, planned_embeddings
+from recoeval.systems.text.dense import dense_search, planned_embeddings, planned_follow_ups
 from recoeval.systems.text.fusion import FusedSearch
 from recoeval.systems.text.lexical import LexicalSearch, lexical_index
 from recoeval.systems.text.ranking import DocumentRetriever, Searcher
@@ -28,7 +28,9 @@ class Settings(LexicalSettings):
         return DocumentRetriever(context, chunks, FusedSearch(searchers, self.rrf_k))
 
     def planned_calls(self, context: Context, queries: Queries) -> dict[str, int]:
-        return planned_embeddings(chunks_for(context, self).texts, queries.texts)
+        return planned_embeddings(context.provider, queries.texts, chunks_for(context, self).texts)
 
-    def planned_search_calls(self, queries: Queries) -> dict[str, int]:
-        return planned_embeddings(queries.texts)
+    def planned_search_calls(
+        self, queries: Queries, context: Context | None = None
+    ) -> dict[str, int]:
+        return planned_follow_ups(context, queries)

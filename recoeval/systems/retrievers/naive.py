@@ -5,7 +5,7 @@ from typing import ClassVar
 from recoeval.core.case import Queries
 from recoeval.core.context import Context, Retriever
 from recoeval.systems.text.chunks import chunks_for
-from recoeval.systems.text.dense import dense_search, planned_embeddings
+from recoeval.systems.text.dense import dense_search, planned_embeddings, planned_follow_ups
 from recoeval.systems.text.ranking import DocumentRetriever
 from recoeval.systems.text.settings import ChunkedSettings
 
@@ -18,7 +18,9 @@ class Settings(ChunkedSettings):
         return DocumentRetriever(context, chunks, dense_search(context, chunks))
 
     def planned_calls(self, context: Context, queries: Queries) -> dict[str, int]:
-        return planned_embeddings(chunks_for(context, self).texts, queries.texts)
+        return planned_embeddings(context.provider, queries.texts, chunks_for(context, self).texts)
 
-    def planned_search_calls(self, queries: Queries) -> dict[str, int]:
-        return planned_embeddings(queries.texts)
+    def planned_search_calls(
+        self, queries: Queries, context: Context | None = None
+    ) -> dict[str, int]:
+        return planned_follow_ups(context, queries)
