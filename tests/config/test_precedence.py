@@ -95,7 +95,7 @@ def test_a_type_without_its_option_runs_under_the_options_name_and_says_so(cli):
         ["case=sparse", "retriever=bounded", "case.limit=4"],
         ["case=shop", "retriever=ease", "case.max_queries=20"],
         ["case=golden_qa", "case.max_queries=5"],
-        ["case=duo", "strategy=bridge_fit"],
+        ["case=duo", "strategy=bridge_fit", "provider=offline"],
     ],
     ids=lambda job: job[0],
 )
