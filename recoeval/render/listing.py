@@ -14,16 +14,25 @@ def listing_page(listing: Json) -> list[Block]:
         rows = [[name, _about(group, entry)] for name, entry in listing[group].items()]
         blocks += [Heading(f"{group}="), Table(["option", "what it is"], rows, 2)] if rows else []
     blocks += [Heading("measures="), Paragraph(", ".join(listing["measures"]))]
-    alike: dict[tuple[str, str], list[str]] = defaultdict(list)
+    alike: dict[tuple[str, ...], list[str]] = defaultdict(list)
     for name, entry in listing["case"].items():
-        if fits := entry.get("fits"):
-            alike[", ".join(fits["retriever"]), ", ".join(fits["strategy"])].append(name)
+        if pairs := entry.get("retrievers_by_strategy"):
+            alike[_pairings(pairs)].append(name)
     blocks.append(Heading("What fits together"))
-    for (retrievers, strategies), cases in alike.items():
-        lines = [f"retriever: {retrievers}", f"strategy: {strategies}"]
-        blocks += [Paragraph(f"case: {', '.join(cases)}"), Bullets(lines)]
+    for lines, cases in alike.items():
+        blocks += [Paragraph(f"case: {', '.join(cases)}"), Bullets(list(lines))]
     hint = "What fits your own files depends on their data: recoeval list case=NAME case.path=FILE"
     return [*blocks, Paragraph(hint, "quiet")]
+
+
+def _pairings(pairs: dict[str, list[str]]) -> tuple[str, ...]:
+    strategies: dict[str, list[str]] = defaultdict(list)
+    for strategy, retrievers in pairs.items():
+        strategies[", ".join(retrievers)].append(strategy)
+    return tuple(
+        f"strategy: {', '.join(names)}; with retriever: {retrievers}"
+        for retrievers, names in strategies.items()
+    )
 
 
 def _about(group: str, entry: Json) -> str:

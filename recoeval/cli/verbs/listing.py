@@ -9,24 +9,23 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from pydantic import ValidationError
-
 from recoeval.cli.arguments import Parser
+from recoeval.cli.fit import fit_of, part_of
 from recoeval.cli.output import chosen_format, print_page
 from recoeval.config.composition import Composer
 from recoeval.config.defaults import Defaults
-from recoeval.config.groups import GROUPS, settings_class
+from recoeval.config.groups import GROUPS
 from recoeval.config.library import Library
 from recoeval.config.sweeps import expand
-from recoeval.config.trees import MISSING, Tree, leaves
+from recoeval.config.trees import MISSING, leaves
 from recoeval.config.validation import validate_case
-from recoeval.core.capabilities import FROM_CASE, unmet
-from recoeval.core.components import SystemPartSettings
 from recoeval.core.errors import Exit, InputError
 from recoeval.evaluation.case_store import CaseStore
 from recoeval.evaluation.results import FORMAT, Json
 from recoeval.measures.registry import measure_names
 from recoeval.render.listing import listing_page
+
+_PARTS = ("retriever", "strategy")
 
 
 def run(arguments: Sequence[str]) -> Exit:
@@ -40,13 +39,14 @@ def run(arguments: Sequence[str]) -> Exit:
         group: {name: _describe(composer, group, name) for name in library.options(group)}
         for group in GROUPS
     }
+    parts = {group: _parts(composer, group) for group in _PARTS}
     if options.overrides:
-        name, fit = _fit(options.overrides, library, listing)
+        name, fit = _fit(options.overrides, library, parts)
         listing["case"] = {name: listing["case"][name] | fit}
     for name, entry in listing["case"].items():
         # A case of the user's own files or code is read only on request.
         if not options.overrides and entry["is_self_contained"]:
-            entry |= _fit([f"case={name}"], library, listing)[1]
+            entry |= _fit([f"case={name}"], library, parts)[1]
     listing |= {"format": FORMAT, "measures": measure_names()}
     print_page(listing_page(listing), listing, chosen_format(options.format))
     return Exit.DONE
@@ -66,29 +66,29 @@ def _describe(composer: Composer, group: str, name: str) -> Json:
     entry: Json = {"about": file.about if file else "", "requires": requires}
     if group == "case":
         entry["is_self_contained"] = not (requires or tree.get("path") or tree.get("target"))
-    return entry | _needs(group, tree) if group in ("retriever", "strategy") else entry
+    if group in _PARTS:
+        part = part_of(group, tree)
+        entry["needs"] = sorted(part.needed()) if part else []
+    return entry
 
 
-def _needs(group: str, tree: Tree) -> Json:
-    settings: Any = settings_class(group, tree.get("type"))
-    needs: frozenset[str] = getattr(settings, "needs", frozenset())
-    # Listing imports none of the user's code, and an option may still lack its program.
-    if settings is not None and "target" not in tree:
-        with suppress(ValidationError, InputError):
-            part: SystemPartSettings = settings.model_validate(tree)
-            needs = part.needed()
-    return {"needs": sorted(needs)}
+def _parts(composer: Composer, group: str) -> dict[str, Any]:
+    parts = {}
+    for name in composer.defaults.library.options(group):
+        with suppress(InputError):
+            parts[name] = part_of(group, composer.option(group, name))
+    return {name: part for name, part in parts.items() if part is not None}
 
 
-def _fit(overrides: Sequence[str], library: Library, listing: Json) -> tuple[str, Json]:
+def _fit(
+    overrides: Sequence[str], library: Library, parts: dict[str, dict[str, Any]]
+) -> tuple[str, dict[str, Any]]:
     recipe = expand(overrides, library).recipes[0]
-    offers = CaseStore().prepare(*validate_case(recipe)).case.offers
-    fits = {
-        group: [
-            name
-            for name, entry in listing[group].items()
-            if "needs" in entry and not unmet(FROM_CASE.keys() & entry["needs"], offers)
-        ]
-        for group in ("retriever", "strategy")
+    case, seed = validate_case(recipe)
+    offers = CaseStore().prepare(case, seed).case.offers
+    fit = fit_of(parts["retriever"], parts["strategy"], offers, case.default)
+    return recipe.choices["case"], {
+        "offers": sorted(offers),
+        "fits": {"retriever": fit.retrievers, "strategy": fit.strategies},
+        "retrievers_by_strategy": fit.pairs,
     }
-    return recipe.choices["case"], {"offers": sorted(offers), "fits": fits}
