@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -91,6 +92,8 @@ def test_the_workflow_keeps_write_access_away_from_the_pull_requests_code(cli):
     workflow = yaml.safe_load((cli.home / WORKFLOW).read_text())
     gate, comment = workflow["jobs"].values()
     assert workflow["permissions"] == {"contents": "read"} and "permissions" not in gate
+    assert set(workflow[True]) == {"pull_request", "merge_group"}  # YAML 1.1 reads `on` as true.
+    assert "vars." not in str(workflow)
     assert comment["permissions"] == {"pull-requests": "write"}
     assert "checkout" not in str(comment) and "continue-on-error" not in str(gate)
     assert not any("${{" in step.get("run", "") for step in steps(cli).values())
@@ -108,6 +111,8 @@ def test_the_workflows_steps_fail_a_regression_and_write_a_comment_that_fits(cli
     git("update-ref", "refs/remotes/origin/main", "HEAD")
     set_weight(cli, 0.0)
     assert run_step(cli, "Config diff", **env).returncode == 0
+    in_a_merge_queue = env | {"BASE": "refs/heads/main"}
+    assert run_step(cli, "Config diff", **in_a_merge_queue).returncode == 0
     assert run_step(cli, "Gate", **env).returncode == 1
     assert run_step(cli, "Write the summary", temp, **env).returncode == 0
     comment = (temp / "comment.md").read_text()
@@ -142,6 +147,26 @@ def test_the_workflow_gates_every_experiment_of_the_repository(cli, tmp_path_fac
     assert done.returncode == 2 and "nothing was checked" in done.stdout
 
 
+@pytest.mark.parametrize("name", ["second", "smoke"], ids=["own name", "a bundled one's name"])
+def test_the_workflow_names_the_baseline_of_an_experiment_that_is_gone(cli, tmp_path_factory, name):
+    temp = tmp_path_factory.mktemp("runner")
+    env = {"RUNNER_TEMP": str(temp), "GITHUB_STEP_SUMMARY": str(temp / "job.md")}
+    cli("init")
+    first = cli.home / "experiments/my_system.yaml"
+    second = cli.write(f"experiments/{name}.yaml", first.read_text())
+    cli("-m", f"experiment=my_system,{name}")
+    cli("accept")
+    second.rename(second.with_name(f"_{name}.yaml"))
+    done = run_step(cli, "Gate", **env)
+    assert done.returncode == 1 and f"experiments/baselines/{name}/sample/" in done.stdout
+    assert "baselines/my_system" not in "".join(re.findall("::error.*", done.stdout))
+    run_step(cli, "Write the summary", temp, **env)
+    assert f"baselines/{name}/sample/" in (temp / "comment.md").read_text()
+    first.unlink()
+    done = run_step(cli, "Gate", **env)
+    assert done.returncode and "experiments/baselines/my_system/sample/" in done.stdout
+
+
 @pytest.mark.parametrize(
     ("found", "request_sent"),
     [("", "POST repos/o/r/issues/5/comments"), ("77", "PATCH repos/o/r/issues/comments/77")],
@@ -159,7 +184,7 @@ def test_the_workflow_never_installs_by_bare_name(cli, source):
     cli("init")
     cli.write("bin/python", "#!/bin/sh\necho installed").chmod(0o755)
     done = run_step(cli, "Install recoeval", SOURCE=source)
-    assert done.returncode == 1 and "RECOEVAL_SOURCE" in done.stdout
+    assert done.returncode == 1 and "Set SOURCE" in done.stdout
     assert "installed" not in done.stdout
 
 
@@ -178,6 +203,6 @@ def test_only_a_public_git_source_is_written_down(cli, monkeypatch, url, is_used
     record = json.dumps({"url": url, "vcs_info": {"vcs": "git", "commit_id": COMMIT}})
     installed = SimpleNamespace(read_text=lambda name: record)
     monkeypatch.setattr(metadata, "distribution", lambda name: installed)
-    assert ("RECOEVAL_SOURCE" in cli("init").out) != is_used
+    assert ("Set SOURCE" in cli("init").out) != is_used
     source = f"git+{url}@{COMMIT}" if is_used else ""
-    assert steps(cli)["Install recoeval"]["env"]["SOURCE"].endswith(f"|| '{source}' }}}}")
+    assert steps(cli)["Install recoeval"]["env"]["SOURCE"] == source

@@ -63,8 +63,8 @@ def _notes(source: str | None, kept: list[str]) -> list[str]:
         return notes
     if source is None:
         notes.append(
-            "The workflow fails until it knows where to install recoeval from. Set the repository\n"
-            "variable RECOEVAL_SOURCE, such as git+https://HOST/OWNER/recoeval@COMMIT."
+            "The workflow fails until it knows where to install recoeval from. Set SOURCE in\n"
+            f"{_WORKFLOW}, such as git+https://HOST/OWNER/recoeval@COMMIT."
         )
     if not Path(".git").exists() and any((up / ".git").exists() for up in Path.cwd().parents):
         notes.append(
