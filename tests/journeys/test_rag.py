@@ -36,9 +36,37 @@ def test_smoke_runs_four_jobs_and_gates_them(cli):
     cli("experiment=smoke", "drift=gate", "strategy.passages=1", "retriever.depth=1", code=1)
 
 
-def test_retrievers_differ_on_golden_qa(cli):
-    reports = [job["report"] for job in cli("experiment=rag").json["jobs"]]
-    assert len({report["system"]["measures"]["ndcg@10"] for report in reports}) == 4
+def test_each_retriever_finds_what_its_method_should(cli):
+    """Only a path reaches the second hop, and only letter runs reach a misspelt word."""
+    documents = {
+        "mill": "The Harrow Mill was built by Edda Voss.",
+        "voss": "Edda Voss grew up in Tornby.",
+        "lamp": "A lighthouse stands on the cape.",
+        **{f"other{n}": f"Barley field number {n} lies fallow." for n in range(8)},
+    }
+    questions = {"hop": "Hometown of whoever built the Harrow Mill?", "typo": "lighthuose"}
+    case = {
+        "corpus": [{"id": name, "text": text} for name, text in documents.items()],
+        "queries": questions,
+        "judgments": {"hop": ["voss"], "typo": ["lamp"]},
+    }
+    cli.write("island.py", f"def case():\n    return {case!r}\n")
+    job = ["case=python", "case.target=island:case", "case.limit=2", "measures=[recall@2]"]
+
+    def listed(retriever):
+        return {
+            line["query"]: line["items"] for line in cli(*job, f"retriever={retriever}").queries
+        }
+
+    assert listed("bm25") == {"hop": ["mill"], "typo": []}
+    assert listed("pathrag")["hop"] == ["mill", "voss"]
+    assert listed("naive")["typo"][0] == "lamp"
+    fused = listed("hybrid")
+    assert (fused["hop"][0], fused["typo"][0]) == ("mill", "lamp")
+
+
+def test_each_use_of_a_stand_in_is_labelled(cli):
+    reports = [job["report"] for job in cli("experiment=smoke").json["jobs"]]
     labelled = [sum("stand-in" in text for text in report["observations"]) for report in reports]
     assert labelled == [1, 1, 0, 2]
 

@@ -84,8 +84,12 @@ def test_a_missing_transcript_is_deleted_and_words_in_silence_are_inserted(cli):
 
 def test_more_errors_fail_the_gate(cli):
     cli(*CASE, *SAVED)
+    cli("accept")
+    assert cli(*CASE, *SAVED, "drift=gate").verdict["status"] == "unchanged"
     cli.write("heard.json", json.dumps({"a": "no", "b": "no"}))
-    cli(*CASE, *SAVED, "drift=gate", code=1)
+    assert cli(*CASE, *SAVED, "drift=gate", code=1).verdict["status"] == "regressed"
+    cli.write("heard.json", json.dumps(REFERENCES))
+    assert cli(*CASE, *SAVED, "drift=gate").verdict["status"] == "improved"
 
 
 def test_with_no_audio_nothing_is_measured(cli):
