@@ -7,7 +7,7 @@ import yaml
 
 from recoeval.core.errors import InputError
 from recoeval.providers.local import Settings
-from recoeval.providers.local.encoders import Encoder
+from recoeval.providers.local.encoders import Embedder
 from recoeval.providers.local.model_files import MINILM, ModelFiles, ModelName
 from recoeval.providers.local.vector_cache import VectorCache
 from tests.support import ROOT
@@ -32,21 +32,14 @@ def local(cache, **settings):
 
 
 def test_each_spelling_of_a_model_is_one_system():
-    names = ["all-MiniLM-L6-v2", MINILM, "Xenova/all-MiniLM-L6-v2", "intfloat/e5-small-v2"]
+    names = ["all-MiniLM-L6-v2", MINILM, "Xenova/all-MiniLM-L6-v2", "openai/whisper-tiny"]
     *same, other = (Settings(**DEFAULTS | {"model": name}).identity() for name in names)
     assert same[0] == same[1] == same[2] != other
 
 
-@pytest.mark.parametrize(
-    ("model", "service"),
-    [
-        ("openai/whisper-tiny", "transcription"),
-        ("cross-encoder/ms-marco-MiniLM-L12-v2", "reranking"),
-    ],
-)
-def test_the_model_key_takes_a_model_of_any_kind(model, service):
-    identity = Settings(**DEFAULTS | {"model": model}).identity()
-    assert identity[service] == model != Settings(**DEFAULTS).identity()[service]
+def test_the_model_key_takes_a_speech_model():
+    identity = Settings(**DEFAULTS | {"model": "tiny"}).identity()
+    assert identity["transcription"] == "openai/whisper-tiny"
 
 
 @pytest.mark.parametrize(
@@ -99,7 +92,7 @@ def test_a_vector_depends_on_its_text_alone_and_is_computed_once(tmp_path, monke
     # The model reads 256 tokens, two of which are its own.
     cut = local(tmp_path / "a").embed(["word " * 254, "word " * 253])
     assert [np.array_equal(vector, together[2]) for vector in cut] == [True, False]
-    monkeypatch.delattr(Encoder, "__call__")
+    monkeypatch.delattr(Embedder, "__call__")
     assert np.array_equal(local(tmp_path / "a").embed(TEXTS), together)
 
 

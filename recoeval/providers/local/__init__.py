@@ -6,8 +6,8 @@ from typing import Any
 
 from recoeval.core.components import ProviderSettings
 from recoeval.core.hashing import hash_path
-from recoeval.core.provider import Provider
-from recoeval.core.settings import LocalPath, Text
+from recoeval.core.provider import Provider, Role
+from recoeval.core.settings import LocalPath, Text, added_key
 from recoeval.providers.local.model_files import MINILM, ModelFiles, ModelName
 
 _WHISPER = "openai/whisper-base"
@@ -21,6 +21,8 @@ class Settings(ProviderSettings):
     transcription_model: Text | None = None
     language: Text | None = None
     cache: LocalPath | None = None
+    query_prefix: Text | None = added_key(None)
+    passage_prefix: Text | None = added_key(None)
 
     def offers(self) -> frozenset[str]:
         return frozenset({"embeddings", "reranking", "transcription", "answering"})
@@ -39,12 +41,18 @@ class Settings(ProviderSettings):
             "transcription": speech,
         }
 
+    def prefixes(self) -> dict[Role, str]:
+        """Those that replace the model's own."""
+        given: dict[Role, str | None] = {"query": self.query_prefix, "passage": self.passage_prefix}
+        return {role: prefix for role, prefix in given.items() if prefix is not None}
+
     def identity(self) -> dict[str, Any]:
         models = {
             service: hash_path(name.folder) if name.folder else name.repository
             for service, name in self.models().items()
         }
-        return {"type": self.type, "language": self.language, **models}
+        prefixes = {f"{role}_prefix": prefix for role, prefix in self.prefixes().items()}
+        return {"type": self.type, "language": self.language, **models, **prefixes}
 
     def preflight(self) -> None:
         """A misspelt `model` must not pass unseen in a job that happens not to embed."""
@@ -56,4 +64,4 @@ class Settings(ProviderSettings):
         from recoeval.providers.local.serving import Local
 
         home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-        return Local(self.models(), self.language, self.cache or home / "recoeval")
+        return Local(self.models(), self.prefixes(), self.language, self.cache or home / "recoeval")

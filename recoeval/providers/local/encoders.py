@@ -4,7 +4,7 @@ Each input runs alone, unpadded and on one thread, so its result depends on noth
 """
 
 from collections.abc import Callable
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 import numpy as np
@@ -12,114 +12,135 @@ import numpy as np
 from recoeval.core.arrays import Ints, Vectors
 from recoeval.core.errors import RecoevalError, missing_extra
 from recoeval.core.hashing import Digest, hash_path
+from recoeval.providers.local.conventions import POOLINGS, read_conventions
 from recoeval.providers.local.model_files import MINILM, ModelFiles, ModelName
+from recoeval.providers.local.onnx_network import (
+    SENTENCE_OUTPUT,
+    TOKEN_OUTPUTS,
+    OnnxNetwork,
+    external_files,
+)
 from recoeval.providers.local.weights import read_weights
 
 Network = Callable[[Ints, Ints], Vectors]
-_POOLINGS: dict[str, Callable[[Vectors], Vectors]] = {
-    "mean_tokens": lambda states: states.mean(0),
-    "cls_token": lambda states: states[0],
-    "lasttoken": lambda states: states[-1],
-    "max_tokens": lambda states: states.max(0),
-}
+_WEIGHTS = ("onnx/model.onnx", "model.onnx", "model.safetensors")
 
 
 class Encoder:
     """`key` covers all that decides its outputs."""
 
-    def __init__(self, name: ModelName, service: str) -> None:
+    service: str
+
+    def __init__(self, name: ModelName) -> None:
         try:
             from tokenizers import Tokenizer
         except ImportError:
             raise missing_extra("provider=local", "local") from None
-        files = ModelFiles(name)
+        self.name, files = name, ModelFiles(name)
         files.need("config.json")
-        config = files.json("config.json")
-        if (kind := name.service()) not in (service, "embeddings"):
-            raise name.unusable(f"it serves {kind}, not {service}", "name a model of that kind")
-        weights = files.need("onnx/model.onnx", "model.onnx", "model.safetensors")
-        vocabulary = files.need("tokenizer.json")
-        self.name, length = name, _length(files, config)
-        self._pooling = _pooling(files) if service == "embeddings" else None
+        if (kind := name.service()) not in (self.service, "embeddings"):
+            cause = f"it serves {kind}, not {self.service}"
+            raise name.unusable(cause, "name a model of that kind")
+        weights, vocabulary = files.need(*_WEIGHTS), files.need("tokenizer.json")
         try:
+            config, used = files.json("config.json"), [weights, vocabulary]
+            self._network: Network
+            if weights.suffix == ".onnx":
+                folder = PurePosixPath("onnx" if weights == files.find(_WEIGHTS[0]) else "")
+                used += [files.need(str(folder / file)) for file in external_files(weights)]
+                self._network = OnnxNetwork(weights)
+            else:
+                self._network = _bert(files, weights)
+            length = _length(files, config)
             self._tokenizer = Tokenizer.from_file(str(vocabulary))
-            self._network = _onnx(weights) if weights.suffix == ".onnx" else _bert(files, weights)
+            self._tokenizer.no_padding()
+            self._tokenizer.enable_truncation(length)
+            choices = self._prepare(files)
         except RecoevalError:
             raise
         except Exception as error:  # Both libraries raise plain exceptions for a damaged file.
             raise name.unusable(f"cannot load it: {error}", "fetch the model again") from None
-        self._tokenizer.no_padding()
-        self._tokenizer.enable_truncation(length)
-        parts = [hash_path(weights), hash_path(vocabulary), config, length, self._pooling]
+        parts = [[hash_path(path) for path in used], config, length, self.service, choices]
         self.key = Digest("encoder").data(parts).hex()
 
-    def __call__(self, texts: tuple[str, ...]) -> Vectors:
-        """The unit vector of one text, or the score of a query and a passage."""
-        encoded = self._tokenizer.encode(texts[0], texts[1] if len(texts) > 1 else None)
-        output = self._network(
-            np.array(encoded.ids, np.int64), np.array(encoded.type_ids, np.int64)
-        )
+    def __call__(self, texts: tuple[str, str]) -> Vectors:
+        raise NotImplementedError
+
+    def _prepare(self, files: ModelFiles) -> list[Any]:
+        """Chooses how the network's output is read, and returns those choices."""
+        raise NotImplementedError
+
+    def _run(self, first: str, second: str | None = None) -> Vectors:
+        encoded = self._tokenizer.encode(first, second)
+        return self._network(np.array(encoded.ids, np.int64), np.array(encoded.type_ids, np.int64))
+
+
+class CrossEncoder(Encoder):
+    service = "reranking"
+
+    def __call__(self, texts: tuple[str, str]) -> Vectors:
+        """The score of a query and a passage."""
+        output = self._run(*texts)
+        if output.shape not in ((1,), (2,)):
+            raise self.name.unusable("it gives no score for a pair", "name a cross-encoder")
+        return output if len(output) == 1 else output[1:] - output[:1]
+
+    def _prepare(self, files: ModelFiles) -> list[Any]:
+        if isinstance(self._network, OnnxNetwork):
+            self._network.prefer("logits")
+        return []
+
+
+class Embedder(Encoder):
+    service = "embeddings"
+
+    def __call__(self, texts: tuple[str, str]) -> Vectors:
+        """The vector of a text after its prefix, at the length that the model gives it."""
+        prefix, text = (part.lower() if self._lowers else part for part in texts)
+        output = self._run(prefix + text)
         if self._pooling is None:
-            if output.shape not in ((1,), (2,)):
-                raise self.name.unusable("it gives no score for a pair", "name a cross-encoder")
-            return output if len(output) == 1 else output[1:] - output[:1]
-        vector = _POOLINGS[self._pooling](output) if output.ndim == 2 else output
-        return (vector / (np.linalg.norm(vector) or 1.0)).astype(np.float32)
+            return output
+        if prefix and not self.conventions.pools_prefix and self._pooling != "cls_token":
+            is_special = self._tokenizer.encode(prefix).special_tokens_mask
+            output = output[min(len(is_special) - is_special[-1], len(output) - 1) :]
+        return POOLINGS[self._pooling](output)
+
+    def _prepare(self, files: ModelFiles) -> list[Any]:
+        self.conventions = stated = read_conventions(files)
+        self._lowers = bool(files.json("sentence_bert_config.json").get("do_lower_case"))
+        if isinstance(self._network, OnnxNetwork):
+            # The model's own vector, unless the prefix must be left out of it.
+            self._network.prefer(*TOKEN_OUTPUTS)
+            if stated.pools_prefix or stated.unknown_steps:
+                self._network.prefer(SENTENCE_OUTPUT)
+            if self._network.output == "logits":
+                fix = "export it with `--task feature-extraction`, or name an embedding model"
+                raise self.name.unusable("it gives logits, and no embeddings", fix)
+        needs_pooling = self._run("a").ndim == 2
+        if needs_pooling and stated.unknown_steps:
+            raise self.name.unusable(
+                f"it needs steps that provider=local lacks ({', '.join(stated.unknown_steps)})",
+                f"export it to ONNX with a {SENTENCE_OUTPUT} output, or serve it to provider=live",
+            )
+        self._pooling = (stated.pooling or "mean_tokens") if needs_pooling else None
+        is_known = stated.pooling is not None or _is_minilm(files.json("config.json"))
+        self.guesses_pooling = needs_pooling and not is_known
+        return [self._pooling, stated.pools_prefix, self._lowers]
+
+
+def _is_minilm(config: dict[str, Any]) -> bool:
+    """Its ONNX export lacks the files that state its length (256) and its pooling (the mean)."""
+    return config.get("_name_or_path") == MINILM
 
 
 def _length(files: ModelFiles, config: dict[str, Any]) -> int:
-    # The ONNX export of this model lacks the file that states the length it was published with.
-    known = 256 if config.get("_name_or_path") == MINILM else None
+    known = 256 if _is_minilm(config) else None
     limits = [
         known or files.json("sentence_bert_config.json").get("max_seq_length"),
         files.json("tokenizer_config.json").get("model_max_length"),
         config.get("max_position_embeddings", 512),
     ]
     return int(min(limit for limit in limits if limit))
-
-
-def _pooling(files: ModelFiles) -> str:
-    steps = {step["type"].rpartition(".")[2] for step in files.json("modules.json")}
-    stated = files.json("1_Pooling/config.json")
-    modes = [
-        key.removeprefix("pooling_mode_")
-        for key, is_on in stated.items()
-        if key.startswith("pooling_mode_") and is_on
-    ]
-    if "pooling_mode" in stated:
-        short = {"mean": "mean_tokens", "cls": "cls_token", "max": "max_tokens"}
-        modes = [short.get(str(stated["pooling_mode"]), str(stated["pooling_mode"]))]
-    unknown = (steps - {"Transformer", "Pooling", "Normalize"}) | (set(modes) - set(_POOLINGS))
-    if unknown or len(modes) > 1:
-        raise files.name.unusable(
-            f"it needs steps that provider=local lacks ({', '.join(sorted(unknown or modes))})",
-            "serve it over HTTP and use provider=live",
-        )
-    return modes[0] if modes else "mean_tokens"
-
-
-def _onnx(path: Path) -> Network:
-    try:
-        import onnxruntime
-    except ImportError:
-        raise missing_extra("provider=local", "local") from None
-    onnxruntime.disable_telemetry_events()
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads, options.log_severity_level = 1, 3
-    session = onnxruntime.InferenceSession(str(path), options, ["CPUExecutionProvider"])
-    wanted = [entry.name for entry in session.get_inputs()]
-
-    def run(tokens: Ints, segments: Ints) -> Vectors:
-        inputs = {
-            "input_ids": tokens,
-            "token_type_ids": segments,
-            "attention_mask": np.ones_like(tokens),
-            "position_ids": np.arange(len(tokens)),
-        }
-        outputs = session.run(None, {name: inputs[name][None] for name in wanted})
-        return np.asarray(outputs[0][0], np.float32)
-
-    return run
 
 
 def _bert(files: ModelFiles, weights: Path) -> Network:
@@ -129,7 +150,9 @@ def _bert(files: ModelFiles, weights: Path) -> Network:
     if not is_plain_bert(config):
         raise files.name.unusable(
             f"it has no ONNX file, and only BERT runs without one ({config.get('model_type')})",
-            "export it with `optimum-cli export onnx --model NAME FOLDER`, and name that folder",
+            "export it with `optimum-cli export onnx --model NAME FOLDER`, and name that folder. "
+            "Copy the model's sentence_bert_config.json and config_sentence_transformers.json "
+            "there, if it has them: they hold its length and its prefixes",
         )
     network = Bert(config, read_weights(weights))
     network(np.zeros(1, np.int64), np.zeros(1, np.int64))  # A missing tensor shows up here.

@@ -36,15 +36,24 @@ class ModelName:
         return MINILM if name.lower() in (MINILM.lower(), MINILM_EXPORT.lower()) else name
 
     def service(self) -> str:
-        if self.folder is None:
-            described = self.repository.lower()
-        elif (self.folder / "model.bin").exists():
+        """By the model's `architectures`. Its name decides only where those cannot be read."""
+        is_whisper = self.repository.startswith("openai/whisper-")
+        if self.folder is None and (self.repository == MINILM or is_whisper):
+            return "embeddings" if self.repository == MINILM else "transcription"
+        if self.folder and (self.folder / "model.bin").exists():
             return "transcription"
-        else:
-            described = str(ModelFiles(self).json("config.json").get("architectures")).lower()
+        try:
+            config = ModelFiles(self).json("config.json")
+        except InputError:  # The fault is reported when the model is loaded.
+            config = {}
+        config = config if isinstance(config, dict) else {}
+        if "suppress_ids" in config:  # Whisper in CTranslate2's format has no architectures.
+            return "transcription"
+        stated = config.get("architectures") or ("" if self.folder else self.repository)
+        described = str(stated).lower()
         if "whisper" in described:
             return "transcription"
-        ranks = re.search("cross-encoder|rerank|sequenceclassification", described)
+        ranks = re.search("cross-encoder|rerank|forranking|sequenceclassification", described)
         return "reranking" if ranks else "embeddings"
 
     def unusable(self, cause: str, fix: str = "") -> InputError:

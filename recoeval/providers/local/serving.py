@@ -4,7 +4,7 @@ import hashlib
 import os
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -13,8 +13,9 @@ from threadpoolctl import threadpool_limits
 
 from recoeval.core.arrays import Floats, Vectors
 from recoeval.core.progress import progress
-from recoeval.core.provider import Provider
-from recoeval.providers.local.encoders import Encoder
+from recoeval.core.provider import Provider, Role
+from recoeval.providers.local.conventions import SIMILARITIES, for_dot_product, unit_rows
+from recoeval.providers.local.encoders import CrossEncoder, Embedder, Encoder
 from recoeval.providers.local.model_files import ModelName
 from recoeval.providers.local.vector_cache import VectorCache
 from recoeval.providers.local.whisper import Whisper
@@ -22,9 +23,14 @@ from recoeval.providers.local.whisper import Whisper
 _BLOCK = 64  # Inputs between two writes to the cache, which is what an interrupted run loses.
 
 
-@lru_cache(maxsize=3)
-def _encoder(name: ModelName, service: str, stamp: str) -> Encoder:
-    return Encoder(name, service)
+@lru_cache(maxsize=2)
+def _embedder(name: ModelName, stamp: str) -> Embedder:
+    return Embedder(name)
+
+
+@lru_cache(maxsize=2)
+def _cross_encoder(name: ModelName, stamp: str) -> CrossEncoder:
+    return CrossEncoder(name)
 
 
 @lru_cache(maxsize=1)
@@ -38,7 +44,9 @@ def _stamp(name: ModelName) -> str:
     if name.folder is None:
         return ""
     files = sorted(name.folder.resolve().rglob("*"))
-    return repr([(file, file.stat().st_mtime_ns) for file in files if file.is_file()])
+    statuses = {file: file.stat() for file in files if file.is_file()}
+    # A copy can keep the time of modification, but not the time of change.
+    return repr([(file, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for file, s in statuses.items()])
 
 
 def _cores() -> int:
@@ -48,30 +56,70 @@ def _cores() -> int:
 class Local(Provider):
     mode = "local"
 
-    def __init__(self, models: Mapping[str, ModelName], language: str | None, cache: Path) -> None:
-        self._models, self._language, self._cache = models, language, cache
-        self._loaded: dict[str, tuple[Encoder, VectorCache]] = {}
-        self.cache_key = repr(["local", *((name.text, _stamp(name)) for name in models.values())])
+    def __init__(
+        self,
+        models: Mapping[str, ModelName],
+        prefixes: Mapping[Role, str],
+        language: str | None,
+        cache: Path,
+    ) -> None:
+        self._models, self._prefixes = models, prefixes
+        self._language, self._cache = language, cache
+        self._caches: dict[str, VectorCache] = {}
+        self._notes: list[str] = []
+        stamps = [(name.text, _stamp(name)) for name in models.values()]
+        self.cache_key = repr(["local", prefixes.get("passage"), *stamps])
+
+    @cached_property
+    def _embedder(self) -> Embedder:
+        name = self._models["embeddings"]
+        embedder = _embedder(name, _stamp(name))
+        if embedder.guesses_pooling:
+            self._notes.append(
+                "Pooling was guessed: the embedding model does not say how its tokens become one "
+                "vector, so their mean was taken. If it was trained otherwise, these results are "
+                "wrong. Put its 1_Pooling/config.json into its folder."
+            )
+        return embedder
+
+    @cached_property
+    def _cross_encoder(self) -> CrossEncoder:
+        name = self._models["reranking"]
+        return _cross_encoder(name, _stamp(name))
 
     def embed(self, texts: Sequence[str]) -> Vectors:
         if not len(texts):
             return self.embed([""])[:0]
-        return np.stack(self._encoded("embeddings", [(text,) for text in texts]))
+        return unit_rows(self._vectors("", texts))
+
+    def embed_as(self, role: Role, texts: Sequence[str]) -> Vectors:
+        if not len(texts):
+            return self.embed_as(role, [""])[:0]
+        stated = self._embedder.conventions
+        if stated.similarity not in SIMILARITIES:
+            raise self._embedder.name.unusable(
+                f"its similarity is {stated.similarity}, which provider=local lacks",
+                f"name a model whose similarity is one of: {', '.join(SIMILARITIES)}",
+            )
+        vectors = self._vectors(self._prefixes.get(role, stated.prefixes[role]), texts)
+        return for_dot_product(vectors, role, stated.similarity)
 
     def rerank(self, query: str, passages: Sequence[str]) -> Floats:
-        scores = self._encoded("reranking", [(query, passage) for passage in passages])
+        scores = self._encoded(self._cross_encoder, [(query, passage) for passage in passages])
         return np.array(scores, np.float64).reshape(-1)
 
     def transcribe(self, audio: Path) -> str:
         name = self._models["transcription"]
         return _whisper(name, self._cache, _stamp(name)).transcribe(audio, self._language)
 
-    def _encoded(self, service: str, inputs: Sequence[tuple[str, ...]]) -> list[Vectors]:
-        if service not in self._loaded:
-            name = self._models[service]
-            encoder = _encoder(name, service, _stamp(name))
-            self._loaded[service] = encoder, VectorCache(self._cache, encoder.key)
-        encoder, cache = self._loaded[service]
+    def observations(self) -> list[str]:
+        return self._notes
+
+    def _vectors(self, prefix: str, texts: Sequence[str]) -> Vectors:
+        return np.stack(self._encoded(self._embedder, [(prefix, text) for text in texts]))
+
+    def _encoded(self, encoder: Encoder, inputs: Sequence[tuple[str, str]]) -> list[Vectors]:
+        cache = self._caches.setdefault(encoder.key, VectorCache(self._cache, encoder.key))
         keys = [hashlib.sha256(orjson.dumps(texts)).digest() for texts in inputs]
         by_key = dict(zip(keys, inputs, strict=True))
         known = cache.read(list(by_key))
@@ -80,7 +128,7 @@ class Local(Provider):
             with (
                 threadpool_limits(1, "blas"),
                 ThreadPoolExecutor(_cores()) as pool,
-                progress(service, len(missing)) as advance,
+                progress(encoder.service, len(missing)) as advance,
             ):
                 for start in range(0, len(missing), _BLOCK):
                     block = missing[start : start + _BLOCK]

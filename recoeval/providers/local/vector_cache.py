@@ -10,7 +10,7 @@ import numpy as np
 
 from recoeval.core.arrays import Vectors
 
-FORMAT = 1
+FORMAT = 2
 
 
 class VectorCache:

@@ -1,0 +1,82 @@
+"""How an embedding model is meant to be used, by the files that sentence-transformers saves."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from recoeval.core.arrays import Vectors
+from recoeval.core.provider import Role
+from recoeval.providers.local.model_files import ModelFiles
+
+POOLINGS: dict[str, Callable[[Vectors], Vectors]] = {
+    "mean_tokens": lambda states: states.mean(0),
+    "cls_token": lambda states: states[0],
+    "lasttoken": lambda states: states[-1],
+    "max_tokens": lambda states: states.max(0),
+}
+_SHORT_NAMES = {"mean": "mean_tokens", "cls": "cls_token", "max": "max_tokens"}
+_PROMPT_NAMES: dict[Role, tuple[str, ...]] = {
+    "query": ("query",),
+    "passage": ("document", "passage", "corpus"),
+}
+SIMILARITIES = ("cosine", "dot", "euclidean")
+
+
+@dataclass(frozen=True)
+class Conventions:
+    """`pooling` is None where no file states it. `unknown_steps` are those that we cannot run."""
+
+    pooling: str | None
+    unknown_steps: tuple[str, ...]
+    pools_prefix: bool
+    prefixes: Mapping[Role, str]
+    similarity: str
+
+
+def read_conventions(files: ModelFiles) -> Conventions:
+    steps = {step["type"].rpartition(".")[2]: step for step in files.json("modules.json")}
+    stated = files.json(f"{steps.get('Pooling', {}).get('path') or '1_Pooling'}/config.json")
+    modes = [
+        key.removeprefix("pooling_mode_")
+        for key, is_on in stated.items()
+        if key.startswith("pooling_mode_") and is_on
+    ]
+    if mode := stated.get("pooling_mode"):
+        names = [mode] if isinstance(mode, str) else mode
+        modes = [_SHORT_NAMES.get(name, name) for name in names]
+    unknown = set(steps) - {"Transformer", "Pooling", "Normalize"}
+    unknown |= set(modes) if len(modes) > 1 else set(modes) - set(POOLINGS)
+
+    use = files.json("config_sentence_transformers.json")
+    prompts = use.get("prompts") or {}
+    default = prompts.get(use.get("default_prompt_name")) or ""
+    prefixes = {
+        role: str(next(filter(None, map(prompts.get, names)), default))
+        for role, names in _PROMPT_NAMES.items()
+    }
+    similarity = use.get("similarity_fn_name") or "cosine"
+    similarity = "dot" if similarity == "dot_product" else similarity
+    if "Normalize" in steps and similarity in SIMILARITIES:
+        similarity = "cosine"  # Between unit vectors, all three give one order.
+    pools_prefix = stated.get("include_prompt", True)
+    pooling = modes[0] if modes else None
+    return Conventions(pooling, tuple(sorted(unknown)), pools_prefix, prefixes, similarity)
+
+
+def unit_rows(vectors: Vectors) -> Vectors:
+    return np.array([row / (np.linalg.norm(row) or 1.0) for row in vectors], np.float32)
+
+
+def for_dot_product(vectors: Vectors, role: Role, similarity: str) -> Vectors:
+    """Rows such that a query's times a passage's is the similarity."""
+    if similarity == "cosine":
+        return unit_rows(vectors)
+    if similarity == "dot":
+        return vectors
+    # Minus the squared distance is 2 q.p - |q|^2 - |p|^2.
+    squares = np.square(vectors).sum(1, keepdims=True)
+    ones = np.ones_like(squares)
+    return np.hstack(
+        [2 * vectors, -squares, -ones] if role == "query" else [vectors, ones, squares]
+    )

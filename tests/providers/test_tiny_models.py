@@ -1,0 +1,133 @@
+import json
+
+import numpy as np
+import pytest
+
+from recoeval.core.errors import InputError
+from tests.providers.test_local import local
+from tests.providers.tiny_models import WORDS, hub, write_model
+
+JOB = ["case=qa", "case.path=questions.jsonl", "case.corpus=docs.jsonl", "retriever=naive"]
+JOB += ["references=[]", "measures=[mrr]", "provider=local", "provider.cache=cache"]
+DENSE = [*JOB, "strategy=as_is", "provider.model=model"]
+USE = "config_sentence_transformers.json"
+MEAN = {"1_Pooling/config.json": {"pooling_mode_mean_tokens": True}}
+
+
+@pytest.fixture
+def model(cli):
+    """The folder for a model, beside documents of one word each and the question `cat`."""
+    words = ("dog", "kitten", "lynx", "tiger")
+    cli.write("docs.jsonl", "\n".join(json.dumps({"id": word, "text": word}) for word in words))
+    cli.write("questions.jsonl", '{"id": "q", "question": "cat", "relevant": ["kitten"]}')
+    return cli.home / "model"
+
+
+def opened(model, **settings):
+    return local(model.parent / "cache", model=str(model), **settings)
+
+
+def unit(*vector):
+    return pytest.approx(np.array(vector) / np.linalg.norm(vector), abs=1e-6)
+
+
+def modules(*kinds):
+    return {"modules.json": [{"type": f"sentence_transformers.models.{kind}"} for kind in kinds]}
+
+
+@pytest.mark.parametrize("external", ["model.onnx_data", "w" * 150 + ".bin"])
+def test_replaced_external_weights_are_not_answered_from_the_cache(cli, model, external):
+    graph = write_model(model, external=external) / "onnx/model.onnx"
+    before = graph.read_bytes()
+    assert cli(*DENSE).measures == {"mrr": 1.0}
+    write_model(model, external=external, words=WORDS | {"kitten": [-1, 0, 0]})
+    assert graph.read_bytes() == before
+    assert cli(*DENSE).measures == {"mrr": 0.25}
+
+
+def test_missing_external_weights_are_named(cli, model):
+    (write_model(model, external="model.onnx_data") / "onnx/model.onnx_data").unlink()
+    assert "found no onnx/model.onnx_data" in cli(*DENSE, code=2).err
+
+
+def test_a_hub_model_is_fetched_whole_and_used_as_what_its_architecture_says(cli, model):
+    root = cli.home / "hub"
+    write_model(root / "acme/whisper-rerank-embedder", external="model.onnx_data", files=MEAN)
+    scorer = {"config.json": {"architectures": ["BertForSequenceClassification"]}}
+    write_model(root / "acme/scorer", ["logits"], files=scorer)
+    with hub(root) as env:
+        embedding = ["strategy=as_is", "provider.model=acme/whisper-rerank-embedder"]
+        assert cli.process(*JOB, *embedding, env=env).queries[0]["items"][0] == "kitten"
+        reranking = ["retriever=full", "strategy=rerank", "provider.model=acme/scorer"]
+        reranked = cli.process(*JOB[:3], *JOB[4:], *reranking, env=env).queries[0]["items"]
+        assert reranked == ["tiger", "lynx", "dog", "kitten"]
+
+
+@pytest.mark.parametrize("files", [{}, modules("Transformer", "Pooling", "Dense")])
+def test_the_models_own_sentence_vector_is_preferred(model, files):
+    provider = opened(write_model(model, ["token_embeddings", "sentence_embedding"], files=files))
+    assert provider.embed(["cat dog"])[0] == unit(1, 0, 0)
+    assert provider.observations() == []
+
+
+def test_guessed_pooling_is_reported_even_from_a_warm_cache(cli, model):
+    write_model(model)
+    assert all("Pooling was guessed" in cli(*DENSE).out for _ in range(2))
+    assert opened(model).embed(["cat dog"])[0] == unit(1, 1, 0)
+    write_model(model, files={"1_Pooling/config.json": {"pooling_mode_lasttoken": True}})
+    assert "Pooling was guessed" not in cli(*DENSE).out
+    assert opened(model).embed(["cat dog"])[0] == unit(0, 1, 0)
+
+
+@pytest.mark.parametrize(
+    ("outputs", "files", "message"),
+    [
+        (["logits"], {}, "gives logits"),
+        (["token_embeddings"], modules("Transformer", "Pooling", "Dense"), "Dense"),
+        (["token_embeddings"], {USE: {"similarity_fn_name": "manhattan"}}, "manhattan"),
+        (["token_embeddings"], {USE: ["damaged"]}, "cannot load it"),
+    ],
+)
+def test_a_model_that_would_give_wrong_vectors_is_refused(model, outputs, files, message):
+    with pytest.raises(InputError, match=message):
+        opened(write_model(model, outputs, files=files)).embed_as("query", ["cat"])
+
+
+@pytest.mark.parametrize(
+    ("similarity", "steps", "order"),
+    [
+        (None, [], ["kitten", "lynx", "tiger", "dog"]),
+        ("dot", [], ["tiger", "lynx", "kitten", "dog"]),
+        ("euclidean", [], ["lynx", "kitten", "dog", "tiger"]),
+        ("dot", ["Normalize"], ["kitten", "lynx", "tiger", "dog"]),
+    ],
+)
+def test_documents_are_ranked_by_the_models_own_similarity(cli, model, similarity, steps, order):
+    write_model(model, files={USE: {"similarity_fn_name": similarity}} | MEAN | modules(*steps))
+    assert cli(*DENSE).queries[0]["items"] == order
+    assert opened(model).embed(["tiger"])[0] == unit(5, 3, 0)
+
+
+def test_prefixes_come_from_the_model_unless_they_are_set_and_plugins_get_none(model):
+    write_model(
+        model, files={USE: {"prompts": {"query": "ask ", "document": "", "passage": "doc "}}}
+    )
+    own, chosen = opened(model), opened(model, query_prefix="", passage_prefix="dog ")
+    assert own.embed_as("query", ["cat"])[0] == unit(1, 0, 2)
+    assert own.embed_as("passage", ["cat"])[0] == unit(1, 0, -2)
+    assert chosen.embed_as("query", ["cat"])[0] == unit(1, 0, 0)
+    assert chosen.embed_as("passage", ["cat"])[0] == unit(1, 1, 0)
+    assert own.embed(["cat"])[0] == unit(1, 0, 0)
+
+
+def test_a_model_may_leave_its_prefix_out_of_the_pooling(model):
+    pooling = {"1_Pooling/config.json": {"pooling_mode": "mean", "include_prompt": False}}
+    provider = opened(write_model(model, files=pooling), query_prefix="ask ")
+    assert provider.embed_as("query", ["cat dog"])[0] == unit(1, 1, 0)
+
+
+def test_jobs_of_a_sweep_over_prefixes_share_neither_vectors_nor_a_fingerprint(cli, model):
+    write_model(model, files=MEAN)
+    jobs = cli("-m", *DENSE, 'provider.passage_prefix=null,"dog dog "').json["jobs"]
+    assert [job["report"]["system"]["measures"]["mrr"] for job in jobs] == pytest.approx([1, 1 / 3])
+    assert len({job["report"]["fingerprints"]["system"] for job in jobs}) == 2
