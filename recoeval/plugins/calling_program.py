@@ -15,15 +15,20 @@ from pathlib import Path
 from recoeval.core.errors import InputError
 from recoeval.plugins.hosts import ChildHost, Host
 from recoeval.plugins.imports import import_target, split_target
-from recoeval.plugins.loaded_modules import check_loaded, own_file
-from recoeval.plugins.local_session import LocalHost
-from recoeval.plugins.sources import SourceLog
+from recoeval.plugins.loaded_modules import check_loaded, imported_by, may_exit, own_file
+from recoeval.plugins.local_session import LocalHost, LocalSession
+from recoeval.plugins.sources import SourceLog, WatchedLog
 
 
 class _Hosts:
     def __init__(self) -> None:
         self.surroundings = _surroundings()
-        self.child, self.local = ChildHost(), LocalHost()
+        self.local = LocalHost()
+        self.renew_child()
+
+    def renew_child(self) -> None:
+        self.watched = WatchedLog()
+        self.child = ChildHost(log=self.watched)
 
 
 _hosts: _Hosts | None = None
@@ -36,8 +41,10 @@ def host_for(target: str, setting: str, timeout: float) -> Host:
         module = split_target(target, setting)[0]
         if module not in sys.modules and sys.platform != "win32":
             probe = partial(_own_modules_with, target, setting)
-            needed = hosts.child.session().examine(probe, target, setting, timeout)
+            needed, error = hosts.child.session().examine(probe, target, setting, timeout)
             if needed is not None and not _are_shared(needed):
+                if error is not None:
+                    raise error
                 return hosts.child
         _load_here(hosts.local, target, setting, timeout)
         return hosts.local
@@ -59,9 +66,9 @@ def _fresh_hosts() -> _Hosts:
     if _hosts is None or _hosts.surroundings != _surroundings():
         _close()
         _hosts = _Hosts()
-    if _hosts.child.log.is_stale():
+    if _hosts.watched.is_stale():
         _hosts.child.close()
-        _hosts.child = ChildHost()
+        _hosts.renew_child()
     return _hosts
 
 
@@ -71,23 +78,22 @@ def _close() -> None:
         _hosts.child.close()
 
 
-def _own_modules_with(target: str, setting: str) -> dict[str, str] | None:
-    """In the child: the own modules that the target uses. None where only the caller finds it."""
+def _own_modules_with(target: str, setting: str) -> tuple[dict[str, str] | None, InputError | None]:
+    """In the child: the own modules that the target uses, or None if it needs the caller."""
     name = split_target(target, setting)[0]
     importlib.invalidate_caches()
     package = name.partition(".")[0]
     if package and package not in sys.modules and importlib.util.find_spec(package) is None:
-        return None
+        return None, None
     try:
         import_target(target, setting)
     except InputError as error:
-        if "'__main__'" in error.cause:
-            return None
-        raise
-    from recoeval.plugins.loaded_modules import imported_by
-
+        # It may have failed for lack of something that the caller has set up.
+        files = {name: own_file(module) or "" for name, module in list(sys.modules.items())}
+        del files["__main__"]
+        return None if "'__main__'" in error.cause else files, error
     found = imported_by(sys.modules[name], with_main=True)
-    return {module.__name__: own_file(module) or "" for module in found}
+    return {module.__name__: own_file(module) or "" for module in found}, None
 
 
 def _are_shared(modules: dict[str, str]) -> bool:
@@ -101,15 +107,20 @@ def _are_shared(modules: dict[str, str]) -> bool:
 def _load_here(host: LocalHost, target: str, setting: str, timeout: float) -> None:
     if (folder := str(Path.cwd())) not in sys.path:
         sys.path.insert(0, folder)
+    module = split_target(target, setting)[0]
     try:
-        host.session().load(target, setting, timeout)
+        # Nothing is known yet of a module that has still to be imported.
+        LocalSession(host, host.may_exit or module not in sys.modules).load(
+            target, setting, timeout
+        )
     except InputError as error:
         # A module that installs a signal handler can be imported on the main thread alone.
         if "main thread" not in error.cause:
             raise
     with host.session().running():
         found = import_target(target, setting)
-    roots = [split_target(target, setting)[0], getattr(found, "__module__", None)]
+    roots = [module, getattr(found, "__module__", None)]
     for name in dict.fromkeys(roots):
         if isinstance(name, str) and name in sys.modules:
             host.log.modules |= check_loaded(sys.modules[name], f"{setting}={target}")
+            host.may_exit |= may_exit(sys.modules[name])

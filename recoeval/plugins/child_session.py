@@ -3,36 +3,30 @@
 import codecs
 import io
 import itertools
-import json
 import logging
 import os
 import pickle
 import selectors
-import signal
-import socket
-import subprocess
 import sys
 import threading
-from contextlib import suppress
-from pathlib import Path
+from contextlib import AbstractContextManager, suppress
 from queue import SimpleQueue
 from typing import Any
 from weakref import WeakValueDictionary
 
-from recoeval.core.errors import IncompleteError, InputError
+from recoeval.core.errors import IncompleteError
 from recoeval.core.provider import Provider
 from recoeval.formats.text.secrets import known_secrets
 from recoeval.plugins.channel import Frames, PlainReader, Writer, frame
+from recoeval.plugins.child_process import CHUNK, KEEPER_SECONDS, ChildProcess, receive
 from recoeval.plugins.hosts import Launch
 from recoeval.plugins.remote_provider import ProviderServer
 from recoeval.plugins.sessions import Callback, Inbox, Lost, Session
 from recoeval.plugins.sources import SourceLog
 from recoeval.plugins.tasks import Tasks
 
-_CHUNK = 1 << 18
 # After the channel has closed, for the exit code to follow.
 _EXIT_SECONDS = 2.0
-_KEEPER_SECONDS = 10.0
 
 
 class ChildSession(Session):
@@ -48,15 +42,8 @@ class ChildSession(Session):
         self._provider = ProviderServer(self)
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._lost: Lost | None = None
-        self._said = b""
         self._has_ended = threading.Event()
-        self._control, control = socket.socketpair()
-        self._channel, channel = socket.socketpair()
-        with control, channel:
-            self._keeper = _start_keeper(launch, self._environment, control, channel)
-        assert self._keeper.stdout is not None
-        self._output = self._keeper.stdout
-        os.set_blocking(self._output.fileno(), False)
+        self._process = ChildProcess(launch, self._environment)
         for work in (self._write, self._read):
             threading.Thread(target=work, name="recoeval-child", daemon=True).start()
 
@@ -70,6 +57,18 @@ class ChildSession(Session):
             self._send_changes()
         self._send("start", ticket, tasks)
 
+    def fault(self) -> Lost | None:
+        if self._process.is_well():
+            return None
+        self.end()
+        return self._lost or Lost("its process stopped the process that started it")
+
+    def edited_modules(self) -> list[str]:
+        return self._log.edited_modules()
+
+    def running(self) -> AbstractContextManager[None]:
+        return self._log.in_use()
+
     def share(self, provider: Provider) -> Provider:
         return self._provider.serve(provider)
 
@@ -82,13 +81,8 @@ class ChildSession(Session):
                 self._send("leave")
                 self._has_ended.wait(grace)
         finally:
-            self._stop_keeper()
-            self._has_ended.wait(2 * _KEEPER_SECONDS)
-
-    def _stop_keeper(self) -> None:
-        with suppress(OSError):
-            self._control.shutdown(socket.SHUT_WR)
-            self._keeper.send_signal(signal.SIGCONT)
+            self._process.stop()
+            self._has_ended.wait(2 * KEEPER_SECONDS)
 
     def _send_changes(self) -> None:
         """The child hides secrets itself, as one that it cut in half could not be found here."""
@@ -106,7 +100,7 @@ class ChildSession(Session):
     def _write(self) -> None:
         with suppress(OSError):
             while (data := self._outbox.get()) is not None:
-                self._channel.sendall(data)
+                self._process.channel.sendall(data)
                 del data
 
     def _read(self) -> None:
@@ -116,11 +110,10 @@ class ChildSession(Session):
         except Exception as error:
             fault = f"sent what recoeval cannot read ({type(error).__name__}: {error})"
         finally:
-            lost = Lost(f"its process {self._ending() or fault}")
+            lost = Lost(f"its process {self._process.ending() or fault}")
             self._relay_output()
             self._outbox.put(None)
-            for held in (self._control, self._channel, self._output):
-                held.close()
+            self._process.close()
             with self._lock:
                 self.is_alive, self._lost = False, lost
                 for inbox in list(self._inboxes.values()):
@@ -131,27 +124,26 @@ class ChildSession(Session):
         """Until the worker is gone. A forked copy may hold the channel open, so the keeper says."""
         frames = Frames()
         with selectors.DefaultSelector() as selector:
-            for source in (self._channel, self._output, self._control):
+            for source in (self._process.channel, self._process.output, self._process.control):
                 selector.register(source, selectors.EVENT_READ)
             patience = None
             while ready := [key.fileobj for key, _ in selector.select(patience)]:
-                data = _receive(self._channel) if self._channel in ready else None
+                data = receive(self._process.channel) if self._process.channel in ready else None
                 # What was printed before a result is shown before it.
-                if self._output in ready and not self._relay_output():
-                    selector.unregister(self._output)
+                if self._process.output in ready and not self._relay_output():
+                    selector.unregister(self._process.output)
                 if data:
                     for stream in frames.feed(data):
                         self._take(*PlainReader(stream).load())
                 elif data is not None:
-                    selector.unregister(self._channel)
+                    selector.unregister(self._process.channel)
                     if self.is_alive:
-                        timer = threading.Timer(_EXIT_SECONDS, self._stop_keeper)
+                        timer = threading.Timer(_EXIT_SECONDS, self._process.stop)
                         timer.daemon = True
                         timer.start()
-                        patience = _KEEPER_SECONDS
-                elif self._control in ready:
-                    self._said += (said := _receive(self._control))
-                    if not said or self._said.count(b"\n") > 1:
+                        patience = KEEPER_SECONDS
+                elif self._process.control in ready:
+                    if not self._process.hear_keeper():
                         return
 
     def _take(self, kind: str, *parts: Any) -> None:
@@ -178,27 +170,13 @@ class ChildSession(Session):
     def _relay_output(self) -> bool:
         """False at the end of the output."""
         try:
-            data = os.read(self._output.fileno(), _CHUNK)
+            data = os.read(self._process.output.fileno(), CHUNK)
         except BlockingIOError:
             return True
         with suppress(OSError, ValueError, AttributeError):
             sys.stderr.write(self._decoder.decode(data))
             sys.stderr.flush()
         return bool(data)
-
-    def _ending(self) -> str | None:
-        """Makes sure that nothing is left, and says how the worker ended if it did so by itself."""
-        self._stop_keeper()
-        try:
-            self._keeper.wait(_KEEPER_SECONDS)
-        except subprocess.TimeoutExpired:
-            self._keeper.kill()
-        worker, code, *_ = [*self._said.split(b"\n"), b""]
-        if self._keeper.wait():
-            with suppress(OSError, ValueError):
-                os.killpg(int(worker), signal.SIGKILL)
-            return f"lost the process that started it, which {_described(self._keeper.returncode)}"
-        return _described(int(code)) if code else None
 
 
 class _Writer(Writer):
@@ -213,60 +191,9 @@ class _Writer(Writer):
         return super().reducer_override(value)
 
 
-def _receive(source: socket.socket) -> bytes:
-    try:
-        return source.recv(_CHUNK)
-    except ConnectionError:
-        return b""
-
-
-def _described(code: int) -> str:
-    if code >= 0:
-        return f"exited with code {code}"
-    name = next((known.name for known in signal.Signals if known == -code), -code)
-    return f"was ended by signal {name}"
-
-
 def _portable(error: BaseException) -> BaseException:
     try:
         pickle.loads(pickle.dumps(error))
     except Exception:
         return RuntimeError(f"{type(error).__name__}: {error}")
     return error
-
-
-def _start_keeper(
-    launch: Launch, environment: dict[str, str], *sockets: socket.socket
-) -> "subprocess.Popen[bytes]":
-    assert launch.folder is not None
-    # The current folder is left out, so that another folder's code cannot fall back on it.
-    inherited = [path for entry in sys.path if (path := Path(entry).absolute()) != Path.cwd()]
-    start = {
-        "path": [] if launch.interpreter else list(map(str, inherited)),
-        "first": [str(launch.folder / entry) for entry in (*launch.path, Path())],
-        "argv": sys.argv[:1],
-        "log_level": logging.getLogger().level,
-    }
-    flags = ["-P", "-u", *["-O"] * sys.flags.optimize, *(f"-W{rule}" for rule in sys.warnoptions)]
-    descriptors = [held.fileno() for held in sockets]
-    interpreter = launch.interpreter.absolute() if launch.interpreter else sys.executable
-    script = Path(__file__).with_name("keeper.py")
-    try:
-        return subprocess.Popen(
-            [
-                interpreter,
-                *flags,
-                script,
-                *map(str, [*descriptors, os.getpid()]),
-                json.dumps(start),
-            ],
-            cwd=launch.folder,
-            env=environment,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            pass_fds=descriptors,
-            start_new_session=True,
-        )
-    except OSError as error:
-        cause = f"cannot start a process for your Python code: {error.strerror}"
-        raise InputError(cause, str(error.filename or ""), "check that the path exists") from None

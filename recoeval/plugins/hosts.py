@@ -42,9 +42,6 @@ class Launch:
 
 
 class Host(Protocol):
-    @property
-    def log(self) -> "SourceLog": ...
-
     def session(self) -> "Session":
         """A live one."""
 
@@ -55,11 +52,11 @@ class Host(Protocol):
 class ChildHost:
     """One child process at a time, so that a module and its state serve all jobs."""
 
-    def __init__(self, launch: Launch | None = None) -> None:
+    def __init__(self, launch: Launch | None = None, log: "SourceLog | None" = None) -> None:
         launch = launch or Launch()
         self.launch = replace(launch, folder=(launch.folder or Path()).absolute())
         self._session: Session | None = None
-        self._log: SourceLog | None = None
+        self._log = log
         self._replays: dict[str, Callable[[Session], object]] = {}
         self._lock = threading.RLock()
 
@@ -79,7 +76,7 @@ class ChildHost:
 
         with self._lock:
             if self._session is None or not self._session.is_alive:
-                self.close(grace=0)
+                self.close(at_once=True)
                 self._session = session = ChildSession(self.launch, self.log)
                 for name, step in list(self._replays.items()):
                     del self._replays[name]  # One that fails is not tried again.
@@ -100,11 +97,11 @@ class ChildHost:
         finally:
             _current.reset(token)
 
-    def close(self, grace: float = _GRACE_SECONDS) -> None:
+    def close(self, *, at_once: bool = False) -> None:
         """Ends the child and all that it started."""
         session, self._session = self._session, None
         if session is not None:
-            session.end(grace)
+            session.end(0 if at_once else _GRACE_SECONDS)
 
 
 _current: ContextVar[ChildHost | None] = ContextVar("host", default=None)
@@ -118,7 +115,7 @@ def hosted(launch: Launch | None = None) -> Iterator[ChildHost]:
         with host.current():
             yield host
     except KeyboardInterrupt:
-        host.close(grace=0)
+        host.close(at_once=True)
         raise
     finally:
         host.close()

@@ -1,7 +1,8 @@
 """The script that recoeval starts. It forks the worker, and outlives it to end all it started.
 
 None of the user's code runs in the keeper, so it still acts when the worker is stuck or when
-recoeval has been killed. It writes the worker's process id, and at last its exit code.
+recoeval has been killed. It writes the worker's process id, a dot for each question whether all is
+well, and at last the worker's exit code, or `signal` if it was itself sent one.
 """
 
 import ctypes
@@ -23,7 +24,8 @@ def main() -> None:
     _prctl(_SET_CHILD_SUBREAPER, 1)
     if worker := os.fork():
         os.close(channel)
-        _keep(worker, control, recoeval_process)
+        with suppress(ConnectionError):
+            _keep(worker, control, recoeval_process)
         os._exit(0)
     os.close(control)
     os.setpgid(0, 0)
@@ -54,22 +56,29 @@ def _import_this_recoeval() -> None:
 
 
 def _keep(worker: int, control: int, recoeval_process: int) -> None:
-    code = None
+    code, ending = None, b""
     try:
         signals, wake_up = os.pipe()
+        os.set_blocking(signals, False)
         os.set_blocking(wake_up, False)
         signal.set_wakeup_fd(wake_up)
-        for name in ("CHLD", "TERM", "INT", "HUP", "QUIT", "USR1", "USR2", "ALRM", "ABRT"):
+        for name in ("CHLD", "TERM", "INT", "HUP", "QUIT", "USR1", "USR2", "ALRM", "ABRT", "PIPE"):
             signal.signal(getattr(signal, f"SIG{name}"), lambda *_: None)
         os.write(control, b"%d\n" % worker)
         while (code := _reap(worker)) is None and os.getppid() == recoeval_process:
-            ready = select.select([control, signals], [], [], _POLL_SECONDS)[0]
-            if control in ready or (ready and set(os.read(signals, 512)) != {signal.SIGCHLD}):
-                break
+            is_asked = control in select.select([control, signals], [], [], _POLL_SECONDS)[0]
+            with suppress(BlockingIOError):
+                if set(os.read(signals, 512)) != {signal.SIGCHLD}:
+                    ending = b"signal"
+                    break
+            if is_asked:
+                if not os.read(control, 1):
+                    break
+                os.write(control, b".")
     finally:
         _end_descendants(worker, is_reaped=code is not None)
         with suppress(OSError):
-            os.write(control, b"\n" if code is None else b"%d\n" % code)
+            os.write(control, (ending if code is None else b"%d" % code) + b"\n")
 
 
 def _reap(worker: int) -> int | None:

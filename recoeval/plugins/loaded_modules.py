@@ -2,6 +2,7 @@
 
 import ast
 import importlib.util
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
@@ -45,6 +46,20 @@ def check_loaded(root: ModuleType, place: str) -> dict[str, str]:
                 "modules that use it, after deleting __pycache__",
             )
     return hashes
+
+
+def may_exit(root: ModuleType) -> bool:
+    """Whether `_exit` is named in the code of `root` or of an own module that it uses."""
+    for module in imported_by(root):
+        if (file := own_file(module)) is None:
+            codes = [inner for code in _functions_of(module) for inner in _codes_in(code)]
+            if any("_exit" in code.co_names for code in codes):
+                return True
+        elif file.endswith(".py"):
+            with suppress(OSError):
+                if re.search(rb"\b_exit\b", Path(file).read_bytes()):
+                    return True
+    return False
 
 
 def imported_by(root: ModuleType, *, with_main: bool = False) -> list[ModuleType]:

@@ -1,6 +1,6 @@
 """Hosting in this process, for the objects of a program that calls recoeval.
 
-A call that hangs is left behind on its thread. Nothing here can survive a crash or `os._exit`.
+A call that hangs is left behind on its thread. Nothing here can survive a crash in native code.
 """
 
 import os
@@ -8,7 +8,8 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout, suppress
 from contextvars import ContextVar
-from functools import cache
+from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -26,20 +27,23 @@ class LocalHost:
         self.recorder = FileRecorder(self.log.note)
         # Where the hosted code has gone with `os.chdir`. It is there only while it runs.
         self.folder: Path | None = None
+        self.may_exit = False
 
     def session(self) -> Session:
-        return LocalSession(self)
+        return LocalSession(self, self.may_exit)
 
     def replay_on_restart(self, name: str, step: Callable[[Session], object]) -> None:
         """Modules keep their state here."""
 
 
 class LocalSession(Session):
-    def __init__(self, host: LocalHost) -> None:
-        self.host, self._home = host, Path.cwd()
+    def __init__(self, host: LocalHost, may_exit: bool) -> None:
+        self.host, self._home, self._may_exit = host, Path.cwd(), may_exit
         _listen()
 
     def start(self, tasks: Tasks, inbox: Inbox) -> None:
+        if self._may_exit:
+            tasks = replace(tasks, work=partial(_without_exit, tasks.work))
         token = _running.set(self)
         try:
             tasks.start(lambda index, result: inbox.put((index, result)), lambda: self.is_alive)
@@ -74,6 +78,21 @@ class LocalSession(Session):
         with suppress(OSError):
             self.host.folder = Path.cwd()
         os.chdir(self._home)
+
+
+def _without_exit(work: Callable[[Any], Any], given: Any) -> Any:
+    """`os._exit(0)` would end a test run as a success. Watching for it slows each call down."""
+    process, before = os.getpid(), sys.getprofile()
+
+    def watch(frame: object, event: str, function: object) -> None:
+        if function is os._exit and event == "c_call" and os.getpid() == process:
+            raise SystemExit("it called os._exit")
+
+    sys.setprofile(watch)
+    try:
+        return work(given)
+    finally:
+        sys.setprofile(before)
 
 
 @cache

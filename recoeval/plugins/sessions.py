@@ -65,6 +65,14 @@ class Session:
     def end(self, grace: float = 0) -> None:
         raise NotImplementedError
 
+    def fault(self) -> Lost | None:
+        """Asked before a last result is accepted: what the code did may end the session late."""
+        return None
+
+    def edited_modules(self) -> list[str]:
+        """Those that the next session would load in another version than this one did."""
+        return []
+
     def share(self, provider: Provider) -> Provider:
         """The provider in the form that hosted code can be given."""
         return provider
@@ -97,6 +105,8 @@ class Session:
                 event = self.next_event(inbox, ARRIVAL_SECONDS)
                 if isinstance(event, tuple) and event[0] == BEGUN:
                     event = self.next_event(inbox, timeout)
+                if isinstance(event, tuple):
+                    event = self.fault() or event
             except BaseException:
                 self.end()
                 raise

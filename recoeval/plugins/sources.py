@@ -1,5 +1,7 @@
 """The user's own files that hosted code has loaded or read, each as it was at that moment."""
 
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -44,10 +46,41 @@ class SourceLog:
     def edited_modules(self) -> list[str]:
         return Sources(self.modules.copy()).changed()
 
+    def in_use(self) -> AbstractContextManager[None]:
+        """Surrounds the time in which hosted code runs."""
+        return nullcontext()
+
+
+class WatchedLog(SourceLog):
+    """For a host that outlives a run. A file that changes while code runs is that code's own."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._users: list[None] = []
+        self._at_rest: dict[str, tuple[int, int] | None] = {}
+
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        self._users.append(None)
+        try:
+            yield
+        finally:
+            self._at_rest = {path: _size_and_time(path) for path in self.files.copy()}
+            self._users.pop()
+
     def is_stale(self) -> bool:
-        """What the code wrote itself does not count."""
-        files = {path: then for path, then in self.files.copy().items() if path not in self.written}
-        return bool(Sources(self.modules.copy(), files).changed())
+        if self._users:
+            return False
+        is_touched = any(_size_and_time(path) != then for path, then in self._at_rest.items())
+        return is_touched or bool(self.edited_modules())
+
+
+def _size_and_time(path: str) -> tuple[int, int] | None:
+    try:
+        found = Path(path).stat()
+    except OSError:
+        return None
+    return found.st_size, found.st_mtime_ns
 
 
 def used_sources() -> Sources:

@@ -118,7 +118,7 @@ class Supervisor:
         if self.session.is_alive:
             return None
         try:
-            if edited := self._host.log.edited_modules():
+            if edited := self.session.edited_modules():
                 raise IncompleteError(f"{short_path(edited[0])} was edited during the run")
             session = self._host.session()
             self._set_up(session)
@@ -151,6 +151,8 @@ class Supervisor:
         due = dict.fromkeys(range(started), now() + ARRIVAL_SECONDS)
         while due:
             event = session.next_event(inbox, next(iter(due.values())) - now())
+            if isinstance(event, tuple) and event[0] != BEGUN and (started, len(due)) == (total, 1):
+                event = session.fault() or event
             if event is None or isinstance(event, Lost):
                 late = f"timed out: no reply within {limits.timeout:g} s{limits.hint}"
                 message = late if event is None else event.message

@@ -2,6 +2,7 @@
 
 import faulthandler
 import fcntl
+import gc
 import hashlib
 import io
 import itertools
@@ -187,6 +188,8 @@ def serve(descriptor: int, log_level: int) -> None:
     for stream in (sys.stdout, sys.stderr):
         assert isinstance(stream, io.TextIOWrapper)
         stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    # As in recoeval's own process: a large case is millions of acyclic objects.
+    gc.set_threshold(200_000, 50, 100)
     _forward_logs(parent, log_level)
     _load_own_modules_from_source(parent)
     _audit(parent)
