@@ -13,11 +13,11 @@ from functools import partial
 from pathlib import Path
 
 from recoeval.core.errors import InputError
-from recoeval.plugins.hosts import ChildHost, Host
+from recoeval.plugins.child_host import ChildHost, Host
 from recoeval.plugins.imports import import_target, split_target
 from recoeval.plugins.loaded_modules import check_loaded, imported_by, may_exit, own_file
 from recoeval.plugins.local_session import LocalHost, LocalSession
-from recoeval.plugins.sources import SourceLog, WatchedLog
+from recoeval.plugins.source_log import SourceLog, WatchedLog
 
 
 class _Hosts:
@@ -110,9 +110,7 @@ def _load_here(host: LocalHost, target: str, setting: str, timeout: float) -> No
     module = split_target(target, setting)[0]
     try:
         # Nothing is known yet of a module that has still to be imported.
-        LocalSession(host, host.may_exit or module not in sys.modules).load(
-            target, setting, timeout
-        )
+        LocalSession(host, may_exit=module not in sys.modules).load(target, setting, timeout)
     except InputError as error:
         # A module that installs a signal handler can be imported on the main thread alone.
         if "main thread" not in error.cause:

@@ -13,7 +13,7 @@ from pathlib import Path
 from queue import Empty, SimpleQueue
 
 from recoeval.core.errors import InputError
-from recoeval.plugins.hosts import Launch
+from recoeval.plugins.launch import Launch
 
 CHUNK = 1 << 18
 KEEPER_SECONDS = 10.0

@@ -19,10 +19,10 @@ from recoeval.core.provider import Provider
 from recoeval.formats.text.secrets import known_secrets
 from recoeval.plugins.channel import Frames, PlainReader, Writer, frame
 from recoeval.plugins.child_process import CHUNK, KEEPER_SECONDS, ChildProcess, receive
-from recoeval.plugins.hosts import Launch
+from recoeval.plugins.launch import Launch
 from recoeval.plugins.remote_provider import ProviderServer
 from recoeval.plugins.sessions import Callback, Inbox, Lost, Session
-from recoeval.plugins.sources import SourceLog
+from recoeval.plugins.source_log import SourceLog
 from recoeval.plugins.tasks import Tasks
 
 # After the channel has closed, for the exit code to follow.
@@ -142,9 +142,8 @@ class ChildSession(Session):
                         timer.daemon = True
                         timer.start()
                         patience = KEEPER_SECONDS
-                elif self._process.control in ready:
-                    if not self._process.hear_keeper():
-                        return
+                elif self._process.control in ready and not self._process.hear_keeper():
+                    return
 
     def _take(self, kind: str, *parts: Any) -> None:
         if kind == "result":

@@ -14,7 +14,7 @@ from typing import Any
 
 from recoeval.core.errors import InputError
 from recoeval.plugins.recording import absolute, content_hash, is_own
-from recoeval.plugins.sources import short_path
+from recoeval.plugins.source_log import short_path
 
 # By file: the module's spec, which a reload replaces, and the file's hash when that was first seen.
 _seen: dict[str, tuple[object, str]] = {}

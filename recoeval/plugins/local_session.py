@@ -15,7 +15,7 @@ from typing import Any
 
 from recoeval.plugins.recording import DEBUGGER_EVENTS, FILE_EVENTS, FileRecorder
 from recoeval.plugins.sessions import Inbox, Session
-from recoeval.plugins.sources import SourceLog
+from recoeval.plugins.source_log import SourceLog
 from recoeval.plugins.tasks import Tasks
 
 _running: ContextVar["LocalSession | None"] = ContextVar("local_session", default=None)

@@ -1,12 +1,10 @@
 """The user's own files that hosted code has loaded or read, each as it was at that moment."""
 
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from recoeval.plugins.hosts import current_logs
-from recoeval.plugins.recording import FILE, MODULE, content_hash, stamp
+from recoeval.plugins.recording import content_hash, stamp
+from recoeval.plugins.source_log import short_path
 
 
 @dataclass(frozen=True)
@@ -27,62 +25,6 @@ class Sources:
         return sorted({*modules, *files})
 
 
-class SourceLog:
-    """By absolute path. The first sight of a file counts, also across restarts."""
-
-    def __init__(self) -> None:
-        self.modules: dict[str, str] = {}
-        self.files: dict[str, str] = {}
-        self.written: set[str] = set()
-
-    def note(self, kind: str, path: str, value: str) -> None:
-        if kind == MODULE:
-            self.modules.setdefault(path, value)
-        elif kind != FILE:
-            self.written.add(path)
-        elif path not in self.written:
-            self.files.setdefault(path, value)
-
-    def edited_modules(self) -> list[str]:
-        return Sources(self.modules.copy()).changed()
-
-    def in_use(self) -> AbstractContextManager[None]:
-        """Surrounds the time in which hosted code runs."""
-        return nullcontext()
-
-
-class WatchedLog(SourceLog):
-    """For a host that outlives a run. A file that changes while code runs is that code's own."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._users: list[None] = []
-        self._at_rest: dict[str, tuple[int, int] | None] = {}
-
-    @contextmanager
-    def in_use(self) -> Iterator[None]:
-        self._users.append(None)
-        try:
-            yield
-        finally:
-            self._at_rest = {path: _size_and_time(path) for path in self.files.copy()}
-            self._users.pop()
-
-    def is_stale(self) -> bool:
-        if self._users:
-            return False
-        is_touched = any(_size_and_time(path) != then for path, then in self._at_rest.items())
-        return is_touched or bool(self.edited_modules())
-
-
-def _size_and_time(path: str) -> tuple[int, int] | None:
-    try:
-        found = Path(path).stat()
-    except OSError:
-        return None
-    return found.st_size, found.st_mtime_ns
-
-
 def used_sources() -> Sources:
     """All that the current host has used so far."""
     modules: dict[str, str] = {}
@@ -92,11 +34,6 @@ def used_sources() -> Sources:
         files |= log.files
     others = {path: then for path, then in files.items() if path not in modules}
     return Sources(_by_short_path(modules), _by_short_path(others))
-
-
-def short_path(absolute: str) -> str:
-    path, folder = Path(absolute), Path.cwd()
-    return (path.relative_to(folder) if path.is_relative_to(folder) else path).as_posix()
 
 
 def _by_short_path(values: dict[str, str]) -> dict[str, str]:

@@ -8,9 +8,9 @@ from threading import Lock
 from typing import Any, TypeVar
 
 from recoeval.core.errors import IncompleteError, RecoevalError
-from recoeval.plugins.hosts import Host
+from recoeval.plugins.child_host import Host
 from recoeval.plugins.sessions import ARRIVAL_SECONDS, Inbox, Lost, Session
-from recoeval.plugins.sources import short_path
+from recoeval.plugins.source_log import short_path
 from recoeval.plugins.tasks import BEGUN, Raised, Tasks
 
 T = TypeVar("T")

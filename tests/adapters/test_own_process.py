@@ -203,7 +203,7 @@ def test_a_thread_or_an_exit_handler_that_never_ends_is_not_waited_for(cli, monk
     def retrieve(query, depth): return ["a"]
     """
     cli.write("mine.py", source)
-    monkeypatch.setattr("recoeval.plugins.hosts._GRACE_SECONDS", 0.2)
+    monkeypatch.setattr("recoeval.plugins.child_host._GRACE_SECONDS", 0.2)
     assert cli(*job(cli), *RETRIEVER).measures["mrr"] == 1
 
 

@@ -213,12 +213,17 @@ def _evidence(evidence: Any) -> dict[str, Any] | None:
         return None
     if not isinstance(evidence, Mapping):
         raise MalformedError(f"its evidence is {shown(evidence)}, not an object")
-    from recoeval.formats.tables.values import too_deep
-
-    if too_deep(data := orjson.loads(_json(evidence, "evidence"))):
+    data: dict[str, Any] = orjson.loads(_json(evidence, "evidence"))
+    if _depth(data) > MAX_JSON_DEPTH:
         raise MalformedError(f"its evidence is nested more than {MAX_JSON_DEPTH} levels deep")
-    copy: dict[str, Any] = data
-    return copy
+    return data
+
+
+def _depth(data: Any) -> int:
+    """The table readers' check would load their library in the child, on a query's clock."""
+    if not isinstance(data, dict | list) or not data:
+        return 0
+    return 1 + max(map(_depth, data.values() if isinstance(data, dict) else data))
 
 
 def _json(value: Mapping[Any, Any], what: str) -> bytes:

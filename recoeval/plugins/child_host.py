@@ -1,0 +1,84 @@
+"""A host gives one live session after another. This one starts a child for each."""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Protocol, Self
+
+from recoeval.plugins.launch import Launch
+
+if TYPE_CHECKING:
+    from recoeval.plugins.sessions import Session
+    from recoeval.plugins.source_log import SourceLog
+
+# For a plugin's exit handlers and threads to finish.
+_GRACE_SECONDS = 5.0
+
+
+class Host(Protocol):
+    def session(self) -> "Session":
+        """A live one."""
+
+    def replay_on_restart(self, name: str, step: "Callable[[Session], object]") -> None:
+        """For work that may have left state in a module. It replaces the last one of that name."""
+
+
+class ChildHost:
+    """One child process at a time, so that a module and its state serve all jobs."""
+
+    def __init__(self, launch: Launch | None = None, log: "SourceLog | None" = None) -> None:
+        launch = launch or Launch()
+        self.launch = replace(launch, folder=(launch.folder or Path()).absolute())
+        self._session: Session | None = None
+        self._log = log
+        self._replays: dict[str, Callable[[Session], object]] = {}
+        self._lock = threading.RLock()
+
+    @property
+    def was_used(self) -> bool:
+        return self._log is not None
+
+    @property
+    def log(self) -> "SourceLog":
+        from recoeval.plugins.source_log import SourceLog
+
+        self._log = self._log or SourceLog()
+        return self._log
+
+    def session(self) -> "Session":
+        from recoeval.plugins.child_session import ChildSession
+
+        with self._lock:
+            if self._session is None or not self._session.is_alive:
+                self.close(at_once=True)
+                self._session = session = ChildSession(self.launch, self.log)
+                for name, step in list(self._replays.items()):
+                    del self._replays[name]  # One that fails is not tried again.
+                    step(session)
+                    self._replays[name] = step
+            assert self._session is not None
+            return self._session
+
+    def replay_on_restart(self, name: str, step: "Callable[[Session], object]") -> None:
+        self._replays.pop(name, None)
+        self._replays[name] = step
+
+    @contextmanager
+    def current(self) -> Iterator[Self]:
+        token = current_host.set(self)
+        try:
+            yield self
+        finally:
+            current_host.reset(token)
+
+    def close(self, *, at_once: bool = False) -> None:
+        """Ends the child and all that it started."""
+        session, self._session = self._session, None
+        if session is not None:
+            session.end(0 if at_once else _GRACE_SECONDS)
+
+
+current_host: ContextVar[ChildHost | None] = ContextVar("host", default=None)
