@@ -44,10 +44,6 @@ def pattern_of(secrets: frozenset[str]) -> re.Pattern[str]:
     return re.compile("|".join(map(re.escape, longest_first)) or "(?!)")
 
 
-def known_secrets() -> frozenset[str]:
-    return frozenset(_known)
-
-
 def scrub(text: str) -> str:
     return pattern_of(known_secrets()).sub(HIDDEN, text) if _known else text
 
