@@ -2,17 +2,17 @@
 
 from dataclasses import dataclass
 
-from recoeval.cli.jobs import propose
+from recoeval.config.jobs import one_job
 from recoeval.config.library import Library
-from recoeval.config.sweeps import expand
 from recoeval.core.bundled import bundled_root
 from recoeval.core.job import Job
 from recoeval.core.provider import Provider
 from recoeval.evaluation.answering import Answer, answer
-from recoeval.evaluation.case_store import CaseStore, PreparedCase
 from recoeval.evaluation.design import design
 from recoeval.evaluation.evaluate import evaluate
-from recoeval.evaluation.results import Results
+from recoeval.evaluation.prepared import PreparedCase
+from recoeval.records.results import Results
+from recoeval.runner.case_store import CaseStore
 
 
 @dataclass(frozen=True)
@@ -28,5 +28,5 @@ class Loaded:
 
 
 def load(*overrides: str, cases: CaseStore | None = None) -> Loaded:
-    job = propose(expand(overrides, Library(bundled_root())))[0].job
+    job = one_job(overrides, Library(bundled_root()))
     return Loaded(job, (cases or CaseStore()).prepare(job.case, job.seed))

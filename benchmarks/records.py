@@ -11,7 +11,8 @@ from typing import Any
 
 from recoeval.core.canonical import pretty_json
 from recoeval.core.files import write_atomic
-from recoeval.runner.provenance import provenance, repository_state
+from recoeval.records.provenance import Provenance
+from recoeval.runner.provenance import repository_state, stamped
 
 Json = dict[str, Any]
 ROOT = Path(__file__).resolve().parents[1]
@@ -50,5 +51,8 @@ def record(name: str, parts: Mapping[str, Callable[[Path], list[Json]]]) -> None
             continue
         print(*(f"{part}: {json.dumps(row)}" for row in rows), sep="\n")
         report = read_report(name)
-        report["parts"][part] = {"rows": rows, "provenance": provenance(repository_state())}
+        report["parts"][part] = {
+            "rows": rows,
+            "provenance": stamped(Provenance(), repository_state()).to_json(),
+        }
         write_atomic(REPORTS / f"{name}.json", pretty_json(report))

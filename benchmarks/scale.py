@@ -8,7 +8,7 @@ from benchmarks.in_process import load
 from benchmarks.records import Json, record
 from benchmarks.speed import MEASURES, QRELS_JOB
 from benchmarks.timing import RECOEVAL, processes
-from recoeval.evaluation.case_store import CaseStore
+from recoeval.runner.case_store import CaseStore
 
 
 def _growth(
@@ -64,10 +64,8 @@ def bounded(folder: Path) -> list[Json]:
         rows.append(
             {
                 "tracks": tracks,
-                "seconds": [r.provenance["latency_p50_ms"]["system"] / 1000 for r in results],
-                "recall": [
-                    r.report["system"]["measures"]["oracle_candidate_recall"] for r in results
-                ],
+                "seconds": [r.provenance.latency_p50_ms["system"] / 1000 for r in results],
+                "recall": [r.report.system.measures["oracle_candidate_recall"] for r in results],
             }
         )
     return rows

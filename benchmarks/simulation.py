@@ -5,9 +5,8 @@ from functools import cache
 
 import numpy as np
 
-from recoeval.cli.jobs import propose
+from recoeval.config.jobs import one_job
 from recoeval.config.library import Library
-from recoeval.config.sweeps import expand
 from recoeval.core.arrays import Floats, Ragged
 from recoeval.core.bundled import bundled_root
 from recoeval.core.case import Case, Judgments, Queries
@@ -18,11 +17,11 @@ from recoeval.core.provider import Provider
 from recoeval.core.run import Run
 from recoeval.drift.baseline import baseline_of
 from recoeval.drift.comparing import against_baseline
-from recoeval.evaluation.case_store import PreparedCase, prepared_from
 from recoeval.evaluation.design import Design, design
 from recoeval.evaluation.evaluate import evaluate
-from recoeval.evaluation.results import Results
+from recoeval.evaluation.prepared import PreparedCase, prepared_from
 from recoeval.evaluation.saved_runs import GivenRun
+from recoeval.records.results import Results
 
 SIZES = (400, 2000)
 REGRESSIONS = {
@@ -43,7 +42,7 @@ DEPTH = 100
 def _setting(size: int) -> tuple[Job, Design, PreparedCase]:
     overrides = ["case=qrels", "case.path=x", "retriever.path=x", "output.keep=1"]
     measures = "measures=[ndcg@10,success@10,mrr]"
-    job = propose(expand([*overrides, measures], Library(bundled_root())))[0].job
+    job = one_job([*overrides, measures], Library(bundled_root()))
     cold, *warm = np.split(np.arange(size), [size // 10 + n * size * 9 // 50 for n in range(5)])
     case = Case(
         Queries(Ids(map(str, range(size)))),
@@ -78,5 +77,13 @@ def flagged(
         after = _results(difficulty + random.normal(0, 0.35, size) + shifts)
         baseline = baseline_of(before, "simulated", redact=False)
         finding = against_baseline(baseline, after, _setting(size)[0].drift)
-        found.append([finding.status == "regressed", "tolerance" in " ".join(finding.reasons)])
+        found.append(
+            [
+                finding.status == "regressed",
+                any(
+                    "large" in c.rules and c.status == "regressed"
+                    for _, c in finding.comparison.changes
+                ),
+            ]
+        )
     return np.mean(found, axis=0)

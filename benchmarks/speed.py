@@ -115,7 +115,7 @@ def vectors(folder: Path) -> list[Json]:
         *("case.limit=10", "measures=[ndcg@10,map@10,precision@10,recall@10]"),
     ]
     loaded = load(*job)
-    _agree(loaded.evaluate().report["system"]["measures"]["ndcg@10"], peer()["ndcg"], 1e-4)
+    _agree(loaded.evaluate().report.system.measures["ndcg@10"], peer()["ndcg"], 1e-4)
     ours, theirs = calls([loaded.evaluate, peer], 3)
     (whole,) = processes([[*RECOEVAL, *job]], folder, 3)
     work, name = "50,000 users x 20,000 items from vectors", "implicit's `ranking_metrics_at_k`"

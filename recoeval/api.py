@@ -10,24 +10,25 @@ from typing import Any, Literal
 import orjson
 
 from recoeval.cases.qrels import case_from
-from recoeval.cli.jobs import propose, run_jobs
+from recoeval.config.jobs import one_job
 from recoeval.config.library import Library
-from recoeval.config.sweeps import expand
 from recoeval.core.bundled import bundled_root
 from recoeval.core.canonical import canonical
 from recoeval.core.case import Case
 from recoeval.core.ids import Ids
 from recoeval.core.job import Job
 from recoeval.core.provider import Provider
+from recoeval.core.stored import Json
 from recoeval.drift.baseline import baseline_of
-from recoeval.drift.comparing import against_baseline
-from recoeval.evaluation.case_store import prepared_from
+from recoeval.drift.comparing import compare as compare_results
 from recoeval.evaluation.design import design
 from recoeval.evaluation.evaluate import evaluate as evaluate_job
-from recoeval.evaluation.report import in_order
-from recoeval.evaluation.results import Json, Results
+from recoeval.evaluation.prepared import prepared_from
 from recoeval.evaluation.saved_runs import GivenRun
 from recoeval.formats.runs.slices import read_slices
+from recoeval.records.record import as_json
+from recoeval.records.results import Results
+from recoeval.studies.grid import run_grid
 from recoeval.systems.retrievers.file import run_from
 
 logger = logging.getLogger(__name__)
@@ -49,7 +50,7 @@ class Evaluation(dict[str, float | None]):
     """Each measure's mean, under its canonical name."""
 
     per_query: dict[str, dict[str, float]]
-    violations: dict[str, int]
+    violations: dict[str, int | None]
     tie_ranges: dict[str, list[float]]
 
 
@@ -60,12 +61,12 @@ def run(*overrides: str) -> Finished:
     sweep, whose jobs each hold their own.
     """
     flags = {"-m", "--multirun"}
-    summary, printed, _ = run_jobs(
+    summary, printed, _ = run_grid(
         [text for text in overrides if text not in flags], multirun=not flags.isdisjoint(overrides)
     )
     finished = Finished(canonical(printed))
-    finished.exit_code, finished.folder = int(summary.code), summary.folder
-    finished.verdict = None if summary.is_sweep else summary.jobs[0].verdict
+    finished.exit_code, finished.folder = int(summary.exit_code), summary.folder
+    finished.verdict = canonical(as_json(summary.single and summary.single.verdict))
     return finished
 
 
@@ -84,14 +85,14 @@ def evaluate(
     """
     job = _job(measures, {"dialect": dialect, "case.relevant_from": relevant_from})
     results = _measure(job, case_from(_source(judgments), relevant_from), run, order)
-    system, ids = results.report["system"], results.questions.ids
-    evaluation = Evaluation({name: system["measures"][name] for name in in_order(results.report)})
+    system, ids = results.report.system, results.questions.ids
+    evaluation = Evaluation({name: system.measures[name] for name in results.report.measure_names})
     evaluation.per_query = {
         name: dict(zip(ids, values.tolist(), strict=True))
         for name, values in results.responses.values.items()
     }
-    evaluation.violations = system["violations"]
-    evaluation.tie_ranges = system.get("tie_ranges", {})
+    evaluation.violations = system.violations
+    evaluation.tie_ranges = canonical(system.tie_ranges)
     return evaluation
 
 
@@ -119,19 +120,13 @@ def compare(
     if slices is not None:
         case = replace(case, slices=read_slices(_source(slices), case.queries.ids)[0])
     old, new = (_measure(job, case, source, order) for source in (before, after))
-    finding = against_baseline(baseline_of(old, "before", redact=False), new, job.drift)
-    verdict: Json = canonical(
-        {
-            "status": finding.status,
-            "reasons": finding.reasons,
-            "notes": [note for note in finding.notes if "slices" in note or "small" in note],
-            "comparison": finding.comparison,
-            "violations": {
-                "before": old.report["system"]["violations"],
-                "after": new.report["system"]["violations"],
-            },
-        }
-    )
+    finding = compare_results(baseline_of(old, "before", redact=False), new, job.drift)
+    verdict: Json = canonical(finding.to_json())
+    del verdict["config_diff"]
+    verdict["violations"] = {
+        "before": old.report.system.violations,
+        "after": new.report.system.violations,
+    }
     return verdict
 
 
@@ -146,16 +141,16 @@ def _job(measures: str | Iterable[str] | None, settings: Mapping[str, Any]) -> J
         settings = {**settings, "measures": names}
     values = [f"{key}={orjson.dumps(canonical(value)).decode()}" for key, value in settings.items()]
     overrides = ["case=qrels", "case.path=given", "retriever.path=given", *values]
-    return propose(expand(overrides, Library(bundled_root())))[0].job
+    return one_job(overrides, Library(bundled_root()))
 
 
 def _measure(job: Job, case: Case, source: Source, order: Order) -> Results:
     given = GivenRun.of(run_from(_source(source), case.queries, Ids(), order))
     job = replace(job, system=replace(job.system, retriever=given))
     results = evaluate_job(job, design(job, case), prepared_from(case), Provider())
-    system = results.report["system"]
-    if broken := [f"{count} {name}" for name, count in system["violations"].items() if count]:
+    system = results.report.system
+    if broken := [f"{count} {name}" for name, count in system.violations.items() if count]:
         logger.warning("The run breaks invariants: %s.", ", ".join(broken))
-    for error in system.get("errors", ()):
-        logger.warning("Query %s failed: %s", error["query"], error["message"])
+    for error in system.errors:
+        logger.warning("Query %s failed: %s", error.query, error.message)
     return results

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from recoeval.evaluation.folder import read_job
+from recoeval.records.job_folder import read_job
 from tests.support import ROOT
 
 
@@ -23,8 +23,8 @@ def test_baselines_still_gate_exactly(stored):
 def test_a_run_folder_is_read_compared_and_accepted(stored):
     results = read_job(stored.home / "run")
     assert results.responses.items.row(0) == ["72", "73", "74", "75", "76"]
-    assert results.systems.keys() == {"system", *results.report["references"]}
-    measures = f"measures=[{','.join(results.report['definitions'])}]"
+    assert results.systems.keys() == {"system", *results.report.references}
+    measures = f"measures=[{','.join(results.report.definitions)}]"
     today = stored("case=narrow_era", measures)
     assert stored("diff", "run", today.folder).json["status"] == "unchanged"
     stored("accept", "run")

@@ -5,14 +5,13 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from recoeval.core.canonical import pretty_json
+from recoeval.core.stored import Json
 from recoeval.drift.verdict import accept_command
-from recoeval.evaluation.report import SOUND
-from recoeval.evaluation.results import Json
+from recoeval.records.outcome import Summary
 from recoeval.render.blocks import Block, Paragraph, printable
 from recoeval.render.markdown import markdown
 from recoeval.render.page import footer, page
-from recoeval.render.sentences import headline, problems
-from recoeval.render.summary import Summary
+from recoeval.render.sentences import headline, is_acceptable, problems
 
 _NAMED_JOBS = 20
 
@@ -42,19 +41,19 @@ def print_summary(summary: Summary, printed: Json, asked: str | None) -> None:
         print_page(blocks, printed, "table")
         return
     print_page([], printed, "json")
-    for line in [headline(summary), *summary.reasons, *_failures(summary), place]:
+    reasons = (note.text for note in summary.reasons)
+    for line in [headline(summary), *reasons, *_failures(summary), place]:
         print(printable(line, 2000), file=sys.stderr)
 
 
 def _failures(summary: Summary) -> list[str]:
-    lines = []
-    for job in [job for job in summary.jobs if problems(job)][:_NAMED_JOBS]:
-        lines += [f"{job.name}: {text}" if summary.is_sweep else text for text in problems(job)]
-    acceptable = [
-        job.verdict
-        for job in summary.jobs
-        if job.results and job.verdict and job.results.report["status"] in SOUND and problems(job)
+    failing = [job for job in summary.jobs if problems(job)]
+    lines = [
+        text if summary.single else f"{job.name}: {text}"
+        for job in failing[:_NAMED_JOBS]
+        for text in problems(job)
     ]
-    if acceptable and not any(verdict["baseline"]["shared"] for verdict in acceptable):
+    acceptable = [job.verdict for job in failing if job.verdict and is_acceptable(job)]
+    if acceptable and not any(verdict.baseline.shared for verdict in acceptable):
         lines.append(f"To accept these results: {accept_command(acceptable[0], summary.folder)}")
     return lines

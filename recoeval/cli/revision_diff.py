@@ -1,13 +1,14 @@
 """`diff REV`: resolved configs on two sides of a change. It runs nothing that a config names."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from recoeval.cli.jobs import propose
 from recoeval.config.composition import Composer
 from recoeval.config.defaults import Defaults
 from recoeval.config.groups import GROUPS
+from recoeval.config.jobs import jobs_of
 from recoeval.config.library import Library
 from recoeval.config.revisions import changed_files, commit_of, content_at, copy_configs
 from recoeval.config.sweeps import expand
@@ -20,11 +21,12 @@ from recoeval.drift.config_diff import config_changes
 from recoeval.drift.job_diff import diff_jobs
 from recoeval.drift.redaction import KEYS_WITH_IDS
 from recoeval.drift.store import job_name
-from recoeval.evaluation.results import FORMAT, Json
+from recoeval.records.config_diff import BaselineDiff, ExperimentDiff, OptionDiff, RevisionDiff
+from recoeval.records.verdict import SettingChange
 from recoeval.runner.plan import parameters
 
 
-def diff_revisions(revisions: Sequence[str], overrides: Sequence[str]) -> Json:
+def diff_revisions(revisions: Sequence[str], overrides: Sequence[str]) -> RevisionDiff:
     """Without overrides, it covers every experiment and option of the user's own."""
     commits = [commit_of(revision) for revision in revisions]
     files = changed_files(commits)
@@ -36,25 +38,21 @@ def diff_revisions(revisions: Sequence[str], overrides: Sequence[str]) -> Json:
         commands = {" ".join(overrides): overrides}
         if not overrides:
             commands = {name: [name] for name in _own_options("experiment", before, after)}
-        return {
-            "format": FORMAT,
-            "before": revisions[0],
-            "after": revisions[1] if len(revisions) > 1 else "the work tree",
-            "experiments": [
-                {"name": name} | _diff_command(command, before, after, files)
-                for name, command in commands.items()
-            ],
-            "baselines": _diff_baselines(commits, files),
-            "options": [] if overrides else _diff_options(before, after),
-        }
+        return RevisionDiff(
+            revisions[0],
+            revisions[1] if len(revisions) > 1 else "the work tree",
+            tuple(_diff_command(*command, before, after, files) for command in commands.items()),
+            _diff_baselines(commits, files),
+            () if overrides else _diff_options(before, after),
+        )
 
 
-def _diff_baselines(commits: Sequence[str], files: Collection[Path]) -> list[Json]:
+def _diff_baselines(commits: Sequence[str], files: Collection[Path]) -> tuple[BaselineDiff, ...]:
     """A change that accepts its own regression passes the gate, so its reviewer must see that."""
     sides = [*commits, None][:2]
     named = (path for path in sorted(files) if path.suffix == ".json")
     diffs = (diff_baseline(*(content_at(side, path) for side in sides)) for path in named)
-    return [diff for diff in diffs if diff is not None]
+    return tuple(diff for diff in diffs if diff is not None)
 
 
 def _own_options(group: str, *libraries: Library) -> list[str]:
@@ -63,8 +61,8 @@ def _own_options(group: str, *libraries: Library) -> list[str]:
 
 
 def _diff_command(
-    overrides: Sequence[str], before: Library, after: Library, files: Collection[Path]
-) -> Json:
+    name: str, overrides: Sequence[str], before: Library, after: Library, files: Collection[Path]
+) -> ExperimentDiff:
     experiments = _own_options("experiment", before, after)
     sides, errors = [], {}
     for side, library in (("before", before), ("after", after)):
@@ -78,30 +76,31 @@ def _diff_command(
         sides.append(jobs)
     # An experiment that cannot be read has not lost its jobs.
     old, new = ({}, {}) if "after" in errors else sides
-    return diff_jobs(old, new, files) | {"errors": errors}
+    return replace(diff_jobs(name, old, new, files), errors=errors)
 
 
 def _jobs(overrides: Sequence[str], library: Library) -> dict[str, Job]:
-    proposals = propose(expand(overrides, library, multirun=True), call_resolvers=False)
-    names = [job_name(proposal.job, with_provider=False) for proposal in proposals]
-    named = zip(names, parameters(proposals, names), proposals, strict=True)
-    return {name + suffix: proposal.job for name, suffix, proposal in named}
+    jobs = jobs_of(expand(overrides, library, multirun=True), call_resolvers=False)
+    names = [job_name(job, with_provider=False) for job in jobs]
+    named = zip(names, parameters(jobs, names), jobs, strict=True)
+    return {name + suffix: job for name, suffix, job in named}
 
 
-def _diff_options(before: Library, after: Library) -> list[Json]:
+def _diff_options(before: Library, after: Library) -> tuple[OptionDiff, ...]:
     """The user's own options, whether or not an experiment uses them."""
     composers = [Composer(Defaults(library)) for library in (before, after)]
     found = []
     for group in GROUPS[:-1]:
         for name in _own_options(group, before, after):
             old, new = (_option(composer, group, name.partition("=")[2]) for composer in composers)
-            changes = config_changes({group: old}, {group: new}) if old and new else []
-            for change in changes:
-                if change["key"] in KEYS_WITH_IDS:
-                    change |= {"before": "(not shown)", "after": "(changed)"}
-            if changes:
-                found.append({"name": name, "changes": changes})
-    return found
+            if old and new and (changes := config_changes({group: old}, {group: new})):
+                found.append(OptionDiff(name, tuple(map(_without_ids, changes))))
+    return tuple(found)
+
+
+def _without_ids(change: SettingChange) -> SettingChange:
+    is_private = change.key in KEYS_WITH_IDS
+    return SettingChange(change.key, "(not shown)", "(changed)") if is_private else change
 
 
 def _option(composer: Composer, group: str, name: str) -> Tree | None:

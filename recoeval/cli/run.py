@@ -23,11 +23,22 @@ from contextlib import redirect_stdout
 from pathlib import Path
 
 from recoeval.cli.arguments import Parser, refuse_hydra_flags
-from recoeval.core.errors import Exit
+from recoeval.core.errors import Exit, InputError
 from recoeval.core.version import __version__
 
 
 def run(arguments: Sequence[str]) -> Exit:
+    try:
+        options = _parse(arguments)
+    except InputError:
+        from recoeval.studies.grid import failures_published
+
+        with failures_published(arguments):
+            raise
+    return _print_configs(options) if options.cfg else _run(options)
+
+
+def _parse(arguments: Sequence[str]) -> argparse.Namespace:
     refuse_hydra_flags(arguments)
     parser = Parser("", __doc__, "recoeval [-m] [key=value ...] | recoeval VERB ...")
     parser.add_argument("overrides", nargs="*", help=argparse.SUPPRESS)
@@ -37,32 +48,29 @@ def run(arguments: Sequence[str]) -> Exit:
     # The printed config is always resolved; Hydra's users type this by habit.
     parser.add_argument("--resolve", action="store_true", help=argparse.SUPPRESS)
     parser.add_config_dirs()
-    options = parser.parse_intermixed_args(arguments)
-    return _print_configs(options) if options.cfg else _run(options)
+    return parser.parse_intermixed_args(arguments)
 
 
 def _print_configs(options: argparse.Namespace) -> Exit:
-    from recoeval.cli.jobs import propose
+    from recoeval.config.jobs import jobs_of
     from recoeval.config.library import Library
     from recoeval.config.shown import shown_config
     from recoeval.config.sweeps import expand
-    from recoeval.evaluation.folder import config_text
+    from recoeval.records.job_folder import config_text
 
     library = Library(Path.cwd(), options.config_dir)
-    proposals = propose(expand(options.overrides, library, multirun=options.multirun))
-    sys.stdout.write(
-        "---\n".join(config_text(shown_config(proposal.job)) for proposal in proposals)
-    )
+    jobs = jobs_of(expand(options.overrides, library, multirun=options.multirun))
+    sys.stdout.write("---\n".join(config_text(shown_config(job)) for job in jobs))
     return Exit.DONE
 
 
 def _run(options: argparse.Namespace) -> Exit:
-    from recoeval.cli.jobs import run_jobs
     from recoeval.cli.output import print_summary
+    from recoeval.studies.grid import run_grid
 
     with redirect_stdout(sys.stderr):
-        summary, printed, output = run_jobs(
+        summary, printed, output = run_grid(
             options.overrides, multirun=options.multirun, config_dirs=options.config_dir
         )
     print_summary(summary, printed, output.format)
-    return summary.code
+    return summary.exit_code

@@ -5,6 +5,9 @@ from collections.abc import Iterable, Sequence
 from enum import IntEnum
 from typing import Any
 
+# Set in the environment, it shows tracebacks.
+DEBUG_VARIABLE = "RECOEVAL_DEBUG"
+
 
 class Exit(IntEnum):
     DONE = 0

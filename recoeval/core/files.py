@@ -4,8 +4,8 @@ import hashlib
 import os
 import re
 import sys
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from recoeval.core.errors import InputError
@@ -62,7 +62,7 @@ def _publish_new(temporary: Path, path: Path) -> bool:
 
 
 @contextmanager
-def locked(folder: Path) -> Iterator[None]:
+def locked(folder: Path, on_wait: Callable[[], object] = lambda: None) -> Iterator[None]:
     """Wait for other processes that hold this folder. Windows and some mounts have no such lock."""
     if sys.platform == "win32":
         yield
@@ -70,12 +70,17 @@ def locked(folder: Path) -> Iterator[None]:
     import fcntl
 
     descriptor = os.open(folder, os.O_RDONLY)
-    try:
+    with ExitStack() as unlock:
+        unlock.callback(os.close, descriptor)
         with suppress(OSError):
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
+            try:
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                on_wait()
+                fcntl.flock(descriptor, fcntl.LOCK_EX)
+            # A forked copy of this process shares the lock, and must not keep it.
+            unlock.callback(fcntl.flock, descriptor, fcntl.LOCK_UN)
         yield
-    finally:
-        os.close(descriptor)
 
 
 def safe_name(name: str) -> str:

@@ -1,11 +1,11 @@
 """A job: one resolved and validated config."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, NonNegativeFloat, PositiveInt
+from pydantic import Field, PositiveInt
 
 from recoeval.core.components import (
     CaseSettings,
@@ -14,10 +14,12 @@ from recoeval.core.components import (
     RetrieverSettings,
     StrategySettings,
 )
-from recoeval.core.settings import LocalPath, Settings, Text, Texts
+from recoeval.core.settings import LocalPath, Settings, Text, Texts, added_key
+from recoeval.core.tolerances import Share, Tolerance
 
 OUTPUTS = Path("outputs")
 DEFAULT_KEEP = 20
+DEFAULT_TOLERANCE = 0.05
 Dialect = Literal["trec", "recbole", "rectools", "lenskit"]
 
 
@@ -26,11 +28,16 @@ class DriftSettings(Settings):
     dir: LocalPath = Path("experiments/baselines")
     name: Text | None = None
     measures: Texts | None = None
-    tolerance: NonNegativeFloat = 0.05
-    tolerances: dict[str, NonNegativeFloat] = Field(default_factory=dict)
+    also: Texts = added_key(())
+    primary: Text | None = added_key(None)
+    tolerance: Tolerance = DEFAULT_TOLERANCE
+    tolerances: dict[str, Tolerance] = Field(default_factory=dict)
     min_effect: Annotated[float, Field(ge=0, lt=1)] = 0.02
     alpha: Annotated[float, Field(gt=0, lt=1)] = 0.05
     exact: bool = False
+    max_unanswered: Share = added_key("1%")
+    max_drop: Tolerance | None = added_key(None)
+    seeds: Annotated[int, Field(ge=1, le=1000)] = added_key(1)
 
 
 class OutputSettings(Settings):
@@ -63,10 +70,34 @@ class System:
 
 
 @dataclass(frozen=True)
+class Label:
+    """What a job is called in its run. It holds no settings, so it may be written down anywhere.
+
+    source           Its position among the invocation's recipes.
+    family           Its name without the seed.
+    folder           Its folder within the run's; empty where it has that folder to itself.
+    shares_baseline  Several jobs of a parameter sweep have this baseline's name.
+    varied           Its value of each swept key.
+    """
+
+    source: int = 0
+    name: str = ""
+    family: str = ""
+    folder: str = ""
+    baseline: str = ""
+    shares_baseline: bool = False
+    overrides: tuple[str, ...] = ()
+    varied: Mapping[str, Any] = field(default_factory=dict)
+    redact: bool = False
+
+
+@dataclass(frozen=True)
 class Job:
     """`chosen` names the groups and lists that the user set, where the case has a default.
 
     `config` is the resolved config as it may be stored: values from the environment are left out.
+    `reseeded` has the system under each further seed of `drift.seeds`, since `${seed}` may stand
+    in its settings.
     """
 
     experiment: str | None
@@ -84,6 +115,8 @@ class Job:
     output: OutputSettings
     chosen: frozenset[str]
     config: Mapping[str, Any]
+    reseeded: Mapping[int, System] = field(default_factory=dict)
+    label: Label = field(default_factory=Label)
 
     @property
     def redact(self) -> bool:

@@ -67,7 +67,3 @@ class StoredKind:
 
     def damaged(self, cause: str, place: str) -> InputError:
         return InputError(f"the {self.name} is damaged: {cause}", place, self.repair)
-
-
-def read_stored(path: Path, kind: str, newest: int, repair: str) -> Json:
-    return StoredKind(kind, repair).read(path)

@@ -8,12 +8,15 @@ from recoeval.core.job import Job
 from recoeval.drift.config_diff import config_changes
 from recoeval.drift.redaction import Redactor
 from recoeval.drift.store import job_name
-from recoeval.evaluation.results import Json
+from recoeval.records.config_diff import BaselineEffect, ExperimentDiff, JobDiff
+from recoeval.records.verdict import SettingChange
 
-_BESIDE_THE_INPUTS = ("case.name", "case.slices")
+_BESIDE_THE_INPUTS = ("case.name", "case.slices", "case.cluster")
 
 
-def diff_jobs(before: Mapping[str, Job], after: Mapping[str, Job], files: Collection[Path]) -> Json:
+def diff_jobs(
+    name: str, before: Mapping[str, Job], after: Mapping[str, Job], files: Collection[Path]
+) -> ExperimentDiff:
     """The keys are the jobs' names. `files` are those whose content changed."""
     pairs = _pair(before, after)
     added = [name for name in after if name not in pairs.values()]
@@ -26,9 +29,8 @@ def diff_jobs(before: Mapping[str, Job], after: Mapping[str, Job], files: Collec
         changes, touched = _changes(before[old], after[new]), _changed_files(after[new], files)
         if changes or touched:
             status, why = _baseline_effect(before[old], after[new], changes, touched)
-            entry = {"job": new, "changes": changes, "files": touched}
-            changed.append(entry | {"baseline": status, "why": why})
-    return {"added": added, "removed": removed, "changed": changed}
+            changed.append(JobDiff(new, changes, tuple(touched), status, why))
+    return ExperimentDiff(name, tuple(added), tuple(removed), tuple(changed), {})
 
 
 def _identity(job: Job) -> str:
@@ -54,7 +56,7 @@ def _pair(before: Mapping[str, Job], after: Mapping[str, Job]) -> dict[str, str]
     return pairs
 
 
-def _changes(before: Job, after: Job) -> list[Json]:
+def _changes(before: Job, after: Job) -> tuple[SettingChange, ...]:
     if before.redact or after.redact:
         return config_changes(Redactor().config(before.config), Redactor().config(after.config))
     return config_changes(before.config, after.config)
@@ -77,9 +79,9 @@ def _changed_files(job: Job, files: Collection[Path]) -> list[str]:
 
 
 def _baseline_effect(
-    before: Job, after: Job, changes: list[Json], files: list[str]
-) -> tuple[str, str]:
-    keys = [change["key"] for change in changes]
+    before: Job, after: Job, changes: tuple[SettingChange, ...], files: list[str]
+) -> tuple[BaselineEffect, str]:
+    keys = [change.key for change in changes]
     if _identity(before) != _identity(after) or "drift.dir" in keys:
         return "new-name", "The job looks for another baseline; drift.name would keep the old one."
     inputs = [k for k in keys + files if k.split(".")[0] == "case" and k not in _BESIDE_THE_INPUTS]

@@ -12,7 +12,7 @@ from recoeval.core.errors import IncompleteError
 from recoeval.core.job import System
 from recoeval.core.provider import Provider
 from recoeval.core.run import Run
-from recoeval.evaluation.case_store import PreparedCase
+from recoeval.evaluation.prepared import PreparedCase
 
 
 @dataclass(frozen=True, eq=False)

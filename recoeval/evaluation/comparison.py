@@ -1,16 +1,21 @@
 """Two systems on the same queries: overall, on each slice, and the queries that lost most."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import pairwise
+from typing import Self
 
 import numpy as np
 
 from recoeval.core.arrays import Floats, Ints
-from recoeval.core.canonical import DECIMALS
-from recoeval.evaluation.results import IdRows, Json, Questions
-from recoeval.evaluation.statistics import Paired, holm
+from recoeval.core.canonical import DECIMALS, canonical
 from recoeval.measures.measure import mean_of
+from recoeval.records.comparison import Change, Churn, Comparison, QueryChange
+from recoeval.records.results import IdRows, Questions, Results
+from recoeval.stats.corrections import halves, holm
+from recoeval.stats.means import mean_over_runs
+from recoeval.stats.paired import Paired
 
 MIN_SLICE = 20
 WORST_QUERIES = 10
@@ -23,12 +28,79 @@ class Side:
     means: Mapping[str, float | None]
     values: Mapping[str, Floats]
     items: IdRows | None = None
+    replicates: Mapping[str, Floats] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, results: Results) -> Self:
+        own = results.responses
+        return cls(results.report.system.measures, own.values, own.items, own.replicates)
+
+    def runs(self, name: str) -> Floats:
+        """A row of values for each run."""
+        return self.replicates[name] if name in self.replicates else self.values[name][None]
+
+    def mean(self, name: str, weights: Floats | None) -> float | None:
+        if name not in self.replicates:
+            return self.means.get(name)
+        mean: float | None = canonical(mean_of(mean_over_runs(self.replicates[name]), weights))
+        return mean
 
 
-def signs_of(definitions: Mapping[str, Json]) -> dict[str, int]:
-    return {
-        name: 1 if entry["direction"] == "higher" else -1 for name, entry in definitions.items()
-    }
+@dataclass(frozen=True, eq=False)
+class Pair:
+    """One measure's values on the `rows` that both sides measured, with a row for each run."""
+
+    rows: Ints
+    before: Floats
+    after: Floats
+    weights: Floats | None
+    clusters: Ints | None
+
+    @classmethod
+    def of(cls, before: Side, after: Side, name: str, questions: Questions) -> "Pair":
+        rows, weights = np.arange(len(questions.ids)), questions.weights.get(name)
+        pair = cls(rows, before.runs(name), after.runs(name), weights, questions.clusters)
+        return pair._at(np.flatnonzero(~np.isnan(pair.differences)))
+
+    def on(self, rows: Ints) -> "Pair":
+        return self._at(np.flatnonzero(np.isin(self.rows, rows, kind="table")))
+
+    def _at(self, positions: Ints) -> "Pair":
+        if len(positions) == len(self.rows):
+            return self
+        weights = None if self.weights is None else self.weights[positions]
+        clusters = None if self.clusters is None else self.clusters[positions]
+        sides = self.before[:, positions], self.after[:, positions]
+        return Pair(self.rows[positions], *sides, weights, clusters)
+
+    @cached_property
+    def differences(self) -> Floats:
+        return mean_over_runs(self.after) - mean_over_runs(self.before)
+
+    @cached_property
+    def paired(self) -> Paired:
+        return Paired.between(self.before, self.after, self.weights, self.clusters)
+
+    def means(self) -> tuple[float | None, float | None]:
+        old, new = (mean_of(mean_over_runs(s), self.weights) for s in (self.before, self.after))
+        return old, new
+
+    def identity(self, sign: int) -> Hashable:
+        """Equal for tests that are one test, as recall and precision are with one relevant item."""
+        paired, gains = self.paired, sign * self.differences
+        t = sign * paired.mean / paired.cautious.error if paired.cautious.value > 1e-24 else 0
+        moved = (hash(self.rows[side].tobytes()) for side in (gains > 0, gains < 0))
+        return paired.size, *moved, round(t, 6)
+
+
+@dataclass(frozen=True, eq=False)
+class _Test:
+    """`leads` puts it among the tests that share the first half of alpha."""
+
+    change: Change
+    pair: Pair
+    sign: int
+    leads: bool
 
 
 def compare_sides(
@@ -38,94 +110,95 @@ def compare_sides(
     signs: Mapping[str, int],
     tested: Sequence[str],
     alpha: float,
-) -> Json:
-    """Compares the measures in `signs` (+1 where higher is better), and tests those in `tested`.
-
-    `difference` is after minus before. `p` is for "worse" and `p_better` for "better", each after
-    Holm's correction over all of this comparison's tests.
-    """
-    measures: dict[str, Json] = {}
-    slices: list[Json] = []
-    tests: list[tuple[Json, Paired, int]] = []
-    gains: dict[str, Floats] = {}
+    primary: str | None = None,
+) -> Comparison:
+    """Compares the measures in `signs` (+1 where higher is better), and tests those in `tested`."""
+    measures: dict[str, Change] = {}
+    tests: dict[tuple[str, str | None], _Test] = {}
+    large = {label: rows for label, rows in questions.slices.items() if len(rows) >= MIN_SLICE}
     for name, sign in signs.items():
-        old, new = before.means.get(name), after.means.get(name)
-        measures[name] = entry = _change(old, new)
+        old, new = (side.mean(name, questions.weights.get(name)) for side in (before, after))
+        measures[name] = change_of(old, new)
         if old is None or new is None or name not in before.values or name not in after.values:
             continue
-        pair = _Pair(before.values[name], after.values[name], questions.weights.get(name))
-        paired = pair.paired()
-        entry |= _spread(paired, sign, alpha)
-        if name in tested:
-            gains[name] = sign * (pair.after - pair.before)
-            tests.append((entry, paired, sign))
-            for label, rows in sorted(questions.slices.items()):
-                if len(rows) >= MIN_SLICE and (part := pair.on(rows)).size >= MIN_SLICE:
-                    paired = part.paired()
-                    row = {"slice": label, "measure": name, **_change(*part.means())}
-                    slices.append(row | _spread(paired, sign, alpha))
-                    tests.append((slices[-1], paired, sign))
-    worse = holm([paired.p_value(-sign) for _, paired, sign in tests])
-    better = holm([paired.p_value(sign) for _, paired, sign in tests])
-    for (entry, paired, _), p, p_better in zip(tests, worse, better, strict=True):
-        detectable = paired.detectable(alpha / len(tests))
-        entry |= {"p": p, "p_better": p_better, "detectable_drop": detectable}
-    return {
-        "measures": measures,
-        "slices": slices,
-        "tests": len(tests),
-        "alpha": alpha,
-        "churn": _churn(before.items, after.items),
-        "worst_queries": _worst_queries(before, after, questions.ids, gains),
-    }
+        pair = Pair.of(before, after, name, questions)
+        measures[name] = _with_spread(measures[name], pair, sign, alpha)
+        if name not in tested:
+            continue
+        tests[name, None] = _Test(measures[name], pair, sign, primary in (None, name))
+        for label in sorted(large):
+            if len((part := pair.on(large[label])).rows) >= MIN_SLICE:
+                change = replace(change_of(*part.means()), slice=label, measure=name)
+                tests[name, label] = _Test(
+                    _with_spread(change, part, sign, alpha), part, sign, False
+                )
+    changes, count = _corrected(list(tests.values()), alpha)
+    by_key = dict(zip(tests, changes, strict=True))
+    overall = {name: test for (name, label), test in tests.items() if label is None}
+    return Comparison(
+        measures | {name: by_key[name, None] for name in overall},
+        tuple(change for change in changes if change.slice),
+        count,
+        alpha,
+        _churn(before.items, after.items),
+        _worst_queries(questions.ids, overall),
+    )
 
 
-@dataclass(frozen=True, eq=False)
-class _Pair:
-    before: Floats
-    after: Floats
-    weights: Floats | None
-
-    def on(self, rows: Ints) -> "_Pair":
-        """Those of `rows` that both sides measured."""
-        before, after = self.before[rows], self.after[rows]
-        both = ~np.isnan(before + after)
-        weights = None if self.weights is None else self.weights[rows][both]
-        return _Pair(before[both], after[both], weights)
-
-    @property
-    def size(self) -> int:
-        return len(self.before)
-
-    def means(self) -> tuple[float | None, float | None]:
-        return mean_of(self.before, self.weights), mean_of(self.after, self.weights)
-
-    def paired(self) -> Paired:
-        differences = self.after - self.before
-        both = ~np.isnan(differences)
-        if self.weights is not None and self.weights[both].sum() > 0:
-            differences = differences * self.weights / self.weights[both].mean()
-        return Paired.of(differences[both])
-
-
-def _change(before: float | None, after: float | None) -> Json:
+def change_of(before: float | None, after: float | None) -> Change:
     difference = None if before is None or after is None else round(after - before, DECIMALS)
-    return {"before": before, "after": after, "difference": difference}
+    return Change(before=before, after=after, difference=difference)
 
 
-def _spread(paired: Paired, sign: int, alpha: float) -> Json:
+def _with_spread(change: Change, pair: Pair, sign: int, alpha: float) -> Change:
+    paired = pair.paired
     wins, losses = (paired.rises, paired.falls)[::sign]
-    return {
-        "queries": paired.size,
-        "interval": paired.interval(alpha),
-        "wins": wins,
-        "ties": paired.size - wins - losses,
-        "losses": losses,
-    }
+    return replace(
+        change,
+        queries=paired.size,
+        clusters=None if pair.clusters is None else paired.units,
+        interval=paired.interval(alpha),
+        wins=wins,
+        ties=paired.size - wins - losses,
+        losses=losses,
+    )
 
 
-def _churn(before: IdRows | None, after: IdRows | None) -> Json | None:
-    """The share of stored lists that differ, and the share of their items that are new."""
+def _corrected(tests: Sequence[_Test], alpha: float) -> tuple[list[Change], int]:
+    """Each change with its corrected p values, and the number of distinct tests.
+
+    A test in which nothing moved cannot raise an alarm, so it takes no share of alpha.
+    """
+    keys = [
+        test.pair.identity(test.sign) if test.pair.paired.is_testable else None for test in tests
+    ]
+    distinct: dict[Hashable, _Test] = {}
+    for key, test in zip(keys, tests, strict=True):
+        if key is not None and (key not in distinct or test.leads):
+            distinct[key] = test
+    moved = {key: test for key, test in distinct.items() if test.pair.paired.changed_units}
+    weights = halves([test.leads for test in moved.values()])
+    worse, better = (
+        holm([test.pair.paired.p_value(way * test.sign) for test in moved.values()], weights)
+        for way in (-1, 1)
+    )
+    found = dict(zip(moved, zip(worse, better, weights, strict=True), strict=True))
+    changes = []
+    for key, test in zip(keys, tests, strict=True):
+        p, p_better, weight = found.get(key, (1.0, 1.0, 1.0))
+        paired = test.pair.paired
+        tested = replace(
+            test.change,
+            p=p,
+            p_better=p_better,
+            detectable_drop=paired.detectable(alpha * weight),
+            possible_drop=paired.possible_drop(test.sign, alpha),
+        )
+        changes.append(test.change if key is None else tested)
+    return changes, len(distinct)
+
+
+def _churn(before: IdRows | None, after: IdRows | None) -> Churn | None:
     if before is None or after is None or not (before.flat or after.flat):
         return None
     changed = new_items = 0
@@ -135,23 +208,25 @@ def _churn(before: IdRows | None, after: IdRows | None) -> Json | None:
         if old != new:
             changed += 1
             new_items += len(set(new).difference(old))
-    return {
-        "lists_changed": changed / (len(after.offsets) - 1),
-        "items_replaced": new_items / max(1, len(after.flat)),
-    }
+    return Churn(changed / (len(after.offsets) - 1), new_items / max(1, len(after.flat)))
 
 
-def _worst_queries(
-    before: Side, after: Side, query_ids: list[str], gains: Mapping[str, Floats]
-) -> list[Json]:
-    """By the first tested measure on which any query lost."""
-    for name, gain in gains.items():
-        lost = np.flatnonzero(gain < 0)
-        if len(lost):
-            worst = lost[np.argsort(gain[lost], kind="stable")[:WORST_QUERIES]]
-            old, new = before.values[name], after.values[name]
-            return [
-                {"query": query_ids[row], "measure": name, **_change(old[row], new[row])}
-                for row in worst.tolist()
-            ]
-    return []
+def _worst_queries(query_ids: list[str], tests: Mapping[str, _Test]) -> tuple[QueryChange, ...]:
+    """By the first tested measure on which any query lost, the primary one before all."""
+    for name, test in sorted(tests.items(), key=lambda entry: not entry[1].leads):
+        if worst := queries_that_lost_most(query_ids, name, test.pair, test.sign):
+            return worst
+    return ()
+
+
+def queries_that_lost_most(
+    query_ids: list[str], name: str, pair: Pair, sign: int
+) -> tuple[QueryChange, ...]:
+    gains = sign * pair.differences
+    lost = np.flatnonzero(gains < 0)
+    worst = lost[np.argsort(gains[lost], kind="stable")[:WORST_QUERIES]]
+    old, new = (mean_over_runs(side[:, worst]).tolist() for side in (pair.before, pair.after))
+    return tuple(
+        QueryChange(query_ids[row], name, was, now, round(now - was, DECIMALS))
+        for row, was, now in zip(pair.rows[worst].tolist(), old, new, strict=True)
+    )

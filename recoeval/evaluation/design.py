@@ -9,16 +9,14 @@ from recoeval.core.errors import InputError, MisfitError, suggest
 from recoeval.core.job import Job, System
 from recoeval.measures.measure import Measure, MeasureOptions
 from recoeval.measures.registry import find_measure, required_measures
+from recoeval.records.report import Definition
 
 
 @dataclass(frozen=True)
 class Design:
-    """`tested` names the measures that the gate checks, and `tolerances` has one for each."""
-
     measures: tuple[Measure, ...]
     references: Mapping[str, System]
-    tested: tuple[str, ...]
-    tolerances: Mapping[str, float]
+    definitions: dict[str, Definition]
     is_dry: bool
     opens_provider: bool
 
@@ -55,8 +53,7 @@ def design(job: Job, case: Case) -> Design:
     calls_models = any(map(uses_provider, [job.system, *references.values()]))
     calls_models |= judged and bool(job.judge.needs & FROM_PROVIDER.keys())
     is_dry = job.provider.type == "dry" and (calls_models or "provider" in job.chosen)
-    tested, tolerances = _gate_settings(job, measures, options)
-    return Design(measures, references, tested, tolerances, is_dry, calls_models)
+    return Design(measures, references, _definitions(job, measures, options), is_dry, calls_models)
 
 
 def _lacks(subject: str, needs: Iterable[str], offers: frozenset[str]) -> list[str]:
@@ -111,9 +108,9 @@ def _add(measures: dict[str, Measure], measure: Measure) -> None:
         raise InputError(cause, "measures", "give your own function another name")
 
 
-def _gate_settings(
+def _definitions(
     job: Job, measures: tuple[Measure, ...], options: MeasureOptions
-) -> tuple[tuple[str, ...], dict[str, float]]:
+) -> dict[str, Definition]:
     names = [measure.name for measure in measures]
 
     def canonical(name: str, setting: str) -> str:
@@ -123,9 +120,23 @@ def _gate_settings(
             raise InputError(f"{found} is not among this job's measures", setting, fix)
         return found
 
-    tested = [measure.name for measure in measures if measure.gated]
-    if job.drift.measures is not None:
-        asked = [canonical(name, "drift.measures") for name in job.drift.measures]
-        tested = [name for name in dict.fromkeys(asked) if name in names]
-    own = {canonical(name, "drift.tolerances"): t for name, t in job.drift.tolerances.items()}
-    return tuple(tested), {name: own.get(name, job.drift.tolerance) for name in tested}
+    drift = job.drift
+    gated = {measure.name for measure in measures if measure.gated}
+    if drift.measures is not None:
+        gated = {canonical(name, "drift.measures") for name in drift.measures}
+    primary = drift.primary and canonical(drift.primary, "drift.primary")
+    gated |= {canonical(name, "drift.also") for name in drift.also} | {primary or ""}
+    own = {canonical(name, "drift.tolerances"): t for name, t in drift.tolerances.items()}
+    return {
+        measure.name: Definition(
+            order,
+            measure.direction,
+            gated=measure.name in gated,
+            ranks_systems=measure.gated,
+            tolerance=own.get(measure.name, drift.tolerance) if measure.name in gated else None,
+            label=measure.label,
+            own_tolerance=measure.name in own,
+            primary=measure.name == primary,
+        )
+        for order, measure in enumerate(measures)
+    }

@@ -2,78 +2,80 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import replace
 
 from recoeval.core.canonical import canonical
 from recoeval.core.case import Case
 from recoeval.core.hashing import Digest
 from recoeval.core.ids import Ids
-from recoeval.core.job import DEFAULT_KEEP, Job
+from recoeval.core.job import DEFAULT_KEEP, Job, System
 from recoeval.core.provider import Provider
-from recoeval.evaluation import fingerprints, report
+from recoeval.evaluation import fingerprints
 from recoeval.evaluation.answering import Answer, answer, context_for
-from recoeval.evaluation.case_store import PreparedCase
 from recoeval.evaluation.design import Design, uses_provider
+from recoeval.evaluation.prepared import PreparedCase
 from recoeval.evaluation.references import compare_with_references
-from recoeval.evaluation.repeats import with_repeats
-from recoeval.evaluation.results import SYSTEM, IdRows, Json, Questions, Responses, Results
-from recoeval.evaluation.scoring import SystemResult, score
+from recoeval.evaluation.repeats import combined
+from recoeval.evaluation.report import case_report, statuses
+from recoeval.evaluation.scoring import SystemResult, not_run, score
 from recoeval.measures.measure import Scoring
+from recoeval.records.provenance import JobProvenance
+from recoeval.records.report import SYSTEM, FingerprintParts, ProviderReport, Report
+from recoeval.records.results import IdRows, Questions, Responses, Results
 
 
-def identify(job: Job, design: Design, prepared: PreparedCase) -> dict[str, dict[str, str]]:
+def identify(job: Job, design: Design, prepared: PreparedCase) -> FingerprintParts:
     """The parts of the three fingerprints that are known before the job runs."""
-    return {
-        "inputs": prepared.input_parts,
-        "measures": {m.name: fingerprints.measure_hash(m) for m in design.measures},
-        "system": fingerprints.system_parts(job, uses_provider(job.system)),
-    }
+    return FingerprintParts(
+        inputs=prepared.input_parts,
+        measures={m.name: fingerprints.measure_hash(m) for m in design.measures},
+        system=fingerprints.system_parts(job, uses_provider(job.system)),
+        results={},
+    )
 
 
 def evaluate(job: Job, design: Design, prepared: PreparedCase, provider: Provider) -> Results:
     case = prepared.case
     keep = job.output.keep or max(DEFAULT_KEEP, case.request.limit or 0)
-    usage: Json = {"mode": job.provider.type}
     parts = identify(job, design, prepared)
-    provider.job = Digest("job").data([parts, job.seed]).hex()[:16]
+    known = {"inputs": parts.inputs, "measures": parts.measures, "system": parts.system}
+    provider.job = Digest("job").data([known, job.seed]).hex()[:16]
     if design.is_dry or not all(case.checks.values()):
         answers: dict[str, Answer] = {}
-        scored = {SYSTEM: _not_run(design, len(case.queries))}
-        if design.is_dry:
-            usage["planned_calls"] = _planned_calls(job, design, prepared, provider)
+        scored = {SYSTEM: not_run(job.system, design.measures, len(case.queries))}
     else:
         answers, scored = _run_systems(job, design, prepared, provider, keep)
-    questions = _questions(case, scored[SYSTEM], keep)
-    systems = {SYSTEM: job.system, **design.references}
-    blocks = {
-        name: result.block
-        | {"retriever": systems[name].retriever_name, "strategy": systems[name].strategy_name}
+    own = scored[SYSTEM]
+    questions = _questions(prepared, own, keep)
+    comparisons, remarks = compare_with_references(scored, design, questions, job.drift.alpha)
+    systems = {
+        name: replace(
+            result.report,
+            measures=canonical(result.report.measures),
+            comparison=comparisons.get(name),
+        )
         for name, result in scored.items()
     }
-    comparisons, remarks = compare_with_references(scored, design, questions, job.drift.alpha)
-    parts["results"] = fingerprints.results_parts(questions.ids, scored[SYSTEM].responses)
-    assembled = {
-        **report.head(job, case, design, parts),
-        **report.statuses(case, blocks, design.is_dry),
-        "provider": usage | {"calls": provider.usage().calls},
-        "system": blocks[SYSTEM],
-        "references": {name: blocks[name] | {"comparison": c} for name, c in comparisons.items()},
-        "observations": [
-            *case.observations,
-            *scored[SYSTEM].observations,
-            *remarks,
-            *provider.observations(),
-        ],
-    }
-    responses = {name: result.responses for name, result in scored.items()}
-    return Results(
-        canonical(assembled),
-        job.config,
-        questions,
-        responses,
-        _titles(case, questions, responses),
-        _costs(answers, provider) | {"longest_list": _longest_list(answers)},
+    parts = replace(parts, results=fingerprints.results_parts(questions.ids, own.responses))
+    status, review_status = statuses(case, systems, design.is_dry)
+    planned = _planned_calls(job, design, prepared, provider) if design.is_dry else {}
+    report = Report(
+        case=case_report(job, case),
+        fingerprints=fingerprints.combined(parts),
+        fingerprint_parts=parts,
+        definitions=design.definitions,
+        dialect=job.dialect,
+        human={case.human_measure: "unmeasured"},
+        status=status,
+        review_status=review_status,
+        provider=ProviderReport(job.provider.type, provider.usage().calls, planned),
+        system=systems.pop(SYSTEM),
+        references=systems,
+        observations=(*case.observations, *own.observations, *remarks, *provider.observations()),
     )
+    responses = {name: result.responses for name, result in scored.items()}
+    titles = _titles(case, questions, responses)
+    return Results(report, job.config, questions, responses, titles, _costs(answers, provider))
 
 
 def _run_systems(
@@ -87,35 +89,28 @@ def _run_systems(
     runs = {name: answers[name].run for name in design.references}
     judge = job.judge.build(provider)
 
-    def scored(given: Answer) -> SystemResult:
+    def scored(system: System, given: Answer) -> SystemResult:
         scoring = Scoring(prepared.case, given.run, given.candidates, runs, judge)
-        return score(scoring, design.measures, keep)
+        return score(system, scoring, design.measures, keep)
 
-    results = {name: scored(given) for name, given in answers.items()}
-    repeats = [results[SYSTEM]]
-    for index in range(1, job.provider.repeats):
-        provider.repeat = index
-        repeats.append(scored(answer(job.system, prepared, job.seed, provider)))
-    results[SYSTEM] = with_repeats(repeats, prepared.case.queries.ids.tolist())
+    results = {name: scored(systems[name], given) for name, given in answers.items()}
+    by_seed = {job.seed: [results[SYSTEM]]}
+    for seed, system in {job.seed: job.system, **job.reseeded}.items():
+        for index in range(len(by_seed.setdefault(seed, [])), job.provider.repeats):
+            provider.repeat = index
+            by_seed[seed].append(scored(system, answer(system, prepared, seed, provider)))
+    results[SYSTEM] = combined(by_seed, prepared.case.queries.ids.tolist())
     return answers, results
 
 
-def _not_run(design: Design, queries: int) -> SystemResult:
-    block = {
-        "measures": {measure.name: None for measure in design.measures},
-        "violations": {},
-        "counts": {"queries": queries},
-        "examples": [],
-    }
-    nothing = Responses(IdRows.of([[]] * queries), {})
-    return SystemResult(block, nothing, {}, ["No system was run, so nothing was measured."])
-
-
-def _planned_calls(job: Job, design: Design, prepared: PreparedCase, provider: Provider) -> Json:
+def _planned_calls(
+    job: Job, design: Design, prepared: PreparedCase, provider: Provider
+) -> dict[str, int]:
     context = context_for(prepared, job.seed, provider)
     aspects = [measure.name for measure in design.measures if "judge" in measure.needs]
     calls: Counter[str] = Counter()
-    for system in [job.system] * job.provider.repeats + list(design.references.values()):
+    own = [job.system, *job.reseeded.values()] * job.provider.repeats
+    for system in (*own, *design.references.values()):
         calls.update(job.judge.planned_calls(prepared.case, aspects))
         for part in system.parts.values():
             calls.update(part.planned_calls(context, prepared.case.queries))
@@ -124,27 +119,28 @@ def _planned_calls(job: Job, design: Design, prepared: PreparedCase, provider: P
     return {**calls, "total": calls.total()}
 
 
-def _questions(case: Case, scored: SystemResult, keep: int) -> Questions:
+def _questions(prepared: PreparedCase, scored: SystemResult, keep: int) -> Questions:
+    case = prepared.case
     queries, judgments = case.queries, case.judgments
-    seed_items = queries.seed_items
+    seen = queries.seed_items
     transcripts = [(text,) for text in judgments.transcripts or ()]
     return Questions(
         queries.ids.tolist(),
         queries.texts,
-        None if seed_items is None else IdRows.decoded(seed_items.head(keep), case.item_ids, Ids()),
+        None if seen is None else IdRows.decoded(seen.head(keep), case.item_ids, Ids()),
         judgments.answers or transcripts or None,
         case.slices,
         scored.weights,
+        prepared.clusters,
+        judgments.unanswerable,
     )
 
 
 def _titles(case: Case, questions: Questions, systems: Mapping[str, Responses]) -> dict[str, str]:
     if case.corpus is None or (titles := case.corpus.titles) is None:
         return {}
-    shown = [
-        questions.seed_items,
-        *(rows for r in systems.values() for rows in (r.items, r.missed)),
-    ]
+    lists = (rows for own in systems.values() for rows in (own.items, own.missed))
+    shown = [questions.seed_items, *lists]
     ids = sorted(set().union(*(rows.flat for rows in shown if rows is not None)))
     codes = case.corpus.ids.find(ids).tolist()
     return {
@@ -152,18 +148,14 @@ def _titles(case: Case, questions: Questions, systems: Mapping[str, Responses]) 
     }
 
 
-def _longest_list(answers: Mapping[str, Answer]) -> int:
-    """Tells an export whether `output.keep` cut anything."""
-    return int(answers[SYSTEM].run.lists.lengths.max()) if answers else 0
-
-
-def _costs(answers: Mapping[str, Answer], provider: Provider) -> Json:
+def _costs(answers: Mapping[str, Answer], provider: Provider) -> JobProvenance:
     timed = {name: given.latency for name, given in answers.items() if given.latency}
-    usage = asdict(provider.usage())
-    return {
-        "latency_p50_ms": {name: round(latency["p50"], 4) for name, latency in timed.items()},
-        "latency_p95_ms": {name: round(latency["p95"], 4) for name, latency in timed.items()},
-        "latency_method": {name: latency["method"] for name, latency in timed.items()},
-        "tokens": {"input": usage["input_tokens"], "output": usage["output_tokens"]},
-        "cost_usd": usage["usd"],
-    }
+    usage = provider.usage()
+    return JobProvenance(
+        latency_p50_ms={name: round(latency["p50"], 4) for name, latency in timed.items()},
+        latency_p95_ms={name: round(latency["p95"], 4) for name, latency in timed.items()},
+        latency_method={name: latency["method"] for name, latency in timed.items()},
+        tokens={"input": usage.input_tokens, "output": usage.output_tokens},
+        cost_usd=usage.usd,
+        longest_list=int(answers[SYSTEM].run.lists.lengths.max()) if answers else 0,
+    )

@@ -9,12 +9,13 @@ from recoeval.core.corpus import Corpus, Interactions, Labels, Numbers
 from recoeval.core.hashing import Digest, hash_path
 from recoeval.core.job import Job
 from recoeval.core.request import Request
-from recoeval.evaluation.results import Responses
 from recoeval.measures.measure import Measure
+from recoeval.records.report import FingerprintParts, Fingerprints
+from recoeval.records.results import Responses
 
 
-def combined(subject: str, parts: Mapping[str, str]) -> str:
-    return Digest(subject).data(parts).hex()
+def combined(parts: FingerprintParts) -> Fingerprints:
+    return Fingerprints(**{name: Digest(name).data(own).hex() for name, own in vars(parts).items()})
 
 
 def _with_rows(digest: Digest, rows: Ragged | None) -> Digest:
@@ -79,10 +80,16 @@ def system_parts(job: Job, with_provider: bool) -> dict[str, str]:
 
 
 def results_parts(query_ids: list[str], responses: Responses) -> dict[str, str]:
+    return {
+        "responses": responses_hash(query_ids, responses),
+        "values": values_hash(responses.values),
+    }
+
+
+def responses_hash(query_ids: list[str], responses: Responses) -> str:
     digest = Digest("responses").texts(query_ids).array(responses.items.offsets, "<i8")
     digest.texts(responses.items.flat).array(responses.scores, "<f8").texts(responses.texts)
-    digest.data(sorted(responses.errors))
-    return {"responses": digest.hex(), "values": values_hash(responses.values)}
+    return digest.data(sorted(responses.errors)).hex()
 
 
 def values_hash(values: Mapping[str, Floats]) -> str:

@@ -2,27 +2,27 @@
 
 from collections.abc import Mapping
 
-from recoeval.evaluation.comparison import Side, compare_sides, signs_of
+from recoeval.evaluation.comparison import Side, compare_sides
 from recoeval.evaluation.design import Design
-from recoeval.evaluation.report import definitions
-from recoeval.evaluation.results import SYSTEM, Json, Questions
 from recoeval.evaluation.scoring import SystemResult
+from recoeval.records.comparison import Comparison
+from recoeval.records.report import SYSTEM
+from recoeval.records.results import Questions
 
 
 def compare_with_references(
     scored: Mapping[str, SystemResult], design: Design, questions: Questions, alpha: float
-) -> tuple[dict[str, Json], list[str]]:
+) -> tuple[dict[str, Comparison], list[str]]:
     """Comparisons by name, with the reference as `before`, and observations about them."""
     ranking = [measure for measure in design.measures if measure.gated]
-    names = [measure.name for measure in ranking]
-    signs = {name: sign for name, sign in signs_of(definitions(design)).items() if name in names}
-    headline = next((measure.name for measure in ranking if "judgments" in measure.needs), None)
+    signs = {measure.name: design.definitions[measure.name].sign for measure in ranking}
+    headline = next((measure.name for measure in ranking if "judgments" in measure.needs), "")
     comparisons, observations = {}, []
     for name, reference in scored.items():
         if name == SYSTEM:
             continue
         comparison = compare_sides(
-            _side(reference), _side(scored[SYSTEM]), questions, signs, names, alpha
+            _side(reference), _side(scored[SYSTEM]), questions, signs, list(signs), alpha
         )
         comparisons[name] = comparison
         observations += [
@@ -30,15 +30,22 @@ def compare_with_references(
             for text in reference.observations
             if text not in scored[SYSTEM].observations
         ]
-        entry = comparison["measures"].get(headline, {})
-        if entry.get("p_better", 0) > alpha:
-            is_ahead = entry["difference"] * signs[str(headline)] > 0
+        change = comparison.measures.get(headline)
+        if change is None or change.queries is None:
+            continue
+        is_ahead = change.gain(signs[headline]) > 0
+        if not is_ahead if change.p_better is None else change.p_better > alpha:
             observations.append(
-                f"The system does not beat {name} on {headline}: {entry['after']:.4f} against "
-                f"{entry['before']:.4f}{', a lead that noise could explain' if is_ahead else ''}."
+                f"The system does not beat {name} on {headline}: {change.after:.4f} against "
+                f"{change.before:.4f}{', a lead that noise could explain' if is_ahead else ''}."
             )
     return comparisons, observations
 
 
 def _side(scored: SystemResult) -> Side:
-    return Side(scored.block["measures"], scored.responses.values, scored.responses.items)
+    own = scored.responses
+    # The report gives the first of several repeats, and so does its comparison.
+    is_reseeded = scored.report.repeats is not None and scored.report.repeats.seeds
+    return Side(
+        scored.report.measures, own.values, own.items, own.replicates if is_reseeded else {}
+    )

@@ -1,70 +1,34 @@
-"""Assemble a job's report, and say what its status means."""
+"""The parts of a job's report that describe its case, and the status that follows from its runs."""
 
 from collections.abc import Mapping
 from dataclasses import asdict
 
+from recoeval.core.canonical import canonical
 from recoeval.core.case import Case
-from recoeval.core.errors import Exit
 from recoeval.core.job import Job
-from recoeval.evaluation import fingerprints
-from recoeval.evaluation.design import Design
-from recoeval.evaluation.results import FORMAT, SYSTEM, Json
+from recoeval.records.report import SYSTEM, CaseReport, ReviewStatus, Status, SystemReport
 
-EXIT_CODES = {
-    "complete": Exit.DONE,
-    "dry-run": Exit.DONE,
-    "protocol-ready": Exit.DONE,
-    "awaiting-owner-review": Exit.DONE,
-    "invariants-violated": Exit.FAILED,
-    "automated-checks-failed": Exit.FAILED,
-    "incomplete": Exit.INCOMPLETE,
-}
-# Runs that answered every query and broke no rule. Only these are ranked or become baselines.
-SOUND = ("complete", "awaiting-owner-review")
-DRY = ("dry-run", "protocol-ready")
+_LISTED_SLICES = 200
 
 
-def statuses(case: Case, blocks: Mapping[str, Json], is_dry: bool) -> Json:
-    checks = {**case.checks, **blocks[SYSTEM].get("checks", {})}
+def statuses(
+    case: Case, systems: Mapping[str, SystemReport], is_dry: bool
+) -> tuple[Status, ReviewStatus]:
     is_protocol = "protocol" in case.offers
-    status, review = "complete", "not-run"
-    if any(block["counts"].get("failed") for block in blocks.values()):
-        status = "incomplete"
-    elif not all(checks.values()):
-        status, review = "automated-checks-failed", "blocked-by-automated-checks"
-    elif any(any(block["violations"].values()) for block in blocks.values()):
-        status = "invariants-violated"
-        review = "blocked-by-automated-checks" if is_protocol else review
-    elif is_dry:
-        status = "protocol-ready" if is_protocol else "dry-run"
-    elif is_protocol:
-        status, review = "awaiting-owner-review", "pending-owner-review"
-    return {"status": status, "review_status": review}
+    if any(system.failed for system in systems.values()):
+        return "incomplete", "not-run"
+    if not all({**case.checks, **systems[SYSTEM].checks}.values()):
+        return "automated-checks-failed", "blocked-by-automated-checks"
+    if any(any(system.violations.values()) for system in systems.values()):
+        return "invariants-violated", "blocked-by-automated-checks" if is_protocol else "not-run"
+    if is_dry:
+        return "protocol-ready" if is_protocol else "dry-run", "not-run"
+    if is_protocol:
+        return "awaiting-owner-review", "pending-owner-review"
+    return "complete", "not-run"
 
 
-def definitions(design: Design) -> dict[str, Json]:
-    """`order` keeps the measures' order, which sorted keys would lose."""
-    return {
-        measure.name: {
-            "order": order,
-            "direction": measure.direction,
-            "gated": measure.name in design.tested,
-            "ranks_systems": measure.gated,
-            "tolerance": design.tolerances.get(measure.name),
-            "label": measure.label,
-        }
-        for order, measure in enumerate(design.measures)
-    }
-
-
-def in_order(report: Mapping[str, Json], having: str | None = None) -> list[str]:
-    """The names of a report's measures; with `having`, those for which that flag is set."""
-    entries = report["definitions"]
-    names = sorted(entries, key=lambda name: entries[name]["order"])
-    return [name for name in names if having is None or entries[name][having]]
-
-
-def head(job: Job, case: Case, design: Design, parts: Mapping[str, Mapping[str, str]]) -> Json:
+def case_report(job: Job, case: Case) -> CaseReport:
     request = case.request
     described = {
         "limit": request.limit,
@@ -74,25 +38,14 @@ def head(job: Job, case: Case, design: Design, parts: Mapping[str, Mapping[str, 
         **(asdict(request.playlist) if request.playlist else {}),
         **request.controls,
     }
-    optional = {
-        "checks": case.checks,
-        "review_questions": case.review_questions,
-        "slices": {name: len(rows) for name, rows in sorted(case.slices.items())[:200]},
-    }
-    return {
-        "format": FORMAT,
-        "case": {
-            **case.details,
-            **{key: value for key, value in optional.items() if value},
-            "name": job.case_name,
-            "version": case.version,
-            "seed": job.seed,
-            "queries": len(case.queries),
-            "request": described,
-        },
-        "fingerprints": {name: fingerprints.combined(name, part) for name, part in parts.items()},
-        "fingerprint_parts": parts,
-        "definitions": definitions(design),
-        "dialect": job.dialect,
-        "human": {case.human_measure: "unmeasured"},
-    }
+    return CaseReport(
+        job.case_name,
+        case.version,
+        job.seed,
+        len(case.queries),
+        canonical(described),
+        dict(sorted(case.checks.items())),
+        tuple(case.review_questions),
+        {name: len(case.slices[name]) for name in sorted(case.slices)[:_LISTED_SLICES]},
+        canonical(case.details),
+    )

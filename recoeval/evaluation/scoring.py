@@ -1,4 +1,4 @@
-"""Score one system's run: its block of the report, and its responses as they are stored."""
+"""Score one system's run: its part of the report, and its responses as they are stored."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -6,26 +6,29 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from recoeval.core.arrays import Floats, Ragged
-from recoeval.core.canonical import rounded
+from recoeval.core.canonical import canonical, rounded
+from recoeval.core.job import System
+from recoeval.core.stored import Json
 from recoeval.evaluation.overlap import check_overlap
-from recoeval.evaluation.results import IdRows, Json, Responses
 from recoeval.formats.text.secrets import scrub
 from recoeval.measures.invariants import check_invariants
 from recoeval.measures.losses import STAGES, Losses, attribute_losses
 from recoeval.measures.measure import Measure, Scoring, Values
+from recoeval.records.report import QueryError, SystemReport, Violation
+from recoeval.records.results import IdRows, Responses
 
 EXAMPLES = 20
 
 
 @dataclass(frozen=True, eq=False)
 class SystemResult:
-    block: Json
+    report: SystemReport
     responses: Responses
     weights: dict[str, Floats]
     observations: list[str]
 
 
-def score(scoring: Scoring, measures: Sequence[Measure], keep: int) -> SystemResult:
+def score(system: System, scoring: Scoring, measures: Sequence[Measure], keep: int) -> SystemResult:
     case, run = scoring.case, scoring.run
     observations = [*run.observations, *check_overlap(scoring)]
     values = {measure.name: measure.compute(scoring) for measure in measures}
@@ -33,7 +36,7 @@ def score(scoring: Scoring, measures: Sequence[Measure], keep: int) -> SystemRes
     losses = attribute_losses(scoring)
     errors = {row: text for result in values.values() for row, text in result.errors.items()}
     responses = _stored(scoring, values, losses, errors | dict(run.errors), keep)
-    block: Json = {**run.details}
+    details = {**run.details}
     counts = {
         "queries": len(case.queries),
         "unanswered": _unanswered(scoring),
@@ -41,31 +44,45 @@ def score(scoring: Scoring, measures: Sequence[Measure], keep: int) -> SystemRes
         **run.counts,
     }
     for result in values.values():
-        block |= result.details
+        details |= result.details
         counts |= result.counts
         observations += result.observations
-    optional = {
-        "violation_examples": violations.examples,
-        "tie_ranges": {name: v.tie_range for name, v in values.items() if v.tie_range},
-        "checks": {name: held for v in values.values() for name, held in v.checks.items()},
-        "losses": losses and losses.counts(),
-        "errors": [
-            {"query": case.queries.ids[row], "message": message}
+    report = SystemReport(
+        retriever=system.retriever_name,
+        strategy=system.strategy_name,
+        measures={name: result.mean for name, result in values.items()},
+        violations=violations.counts,
+        counts=counts,
+        examples=_examples(scoring, responses),
+        violation_examples=tuple(Violation(**example) for example in violations.examples),
+        errors=tuple(
+            QueryError(case.queries.ids[row], message)
             for row, message in sorted(responses.errors.items())[:EXAMPLES]
-        ],
-    }
-    block |= {key: value for key, value in optional.items() if value} | {
-        "measures": {name: result.mean for name, result in values.items()},
-        "violations": violations.counts,
-        "counts": counts,
-        "examples": _examples(scoring, responses),
-    }
-    if optional["tie_ranges"]:
+        ),
+        tie_ranges={name: v.tie_range for name, v in values.items() if v.tie_range},
+        losses=losses.counts() if losses else {},
+        checks={name: bool(held) for v in values.values() for name, held in v.checks.items()},
+        details=canonical(details),
+    )
+    if report.tie_ranges:
         observations.append("Tied scores could move some measures; the report gives their ranges.")
     if violations.counts["threshold"] is None:
         observations.append("min_score was not checked, because the system returned no scores.")
     weights = {name: v.weights for name, v in values.items() if v.weights is not None}
-    return SystemResult(block, responses, weights, list(dict.fromkeys(observations)))
+    return SystemResult(report, responses, weights, list(dict.fromkeys(observations)))
+
+
+def not_run(system: System, measures: Sequence[Measure], queries: int) -> SystemResult:
+    report = SystemReport(
+        retriever=system.retriever_name,
+        strategy=system.strategy_name,
+        measures={measure.name: None for measure in measures},
+        violations={},
+        counts={"queries": queries},
+        examples=(),
+    )
+    nothing = Responses(IdRows.of([[]] * queries), {})
+    return SystemResult(report, nothing, {}, ["No system was run, so nothing was measured."])
 
 
 def _unanswered(scoring: Scoring) -> int:
@@ -93,7 +110,7 @@ def _stored(
         IdRows.decoded(kept, case.item_ids, run.extra_ids),
         {name: rounded(v.per_query) for name, v in values.items() if v.per_query is not None},
         scores,
-        [text and scrub(text) for text in run.texts] if run.texts and any(run.texts) else None,
+        list(run.texts) if run.texts and any(run.texts) else None,
         run.evidence,
         {row: scrub(message) for row, message in errors.items()},
     )
@@ -108,11 +125,11 @@ def _stored(
     )
 
 
-def _examples(scoring: Scoring, responses: Responses) -> list[Json]:
+def _examples(scoring: Scoring, responses: Responses) -> tuple[Json, ...]:
     examples = []
     for row, query in enumerate(scoring.case.queries.ids.tolist()[:EXAMPLES]):
         example: Json = {"query": query, "items": responses.items.row(row)}
         if responses.texts is not None:
             example["text"] = responses.texts[row]
         examples.append(example)
-    return examples
+    return tuple(examples)

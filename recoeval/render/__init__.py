@@ -1,1 +1,1 @@
-"""Terminal, Markdown, HTML and JUnit views. Nothing is computed here."""
+"""Terminal, Markdown, HTML and JUnit views. They decide nothing."""

@@ -1,8 +1,9 @@
 """Resolved configs against a git revision, as a page."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 
-from recoeval.evaluation.results import Json
+from recoeval.records.config_diff import BaselineDiff, ExperimentDiff, JobDiff, RevisionDiff
 from recoeval.render.blocks import (
     Block,
     Bullets,
@@ -10,7 +11,6 @@ from recoeval.render.blocks import (
     Paragraph,
     counted,
     number,
-    setting,
     titled_table,
 )
 from recoeval.render.job_sections import config_table
@@ -24,53 +24,53 @@ _EFFECTS = {
 _NAMED_JOBS = 4
 
 
-def config_diff_page(diff: Json) -> list[Block]:
-    experiments, options = diff["experiments"], diff["options"]
-    touched = [e for e in experiments if e["added"] or e["removed"] or e["changed"] or e["errors"]]
-    between = f"between {diff['before']} and {diff['after']}"
-    if not (experiments or options or diff["baselines"]):
+def config_diff_page(diff: RevisionDiff) -> list[Block]:
+    experiments, options = diff.experiments, diff.options
+    touched = [e for e in experiments if e.is_touched]
+    between = f"between {diff.before} and {diff.after}"
+    if not (experiments or options or diff.baselines):
         return [Heading(f"No experiment to compare {between}.", 1)]
     share = f"{len(touched)} of {counted(len(experiments), 'experiment')}"
-    if diff["baselines"]:
-        share += f" and {counted(len(diff['baselines']), 'baseline')}"
+    if diff.baselines:
+        share += f" and {counted(len(diff.baselines), 'baseline')}"
     blocks: list[Block] = [Heading(f"Config diff: {share} changed {between}.", 1)]
-    blocks += _baselines(diff["baselines"])
+    blocks += _baselines(diff.baselines)
     for experiment in touched:
-        blocks += [Heading(experiment["name"]), *_experiment(experiment)]
+        blocks += [Heading(experiment.name), *_experiment(experiment)]
     for option in options:
-        blocks += [Heading(option["name"]), *config_table(option["changes"])[1:]]
+        blocks += [Heading(option.name), *config_table(option.changes)[1:]]
     return blocks
 
 
-def _baselines(baselines: list[Json]) -> list[Block]:
+def _baselines(baselines: Sequence[BaselineDiff]) -> list[Block]:
     rows = []
     for baseline in baselines:
-        inputs = ", ".join(baseline["inputs"])
-        status = f"replaced, with other {inputs}" if inputs else baseline["status"]
+        inputs = ", ".join(baseline.inputs)
+        status = f"replaced, with other {inputs}" if inputs else baseline.status
         values = [
-            [moved["measure"], number(moved["before"]), number(moved["after"])]
-            for moved in baseline["measures"]
+            [moved.measure, number(moved.before), number(moved.after)]
+            for moved in baseline.measures
         ]
-        rows += [[baseline["name"], status, *cells] for cells in values or [["", "", ""]]]
+        rows += [[baseline.name, status, *cells] for cells in values or [["", "", ""]]]
     header = ["baseline", "was", "measure", "before", "after"]
     return titled_table("The gate now compares with these baselines", header, rows, 3)
 
 
-def _experiment(experiment: Json) -> list[Block]:
+def _experiment(experiment: ExperimentDiff) -> list[Block]:
     lines = [
-        *(f"Invalid {side}: {message}" for side, message in experiment["errors"].items()),
-        *(f"Added: {name}" for name in experiment["added"]),
-        *(f"Removed: {name}" for name in experiment["removed"]),
+        *(f"Invalid {side}: {message}" for side, message in experiment.errors.items()),
+        *(f"Added: {name}" for name in experiment.added),
+        *(f"Removed: {name}" for name in experiment.removed),
     ]
     blocks: list[Block] = [Bullets(lines)] if lines else []
-    alike: dict[str, list[Json]] = defaultdict(list)
-    for job in experiment["changed"]:
-        alike[setting([job["changes"], job["files"], job["why"]])].append(job)
+    alike: dict[str, list[JobDiff]] = defaultdict(list)
+    for job in experiment.changed:
+        alike[repr([job.changes, job.files, job.why])].append(job)
     for first, *others in alike.values():
-        names = [job["job"] for job in (first, *others)]
+        names = [job.job for job in (first, *others)]
         title = ", ".join(names) if len(names) <= _NAMED_JOBS else counted(len(names), "job")
-        blocks += [Heading(title, 3), *config_table(first["changes"])[1:]]
-        files = [f"The content of {', '.join(first['files'])} changed."] if first["files"] else []
-        text = " ".join([*files, _EFFECTS[first["baseline"]], first["why"]])
-        blocks.append(Paragraph(text, "plain" if first["baseline"] == "comparable" else "bad"))
+        blocks += [Heading(title, 3), *config_table(first.changes)[1:]]
+        files = [f"The content of {', '.join(first.files)} changed."] if first.files else []
+        text = " ".join([*files, _EFFECTS[first.baseline], first.why])
+        blocks.append(Paragraph(text, "plain" if first.baseline == "comparable" else "bad"))
     return blocks

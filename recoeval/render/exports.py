@@ -4,9 +4,8 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from recoeval.evaluation.report import in_order
-from recoeval.evaluation.results import Json
 from recoeval.formats.tables.spreadsheet import Cell, csv_text
+from recoeval.records.report import Report
 from recoeval.render.blocks import milliseconds, numbers, printable, setting
 from recoeval.render.leaderboards import short_names
 from recoeval.render.view import measure_label
@@ -34,7 +33,7 @@ class Row(NamedTuple):
     name: str
     status: str
     varied: Mapping[str, Any]
-    report: Json | None
+    report: Report | None
     means: Mapping[str, float | None]
     latency_ms: float | None = None
 
@@ -43,8 +42,10 @@ def _columns(rows: Sequence[Row]) -> dict[str, list[float | None]]:
     """By label, so that a proxy never shares a column with the measure that it stands in for."""
     columns: dict[str, list[float | None]] = {}
     for index, row in enumerate(rows):
-        for name in in_order(row.report) if row.report else ():
-            label = measure_label(row.report or {}, name)
+        if row.report is None:
+            continue
+        for name in row.report.measure_names:
+            label = measure_label(row.report, name)
             columns.setdefault(label, [None] * len(rows))[index] = row.means[name]
     return columns
 
@@ -62,7 +63,7 @@ def as_csv(rows: Sequence[Row]) -> str:
             [
                 row.name,
                 *(_cell(row.varied[key]) if key in row.varied else None for key in keys),
-                *(row.status, row.report["case"]["queries"] if row.report else None),
+                *(row.status, row.report.case.queries if row.report else None),
                 *(column[index] for column in columns.values()),
                 row.latency_ms,
             ]

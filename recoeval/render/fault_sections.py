@@ -1,8 +1,8 @@
 """What went wrong in a job and where: checks, violations, lost items and the worst queries."""
 
-from recoeval.evaluation.results import SYSTEM, system_blocks
 from recoeval.formats.documents.picks import folded, read_pick
 from recoeval.measures.invariants import INVARIANTS
+from recoeval.records.report import SYSTEM
 from recoeval.render.blocks import (
     Block,
     Heading,
@@ -26,13 +26,14 @@ _AUDIT_ORDER = {"rows": 0, "dropped:": 1, "training": 2, "test": 3}
 
 
 def checks(view: View) -> list[Block]:
-    held = {**view.report["case"].get("checks", {}), **view.report["system"].get("checks", {})}
+    held = view.report.checks
     rows = [
-        [name, "passed" if held[name] else "FAILED"] for name in sorted(held, key=held.__getitem__)
+        [name, "passed" if held[name] else "FAILED"]
+        for name in sorted(held, key=lambda name: (held[name], name))
     ]
-    reasons = view.report["system"].get("check_failures")
+    reasons = view.report.system.details.get("check_failures")
     # A reason may quote people's names and tastes, and says nothing of a reply that never came.
-    if not reasons or view.hides or view.report["status"] == "incomplete":
+    if not reasons or view.hides or view.report.status == "incomplete":
         return titled_table("Checks", ["check", "result"], rows, 2)
     rows = [[name, result, reasons.get(name, "")] for name, result in rows]
     return titled_table("Checks", ["check", "result", "why"], rows, 3)
@@ -40,21 +41,21 @@ def checks(view: View) -> list[Block]:
 
 def violations(view: View) -> list[Block]:
     """Only with room: the list of problems under the verdict names the first few."""
-    counts = view.report["system"]["violations"]
+    counts = view.report.system.violations
     if not view.roomy or not counts:
         return []
-    blocks = system_blocks(view.report)
+    blocks = view.report.systems
     rows = [
         [
             "this system" if name == SYSTEM else name,
-            *(example["invariant"], example["query"], example["item"]),
-            INVARIANTS[example["invariant"]],
+            *(example.invariant, example.query, example.item),
+            INVARIANTS[example.invariant],
         ]
         for name, block in blocks.items()
-        for example in block.get("violation_examples", ())
+        for example in block.violation_examples
     ]
     if rows:
-        total = sum(n or 0 for block in blocks.values() for n in block["violations"].values())
+        total = sum(n or 0 for block in blocks.values() for n in block.violations.values())
         caption = f"{len(rows):,} of {counted(total, 'violation')} of a hard rule."
         header = ["system", "rule", "query", "item", "what is wrong"]
         return titled_table("Violations", header, rows, 5, caption=caption)
@@ -64,13 +65,11 @@ def violations(view: View) -> list[Block]:
 
 
 def losses(view: View) -> list[Block]:
-    system = view.report["system"]
-    lost = {
-        label: n for stage, label in STAGES.items() if (n := system.get("losses", {}).get(stage))
-    }
+    system = view.report.system
+    lost = {label: n for stage, label in STAGES.items() if (n := system.losses.get(stage))}
     total = sum(lost.values())
     caption = "Each relevant item that a list lacks, by the first stage that kept it out."
-    is_uncut = system["strategy"] == "as_is" and system["retriever"] != "file"
+    is_uncut = system.strategy == "as_is" and system.retriever != "file"
     if is_uncut and STAGES["ranked_too_low"] not in lost:
         caption += " Raise retriever.depth above the limit to tell a low rank from no retrieval."
     blocks = titled_table(
@@ -80,8 +79,8 @@ def losses(view: View) -> list[Block]:
         caption=caption,
         plot=Plot("bar", 1, list(map(Mark, lost.values()))),
     )
-    if unanswered := system["counts"].get("unanswered"):
-        queries = counted(view.report["case"]["queries"], "query", "queries")
+    if unanswered := system.counts.get("unanswered"):
+        queries = counted(view.report.case.queries, "query", "queries")
         text = f"{unanswered:,} of {queries} got an empty response, and the means count them."
         blocks += [Heading("Empty responses", 3), Paragraph(text)]
     return blocks
@@ -89,7 +88,7 @@ def losses(view: View) -> list[Block]:
 
 def audit(view: View) -> list[Block]:
     """What became of the rows of a log; in text, only the totals."""
-    if not isinstance(counts := view.report["case"].get("audit"), dict):
+    if not isinstance(counts := view.report.case.details.get("audit"), dict):
         return []
     flat = {name: count for name, count in counts.items() if not isinstance(count, dict)}
     flat |= {f"dropped: {why}": count for why, count in counts.get("dropped", {}).items()}
@@ -103,24 +102,24 @@ def audit(view: View) -> list[Block]:
 
 
 def worst_queries(view: View) -> list[Block]:
-    worst = view.comparison["worst_queries"] if view.comparison else []
-    values = iter(numbers([entry[side] for entry in worst for side in ("before", "after")]))
+    worst = view.comparison.worst_queries if view.comparison else ()
+    values = iter(numbers([value for entry in worst for value in (entry.before, entry.after)]))
     rows = [
-        [view.show(entry["query"]), view.label(entry["measure"]), next(values), next(values)]
+        [view.show(entry.query), view.label(entry.measure), next(values), next(values)]
         for entry in worst
     ]
     return titled_table("Queries that lost most", ["query", "measure", "baseline", "now"], rows, 2)
 
 
 def only_response(view: View) -> list[Block]:
-    if view.hides or view.report["case"]["queries"] != 1:
+    if view.hides or view.report.case.queries != 1:
         return []
     blocks: list[Block] = []
     titles = view.results.titles
-    for example in view.report["system"]["examples"]:
+    for example in view.report.system.examples:
         named = [f"{i} ({titles[i]})" if titles.get(i, i) != i else i for i in example["items"]]
         text = example.get("text") or ""
-        pick = read_pick(text) if "checks" in view.report["system"] else None
+        pick = read_pick(text) if view.report.system.checks else None
         # A reply of another shape is shown as it came.
         if pick and pick.title and pick.description:
             first = example["items"][:1]

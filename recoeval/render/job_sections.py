@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from recoeval.drift.verdict import accept_command
-from recoeval.evaluation.report import SOUND
-from recoeval.evaluation.results import Json
+from recoeval.records.outcome import Outcome
+from recoeval.records.verdict import MEAN_REGRESSED, SettingChange
 from recoeval.render.blocks import (
     Block,
     Bullets,
@@ -32,16 +32,14 @@ from recoeval.render.measure_sections import (
     spreads,
 )
 from recoeval.render.review_section import review
-from recoeval.render.sentences import problems
-from recoeval.render.summary import JobOutcome
+from recoeval.render.sentences import is_acceptable, problems
 from recoeval.render.view import Section, View
 
-_ACCEPTABLE = ("no-baseline", "regressed", "incomparable", "changed")
 _SHOWN_REGRESSIONS = 3
 
 
 def job_blocks(
-    job: JobOutcome, *, public: bool, brief: bool = False, diff_first: bool = True
+    job: Outcome, *, public: bool, brief: bool = False, diff_first: bool = True
 ) -> list[Block]:
     """`brief` leaves out what a sweep's own tables already show."""
     blocks = problem_list(job, public)
@@ -66,39 +64,34 @@ def findings(view: View, diff_first: bool = False) -> Sequence[Section]:
     return [*values, checks, violations, losses, not_gated, *last, spreads]
 
 
-def problem_list(job: JobOutcome, public: bool) -> list[Block]:
+def problem_list(job: Outcome, public: bool) -> list[Block]:
     found = problems(job, public=public)
-    if job.verdict and (comparison := job.verdict["comparison"]):
-        # The reasons begin with one for each regression, which the tables repeat.
-        entries = [*comparison["measures"].values(), *comparison["slices"]]
-        regressions = sum(entry["status"] == "regressed" for entry in entries)
-        if regressions > _SHOWN_REGRESSIONS + 1:
-            hidden = set(job.verdict["reasons"][_SHOWN_REGRESSIONS:regressions])
-            found = [text for text in found if text not in hidden]
-            found.append(f"The tables show {counted(len(hidden), 'more regression')}.")
+    # The tables repeat each of these.
+    regressions = job.verdict.texts(MEAN_REGRESSED) if job.verdict else []
+    if len(hidden := regressions[_SHOWN_REGRESSIONS:]) > 1:
+        found = [text for text in found if text not in hidden]
+        found.append(f"The tables show {counted(len(hidden), 'more regression')}.")
     return [Bullets(found)] if found else []
 
 
 def config_diff(view: View) -> list[Block]:
-    return config_table(view.verdict["config_diff"])
+    return config_table(view.verdict.config_diff)
 
 
-def config_table(changes: list[Json]) -> list[Block]:
-    rows = [[c["key"], setting(c["before"]), setting(c["after"])] for c in changes]
+def config_table(changes: Sequence[SettingChange]) -> list[Block]:
+    rows = [[c.key, setting(c.before), setting(c.after)] for c in changes]
     return titled_table("Config diff", ["setting", "before", "after"], rows, 3)
 
 
 def notes(view: View) -> list[Block]:
-    remarks = [*view.verdict["notes"], *view.report["observations"]]
+    remarks = [*(note.text for note in view.verdict.notes), *view.report.observations]
     return [Heading("Notes", 3), Bullets(remarks)] if remarks else []
 
 
 def how_to_accept(view: View) -> list[Block]:
-    verdict = view.verdict
-    is_open = verdict["status"] in _ACCEPTABLE and verdict["mode"] != "diff"
-    if not is_open or view.report["status"] not in SOUND:
+    if not is_acceptable(view.job):
         return []
     return [
         Paragraph("If these results are what you intend, make them the baseline:"),
-        Command(accept_command(verdict, view.job.folder)),
+        Command(accept_command(view.verdict, view.job.folder)),
     ]

@@ -2,8 +2,9 @@
 
 import re
 
-from recoeval.evaluation.report import in_order
-from recoeval.evaluation.results import SYSTEM, Json
+from recoeval.records.outcome import Outcome, Summary
+from recoeval.records.report import SYSTEM
+from recoeval.records.standings import Leaderboard
 from recoeval.render.blocks import (
     Block,
     Heading,
@@ -19,7 +20,6 @@ from recoeval.render.blocks import (
     signed,
     titled_table,
 )
-from recoeval.render.summary import JobOutcome, Summary
 from recoeval.render.view import measure_label
 
 SIDE_BY_SIDE = 6
@@ -53,18 +53,16 @@ def who_leads(summary: Summary) -> list[Block]:
         return []
     board = summary.leaderboards[0]
     label = _label(board, {job.name: job for job in summary.jobs})
-    names = short_names([entry["job"] for entry in board["rows"]])
-    first, *others = board["rows"]
-    if tied := [names[entry["job"]] for entry in others if entry["rank"] == 1]:
-        who = "All systems" if _is_all_tied(board) else listed([names[first["job"]], *tied])
-        return [Paragraph(f"{who} tie on {label}, at {number(first['value'])}.")]
-    leader = next(job.results for job in summary.jobs if job.name == first["job"])
+    names = short_names([entry.job for entry in board.rows])
+    first, *others = board.rows
+    if tied := [names[entry.job] for entry in others if entry.rank == 1]:
+        who = "All systems" if board.is_all_tied else listed([names[first.job], *tied])
+        return [Paragraph(f"{who} tie on {label}, at {number(first.value)}.")]
+    leader = next(job.results for job in summary.jobs if job.name == first.job)
     alpha = leader.config["drift"]["alpha"] if leader else 0
-    close = [names[entry["job"]] for entry in others if entry["p"] > alpha]
+    close = [names[entry.job] for entry in others if entry.p is not None and entry.p > alpha]
     doubt = f"; noise could explain its lead over {listed(close, 1)}" if close else ""
-    return [
-        Paragraph(f"{names[first['job']]} leads on {label}, at {number(first['value'])}{doubt}.")
-    ]
+    return [Paragraph(f"{names[first.job]} leads on {label}, at {number(first.value)}{doubt}.")]
 
 
 def leaderboard_blocks(summary: Summary, roomy: bool = False) -> list[Block]:
@@ -75,80 +73,76 @@ def leaderboard_blocks(summary: Summary, roomy: bool = False) -> list[Block]:
     return [block for board in boards for block in leaderboard(board, jobs, roomy)]
 
 
-def _is_all_tied(board: Json) -> bool:
-    return all(entry["rank"] == 1 for entry in board["rows"])
-
-
-def _label(board: Json, jobs: dict[str, JobOutcome], roomy: bool = False) -> str:
-    leader = jobs[board["rows"][0]["job"]].results
+def _label(board: Leaderboard, jobs: dict[str, Outcome], roomy: bool = False) -> str:
+    leader = jobs[board.rows[0].job].results
     assert leader is not None
-    return measure_label(leader.report, board["measure"], roomy)
+    return measure_label(leader.report, board.measure, roomy)
 
 
-def leaderboard(board: Json, jobs: dict[str, JobOutcome], roomy: bool) -> list[Block]:
-    entries, label = board["rows"], _label(board, jobs, roomy)
-    names = short_names([entry["job"] for entry in entries])
+def leaderboard(board: Leaderboard, jobs: dict[str, Outcome], roomy: bool) -> list[Block]:
+    entries, label = board.rows, _label(board, jobs, roomy)
+    names = short_names([entry.job for entry in entries])
     rows = [
         [
-            *(str(entry["rank"]), names[entry["job"]], value, signed(entry.get("difference"))),
-            *[interval(entry.get("interval"))] * roomy,
-            "" if entry.get("wins") is None else "{wins}/{ties}/{losses}".format_map(entry),
-            p_value(entry.get("p")),
+            *(str(entry.rank), names[entry.job], value, signed(entry.difference)),
+            *[interval(entry.interval)] * roomy,
+            "" if entry.wins is None else f"{entry.wins}/{entry.ties}/{entry.losses}",
+            p_value(entry.p),
         ]
-        for entry, value in zip(entries, numbers([e["value"] for e in entries]), strict=True)
+        for entry, value in zip(entries, numbers([e.value for e in entries]), strict=True)
     ]
     blocks = titled_table(
-        f"Leaderboard: {board['case']}, seed {board['seed']}",
+        f"Leaderboard: {board.case}, seed {board.seed}",
         ["#", "system", label, "gap", *["interval"] * roomy, "win/tie/loss", "p"],
         rows,
         2,
         most=_ROWS_IN_TEXT,
         caption=_HOW_TO_READ,
-        plot=Plot(
-            "interval", 2, [Mark(e.get("difference") or 0, e.get("interval")) for e in entries]
-        ),
+        plot=Plot("interval", 2, [Mark(e.difference or 0, e.interval) for e in entries]),
     )
-    if _is_all_tied(board) and len(entries) <= SIDE_BY_SIDE:
+    if board.is_all_tied and len(entries) <= SIDE_BY_SIDE:
         blocks = []
     if len(entries) <= SIDE_BY_SIDE:
-        title = "Side by side" if blocks else f"Side by side: {board['case']}, seed {board['seed']}"
+        title = "Side by side" if blocks else f"Side by side: {board.case}, seed {board.seed}"
         blocks += _side_by_side(title, {short: jobs[name] for name, short in names.items()}, roomy)
     return blocks
 
 
-def _side_by_side(title: str, jobs: dict[str, JobOutcome], roomy: bool) -> list[Block]:
+def _side_by_side(title: str, jobs: dict[str, Outcome], roomy: bool) -> list[Block]:
     finished = [job.results for job in jobs.values() if job.results is not None]
-    labels = {n: measure_label(r.report, n, roomy) for r in finished for n in in_order(r.report)}
+    labels = {
+        n: measure_label(r.report, n, roomy) for r in finished for n in r.report.measure_names
+    }
     rows = [
-        [label, *numbers([r.report["system"]["measures"].get(name) for r in finished])]
+        [label, *numbers([r.report.system.measures.get(name) for r in finished])]
         for name, label in labels.items()
     ]
-    latencies = [r.provenance["latency_p50_ms"].get(SYSTEM) for r in finished]
+    latencies = [r.provenance.latency_p50_ms.get(SYSTEM) for r in finished]
     rows.append(["p50 latency, ms", *map(milliseconds, latencies)])
     return titled_table(title, ["measure", *jobs], rows)
 
 
-def _leaders(summary: Summary, jobs: dict[str, JobOutcome]) -> list[Block]:
-    has_seeds = len({board["seed"] for board in summary.leaderboards}) > 1
-    decided = [board for board in summary.leaderboards if not _is_all_tied(board)]
+def _leaders(summary: Summary, jobs: dict[str, Outcome]) -> list[Block]:
+    has_seeds = len({board.seed for board in summary.leaderboards}) > 1
+    decided = [board for board in summary.leaderboards if not board.is_all_tied]
     rows = []
     for board in decided:
-        first, second, *_ = entries = board["rows"]
-        tied = sum(entry["rank"] == 1 for entry in entries)
-        leader = short_names([entry["job"] for entry in entries])[first["job"]]
+        first, second, *_ = entries = board.rows
+        tied = sum(entry.rank == 1 for entry in entries)
+        leader = short_names([entry.job for entry in entries])[first.job]
         rows.append(
             [
-                board["case"] + f" seed-{board['seed']}" * has_seeds,
+                board.case + f" seed-{board.seed}" * has_seeds,
                 _label(board, jobs),
                 leader if tied == 1 else f"{tied} of {len(entries)} tie",
-                number(first["value"]),
-                *([number(second["value"]), p_value(second["p"])] if tied == 1 else ["", ""]),
+                number(first.value),
+                *([number(second.value), p_value(second.p)] if tied == 1 else ["", ""]),
             ]
         )
     header = ["case", "measure", "first", "value", "next one", "p"]
     caption = "The first system of each leaderboard, and the value of the second."
     blocks = titled_table("Leaders", header, rows, 3, caption=caption) or [Heading("Leaders", 3)]
-    if undecided := [board for board in summary.leaderboards if _is_all_tied(board)]:
+    if undecided := [board for board in summary.leaderboards if board.is_all_tied]:
         share = f"{len(undecided)} of {len(summary.leaderboards)} leaderboards"
         measures = listed(list(dict.fromkeys(_label(board, jobs) for board in undecided)))
         blocks.append(Paragraph(f"In {share}, all systems tie on {measures}."))
@@ -159,20 +153,20 @@ def over_seeds(summary: Summary, roomy: bool = False) -> list[Block]:
     """In text, only what the seed moved."""
     if not summary.over_seeds:
         return []
-    names = short_names([family["job"] for family in summary.over_seeds])
+    names = short_names([family.job for family in summary.over_seeds])
     caveats = {
         name: measure_label(job.results.report, name)
         for job in summary.jobs
         if job.results is not None
-        for name in job.results.report["definitions"]
+        for name in job.results.report.definitions
     }
     rows = [
         [
-            *(names[family["job"]], caveats[name], str(len(family["seeds"]))),
-            *numbers([spread["mean"], spread["sd"]]),
+            *(names[family.job], caveats[name], str(len(family.seeds))),
+            *numbers([spread.mean, spread.sd]),
         ]
         for family in summary.over_seeds
-        for name, spread in family["measures"].items()
-        if spread and (roomy or spread["sd"] or name == next(iter(family["measures"])))
+        for name, spread in family.measures.items()
+        if spread and (roomy or spread.sd or name == next(iter(family.measures)))
     ]
     return titled_table("Over seeds", ["job", "measure", "seeds", "mean", "sd"], rows, 2)

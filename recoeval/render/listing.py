@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from recoeval.evaluation.results import Json
+from recoeval.core.stored import Json
 from recoeval.render.blocks import Block, Bullets, Heading, Paragraph, Table
 
 _GROUPS = ("case", "retriever", "strategy", "provider", "judge", "drift", "experiment")

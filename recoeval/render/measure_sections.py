@@ -1,8 +1,7 @@
 """A job's values: against the baseline, on slices, and beside its references."""
 
-from recoeval.evaluation.excerpt import slice_means
-from recoeval.evaluation.report import DRY, in_order
-from recoeval.evaluation.results import Json
+from recoeval.records.comparison import Change, Comparison
+from recoeval.records.report import Report
 from recoeval.render.blocks import (
     STATE_TONES,
     Block,
@@ -17,6 +16,7 @@ from recoeval.render.blocks import (
     signed,
     titled_table,
 )
+from recoeval.render.excerpt import slice_means
 from recoeval.render.view import View
 
 _SHOWN_SLICES = 10
@@ -27,56 +27,46 @@ _HOW_TO_READ = (
 )
 
 
-def _confidence(comparison: Json) -> str:
-    return f"{100 * (1 - comparison['alpha']):g}% interval"
+def _confidence(comparison: Comparison) -> str:
+    return f"{100 * (1 - comparison.alpha):g}% interval"
 
 
-def _is_better(entry: Json, report: Json, measure: str) -> bool:
-    sign = 1 if report["definitions"][measure]["direction"] == "higher" else -1
-    return bool(sign * (entry["difference"] or 0) > 0)
+def _change(entry: Change) -> list[str]:
+    return [*numbers([entry.before, entry.after]), signed(entry.difference)]
 
 
-def _p_of(entry: Json, report: Json, measure: str) -> float | None:
-    """For the way in which the value moved."""
-    return entry.get("p_better" if _is_better(entry, report, measure) else "p")
-
-
-def _change(entry: Json) -> list[str]:
-    return [*numbers([entry["before"], entry["after"]]), signed(entry["difference"])]
-
-
-def _evidence(entry: Json, report: Json, measure: str) -> list[str]:
-    if entry.get("queries", 0) < 2 or not (entry["wins"] or entry["losses"]):
+def _evidence(entry: Change, report: Report, measure: str) -> list[str]:
+    if (entry.queries or 0) < 2 or not (entry.wins or entry.losses):
         return [""] * 3
     return [
-        interval(entry["interval"]),
-        p_value(_p_of(entry, report, measure)),
-        f"{entry['wins']}/{entry['ties']}/{entry['losses']}",
+        interval(entry.interval),
+        p_value(entry.p_of_its_direction(report.definitions[measure].sign)),
+        f"{entry.wins}/{entry.ties}/{entry.losses}",
     ]
 
 
-def _mark(entry: Json, tone: Tone | None = None) -> Mark | None:
-    if entry["difference"] is None:
+def _mark(entry: Change, tone: Tone | None = None) -> Mark | None:
+    if entry.difference is None:
         return None
-    tone = tone or STATE_TONES.get(entry["status"], "plain")
-    return Mark(entry["difference"], entry.get("interval"), tone)
+    tone = tone or STATE_TONES.get(entry.status, "plain")
+    return Mark(entry.difference, entry.interval, tone)
 
 
 def against_baseline(view: View) -> list[Block]:
     report, comparison = view.report, view.comparison
     if comparison is None:
         return []
-    every = {name: comparison["measures"][name] for name in in_order(report)}
-    entries = {name: entry for name, entry in every.items() if entry["status"] != "not-gated"}
+    every = {name: comparison.measures[name] for name in report.measure_names}
+    entries = {name: entry for name, entry in every.items() if entry.status != "not-gated"}
     rows = []
     for name, entry in entries.items():
-        evidence, drop = _evidence(entry, report, name), entry.get("detectable_drop")
+        evidence, drop = _evidence(entry, report, name), entry.detectable_drop
         evidence.append(number(drop) if drop and any(evidence) else "")
-        rows.append([view.label(name), entry["status"], *_change(entry), *evidence])
+        rows.append([view.label(name), entry.status, *_change(entry), *evidence])
     header = ["measure", "status", "baseline", "now", "change"]
     if any(any(row[len(header) :]) for row in rows):
         header += [_confidence(comparison), "p", "win/tie/loss", "detectable drop"]
-    has_moved = any(entry["difference"] or entry.get("wins") for entry in entries.values())
+    has_moved = any(entry.has_moved for entry in entries.values())
     blocks = titled_table(
         "Measures against the baseline",
         header,
@@ -86,18 +76,19 @@ def against_baseline(view: View) -> list[Block]:
         caption=_HOW_TO_READ * (len(header) > 5),
         plot=Plot("interval", 2, list(map(_mark, entries.values()))) if has_moved else None,
     )
-    if blocks and (churn := comparison["churn"]) and churn["lists_changed"]:
-        lists, items = _share(churn["lists_changed"]), _share(churn["items_replaced"])
-        blocks.append(Paragraph(f"{lists} of the lists changed, and {items} of all items are new."))
+    if blocks and (churn := comparison.churn) and churn.lists_changed:
+        new = churn.items_replaced
+        items = "" if new is None else f", and {_share(new)} of all items are new"
+        blocks.append(Paragraph(f"{_share(churn.lists_changed)} of the lists changed{items}."))
     return blocks
 
 
 def not_gated(view: View) -> list[Block]:
-    entries = view.comparison["measures"] if view.comparison else {}
+    entries = view.comparison.measures if view.comparison else {}
     rows = [
         [view.label(name), *_change(entries[name])]
-        for name in in_order(view.report)
-        if entries.get(name, {}).get("status") == "not-gated"
+        for name in view.report.measure_names
+        if name in entries and entries[name].status == "not-gated"
     ]
     return titled_table(
         "Measures that are not gated", ["measure", "baseline", "now", "change"], rows
@@ -113,31 +104,26 @@ def slices(view: View) -> list[Block]:
     comparison = view.comparison
     if comparison is None:
         return _slice_means(view)
-    moved = [entry for entry in comparison["slices"] if entry["wins"] or entry["losses"]]
+    moved = [entry for entry in comparison.slices if entry.wins or entry.losses]
     if not moved:
         return _slice_means(view) if view.roomy else []
-    signs = {name: d["direction"] == "higher" for name, d in view.report["definitions"].items()}
-    moved.sort(
-        key=lambda e: (
-            e["status"] != "regressed",
-            e["difference"] * (1 if signs[e["measure"]] else -1),
-        )
-    )
-    regressed = sum(entry["status"] == "regressed" for entry in moved)
+    signs = {name: definition.sign for name, definition in view.report.definitions.items()}
+    moved.sort(key=lambda entry: (entry.status != "regressed", entry.gain(signs[entry.measure])))
+    regressed = sum(entry.status == "regressed" for entry in moved)
     moved = moved[: max(_SLICES_WITH_ROOM if view.roomy else _SHOWN_SLICES, regressed)]
     header = ["slice", "measure", "status", "n", "baseline", "now", "change"]
     header += [_confidence(comparison), "p"]
     rows = [
         [
-            *(entry["slice"], view.label(entry["measure"]), entry["status"]),
-            f"{entry['queries']:,}",
+            *(entry.slice, view.label(entry.measure), entry.status),
+            f"{entry.queries:,}",
             *_change(entry),
-            *_evidence(entry, view.report, entry["measure"])[:2],
+            *_evidence(entry, view.report, entry.measure)[:2],
         ]
         for entry in moved
     ]
     kept = range(len(header)) if view.roomy else (0, 1, 2, 3, 4, 6, 8)
-    share = f"{len(rows):,} of {len(comparison['slices']):,} comparisons"
+    share = f"{len(rows):,} of {len(comparison.slices):,} comparisons"
     return titled_table(
         "Slices" if view.roomy else f"Slices, worst first ({share})",
         [header[index] for index in kept],
@@ -169,34 +155,36 @@ def _slice_means(view: View) -> list[Block]:
 
 def measures(view: View) -> list[Block]:
     report = view.report
-    if report["status"] in DRY:
-        calls = report["provider"]["planned_calls"]
+    if report.is_dry:
+        calls = report.provider.planned_calls
         rows = [[name, f"{calls[name]:,}"] for name in sorted(calls, key="total".__eq__)]
         return titled_table("A live run would make at most", ["service", "calls"], rows)
-    if view.comparison and not report["references"]:
+    if view.comparison and not report.references:
         return []
-    blocks = [report["system"], *report["references"].values()]
+    blocks = [report.system, *report.references.values()]
     rows = [
-        [view.label(name), *numbers([block["measures"][name] for block in blocks])]
-        for name in in_order(report)
+        [view.label(name), *numbers([block.measures[name] for block in blocks])]
+        for name in report.measure_names
     ]
-    title = "Beside the references" if report["references"] else "Measures"
-    return titled_table(title, ["measure", "this system", *report["references"]], rows)
+    title = "Beside the references" if report.references else "Measures"
+    return titled_table(title, ["measure", "this system", *report.references], rows)
 
 
 def against_references(view: View) -> list[Block]:
     """On the first measure that ranks systems; with room, on all of them."""
     report, rows, marks, confidence = view.report, [], [], ""
-    for name, block in report["references"].items():
-        comparison = block["comparison"]
-        entries = {m: comparison["measures"][m] for m in in_order(report, "ranks_systems")}
-        tested = [measure for measure, entry in entries.items() if entry.get("queries", 0) > 1]
+    for name, block in report.references.items():
+        if (comparison := block.comparison) is None:
+            continue
+        entries = {m: comparison.measures[m] for m in report.ranking_measures}
+        tested = [measure for measure, entry in entries.items() if (entry.queries or 0) > 1]
         for measure in tested if view.roomy else tested[:1]:
             entry, confidence = entries[measure], _confidence(comparison)
             evidence = _evidence(entry, report, measure)
-            rows.append([name, view.label(measure), signed(entry["difference"]), *evidence])
-            p, is_better = _p_of(entry, report, measure), _is_better(entry, report, measure)
-            is_real = p is not None and p <= comparison["alpha"]
+            rows.append([name, view.label(measure), signed(entry.difference), *evidence])
+            sign = report.definitions[measure].sign
+            p, is_better = entry.p_of_its_direction(sign), entry.gain(sign) > 0
+            is_real = p is not None and p <= comparison.alpha
             marks.append(_mark(entry, ("good" if is_better else "bad") if is_real else "plain"))
     header = ["reference", "measure", "difference", confidence, "p", "win/tie/loss"]
     width = len(header) if view.roomy else 5
@@ -211,19 +199,20 @@ def against_references(view: View) -> list[Block]:
 
 
 def spreads(view: View) -> list[Block]:
-    system = view.report["system"]
+    system = view.report.system
     ranges = [
-        [view.label(name), *numbers([pair[0], system["measures"][name], pair[1]])]
-        for name in in_order(view.report)
-        if (pair := system.get("tie_ranges", {}).get(name))
+        [view.label(name), *numbers([pair[0], system.measures[name], pair[1]])]
+        for name in view.report.measure_names
+        if (pair := system.tie_ranges.get(name))
     ]
     repeats = [
-        [view.label(name), *numbers([spread[key] for key in ("mean", "sd", "min", "max")])]
-        for name in in_order(view.report)
-        if (spread := system.get("repeats", {}).get("measures", {}).get(name))
+        [view.label(name), *numbers([spread.mean, spread.sd, spread.min, spread.max])]
+        for name in view.report.measure_names
+        if system.repeats and (spread := system.repeats.measures.get(name))
     ]
+    runs = "seeds" if system.repeats and system.repeats.seeds else "repeats"
     tied = ["measure", "lowest", "reported", "highest"]
     return [
         *titled_table("Under another order of ties", tied, ranges),
-        *titled_table("Over the repeats", ["measure", "mean", "sd", "min", "max"], repeats),
+        *titled_table(f"Over the {runs}", ["measure", "mean", "sd", "min", "max"], repeats),
     ]

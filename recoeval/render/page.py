@@ -1,11 +1,12 @@
 """An invocation's page, verdict first."""
 
-from recoeval.evaluation.results import Json
+from recoeval.records.outcome import Summary
+from recoeval.records.provenance import JobProvenance, Provenance
+from recoeval.records.report import SYSTEM
 from recoeval.render.blocks import Block, Bullets, Heading, Paragraph, counted, milliseconds
 from recoeval.render.job_sections import job_blocks
 from recoeval.render.review_section import unmeasured
 from recoeval.render.sentences import NO_PROOF, headline, tone
-from recoeval.render.summary import Summary
 
 
 def page(summary: Summary, *, public: bool) -> list[Block]:
@@ -14,13 +15,12 @@ def page(summary: Summary, *, public: bool) -> list[Block]:
     They are read beside a change, and so they lead with the config diff.
     """
     blocks: list[Block] = [Heading(headline(summary), 1, tone(summary))]
-    blocks += [Bullets(summary.reasons)] if summary.reasons else []
-    if summary.is_sweep:
+    blocks += [Bullets([note.text for note in summary.reasons])] if summary.reasons else []
+    if (job := summary.single) is None:
         from recoeval.render.sweep_sections import sweep_blocks
 
         return blocks + sweep_blocks(summary, public=public)
-    job = summary.jobs[0]
-    size = job.results and counted(job.results.report["case"]["queries"], "query", "queries")
+    size = job.results and counted(job.results.report.case.queries, "query", "queries")
     subject = Paragraph(f"{job.name}, {size}" if size else job.name, "quiet")
     return [*blocks, subject, *job_blocks(job, public=public, diff_first=public)]
 
@@ -32,29 +32,28 @@ def footer(summary: Summary) -> list[Block]:
 
 
 def caveat(summary: Summary) -> str:
-    reports = [job.results.report for job in summary.jobs if job.results]
-    names = list(dict.fromkeys(name for report in reports for name in report["human"]))
+    names = list(dict.fromkeys(name for report in summary.reports for name in report.human))
     is_unjudged = names and not any(job.review for job in summary.jobs)
     return f"{NO_PROOF} {unmeasured(names)}" if is_unjudged else NO_PROOF
 
 
-def provenance_facts(provenance: Json) -> dict[str, str]:
-    hardware, commit = provenance["hardware"], provenance["git_commit"]
+def provenance_facts(provenance: Provenance) -> dict[str, str]:
+    hardware, commit = provenance.hardware, provenance.git_commit
     facts = {
-        "recoeval": provenance["packages"]["recoeval"],
-        "commit": commit[:12] + " (dirty)" * bool(provenance["git_dirty"]) if commit else "none",
-        "generated": provenance["generated_at"],
-        "hardware": ", ".join([hardware["cpu"], f"{hardware['ram_gb']} GB", *hardware["gpus"]]),
-        "backend": hardware["best_backend"],
+        "recoeval": provenance.packages["recoeval"],
+        "commit": commit[:12] + " (dirty)" * bool(provenance.git_dirty) if commit else "none",
+        "generated": provenance.generated_at,
     }
-    if "dataset_version" in provenance:
-        facts["dataset"] = provenance["dataset_version"]
-    if (latency := provenance.get("latency_p50_ms", {}).get("system")) is not None:
-        facts["p50 latency"] = (
-            f"{milliseconds(latency)} ms ({provenance['latency_method']['system']})"
-        )
-    if any(tokens := provenance.get("tokens", {}).values()):
-        facts["tokens"] = f"{sum(tokens):,}"
-    if provenance.get("cost_usd") is not None:
-        facts["cost"] = f"{provenance['cost_usd']:.4f} USD"
+    if hardware is not None:
+        facts["hardware"] = ", ".join([hardware.cpu, f"{hardware.ram_gb} GB", *hardware.gpus])
+        facts["backend"] = hardware.best_backend
+    if not isinstance(provenance, JobProvenance):
+        return facts
+    facts["dataset"] = provenance.dataset_version
+    if (latency := provenance.latency_p50_ms.get(SYSTEM)) is not None:
+        facts["p50 latency"] = f"{milliseconds(latency)} ms ({provenance.latency_method[SYSTEM]})"
+    if tokens := sum(provenance.tokens.values()):
+        facts["tokens"] = f"{tokens:,}"
+    if provenance.cost_usd is not None:
+        facts["cost"] = f"{provenance.cost_usd:.4f} USD"
     return facts

@@ -3,9 +3,8 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from recoeval.drift.verdict import MET
-from recoeval.evaluation.report import in_order
-from recoeval.evaluation.results import Json
+from recoeval.records.outcome import Outcome, Summary
+from recoeval.records.verdict import MET
 from recoeval.render.blocks import (
     Block,
     Bullets,
@@ -25,7 +24,6 @@ from recoeval.render.leaderboards import (
     who_leads,
 )
 from recoeval.render.sentences import job_headline, problems, state
-from recoeval.render.summary import JobOutcome, Summary
 from recoeval.render.view import measure_label
 
 _DETAILED_JOBS = 8
@@ -41,14 +39,14 @@ def sweep_blocks(summary: Summary, *, public: bool) -> list[Block]:
     for job in notable[:_DETAILED_JOBS]:
         blocks += [Heading(job.name), Paragraph(job_headline(job))]
         # The jobs of a parameter sweep share a baseline, and one of them shows how they differ.
-        kind = job.verdict and job.verdict["baseline"]["name"], state(job)
+        kind = job.verdict and job.verdict.baseline.name, state(job)
         if (
             job.verdict
             and kind in explained
             and state(job) in (*MET, "regressed")
             and not job.review
         ):
-            blocks += config_table(job.verdict["config_diff"])[1:]
+            blocks += config_table(job.verdict.config_diff)[1:]
         else:
             blocks += job_blocks(job, public=public, brief=True, diff_first=public)
         explained.add(kind)
@@ -67,38 +65,38 @@ def sweep_blocks(summary: Summary, *, public: bool) -> list[Block]:
     ]
 
 
-def notable_jobs(summary: Summary) -> list[JobOutcome]:
+def notable_jobs(summary: Summary) -> list[Outcome]:
     """Those that failed, then those that regressed, then those that moved or have a review."""
 
-    def moved(job: JobOutcome) -> bool:
-        return bool(job.verdict and job.verdict["status"] in ("ok", "improved"))
+    def moved(job: Outcome) -> bool:
+        return bool(job.verdict and job.verdict.status in ("ok", "improved"))
 
     ran = [job for job in summary.jobs if not job.is_skipped]
     return sorted((job for job in ran if problems(job) or moved(job) or job.review), key=_urgency)
 
 
-def _urgency(job: JobOutcome) -> tuple[int, bool]:
-    return -job.code, state(job) != "regressed"
+def _urgency(job: Outcome) -> tuple[int, bool]:
+    return -job.exit_code, state(job) != "regressed"
 
 
-def telling_measures(jobs: Sequence[JobOutcome]) -> dict[str, str]:
+def telling_measures(jobs: Sequence[Outcome]) -> dict[str, str]:
     """Labels by name. A measure on which all jobs agree says little, so it comes last."""
     labels: dict[str, str] = {}
     values: dict[str, set[float]] = defaultdict(set)
     ranking: set[str] = set()
     for report in (job.results.report for job in jobs if job.results is not None):
-        for name in in_order(report):
-            if (value := report["system"]["measures"][name]) is not None:
+        for name in report.measure_names:
+            if (value := report.system.measures[name]) is not None:
                 labels.setdefault(name, measure_label(report, name))
                 values[name].add(value)
-                ranking.update([name] * report["definitions"][name]["ranks_systems"])
+                ranking.update([name] * report.definitions[name].ranks_systems)
     order = sorted(labels, key=lambda name: (len(values[name]) == 1, name not in ranking))
     return {name: labels[name] for name in order}
 
 
 def jobs_table(summary: Summary, roomy: bool = False) -> list[Block]:
     """Nothing where the headline and the table of systems side by side say it all."""
-    sizes = [len(board["rows"]) for board in summary.leaderboards]
+    sizes = [len(board.rows) for board in summary.leaderboards]
     is_alike = len(set(map(state, summary.jobs))) == 1
     if is_alike and sizes == [len(summary.jobs)] and sizes[0] <= SIDE_BY_SIDE:
         return []
@@ -108,9 +106,7 @@ def jobs_table(summary: Summary, roomy: bool = False) -> list[Block]:
     shown = list(labels)[: _COLUMNS_WITH_ROOM if roomy else _COLUMNS_IN_TEXT]
     if not roomy and max(map(len, names.values())) > _LONG_NAME:
         shown = shown[: _COLUMNS_IN_TEXT - 1]
-    means: list[Json] = [
-        job.results.report["system"]["measures"] if job.results else {} for job in jobs
-    ]
+    means = [job.results.report.system.measures if job.results else {} for job in jobs]
     columns = [numbers([own.get(name) for own in means]) for name in shown]
     rows = [[names[job.name], state(job), *row] for job, *row in zip(jobs, *columns, strict=True)]
     return titled_table("Jobs", ["job", "result", *(labels[name] for name in shown)], rows, 2)
@@ -128,7 +124,10 @@ def sweep_notes(summary: Summary) -> list[Block]:
     about: dict[str, list[str]] = defaultdict(list)
     for job in summary.jobs:
         if job.results is not None and job.verdict is not None:
-            for text in (*job.results.report["observations"], *job.verdict["notes"]):
+            for text in (
+                *job.results.report.observations,
+                *(note.text for note in job.verdict.notes),
+            ):
                 about[text].append(names[job.name])
     notes = [
         text if len(jobs) == len(names) else f"{listed(jobs)}: {text}"

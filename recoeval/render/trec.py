@@ -8,9 +8,8 @@ from pathlib import Path
 
 from recoeval.core.errors import InputError
 from recoeval.core.ids import Ids
-from recoeval.evaluation.folder import QUERIES
-from recoeval.evaluation.report import DRY
-from recoeval.evaluation.results import IdRows, Results
+from recoeval.records.job_folder import QUERIES
+from recoeval.records.results import IdRows, Results
 from recoeval.render.blocks import counted, listed
 
 logger = logging.getLogger(__name__)
@@ -23,7 +22,7 @@ _CUTOFF = re.compile(r"[^:]*@(\d+)")
 def trec_run(results: Results, folder: Path) -> Iterator[bytes]:
     """All is checked before the first line. Scores count down, since real ones may tie or rise."""
     ids, items = results.questions.ids, results.responses.items
-    if results.report["status"] in DRY or not items.flat:
+    if results.report.is_dry or not items.flat:
         raise InputError("this run has no lists to export", str(folder), "name one that has")
     _check_depth(results, folder)
     odd = [name for name in {*ids, *items.flat} if not _PLAIN.fullmatch(name)]
@@ -54,12 +53,12 @@ def _lines(ids: list[str], items: IdRows, separator: str) -> Iterator[bytes]:
 
 def _check_depth(results: Results, folder: Path) -> None:
     offsets = results.responses.items.offsets
-    kept, longest = int((offsets[1:] - offsets[:-1]).max()), results.provenance["longest_list"]
+    kept, longest = int((offsets[1:] - offsets[:-1]).max()), results.provenance.longest_list
     if longest <= kept:
         return
     cut = f"only the first {kept:,} of up to {longest:,} items of each list were stored"
     fix = f"run the job again with output.keep={longest}"
-    cutoffs = {name: _CUTOFF.fullmatch(name) for name in results.report["definitions"]}
+    cutoffs = {name: _CUTOFF.fullmatch(name) for name in results.report.definitions}
     if deeper := [name for name, found in cutoffs.items() if not found or int(found[1]) > kept]:
         raise InputError(
             f"{cut}, so {listed(deeper)} could read back differently", str(folder), fix

@@ -3,33 +3,35 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from recoeval.evaluation.results import Json, Results
+from recoeval.records.comparison import Comparison
+from recoeval.records.outcome import Outcome
+from recoeval.records.report import Report
+from recoeval.records.results import Results
+from recoeval.records.verdict import Verdict
 from recoeval.render.blocks import Block
 from recoeval.render.sentences import id_view
-from recoeval.render.summary import JobOutcome
 
 
 class View(NamedTuple):
     """A `public` page gets posted, and a `roomy` one has space for every row and column."""
 
-    job: JobOutcome
+    job: Outcome
     results: Results
-    verdict: Json
+    verdict: Verdict
     public: bool = False
     roomy: bool = False
 
     @property
-    def report(self) -> Json:
+    def report(self) -> Report:
         return self.results.report
 
     @property
-    def comparison(self) -> Json | None:
-        comparison: Json | None = self.verdict["comparison"]
-        return comparison
+    def comparison(self) -> Comparison | None:
+        return self.verdict.comparison
 
     @property
     def hides(self) -> bool:
-        return self.public and self.job.redact
+        return self.public and self.job.label.redact
 
     @property
     def show(self) -> Callable[[str], str]:
@@ -42,8 +44,8 @@ class View(NamedTuple):
 Section = Callable[[View], list[Block]]
 
 
-def measure_label(report: Json, name: str, with_direction: bool = False) -> str:
-    definition = report["definitions"][name]
-    is_falling = with_direction and definition["direction"] == "lower"
-    remarks = ", ".join(filter(None, [definition["label"], "lower is better" * is_falling]))
+def measure_label(report: Report, name: str, with_direction: bool = False) -> str:
+    definition = report.definitions[name]
+    is_falling = with_direction and definition.direction == "lower"
+    remarks = ", ".join(filter(None, [definition.label, "lower is better" * is_falling]))
     return f"{name} ({remarks})" if remarks else name

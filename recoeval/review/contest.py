@@ -5,11 +5,10 @@ from functools import cached_property
 from typing import Self
 
 from recoeval.core.errors import Exit, InputError, RecoevalError, suggest
-from recoeval.evaluation.fingerprints import results_parts
-from recoeval.evaluation.report import DRY, EXIT_CODES, SOUND
-from recoeval.evaluation.results import SYSTEM, Json, Responses, Results
+from recoeval.evaluation.fingerprints import responses_hash
 from recoeval.formats.documents.picks import folded, read_pick
-from recoeval.review.questionnaire import is_protocol
+from recoeval.records.report import SYSTEM, Report
+from recoeval.records.results import Responses, Results
 from recoeval.review.records import Item, Rival, Shown
 
 _LONGEST_PASSAGE = 400
@@ -21,22 +20,22 @@ class BlockedError(RecoevalError):
     exit_code = Exit.FAILED
 
 
-def is_blocked(report: Json) -> bool:
-    return EXIT_CODES[report["status"]] == Exit.FAILED
+def is_blocked(report: Report) -> bool:
+    return report.exit_code == Exit.FAILED
 
 
-def require_sound(report: Json, place: str) -> None:
+def require_sound(report: Report, place: str) -> None:
     if is_blocked(report):
-        cause = f"the run's status is {report['status']}, which blocks a person's verdict"
+        cause = f"the run's status is {report.status}, which blocks a person's verdict"
         raise BlockedError(cause, place, "fix what its summary names, and run it again")
     _require_answers(report, place)
 
 
-def _require_answers(report: Json, place: str) -> None:
-    if report["status"] in DRY:
+def _require_answers(report: Report, place: str) -> None:
+    if report.is_dry:
         fix = "run it with a provider that answers, such as provider=offline, replay or live"
         raise InputError("a dry run has no responses to review", place, fix)
-    if report["status"] == "incomplete":
+    if report.status == "incomplete":
         raise InputError("the run is incomplete", place, "review one that answered every query")
 
 
@@ -70,22 +69,22 @@ class Contest:
         if name not in names:
             fix = suggest(name, names) if names else "name another run's folder"
             raise InputError(f"{name!r} is no reference of the run and no folder", "--against", fix)
-        block = results.report["references"][name]
-        return cls._of(results, results, name, name, all(block.get("checks", {}).values()))
+        block = results.report.references[name]
+        return cls._of(results, results, name, name, all(block.checks.values()))
 
     @classmethod
     def with_run(cls, results: Results, other: Results, name: str) -> Self:
         _require_answers(other.report, name)
-        ours, theirs = (side.report["fingerprint_parts"]["inputs"] for side in (results, other))
+        ours, theirs = (side.report.fingerprint_parts.inputs for side in (results, other))
         if differing := [part for part in ours if ours[part] != theirs.get(part)]:
             cause = f"the two runs had different inputs: their {' and '.join(differing)} differ"
             raise InputError(cause, name, "run both on the same case, with the same request")
-        return cls._of(results, other, SYSTEM, name, other.report["status"] in SOUND)
+        return cls._of(results, other, SYSTEM, name, other.report.is_sound)
 
     @classmethod
     def _of(cls, results: Results, other: Results, system: str, name: str, is_sound: bool) -> Self:
         responses = other.systems[system]
-        digest = results_parts(results.questions.ids, responses)["responses"]
+        digest = responses_hash(results.questions.ids, responses)
         rival = Rival(name=name, responses=digest, is_sound=is_sound)
         titles = {**other.titles, **results.titles}
         return cls(results, (results.responses, responses), titles, rival)
@@ -114,7 +113,7 @@ class Contest:
 
     def _response(self, side: Responses, row: int) -> Plain:
         items, text = side.items.row(row), side.texts[row] if side.texts else None
-        if not is_protocol(self.results.report):
+        if not self.results.report.is_protocol:
             return items, text
         pick = read_pick(text or "")
         if pick is None or not pick.title:

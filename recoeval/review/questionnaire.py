@@ -6,11 +6,12 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, StringConstraints, model_validator
 
 from recoeval.core.settings import Settings, Text
-from recoeval.evaluation.results import Json
 from recoeval.formats.text.yaml_models import read_model
+from recoeval.records.report import Report
 
 SCALE = (1, 2, 3, 4, 5)
 _BUNDLED = Path(__file__).with_name("questionnaires")
+_BY_HUMAN_MEASURE = {"listening_preference": "playlist"}
 _Words = Annotated[Text, StringConstraints(min_length=1)]
 
 
@@ -45,18 +46,14 @@ class Questionnaire(Settings):
     preference: _Words | None = None
 
 
-def is_protocol(report: Json) -> bool:
-    return bool(report["review_status"] != "not-run")
-
-
-def questionnaire_for(report: Json, path: Path | None) -> Questionnaire:
+def questionnaire_for(report: Report, path: Path | None) -> Questionnaire:
     """The user's file, or a protocol's own questions, or a bundled set."""
-    asked, preference = report["case"].get("review_questions", []), "Which is better?"
-    if asked and not is_protocol(report):
-        preference = asked[0]
-    if path is None and is_protocol(report):
+    bundled = _BUNDLED / f"{_BY_HUMAN_MEASURE.get(next(iter(report.human)), 'general')}.yaml"
+    asked = report.case.review_questions
+    if path is None and report.is_protocol:
         chosen = Questionnaire.model_validate({"questions": list(filter(None, asked))})
     else:
-        bundled = "playlist" if "listening_preference" in report["human"] else "general"
-        chosen = read_model(path or _BUNDLED / f"{bundled}.yaml", Questionnaire, "docs/review.md")
+        chosen = read_model(path or bundled, Questionnaire, "docs/review.md")
+    # Outside a protocol, a case's one question asks which of two responses is better.
+    preference = asked[0] if asked and not report.is_protocol else "Which is better?"
     return chosen.model_copy(update={"preference": chosen.preference or preference})

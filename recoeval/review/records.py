@@ -1,13 +1,13 @@
 """What is stored of a review. A round holds nothing that tells which system is which."""
 
-from typing import Literal, Self
+from typing import ClassVar, Literal, Self
 
 from pydantic import model_validator
 
 from recoeval.core.settings import Settings
+from recoeval.core.stored import StoredKind
 from recoeval.review.questionnaire import Questionnaire
 
-FORMAT = 1
 Label = Literal["A", "B"]
 Value = str | int | bool
 # Field to value. `A.question.0`, `A.mark.1.4` and `A.decision` are about the response labelled A;
@@ -16,7 +16,15 @@ Answers = dict[str, Value]
 
 
 class Stored(Settings):
-    format: int = FORMAT
+    """Each subclass is a kind of file, with a format version and migrations of its own."""
+
+    kind: ClassVar[StoredKind]
+
+    format: int = 1
+
+
+def _kind(part: str) -> StoredKind:
+    return StoredKind(f"review's {part}", "restore it")
 
 
 class Rival(Settings):
@@ -38,6 +46,8 @@ class Sample(Settings):
 
 
 class Setup(Stored):
+    kind = _kind("setup")
+
     case: str
     system: str
     results: str
@@ -62,13 +72,15 @@ class Shown(Settings):
 class Task(Settings):
     query: str
     question: str | None
-    seeds: tuple[Item, ...]
+    seeds: tuple[Item, ...]  # Seed items.
     reference_answers: tuple[str, ...]
     responses: dict[Label, Shown]
 
 
 class Round(Stored):
     """One rater's pass over the sample. `finished` is a date, after which nothing changes."""
+
+    kind = _kind("round")
 
     number: int
     rater: str
@@ -88,8 +100,12 @@ class Round(Stored):
 class Key(Stored):
     """For each query of one round, the label of the system under test."""
 
+    kind = _kind("key")
+
     system: dict[str, Label]
 
 
 class Unblinded(Stored):
+    kind = _kind("list of opened rounds")
+
     rounds: tuple[int, ...]

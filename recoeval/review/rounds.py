@@ -8,7 +8,7 @@ from typing import Any
 from recoeval.core.errors import InputError
 from recoeval.core.files import locked
 from recoeval.review.contest import Contest
-from recoeval.review.questionnaire import SCALE, is_protocol, questionnaire_for
+from recoeval.review.questionnaire import SCALE, questionnaire_for
 from recoeval.review.records import Answers, Key, Label, Round, Setup, Task, Value
 from recoeval.review.sampling import sample
 from recoeval.review.store import Review, open_review
@@ -20,13 +20,13 @@ _LABELS: tuple[Label, ...] = ("A", "B")
 def review_for(contest: Contest, size: int, questions: Path | None = None) -> Review:
     report = contest.results.report
     setup = Setup(
-        case=report["case"]["name"],
-        system=f"{report['system']['retriever']}+{report['system']['strategy']}",
-        results=report["fingerprints"]["results"],
-        inputs=report["fingerprints"]["inputs"],
+        case=report.case.name,
+        system=report.system.name,
+        results=report.fingerprints.results,
+        inputs=report.fingerprints.inputs,
         rival=contest.rival,
         questionnaire=questionnaire_for(report, questions),
-        needs_decision=contest.rival is None or is_protocol(report),
+        needs_decision=contest.rival is None or report.is_protocol,
         sample=sample(contest, size),
     )
     return open_review(report, setup)

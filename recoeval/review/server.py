@@ -13,7 +13,7 @@ from typing import Any
 import orjson
 
 from recoeval.core.errors import InputError, RecoevalError
-from recoeval.review.sitting import Sitting
+from recoeval.review.page_actions import PageActions
 
 _LOOPBACK = "127.0.0.1"
 _LARGEST_BODY = 1 << 16
@@ -38,13 +38,13 @@ _HEADERS = {
 class ReviewServer(socketserver.ThreadingTCPServer):
     daemon_threads = allow_reuse_address = True
 
-    def __init__(self, sitting: Sitting, port: int = 0) -> None:
+    def __init__(self, actions: PageActions, port: int = 0) -> None:
         try:
             super().__init__((_LOOPBACK, port), _Handler)
         except (OSError, OverflowError) as error:
             fix = "choose another, or leave it out to get a free one"
             raise InputError(f"cannot listen on port {port}: {error}", "--port", fix) from None
-        self.sitting = sitting
+        self.actions = actions
         self.token = secrets.token_urlsafe(24)
         port = self.server_address[1]
         self.hosts = (f"{_LOOPBACK}:{port}", f"localhost:{port}")
@@ -67,7 +67,7 @@ class _Handler(BaseHTTPRequestHandler):
             name, kind = _FILES[route]
             self._send(HTTPStatus.OK, (Path(__file__).with_name("page") / name).read_bytes(), kind)
         else:
-            self._reply(lambda: self.server.sitting.state() if route == "state" else None)
+            self._reply(lambda: self.server.actions.state() if route == "state" else None)
 
     def do_POST(self) -> None:
         # Read first: closing on an unread body would reset the connection and lose the refusal.
@@ -100,7 +100,7 @@ class _Handler(BaseHTTPRequestHandler):
             sent = None
         if not isinstance(sent, dict) or self.headers.get_content_type() != "application/json":
             raise InputError(f"a request must be a JSON object of at most {_LARGEST_BODY} bytes")
-        return self.server.sitting.act(action, sent, automated=is_automated(self.headers, sent))
+        return self.server.actions.act(action, sent, automated=is_automated(self.headers, sent))
 
     def _reply(self, work: Callable[[], Any]) -> None:
         try:

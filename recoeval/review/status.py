@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 
 from recoeval.core.errors import InputError
-from recoeval.evaluation.report import SOUND
-from recoeval.evaluation.results import Json, Results
+from recoeval.core.stored import Json
+from recoeval.records.outcome import Reviewed, ReviewState
+from recoeval.records.report import Report
+from recoeval.records.results import Results
 from recoeval.review.contest import is_blocked
-from recoeval.review.questionnaire import is_protocol
 from recoeval.review.store import Review, reviews_of, reviews_of_job
 from recoeval.review.tables import notes, tables
 from recoeval.review.tally import tally
@@ -14,49 +15,42 @@ from recoeval.review.tally import tally
 _PRECEDENCE = ("rejected", "accepted", "compared")
 
 
-def review_status(results: Results) -> Json | None:
-    """None where no review exists or is called for.
-
-    state        accepted, rejected, compared (no verdict was given), pending, blocked, stale or
-                 unreadable. Only people's answers give the first three.
-    description  One sentence.
-    tally        None until a round is unblinded. Then the counts of each of its `reviews`, and the
-                 same in words as `tables` (see `review.tables`) and `notes`.
-    """
+def review_status(results: Results) -> Reviewed | None:
+    """None where no review exists or is called for."""
     try:
         return status_of(results.report)
     except InputError as error:
         return _status("unreadable", f"A review could not be read: {error.cause} ({error.place}).")
 
 
-def status_of(report: Json) -> Json | None:
+def status_of(report: Report) -> Reviewed | None:
     """As `review_status`, but a damaged review is an error."""
     reviews = list(filter(_has_answers, reviews_of(report)))
-    if is_blocked(report) and (reviews or is_protocol(report)):
+    if is_blocked(report) and (reviews or report.is_protocol):
         return _status("blocked", "A failed check blocks any verdict by a person.")
-    if report["status"] not in SOUND:
+    if not report.is_sound:
         return None
     if reviews:
         return _reviewed(reviews)
     if any(map(_has_answers, reviews_of_job(report))):
         return _status("stale", "An earlier review was of other results, so it does not count.")
-    return _status("pending", "No person has reviewed this yet.") if is_protocol(report) else None
+    return _status("pending", "No person has reviewed this yet.") if report.is_protocol else None
 
 
 def _has_answers(review: Review) -> bool:
     return any(any(review.round(number).answers) for number in review.numbers())
 
 
-def _status(state: str, description: str, tallies: Sequence[Json] = ()) -> Json:
+def _status(state: ReviewState, description: str, tallies: Sequence[Json] = ()) -> Reviewed:
     worded = {
         "reviews": list(tallies),
         "tables": list(tables(tallies)),
         "notes": list(dict.fromkeys(note for counted in tallies for note in notes(counted))),
     }
-    return {"state": state, "description": description, "tally": worded if tallies else None}
+    return Reviewed(state, description, worded if tallies else None)
 
 
-def _reviewed(reviews: Sequence[Review]) -> Json:
+def _reviewed(reviews: Sequence[Review]) -> Reviewed:
     tallies = [tally(review) for review in reviews if review.unblinded()]
     by_people = [counted for counted in tallies if counted["people"]]
     waiting = sum(
@@ -80,11 +74,12 @@ def _reviewed(reviews: Sequence[Review]) -> Json:
     return _status(state, f"{sentence}.", tallies)
 
 
-def _verdict(counted: Json) -> tuple[str, str]:
+def _verdict(counted: Json) -> tuple[ReviewState, str]:
     people = counted["people"]
     who = "One person" if len(people["raters"]) == 1 else f"{len(people['raters'])} people"
     decided = people["decisions"]["all"]["system"]
-    total, findings, state = decided["queries"], [], "compared"
+    total, findings = decided["queries"], []
+    state: ReviewState = "compared"
     if decided["rejected"]:
         state = "rejected"
         how_many = "the response" if total == 1 else f"{decided['rejected']} of {total} responses"

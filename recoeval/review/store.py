@@ -1,6 +1,6 @@
 """A review's folder under outputs/, and finding the reviews of a job's results."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
@@ -8,13 +8,11 @@ from typing import TypeVar
 from pydantic import ValidationError
 
 from recoeval.core.canonical import pretty_json
-from recoeval.core.errors import InputError
 from recoeval.core.files import write_atomic
 from recoeval.core.hashing import Digest
 from recoeval.core.job import OUTPUTS
-from recoeval.core.stored import read_stored
-from recoeval.evaluation.results import Json
-from recoeval.review.records import FORMAT, Key, Round, Setup, Stored, Unblinded
+from recoeval.records.report import Report
+from recoeval.review.records import Key, Round, Setup, Stored, Unblinded
 
 REVIEWS = OUTPUTS / "reviews"
 _SETUP, _UNBLINDED = "review.json", "unblinded.json"
@@ -58,35 +56,40 @@ class Review:
 
     def _read(self, name: str, model: type[Record]) -> Record:
         path, repair = self.folder / name, f"restore it, or remove {self.folder} to start again"
+        kind = replace(model.kind, repair=repair)
         try:
-            return model.model_validate(read_stored(path, "review's file", FORMAT, repair))
+            return model.model_validate(kind.read(path))
         except ValidationError as error:
             finding = error.errors()[0]
             cause = f"{'.'.join(map(str, finding['loc']))} {finding['msg'].lower()}".strip()
-            raise InputError(f"the review's file is damaged: {cause}", str(path), repair) from None
+            raise kind.damaged(cause, str(path)) from None
 
 
 def _write(path: Path, record: Stored) -> None:
-    write_atomic(path, pretty_json(record.model_dump(mode="json")), durable=True)
+    write_atomic(
+        path,
+        pretty_json(record.model_dump(mode="json") | {"format": record.kind.version}),
+        durable=True,
+    )
 
 
 def _short(subject: str, value: object) -> str:
     return Digest(subject).data(value).hex()[:12]
 
 
-def _job_part(report: Json) -> str:
-    case, system = report["case"], report["system"]
-    return _short("job", [case["name"], case["seed"], system["retriever"], system["strategy"]])
+def _job_part(report: Report) -> str:
+    case, system = report.case, report.system
+    return _short("job", [case.name, case.seed, system.retriever, system.strategy])
 
 
-def _results_part(report: Json) -> str:
+def _results_part(report: Report) -> str:
     # The same response to another request is not what was reviewed.
-    return _short("results", [report["fingerprints"][name] for name in ("results", "inputs")])
+    return _short("results", [report.fingerprints.results, report.fingerprints.inputs])
 
 
-def open_review(report: Json, setup: Setup) -> Review:
+def open_review(report: Report, setup: Setup) -> Review:
     """The review with this setup, made if it is new. A folder's name alone says what it is of."""
-    described = setup.model_dump(mode="json", exclude={"rival": {"name"}})
+    described = setup.model_dump(mode="json", exclude={"rival": {"name"}}) | {"format": 1}
     folder = REVIEWS / f"{_job_part(report)}-{_results_part(report)}-{_short('setup', described)}"
     if not (folder / _SETUP).exists():
         # Reviews hold users' data, which must not be committed by accident.
@@ -95,11 +98,11 @@ def open_review(report: Json, setup: Setup) -> Review:
     return Review(folder)
 
 
-def reviews_of(report: Json) -> list[Review]:
+def reviews_of(report: Report) -> list[Review]:
     return _matching(f"*-{_results_part(report)}-*")
 
 
-def reviews_of_job(report: Json) -> list[Review]:
+def reviews_of_job(report: Report) -> list[Review]:
     """Of the same case, seed and system, whatever its results were."""
     return _matching(f"{_job_part(report)}-*")
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from recoeval.evaluation.results import Json
+from recoeval.core.stored import Json
 
 _GROUPS = {"all": "all", "open": "open to tuning", "held_out": "held out"}
 

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from itertools import combinations
 from statistics import fmean
 
-from recoeval.evaluation.results import Json
+from recoeval.core.stored import Json
 from recoeval.review.agreement import kappa, sign_test
 from recoeval.review.ballots import SIDES, Ballot, Opened, latest, opened_rounds
 from recoeval.review.records import Setup

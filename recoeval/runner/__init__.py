@@ -1,1 +1,1 @@
-"""Plan jobs, execute them and write their folders."""
+"""Plan jobs, measure them, and publish their files."""

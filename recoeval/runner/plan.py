@@ -2,9 +2,8 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 from recoeval.core.canonical import compact_json
 from recoeval.core.errors import Exit, InputError, MisfitError, raise_all
@@ -14,94 +13,62 @@ from recoeval.core.job import Job
 from recoeval.core.settings import Settings
 from recoeval.drift.redaction import KEYS_WITH_IDS, Redactor
 from recoeval.drift.store import baseline_name, baseline_path, job_name
-from recoeval.drift.verdict import Claim
-from recoeval.evaluation.case_store import CaseStore, data_key
 from recoeval.evaluation.design import design, uses_provider
+from recoeval.records.outcome import Failure
 from recoeval.render.blocks import setting
-from recoeval.render.summary import JobOutcome
-
-
-@dataclass(frozen=True)
-class Proposal:
-    """A validated job with its overrides as text, and its value of each swept key."""
-
-    job: Job
-    overrides: Sequence[str]
-    varied: Mapping[str, Any]
-
-
-@dataclass(frozen=True)
-class Slot:
-    """A job's place in a run. It holds no settings, so it may be written down for a worker.
-
-    `family` is its name without the seed, and `source` its position among the proposals.
-    """
-
-    source: int
-    name: str
-    family: str
-    folder_name: str
-    claim: Claim
-    overrides: Sequence[str]
-    varied: Mapping[str, Any]
-    redact: bool
-
-    def outcome(self, run_folder: Path, **details: Any) -> JobOutcome:
-        folder = run_folder / self.folder_name
-        return JobOutcome(self.name, folder, self.overrides, self.varied, self.redact, **details)
+from recoeval.runner.case_store import CaseStore, data_key
 
 
 @dataclass(frozen=True)
 class Plan:
-    """`order` has the jobs to run, with those that share data side by side."""
+    """`to_run` has those that share data side by side, and `skipped` is by a label's `source`."""
 
     jobs: Sequence[Job]
-    slots: Sequence[Slot]
-    order: Sequence[int]
-    skipped: Mapping[int, str]
+    to_run: Sequence[Job]
+    skipped: Mapping[int, Failure]
     duplicates: int
 
-    def skipped_outcome(self, index: int, run_folder: Path) -> JobOutcome:
-        job, slot, reason = self.jobs[index], self.slots[index], self.skipped[index]
-        if job.drift.type == "gate" and baseline_path(job.drift.dir, slot.claim.name).exists():
-            reason += ". It has a baseline that was not checked, which fails the gate"
-            return slot.outcome(run_folder, error=reason, is_skipped=True, error_code=Exit.FAILED)
-        return slot.outcome(run_folder, error=reason, is_skipped=True)
 
-
-def distinct(proposals: Sequence[Proposal]) -> list[int]:
-    """The position of the first proposal with each config."""
-    first: dict[bytes, int] = {}
-    for source, proposal in enumerate(proposals):
-        first.setdefault(compact_json(proposal.job.config), source)
-    return list(first.values())
-
-
-def plan(proposals: Sequence[Proposal], cases: CaseStore, *, is_sweep: bool) -> Plan:
-    sources = distinct(proposals)
-    jobs = [proposals[source].job for source in sources]
-    by_data: dict[bytes, list[int]] = defaultdict(list)
-    for index, job in enumerate(jobs):
-        by_data[data_key(job.case, job.seed)].append(index)
-    skipped: dict[int, str] = {}
+def plan(proposed: Sequence[Job], cases: CaseStore, *, is_sweep: bool) -> Plan:
+    """In a sweep each job gets a folder of its own, and one that does not fit is skipped."""
+    distinct: dict[bytes, Job] = {}
+    for job in proposed:
+        distinct.setdefault(compact_json(job.config), job)
+    by_data: dict[bytes, list[Job]] = defaultdict(list)
+    for job in distinct.values():
+        by_data[data_key(job.case, job.seed)].append(job)
+    misfits: dict[int, str] = {}
     errors: list[InputError] = []
-    for indexes in by_data.values():
-        for index in indexes:
+    for sharing in by_data.values():
+        for job in sharing:
             try:
-                _check(jobs[index], cases)
+                check(job, cases)
             except InputError as error:
                 if is_sweep and isinstance(error, MisfitError):
-                    skipped[index] = error.cause
+                    misfits[job.label.source] = error.cause
                     continue
                 errors.append(error)
                 break
     raise_all(errors)
-    order = [index for indexes in by_data.values() for index in indexes if index not in skipped]
-    slots = _slots(proposals, sources, is_sweep)
-    return Plan(jobs, slots, order, skipped, len(proposals) - len(sources))
+    named = {job.label.source: job for job in _named(list(distinct.values()), is_sweep)}
+    order = (job.label.source for sharing in by_data.values() for job in sharing)
+    return Plan(
+        list(named.values()),
+        [named[source] for source in order if source not in misfits],
+        {source: _skip(named[source], reason) for source, reason in misfits.items()},
+        len(proposed) - len(distinct),
+    )
 
 
-def _check(job: Job, cases: CaseStore) -> None:
+def _skip(job: Job, reason: str) -> Failure:
+    if job.drift.type == "gate" and baseline_path(job.drift.dir, job.label.baseline).exists():
+        reason += ". It has a baseline that was not checked, which fails the gate"
+        return Failure(reason, Exit.FAILED, is_skipped=True)
+    return Failure(reason, Exit.DONE, is_skipped=True)
+
+
+def check(job: Job, cases: CaseStore) -> None:
+    """Raises for all that can be known to be wrong before a job has cost anything."""
     designed = design(job, cases.prepare(job.case, job.seed).case)
     for system in (job.system, *designed.references.values()):
         for group, part in system.parts.items():
@@ -117,10 +84,10 @@ def _check_files(group: str, part: Settings) -> None:
             raise InputError("no such file or folder", str(value), fix)
 
 
-def parameters(proposals: Sequence[Proposal], names: Sequence[str]) -> list[str]:
+def parameters(jobs: Sequence[Job], names: Sequence[str]) -> list[str]:
     """For each job, the values that set it apart from the others of its name."""
     sizes = Counter(names)
-    spelt = [[f" {key}={_shown(p, key)}" for key in p.varied] for p in proposals]
+    spelt = [[f" {key}={_shown(job, key)}" for key in job.label.varied] for job in jobs]
     uses = Counter((name, text) for name, own in zip(names, spelt, strict=True) for text in own)
     return [
         "".join(text for text in own if uses[name, text] < sizes[name])
@@ -128,31 +95,27 @@ def parameters(proposals: Sequence[Proposal], names: Sequence[str]) -> list[str]
     ]
 
 
-def _shown(proposal: Proposal, key: str) -> str:
-    text = setting(proposal.varied[key])
-    return Redactor()(text) if proposal.job.redact and key.startswith(KEYS_WITH_IDS) else text
+def _shown(job: Job, key: str) -> str:
+    text = setting(job.label.varied[key])
+    return Redactor()(text) if job.redact and key.startswith(KEYS_WITH_IDS) else text
 
 
-def _slots(proposals: Sequence[Proposal], sources: list[int], is_sweep: bool) -> list[Slot]:
-    kept = [proposals[source] for source in sources]
-    stems = [job_name(proposal.job, uses_provider(proposal.job.system)) for proposal in kept]
-    baselines = [baseline_name(proposal.job) for proposal in kept]
-    claims, seen, slots = Counter(baselines), Counter[str](), []
-    for index, (proposal, suffix) in enumerate(zip(kept, parameters(kept, stems), strict=True)):
+def _named(jobs: Sequence[Job], own_folders: bool) -> list[Job]:
+    stems = [job_name(job, uses_provider(job.system)) for job in jobs]
+    baselines = list(map(baseline_name, jobs))
+    claims, seen, named = Counter(baselines), Counter[str](), []
+    for index, (job, suffix) in enumerate(zip(jobs, parameters(jobs, stems), strict=True)):
         name = stems[index] + suffix
         seen[name] += 1
         name += f" ({seen[name]})" * (seen[name] > 1)
         folder = f"{index:03d}-{safe_name(name.replace('/', '_').replace(' ', '_'))}"
-        slots.append(
-            Slot(
-                source=sources[index],
-                name=name,
-                family=stems[index].rpartition("/")[0] + suffix,
-                folder_name=folder if is_sweep else "",
-                claim=Claim(baselines[index], claims[baselines[index]] > 1),
-                overrides=proposal.overrides,
-                varied=proposal.varied,
-                redact=proposal.job.redact,
-            )
+        label = replace(
+            job.label,
+            name=name,
+            family=stems[index].rpartition("/")[0] + suffix,
+            folder=folder if own_folders else "",
+            baseline=baselines[index],
+            shares_baseline=claims[baselines[index]] > 1,
         )
-    return slots
+        named.append(replace(job, label=label))
+    return named

@@ -7,11 +7,15 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple, TypeVar
 
 from recoeval.core.version import __version__
-from recoeval.evaluation.results import Json
+from recoeval.records.provenance import Hardware, Provenance
+
+Stamped = TypeVar("Stamped", bound=Provenance)
 
 # Those that can move a result. Only the ones that the job imported are recorded.
 _PACKAGES = (
@@ -20,21 +24,30 @@ _PACKAGES = (
 )
 
 
-def provenance(repository: Json) -> Json:
+class Repository(NamedTuple):
+    commit: str | None = None
+    is_dirty: bool | None = None
+
+
+def stamped(provenance: Stamped, repository: Repository) -> Stamped:
+    """With this moment and this machine."""
     versions = {name: getattr(sys.modules.get(name), "__version__", None) for name in _PACKAGES}
-    return repository | {
-        "generated_at": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
-        "platform": f"{sys.platform}-{platform.machine()}",
-        "hardware": _hardware(),
-        "packages": {
+    return replace(
+        provenance,
+        git_commit=repository.commit,
+        git_dirty=repository.is_dirty,
+        generated_at=time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
+        platform=f"{sys.platform}-{platform.machine()}",
+        hardware=_hardware(),
+        packages={
             "recoeval": __version__,
             "python": platform.python_version(),
             **{name: str(version) for name, version in versions.items() if version},
         },
-    }
+    )
 
 
-def repository_state() -> Json:
+def repository_state() -> Repository:
     """Of the current folder. Files that git does not track do not make it dirty."""
     lines = None
     if any((folder / ".git").exists() for folder in (Path.cwd(), *Path.cwd().parents)):
@@ -44,8 +57,8 @@ def repository_state() -> Json:
         lines = _output(["git", "--no-optional-locks", *status], environment)
     commit = next((line.split()[-1] for line in lines or () if "branch.oid" in line), "(initial)")
     if lines is None or commit == "(initial)":
-        return {"git_commit": None, "git_dirty": None}
-    return {"git_commit": commit, "git_dirty": any(not line.startswith("#") for line in lines)}
+        return Repository()
+    return Repository(commit, any(not line.startswith("#") for line in lines))
 
 
 def _output(command: list[str], environment: dict[str, str] | None = None) -> list[str] | None:
@@ -59,18 +72,18 @@ def _output(command: list[str], environment: dict[str, str] | None = None) -> li
 
 
 @cache
-def _hardware() -> Json:
+def _hardware() -> Hardware:
     gpus = None
     if shutil.which("nvidia-smi"):
         gpus = _output(["nvidia-smi", "--query-gpu=name", "--format=csv,noheader"])
     is_apple_silicon = sys.platform == "darwin" and platform.machine() == "arm64"
-    return {
-        "cpu": _processor(),
-        "cores": os.cpu_count(),
-        "ram_gb": round(_memory_bytes() / 2**30, 1),
-        "gpus": gpus or [],
-        "best_backend": "cuda" if gpus else "mps" if is_apple_silicon else "cpu",
-    }
+    return Hardware(
+        _processor(),
+        os.cpu_count(),
+        round(_memory_bytes() / 2**30, 1),
+        tuple(gpus or ()),
+        "cuda" if gpus else "mps" if is_apple_silicon else "cpu",
+    )
 
 
 def _processor() -> str:

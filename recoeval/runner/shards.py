@@ -14,114 +14,106 @@ import orjson
 
 from recoeval.core.errors import Exit
 from recoeval.core.files import locked, write_atomic
-from recoeval.core.job import Job
-from recoeval.evaluation.case_store import CaseStore
-from recoeval.evaluation.folder import read_job, read_verdict
+from recoeval.core.job import Job, Label
 from recoeval.formats.text.secrets import scrub
-from recoeval.render.summary import JobOutcome
-from recoeval.runner.execute import Workspace, execute_in_sweep
-from recoeval.runner.plan import Slot
+from recoeval.records.job_folder import read_job, read_verdict
+from recoeval.records.outcome import Failure, Outcome
+from recoeval.runner.run_folder import SCRATCH
 
 logger = logging.getLogger(__name__)
 
-# Runs `work_through` on these slots, somewhere, and returns or raises when it has stopped.
-Launch = Callable[[Sequence[Slot], Workspace], None]
+# Has workers run these jobs, somewhere, and returns or raises when they have stopped.
+Launch = Callable[[Sequence[Label]], None]
 _POLL_SECONDS = 0.3
 
 
 @dataclass(frozen=True)
-class _Ticket:
-    slot: Slot
-    workspace: Workspace
+class Ledger:
+    """Which jobs of a run have been started, and how each one ended."""
 
-    @property
-    def folder(self) -> Path:
-        return self.workspace.scratch / "jobs" / str(self.slot.source)
+    run_folder: Path
 
-    @property
-    def mark(self) -> Path:
-        return self.folder / "started"
+    def work_through(self, jobs: Iterable[Job], run: Callable[[Job], Outcome]) -> None:
+        """A worker's side."""
+        for job in jobs:
+            with locked(self._folder(job.label)):
+                is_open = not self._has_ended(job.label)
+                if is_open and write_atomic(self._mark(job.label), b"", replace=False):
+                    self._end(job.label, run(job).failure)
 
-    @property
-    def record(self) -> Path:
-        return self.folder / "finished"
+    def run(
+        self, labels: Sequence[Label], launch: Launch, finished: Callable[[Outcome], None]
+    ) -> None:
+        """The parent's side."""
+        for label in labels:
+            self._folder(label).mkdir(parents=True)
+        waiting, stop = list(labels), threading.Event()
 
-    def finish(self, error: str | None, code: Exit) -> None:
-        write_atomic(self.record, orjson.dumps([error, int(code)]))
+        def collect() -> None:
+            for label in list(filter(self._has_ended, waiting)):
+                finished(self._outcome(label))
+                waiting.remove(label)
 
-    def outcome(self) -> JobOutcome:
-        error, code = orjson.loads(self.record.read_bytes())
-        if error is not None:
-            return self.slot.outcome(self.workspace.folder, error=error, error_code=Exit(code))
-        folder = self.workspace.folder / self.slot.folder_name
-        results, verdict = read_job(folder), read_verdict(folder)
-        return self.slot.outcome(self.workspace.folder, results=results, verdict=verdict)
+        def watch() -> None:
+            while not stop.wait(_POLL_SECONDS):
+                collect()
 
-
-def work_through(jobs: Iterable[tuple[Job, Slot]], workspace: Workspace) -> None:
-    cases = CaseStore()
-    for job, slot in jobs:
-        ticket = _Ticket(slot, workspace)
-        with locked(ticket.folder):
-            if not ticket.record.exists() and write_atomic(ticket.mark, b"", replace=False):
-                outcome = execute_in_sweep(job, slot, workspace, cases)
-                ticket.finish(outcome.error, outcome.error_code)
-
-
-def run_launched(
-    slots: Sequence[Slot],
-    workspace: Workspace,
-    launch: Launch,
-    finished: Callable[[Slot, JobOutcome], None],
-) -> None:
-    tickets = [_Ticket(slot, workspace) for slot in slots]
-    for ticket in tickets:
-        ticket.folder.mkdir(parents=True)
-    waiting, stop = list(tickets), threading.Event()
-
-    def collect() -> None:
-        for ticket in [ticket for ticket in waiting if ticket.record.exists()]:
-            finished(ticket.slot, ticket.outcome())
-            waiting.remove(ticket)
-
-    def watch() -> None:
-        while not stop.wait(_POLL_SECONDS):
+        watcher = threading.Thread(target=watch, daemon=True)
+        watcher.start()
+        try:
+            self._launch_until_all_end(list(labels), launch)
+        finally:
+            stop.set()
+            watcher.join()
             collect()
 
-    watcher = threading.Thread(target=watch, daemon=True)
-    watcher.start()
-    try:
-        _launch_until_settled(tickets, launch)
-    finally:
-        stop.set()
-        watcher.join()
-        collect()
+    def _launch_until_all_end(self, labels: list[Label], launch: Launch) -> None:
+        while labels:
+            fault = "it gave no reason"
+            try:
+                launch(labels)
+            except Exception as error:
+                fault = scrub(f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0]}")
+            cut_short = list(filter(self._was_cut_short, labels))
+            if len(cut_short) == 1:
+                self._end(cut_short[0], Failure(f"Its worker died ({fault}).", Exit.INCOMPLETE))
+            for label in cut_short if len(cut_short) > 1 else ():
+                # A pool ends all its workers when one dies. Alone, each job shows whether it did.
+                logger.warning("A worker died; running %s again by itself.", label.name)
+                self._mark(label).unlink()
+                self._launch_until_all_end([label], launch)
+            remaining = [label for label in labels if not self._has_ended(label)]
+            if len(remaining) == len(labels):
+                failure = Failure(f"The launcher did not start it ({fault}).", Exit.INCOMPLETE)
+                for label in remaining:
+                    self._end(label, failure)
+                return
+            labels = remaining
 
+    def _folder(self, label: Label) -> Path:
+        return self.run_folder / SCRATCH / "jobs" / str(label.source)
 
-def _launch_until_settled(tickets: list[_Ticket], launch: Launch) -> None:
-    while tickets:
-        fault = "it gave no reason"
-        try:
-            launch([ticket.slot for ticket in tickets], tickets[0].workspace)
-        except Exception as error:
-            fault = scrub(f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0]}")
-        cut_short = [ticket for ticket in tickets if _was_cut_short(ticket)]
-        if len(cut_short) == 1:
-            cut_short[0].finish(f"Its worker died ({fault}).", Exit.INCOMPLETE)
-        for ticket in cut_short if len(cut_short) > 1 else ():
-            # A pool ends all of its workers when one dies. Alone, each job shows whether it did.
-            logger.warning("A worker died; running %s again by itself.", ticket.slot.name)
-            ticket.mark.unlink()
-            _launch_until_settled([ticket], launch)
-        remaining = [ticket for ticket in tickets if not ticket.record.exists()]
-        if len(remaining) == len(tickets):
-            for ticket in remaining:
-                ticket.finish(f"The launcher did not start it ({fault}).", Exit.INCOMPLETE)
-            return
-        tickets = remaining
+    def _mark(self, label: Label) -> Path:
+        return self._folder(label) / "started"
 
+    def _record(self, label: Label) -> Path:
+        return self._folder(label) / "finished"
 
-def _was_cut_short(ticket: _Ticket) -> bool:
-    """Waits for a worker that is still at it: a launcher may give up at the first death."""
-    with locked(ticket.folder):
-        return ticket.mark.exists() and not ticket.record.exists()
+    def _has_ended(self, label: Label) -> bool:
+        return self._record(label).exists()
+
+    def _end(self, label: Label, failure: Failure | None) -> None:
+        write_atomic(
+            self._record(label), orjson.dumps(failure and [failure.text, failure.exit_code])
+        )
+
+    def _was_cut_short(self, label: Label) -> bool:
+        """Waits for a worker that is still at it: a launcher may give up at the first death."""
+        with locked(self._folder(label)):
+            return self._mark(label).exists() and not self._has_ended(label)
+
+    def _outcome(self, label: Label) -> Outcome:
+        folder = self.run_folder / label.folder
+        if failed := orjson.loads(self._record(label).read_bytes()):
+            return Outcome(label, folder, failure=Failure(failed[0], Exit(failed[1])))
+        return Outcome(label, folder, read_job(folder), read_verdict(folder))

@@ -1,63 +1,66 @@
 """A finished invocation's summary, read back from its folder."""
 
+from dataclasses import fields
 from pathlib import Path
 
 from recoeval.core.errors import Exit, InputError
-from recoeval.evaluation.folder import read_job, read_verdict
-from recoeval.evaluation.results import Json
-from recoeval.render.summary import ITEMS_IN_MEMORY, JobOutcome, Summary
+from recoeval.core.job import Label
+from recoeval.records.job_folder import read_job, read_verdict
+from recoeval.records.outcome import ITEMS_IN_MEMORY, Failure, Outcome, Summary
+from recoeval.records.provenance import Provenance
+from recoeval.records.sweep import SWEEP, Sweep, SweepJob
+from recoeval.runner.run_folder import read_sweep
 
-_CODES = {"failed": Exit.BAD_INPUT, "incomplete": Exit.INCOMPLETE}
 
-
-def job_summary(folder: Path) -> Summary:
+def read_summary(folder: Path) -> Summary:
+    """For a job of a sweep, that is the sweep's."""
+    if (sweep := read_sweep(folder)) is not None:
+        return _of_sweep(folder, sweep)
+    around = read_sweep(folder.parent) if (folder.parent / SWEEP).exists() else None
+    if around is not None and any(job.folder == folder.name for job in around.jobs):
+        return _of_sweep(folder.parent, around)
     results = read_job(folder)
-    config, system = results.config, results.report["system"]
-    parts = [config["choices"]["experiment"], results.report["case"]["name"]]
-    parts += [f"{system['retriever']}+{system['strategy']}", f"seed-{config['seed']}"]
-    verdict = read_verdict(folder)
-    name = "/".join(filter(None, parts)) if config["drift"]["name"] else verdict["baseline"]["name"]
-    redact = config["output"]["redact"]
-    job = JobOutcome(name, folder, redact=redact, results=results, verdict=verdict)
+    report, verdict = results.report, read_verdict(folder, results.report)
+    parts = [results.experiment, report.case.name, report.system.name, f"seed-{report.case.seed}"]
+    is_pinned = results.config["drift"]["name"]
+    name = "/".join(filter(None, parts)) if is_pinned else verdict.baseline.name
+    job = Outcome(Label(name=name, redact=results.redact), folder, results, verdict)
     return Summary(folder, [job], provenance=results.provenance)
 
 
-def sweep_summary(folder: Path, sweep: Json) -> Summary:
+def _of_sweep(folder: Path, sweep: Sweep) -> Summary:
     """With the provenance of its last job, since a sweep stores none of its own."""
     jobs, room = [], ITEMS_IN_MEMORY
-    for entry in sweep["jobs"]:
+    for entry in sweep.jobs:
         job = _job(folder, entry)
         room -= job.stored_items
         jobs.append(job if room >= 0 else job.without_lists())
     made = [job.results.provenance for job in jobs if job.results is not None]
     if not made:
         raise InputError("no job of this sweep finished", str(folder), "run it again")
-    shared = ("git_commit", "git_dirty", "generated_at", "platform", "hardware", "packages")
     return Summary(
         folder,
         jobs,
-        is_sweep=True,
-        reasons=sweep["reasons"],
-        own_code=Exit.FAILED if sweep["reasons"] else Exit.DONE,
-        leaderboards=sweep["leaderboards"],
-        over_seeds=sweep["over_seeds"],
-        duplicates=sweep["duplicates"],
-        provenance={key: made[-1][key] for key in shared},
+        sweep.reasons,
+        Exit.FAILED if sweep.reasons else Exit.DONE,
+        sweep.leaderboards,
+        sweep.over_seeds,
+        sweep.duplicates,
+        Provenance(**{field.name: getattr(made[-1], field.name) for field in fields(Provenance)}),
     )
 
 
-def _job(folder: Path, entry: Json) -> JobOutcome:
-    name, outcome = entry["name"], entry["outcome"]
-    if entry["folder"] is None:
-        is_skipped = outcome == "skipped"
-        fails_gate = is_skipped and entry["reason"].endswith("fails the gate")
-        code = Exit.FAILED if fails_gate else _CODES.get(outcome, Exit.DONE)
-        return JobOutcome(
-            name, folder, error=entry["reason"], error_code=code, is_skipped=is_skipped
-        )
-    own = folder / Path(entry["folder"]).name
+def _job(folder: Path, entry: SweepJob) -> Outcome:
+    if entry.folder is None:
+        failure = Failure(entry.reason or "", entry.exit_code, entry.outcome == "skipped")
+        return Outcome(Label(name=entry.name, folder=entry.name), folder, failure=failure)
+    own = folder / Path(entry.folder).name
     results = read_job(own)
-    redact = results.config["output"]["redact"]
-    return JobOutcome(
-        name, own, entry["overrides"], entry["varied"], redact, results, entry["verdict"]
+    label = Label(
+        name=entry.name,
+        folder=own.name,
+        overrides=entry.overrides,
+        varied=entry.varied,
+        redact=results.redact,
     )
+    return Outcome(label, own, results, read_verdict(own, results.report))

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import orjson
 
-from recoeval.cli.jobs import propose
+from recoeval.config import jobs
 from recoeval.config.library import Library
 from recoeval.config.sweeps import expand
 from recoeval.core.canonical import canonical
@@ -20,8 +20,9 @@ from recoeval.core.ids import decode
 from recoeval.core.job import Job, System
 from recoeval.core.run import Run
 from recoeval.evaluation.answering import Answer, answer
-from recoeval.evaluation.case_store import CaseStore, PreparedCase
 from recoeval.evaluation.design import design
+from recoeval.evaluation.prepared import PreparedCase
+from recoeval.runner.case_store import CaseStore
 
 _QUERIES = 100
 _REPEAT = "import sys; from recoeval.testing.trial import repeat; repeat(*sys.argv[1:])"
@@ -36,7 +37,7 @@ class TrialAnswer:
 
 
 def jobs_of(overrides: Sequence[str]) -> list[Job]:
-    return [proposal.job for proposal in propose(expand(overrides, Library(Path.cwd(), ())))]
+    return jobs.jobs_of(expand(overrides, Library(Path.cwd(), ())))
 
 
 def replies_of(run: Run, prepared: PreparedCase) -> dict[str, TrialAnswer]:

@@ -10,7 +10,7 @@ from recoeval.cases.logs.rows import Log
 from recoeval.cases.logs.settings import LogCaseSettings
 from recoeval.core.errors import InputError
 from recoeval.core.ids import Ids, decode
-from recoeval.evaluation.case_store import prepared_from
+from recoeval.evaluation.prepared import prepared_from
 
 ROWS = st.lists(
     st.tuples(

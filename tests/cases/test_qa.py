@@ -7,7 +7,7 @@ from recoeval.cases import golden_qa
 from recoeval.cases.text.assembly import read_case
 from recoeval.cases.text.beir_folder import read_beir
 from recoeval.core.errors import InputError
-from recoeval.evaluation.case_store import prepared_from
+from recoeval.evaluation.prepared import prepared_from
 
 DOCUMENTS = [
     {"id": "007", "title": "Café", "text": "The café opens at nine, except on Sundays."},

@@ -30,7 +30,8 @@ def test_a_red_gate_names_the_setting_and_goes_green_after_accept(cli):
     assert red.verdict["config_diff"] == [
         {"key": "strategy.weights.sonic", "before": None, "after": 0}
     ]
-    assert "noise could explain it" in red.verdict["reasons"][0]
+    assert "noise" not in " ".join(red.verdict["reasons"]) + red.err
+    assert red.verdict["comparison"]["measures"]["oracle_overlap"]["p"] is None
     cli("accept", red.folder)
     assert cli(*gate, "strategy.weights.sonic=0").verdict["status"] == "unchanged"
 
@@ -49,7 +50,8 @@ def test_a_slice_that_halves_fails_the_gate_although_the_mean_is_flat(cli):
         "history=cold"
     }
     assert "size=few" not in {entry["slice"] for entry in comparison["slices"]}
-    assert comparison["tests"] == 2 * 4
+    # All cold queries fell alike, so mrr and ndcg@10 are one test there, and likewise on warm.
+    assert comparison["tests"] == 2 * 4 - 2
     assert [comparison["measures"]["mrr"][key] for key in ("wins", "ties", "losses")] == [
         40,
         230,

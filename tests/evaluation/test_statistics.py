@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from recoeval.evaluation.statistics import Paired, holm
+from recoeval.stats.corrections import holm
+from recoeval.stats.paired import Paired
 
 
 def test_p_and_interval_equal_scipys_paired_t_test():

@@ -5,7 +5,8 @@ import re
 
 import pytest
 
-from recoeval.runner.run_folder import rewrite_page
+from recoeval.records.outcome import Reviewed
+from recoeval.runner.publishing import rewrite_page
 from tests.render.runs import MARKUP, Page, awkward, ranked, regression
 
 SWEEP = ("-m", "case=dense", "strategy.weights.sonic=0,0.1,1", "seed=1,2", "references=[]")
@@ -131,7 +132,7 @@ def test_a_review_is_shown_beside_a_report_that_stays_as_it_was(cli, monkeypatch
     report = outcome.read("report.json")
     table = {"title": "Preferred", "header": ["queries", "n"], "rows": [["all", "4"]]}
     tally = {"tables": [table | {"text_columns": 1}], "notes": ["A note."]}
-    status = {"state": "rejected", "description": "A made-up status.", "tally": tally}
+    status = Reviewed("rejected", "A made-up status.", tally)
     monkeypatch.setattr("recoeval.review.status.review_status", lambda results: status)
     from recoeval.review.store import REVIEWS
 
@@ -182,7 +183,7 @@ def test_a_job_of_a_sweep_rewrites_the_sweeps_page(cli):
 
 
 def test_a_sweep_that_dropped_its_lists_says_so(cli, monkeypatch):
-    monkeypatch.setattr("recoeval.runner.invocation.ITEMS_IN_MEMORY", 25)
+    monkeypatch.setattr("recoeval.studies.grid.ITEMS_IN_MEMORY", 25)
     page = Page(cli(*SWEEP))
     assert len(page.data) == 2 and "too large to show every job's lists" in page.text
 

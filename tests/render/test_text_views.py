@@ -207,7 +207,7 @@ def test_junit_fails_with_the_gate(cli):
 
 def test_junit_never_passes_what_checked_nothing(cli):
     root = ElementTree.fromstring(cli("case=duo").read("junit.xml"))
-    assert root.get("skipped") == "1" and root.find(".//skipped") is not None
+    assert root[0].get("skipped") == "1" and root.find(".//skipped") is not None
 
 
 def test_ids_stay_text_in_junit(cli):

@@ -4,7 +4,7 @@ import json
 import signal
 from contextlib import contextmanager
 
-from recoeval.evaluation.folder import read_job
+from recoeval.records.job_folder import read_job
 from recoeval.review import rounds
 from recoeval.review.contest import Contest
 

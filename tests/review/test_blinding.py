@@ -3,11 +3,11 @@ import json
 import pytest
 
 from recoeval.core.errors import InputError
-from recoeval.evaluation.folder import read_job
+from recoeval.records.job_folder import read_job
 from recoeval.review import rounds
 from recoeval.review.contest import Contest
+from recoeval.review.page_actions import PageActions
 from recoeval.review.sampling import sample
-from recoeval.review.sitting import Sitting
 from tests.journeys.test_protocols import GOOD, OFFLINE, as_json, respond
 from tests.review.reviewing import QUERIES, complete_round, likes, run_lists, two_runs
 
@@ -15,7 +15,7 @@ from tests.review.reviewing import QUERIES, complete_round, likes, run_lists, tw
 def state_of(contest):
     review = rounds.review_for(contest, 8)
     round_ = rounds.open_round(review, contest, "owner", automated=True)
-    return Sitting(review, round_.number, contest.results.report, list).state()
+    return PageActions(review, round_.number, contest.results.report, list).state()
 
 
 def against(cli, ours, theirs):
@@ -93,7 +93,7 @@ def test_a_protocol_shows_picks_in_one_form_with_its_own_questions(cli):
     assert shown[0] == {"items": [{"title": "Baby Driver"}], "text": GOOD}
     assert shown[1]["items"] == [{"title": "Run Lola Run"}]
     asked = [question["ask"] for question in state["questionnaire"]["questions"]]
-    assert asked == written.report["case"]["review_questions"]
+    assert tuple(asked) == written.report.case.review_questions
     assert {"A.decision", "B.decision"} < set(state["required"][0])
 
 

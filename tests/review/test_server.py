@@ -5,8 +5,8 @@ import httpx
 import pytest
 
 from recoeval.review import rounds
+from recoeval.review.page_actions import PageActions
 from recoeval.review.server import ReviewServer, is_automated
-from recoeval.review.sitting import Sitting
 from tests.review.reviewing import two_runs
 
 ANSWER = {"task": 0, "field": "preference", "value": "A"}
@@ -17,7 +17,7 @@ def server(cli):
     contest = two_runs(cli)
     review = rounds.review_for(contest, 5)
     rounds.open_round(review, contest, "owner", automated=False)
-    with ReviewServer(Sitting(review, 1, contest.results.report, list)) as started:
+    with ReviewServer(PageActions(review, 1, contest.results.report, list)) as started:
         threading.Thread(target=started.serve_forever, args=(0.01,), daemon=True).start()
         yield started
         started.shutdown()
@@ -41,13 +41,13 @@ def status_of_get(server, path):
 def test_it_listens_on_loopback_and_needs_its_own_token(server):
     assert server.socket.getsockname()[0] == "127.0.0.1"
     assert status_of_get(server, f"/{server.token}/state") == 200
-    with ReviewServer(server.sitting) as other:
+    with ReviewServer(server.actions) as other:
         for path in ("/", "/state", "//state", f"/{server.token[:-1]}/", f"/{other.token}/state"):
             assert status_of_get(server, path) == 403
 
 
 def test_it_serves_no_other_file(server):
-    folder = server.sitting.review.folder
+    folder = server.actions.review.folder
     for name in (
         "keys/1.json",
         f"{folder}/keys/1.json",
@@ -65,7 +65,7 @@ def test_it_serves_no_other_file(server):
 def test_it_refuses_other_hosts_and_origins(server, client, headers):
     assert client.get("state", headers=headers).status_code == 403
     assert client.post("answer", json=ANSWER, headers=headers).status_code == 403
-    assert not any(server.sitting.review.round(1).answers)
+    assert not any(server.actions.review.round(1).answers)
 
 
 def test_bad_requests_are_refused_and_the_tally_stays_closed(server, client):
@@ -75,12 +75,12 @@ def test_bad_requests_are_refused_and_the_tally_stays_closed(server, client):
     assert client.post("answer", data=ANSWER).status_code == 400
     for action in ("finish", "tally"):
         assert client.post(action, json={}).status_code == 400
-    assert server.sitting.review.unblinded() == ()
+    assert server.actions.review.unblinded() == ()
 
 
 def test_a_script_is_not_a_person(server, client):
     assert client.post("answer", json=ANSWER).status_code == 200
-    saved = server.sitting.review.round(1)
+    saved = server.actions.review.round(1)
     assert (saved.answers[0], saved.automated) == ({"preference": "A"}, True)
 
 

@@ -4,7 +4,7 @@ import json
 import pytest
 from scipy.stats import binomtest
 
-from recoeval.evaluation.folder import read_job
+from recoeval.records.job_folder import read_job
 from recoeval.review import rounds
 from recoeval.review.agreement import kappa, sign_test
 from recoeval.review.contest import Contest
@@ -47,7 +47,7 @@ def test_the_tally_unblinds_and_keeps_held_out_queries_apart(cli, pair):
     assert review_status(contest.results) is None
     complete_round(*pair, likes("new"))
     blind = review_status(contest.results)
-    assert (blind["state"], blind["tally"]) == ("pending", None)
+    assert (blind.state, blind.tally) == ("pending", None)
     outcome = cli("review", "challenger", "--tally")
     assert outcome.json["state"] == "compared"
     assert people(outcome)["preferences"] == {
@@ -71,7 +71,7 @@ def test_raters_vote_once_for_each_query_and_rounds_are_compared(cli, pair):
     complete_round(*pair, likes("new"), "ann")
     complete_round(*pair, likes("old"), "bob")
     complete_round(*pair, likes("new"), "cy", finish=False)
-    assert "not yet tallied: 2" in review_status(pair[1].results)["description"]
+    assert "not yet tallied: 2" in review_status(pair[1].results).description
     counts = people(cli("review", "challenger", "--tally"))
     assert counts["preferences"]["all"] == {"system": 0, "rival": 0, "ties": 8, "p": None}
     assert (counts["raters"], counts["rounds_after_unblinding"]) == (["ann", "bob"], 2)
@@ -81,16 +81,16 @@ def test_raters_vote_once_for_each_query_and_rounds_are_compared(cli, pair):
 @pytest.mark.parametrize(("decision", "state"), [("accept", "accepted"), ("reject", "rejected")])
 def test_a_persons_decision_is_the_verdict_until_the_results_change(cli, decision, state):
     run = respond(cli, 0, text=as_json("Baby Driver"))
-    assert review_status(read_job(run.folder))["state"] == "pending"
+    assert review_status(read_job(run.folder)).state == "pending"
     complete_round(*alone(run.folder), likes("Baby", decision))
     status = cli("review", "--tally").json
     assert status["state"] == state
     assert status["description"] in run.read("summary.html")
     rerun = respond(cli, 0, text=as_json("Baby Driver"))
-    assert review_status(read_job(rerun.folder))["state"] == state
+    assert review_status(read_job(rerun.folder)).state == state
     assert rerun.read("report.json") == run.read("report.json")
     changed = respond(cli, 0, text=as_json("Baby Driver", GOOD + " Enjoy."))
-    assert review_status(read_job(changed.folder))["state"] == "stale"
+    assert review_status(read_job(changed.folder)).state == "stale"
     assert "stale" in cli("review", "--tally", code=2).err
 
 
@@ -99,13 +99,13 @@ def test_the_same_answer_to_other_people_is_not_accepted(cli):
     accepted = cli("review", "--tally").json["tally"]["reviews"][0]["results"]
     other = cli("case=duo", *OFFLINE, "drift=none", "case.occasion='A first date.'")
     assert other.json["fingerprints"]["results"] == accepted
-    assert review_status(read_job(other.folder))["state"] == "stale"
+    assert review_status(read_job(other.folder)).state == "stale"
 
 
 def test_failed_checks_block_a_verdict(cli):
     run = respond(cli, 1, text=as_json("The Grand Budapest Hotel"))
     complete_round(*alone(run.folder), likes("The", "accept"))
-    assert review_status(read_job(run.folder))["state"] == "blocked"
+    assert review_status(read_job(run.folder)).state == "blocked"
     for options in ([], ["--tally"], ["--export", "list.csv"]):
         assert "blocks a person's verdict" in cli("review", *options, code=1).err
 
@@ -170,7 +170,7 @@ def test_a_damaged_review_is_named_and_does_not_stop_a_page(cli, name, content):
     assert json.loads((review.folder / name).read_text())["format"] == 1
     (review.folder / name).write_text(content)
     assert name in cli("review", "--tally", code=2).err
-    assert review_status(contest.results)["state"] == "unreadable"
+    assert review_status(contest.results).state == "unreadable"
 
 
 def test_what_cannot_be_reviewed_is_explained(cli):

@@ -9,8 +9,8 @@ import sys
 import numpy as np
 import pytest
 
-from recoeval.evaluation.folder import read_job
-from recoeval.evaluation.query_lines import write_lines
+from recoeval.records.job_folder import read_job
+from recoeval.records.query_lines import write_lines
 from tests.support import ROOT, commit_all, one_hit_job
 
 STABLE = ("report.json", "queries.jsonl", "config.yaml")
@@ -107,7 +107,7 @@ def test_a_closed_pipe_changes_neither_the_exit_code_nor_the_files(cli):
     for form in ("json", "table"):
         result = cli.process("drift=gate", f"output.format={form}", stdout=writer, code=1)
         assert "Traceback" not in result.err and "Broken" not in result.err
-        assert read_job(result.folder).report["status"] == "complete"
+        assert read_job(result.folder).report.status == "complete"
     os.close(writer)
 
 
@@ -125,7 +125,10 @@ def test_a_full_disk_leaves_no_report_and_no_torn_file(cli):
         "config.yaml",
         "provenance.json",
         "verdict.json",
+        "summary.md",
+        "junit.xml",
     }
+    assert "the run failed" in result.read("summary.md")
 
 
 @pytest.mark.skipif(

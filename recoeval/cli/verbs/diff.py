@@ -30,8 +30,8 @@ def run(arguments: Sequence[str]) -> Exit:
         print_page(*diff_runs(*map(Path, sides), public=form == "markdown"), form)
         return Exit.DONE
     diff = diff_revisions(sides, overrides)
-    print_page(config_diff_page(diff), diff, form)
-    for experiment in diff["experiments"]:
-        if "after" in experiment["errors"]:
-            raise InputError(f"{experiment['name']}: {experiment['errors']['after']}")
+    print_page(config_diff_page(diff), diff.to_json(), form)
+    for experiment in diff.experiments:
+        if "after" in experiment.errors:
+            raise InputError(f"{experiment.name}: {experiment.errors['after']}")
     return Exit.DONE

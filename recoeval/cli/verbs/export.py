@@ -13,9 +13,9 @@ from pathlib import Path
 from recoeval.cli.arguments import Parser
 from recoeval.core.errors import Exit, InputError
 from recoeval.core.files import write_atomic
-from recoeval.core.stored import read_stored
-from recoeval.evaluation.folder import PROVENANCE, REPORT, read_job
-from recoeval.evaluation.results import FORMAT, SYSTEM, Json, system_blocks
+from recoeval.records.job_folder import read_job, read_provenance, read_report
+from recoeval.records.report import SYSTEM
+from recoeval.records.sweep import SweepJob
 from recoeval.render.exports import Row, as_csv, as_latex
 from recoeval.render.trec import trec_run
 from recoeval.runner.run_folder import job_folders, latest_run, read_sweep
@@ -31,7 +31,7 @@ def run(arguments: Sequence[str]) -> Exit:
     )
     parser.add_argument("--to", type=Path, metavar="FILE", help="default: standard output")
     options = parser.parse_args(arguments)
-    folder = options.run or latest_run()
+    folder = options.run or latest_run("export")
     form = options.format or _BY_SUFFIX.get(options.to.suffix.lower() if options.to else "", "csv")
     content: Iterable[bytes]
     if form == "trec":
@@ -59,30 +59,21 @@ def _only_job(folder: Path) -> Path:
     return jobs[0]
 
 
-def _latencies(folder: Path) -> Json:
-    provenance = read_stored(folder / PROVENANCE, "provenance", FORMAT, "run the job again")
-    latencies: Json = provenance["latency_p50_ms"]
-    return latencies
-
-
 def _rows(folder: Path) -> list[Row]:
     if (sweep := read_sweep(folder)) is not None:
-        return [_sweep_row(folder, job) for job in sweep["jobs"]]
-    report = read_stored(folder / REPORT, "report", FORMAT, "run the job again")
-    own = "{retriever}+{strategy}".format_map(report["system"])
-    latencies = _latencies(folder)
+        return [_sweep_row(folder, job) for job in sweep.jobs]
+    report, latencies = read_report(folder), read_provenance(folder).latency_p50_ms
     return [
         Row(
-            own if name == SYSTEM else f"{name} (reference)",
-            *(report["status"], {}, report, block["measures"], latencies.get(name)),
+            system.name if name == SYSTEM else f"{name} (reference)",
+            *(report.status, {}, report, system.measures, latencies.get(name)),
         )
-        for name, block in system_blocks(report).items()
+        for name, system in report.systems.items()
     ]
 
 
-def _sweep_row(folder: Path, job: Json) -> Row:
-    if (report := job["report"]) is None:
-        return Row(job["name"], job["outcome"], job["varied"], None, {})
-    latency = _latencies(folder / Path(job["folder"]).name).get(SYSTEM)
-    means = report["system"]["measures"]
-    return Row(job["name"], report["status"], job["varied"], report, means, latency)
+def _sweep_row(folder: Path, job: SweepJob) -> Row:
+    if (report := job.report) is None or job.folder is None:
+        return Row(job.name, job.outcome, job.varied, None, {})
+    latency = read_provenance(folder / Path(job.folder).name).latency_p50_ms.get(SYSTEM)
+    return Row(job.name, report.status, job.varied, report, report.system.measures, latency)

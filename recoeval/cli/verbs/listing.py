@@ -20,12 +20,14 @@ from recoeval.config.sweeps import expand
 from recoeval.config.trees import MISSING, leaves
 from recoeval.config.validation import validate_case
 from recoeval.core.errors import Exit, InputError
-from recoeval.evaluation.case_store import CaseStore
-from recoeval.evaluation.results import FORMAT, Json
+from recoeval.core.stored import Json
 from recoeval.measures.registry import measure_names
 from recoeval.render.listing import listing_page
+from recoeval.runner.case_store import CaseStore
 
 _PARTS = ("retriever", "strategy")
+
+_FORMAT = 1
 
 
 def run(arguments: Sequence[str]) -> Exit:
@@ -47,7 +49,7 @@ def run(arguments: Sequence[str]) -> Exit:
         # A case of the user's own files or code is read only on request.
         if not options.overrides and entry["is_self_contained"]:
             entry |= _fit([f"case={name}"], library, parts)[1]
-    listing |= {"format": FORMAT, "measures": measure_names()}
+    listing |= {"format": _FORMAT, "measures": measure_names()}
     print_page(listing_page(listing), listing, chosen_format(options.format))
     return Exit.DONE
 

@@ -10,18 +10,20 @@ from pathlib import Path
 from recoeval.cli.arguments import Parser
 from recoeval.cli.output import chosen_format, print_page
 from recoeval.core.errors import Exit, InputError
-from recoeval.evaluation.folder import read_job
-from recoeval.evaluation.results import Json, Results
+from recoeval.records.job_folder import read_job
+from recoeval.records.report import Report
+from recoeval.records.results import Results
 from recoeval.render.blocks import Block, Bullets, Heading, Table, counted, printable
 from recoeval.review import rounds
 from recoeval.review.contest import Contest, require_sound
 from recoeval.review.export import export
+from recoeval.review.page_actions import PageActions
 from recoeval.review.sampling import FEWEST, MOST, USUAL
 from recoeval.review.server import ReviewServer
-from recoeval.review.sitting import Sitting
 from recoeval.review.status import status_of
 from recoeval.review.store import reviews_of
-from recoeval.runner.run_folder import job_folders, latest_run, rewrite_page
+from recoeval.runner.publishing import rewrite_page
+from recoeval.runner.run_folder import job_folders, latest_run
 
 logger = logging.getLogger(__name__)
 
@@ -30,7 +32,7 @@ _FOR_A_ROUND = ("against", "alone", "rater", "queries", "questions", "port", "au
 
 def run(arguments: Sequence[str]) -> Exit:
     options = _parse(arguments)
-    folder = _job_folder(options.run or latest_run())
+    folder = _job_folder(options.run or latest_run("review"))
     results = read_job(folder)
     require_sound(results.report, str(folder))
     if options.tally:
@@ -81,7 +83,7 @@ def _contest(results: Results, options: argparse.Namespace) -> Contest:
         return Contest.alone(results)
     if (rival := options.against) is None:
         return Contest.by_default(results)
-    if rival in results.report["references"] or not Path(rival).is_dir():
+    if rival in results.report.references or not Path(rival).is_dir():
         return Contest.with_reference(results, rival)
     return Contest.with_run(results, read_job(_job_folder(Path(rival))), str(Path(rival)))
 
@@ -91,8 +93,8 @@ def _serve(folder: Path, results: Results, options: argparse.Namespace) -> None:
     review = rounds.review_for(contest, options.queries or USUAL, options.questions)
     rater = printable(options.rater or "") or ("automation" if options.automated else "owner")
     round_ = rounds.open_round(review, contest, rater, automated=options.automated)
-    sitting = Sitting(review, round_.number, results.report, lambda: _show_on_page(folder))
-    with ReviewServer(sitting, options.port or 0) as server, suppress(KeyboardInterrupt):
+    actions = PageActions(review, round_.number, results.report, lambda: _show_on_page(folder))
+    with ReviewServer(actions, options.port or 0) as server, suppress(KeyboardInterrupt):
         logger.info(
             "%s round %d for %s: %s, %s. Each answer is saved at once; Ctrl-C stops the server.",
             "Resuming" if any(round_.answers) else "Starting",
@@ -108,20 +110,22 @@ def _serve(folder: Path, results: Results, options: argparse.Namespace) -> None:
     _show_on_page(folder)
 
 
-def _tally(folder: Path, report: Json, form: str | None) -> None:
+def _tally(folder: Path, report: Report, form: str | None) -> None:
     opened = [review for review in reviews_of(report) if rounds.unblind(review)]
     status = status_of(report)
-    if not opened or status is None:
-        known = f" ({status['state']}: {status['description']})" if status else ""
+    if not opened or status is None or status.tally is None:
+        known = f" ({status.state}: {status.description})" if status else ""
         cause = f"no round has been finished for these results{known}"
         raise InputError(cause, str(folder), "finish one with `recoeval review`")
     _show_on_page(folder)
-    blocks: list[Block] = [Heading(status["description"], 1)]
-    for table in status["tally"]["tables"]:
+    blocks: list[Block] = [Heading(status.description, 1)]
+    for table in status.tally["tables"]:
         drawn = Table(table["header"], table["rows"], table["text_columns"])
         blocks += [Heading(table["title"], 3), drawn]
     print_page(
-        [*blocks, Bullets(status["tally"]["notes"])], {"format": 1, **status}, chosen_format(form)
+        [*blocks, Bullets(status.tally["notes"])],
+        {"format": 1, **status._asdict()},
+        chosen_format(form),
     )
 
 

@@ -5,9 +5,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from recoeval.evaluation.report import SOUND
+from recoeval.records.outcome import Outcome, Summary
 from recoeval.render.blocks import counted, listed, number, setting
-from recoeval.render.summary import JobOutcome, Summary
 from recoeval.render.sweep_sections import telling_measures
 from recoeval.render.web import plots
 from recoeval.render.web.drawing import Part
@@ -21,9 +20,9 @@ _UNSET = "(default)"
 
 
 def curves_part(summary: Summary) -> list[Part]:
-    sound = [job for job in summary.jobs if job.results and job.results.report["status"] in SOUND]
-    jobs = [replace(job, varied=_settings(job)) for job in sound]
-    names = dict.fromkeys(key for job in jobs for key in job.varied)
+    sound = [job for job in summary.jobs if job.results and job.results.report.is_sound]
+    jobs = [replace(job, label=replace(job.label, varied=_settings(job))) for job in sound]
+    names = dict.fromkeys(key for job in jobs for key in job.label.varied)
     keys = [key for key in names if len({_value(job, key) for job in jobs}) > 1]
     keys.sort(key="seed".__eq__)
     labels = telling_measures(jobs)
@@ -54,15 +53,15 @@ def curves_part(summary: Summary) -> list[Part]:
     return [Part("Swept values", tag("div", body, class_="curves"))]
 
 
-def _settings(job: JobOutcome) -> dict[str, Any]:
+def _settings(job: Outcome) -> dict[str, Any]:
     """An override that only some jobs have also sets them apart. The gate's settings do not."""
-    pairs = (override.lstrip("+").partition("=") for override in job.overrides)
-    own = {key: value for key, _, value in pairs} | dict(job.varied)
+    pairs = (override.lstrip("+").partition("=") for override in job.label.overrides)
+    own = {key: value for key, _, value in pairs} | dict(job.label.varied)
     return {key: value for key, value in own.items() if not key.startswith(("drift", "output."))}
 
 
-def _value(job: JobOutcome, key: str) -> str:
-    return setting(job.varied.get(key, _UNSET))
+def _value(job: Outcome, key: str) -> str:
+    return setting(job.label.varied.get(key, _UNSET))
 
 
 def _is_number(value: Any) -> bool:
@@ -70,17 +69,23 @@ def _is_number(value: Any) -> bool:
 
 
 def _figure(
-    jobs: Sequence[JobOutcome], key: str, keys: list[str], measure: str, label: str
+    jobs: Sequence[Outcome], key: str, keys: list[str], measure: str, label: str
 ) -> Markup | None:
-    is_numeric = key != "seed" and all(_is_number(job.varied.get(key)) for job in jobs)
+    is_numeric = key != "seed" and all(_is_number(job.label.varied.get(key)) for job in jobs)
     series: dict[str, int] = {}
     places: dict[str, int] = {}
     points = []
     for job in jobs:
-        value = job.results.report["system"]["measures"].get(measure) if job.results else None
+        value = job.results.report.system.measures.get(measure) if job.results else None
         if value is not None:
-            rest = " ".join(f"{k}={_value(job, k)}" for k in keys if k != key and k in job.varied)
-            x = job.varied[key] if is_numeric else places.setdefault(_value(job, key), len(places))
+            rest = " ".join(
+                f"{k}={_value(job, k)}" for k in keys if k != key and k in job.label.varied
+            )
+            x = (
+                job.label.varied[key]
+                if is_numeric
+                else places.setdefault(_value(job, key), len(places))
+            )
             title = f"{key}={_value(job, key)} {rest}: {number(value)}"
             points.append(plots.Point(x, value, series.setdefault(rest, len(series)), title))
     description = f"{label} by {key}"

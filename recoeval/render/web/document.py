@@ -4,9 +4,9 @@ import hashlib
 from binascii import b2a_base64
 from pathlib import Path
 
+from recoeval.records.outcome import Summary
 from recoeval.render.blocks import Bullets, counted
 from recoeval.render.sentences import headline, tone
-from recoeval.render.summary import Summary
 from recoeval.render.web.drawing import Part, draw
 from recoeval.render.web.facts import limits_part, provenance_part
 from recoeval.render.web.job_parts import job_parts, reasons, view_of
@@ -19,14 +19,14 @@ _PRIVATE = (
 
 
 def summary_page(summary: Summary) -> bytes:
-    view = None if summary.is_sweep else view_of(summary.jobs[0])
-    if summary.is_sweep:
+    view = view_of(summary.single) if summary.single else None
+    if summary.single is None:
         from recoeval.render.leaderboards import who_leads
         from recoeval.render.web.sweep_parts import sweep_parts
 
         lead, parts = joined(map(draw, who_leads(summary))), sweep_parts(summary)
     else:
-        lead, parts = reasons(summary.jobs[0]), job_parts(view) if view else []
+        lead, parts = reasons(summary.single), job_parts(view) if view else []
     parts += [provenance_part(summary, view), limits_part(summary)]
     style, script = _asset("page.css"), _asset("queries.js", "page.js")
     policy = (
@@ -55,21 +55,21 @@ def _allowed(source: str) -> str:
 
 
 def _subject(summary: Summary) -> str:
-    reports = [job.results.report for job in summary.jobs if job.results is not None]
-    if summary.is_sweep:
-        cases = list(dict.fromkeys(report["case"]["name"] for report in reports))
+    reports = summary.reports
+    if summary.single is None:
+        cases = list(dict.fromkeys(report.case.name for report in reports))
         return f"a sweep over {cases[0] if len(cases) == 1 else counted(len(cases), 'case')}"
-    sizes = [counted(report["case"]["queries"], "query", "queries") for report in reports]
+    sizes = [counted(report.case.queries, "query", "queries") for report in reports]
     return " · ".join([summary.jobs[0].name, *sizes])
 
 
 def _header(summary: Summary, lead: Markup) -> Markup:
-    is_private = any(job.redact for job in summary.jobs)
+    is_private = any(job.label.redact for job in summary.jobs)
     return tag(
         "header",
         tag("h1", headline(summary)),
         tag("p", _subject(summary), class_="subject"),
-        draw(Bullets(summary.reasons)) if summary.reasons else None,
+        draw(Bullets([note.text for note in summary.reasons])) if summary.reasons else None,
         lead,
         tag("p", _PRIVATE, class_="quiet") if is_private else None,
         class_=f"verdict-{tone(summary)}",

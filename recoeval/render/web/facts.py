@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from recoeval.evaluation.report import DRY, in_order
-from recoeval.evaluation.results import Json
+from recoeval.core.canonical import canonical
+from recoeval.core.stored import Json
+from recoeval.records.outcome import Summary
 from recoeval.render.blocks import Bullets, counted, listed, number, setting
 from recoeval.render.page import caveat, provenance_facts
-from recoeval.render.summary import Summary
 from recoeval.render.view import View, measure_label
 from recoeval.render.web.drawing import Part, draw, fold
 from recoeval.render.web.markup import Markup, tag
@@ -43,44 +43,41 @@ def _without(block: Json, keys: set[str]) -> Json:
 
 def provenance_part(summary: Summary, view: View | None) -> Part:
     provenance = summary.provenance
-    packages = ", ".join(f"{name} {v}" for name, v in sorted(provenance["packages"].items()))
-    facts = provenance_facts(provenance) | {"platform": provenance["platform"]}
+    packages = ", ".join(f"{name} {v}" for name, v in sorted(provenance.packages.items()))
+    facts = provenance_facts(provenance) | {"platform": provenance.platform}
     made = [job.results.provenance for job in summary.jobs if job.results is not None]
-    if datasets := list(dict.fromkeys(own["dataset_version"] for own in made)):
+    if datasets := list(dict.fromkeys(own.dataset_version for own in made)):
         facts["dataset"] = listed(datasets, 12)
     body = [_fact_list([*facts.items(), ("packages", packages)])]
     if view is not None:
         report = view.report
         trees = {
-            "The case": _without(report["case"], _OF_THE_CASE),
-            "The system": _without(report["system"], _OF_THE_SYSTEM),
-            "The provider": report["provider"],
+            "The case": _without(report.case.to_json(), _OF_THE_CASE),
+            "The system": _without(report.system.to_json(), _OF_THE_SYSTEM),
+            "The provider": report.provider.to_json(),
             "The config": view.results.config,
-            "Fingerprints": report["fingerprints"],
+            "Fingerprints": report.fingerprints.to_json(),
         }
-        body += [fold(title, _fact_list(_flat(tree))) for title, tree in trees.items()]
+        body += [fold(title, _fact_list(_flat(canonical(tree)))) for title, tree in trees.items()]
     return Part("Provenance", body)
 
 
 def limits_part(summary: Summary) -> Part:
-    reports = [job.results.report for job in summary.jobs if job.results is not None]
-    measured = [report for report in reports if report["status"] not in DRY]
-    comparisons = [job.verdict["comparison"] for job in summary.jobs if job.verdict]
+    measured = [report for report in summary.reports if not report.is_dry]
+    comparisons = [job.verdict.comparison for job in summary.jobs if job.verdict]
     limits = [caveat(summary)]
     if uncompared := len(summary.jobs) - sum(map(bool, comparisons)):
-        who = counted(uncompared, "job") if summary.is_sweep else "This run"
+        who = "This run" if summary.single else counted(uncompared, "job")
         limits.append(f"{who} had no comparison with a baseline, so a regression would not show.")
-    if (
-        fewest := min((r["case"]["queries"] for r in measured), default=_FEW_QUERIES)
-    ) < _FEW_QUERIES:
+    if (fewest := min((r.case.queries for r in measured), default=_FEW_QUERIES)) < _FEW_QUERIES:
         queries = counted(fewest, "query", "queries")
         limits.append(f"With only {queries}, a real difference can go unseen.")
-    if not summary.is_sweep and comparisons and comparisons[0]:
-        entries = comparisons[0]["measures"].items()
-        drops = [f"{n} under {number(d)}" for n, e in entries if (d := e.get("detectable_drop"))]
+    if summary.single and comparisons and (comparison := comparisons[0]):
+        entries = comparison.measures.items()
+        drops = [f"{n} under {number(d)}" for n, e in entries if (d := e.detectable_drop)]
         if drops:
             limits.append(f"These queries could miss a drop in {listed(drops, 3)}.")
-    if any(len(board["rows"]) > 2 for board in summary.leaderboards):
+    if any(len(board.rows) > 2 for board in summary.leaderboards):
         limits.append(
             "The first of a leaderboard was picked on these queries, so its value is likely too "
             "good. Confirm it on others."
@@ -88,7 +85,8 @@ def limits_part(summary: Summary) -> Part:
     labelled = {
         measure_label(report, name): None
         for report in measured
-        for name in in_order(report, "label")
+        for name in report.measure_names
+        if report.definitions[name].label
     }
     if labelled:
         limits.append(f"Not to be taken at face value: {', '.join(labelled)}.")

@@ -5,10 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from recoeval.core.arrays import Floats
-from recoeval.evaluation.comparison import signs_of
-from recoeval.evaluation.excerpt import Excerpt, excerpt, query_measures
-from recoeval.evaluation.results import Results
+from recoeval.records.results import Results
 from recoeval.render.blocks import counted, numbers, printable, signed
+from recoeval.render.excerpt import Excerpt, excerpt, query_measures
 from recoeval.render.view import View
 from recoeval.render.web.drawing import Part, badge, column_heading, scrolling
 from recoeval.render.web.markup import Markup, data, escape, tag
@@ -27,7 +26,7 @@ def queries_part(view: View, rival: Rival | None, most: int = MOST_QUERIES) -> l
     if not view.job.has_lists:
         text = "This sweep is too large to show every job's lists; its folder has queries.jsonl."
         return [Part("Queries", tag("p", text))]
-    if not view.report["system"]["examples"]:
+    if not view.report.system.examples:
         return []
     if own.texts or own.evidence:
         most = max(most // _HEAVIER, min(most, 50))
@@ -75,8 +74,8 @@ def _table(view: View, rival: Rival | None, chosen: Excerpt) -> tuple[Markup, Ma
         now = values[lead][rows]
         columns.append((view.label(lead), "number", numbers(_listed(now))))
         if rival and lead in rival.responses.values:
-            before, sign = rival.responses.values[lead][rows], signs_of(view.report["definitions"])
-            changes = [_change(c, sign[lead]) for c in _listed((now - before).round(12))]
+            before, sign = rival.responses.values[lead][rows], view.report.definitions[lead].sign
+            changes = [_change(c, sign) for c in _listed((now - before).round(12))]
             columns.append((rival.name, "number", numbers(_listed(before))))
             columns.append(("difference", "number", changes))
     columns += [(view.label(n), "number extra", numbers(_listed(values[n][rows]))) for n in names]
@@ -101,7 +100,7 @@ def _first_cells(results: Results, rows: Sequence[int]) -> list[str]:
     for name, members in sorted(questions.slices.items()):
         for row in members[is_shown[members]].tolist():
             slices[row].append(name)
-    broken = {e["query"] for e in results.report["system"].get("violation_examples", ())}
+    broken = {e.query for e in results.report.system.violation_examples}
     cells = []
     for row, names in slices.items():
         query = questions.ids[row]

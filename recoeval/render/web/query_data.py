@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from recoeval.core.canonical import canonical
-from recoeval.evaluation.excerpt import query_measures
-from recoeval.evaluation.results import IdRows, Json, Responses, Results
+from recoeval.core.stored import Json
 from recoeval.measures.invariants import INVARIANTS
+from recoeval.records.results import IdRows, Responses, Results
+from recoeval.render.excerpt import query_measures
 from recoeval.render.fault_sections import STAGES
 from recoeval.render.view import measure_label
 from recoeval.render.web.rivals import Rival
@@ -24,9 +25,9 @@ def query_data(results: Results, rival: Rival | None, rows: Sequence[int]) -> Js
     measures = query_measures(results)
     questions, own = results.questions, results.responses
     broken: dict[str, list[list[str]]] = {}
-    for example in results.report["system"].get("violation_examples", ()):
-        entry = [example["item"], INVARIANTS[example["invariant"]]]
-        broken.setdefault(example["query"], []).append(entry)
+    for example in results.report.system.violation_examples:
+        entry = [example.item, INVARIANTS[example.invariant]]
+        broken.setdefault(example.query, []).append(entry)
     queries = []
     ids: set[str] = set()
     systems = [own, *([rival.responses] if rival else [])]

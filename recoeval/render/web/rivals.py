@@ -3,10 +3,10 @@
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
-from recoeval.drift.unhashing import readable_ids
-from recoeval.evaluation.excerpt import strongest_reference
-from recoeval.evaluation.results import Responses
-from recoeval.render.summary import JobOutcome
+from recoeval.drift.readable_ids import readable_ids
+from recoeval.records.outcome import Outcome
+from recoeval.records.results import Responses
+from recoeval.render.excerpt import strongest_reference
 from recoeval.render.view import View
 
 
@@ -20,17 +20,17 @@ class Rival(NamedTuple):
     is_unreadable: bool = False
 
 
-def has_moved(job: JobOutcome) -> bool:
+def has_moved(job: Outcome) -> bool:
     verdict = job.verdict
-    return bool(verdict and verdict["comparison"] and verdict["status"] != "unchanged")
+    return bool(verdict and verdict.comparison and verdict.status != "unchanged")
 
 
-def rival_of(view: View, peer: tuple[str, JobOutcome] | None = None) -> Rival | None:
+def rival_of(view: View, peer: tuple[str, Outcome] | None = None) -> Rival | None:
     """The baseline if anything differs from it; or else a `peer` of the sweep, or a reference."""
     results, baseline = view.results, view.job.baseline
     if baseline is not None and view.comparison and has_moved(view.job):
         # A measure that is defined differently now was not compared.
-        compared = [n for n, entry in view.comparison["measures"].items() if "queries" in entry]
+        compared = [n for n, entry in view.comparison.measures.items() if entry.queries]
         responses = Responses(baseline.items, {name: baseline.values[name] for name in compared})
         readable = readable_ids(baseline, results)
         return Rival("baseline", responses, {}, readable or str, is_unreadable=readable is None)
@@ -41,7 +41,7 @@ def rival_of(view: View, peer: tuple[str, JobOutcome] | None = None) -> Rival | 
     return None
 
 
-def remark_on(rival: Rival | None, job: JobOutcome) -> str:
+def remark_on(rival: Rival | None, job: Outcome) -> str:
     if rival is not None and rival.is_unreadable:
         return "The baseline's ids were hashed with another key, so they match nothing here."
     if job.baseline is None and has_moved(job):

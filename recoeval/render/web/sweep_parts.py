@@ -1,5 +1,6 @@
 """A sweep's sections. The jobs that most need a look get all that a single job would."""
 
+from recoeval.records.outcome import Outcome, Summary
 from recoeval.render.blocks import counted
 from recoeval.render.leaderboards import (
     BOARDS_IN_FULL,
@@ -9,7 +10,6 @@ from recoeval.render.leaderboards import (
     short_names,
 )
 from recoeval.render.sentences import job_headline, problems, state
-from recoeval.render.summary import JobOutcome, Summary
 from recoeval.render.sweep_sections import jobs_table, notable_jobs, skipped, sweep_notes
 from recoeval.render.web.curves import curves_part
 from recoeval.render.web.drawing import Part, badge, fold, parts_of, subsections
@@ -21,9 +21,9 @@ _DETAILED_JOBS = 12
 _FOLDED_BOARDS = 24
 
 
-def detailed_jobs(summary: Summary) -> list[JobOutcome]:
+def detailed_jobs(summary: Summary) -> list[Outcome]:
     """Those that failed or moved, then the best of each leaderboard, then the rest."""
-    ranks = {row["job"]: row["rank"] for board in summary.leaderboards for row in board["rows"]}
+    ranks = {row.job: row.rank for board in summary.leaderboards for row in board.rows}
     ran = [job for job in summary.jobs if not job.is_skipped]
     ran.sort(key=lambda job: ranks.get(job.name, 1))
     return list(dict.fromkeys([*notable_jobs(summary), *ran]))[:_DETAILED_JOBS]
@@ -59,12 +59,10 @@ def _folds(title: str, folds: list[Markup], total: int) -> list[Part]:
     return [Part(title, body)] if folds else []
 
 
-def _peer(
-    summary: Summary, job: JobOutcome, names: dict[str, str]
-) -> tuple[str, JobOutcome] | None:
+def _peer(summary: Summary, job: Outcome, names: dict[str, str]) -> tuple[str, Outcome] | None:
     """The first of its leaderboard, or the second where it is the first itself."""
     for board in summary.leaderboards:
-        ranked = [row["job"] for row in board["rows"]]
+        ranked = [row.job for row in board.rows]
         if job.name in ranked:
             name = ranked[ranked[0] == job.name]
             return names[name], next(other for other in summary.jobs if other.name == name)
@@ -72,7 +70,7 @@ def _peer(
 
 
 def _job_fold(
-    job: JobOutcome, name: str, peer: tuple[str, JobOutcome] | None, most: int, is_open: bool
+    job: Outcome, name: str, peer: tuple[str, Outcome] | None, most: int, is_open: bool
 ) -> Markup:
     view = view_of(job)
     body = (
@@ -89,7 +87,7 @@ def _folded_boards(summary: Summary) -> list[Part]:
         return []
     folds = [
         fold(
-            f"{board['case']}, seed {board['seed']}: {counted(len(board['rows']), 'system')}",
+            f"{board.case}, seed {board.seed}: {counted(len(board.rows), 'system')}",
             subsections(parts_of(leaderboard(board, jobs, roomy=True))),
         )
         for board in boards[:_FOLDED_BOARDS]

@@ -9,6 +9,7 @@ from recoeval.core.arrays import Vectors
 from recoeval.core.context import Context
 from recoeval.core.errors import InputError, missing_extra
 from recoeval.core.progress import progress
+from recoeval.systems.collaborative.memory import free_bytes
 from recoeval.systems.collaborative.recommender import ModelSettings, Ranker, Task
 from recoeval.systems.collaborative.training import training_of
 from recoeval.systems.top_k import ProductIndex
@@ -30,6 +31,7 @@ class Settings(ModelSettings):
         return partial(_ranker, *context.memo(key, lambda: self._factorised(context)))
 
     def _factorised(self, context: Context) -> tuple[Vectors, Vectors]:
+        self._check_memory(context)
         try:
             from implicit.cpu.als import AlternatingLeastSquares
             from implicit.recommender_base import ModelFitError
@@ -54,3 +56,14 @@ class Settings(ModelSettings):
                 fix = "raise retriever.l2, or lower retriever.alpha"
                 raise InputError("ALS diverged", "retriever=als", fix) from None
         return model.user_factors, model.item_factors
+
+    def _check_memory(self, context: Context) -> None:
+        """The system would end the whole process, and a sweep with it, before Python noticed."""
+        needed = 4 * self.factors * (sum(training_of(context).matrix.shape) + self.factors)
+        if needed > (free := free_bytes()):
+            raise InputError(
+                f"{self.factors:,} factors need {needed / 2**30:,.1f} GB of memory, and "
+                f"{free / 2**30:.1f} GB are free",
+                "retriever.factors",
+                "use fewer factors",
+            )

@@ -5,20 +5,20 @@ from dataclasses import replace
 from functools import cache
 
 from recoeval.core.corpus import Corpus
-from recoeval.drift.baseline import Baseline
 from recoeval.drift.redaction import Redactor
-from recoeval.evaluation.results import Results
+from recoeval.records.baseline import Baseline
+from recoeval.records.results import Results
 
 
 def _can_read(baseline: Baseline) -> bool:
-    return baseline.head["redaction"] in (None, Redactor().key_id)
+    return baseline.head.redaction in (None, Redactor().key_id)
 
 
 def with_baseline_titles(results: Results, baseline: Baseline, corpus: Corpus | None) -> Results:
     """Adds the items that only the baseline lists. Hashed ones get a title even if it is empty."""
-    old, new = baseline.head["fingerprints"], results.report["fingerprints"]
-    is_hashed = baseline.head["redaction"] is not None
-    if old["inputs"] != new["inputs"] or old["results"] == new["results"]:
+    old, new = baseline.head.fingerprints, results.report.fingerprints
+    is_hashed = baseline.head.redaction is not None
+    if old.inputs != new.inputs or old.results == new.results:
         return results
     if corpus is None or not _can_read(baseline) or (corpus.titles is None and not is_hashed):
         return results
@@ -35,7 +35,7 @@ def with_baseline_titles(results: Results, baseline: Baseline, corpus: Corpus | 
 
 def readable_ids(baseline: Baseline, results: Results) -> Callable[[str], str] | None:
     """From a stored id to the real one. None where another key hashed them."""
-    if baseline.head["redaction"] is None:
+    if baseline.head.redaction is None:
         return str
     if not _can_read(baseline):
         return None

@@ -2,8 +2,7 @@
 
 import logging
 from collections import OrderedDict
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from dataclasses import replace
 
 import numpy as np
 
@@ -13,49 +12,13 @@ from recoeval.core.components import CaseSettings
 from recoeval.core.context import Memo
 from recoeval.core.errors import InputError
 from recoeval.core.ids import tie_order
-from recoeval.evaluation import fingerprints
 from recoeval.evaluation.constraints import check_constraints
+from recoeval.evaluation.prepared import LoadedData, PreparedCase
 
 logger = logging.getLogger(__name__)
 
 # Counted in array entries and characters: about 2 GB of loaded cases.
 _KEPT_ENTRIES = 400_000_000
-
-
-@dataclass(eq=False)
-class _Loaded:
-    data: Case
-    memo: Memo = field(default_factory=Memo)
-
-    @cached_property
-    def data_parts(self) -> dict[str, str]:
-        return {
-            "corpus": fingerprints.corpus_hash(self.data.corpus),
-            "split": fingerprints.split_hash(self.data.interactions),
-        }
-
-
-@dataclass(frozen=True, eq=False)
-class PreparedCase:
-    case: Case
-    _loaded: _Loaded
-
-    @property
-    def memo(self) -> Memo:
-        return self._loaded.memo
-
-    @cached_property
-    def input_parts(self) -> dict[str, str]:
-        return self._loaded.data_parts | {
-            "queries": fingerprints.queries_hash(self.case),
-            "request": fingerprints.request_hash(self.case.request),
-            "judgments": fingerprints.judgments_hash(self.case),
-        }
-
-
-def prepared_from(case: Case) -> PreparedCase:
-    """For a case that was built in memory, with its queries in tie order."""
-    return PreparedCase(case, _Loaded(case))
 
 
 def data_key(settings: CaseSettings, seed: int) -> bytes:
@@ -65,9 +28,9 @@ def data_key(settings: CaseSettings, seed: int) -> bytes:
 
 class CaseStore:
     def __init__(self) -> None:
-        self._loaded: OrderedDict[bytes, tuple[_Loaded, int]] = OrderedDict()
+        self._loaded: OrderedDict[bytes, tuple[LoadedData, int]] = OrderedDict()
         self._entries = 0
-        self._current: _Loaded | None = None
+        self._current: LoadedData | None = None
         self._last: tuple[tuple[bytes, CaseSettings], PreparedCase] | None = None
 
     def prepare(self, settings: CaseSettings, seed: int) -> PreparedCase:
@@ -77,10 +40,10 @@ class CaseStore:
             self._last = (key, settings), PreparedCase(_apply(settings, loaded.data), loaded)
         return self._last[1]
 
-    def _load(self, key: bytes, settings: CaseSettings, seed: int) -> _Loaded:
+    def _load(self, key: bytes, settings: CaseSettings, seed: int) -> LoadedData:
         if key not in self._loaded:
             data = settings.load(seed)
-            self._loaded[key] = _Loaded(data), _size(data)
+            self._loaded[key] = LoadedData(data), _size(data)
             self._entries += self._loaded[key][1]
         self._loaded.move_to_end(key)
         loaded = self._loaded[key][0]

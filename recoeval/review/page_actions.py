@@ -5,27 +5,27 @@ from dataclasses import dataclass
 from typing import Any
 
 from recoeval.core.errors import InputError
-from recoeval.evaluation.results import Json
+from recoeval.core.stored import Json
+from recoeval.records.report import Report
 from recoeval.review import rounds
-from recoeval.review.questionnaire import is_protocol
 from recoeval.review.status import status_of
 from recoeval.review.store import Review
 
 
 @dataclass(frozen=True)
-class Sitting:
+class PageActions:
     """`on_tally` runs once the keys are open, before the page is told."""
 
     review: Review
     number: int
-    report: Json
+    report: Report
     on_tally: Callable[[], object]
 
     def state(self) -> Json:
         """Built from the round and the questions alone, so it cannot give a system away."""
         setup, round_ = self.review.setup, self.review.round(self.number)
         state = round_.model_dump(mode="json")
-        if is_protocol(self.report):
+        if self.report.is_protocol:
             # Whether a pick came with an id depends on the system.
             for shown in (s for task in state["tasks"] for s in task["responses"].values()):
                 shown["items"] = [{"title": item["title"] or item["id"]} for item in shown["items"]]
@@ -54,4 +54,5 @@ class Sitting:
             raise InputError("the tally stays closed until this round is finished")
         rounds.unblind(self.review)
         self.on_tally()
-        return status_of(self.report) or {}
+        status = status_of(self.report)
+        return status._asdict() if status else {}

@@ -7,20 +7,15 @@ from typing import Any
 
 import numpy as np
 import orjson
+from numpy.typing import NDArray
 
 from recoeval.core.arrays import Floats
 from recoeval.core.canonical import canonical
-from recoeval.evaluation.results import (
-    FORMAT,
-    SYSTEM,
-    IdRows,
-    Json,
-    Questions,
-    Responses,
-    Results,
-    as_floats,
-)
+from recoeval.core.stored import Json, StoredKind
+from recoeval.records.report import SYSTEM
+from recoeval.records.results import IdRows, Questions, Responses, Results, as_floats
 
+_LINES_FILE = StoredKind("file of queries", "run the job again")
 _BLOCK = 4096
 
 
@@ -32,7 +27,7 @@ def write_lines(results: Results) -> Iterator[bytes]:
         for start in range(0, len(questions.ids), _BLOCK):
             rows = slice(start, min(start + _BLOCK, len(questions.ids)))
             columns = {
-                "format": repeat(FORMAT),
+                "format": repeat(_LINES_FILE.version),
                 "query": questions.ids[rows],
                 "system": repeat(name),
             }
@@ -58,7 +53,7 @@ def _by_row(columns: Mapping[str, Floats], rows: slice) -> Iterable[Json]:
     if not columns:
         return repeat({})
     names = sorted(columns)
-    values = zip(*(columns[name][rows].tolist() for name in names), strict=True)
+    values = zip(*(columns[name].T[rows].tolist() for name in names), strict=True)
     return map(dict, map(zip, repeat(names), values))
 
 
@@ -68,6 +63,7 @@ def _response_columns(responses: Responses, rows: slice) -> dict[str, Any]:
         "items": _cut(items, rows),
         "scores": None if responses.scores is None else _cut(items, rows, responses.scores),
         "values": _by_row(responses.values, rows),
+        "replicates": _by_row(responses.replicates, rows) if responses.replicates else None,
         "text": responses.texts and responses.texts[rows],
         "evidence": list(map(_sorted, responses.evidence[rows])) if responses.evidence else None,
         "error": map(errors.get, range(rows.start, rows.stop)) if errors else None,
@@ -88,7 +84,13 @@ def _question_columns(questions: Questions, slice_names: Any, rows: slice) -> di
         "answers": questions.answers and questions.answers[rows],
         "slices": slice_names and slice_names[rows],
         "weights": _by_row(questions.weights, rows) if questions.weights else None,
+        "cluster": _listed(questions.clusters, rows),
+        "unanswerable": _listed(questions.unanswerable, rows),
     }
+
+
+def _listed(column: NDArray[Any] | None, rows: slice) -> Any:
+    return None if column is None else column[rows].tolist()
 
 
 def _slice_names(questions: Questions) -> list[list[str]] | None:
@@ -101,9 +103,10 @@ def _slice_names(questions: Questions) -> list[list[str]] | None:
     return names
 
 
-def read_lines(content: bytes) -> tuple[Questions, dict[str, Responses]]:
+def read_lines(content: bytes, place: str) -> tuple[Questions, dict[str, Responses]]:
     by_system: dict[str, list[Json]] = defaultdict(list)
-    for line in map(orjson.loads, content.splitlines()):
+    for stored in map(orjson.loads, content.splitlines()):
+        line = _LINES_FILE.upgraded(stored, place)
         by_system[line["system"]].append(line)
     own = by_system[SYSTEM]
     slices: dict[str, list[int]] = defaultdict(list)
@@ -117,6 +120,8 @@ def read_lines(content: bytes) -> tuple[Questions, dict[str, Responses]]:
         _column(own, "answers"),
         {name: np.array(rows) for name, rows in slices.items()},
         _floats_by_name(own, "weights"),
+        _array(own, "cluster"),
+        _array(own, "unanswerable"),
     )
     return questions, {name: _responses(lines) for name, lines in by_system.items()}
 
@@ -125,13 +130,19 @@ def _column(lines: list[Json], key: str) -> list[Any] | None:
     return [line[key] for line in lines] if key in lines[0] else None
 
 
+def _array(lines: list[Json], key: str) -> NDArray[Any] | None:
+    column = _column(lines, key)
+    return None if column is None else np.array(column)
+
+
 def _id_rows(lines: list[Json], key: str) -> IdRows | None:
     rows = _column(lines, key)
     return None if rows is None else IdRows.of(rows)
 
 
 def _floats_by_name(lines: list[Json], key: str) -> dict[str, Floats]:
-    return {name: as_floats([line[key][name] for line in lines]) for name in lines[0].get(key, ())}
+    names = lines[0].get(key, ())
+    return {name: as_floats([line[key][name] for line in lines]).T for name in names}
 
 
 def _responses(lines: list[Json]) -> Responses:
@@ -146,4 +157,5 @@ def _responses(lines: list[Json]) -> Responses:
         _id_rows(lines, "found"),
         _id_rows(lines, "missed"),
         list(chain.from_iterable(_column(lines, "lost_at") or ())),
+        _floats_by_name(lines, "replicates"),
     )

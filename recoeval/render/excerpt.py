@@ -6,10 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from recoeval.core.arrays import Floats, Ints
-from recoeval.evaluation.comparison import signs_of
-from recoeval.evaluation.report import in_order
-from recoeval.evaluation.results import Results
 from recoeval.measures.measure import mean_of
+from recoeval.records.results import Results
 
 _SAMPLED_SHARE = 0.3
 _MOST_SLICES = 2000
@@ -32,18 +30,18 @@ class SliceMeans(NamedTuple):
 
 def query_measures(results: Results) -> list[str]:
     """Those with a value for some query; first the gated ones, then those that rank systems."""
-    definitions, values = results.report["definitions"], results.responses.values
-    names = [n for n in in_order(results.report) if n in values and not np.isnan(values[n]).all()]
-    return sorted(
-        names, key=lambda n: (not definitions[n]["gated"], not definitions[n]["ranks_systems"])
-    )
+    definitions, values = results.report.definitions, results.responses.values
+    names = [
+        n for n in results.report.measure_names if n in values and not np.isnan(values[n]).all()
+    ]
+    return sorted(names, key=lambda n: (not definitions[n].gated, not definitions[n].ranks_systems))
 
 
 def strongest_reference(results: Results) -> str | None:
-    references = results.report["references"]
+    references = results.report.references
     for measure in query_measures(results):
-        sign = signs_of(results.report["definitions"])[measure]
-        means = {name: block["measures"][measure] for name, block in references.items()}
+        sign = results.report.definitions[measure].sign
+        means = {name: block.measures[measure] for name, block in references.items()}
         if known := {name: sign * mean for name, mean in means.items() if mean is not None}:
             best: str = max(sorted(known), key=known.__getitem__)
             return best
@@ -53,7 +51,8 @@ def strongest_reference(results: Results) -> str | None:
 def excerpt(results: Results, rival: Mapping[str, Floats], most: int) -> Excerpt:
     """Failed queries come first, then broken rules, then losses to `rival`, then low values."""
     size, values = len(results.questions.ids), results.responses.values
-    signs, names = signs_of(results.report["definitions"]), query_measures(results)
+    names = query_measures(results)
+    signs = {name: results.report.definitions[name].sign for name in names}
     gains = {name: signs[name] * (values[name] - rival[name]) for name in names if name in rival}
     losing = [name for name in gains if (gains[name] < 0).any()]
     gaining = [name for name in gains if (gains[name] > 0).any()]
@@ -75,7 +74,7 @@ def excerpt(results: Results, rival: Mapping[str, Floats], most: int) -> Excerpt
 def _soundness(results: Results, most: int) -> Ints:
     ids = results.questions.ids
     soundness = np.full(len(ids), 2)
-    if broken := {e["query"] for e in results.report["system"].get("violation_examples", ())}:
+    if broken := {e.query for e in results.report.system.violation_examples}:
         soundness[[row for row, query in enumerate(ids) if query in broken]] = 1
     # A system that failed on most queries still leaves room for those that it answered.
     soundness[sorted(results.responses.errors)[: most // 2]] = 0
@@ -98,6 +97,6 @@ def slice_means(results: Results) -> tuple[list[str], list[SliceMeans]]:
         SliceMeans(label, len(rows), {name: mean(name, rows) for name in names})
         for label, rows in largest[:_MOST_SLICES]
     ]
-    sign = signs_of(results.report["definitions"])[names[0]]
+    sign = results.report.definitions[names[0]].sign
     means.sort(key=lambda e: np.inf if (first := e.means[names[0]]) is None else sign * first)
     return names, means

@@ -7,12 +7,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from recoeval.core.arrays import Floats, Ints, Ragged, offsets_from
+from recoeval.core.arrays import Floats, Ints, Mask, Ragged, offsets_from
 from recoeval.core.ids import Ids, decode
-
-FORMAT = 1
-SYSTEM = "system"
-Json = dict[str, Any]
+from recoeval.records.provenance import JobProvenance
+from recoeval.records.report import SYSTEM, Report
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +28,10 @@ class IdRows:
     def of(cls, rows: Sequence[Sequence[str]]) -> Self:
         return cls(offsets_from([len(row) for row in rows]), list(chain.from_iterable(rows)))
 
+    @property
+    def lengths(self) -> Ints:
+        return np.diff(self.offsets)
+
     def span(self, row: int) -> slice:
         return slice(int(self.offsets[row]), int(self.offsets[row + 1]))
 
@@ -45,7 +47,8 @@ class Responses:
     """One system's answers. `scores` runs beside `items.flat`, with NaN for none.
 
     `found` and `missed` are the relevant items, and `stages` (beside `missed.flat`) says where each
-    miss was lost.
+    miss was lost. Where the system ran under several seeds or was repeated, `replicates` has each
+    measure's values with a row for each run.
     """
 
     items: IdRows
@@ -57,11 +60,19 @@ class Responses:
     found: IdRows | None = None
     missed: IdRows | None = None
     stages: Sequence[str] = ()
+    replicates: Mapping[str, Floats] = field(default_factory=dict)
+
+    @property
+    def has_text(self) -> Mask | None:
+        return None if self.texts is None else np.array(list(map(bool, self.texts)))
 
 
 @dataclass(frozen=True, eq=False)
 class Questions:
-    """What was asked, to be read beside the responses. `seed_items` is cut like the lists."""
+    """What was asked, to be read beside the responses. `seed_items` is cut like the lists.
+
+    Related queries have the same number in `clusters`.
+    """
 
     ids: list[str]
     texts: Sequence[str] | None = None
@@ -69,26 +80,33 @@ class Questions:
     answers: Sequence[Sequence[str]] | None = None
     slices: Mapping[str, Ints] = field(default_factory=dict)
     weights: Mapping[str, Floats] = field(default_factory=dict)
+    clusters: Ints | None = None
+    unanswerable: Mask | None = None
 
 
 @dataclass(frozen=True, eq=False)
 class Results:
     """All of a job's folder but the verdict. `systems` has SYSTEM, then the references by name."""
 
-    report: Json
+    report: Report
     config: Mapping[str, Any]
     questions: Questions
     systems: Mapping[str, Responses]
-    titles: Mapping[str, str] = field(default_factory=dict)
-    provenance: Json = field(default_factory=dict)
+    titles: Mapping[str, str]
+    provenance: JobProvenance
 
     @property
     def responses(self) -> Responses:
         return self.systems[SYSTEM]
 
+    @property
+    def redact(self) -> bool:
+        return bool(self.config["output"]["redact"])
 
-def system_blocks(report: Mapping[str, Any]) -> dict[str, Json]:
-    return {SYSTEM: report["system"], **report["references"]}
+    @property
+    def experiment(self) -> str | None:
+        name: str | None = self.config["choices"]["experiment"]
+        return name
 
 
 def as_floats(values: Sequence[float | None]) -> Floats:

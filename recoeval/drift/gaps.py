@@ -1,0 +1,96 @@
+"""Comparisons that were expected and could not be made. Each one fails a gate."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from recoeval.core.errors import InputError
+from recoeval.core.ids import Ids
+from recoeval.core.job import DriftSettings
+from recoeval.evaluation.comparison import MIN_SLICE
+from recoeval.records.baseline import BaselineHead
+from recoeval.records.comparison import Change
+from recoeval.records.report import Report
+from recoeval.records.results import Results
+from recoeval.records.verdict import Note
+
+_NAMED_SLICES = 8
+
+
+def measure_gaps(
+    head: BaselineHead, report: Report, changes: Mapping[str, Change], drift: DriftSettings
+) -> list[Note]:
+    made = [name for name in report.gated_measures if changes[name].difference is not None]
+    gaps = [
+        gap
+        for name in report.gated_measures
+        if name not in made
+        for gap in _why_not_compared(name, head, report, changes[name], drift)
+    ]
+    for name, definition in head.definitions.items():
+        was_checked = definition.gated and head.measures[name] is not None
+        if was_checked and name not in changes and drift.measures is None:
+            text = f"{name} was gated in the baseline and is no longer measured."
+            gaps.append(Note("measure-dropped", text))
+    if gaps or made:
+        return gaps
+    return [Note("nothing-checked", "No gated measure could be compared, so nothing was checked.")]
+
+
+def _why_not_compared(
+    name: str, head: BaselineHead, report: Report, change: Change, drift: DriftSettings
+) -> Iterator[Note]:
+    definition = report.definitions[name]
+    if change.status == "incomparable":
+        text = f"{name} is defined differently now (its formula, dialect or judge)."
+        yield Note("measure-redefined", text)
+    elif change.after is None and head.measures.get(name) is not None:
+        yield Note("measure-null", f"{name} became null: it could not be measured this time.")
+    elif drift.measures is not None or definition.primary or not definition.ranks_systems:
+        key = "primary" if definition.primary else "also" if drift.measures is None else "measures"
+        text = f"{name} is in drift.{key}, but the baseline has no value for it."
+        yield Note("measure-missing", text)
+
+
+def slice_gaps(head: BaselineHead, results: Results) -> tuple[list[Note], list[Note]]:
+    """Gaps, and notes. A slice that was tested must stay testable, and keep half its queries."""
+    sizes = {label: len(rows) for label, rows in results.questions.slices.items()}
+    cluster = results.config["case"].get("cluster")
+    expected = head.slices if head.slices is not None else _slices_of_format_1(head, results)
+    lost: list[str] = []
+    changed: list[str] = []
+    for label, had in sorted(expected.items()):
+        has = sizes.get(label, 0)
+        if has >= had or (cluster and label.startswith(f"{cluster.casefold()}=")):
+            continue
+        is_lost = had >= MIN_SLICE and has < max(MIN_SLICE, had / 2)
+        (lost if is_lost else changed).append(f"{label} ({had:,} queries, now {has:,})")
+    gaps, notes = [], []
+    if lost:
+        text = (
+            f"Slices of the baseline are gone or too small, and were not checked: {_some(lost)}. "
+            "Check case.slices and its ids, or accept a baseline without them."
+        )
+        gaps.append(Note("slices-gone", text))
+    if changed:
+        notes.append(Note("slices-shrank", f"Smaller than in the baseline: {_some(changed)}."))
+    return gaps, notes
+
+
+def _slices_of_format_1(head: BaselineHead, results: Results) -> dict[str, int]:
+    """Format 1 recorded only the file that defined them."""
+    file = head.config.get("case", {}).get("slices")
+    if not file or file == results.config["case"]["slices"]:
+        return {}
+    from recoeval.formats.runs.slices import read_slices
+
+    with suppress(InputError):
+        slices, _ = read_slices(Path(file).expanduser(), Ids(results.questions.ids))
+        return {label: len(rows) for label, rows in slices.items()}
+    is_replaced = results.config["case"]["slices"] is not None
+    return {} if is_replaced else {f"those of {file}": len(results.questions.ids)}
+
+
+def _some(names: list[str]) -> str:
+    more = len(names) - _NAMED_SLICES
+    return ", ".join(names[:_NAMED_SLICES]) + (f" and {more:,} more" if more > 0 else "")

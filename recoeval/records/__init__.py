@@ -1,0 +1,1 @@
+"""Typed reports, comparisons, verdicts and outcomes, with the files that store them."""

@@ -1,0 +1,143 @@
+"""What became of each job of an invocation: the input of every view, and of the exit code."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Literal, NamedTuple, Self
+
+from recoeval.core.errors import Exit
+from recoeval.core.job import Label
+from recoeval.core.stored import Json
+from recoeval.records.baseline import Baseline
+from recoeval.records.provenance import Provenance
+from recoeval.records.report import SYSTEM, Report
+from recoeval.records.results import IdRows, Questions, Responses, Results
+from recoeval.records.standings import Leaderboard, OverSeeds
+from recoeval.records.verdict import Note, Verdict
+
+# Beyond this many stored items, a sweep keeps only its jobs' values in memory.
+ITEMS_IN_MEMORY = 5_000_000
+
+Ending = Literal["ok", "failed", "incomplete", "skipped"]
+ReviewState = Literal[
+    "accepted", "rejected", "compared", "pending", "blocked", "stale", "unreadable"
+]
+
+
+class Failure(NamedTuple):
+    """Why a job has no verdict: it was skipped, its input was bad, or it was cut short."""
+
+    text: str
+    exit_code: Exit
+    is_skipped: bool = False
+
+
+class Reviewed(NamedTuple):
+    """Where people's review of a job stands. Only people's answers give the first three states.
+
+    `tally` is None until a round is unblinded. It then has the counts of each of its `reviews`,
+    and the same in words as `tables` and `notes`.
+    """
+
+    state: ReviewState
+    description: str
+    tally: Json | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """It has `results` and a `verdict`, or else a `failure`.
+
+    In a large sweep `results` loses its lists and `baseline` is dropped; the folder has them all.
+    """
+
+    label: Label
+    folder: Path
+    results: Results | None = None
+    verdict: Verdict | None = None
+    baseline: Baseline | None = None
+    failure: Failure | None = None
+    has_lists: bool = True
+    review: Reviewed | None = None
+
+    @property
+    def name(self) -> str:
+        return self.label.name
+
+    @property
+    def report(self) -> Report | None:
+        return None if self.results is None else self.results.report
+
+    @property
+    def exit_code(self) -> Exit:
+        """Only a verdict, or a job that was skipped for a reason, gives 0."""
+        if self.verdict is not None:
+            return self.verdict.exit_code
+        return Exit.INCOMPLETE if self.failure is None else self.failure.exit_code
+
+    @property
+    def is_skipped(self) -> bool:
+        return self.failure is not None and self.failure.is_skipped
+
+    @property
+    def decision(self) -> ReviewState | None:
+        """A person's `accepted` or `rejected`."""
+        state = self.review.state if self.review else None
+        return state if state in ("accepted", "rejected") else None
+
+    @property
+    def ending(self) -> Ending:
+        if self.is_skipped:
+            return "skipped"
+        if self.exit_code == Exit.INCOMPLETE:
+            return "incomplete"
+        return "ok" if self.exit_code == Exit.DONE else "failed"
+
+    @property
+    def stored_items(self) -> int:
+        systems = self.results.systems.values() if self.results else ()
+        return sum(len(responses.items.flat) for responses in systems)
+
+    def without_lists(self) -> Self:
+        if (results := self.results) is None:
+            return self
+        questions, own = results.questions, results.responses
+        values_only = replace(
+            results,
+            questions=Questions(
+                questions.ids, weights=questions.weights, clusters=questions.clusters
+            ),
+            systems={SYSTEM: Responses(IdRows.of([]), own.values, replicates=own.replicates)},
+            titles={},
+        )
+        return replace(self, results=values_only, baseline=None, has_lists=False)
+
+
+@dataclass(frozen=True, eq=False)
+class Summary:
+    """One job is a sweep of one, and is only shown and stored differently: see `single`.
+
+    `reasons` are failures of the invocation as a whole, and `own_code` is their exit code.
+    """
+
+    folder: Path
+    jobs: Sequence[Outcome]
+    reasons: Sequence[Note] = ()
+    own_code: Exit = Exit.DONE
+    leaderboards: Sequence[Leaderboard] = ()
+    over_seeds: Sequence[OverSeeds] = ()
+    duplicates: int = 0
+    provenance: Provenance = field(default_factory=Provenance)
+
+    @property
+    def single(self) -> Outcome | None:
+        """The job that has the run folder to itself."""
+        return None if self.jobs[0].label.folder else self.jobs[0]
+
+    @property
+    def reports(self) -> list[Report]:
+        return [job.results.report for job in self.jobs if job.results is not None]
+
+    @property
+    def exit_code(self) -> Exit:
+        return max([self.own_code, *(job.exit_code for job in self.jobs)])

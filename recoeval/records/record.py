@@ -1,0 +1,87 @@
+"""The base of the typed records, and their way to and from JSON."""
+
+from dataclasses import MISSING, Field, fields
+from functools import cache
+from typing import Any, ClassVar, Self
+
+from pydantic import GetCoreSchemaHandler, TypeAdapter, ValidationError
+from pydantic_core import CoreSchema, core_schema
+
+from recoeval.core.stored import Json, StoredKind
+
+_PLAIN = frozenset({str, int, float, bool, type(None)})
+
+
+class Record:
+    """A dataclass whose JSON leaves out each field that has its default.
+
+    A field that is added later gets a default, so files from before it still open. A record whose
+    JSON has another shape than its fields overrides both `to_json` and `fields_from`.
+    """
+
+    __dataclass_fields__: ClassVar[dict[str, Field[Any]]]
+
+    def to_json(self) -> Json:
+        kind: type = type(self)
+        values = ((name, getattr(self, name), default) for name, default in _defaults(kind))
+        return {name: as_json(value) for name, value, default in values if value != default}
+
+    @classmethod
+    def fields_from(cls, stored: Json) -> Json:
+        return stored
+
+    @classmethod
+    def from_json(cls, stored: Json, kind: StoredKind, place: str) -> Self:
+        own: type = cls
+        try:
+            record: Self = _adapter(own).validate_python(stored)
+        except ValidationError as error:
+            finding = error.errors()[0]
+            where = ".".join(map(str, finding["loc"]))
+            fault = "not a number" if finding["type"].startswith("float_") else finding["msg"]
+            raise kind.damaged(f"{where}: {fault.lower()}".lstrip(": "), place) from None
+        return record
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, source: Any, handler: GetCoreSchemaHandler) -> CoreSchema:
+        return core_schema.no_info_before_validator_function(
+            lambda value: cls.fields_from(value) if isinstance(value, dict) else value,
+            handler(source),
+        )
+
+
+class OpenRecord(Record):
+    """Components may add keys of their own to its JSON. Its field `details` holds them."""
+
+    def to_json(self) -> Json:
+        known = super().to_json()
+        details: Json = known.pop("details", {})
+        return details | known
+
+    @classmethod
+    def fields_from(cls, stored: Json) -> Json:
+        known = cls.__dataclass_fields__
+        return stored | {"details": {key: stored[key] for key in stored if key not in known}}
+
+
+def as_json(value: Any) -> Any:
+    if type(value) in _PLAIN:
+        return value
+    if isinstance(value, Record):
+        return value.to_json()
+    if isinstance(value, dict):
+        return {key: as_json(entry) for key, entry in value.items()}
+    return list(map(as_json, value)) if isinstance(value, list | tuple) else value
+
+
+@cache
+def _defaults(kind: type) -> list[tuple[str, Any]]:
+    return [
+        (field.name, field.default if field.default_factory is MISSING else field.default_factory())
+        for field in fields(kind)
+    ]
+
+
+@cache
+def _adapter(kind: type) -> TypeAdapter[Any]:
+    return TypeAdapter(kind)

@@ -1,0 +1,88 @@
+"""Writing what was measured: a job's folder, and an invocation's summaries."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from recoeval.core.canonical import pretty_json
+from recoeval.core.errors import InputError
+from recoeval.core.files import write_atomic
+from recoeval.core.job import OUTPUTS
+from recoeval.drift.baseline_file import read_baseline
+from recoeval.drift.store import LOCAL, baseline_path
+from recoeval.records.job_folder import write_job
+from recoeval.records.outcome import Outcome, Summary
+from recoeval.records.sweep import SWEEP
+from recoeval.render.document import sweep_record
+from recoeval.render.junit import junit
+from recoeval.render.markdown import markdown
+from recoeval.render.page import footer, page
+from recoeval.render.web.document import summary_page
+from recoeval.render.web.rivals import has_moved
+from recoeval.runner.hiding import without_secrets
+
+MARKDOWN, JUNIT, PAGE = "summary.md", "junit.xml", "summary.html"
+_REVIEWS = OUTPUTS / "reviews"
+
+
+def publish_job(job: Outcome) -> Outcome:
+    """Returns it as it was written, so that no view shows more than the files do."""
+    assert job.results is not None and job.verdict is not None
+    return replace(job, results=write_job(job.folder, without_secrets(job.results), job.verdict))
+
+
+def publish_summary(summary: Summary) -> Summary:
+    summary = _with_reviews(summary)
+    text = markdown(page(summary, public=True), footer(summary))
+    write_atomic(summary.folder / MARKDOWN, text.encode())
+    write_atomic(summary.folder / JUNIT, junit(summary))
+    if summary.single is None:
+        write_atomic(summary.folder / SWEEP, pretty_json(sweep_record(summary).to_json()))
+    _write_page(summary)
+    return summary
+
+
+def rewrite_page(folder: Path) -> None:
+    """Render summary.html again from a stored run. For a job of a sweep, that is the sweep's."""
+    from recoeval.runner.stored_summary import read_summary
+
+    _write_page(_with_reviews(read_summary(folder)))
+
+
+def _with_reviews(summary: Summary) -> Summary:
+    """The review's code takes long to import, so it is only asked where it may have an answer."""
+    if not _REVIEWS.exists() and not any(report.is_protocol for report in summary.reports):
+        return summary
+    from recoeval.review.status import review_status
+
+    jobs = [replace(j, review=review_status(j.results)) if j.results else j for j in summary.jobs]
+    return replace(summary, jobs=jobs)
+
+
+def _write_page(summary: Summary) -> None:
+    shown = summary.jobs
+    if len(shown) > 1:
+        from recoeval.render.web.sweep_parts import detailed_jobs
+
+        shown = detailed_jobs(summary)
+    # A launcher's workers and a stored run hand over no baseline.
+    lacking = {job for job in shown if job.baseline is None and job.has_lists and has_moved(job)}
+    jobs = [_with_baseline(job) if job in lacking else job for job in summary.jobs]
+    write_atomic(summary.folder / PAGE, summary_page(replace(summary, jobs=jobs)))
+
+
+def _with_baseline(job: Outcome) -> Outcome:
+    """Only if it is still the one that the job was compared with."""
+    assert job.results is not None and job.verdict is not None and job.verdict.comparison
+    place, compared = job.verdict.baseline, job.verdict.comparison.measures
+    accepted = Path(job.results.config["drift"]["dir"]).expanduser()
+    try:
+        baseline = read_baseline(
+            baseline_path(LOCAL if place.source == "local" else accepted, place.name)
+        )
+    except InputError:
+        return job
+    old, new = baseline.head.fingerprints, job.results.report.fingerprints
+    means = {name: change.before for name, change in compared.items() if change.before is not None}
+    is_same = old.inputs == new.inputs and old.results != new.results
+    is_same &= means.items() <= baseline.head.measures.items()
+    return replace(job, baseline=baseline) if is_same else job

@@ -1,0 +1,1 @@
+"""Tests and intervals on arrays. They draw no random numbers: one input gives one p."""

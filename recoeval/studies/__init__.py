@@ -1,0 +1,1 @@
+"""Whatever runs jobs to answer one question."""

@@ -1,0 +1,181 @@
+"""A command's jobs, all known in advance, from its overrides to its written summary."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from recoeval.config.jobs import jobs_of
+from recoeval.config.library import Library
+from recoeval.config.sweeps import Invocation, expand
+from recoeval.core.canonical import pretty_json
+from recoeval.core.errors import Exit, InputError
+from recoeval.core.files import write_atomic
+from recoeval.core.job import DriftSettings, OutputSettings
+from recoeval.core.stored import Json
+from recoeval.drift.store import without_experiment, without_job
+from recoeval.evaluation.leaderboards import leaderboards, over_seeds
+from recoeval.records.job_folder import clear_job
+from recoeval.records.outcome import ITEMS_IN_MEMORY, Failure, Outcome, Summary
+from recoeval.records.provenance import Provenance
+from recoeval.records.verdict import Note
+from recoeval.render.document import document
+from recoeval.render.sentences import state, was_kept
+from recoeval.runner import failures
+from recoeval.runner.case_store import CaseStore
+from recoeval.runner.plan import Plan, plan
+from recoeval.runner.provenance import stamped
+from recoeval.runner.publishing import publish_summary
+from recoeval.runner.run_folder import make_run_folder, mark_finished, mark_unfinished, running_in
+from recoeval.runner.workspace import Workspace
+from recoeval.studies.gate import run_job, run_job_of_sweep
+
+logger = logging.getLogger(__name__)
+
+
+class Finished(NamedTuple):
+    """`printed` is the JSON for standard output."""
+
+    summary: Summary
+    printed: Json
+    output: OutputSettings
+
+
+def run_grid(
+    overrides: Sequence[str], *, multirun: bool = False, config_dirs: Sequence[Path] = ()
+) -> Finished:
+    mark_unfinished()
+    with failures_published(overrides, config_dirs):
+        library = Library(Path.cwd(), config_dirs)
+        invocation = expand(overrides, library, multirun=multirun)
+        jobs, cases = jobs_of(invocation), CaseStore()
+        output = jobs[0].output
+        if output.resume and output.dir is None:
+            fix = "name it with output.dir=RUN"
+            raise InputError("there is no run to resume", "output.resume", fix)
+        planned = plan(jobs, cases, is_sweep=invocation.is_sweep)
+        folder = make_run_folder(output.dir)
+    with failures_published(overrides, config_dirs, folder), running_in(folder) as scratch:
+        workspace = Workspace(scratch, cases=cases)
+        if invocation.is_sweep:
+            outcomes = _run_sweep(planned, workspace, folder, invocation, library)
+        else:
+            outcomes = [run_job(planned.jobs[0], workspace, folder)]
+        summary = _summarise(planned, outcomes, workspace, folder, invocation)
+        summary = publish_summary(summary)
+        printed = document(summary, with_provenance=output.provenance)
+        if output.file is not None:
+            write_atomic(output.file, pretty_json(printed))
+    mark_finished()
+    return Finished(summary, printed, output)
+
+
+@contextmanager
+def failures_published(
+    overrides: Sequence[str], config_dirs: Sequence[Path] = (), folder: Path | None = None
+) -> Iterator[None]:
+    """Where a run fails, nothing that an earlier run left in its place may still pass."""
+    try:
+        yield
+    except (Exception, KeyboardInterrupt) as error:
+        from recoeval.config.output_places import output_places
+
+        mark_unfinished()
+        places, failure = output_places(overrides, config_dirs), failures.failure_of(error)
+        if folder is None and "dir" in places and failures.holds_a_run(places["dir"]):
+            folder = places["dir"]
+        if folder is not None:
+            # The message may quote the data, and whether that may be posted is not known here.
+            failures.publish_failure(folder, failure, redact=True)
+        if "file" in places:
+            failures.void_printed_copy(places["file"], failure)
+        raise
+
+
+def _run_sweep(
+    planned: Plan, workspace: Workspace, folder: Path, invocation: Invocation, library: Library
+) -> list[Outcome]:
+    clear_job(folder)
+    done: dict[int, Outcome] = {}
+    room = ITEMS_IN_MEMORY
+
+    def finished(job: Outcome) -> None:
+        nonlocal room
+        room -= job.stored_items
+        done[job.label.source] = job if room >= 0 else job.without_lists()
+        result = state(job) + " (kept, and not run again)" * was_kept(job)
+        logger.info("[%d/%d] %s: %s", len(done), len(planned.to_run), job.name, result)
+
+    how_to_resume = f"To go on, repeat the command with output.dir={folder} output.resume=true"
+    try:
+        if invocation.launcher == "basic":
+            for job in planned.to_run:
+                finished(run_job_of_sweep(job, workspace, folder))
+        else:
+            from recoeval.studies.launching import run_launched
+
+            run_launched(planned.to_run, workspace, folder, invocation, library, finished)
+    except KeyboardInterrupt:
+        logger.warning("Interrupted. %s", how_to_resume)
+    stopped = Failure(f"Interrupted. {how_to_resume}", Exit.INCOMPLETE)
+    return [
+        done.get(label.source)
+        or Outcome(label, folder / label.folder, failure=planned.skipped.get(label.source, stopped))
+        for label in (job.label for job in planned.jobs)
+    ]
+
+
+def _summarise(
+    planned: Plan,
+    jobs: list[Outcome],
+    workspace: Workspace,
+    folder: Path,
+    invocation: Invocation,
+) -> Summary:
+    reasons = _unclaimed_baselines(planned, invocation)
+    code = Exit.FAILED if reasons else Exit.DONE
+    if not planned.to_run:
+        reasons.insert(0, Note("all-skipped", "Every job was skipped, so nothing was checked."))
+        code = Exit.BAD_INPUT
+    summary = Summary(
+        folder,
+        jobs,
+        reasons,
+        code,
+        leaderboards(jobs, planned.jobs[0].drift.alpha),
+        over_seeds(jobs),
+        planned.duplicates,
+    )
+    own = summary.single and summary.single.results
+    made = own.provenance if own else stamped(Provenance(), workspace.repository)
+    return replace(summary, provenance=made)
+
+
+def _unclaimed_baselines(planned: Plan, invocation: Invocation) -> list[Note]:
+    """A job or an experiment that is gone must not take its check with it unseen."""
+    gates = [job for job in planned.jobs if job.drift.type == "gate"]
+    claimed = [job.label.baseline for job in planned.jobs]
+    whole = {(job.drift.dir, job.experiment or "") for job in gates}
+    notes = [
+        Note(
+            "baseline-without-job",
+            f"The baseline {path} is for a job that experiment {experiment} no longer runs, so it "
+            "was not checked. Bring the job back, or delete that file.",
+        )
+        for folder, experiment in sorted(whole)
+        if experiment in invocation.whole_experiments
+        for path in without_job(folder, experiment, claimed)
+    ]
+    if (known := invocation.known_experiments) is None or not gates:
+        return notes
+    return notes + [
+        Note(
+            "baseline-without-experiment",
+            f"The baseline {path} is for the experiment {experiment}, which no longer exists, so "
+            "it was not checked. Bring the experiment back, or delete that file.",
+        )
+        for folder in sorted({DriftSettings().dir, *(job.drift.dir for job in gates)})
+        for path, experiment in without_experiment(folder, known, claimed)
+    ]
