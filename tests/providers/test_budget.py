@@ -118,3 +118,13 @@ def test_a_key_in_the_config_is_refused_and_not_shown(cli, server):
         assert KEY not in run.err
         assert KEY[::-1] not in run.err
     assert server.calls == 0
+
+
+def test_the_cap_and_the_cassette_of_a_live_run_are_valid_for_a_replay(cli, server):
+    prices = ["provider.prices.input=1", "provider.prices.output=1"]
+    keys = [*server.live(max_calls=1, embedding_batch=8)[1:], *prices]
+    cli("case=duo", "provider=live", *keys, "provider.max_usd=0.0001", code=3)
+    assert server.calls == 0
+    cli("case=duo", "provider=live", *keys, "provider.max_usd=1")
+    cli("case=duo", "provider=replay", *keys, "provider.max_usd=0.0001")
+    assert server.calls == 1
