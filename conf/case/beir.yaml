@@ -2,6 +2,7 @@
 type: beir
 path: ???
 subset: test # the file in qrels/
+keep_self_matches: false # true: a query may retrieve the document that has its own id
 default:
   retriever: bm25
   strategy: as_is

@@ -4,7 +4,7 @@ defaults: [_playlist, _self_]
 type: catalog
 path: ???
 seed_items: null # ids for one request; null: halve each playlist into seeds and judgments
-columns: # null: look for the usual names; none: do without
+columns: # a name or a position from 1; null: look for the usual names; none: do without
   id: null
   title: null
   artist: null

@@ -5,7 +5,8 @@ type: interactions
 path: ???
 test: null # a log of test rows, in place of a split; path is then the training side
 items: null # an item table, for titles, constraints and diversity
-columns: # null: look for the usual names; none: do without
+anonymous: keep # drop: leave out and count the rows whose user is empty or a marker such as NA
+columns: # a name or a position from 1; null: look for the usual names; none: do without
   user: null
   item: null
   rating: null

@@ -3,6 +3,10 @@ type: qrels
 path: ???
 relevant_from: 1 # the lowest grade that counts as relevant; nDCG uses the grades themselves
 queries: null # a file of query texts, for a system that needs them
+columns: # a name or a position from 1; null: look for the usual names
+  query: null
+  item: null
+  grade: null
 limit: null
 default:
   retriever: file

@@ -2,17 +2,18 @@
 
 from recoeval.core.case import Case
 from recoeval.core.components import CaseSettings
-from recoeval.core.settings import LocalPath, Text
+from recoeval.core.settings import LocalPath, Text, added_key
 
 
 class Settings(CaseSettings):
     path: LocalPath
     subset: Text
+    keep_self_matches: bool = added_key(False)
 
     def load(self, seed: int) -> Case:
         from recoeval.cases.text.beir_folder import read_beir
 
-        return read_beir(self.path, self.subset)
+        return read_beir(self.path, self.subset, self.keep_self_matches)
 
     def default_name(self) -> str | None:
         """Each subset has baselines of its own."""

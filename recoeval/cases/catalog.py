@@ -19,7 +19,7 @@ class Settings(PlaylistCaseSettings):
     def load(self, seed: int) -> Case:
         from recoeval.cases.playlist.reading import read_catalog
 
-        catalog = read_catalog(self.path, self.columns)
+        catalog = read_catalog(self.path, self.columns, self.seed_items or ())
         if self.seed_items is not None:
             case = one_request(catalog.corpus, self.seed_items)
         elif catalog.playlists is not None:

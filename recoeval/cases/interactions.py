@@ -1,10 +1,11 @@
 """The user's own log of user, item and time."""
 
 from dataclasses import replace
+from typing import Literal
 
 from recoeval.cases.logs.settings import ColumnSettings, LogCaseSettings
 from recoeval.core.case import Case
-from recoeval.core.settings import LocalPath
+from recoeval.core.settings import LocalPath, added_key
 
 
 class Settings(LogCaseSettings):
@@ -12,19 +13,29 @@ class Settings(LogCaseSettings):
     test: LocalPath | None = None
     items: LocalPath | None = None
     columns: ColumnSettings
+    anonymous: Literal["keep", "drop"] = added_key("keep")
 
     def load(self, seed: int) -> Case:
         from recoeval.cases.logs.building import case_from
-        from recoeval.cases.logs.items import read_items
-        from recoeval.cases.logs.reading import read_log
+        from recoeval.cases.logs.items import items_of, read_item_table
+        from recoeval.cases.logs.joining import noting_rivals, with_items, with_test
+        from recoeval.cases.logs.reading import log_of, log_schema, read_log_table
 
-        by_time = self.test is None and self.split != "random"
-        log, item_column = read_log(self.path, self.columns, needs_every_time=by_time)
+        schema, table = log_schema(self.columns), read_log_table(self.path, self.columns)
         test, items, notes = None, None, list[str]()
-        if self.test is not None:
-            test = read_log(self.test, self.columns, needs_every_time=False)[0]
         if self.items is not None:
-            items, notes = read_items(self.items, self.columns, item_column)
+            listed = read_item_table(self.items, self.columns, table.name_of("item"))
+            table, item_table = with_items(table, schema, *listed)
+            items, notes = items_of(item_table, self.columns)
+        drops = self.anonymous == "drop"
+        if self.test is not None:
+            table, test_table = with_test(table, read_log_table(self.test, self.columns), schema)
+            test = log_of(test_table, needs_every_time=False, drops_anonymous=drops)
+        elif self.items is None:
+            table = noting_rivals(table, schema)
+        by_time = self.test is None and self.split != "random"
+        log = log_of(table, needs_every_time=by_time, drops_anonymous=drops)
+        del table
         sources = [path for path in (self.path, self.test, self.items) if path is not None]
         case = case_from(self, seed, log, test, items, sources)
         return replace(case, observations=(*case.observations, *notes))

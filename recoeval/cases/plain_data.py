@@ -6,15 +6,18 @@ from typing import Any
 
 import numpy as np
 
+from recoeval.cases.logs.users import user_notes
 from recoeval.core.arrays import Ints, Ragged
 from recoeval.core.case import Case, Judgments, Queries
 from recoeval.core.corpus import Corpus, Interactions
 from recoeval.core.errors import InputError, suggest
 from recoeval.core.ids import Ids, encode
-from recoeval.core.mismatch import explain_mismatch
+from recoeval.core.mismatch import explain_mismatch, lookalike_notes
 from recoeval.formats.runs.judgments import read_judgments
 from recoeval.formats.runs.overlap import match_queries
 from recoeval.formats.runs.slices import read_slices
+from recoeval.formats.tables.assumptions import announce, note_day_numbers
+from recoeval.formats.tables.id_columns import matched_to, refuse_dates_as_ids
 from recoeval.formats.tables.reader import read_table
 from recoeval.formats.tables.schema import ITEM_NAMES, TIME_NAMES, USER_NAMES, Schema
 from recoeval.formats.tables.table import Table
@@ -27,6 +30,7 @@ _CORPUS = Schema(
     required=("id",),
     layouts=(("id", "text"),),
     text="text",
+    ids=("id",),
 )
 _QUERIES = Schema(
     "queries",
@@ -39,6 +43,7 @@ _QUERIES = Schema(
     required=("id",),
     layouts=(("id", "text"),),
     text="text",
+    ids=("id",),
 )
 _INTERACTIONS = Schema(
     "interactions",
@@ -47,18 +52,33 @@ _INTERACTIONS = Schema(
     numeric=("rating",),
     layouts=(("user", "item"), ("user", "item", "rating"), ("user", "item", "rating", "time")),
     members=("user", "item", "rating"),
+    ids=("user", "item"),
 )
 
 
 def case_from(data: Any, relevant_from: float, place: str) -> Case:
     parts = _parts(data, place)
-    corpus = _corpus(parts["corpus"]) if "corpus" in parts else None
-    known = Ids() if corpus is None else corpus.ids
-    judged = read_judgments(parts["judgments"]) if "judgments" in parts else None
-    queries, judgments = Queries(Ids() if judged is None else judged.queries), Judgments()
-    if "queries" in parts:
-        queries, judgments = _queries(parts["queries"], known)
     observations: list[str] = []
+    corpus = _corpus(parts["corpus"], observations) if "corpus" in parts else None
+    asked = _keyed_table(parts["queries"], _QUERIES) if "queries" in parts else None
+    log_table = (
+        read_table(parts["interactions"], _INTERACTIONS) if "interactions" in parts else None
+    )
+    if log_table is not None and corpus is not None:
+        log_table = matched_to(log_table, "item", _INTERACTIONS, corpus.ids, "corpus")
+    elif log_table is not None:
+        corpus = _items_of(log_table, asked)
+    known = Ids() if corpus is None else corpus.ids
+    judged = None
+    if "judgments" in parts:
+        judged = read_judgments(parts["judgments"], corpus=None if corpus is None else known)
+        observations += judged.observations
+    queries, judgments = Queries(Ids() if judged is None else judged.queries), Judgments()
+    if asked is not None:
+        if judged is not None:
+            asked = matched_to(asked, "id", _QUERIES, judged.queries, "judgments")
+        observations += announce(asked)
+        queries, judgments = _queries(asked, known)
     if judged is not None:
         met = match_queries(
             judged.queries, queries.ids, "table of judgments", place, "they score 0"
@@ -67,12 +87,14 @@ def case_from(data: Any, relevant_from: float, place: str) -> Case:
         rows = met.rows[judged.grades.owners()]
         kept = judged.grades.where(rows >= 0)
         grades = Ragged.from_pairs(len(queries), rows[rows >= 0], codes[kept.codes], kept.values)
-        judgments = Judgments(grades, extra, relevant_from, judgments.answers)
+        judgments = Judgments(
+            grades, extra, relevant_from, judgments.answers, other_ids=judged.other_ids
+        )
         observations += met.observations
         if corpus is not None and len(extra):
             observations.append(f"{len(extra):,} judged items are not in the corpus.")
     slices, remarks = _slices(parts["slices"], queries.ids) if "slices" in parts else ({}, [])
-    log = _interactions(parts["interactions"], known) if "interactions" in parts else None
+    log = None if log_table is None else _interactions(log_table, known, observations)
     if log is not None and queries.seed_items is None:
         queries = replace(queries, seed_items=_histories(log, queries.ids))
     version = str(parts["version"]) if "version" in parts else None
@@ -113,8 +135,15 @@ def _keyed_table(source: Any, schema: Schema) -> Table:
     return table
 
 
-def _corpus(source: Any) -> Corpus:
+def _items_of(log: Table, queries: Table | None) -> Corpus:
+    """Without a corpus, the items are those that a system is shown, as for any other log."""
+    seeds = queries.tags("seed_items").names if queries and queries.has("seed_items") else Ids()
+    return Corpus(Ids.in_tie_order([*log.codes("item")[1], *seeds]))
+
+
+def _corpus(source: Any, observations: list[str]) -> Corpus:
     table = _keyed_table(source, _CORPUS)
+    observations += announce(table) + lookalike_notes(table.ids("id"), "ids of the corpus")
     fields = {name: table.inferred(name) for name in table.others}
     return Corpus(
         Ids(table.ids("id").to_list()),
@@ -125,8 +154,7 @@ def _corpus(source: Any) -> Corpus:
     ).sorted()
 
 
-def _queries(source: Any, known: Ids) -> tuple[Queries, Judgments]:
-    table = _keyed_table(source, _QUERIES)
+def _queries(table: Table, known: Ids) -> tuple[Queries, Judgments]:
     seed_items = answers = None
     if table.has("seed_items"):
         tags = table.tags("seed_items")
@@ -154,13 +182,15 @@ def _in_corpus(names: Ids, codes: Ints, known: Ids, table: Table, rows: Ints) ->
     return found
 
 
-def _interactions(source: Any, known: Ids) -> Interactions:
+def _interactions(table: Table, known: Ids, observations: list[str]) -> Interactions:
     """Of a user's rows for one item, the latest counts, and of those the highest rating."""
-    table = read_table(source, _INTERACTIONS)
+    refuse_dates_as_ids(table, "item")
     (rows, users), (codes, items) = table.codes("user"), table.codes("item")
     codes = _in_corpus(items, codes, known, table, np.arange(len(table)))
     ratings = table.numbers("rating", required=True) if table.has("rating") else None
     times = table.times("time", required=True) if table.has("time") else None
+    observations += announce(table if times is None else note_day_numbers(table, "time", times))
+    observations += user_notes(rows, users, table.origin, "remove those rows")
     keys = rows.astype(np.int64) * len(known) + codes
     order = np.lexsort([column for column in (ratings, times, keys) if column is not None])
     last = order[np.append(np.diff(keys[order]) > 0, True)]

@@ -1,33 +1,47 @@
 """A case of relevance judgments alone, such as TREC qrels. It has no corpus."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 from recoeval.core.case import Case, Judgments, Queries
 from recoeval.core.components import CaseSettings
-from recoeval.core.settings import LocalPath
+from recoeval.core.settings import LocalPath, Text, added_key
+from recoeval.core.settings import Settings as BaseSettings
 
 
-def case_from(source: Any, relevant_from: float = 1.0) -> Case:
+def case_from(
+    source: Any, relevant_from: float = 1.0, columns: Mapping[str, str | None] | None = None
+) -> Case:
     """`source` is a path, a dict, a list of records or a data frame."""
     from recoeval.formats.runs.judgments import read_judgments
 
-    judged = read_judgments(source)
-    return Case(
-        Queries(judged.queries), judgments=Judgments(judged.grades, judged.items, relevant_from)
-    )
+    judged = read_judgments(source, columns)
+    judgments = Judgments(judged.grades, judged.items, relevant_from, other_ids=judged.other_ids)
+    return Case(Queries(judged.queries), judgments=judgments, observations=judged.observations)
+
+
+class ColumnSettings(BaseSettings):
+    query: Text | None = None
+    item: Text | None = None
+    grade: Text | None = None
 
 
 class Settings(CaseSettings):
     path: LocalPath
     relevant_from: float
     queries: LocalPath | None = None
+    columns: ColumnSettings = added_key(ColumnSettings())
 
     def load(self, seed: int) -> Case:
         from recoeval.formats.runs.topics import read_topics
 
-        case = case_from(self.path, self.relevant_from)
+        case = case_from(self.path, self.relevant_from, self.columns.model_dump())
         if self.queries is None:
             return case
         texts, observations = read_topics(self.queries, case.queries.ids)
-        return replace(case, queries=Queries(case.queries.ids, texts), observations=observations)
+        return replace(
+            case,
+            queries=Queries(case.queries.ids, texts),
+            observations=[*case.observations, *observations],
+        )

@@ -47,7 +47,8 @@ class Judgments:
 
     `grades` has distinct ascending item codes in each row, and the grades as its values. A code
     beyond the corpus points into `extra_ids`, which are distinct and in tie order. `rubrics` holds
-    the hidden side of a protocol as JSON data.
+    the hidden side of a protocol as JSON data. `other_ids` has, for each further column of ids in
+    the judgments' file, pairs of its id and the item's.
     """
 
     grades: Ragged | None = None
@@ -57,6 +58,7 @@ class Judgments:
     unanswerable: Mask | None = None
     transcripts: Sequence[str] | None = None
     rubrics: Sequence[Mapping[str, Any]] | None = None
+    other_ids: Mapping[str, Sequence[tuple[str, str]]] = field(default_factory=dict)
 
     def take(self, rows: Ints) -> Self:
         return replace(
@@ -75,7 +77,8 @@ class Case:
 
     `checks` must all hold before a system is run. `human_measure` names what only a person can
     judge, and `review_questions` are what that person is asked. Observations may be posted in a
-    pull request, so they hold counts and never ids.
+    pull request, so they hold counts and never ids. With `skips_own_id`, the item that has a
+    query's id is left out of every list for that query.
     """
 
     queries: Queries
@@ -90,6 +93,7 @@ class Case:
     checks: Mapping[str, bool] = field(default_factory=dict)
     human_measure: str = "usefulness"
     review_questions: Sequence[str] = ()
+    skips_own_id: bool = False
 
     @property
     def item_ids(self) -> Ids:

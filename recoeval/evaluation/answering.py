@@ -1,18 +1,23 @@
 """Run one system on a case's queries."""
 
 import time
+from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from recoeval.core.case import Case, Queries
 from recoeval.core.context import Candidates, Context, Retriever
 from recoeval.core.errors import IncompleteError
 from recoeval.core.job import System
 from recoeval.core.provider import Provider
 from recoeval.core.run import Run
+from recoeval.evaluation.id_readings import with_ids_settled
+from recoeval.evaluation.own_ids import SkippingOwnIds, without_own_ids
 from recoeval.evaluation.prepared import PreparedCase
+from recoeval.systems.retrievers.file import SavedRun
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,13 +29,51 @@ class Answer:
     latency: dict[str, Any] | None = None
 
 
+@dataclass(frozen=True)
+class _Settled:
+    retriever: Retriever
+    case: Case
+
+    def retrieve(self, queries: Queries, depth: int | None) -> Run:
+        return with_ids_settled(self.retriever.retrieve(queries, depth), self.case)
+
+
+class _CaseCandidates(Candidates):
+    """A retriever's lists as the case wants them, whichever strategy reads them."""
+
+    def __init__(self, build: Callable[[], Retriever], case: Case, depth: int | None) -> None:
+        super().__init__(build, case.queries, depth)
+        self._case = case
+
+    @property
+    def retriever(self) -> Retriever:
+        own = super().retriever
+        # A strategy must be able to see that a saved run cannot answer a further query.
+        return own if isinstance(own, SavedRun) else self._skipping(own)
+
+    def fetch(self) -> Run:
+        if self.fetched is None:
+            retriever = self._skipping(_Settled(super().retriever, self._case))
+            self.fetched = retriever.retrieve(self._case.queries, self.depth)
+        return self.fetched
+
+    def _skipping(self, retriever: Retriever) -> Retriever:
+        case = self._case
+        return SkippingOwnIds(retriever, case.item_ids) if case.skips_own_id else retriever
+
+
 def context_for(prepared: PreparedCase, seed: int, provider: Provider) -> Context:
     case = prepared.case
     return Context(case.corpus, case.interactions, case.request, seed, provider, prepared.memo)
 
 
 def answer(system: System, prepared: PreparedCase, seed: int, provider: Provider) -> Answer:
-    queries = prepared.case.queries
+    case, queries = prepared.case, prepared.case.queries
+    request, limit = case.request, case.request.limit
+    # A strategy that makes its own lists may spend a place on the query's own document.
+    has_spare = case.skips_own_id and system.strategy.reads_candidates == "maybe"
+    if has_spare and limit is not None:
+        request = replace(request, limit=limit + 1)
     building = 0.0
 
     def build_retriever() -> Retriever:
@@ -40,17 +83,21 @@ def answer(system: System, prepared: PreparedCase, seed: int, provider: Provider
         building += time.perf_counter() - started
         return retriever
 
-    depth = system.retriever.depth or system.strategy.candidate_depth(prepared.case.request.limit)
-    candidates = Candidates(build_retriever, queries, depth)
+    depth = system.retriever.depth or system.strategy.candidate_depth(limit)
+    candidates = _CaseCandidates(build_retriever, case, depth)
     with ExitStack() as cleanups:
         context = replace(context_for(prepared, seed, provider), on_close=cleanups.callback)
         try:
-            strategy = system.strategy.build(context)
+            strategy = system.strategy.build(replace(context, request=request))
             started = time.perf_counter()
             run = strategy.select(queries, candidates)
         except IncompleteError as error:
             return Answer(Run.failed(len(queries), error.one_line()))
         seconds = time.perf_counter() - started - building
+    if candidates.fetched is None:
+        run = with_ids_settled(run, case)
+    if case.skips_own_id:
+        run = without_own_ids(run, queries, case.item_ids, limit if has_spare else None)
     if (fetched := candidates.fetched) is not None:
         run = replace(
             run,

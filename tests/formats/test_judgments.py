@@ -95,7 +95,7 @@ def test_ids_and_lists(saved, content, expected):
         ("qid,doc,rel\nq1,a,NA\n", "grade is missing.*line 2"),
         ("qid,doc,rel\nq1,,1\n", "item is missing.*line 2"),
         ("qid,doc,stars_given\nq1,a,0\n", "'stars_given' may be one"),
-        ("doc,need,rel\na,q1,1\n", "no query column"),
+        ("doc,need,area,rel\na,q1,x,1\n", "no query column"),
         ("qid,doc,rel\nq1,,1\nq2,,1\n", "item is missing"),
         ("1 120 455\n2 17 96\n", "list of items.*query items"),
         ("need,thing\nq1,a\nq2,b\n", "no query column"),

@@ -45,7 +45,7 @@ SAME = {
 def test_an_ordinary_run_gives_the_clean_lists(saved, kind):
     run = run_of(saved(SAME[kind]))
     assert lists(run) == [["a", "b"], ["d", "c"]]
-    assert not run.observations
+    assert bool(run.observations) == (kind == "ranks under another name")
 
 
 @pytest.mark.parametrize("form", FORMS)
@@ -139,7 +139,7 @@ def test_the_order_setting(saved):
 def test_a_partial_overlap_is_counted_and_its_cause_named(saved, caplog):
     run = run_of(saved("1 Q0 a 1 2 s\n2 Q0 a 1 2 s\n"), ["1", "02"])
     assert (lists(run), run.counts) == ([["a"], []], {"queries_not_in_case": 1})
-    assert len(run.observations) == 2
+    assert len(run.observations) == 3
     assert "leading zeros" in caplog.text
 
 

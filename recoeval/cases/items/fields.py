@@ -61,7 +61,12 @@ def _holds_lists(table: Table, role: str) -> bool:
     if is_nested(table.raw(role)):
         return True
     text = table.strings(role).drop_nulls()
-    if len(text) and text.str.contains(r"""^\[(\s*['"\d].*)?\]$""").all():
+    if (
+        len(text)
+        and text.str.contains(
+            r"""(?s)^(\[(\s*(['"\d]|np\.).*)?\]|array\(\[.*\)|\(['"].*['"],?\))$"""
+        ).all()
+    ):
         return True
     if name_key(table.name_of(role)) in _PLURALS:
         return text.str.contains("[|;]").any()

@@ -12,6 +12,7 @@ from recoeval.cases.logs.matching import check_given_test, check_item_table
 from recoeval.cases.logs.rows import Log
 from recoeval.cases.logs.settings import LogCaseSettings
 from recoeval.cases.logs.splits import Split, given_split, split_log
+from recoeval.cases.logs.users import outsized_notes
 from recoeval.core.arrays import Floats, Ints, Ragged, offsets_from
 from recoeval.core.case import Case, Judgments, Queries
 from recoeval.core.corpus import Corpus, Interactions
@@ -31,11 +32,15 @@ def case_from(
     if settings.min_rating is not None and log.ratings is None:
         raise _no_ratings("case.min_rating", log)
     filtered = Counter({"below_min_rating": 0, "no_rating": 0})
-    notes = [] if items is None else check_item_table(log, items.ids)
+    sides = [log] if test is None else [log, test]
+    notes = list(dict.fromkeys(note for side in sides for note in side.observations))
+    for side in sides:
+        filtered.update(side.dropped)
+    notes += [] if items is None else check_item_table(log, items.ids)
     if test is None:
         split = split_log(_filtered(log, settings, filtered), settings, seed)
     else:
-        check_given_test(log, test)
+        notes += check_given_test(log, test)
         user_ids = Ids.in_tie_order([*log.user_ids, *test.user_ids])
         item_ids = Ids.in_tie_order([*log.item_ids, *test.item_ids])
         log, test = (
@@ -50,7 +55,8 @@ def case_from(
     audit = audit_of(split, filtered, settings.allow_seen)
     notes += [*split.observations, *observations_on(audit, settings.allow_seen)]
     if settings.min_rating is None:
-        notes += _dislikes(split)
+        notes += _dislikes(sides)
+    notes += outsized_notes(split.test.users, split.test.user_ids, log.origin, "test rows", 0.5)
     return replace(case, details={"split": split.method, "audit": audit}, observations=notes)
 
 
@@ -71,8 +77,9 @@ def _filtered(log: Log, settings: LogCaseSettings, dropped: Counter[str]) -> Log
     return kept
 
 
-def _dislikes(split: Split) -> list[str]:
-    sides = [side.ratings for side in (split.train, split.test) if side.ratings is not None]
+def _dislikes(logs: Sequence[Log]) -> list[str]:
+    """Rows are counted as the file has them, before repeats are merged."""
+    sides = [log.ratings for log in logs if log.ratings is not None]
     if not (count := sum(int((ratings <= 0).sum()) for ratings in sides)):
         return []
     return [

@@ -8,15 +8,20 @@ import numpy as np
 
 from recoeval.cases.items.columns import UNUSED, USUAL_NAMES
 from recoeval.cases.items.fields import other_fields, years_in
+from recoeval.cases.items.headerless import with_columns_named
 from recoeval.cases.items.merging import Merger
 from recoeval.cases.items.vectors import read_vectors
 from recoeval.cases.logs.settings import ColumnSettings
 from recoeval.core.arrays import Ragged, offsets_from
 from recoeval.core.corpus import Corpus, Field, Labels, Numbers, Tags
+from recoeval.core.errors import InputError
 from recoeval.core.ids import Ids
+from recoeval.core.mismatch import lookalike_notes
+from recoeval.formats.tables.assumptions import announce
 from recoeval.formats.tables.coding import encoded
+from recoeval.formats.tables.id_columns import SAMPLE, rivals_of, sample_of
 from recoeval.formats.tables.reader import read_table
-from recoeval.formats.tables.schema import ITEM_NAMES, Schema, name_key
+from recoeval.formats.tables.schema import ITEM_NAMES, MissingColumnError, Schema, name_key
 from recoeval.formats.tables.table import Table
 
 _log = logging.getLogger(__name__)
@@ -25,9 +30,9 @@ _TAG_NAMES = ("genres", "genre", "tags", "categories", "styles", "keywords")
 _TITLE_NAMES = ("title", "name", "product_name", "item_name", "movie_title", "book_title")
 
 
-def read_items(path: Path, columns: ColumnSettings, item_column: str) -> tuple[Corpus, list[str]]:
-    """The items, and observations. `item_column` is what the log calls them."""
-    table = _read(path, columns, item_column)
+def items_of(table: Table, columns: ColumnSettings) -> tuple[Corpus, list[str]]:
+    """The items, and observations."""
+    table = with_columns_named(table, finds_title=columns.title is None)
     codes, ids = table.codes("id")
     merger = Merger(codes, len(ids))
     vectors, spent = None, list[str]()
@@ -42,7 +47,7 @@ def read_items(path: Path, columns: ColumnSettings, item_column: str) -> tuple[C
         titles = Ids([*labels.names, ""]).take(labels.codes)
         if "year" not in fields and (years := years_in(titles)):
             fields["year"] = years
-    notes = []
+    notes = announce(table) + lookalike_notes(ids, "ids of the item table")
     for name, (count, rows) in sorted(merger.conflicts.items()):
         notes.append(
             f"Rows of the item table conflict on {name} for {count:,} items; "
@@ -52,7 +57,13 @@ def read_items(path: Path, columns: ColumnSettings, item_column: str) -> tuple[C
     return Corpus(ids, titles, fields=fields, vectors=vectors), notes
 
 
-def _read(path: Path, columns: ColumnSettings, item_column: str) -> Table:
+def read_item_table(
+    path: Path, columns: ColumnSettings, item_column: str
+) -> tuple[Table, dict[str, bool]]:
+    """With the columns that could be its id, and whether each name is a usual one for that.
+
+    `item_column` is what the log calls the items.
+    """
     own = () if item_column.isdigit() else (item_column,)
     roles = {"id": (*own, *ITEM_NAMES[:1], "id", *ITEM_NAMES[1:])}
     chosen = {"id": columns.id}
@@ -63,7 +74,28 @@ def _read(path: Path, columns: ColumnSettings, item_column: str) -> Table:
     # MovieLens 1M and 10M list their films without a header.
     layouts = (("id", "title", "genres"),) if path.name == "movies.dat" else ()
     schema = Schema("item table", roles, ("id",), layouts=layouts, setting="case.columns")
-    return read_table(path, schema, chosen)
+    try:
+        table = read_table(path, schema, chosen)
+    except MissingColumnError as error:
+        if columns.id is not None:
+            raise
+        try:
+            table = read_table(path, schema, chosen | {"id": "1"})
+        except InputError:
+            raise error from None
+        # No name marks the id, so any column of distinct values may be it.
+        name = table.name_of("id")
+        keys = [n for n in table.others if _is_key(table, n) and (table.named or n == "2")]
+        if table.named and not keys:
+            table = table.assuming(f"Column {name!r} of the item table is read as the id.")
+        return table, {name: True, **dict.fromkeys(keys, table.named)}
+    rivals = {} if columns.id else rivals_of(table, "id", schema)
+    return table, {table.name_of("id"): True, **rivals}
+
+
+def _is_key(table: Table, name: str) -> bool:
+    cells = sample_of(table, name)
+    return cells.n_unique() == len(cells) == min(len(table), SAMPLE)
 
 
 def _fields(table: Table, spent: list[str]) -> dict[str, Field]:

@@ -8,12 +8,14 @@ from pathlib import Path
 import numpy as np
 
 from recoeval.cases.items.columns import UNUSED
-from recoeval.cases.logs.cutoffs import LEAST_EPOCH
+from recoeval.cases.logs.roles import with_roles_settled
 from recoeval.cases.logs.rows import Log
 from recoeval.cases.logs.settings import ColumnSettings
+from recoeval.cases.logs.users import MARKERS, user_notes
 from recoeval.core.arrays import Floats
 from recoeval.core.errors import InputError
-from recoeval.formats.tables.cells import is_nested
+from recoeval.core.mismatch import lookalike_notes
+from recoeval.formats.tables.assumptions import announce, note_day_numbers, warn
 from recoeval.formats.tables.members import LIST_NAMES
 from recoeval.formats.tables.reader import read_table
 from recoeval.formats.tables.schema import ITEM_NAMES, TIME_NAMES, USER_NAMES, Schema
@@ -38,24 +40,39 @@ LOG = Schema(
     layouts=(("user", "item", "rating", "time"), ("user", "item", "rating"), ("user", "item")),
     members=("user", "item", "rating"),
     setting="case.columns",
+    ids=("user", "item"),
 )
 _OPTIONAL = ("rating", "time")
-_SAMPLE = 100
-_TIME_WORD = re.compile(r"(?i)time|date|day|[ _](at|on|ts)$")
+_DROP = "set case.anonymous=drop"
 _WHOLE_FLOAT = re.compile(r"\d+\.0+")
 _log = logging.getLogger(__name__)
 
 
-def read_log(path: Path, columns: ColumnSettings, *, needs_every_time: bool) -> tuple[Log, str]:
-    """The log, and the name of its item column."""
-    chosen = columns.model_dump(include=set(LOG.roles), exclude_none=True)
-    unused = {role for role in _OPTIONAL if chosen.get(role) == UNUSED}
-    table = read_table(path, LOG, {role: chosen[role] for role in chosen if role not in unused})
+def log_schema(columns: ColumnSettings) -> Schema:
+    named = columns.model_dump(include=set(LOG.roles), exclude_none=True)
+    chosen = {r: name for r, name in named.items() if name != UNUSED or r not in _OPTIONAL}
+    return replace(LOG, chosen=chosen)
+
+
+def read_log_table(path: Path, columns: ColumnSettings) -> Table:
+    schema = log_schema(columns)
+    table = read_table(path, schema, schema.chosen)
     if not len(table):
         raise InputError("no user has an item", table.origin, "check what wrote the log")
-    roles = _roles_by_name(table, unused) if table.named else _roles_by_position(table)
-    table = replace(table, roles={role: roles[role] for role in roles if role not in unused})
-    (users, user_ids), (items, item_ids) = table.codes("user"), table.codes("item")
+    unused = [role for role in _OPTIONAL if getattr(columns, role) == UNUSED]
+    return with_roles_settled(table, schema.chosen, unused)
+
+
+def log_of(table: Table, *, needs_every_time: bool, drops_anonymous: bool) -> Log:
+    rows = len(table)
+    table = _without_anonymous(table) if drops_anonymous else table
+    try:
+        users, user_ids = table.codes("user")
+    except InputError as error:
+        if not table.strings("user").has_nulls():
+            raise
+        raise InputError(error.cause, error.place, f"{error.fix}; or {_DROP}") from None
+    items, item_ids = table.codes("item")
     for ids in (user_ids, item_ids):
         if all(map(_WHOLE_FLOAT.fullmatch, ids)):
             message = "%s: ids such as %r stay text, and tie in its order; save them as integers."
@@ -66,38 +83,23 @@ def read_log(path: Path, columns: ColumnSettings, *, needs_every_time: bool) -> 
         times = None
     elif times is not None and needs_every_time and np.isnan(times).any():
         table.times("time", required=True)
-    log = Log(table.origin, user_ids, item_ids, users, items, ratings, times)
-    return log, table.name_of("item")
+    notes = announce(table if times is None else note_day_numbers(table, "time", times))
+    if anonymous := rows - len(table):
+        notes += warn(
+            table.origin, [f"{anonymous:,} of {rows:,} rows are anonymous, and were dropped."]
+        )
+    notes += user_notes(users, user_ids, table.origin, _DROP)
+    notes += lookalike_notes(item_ids, "item ids of the log")
+    dropped = {"anonymous": anonymous} if drops_anonymous else {}
+    return Log(table.origin, user_ids, item_ids, users, items, ratings, times, dropped, notes)
 
 
-def _roles_by_position(table: Table) -> dict[str, str]:
-    """The third column may hold the time, and four columns may be TREC's qrels."""
-    roles = dict(table.roles)
-    if table.has("time") and table.strings("item").head(_SAMPLE).is_in(["0", "Q0"]).all():
-        if not _holds_times(table, "time"):
-            return {"user": "1", "item": "3", "rating": "4"}
-    elif table.has("rating") and _holds_times(table, "rating"):
-        time = roles.pop("rating")
-        return roles | {"time": time} | ({"rating": roles["time"]} if "time" in roles else {})
-    return roles
-
-
-def _roles_by_name(table: Table, unused: set[str]) -> dict[str, str]:
-    """A time under an unusual name is taken if it is the only one."""
-    if table.has("time") or "time" in unused:
-        return dict(table.roles)
-    dated = [name for name in table.others if _TIME_WORD.search(name) and _holds_times(table, name)]
-    if len(dated) != 1:
-        return dict(table.roles)
-    _log.warning("%s: column %r is read as the time (case.columns.time).", table.origin, dated[0])
-    return {**table.roles, "time": dated[0]}
-
-
-def _holds_times(table: Table, role: str) -> bool:
-    first = table.take(np.arange(min(len(table), _SAMPLE)))
-    if first.holds_numbers(role):
-        return bool(np.nanmin(first.numbers(role)) > LEAST_EPOCH)
-    return not is_nested(first.raw(role)) and first.strings(role).str.contains(r"\d{4}").any()
+def _without_anonymous(table: Table) -> Table:
+    is_known = (~table.strings("user").is_in(MARKERS)).fill_null(False)
+    if not is_known.any():
+        fix = "name another column with case.columns.user, such as the session"
+        raise InputError("every row is anonymous", table.origin, fix)
+    return table if is_known.all() else table.take(is_known.arg_true().to_numpy())
 
 
 def _ratings(table: Table) -> Floats | None:

@@ -1,6 +1,7 @@
 """The rows of a log as columns."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
@@ -12,7 +13,10 @@ from recoeval.core.ids import Ids
 
 @dataclass(frozen=True, eq=False)
 class Log:
-    """`users` and `items` are codes into ids in tie order. A missing rating or time is NaN."""
+    """`users` and `items` are codes into ids in tie order. A missing rating or time is NaN.
+
+    `dropped` counts the rows that the reader left out, by cause, and `observations` are its own.
+    """
 
     origin: str
     user_ids: Ids
@@ -21,6 +25,8 @@ class Log:
     items: Ints
     ratings: Floats | None = None
     times: Floats | None = None
+    dropped: Mapping[str, int] = field(default_factory=dict)
+    observations: Sequence[str] = ()
 
     def __len__(self) -> int:
         return len(self.users)

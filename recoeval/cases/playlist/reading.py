@@ -12,10 +12,15 @@ from recoeval.cases.items.columns import (
     ColumnSettings,
 )
 from recoeval.cases.items.fields import as_tags, credited, other_fields, signal_fields, years_in
+from recoeval.cases.items.headerless import with_columns_named
 from recoeval.cases.items.merging import Merger
 from recoeval.cases.items.vectors import read_vectors
-from recoeval.core.corpus import Corpus, Field, Labels, Tags
+from recoeval.core.corpus import Corpus, Field, Labels, Numbers, Tags
+from recoeval.core.ids import Ids
+from recoeval.core.mismatch import lookalike_notes
+from recoeval.formats.tables.assumptions import announce, note_day_numbers
 from recoeval.formats.tables.coding import encoded
+from recoeval.formats.tables.id_columns import matched_to
 from recoeval.formats.tables.reader import read_table
 from recoeval.formats.tables.schema import Schema
 from recoeval.formats.tables.table import Table
@@ -33,8 +38,8 @@ class Catalog:
     observations: Sequence[str]
 
 
-def read_catalog(path: Path, columns: ColumnSettings) -> Catalog:
-    table = _read(path, columns)
+def read_catalog(path: Path, columns: ColumnSettings, seed_items: Sequence[str] = ()) -> Catalog:
+    table = _read(path, columns, seed_items)
     tracks, ids = table.codes("id")
     merger = Merger(tracks, len(ids))
     sources: dict[str, str | list[str]] = dict(table.roles)
@@ -57,20 +62,37 @@ def read_catalog(path: Path, columns: ColumnSettings) -> Catalog:
     playlists = None
     if table.has("playlist"):
         playlists = merger.tags(as_tags(credited(table, "playlist")))
-    observations = [*_merge_notes(table, merger, len(ids)), *_gap_notes(corpus)]
+    if table.has("year") and isinstance(dated := by_row["year"], Numbers):
+        table = note_day_numbers(table, "year", dated.values)
+    observations = announce(table) + lookalike_notes(ids, "track ids")
+    observations += [*_merge_notes(table, merger, len(ids)), *_gap_notes(corpus)]
     named = {role: fields.get(role) for role in ("artist", "styles", "genres")}
     observations += _lookalike_notes({**named, "playlist": playlists})
     return Catalog(corpus, playlists, sources, observations)
 
 
-def _read(path: Path, columns: ColumnSettings) -> Table:
+def _read(path: Path, columns: ColumnSettings, seed_items: Sequence[str]) -> Table:
     chosen = columns.model_dump(exclude={"vector"}, exclude_none=True)
     unused = {role for role, name in chosen.items() if name == UNUSED and role != "id"}
     if columns.vector is not None:
         unused.add("vector")
     roles = {role: names for role, names in USUAL_NAMES.items() if role not in unused}
-    schema = Schema("catalogue", roles, ("id",), ("popularity", "plays"), setting="case.columns")
-    return read_table(path, schema, {role: chosen[role] for role in chosen if role in roles})
+    schema = Schema(
+        "catalogue", roles, ("id",), ("popularity", "plays"), setting="case.columns", ids=("id",)
+    )
+    table = read_table(path, schema, {role: chosen[role] for role in chosen if role in roles})
+    name = table.name_of("id")
+    # An album's id would merge its tracks.
+    if (
+        columns.id is None
+        and not schema.is_usual("id", name)
+        and not table.has("playlist")
+        and table.ids("id").is_duplicated().any()
+    ):
+        raise schema.lacks("id", list(table.columns), table.origin)
+    if columns.id is None and seed_items and (table.codes("id")[1].find(seed_items) < 0).any():
+        table = matched_to(table, "id", schema, Ids(seed_items), "seed items")
+    return with_columns_named(table, finds_title=columns.title is None)
 
 
 def _merge_notes(table: Table, merger: Merger, tracks: int) -> list[str]:

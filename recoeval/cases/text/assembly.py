@@ -14,8 +14,9 @@ from recoeval.cases.text.folders import read_folder
 from recoeval.cases.text.questions import Question, read_questions
 from recoeval.core.arrays import Ints, Ragged
 from recoeval.core.case import Case, Judgments, Queries
-from recoeval.core.errors import InputError, raise_all
+from recoeval.core.errors import InputError
 from recoeval.core.ids import Ids
+from recoeval.core.mismatch import lookalike_notes
 
 logger = logging.getLogger(__name__)
 
@@ -33,10 +34,12 @@ def read_case(path: Path, corpus_path: Path | None) -> Case:
     elif corpus_path.is_dir():
         documents, observations = read_folder(corpus_path, path)
     else:
-        documents = read_documents(corpus_path)
+        wanted = [w.name for question in every for w in question.relevant or () if w.name]
+        documents, observations = read_documents(corpus_path, wanted)
     corpus, remarks = corpus_of(documents, corpus_path or path)
     observations += remarks
     questions = _distinct(_judged_by_source(every, documents), observations)
+    observations += lookalike_notes((question.id for question in questions), "question ids")
     unanswerable = np.array([question.unanswerable for question in questions], bool)
     answers = tuple(() if question.unanswerable else question.answers for question in questions)
     is_judged = any(question.relevant for question in questions)
@@ -114,22 +117,21 @@ def _grades(
 ) -> Ragged:
     finder = Finder(documents)
     rows: list[dict[int, float]] = []
-    errors: list[InputError] = []
+    errors: dict[tuple[str, str], InputError] = {}
     widespread: list[Question] = []
     for question in questions:
         rows.append({})
-        try:
-            for wanted in () if question.unanswerable else question.relevant or ():
+        for wanted in () if question.unanswerable else question.relevant or ():
+            try:
                 codes = finder.codes(wanted, question)
                 widespread += [question] if wanted.quote and len(codes) > 1 else []
                 for code in codes:
                     _check(documents[code], question, rows[-1].get(code), wanted.grade)
                     rows[-1][code] = wanted.grade
-        except InputError as error:
-            errors.append(error)
-            if len(errors) == _MOST_PROBLEMS:
-                break
-    raise_all(errors)
+            except InputError as error:
+                errors.setdefault((error.cause, error.place), error)
+                finder.explains = len(errors) < _MOST_PROBLEMS
+    _raise_any(list(errors.values()))
     unjudged = [q for q, row in zip(questions, rows, strict=True) if not (row or q.unanswerable)]
     in_several = "in several documents, which all count as relevant"
     score_0 = 'no relevant document, which scores 0 unless marked "unanswerable"'
@@ -143,6 +145,16 @@ def _grades(
     return Ragged.from_rows(
         [sorted(row) for row in rows], [[row[code] for code in sorted(row)] for row in rows]
     )
+
+
+def _raise_any(errors: Sequence[InputError]) -> None:
+    """Counts them all, and shows the first few."""
+    if len(errors) == 1:
+        raise errors[0]
+    if errors:
+        shown = f"; the first {_MOST_PROBLEMS} follow" if len(errors) > _MOST_PROBLEMS else ""
+        count = f"{len(errors):,} problems in the questions{shown}"
+        raise InputError("\n\n".join([count, *map(str, errors[:_MOST_PROBLEMS])]))
 
 
 def _check(document: Document, question: Question, earlier: float | None, grade: float) -> None:

@@ -2,6 +2,7 @@
 
 import logging
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,7 @@ from recoeval.core.arrays import Ragged
 from recoeval.core.case import Case, Judgments, Queries
 from recoeval.core.errors import InputError, suggest
 from recoeval.core.ids import Ids, encode
-from recoeval.core.mismatch import explain_mismatch
+from recoeval.core.mismatch import explain_mismatch, lookalike_notes
 from recoeval.formats.tables.schema import Schema
 from recoeval.formats.text.decoding import read_bytes
 
@@ -24,18 +25,30 @@ _QUERIES = Schema(
     required=("id", "text"),
     layouts=(("id", "text"),),
     text="text",
+    ids=("id",),
 )
 _PLAIN_QRELS = re.compile(rb"query-id\tcorpus-id\tscore((?:\r?\n[\w.-]+\t[\w.-]+\t\d{1,9})++)\s*")
 
 
-def read_beir(folder: Path, subset: str) -> Case:
+def read_beir(folder: Path, subset: str, keep_self_matches: bool = False) -> Case:
     if not folder.is_dir():
         fix = "set case.path to the folder that holds corpus.jsonl, queries.jsonl and qrels/"
         raise InputError("this is not a folder", str(folder), fix)
     qrels, corpus_path = _file(folder / "qrels", subset, "case.subset="), _file(folder, "corpus")
-    queries, items, judged = _read_qrels(qrels)
+    queries, items, judged, assumed = _read_qrels(qrels)
     texts = _query_texts(_file(folder, "queries"), queries, qrels)
-    corpus, observations = corpus_of(read_documents(corpus_path), corpus_path)
+    documents, notes = read_documents(corpus_path, items.tolist())
+    corpus, observations = corpus_of(documents, corpus_path)
+    observations += [*assumed, *notes]
+    if self_matches := int((queries.codes_in(corpus.ids) >= 0).sum()):
+        outcome = "it is left out of that query's list, as in BEIR (case.keep_self_matches)"
+        if keep_self_matches:
+            outcome = "it may be retrieved for that query, although BEIR leaves it out"
+        observations.append(
+            f"For {self_matches:,} of {len(queries):,} queries, a document has the query's id; "
+            f"{outcome}."
+        )
+        logger.warning(observations[-1])
     codes, absent = encode(items.tolist(), corpus.ids)
     if len(absent):
         observations.append(_absent_documents(absent, len(items), corpus.ids, qrels))
@@ -46,6 +59,7 @@ def read_beir(folder: Path, subset: str) -> Case:
         judgments=Judgments(grades, absent),
         details={"documents": len(corpus)},
         observations=observations,
+        skips_own_id=bool(self_matches) and not keep_self_matches,
     )
 
 
@@ -62,7 +76,7 @@ def _file(folder: Path, stem: str, setting: str = "") -> Path:
     raise InputError(f"there is no {stem}.{'tsv' if setting else 'jsonl'}", str(folder), fix)
 
 
-def _read_qrels(path: Path) -> tuple[Ids, Ids, Ragged]:
+def _read_qrels(path: Path) -> tuple[Ids, Ids, Ragged, Sequence[str]]:
     """A file just as BEIR publishes it is read without polars, whose import takes longer."""
     if plain := _PLAIN_QRELS.fullmatch(read_bytes(path)):
         cells = plain[1].decode().split()
@@ -71,11 +85,11 @@ def _read_qrels(path: Path) -> tuple[Ids, Ids, Ragged]:
             queries, items = Ids.in_tie_order(asked), Ids.in_tie_order(named)
             grades = np.array(cells[2::3], np.float64)
             pairs = Ragged.from_pairs(len(queries), queries.find(asked), items.find(named), grades)
-            return queries, items, pairs
+            return queries, items, pairs, lookalike_notes(queries, "query ids of the judgments")
     from recoeval.formats.runs.judgments import read_judgments
 
     judged = read_judgments(path)
-    return judged.queries, judged.items, judged.grades
+    return judged.queries, judged.items, judged.grades, judged.observations
 
 
 def _query_texts(path: Path, queries: Ids, qrels: Path) -> tuple[str, ...]:

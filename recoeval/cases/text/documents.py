@@ -11,8 +11,10 @@ from typing import Any
 from recoeval.cases.text.records import Record, json_in, records_from, table_records, text_of
 from recoeval.core.corpus import Corpus, Field
 from recoeval.core.errors import InputError
+from recoeval.core.id_choice import Match, best_match, undecided
 from recoeval.core.ids import Ids, tie_order
-from recoeval.formats.tables.schema import Schema
+from recoeval.core.mismatch import lookalike_notes
+from recoeval.formats.tables.schema import Schema, is_id_name
 from recoeval.formats.text.json_text import pairs_of
 
 logger = logging.getLogger(__name__)
@@ -42,12 +44,12 @@ class Document:
     fields: Mapping[str, Any] = field(default_factory=dict)
 
 
-def read_documents(path: Path) -> list[Document]:
-    """Distinct documents in tie order."""
+def read_documents(path: Path, wanted: Sequence[str] = ()) -> tuple[list[Document], list[str]]:
+    """Distinct documents in tie order, and observations. `wanted` are the ids that are judged."""
     values = json_in(path)
     if values is not None and len(values) == 1 and _is_sentences_by_title(values[0][1]):
         pairs = pairs_of(values[0][1])
-        return named(titled(title, text, f"{path}, entry {title!r}") for title, text in pairs)
+        return named(titled(title, text, f"{path}, entry {title!r}") for title, text in pairs), []
     if values and isinstance(first := values[0][1], dict) and _is_one_document(first):
         records = records_from(values, DOCUMENTS)
     else:
@@ -58,10 +60,54 @@ def read_documents(path: Path) -> list[Document]:
                 records = table_records(path, DOCUMENTS)
             except InputError:
                 raise error from None
+    records, notes = _on_wanted_ids(records, set(wanted), path)
     documents = [_document(record) for record in records]
     if not any(document.id for document in documents):
-        return named(documents)
-    return distinct(documents)
+        return named(documents), notes
+    return distinct(documents), notes
+
+
+def _on_wanted_ids(
+    records: list[Record], wanted: set[str], path: Path
+) -> tuple[list[Record], list[str]]:
+    """Of several columns that could be the id, takes the one that holds the judged ids."""
+    if not records or not wanted:
+        return records, []
+    first = records[0]
+    at = DOCUMENTS.match(first.columns).get("id")
+    own = "title" if at is None else first.columns[at]
+    keys = {own: "id" if "id" in first.values else "title"}
+    for name, value in first.values.items():
+        is_candidate = (
+            DOCUMENTS.is_usual("id", name) or is_id_name(name) or "id" not in first.values
+        )
+        if name not in DOCUMENTS.roles and is_candidate and isinstance(value, str | int | float):
+            keys[name] = name
+    if len(keys) == 1:
+        return records, []
+    columns = {name: [_plain_id(record, key) for record in records] for name, key in keys.items()}
+    matches = [
+        Match(name, count, count / len(wanted), name == own or DOCUMENTS.is_usual("id", name))
+        for name, ids in columns.items()
+        if name == own or (ids != columns[own] and all(ids) and len(set(ids)) == len(ids))
+        for count in [len(wanted.intersection(ids))]
+    ]
+    if not any(match.count for match in matches[1:]):
+        return records, []
+    if (best := best_match(matches)) is None:
+        raise undecided(matches, "id", str(path), None)
+    note = f"Column {best.name!r} of the corpus is read as the id, because it holds the judged ids."
+    logger.warning("%s: %s", path, note)
+    if best.name == own:
+        return records, [note]
+    return [
+        replace(r, values={k: v for k, v in r.values.items() if k != best.name} | {"id": name})
+        for r, name in zip(records, columns[best.name], strict=True)
+    ], [note]
+
+
+def _plain_id(record: Record, key: str) -> str:
+    return "" if isinstance(record.values.get(key), Mapping | list) else record.text(key)
 
 
 def _is_sentences_by_title(value: Any) -> bool:
@@ -130,12 +176,14 @@ def corpus_of(documents: Sequence[Document], origin: Path) -> tuple[Corpus, list
     empty = [document for document in documents if not document.text]
     if len(empty) == len(documents):
         raise InputError("every document is empty", str(origin), "check what wrote the corpus")
-    observations = []
+    # An id that is a title was not chosen by anyone, and "Red Hat" is not "Red hat".
+    given = (document.id for document in documents if document.id != document.title)
+    observations = lookalike_notes(given, "document ids")
     if empty:
         have = "has" if len(empty) == 1 else "have"
         observations.append(f"{len(empty):,} of {len(documents):,} documents {have} no text.")
         shown = "; ".join(f"{document.id!r} ({document.place})" for document in empty[:3])
-        logger.warning("%s Fill in or remove each empty document: %s", observations[0], shown)
+        logger.warning("%s Fill in or remove each empty document: %s", observations[-1], shown)
     corpus = Corpus(
         Ids(document.id for document in documents),
         tuple(document.title for document in documents),

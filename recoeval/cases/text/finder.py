@@ -10,8 +10,10 @@ from functools import cached_property
 from recoeval.cases.text.documents import Document
 from recoeval.cases.text.folders import SUFFIXES
 from recoeval.cases.text.questions import Question, Wanted
+from recoeval.cases.text.records import text_of
 from recoeval.core.errors import InputError, suggest
 from recoeval.core.mismatch import explain_mismatch
+from recoeval.formats.text.literals import printed_list
 from recoeval.formats.text.words import folded
 
 # What Markdown holds and a reader does not see. Emphasis is punctuation, and goes with the rest.
@@ -27,7 +29,10 @@ _UNSEEN = re.compile(
 
 
 class Finder:
+    """Looking for the id that was meant is slow, so `explains` can turn that off."""
+
     def __init__(self, documents: Sequence[Document]) -> None:
+        self.explains = True
         self._documents = documents
         self._by_id = {document.id: code for code, document in enumerate(documents)}
 
@@ -62,7 +67,9 @@ class Finder:
         if None not in codes:
             return [code for code in codes if code is not None]
         missing = parts[codes.index(None)] if set(codes) != {None} else name
-        if cause := explain_mismatch([missing], self._by_id):
+        if not self.explains:
+            fix = ""
+        elif cause := explain_mismatch([missing], self._by_id):
             fix = f"write the id as the corpus does; the two differ by {cause}"
         elif len(missing.split()) > 3:
             fix = 'if this is a quote, write {"quote": "..."}; otherwise correct the id'
@@ -125,6 +132,8 @@ class Finder:
 
 def _parts(cell: str) -> list[str]:
     """A table's cell may hold several ids."""
+    if isinstance(members := printed_list(cell), list) and members != [cell]:
+        return [text_of(member, "relevant id", cell) for member in members]
     separator = next((mark for mark in "|;,\n" if mark in cell), None)
     return [part.strip() for part in cell.split(separator) if part.strip()]
 

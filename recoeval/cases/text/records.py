@@ -1,18 +1,16 @@
 """Records with their places. JSON is read directly, because its nesting is part of the data."""
 
-import ast
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-import orjson
-
 from recoeval.core.errors import InputError
 from recoeval.formats.tables.schema import Schema
 from recoeval.formats.text.decoding import as_utf8, read_bytes
 from recoeval.formats.text.json_text import RepeatedKeys, is_json, json_values
+from recoeval.formats.text.literals import printed_value
 
 
 @dataclass(frozen=True)
@@ -55,16 +53,19 @@ def text_of(value: Any, what: str, place: str) -> str:
 
 
 def unpacked(cell: Any) -> Any:
-    """A list or an object that a table holds as text, in JSON's or Python's spelling."""
-    if not isinstance(cell, str) or cell.strip()[:1] + cell.strip()[-1:] not in ("[]", "{}"):
+    """A list or an object that a table holds as text, as JSON, Python or NumPy print it."""
+    # An answer may be "(1, 2)" or "c(1)".
+    if not isinstance(cell, str) or not cell.strip().startswith(("[", "{", "('", '("', "array(")):
         return cell
-    parsers: tuple[Callable[[str], Any], ...] = (orjson.loads, ast.literal_eval)
-    for parse in parsers:
-        try:
-            return parse(cell.strip())
-        except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-            continue
-    return cell
+    value = printed_value(cell.strip())
+    if (
+        isinstance(value, list)
+        and "..." in value[1:-1]
+        and "'...'" not in cell
+        and '"..."' not in cell
+    ):
+        return cell
+    return cell if value is None else value
 
 
 def json_in(path: Path) -> list[tuple[str, Any]] | None:
@@ -103,9 +104,11 @@ def records_from(values: list[tuple[str, Any]], schema: Schema) -> list[Record]:
 
 
 def table_records(path: Path, schema: Schema) -> list[Record]:
+    from recoeval.formats.tables.assumptions import announce
     from recoeval.formats.tables.reader import read_table
 
     table = read_table(path, schema)
+    announce(table)
     keys, names = [*table.roles, *table.others], tuple(table.columns)
     rows = zip(*(table.raw(key).to_list() for key in keys), strict=True)
     return [

@@ -15,7 +15,9 @@ from numpy.typing import NDArray
 from recoeval.core.arrays import Vectors
 from recoeval.core.errors import InputError
 from recoeval.core.ids import Ids, tie_key
+from recoeval.formats.tables.assumptions import announce
 from recoeval.formats.tables.cells import is_nested
+from recoeval.formats.tables.id_columns import rivals_of
 from recoeval.formats.tables.reader import read_table
 from recoeval.formats.tables.schema import ITEM_NAMES, USER_NAMES, Schema, name_key
 from recoeval.formats.tables.table import Table
@@ -32,6 +34,7 @@ def read_keyed_vectors(path: Path, side: str, id_file: Path | None) -> tuple[Ids
         if id_file is not None:
             raise InputError("a table has its own ids", str(path), f"remove {setting}")
         table = _read(path, side)
+        announce(table)
         ids, vectors = _distinct_ids(table), _table_vectors(table)
     else:
         array = _array(path, [f"{side}s", *_named(side, _VECTOR_NAMES), "arr_0"])
@@ -63,7 +66,7 @@ def _read(path: Path, side: str) -> Table:
     roles = {"id": _ID_NAMES[side], "vector": _named(side, _VECTOR_NAMES)}
     schema = Schema(f"{side} vectors", roles, ("id",), text="vector")
     try:
-        return read_table(path, schema)
+        return _on_one_id(read_table(path, schema), schema)
     except InputError as problem:
         try:
             table = read_table(path, replace(schema, text=None, key_first=True))
@@ -71,7 +74,18 @@ def _read(path: Path, side: str) -> Table:
             raise problem from None
         if any(re.fullmatch(r"-?\d*\.\d+(e.*)?", name) for name in table.others):
             raise
-        return table
+        return table.assuming(f"Column {table.name_of('id')!r} is read as the {side} id.")
+
+
+def _on_one_id(table: Table, schema: Schema) -> Table:
+    """A second column of ids is no part of the vector."""
+    rivals = rivals_of(table, "id", schema)
+    columns = {name: column for name, column in table.columns.items() if name not in rivals}
+    notes = [
+        f"Column {table.name_of('id')!r} is read as the id, and {name!r} is left out."
+        for name in rivals
+    ]
+    return replace(table, columns=columns).assuming(*notes)
 
 
 def _table_vectors(table: Table) -> Vectors:
@@ -112,7 +126,7 @@ def _array(path: Path, names: Sequence[str]) -> NDArray[Any] | None:
 
 
 def _id_table(path: Path, side: str, setting: str) -> Table:
-    schema = Schema(f"{side} ids", {"id": _ID_NAMES[side]}, ("id",))
+    schema = Schema(f"{side} ids", {"id": _ID_NAMES[side]}, ("id",), ids=("id",))
     if path.suffix.lower() in (".npy", ".npz"):
         array = _array(path, _named(side, ("ids", "id")))
         if array is None or array.ndim != 1 or array.dtype.kind not in "fiuUS":
@@ -124,7 +138,8 @@ def _id_table(path: Path, side: str, setting: str) -> Table:
         has_header = name_key(lines[0]) in map(name_key, _ID_NAMES[side])
         column = pl.Series(lines[has_header:], dtype=pl.String)
     else:
-        return read_table(path, schema)
+        announce(table := _on_one_id(read_table(path, schema), schema))
+        return table
     return Table.of(str(path), ["id"], [column], schema, np.arange(len(column)) + 1, "id")
 
 

@@ -1,6 +1,7 @@
 """The lines of a run as columns, in the order of the source."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -11,14 +12,25 @@ from numpy.typing import NDArray
 from recoeval.core.arrays import Floats, Ints, Mask, offsets_from
 from recoeval.core.errors import InputError
 from recoeval.core.ids import Ids
+from recoeval.formats.tables.assumptions import announce
 from recoeval.formats.tables.coding import codes_among, encoded, series_of
+from recoeval.formats.tables.id_columns import refuse_dates_as_ids
 from recoeval.formats.tables.members import LIST_NAMES, every_key
-from recoeval.formats.tables.schema import ITEM_NAMES, QUERY_NAMES, TIME_NAMES, Schema, name_key
+from recoeval.formats.tables.schema import (
+    ITEM_NAMES,
+    QUERY_NAMES,
+    TIME_NAMES,
+    Schema,
+    is_id_name,
+    name_key,
+)
 from recoeval.formats.tables.table import Table
 
 log = logging.getLogger(__name__)
 Order = Literal["score", "distance", "rank"]
 
+_HIGHEST_FIRST_RANK = 10
+_RISING_FOR_EACH_FALLING = 10
 DISTANCE_NAMES = ("distance", "dist", "distances", "l2", "cosine_distance", "l2_distance")
 RUN = Schema(
     "run",
@@ -46,6 +58,7 @@ RUN = Schema(
         ("query", "item"),
     ),
     members=("query", "item", "score"),
+    ids=("query", "item"),
 )
 
 
@@ -53,7 +66,7 @@ RUN = Schema(
 class Entries:
     """Neighbouring lines of one query form a stretch: `owners` has its code in `queries`.
 
-    `unscored` marks queries whose list came without scores.
+    `unscored` marks queries whose list came without scores. `observations` say what was assumed.
     """
 
     origin: str
@@ -64,6 +77,7 @@ class Entries:
     scores: Floats | None = None
     ranks: NDArray[Any] | None = None
     unscored: Mask | None = None
+    observations: Sequence[str] = ()
 
 
 def stretches(query_ids: pl.Series, queries: Ids) -> tuple[Ints, Ints]:
@@ -87,6 +101,7 @@ def entries_of(table: Table, order: Order, setting: str) -> Entries:
     entries = Entries(table.origin, queries, owners, lengths, table.ids("item"))
     if not len(table):
         return entries
+    refuse_dates_as_ids(table, "item")
     table = _with_roles_settled(table, entries, order, setting)
     scores = table.numbers("score") if table.has("score") else None
     unscored = None
@@ -102,7 +117,9 @@ def entries_of(table: Table, order: Order, setting: str) -> Entries:
     elif is_ordered_list(table):
         refuse_repeats(table.grouped or table)
         ranks = np.arange(len(table))
-    return replace(entries, scores=scores, ranks=ranks, unscored=unscored)
+    return replace(
+        entries, scores=scores, ranks=ranks, unscored=unscored, observations=announce(table)
+    )
 
 
 def refuse_repeats(table: Table) -> None:
@@ -143,6 +160,13 @@ def _with_roles_settled(table: Table, entries: Entries, order: Order, setting: s
             roles |= {"rank": "4", "score": "3"}
     elif "score" in roles and "rank" not in roles and _is_rank(table, entries, order, setting):
         roles["rank"] = roles.pop("score")
+        if order == "score" and _counts_up(table.numbers("score"), entries):
+            log.warning("%s: the last column counts up, so it is read as the rank", table.origin)
+        elif order == "score":
+            table = table.assuming(
+                "The run's last column holds rising whole numbers, so it is read as the rank; "
+                "its gaps are closed."
+            )
     return replace(table, roles=roles)
 
 
@@ -153,7 +177,8 @@ def _check_names(table: Table, order: Order, setting: str) -> None:
             raise InputError(cause, table.origin, f"set {setting}=distance")
     elif not table.has("score") and not table.has("rank") and table.grouped is None:
         for name in table.others:
-            if order != "rank" and table.holds_numbers(name):
+            is_id = is_id_name(name) or RUN.is_usual("item", name)
+            if order != "rank" and not is_id and table.holds_numbers(name):
                 raise InputError(
                     f"no score or rank column in the run, but column {name!r} may be one",
                     table.origin,
@@ -197,18 +222,31 @@ def _counts_up(values: Floats, entries: Entries) -> bool:
 def _is_rank(table: Table, entries: Entries, order: Order, setting: str) -> bool:
     """The one number of MS MARCO's `query item rank` stands where others have a score."""
     values = table.numbers("score")
-    if order != "score" or not _counts_up(values, entries):
-        return order == "rank" and bool((values % 1 == 0).all())
+    is_whole = bool((values % 1 == 0).all())
+    if order != "score" or not is_whole or values.min() < 0:
+        return order == "rank" and is_whole
     owners = np.repeat(entries.owners, entries.lengths)
     grouped = np.argsort(owners, kind="stable")
     steps = np.diff(values[grouped])[np.diff(owners[grouped]) == 0]
-    if (steps < 0).all():
+    rising, falling = int((steps > 0).sum()), int((steps < 0).sum())
+    if not rising:
         return False
-    if (steps > 0).all():
-        log.warning("%s: the last column counts up, so it is read as the rank", table.origin)
+    starts_low = values.min() <= _HIGHEST_FIRST_RANK
+    if not falling and starts_low and rising * 2 > len(steps):
         return True
-    raise InputError(
-        "the last column could hold ranks or scores",
-        table.origin,
-        f"set {setting}=rank, or add a header row that names it score",
-    )
+    if rising > falling * _RISING_FOR_EACH_FALLING or (
+        starts_low and _are_shuffled(values, owners)
+    ):
+        raise InputError(
+            "the last column could hold ranks or scores",
+            table.origin,
+            f"set {setting}=rank, or add a header row that names it score",
+        )
+    return False
+
+
+def _are_shuffled(values: Floats, owners: Ints) -> bool:
+    """Whether each query's values could be its ranks in any order, with up to half left out."""
+    order = np.lexsort((values, owners))
+    steps = np.diff(values[order])[np.diff(owners[order]) == 0]
+    return bool((steps > 0).all() and steps.mean() <= 2 and values.min() <= 2)

@@ -8,7 +8,7 @@ import numpy as np
 from recoeval.core.arrays import Ints
 from recoeval.core.errors import InputError
 from recoeval.core.ids import Ids
-from recoeval.core.mismatch import explain_mismatch
+from recoeval.core.mismatch import explain_mismatch, mismatch_notes
 
 log = logging.getLogger(__name__)
 
@@ -44,9 +44,10 @@ def match_queries(found: Ids, queries: Ids, what: str, origin: str, if_absent: s
         notes.append((note, unknown))
     for note, ids in notes:
         log.warning("%s: %s (%s)", origin, note, _some(ids))
-    if cause:
-        log.warning("%s: some query ids differ from the case's only by %s", origin, cause)
-    return Overlap(rows, len(unknown), [note for note, _ in notes])
+    spelled = (
+        mismatch_notes(unknown, absent, f"query ids of the {what}", "the case") if cause else []
+    )
+    return Overlap(rows, len(unknown), [*(note for note, _ in notes), *spelled])
 
 
 def _some(ids: list[str]) -> str:

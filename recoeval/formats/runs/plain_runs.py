@@ -21,9 +21,10 @@ from numpy.typing import NDArray
 from recoeval.core.errors import InputError
 from recoeval.formats import limits
 from recoeval.formats.runs.entries import RUN, Entries
+from recoeval.formats.tables.assumptions import say_layout
 from recoeval.formats.tables.cells import as_text
 from recoeval.formats.tables.coding import encoded
-from recoeval.formats.tables.schema import ITEM_NAMES, name_key
+from recoeval.formats.tables.schema import ITEM_NAMES, is_id_name, name_key
 from recoeval.formats.tables.shape import Shape
 from recoeval.formats.tables.sniffing import sniff
 from recoeval.formats.tables.splitting import FENCE, single_spaced
@@ -92,6 +93,14 @@ def _entries(blocks: Iterator[bytes], origin: str) -> Entries:
     owners, queries = encoded(query_ids)
     if any(query.startswith(FENCE) for query in queries) or items[0][0].startswith("["):
         raise _NotPlainError
+    if (
+        shape.header_line
+        and re.search(r"^[({]|[|;,]", items[0][0])
+        and len(owners) == lengths.sum()
+    ):
+        raise _NotPlainError  # Each query's one line may hold a list.
+    if not shape.header_line:
+        say_layout(origin, ", ".join(f"{at + 1} {role}" for role, at in shape.roles.items()))
     scores = np.frombuffer(numbers["score"], np.float64)
     ranks: NDArray[Any] = np.frombuffer(numbers["rank"], np.int32)
     sizes, joined = lengths.to_numpy().astype(np.int64), pl.concat(items, rechunk=False)
@@ -104,6 +113,8 @@ def _plain_shape(block: bytes, origin: str) -> Shape:
     if shape.header_line:
         usual = names.get("score") == "score" and names["item"] in map(name_key, ITEM_NAMES)
         plain = usual and names.keys() <= {*_TYPES, "iteration", "tag"}
+        others = [name for at, name in enumerate(shape.names) if at not in shape.roles.values()]
+        plain &= not any(is_id_name(name) or RUN.is_usual("item", name) for name in others)
     else:
         plain = shape.open_ended
     if not plain or shape.form != "table" or len(shape.separator) > 1 or block[:1] in b"{[":

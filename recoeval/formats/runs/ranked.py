@@ -3,6 +3,7 @@
 import logging
 import os
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,17 +12,24 @@ import numpy as np
 from recoeval.core.arrays import Ints, Ragged
 from recoeval.core.errors import InputError
 from recoeval.core.ids import Ids
+from recoeval.core.mismatch import lookalike_notes
 from recoeval.core.run import Run
 from recoeval.formats.runs.entries import RUN, Entries, Order, entries_of, one_system
 from recoeval.formats.runs.ordering import Agreement, ordered
 from recoeval.formats.runs.overlap import Overlap, match_queries
 from recoeval.formats.runs.plain_runs import read_plain_run
+from recoeval.formats.runs.readings import Reading, UndecidedRun
 from recoeval.formats.tables.coding import ColumnIds, encoded
+from recoeval.formats.tables.id_columns import matched_to, rivals_of
+from recoeval.formats.tables.members import declares_lists, may_hold_lists, spread
 from recoeval.formats.tables.reader import read_table
+from recoeval.formats.tables.schema import name_key
+from recoeval.formats.tables.table import Table
 
 log = logging.getLogger(__name__)
 # Ranks that have nothing to do with the scores are reversed about half of the time.
 _REVERSED_FOR_EACH_SAME = 10
+_MOST_SPELLINGS_CHECKED = 100_000
 
 
 def read_run(source: Any, queries: Ids, item_ids: Ids, order: Order, setting: str) -> Run:
@@ -30,9 +38,46 @@ def read_run(source: Any, queries: Ids, item_ids: Ids, order: Order, setting: st
     `setting` is the name under which the user gives `order`.
     """
     entries = read_plain_run(Path(source)) if isinstance(source, str | os.PathLike) else None
-    if entries is None:
-        entries = entries_of(one_system(read_table(source, RUN)), order, setting)
-    return run_of(entries, queries, item_ids, order, setting)
+    if entries is not None:
+        return run_of(entries, queries, item_ids, order, setting)
+    table = matched_to(one_system(read_table(source, RUN)), "query", RUN, queries, "case")
+    return run_of_table(table, queries, item_ids, order, setting)
+
+
+def run_of_table(table: Table, queries: Ids, item_ids: Ids, order: Order, setting: str) -> Run:
+    """Where the items can be read in several ways, the run offers each of them."""
+    tables = _readings(table)
+
+    def read(chosen: Table) -> Run:
+        return run_of(entries_of(chosen, order, setting), queries, item_ids, order, setting)
+
+    if len(tables) == 1:
+        return read(table)
+    readings = [
+        Reading(name, is_usual, partial(_pairs, own, queries), partial(read, own))
+        for name, is_usual, own in tables
+    ]
+    return UndecidedRun(**vars(read(table)), readings=readings, origin=table.origin)
+
+
+def _readings(table: Table) -> list[tuple[str, bool, Table]]:
+    """Each with its name, and whether it is as likely as the first."""
+    own, whole = table.name_of("item"), table if table.grouped is None else table.grouped
+    if not declares_lists(whole, "item") and may_hold_lists(whole, RUN):
+        other = whole if table.grouped is not None else spread(whole, RUN, as_list=True)
+        return [(own, True, table), (own, False, other)]
+    rivals = rivals_of(table, "item", RUN) if table.grouped is None else {}
+    found = [(own, True, table)]
+    found += [(name, usual, table.with_role("item", name)) for name, usual in rivals.items()]
+    # PyTerrier's docid is a row of its index, and docno the id.
+    return sorted(found, key=lambda reading: name_key(reading[0]) != "docno")
+
+
+def _pairs(table: Table, queries: Ids) -> tuple[Ints, Ints, Ids]:
+    (codes, asked), (items, ids) = table.codes("query"), encoded(table.strings("item"))
+    rows = asked.codes_in(queries)[codes]
+    kept = (rows >= 0) & (items >= 0)
+    return rows[kept], items[kept], ids
 
 
 def meet(found: Ids, queries: Ids, origin: str) -> Overlap:
@@ -52,8 +97,20 @@ def run_of(entries: Entries, queries: Ids, item_ids: Ids, order: Order, setting:
         scored=_scored(entries, overlap.rows, len(queries)),
         ties_matter=entries.scores is not None and order != "rank",
         counts={"queries_not_in_case": overlap.unknown} if overlap.unknown else {},
-        observations=[*overlap.observations, *_checked(agreement, entries, order, setting)],
+        observations=[
+            *entries.observations,
+            *overlap.observations,
+            *_checked(agreement, entries, order, setting),
+            *_lookalikes(entries),
+        ],
     )
+
+
+def _lookalikes(entries: Entries) -> list[str]:
+    """A large run is spared this; `evaluation.overlap` holds its ids against the judged ones."""
+    if len(entries.items) > _MOST_SPELLINGS_CHECKED:
+        return []
+    return lookalike_notes(entries.items.unique(maintain_order=True), "item ids of the run")
 
 
 def _scored(entries: Entries, rows: Ints, size: int) -> list[bool] | None:

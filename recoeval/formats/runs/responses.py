@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -15,13 +16,14 @@ from recoeval.core.run import Run
 from recoeval.formats.runs.entries import (
     RUN,
     Order,
-    entries_of,
     is_ordered_list,
     one_system,
     refuse_repeats,
 )
 from recoeval.formats.runs.plain_runs import read_plain_run
-from recoeval.formats.runs.ranked import meet, run_of
+from recoeval.formats.runs.ranked import meet, run_of, run_of_table
+from recoeval.formats.tables.assumptions import announce
+from recoeval.formats.tables.id_columns import matched_to, sample_of
 from recoeval.formats.tables.reader import read_table
 from recoeval.formats.tables.schema import QUERY_NAMES, Schema
 from recoeval.formats.tables.table import Table
@@ -44,6 +46,7 @@ RESPONSES = replace(
     roles={**RUN.roles, "query": _QUERY_NAMES, "text": _TEXT_NAMES, "evidence": (), "error": ()},
     required=("query",),
     text="text",
+    ids=("query",),
 )
 TEXTS = Schema(
     "responses",
@@ -51,6 +54,7 @@ TEXTS = Schema(
     required=("query", "text"),
     layouts=(("query", "text"),),
     text="text",
+    ids=("query",),
 )
 
 
@@ -60,13 +64,16 @@ def read_responses(path: Path, queries: Ids, item_ids: Ids, order: Order, spoken
         return run_of(entries, queries, item_ids, order, _SETTING)
     source = _lone_response(path, queries) or path
     table = one_system(_read(source, str(path), spoken))
+    table = matched_to(table, "query", RESPONSES, queries, "case")
     if table.has("item"):
         saved = "rank" if order == "score" and is_ordered_list(table) else order
-        run = run_of(entries_of(table, saved, _SETTING), queries, item_ids, saved, _SETTING)
+        run = run_of_table(table, queries, item_ids, saved, _SETTING)
     else:
         refuse_repeats(table)
         overlap = meet(table.codes("query")[1], queries, table.origin)
-        run = Run(Ragged.empty(len(queries)), observations=overlap.observations)
+        run = Run(
+            Ragged.empty(len(queries)), observations=[*announce(table), *overlap.observations]
+        )
     whole = table if table.grouped is None else table.grouped
     rows = queries.find(whole.ids("query")).tolist()
     texts, evidence, errors = (
@@ -85,7 +92,21 @@ def _read(source: Any, origin: str, spoken: bool) -> Table:
         table = read_table(source, RESPONSES, origin=origin)
         if table.has("item") or table.has("text"):
             return table
+        with suppress(InputError):
+            # Items under an unusual name come before a text under one, if they are lists of ids.
+            table = read_table(source, RUN, origin=origin)
+            has_ids = sample_of(table, "item").str.contains(r"\d").all()
+            is_ranking = has_ids and len(table) > table.ids("query").n_unique()
+            if is_ranking or not _has_texts(source, origin):
+                return table
     return read_table(source, TEXTS, origin=origin)
+
+
+def _has_texts(source: Any, origin: str) -> bool:
+    try:
+        return read_table(source, TEXTS, origin=origin).has("text")
+    except InputError:
+        return False
 
 
 def _lone_response(path: Path, queries: Ids) -> list[dict[str, Any]] | None:

@@ -1,6 +1,7 @@
 """A table of query ids, whose other columns each define slices named `column=value`."""
 
 import re
+from contextlib import suppress
 from dataclasses import replace
 from decimal import Decimal
 from pathlib import Path
@@ -10,9 +11,12 @@ import numpy as np
 from recoeval.core.arrays import Ints, Ragged
 from recoeval.core.corpus import Labels, Tags
 from recoeval.core.errors import InputError
+from recoeval.core.id_choice import UndecidedColumnError
 from recoeval.core.ids import Ids
 from recoeval.formats.runs.overlap import match_queries
+from recoeval.formats.tables.assumptions import announce
 from recoeval.formats.tables.cells import is_nested
+from recoeval.formats.tables.id_columns import matched_to
 from recoeval.formats.tables.reader import read_table
 from recoeval.formats.tables.schema import QUERY_NAMES, Schema
 from recoeval.formats.tables.table import Table
@@ -30,6 +34,7 @@ SLICES = Schema(
 def read_slices(path: Path, query_ids: Ids) -> tuple[dict[str, Ints], list[str]]:
     """Each slice's ascending query rows, and observations. A query may have several rows."""
     table = _read(path, query_ids)
+    assumed = announce(table)
     codes, found = table.codes("query")
     overlap = match_queries(found, query_ids, SLICES.what, table.origin, "they are in no slice")
     rows = overlap.rows[codes]
@@ -48,27 +53,33 @@ def read_slices(path: Path, query_ids: Ids) -> tuple[dict[str, Ints], list[str]]
     if not slices:
         fix = "after the query id, add a column such as segment, with a value for each query"
         raise InputError("the slice table defines no slice", table.origin, fix)
-    return dict(sorted(slices.items())), overlap.observations
+    return dict(sorted(slices.items())), [*assumed, *overlap.observations]
 
 
 def _read(path: Path, query_ids: Ids) -> Table:
     """The query id is in the column with a usual name, or else in the first."""
     try:
-        table = read_table(path, SLICES)
+        table = matched_to(read_table(path, SLICES), "query", SLICES, query_ids, "case")
         if _meets(table, query_ids) and (
             table.named or _meets(table.take(np.arange(1)), query_ids)
         ):
             return table
+    except UndecidedColumnError:
+        raise
     except InputError as error:
         table, problem = None, error
     try:
         by_position = read_table(path, replace(SLICES, layouts=(), key_first=True))
         header = by_position.name_of("query")
         if _meets(by_position, query_ids) and not _is_like_an_id(header, by_position, query_ids):
-            return by_position
+            return by_position.assuming(
+                f"Column {header!r} of the slice table is read as the query."
+            )
     except InputError:
         pass
     if table is None:
+        with suppress(InputError):
+            return read_table(path, replace(SLICES, ids=("query",)))
         raise problem
     return table
 

@@ -7,6 +7,8 @@ from pathlib import Path
 from recoeval.core.errors import InputError
 from recoeval.core.ids import Ids
 from recoeval.formats.runs.overlap import match_queries
+from recoeval.formats.tables.assumptions import announce
+from recoeval.formats.tables.id_columns import matched_to
 from recoeval.formats.tables.reader import read_table
 from recoeval.formats.tables.schema import Schema
 from recoeval.formats.text.decoding import read_text
@@ -30,6 +32,7 @@ TOPICS = Schema(
     required=("id", "text"),
     layouts=(("id", "text"),),
     text="text",
+    ids=("id",),
 )
 _TAGGED = re.compile(
     r"""(?:<num>\s*(?:Number:)?\s*|<topic\s+number=["'])([^\s<"']+)[^<]*(?:</num>[^<]*)?"""
@@ -40,6 +43,8 @@ _TAGGED = re.compile(
 def read_topics(path: Path, queries: Ids) -> tuple[list[str], list[str]]:
     """A text for each of `queries`, and observations."""
     table = read_table(_tagged(path) or path, TOPICS, origin=str(path))
+    table = matched_to(table, "id", TOPICS, queries, "judgments")
+    assumed = announce(table)
     texts: dict[str, tuple[int, str]] = {}
     for row, (query, text) in enumerate(zip(table.ids("id"), table.texts("text"), strict=True)):
         first, earlier = texts.setdefault(query, (row, text))
@@ -50,7 +55,7 @@ def read_topics(path: Path, queries: Ids) -> tuple[list[str], list[str]]:
     overlap = match_queries(
         Ids(judged or texts), queries, TOPICS.what, str(path), "they get no text"
     )
-    return [texts.get(query, (0, ""))[1] for query in queries], overlap.observations
+    return [texts.get(query, (0, ""))[1] for query in queries], [*assumed, *overlap.observations]
 
 
 def _tagged(path: Path) -> list[dict[str, str]]:

@@ -8,6 +8,7 @@ from recoeval.formats.tables.cells import (
     as_numbers,
     blank_where,
     choose,
+    is_nested,
     refuse,
 )
 
@@ -29,7 +30,11 @@ _NAMED_MONTH = (
 _YEAR_LAST = r"^(?P<day>\d\d?)[-/.](?P<month>\d\d?)[-/.](?P<year>\d{4})"
 # Epoch seconds reach 1e11 in the year 5138, and milliseconds reached it in 1973.
 _EPOCH_UNITS = ((1e17, 1e9), (1e14, 1e6), (1e11, 1e3))
+# Spreadsheets count days from 1899-12-30. These are the years 1927 to 2119, and 1980 to 2049; the
+# narrow span is for times, which may also be a counter.
 _SPREADSHEET_DAYS = (10_000, 80_000)
+_RECENT_DAYS = (29_221, 54_789)
+_DAY_OF_1970 = 25_569
 
 
 def as_seconds(column: pl.Series, decimal_comma: bool = False) -> pl.Series:
@@ -40,6 +45,8 @@ def as_seconds(column: pl.Series, decimal_comma: bool = False) -> pl.Series:
     if numbers is None:
         return _from_text(as_labels(column), years_only=False)
     known = numbers.drop_nulls()
+    if len(known) and known.is_between(*_RECENT_DAYS).all():
+        return _from_day_numbers(numbers)
     if len(known) and (known == known.round()).all():
         is_year, is_day = known.is_between(1800, 2200), known.is_between(18000101, 22001231)
         if is_year.all() or is_day.all():
@@ -53,13 +60,33 @@ def as_seconds(column: pl.Series, decimal_comma: bool = False) -> pl.Series:
     return seconds
 
 
-def as_years(column: pl.Series, decimal_comma: bool = False) -> pl.Series:
-    """The year of each date, for which day and month need not be told apart. Year 0 is missing."""
+def _from_day_numbers(days: pl.Series) -> pl.Series:
+    return ((days - _DAY_OF_1970) * 86_400).round()
+
+
+def count_day_numbers(column: pl.Series, seconds_or_years: pl.Series, decimal_comma: bool) -> int:
+    """How many cells were read as a spreadsheet's day numbers, given what they were read as."""
+    if column.dtype.is_temporal():
+        return 0
+    if column.dtype == pl.String and decimal_comma:
+        column = column.str.replace(",", ".", literal=True)
+    numbers = column.cast(pl.Float64, strict=False) if not is_nested(column) else seconds_or_years
+    return int((numbers.is_between(*_SPREADSHEET_DAYS) & (numbers != seconds_or_years)).sum())
+
+
+def as_years(column: pl.Series, decimal_comma: bool = False, dated: bool = False) -> pl.Series:
+    """The year of each date, for which day and month need not be told apart. Year 0 is missing.
+
+    A few day numbers among years could be typing errors, unless the column is known to be `dated`.
+    """
     numbers = _numbers(column, decimal_comma)
     if numbers is None:
-        dated = column.dtype in (pl.Date, pl.Datetime)
-        return _year_of(as_seconds(column) if dated else _from_text(as_labels(column), True))
+        is_native = column.dtype in (pl.Date, pl.Datetime)
+        return _year_of(as_seconds(column) if is_native else _from_text(as_labels(column), True))
     numbers = blank_where(numbers == 0, numbers)
+    is_day = numbers.is_between(*_SPREADSHEET_DAYS)
+    if dated or is_day.sum() * 2 > numbers.count():
+        numbers = choose(is_day, _year_of(_from_day_numbers(numbers)), numbers)
     is_year = numbers.abs() < _SPREADSHEET_DAYS[0]
     refuse(
         numbers.is_between(_SPREADSHEET_DAYS[0], 1e7) | (is_year & (numbers != numbers.round())),
@@ -102,6 +129,13 @@ def _from_text(original: pl.Series, years_only: bool) -> pl.Series:
         seconds = seconds.fill_null(_from_parts(parts))
     epochs = blank_where(~text.str.contains(r"^\d{9,19}(\.\d+)?$"), text).cast(pl.Float64)
     seconds = seconds.fill_null(as_seconds(epochs))
+    # A spreadsheet that converts only some dates such as 01/02/2024 has swapped day and month.
+    if seconds.null_count() > text.null_count() and (
+        years_only or not text.str.contains(_YEAR_LAST).any()
+    ):
+        days = text.cast(pl.Float64, strict=False)
+        is_day = days.is_between(*(_SPREADSHEET_DAYS if years_only else _RECENT_DAYS))
+        seconds = seconds.fill_null(_from_day_numbers(blank_where(~is_day, days)))
     refuse(seconds.is_null() & text.is_not_null(), original, "is not a date", _FIX)
     return seconds
 

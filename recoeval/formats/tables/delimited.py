@@ -34,7 +34,7 @@ def read_delimited(data: bytes, schema: Schema, origin: str) -> Table:
     else:
         columns, lines = split_after_key(data[start:], shape)
     table = Table.of(origin, shape.names, columns, shape.roles, lines, "line")
-    return tidied(replace(table, named=shape.header_line > 0, decimal_comma=shape.separator == ";"))
+    return tidied(replace(table, named=shape.named, decimal_comma=shape.separator == ";"))
 
 
 def _split(data: bytes, start: int, shape: Shape, origin: str) -> tuple[list[pl.Series], Ints]:

@@ -16,7 +16,11 @@ from recoeval.formats.tables.tidying import tidied
 
 
 def read_grid(columns: Sequence[pl.Series], schema: Schema, origin: str) -> Table:
-    columns = [column for column in columns if column.null_count() < len(column)]
+    filled = [at for at, column in enumerate(columns) if column.null_count() < len(column)]
+    # An empty column still has its position.
+    columns = (
+        columns[: filled[-1] + 1] if filled and schema.positions else [columns[at] for at in filled]
+    )
     if not columns:
         raise InputError(f"no rows in the {schema.what}", origin, "check what wrote it")
     heads = [_shown(column.head(SAMPLE_ROWS)) for column in columns]
@@ -29,7 +33,7 @@ def read_grid(columns: Sequence[pl.Series], schema: Schema, origin: str) -> Tabl
         raise schema.lacks(schema.required[-1], rows[0][1], origin)
     body = [column.slice(shape.header_line) for column in columns[:width]]
     table = Table.of(origin, shape.names, body, shape.roles, lines, "row")
-    return tidied(replace(table, named=shape.header_line > 0))
+    return tidied(replace(table, named=shape.named))
 
 
 def _shown(column: pl.Series) -> list[str]:

@@ -1,5 +1,7 @@
 """The layouts that fit rows without a header."""
 
+import re
+
 from recoeval.core.errors import InputError
 from recoeval.formats.tables.cells import is_number
 from recoeval.formats.tables.schema import Schema
@@ -8,6 +10,7 @@ from recoeval.formats.tables.splitting import SEPARATORS, SPACES
 
 LEAST_EPOCH = 1e8
 _LARGEST_USUAL_GRADE = 10
+_TWO_IDS = re.compile(r"[A-Za-z]?\d+:? [A-Za-z]?\d+")
 _TREC_MARKS = ("0", "Q0", "q0")
 
 
@@ -16,8 +19,19 @@ def without_header(separator: str, rows: Rows, schema: Schema) -> list[Shape]:
     if separator != SPACES and share([len(cells) > 1 for cells in table]) < 0.5:
         return []
     marked = share([len(cells) > 3 and cells[1] in _TREC_MARKS for cells in table])
+    if (
+        schema.members
+        and len(table)
+        and all(map(_ends_in_brackets, table))
+        and any(len(cells) > 2 for cells in table)
+    ):
+        roles = {schema.members[0]: 0, schema.members[1]: 1}
+        return [Shape(separator, ["1", "2"], roles, form="lists", merit=(False, True, 1, 2))]
     others = [mark for mark in SEPARATORS if mark != SPACES or schema.has_text_lines]
     clean = share([not any(mark in cells[0] for mark in others) for cells in table])
+    if schema.members and separator in ",;|":
+        # In `7 11,12,13`, the space ends the key.
+        clean *= not all(_TWO_IDS.fullmatch(cells[0]) for cells in table)
     # Numbers in the right places outweigh a mark that ids often hold, such as `|`.
     usual = 0 if separator == SPACES else 2 if separator in ",\t" else 1
     shapes = []
@@ -53,6 +67,16 @@ def without_header(separator: str, rows: Rows, schema: Schema) -> list[Shape]:
         merit = (False, True, 0.75, usual, bool(usual), 0, 0, True)
         shapes.append(Shape(separator, ["1", "2"], roles, form="text", merit=merit))
     return shapes
+
+
+def _ends_in_brackets(cells: list[str]) -> bool:
+    """A line such as `7,[11, 12]`, whose list was not quoted."""
+    return (
+        len(cells) > 1
+        and cells[1].startswith("[")
+        and cells[-1].endswith("]")
+        and not any(cell.endswith("]") for cell in cells[1:-1])
+    )
 
 
 def _are_lists(table: list[list[str]], best_fit: float) -> bool:

@@ -1,22 +1,27 @@
 """Cells that hold several values: tags, ids or the numbers of a vector."""
 
-import ast
-import re
-import warnings
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-import orjson
 import polars as pl
 
 from recoeval.core.arrays import Ints, Vectors
-from recoeval.formats.tables.cells import MISSING, CellError, as_ids, as_labels, as_numbers, as_text
+from recoeval.formats.tables.cells import (
+    MISSING,
+    CellError,
+    as_ids,
+    as_labels,
+    as_numbers,
+    as_text,
+    choose,
+    refuse,
+)
 from recoeval.formats.tables.values import column_of, is_sequence, objects_of
+from recoeval.formats.text.literals import PRINTED_LIST, printed_list
 
-BRACKETED = r"(?s)^(\[.*\]|\{.*\}|\(['\"].*\))$"
 _SEPARATORS = ("|", ";", ",")
-_QUOTED = re.compile(r"""'[^'\\]*'|"[^"\\]*\"""")
+_AROUND_NUMBERS = r"[a-z_][\w.]*\(|\w+=[^,)]*|\)"
 _NO_TAGS = (*MISSING, "(no genres listed)")
 
 
@@ -40,17 +45,25 @@ def as_lists(column: pl.Series, spaces: bool = False) -> pl.Series:
     if is_list(column):
         return column
     if column.dtype in (pl.Object, pl.Struct):
-        cells = [_literal(cell) if isinstance(cell, str) else cell for cell in column.to_list()]
+        cells = [printed_list(cell) if isinstance(cell, str) else cell for cell in column.to_list()]
         return _lists_or_objects(cells)
     text = as_ids(column)
-    bracketed = text.str.contains(BRACKETED)
+    bracketed = text.str.contains(PRINTED_LIST)
     plain = text.filter(~bracketed)
     marks = (*_SEPARATORS, " ") if spaces else _SEPARATORS
     mark = next((mark for mark in marks if plain.str.contains(mark, literal=True).any()), "|")
+    cut_short = bracketed & text.str.contains(r"[\d'\"],?\s+\.\.\.,?\s+[\d'\"]")
+    cut_short &= ~text.str.replace_all(r"""'[^']*'|"[^"]*\"""", "").str.count_matches(r"\.{3}").eq(
+        0
+    )
+    fix = "NumPy shortens long arrays when it prints them; save array.tolist(), or use Parquet"
+    refuse(cut_short, text, "lacks the members that ... stands for", fix)
+    if mark == " ":
+        text = choose(bracketed, text, text.str.replace_all(r"\s+", " "))
     if not bracketed.any():
         return text.str.split(mark)
     cells = [
-        None if cell is None else _literal(cell) if is_literal else cell.split(mark)
+        None if cell is None else printed_list(cell) if is_literal else cell.split(mark)
         for cell, is_literal in zip(text, bracketed, strict=True)
     ]
     return _lists_or_objects(cells)
@@ -60,26 +73,6 @@ def _lists_or_objects(cells: list[Any]) -> pl.Series:
     if any(isinstance(cell, Mapping) for cell in cells):
         return objects_of(cells)
     return column_of([list(c) if is_sequence(c) else [] if c is None else [c] for c in cells])
-
-
-def _literal(text: str) -> Any:
-    """A list as JSON, Python, NumPy or PostgreSQL prints it."""
-    if not re.match(BRACKETED, text):
-        return [text]
-    try:
-        return orjson.loads(text)
-    except orjson.JSONDecodeError:
-        inner = text[1:-1]
-    # Python would join the strings of NumPy's ['a' 'b'] into one.
-    if not _QUOTED.sub("", inner).strip(", \n"):
-        return [quoted[1:-1] for quoted in _QUOTED.findall(inner)]
-    if re.search(r"""['"(\[:]""", inner):
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                return ast.literal_eval(text)
-        except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-            pass
-    return [part.strip().strip("\"'") for part in inner.split("," if "," in inner else None)]
 
 
 def as_tags(column: pl.Series, spaces: bool = False) -> tuple[pl.Series, Ints]:
@@ -106,7 +99,10 @@ def _names_in(cell: Any) -> list[Any]:
 def as_vectors(column: pl.Series) -> Vectors:
     """A row of zeros stands for a missing vector."""
     if column.dtype == pl.String:
-        inner = as_labels(column).str.strip_chars("[](){} \n")
+        inner = as_labels(column)
+        if inner.str.ends_with(")").any() or inner.str.ends_with(")]").any():
+            inner = inner.str.replace_all(_AROUND_NUMBERS, "")
+        inner = inner.str.strip_chars("[](){}, \n")
         column = inner.str.extract_all(r"[^\s,;|]+")
     elif column.dtype == pl.Object:
         column = as_lists(column)

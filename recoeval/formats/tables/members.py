@@ -1,5 +1,6 @@
 """Spreads each key's list of members over rows, so that every source looks like a long table."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cache
@@ -16,6 +17,7 @@ from recoeval.formats.tables.schema import Schema, name_key
 from recoeval.formats.tables.table import Table
 from recoeval.formats.tables.values import column_of, is_sequence
 from recoeval.formats.text.json_text import pairs_of
+from recoeval.formats.text.literals import PRINTED_LIST
 
 # A column under one of these names holds lists, even where they are written as plain text.
 LIST_NAMES = (
@@ -25,13 +27,73 @@ LIST_NAMES = (
 )
 
 
-def spread(table: Table, schema: Schema) -> Table:
-    if schema.members is None or not table.has(schema.members[1]) or not len(table):
+# Under such a name, plain text may be a list; its cells decide.
+_LIST_WORD = re.compile(r"list|seq|pred|rec|top|rank|history|basket|s$")
+_LIST_MARK = r"[|;,\s]+"
+_SAMPLE = 2_000
+
+
+def spread(table: Table, schema: Schema, as_list: bool | None = None) -> Table:
+    """`as_list` settles whether plain text such as `11 12` is a list or one id."""
+    if schema.members is None or not table.has(member := schema.members[1]) or not len(table):
         return table
     try:
-        return _spread(table, schema, *schema.members[1:])
+        if not declares_lists(table, member):
+            if not (_reads_as_lists(table, schema) if as_list is None else as_list):
+                return table
+            note = f"The cells of column {table.name_of(member)!r} are read as lists of {member}s."
+            return _spread(table, schema, *schema.members[1:], spaces=True).assuming(note)
+        # Where a key has several rows, each holds one member, which may have a space in it.
+        spaces = _has_one_row_each(table, schema) or table.name_of(member) in table.spaced
+        return _spread(table, schema, *schema.members[1:], spaces or _reads_as_lists(table, schema))
     except CellError as error:
         raise InputError(error.cause, table.place(error.row), error.fix) from None
+
+
+def declares_lists(table: Table, role: str) -> bool:
+    """By the column's type, its name or its brackets."""
+    column, name = table.raw(role), table.name_of(role)
+    if is_nested(column) or name_key(name) in map(name_key, LIST_NAMES) or name in table.spaced:
+        return True
+    return column.dtype == pl.String and _is_bracketed(column.head(50).drop_nulls())
+
+
+def may_hold_lists(table: Table, schema: Schema) -> bool:
+    """Whether the members, as plain text, could be lists as well as ids."""
+    assert schema.members is not None
+    column = table.raw(schema.members[1])
+    if column.dtype != pl.String or not _has_one_row_each(table, schema):
+        return False
+    return column.head(_SAMPLE).str.contains(rf"\S{_LIST_MARK}\S").any()
+
+
+def _has_one_row_each(table: Table, schema: Schema) -> bool:
+    key = table.raw(schema.required[0])
+    return not is_nested(key) and key.n_unique() == len(table)
+
+
+def _reads_as_lists(table: Table, schema: Schema) -> bool:
+    """`11 12` and `d1|d2` are lists; `phone 12` and `doc1|page2` are ids."""
+    assert schema.members is not None
+    column, name = table.raw(schema.members[1]), table.name_of(schema.members[1])
+    if column.dtype != pl.String:
+        return False
+    cells = column.head(_SAMPLE).drop_nulls().str.strip_chars()
+    if not cells.str.contains(_LIST_MARK).any():
+        return False
+    lists = [list(filter(None, re.split(_LIST_MARK, cell))) for cell in cells if cell]
+    is_plural = bool(_LIST_WORD.search(name_key(name)))
+    if (
+        not (one_row_each := _has_one_row_each(table, schema))
+        and not is_plural
+        and len(set(map(len, lists))) < 3
+    ):
+        return False
+    if not all(re.search(r"\d", member) for members in lists for member in members):
+        return is_plural and one_row_each and not schema.is_usual(schema.members[1], name)
+    longer = [members for members in lists if len(members) > 1]
+    firsts, seconds = ({re.split(r"\d", members[at])[0] for members in longer} for at in (0, 1))
+    return bool(longer) and (is_plural or bool(firsts & seconds))
 
 
 def every_key(table: Table, role: str) -> pl.Series:
@@ -39,17 +101,9 @@ def every_key(table: Table, role: str) -> pl.Series:
     return (table if table.grouped is None else table.grouped).ids(role)
 
 
-def _spread(table: Table, schema: Schema, member: str, value: str) -> Table:
-    column, name = table.raw(member), table.name_of(member)
-    if not is_nested(column):
-        bracketed = column.dtype == pl.String and _is_bracketed(column.head(50).drop_nulls())
-        named = name_key(name) in map(name_key, LIST_NAMES) or name in table.spaced
-        if not bracketed and not named:
-            return table
-    # Where a key has several rows, each holds one member, which may have a space in it.
+def _spread(table: Table, schema: Schema, member: str, value: str, spaces: bool) -> Table:
     key = table.raw(schema.required[0])
-    one_row_each = not is_nested(key) and key.n_unique() == len(table)
-    lists = as_lists(column, spaces=one_row_each or name in table.spaced)
+    lists = as_lists(table.raw(member), spaces)
     if is_list(lists) and not lists.dtype.inner.is_nested():  # type: ignore[attr-defined]
         flat, rows = flattened(lists)
         if flat.dtype == pl.String and not (filled := flat.str.strip_chars() != "").all():
@@ -64,6 +118,12 @@ def _spread(table: Table, schema: Schema, member: str, value: str) -> Table:
             and (own := _beside(table, role, rows)) is not None
         ):
             parts[role] = own
+    if (
+        table.has("time")
+        and _holds_time_lists(table, schema)
+        and (own := _beside(table, "time", rows)) is not None
+    ):
+        parts["time"] = own
     roles = {**{role: role for role in parts}, **table.roles}
     replaced = {roles[role] for role in parts}
     kept = {n: c.gather(rows) for n, c in table.columns.items() if not is_nested(c) or c is key}
@@ -77,7 +137,8 @@ def _beside(table: Table, role: str, rows: Ints) -> pl.Series | None:
     """A list of values that runs beside the members, such as their scores."""
     column = table.raw(role)
     if not is_nested(column) and not (
-        column.dtype == pl.String and column.str.contains(r"^\[|\d[| ]+-?\d|,.*,|\..*,").any()
+        column.dtype == pl.String
+        and column.str.contains(r"^[\[(]|^array\(|\d[| ]+-?\d|,.*,|\..*,").any()
     ):
         return None
     if table.decimal_comma:
@@ -94,8 +155,22 @@ def _beside(table: Table, role: str, rows: Ints) -> pl.Series | None:
     return flat.gather(pl.Series(np.cumsum(has_values) - 1).set(pl.Series(~has_values), None))
 
 
+def _holds_time_lists(table: Table, schema: Schema) -> bool:
+    """A date has spaces of its own, so only brackets or numbers alone make a list of times."""
+    column = table.raw("time")
+    if "rating" not in schema.roles or (column.dtype != pl.String and not is_nested(column)):
+        return False
+    if is_nested(column) or _is_bracketed(column.head(50).drop_nulls()):
+        return True
+    return column.str.contains(r"^\d{9,}([|;, ]+\d{9,})+$").any()
+
+
 def _is_bracketed(cells: pl.Series) -> bool:
-    return len(cells) > 0 and bool(cells.str.contains(r'(?s)^\s*(\[.*\]|\{\s*["\'].*\})\s*$').all())
+    cells = cells.str.strip_chars()
+    cells = cells.filter(cells != "")
+    # Braces around a GUID are part of an id.
+    in_braces = cells.str.contains(r"^\{[^,:'\"]*\}$")
+    return len(cells) > 0 and cells.str.contains(PRINTED_LIST).all() and not in_braces.all()
 
 
 def _is_spaced(column: pl.Series) -> bool:
@@ -107,7 +182,12 @@ def _entries(
 ) -> tuple[dict[str, pl.Series], Ints]:
     """Cells such as `{item: value}`, `[[item, value]]` or `[{"id": item, "score": value}]`."""
     inner = replace(
-        schema, roles={r: schema.roles[r] for r in (member, *schema.numeric)}, chosen={}
+        schema,
+        roles={r: schema.roles[r] for r in (member, *schema.numeric)},
+        chosen={},
+        ids=(member,),
+        members=None,
+        guessing=True,
     )
     roles_in = cache(lambda names: inner.match([str(name) for name in names]))
     parts: dict[str, list[Any]] = {role: [] for role in (member, value, *schema.numeric)}

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from recoeval.core.errors import InputError, suggest
+from recoeval.formats.tables.schema import MissingColumnError
 
 
 def choose_part(
@@ -19,7 +20,7 @@ def choose_part(
     fitting = names if len(names) == 1 else [name for name in names if fits(name)]
     if len(fitting) == 1:
         return fitting[0]
-    raise InputError(
+    raise (InputError if fitting else MissingColumnError)(
         f"the file has several {kind}s: {', '.join(names[:20])}",
         origin,
         f"name one after the path, as in '{origin}#{(fitting or names)[0]}'",

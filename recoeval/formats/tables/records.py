@@ -12,6 +12,7 @@ from recoeval.core.errors import InputError
 from recoeval.formats import limits
 from recoeval.formats.tables.cells import CellError
 from recoeval.formats.tables.grids import read_grid
+from recoeval.formats.tables.nesting import unnested
 from recoeval.formats.tables.schema import Schema
 from recoeval.formats.tables.table import Table
 from recoeval.formats.tables.values import column_of, is_sequence
@@ -20,11 +21,13 @@ from recoeval.formats.text.json_text import RepeatedKeys, json_values, pairs_of
 _FORMS = 'write one object for each row, such as {"id": "a", ...}'
 
 
-def from_json(data: bytes, schema: Schema, origin: str) -> Table:
+def from_json(data: bytes, schema: Schema, origin: str, part: str | None) -> Table:
     values = json_values(data, origin)
     first, second = next(values, None), next(values, None)
     if first is None or second is None:
-        return from_data(first[1] if first else [], schema, origin)
+        return from_data(first[1] if first else [], schema, origin, part)
+    if part is not None:
+        raise InputError("a file of JSON Lines has no parts", origin, f"remove #{part}")
     numbered = chain([first, second], values)
     if not isinstance(first[1], Mapping):
         return from_data([value for _, value in numbered], schema, origin)
@@ -34,9 +37,10 @@ def from_json(data: bytes, schema: Schema, origin: str) -> Table:
     return _from_records(numbered, schema, origin, "line")
 
 
-def from_data(data: Any, schema: Schema, origin: str) -> Table:
+def from_data(data: Any, schema: Schema, origin: str, part: str | None = None) -> Table:
+    data, assumed = unnested(data, schema, origin, part)
     if isinstance(data, Mapping):
-        return _from_mapping(data, schema, origin)
+        return _from_mapping(data, schema, origin).assuming(*assumed)
     rows = [row._asdict() if hasattr(row, "_asdict") else row for row in data]
     if not rows:
         raise InputError(f"no rows in the {schema.what}", origin, "check what wrote it")

@@ -54,7 +54,8 @@ def split_after_key(body: bytes, shape: Shape) -> tuple[list[pl.Series], Ints]:
     keys, rest = parts.struct.unnest().get_columns()
     if shape.form == "lists":
         keys = keys.str.strip_suffix(":").str.strip_chars('"')
-        rest = rest.str.extract_all(rf'[^{mark}"]*[^{mark}"\s][^{mark}"]*')
+        if not rest.str.contains(r"^\s*\[.*\]$").all():
+            rest = rest.str.extract_all(rf'[^{mark}"]*[^{mark}"\s][^{mark}"]*')
     return [keys, rest], np.flatnonzero(kept.to_numpy()) + shape.header_line + 1
 
 

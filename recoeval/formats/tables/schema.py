@@ -31,6 +31,10 @@ TIME_NAMES = (
 )
 
 _ID_SUFFIX = re.compile(r"[\s_-](?i:id)$|[a-z]I[dD]$")
+_ID_LIKE = re.compile(
+    r"(?i:[\s_.-](?:id|idx|no|nr|num|number|code|key|uri)|uuid|guid)$|[a-z](?:I[dD]|No|Code|Key)$"
+)
+_WORDS = ("paid", "valid", "invalid", "bid", "grid", "void", "android", "hybrid", "acid")
 _RECBOLE_TYPE = re.compile(r":(token|float)(_seq)?$")
 
 
@@ -43,6 +47,27 @@ def name_key(name: str) -> str:
 
 def plain_name(name: str) -> str:
     return _RECBOLE_TYPE.sub("", name.strip())
+
+
+def is_unnamed(name: str) -> bool:
+    """Such as the index that pandas writes."""
+    return not name or name.startswith(("Unnamed: ", "__index_level_"))
+
+
+def is_id_name(name: str) -> bool:
+    """Such as `wine_id`, `StockCode` or `productid`."""
+    return bool(_ID_LIKE.search(name)) or (
+        name_key(name).endswith("id") and name.lower() not in _WORDS
+    )
+
+
+def position_in(name: str) -> int | None:
+    """The place, from 0, of a column that the user named by its position, from 1."""
+    return int(name) - 1 if re.fullmatch(r"[1-9][0-9]{0,5}", name) else None
+
+
+class MissingColumnError(InputError):
+    """No column has a name that is known for a required role."""
 
 
 @dataclass(frozen=True)
@@ -61,7 +86,9 @@ class Schema:
               Beside `members`, such lines are lists.
     setting   Where users map roles to columns, such as "case.columns".
     key_first The first column of a header is the first required role, whatever its name.
-    chosen    The user's own names for roles, which `read_table` fills in.
+    ids       Roles that hold ids. If none has a usual name, the only candidate is taken.
+    chosen    The user's own names or positions for roles, which `read_table` fills in.
+    guessing  Set by `read_table` for its second look, when a role of `ids` was not found.
     """
 
     what: str
@@ -73,7 +100,18 @@ class Schema:
     text: str | None = None
     setting: str | None = None
     key_first: bool = False
+    ids: tuple[str, ...] = ()
     chosen: Mapping[str, str] = field(default_factory=dict)
+    guessing: bool = False
+
+    @property
+    def positions(self) -> dict[str, int]:
+        """The roles that were chosen by position."""
+        places = {role: position_in(name) for role, name in self.chosen.items()}
+        return {role: at for role, at in places.items() if at is not None}
+
+    def is_usual(self, role: str, name: str) -> bool:
+        return name_key(name) in map(name_key, (*self.roles[role], role))
 
     @property
     def has_text_lines(self) -> bool:
@@ -88,17 +126,31 @@ class Schema:
                 found[role] = names.index(name)
             elif name_key(name) in keys:
                 found[role] = keys.index(name_key(name))
+            elif (at := position_in(name)) is not None and at < len(names):
+                found[role] = at
         free = {key: at for at, key in reversed(list(enumerate(keys))) if at not in found.values()}
         for role, usual in self.roles.items():
             if role not in self.chosen and role not in found:
                 key = next((key for key in map(name_key, (*usual, role)) if key in free), None)
                 if key is not None:
                     found[role] = free.pop(key)
-        # Without a setting to name it, a lone `recipe_id` beside the user is the item.
-        if self.members and not self.setting and self.members[0] in found:
-            ids = [at for at in free.values() if _ID_SUFFIX.search(names[at])]
-            if len(ids) == 1 and self.members[1] in self.required:
-                found.setdefault(self.members[1], ids[0])
+        return self._with_only_candidate(names, found) if self.guessing else found
+
+    def _with_only_candidate(self, names: Sequence[str], found: dict[str, int]) -> dict[str, int]:
+        missing = [role for role in self.ids if role not in found and role not in self.chosen]
+        if not missing or not all(re.search(r"[^\W\d]|^$", name) for name in names):
+            return found
+        named = [at for at, name in enumerate(names) if not is_unnamed(name)]
+        if self.members and len(named) == 2 and self.members[1] in missing:
+            # A competition's file: a key, and its list under any name, such as `prediction`.
+            key = found.get(self.members[0], named[0])
+            return {self.members[0]: key, self.members[1]: sum(named) - key}
+        free = [at for at in named if at not in found.values()]
+        candidates = [at for at in free if _ID_SUFFIX.search(names[at])]
+        candidates = candidates or [at for at in free if is_id_name(names[at])]
+        candidates = candidates or (free if found.keys() & set(self.required) else [])
+        if len(missing) == len(candidates) == 1:
+            return found | {missing[0]: candidates[0]}
         return found
 
     def fits(self, names: Sequence[str]) -> bool:
@@ -110,7 +162,22 @@ class Schema:
         for role, name in self.chosen.items():
             if role not in found:
                 cause = f"there is no column {name!r} ({self.setting}.{role})"
-                raise InputError(cause, place, suggest(name, filter(None, names)))
+                fix = suggest(name, filter(None, names))
+                if name.isdigit():
+                    fix = f"positions count from 1 to {len(names)}"
+                raise InputError(cause, place, fix)
+        for role in self.chosen:
+            if (
+                (
+                    twin := next(
+                        (r for r in self.chosen if r < role and found[r] == found[role]), None
+                    )
+                )
+                and role in self.positions
+                and role in self.required
+            ):
+                cause = f"{self.setting}.{twin} and {self.setting}.{role} name the same column"
+                raise InputError(cause, place, "give each its own")
         for role in self.required:
             if role not in found:
                 raise self.lacks(role, names, place)
@@ -122,8 +189,10 @@ class Schema:
     def lacks(self, role: str, names: Sequence[str], place: str) -> InputError:
         shown = ", ".join(repr(name[:40]) for name in names[:12]) or "nothing"
         fix = f"name a column {' or '.join(self.roles[role][:3]) or role} in a header row"
-        return InputError(
+        return MissingColumnError(
             f"no {role} column in the {self.what}; found {shown}",
             place,
-            f"set {self.setting}.{role}=NAME, or {fix}" if self.setting else fix,
+            f"set {self.setting}.{role}=NAME (or a position, from 1), or {fix}"
+            if self.setting
+            else fix,
         )

@@ -15,7 +15,7 @@ class Shape:
     """`header_line` is 0 without a header. `least` is how many cells a row must have.
 
     `form` is "table", "lists" (`user item item`) or "text" (`id some text`). Of several shapes
-    that fit, the one with the highest `merit` is taken.
+    that fit, the one with the highest `merit` is taken. A `numbered` header names nothing.
     """
 
     separator: str
@@ -25,7 +25,12 @@ class Shape:
     least: int = 0
     open_ended: bool = False
     form: str = "table"
+    numbered: bool = False
     merit: tuple[float, ...] = field(default=(), compare=False)
+
+    @property
+    def named(self) -> bool:
+        return self.header_line > 0 and not self.numbered
 
 
 def trimmed(cells: list[str]) -> list[str]:

@@ -10,6 +10,7 @@ from recoeval.formats import limits
 from recoeval.formats.tables.cells import is_number
 from recoeval.formats.tables.headers import under_unknown_header, with_header
 from recoeval.formats.tables.layouts import refuse_short_lists, without_header
+from recoeval.formats.tables.positions import by_position, is_numbered
 from recoeval.formats.tables.schema import Schema
 from recoeval.formats.tables.shape import SAMPLE_ROWS, Rows, Shape
 from recoeval.formats.tables.splitting import FENCE, SEPARATORS, SPACES, split_line
@@ -39,6 +40,8 @@ def sniff(data: bytes, schema: Schema, origin: str) -> Shape:
 
 def find_shape(readings: Mapping[str, Rows], schema: Schema, origin: str) -> Shape:
     """`readings` holds the first rows with their line numbers, as each separator splits them."""
+    if schema.positions:
+        return by_position(readings, schema, origin)
     headed = [
         shape
         for separator, rows in readings.items()
@@ -59,6 +62,16 @@ def find_shape(readings: Mapping[str, Rows], schema: Schema, origin: str) -> Sha
     ]
     if bare and not schema.chosen:
         best = max(bare, key=lambda shape: shape.merit)
+        line, first = readings[best.separator][0]
+        # As data, the header 0,1,2,3 of pandas would be one more user.
+        if (
+            best.form == "table"
+            and best.separator != SPACES
+            and len(first) > 3
+            and first[0]
+            and is_numbered(first)
+        ):
+            return replace(best, header_line=line, numbered=True)
         refuse_short_lists(best, readings[best.separator], schema, origin)
         return under_unknown_header(best, readings[best.separator], schema, origin)
     raise _no_shape(readings, schema, origin)
@@ -75,10 +88,14 @@ def _no_shape(readings: Mapping[str, Rows], schema: Schema, origin: str) -> Inpu
     _, line, cells = max(candidates, key=promise)
     if schema.layouts and not schema.chosen and any(map(is_number, cells)):
         forms = " or ".join(repr(" ".join(r or "_" for r in one)) for one in schema.layouts[:3])
+        fix = f"write each line as {forms}, or add a header row that names the columns"
+        if schema.setting:
+            chosen = " ".join(f"{schema.setting}.{role}=N" for role in schema.required)
+            fix = f"name the columns by position, from 1, with {chosen}; or {fix}"
         return InputError(
             f"found {len(cells)} columns and no header, which is no layout of the {schema.what}",
             f"{origin}, line {line}",
-            f"write each line as {forms}, or add a header row that names the columns",
+            fix,
         )
     try:
         schema.assign(cells, f"{origin}, line {line}")

@@ -13,7 +13,7 @@ from recoeval.core.errors import InputError, suggest
 from recoeval.core.ids import Ids
 from recoeval.formats.tables import cells, dates, lists
 from recoeval.formats.tables.coding import encoded
-from recoeval.formats.tables.schema import Schema, name_key, plain_name
+from recoeval.formats.tables.schema import Schema, is_unnamed, name_key, plain_name, position_in
 
 T = TypeVar("T")
 
@@ -27,6 +27,8 @@ class Table:
     named    Whether the source named its columns. If not, they are named "1", "2" and so on.
     grouped  Where lists of members were spread over rows, the table as it was before: it still
              has the keys whose lists are empty.
+    order    The name of the column at each position of the source.
+    assumed  What the reader took for granted, as observations. `assumptions.announce` says them.
     """
 
     origin: str
@@ -38,6 +40,8 @@ class Table:
     decimal_comma: bool = False
     spaced: frozenset[str] = frozenset()
     grouped: "Table | None" = field(default=None, repr=False)
+    order: Sequence[str] = ()
+    assumed: Sequence[str] = ()
 
     @classmethod
     def of(
@@ -54,13 +58,13 @@ class Table:
         found = roles.assign(plain, origin) if isinstance(roles, Schema) else roles
         kept: dict[str, pl.Series] = {}
         for at, column in enumerate(columns):
-            if at in found.values() or not _is_unnamed(plain[at]):
+            if at in found.values() or not is_unnamed(plain[at]):
                 if plain[at] in kept or not plain[at]:
                     plain[at] = f"{plain[at]}_{at + 1}"
                 kept[plain[at]] = column
         spaced = frozenset(plain[at] for at, name in enumerate(names) if name.endswith("_seq"))
         by_role = {role: plain[at] for role, at in found.items()}
-        return cls(origin, kept, by_role, lines, unit, spaced=spaced)
+        return cls(origin, kept, by_role, lines, unit, spaced=spaced, order=plain)
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -83,12 +87,24 @@ class Table:
         columns = {name: column.gather(rows) for name, column in self.columns.items()}
         return replace(self, columns=columns, lines=self.lines[rows])
 
+    def assuming(self, *observations: str) -> Self:
+        return replace(self, assumed=(*self.assumed, *observations))
+
+    def with_role(self, role: str, name: str) -> Self:
+        """The column gives up any other role."""
+        roles = {other: own for other, own in self.roles.items() if own != name} | {role: name}
+        grouped = self.grouped and self.grouped.with_role(role, name)
+        return replace(self, roles=roles, grouped=grouped)
+
     def name_of(self, key: str) -> str:
         if key in self.roles or key in self.columns:
             return self.roles.get(key, key)
         for name in self.columns:
             if name_key(name) == name_key(key):
                 return name
+        at = position_in(key)
+        if at is not None and at < len(self.order) and self.order[at] in self.columns:
+            return self.order[at]
         raise InputError(f"there is no column {key!r}", self.origin, suggest(key, self.columns))
 
     def raw(self, key: str) -> pl.Series:
@@ -129,7 +145,8 @@ class Table:
 
     def years(self, key: str) -> Floats:
         """From years or dates; NaN for a missing value."""
-        return _floats(self._read(key, lambda column: dates.as_years(column, self.decimal_comma)))
+        dated = any(word in name_key(self.name_of(key)) for word in ("date", "released"))
+        return _floats(self._read(key, lambda c: dates.as_years(c, self.decimal_comma, dated)))
 
     def tags(self, key: str) -> Tags:
         flat, rows = self._tags(key)
@@ -157,9 +174,14 @@ class Table:
             text = self._read(key, cells.as_labels).drop_nulls()
             if text.is_empty():
                 return None
+            if text.str.contains(r"^(\[np\.float|(array|tensor)\(\[ ?-?\d+\.)").all():
+                return None
             if text.str.contains(r"^\[[-+\d\s.,eE]*\.[-+\d\s.,eE]*\]$").all():
                 return None
-            listed = text.str.contains(r"^\[.*\]$").all() or text.str.contains(r"\S\|\S").any()
+            listed = (
+                text.str.contains(r"(?s)^(\[.*\]|\(['\"].*['\"],?\)|\(\))$").all()
+                or text.str.contains(r"\S\|\S").any()
+            )
             if listed or self.name_of(key) in self.spaced:
                 return self.tags(key)
         except InputError:
@@ -198,7 +220,3 @@ _VECTOR_TYPES: tuple[Any, ...] = (pl.List(pl.Float64), pl.List(pl.Float32), pl.A
 
 def _floats(numbers: pl.Series) -> Floats:
     return numbers.fill_null(float("nan")).to_numpy(writable=True)
-
-
-def _is_unnamed(name: str) -> bool:
-    return not name or name.startswith(("Unnamed: ", "__index_level_"))

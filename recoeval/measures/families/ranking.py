@@ -1,5 +1,6 @@
 """Ranking measures by name, in their canonical and their usual other spellings."""
 
+import logging
 import re
 from collections.abc import Callable
 from functools import partial
@@ -11,6 +12,7 @@ from recoeval.measures import ranking_formulas as formulas
 from recoeval.measures.hits import Hits, find_hits, tie_extremes
 from recoeval.measures.measure import Measure, MeasureOptions, Scoring, Values, mean_of
 
+logger = logging.getLogger(__name__)
 Formula = Callable[[Hits, int | None, str], Floats]
 
 NAMES = (
@@ -44,6 +46,12 @@ def find(name: str, options: MeasureOptions) -> Measure | None:
     match = _WITH_CUTOFF.fullmatch(name.lower())
     stem, cutoff = (match[1], int(match[2])) if match else (name.lower(), None)
     stem = re.sub(r"[_\- ]", "", stem)
+    if stem == "hits" and cutoff is not None:
+        logger.warning(
+            "hits@%d is read as success@%d: 1 if any of the first %d is relevant. In ranx, hits "
+            "counts the relevant items, which is precision@%d times %d.",
+            *[cutoff] * 5,
+        )
     stem = _CANONICAL.get(stem, stem)
     if (stem if cutoff is None else f"{stem}@k") not in NAMES:
         return None
