@@ -35,7 +35,11 @@ def best_match(matches: Sequence[Match]) -> Match | None:
     first = matches[0]
     if first.is_exact and not any(match.is_exact and match.is_usual for match in matches[1:]):
         return first
-    field = [match for match in matches if match.count and (match.is_usual or match.is_exact)]
+    field = [
+        match
+        for match in matches
+        if match.count and (match.is_usual or (match.is_exact and first.share < 1))
+    ]
     field = field or [match for match in matches if match.count]
     if not field:
         return None if any(match.is_usual for match in matches[1:]) else first

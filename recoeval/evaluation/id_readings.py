@@ -11,10 +11,13 @@ from recoeval.core.case import Case
 from recoeval.core.errors import InputError
 from recoeval.core.id_choice import Match, best_match, undecided
 from recoeval.core.ids import Ids, encode
+from recoeval.core.mismatch import explain_mismatch
 from recoeval.core.run import Run
 from recoeval.formats.runs.readings import Reading, UndecidedRun
 
 logger = logging.getLogger(__name__)
+
+_SAMPLED_IDS = 10_000
 
 
 def with_ids_settled(run: Run, case: Case) -> Run:
@@ -35,6 +38,8 @@ def _best_reading(run: UndecidedRun, case: Case) -> Run:
     if (best := best_match(matches)) is None:
         raise undecided(matches, "item", run.origin, None)
     at = next(at for at, match in enumerate(matches) if match is best)
+    if at and not best.is_usual and _misses_by_spelling(run.readings[0], case):
+        at = 0
     taken, passed = run.readings[at], [r for r in run.readings if r is not run.readings[at]]
     rival = max(passed, key=lambda reading: reading.is_usual)
     if rival.column == taken.column:
@@ -49,6 +54,11 @@ def _best_reading(run: UndecidedRun, case: Case) -> Run:
         f"Column {taken.column!r} of the run is read as the item, and not {rival.column!r}, "
         "because its ids match those of the case.",
     )
+
+
+def _misses_by_spelling(reading: Reading, case: Case) -> bool:
+    known = [*case.item_ids, *case.judgments.extra_ids]
+    return explain_mismatch(reading.pairs()[2].tolist()[:_SAMPLED_IDS], known) is not None
 
 
 def _matches(readings: Sequence[Reading], case: Case) -> list[Match]:
@@ -93,8 +103,9 @@ def _in_judged_ids(run: Run, case: Case) -> Run:
     judged, rows = case.judgments.extra_ids, run.lists.owners()
     columns, entries = [("", True)], [(rows, run.extra_ids.codes_in(judged)[run.lists.codes])]
     for name, pairs in case.judgments.other_ids.items():
-        own = np.append(judged.find(item for _, item in pairs), -1)
-        at = run.extra_ids.codes_in(Ids(other for other, _ in pairs))
+        items = dict(pairs)
+        own = np.append(judged.find(items.values()), -1)
+        at = run.extra_ids.codes_in(Ids(items))
         entries.append((rows, own[at][run.lists.codes]))
         columns.append((name, True))
     matches = _judged_matches(columns, entries, case)

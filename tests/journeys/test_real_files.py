@@ -148,3 +148,7 @@ def test_a_python_case_with_interactions_needs_no_corpus(cli):
     cli.write("own.py", f"def case():\n    return {case}")
     outcome = cli("case=python", "case.target=own:case", "retriever=popular", "measures=[mrr@10]")
     assert outcome.measures["mrr@10"] == 0.5
+
+
+def test_columns_in_a_dict_are_no_queries_when_the_item_has_an_unusual_name():
+    assert mrr({"user_id": [1, 2], "wine_id": [11, 22]}, {"1": [11], "2": [5, 22]}) == 0.75

@@ -33,6 +33,11 @@ _TITLE_NAMES = ("title", "name", "product_name", "item_name", "movie_title", "bo
 def items_of(table: Table, columns: ColumnSettings) -> tuple[Corpus, list[str]]:
     """The items, and observations."""
     table = with_columns_named(table, finds_title=columns.title is None)
+    # The first column was taken for the id until the log showed which is.
+    first = next(iter(table.columns))
+    is_title = first in table.others and name_key(first) in map(name_key, _TITLE_NAMES)
+    if is_title and columns.title is None and not table.has("title"):
+        table = table.with_role("title", first)
     codes, ids = table.codes("id")
     merger = Merger(codes, len(ids))
     vectors, spent = None, list[str]()
@@ -73,7 +78,9 @@ def read_item_table(
         roles["vector"] = USUAL_NAMES["vector"]
     # MovieLens 1M and 10M list their films without a header.
     layouts = (("id", "title", "genres"),) if path.name == "movies.dat" else ()
-    schema = Schema("item table", roles, ("id",), layouts=layouts, setting="case.columns")
+    schema = Schema(
+        "item table", roles, ("id",), layouts=layouts, setting="case.columns", trusts_order=False
+    )
     try:
         table = read_table(path, schema, chosen)
     except MissingColumnError as error:

@@ -1,8 +1,10 @@
 """Puts two files on the columns in which their ids agree, such as a parent's id."""
 
 from collections.abc import Mapping
+from functools import cache, partial
 
 from recoeval.core.id_choice import Match, best_match, undecided
+from recoeval.core.mismatch import explain_mismatch
 from recoeval.formats.tables.id_columns import distinct_ids, rivals_of, share_among, taking
 from recoeval.formats.tables.schema import Schema, name_key
 from recoeval.formats.tables.table import Table
@@ -56,31 +58,25 @@ def _best_pair(
     asking: Table, wanted: Mapping[str, bool], knowing: Table, known: Mapping[str, bool], role: str
 ) -> tuple[str, str] | None:
     """The columns of which the second holds the most of the first's ids; None if no pair meets."""
-    held = {name: distinct_ids(knowing, name) for name in known}
+    held = cache(partial(distinct_ids, knowing))
+    asked = cache(partial(distinct_ids, asking))
     pairs: list[tuple[str, str]] = []
     matches = []
     for name, is_usual in wanted.items():
-        ids = distinct_ids(asking, name)
         for other in known:
-            share = share_among(ids, held[other])
             is_namesake = name_key(name) == name_key(other)
+            if not is_usual and not is_namesake:
+                continue
+            share = share_among(asked(name), held(other))
             if not pairs and is_namesake and share >= 0.5:
                 return name, other
-            if is_usual or is_namesake:
-                label = (
-                    other if len(wanted) == 1 else name if len(known) == 1 else f"{name}/{other}"
-                )
-                is_exact = share == 1 and len(ids) == len(held[other]) and known[other]
-                pairs.append((name, other))
-                matches.append(
-                    Match(
-                        label,
-                        round(share * len(asking)),
-                        share,
-                        is_usual and known[other],
-                        is_exact,
-                    )
-                )
+            if not pairs and not share and explain_mismatch(asked(name), held(other)):
+                return None
+            label = other if len(wanted) == 1 else name if len(known) == 1 else f"{name}/{other}"
+            is_likely = is_namesake or known[other]
+            is_exact = is_likely and share == 1 and len(asked(name)) == len(held(other))
+            pairs.append((name, other))
+            matches.append(Match(label, round(share * len(asking)), share, is_likely, is_exact))
     if not any(match.count for match in matches):
         return None
     if (best := best_match(matches)) is None:

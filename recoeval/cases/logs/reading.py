@@ -41,6 +41,7 @@ LOG = Schema(
     members=("user", "item", "rating"),
     setting="case.columns",
     ids=("user", "item"),
+    trusts_order=False,
 )
 _OPTIONAL = ("rating", "time")
 _DROP = "set case.anonymous=drop"

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from recoeval.core.arrays import Ints, Ragged
 from recoeval.core.errors import InputError
@@ -20,7 +21,7 @@ from recoeval.formats.runs.overlap import Overlap, match_queries
 from recoeval.formats.runs.plain_runs import read_plain_run
 from recoeval.formats.runs.readings import Reading, UndecidedRun
 from recoeval.formats.tables.coding import ColumnIds, encoded
-from recoeval.formats.tables.id_columns import matched_to, rivals_of
+from recoeval.formats.tables.id_columns import SAMPLE, matched_to, rivals_of
 from recoeval.formats.tables.members import declares_lists, may_hold_lists, spread
 from recoeval.formats.tables.reader import read_table
 from recoeval.formats.tables.schema import name_key
@@ -68,7 +69,11 @@ def _readings(table: Table) -> list[tuple[str, bool, Table]]:
         return [(own, True, table), (own, False, other)]
     rivals = rivals_of(table, "item", RUN) if table.grouped is None else {}
     found = [(own, True, table)]
-    found += [(name, usual, table.with_role("item", name)) for name, usual in rivals.items()]
+    for name, is_usual in rivals.items():
+        # A category's id repeats within a list, and an item's does not.
+        head = pl.DataFrame({key: table.raw(key).head(SAMPLE) for key in ("query", name)})
+        if is_usual or not head.is_duplicated().any():
+            found.append((name, is_usual, table.with_role("item", name)))
     # PyTerrier's docid is a row of its index, and docno the id.
     return sorted(found, key=lambda reading: name_key(reading[0]) != "docno")
 

@@ -85,7 +85,7 @@ def under_unknown_header(shape: Shape, rows: Rows, schema: Schema, origin: str) 
     if not known and not (over_numbers and len(first) == len(shape.names) and all(first)):
         return shape
     in_place = all(shape.roles.get(role) == at for role, at in known.items())
-    may_guess = schema.guessing if schema.ids else not schema.setting
+    may_guess = schema.trusts_order and (schema.guessing or not schema.ids)
     if known and in_place and len(first) == len(shape.names) and may_guess:
         return Shape(shape.separator, first, shape.roles, line, shape.least, form=shape.form)
     role = next((role for role in schema.required if role not in found), schema.required[0])

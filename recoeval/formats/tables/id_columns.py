@@ -1,5 +1,6 @@
 """Which column holds the ids, where a name alone does not settle it."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,6 +9,7 @@ import polars as pl
 from recoeval.core.errors import InputError
 from recoeval.core.id_choice import Match, best_match, undecided
 from recoeval.core.ids import Ids
+from recoeval.core.mismatch import explain_mismatch
 from recoeval.formats.tables.cells import is_nested
 from recoeval.formats.tables.coding import encoded
 from recoeval.formats.tables.members import declares_lists, spread
@@ -15,6 +17,9 @@ from recoeval.formats.tables.schema import Schema, is_id_name, name_key
 from recoeval.formats.tables.table import Table
 
 SAMPLE = 2_000
+_RELATIVE = re.compile(
+    r"(product|item)?(parent|variant|variation|child|master)(product|item)?(id|sku|asin|code)?"
+)
 _DATE = (
     r"(?i)^((19|20)\d\d[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](19|20)\d\d"
     r"|\d\d?[ -][a-z]{3,9}[ -](19|20)\d\d)([t ,]+\d\d?:\d\d.*)?$"
@@ -81,6 +86,7 @@ def rivals_of(table: Table, role: str, schema: Schema) -> dict[str, bool]:
     rivals = {}
     for name in table.others:
         is_usual = schema.is_usual(role, name) and name_key(name) != "id"
+        is_usual |= role in ("item", "id") and bool(_RELATIVE.fullmatch(name_key(name)))
         column = table.raw(name)
         if (
             (is_usual or is_id_name(name))
@@ -110,11 +116,15 @@ def matched_to(table: Table, role: str, schema: Schema, known: Ids, other: str) 
         ids = distinct_ids(table, name)
         shared = int((ids.codes_in(known) >= 0).sum())
         share = shared / max(1, min(len(ids), len(known)))
+        if not rivals.get(name, True) and shared * 2 <= len(ids):
+            shared = 0
         # Row numbers can hold every id of a smaller set, so of two that match, the closer wins.
         return Match(name, shared, share, rivals.get(name, True), len(ids) == len(known) == shared)
 
     matches = [match(name) for name in (own, *rivals)]
     if not any(found.count for found in matches):
+        return table
+    if not matches[0].count and explain_mismatch(distinct_ids(table, own), known):
         return table
     if (best := best_match(matches)) is None:
         raise undecided(matches, role, table.origin, schema.setting)

@@ -1,6 +1,7 @@
 """Tables from Python data: records, rows, columns, or a mapping from ids."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from itertools import chain, zip_longest
 from typing import Any
 
@@ -13,7 +14,7 @@ from recoeval.formats import limits
 from recoeval.formats.tables.cells import CellError
 from recoeval.formats.tables.grids import read_grid
 from recoeval.formats.tables.nesting import unnested
-from recoeval.formats.tables.schema import Schema
+from recoeval.formats.tables.schema import Schema, is_id_name
 from recoeval.formats.tables.table import Table
 from recoeval.formats.tables.values import column_of, is_sequence
 from recoeval.formats.text.json_text import RepeatedKeys, json_values, pairs_of
@@ -114,14 +115,28 @@ def _from_mapping(data: Mapping[Any, Any], schema: Schema, origin: str) -> Table
         if all(map(is_sequence, values)):
             raise InputError("the columns differ in length", origin, "give each row every value")
     wrapped = [v for v in values if isinstance(v, list) and v and isinstance(v[0], Mapping)]
-    if len(wrapped) == 1 and schema.fits(_names(wrapped[0][0])):
+    if len(wrapped) == 1 and _name_columns(_names(wrapped[0][0]), schema):
         return from_data(wrapped[0], schema, origin)
     return _from_keyed(list(pairs_of(data)), schema, origin)
 
 
 def _are_columns(names: list[str], schema: Schema) -> bool:
     """One name alone may be the id of a query, such as "q"."""
-    return schema.fits(names) and (schema.members is None or len(schema.match(names)) > 1)
+    if replace(schema, guessing=False).fits(names):
+        return schema.members is None or len(schema.match(names)) > 1
+    return _name_columns(names, schema)
+
+
+def _name_columns(names: list[str], schema: Schema) -> bool:
+    """Also where a key of a usual name stands beside an id of an unusual one."""
+    found = replace(schema, guessing=False).match(names)
+    if found.keys() >= set(schema.required):
+        return True
+    guessed = replace(schema, guessing=True).match(names)
+    return schema.required[0] in found and all(
+        role in found or (role in guessed and is_id_name(names[guessed[role]]))
+        for role in schema.required
+    )
 
 
 def _from_keyed(pairs: list[tuple[Any, Any]], schema: Schema, origin: str) -> Table:

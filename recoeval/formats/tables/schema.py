@@ -87,6 +87,7 @@ class Schema:
     setting   Where users map roles to columns, such as "case.columns".
     key_first The first column of a header is the first required role, whatever its name.
     ids       Roles that hold ids. If none has a usual name, the only candidate is taken.
+    trusts_order  Under a header of unknown names, the columns may be read by `layouts`.
     chosen    The user's own names or positions for roles, which `read_table` fills in.
     guessing  Set by `read_table` for its second look, when a role of `ids` was not found.
     """
@@ -101,6 +102,7 @@ class Schema:
     setting: str | None = None
     key_first: bool = False
     ids: tuple[str, ...] = ()
+    trusts_order: bool = True
     chosen: Mapping[str, str] = field(default_factory=dict)
     guessing: bool = False
 
@@ -166,18 +168,10 @@ class Schema:
                 if name.isdigit():
                     fix = f"positions count from 1 to {len(names)}"
                 raise InputError(cause, place, fix)
-        for role in self.chosen:
-            if (
-                (
-                    twin := next(
-                        (r for r in self.chosen if r < role and found[r] == found[role]), None
-                    )
-                )
-                and role in self.positions
-                and role in self.required
-            ):
-                cause = f"{self.setting}.{twin} and {self.setting}.{role} name the same column"
-                raise InputError(cause, place, "give each its own")
+        twins = [role for role in self.ids if role in self.positions]
+        if len({found[role] for role in twins}) < len(twins):
+            cause = " and ".join(f"{self.setting}.{role}" for role in twins)
+            raise InputError(f"{cause} name the same column", place, "give each its own")
         for role in self.required:
             if role not in found:
                 raise self.lacks(role, names, place)
