@@ -10,6 +10,7 @@ from typing import Any
 from omegaconf import Container, Node, OmegaConf
 
 from recoeval.core.errors import InputError
+from recoeval.formats.text.yaml_files import parse_yaml
 
 MAX_REFERENCES = 2_000
 MAX_VALUES = 100_000
@@ -93,6 +94,11 @@ def _counted(lookup: Callable[..., Any]) -> Callable[..., Any]:
             return lookup(*arguments, **keywords)
         allowance.references += 1
         if not allowance.is_exceeded:
+            if keywords.get("inter_type") == "oc.create":
+                # It reads text as YAML, whose aliases multiply too. Our reader bounds them.
+                for text in keywords["inter_args"]:
+                    if isinstance(text, str):
+                        parse_yaml(text, "oc.create")
             result = lookup(*arguments, **keywords)
             allowance.charge(result)
             if not allowance.is_exceeded:

@@ -96,6 +96,12 @@ def test_references_that_multiply_are_refused_once_for_a_whole_sweep(cli, params
     assert "exceeds the limit on ${...}" in errors and "experiments/bomb.yaml, line" in errors
 
 
+def test_aliases_in_the_text_for_a_resolver_are_bounded(cli):
+    aliases = ", ".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]" for n in range(30))
+    write_bomb(cli, {"made": f"${{oc.create:'{{a0: &a0 [x], {aliases}}}'}}"})
+    assert "exceeds the limit" in cli("experiment=bomb", code=2).err
+
+
 def test_diff_is_bounded_too(cli):
     from tests.support import commit_all
 
