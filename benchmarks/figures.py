@@ -11,6 +11,7 @@ PAGES = [ROOT / "README.md", ROOT / "docs" / "performance.md", ROOT / "docs" / "
 _MARKED = re.compile(r"(<!-- figures: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
 _PARTS = {
     "speed": ("speed", ("trec", "playlist", "vectors", "sweep", "start", "bm25", "gate")),
+    "release": ("speed", ("release",)),
     "scale": ("scale", ("run_lines", "interactions", "jobs")),
     "bounded": ("scale", ("bounded",)),
     "quality": ("quality", ("trec_eval", "movielens", "scifact", "questions", "speech")),
@@ -116,6 +117,7 @@ def _section(name: str) -> str:
     report, parts = _PARTS[name]
     draw = {
         "speed": _speed,
+        "release": _speed,
         "scale": _scale,
         "bounded": _bounded,
         "quality": _quality,

@@ -14,6 +14,7 @@ import polars as pl
 from benchmarks import generated
 from benchmarks.in_process import Loaded, load
 from benchmarks.records import ROOT, Json, UnavailableError, public_data, record
+from benchmarks.released import VERSION, released
 from benchmarks.timing import RECOEVAL, Sample, calls, processes, run_process
 
 PEERS = ROOT / "benchmarks" / "peers"
@@ -159,8 +160,36 @@ def gate(folder: Path) -> list[Json]:
     return [row(work, "The same run without a gate", ours, theirs, 1.5)]
 
 
+def release(folder: Path) -> list[Json]:
+    """Both sides run under one Python, and each has its own run folder."""
+    roots = {"ours": ROOT, "theirs": released(folder / "released")}
+    (folder / "trivial.py").write_text("def retrieve(query, depth):\n    return ['a', 'b', 'c']\n")
+    judgments = (f"q{query} 0 {'abcd'[query % 4]} 1\n" for query in range(100_000))
+    (folder / "qrels.txt").write_text("".join(judgments))
+    plugin = ["case=qrels", "case.path=qrels.txt"]
+    plugin += ["retriever=python", "retriever.target=trivial:retrieve"]
+    rows = []
+    for work, job, rounds, at_most in (
+        ("`case=dense`", ["case=dense"], 21, 1.1),
+        ("A trivial Python retriever, 100,000 queries", plugin, 5, 1.5),
+    ):
+        commands = [
+            ["env", f"PYTHONPATH={root}", *RECOEVAL, *job, "drift=none", f"output.dir={side}"]
+            for side, root in roots.items()
+        ]
+        ours, theirs = processes(commands, folder, rounds)
+        results = [json.loads(side.output)["fingerprints"]["results"] for side in (ours, theirs)]
+        if results[0] != results[1]:
+            raise RuntimeError(f"{work}: the results differ from those of release {VERSION}")
+        rows.append(row(work, f"Release {VERSION}", ours, theirs, at_most))
+    return rows
+
+
 if __name__ == "__main__":
     record(
         "speed",
-        {part.__name__: part for part in (trec, playlist, vectors, sweep, start, bm25, gate)},
+        {
+            part.__name__: part
+            for part in (trec, playlist, vectors, sweep, start, bm25, gate, release)
+        },
     )
