@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 logger = logging.getLogger(__name__)
 
-_SPELLING = "letter case, character width or a trailing .0"
+_SPELLING = "letter case, character width or a trailing point or .0"
 _CAUSES: tuple[tuple[str, Callable[[str], str]], ...] = (
     ("leading zeros", lambda text: re.sub(r"(?<!\d)0+(?=\d)", "", text)),
     ("letter case", str.casefold),
@@ -42,7 +42,7 @@ def plain_spellings(ids: Sequence[str]) -> list[str]:
     if joined.count("\n") != len(ids) + 1:
         return plain_spellings([identifier.replace("\n", " ") for identifier in ids])
     plain = unicodedata.normalize("NFKC", joined).casefold()
-    plain = re.sub(r"\n0+(?=\d+\n)", "\n", re.sub(r"\.0+\n", "\n", plain))
+    plain = re.sub(r"\n0+(?=\d+\n)", "\n", re.sub(r"\.0*\n", "\n", plain))
     return plain.split("\n")[1:-1]
 
 

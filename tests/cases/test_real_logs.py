@@ -144,7 +144,11 @@ def test_the_item_table_tells_a_parent_from_its_variants(load, items):
 
 def test_a_test_side_tells_them_too(load):
     train = lines("{u},{i}{u},{i}", "user_id,asin,parent_asin")
-    assert load(train, test="user_id,parent_asin\n1,213\n").item_ids.tolist() == ["211", "212", "213"]
+    assert load(train, test="user_id,parent_asin\n1,213\n").item_ids.tolist() == [
+        "211",
+        "212",
+        "213",
+    ]
 
 
 def test_movielens_100k_items(load):
@@ -163,4 +167,14 @@ def test_a_catalogue_with_day_numbers_and_an_unusual_id(cli):
     assert catalog.corpus.fields["year"].values.tolist() == [2024, 1999]
     assert "day numbers" in str(catalog.observations) and "catalog_no" in str(catalog.observations)
     bare = read_catalog(cli.write("d.csv", "A,7,Ann\nB,8,Bo\n"), ColumnSettings(id=2, artist=3))
-    assert (bare.corpus.ids.tolist(), bare.corpus.fields["artist"].value_of(1)) == (["7", "8"], "Bo")
+    assert (bare.corpus.ids.tolist(), bare.corpus.fields["artist"].value_of(1)) == (
+        ["7", "8"],
+        "Bo",
+    )
+
+
+def test_a_stray_word_among_an_item_tables_numbers_is_named(load, caplog):
+    load(lines("{u},{i}"), "id,price\n211,4\n212,about 5\n213,6\n")
+    assert "line 3: column 'price' holds mostly numbers" in caplog.text
+    load(lines("{u},{i}"), "id,weight\n211,4 kg\n212,5.5 kg\n")
+    assert "column 'weight' holds mostly numbers" in caplog.text

@@ -85,6 +85,10 @@ def test_lists_in_cells(tmp_path, column, written):
         "1 11,12,13\n2 21,22,23\n",
         "1,[11, 12, 13]\n2,[21, 22, 23]\n",
         "1\t[11, 12, 13]\n2\t[21, 22, 23]\n",
+        'user_id,item_id\n1,11\n2,"[21, 22]"\n',
+        "user_id,prediction,model\n1,11 12,a\n2,21 22,a\n",
+        '{"qid": 1, "hits": [{"docid": 10, "docno": 11}]}\n'
+        '{"qid": 2, "hits": [{"docid": 5, "docno": 21}, {"docid": 6, "docno": 22}]}',
         "order_id,products\n1,11 12 13\n2,21 22 23\n",
         "impression,wine,score\n1,11,2\n2,21,2\n2,22,1\n",
         "score,qid,wine\n2,1,11\n2,2,21\n1,2,22\n",

@@ -1,5 +1,6 @@
 """A catalogue's columns as fields, with a value for each row."""
 
+import logging
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -11,11 +12,13 @@ from recoeval.cases.items.columns import TRUTH_VALUES, UNUSED, field_name
 from recoeval.core.arrays import Ragged
 from recoeval.core.corpus import Field, Labels, Numbers, Tags
 from recoeval.core.errors import InputError
-from recoeval.formats.tables.cells import is_nested
+from recoeval.formats.tables.cells import MISSING, blank_where, is_nested
 from recoeval.formats.tables.schema import name_key
 from recoeval.formats.tables.table import Table
 
+_log = logging.getLogger(__name__)
 _YEAR_IN_TITLE = re.compile(r"\(((?:18|19|20)\d\d)(?:[-–]\d*)?\)+$")
+_WITH_UNIT = r"^([$€£¥] ?\d[\d.,]*|\d[\d.,]*( ?[$€£¥%]| [A-Za-z]{1,3}))$"
 _PLURALS = {"artists", "artistnames", "artistname(s)", "playlists", "playlistids"}
 _LARGEST_COUNT = 2**63
 
@@ -101,11 +104,25 @@ def other_fields(table: Table, spent: Sequence[str]) -> dict[str, Field]:
         if isinstance(column, Labels) and set(column.names) <= TRUTH_VALUES.keys():
             # As numbers, because that is all that SQLite keeps of them.
             column = Numbers(table.numbers(name))
+        elif isinstance(column, Labels):
+            _warn_of_stray_text(table, name)
         if (earlier := columns.setdefault(field_name(name), name)) != name:
             cause = f"the columns {earlier!r} and {name!r} have nearly the same name"
             raise InputError(cause, table.origin, "rename one")
         fields[field_name(name)] = column
     return fields
+
+
+def _warn_of_stray_text(table: Table, name: str) -> None:
+    """One cell such as "about 5" turns a column of numbers into labels."""
+    cells = table.strings(name)
+    cells = blank_where(cells.is_in(MISSING), cells)
+    is_text = cells.is_not_null() & cells.cast(pl.Float64, strict=False).is_null()
+    has_units = cells.count() > 0 and cells.str.contains(_WITH_UNIT).all()
+    if has_units or 0 < is_text.sum() * 2 < cells.count():
+        row = int(is_text.arg_true()[0])
+        message = "%s: column %r holds mostly numbers, but is read as labels because of %r."
+        _log.warning(message, table.place(row), name, cells[row][:60])
 
 
 def years_in(titles: Sequence[str]) -> Numbers | None:

@@ -67,7 +67,9 @@ def _readings(table: Table) -> list[tuple[str, bool, Table]]:
     if not declares_lists(whole, "item") and may_hold_lists(whole, RUN):
         other = whole if table.grouped is not None else spread(whole, RUN, as_list=True)
         return [(own, True, table), (own, False, other)]
-    rivals = rivals_of(table, "item", RUN) if table.grouped is None else {}
+    rivals = rivals_of(table, "item", RUN)
+    if table.grouped is not None:
+        rivals = {name: usual for name, usual in rivals.items() if name not in whole.columns}
     found = [(own, True, table)]
     for name, is_usual in rivals.items():
         # A category's id repeats within a list, and an item's does not.

@@ -78,7 +78,7 @@ def _reads_as_lists(table: Table, schema: Schema) -> bool:
     column, name = table.raw(schema.members[1]), table.name_of(schema.members[1])
     if column.dtype != pl.String:
         return False
-    cells = column.head(_SAMPLE).drop_nulls().str.strip_chars()
+    cells = column.head(_SAMPLE).drop_nulls().str.strip_chars("[] \t\n")
     if not cells.str.contains(_LIST_MARK).any():
         return False
     lists = [list(filter(None, re.split(_LIST_MARK, cell))) for cell in cells if cell]
@@ -108,9 +108,10 @@ def _spread(table: Table, schema: Schema, member: str, value: str, spaces: bool)
         flat, rows = flattened(lists)
         if flat.dtype == pl.String and not (filled := flat.str.strip_chars() != "").all():
             flat, rows = flat.filter(filled.fill_null(True)), rows[filled.fill_null(True)]
-        parts = {member: flat}
+        parts, other_ids = {member: flat}, {}
     else:
-        parts, rows = _entries(lists.to_list(), schema, member, value)
+        parts, rows = _entries(cells := lists.to_list(), schema, member, value)
+        other_ids = _other_ids(cells, schema, member, len(rows))
     for role in schema.numeric:
         if (
             table.has(role)
@@ -128,7 +129,7 @@ def _spread(table: Table, schema: Schema, member: str, value: str, spaces: bool)
     replaced = {roles[role] for role in parts}
     kept = {n: c.gather(rows) for n, c in table.columns.items() if not is_nested(c) or c is key}
     kept = {n: c for n, c in kept.items() if n not in replaced}
-    columns = kept | {roles[role]: part for role, part in parts.items()}
+    columns = other_ids | kept | {roles[role]: part for role, part in parts.items()}
     roles = {role: name for role, name in roles.items() if name in columns}
     return replace(table, columns=columns, roles=roles, lines=table.lines[rows], grouped=table)
 
@@ -213,6 +214,21 @@ def _entries(
         }, rows
     except CellError as error:
         raise CellError(int(rows[min(error.row, len(rows) - 1)]), error.cause, error.fix) from None
+
+
+def _other_ids(cells: list[Any], schema: Schema, member: str, size: int) -> dict[str, pl.Series]:
+    """Entries such as `{"docid": 4, "docno": "a"}` have a second key that could be the member."""
+    first = next((cell[0] for cell in cells if isinstance(cell, list) and cell), None)
+    if not isinstance(first, Mapping):
+        return {}
+    names = [str(name) for name in first if schema.is_usual(member, str(name))]
+    entries = [entry for cell in cells if isinstance(cell, list) for entry in cell]
+    if len(names) < 2 or len(entries) != size or not all(isinstance(e, Mapping) for e in entries):
+        return {}
+    own = names[
+        replace(schema, roles={member: schema.roles[member]}, chosen={}).match(names)[member]
+    ]
+    return {name: column_of([e.get(name) for e in entries]) for name in names if name != own}
 
 
 def _entry(entry: Any, row: int, roles_in: Any, member: str, value: str) -> dict[str, Any]:

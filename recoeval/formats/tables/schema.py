@@ -153,6 +153,9 @@ class Schema:
         candidates = candidates or (free if found.keys() & set(self.required) else [])
         if len(missing) == len(candidates) == 1:
             return found | {missing[0]: candidates[0]}
+        if self.members and missing == [self.members[1]] and self.members[2] in found:
+            # `prediction` may hold the list, and not a score. Its cells must then bear that out.
+            return {missing[0] if r == self.members[2] else r: at for r, at in found.items()}
         return found
 
     def fits(self, names: Sequence[str]) -> bool:

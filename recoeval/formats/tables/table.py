@@ -93,7 +93,9 @@ class Table:
     def with_role(self, role: str, name: str) -> Self:
         """The column gives up any other role."""
         roles = {other: own for other, own in self.roles.items() if own != name} | {role: name}
-        grouped = self.grouped and self.grouped.with_role(role, name)
+        grouped = self.grouped
+        if grouped is not None and name in grouped.columns:
+            grouped = grouped.with_role(role, name)
         return replace(self, roles=roles, grouped=grouped)
 
     def name_of(self, key: str) -> str:
