@@ -40,6 +40,18 @@ class Memo:
         return value
 
 
+@dataclass
+class Activity:
+    """What a system did on the way to its answers. It goes to the provenance, never to a report.
+
+    `retry_seconds` is the time spent in attempts that failed and in the waits after them.
+    """
+
+    draws_random_numbers: bool = False
+    retries: int = 0
+    retry_seconds: float = 0.0
+
+
 @dataclass(frozen=True, eq=False)
 class Context:
     """It never holds judgments. `on_close` registers clean-up to run when the system is done."""
@@ -51,6 +63,7 @@ class Context:
     provider: Provider = field(default_factory=Provider)
     memo: Memo = field(default_factory=Memo)
     on_close: Callable[[Callable[[], object]], object] = lambda _cleanup: None
+    activity: Activity = field(default_factory=Activity)
 
     @property
     def items(self) -> Corpus:
@@ -60,6 +73,11 @@ class Context:
 
     def random(self, name: str) -> np.random.Generator:
         return random_stream(self.seed, name)
+
+    def random_for_training(self, name: str) -> np.random.Generator:
+        """Ask for it outside `memo`, so that a job which reuses the model is marked too."""
+        self.activity.draws_random_numbers = True
+        return self.random(name)
 
 
 class Retriever(Protocol):

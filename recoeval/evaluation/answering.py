@@ -3,13 +3,13 @@
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from recoeval.core.case import Case, Queries
-from recoeval.core.context import Candidates, Context, Retriever
+from recoeval.core.context import Activity, Candidates, Context, Retriever
 from recoeval.core.errors import IncompleteError
 from recoeval.core.job import System
 from recoeval.core.provider import Provider
@@ -27,6 +27,7 @@ class Answer:
     run: Run
     candidates: Run | None = None
     latency: dict[str, Any] | None = None
+    activity: Activity = field(default_factory=Activity)
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,15 @@ def context_for(prepared: PreparedCase, seed: int, provider: Provider) -> Contex
     return Context(case.corpus, case.interactions, case.request, seed, provider, prepared.memo)
 
 
-def answer(system: System, prepared: PreparedCase, seed: int, provider: Provider) -> Answer:
+def answer(
+    system: System,
+    prepared: PreparedCase,
+    seed: int,
+    provider: Provider,
+    activity: Activity | None = None,
+) -> Answer:
+    """`activity` is that of an earlier run of this system, to add to."""
+    activity = activity or Activity()
     case, queries = prepared.case, prepared.case.queries
     request, limit = case.request, case.request.limit
     # A strategy that makes its own lists may spend a place on the query's own document.
@@ -86,13 +95,15 @@ def answer(system: System, prepared: PreparedCase, seed: int, provider: Provider
     depth = system.retriever.depth or system.strategy.candidate_depth(limit)
     candidates = _CaseCandidates(build_retriever, case, depth)
     with ExitStack() as cleanups:
-        context = replace(context_for(prepared, seed, provider), on_close=cleanups.callback)
+        context = replace(
+            context_for(prepared, seed, provider), on_close=cleanups.callback, activity=activity
+        )
         try:
             strategy = system.strategy.build(replace(context, request=request))
             started = time.perf_counter()
             run = strategy.select(queries, candidates)
         except IncompleteError as error:
-            return Answer(Run.failed(len(queries), error.one_line()))
+            return Answer(Run.failed(len(queries), error.one_line()), activity=activity)
         seconds = time.perf_counter() - started - building
     if candidates.fetched is None:
         run = with_ids_settled(run, case)
@@ -106,7 +117,7 @@ def answer(system: System, prepared: PreparedCase, seed: int, provider: Provider
             details={**fetched.details, **run.details},
             observations=list(dict.fromkeys([*fetched.observations, *run.observations])),
         )
-    return Answer(run, fetched, _latency(run, seconds))
+    return Answer(run, fetched, _latency(run, seconds), activity)
 
 
 def _latency(run: Run, seconds: float) -> dict[str, Any]:

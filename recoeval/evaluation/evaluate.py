@@ -98,7 +98,8 @@ def _run_systems(
     for seed, system in {job.seed: job.system, **job.reseeded}.items():
         for index in range(len(by_seed.setdefault(seed, [])), job.provider.repeats):
             provider.repeat = index
-            by_seed[seed].append(scored(system, answer(system, prepared, seed, provider)))
+            again = answer(system, prepared, seed, provider, answers[SYSTEM].activity)
+            by_seed[seed].append(scored(system, again))
     results[SYSTEM] = combined(by_seed, prepared.case.queries.ids.tolist())
     return answers, results
 
@@ -150,6 +151,7 @@ def _titles(case: Case, questions: Questions, systems: Mapping[str, Responses]) 
 
 def _costs(answers: Mapping[str, Answer], provider: Provider) -> JobProvenance:
     timed = {name: given.latency for name, given in answers.items() if given.latency}
+    retried = {name: given.activity for name, given in answers.items() if given.activity.retries}
     usage = provider.usage()
     return JobProvenance(
         latency_p50_ms={name: round(latency["p50"], 4) for name, latency in timed.items()},
@@ -158,4 +160,7 @@ def _costs(answers: Mapping[str, Answer], provider: Provider) -> JobProvenance:
         tokens={"input": usage.input_tokens, "output": usage.output_tokens},
         cost_usd=usage.usd,
         longest_list=int(answers[SYSTEM].run.lists.lengths.max()) if answers else 0,
+        draws_random_numbers=bool(answers) and answers[SYSTEM].activity.draws_random_numbers,
+        retries={name: own.retries for name, own in retried.items()},
+        retry_seconds={name: round(own.retry_seconds, 3) for name, own in retried.items()},
     )

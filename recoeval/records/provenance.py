@@ -41,6 +41,8 @@ class JobProvenance(Provenance):
     """Latencies are by system.
 
     seconds       How long running and scoring the job took.
+    retries       By system, the calls to a service or a program that were sent again.
+    retry_seconds The time in their failed attempts and waits, which the latencies leave out.
     longest_list  Tells an export whether `output.keep` cut anything.
     code          The hash of each of the user's own modules that was loaded, by its path.
     files_read    A stamp of each other file that this code read.
@@ -55,6 +57,8 @@ class JobProvenance(Provenance):
     longest_list: int
     seconds: float = 0.0
     draws_random_numbers: bool = False
+    retries: dict[str, int] = field(default_factory=dict)
+    retry_seconds: dict[str, float] = field(default_factory=dict)
     code: dict[str, str] = field(default_factory=dict)
     files_read: dict[str, str] = field(default_factory=dict)
     resume_key: str | None = None

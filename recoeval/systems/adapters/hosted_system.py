@@ -17,6 +17,7 @@ from recoeval.plugins.declarations import check_call, declared, declared_needs, 
 from recoeval.plugins.imports import import_target
 from recoeval.systems.adapters.asking import Asking, FailureTexts
 from recoeval.systems.adapters.failures import MalformedError
+from recoeval.systems.adapters.generators import GlobalGenerators
 from recoeval.systems.adapters.replies import Reply, shown
 
 logger = logging.getLogger(__name__)
@@ -80,6 +81,7 @@ def _method(
 class _Plugin:
     def __init__(self, target: Target) -> None:
         self._target, self._found = target, target.imported()
+        self._generators = GlobalGenerators()
         self._params, self._owner = deepcopy(dict(target.params)), self._found
         if inspect.isclass(self._found):
             self._owner, self._params = self._found(**self._params), {}
@@ -111,6 +113,10 @@ class _Plugin:
             return _one_each(self._awaited(self._call(queries, given)), ids)
         own = given if self._target.role == "retriever" else given[0]
         return [self._awaited(self._call(queries[0], own))]
+
+    def has_drawn(self) -> bool:
+        was_given = self._context is not None and self._context.gave_a_generator
+        return was_given or self._generators.have_moved()
 
     def close(self) -> None:
         for future in list(self._pending):
@@ -186,6 +192,9 @@ class Handle:
         seconds = time.perf_counter() - asking.waited() - started
         return [reply.packed() if isinstance(reply, Reply) else reply for reply in replies], seconds
 
-    def close(self) -> None:
-        if (plugin := _plugins.pop(self.number, None)) is not None:
-            plugin.close()
+    def close(self) -> bool:
+        """Returns whether the plugin has drawn random numbers."""
+        if (plugin := _plugins.pop(self.number, None)) is None:
+            return False
+        plugin.close()
+        return plugin.has_drawn()

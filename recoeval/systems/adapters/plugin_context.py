@@ -72,6 +72,7 @@ class JobContext:
         self._items: dict[str, dict[str, Any]] | None = None
         self._rng: np.random.Generator | None = None
         self._query_id: str | None = None
+        self.gave_a_generator = False
         self.provider = provider
         self.interactions: Sequence[Interaction] = ()
         if log is not None and corpus is not None:
@@ -86,11 +87,13 @@ class JobContext:
 
     @property
     def rng(self) -> np.random.Generator:
+        self.gave_a_generator = True
         if self._rng is None:
             self._rng = self._stream_of_this_call()
         return self._rng
 
     def rng_for(self, name: str) -> np.random.Generator:
+        self.gave_a_generator = True
         return random_stream(self._seed, f"own {self._role}/{name}")
 
     def database(self) -> "sqlite3.Connection":

@@ -89,9 +89,11 @@ class _PythonCaller:
 
     def _close(self) -> None:
         session, self._session = self._session, None
+        has_drawn = False
         if session is not None and session.is_alive:
             with suppress(HostedError):
-                session.call(self._handle.close, self._start_timeout, own_errors=False)
+                has_drawn = session.call(self._handle.close, self._start_timeout, own_errors=False)
         # An instance in this very process outlasts its session.
-        self._handle.close()
+        has_drawn |= self._handle.close()
+        self._context.activity.draws_random_numbers |= has_drawn
         shutil.rmtree(self._database_folder, ignore_errors=True)

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
+from numpy.random import Generator
 from pydantic import PositiveFloat, PositiveInt
 
 from recoeval.core.arrays import Vectors
@@ -28,9 +29,10 @@ class Settings(ModelSettings):
 
     def fit(self, context: Context) -> Callable[[Task], Ranker]:
         key = ("als", self.factors, self.l2, self.alpha, self.iterations, context.seed)
-        return partial(_ranker, *context.memo(key, lambda: self._factorised(context)))
+        random = context.random_for_training("als")
+        return partial(_ranker, *context.memo(key, lambda: self._factorised(context, random)))
 
-    def _factorised(self, context: Context) -> tuple[Vectors, Vectors]:
+    def _factorised(self, context: Context, random: Generator) -> tuple[Vectors, Vectors]:
         self._check_memory(context)
         try:
             from implicit.cpu.als import AlternatingLeastSquares
@@ -47,7 +49,7 @@ class Settings(ModelSettings):
                 regularization=self.l2,
                 alpha=self.alpha,
                 iterations=self.iterations,
-                random_state=context.random("als"),
+                random_state=random,
             )
             matrix = csr_matrix(training_of(context).matrix)
             try:
