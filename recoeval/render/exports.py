@@ -4,8 +4,10 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+from recoeval.drift.config_diff import config_changes
 from recoeval.formats.tables.spreadsheet import Cell, csv_text
-from recoeval.records.report import Report
+from recoeval.records.provenance import Provenance
+from recoeval.records.report import Report, SystemReport
 from recoeval.render.blocks import milliseconds, numbers, printable, setting
 from recoeval.render.leaderboards import short_names
 from recoeval.render.view import measure_label
@@ -36,6 +38,20 @@ class Row(NamedTuple):
     report: Report | None
     means: Mapping[str, float | None]
     latency_ms: float | None = None
+    provenance: Provenance | None = None
+    settings: Mapping[str, Any] = {}
+
+
+def settings_of(config: Mapping[str, Any], reference: SystemReport | None = None) -> dict[str, Any]:
+    """By the keys that overrides use, without those that are null.
+
+    A `reference` shares the job's case, and has a retriever and a strategy of its own.
+    """
+    settings = {change.key: change.after for change in config_changes({}, config)}
+    if reference is None:
+        return settings
+    own = {"retriever": reference.retriever, "strategy": reference.strategy}
+    return {key: value for key, value in settings.items() if key.split(".")[0] not in own} | own
 
 
 def _columns(rows: Sequence[Row]) -> dict[str, list[float | None]]:
@@ -57,8 +73,16 @@ def _cell(value: Any) -> Cell:
 def as_csv(rows: Sequence[Row]) -> str:
     keys = list(dict.fromkeys(key for row in rows for key in row.varied))
     columns = _columns(rows)
-    lines: list[list[Cell]] = [["name", *keys, "status", "queries", *columns, "latency_p50_ms"]]
+    settings = sorted({key for row in rows for key in row.settings} - set(keys))
+    header = ["name", *keys, "status", "queries", *columns, "latency_p50_ms"]
+    # A measure of the user's own may be called `time`, and keeps its name.
+    header += [
+        f"{name} (run)" if name in header else name
+        for name in ("commit", "dirty", "time", *settings)
+    ]
+    lines: list[Sequence[Cell]] = [header]
     for index, row in enumerate(rows):
+        made = row.provenance or Provenance()
         lines.append(
             [
                 row.name,
@@ -66,6 +90,10 @@ def as_csv(rows: Sequence[Row]) -> str:
                 *(row.status, row.report.case.queries if row.report else None),
                 *(column[index] for column in columns.values()),
                 row.latency_ms,
+                made.git_commit,
+                None if made.git_dirty is None else setting(made.git_dirty),
+                made.generated_at,
+                *(_cell(row.settings[key]) if key in row.settings else None for key in settings),
             ]
         )
     return csv_text(lines)

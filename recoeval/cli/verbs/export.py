@@ -2,6 +2,7 @@
 
 csv, latex  the table of measures: a sweep's jobs, or a job and its references
 trec        one job's lists, which read back to the same values
+mlflow      settings, measures and the page, to the store in MLFLOW_TRACKING_URI
 """
 
 import shlex
@@ -13,10 +14,10 @@ from pathlib import Path
 from recoeval.cli.arguments import Parser
 from recoeval.core.errors import Exit, InputError
 from recoeval.core.files import write_atomic
-from recoeval.records.job_folder import read_job, read_provenance, read_report
+from recoeval.records.job_folder import read_config, read_job, read_provenance, read_report
 from recoeval.records.report import SYSTEM
 from recoeval.records.sweep import SweepJob
-from recoeval.render.exports import Row, as_csv, as_latex
+from recoeval.render.exports import Row, as_csv, as_latex, settings_of
 from recoeval.render.trec import trec_run
 from recoeval.runner.run_folder import job_folders, latest_run, read_sweep
 
@@ -27,12 +28,24 @@ def run(arguments: Sequence[str]) -> Exit:
     parser = Parser("export", __doc__)
     parser.add_argument("run", nargs="?", type=Path, help="a run or job folder; default the latest")
     parser.add_argument(
-        "--format", choices=["csv", "latex", "trec"], help="default: by FILE's ending, or else csv"
+        "--format",
+        choices=["csv", "latex", "trec", "mlflow"],
+        help="default: by FILE's ending, or else csv",
     )
     parser.add_argument("--to", type=Path, metavar="FILE", help="default: standard output")
+    parser.add_argument(
+        "--unredacted", action="store_true", help="send MLflow what output.redact would withhold"
+    )
     options = parser.parse_args(arguments)
     folder = options.run or latest_run("export")
     form = options.format or _BY_SUFFIX.get(options.to.suffix.lower() if options.to else "", "csv")
+    if form == "mlflow":
+        from recoeval.runner.mlflow_export import export_to_mlflow
+
+        if options.to is not None:
+            parser.error("--format mlflow writes no file; MLFLOW_TRACKING_URI names its store")
+        print(export_to_mlflow(folder, unredacted=options.unredacted))
+        return Exit.DONE
     content: Iterable[bytes]
     if form == "trec":
         job = _only_job(folder)
@@ -62,11 +75,12 @@ def _only_job(folder: Path) -> Path:
 def _rows(folder: Path) -> list[Row]:
     if (sweep := read_sweep(folder)) is not None:
         return [_sweep_row(folder, job) for job in sweep.jobs]
-    report, latencies = read_report(folder), read_provenance(folder).latency_p50_ms
+    report, made, config = read_report(folder), read_provenance(folder), read_config(folder)
     return [
         Row(
             system.name if name == SYSTEM else f"{name} (reference)",
-            *(report.status, {}, report, system.measures, latencies.get(name)),
+            *(report.status, {}, report, system.measures, made.latency_p50_ms.get(name)),
+            *(made, settings_of(config, None if name == SYSTEM else system)),
         )
         for name, system in report.systems.items()
     ]
@@ -75,5 +89,7 @@ def _rows(folder: Path) -> list[Row]:
 def _sweep_row(folder: Path, job: SweepJob) -> Row:
     if (report := job.report) is None or job.folder is None:
         return Row(job.name, job.outcome, job.varied, None, {})
-    latency = read_provenance(folder / Path(job.folder).name).latency_p50_ms.get(SYSTEM)
-    return Row(job.name, report.status, job.varied, report, report.system.measures, latency)
+    own = folder / Path(job.folder).name
+    made, settings = read_provenance(own), settings_of(read_config(own))
+    means, latency = report.system.measures, made.latency_p50_ms.get(SYSTEM)
+    return Row(job.name, report.status, job.varied, report, means, latency, made, settings)

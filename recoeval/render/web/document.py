@@ -2,15 +2,16 @@
 
 import hashlib
 from binascii import b2a_base64
+from collections.abc import Sequence
 from pathlib import Path
 
 from recoeval.records.outcome import Summary
-from recoeval.render.blocks import Bullets, counted
+from recoeval.render.blocks import Block, Bullets, Heading, counted
 from recoeval.render.sentences import headline, tone
 from recoeval.render.web.drawing import Part, draw
 from recoeval.render.web.facts import limits_part, provenance_part
 from recoeval.render.web.job_parts import job_parts, reasons, view_of
-from recoeval.render.web.markup import Markup, joined, tag
+from recoeval.render.web.markup import Child, Markup, joined, tag
 
 _PRIVATE = (
     "This page shows real ids, titles and text, although output.redact is on. "
@@ -28,7 +29,20 @@ def summary_page(summary: Summary) -> bytes:
     else:
         lead, parts = reasons(summary.single), job_parts(view) if view else []
     parts += [provenance_part(summary, view), limits_part(summary)]
-    style, script = _asset("page.css"), _asset("queries.js", "page.js")
+    return html_page(f"{headline(summary)} · {_subject(summary)}", _header(summary, lead), parts)
+
+
+def plain_page(blocks: Sequence[Block]) -> bytes:
+    """The blocks of a text view, which begin with their heading."""
+    first, *rest = blocks
+    assert isinstance(first, Heading)
+    header = tag("header", tag("h1", first.text), class_=f"verdict-{first.tone}")
+    return html_page(first.text, header, [Part("Summary", [draw(block) for block in rest])])
+
+
+def html_page(title: str, header: Child, parts: list[Part], *styles: str) -> bytes:
+    """`styles` are files beside page.css."""
+    style, script = _asset("page.css", *styles), _asset("queries.js", "page.js")
     policy = (
         f"default-src 'none'; style-src {_allowed(style)}; script-src {_allowed(script)}; "
         "base-uri 'none'; form-action 'none'"
@@ -37,10 +51,10 @@ def summary_page(summary: Summary) -> bytes:
         tag("meta", charset="utf-8"),
         tag("meta", http_equiv="Content-Security-Policy", content=policy),
         tag("meta", name="viewport", content="width=device-width, initial-scale=1"),
-        tag("title", f"{headline(summary)} · {_subject(summary)}"),
+        tag("title", title),
         tag("style", style),
     )
-    body = _header(summary, lead), _contents(parts), _main(parts), tag("script", script)
+    body = header, _contents(parts) if parts[1:] else None, _main(parts), tag("script", script)
     document = tag("html", tag("head", head), tag("body", body), lang="en")
     return f"<!doctype html>\n{document}\n".encode(errors="replace")
 
