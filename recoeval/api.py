@@ -26,6 +26,7 @@ from recoeval.evaluation.evaluate import evaluate as evaluate_job
 from recoeval.evaluation.prepared import prepared_from
 from recoeval.evaluation.saved_runs import GivenRun
 from recoeval.formats.runs.slices import read_slices
+from recoeval.plugins.hosts import end_of_run
 from recoeval.records.record import as_json
 from recoeval.records.results import Results
 from recoeval.studies.grid import run_grid
@@ -61,9 +62,11 @@ def run(*overrides: str) -> Finished:
     sweep, whose jobs each hold their own.
     """
     flags = {"-m", "--multirun"}
-    summary, printed, _ = run_grid(
-        [text for text in overrides if text not in flags], multirun=not flags.isdisjoint(overrides)
-    )
+    own = [text for text in overrides if text not in flags]
+    try:
+        summary, printed, _ = run_grid(own, multirun=not flags.isdisjoint(overrides))
+    finally:
+        end_of_run()
     finished = Finished(canonical(printed))
     finished.exit_code, finished.folder = int(summary.exit_code), summary.folder
     finished.verdict = canonical(as_json(summary.single and summary.single.verdict))

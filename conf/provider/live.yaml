@@ -12,6 +12,7 @@ prices: # US dollars
 api_key_env: OPENAI_API_KEY # the name of the variable that holds the key
 cassette: outputs/cassette.jsonl
 reuse: false # pay only for requests that the cassette lacks
+proxy: false # true: your own code's OpenAI client is served through this budget and cassette
 embedding_model: null # null: `model`
 embedding_batch: 64 # texts in one request; a batch that the server refuses is halved
 query_prefix: null # put before each query that a retriever embeds, such as "query: " for e5

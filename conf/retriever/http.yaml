@@ -2,7 +2,13 @@
 type: http
 url: ???
 headers: {} # take secrets from the environment: {Authorization: "Bearer ${oc.env:MY_TOKEN}"}
+method: POST
+query: null # parameters for the url, such as {q: $text}
+body: null # a request of your own, such as {q: $text, size: $depth}
+reply: null # JMESPath, such as {items: 'hits.hits[]._id', scores: 'hits.hits[]._score'}
 params: {} # sent with each query
 version: null # of the service, for the system's fingerprint
+dedupe: false # true: keep only the first hit of each id
 timeout: 60 # seconds for each query
+retries: 0 # further attempts after a 429, 502, 503 or 504, a lost connection or a time-out
 concurrency: 1 # requests at once

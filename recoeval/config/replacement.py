@@ -9,7 +9,7 @@ from recoeval.config.overrides import Override
 from recoeval.config.trees import Tree, select
 
 # A hub model's name means nothing to a server, so few keys pass between kinds of provider.
-_KEYS_OF_ANY_PROVIDER = frozenset({"repeats", "language"})
+_KEYS_OF_ANY_PROVIDER = frozenset({"repeats", "language", "proxy"})
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from recoeval.core.context import Context, Retriever, Strategy
 from recoeval.core.provider import Provider
 from recoeval.core.request import Constraint, Exclusion, GroupCap, Range, Request
 from recoeval.core.run import Run
-from recoeval.core.settings import LocalPath, Settings, Text, Texts
+from recoeval.core.settings import LocalPath, Settings, Text, Texts, added_key
 
 
 class ConstraintSettings(Settings):
@@ -148,11 +148,12 @@ class StrategySettings(SystemPartSettings):
 class ProviderSettings(Settings):
     """`baseline_name` is its part of a baseline's name, where that is not the option's name."""
 
-    operational: ClassVar[frozenset[str]] = frozenset({"repeats"})
+    operational: ClassVar[frozenset[str]] = frozenset({"repeats", "proxy"})
     baseline_name: ClassVar[str | None] = None
 
     type: str
     repeats: PositiveInt = 1
+    proxy: bool = added_key(False)
 
     def offers(self) -> frozenset[str]:
         raise NotImplementedError

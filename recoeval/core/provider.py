@@ -24,18 +24,27 @@ class Usage:
     usd: float | None = None
 
 
+@dataclass(frozen=True)
+class ProxyFault:
+    """A call of the user's own client that failed. `moment` is by `time.monotonic`."""
+
+    moment: float
+    message: str
+
+
 class Provider:
     """Serves model calls. A call that fails raises `IncompleteError`; none falls back to another.
 
     `job` tells the jobs of a sweep apart, and `repeat` is the index of the current repeat of one.
     `cache_key` is equal for providers whose results may be shared between jobs, and None where they
-    may not.
+    may not. `proxy_faults` has those that no query has been blamed for, in the order of time.
     """
 
     mode = "none"
     job = ""
     repeat = 0
     cache_key: str | None = None
+    proxy_faults: list[ProxyFault] | None = None
 
     def embed(self, texts: Sequence[str]) -> Vectors:
         """One row of unit length for each text."""
@@ -61,6 +70,16 @@ class Provider:
 
     def transcribe(self, audio: Path) -> str:
         raise self._lacks("transcription")
+
+    def relay_chat(self, request: Mapping[str, Any]) -> dict[str, Any]:
+        """For the proxy: a whole chat completion, for a request in the form of OpenAI's API."""
+        raise self._lacks("chat")
+
+    def relay_embeddings(self, inputs: Sequence[Any], fields: Mapping[str, Any]) -> list[Vectors]:
+        """For the proxy. An input is a text or its tokens, and `fields` the rest of the request."""
+        if fields.get("dimensions") or not all(isinstance(text, str) for text in inputs):
+            raise self._lacks("embeddings of tokens, or of a chosen size")
+        return list(self.embed(inputs))
 
     def map(self, work: Callable[[T], R], inputs: Sequence[T]) -> list[R]:
         """`work` on each input, in order, as many at once as this provider allows."""

@@ -10,7 +10,7 @@ import orjson
 from recoeval.core.files import safe_name, write_atomic
 from recoeval.core.job import OUTPUTS, DriftSettings, Job
 from recoeval.drift.baseline_file import baseline_text, read_baseline
-from recoeval.evaluation.design import uses_provider
+from recoeval.evaluation.design import depends_on_provider
 from recoeval.records.baseline import Baseline
 
 LOCAL = OUTPUTS / "baselines"
@@ -29,7 +29,7 @@ def job_name(job: Job, with_provider: bool) -> str:
 
 
 def baseline_name(job: Job) -> str:
-    return job.drift.name or job_name(job, uses_provider(job.system))
+    return job.drift.name or job_name(job, depends_on_provider(job))
 
 
 def baseline_path(folder: Path, name: str) -> Path:

@@ -103,7 +103,8 @@ def answer(
             started = time.perf_counter()
             run = strategy.select(queries, candidates)
         except IncompleteError as error:
-            return Answer(Run.failed(len(queries), error.one_line()), activity=activity)
+            cause = _take_proxy_fault(provider) or error.one_line()
+            return Answer(Run.failed(len(queries), cause), activity=activity)
         seconds = time.perf_counter() - started - building
     if candidates.fetched is None:
         run = with_ids_settled(run, case)
@@ -117,7 +118,18 @@ def answer(
             details={**fetched.details, **run.details},
             observations=list(dict.fromkeys([*fetched.observations, *run.observations])),
         )
+    if (fault := _take_proxy_fault(provider)) and not run.errors:
+        run = Run.failed(len(queries), fault)
     return Answer(run, fetched, _latency(run, seconds), activity)
+
+
+def _take_proxy_fault(provider: Provider) -> str | None:
+    """One outside any query, such as in `prepare`, may have spoilt every answer."""
+    if not (faults := provider.proxy_faults):
+        return None
+    message = faults[0].message
+    faults.clear()
+    return message
 
 
 def _latency(run: Run, seconds: float) -> dict[str, Any]:

@@ -7,6 +7,12 @@ from recoeval.core.capabilities import FROM_PROVIDER, unmet
 from recoeval.core.case import Case
 from recoeval.core.errors import InputError, MisfitError, suggest
 from recoeval.core.job import Job, System
+from recoeval.evaluation.proxying import (
+    in_its_host,
+    is_proxied,
+    proxy_misfits,
+    refuse_calls_at_import,
+)
 from recoeval.measures.measure import Measure, MeasureOptions
 from recoeval.measures.registry import find_measure, required_measures
 from recoeval.records.report import Definition
@@ -26,9 +32,15 @@ def uses_provider(system: System) -> bool:
     return any(part.needed() & FROM_PROVIDER.keys() or part.uses_provider() for part in parts)
 
 
+def depends_on_provider(job: Job) -> bool:
+    """Whether the provider is a part of the system, and so of its fingerprint and its name."""
+    return is_proxied(job) or uses_provider(job.system)
+
+
+@in_its_host
 def design(job: Job, case: Case) -> Design:
     offers = case.offers | job.provider.offers()
-    misfits = list(system_misfits(job.system, offers))
+    misfits = [*system_misfits(job.system, offers), *proxy_misfits(job)]
     references = {}
     for name, system in job.references.items():
         lacking = [f"reference {name}: {misfit}" for misfit in system_misfits(system, offers)]
@@ -43,6 +55,7 @@ def design(job: Job, case: Case) -> Design:
     offers |= {"written_text"} if job.system.strategy.writes_text else set()
     offers |= {"candidates"} if "retriever" in job.system.parts else set()
     measures = _measures(job, case, options, offers, misfits)
+    refuse_calls_at_import(job)
     if misfits:
         raise MisfitError(
             "; ".join(misfits),
@@ -50,7 +63,7 @@ def design(job: Job, case: Case) -> Design:
             "choose parts that fit together; `recoeval list` shows which do",
         )
     judged = any("judge" in measure.needs for measure in measures)
-    calls_models = any(map(uses_provider, [job.system, *references.values()]))
+    calls_models = depends_on_provider(job) or any(map(uses_provider, references.values()))
     calls_models |= judged and bool(job.judge.needs & FROM_PROVIDER.keys())
     is_dry = job.provider.type == "dry" and (calls_models or "provider" in job.chosen)
     return Design(measures, references, _definitions(job, measures, options), is_dry, calls_models)

@@ -12,8 +12,9 @@ from recoeval.core.job import DEFAULT_KEEP, Job, System
 from recoeval.core.provider import Provider
 from recoeval.evaluation import fingerprints
 from recoeval.evaluation.answering import Answer, answer, context_for
-from recoeval.evaluation.design import Design, uses_provider
+from recoeval.evaluation.design import Design, depends_on_provider
 from recoeval.evaluation.prepared import PreparedCase
+from recoeval.evaluation.proxying import in_its_host, notes_of_a_dry_run, proxy_to
 from recoeval.evaluation.references import compare_with_references
 from recoeval.evaluation.repeats import combined
 from recoeval.evaluation.report import case_report, statuses
@@ -24,16 +25,18 @@ from recoeval.records.report import SYSTEM, FingerprintParts, ProviderReport, Re
 from recoeval.records.results import IdRows, Questions, Responses, Results
 
 
+@in_its_host
 def identify(job: Job, design: Design, prepared: PreparedCase) -> FingerprintParts:
     """The parts of the three fingerprints that are known before the job runs."""
     return FingerprintParts(
         inputs=prepared.input_parts,
         measures={m.name: fingerprints.measure_hash(m) for m in design.measures},
-        system=fingerprints.system_parts(job, uses_provider(job.system)),
+        system=fingerprints.system_parts(job, depends_on_provider(job)),
         results={},
     )
 
 
+@in_its_host
 def evaluate(job: Job, design: Design, prepared: PreparedCase, provider: Provider) -> Results:
     case = prepared.case
     keep = job.output.keep or max(DEFAULT_KEEP, case.request.limit or 0)
@@ -42,9 +45,11 @@ def evaluate(job: Job, design: Design, prepared: PreparedCase, provider: Provide
     provider.job = Digest("job").data([known, job.seed]).hex()[:16]
     if design.is_dry or not all(case.checks.values()):
         answers: dict[str, Answer] = {}
+        notes = notes_of_a_dry_run(job) if design.is_dry else []
         scored = {SYSTEM: not_run(job.system, design.measures, len(case.queries))}
     else:
-        answers, scored = _run_systems(job, design, prepared, provider, keep)
+        with proxy_to(provider, job) as notes:
+            answers, scored = _run_systems(job, design, prepared, provider, keep)
     own = scored[SYSTEM]
     questions = _questions(prepared, own, keep)
     comparisons, remarks = compare_with_references(scored, design, questions, job.drift.alpha)
@@ -71,7 +76,13 @@ def evaluate(job: Job, design: Design, prepared: PreparedCase, provider: Provide
         provider=ProviderReport(job.provider.type, provider.usage().calls, planned),
         system=systems.pop(SYSTEM),
         references=systems,
-        observations=(*case.observations, *own.observations, *remarks, *provider.observations()),
+        observations=(
+            *case.observations,
+            *own.observations,
+            *remarks,
+            *provider.observations(),
+            *notes,
+        ),
     )
     responses = {name: result.responses for name, result in scored.items()}
     titles = _titles(case, questions, responses)

@@ -50,6 +50,16 @@ def host_for(target: str, setting: str, timeout: float) -> Host:
         return hosts.local
 
 
+def child_host() -> ChildHost:
+    with _lock:
+        return _fresh_hosts().child
+
+
+def close_companions() -> None:
+    if _hosts is not None:
+        _hosts.child.close_companions()
+
+
 def logs() -> list[SourceLog]:
     if _hosts is None or _hosts.surroundings != _surroundings():
         return []

@@ -1,7 +1,7 @@
 """A host gives one live session after another. This one starts a child for each."""
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import replace
@@ -35,6 +35,7 @@ class ChildHost:
         self._session: Session | None = None
         self._log = log
         self._replays: dict[str, Callable[[Session], object]] = {}
+        self._companions: dict[Hashable, ChildHost] = {}
         self._lock = threading.RLock()
 
     @property
@@ -53,7 +54,7 @@ class ChildHost:
 
         with self._lock:
             if self._session is None or not self._session.is_alive:
-                self.close(at_once=True)
+                self._end_session(at_once=True)
                 self._session = session = ChildSession(self.launch, self.log)
                 for name, step in list(self._replays.items()):
                     del self._replays[name]  # One that fails is not tried again.
@@ -61,6 +62,16 @@ class ChildHost:
                     self._replays[name] = step
             assert self._session is not None
             return self._session
+
+    def load(self, target: str, setting: str, timeout: float) -> None:
+        self.session().load(target, setting, timeout)
+
+    def companion(self, key: Hashable, make: "Callable[[], ChildHost]") -> "ChildHost":
+        """A host for code that needs other surroundings. It is closed with this one."""
+        with self._lock:
+            if key not in self._companions:
+                self._companions[key] = make()
+            return self._companions[key]
 
     def replay_on_restart(self, name: str, step: "Callable[[Session], object]") -> None:
         self._replays.pop(name, None)
@@ -76,6 +87,16 @@ class ChildHost:
 
     def close(self, *, at_once: bool = False) -> None:
         """Ends the child and all that it started."""
+        try:
+            self.close_companions(at_once=at_once)
+        finally:
+            self._end_session(at_once=at_once)
+
+    def close_companions(self, *, at_once: bool = False) -> None:
+        while self._companions:
+            self._companions.popitem()[1].close(at_once=at_once)
+
+    def _end_session(self, *, at_once: bool) -> None:
         session, self._session = self._session, None
         if session is not None:
             session.end(0 if at_once else _GRACE_SECONDS)

@@ -16,7 +16,7 @@ from weakref import WeakValueDictionary
 
 from recoeval.core.errors import IncompleteError
 from recoeval.core.provider import Provider
-from recoeval.formats.text.secrets import known_secrets
+from recoeval.formats.text.secrets import known_secrets, spellings
 from recoeval.plugins.channel import Frames, PlainReader, Writer, frame
 from recoeval.plugins.child_process import CHUNK, KEEPER_SECONDS, ChildProcess, receive
 from recoeval.plugins.launch import Launch
@@ -34,7 +34,7 @@ class ChildSession(Session):
 
     def __init__(self, launch: Launch, log: SourceLog) -> None:
         self._launch, self._log, self._owner = launch, log, os.getpid()
-        self._environment, self._secrets = {**os.environ, **launch.environment}, frozenset[str]()
+        self._environment, self._secrets = launch.variables(), frozenset[str]()
         self._inboxes: WeakValueDictionary[int, Inbox] = WeakValueDictionary()
         self._callbacks: WeakValueDictionary[int, Callback] = WeakValueDictionary()
         self._tickets, self._lock = itertools.count(), threading.Lock()
@@ -86,9 +86,11 @@ class ChildSession(Session):
 
     def _send_changes(self) -> None:
         """The child hides secrets itself, as one that it cut in half could not be found here."""
-        before, now = self._environment, {**os.environ, **self._launch.environment}
+        before, now = self._environment, self._launch.variables()
         changed = {name: now.get(name) for name, _ in now.items() ^ before.items()}
-        if (secrets := known_secrets()) != self._secrets or changed:
+        withheld = {form for secret in self._launch.stand_ins for form in spellings(secret)}
+        secrets = frozenset(s for s in known_secrets() if not any(form in s for form in withheld))
+        if secrets != self._secrets or changed:
             self._environment, self._secrets = now, secrets
             self._send("update", changed, list(secrets))
 

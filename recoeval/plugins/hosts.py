@@ -19,7 +19,16 @@ from recoeval.plugins.launch import Launch
 if TYPE_CHECKING:
     from recoeval.plugins.source_log import SourceLog
 
-__all__ = ["ChildHost", "Launch", "current_launch", "current_logs", "host_for", "hosted"]
+__all__ = [
+    "ChildHost",
+    "Launch",
+    "child_host",
+    "current_launch",
+    "current_logs",
+    "end_of_run",
+    "host_for",
+    "hosted",
+]
 
 
 @contextmanager
@@ -41,6 +50,21 @@ def current_launch() -> Launch:
     return Launch() if host is None else host.launch
 
 
+def child_host() -> ChildHost:
+    """The current host, or else the child that serves the calling program."""
+    if (host := current_host.get()) is not None:
+        return host
+    from recoeval.plugins import calling_program
+
+    return calling_program.child_host()
+
+
+def end_of_run() -> None:
+    """The calling program keeps its child from run to run, but not one that holds a token."""
+    if (default := sys.modules.get("recoeval.plugins.calling_program")) is not None:
+        default.close_companions()
+
+
 def host_for(target: str, setting: str, timeout: float) -> Host:
     """The host in which `target` has been imported."""
     host = current_host.get()
@@ -48,7 +72,7 @@ def host_for(target: str, setting: str, timeout: float) -> Host:
         from recoeval.plugins import calling_program
 
         return calling_program.host_for(target, setting, timeout)
-    host.session().load(target, setting, timeout)
+    host.load(target, setting, timeout)
     return host
 
 

@@ -13,7 +13,8 @@ from recoeval.core.job import Job
 from recoeval.core.settings import Settings
 from recoeval.drift.redaction import KEYS_WITH_IDS, Redactor
 from recoeval.drift.store import baseline_name, baseline_path, job_name
-from recoeval.evaluation.design import design, uses_provider
+from recoeval.evaluation.design import depends_on_provider, design
+from recoeval.evaluation.proxying import in_its_host
 from recoeval.records.outcome import Failure
 from recoeval.render.blocks import setting
 from recoeval.runner.case_store import CaseStore, data_key
@@ -67,6 +68,7 @@ def _skip(job: Job, reason: str) -> Failure:
     return Failure(reason, Exit.DONE, is_skipped=True)
 
 
+@in_its_host
 def check(job: Job, cases: CaseStore) -> None:
     """Raises for all that can be known to be wrong before a job has cost anything."""
     designed = design(job, cases.prepare(job.case, job.seed).case)
@@ -101,7 +103,7 @@ def _shown(job: Job, key: str) -> str:
 
 
 def _named(jobs: Sequence[Job], own_folders: bool) -> list[Job]:
-    stems = [job_name(job, uses_provider(job.system)) for job in jobs]
+    stems = [job_name(job, depends_on_provider(job)) for job in jobs]
     baselines = list(map(baseline_name, jobs))
     claims, seen, named = Counter(baselines), Counter[str](), []
     for index, (job, suffix) in enumerate(zip(jobs, parameters(jobs, stems), strict=True)):

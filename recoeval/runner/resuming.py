@@ -11,6 +11,7 @@ from recoeval.core.version import __version__
 from recoeval.evaluation.design import Design, design
 from recoeval.evaluation.evaluate import identify
 from recoeval.evaluation.prepared import PreparedCase
+from recoeval.evaluation.proxying import in_its_host
 from recoeval.records.job_folder import REPORT, read_job
 from recoeval.records.results import Results
 
@@ -18,6 +19,7 @@ from recoeval.records.results import Results
 _OUT_OF_SIGHT = ("http", "command")
 
 
+@in_its_host
 def resume_key(job: Job, designed: Design, prepared: PreparedCase) -> str:
     """A hash of what decides a job's results beside its config and its fingerprints."""
     digest = Digest("resume").data(__version__).array(prepared.clusters, "<i8")

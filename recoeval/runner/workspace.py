@@ -10,6 +10,7 @@ from recoeval.core.job import Job
 from recoeval.evaluation.design import design
 from recoeval.evaluation.evaluate import evaluate
 from recoeval.evaluation.prepared import PreparedCase
+from recoeval.evaluation.proxying import host_of
 from recoeval.measures.registry import is_import_path
 from recoeval.records.results import Results
 from recoeval.runner.case_store import CaseStore
@@ -30,7 +31,8 @@ class Workspace:
     cases: CaseStore = field(default_factory=CaseStore)
 
     def prepare(self, job: Job) -> PreparedCase:
-        return self.cases.prepare(job.case, job.seed)
+        with host_of(job):
+            return self.cases.prepare(job.case, job.seed)
 
     def measure(self, job: Job) -> Results:
         prepared = self.prepare(job)

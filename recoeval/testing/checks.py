@@ -8,6 +8,7 @@ import numpy as np
 
 from recoeval.core.job import System
 from recoeval.evaluation.answering import Answer
+from recoeval.evaluation.proxying import host_of
 from recoeval.measures.invariants import INVARIANTS, check_invariants
 from recoeval.systems.adapters.own_system import DEPTH_WITHOUT_LIMIT
 from recoeval.systems.adapters.settings import AdapterSettings, PythonSettings
@@ -73,7 +74,9 @@ def _second_runs(
         backwards = replace(prepared, case=prepared.case.take(np.arange(size)[::-1]))
         advice = "A reply must not depend on the queries before it."
         yield "order", advice, lambda: trial.replies(prepared=backwards)
-        if (unbatched := _without_batches(trial.job.system)) is not None:
+        with host_of(trial.job):
+            unbatched = _without_batches(trial.job.system)
+        if unbatched is not None:
             advice = "A batch must give what each of its queries gives alone."
             yield "batch", advice, lambda: trial.replies(unbatched)
     if is_portable:

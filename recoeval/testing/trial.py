@@ -22,6 +22,7 @@ from recoeval.core.run import Run
 from recoeval.evaluation.answering import Answer, answer
 from recoeval.evaluation.design import design
 from recoeval.evaluation.prepared import PreparedCase
+from recoeval.evaluation.proxying import host_of, proxy_to
 from recoeval.runner.case_store import CaseStore
 
 _QUERIES = 100
@@ -69,14 +70,18 @@ class Trial:
     def prepared(self) -> PreparedCase:
         job = self.job
         case = job.case.model_copy(update={"max_queries": job.case.max_queries or _QUERIES})
-        prepared = CaseStore().prepare(case, job.seed)
+        with host_of(job):
+            prepared = CaseStore().prepare(case, job.seed)
         if design(job, prepared.case).opens_provider or job.provider.type == "live":
             job.provider.preflight()
         return prepared
 
     def answer(self, system: System | None = None, prepared: PreparedCase | None = None) -> Answer:
         prepared = prepared or self.prepared
-        with closing(self.job.provider.open(self.scratch)) as provider:
+        with (
+            closing(self.job.provider.open(self.scratch)) as provider,
+            proxy_to(provider, self.job),
+        ):
             return answer(system or self.job.system, prepared, self.job.seed, provider)
 
     def replies(

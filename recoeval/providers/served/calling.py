@@ -13,7 +13,7 @@ from recoeval.core.errors import IncompleteError
 from recoeval.core.progress import progress
 from recoeval.core.provider import Usage
 from recoeval.formats.documents.audio import audio_seconds
-from recoeval.providers.served import cassette, replies
+from recoeval.providers.served import cassette, relayed, replies
 from recoeval.providers.served.batches import batches
 from recoeval.providers.served.budget import Budget
 from recoeval.providers.served.cassette import Recording, Reply
@@ -97,7 +97,7 @@ class Live(Recorded):
         elif len(requests) == 1:
             self._fetch_vectors(requests, deliver)
         else:
-            texts = [request.body["input"] for request in requests]
+            texts = [str(request.body["input"]) for request in requests]
             parts = list(batches(texts, self._settings.embedding_batch))
             with progress("embeddings", len(requests)) as advance:
 
@@ -109,7 +109,13 @@ class Live(Recorded):
 
     def _fetch_text(self, request: Request, deliver: Deliver) -> None:
         service, body, audio = request.service, request.body, request.audio
-        if audio is None:
+        if service == relayed.SERVICE:
+            size = Size(
+                len(orjson.dumps(body)) + _TEMPLATE_TOKENS, relayed.most_output_tokens(body)
+            )
+            received = self._wire.send(Call("chat", body, size))
+            reply = replies.whole_chat_reply(received.document)
+        elif audio is None:
             size = Size(len(orjson.dumps(body)) + _TEMPLATE_TOKENS, self._settings.max_tokens or 0)
             received = self._wire.send(Call(service, self._sendable(body), size))
             reply = replies.chat_reply(received.document)

@@ -1,15 +1,14 @@
 """What a failed HTTP exchange means: whether to try again, and what the user can do."""
 
 import re
-import time
 from collections.abc import Mapping
 from dataclasses import dataclass
-from email.utils import mktime_tz, parsedate_tz
 from typing import Any
 
 import httpx
 import orjson
 
+from recoeval.formats.text.retry_after import asked_wait
 from recoeval.formats.text.secrets import scrub
 
 _NO_MONEY = re.compile("insufficient_quota|credit.balance|spend_limit|usage_limit|billing_hard")
@@ -95,7 +94,7 @@ def status_fault(
         return FaultError(f"the account's quota is exhausted ({said})", fix, is_final=True)
     if status == 429:
         fix = "lower provider.concurrency, or run again later with provider.reuse=true"
-        return FaultError(f"the rate limit was hit ({said})", fix, True, wait=_wait(headers))
+        return FaultError(f"the rate limit was hit ({said})", fix, True, wait=asked_wait(headers))
     if "model_not_found" in signs or (status in (400, 404, 422) and _NO_MODEL.search(signs)):
         fix = f"set {_MODEL_KEYS[service]} to a model that this server has and your key may use"
         return FaultError(f"the server has no such model ({said})", fix, is_final=True)
@@ -108,7 +107,7 @@ def status_fault(
     if status in (408, 409) or (status >= 500 and status != 501):
         fix = "run again with provider.reuse=true"
         cause = f"the server failed ({said})"
-        return FaultError(cause, fix, True, may_be_billed=True, wait=_wait(headers))
+        return FaultError(cause, fix, True, may_be_billed=True, wait=asked_wait(headers))
     is_invalid = status in (400, 422)
     if is_invalid and service == "chat" and (refusal := _refused_field(signs, said, sent or {})):
         return refusal
@@ -152,13 +151,3 @@ def _refused_field(signs: str, said: str, sent: Mapping[str, Any]) -> FaultError
     else:
         return None
     return FaultError(f"the server refused {field} ({said})", fix, is_final=True)
-
-
-def _wait(headers: httpx.Headers) -> float | None:
-    for name, seconds in (("retry-after-ms", 0.001), ("retry-after", 1.0)):
-        try:
-            return max(0.0, float(headers.get(name, "")) * seconds)
-        except ValueError:
-            continue
-    date = parsedate_tz(headers.get("retry-after", ""))
-    return None if date is None else max(0.0, mktime_tz(date) - time.time())

@@ -2,9 +2,10 @@
 
 import hashlib
 import threading
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from recoeval.core.arrays import Vectors
 from recoeval.core.errors import IncompleteError
 from recoeval.core.hashing import hash_path
 from recoeval.core.provider import Provider, Role
+from recoeval.providers.served import relayed
 from recoeval.providers.served.cassette import Recording, Reply
 from recoeval.providers.served.hiding import restored
 from recoeval.providers.served.reasoning import without_reasoning
@@ -23,17 +25,22 @@ from recoeval.providers.served.schemas import is_strict
 
 @dataclass(frozen=True, eq=False)
 class Request:
-    """For a transcription, `body` holds the hash of the file at `audio`."""
+    """For a transcription, `body` holds the hash of the file at `audio`.
+
+    `occurrence` counts the times that the user's own client has sent this request before.
+    """
 
     service: str
     body: dict[str, Any]
     repeat: int
     audio: Path | None = None
+    occurrence: int = 0
 
     @property
     def key(self) -> str:
         # Keys are not sorted: the order of a schema's properties steers the model.
-        return hashlib.sha256(orjson.dumps([self.service, self.body, self.repeat])).hexdigest()
+        parts = [self.service, self.body, self.repeat, *filter(None, [self.occurrence])]
+        return hashlib.sha256(orjson.dumps(parts)).hexdigest()
 
 
 class Recorded(Provider):
@@ -45,6 +52,8 @@ class Recorded(Provider):
         self._asked: dict[str, Future[Reply]] = {}
         self._lock = threading.Lock()
         self._still_hidden: set[str] = set()
+        self._occurrences: Counter[str] = Counter()
+        self._overruled: set[str] = set()
 
     @property
     def cache_key(self) -> str:  # type: ignore[override]
@@ -91,8 +100,38 @@ class Recorded(Provider):
         prefix = self._shape.get(f"{role}_prefix", "")
         return self.embed([prefix + text for text in texts])
 
+    def relay_chat(self, request: Mapping[str, Any]) -> dict[str, Any]:
+        """Code that sends a request again wants another sample, so each gets its own reply."""
+        body = relayed.chat_body(request, self._shape)
+        first = Request(relayed.SERVICE, body, self.repeat)
+        with self._lock:
+            occurrence = self._occurrences[key := first.key]
+            self._occurrences[key] += 1
+        self._note_overruled(request, body, "model", "temperature", *self._shape.get("options", ()))
+        text = self._text(replace(first, occurrence=occurrence))
+        return relayed.completion_in(text, request, body)
+
+    def relay_embeddings(self, inputs: Sequence[Any], fields: Mapping[str, Any]) -> list[Vectors]:
+        """The vectors keep their lengths. `provider.model` may be a chat model, and is not used."""
+        model = self._shape.get("embedding_model") or fields.get("model")
+        rest = dict(sorted({**fields, "model": model}.items()))
+        self._note_overruled(fields, rest, "model")
+        requests = [Request("embeddings", rest | {"input": text}, self.repeat) for text in inputs]
+        return [reply["vector"] for reply in self._replies(requests)]
+
+    def _note_overruled(
+        self, asked: Mapping[str, Any], sent: Mapping[str, Any], *names: str
+    ) -> None:
+        with self._lock:
+            self._overruled.update(
+                f"Your client asked for {name}={asked[name]}, and the proxy sent the provider's "
+                f"{name}={sent[name]} in its place."
+                for name in names
+                if asked.get(name) not in (None, sent.get(name))
+            )
+
     def observations(self) -> list[str]:
-        notes = []
+        notes = sorted(self._overruled)
         if self._asked and self.mode == "replay":
             notes += [
                 "Model replies were replayed from a recording. They do not show today's model."

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import orjson
 
 from recoeval.core.errors import IncompleteError
 from recoeval.providers.served.cassette import Reply
@@ -39,6 +40,15 @@ def chat_reply(document: dict[str, Any]) -> Reply:
     if reason == "error" or not text.strip():
         raise _lacks("no finished text", choice)
     return {"text": text}
+
+
+def whole_chat_reply(document: dict[str, Any]) -> Reply:
+    """For the user's own client, which deals with tool calls and refusals itself."""
+    choices = document.get("choices")
+    listed = choices if isinstance(choices, list) and choices else [None]
+    if not all(isinstance(one, dict) and isinstance(one.get("message"), dict) for one in listed):
+        raise _lacks("no choices with a message", document)
+    return {"text": orjson.dumps(document).decode()}
 
 
 def embedding_replies(document: dict[str, Any], count: int) -> list[Reply]:

@@ -1,24 +1,29 @@
 """Calls to a service or a program: a bounded number at once, each under a time-out."""
 
+import logging
+import random
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import partial
 from queue import Empty, SimpleQueue
-from threading import Lock
+from threading import Event, Lock
 from typing import Any, Protocol, TypeVar
 
-from recoeval.core.context import Context
+from recoeval.core.context import Activity, Context
 from recoeval.core.plugin import Query
 from recoeval.plugins.supervision import Outages, Rows
 from recoeval.plugins.threads import OwnThread
 from recoeval.systems.adapters.asking import Asking, FailureTexts
 from recoeval.systems.adapters.failures import CallError, OutageError
-from recoeval.systems.adapters.own_system import Answered, OwnSystem
+from recoeval.systems.adapters.own_system import Answered, OwnSystem, Timing
 from recoeval.systems.adapters.wire import Wire
 
 T = TypeVar("T")
+logger = logging.getLogger(__name__)
+LONGEST_WAIT = 120.0
+_FIRST_WAIT, _LONGEST_OWN_WAIT = 0.25, 8.0
 
 
 class Line(Protocol):
@@ -30,12 +35,20 @@ class Line(Protocol):
     def close(self, *, is_hung: bool) -> None: ...
 
 
+@dataclass(frozen=True)
+class _Task:
+    index: int
+    call: Callable[[Line], Any]
+    retries: int = 0
+
+
 @dataclass(eq=False)
 class _Lane:
     thread: OwnThread
     line: Line
-    task: int | None = None
+    task: _Task | None = None
     started: float = 0.0
+    is_dropped: Event = field(default_factory=Event)
 
 
 Finished = Callable[[int, Any, float], None]
@@ -44,7 +57,11 @@ Finished = Callable[[int, Any, float], None]
 class Dispatcher:
     """All bookkeeping happens on the thread that calls `run`; the others only make calls."""
 
-    def __init__(self, open_line: Callable[[], Line], wire: Wire, hang_hint: str) -> None:
+    def __init__(
+        self, open_line: Callable[[], Line], wire: Wire, hang_hint: str, activity: Activity
+    ) -> None:
+        self._role, self._retries, self._activity = wire.role, wire.retries, activity
+        self._not_before, self._sent_again = 0.0, 0
         self._open_line, self._concurrency = open_line, wire.concurrency
         self._timeout, self._hang_hint = wire.timeout, hang_hint
         self._lanes: list[_Lane] = []
@@ -54,23 +71,31 @@ class Dispatcher:
         self._outages, self._failures = Outages("system"), FailureTexts()
 
     def run(self, asking: Asking, batches: Sequence[Rows], answered: Answered) -> None:
+        began: dict[int, float] = {}
+
         def call(rows: Rows, line: Line) -> Any:
             return asking.replies(rows, line.ask, self._failures)
 
         def finished(index: int, result: Any, seconds: float) -> None:
             is_error = isinstance(result, BaseException)
-            answered(batches[index], self._failures.text(result) if is_error else result, seconds)
+            timing = Timing(seconds, began.pop(index), time.monotonic())
+            answered(batches[index], self._failures.text(result) if is_error else result, timing)
 
         with self._one_run:
+            self._sent_again = 0
             for index, rows in enumerate(batches):
                 while len(self._busy()) == self._concurrency:
                     self._wait(finished)
+                began[index] = time.monotonic()
                 if self._outages.given_up is None:
-                    self._start(index, partial(call, rows), finished)
+                    self._start(_Task(index, partial(call, rows)), finished)
                 else:
                     finished(index, CallError(self._outages.given_up), 0.0)
             while self._busy():
                 self._wait(finished)
+            if self._sent_again:
+                message = "The %s needed %d retries. The latencies leave their time out."
+                logger.warning(message, self._role, self._sent_again)
 
     def off_the_clock(self, work: Callable[[], T]) -> T:
         """For a call that needs work of ours done. A failure of that work ends the whole `run`."""
@@ -97,17 +122,20 @@ class Dispatcher:
     def _busy(self) -> list[_Lane]:
         return [lane for lane in self._lanes if lane.task is not None]
 
-    def _start(self, index: int, task: Callable[[Line], Any], finished: Finished) -> None:
+    def _start(self, task: _Task, finished: Finished, wait: float = 0.0) -> None:
         lane = next((lane for lane in self._lanes if lane.task is None), None)
         if lane is None:
             lane = _Lane(OwnThread(), self._open_line())
             self._lanes.append(lane)
-        lane.task, lane.started = index, self._clock()
+        wait = max(wait, self._not_before - time.perf_counter())
+        lane.task, lane.started = task, self._clock() + wait
 
         def call() -> None:
+            if wait and lane.is_dropped.wait(wait):
+                return
             started = self._clock()
             try:
-                result = task(lane.line)
+                result = task.call(lane.line)
             except BaseException as error:
                 result = error
             self._inbox.put(partial(self._land, lane, result, self._clock() - started, finished))
@@ -119,28 +147,51 @@ class Dispatcher:
         try:
             event = self._inbox.get(timeout=max(0, oldest.started + self._timeout - self._clock()))
         except Empty:
-            index = oldest.task
+            task = oldest.task
             self._drop(oldest)
-            error = OutageError(f"timed out: no reply within {self._timeout:g} s{self._hang_hint}")
-            self._outages.count(is_outage=True)
-            assert index is not None
-            finished(index, error, self._timeout)
+            cause = f"timed out: no reply within {self._timeout:g} s{self._hang_hint}"
+            assert task is not None
+            self._settle(task, OutageError(cause, is_passing=True), self._timeout, finished)
         else:
             event()
 
     def _land(self, lane: _Lane, result: Any, seconds: float, finished: Finished) -> None:
-        if lane in self._lanes and (index := lane.task) is not None:
+        if lane in self._lanes and (task := lane.task) is not None:
             lane.task = None
-            self._outages.count(is_outage=isinstance(result, OutageError))
-            finished(index, result, seconds)
+            self._settle(task, result, seconds, finished)
+
+    def _settle(self, task: _Task, result: Any, seconds: float, finished: Finished) -> None:
+        may_retry = self._retries > 0 and isinstance(result, CallError) and result.is_passing
+        if may_retry and (result.wait or 0) > LONGEST_WAIT:
+            result = CallError(f"{result}; it asks for a wait of more than {LONGEST_WAIT:g} s")
+        elif may_retry and task.retries < self._retries and self._outages.given_up is None:
+            wait = self._wait_after(result, task.retries)
+            self._sent_again += 1
+            self._activity.retries += 1
+            self._activity.retry_seconds += seconds + wait
+            self._start(replace(task, retries=task.retries + 1), finished, wait)
+            return
+        # A fault that outlasts its retries is as slow as a time-out, and counts as one.
+        self._outages.count(is_outage=may_retry or isinstance(result, OutageError))
+        finished(task.index, result, seconds)
+
+    def _wait_after(self, error: CallError, retries: int) -> float:
+        """A wait that the service asks for holds back every call, and not this one alone."""
+        if error.wait is not None:
+            self._not_before = max(self._not_before, time.perf_counter() + error.wait)
+            return error.wait
+        # The global generator is left alone, since a draw from it would be taken for a plugin's.
+        jitter = random.SystemRandom().uniform(0.75, 1)
+        return jitter * min(_LONGEST_OWN_WAIT, _FIRST_WAIT * 2.0**retries)
 
     def _drop(self, lane: _Lane) -> None:
         self._lanes.remove(lane)
+        lane.is_dropped.set()
         lane.thread.retire()
         lane.line.close(is_hung=lane.task is not None)
 
 
 def over_lines(open_line: Callable[[], Line], wire: Wire, hint: str, context: Context) -> OwnSystem:
-    dispatcher = Dispatcher(open_line, wire, hint)
+    dispatcher = Dispatcher(open_line, wire, hint, context.activity)
     context.on_close(dispatcher.close)
-    return OwnSystem(context, dispatcher)
+    return OwnSystem(context, dispatcher, dedupe=wire.dedupe, mapping_key=f"{wire.role}.reply")

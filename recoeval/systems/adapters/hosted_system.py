@@ -181,16 +181,19 @@ class Handle:
         """`data` is what `JobContext` takes after the role."""
         _plugins[self.number].prepare(*data)
 
-    def answer(self, asking: Asking, rows: Sequence[int]) -> tuple[list[Any] | str, float]:
-        """Packed replies, or a message for a failure, with the plugin's own time."""
+    def answer(
+        self, asking: Asking, rows: Sequence[int]
+    ) -> tuple[list[Any] | str, float, float, float]:
+        """Packed replies, or a message for a failure, with the fields of a `Timing`."""
         plugin = _plugins[self.number]
-        started = time.perf_counter() - asking.waited()
+        started, began = time.perf_counter() - asking.waited(), time.monotonic()
         try:
             replies = asking.replies(rows, plugin.ask, plugin.failures)
         except BaseException as error:
-            return plugin.failures.text(error), 0.0
+            return plugin.failures.text(error), 0.0, began, time.monotonic()
         seconds = time.perf_counter() - asking.waited() - started
-        return [reply.packed() if isinstance(reply, Reply) else reply for reply in replies], seconds
+        packed = [reply.packed() if isinstance(reply, Reply) else reply for reply in replies]
+        return packed, seconds, began, time.monotonic()
 
     def close(self) -> bool:
         """Returns whether the plugin has drawn random numbers."""

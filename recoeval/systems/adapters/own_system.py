@@ -1,9 +1,10 @@
 """The user's system as a retriever or a strategy, whichever way it is reached."""
 
 import math
+from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Protocol, TypeVar
+from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
@@ -23,8 +24,18 @@ from recoeval.systems.adapters.replies import Reply
 
 T = TypeVar("T")
 DEPTH_WITHOUT_LIMIT = 1000
+
+
+class Timing(NamedTuple):
+    """`seconds` is the system's own time. The rest is by `time.monotonic`, in any process."""
+
+    seconds: float = 0.0
+    began: float = math.inf
+    ended: float = math.inf
+
+
 # Given a call's rows, a reply or a message for each or else one message for all, and its time.
-Answered = Callable[[Rows, Sequence[Reply | str] | str, float], None]
+Answered = Callable[[Rows, Sequence[Reply | str] | str, Timing], None]
 
 
 class Caller(Protocol):
@@ -34,13 +45,27 @@ class Caller(Protocol):
         """For a call that needs work of ours done. A failure of that work ends the whole `run`."""
 
 
+def known_ids(context: Context) -> Ids:
+    return Ids() if context.corpus is None else context.corpus.ids
+
+
 class OwnSystem:
-    def __init__(self, context: Context, caller: Caller, batch_size: int = 1) -> None:
+    def __init__(
+        self,
+        context: Context,
+        caller: Caller,
+        batch_size: int = 1,
+        *,
+        dedupe: bool = False,
+        mapping_key: str | None = None,
+    ) -> None:
         # A history may come back under `allow_seen`; a playlist's own seeds never may.
         allow_seen = context.request.allow_seen and context.interactions is not None
         self._context = replace(context, request=replace(context.request, allow_seen=allow_seen))
         self._caller, self._batch_size = caller, batch_size
-        self._known = Ids() if context.corpus is None else context.corpus.ids
+        self._timings: list[tuple[Rows, Timing]] = []
+        self._dedupe, self._mapping_key = dedupe, mapping_key
+        self._known = known_ids(context)
 
     def retrieve(self, queries: Queries, depth: int | None) -> Run:
         asking = replace(self._asking(queries), depth=depth or DEPTH_WITHOUT_LIMIT)
@@ -65,7 +90,7 @@ class OwnSystem:
         return Asking(with_absolute_paths(queries), seed_ids, self._context.request)
 
     def _answer(self, asking: Asking, label: str) -> Collector:
-        replies = Collector(len(asking.queries), self._known)
+        replies = Collector(len(asking.queries), self._known, self._mapping_key)
         rows, size = range(len(asking.queries)), self._batch_size
         batches = [tuple(rows[start : start + size]) for start in rows[::size]]
         crashed = self._ask(batches, asking, replies, label)
@@ -75,7 +100,22 @@ class OwnSystem:
             for batch, message in crashed:
                 if not any(row in replies.errors for row in batch):
                     replies.fail(batch[0], f"the batch that starts with it failed: {message}")
+        self._blame_for_proxy_faults(replies)
         return replies
+
+    def _blame_for_proxy_faults(self, replies: Collector) -> None:
+        """Code may hide a failed model call, so each query fails that was running at the time."""
+        timings, self._timings = self._timings, []
+        if not (faults := self._context.provider.proxy_faults):
+            return
+        moments, blamed = [fault.moment for fault in faults], set[int]()
+        for rows, timing in timings:
+            during = range(bisect_left(moments, timing.began), bisect_left(moments, timing.ended))
+            blamed.update(during)
+            for row in rows if during else ():
+                replies.fail(row, faults[during[0]].message)
+        for at in sorted(blamed, reverse=True):
+            del faults[at]
 
     def _ask(
         self, batches: Sequence[Rows], asking: Asking, replies: Collector, label: str
@@ -83,8 +123,10 @@ class OwnSystem:
         """Returns the batches of several queries that failed as a whole."""
         crashed: list[tuple[Rows, str]] = []
 
-        def answered(rows: Rows, result: Sequence[Reply | str] | str, seconds: float) -> None:
+        def answered(rows: Rows, result: Sequence[Reply | str] | str, timing: Timing) -> None:
             advance(len(rows))
+            if self._context.provider.proxy_faults is not None:
+                self._timings.append((rows, timing))
             if isinstance(result, str):
                 if len(rows) > 1:
                     crashed.append((rows, scrub(result)))
@@ -92,7 +134,8 @@ class OwnSystem:
                 result = [result]
             for row, reply in zip(rows, result, strict=True):
                 if isinstance(reply, Reply):
-                    replies.add(row, reply, seconds if len(rows) == 1 else math.nan)
+                    kept = reply.deduplicated() if self._dedupe else reply
+                    replies.add(row, kept, timing.seconds if len(rows) == 1 else math.nan)
                 else:
                     replies.fail(row, scrub(reply))
 

@@ -11,14 +11,15 @@ from threading import Thread
 from typing import Any
 
 from recoeval.core.context import Context
+from recoeval.core.ids import Ids
 from recoeval.core.plugin import Query
 from recoeval.formats.limits import MAX_RESPONSE_BYTES
 from recoeval.plugins.hosts import Launch, current_launch
 from recoeval.systems.adapters.dispatch import over_lines
-from recoeval.systems.adapters.failures import MalformedError, OutageError
-from recoeval.systems.adapters.own_system import OwnSystem
+from recoeval.systems.adapters.failures import MalformedError, OutageError, UnrecognisedError
+from recoeval.systems.adapters.own_system import OwnSystem, known_ids
 from recoeval.systems.adapters.replies import TOO_LARGE, shown
-from recoeval.systems.adapters.wire import Wire, parse_json, reply_in, request_json
+from recoeval.systems.adapters.wire import Wire, parse_json
 
 _GRACE_SECONDS = 2.0
 _LOGS = "write one line for each query, and logs to standard error"
@@ -34,7 +35,7 @@ class _Child:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 cwd=launch.folder,
-                env={**os.environ, **launch.environment},
+                env=launch.variables(),
                 start_new_session=True,
             )
         except OSError as error:
@@ -57,7 +58,7 @@ class _Child:
         self._is_writing = False
         line = self._lines.get()
         if not line:
-            raise OutageError(f"the command {self._ending()} before it replied")
+            raise OutageError(f"the command {self._ending()} before it replied", is_passing=True)
         if len(line) > MAX_RESPONSE_BYTES:
             raise MalformedError(TOO_LARGE)
         if is_ahead or self._answered > self._asked:
@@ -105,22 +106,29 @@ class _Child:
 class _CommandLine:
     """After a fault, its lines may no longer match the queries, so a new child takes over."""
 
-    def __init__(self, argv: Sequence[str], launch: Launch, wire: Wire) -> None:
-        self._argv, self._launch, self._wire = argv, launch, wire
+    def __init__(self, argv: Sequence[str], launch: Launch, wire: Wire, known: Ids) -> None:
+        self._argv, self._launch, self._wire, self._known = argv, launch, wire, known
         self._child: _Child | None = None
 
     def ask(self, queries: Sequence[Query], given: Any) -> Sequence[Any]:
         query = queries[0]
-        request = request_json(query, given, self._wire)
+        request = self._wire.request(self._wire.values(query, given))
         child = self._child = self._child or _Child(self._argv, self._launch)
         try:
             value = parse_json(child.exchange(request))
-            if isinstance(value, dict) and str(value.get("id", query.id)) != query.id:
+            has_id = self._wire.sends_id and isinstance(value, dict)
+            if has_id and str(value.get("id", query.id)) != query.id:
                 raise MalformedError(f"it has the id {shown(value['id'])}; {_LOGS}")
-            return [reply_in(value, query)]
         except (MalformedError, OutageError) as error:
-            self.close(is_hung=True)
-            raise OutageError(str(error)) from None
+            raise self._out_of_step(error) from None
+        try:
+            return [self._wire.reply(value, query, self._known)]
+        except UnrecognisedError as error:
+            raise self._out_of_step(error) from None
+
+    def _out_of_step(self, error: MalformedError | OutageError) -> OutageError:
+        self.close(is_hung=True)
+        return OutageError(str(error), is_passing=error.is_passing)
 
     def close(self, *, is_hung: bool) -> None:
         child, self._child = self._child, None
@@ -130,5 +138,5 @@ class _CommandLine:
 
 def connect(argv: Sequence[str], wire: Wire, context: Context) -> OwnSystem:
     hint = f"; flush the output after each line, or raise {wire.role}.timeout"
-    launch = current_launch()
-    return over_lines(lambda: _CommandLine(argv, launch, wire), wire, hint, context)
+    launch, known = current_launch(), known_ids(context)
+    return over_lines(lambda: _CommandLine(argv, launch, wire, known), wire, hint, context)

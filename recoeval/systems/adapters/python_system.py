@@ -18,7 +18,7 @@ from recoeval.plugins.supervision import Limits, Rows, Supervisor
 from recoeval.plugins.tasks import Raised
 from recoeval.systems.adapters.asking import Asking
 from recoeval.systems.adapters.hosted_system import Handle, Target
-from recoeval.systems.adapters.own_system import Answered, OwnSystem
+from recoeval.systems.adapters.own_system import Answered, OwnSystem, Timing
 from recoeval.systems.adapters.replies import Reply
 
 T = TypeVar("T")
@@ -33,9 +33,13 @@ def examine(question: Callable[[Target], T], target: Target, timeout: float) -> 
     return host_for(*where).session().examine(partial(question, target), *where)
 
 
-def connect(target: Target, timeout: float, concurrency: int, context: Context) -> OwnSystem:
+def connect(
+    target: Target, timeout: float, concurrency: int, context: Context, *, dedupe: bool = False
+) -> OwnSystem:
     caller = _PythonCaller(target, timeout, concurrency, context)
-    return OwnSystem(context, caller, target.batch_size if caller.takes_batches else 1)
+    return OwnSystem(
+        context, caller, target.batch_size if caller.takes_batches else 1, dedupe=dedupe
+    )
 
 
 class _PythonCaller:
@@ -54,10 +58,10 @@ class _PythonCaller:
 
     def run(self, asking: Asking, batches: Sequence[Rows], answered: Answered) -> None:
         def finished(rows: Rows, result: Any) -> None:
-            replies, seconds = (result.message, 0.0) if isinstance(result, Raised) else result
+            replies, *timing = [result.message] if isinstance(result, Raised) else result
             if not isinstance(replies, str):
                 replies = [r if isinstance(r, str) else Reply.unpacked(r) for r in replies]
-            answered(rows, replies, seconds)
+            answered(rows, replies, Timing(*timing))
 
         # The handle is the same in every session, so the work survives a restart.
         self._supervisor.run(partial(self._handle.answer, asking), batches, self._limits, finished)

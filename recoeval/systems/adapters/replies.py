@@ -16,30 +16,61 @@ from recoeval.core.arrays import Floats
 from recoeval.core.plugin import Query, Response
 from recoeval.formats.limits import MAX_JSON_DEPTH, MAX_RESPONSE_BYTES, MIB
 from recoeval.plugins.messages import one_short_line
-from recoeval.systems.adapters.failures import CallError, MalformedError
+from recoeval.systems.adapters import other_keys
+from recoeval.systems.adapters.failures import CallError, MalformedError, UnrecognisedError
 
 # Also the end of a generator that has none.
 MAX_ITEMS = MAX_RESPONSE_BYTES // 16
 TOO_LARGE = f"it is larger than {MAX_RESPONSE_BYTES // MIB} MiB"
 _FORMS = "return ids or (id, score) pairs, best first"
-_ID_KEYS = ("id", "item_id", "doc_id", "item", "_id")
 _LARGEST_EXACT = 2**53
 
 
 @dataclass(frozen=True, eq=False)
 class Reply:
-    """`by_score` is true where the order came from the scores, and not from the system."""
+    """`by_score` is true where the order came from the scores, and not from the system.
+
+    `ids_from` is the key that stood in for "items", and `ignored` has keys that were not read.
+    """
 
     ids: list[str]
     scores: Floats | None = None
     text: str | None = None
     evidence: dict[str, Any] | None = None
     by_score: bool = False
+    ids_from: str | None = None
+    ignored: tuple[str, ...] = ()
+
+    def deduplicated(self) -> "Reply":
+        """An id's first hit is its best, also where the scores are distances."""
+        first: dict[str, int] = {}
+        for at, item in enumerate(self.ids):
+            first.setdefault(item, at)
+        if len(first) == len(self.ids):
+            return self
+        kept, evidence = list(first.values()), self.evidence
+        if evidence and isinstance(signals := evidence.get("signals"), dict):
+            cut = {
+                name: [values[at] for at in kept]
+                for name, values in signals.items()
+                if isinstance(values, list) and len(values) == len(self.ids)
+            }
+            evidence = evidence | {"signals": signals | cut}
+        scores = None if self.scores is None else self.scores[kept]
+        return replace(self, ids=list(first), scores=scores, evidence=evidence)
 
     def packed(self) -> tuple[Any, ...]:
         """In built-in types alone, which pass between processes several times as fast."""
         scores = None if self.scores is None else self.scores.tobytes()
-        return self.ids, scores, self.text, self.evidence, self.by_score
+        return (
+            self.ids,
+            scores,
+            self.text,
+            self.evidence,
+            self.by_score,
+            self.ids_from,
+            self.ignored,
+        )
 
     @classmethod
     def unpacked(cls, packed: tuple[Any, ...]) -> "Reply":
@@ -48,8 +79,10 @@ class Reply:
 
 
 def read_reply(given: Any, query: Query) -> Reply:
+    if isinstance(given, Reply):
+        return given
     if isinstance(given, Mapping) and not all(map(_is_number, given.values())):
-        given = response_in(given, query)
+        return read_object(given, query)
     if not isinstance(given, Response):
         return _read_list(given)
     reply = _read_list(() if given.items is None and given.text is not None else given.items)
@@ -63,16 +96,41 @@ def read_reply(given: Any, query: Query) -> Reply:
     return replace(reply, text=_text(given.text), evidence=_evidence(given.evidence))
 
 
-def response_in(given: Mapping[Any, Any], query: Query) -> Response:
-    """Under a protocol, any other object is the answer itself, whose shape the protocol checks."""
+def refuse_error(given: Mapping[Any, Any]) -> None:
     if given.get("error"):
         raise CallError(one_short_line(f"the system reported an error: {given['error']}"))
-    if "items" in given or "text" in given:
-        items, *rest = (given.get(key) for key in ("items", "scores", "text", "evidence"))
-        return Response(items, *rest)  # type: ignore[arg-type]
-    if query.profiles is not None:
-        return Response(text=_json(given, "answer").decode())
-    raise MalformedError(f'an object with neither "items" nor "text": {shown(list(given)[:8])}')
+
+
+def read_object(given: Mapping[Any, Any], query: Query) -> Reply:
+    """Under a protocol, any other object is the answer itself, whose shape the protocol checks."""
+    refuse_error(given)
+    if "items" not in given and "text" not in given:
+        if query.profiles is not None:
+            return Reply([], text=_json(given, "answer").decode())
+        cause = f'an object with neither "items" nor "text": {shown(list(given)[:8])}'
+        raise UnrecognisedError(f"{cause}; {other_keys.advice([], None)}")
+    items, scores, text, evidence = map(given.get, ("items", "scores", "text", "evidence"))
+    beside = {k: given[k] for k in other_keys.EVIDENCE_KEYS if _is_json_list(given.get(k))}
+    ids_from = None
+    if items is None and scores is None and (sources := other_keys.sources_in(given)):
+        ids_from, items = sources
+        entries = given[ids_from]
+        if all(isinstance(e, Mapping) and isinstance(e.get("text"), str) for e in entries):
+            passages = [{"id": other_keys.id_in(e), "text": e["text"]} for e in entries]
+            beside.setdefault("passages", passages)
+    if beside and isinstance(evidence, Mapping | None):
+        evidence = {**beside, **(evidence or {})}
+    ignored = other_keys.ignored_keys(given)
+    ignored += [k for k in other_keys.EVIDENCE_KEYS if given.get(k) is not None and k not in beside]
+    reply = read_reply(Response(items, scores, text, evidence), query)  # type: ignore[arg-type]
+    return replace(reply, ids_from=ids_from, ignored=tuple(k for k in ignored if k != ids_from))
+
+
+def _is_json_list(value: Any) -> bool:
+    try:
+        return isinstance(value, list | tuple) and bool(_json({"list": value}, "list"))
+    except MalformedError:
+        return False
 
 
 def shown(value: Any) -> str:
@@ -140,7 +198,7 @@ def _listed(given: Any, what: str) -> list[Any]:
 
 def _pair(entry: Any) -> tuple[Any, Any]:
     if isinstance(entry, Mapping):
-        key = next((key for key in _ID_KEYS if key in entry), None)
+        key = next((key for key in other_keys.ID_KEYS if key in entry), None)
         if key is None:
             raise MalformedError(f'an item has no "id", only {shown(list(entry))}')
         return entry[key], entry.get("score", entry.get("_score"))

@@ -7,44 +7,63 @@ from urllib.parse import urlsplit
 import httpx
 
 from recoeval.core.context import Context
+from recoeval.core.ids import Ids
 from recoeval.core.plugin import Query
 from recoeval.formats.limits import MAX_RESPONSE_BYTES
+from recoeval.formats.text.retry_after import asked_wait
 from recoeval.plugins.messages import one_short_line
 from recoeval.systems.adapters.dispatch import over_lines
 from recoeval.systems.adapters.failures import CallError, MalformedError, OutageError
-from recoeval.systems.adapters.own_system import OwnSystem
+from recoeval.systems.adapters.own_system import OwnSystem, known_ids
 from recoeval.systems.adapters.replies import TOO_LARGE
-from recoeval.systems.adapters.wire import Wire, excerpt, parse_json, reply_in, request_json
+from recoeval.systems.adapters.wire import Wire, excerpt, parse_json
 
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
+_PASSING_STATUSES = (429, 502, 503, 504)
+_LOST = (httpx.NetworkError, httpx.TimeoutException, httpx.RemoteProtocolError)
+_OWN_REQUEST = "write the request that the service expects in {role}.body or {role}.query"
 _HINTS = {
     3: "redirects are not followed, so give the final url",
+    400: _OWN_REQUEST,
     401: "check the headers",
     403: "check the headers",
-    429: "lower the concurrency",
+    405: "check {role}.method",
+    422: _OWN_REQUEST,
+    429: "lower the concurrency, or raise {role}.retries",
+    **dict.fromkeys((502, 503, 504), "if such faults pass, raise {role}.retries"),
 }
 
 
 class _HttpLine:
-    def __init__(self, client: httpx.Client, url: str, wire: Wire) -> None:
-        self._client, self._url, self._wire = client, url, wire
+    def __init__(self, client: httpx.Client, method: str, wire: Wire, known: Ids) -> None:
+        self._client, self._method, self._wire, self._known = client, method, wire, known
 
     def ask(self, queries: Sequence[Query], given: Any) -> Sequence[Any]:
-        query = queries[0]
-        request = request_json(query, given, self._wire)
+        query, wire = queries[0], self._wire
+        values = wire.values(query, given)
+        content = None if self._method == "GET" and wire.body is None else wire.request(values)
+        assert wire.url is not None
+        url = wire.url.filled(values)
         try:
-            with self._client.stream("POST", self._url, content=request) as response:
+            with self._client.stream(self._method, url, content=content) as response:
                 body = _body(response)
+        except httpx.InvalidURL as error:
+            raise CallError(one_short_line(f"its url cannot be sent: {error}")) from None
         except httpx.DecodingError:
             raise MalformedError("its compression is damaged") from None
         except httpx.TransportError as error:
             cause = f"no reply from the service: {type(error).__name__}: {error}"
-            raise OutageError(one_short_line(cause)) from None
+            is_passing = isinstance(error, _LOST) and "CERTIFICATE" not in cause
+            raise OutageError(one_short_line(cause), is_passing=is_passing) from None
         if not response.is_success:
             status = response.status_code
-            hint = _HINTS.get(status, _HINTS.get(status // 100))
-            raise CallError("; ".join(filter(None, [f"HTTP {status}: {excerpt(body)}", hint])))
-        return [reply_in(parse_json(body), query)]
+            hint = _HINTS.get(status, _HINTS.get(status // 100, "")).format(role=wire.role)
+            raise CallError(
+                "; ".join(filter(None, [f"HTTP {status}: {excerpt(body)}", hint])),
+                is_passing=status in _PASSING_STATUSES,
+                wait=asked_wait(response.headers),
+            )
+        return [wire.reply(parse_json(body), query, self._known)]
 
     def close(self, *, is_hung: bool) -> None:
         """The lines share one client, which is closed with the job."""
@@ -59,7 +78,9 @@ def _body(response: httpx.Response) -> bytes:
     return bytes(body)
 
 
-def connect(url: str, given_headers: Mapping[str, str], wire: Wire, context: Context) -> OwnSystem:
+def connect(
+    url: str, method: str, given_headers: Mapping[str, str], wire: Wire, context: Context
+) -> OwnSystem:
     headers = httpx.Headers({"Content-Type": "application/json", "Accept": "application/json"})
     headers.update({name: value.strip() for name, value in given_headers.items()})
     address = urlsplit(url)
@@ -74,5 +95,5 @@ def connect(url: str, given_headers: Mapping[str, str], wire: Wire, context: Con
         else None,
     )
     context.on_close(client.close)
-    hint = f"; raise {wire.role}.timeout"
-    return over_lines(lambda: _HttpLine(client, url, wire), wire, hint, context)
+    hint, known = f"; raise {wire.role}.timeout", known_ids(context)
+    return over_lines(lambda: _HttpLine(client, method, wire, known), wire, hint, context)

@@ -1,35 +1,65 @@
 """The JSON that `http` and `command` send and read."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import orjson
 
+from recoeval.core.ids import Ids
 from recoeval.core.plugin import Query
 from recoeval.systems.adapters.failures import MalformedError
-from recoeval.systems.adapters.replies import response_in, shown
+from recoeval.systems.adapters.replies import Reply, read_object, read_reply, refuse_error, shown
+from recoeval.systems.adapters.templates import filled
+
+if TYPE_CHECKING:
+    from recoeval.systems.adapters.mapping import ReplyMapping
+    from recoeval.systems.adapters.urls import UrlTemplate
 
 
 @dataclass(frozen=True)
 class Wire:
-    """The settings that a service and a program have in common."""
+    """What a service and a program have in common. Without `body`, all values are sent."""
 
     role: str
     params: Mapping[str, Any]
     sends_candidates: bool
+    sends_id: bool
     concurrency: int
     timeout: float
+    retries: int
+    dedupe: bool
+    body: Any
+    mapping: "ReplyMapping | None"
+    url: "UrlTemplate | None"
 
+    def values(self, query: Query, given: int | Sequence[Sequence[str]]) -> dict[str, Any]:
+        values = {**vars(query), "audio": query.audio and str(query.audio), "params": self.params}
+        if isinstance(given, int):
+            values["depth"] = given
+        elif self.sends_candidates:
+            values["candidates"] = list(given[0])
+        return values
 
-def request_json(query: Query, given: Any, wire: Wire) -> bytes:
-    request = {**vars(query), "audio": query.audio and str(query.audio), "params": wire.params}
-    if isinstance(given, int):
-        request["depth"] = given
-    elif wire.sends_candidates:
-        request["candidates"] = list(given[0])
-    return orjson.dumps(request, option=orjson.OPT_NON_STR_KEYS)
+    def request(self, values: Mapping[str, Any]) -> bytes:
+        body = values if self.body is None else filled(self.body, values)
+        return orjson.dumps(body, option=orjson.OPT_NON_STR_KEYS)
+
+    def reply(self, document: Any, query: Query, known: Ids) -> Reply:
+        """A bare object is never read as scores by id: `{"status": 200}` would pass for that."""
+        try:
+            if self.mapping is None:
+                return (read_object if isinstance(document, dict) else read_reply)(document, query)
+            if isinstance(document, dict):
+                refuse_error(document)
+            return read_reply(self.mapping.response_in(document), query)
+        except MalformedError as error:
+            from recoeval.systems.adapters.suggesting import keys_and_mapping
+
+            cause = error.args[0].partition("; return ")[0]
+            hint = keys_and_mapping(document, self.role, known)
+            raise type(error)(cause + hint if hint else error.args[0]) from None
 
 
 def parse_json(data: bytes) -> Any:
@@ -38,11 +68,6 @@ def parse_json(data: bytes) -> Any:
         return json.loads(data)
     except (ValueError, RecursionError):
         raise MalformedError(f"not JSON: {excerpt(data)}") from None
-
-
-def reply_in(value: Any, query: Query) -> Any:
-    """Here a bare object is never read as scores by id: `{"status": 200}` would pass for that."""
-    return response_in(value, query) if isinstance(value, dict) else value
 
 
 def excerpt(data: bytes) -> str:

@@ -1,6 +1,7 @@
 """Responses from the user's program, over pipes."""
 
-from recoeval.systems.adapters.settings import AsStrategy, CommandSettings
+from recoeval.systems.adapters.settings import AsStrategy
+from recoeval.systems.adapters.wire_settings import CommandSettings
 
 
 class Settings(CommandSettings, AsStrategy):

@@ -1,6 +1,7 @@
 """Responses from the user's HTTP service."""
 
-from recoeval.systems.adapters.settings import AsStrategy, HttpSettings
+from recoeval.systems.adapters.settings import AsStrategy
+from recoeval.systems.adapters.wire_settings import HttpSettings
 
 
 class Settings(HttpSettings, AsStrategy):
