@@ -75,7 +75,7 @@ def flagged(
         difficulty = random.normal(centre, 1, size)
         before = _results(difficulty + random.normal(0, 0.35, size))
         after = _results(difficulty + random.normal(0, 0.35, size) + shifts)
-        baseline = baseline_of(before, "simulated", redact=False)
+        baseline = baseline_of(before)
         finding = against_baseline(baseline, after, _setting(size)[0].drift)
         found.append(
             [

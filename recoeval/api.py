@@ -12,15 +12,18 @@ import orjson
 from recoeval.cases.qrels import case_from
 from recoeval.config.jobs import one_job
 from recoeval.config.library import Library
+from recoeval.core.arrays import Ints
 from recoeval.core.bundled import bundled_root
 from recoeval.core.canonical import canonical
 from recoeval.core.case import Case
+from recoeval.core.errors import InputError
 from recoeval.core.ids import Ids
 from recoeval.core.job import Job
 from recoeval.core.provider import Provider
 from recoeval.core.stored import Json
 from recoeval.drift.baseline import baseline_of
 from recoeval.drift.comparing import compare as compare_results
+from recoeval.evaluation.clusters import numbered
 from recoeval.evaluation.design import design
 from recoeval.evaluation.evaluate import evaluate as evaluate_job
 from recoeval.evaluation.prepared import prepared_from
@@ -106,9 +109,15 @@ def compare(
     measures: str | Iterable[str] | None = None,
     *,
     slices: Source | None = None,
-    tolerance: float = 0.05,
+    tolerance: float | str = 0.05,
     min_effect: float = 0.02,
     alpha: float = 0.05,
+    clusters: Mapping[Any, Any] | None = None,
+    primary: str | None = None,
+    also: Iterable[str] = (),
+    tolerances: Mapping[str, float | str] | None = None,
+    max_drop: float | str | None = None,
+    max_unanswered: float | str = "1%",
     dialect: str = "trec",
     relevant_from: float = 1,
     order: Order = "score",
@@ -117,13 +126,23 @@ def compare(
 
     Returns a verdict's `status`, `reasons`, `notes` and `comparison`, and each run's `violations`.
     """
-    rule = {"drift.tolerance": tolerance, "drift.min_effect": min_effect, "drift.alpha": alpha}
+    limits = {"tolerance": tolerance, "min_effect": min_effect, "alpha": alpha, "primary": primary}
+    limits |= {"max_drop": max_drop, "max_unanswered": max_unanswered}
+    rule: Json = {f"drift.{key}": value for key, value in limits.items()}
+    rule["drift.also"] = [also] if isinstance(also, str) else list(also)
+    rule |= {f"drift.tolerances.{name}": value for name, value in (tolerances or {}).items()}
     job = _job(measures, {"dialect": dialect, "case.relevant_from": relevant_from, **rule})
     case = case_from(_source(judgments), relevant_from)
     if slices is not None:
-        case = replace(case, slices=read_slices(_source(slices), case.queries.ids)[0])
+        groups, remarks = read_slices(_source(slices), case.queries.ids)
+        case = replace(case, slices=groups)
+        for remark in remarks:
+            logger.warning(remark)
     old, new = (_measure(job, case, source, order) for source in (before, after))
-    finding = compare_results(baseline_of(old, "before", redact=False), new, job.drift)
+    if clusters is not None:
+        related = _clusters(clusters, new.questions.ids)
+        new = replace(new, questions=replace(new.questions, clusters=related))
+    finding = compare_results(baseline_of(old), new, job.drift)
     verdict: Json = canonical(finding.to_json())
     del verdict["config_diff"]
     verdict["violations"] = {
@@ -131,6 +150,18 @@ def compare(
         "after": new.report.system.violations,
     }
     return verdict
+
+
+def _clusters(clusters: Mapping[Any, Any], query_ids: list[str]) -> Ints:
+    fix = "give a dict from each query's id to its user or session"
+    if not hasattr(clusters, "items"):
+        raise InputError(f"the clusters are a {type(clusters).__name__}", "clusters", fix)
+    known = {str(query): own for query, own in clusters.items() if own == own}
+    if known.keys().isdisjoint(query_ids):
+        raise InputError("the clusters name none of the judged queries", "clusters", fix)
+    if missing := sum(query not in known for query in query_ids):
+        logger.warning("%d queries have no cluster, so each counts as one of its own.", missing)
+    return numbered([known.get(query) for query in query_ids], "clusters")
 
 
 def _source(source: Source) -> Source:

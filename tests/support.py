@@ -114,3 +114,20 @@ def commit_all(folder):
     git(folder, "init")
     git(folder, "add", "--all")
     git(folder, "commit", "--message", "Change")
+
+
+def accepted(cli, *job):
+    """Makes the job's results the baseline, and returns the overrides that gate it."""
+    cli(*job, "drift=none")
+    cli("accept")
+    return [*job, "drift=gate"]
+
+
+def write_slices(cli, name="slices.csv", **columns):
+    """Each column has a value for the queries q0, q1 and so on."""
+    rows = (
+        ",".join(map(str, [f"q{q}", *own]))
+        for q, own in enumerate(zip(*columns.values(), strict=True))
+    )
+    cli.write(name, "\n".join([",".join(["query", *columns]), *rows]))
+    return f"case.slices={name}"

@@ -105,6 +105,7 @@ def case_from(data: Any, relevant_from: float, place: str) -> Case:
         judgments,
         slices=slices,
         version=version,
+        query_columns={} if asked is None else asked.further_columns(),
         observations=observations + remarks,
     )
 

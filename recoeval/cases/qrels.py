@@ -39,9 +39,10 @@ class Settings(CaseSettings):
         case = case_from(self.path, self.relevant_from, self.columns.model_dump())
         if self.queries is None:
             return case
-        texts, observations = read_topics(self.queries, case.queries.ids)
+        texts, columns, observations = read_topics(self.queries, case.queries.ids)
         return replace(
             case,
             queries=Queries(case.queries.ids, texts),
+            query_columns=columns,
             observations=[*case.observations, *observations],
         )

@@ -17,6 +17,7 @@ from recoeval.formats.text.yaml_files import KeyPath
 logger = logging.getLogger(__name__)
 
 INVOCATION_KEYS = ("hydra", "jobs")
+_BY_MEASURE = ("drift.tolerances.", "require.min.", "require.max.")
 _CASE_LISTS = ("measures", "references")
 
 
@@ -196,4 +197,4 @@ def _case_pick(tree: Tree, group: str) -> str:
 
 def key_path(key: str) -> KeyPath:
     # A measure's import path may hold dots of its own.
-    return tuple(key.split(".", 2 if key.startswith("drift.tolerances.") else -1))
+    return tuple(key.split(".", 2 if key.startswith(_BY_MEASURE) else -1))

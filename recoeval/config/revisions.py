@@ -3,6 +3,7 @@
 import os
 import subprocess
 from pathlib import Path
+from typing import Any
 
 from recoeval.core.errors import InputError
 
@@ -10,40 +11,51 @@ _FOLDERS = ("conf", "experiments")
 _REGULAR_FILE = b"100"
 
 
-def _git(*arguments: str) -> subprocess.CompletedProcess[bytes]:
+def git(*arguments: str, **options: Any) -> subprocess.CompletedProcess[bytes]:
     try:
-        return subprocess.run(["git", *arguments], stdin=subprocess.DEVNULL, capture_output=True)
+        return subprocess.run(
+            ["git", "--no-optional-locks", *arguments],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            **options,
+        )
     except OSError:
         raise InputError("git was not found", "PATH", "install git to compare revisions") from None
 
 
-def commit_of(revision: str) -> str:
-    if _git("rev-parse", "--git-dir").returncode:
+def commit_of(revision: str, key: str | None = None) -> str:
+    """`key` is the setting that names it. Without one it is a word of `diff`."""
+    place = key or "recoeval diff"
+    if git("rev-parse", "--git-dir").returncode:
         raise InputError(
-            f"{revision!r} is no run folder, and the current folder is in no git repository",
-            "recoeval diff",
-            "name two run folders, or run this in a repository",
+            f"{revision!r} is no {'revision' if key else 'run folder'}, and the current folder is "
+            "in no git repository",
+            place,
+            "run this in a repository"
+            if key
+            else "name two run folders, or run it in a repository",
         )
-    found = _git("rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{commit}}")
-    if found.returncode:
-        raise InputError(
-            f"{revision!r} is neither a git revision nor one of two run folders",
-            "recoeval diff",
-            "check the name; in a shallow clone, fetch that revision first",
-        )
-    return found.stdout.decode().strip()
+    found = git("rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{commit}}")
+    if not found.returncode:
+        return found.stdout.decode().strip()
+    what = "no git revision" if key else "neither a git revision nor one of two run folders"
+    fix = "check the name, or fetch that revision first"
+    if git("rev-parse", "--is-shallow-repository").stdout.strip() == b"true":
+        what += " in this shallow clone"
+        fix = "run `git fetch --unshallow`, or give actions/checkout `fetch-depth: 0`"
+    raise InputError(f"{revision!r} is {what}", place, fix)
 
 
 def copy_configs(commit: str, destination: Path) -> None:
     """Those below the current folder. Links are left out."""
-    listing = _git("ls-tree", "-r", "-z", commit, "--", *_FOLDERS).stdout
+    listing = git("ls-tree", "-r", "-z", commit, "--", *_FOLDERS).stdout
     for entry in filter(None, listing.split(b"\0")):
         details, _, name = entry.partition(b"\t")
         path = Path(os.fsdecode(name))
         is_config = path.suffix.lower() in (".yaml", ".yml") and ".." not in path.parts
         if is_config and details.startswith(_REGULAR_FILE):
             (destination / path).parent.mkdir(parents=True, exist_ok=True)
-            blob = _git("cat-file", "blob", details.split()[2].decode())
+            blob = git("cat-file", "blob", details.split()[2].decode())
             (destination / path).write_bytes(blob.stdout)
 
 
@@ -51,13 +63,13 @@ def content_at(commit: str | None, path: Path) -> bytes | None:
     """A file at a commit, or with None in the work tree; None where it is absent."""
     if commit is None:
         return path.read_bytes() if path.is_file() else None
-    shown = _git("cat-file", "blob", f"{commit}:./{os.path.relpath(path)}")
+    shown = git("cat-file", "blob", f"{commit}:./{os.path.relpath(path)}")
     return None if shown.returncode else shown.stdout
 
 
 def changed_files(commits: list[str]) -> set[Path]:
     """Between two commits, or one and the work tree, as absolute paths."""
-    root = Path(os.fsdecode(_git("rev-parse", "--show-toplevel").stdout.rstrip(b"\n")))
+    root = Path(os.fsdecode(git("rev-parse", "--show-toplevel").stdout.rstrip(b"\n")))
     options = ["--no-ext-diff", "--no-renames", "--no-relative", "--name-only", "-z"]
-    names = _git("diff", *options, *commits, "--").stdout
+    names = git("diff", *options, *commits, "--").stdout
     return {root / os.fsdecode(name) for name in names.split(b"\0") if name}

@@ -1,7 +1,7 @@
 """A recipe to a validated job, with every error reported at once."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic import NonNegativeInt, PositiveInt, ValidationError
 
@@ -9,17 +9,28 @@ from recoeval.config.composition import Recipe, key_path, known_keys
 from recoeval.config.expansion import ExpansionError
 from recoeval.config.groups import COMPONENT_GROUPS, settings_class
 from recoeval.config.interpolation import interpolated, resolve
+from recoeval.config.overrides import parse_override
 from recoeval.config.problems import explain, fields_at
 from recoeval.config.trees import MISSING, Tree, assign, leaves, merge, select, without
 from recoeval.core.components import CaseSettings
 from recoeval.core.errors import InputError, raise_all, suggest
-from recoeval.core.job import Dialect, DriftSettings, Job, OutputSettings, System
+from recoeval.core.job import (
+    COSTS,
+    Dialect,
+    DriftSettings,
+    Job,
+    OutputSettings,
+    RequireSettings,
+    System,
+)
 from recoeval.core.settings import Settings, Texts, as_plain
 from recoeval.formats.text.yaml_files import KeyPath
 from recoeval.measures.measure import MeasureOptions
 from recoeval.measures.registry import find_measure, is_import_path
 
 _SECTIONS = (*COMPONENT_GROUPS, "drift")
+_NO_LIMITS = RequireSettings.model_construct()
+Section = TypeVar("Section", bound=Settings)
 
 
 class _TopLevel(Settings):
@@ -36,6 +47,7 @@ class _TopLevel(Settings):
     judge: Any = None
     drift: Any = None
     output: Any = None
+    require: Any = None
 
 
 def validate(recipe: Recipe, *, call_resolvers: bool = True) -> Job:
@@ -50,11 +62,31 @@ def validate_case(recipe: Recipe) -> tuple[CaseSettings, int]:
 
 def stored_drift(config: Mapping[str, Any]) -> DriftSettings:
     """A finished job's drift settings, with values from the environment read again."""
-    tree = resolve({"drift": config["drift"]}, lambda _: "config.yaml", call_resolvers=True)
+    return _stored(config, "drift", DriftSettings)
+
+
+def stored_require(config: Mapping[str, Any]) -> RequireSettings:
+    return _stored(config, "require", RequireSettings)
+
+
+def _stored(config: Mapping[str, Any], section: str, settings: type[Section]) -> Section:
+    tree = resolve({section: config.get(section) or {}}, _in_stored_config, call_resolvers=True)
     try:
-        return DriftSettings.model_validate(tree["drift"])
+        return settings.model_validate(tree[section])
     except ValidationError as error:
-        raise next(explain(error, DriftSettings, ("drift",), lambda _: "config.yaml", [])) from None
+        raise next(explain(error, settings, (section,), _in_stored_config, [])) from None
+
+
+def _in_stored_config(_: KeyPath) -> str:
+    return "the run's config.yaml or the command line"
+
+
+def with_gate_overrides(config: Mapping[str, Any], arguments: Iterable[str]) -> Tree:
+    """A finished job's config, with other values for its gate."""
+    tree = dict(config)
+    for override in (parse_override(argument, lambda _: []) for argument in arguments):
+        tree = assign(tree, key_path(override.key), override.value)
+    return tree
 
 
 class _Validation:
@@ -86,6 +118,8 @@ class _Validation:
     def job(self) -> Job:
         top = self._check(_TopLevel, self.tree, ())
         output = self._check(OutputSettings, self.tree.get("output") or {}, ("output",))
+        limits = self.tree.get("require")
+        require = self._check(RequireSettings, limits, ("require",)) if limits else _NO_LIMITS
         whole = merge(self.tree, self.verbatim)
         parts = {group: self._component(group, whole.get(group)) for group in _SECTIONS}
         references = {name: self._reference(name) for name in self.recipe.references}
@@ -103,6 +137,8 @@ class _Validation:
             "dialect": top.dialect,
             "output": output.model_dump(mode="json", exclude=set(output.operational)),
         }
+        if require.min or require.max:
+            config["require"] = require.model_dump(mode="json")
         if output.redact is None:
             config["output"]["redact"] = case.default.redact
         for path, text in self.unresolved:
@@ -129,6 +165,7 @@ class _Validation:
             output=output,
             chosen=self.recipe.chosen,
             config=config,
+            require=require,
         )
 
     def _without_unread_retriever(self, tree: Tree) -> Tree:
@@ -243,13 +280,15 @@ class _Validation:
                 self.errors.append(InputError(cause, override.origin, fix))
 
     def _check_measure_names(self) -> None:
-        under_drift = [("drift", key) for key in ("measures", "also", "tolerances")]
-        for path in (("measures",), *under_drift):
+        under_drift = [("drift", key) for key in ("measures", "also", "primary", "tolerances")]
+        for path in (("measures",), *under_drift, ("require", "min"), ("require", "max")):
             given = as_plain(select(self.tree, path)) or ()
             names: Iterable[Any] = given if isinstance(given, list | dict | tuple) else [given]
             for name in map(str, names):
                 # Under `drift`, the user's own measures go by the names that they report.
                 if is_import_path(name) or (len(path) > 1 and self._has_own_measures()):
+                    continue
+                if path[0] == "require" and name in COSTS:
                     continue
                 try:
                     find_measure(name, MeasureOptions(), self.recipe.origin(path))

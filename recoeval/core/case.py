@@ -78,7 +78,8 @@ class Case:
     `checks` must all hold before a system is run. `human_measure` names what only a person can
     judge, and `review_questions` are what that person is asked. Observations may be posted in a
     pull request, so they hold counts and never ids. With `skips_own_id`, the item that has a
-    query's id is left out of every list for that query.
+    query's id is left out of every list for that query. `query_columns` are the further columns
+    of the queries' table, and `cluster` names the one that relates them unless the user does.
     """
 
     queries: Queries
@@ -94,6 +95,8 @@ class Case:
     human_measure: str = "usefulness"
     review_questions: Sequence[str] = ()
     skips_own_id: bool = False
+    query_columns: Mapping[str, Sequence[str | None]] = field(default_factory=dict)
+    cluster: str | None = None
 
     @property
     def item_ids(self) -> Ids:
@@ -108,6 +111,7 @@ class Case:
             self,
             queries=self.queries.take(rows),
             judgments=self.judgments.take(rows),
+            query_columns={name: pick(own, rows) or () for name, own in self.query_columns.items()},
             slices={name: np.sort(at[at >= 0]) for name, at in moved.items() if (at >= 0).any()},
         )
 

@@ -64,7 +64,16 @@ class CaseSettings(Settings):
     """`load` must not read `request_keys`: jobs that differ only in those share one load."""
 
     request_keys: ClassVar[frozenset[str]] = frozenset(
-        {"name", "limit", "max_queries", "constraints", "allow_seen", "slices", "default"}
+        {
+            "name",
+            "limit",
+            "max_queries",
+            "constraints",
+            "allow_seen",
+            "slices",
+            "cluster",
+            "default",
+        }
     )
 
     type: str
@@ -74,6 +83,7 @@ class CaseSettings(Settings):
     constraints: tuple[ConstraintSettings, ...] = ()
     allow_seen: bool = False
     slices: LocalPath | None = None
+    cluster: Text | None = added_key(None)
     default: CaseDefaults = CaseDefaults.model_construct()
 
     def load(self, seed: int) -> Case:
@@ -123,7 +133,7 @@ class RetrieverSettings(SystemPartSettings):
     def build(self, context: Context) -> Retriever:
         raise NotImplementedError
 
-    def planned_search_calls(self, queries: Queries) -> dict[str, int]:
+    def planned_search_calls(self, queries: Queries, context: Context) -> dict[str, int]:
         """As `planned_calls`, for one more search once the index is built."""
         return {}
 

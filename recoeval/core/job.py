@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, PositiveInt
+from pydantic import BeforeValidator, Field, PositiveInt, model_validator
 
 from recoeval.core.components import (
     CaseSettings,
@@ -14,12 +14,13 @@ from recoeval.core.components import (
     RetrieverSettings,
     StrategySettings,
 )
-from recoeval.core.settings import LocalPath, Settings, Text, Texts, added_key
+from recoeval.core.settings import LocalPath, Settings, Text, Texts, added_key, as_list
 from recoeval.core.tolerances import Share, Tolerance
 
 OUTPUTS = Path("outputs")
 DEFAULT_KEEP = 20
 DEFAULT_TOLERANCE = 0.05
+COSTS = ("latency_p50_ms", "latency_p95_ms", "cost_usd")
 Dialect = Literal["trec", "recbole", "rectools", "lenskit"]
 
 
@@ -38,6 +39,30 @@ class DriftSettings(Settings):
     max_unanswered: Share = added_key("1%")
     max_drop: Tolerance | None = added_key(None)
     seeds: Annotated[int, Field(ge=1, le=1000)] = added_key(1)
+    queries: Literal["same", "shared"] = added_key("same")
+    allow: Annotated[tuple[Literal["corpus"], ...], BeforeValidator(as_list)] = added_key(())
+    anchor: Text | None = added_key(None)
+    against: Text | None = added_key(None)
+    python: LocalPath | None = added_key(None)
+    url: Text | None = added_key(None)
+    latency: Annotated[float, Field(ge=1)] | None = added_key(None)
+    blame: bool = added_key(False)
+
+    @model_validator(mode="after")
+    def _has_an_old_side(self) -> Self:
+        for key in ("python", "url", "latency"):
+            if getattr(self, key) is not None and self.against is None and self.type == "gate":
+                raise ValueError(f"drift.{key} is about the old system, so it needs drift.against")
+        if self.against == "":
+            raise ValueError("drift.against is empty; name a revision")
+        return self
+
+
+class RequireSettings(Settings):
+    """Fixed limits, by the name of a measure or of one of `COSTS`."""
+
+    min: dict[str, float] = Field(default_factory=dict)
+    max: dict[str, float] = Field(default_factory=dict)
 
 
 class OutputSettings(Settings):
@@ -115,6 +140,7 @@ class Job:
     output: OutputSettings
     chosen: frozenset[str]
     config: Mapping[str, Any]
+    require: RequireSettings = field(default_factory=RequireSettings.model_construct)
     reseeded: Mapping[int, System] = field(default_factory=dict)
     label: Label = field(default_factory=Label)
 

@@ -34,7 +34,7 @@ def _as_text(value: Any) -> Any:
     return str(value) if isinstance(value, int | float | Numeral) else value
 
 
-def _as_list(value: Any) -> Any:
+def as_list(value: Any) -> Any:
     return value if isinstance(value, list | tuple | dict) or value is None else [value]
 
 
@@ -59,7 +59,7 @@ def _home_expanded(path: Path) -> Path:
 
 
 Text = Annotated[str, BeforeValidator(_as_text)]
-Texts = Annotated[tuple[Text, ...], BeforeValidator(_as_list)]
+Texts = Annotated[tuple[Text, ...], BeforeValidator(as_list)]
 FreeForm = Annotated[dict[str, Any], BeforeValidator(as_plain)]
 LocalPath = Annotated[Path, BeforeValidator(_as_text), AfterValidator(_home_expanded)]
 

@@ -52,6 +52,8 @@ def _by_query(columns: Mapping[str, Floats]) -> Iterator[Any]:
 
 def _further_columns(baseline: Baseline) -> Json:
     columns: Json = {}
+    if baseline.digests is not None:
+        columns["digest"] = baseline.digests
     if baseline.has_text is not None:
         columns["has_text"] = baseline.has_text.tolist()
     if baseline.replicates:
@@ -93,6 +95,7 @@ def _with_queries(head: BaselineHead, header: list[Any], rows: list[Any]) -> Bas
         IdRows.of(items),
         np.array(further["has_text"], dtype=bool) if "has_text" in further else None,
         replicates,
+        list(further["digest"]) if "digest" in further else None,
     )
 
 

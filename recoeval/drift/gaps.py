@@ -10,7 +10,6 @@ from recoeval.core.job import DriftSettings
 from recoeval.evaluation.comparison import MIN_SLICE
 from recoeval.records.baseline import BaselineHead
 from recoeval.records.comparison import Change
-from recoeval.records.report import Report
 from recoeval.records.results import Results
 from recoeval.records.verdict import Note
 
@@ -18,14 +17,14 @@ _NAMED_SLICES = 8
 
 
 def measure_gaps(
-    head: BaselineHead, report: Report, changes: Mapping[str, Change], drift: DriftSettings
+    head: BaselineHead, now: BaselineHead, changes: Mapping[str, Change], drift: DriftSettings
 ) -> list[Note]:
-    made = [name for name in report.gated_measures if changes[name].difference is not None]
+    made = [name for name in now.gated_measures if changes[name].difference is not None]
     gaps = [
         gap
-        for name in report.gated_measures
+        for name in now.gated_measures
         if name not in made
-        for gap in _why_not_compared(name, head, report, changes[name], drift)
+        for gap in _why_not_compared(name, head, now, changes[name], drift)
     ]
     for name, definition in head.definitions.items():
         was_checked = definition.gated and head.measures[name] is not None
@@ -38,9 +37,9 @@ def measure_gaps(
 
 
 def _why_not_compared(
-    name: str, head: BaselineHead, report: Report, change: Change, drift: DriftSettings
+    name: str, head: BaselineHead, now: BaselineHead, change: Change, drift: DriftSettings
 ) -> Iterator[Note]:
-    definition = report.definitions[name]
+    definition = now.definitions[name]
     if change.status == "incomparable":
         text = f"{name} is defined differently now (its formula, dialect or judge)."
         yield Note("measure-redefined", text)
@@ -53,17 +52,18 @@ def _why_not_compared(
 
 
 def slice_gaps(head: BaselineHead, results: Results) -> tuple[list[Note], list[Note]]:
-    """Gaps, and notes. A slice that was tested must stay testable, and keep half its queries."""
+    """Gaps, and notes. On the same data, a tested slice must stay testable and keep half."""
     sizes = {label: len(rows) for label, rows in results.questions.slices.items()}
     cluster = results.config["case"].get("cluster")
     expected = head.slices if head.slices is not None else _slices_of_format_1(head, results)
+    is_same_data = head.fingerprints.inputs == results.report.fingerprints.inputs
     lost: list[str] = []
     changed: list[str] = []
     for label, had in sorted(expected.items()):
         has = sizes.get(label, 0)
         if has >= had or (cluster and label.startswith(f"{cluster.casefold()}=")):
             continue
-        is_lost = had >= MIN_SLICE and has < max(MIN_SLICE, had / 2)
+        is_lost = had >= MIN_SLICE and (has < max(MIN_SLICE, had / 2) if is_same_data else not has)
         (lost if is_lost else changed).append(f"{label} ({had:,} queries, now {has:,})")
     gaps, notes = [], []
     if lost:

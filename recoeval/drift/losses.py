@@ -1,6 +1,6 @@
 """Queries that had a response or a value in the baseline, and have none now."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +10,7 @@ from recoeval.core.job import DriftSettings
 from recoeval.core.tolerances import amount, spelt
 from recoeval.evaluation.comparison import MIN_SLICE
 from recoeval.records.baseline import Baseline
-from recoeval.records.results import Questions, Results
+from recoeval.records.results import Questions
 from recoeval.records.verdict import UNANSWERED, Note
 
 _FEWEST_UNANSWERED = 2
@@ -53,16 +53,13 @@ def _should_answer(questions: Questions) -> Mask:
 
 
 def unanswered(
-    baseline: Baseline, results: Results, drift: DriftSettings
+    before: Baseline, after: Baseline, questions: Questions, drift: DriftSettings
 ) -> tuple[list[Note], list[Note]]:
     """Regressions, and notes on a loss within the limit. An abstention is a response."""
-    own, questions = results.responses, results.questions
     nobody = np.zeros(len(questions.ids), bool)
-    had_list, has_list = baseline.items.lengths > 0, own.items.lengths > 0
-    had_text, has_text = (nobody if t is None else t for t in (baseline.has_text, own.has_text))
+    had_list, has_list = before.items.lengths > 0, after.items.lengths > 0
+    had_text, has_text = (nobody if t is None else t for t in (before.has_text, after.has_text))
     lost = (had_list & ~has_list) | (had_text & ~has_text)
-    for row in np.flatnonzero(lost & has_list).tolist() if own.evidence else ():
-        lost[row] = not (own.evidence and (own.evidence[row] or {}).get("abstained"))
     counted = _should_answer(questions)
     lost, had = lost & counted, (had_list | had_text) & counted
     if not lost.any():
@@ -76,14 +73,19 @@ def unanswered(
 
 
 def lost_values(
-    baseline: Baseline, results: Results, names: Sequence[str], drift: DriftSettings
+    before: Baseline,
+    after: Baseline,
+    questions: Questions,
+    names: Sequence[str],
+    drift: DriftSettings,
 ) -> tuple[list[Note], list[Note]]:
     """Gaps, and notes: a comparison on the queries that are left is never made silently."""
     gaps, notes = [], []
-    counted = _should_answer(results.questions)
-    for name, had, has in _measured(baseline, results, names):
+    counted = _should_answer(questions)
+    for name in (name for name in names if name in before.values and name in after.values):
+        had, has = ~np.isnan(before.values[name]), ~np.isnan(after.values[name])
         lost = had & ~has
-        losses = _beyond(lost & counted, had, results.questions, drift.max_unanswered, 1)
+        losses = _beyond(lost & counted, had, questions, drift.max_unanswered, 1)
         gaps += [
             Note(
                 "values-lost",
@@ -100,11 +102,3 @@ def lost_values(
             )
             notes.append(Note("values-differ", text))
     return gaps, notes
-
-
-def _measured(
-    baseline: Baseline, results: Results, names: Sequence[str]
-) -> Iterator[tuple[str, Mask, Mask]]:
-    for name in names:
-        if name in baseline.values and name in results.responses.values:
-            yield name, ~np.isnan(baseline.values[name]), ~np.isnan(results.responses.values[name])

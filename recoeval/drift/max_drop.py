@@ -4,12 +4,12 @@ from recoeval.core.job import DriftSettings
 from recoeval.core.tolerances import amount, spelt
 from recoeval.evaluation.comparison import MIN_SLICE, Pair, Side
 from recoeval.records.comparison import Change, Comparison
-from recoeval.records.report import Report
-from recoeval.records.results import Results
+from recoeval.records.report import Defined
+from recoeval.records.results import Questions
 from recoeval.records.verdict import Note
 
 
-def leading_measure(report: Report, comparison: Comparison) -> str | None:
+def leading_measure(report: Defined, comparison: Comparison) -> str | None:
     """The primary measure, or else the first gated one that was compared."""
     names = sorted(report.gated_measures, key=lambda name: not report.definitions[name].primary)
     return next((name for name in names if comparison.measures[name].difference is not None), None)
@@ -24,13 +24,18 @@ def share_of(drop: float, change: Change) -> str:
 
 
 def open_drop(
-    before: Side, after: Side, results: Results, comparison: Comparison, drift: DriftSettings
+    before: Side,
+    after: Side,
+    head: Defined,
+    questions: Questions,
+    comparison: Comparison,
+    drift: DriftSettings,
 ) -> Note | None:
     """For results that differ from the baseline's: why they do not settle it, if they do not."""
-    name = leading_measure(results.report, comparison)
+    name = leading_measure(head, comparison)
     if drift.max_drop is None or name is None:
         return None
-    change, sign = comparison.measures[name], results.report.definitions[name].sign
+    change, sign = comparison.measures[name], head.definitions[name].sign
     limit, drop = amount(drift.max_drop, change.before or 0), -change.gain(sign)
     asked = f"drift.max_drop={spelt(drift.max_drop)}"
     possible = _possible_drop(change, drop, drift.alpha)
@@ -43,7 +48,7 @@ def open_drop(
         f"; on {change.queries:,} queries a drop of up to {share_of(possible, change)} cannot be "
         f"ruled out, and {asked}. "
     )
-    paired = Pair.of(before, after, name, results.questions).paired
+    paired = Pair.of(before, after, name, questions).paired
     if drop - (change.possible_drop - drop) > limit:
         text += "The drop is shown to be beyond that limit, and more queries would not change that."
     elif drop == limit:

@@ -12,6 +12,7 @@ LIMITS = (
     *("tolerance", "tolerances", "min_effect", "alpha", "measures"),
     *("primary", "max_unanswered", "max_drop"),
 )
+_NAMED_FILES = 10
 _SEED_KEYS = ("seed", "random_state", "random_seed")
 
 
@@ -27,7 +28,7 @@ def limit_notes(drift: DriftSettings) -> list[Note]:
     return [Note("own-limits", text)] if changed else []
 
 
-def has_untested_seeds(head: BaselineHead, results: Results) -> bool:
+def has_untested_seeds(results: Results) -> bool:
     """The system is known to draw random numbers, and was trained under one seed alone."""
     repeats = results.report.system.repeats
     if repeats is not None and repeats.seeds and repeats.distinct_responses > 1:
@@ -38,8 +39,8 @@ def has_untested_seeds(head: BaselineHead, results: Results) -> bool:
 
 
 def context_notes(head: BaselineHead, results: Results, finding: Finding) -> Iterator[Note]:
-    yield from _what_differs(head, results)
-    if finding.status == "regressed" and has_untested_seeds(head, results):
+    yield from _what_differs(head, results, finding)
+    if finding.status == "regressed" and has_untested_seeds(results):
         yield Note(
             "seeds-untested",
             "The system draws random numbers and ran under one seed, so training noise was not "
@@ -55,16 +56,32 @@ def context_notes(head: BaselineHead, results: Results, finding: Finding) -> Ite
         yield Note("other-redaction-key", text)
 
 
-def _what_differs(head: BaselineHead, results: Results) -> Iterator[Note]:
+def changed_code(head: BaselineHead, results: Results) -> tuple[str, ...]:
+    """The user's own modules that differ, or that only one side loaded."""
+    return () if head.code is None else tuple(differing_parts(head.code, results.provenance.code))
+
+
+def _what_differs(head: BaselineHead, results: Results, finding: Finding) -> Iterator[Note]:
     old, new = head.fingerprint_parts, results.report.fingerprint_parts
-    differing = differing_parts(old.system, new.system)
+    differing, files = differing_parts(old.system, new.system), finding.changed_files
     if differing:
         text = f"Changed in settings, files or declared version: {', '.join(differing)}."
         yield Note("system-differs", text)
+    if files:
+        more = f" and {len(files) - _NAMED_FILES} more" * (len(files) > _NAMED_FILES)
+        yield Note("files-differ", f"Changed files: {', '.join(files[:_NAMED_FILES])}{more}.")
     seeds = head.config.get("seed"), results.config["seed"]
-    has_moved = old.results["responses"] != new.results["responses"]
     if seeds[0] != seeds[1]:
         yield Note("seed-differs", f"The seed is {seeds[1]}, and the baseline's was {seeds[0]}.")
-    elif not differing and has_moved:
+    has_moved = old.inputs == new.inputs and old.results["responses"] != new.results["responses"]
+    if has_moved and not (differing or files or seeds[0] != seeds[1]):
         text = "The system's settings are the baseline's, so code or a service changed."
+        if head.code:
+            text += (
+                " The modules of yours that it loaded are the same, but what they read may not be."
+            )
         yield Note("responses-differ", text)
+    elif finding.status == "regressed" and (finding.config_diff or files):
+        unknown = ", and this baseline does not record your code" * (head.code is None)
+        text = f"A difference is not yet a cause{unknown}; `recoeval blame` tests each change."
+        yield Note("cause-untested", text)

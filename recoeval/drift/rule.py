@@ -66,7 +66,7 @@ class Rule:
     def _has_default_tolerance(self) -> bool:
         return self.definition.tolerance == DEFAULT_TOLERANCE and not self.definition.own_tolerance
 
-    def describe_regression(self, name: str, change: Change, *, seeds_untested: bool) -> str:
+    def describe_regression(self, name: str, change: Change, seeds_untested: bool) -> str:
         where = f" for {change.slice} ({change.queries} queries)" if change.slice else ""
         text = f"{name} went from {change.before:.4f} to {change.after:.4f}{where}"
         if "large" not in change.rules:

@@ -1,28 +1,31 @@
 """What a comparison did not test, and what got worse without failing the gate."""
 
-from collections import Counter
 from collections.abc import Iterator, Mapping
 
 from recoeval.core.tolerances import amount
 from recoeval.drift.baseline import SMALLEST_NAMED_SLICE
 from recoeval.drift.rule import Rule
+from recoeval.evaluation.clusters import suggestion
 from recoeval.evaluation.comparison import MIN_SLICE
 from recoeval.measures.measure import mean_of
 from recoeval.records.baseline import Baseline, BaselineHead
 from recoeval.records.comparison import Comparison
-from recoeval.records.results import Questions, Results
+from recoeval.records.results import Questions
 from recoeval.records.verdict import WITHIN_NOISE, WORSE_NOT_GATED, Note
 
 _NAMED_SLICES = 3
 _FEW_CLUSTERS = 10
-_OWNERS = ("user", "session", "customer", "visitor", "account", "conversation", "thread", "member")
 
 
 def sample_notes(
-    baseline: Baseline, results: Results, comparison: Comparison, rules: Mapping[str, Rule]
+    before: Baseline,
+    after: Baseline,
+    questions: Questions,
+    comparison: Comparison,
+    rules: Mapping[str, Rule],
 ) -> Iterator[Note]:
-    yield from _passed_although_worse(baseline.head, comparison, rules)
-    slices = results.questions.slices
+    yield from _passed_although_worse(before.head, comparison, rules)
+    slices = questions.slices
     untested = len(slices) - len({change.slice for change in comparison.slices})
     if not comparison.slices:
         why = f"none has {MIN_SLICE} measured queries" if slices else "the case has none"
@@ -30,13 +33,14 @@ def sample_notes(
     elif untested:
         text = f"{untested} of {len(slices)} slices have under {MIN_SLICE} queries: untested."
         yield Note("small-slices", text)
-    yield from _small_slices_that_lost(baseline, results, comparison)
-    yield from _about_clusters(results.questions, comparison)
+    yield from _small_slices_that_lost(before, after, questions, comparison)
+    yield from _about_clusters(questions, comparison)
 
 
 def _passed_although_worse(
     head: BaselineHead, comparison: Comparison, rules: Mapping[str, Rule]
 ) -> Iterator[Note]:
+    not_gated = []
     for name, change in comparison.measures.items():
         rule = rules[name]
         drop = -change.gain(rule.definition.sign)
@@ -46,11 +50,13 @@ def _passed_although_worse(
         is_expected = rule.definition.ranks_systems or head.definitions[name].gated
         if change.status == "not-gated" and is_expected:
             if drop > rule.drift.min_effect * abs(change.before):
-                yield Note(WORSE_NOT_GATED, f"{moved}, which is worse, but it is not gated.")
+                not_gated.append(moved)
         elif change.status == "ok" and rule.exceeded(change) is not None:
             source = "seeds or repeats" if change.clusters is None else "clusters"
             text = f"{moved}, beyond the tolerance but within the variation among {source}."
             yield Note(WITHIN_NOISE, text)
+    if not_gated:
+        yield Note(WORSE_NOT_GATED, f"Worse, and not gated: {'; '.join(not_gated)}.")
     dropped = [n for n, old in head.definitions.items() if old.gated and n not in rules]
     if dropped and all(rule.drift.measures is not None for rule in rules.values()):
         text = f"Gated in the baseline, and no longer measured: {', '.join(dropped)}."
@@ -58,18 +64,17 @@ def _passed_although_worse(
 
 
 def _small_slices_that_lost(
-    baseline: Baseline, results: Results, comparison: Comparison
+    before: Baseline, after: Baseline, questions: Questions, comparison: Comparison
 ) -> Iterator[Note]:
     """They are not gated, but the group that was harmed may be among them."""
-    report, questions = results.report, results.questions
-    name = next((n for n in report.gated_measures if comparison.measures[n].queries), None)
+    name = next((n for n in after.head.gated_measures if comparison.measures[n].queries), None)
     if name is None:
         return
-    definition, weights = report.definitions[name], questions.weights.get(name)
+    definition, weights = after.head.definitions[name], questions.weights.get(name)
     losses = []
     for label, rows in sorted(questions.slices.items()):
         if SMALLEST_NAMED_SLICE <= len(rows) < MIN_SLICE:
-            sides = baseline.values[name][rows], results.responses.values[name][rows]
+            sides = before.values[name][rows], after.values[name][rows]
             old, new = (mean_of(side, None if weights is None else weights[rows]) for side in sides)
             loss = 0 if old is None or new is None else definition.sign * (old - new)
             if loss > amount(definition.tolerance or 0, old or 0):
@@ -81,11 +86,10 @@ def _small_slices_that_lost(
 
 def _about_clusters(questions: Questions, comparison: Comparison) -> Iterator[Note]:
     if questions.clusters is None:
-        repeating = Counter(
-            label.partition("=")[0] for label, rows in questions.slices.items() if len(rows) > 1
-        )
-        for column in sorted(filter(names_an_owner, repeating))[:1]:
-            yield Note("clusters-suggested", cluster_suggestion(column))
+        repeating = [
+            name.partition("=")[0] for name, rows in questions.slices.items() if len(rows) > 1
+        ]
+        yield from (Note("clusters-suggested", text) for text in suggestion(repeating))
         return
     thin = [
         change.slice or "the whole case"
@@ -99,14 +103,3 @@ def _about_clusters(questions: Questions, comparison: Comparison) -> Iterator[No
             f"With under {_FEW_CLUSTERS} clusters, a test can hardly find a drop: "
             f"{', '.join(names[:_NAMED_SLICES])}{more}.",
         )
-
-
-def names_an_owner(column: str) -> bool:
-    return column.casefold().removesuffix("id").rstrip("_- ") in _OWNERS
-
-
-def cluster_suggestion(column: str) -> str:
-    return (
-        f"Several queries have the same {column}, and the tests took them as independent, which "
-        f"raises false alarms. Set case.cluster={column}."
-    )

@@ -1,31 +1,39 @@
 """A job's verdict under `drift=local`, `drift=gate` or `drift=none`, and with it the exit code."""
 
 import shlex
+from dataclasses import replace
 from pathlib import Path
-from typing import Literal
 
 from recoeval.core.errors import Exit
-from recoeval.core.job import DriftSettings, Label
-from recoeval.drift.baseline import baseline_of
+from recoeval.core.job import DriftSettings, Label, RequireSettings
+from recoeval.drift.baseline import baseline_to_store
 from recoeval.drift.comparing import against_baseline
+from recoeval.drift.limits import checked_limits, limit_caveats, limit_reasons
 from recoeval.drift.store import LOCAL, write_baseline
 from recoeval.records.baseline import Baseline
 from recoeval.records.report import Report
 from recoeval.records.results import Results
-from recoeval.records.verdict import MET, BaselinePlace, Finding, Note, Verdict
+from recoeval.records.verdict import MET, BaselinePlace, Finding, Mode, Note, Verdict
 
 
 def verdict_of(
-    finding: Finding,
-    report: Report,
-    mode: Literal["local", "gate", "none", "diff"],
-    place: BaselinePlace,
+    finding: Finding, results: Results, require: RequireSettings, mode: Mode, place: BaselinePlace
 ) -> Verdict:
     """The one place that turns results into an exit code."""
-    fails_gate = mode == "gate" and finding.status not in MET
-    code = max(report.exit_code, Exit.FAILED if fails_gate else Exit.DONE)
+    limits = checked_limits(results, require)
+    broken = limit_reasons(limits)
+    fails_gate = mode == "gate" and (finding.status not in MET or bool(broken))
+    # To ask for an old system and get no comparison is a failure under any option.
+    lacks_old_side = finding.against is not None and finding.comparison is None
+    has_failed = fails_gate or broken or lacks_old_side
+    notes = *finding.notes, *limit_caveats(results, require)
     return Verdict(
-        **vars(finding), mode=mode, fails_gate=fails_gate, baseline=place, exit_code=code
+        **vars(replace(finding, reasons=(*finding.reasons, *broken), notes=notes)),
+        mode=mode,
+        fails_gate=fails_gate,
+        baseline=place,
+        exit_code=max(results.report.exit_code, Exit.FAILED if has_failed else Exit.DONE),
+        limits=limits,
     )
 
 
@@ -52,7 +60,7 @@ def finding_for(
     if label.shares_baseline:
         text = "Several jobs share this baseline's name; accept one of them."
         return _not_checked("shared-name", text)
-    created = baseline_of(results, label.baseline, redact=results.redact)
+    created = baseline_to_store(results, label.baseline)
     if not write_baseline(LOCAL, created, replace=False):
         return _not_checked("created-elsewhere", "Another run has just created this baseline.")
     text = "This run is now the local baseline; nothing was compared."

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 from recoeval.core.capabilities import FROM_PROVIDER, unmet
 from recoeval.core.case import Case
-from recoeval.core.errors import InputError, MisfitError, suggest
+from recoeval.core.errors import InputError, MisfitError
 from recoeval.core.job import Job, System
+from recoeval.evaluation.gated import required_names, under_gate
 from recoeval.evaluation.proxying import (
     in_its_host,
     is_proxied,
@@ -66,7 +67,7 @@ def design(job: Job, case: Case) -> Design:
     calls_models = depends_on_provider(job) or any(map(uses_provider, references.values()))
     calls_models |= judged and bool(job.judge.needs & FROM_PROVIDER.keys())
     is_dry = job.provider.type == "dry" and (calls_models or "provider" in job.chosen)
-    return Design(measures, references, _definitions(job, measures, options), is_dry, calls_models)
+    return Design(measures, references, _definitions(job, measures), is_dry, calls_models)
 
 
 def _lacks(subject: str, needs: Iterable[str], offers: frozenset[str]) -> list[str]:
@@ -121,35 +122,12 @@ def _add(measures: dict[str, Measure], measure: Measure) -> None:
         raise InputError(cause, "measures", "give your own function another name")
 
 
-def _definitions(
-    job: Job, measures: tuple[Measure, ...], options: MeasureOptions
-) -> dict[str, Definition]:
-    names = [measure.name for measure in measures]
-
-    def canonical(name: str, setting: str) -> str:
-        found = name if name in names else find_measure(name, options, setting).name
-        if found not in names and job.drift.type != "none":
-            fix = f"add it to `measures`; {suggest(found, names)}"
-            raise InputError(f"{found} is not among this job's measures", setting, fix)
-        return found
-
-    drift = job.drift
-    gated = {measure.name for measure in measures if measure.gated}
-    if drift.measures is not None:
-        gated = {canonical(name, "drift.measures") for name in drift.measures}
-    primary = drift.primary and canonical(drift.primary, "drift.primary")
-    gated |= {canonical(name, "drift.also") for name in drift.also} | {primary or ""}
-    own = {canonical(name, "drift.tolerances"): t for name, t in drift.tolerances.items()}
-    return {
+def _definitions(job: Job, measures: tuple[Measure, ...]) -> dict[str, Definition]:
+    measured = {
         measure.name: Definition(
-            order,
-            measure.direction,
-            gated=measure.name in gated,
-            ranks_systems=measure.gated,
-            tolerance=own.get(measure.name, drift.tolerance) if measure.name in gated else None,
-            label=measure.label,
-            own_tolerance=measure.name in own,
-            primary=measure.name == primary,
+            order, measure.direction, False, measure.gated, None, measure.label
         )
         for order, measure in enumerate(measures)
     }
+    required_names(job.require, measured, job.dialect)
+    return under_gate(measured, job.drift, job.dialect)

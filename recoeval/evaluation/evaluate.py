@@ -37,7 +37,14 @@ def identify(job: Job, design: Design, prepared: PreparedCase) -> FingerprintPar
 
 
 @in_its_host
-def evaluate(job: Job, design: Design, prepared: PreparedCase, provider: Provider) -> Results:
+def evaluate(
+    job: Job,
+    design: Design,
+    prepared: PreparedCase,
+    provider: Provider,
+    judges_provider: Provider | None = None,
+) -> Results:
+    """The judge has a provider of its own where the system is another revision's."""
     case = prepared.case
     keep = job.output.keep or max(DEFAULT_KEEP, case.request.limit or 0)
     parts = identify(job, design, prepared)
@@ -49,7 +56,9 @@ def evaluate(job: Job, design: Design, prepared: PreparedCase, provider: Provide
         scored = {SYSTEM: not_run(job.system, design.measures, len(case.queries))}
     else:
         with proxy_to(provider, job) as notes:
-            answers, scored = _run_systems(job, design, prepared, provider, keep)
+            answers, scored = _run_systems(
+                job, design, prepared, provider, judges_provider or provider, keep
+            )
     own = scored[SYSTEM]
     questions = _questions(prepared, own, keep)
     comparisons, remarks = compare_with_references(scored, design, questions, job.drift.alpha)
@@ -90,7 +99,12 @@ def evaluate(job: Job, design: Design, prepared: PreparedCase, provider: Provide
 
 
 def _run_systems(
-    job: Job, design: Design, prepared: PreparedCase, provider: Provider, keep: int
+    job: Job,
+    design: Design,
+    prepared: PreparedCase,
+    provider: Provider,
+    judges_provider: Provider,
+    keep: int,
 ) -> tuple[dict[str, Answer], dict[str, SystemResult]]:
     # The system under test goes first: if a budget runs out, it is the references that go short.
     systems = {SYSTEM: job.system, **design.references}
@@ -98,7 +112,7 @@ def _run_systems(
         name: answer(system, prepared, job.seed, provider) for name, system in systems.items()
     }
     runs = {name: answers[name].run for name in design.references}
-    judge = job.judge.build(provider)
+    judge = job.judge.build(judges_provider)
 
     def scored(system: System, given: Answer) -> SystemResult:
         scoring = Scoring(prepared.case, given.run, given.candidates, runs, judge)
@@ -122,12 +136,14 @@ def _planned_calls(
     aspects = [measure.name for measure in design.measures if "judge" in measure.needs]
     calls: Counter[str] = Counter()
     own = [job.system, *job.reseeded.values()] * job.provider.repeats
+    # The old revision's system is taken to call as much as this one.
+    own *= 2 if job.drift.against else 1
     for system in (*own, *design.references.values()):
         calls.update(job.judge.planned_calls(prepared.case, aspects))
         for part in system.parts.values():
             calls.update(part.planned_calls(context, prepared.case.queries))
         for _ in range(system.strategy.further_searches()):
-            calls.update(system.retriever.planned_search_calls(prepared.case.queries))
+            calls.update(system.retriever.planned_search_calls(prepared.case.queries, context))
     return {**calls, "total": calls.total()}
 
 
@@ -145,6 +161,7 @@ def _questions(prepared: PreparedCase, scored: SystemResult, keep: int) -> Quest
         scored.weights,
         prepared.clusters,
         judgments.unanswerable,
+        prepared.digests,
     )
 
 

@@ -7,6 +7,7 @@ from recoeval.core.arrays import Ints
 from recoeval.core.case import Case
 from recoeval.core.context import Memo
 from recoeval.evaluation import fingerprints
+from recoeval.evaluation.digests import query_digests
 
 
 @dataclass(eq=False)
@@ -33,6 +34,10 @@ class PreparedCase:
     @property
     def memo(self) -> Memo:
         return self.loaded.memo
+
+    @cached_property
+    def digests(self) -> list[str]:
+        return query_digests(self.case)
 
     @cached_property
     def input_parts(self) -> dict[str, str]:

@@ -6,18 +6,29 @@ from dataclasses import dataclass, field
 from recoeval.core.arrays import Floats, Mask
 from recoeval.core.stored import Json
 from recoeval.records.record import Record
-from recoeval.records.report import Definition, FingerprintParts, Fingerprints
+from recoeval.records.report import Defined, FingerprintParts, Fingerprints
 from recoeval.records.results import IdRows
+from recoeval.records.verdict import VerdictStatus
+
+
+@dataclass(frozen=True)
+class Acceptance(Record):
+    """The verdict against the baseline that was replaced, known by its `results` fingerprint."""
+
+    replaced: str
+    status: VerdictStatus
+    reasons: tuple[str, ...]
 
 
 @dataclass(frozen=True, kw_only=True)
-class BaselineHead(Record):
+class BaselineHead(Defined):
     """All but the queries.
 
     weighted   The measures whose mean is a ratio of sums.
     redaction  The id of the key that hashed the ids, or None.
     slices     The size of each slice that is large enough to be named; None in format 1.
     code       The hash of each of the user's own modules; None in format 1.
+    intervals  The 95% interval of each mean.
     """
 
     name: str
@@ -25,18 +36,20 @@ class BaselineHead(Record):
     measures: dict[str, float | None]
     fingerprints: Fingerprints
     fingerprint_parts: FingerprintParts
-    definitions: dict[str, Definition]
     weighted: tuple[str, ...]
     config: Json
     environment: dict[str, str | None]
     redaction: str | None
     slices: dict[str, int] | None
     code: dict[str, str] | None
+    query_count: int | None = None
+    intervals: dict[str, tuple[float, float]] = field(default_factory=dict)
+    acceptance: Acceptance | None = None
 
 
 @dataclass(frozen=True, eq=False)
 class Baseline:
-    """`has_text` marks the queries that got an answer in words. `replicates` as in `Responses`."""
+    """`has_text` and `replicates` are as in `Responses`, and `digests` as in `Questions`."""
 
     head: BaselineHead
     query_ids: list[str]
@@ -44,3 +57,4 @@ class Baseline:
     items: IdRows
     has_text: Mask | None = None
     replicates: Mapping[str, Floats] = field(default_factory=dict)
+    digests: list[str] | None = None

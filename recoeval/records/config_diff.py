@@ -5,7 +5,7 @@ from typing import Literal
 
 from recoeval.core.stored import Json, StoredKind
 from recoeval.records.record import Record
-from recoeval.records.verdict import SettingChange
+from recoeval.records.verdict import SettingChange, VerdictStatus
 
 DIFF_OUTPUT = StoredKind("diff", "run the diff again")
 BaselineEffect = Literal["comparable", "incomparable", "depends", "new-name"]
@@ -46,12 +46,14 @@ class MovedMean(Record):
 
 @dataclass(frozen=True)
 class BaselineDiff(Record):
-    """`inputs` are the parts of the inputs that differ."""
+    """`inputs` are the parts of the inputs that differ. `verdict` is on the shared queries."""
 
     name: str
     status: Literal["added", "removed", "replaced"]
     inputs: tuple[str, ...]
     measures: tuple[MovedMean, ...]
+    verdict: VerdictStatus | None = None
+    reasons: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

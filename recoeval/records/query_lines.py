@@ -84,6 +84,7 @@ def _question_columns(questions: Questions, slice_names: Any, rows: slice) -> di
         "answers": questions.answers and questions.answers[rows],
         "slices": slice_names and slice_names[rows],
         "weights": _by_row(questions.weights, rows) if questions.weights else None,
+        "digest": questions.digests and questions.digests[rows],
         "cluster": _listed(questions.clusters, rows),
         "unanswerable": _listed(questions.unanswerable, rows),
     }
@@ -122,6 +123,7 @@ def read_lines(content: bytes, place: str) -> tuple[Questions, dict[str, Respons
         _floats_by_name(own, "weights"),
         _array(own, "cluster"),
         _array(own, "unanswerable"),
+        _column(own, "digest"),
     )
     return questions, {name: _responses(lines) for name, lines in by_system.items()}
 

@@ -50,6 +50,25 @@ class Definition(Record):
         return 1 if self.direction == "higher" else -1
 
 
+@dataclass(frozen=True, kw_only=True)
+class Defined(Record):
+    """A record that has the definitions of a job's measures."""
+
+    definitions: dict[str, Definition]
+
+    @property
+    def measure_names(self) -> list[str]:
+        return sorted(self.definitions, key=lambda name: self.definitions[name].order)
+
+    @property
+    def gated_measures(self) -> list[str]:
+        return [name for name in self.measure_names if self.definitions[name].gated]
+
+    @property
+    def ranking_measures(self) -> list[str]:
+        return [name for name in self.measure_names if self.definitions[name].ranks_systems]
+
+
 @dataclass(frozen=True)
 class Fingerprints(Record):
     inputs: str
@@ -151,11 +170,10 @@ class ProviderReport(Record):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Report(Record):
+class Report(Defined):
     case: CaseReport
     fingerprints: Fingerprints
     fingerprint_parts: FingerprintParts
-    definitions: dict[str, Definition]
     dialect: str
     human: dict[str, str]
     status: Status
@@ -186,18 +204,6 @@ class Report(Record):
     @property
     def is_protocol(self) -> bool:
         return self.review_status != "not-run"
-
-    @property
-    def measure_names(self) -> list[str]:
-        return sorted(self.definitions, key=lambda name: self.definitions[name].order)
-
-    @property
-    def gated_measures(self) -> list[str]:
-        return [name for name in self.measure_names if self.definitions[name].gated]
-
-    @property
-    def ranking_measures(self) -> list[str]:
-        return [name for name in self.measure_names if self.definitions[name].ranks_systems]
 
     @property
     def systems(self) -> dict[str, SystemReport]:

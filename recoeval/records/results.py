@@ -38,6 +38,9 @@ class IdRows:
     def row(self, row: int) -> list[str]:
         return self.flat[self.span(row)]
 
+    def take(self, rows: Ints) -> Self:
+        return self.of([self.row(row) for row in rows.tolist()])
+
     def rows(self) -> list[list[str]]:
         return [self.flat[start:stop] for start, stop in pairwise(self.offsets.tolist())]
 
@@ -64,14 +67,20 @@ class Responses:
 
     @property
     def has_text(self) -> Mask | None:
-        return None if self.texts is None else np.array(list(map(bool, self.texts)))
+        """The queries that got an answer in words, or were told that there is none."""
+        if self.texts is None:
+            return None
+        abstained = [bool(own and own.get("abstained")) for own in self.evidence or ()]
+        has_words: Mask = np.array(list(map(bool, self.texts)))
+        return has_words | np.array(abstained) if abstained else has_words
 
 
 @dataclass(frozen=True, eq=False)
 class Questions:
     """What was asked, to be read beside the responses. `seed_items` is cut like the lists.
 
-    Related queries have the same number in `clusters`.
+    Related queries have the same number in `clusters`. `digests` has a short hash of each query's
+    text, history and judgments.
     """
 
     ids: list[str]
@@ -82,6 +91,20 @@ class Questions:
     weights: Mapping[str, Floats] = field(default_factory=dict)
     clusters: Ints | None = None
     unanswerable: Mask | None = None
+    digests: list[str] | None = None
+
+    def take(self, rows: Ints) -> "Questions":
+        """What a comparison needs of these queries."""
+        new_rows = np.full(len(self.ids), -1)
+        new_rows[rows] = np.arange(len(rows))
+        moved = {name: new_rows[members] for name, members in self.slices.items()}
+        return Questions(
+            [self.ids[row] for row in rows.tolist()],
+            slices={name: at[at >= 0] for name, at in moved.items() if (at >= 0).any()},
+            weights={name: own[rows] for name, own in self.weights.items()},
+            clusters=None if self.clusters is None else self.clusters[rows],
+            unanswerable=None if self.unanswerable is None else self.unanswerable[rows],
+        )
 
 
 @dataclass(frozen=True, eq=False)

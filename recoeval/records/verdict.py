@@ -1,8 +1,9 @@
 """A job's verdict: what the comparison with its baseline found, and the exit code that follows."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from itertools import chain, repeat
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, Self
 
 from recoeval.core.errors import Exit
 from recoeval.core.stored import Json, StoredKind
@@ -23,16 +24,31 @@ VerdictStatus = Literal[
     "baseline-created",
     "not-checked",
 ]
+Mode = Literal["local", "gate", "none", "diff"]
 MET: tuple[VerdictStatus, ...] = ("unchanged", "ok", "improved")
 
 # The codes that recoeval itself acts on. docs/reports.md lists all of them.
 MEAN_REGRESSED = "regressed"
 UNANSWERED = "unanswered"
+LIMIT_BROKEN = "limit-broken"
+ANCHOR = "anchor"
+KEPT = "kept"
+RUN_FAILED = "run-failed"
 WORSE_NOT_GATED = "worse-not-gated"
 WITHIN_NOISE = "large-within-noise"
 LOOSENED = "limits-loosened"
-KEPT = "kept"
-RUN_FAILED = "run-failed"
+ON_SHARED_QUERIES = "on-shared-queries"
+DATA_CHANGED = "data-changed"
+AGAINST_REVISION = "against-revision"
+# Nobody should read the status without these.
+HEADLINE_CAVEATS = (
+    WORSE_NOT_GATED,
+    WITHIN_NOISE,
+    LOOSENED,
+    ON_SHARED_QUERIES,
+    DATA_CHANGED,
+    AGAINST_REVISION,
+)
 
 
 class Note(NamedTuple):
@@ -59,6 +75,66 @@ class BaselinePlace(Record):
 
 
 @dataclass(frozen=True)
+class SharedQueries(Record):
+    """`counts` has the full number of each list, which holds the first thousand ids."""
+
+    shared: int
+    counts: dict[str, int]
+    added: tuple[str, ...]
+    removed: tuple[str, ...]
+    edited: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Limit(Record):
+    """One entry of `require`."""
+
+    name: str
+    kind: Literal["min", "max"]
+    limit: float
+    value: float | None
+
+    @property
+    def is_met(self) -> bool:
+        if self.value is None:
+            return False
+        return self.value >= self.limit if self.kind == "min" else self.value <= self.limit
+
+    def to_json(self) -> Json:
+        return super().to_json() | {"met": self.is_met}
+
+
+@dataclass(frozen=True)
+class Anchor(Record):
+    """The comparison with the baseline as it stood at `drift.anchor`."""
+
+    revision: str
+    status: VerdictStatus
+    comparison: Comparison | None
+
+
+@dataclass(frozen=True)
+class Latency(Record):
+    """Mean times for a query, and their ratio (after over before) with its interval."""
+
+    before_ms: float
+    after_ms: float
+    ratio: float
+    interval: tuple[float, float]
+    turns: int
+
+
+@dataclass(frozen=True)
+class OldSide(Record):
+    """The system of `drift.against`. `untracked` are the files that both sides share."""
+
+    revision: str
+    commit: str
+    untracked: tuple[str, ...] = ()
+    latency: Latency | None = None
+
+
+@dataclass(frozen=True)
 class Finding(Record):
     """What a comparison found, whatever it is then used for."""
 
@@ -67,6 +143,16 @@ class Finding(Record):
     notes: tuple[Note, ...] = ()
     config_diff: tuple[SettingChange, ...] = ()
     comparison: Comparison | None = None
+    changed_files: tuple[str, ...] = ()
+    queries: SharedQueries | None = None
+    anchor: Anchor | None = None
+    against: OldSide | None = None
+
+    def with_gaps(self, gaps: Sequence[Note], notes: Sequence[Note] = ()) -> Self:
+        """A gap is a comparison that was expected and could not be made."""
+        status = "incomparable" if gaps and self.status != "regressed" else self.status
+        reasons = *self.reasons, *gaps
+        return replace(self, status=status, reasons=reasons, notes=(*self.notes, *notes))
 
     def texts(self, *codes: str) -> list[str]:
         """Of the reasons and notes with these codes."""
@@ -92,12 +178,13 @@ def notes_from(stored: Json, name: str) -> list[tuple[Any, Any]]:
 
 @dataclass(frozen=True, kw_only=True)
 class Verdict(Finding):
-    """`exit_code` also covers the report's status: a broken rule, or a run that is incomplete."""
+    """`exit_code` also covers the fixed `limits`, a broken rule and a run that is incomplete."""
 
-    mode: Literal["local", "gate", "none", "diff"]
+    mode: Mode
     fails_gate: bool
     baseline: BaselinePlace
     exit_code: Exit
+    limits: tuple[Limit, ...] = ()
 
     def to_json(self) -> Json:
         return super().to_json() | {

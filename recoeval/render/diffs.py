@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from recoeval.records.config_diff import BaselineDiff, ExperimentDiff, JobDiff, RevisionDiff
+from recoeval.records.verdict import MET
 from recoeval.render.blocks import (
     Block,
     Bullets,
@@ -34,11 +35,25 @@ def config_diff_page(diff: RevisionDiff) -> list[Block]:
     if diff.baselines:
         share += f" and {counted(len(diff.baselines), 'baseline')}"
     blocks: list[Block] = [Heading(f"Config diff: {share} changed {between}.", 1)]
-    blocks += _baselines(diff.baselines)
+    blocks += [*_acceptances(diff.baselines), *_baselines(diff.baselines)]
     for experiment in touched:
         blocks += [Heading(experiment.name), *_experiment(experiment)]
     for option in options:
         blocks += [Heading(option.name), *config_table(option.changes)[1:]]
+    return blocks
+
+
+def _acceptances(baselines: Sequence[BaselineDiff]) -> list[Block]:
+    """A change that accepts its own regression passes the gate, so its reviewer must see that."""
+    blocks: list[Block] = []
+    for baseline in sorted(baselines, key=lambda baseline: baseline.verdict != "regressed"):
+        if baseline.verdict is not None:
+            lead = "This change accepts a regression. " * (baseline.verdict == "regressed")
+            text = (
+                f"{lead}{baseline.name}, against the baseline that it replaces: {baseline.verdict}."
+            )
+            blocks.append(Paragraph(text, "plain" if baseline.verdict in MET else "bad"))
+            blocks += [Bullets(baseline.reasons)] if baseline.reasons else []
     return blocks
 
 

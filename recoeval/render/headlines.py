@@ -6,10 +6,9 @@ from recoeval.records.comparison import Comparison
 from recoeval.records.report import Report
 from recoeval.records.results import Results
 from recoeval.records.verdict import (
-    LOOSENED,
+    HEADLINE_CAVEATS,
     MET,
     UNANSWERED,
-    WITHIN_NOISE,
     WORSE_NOT_GATED,
     Verdict,
 )
@@ -26,28 +25,25 @@ _BY_STATUS = {
     "regressed": "Regressed.",
     "ok": "No regression found: the results moved, within the limits.",
 }
-_NAMED_CAVEATS = 3
 
 
 def verdict_headline(results: Results, verdict: Verdict) -> str:
     """A green one also says what it could not rule out, and what got worse all the same."""
     report, comparison = results.report, verdict.comparison
-    caveats = verdict.texts(WORSE_NOT_GATED, WITHIN_NOISE)[:_NAMED_CAVEATS]
+    caveats = verdict.texts(*HEADLINE_CAVEATS)
     text = _BY_STATUS.get(verdict.status, "")
     if comparison is None:
-        return text
+        return " ".join([text, *caveats])
     if verdict.status == "regressed":
         text = _regressed(report, comparison, verdict)
     elif verdict.status == "improved":
         subject, doubt = _moved(report, comparison, "improved")
-        rest = "no gated measure" if caveats else "nothing"
+        rest = "no gated measure" if verdict.texts(WORSE_NOT_GATED) else "nothing"
         text = f"Improved: {subject} better than in the baseline{doubt}, and {rest} regressed."
     elif verdict.status == "ok" and verdict.texts(WORSE_NOT_GATED):
         text = "No regression found in the gated measures."
-    if verdict.status in MET:
-        is_same = verdict.status == "unchanged"
-        text = " ".join([text, *caveats, *([] if is_same else _open_drop(results, comparison))])
-    return " ".join([text, *verdict.texts(LOOSENED)])
+    has_moved = verdict.status in MET and verdict.status != "unchanged"
+    return " ".join([text, *(_open_drop(results, comparison) if has_moved else ()), *caveats])
 
 
 def _moved(report: Report, comparison: Comparison, status: str) -> tuple[str, str]:

@@ -12,6 +12,8 @@ from recoeval.render.blocks import (
     Heading,
     Paragraph,
     counted,
+    listed,
+    numbers,
     setting,
     titled_table,
 )
@@ -36,6 +38,7 @@ from recoeval.render.sentences import is_acceptable, problems
 from recoeval.render.view import Section, View
 
 _SHOWN_REGRESSIONS = 3
+_LISTED_QUERIES = 20
 
 
 def job_blocks(
@@ -61,7 +64,7 @@ def findings(view: View, diff_first: bool = False) -> Sequence[Section]:
     first, last = ([against_baseline], beside) if view.comparison else (beside, [])
     values: list[Section] = [*first, slices]
     values = [config_diff, *values] if diff_first else [*values, config_diff]
-    return [*values, checks, violations, losses, not_gated, *last, spreads]
+    return [*values, other_queries, limits, checks, violations, losses, not_gated, *last, spreads]
 
 
 def problem_list(job: Outcome, public: bool) -> list[Block]:
@@ -75,7 +78,37 @@ def problem_list(job: Outcome, public: bool) -> list[Block]:
 
 
 def config_diff(view: View) -> list[Block]:
-    return config_table(view.verdict.config_diff)
+    files = [[path] for path in view.verdict.changed_files]
+    return [
+        *config_table(view.verdict.config_diff),
+        *titled_table("Changed files", ["file"], files),
+    ]
+
+
+def other_queries(view: View) -> list[Block]:
+    """Those that `drift.queries=shared` left out."""
+    if (queries := view.verdict.queries) is None:
+        return []
+    lists = {"added": queries.added, "edited": queries.edited, "removed": queries.removed}
+    rows = [
+        [kind, f"{queries.counts[kind]:,}", listed([*map(view.show, ids)], _LISTED_QUERIES)]
+        for kind, ids in lists.items()
+        if ids
+    ]
+    return titled_table("Queries that were not compared", ["change", "count", "queries"], rows, 3)
+
+
+def limits(view: View) -> list[Block]:
+    rows = [
+        [
+            limit.name,
+            "passed" if limit.is_met else "FAILED",
+            limit.kind,
+            *numbers([limit.limit, limit.value]),
+        ]
+        for limit in view.verdict.limits
+    ]
+    return titled_table("Fixed limits", ["value", "result", "kind", "limit", "now"], rows, 3)
 
 
 def config_table(changes: Sequence[SettingChange]) -> list[Block]:
@@ -85,7 +118,7 @@ def config_table(changes: Sequence[SettingChange]) -> list[Block]:
 
 def notes(view: View) -> list[Block]:
     remarks = [*(note.text for note in view.verdict.notes), *view.report.observations]
-    return [Heading("Notes", 3), Bullets(remarks)] if remarks else []
+    return [Heading("Notes", 3), Bullets(list(dict.fromkeys(remarks)))] if remarks else []
 
 
 def how_to_accept(view: View) -> list[Block]:

@@ -8,7 +8,7 @@ from recoeval.drift.redaction import Redactor
 from recoeval.measures.invariants import INVARIANTS
 from recoeval.records.outcome import Outcome, Summary
 from recoeval.records.report import SYSTEM, SystemReport
-from recoeval.records.verdict import KEPT, MET, WORSE_NOT_GATED
+from recoeval.records.verdict import ANCHOR, KEPT, LIMIT_BROKEN, MET, WORSE_NOT_GATED
 from recoeval.render.blocks import Tone, counted
 from recoeval.render.headlines import verdict_headline
 
@@ -41,7 +41,10 @@ def state(job: Outcome) -> str:
     """One or two words for a table."""
     if job.report is None or job.verdict is None:
         return job.ending
-    return job.report.status if job.report.status in _BY_STATUS else job.verdict.status
+    if job.report.status in _BY_STATUS:
+        return job.report.status
+    is_limit_alone = job.verdict.texts(LIMIT_BROKEN) and job.verdict.status != "regressed"
+    return LIMIT_BROKEN if is_limit_alone else job.verdict.status
 
 
 def was_kept(job: Outcome) -> bool:
@@ -50,7 +53,14 @@ def was_kept(job: Outcome) -> bool:
 
 def is_acceptable(job: Outcome) -> bool:
     """Whether making these results the baseline would settle the verdict."""
-    if job.report is None or job.verdict is None or job.verdict.mode == "diff":
+    if (
+        job.report is None
+        or job.verdict is None
+        or job.verdict.baseline.source in ("run", "revision")
+    ):
+        return False
+    # A new baseline would not move the anchor.
+    if {note.code for note in job.verdict.reasons} <= {ANCHOR, LIMIT_BROKEN}:
         return False
     return job.report.is_sound and job.verdict.status in ("no-baseline", *_NOTABLE)
 
@@ -60,6 +70,8 @@ def job_headline(job: Outcome) -> str:
         return _BY_ENDING[job.ending]
     status = job.results.report.status
     text = _BY_STATUS.get(status) or verdict_headline(job.results, job.verdict)
+    if (broken := job.verdict.texts(LIMIT_BROKEN)) and status != "incomplete":
+        text = f"A fixed limit is not met: {broken[0]} {text}"
     if job.decision:
         text = f"{text} A person's review {job.decision} these results."
     elif status == "awaiting-owner-review":
@@ -116,8 +128,10 @@ def problems(job: Outcome, *, public: bool = False) -> list[str]:
         who = "" if name == SYSTEM else f"Reference {name}: "
         texts = *_failures(system, show, hides), *_violations(system, show)
         found += [who + text for text in texts]
-    is_notable = job.verdict.fails_gate or job.verdict.status in _NOTABLE
-    return found + [note.text for note in job.verdict.reasons if is_notable]
+    verdict = job.verdict
+    if verdict.fails_gate or verdict.status in _NOTABLE or verdict.against:
+        return found + [note.text for note in verdict.reasons]
+    return found + verdict.texts(LIMIT_BROKEN)
 
 
 def _failures(system: SystemReport, show: Callable[[str], str], hides: bool) -> list[str]:

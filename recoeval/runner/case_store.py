@@ -12,6 +12,7 @@ from recoeval.core.components import CaseSettings
 from recoeval.core.context import Memo
 from recoeval.core.errors import InputError
 from recoeval.core.ids import tie_order
+from recoeval.evaluation.clusters import with_clusters
 from recoeval.evaluation.constraints import check_constraints
 from recoeval.evaluation.prepared import LoadedData, PreparedCase
 
@@ -37,7 +38,8 @@ class CaseStore:
         key = data_key(settings, seed)
         if self._last is None or self._last[0] != (key, settings):
             loaded = self._load(key, settings, seed)
-            self._last = (key, settings), PreparedCase(_apply(settings, loaded.data), loaded)
+            case, clusters = with_clusters(_apply(settings, loaded.data), settings.cluster)
+            self._last = (key, settings), PreparedCase(case, loaded, clusters)
         return self._last[1]
 
     def _load(self, key: bytes, settings: CaseSettings, seed: int) -> LoadedData:

@@ -2,13 +2,7 @@ import json
 
 import pytest
 
-from tests.support import ROOT, one_hit_job, write_ranks
-
-
-def accepted(cli, *job):
-    cli(*job, "drift=none")
-    cli("accept")
-    return [*job, "drift=gate"]
+from tests.support import ROOT, accepted, one_hit_job, write_ranks
 
 
 def test_local_drift_creates_a_baseline_then_reports_without_failing(cli):
@@ -147,7 +141,8 @@ class TestCheckingNothingIsNeverGreen:
         cli.write("qrels.txt", "q0 0 hit 1\nq1 0 miss1 1")
         verdict = cli(*gate, code=1).verdict
         assert (verdict["status"], verdict["comparison"]) == ("incomparable", None)
-        assert verdict["reasons"] == ["The inputs differ from the baseline's in: judgments."]
+        assert verdict["reasons"][0] == "The inputs differ from the baseline's in: judgments."
+        assert "drift.queries=shared" in verdict["reasons"][1]
 
     def test_a_measure_that_became_null(self, cli):
         assert "oracle_overlap became null" in cli(*accepted(cli), "references=[]", code=1).err

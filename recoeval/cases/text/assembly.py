@@ -63,6 +63,10 @@ def read_case(path: Path, corpus_path: Path | None) -> Case:
             unanswerable=unanswerable if unanswerable.any() else None,
         ),
         slices=_slices(questions),
+        query_columns={
+            name: [question.further.get(name) for question in questions]
+            for name in {name for question in questions for name in question.further}
+        },
         details={"documents": len(documents)},
         observations=observations,
     )

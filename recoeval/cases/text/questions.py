@@ -59,7 +59,8 @@ class Wanted:
 class Question:
     """`relevant` is None where nothing was judged. `passages` came with the question.
 
-    `sources` come from a column such as `source`, which may or may not name documents.
+    `sources` come from a column such as `source`, which may or may not name documents. `further`
+    has its plain values by column, any of which may relate it to other questions.
     """
 
     id: str
@@ -72,6 +73,7 @@ class Question:
     passages: tuple[Document, ...] = ()
     sources: tuple[Wanted, ...] = ()
     columns: tuple[str, ...] = ()
+    further: Mapping[str, str] = field(default_factory=dict)
 
 
 def read_questions(path: Path) -> tuple[list[Question], list[Document]]:
@@ -141,6 +143,11 @@ def _question(record: Record) -> Question:
             if isinstance(entry, str | int | float)
         ),
         columns=record.columns,
+        further={
+            name: str(value)
+            for name, value in record.values.items()
+            if name not in ("id", "question") and isinstance(value, str | int | float)
+        },
     )
     form = "HotpotQA" if "supporting_facts" in record.values else "MuSiQue"
     try:

@@ -1,19 +1,31 @@
-"""Make a finished run the baseline that later runs are compared with."""
+"""Make a finished run the baseline that later runs are compared with.
+
+It first prints the verdict against the baseline that it replaces, on the queries that they share.
+"""
 
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from recoeval.cli.arguments import Parser
 from recoeval.config.validation import stored_drift
 from recoeval.core.errors import Exit, InputError
-from recoeval.drift.baseline import baseline_of
+from recoeval.drift.acceptance import accepted_over
+from recoeval.drift.baseline import baseline_to_store
 from recoeval.drift.baseline_file import read_baseline
 from recoeval.drift.store import LOCAL, baseline_path, write_baseline
-from recoeval.records.baseline import Baseline
+from recoeval.records.baseline import Acceptance, Baseline, BaselineHead
 from recoeval.records.job_folder import read_job, read_verdict
 from recoeval.render.blocks import number, printable
 from recoeval.runner.run_folder import job_folders, latest_run
+
+
+class _Candidate(NamedTuple):
+    job_folder: Path
+    destination: Path
+    baseline: Baseline
+    remarks: list[str]
 
 
 def run(arguments: Sequence[str]) -> Exit:
@@ -23,35 +35,31 @@ def run(arguments: Sequence[str]) -> Exit:
     options = parser.parse_args(arguments)
     run_folder = options.run or latest_run("accept")
     # Everything is checked before anything is written.
-    chosen: dict[Path, tuple[Path, Path, Baseline]] = {}
-    replaced: dict[Path, dict[str, float | None]] = {}
+    chosen: dict[Path, _Candidate] = {}
     for name, job_folder in job_folders(run_folder).items():
         if job_folder is None:
             cause = f"{name} did not finish, so this sweep cannot become the baseline"
             raise InputError(cause, str(run_folder), "run it again, or accept one job's folder")
-        destination, baseline = _baseline_from(job_folder, options.local)
-        path = baseline_path(destination, baseline.head.name)
+        candidate = _candidate(job_folder, options.local)
+        path = baseline_path(candidate.destination, candidate.baseline.head.name)
         if path in chosen:
+            first = shlex.quote(str(chosen[path].job_folder))
             raise InputError(
-                f"several jobs of this sweep share the baseline {baseline.head.name}",
+                f"several jobs of this sweep share the baseline {candidate.baseline.head.name}",
                 str(run_folder),
-                f"name one job's folder: recoeval accept {shlex.quote(str(chosen[path][0]))}",
+                f"name one job's folder: recoeval accept {first}",
             )
-        if path.exists():
-            replaced[path] = read_baseline(path).head.measures
-        chosen[path] = job_folder, destination, baseline
+        chosen[path] = candidate
     if not chosen:
         raise InputError("every job of this run was skipped", str(run_folder), "run one that fits")
-    for path, (job_folder, destination, baseline) in chosen.items():
-        write_baseline(destination, baseline, replace=True)
-        print(printable(f"Accepted {job_folder} as {path}"))
-        for name, new in baseline.head.measures.items():
-            if (old := replaced.get(path, {}).get(name, new)) != new:
-                print(printable(f"{name}: {number(old)} -> {number(new)}"))
+    for path, candidate in chosen.items():
+        write_baseline(candidate.destination, candidate.baseline, replace=True)
+        for line in (f"Accepted {candidate.job_folder} as {path}", *candidate.remarks):
+            print(printable(line))
     return Exit.DONE
 
 
-def _baseline_from(folder: Path, is_local: bool) -> tuple[Path, Baseline]:
+def _candidate(folder: Path, is_local: bool) -> _Candidate:
     results = read_job(folder)
     if not results.report.is_sound:
         raise InputError(
@@ -59,6 +67,23 @@ def _baseline_from(folder: Path, is_local: bool) -> tuple[Path, Baseline]:
             str(folder),
             "accept a run that answered every query and broke no rule",
         )
-    name = read_verdict(folder).baseline.name
-    baseline = baseline_of(results, name, redact=results.redact)
-    return LOCAL if is_local else stored_drift(results.config).dir, baseline
+    name, drift = read_verdict(folder).baseline.name, stored_drift(results.config)
+    destination, new = LOCAL if is_local else drift.dir, baseline_to_store(results, name)
+    if not (path := baseline_path(destination, name)).exists():
+        return _Candidate(folder, destination, new, [])
+    old = read_baseline(path)
+    new, acceptance = accepted_over(old, new, results, drift)
+    return _Candidate(folder, destination, new, list(_remarks(old.head, new.head, acceptance)))
+
+
+def _remarks(old: BaselineHead, new: BaselineHead, acceptance: Acceptance) -> Iterator[str]:
+    meaning = {
+        "regressed": " You have accepted a regression, and `diff REV` shows it as one.",
+        "incomparable": " A regression may have been accepted unseen.",
+    }
+    status = acceptance.status
+    yield f"Against the baseline that it replaces: {status}.{meaning.get(status, '')}"
+    yield from acceptance.reasons
+    for name in sorted(new.measures):
+        if (before := old.measures.get(name, new.measures[name])) != new.measures[name]:
+            yield f"{name}: {number(before)} -> {number(new.measures[name])}"

@@ -3,6 +3,7 @@
 import html
 import re
 from pathlib import Path
+from typing import NamedTuple
 
 from recoeval.core.errors import InputError
 from recoeval.core.ids import Ids
@@ -40,8 +41,15 @@ _TAGGED = re.compile(
 )
 
 
-def read_topics(path: Path, queries: Ids) -> tuple[list[str], list[str]]:
-    """A text for each of `queries`, and observations."""
+class Topics(NamedTuple):
+    """A text for each query, and its value in each further column."""
+
+    texts: list[str]
+    columns: dict[str, list[str | None]]
+    observations: list[str]
+
+
+def read_topics(path: Path, queries: Ids) -> Topics:
     table = read_table(_tagged(path) or path, TOPICS, origin=str(path))
     table = matched_to(table, "id", TOPICS, queries, "judgments")
     assumed = announce(table)
@@ -55,7 +63,12 @@ def read_topics(path: Path, queries: Ids) -> tuple[list[str], list[str]]:
     overlap = match_queries(
         Ids(judged or texts), queries, TOPICS.what, str(path), "they get no text"
     )
-    return [texts.get(query, (0, ""))[1] for query in queries], [*assumed, *overlap.observations]
+    found = [texts.get(query, (None, "")) for query in queries]
+    columns = {
+        name: [None if row is None else values[row] for row, _ in found]
+        for name, values in table.further_columns().items()
+    }
+    return Topics([text for _, text in found], columns, [*assumed, *overlap.observations])
 
 
 def _tagged(path: Path) -> list[dict[str, str]]:

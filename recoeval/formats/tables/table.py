@@ -129,6 +129,11 @@ class Table:
         """An empty cell is ""."""
         return self._read(key, cells.as_text).fill_null("").to_list()
 
+    def further_columns(self) -> dict[str, list[str | None]]:
+        """The text of each column that has no role and holds no lists."""
+        flat = (name for name in self.others if not cells.is_nested(self.raw(name)))
+        return {name: self.strings(name).to_list() for name in flat}
+
     def labels(self, key: str) -> Labels:
         return Labels(*encoded(self._read(key, cells.as_labels)))
 

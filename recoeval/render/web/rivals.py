@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from recoeval.drift.readable_ids import readable_ids
+from recoeval.drift.shared import on_rows_of
 from recoeval.records.outcome import Outcome
 from recoeval.records.results import Responses
 from recoeval.render.excerpt import strongest_reference
@@ -29,6 +30,8 @@ def rival_of(view: View, peer: tuple[str, Outcome] | None = None) -> Rival | Non
     """The baseline if anything differs from it; or else a `peer` of the sweep, or a reference."""
     results, baseline = view.results, view.job.baseline
     if baseline is not None and view.comparison and has_moved(view.job):
+        if view.verdict.queries is not None:
+            baseline = on_rows_of(baseline, results)
         # A measure that is defined differently now was not compared.
         compared = [n for n, entry in view.comparison.measures.items() if entry.queries]
         responses = Responses(baseline.items, {name: baseline.values[name] for name in compared})

@@ -30,7 +30,5 @@ class Settings(LexicalSettings):
     def planned_calls(self, context: Context, queries: Queries) -> dict[str, int]:
         return planned_embeddings(context.provider, queries.texts, chunks_for(context, self).texts)
 
-    def planned_search_calls(
-        self, queries: Queries, context: Context | None = None
-    ) -> dict[str, int]:
+    def planned_search_calls(self, queries: Queries, context: Context) -> dict[str, int]:
         return planned_follow_ups(context, queries)

@@ -1,0 +1,51 @@
+"""`require`: fixed limits, which need no baseline."""
+
+from recoeval.core.job import COSTS, RequireSettings
+from recoeval.evaluation.gated import required_names
+from recoeval.records.report import SYSTEM
+from recoeval.records.results import Results
+from recoeval.records.verdict import LIMIT_BROKEN, Limit, Note
+
+
+def checked_limits(results: Results, require: RequireSettings) -> tuple[Limit, ...]:
+    """A value that is missing has not met its limit. A dry run has no values to check."""
+    report = results.report
+    if report.is_dry:
+        return ()
+    names = required_names(require, report.definitions, report.dialect)
+    values = {**_costs(results), **report.system.measures}
+    low = (Limit(names[n], "min", limit, values[names[n]]) for n, limit in require.min.items())
+    high = (Limit(names[n], "max", limit, values[names[n]]) for n, limit in require.max.items())
+    return (*low, *high)
+
+
+def _costs(results: Results) -> dict[str, float | None]:
+    made, calls = results.provenance, results.report.provider.calls
+    cost = 0.0 if made.cost_usd is None and not calls else made.cost_usd
+    values = made.latency_p50_ms.get(SYSTEM), made.latency_p95_ms.get(SYSTEM), cost
+    return dict(zip(COSTS, values, strict=True))
+
+
+def limit_reasons(limits: tuple[Limit, ...]) -> list[Note]:
+    return [Note(LIMIT_BROKEN, _described(limit)) for limit in limits if not limit.is_met]
+
+
+def _described(limit: Limit) -> str:
+    asked = f"require.{limit.kind} of {limit.limit:g}"
+    if limit.value is None:
+        fix = " Set provider.prices." if limit.name == "cost_usd" else ""
+        return f"{limit.name} could not be measured, so its {asked} is not met.{fix}"
+    side = "below" if limit.kind == "min" else "above"
+    return f"{limit.name} is {limit.value:.6g}, {side} its {asked}."
+
+
+def limit_caveats(results: Results, require: RequireSettings) -> list[Note]:
+    """Where a limit is met more easily than its name suggests."""
+    names, report, texts = {*require.min, *require.max}, results.report, []
+    if names and report.is_dry:
+        texts.append("A dry run measures nothing, so the limits in `require` were not checked.")
+    if "latency_p95_ms" in names and "batch" in results.provenance.latency_method.get(SYSTEM, ""):
+        texts.append("The system answers in batches, so latency_p95_ms is a batch's mean.")
+    if names.intersection(COSTS) and report.provider.mode == "replay":
+        texts.append("Replayed calls cost nothing and take no time; live ones would.")
+    return [Note("limit-caveat", text) for text in texts]

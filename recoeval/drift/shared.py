@@ -1,0 +1,135 @@
+"""`drift.queries=shared`: two sides cut to the queries that are the same on both."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from recoeval.core.arrays import Ints
+from recoeval.core.canonical import canonical
+from recoeval.core.job import DriftSettings
+from recoeval.drift.baseline import baseline_of, redacted
+from recoeval.measures.measure import mean_of
+from recoeval.records.baseline import Baseline
+from recoeval.records.results import IdRows, Questions, Results
+from recoeval.records.verdict import DATA_CHANGED, ON_SHARED_QUERIES, Note, SharedQueries
+
+_CORPUS_PARTS = {"corpus": "the corpus", "split": "the training set"}
+_AGAINST = "To run the old system on today's data, set drift.against=REV"
+_LISTED = 1000
+
+
+class Shared(NamedTuple):
+    before: Baseline
+    after: Baseline
+    questions: Questions
+    queries: SharedQueries
+
+
+def obstacles(
+    before: Baseline, after: Baseline, differing: list[str], drift: DriftSettings
+) -> list[Note]:
+    """Why sides whose inputs differ in these parts cannot be compared, and the way that fits."""
+    text = f"The inputs differ from the baseline's in: {', '.join(differing)}."
+    has_new_corpus = not _CORPUS_PARTS.keys().isdisjoint(differing)
+    if "request" in differing:
+        way = f"A baseline cannot speak for another request. {_AGAINST}."
+    elif has_new_corpus and not (drift.allow and drift.queries == "shared"):
+        way = (
+            f"{_AGAINST}. To keep the stored baseline although the data may then be the cause of a "
+            "change, set drift.queries=shared drift.allow=[corpus]."
+        )
+    elif drift.queries != "shared":
+        way = f"To compare the queries that are unchanged, set drift.queries=shared. {_AGAINST}."
+    elif before.digests is None or after.digests is None:
+        way = (
+            "Version 0.1.0 stored no digest for each query, which drift.queries=shared needs: "
+            f"run the job and accept it once more, best on the old data. {_AGAINST}."
+        )
+    elif before.head.redaction != after.head.redaction:
+        way = "Its queries were hashed with another key: set RECOEVAL_REDACT_KEY to that one."
+    else:
+        return []
+    return [Note("inputs-differ", text), Note("how-to-compare", way)]
+
+
+def shared_by(before: Baseline, after: Baseline, questions: Questions) -> Shared:
+    """`questions` are those of `after`, with their real ids."""
+    assert before.digests is not None and after.digests is not None
+    old_rows = dict(zip(before.query_ids, range(len(before.query_ids)), strict=True))
+    same: dict[int, int] = {}
+    added, edited = [], []
+    for row, query in enumerate(after.query_ids):
+        if (old := old_rows.pop(query, None)) is None:
+            added.append(questions.ids[row])
+        elif before.digests[old] == after.digests[row]:
+            same[row] = old
+        else:
+            edited.append(questions.ids[row])
+    lists = {"added": added, "removed": list(old_rows), "edited": edited}
+    queries = SharedQueries(
+        shared=len(same),
+        counts={name: len(ids) for name, ids in lists.items()},
+        added=tuple(added[:_LISTED]),
+        removed=tuple(lists["removed"][:_LISTED]),
+        edited=tuple(edited[:_LISTED]),
+    )
+    new_at, old_at = (np.fromiter(rows, np.int64, len(same)) for rows in (same, same.values()))
+    kept = questions.take(new_at)
+    return Shared(_cut(before, old_at, kept), _cut(after, new_at, kept), kept, queries)
+
+
+def _cut(side: Baseline, rows: Ints, questions: Questions) -> Baseline:
+    values = {name: column[rows] for name, column in side.values.items()}
+    means = {name: mean_of(own, questions.weights.get(name)) for name, own in values.items()}
+    return Baseline(
+        replace(side.head, measures=side.head.measures | canonical(means)),
+        questions.ids,
+        values,
+        side.items.take(rows),
+        None if side.has_text is None else side.has_text[rows],
+        {name: runs[:, rows] for name, runs in side.replicates.items()},
+    )
+
+
+def too_few(queries: SharedQueries, total: int) -> list[Note]:
+    if 2 * queries.shared >= total:
+        return []
+    text = (
+        f"Only {queries.shared:,} of the baseline's {total:,} queries are unchanged, which is "
+        f"under half ({_changes(queries)}). {_AGAINST}."
+    )
+    return [Note("too-few-shared", text)]
+
+
+def shared_notes(shared: Shared, differing: list[str]) -> list[Note]:
+    notes, queries = [], shared.queries
+    if any(queries.counts.values()):
+        text = f"Compared on the {queries.shared:,} unchanged queries; not on {_changes(queries)}."
+        notes.append(Note(ON_SHARED_QUERIES, text))
+        gated = shared.after.head.gated_measures
+        if whole := [name for name in gated if name not in shared.after.values]:
+            text = (
+                f"Measured on all of each side's queries, as it has no value for each: {whole[0]}."
+            )
+            notes.append(Note("whole-run-on-other-queries", text))
+    if changed := [words for part, words in _CORPUS_PARTS.items() if part in differing]:
+        text = f"{' and '.join(changed)} changed too, and may be the cause of any difference."
+        notes.append(Note(DATA_CHANGED, text.capitalize()))
+    return notes
+
+
+def _changes(queries: SharedQueries) -> str:
+    return ", ".join(f"{count:,} {name}" for name, count in queries.counts.items() if count)
+
+
+def on_rows_of(baseline: Baseline, results: Results) -> Baseline:
+    """With a row for each of the results' queries, which is empty for one that is not shared."""
+    after = baseline_of(results)
+    after = after if baseline.head.redaction is None else redacted(after)
+    old, new = (zip(side.query_ids, side.digests or (), strict=True) for side in (baseline, after))
+    old_rows = {key: row for row, key in enumerate(old)}
+    rows = [old_rows.get(key, -1) for key in new]
+    values = {name: np.append(own, np.nan)[rows] for name, own in baseline.values.items()}
+    items = IdRows.of([baseline.items.row(row) if row >= 0 else [] for row in rows])
+    return Baseline(baseline.head, after.query_ids, values, items)
