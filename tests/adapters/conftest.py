@@ -1,6 +1,9 @@
+import itertools
 from textwrap import dedent
 
 import pytest
+
+from recoeval.plugins.hosts import ChildHost, Launch
 
 SAVES_ITS_STATE = """
 import atexit, pathlib, pickle
@@ -25,14 +28,47 @@ def shop():
 """
 
 
+SHOP = "case=python", "case.target=shop_case:shop", "drift=none"
+_packages = itertools.count()
+
+
+@pytest.fixture(scope="module")
+def shared_host(tmp_path_factory):
+    """One child for many tests, since starting it takes longer than any of their runs."""
+    host = ChildHost(Launch(tmp_path_factory.mktemp("plugins")))
+    (host.launch.folder / "shop_case.py").write_text(CASE)
+    yield host
+    host.close()
+
+
 @pytest.fixture
 def shop(cli):
     """The command line on five queries, for each of which item `a` is the relevant one."""
     cli.write("shop_case.py", CASE)
 
     def run(*overrides, process=False, **options):
-        case = ["case=python", "case.target=shop_case:shop", "drift=none"]
-        return (cli.process if process else cli)(*case, *overrides, **options)
+        return (cli.process if process else cli)(*SHOP, *overrides, **options)
+
+    return run
+
+
+@pytest.fixture
+def quick_shop(cli, shared_host, monkeypatch):
+    """As `shop`, where the child's start, end and current folder are not the point."""
+    monkeypatch.setattr("recoeval.cli.main.hosted", shared_host.current)
+    return lambda *overrides, **options: cli(*SHOP, *overrides, **options)
+
+
+@pytest.fixture
+def quick_plugin(quick_shop, shared_host):
+    """As `plugin`, in the shared child. Each call's module is in a package of its own."""
+
+    def run(role, source, *overrides, **options):
+        package = shared_host.launch.folder / f"package{next(_packages)}"
+        package.mkdir()
+        (package / "mine.py").write_text(dedent(source).lstrip("\n"))
+        target = f"{role}.target={package.name}.mine:target"
+        return quick_shop(f"{role}=python", target, *overrides, **options)
 
     return run
 

@@ -4,6 +4,7 @@ import sys
 import psutil
 import pytest
 
+from recoeval.plugins.hosts import Launch
 from recoeval.systems.adapters import program
 
 PROGRAM = """
@@ -23,11 +24,13 @@ for line in sys.stdin:
 
 
 @pytest.fixture
-def command(cli, shop):
+def command(cli, quick_shop, monkeypatch):
+    monkeypatch.setattr(program, "current_launch", Launch)
+
     def run(role, *overrides, fault="pass", ending="", code=0):
         cli.write("my program.py", PROGRAM.format(fault=fault, ending=ending))
         argv = f"{role}.argv=['{sys.executable}',-S,'my program.py']"
-        outcome = shop(f"{role}=command", argv, *overrides, code=code)
+        outcome = quick_shop(f"{role}=command", argv, *overrides, code=code)
         outcome.pids = list(map(int, (cli.home / "pids").read_text().split()))
         for pid in outcome.pids:
             assert has_ended(pid)
@@ -80,7 +83,7 @@ HELPER = "subprocess.Popen([sys.executable, '-S', '-c', 'import time; time.sleep
 )
 def test_a_fault_names_its_query_and_keeps_the_others(command, fault, message, monkeypatch):
     monkeypatch.setattr(program, "MAX_RESPONSE_BYTES", 8000)
-    outcome = command("retriever", "retriever.timeout=2", fault=fault, code=3)
+    outcome = command("retriever", "retriever.timeout=1", fault=fault, code=3)
     [error] = outcome.json["system"]["errors"]
     assert error["query"] == "q3" and message in error["message"]
     assert outcome.measures["mrr@10"] == 0.8

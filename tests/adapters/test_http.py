@@ -60,9 +60,9 @@ def over(server, role="retriever"):
     return f"{role}=http", f"{role}.url=http://{server.address}/search"
 
 
-def test_a_retriever_is_sent_the_query_and_nothing_else(shop, server):
+def test_a_retriever_is_sent_the_query_and_nothing_else(quick_shop, server):
     rule = "case.constraints=[{field:tags,exclude:[soft]}]"
-    outcome = shop(*over(server), rule, "retriever.params.boost=2", "retriever.concurrency=3")
+    outcome = quick_shop(*over(server), rule, "retriever.params.boost=2", "retriever.concurrency=3")
     assert outcome.measures["mrr@10"] == 0.5
     assert min((query for query, _ in server.requests), key=lambda query: query["id"]) == {
         "id": "q1",
@@ -79,12 +79,12 @@ def test_a_retriever_is_sent_the_query_and_nothing_else(shop, server):
     }
 
 
-def test_a_strategy_is_sent_candidates_on_request(cli, shop, server):
-    outcome = shop(*over(server, "strategy"))
+def test_a_strategy_is_sent_candidates_on_request(cli, quick_shop, server):
+    outcome = quick_shop(*over(server, "strategy"))
     assert outcome.queries[0]["text"] == "two beers" and "candidates" not in server.requests[0][0]
     cli.write("run.csv", "query,item,score\nq1,c,1\nq1,b,2")
     first_stage = ("retriever=file", "retriever.path=run.csv")
-    shop(*over(server, "strategy"), *first_stage, "strategy.send_candidates=true")
+    quick_shop(*over(server, "strategy"), *first_stage, "strategy.send_candidates=true")
     assert [query["candidates"] for query, _ in server.requests[5:7]] == [["b", "c"], []]
 
 
@@ -103,25 +103,25 @@ FAULTS = {
 
 
 @pytest.mark.parametrize("message", FAULTS)
-def test_a_fault_names_its_query_and_keeps_the_others(shop, server, message, monkeypatch):
+def test_a_fault_names_its_query_and_keeps_the_others(quick_shop, server, message, monkeypatch):
     monkeypatch.setattr(service, "MAX_RESPONSE_BYTES", 8000)
     server.fault = FAULTS[message]
-    outcome = shop(*over(server, "strategy"), "strategy.timeout=1", code=3)
+    outcome = quick_shop(*over(server, "strategy"), "strategy.timeout=0.6", code=3)
     [error] = outcome.json["system"]["errors"]
     assert error["query"] == "q3" and message in error["message"]
     assert outcome.measures["mrr@10"] == 0.4 and len(server.requests) == 5
 
 
-def test_nan_on_the_wire_is_a_violation(shop, server):
+def test_nan_on_the_wire_is_a_violation(quick_shop, server):
     server.fault = lambda h: h.reply(b'{"items": ["a", "b"], "scores": [NaN, null]}')
-    assert shop(*over(server), code=1).json["system"]["violations"]["non_finite"] == 2
+    assert quick_shop(*over(server), code=1).json["system"]["violations"]["non_finite"] == 2
 
 
-def test_a_service_that_is_down_is_given_up_on(shop):
+def test_a_service_that_is_down_is_given_up_on(quick_shop):
     with socket.socket() as unheard:
         unheard.bind(("127.0.0.1", 0))
         url = f"retriever.url=http://127.0.0.1:{unheard.getsockname()[1]}"
-        errors = shop("retriever=http", url, code=3).json["system"]["errors"]
+        errors = quick_shop("retriever=http", url, code=3).json["system"]["errors"]
     assert "ConnectError" in errors[0]["message"] and "not asked" in errors[4]["message"]
 
 
@@ -138,7 +138,7 @@ BASIC = "Basic " + base64.b64encode(b"ann:s3cret-word").decode()
     ],
 )
 def test_secrets_reach_the_service_and_no_file(
-    cli, shop, server, monkeypatch, user, setting, sent, status
+    cli, quick_shop, server, monkeypatch, user, setting, sent, status
 ):
     monkeypatch.setenv("TOKEN", "s3cret-word\n")
 
@@ -149,7 +149,7 @@ def test_secrets_reach_the_service_and_no_file(
 
     server.fault = echo
     url = f"retriever.url='http://{user}{server.address}/?api_key=s3cret-key'"
-    outcome = shop("-m", "retriever=http", url, setting, "case.limit=2,3", code=None)
+    outcome = quick_shop("-m", "retriever=http", url, setting, "case.limit=2,3", code=None)
     assert outcome.code == (0 if status == 200 else 3)
     assert server.requests[0][1]["Authorization"] == sent
     files = [path for path in (cli.home / "outputs").rglob("*") if path.is_file()]
@@ -165,9 +165,9 @@ def test_secrets_reach_the_service_and_no_file(
         ("retriever.headers.X-Key=${oc.env:NOT_SET_ANYWHERE}", "NOT_SET_ANYWHERE"),
     ],
 )
-def test_bad_settings_are_refused_without_their_secrets(shop, server, setting, message):
+def test_bad_settings_are_refused_without_their_secrets(quick_shop, server, setting, message):
     usual = [] if setting.startswith("retriever.url") else over(server)[1:]
-    err = shop("retriever=http", *usual, setting, code=2).err
+    err = quick_shop("retriever=http", *usual, setting, code=2).err
     assert message in err and "s3cret" not in err and not server.requests
 
 
@@ -177,9 +177,9 @@ def test_only_credentials_are_hidden_in_a_stored_url():
     assert public_url(given) == stored
 
 
-def test_a_proxy_is_not_asked_for_this_machine(shop, server, monkeypatch):
+def test_a_proxy_is_not_asked_for_this_machine(quick_shop, server, monkeypatch):
     with socket.socket() as unheard:
         unheard.bind(("127.0.0.1", 0))
         monkeypatch.setenv("http_proxy", f"http://127.0.0.1:{unheard.getsockname()[1]}")
         monkeypatch.setenv("no_proxy", "")
-        assert shop(*over(server)).json["status"] == "complete"
+        assert quick_shop(*over(server)).json["status"] == "complete"

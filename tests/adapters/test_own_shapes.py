@@ -269,9 +269,9 @@ def target(query, candidates, form):
 """
 
 
-def test_a_key_of_another_name_is_read_or_named(plugin):
+def test_a_key_of_another_name_is_read_or_named(quick_plugin):
     forms = "strategy.params.form=ids,objects,links,texts,answer"
-    outcome = plugin("strategy", FORMS, "-m", forms, "strategy.dedupe=true")
+    outcome = quick_plugin("strategy", FORMS, "-m", forms, "strategy.dedupe=true")
     reports = [json.loads(p.read_text()) for p in sorted(outcome.folder.glob("0*/report.json"))]
     assert [r["system"]["measures"]["mrr@10"] for r in reports] == [0.5, 1, 0, 0, 0.5]
     said = ['"sources" was read'] * 2 + [

@@ -25,14 +25,14 @@ def items(outcome):
 
 
 @ROLES
-def test_a_function_is_measured_and_its_prints_go_to_stderr(plugin, role):
+def test_a_function_is_measured_and_its_prints_go_to_stderr(quick_plugin, role):
     source = """
     print("loading")
     def target(query, given, first="a"):
         print("asked", query.id, query.text, query.limit)
         return [first, "a"]
     """
-    outcome = plugin(role, source, f"{role}.params.first=b")
+    outcome = quick_plugin(role, source, f"{role}.params.first=b")
     assert outcome.measures["mrr@10"] == 0.5
     assert "loading" in outcome.err and "asked q2 drink 2 10" in outcome.err
     assert json.loads(outcome.read("provenance.json"))["latency_method"]["system"] == "each query"
@@ -41,9 +41,9 @@ def test_a_function_is_measured_and_its_prints_go_to_stderr(plugin, role):
 @pytest.mark.parametrize(
     ("overrides", "depth"), [([], 10), (["case.limit=null"], 1000), (["retriever.depth=33"], 33)]
 )
-def test_depth_is_always_an_int(plugin, overrides, depth):
+def test_depth_is_always_an_int(quick_plugin, overrides, depth):
     source = f"def target(query, depth): return ['a'] if depth == {depth} else None"
-    assert plugin("retriever", source, *overrides).measures["mrr@10"] == 1
+    assert quick_plugin("retriever", source, *overrides).measures["mrr@10"] == 1
 
 
 @ROLES
@@ -60,7 +60,7 @@ def test_depth_is_always_an_int(plugin, overrides, depth):
         ("all(True for _ in iter(int, 1))", "timed out"),
     ],
 )
-def test_a_fault_names_its_query_and_keeps_the_others(plugin, role, fault, message):
+def test_a_fault_names_its_query_and_keeps_the_others(quick_plugin, role, fault, message):
     source = f"""
     import os, sys, time
     def target(query, given):
@@ -69,7 +69,7 @@ def test_a_fault_names_its_query_and_keeps_the_others(plugin, role, fault, messa
         return ["a"]
     """
     timeout = 0.5 if message == "timed out" else 60
-    outcome = plugin(role, source, f"{role}.timeout={timeout}", code=3)
+    outcome = quick_plugin(role, source, f"{role}.timeout={timeout}", code=3)
     assert outcome.json["status"] == "incomplete"
     assert list(errors(outcome)) == ["q3"] and message in errors(outcome)["q3"]
     assert items(outcome) == [["a"], ["a"], [], ["a"], ["a"]]
@@ -99,9 +99,11 @@ def test_a_system_that_always_hangs_is_given_up_on_and_the_process_ends(plugin):
         ("def prepare(self, context): time.sleep(600)", "prepare did not finish within 0.6 s"),
     ],
 )
-def test_a_failed_start_makes_the_run_incomplete(plugin, body, message):
+def test_a_failed_start_makes_the_run_incomplete(quick_plugin, body, message):
     source = f"import time\nclass target:\n  {body}\n  def retrieve(self, query, depth): return []"
-    assert message in errors(plugin("retriever", source, "retriever.timeout=0.03", code=3))["q1"]
+    assert (
+        message in errors(quick_plugin("retriever", source, "retriever.timeout=0.03", code=3))["q1"]
+    )
 
 
 @pytest.mark.parametrize(
@@ -112,11 +114,11 @@ def test_a_failed_start_makes_the_run_incomplete(plugin, body, message):
         ("class target:\n  def select(self, q, c): ...", "no method retrieve"),
         ("class target:\n  needs = ['vektors']\n  def retrieve(s, q, d): ...", "mean vectors?"),
         ("class target:\n  needs = 'vectors'\n  def retrieve(s, q, d): ...", "needs item vectors"),
-        ("raise SystemExit(0)", "cannot import mine"),
+        ("raise SystemExit(0)", "mine: SystemExit"),
     ],
 )
-def test_an_unusable_target_is_bad_input(plugin, source, message):
-    assert message in plugin("retriever", source, code=2).err
+def test_an_unusable_target_is_bad_input(quick_plugin, source, message):
+    assert message in quick_plugin("retriever", source, code=2).err
 
 
 @pytest.mark.parametrize(
@@ -128,8 +130,8 @@ def test_an_unusable_target_is_bad_input(plugin, source, message):
         ("['a', 'b', 'c']", "over_limit"),
     ],
 )
-def test_lists_reach_the_invariants_as_they_were_returned(plugin, reply, invariant):
-    outcome = plugin("strategy", f"def target(q, c): return {reply}", "case.limit=2", code=1)
+def test_lists_reach_the_invariants_as_they_were_returned(quick_plugin, reply, invariant):
+    outcome = quick_plugin("strategy", f"def target(q, c): return {reply}", "case.limit=2", code=1)
     assert {k: n for k, n in outcome.json["system"]["violations"].items() if n} == {invariant: 5}
 
 
@@ -158,8 +160,9 @@ def test_the_version_is_in_the_fingerprint_and_time_outs_are_not(plugin):
         source = f"class target:\n  version = {version}\n  def retrieve(s, q, d): return ['a']"
         return plugin("retriever", source, *overrides).json["fingerprints"]["system"]
 
-    assert fingerprint(1) == fingerprint(1, "retriever.timeout=9", "retriever.concurrency=3")
-    assert fingerprint(1) != fingerprint(2)
+    first = fingerprint(1)
+    assert first == fingerprint(1, "retriever.timeout=9", "retriever.concurrency=3")
+    assert first != fingerprint(2)
 
 
 def test_validation_imports_nothing(cli, plugin):
@@ -188,16 +191,16 @@ def test_the_batch_form(plugin, role, method):
 
 
 @pytest.mark.parametrize(("fault", "blamed"), [("crash", "q2"), ("short", "q2"), ("big", "q1")])
-def test_a_failed_batch_names_one_query(plugin, fault, blamed):
+def test_a_failed_batch_names_one_query(quick_plugin, fault, blamed):
     source = BATCH.format(method="retrieve")
-    outcome = plugin("retriever", source, f"retriever.params.fault={fault}", code=3)
+    outcome = quick_plugin("retriever", source, f"retriever.params.fault={fault}", code=3)
     assert list(errors(outcome)) == [blamed] and outcome.measures["mrr@10"] == 0.8
 
 
 @pytest.mark.parametrize(
     "fault", ["await asyncio.sleep(600)", "time.sleep(600)", "sys.exit(1)", "1 / 0"]
 )
-def test_async_methods(plugin, fault):
+def test_async_methods(quick_plugin, fault):
     source = f"""
     import asyncio, sys, time
     class target:
@@ -209,7 +212,7 @@ def test_async_methods(plugin, fault):
                 {fault}
             yield self.best
     """
-    outcome = plugin("retriever", source, "retriever.timeout=0.5", code=3)
+    outcome = quick_plugin("retriever", source, "retriever.timeout=0.5", code=3)
     assert list(errors(outcome)) == ["q2"] and outcome.measures["mrr@10"] == 0.8
 
 
@@ -263,8 +266,8 @@ def test_candidates_are_fetched_once_and_off_the_strategys_clock(plugin, concurr
     assert list(errors(outcome)) == ["q4"]
 
 
-def test_reading_candidates_without_a_retriever_is_bad_input(plugin):
-    assert "has no retriever" in plugin("strategy", TWO_STAGES, code=2).err
+def test_reading_candidates_without_a_retriever_is_bad_input(quick_plugin):
+    assert "has no retriever" in quick_plugin("strategy", TWO_STAGES, code=2).err
 
 
 def test_all_eligible_candidates_obey_the_rules_and_leave_out_seeds(cli):
@@ -372,7 +375,7 @@ def test_a_plugin_cannot_spoil_the_case_for_later_jobs(cli):
     assert after == cli("drift=none").json
 
 
-def test_a_querys_draws_follow_the_seed_and_not_the_other_queries(plugin):
+def test_a_querys_draws_follow_the_seed_and_not_the_other_queries(quick_plugin):
     source = """
     class target:
         def prepare(self, context):
@@ -384,7 +387,7 @@ def test_a_querys_draws_follow_the_seed_and_not_the_other_queries(plugin):
     """
 
     def draws(*overrides):
-        return [line["scores"][0] for line in plugin("retriever", source, *overrides).queries]
+        return [line["scores"][0] for line in quick_plugin("retriever", source, *overrides).queries]
 
     first = draws()
     assert len(set(first)) == 5 and first[1:] == draws("case.limit=11")[1:]

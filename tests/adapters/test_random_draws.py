@@ -29,9 +29,9 @@ def draws_by_job(outcome):
     return [json.loads(path.read_text()).get("draws_random_numbers", False) for path in files]
 
 
-def test_each_job_knows_whether_its_plugin_drew_random_numbers(plugin):
+def test_each_job_knows_whether_its_plugin_drew_random_numbers(quick_plugin):
     sources = "retriever.params.source=rng,rng_for,numpy,python,nothing"
-    assert draws_by_job(plugin("retriever", DRAWS, "-m", sources)) == [True] * 4 + [False]
+    assert draws_by_job(quick_plugin("retriever", DRAWS, "-m", sources)) == [True] * 4 + [False]
 
 
 def test_a_shared_model_counts_for_each_job_and_a_reference_for_none(cli):
