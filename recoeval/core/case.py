@@ -1,6 +1,6 @@
 """A case: a corpus, queries, and judgments that no system may see."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -12,6 +12,7 @@ from recoeval.core.arrays import Ints, Mask, Ragged
 from recoeval.core.corpus import Corpus, Interactions, Labels, Tags, pick
 from recoeval.core.ids import Ids
 from recoeval.core.request import Request
+from recoeval.core.run import Run
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +42,17 @@ class Queries:
         )
 
 
+@dataclass(frozen=True, order=True)
+class Quote:
+    """Words that answer a question, and the ids of the documents that hold them.
+
+    It has several `parts` where only those sentences of a longer excerpt are in the document.
+    """
+
+    parts: tuple[str, ...]
+    documents: tuple[str, ...] = ()
+
+
 @dataclass(frozen=True, eq=False)
 class Judgments:
     """What is right for each query.
@@ -59,6 +71,7 @@ class Judgments:
     transcripts: Sequence[str] | None = None
     rubrics: Sequence[Mapping[str, Any]] | None = None
     other_ids: Mapping[str, Sequence[tuple[str, str]]] = field(default_factory=dict)
+    quotes: Sequence[tuple[Quote, ...]] | None = None
 
     def take(self, rows: Ints) -> Self:
         return replace(
@@ -68,6 +81,7 @@ class Judgments:
             unanswerable=None if self.unanswerable is None else self.unanswerable[rows],
             transcripts=pick(self.transcripts, rows),
             rubrics=pick(self.rubrics, rows),
+            quotes=pick(self.quotes, rows),
         )
 
 
@@ -89,6 +103,11 @@ class Case:
     request: Request = field(default_factory=Request)
     slices: Mapping[str, Ints] = field(default_factory=dict)
     version: int | str | None = None
+    # Default measures that depend on the data, to go before and after those of the case's option.
+    first_measures: Sequence[str] = field(default=(), kw_only=True)
+    last_measures: Sequence[str] = field(default=(), kw_only=True)
+    # For traces: the responses that were recorded for the queries with these ids.
+    recorded: Callable[[Ids], Run] | None = field(default=None, kw_only=True)
     details: Mapping[str, Any] = field(default_factory=dict)
     observations: Sequence[str] = ()
     checks: Mapping[str, bool] = field(default_factory=dict)
@@ -134,6 +153,9 @@ class Case:
             "profiles": self.queries.profiles is not None,
             "judgments": self.judgments.grades is not None,
             "answers": self.judgments.answers is not None,
+            "quotes": self.judgments.quotes is not None,
+            "passages": corpus.texts is not None or self.recorded is not None,
+            "traces": self.recorded is not None,
             "transcripts": self.judgments.transcripts is not None,
             "protocol": self.judgments.rubrics is not None,
             "playlist": self.request.playlist is not None,

@@ -41,7 +41,7 @@ def _why_not_compared(
 ) -> Iterator[Note]:
     definition = now.definitions[name]
     if change.status == "incomparable":
-        text = f"{name} is defined differently now (its formula, dialect or judge)."
+        text = f"{name} is defined differently now (its formula, dialect, judge or quotes)."
         yield Note("measure-redefined", text)
     elif change.after is None and head.measures.get(name) is not None:
         yield Note("measure-null", f"{name} became null: it could not be measured this time.")

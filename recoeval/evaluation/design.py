@@ -94,7 +94,8 @@ def _measures(
     """What the user asked for must fit. The case's defaults adapt to the data and the limit."""
     limit, is_chosen = case.request.limit, "measures" in job.chosen
     measures: dict[str, Measure] = {}
-    for name in job.measures:
+    defaults = *case.first_measures, *job.measures, *case.last_measures
+    for name in job.measures if is_chosen else defaults:
         measure = find_measure(name, options)
         lacking = _lacks(f"measure {measure.name}", measure.needs, offers)
         if limit is not None and (measure.cutoff or 0) > limit:

@@ -30,7 +30,7 @@ def identify(job: Job, design: Design, prepared: PreparedCase) -> FingerprintPar
     """The parts of the three fingerprints that are known before the job runs."""
     return FingerprintParts(
         inputs=prepared.input_parts,
-        measures={m.name: fingerprints.measure_hash(m) for m in design.measures},
+        measures={m.name: fingerprints.measure_hash(m, prepared.case) for m in design.measures},
         system=fingerprints.system_parts(job, depends_on_provider(job)),
         results={},
     )

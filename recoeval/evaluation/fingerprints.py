@@ -9,6 +9,7 @@ from recoeval.core.corpus import Corpus, Interactions, Labels, Numbers
 from recoeval.core.hashing import Digest, hash_path
 from recoeval.core.job import Job
 from recoeval.core.request import Request
+from recoeval.formats.text.quotes import plain
 from recoeval.measures.measure import Measure
 from recoeval.records.report import FingerprintParts, Fingerprints
 from recoeval.records.results import Responses
@@ -70,8 +71,24 @@ def judgments_hash(case: Case) -> str:
     )
 
 
-def measure_hash(measure: Measure) -> str:
-    return Digest("measure").data([measure.name, measure.definition]).hex()
+def measure_hash(measure: Measure, case: Case) -> str:
+    """Format 1 kept quotes out of `inputs`, so they are the second half of their measures' hash."""
+    own = Digest("measure").data([measure.name, measure.definition]).hex()
+    if "quotes" not in measure.needs:
+        return own
+    quotes = Digest("quotes").data(plain_quotes(case)).hex()
+    return definition_part(own) + quotes[len(own) // 2 :]
+
+
+def definition_part(hashed: str) -> str:
+    """The part of a measure's hash that stays when its quotes change."""
+    return hashed[: len(hashed) // 2]
+
+
+def plain_quotes(case: Case) -> list[list[list[str]]]:
+    """Each query's quotes, without the case, spacing and punctuation that no measure reads."""
+    rows = case.judgments.quotes or ()
+    return [sorted([plain(part) for part in quote.parts] for quote in own) for own in rows]
 
 
 def system_parts(job: Job, with_provider: bool) -> dict[str, str]:

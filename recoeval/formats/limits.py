@@ -8,6 +8,7 @@ MAX_LINE_BYTES = 64 * MIB
 MAX_COLUMNS = 20_000
 MAX_JSON_DEPTH = 100
 MAX_RESPONSE_BYTES = 64 * MIB
+MAX_DOCUMENT_CHARACTERS = 64 * MIB
 MAX_SHEET_CELLS = 100_000_000
 # Packed data may always unpack to the first size, and beyond it to a multiple of its own size.
 # Real tables shrink to between a third and a thirtieth.

@@ -164,7 +164,7 @@ def test_a_folder_of_markdown(tmp_path):
         ["guide/ferry.md"],
         ["opening_hours.txt"],
     ]
-    assert "1 file is not text" in case.observations[0]
+    assert "1 file could not be read" in case.observations[0]
 
 
 def test_squad_2_nested_and_flat(load, tmp_path):
@@ -294,8 +294,8 @@ def test_without_judgments_the_columns_found_are_named(tmp_path, caplog, column,
     case = read_case(table(tmp_path / "q.csv", [row | {"answer": "far"}]), corpus)
     assert case.judgments.grades is None
     assert f"'question', '{column}', 'answer'" in caplog.text and '"relevant"' in caplog.text
-    with pytest.raises(InputError, match=f"'question', '{column}'"):
-        read_case(table(tmp_path / "q.csv", [row]), corpus)
+    assert read_case(table(tmp_path / "q.csv", [row]), corpus).judgments.grades is None
+    assert f"'question', '{column}'" in caplog.text
 
 
 @pytest.mark.parametrize(("count", "words"), [(1, "1 question names"), (2, "2 questions name ")])

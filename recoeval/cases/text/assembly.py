@@ -1,64 +1,89 @@
 """Questions and documents, joined into a case."""
 
 import logging
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from recoeval.cases.text.documents import Document, corpus_of, named, read_documents
+from recoeval.cases.text.documents import (
+    Document,
+    corpus_of,
+    distinct,
+    named,
+    read_documents,
+    titled,
+)
 from recoeval.cases.text.finder import Finder
 from recoeval.cases.text.folders import read_folder
-from recoeval.cases.text.questions import Question, read_questions
-from recoeval.core.arrays import Ints, Ragged
-from recoeval.core.case import Case, Judgments, Queries
+from recoeval.cases.text.grading import graded, with_relevant
+from recoeval.cases.text.questions import (
+    MODEL_WRITTEN,
+    STAND_IN,
+    Contexts,
+    Question,
+    read_questions,
+)
+from recoeval.core.arrays import Ints
+from recoeval.core.case import Case, Judgments, Queries, Quote
 from recoeval.core.errors import InputError
 from recoeval.core.ids import Ids
 from recoeval.core.mismatch import lookalike_notes
+from recoeval.formats.text.quotes import word_count
 
 logger = logging.getLogger(__name__)
 
-_MOST_PROBLEMS = 10
+_BUDGET = 300
+_AS_TRACES = "to score the answers and contexts that this file records, use case=traces"
+_ORIGINS = {
+    MODEL_WRITTEN: "are model-written, and may be easier than those that people ask.",
+    STAND_IN: "are a stand-in: sentences of the documents with a gap, which favour word matching.",
+}
 
 
 def read_case(path: Path, corpus_path: Path | None) -> Case:
     observations: list[str] = []
     every, passages = read_questions(path)
     if corpus_path is None:
-        documents = named(passages)
-        if not documents:
-            fix = "set case.corpus to a file of {id, title, text}, or to a folder of Markdown"
-            raise InputError("the questions come without documents", str(path), fix)
+        documents = _pooled(every, passages, path, observations)
     elif corpus_path.is_dir():
         documents, observations = read_folder(corpus_path, path)
     else:
         wanted = [w.name for question in every for w in question.relevant or () if w.name]
+        wanted += [name for q in every if q.relevant is None for name in q.contexts.ids]
         documents, observations = read_documents(corpus_path, wanted)
     corpus, remarks = corpus_of(documents, corpus_path or path)
     observations += remarks
-    questions = _distinct(_judged_by_source(every, documents), observations)
+    finder = Finder(documents)
+    questions = _distinct(with_relevant(every, finder), observations)
     observations += lookalike_notes((question.id for question in questions), "question ids")
     unanswerable = np.array([question.unanswerable for question in questions], bool)
     answers = tuple(() if question.unanswerable else question.answers for question in questions)
     is_judged = any(question.relevant for question in questions)
-    if not is_judged and not any(answers) and not unanswerable.any():
-        cause = "no question says what is right, so nothing can be measured"
-        fix = 'give each question "relevant" ids or quotes, or "answers"'
-        raise InputError(f"{cause}; found {_columns(every)}", str(path), fix)
+    observations += _origins(questions)
     if not is_judged:
-        logger.warning(
-            "%s: no column names a relevant document of the corpus, so retrieval cannot be "
-            'measured; found %s. Put the documents\' ids in a column named "relevant".',
-            path,
-            _columns(every),
+        _warn_unjudged(every, path)
+    grades, quotes = None, None
+    first: tuple[str, ...] = ()
+    last: tuple[str, ...] = ()
+    if is_judged:
+        grades, found = graded(questions, finder, observations, is_pooled=corpus_path is None)
+        if any(found):
+            quotes, (first, last) = found, _quote_measures(questions, found, observations)
+    elif not any(answers) and not unanswerable.any():
+        last = ("context_words",)
+        observations.append(
+            "No question says what is right, so only measures that need no labels apply, such as "
+            "those of a judge."
         )
     return Case(
         Queries(Ids(q.id for q in questions), tuple(q.text for q in questions)),
         corpus,
         judgments=Judgments(
-            _grades(questions, documents, observations) if is_judged else None,
+            grades,
+            quotes=quotes,
             answers=answers if any(answers) or unanswerable.any() else None,
             unanswerable=unanswerable if unanswerable.any() else None,
         ),
@@ -69,17 +94,68 @@ def read_case(path: Path, corpus_path: Path | None) -> Case:
         },
         details={"documents": len(documents)},
         observations=observations,
+        first_measures=first,
+        last_measures=last,
     )
 
 
-def _judged_by_source(questions: list[Question], documents: Sequence[Document]) -> list[Question]:
-    """A `source` may also say where a question came from, so it must name some document."""
-    if any(question.relevant for question in questions):
-        return questions
-    finder = Finder(documents)
-    if not any(finder.knows(source.name) for q in questions for source in q.sources):
-        return questions
-    return [replace(q, relevant=tuple(s for s in q.sources if s.name)) for q in questions]
+def _pooled(
+    questions: Sequence[Question], passages: list[Document], path: Path, observations: list[str]
+) -> list[Document]:
+    """The documents that came with the questions."""
+    if passages:
+        return distinct(passages) if all(one.id for one in passages) else named(passages)
+    if contexts := [titled("", text, q.place) for q in questions for text in q.contexts.texts]:
+        observations.append(
+            "The corpus is only the pool of the questions' own contexts, which makes retrieval "
+            "easy. Set case.corpus to search the real documents."
+        )
+        logger.warning(observations[-1])
+        return named(contexts)
+    fix = "set case.corpus to a folder of documents, or to a file of {id, title, text}"
+    if _holds_responses(questions):
+        fix += f"; {_AS_TRACES}"
+    raise InputError("the questions come without documents", str(path), fix)
+
+
+def _holds_responses(questions: Sequence[Question]) -> bool:
+    recorded = {"contexts", "retrieved_contexts", "retrieval_context", "response"}
+    return not recorded.isdisjoint(questions[0].columns)
+
+
+def _warn_unjudged(questions: Sequence[Question], path: Path) -> None:
+    logger.warning(
+        "%s: no column names a relevant document of the corpus, so retrieval cannot be "
+        'measured; found %s. Put the documents\' ids in a column named "relevant"%s.',
+        path,
+        _columns(questions),
+        f"; {_AS_TRACES}" * _holds_responses(questions),
+    )
+
+
+def _origins(questions: Sequence[Question]) -> list[str]:
+    counts = Counter(question.origin for question in questions)
+    return [
+        f"{counts[origin]:,} of {len(questions):,} questions {remark}"
+        for origin, remark in _ORIGINS.items()
+        if counts[origin]
+    ]
+
+
+def _quote_measures(
+    questions: Sequence[Question], quotes: Sequence[tuple[Quote, ...]], observations: list[str]
+) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The first and last defaults. Quote recall leads where it speaks for every question."""
+    within, others = f"quote_recall@{_BUDGET}w", ("quote_recall@1", "quote_recall@5")
+    too_long = sum(word_count(" ".join(one.parts)) > _BUDGET for own in quotes for one in own)
+    if too_long:
+        observations.append(
+            f"Quotes that are longer than {_BUDGET} words: {too_long:,}. A quote counts only when "
+            "all of it is retrieved, so shorter ones say more about passages."
+        )
+    if too_long or not all(own or q.unanswerable for q, own in zip(questions, quotes, strict=True)):
+        return (), (within, *others, "context_words")
+    return (within,), (*others, "context_words")
 
 
 def _columns(questions: Sequence[Question]) -> str:
@@ -106,7 +182,10 @@ def _distinct(questions: Sequence[Question], observations: list[str]) -> list[Qu
         else:
             relevant = (*(first.relevant or ()), *(question.relevant or ()))
             answers = tuple(sorted({*first.answers, *question.answers}))
-            by_id[question.id] = replace(first, relevant=relevant, answers=answers)
+            contexts = Contexts(texts=(*first.contexts.texts, *question.contexts.texts))
+            by_id[question.id] = replace(
+                first, relevant=relevant, answers=answers, contexts=contexts
+            )
     if twins:
         were = "twin was" if twins == 1 else "twins were"
         observations.append(
@@ -114,62 +193,6 @@ def _distinct(questions: Sequence[Question], observations: list[str]) -> list[Qu
             "answerable questions have an answer."
         )
     return list(by_id.values())
-
-
-def _grades(
-    questions: Sequence[Question], documents: Sequence[Document], observations: list[str]
-) -> Ragged:
-    finder = Finder(documents)
-    rows: list[dict[int, float]] = []
-    errors: dict[tuple[str, str], InputError] = {}
-    widespread: list[Question] = []
-    for question in questions:
-        rows.append({})
-        for wanted in () if question.unanswerable else question.relevant or ():
-            try:
-                codes = finder.codes(wanted, question)
-                widespread += [question] if wanted.quote and len(codes) > 1 else []
-                for code in codes:
-                    _check(documents[code], question, rows[-1].get(code), wanted.grade)
-                    rows[-1][code] = wanted.grade
-            except InputError as error:
-                errors.setdefault((error.cause, error.place), error)
-                finder.explains = len(errors) < _MOST_PROBLEMS
-    _raise_any(list(errors.values()))
-    unjudged = [q for q, row in zip(questions, rows, strict=True) if not (row or q.unanswerable)]
-    in_several = "in several documents, which all count as relevant"
-    score_0 = 'no relevant document, which scores 0 unless marked "unanswerable"'
-    for affected, one, many, remark in (
-        (widespread, "quote stands", "quotes stand", in_several),
-        (unjudged, "question names", "questions name", score_0),
-    ):
-        if affected:
-            observations.append(f"{len(affected):,} {many if affected[1:] else one} {remark}.")
-            logger.warning("%s One is at %s.", observations[-1], affected[0].place)
-    return Ragged.from_rows(
-        [sorted(row) for row in rows], [[row[code] for code in sorted(row)] for row in rows]
-    )
-
-
-def _raise_any(errors: Sequence[InputError]) -> None:
-    """Counts them all, and shows the first few."""
-    if len(errors) == 1:
-        raise errors[0]
-    if errors:
-        shown = f"; the first {_MOST_PROBLEMS} follow" if len(errors) > _MOST_PROBLEMS else ""
-        count = f"{len(errors):,} problems in the questions{shown}"
-        raise InputError("\n\n".join([count, *map(str, errors[:_MOST_PROBLEMS])]))
-
-
-def _check(document: Document, question: Question, earlier: float | None, grade: float) -> None:
-    if earlier is not None and earlier != grade:
-        cause = (
-            f"question {question.id!r} gives {document.id!r} the grades {earlier:g} and {grade:g}"
-        )
-        raise InputError(cause, question.place, "keep one of the two")
-    if not document.text and grade > 0:
-        cause = f"document {document.id!r} is empty, yet relevant to question {question.id!r}"
-        raise InputError(cause, document.place, f"fill it in, or correct {question.place}")
 
 
 def _slices(questions: Sequence[Question]) -> dict[str, Ints]:

@@ -1,31 +1,25 @@
 """Finds the documents that a judgment names."""
 
-import html
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 
 from recoeval.cases.text.documents import Document
-from recoeval.cases.text.folders import SUFFIXES
+from recoeval.cases.text.folders import SUFFIXES, TEXT_SUFFIXES
 from recoeval.cases.text.questions import Question, Wanted
 from recoeval.cases.text.records import text_of
+from recoeval.core.case import Quote
 from recoeval.core.errors import InputError, suggest
 from recoeval.core.mismatch import explain_mismatch
 from recoeval.formats.text.literals import printed_list
-from recoeval.formats.text.words import folded
+from recoeval.formats.text.quotes import plain, plain_forms
+from recoeval.formats.text.words import sentences
 
-# What Markdown holds and a reader does not see. Emphasis is punctuation, and goes with the rest.
-_UNSEEN = re.compile(
-    r"""
-    !\[[^\[\]]*\]\((?:[^()]|\([^()]*\))*\)  # an image
-    | (?<=\])\((?:[^()]|\([^()]*\))*\)      # a link's address
-    | (?<=\])\[[^\[\]]*\]                   # a link's reference
-    | </?[A-Za-z][\w-]*(?:\s[^<>]*)?/?>     # an HTML tag
-    """,
-    re.VERBOSE,
-)
+# Another tool's excerpt is in a document if sentences that make up this share of it are.
+_LEAST_FOUND = 0.6
+_SHORTEST_PART = 12
 
 
 class Finder:
@@ -33,7 +27,7 @@ class Finder:
 
     def __init__(self, documents: Sequence[Document]) -> None:
         self.explains = True
-        self._documents = documents
+        self.documents = documents
         self._by_id = {document.id: code for code, document in enumerate(documents)}
 
     def codes(self, wanted: Wanted, question: Question) -> list[int]:
@@ -42,10 +36,7 @@ class Finder:
         named = self._named(wanted.name, question) if wanted.name or not wanted.quote else None
         if not wanted.quote:
             return named or []
-        quote = _plain(wanted.quote)
-        among = range(len(self._documents)) if named is None else named
-        found = [code for code in among if any(quote in text for text in self._plain_texts[code])]
-        if quote and found:
+        if found := self._holding(wanted.quote, named):
             return found
         where = "any document" if named is None else f"document {wanted.name!r}"
         raise InputError(
@@ -53,6 +44,39 @@ class Finder:
             question.place,
             "copy the quote from the document; only case, spacing and punctuation may differ",
         )
+
+    def excerpt(self, text: str, among: Sequence[int] | None = None) -> tuple[list[int], Quote]:
+        """The documents that hold it, if any.
+
+        Another tool read the files in its own way, so page numbers or front matter may be in it.
+        """
+        if codes := self._holding(text, among):
+            return codes, self.quote([text], codes)
+        held = defaultdict(list)
+        for sentence in sentences(text):
+            if len(plain(sentence)) >= _SHORTEST_PART:
+                for code in self._holding(sentence, among):
+                    held[code].append(sentence)
+        best: list[str] = max(held.values(), key=lambda own: len("".join(own)), default=[])
+        if not best or len(plain("".join(best))) < _LEAST_FOUND * len(plain(text)):
+            return [], Quote(())
+        codes = sorted(code for code, own in held.items() if own == best)
+        return codes, self.quote(best, codes)
+
+    def quote(self, parts: Iterable[str], codes: Iterable[int]) -> Quote:
+        return Quote(tuple(parts), tuple(self.documents[code].id for code in codes))
+
+    def _holding(self, text: str, among: Sequence[int] | None) -> list[int]:
+        quote, texts = plain(text), self._plain_texts
+        codes = range(len(texts)) if among is None else among
+        return [code for code in codes if quote and any(quote in form for form in texts[code])]
+
+    def in_folder(self, path: str) -> str:
+        """The id of a file that is named by its path from some folder above the corpus."""
+        steps = re.split(r"[/\\]", path)
+        ends = ("/".join(steps[at:]) for at in range(len(steps)))
+        is_file = path.lower().endswith(SUFFIXES)
+        return next((end for end in ends if is_file and self._code(end) is not None), path)
 
     def knows(self, name: str) -> bool:
         """Whether this is the id of a document, or a cell of ids that holds one."""
@@ -84,16 +108,17 @@ class Finder:
         if name in self._by_id:
             return self._by_id[name]
         path = unicodedata.normalize("NFC", name).replace("\\", "/").removeprefix("./")
-        files = [path] if path.lower().endswith(SUFFIXES) else [path + end for end in SUFFIXES]
-        found = [self._by_id[file] for file in files if file in self._by_id]
-        return found[0] if len(found) == 1 else None
+        for endings in (("",) * path.lower().endswith(SUFFIXES), TEXT_SUFFIXES, SUFFIXES):
+            if found := [self._by_id[path + end] for end in endings if path + end in self._by_id]:
+                return found[0] if len(found) == 1 else None
+        return None
 
     def _passage(self, passage: Document, question: Question) -> list[int]:
         """Titles repeat, so the text decides between passages that share one."""
         titled = self._by_title.get(passage.title, [])
-        same = [code for code in titled if self._documents[code].text == passage.text]
+        same = [code for code in titled if self.documents[code].text == passage.text]
         if not same and passage.text:
-            same = self._by_text.get(_plain(passage.text), [])
+            same = self._by_text.get(plain(passage.text), [])
             same = [code for code in same if code in titled] or same
         if same:
             return same[:1]
@@ -102,18 +127,19 @@ class Finder:
             return [code]
         if passage.id and len(titled) == 1:
             return titled
+        if not passage.id and (holding := self.excerpt(passage.text)[0]):
+            return holding
         raise InputError(
-            f"question {question.id!r} needs the passage {passage.title!r}, "
+            f"question {question.id!r} needs the passage "
+            f"{passage.title or passage.text[:80]!r}, "
             "which is not in the corpus",
             question.place,
             "set case.corpus to the passages that belong to these questions",
         )
 
     @cached_property
-    def _plain_texts(self) -> list[tuple[str, ...]]:
-        """Each document as written and, where that differs, as rendered from Markdown."""
-        texts = (f"{document.title}\n{document.text}" for document in self._documents)
-        return [tuple(map(_plain, {text, html.unescape(_UNSEEN.sub("", text))})) for text in texts]
+    def _plain_texts(self) -> list[set[str]]:
+        return [set(plain_forms(f"{one.title}\n{one.text}")) for one in self.documents]
 
     @cached_property
     def _by_title(self) -> dict[str, list[int]]:
@@ -121,11 +147,11 @@ class Finder:
 
     @cached_property
     def _by_text(self) -> dict[str, list[int]]:
-        return self._grouped(lambda document: _plain(document.text))
+        return self._grouped(lambda document: plain(document.text))
 
     def _grouped(self, key: Callable[[Document], str]) -> dict[str, list[int]]:
         groups = defaultdict(list)
-        for code, document in enumerate(self._documents):
+        for code, document in enumerate(self.documents):
             groups[key(document)].append(code)
         return groups
 
@@ -136,8 +162,3 @@ def _parts(cell: str) -> list[str]:
         return [text_of(member, "relevant id", cell) for member in members]
     separator = next((mark for mark in "|;,\n" if mark in cell), None)
     return [part.strip() for part in cell.split(separator) if part.strip()]
-
-
-def _plain(text: str) -> str:
-    """Letters and digits alone: a quote loses line breaks and Markdown, and gains curly quotes."""
-    return re.sub(r"[\W_]+", "", folded(text))

@@ -1,12 +1,14 @@
-"""Questions as they stand in a file: our own form, SQuAD, HotpotQA or MuSiQue."""
+"""Questions as they stand in a file: our own form, a published set's, or another tool's."""
 
 import math
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from recoeval.cases.text.documents import Document, hashed_id, titled
+from recoeval.cases.text.exports import contexts_in, unwrapped
 from recoeval.cases.text.records import (
     Record,
     json_in,
@@ -16,13 +18,24 @@ from recoeval.cases.text.records import (
     unpacked,
 )
 from recoeval.core.errors import InputError
-from recoeval.formats.tables.schema import Schema
+from recoeval.formats.tables.schema import Schema, name_key
+from recoeval.formats.text.words import sentence_spans
 
-_SLICED_BY = ("kind", "type", "category", "level", "difficulty")
+# The `origin` of a question that `recoeval questions` drafted.
+MODEL_WRITTEN, STAND_IN = "model-written", "stand-in"
+_SLICED_BY = (
+    "kind",
+    "type",
+    "category",
+    "level",
+    "difficulty",
+    "synthesizer_name",
+    "evolution_type",
+)
 QUESTIONS = Schema(
     "questions",
     {
-        "question": ("question", "query", "query_text", "user_input", "text"),
+        "question": ("question", "query", "query_text", "user_input", "text", "input"),
         "id": ("id", "question_id", "query_id", "qid"),
         "relevant": (
             *("relevant", "relevant_ids", "relevant_id", "relevant_docs", "relevant_doc_ids"),
@@ -39,6 +52,12 @@ QUESTIONS = Schema(
         "answers": ("answers", "answer", "golden_answers", "reference", "ground_truth"),
         "unanswerable": ("unanswerable", "is_impossible"),
         "answerable": (),
+        "origin": (),
+        "reference_contexts": ("reference_contexts", "ground_truth_contexts", "gold_contexts"),
+        "reference_context_ids": (),
+        "expected_output": (
+            *("expected_output", "reference_answer", "expected_answer", "ground_truths"),
+        ),
         **dict.fromkeys(_SLICED_BY, ()),
     },
     required=("question",),
@@ -47,12 +66,24 @@ QUESTIONS = Schema(
 
 @dataclass(frozen=True)
 class Wanted:
-    """A relevant document: by its id, by a quote from it, or as a passage with its title."""
+    """A relevant document: by its id, by a quote from it, or as a passage with its title.
+
+    `evidence` has the sentences of a passage that hold the answer, where the set marks them.
+    """
 
     name: str = ""
     quote: str = ""
     passage: Document | None = None
     grade: float = 1.0
+    evidence: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Contexts:
+    """What another tool wrote a question from: the `ids` of its own chunks, and their texts."""
+
+    ids: tuple[str, ...] = ()
+    texts: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -71,6 +102,8 @@ class Question:
     unanswerable: bool = False
     labels: Mapping[str, str] = field(default_factory=dict)
     passages: tuple[Document, ...] = ()
+    contexts: Contexts = Contexts()
+    origin: str = ""
     sources: tuple[Wanted, ...] = ()
     columns: tuple[str, ...] = ()
     further: Mapping[str, str] = field(default_factory=dict)
@@ -79,8 +112,8 @@ class Question:
 def read_questions(path: Path) -> tuple[list[Question], list[Document]]:
     """With every passage in the file, also those that no question is about."""
     values = json_in(path)
+    values, passages = unwrapped(values or [], path)
     first = values[0][1] if values else None
-    passages: list[Document] = []
     if values and isinstance(first, dict) and len(values) == 1 and _is_squad(first):
         flat, passages = _squad(first["data"], path)
         records = records_from(flat, QUESTIONS)
@@ -95,6 +128,33 @@ def read_questions(path: Path) -> tuple[list[Question], list[Document]]:
         raise InputError("the file holds no question", str(path), "check what wrote it")
     questions = [_question(record) for record in records]
     return questions, passages or [own for question in questions for own in question.passages]
+
+
+def _with_contexts(question: Question, record: Record) -> Question:
+    """Adds what Ragas, DeepEval and LlamaIndex save. Our own columns come first."""
+    values, columns = record.values, set(map(name_key, record.columns))
+    is_deepeval = {"input", "expectedoutput"} <= columns or {"input", "actualoutput"} <= columns
+    # `contexts` beside an answer are what a system retrieved, and say nothing of what is right.
+    is_result = "contexts" in values and not columns.isdisjoint({"answer", "response"})
+    roles = ["reference_contexts", *["contexts"] * (not is_result)]
+    cell = unpacked(values.get("context"))
+    is_list = isinstance(cell, list) and all(isinstance(entry, str) for entry in cell)
+    roles += ["context"] * (is_deepeval or is_list)
+    role = next((role for role in roles if role in values), "")
+    found = contexts_in(record, role, is_joined=is_deepeval)
+    ids = [text_of(one, "id", record.place) for one in record.entries("reference_context_ids")]
+    question = replace(
+        question,
+        contexts=Contexts(tuple(ids), tuple(text for _, text in found if text)),
+        origin=origin if isinstance(origin := values.get("origin"), str) else "",
+    )
+    has_own_labels = question.relevant is not None or ("source" in values and not role)
+    is_answer_recorded = is_result and not columns.isdisjoint({"groundtruth", "groundtruths"})
+    if is_answer_recorded and "answer" in columns and not has_own_labels:
+        return replace(question, answers=_answers(record, "ground_truth", "expected_output"))
+    if not question.answers and (is_deepeval or not has_own_labels):
+        return replace(question, answers=_answers(record, "expected_output"))
+    return question
 
 
 def _is_one_question(value: dict[str, Any]) -> bool:
@@ -134,7 +194,7 @@ def _question(record: Record) -> Question:
         text,
         record.place,
         _relevant(record),
-        _answers(record),
+        _answers(record, "answers", "answer_aliases"),
         bool(record.flag("unanswerable")) or record.flag("answerable") is False,
         {role: label for role in _SLICED_BY if (label := record.text(role))},
         sources=tuple(
@@ -149,6 +209,7 @@ def _question(record: Record) -> Question:
             if name not in ("id", "question") and isinstance(value, str | int | float)
         },
     )
+    question = _with_contexts(question, record)
     form = "HotpotQA" if "supporting_facts" in record.values else "MuSiQue"
     try:
         if question.relevant is None:
@@ -169,13 +230,14 @@ def _malformed(form: str, error: Exception, place: str) -> InputError:
 def _with_passages(question: Question, record: Record) -> Question:
     values, place = record.values, record.place
     labels = dict(question.labels)
+    evidence: dict[str, tuple[str, ...]] = {}
     if "supporting_facts" in values:
         pairs = _pairs(values.get("context"), "sentences")
         passages = [titled(title, text, place) for title, text in pairs]
         by_title = {passage.title: passage for passage in passages}
-        facts = [
-            titled(title, "", place) for title, _ in _pairs(values["supporting_facts"], "sent_id")
-        ]
+        marked = _pairs(values["supporting_facts"], "sent_id")
+        facts = [titled(title, "", place) for title, _ in marked]
+        evidence = _supporting_sentences(pairs, marked)
         gold = [replace(by_title.get(fact.title, fact), id=fact.title) for fact in facts]
     elif "paragraphs" in values:
         entries = record.entries("paragraphs")
@@ -185,13 +247,42 @@ def _with_passages(question: Question, record: Record) -> Question:
         ]
         gold = [p for p, entry in zip(passages, entries, strict=True) if entry["is_supporting"]]
         labels |= {} if question.unanswerable else {"hops": str(len(gold))}
-    elif isinstance(values.get("context"), str):
+    elif isinstance(values.get("context"), str) and not question.contexts.texts:
         gold = [titled(record.text("title").replace("_", " "), values["context"], place)]
         passages = gold
+        evidence = {gold[0].title: _answer_sentence(values["context"], values.get("answers"))}
     else:
         return question
-    relevant = tuple(Wanted(passage=passage) for passage in gold)
+    relevant = tuple(Wanted(passage=one, evidence=evidence.get(one.title, ())) for one in gold)
     return replace(question, relevant=relevant, labels=labels, passages=tuple(passages))
+
+
+def _supporting_sentences(pairs: list[Any], marked: list[Any]) -> dict[str, tuple[str, ...]]:
+    """HotpotQA's facts by title. A few of its marks lie beyond the paragraph."""
+    wanted = {(title, at) for title, at in marked if isinstance(at, int)}
+    return {
+        str(title).strip(): tuple(str(s) for at, s in enumerate(text) if (title, at) in wanted)
+        for title, text in pairs
+        if isinstance(text, list)
+    }
+
+
+def _answer_sentence(context: str, answers: Any) -> tuple[str, ...]:
+    """The sentence in which SQuAD marks the first answer. The answer alone may be one word."""
+    answers = unpacked(answers)
+    first = answers[0] if isinstance(answers, list) and answers else answers
+    if not isinstance(first, Mapping):
+        return ()
+    text, start = (first.get(key) for key in ("text", "answer_start"))
+    if isinstance(text, list) and isinstance(start, list) and text and start:
+        text, start = text[0], start[0]
+    if not isinstance(text, str) or not text or not isinstance(start, int) or text not in context:
+        return ()
+    # Trimming the paragraph moves its offsets, so the nearest occurrence is taken.
+    places = (found.start() for found in re.finditer(re.escape(text), context))
+    at = min(places, key=lambda place: abs(place - start))
+    spans = [(a, b) for a, b in sentence_spans(context) if a < at + len(text) and b > at]
+    return (context[spans[0][0] : spans[-1][1]].strip(),)
 
 
 def _pairs(value: Any, second: str) -> list[Any]:
@@ -201,9 +292,9 @@ def _pairs(value: Any, second: str) -> list[Any]:
     return list(value or ())
 
 
-def _answers(record: Record) -> tuple[str, ...]:
+def _answers(record: Record, *roles: str) -> tuple[str, ...]:
     found: list[Any] = []
-    for entry in [*record.entries("answers"), *record.entries("answer_aliases")]:
+    for entry in (entry for role in roles for entry in record.entries(role)):
         given = entry.get("text", entry) if isinstance(entry, Mapping) else entry
         found += given if isinstance(given, list) else [given]
     return tuple(sorted({text_of(answer, "answer", record.place) for answer in found} - {""}))

@@ -11,4 +11,4 @@ class Settings(LexicalSettings):
     def build(self, context: Context) -> Retriever:
         chunks = chunks_for(context, self)
         search = LexicalSearch(lexical_index(context, chunks, self))
-        return DocumentRetriever(context, chunks, search)
+        return DocumentRetriever(context, self, chunks, search)

@@ -25,7 +25,7 @@ class Settings(LexicalSettings):
             LexicalSearch(lexical_index(context, chunks, self)),
             dense_search(context, chunks),
         ]
-        return DocumentRetriever(context, chunks, FusedSearch(searchers, self.rrf_k))
+        return DocumentRetriever(context, self, chunks, FusedSearch(searchers, self.rrf_k))
 
     def planned_calls(self, context: Context, queries: Queries) -> dict[str, int]:
         return planned_embeddings(context.provider, queries.texts, chunks_for(context, self).texts)

@@ -15,7 +15,7 @@ class Settings(ChunkedSettings):
 
     def build(self, context: Context) -> Retriever:
         chunks = chunks_for(context, self)
-        return DocumentRetriever(context, chunks, dense_search(context, chunks))
+        return DocumentRetriever(context, self, chunks, dense_search(context, chunks))
 
     def planned_calls(self, context: Context, queries: Queries) -> dict[str, int]:
         return planned_embeddings(context.provider, queries.texts, chunks_for(context, self).texts)

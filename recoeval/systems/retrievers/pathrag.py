@@ -39,4 +39,4 @@ class Settings(LexicalSettings):
             ]
         index, ids = lexical_index(context, chunks, self), context.items.ids
         search = FlowSearch(graph, index, ids, self.starts, self.hops, self.decay, self.prune)
-        return DocumentRetriever(context, chunks, search, observations)
+        return DocumentRetriever(context, self, chunks, search, observations)

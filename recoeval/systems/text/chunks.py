@@ -1,6 +1,5 @@
 """Documents cut into the pieces that are indexed."""
 
-import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,7 +10,8 @@ import numpy as np
 from recoeval.core.arrays import Ints
 from recoeval.core.context import Context
 from recoeval.core.corpus import Corpus
-from recoeval.formats.text.words import UNSPACED, sentence_spans
+from recoeval.formats.text.quotes import word_starts
+from recoeval.formats.text.words import sentence_spans
 from recoeval.systems.text.settings import ChunkedSettings
 
 
@@ -51,7 +51,7 @@ def _cut_corpus(corpus: Corpus, key: tuple[int, int] | None) -> Chunks:
 
 def cut(text: str, size: int, overlap: int) -> list[str]:
     """Pieces of at most `size` words. One ends with a sentence if it is then over half full."""
-    starts = [word.start() for word in re.finditer(f"[{UNSPACED}]|[^\\s{UNSPACED}]+", text)]
+    starts = word_starts(text)
     if len(starts) <= size:
         return [text]
     breaks = [bisect_left(starts, start) for start, _ in sentence_spans(text)]

@@ -11,6 +11,7 @@ from recoeval.core.run import Run
 from recoeval.systems.text.chunks import Chunks
 from recoeval.systems.text.passages import passage
 from recoeval.systems.text.rules import Rules
+from recoeval.systems.text.settings import ChunkedSettings
 
 _WIDENING = 4
 
@@ -30,9 +31,15 @@ Searcher = Callable[[Sequence[str], Mask], Search]
 
 class DocumentRetriever:
     def __init__(
-        self, context: Context, chunks: Chunks, searcher: Searcher, observations: Sequence[str] = ()
+        self,
+        context: Context,
+        settings: ChunkedSettings,
+        chunks: Chunks,
+        searcher: Searcher,
+        observations: Sequence[str] = (),
     ) -> None:
         self._corpus, self._rules = context.items, Rules(context)
+        self._most_shown = settings.chunks_per_document
         self._chunks, self._searcher, self._observations = chunks, searcher, observations
 
     def retrieve(self, queries: Queries, depth: int | None) -> Run:
@@ -50,7 +57,9 @@ class DocumentRetriever:
                 kept = self._rules.select(documents[ranked], depth)
                 if len(kept) == depth or len(ranked) != wanted:
                     scores = ranking.chunks.values[ranking.chunks.span(at)][kept]
-                    evidence = ranking.explain(at, ranked[kept]) | self._passages(ranked[kept])
+                    evidence = ranking.explain(at, ranked[kept]) | self._passages(
+                        ranked, kept, depth
+                    )
                     found[row] = documents[ranked[kept]], scores, evidence
             rows, wanted = [row for row in rows if row not in found], wanted and wanted * _WIDENING
         lists, values, shown = zip(*(found[row] for row in range(len(queries))), strict=True)
@@ -61,14 +70,22 @@ class DocumentRetriever:
             observations=self._observations,
         )
 
-    def _passages(self, listed: Ints) -> dict[str, Any]:
+    def _passages(self, ranked: Ints, kept: Ints, depth: int | None) -> dict[str, Any]:
         """A whole document needs no copy in the evidence: its id says it all."""
         chunks = self._chunks
         if chunks.key is None:
             return {}
+        listed = ranked[kept].tolist()
+        if self._most_shown > 1:
+            room = dict.fromkeys(chunks.documents[listed].tolist(), self._most_shown)
+            listed = []
+            for chunk, code in zip(ranked.tolist(), chunks.documents[ranked].tolist(), strict=True):
+                if room.get(code) and len(listed) != depth:
+                    room[code] -= 1
+                    listed.append(chunk)
         return {
             "passages": [
                 passage(self._corpus, int(chunks.documents[chunk]), chunks.bodies[chunk])
-                for chunk in listed.tolist()
+                for chunk in listed
             ]
         }
