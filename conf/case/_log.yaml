@@ -1,6 +1,11 @@
 # The split and the defaults that every interaction log starts from.
-split: time # time: one global cutoff; leave_last: each user's latest row; random: seeded
-cutoff: 0.8 # the share of rows that train, or under split=time the UTC date on which the test starts
+split: time # time: one global cutoff; leave_last: each user's latest row; random: seeded; next_item: each event after the cutoff
+cutoff: 0.8 # the share of rows that train, or when the test starts: a UTC date, or -7d from the last row
+since: null # leave out the rows before this date, or before a span such as -90d
+until: null # leave out the rows from this date on
+part: test # validation: split the training side again, and measure on that
+folds: 1 # a rolling backtest over this many periods, each trained on all before it
+horizon: null # the length of a test period, such as 7d
 min_rating: null # rows below it are dropped before the split
 graded: false # true: a test row's rating is its grade
 write_split: null # a folder for train.csv, test.csv and users.csv

@@ -6,11 +6,14 @@ path: ???
 test: null # a log of test rows, in place of a split; path is then the training side
 items: null # an item table, for titles, constraints and diversity
 anonymous: keep # drop: leave out and count the rows whose user is empty or a marker such as NA
+events: null # the types of event to predict, such as [purchase]; all stay in the history
 columns: # a name or a position from 1; null: look for the usual names; none: do without
   user: null
   item: null
   rating: null
   time: null
+  session: null # makes sessions the queries
+  event: null # the type of event, for `events`
   id: null # this and the rest are the item table's
   title: null
   vector: null # a list column, numeric columns such as dim_*, or an .npy file

@@ -3,6 +3,7 @@ type: command
 argv: ??? # such as [node, search.js]; no shell is involved
 body: null # a request of your own, such as {question: $text}
 reply: null # JMESPath, such as {text: answer, items: 'sources[].id'}
+send_history: false # true: also send `user_id`, and the user's rows as `history`
 params: {} # sent with each query
 version: null # of the program, for the system's fingerprint
 dedupe: false # true: keep only the first hit of each id

@@ -6,6 +6,7 @@ method: POST
 query: null # parameters for the url, such as {q: $text}
 body: null # a request of your own, such as {question: $text}
 reply: null # JMESPath, such as {text: answer, items: 'sources[].id'}
+send_history: false # true: also send `user_id`, and the user's rows as `history`
 params: {} # sent with each query
 version: null # of the service, for the system's fingerprint
 dedupe: false # true: keep only the first hit of each id

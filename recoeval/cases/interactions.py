@@ -1,8 +1,12 @@
 """The user's own log of user, item and time."""
 
 from dataclasses import replace
-from typing import Literal
+from functools import partial
+from typing import Literal, Self
 
+from pydantic import model_validator
+
+from recoeval.cases.items.columns import UNUSED
 from recoeval.cases.logs.settings import ColumnSettings, LogCaseSettings
 from recoeval.core.case import Case
 from recoeval.core.settings import LocalPath, added_key
@@ -15,30 +19,49 @@ class Settings(LogCaseSettings):
     columns: ColumnSettings
     anonymous: Literal["keep", "drop"] = added_key("keep")
 
+    @model_validator(mode="after")
+    def _one_way_to_a_test_side(self) -> Self:
+        if self.test is not None and self.is_backtest():
+            raise ValueError("case.folds and case.horizon split the log, so remove case.test")
+        return self
+
+    def has_sessions(self) -> bool:
+        return self.columns.session not in (None, UNUSED)
+
     def load(self, seed: int) -> Case:
         from recoeval.cases.logs.building import case_from
         from recoeval.cases.logs.items import items_of, read_item_table
         from recoeval.cases.logs.joining import noting_rivals, with_items, with_test
         from recoeval.cases.logs.reading import log_of, log_schema, read_log_table
+        from recoeval.cases.logs.sessions import check_events
 
-        schema, table = log_schema(self.columns), read_log_table(self.path, self.columns)
+        read = partial(read_log_table, columns=self.columns, has_events=bool(self.events))
+        schema, table = log_schema(self.columns), read(self.path)
         test, items, notes = None, None, list[str]()
         if self.items is not None:
             listed = read_item_table(self.items, self.columns, table.name_of("item"))
             table, item_table = with_items(table, schema, *listed)
             items, notes = items_of(item_table, self.columns)
-        drops = self.anonymous == "drop"
+        tables = [table]
         if self.test is not None:
-            table, test_table = with_test(table, read_log_table(self.test, self.columns), schema)
-            test = log_of(test_table, needs_every_time=False, drops_anonymous=drops)
+            tables = list(with_test(table, read(self.test), schema))
         elif self.items is None:
-            table = noting_rivals(table, schema)
-        by_time = self.test is None and self.split != "random"
-        log = log_of(table, needs_every_time=by_time, drops_anonymous=drops)
-        del table
+            tables = [noting_rivals(table, schema)]
+        if self.events:
+            check_events(tables, self.events)
+        as_log = partial(log_of, drops_anonymous=self.anonymous == "drop", events=self.events or ())
+        has_window = self.since is not None or self.until is not None
+        if self.test is not None:
+            test = as_log(tables[1], needs_every_time=has_window or self.split == "next_item")
+        by_time = self.split == "next_item" or (self._is_split() and self.split != "random")
+        log = as_log(tables[0], needs_every_time=has_window or by_time)
+        del table, tables
         sources = [path for path in (self.path, self.test, self.items) if path is not None]
         case = case_from(self, seed, log, test, items, sources)
         return replace(case, observations=(*case.observations, *notes))
 
     def uses_seed(self) -> bool:
-        return self.test is None and super().uses_seed()
+        return self._is_split() and super().uses_seed()
+
+    def _is_split(self) -> bool:
+        return self.test is None or self.part == "validation"

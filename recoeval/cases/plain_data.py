@@ -6,11 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from recoeval.cases.logs.further import FurtherColumns, further_of
 from recoeval.cases.logs.users import user_notes
-from recoeval.core.arrays import Ints, Ragged
+from recoeval.core.arrays import Ints, Ragged, offsets_from
 from recoeval.core.case import Case, Judgments, Queries
 from recoeval.core.corpus import Corpus, Interactions
 from recoeval.core.errors import InputError, suggest
+from recoeval.core.events import Events, Histories, oldest_first
 from recoeval.core.ids import Ids, encode
 from recoeval.core.mismatch import explain_mismatch, lookalike_notes
 from recoeval.formats.runs.judgments import read_judgments
@@ -94,9 +96,11 @@ def case_from(data: Any, relevant_from: float, place: str) -> Case:
         if corpus is not None and len(extra):
             observations.append(f"{len(extra):,} judged items are not in the corpus.")
     slices, remarks = _slices(parts["slices"], queries.ids) if "slices" in parts else ({}, [])
-    log = None if log_table is None else _interactions(log_table, known, observations)
-    if log is not None and queries.seed_items is None:
-        queries = replace(queries, seed_items=_histories(log, queries.ids))
+    log = None
+    if log_table is not None:
+        log, events = _interactions(log_table, known, observations)
+        if queries.seed_items is None:
+            queries = _with_histories(queries, log, events)
     version = str(parts["version"]) if "version" in parts else None
     return Case(
         queries,
@@ -156,18 +160,22 @@ def _corpus(source: Any, observations: list[str]) -> Corpus:
 
 
 def _queries(table: Table, known: Ids) -> tuple[Queries, Judgments]:
-    seed_items = answers = None
+    seed_items = answers = history = None
     if table.has("seed_items"):
         tags = table.tags("seed_items")
         owners = tags.rows.owners()
         codes = _in_corpus(tags.names, tags.rows.codes, known, table, owners)
         seed_items = Ragged.from_pairs(len(table), owners, codes)
+        listed, rows = table.members("seed_items")
+        offsets = offsets_from(np.bincount(rows, minlength=len(table)))
+        history = Histories.of(Events(Ragged(offsets, known.find(listed))))
     if table.has("answers"):
         cells = table.raw("answers").to_list()
         lists = (cell if is_sequence(cell) else [cell] for cell in cells)
         answers = tuple(tuple(sorted({str(a) for a in row if a is not None})) for row in lists)
     texts = tuple(table.texts("text")) if table.has("text") else None
-    return Queries(Ids(table.ids("id").to_list()), texts, seed_items), Judgments(answers=answers)
+    queries = Queries(Ids(table.ids("id").to_list()), texts, seed_items, history=history)
+    return queries, Judgments(answers=answers)
 
 
 def _in_corpus(names: Ids, codes: Ints, known: Ids, table: Table, rows: Ints) -> Ints:
@@ -183,7 +191,7 @@ def _in_corpus(names: Ids, codes: Ints, known: Ids, table: Table, rows: Ints) ->
     return found
 
 
-def _interactions(table: Table, known: Ids, observations: list[str]) -> Interactions:
+def _interactions(table: Table, known: Ids, observations: list[str]) -> tuple[Interactions, Events]:
     """Of a user's rows for one item, the latest counts, and of those the highest rating."""
     refuse_dates_as_ids(table, "item")
     (rows, users), (codes, items) = table.codes("user"), table.codes("item")
@@ -197,12 +205,24 @@ def _interactions(table: Table, known: Ids, observations: list[str]) -> Interact
     last = order[np.append(np.diff(keys[order]) > 0, True)]
     values = None if ratings is None else ratings[last]
     histories = Ragged.from_pairs(len(users), rows[last], codes[last], values)
-    return Interactions(users, histories, None if times is None else times[last])
+    in_time = oldest_first(rows, times)
+    sequences = Ragged(offsets_from(np.bincount(rows)), codes[in_time])
+    further = further_of(table)
+    events = Events(
+        replace(sequences, values=None if ratings is None else ratings[in_time]),
+        None if times is None else times[in_time],
+        {} if further is None else dict(FurtherColumns(further, in_time)),
+    )
+    return Interactions(users, histories, None if times is None else times[last], sequences), events
 
 
-def _histories(log: Interactions, query_ids: Ids) -> Ragged:
-    rows = log.users.codes_in(query_ids)[log.histories.owners()]
-    return Ragged.from_pairs(len(query_ids), rows[rows >= 0], log.histories.codes[rows >= 0])
+def _with_histories(queries: Queries, log: Interactions, events: Events) -> Queries:
+    rows = log.users.codes_in(queries.ids)[log.histories.owners()]
+    seed_items = Ragged.from_pairs(len(queries), rows[rows >= 0], log.histories.codes[rows >= 0])
+    users = queries.ids.codes_in(log.users)
+    lengths = np.where(users >= 0, events.rows.lengths[users], 0)
+    history = Histories(events, np.maximum(users, 0), lengths)
+    return replace(queries, seed_items=seed_items, history=history)
 
 
 def _slices(source: Any, query_ids: Ids) -> tuple[dict[str, Ints], list[str]]:

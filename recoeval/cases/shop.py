@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from recoeval.cases.logs.settings import LogCaseSettings
 from recoeval.core.case import Case
+from recoeval.core.errors import InputError
 
 
 class Settings(LogCaseSettings):
@@ -11,5 +12,8 @@ class Settings(LogCaseSettings):
         from recoeval.cases.logs.building import case_from
         from recoeval.cases.logs.generated import VERSION, generate_shop
 
+        if self.events:
+            cause = "the shop's log has purchases alone, and no types of event"
+            raise InputError(cause, "case.events", "remove it")
         log, products = generate_shop()
         return replace(case_from(self, seed, log, items=products), version=VERSION)

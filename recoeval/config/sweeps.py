@@ -19,7 +19,7 @@ from recoeval.core.errors import InputError, raise_all
 
 logger = logging.getLogger(__name__)
 
-_NAMING_KEYS = {*COMPONENT_GROUPS, "seed", "case.name", "drift.name"} - {"judge"}
+_NAMING_KEYS = {*COMPONENT_GROUPS, "seed", "case.name", "case.part", "drift.name"} - {"judge"}
 
 
 @dataclass(frozen=True)

@@ -146,7 +146,7 @@ class _Validation:
                 config = assign(config, path, text)
         return Job(
             experiment=self.choices["experiment"],
-            case_name=case.name or case.default_name() or self.choices["case"],
+            case_name=case.named_for_part(case.name or case.default_name() or self.choices["case"]),
             case=case,
             system=System(
                 self.choices["retriever"],

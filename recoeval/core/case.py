@@ -10,7 +10,9 @@ import numpy as np
 
 from recoeval.core.arrays import Ints, Mask, Ragged
 from recoeval.core.corpus import Corpus, Interactions, Labels, Tags, pick
+from recoeval.core.events import Histories
 from recoeval.core.ids import Ids
+from recoeval.core.prefixes import Prefixes
 from recoeval.core.request import Request
 from recoeval.core.run import Run
 
@@ -19,15 +21,23 @@ from recoeval.core.run import Run
 class Queries:
     """A batch of queries: all that a system is told about them.
 
-    `seed_items` holds a playlist's seeds or a user's training history, as distinct ascending corpus
-    codes. `profiles` holds JSON data, such as the people of a protocol.
+    `seed_items` holds a playlist's seeds or a user's training history, as distinct corpus codes:
+    ascending, unless they are prefixes. `history` has the same in order and with repeats.
+    `profiles` holds JSON data, such as the people of a protocol. `users` names each query's user
+    as the training side does, where that is not the query's id.
     """
 
     ids: Ids
     texts: Sequence[str] | None = None
-    seed_items: Ragged | None = None
+    seed_items: Ragged | Prefixes | None = None
     audio: Sequence[Path | None] | None = None
     profiles: Sequence[Mapping[str, Any]] | None = None
+    history: Histories | None = None
+    users: Sequence[str] | None = None
+
+    @property
+    def user_ids(self) -> Ids:
+        return self.ids if self.users is None else Ids(self.users)
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -39,6 +49,8 @@ class Queries:
             None if self.seed_items is None else self.seed_items.take(rows),
             pick(self.audio, rows),
             pick(self.profiles, rows),
+            None if self.history is None else self.history.take(rows),
+            pick(self.users, rows),
         )
 
 
@@ -94,6 +106,7 @@ class Case:
     pull request, so they hold counts and never ids. With `skips_own_id`, the item that has a
     query's id is left out of every list for that query. `query_columns` are the further columns
     of the queries' table, and `cluster` names the one that relates them unless the user does.
+    A backtest has `folds`, oldest first: a system answers each query within the fold that has it.
     """
 
     queries: Queries
@@ -116,6 +129,7 @@ class Case:
     skips_own_id: bool = False
     query_columns: Mapping[str, Sequence[str | None]] = field(default_factory=dict)
     cluster: str | None = None
+    folds: Sequence["Case"] = ()
 
     @property
     def item_ids(self) -> Ids:
@@ -133,6 +147,13 @@ class Case:
             query_columns={name: pick(own, rows) or () for name, own in self.query_columns.items()},
             slices={name: np.sort(at[at >= 0]) for name, at in moved.items() if (at >= 0).any()},
         )
+
+    def as_asked(self, row: int) -> tuple["Case", int]:
+        """The case in which a system met this query, and its row there."""
+        for fold in self.folds:
+            if (own := int(fold.queries.ids.find([self.queries.ids[row]])[0])) >= 0:
+                return fold, own
+        return self, row
 
     @cached_property
     def offers(self) -> frozenset[str]:

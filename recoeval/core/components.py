@@ -6,9 +6,9 @@ be cheap and validating must touch no file, because `diff` and `list` do both.
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, ClassVar, Literal, Protocol, Self
+from typing import Annotated, Any, ClassVar, Literal, Protocol, Self
 
-from pydantic import NonNegativeInt, PositiveInt, model_validator
+from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
 from recoeval.core.arrays import Floats
 from recoeval.core.case import Case, Queries
@@ -72,9 +72,13 @@ class CaseSettings(Settings):
             "allow_seen",
             "slices",
             "cluster",
+            "part",
+            "holdout",
             "default",
         }
     )
+    # Whether `load` makes the side that `part` names. Other cases need `holdout` to have two.
+    has_validation_side: ClassVar[bool] = False
 
     type: str
     name: Text | None = None
@@ -84,7 +88,21 @@ class CaseSettings(Settings):
     allow_seen: bool = False
     slices: LocalPath | None = None
     cluster: Text | None = added_key(None)
+    part: Literal["test", "validation"] = added_key("test")
+    holdout: Annotated[float, Field(gt=0, lt=1)] | None = added_key(None)
     default: CaseDefaults = CaseDefaults.model_construct()
+
+    @model_validator(mode="after")
+    def _has_the_part(self) -> Self:
+        if self.part == "validation" and self.holdout is None and not self.has_validation_side:
+            raise ValueError(
+                "case.part=validation needs queries set aside for the test, as by case.holdout=0.3"
+            )
+        return self
+
+    def named_for_part(self, name: str) -> str:
+        """The validation side has its own name, and so its own baselines."""
+        return name if self.part == "test" else f"{name}-{self.part}"
 
     def load(self, seed: int) -> Case:
         """The data, with its queries in the order in which `max_queries` should cut them."""

@@ -8,6 +8,7 @@ from typing import Self, TypeVar
 import numpy as np
 
 from recoeval.core.arrays import Floats, Ints, Ragged, Vectors, offsets_from
+from recoeval.core.events import first_positions
 from recoeval.core.ids import Ids, tie_order
 
 T = TypeVar("T")
@@ -131,8 +132,17 @@ class Interactions:
     """The training side of a split: for each user, in tie order, ascending distinct item codes.
 
     `histories.values` holds the ratings, and `times` the epoch seconds, where the log has them.
+    `sequences` has each user's items oldest first, with repeats, where an order is known.
     """
 
     users: Ids
     histories: Ragged
     times: Floats | None = None
+    sequences: Ragged | None = None
+
+    def oldest_first(self) -> Ints:
+        """The positions in `histories`, with each user's in the order of time."""
+        keys: list[Ints | Floats] = [] if self.times is None else [self.times]
+        if self.sequences is not None:
+            keys.insert(0, first_positions(self.sequences.owners(), self.sequences.codes))
+        return np.lexsort([*keys, self.histories.owners()])

@@ -145,5 +145,10 @@ class Job:
     label: Label = field(default_factory=Label)
 
     @property
+    def pinned_name(self) -> str | None:
+        """The baseline's name, where `drift.name` sets it."""
+        return self.drift.name and self.case.named_for_part(self.drift.name)
+
+    @property
     def redact(self) -> bool:
         return bool(self.config["output"]["redact"])

@@ -1,7 +1,7 @@
 """What the user's own code is given and returns. These public types hold ids, not codes."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
@@ -13,15 +13,37 @@ if TYPE_CHECKING:
     from recoeval.core.provider import Provider
 
 
+class Event(dict[str, Any]):
+    """A row of a history: `item`, `time` in epoch seconds, `rating`, and the log's other columns.
+
+    `event.item` is `event["item"]`.
+    """
+
+    __slots__ = ()
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in self:
+            raise AttributeError(f"a history has no column {name!r}, only {', '.join(self)}")
+        return self[name]
+
+
+class _FromALog:
+    """In slots, so that `vars(query)` stays small and plain enough to be sent as JSON."""
+
+    __slots__ = ("history", "user_id")
+
+
 @dataclass(frozen=True)
-class Query:
+class Query(_FromALog):
     """All that a system is told about one query. What the case lacks is None or empty.
 
-    seed_items   A playlist's seeds, or the items of a user's training history.
+    seed_items   A playlist's seeds, or the distinct items of a user's history, oldest first.
     limit        The longest list allowed.
     constraints  As in YAML: `{field, min, max}`, `{field, exclude}`, `{field, max_per_value}`.
     allow_seen   Whether seed items may be returned.
     profiles     A protocol's people and occasion, as JSON data.
+    history      The user's rows, oldest first and with repeats.
+    user_id      The user or session, as `context.interactions` names it.
     """
 
     id: str
@@ -33,6 +55,13 @@ class Query:
     min_score: float | None = None
     profiles: Mapping[str, Any] | None = None
     audio: Path | None = None
+    # A plain default would hide the slot.
+    history: Sequence[Event] = field(default_factory=tuple, repr=False, compare=False)
+    user_id: str | None = field(default_factory=lambda: None, repr=False, compare=False)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """The usual way would set the slots, which a frozen class forbids."""
+        return type(self), tuple(getattr(self, own.name) for own in fields(self))
 
     def __hash__(self) -> int:
         """Dicts among the fields would otherwise keep a query out of `functools.cache`."""
@@ -67,7 +96,7 @@ class PluginContext(Protocol):
 
     @property
     def interactions(self) -> Sequence[Interaction]:
-        """The training side of the split."""
+        """The training side of the split: each user's distinct items, oldest first."""
 
     @property
     def rng(self) -> "np.random.Generator":

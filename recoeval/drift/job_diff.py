@@ -35,7 +35,7 @@ def diff_jobs(
 
 def _identity(job: Job) -> str:
     """A baseline's name but for its provider, which only the user's code could tell for sure."""
-    return job.drift.name or job_name(job, with_provider=False)
+    return job.pinned_name or job_name(job, with_provider=False)
 
 
 def _pair(before: Mapping[str, Job], after: Mapping[str, Job]) -> dict[str, str]:

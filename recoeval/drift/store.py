@@ -29,7 +29,7 @@ def job_name(job: Job, with_provider: bool) -> str:
 
 
 def baseline_name(job: Job) -> str:
-    return job.drift.name or job_name(job, depends_on_provider(job))
+    return job.pinned_name or job_name(job, depends_on_provider(job))
 
 
 def baseline_path(folder: Path, name: str) -> Path:

@@ -14,6 +14,7 @@ from recoeval.core.errors import IncompleteError
 from recoeval.core.job import System
 from recoeval.core.provider import Provider
 from recoeval.core.run import Run
+from recoeval.evaluation.backtests import folds_of, joined
 from recoeval.evaluation.id_readings import with_ids_settled
 from recoeval.evaluation.own_ids import SkippingOwnIds, without_own_ids
 from recoeval.evaluation.prepared import PreparedCase
@@ -77,6 +78,8 @@ def answer(
 ) -> Answer:
     """`activity` is that of an earlier run of this system, to add to."""
     activity = activity or Activity()
+    if prepared.case.folds:
+        return _fold_by_fold(system, prepared, seed, provider, activity)
     case, queries = prepared.case, prepared.case.queries
     request, limit = case.request, case.request.limit
     # A strategy that makes its own lists may spend a place on the query's own document.
@@ -130,6 +133,18 @@ def _take_proxy_fault(provider: Provider) -> str | None:
     message = faults[0].message
     faults.clear()
     return message
+
+
+def _fold_by_fold(
+    system: System, prepared: PreparedCase, seed: int, provider: Provider, activity: Activity
+) -> Answer:
+    case, folds = prepared.case, list(folds_of(prepared))
+    answers = [answer(system, fold.prepared, seed, provider, activity) for fold in folds]
+    run = joined(case, folds, [own.run for own in answers])
+    offers = [own.candidates for own in answers if own.candidates is not None]
+    candidates = joined(case, folds, offers) if len(offers) == len(folds) else None
+    milliseconds = sum(own.latency["p50"] * len(own.run.lists) for own in answers if own.latency)
+    return Answer(run, candidates, _latency(run, milliseconds / 1000), activity)
 
 
 def _latency(run: Run, seconds: float) -> dict[str, Any]:

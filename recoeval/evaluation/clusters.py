@@ -24,6 +24,18 @@ def numbered(labels: Sequence[Hashable | None], place: str = _PLACE) -> Ints:
     return clusters
 
 
+def cluster_labels(case: Case, column: str | None) -> Sequence[str | None]:
+    """Each query's own value, which other queries cannot change."""
+    name = (column or case.cluster or "").casefold()
+    labels: list[str | None] = [None] * len(case.queries)
+    groups = {key: rows for key, rows in case.slices.items() if key.startswith(f"{name}=")}
+    for key, rows in groups.items():
+        for row in rows.tolist():
+            labels[row] = key.partition("=")[2]
+    of_queries = {key.casefold(): values for key, values in case.query_columns.items()}
+    return labels if groups or not name else of_queries.get(name, labels)
+
+
 def with_clusters(case: Case, column: str | None) -> tuple[Case, Ints | None]:
     """The column of the clusters defines no slices."""
     column = column or case.cluster

@@ -12,6 +12,7 @@ from recoeval.core.canonical import compact_json
 from recoeval.core.case import Case
 from recoeval.core.hashing import hash_path
 from recoeval.core.ids import Ids, decode
+from recoeval.core.prefixes import Prefixes, as_prefixes
 
 Hashes = NDArray[np.uint64]
 
@@ -21,7 +22,7 @@ def query_digests(case: Case) -> list[str]:
     queries, judgments, size = case.queries, case.judgments, len(case.queries)
     total = np.zeros(size, np.uint64)
     if (seen := queries.seed_items) is not None:
-        total += _row_sums(Ragged(seen.offsets, seen.codes), case.item_ids, Ids(), "history")
+        total += _row_sums(seen, case.item_ids, Ids(), "history", with_values=False)
     if judgments.grades is not None:
         salt = f"grades from {float(judgments.relevant_from)}"
         total += _row_sums(judgments.grades, case.item_ids, judgments.extra_ids, salt)
@@ -50,18 +51,23 @@ def _hashed(values: Iterable[bytes], salt: str) -> Hashes:
     return np.frombuffer(joined, "<u8").astype(np.uint64)
 
 
-def _row_sums(rows: Ragged, known: Ids, extra: Ids, salt: str) -> Hashes:
+def _row_sums(
+    given: Ragged | Prefixes, known: Ids, extra: Ids, salt: str, with_values: bool = True
+) -> Hashes:
     """A sum does not depend on the order within a row."""
+    prefixes = as_prefixes(given)
+    rows, starts = prefixes.whole, prefixes.starts
     is_used = np.zeros(len(known) + len(extra), bool)
     is_used[rows.codes] = True
     by_code = np.zeros(len(is_used), np.uint64)
     by_code[is_used] = _hashed(map(str.encode, decode(np.flatnonzero(is_used), known, extra)), salt)
     entries = by_code[rows.codes]
-    if rows.values is not None:
+    if with_values and rows.values is not None:
         entries = _mixed(entries ^ (rows.values + 0.0).view(np.uint64))
     running = np.zeros(len(entries) + 1, np.uint64)
     np.cumsum(entries, out=running[1:])
-    return np.diff(running[rows.offsets])
+    sums: Hashes = running[starts + prefixes.lengths] - running[starts]
+    return sums
 
 
 def _mixed(values: Hashes) -> Hashes:

@@ -8,6 +8,7 @@ from recoeval.core.case import Case
 from recoeval.core.corpus import Corpus, Interactions, Labels, Numbers
 from recoeval.core.hashing import Digest, hash_path
 from recoeval.core.job import Job
+from recoeval.core.prefixes import Prefixes
 from recoeval.core.request import Request
 from recoeval.formats.text.quotes import plain
 from recoeval.measures.measure import Measure
@@ -19,9 +20,11 @@ def combined(parts: FingerprintParts) -> Fingerprints:
     return Fingerprints(**{name: Digest(name).data(own).hex() for name, own in vars(parts).items()})
 
 
-def _with_rows(digest: Digest, rows: Ragged | None) -> Digest:
+def _with_rows(digest: Digest, rows: Ragged | Prefixes | None) -> Digest:
     if rows is None:
         return digest.data(None)
+    if isinstance(rows, Prefixes):
+        return _with_rows(digest, rows.whole).array(rows.sources, "<i8").array(rows.lengths, "<i8")
     return digest.array(rows.offsets, "<i8").array(rows.codes, "<i4").array(rows.values, "<f8")
 
 
@@ -52,6 +55,11 @@ def split_hash(interactions: Interactions | None) -> str:
 def queries_hash(case: Case) -> str:
     queries = case.queries
     digest = Digest("queries").texts(queries.ids.tolist()).texts(queries.texts)
+    # Format 1 covers no order, so only the splits that it lacks may add theirs.
+    if (history := queries.history) is not None and history.turns is not None:
+        _with_rows(digest, history.items).array(history.events.times, "<f8")
+    for fold in case.folds:
+        digest.data([split_hash(fold.interactions), queries_hash(fold)])
     audio = [hash_path(path) if path else None for path in queries.audio or ()]
     return _with_rows(digest, queries.seed_items).texts(audio).data(queries.profiles).hex()
 

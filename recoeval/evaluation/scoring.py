@@ -9,6 +9,7 @@ from recoeval.core.arrays import Floats, Ragged
 from recoeval.core.canonical import canonical, rounded
 from recoeval.core.job import System
 from recoeval.core.stored import Json
+from recoeval.evaluation.backtests import fold_means
 from recoeval.evaluation.overlap import check_overlap
 from recoeval.formats.text.secrets import scrub
 from recoeval.measures.invariants import check_invariants
@@ -37,6 +38,8 @@ def score(system: System, scoring: Scoring, measures: Sequence[Measure], keep: i
     errors = {row: text for result in values.values() for row, text in result.errors.items()}
     responses = _stored(scoring, values, losses, errors | dict(run.errors), keep)
     details = {**run.details}
+    if case.folds:
+        details["folds"] = fold_means(case, responses.values)
     counts = {
         "queries": len(case.queries),
         "unanswered": _unanswered(scoring),

@@ -5,6 +5,7 @@ import numpy as np
 from recoeval.core.arrays import Ints, Mask, Ragged
 from recoeval.core.case import Case
 from recoeval.core.corpus import Corpus, Labels, Numbers, Tags
+from recoeval.core.prefixes import Prefixes, as_prefixes
 from recoeval.core.request import Exclusion, Range
 
 
@@ -43,7 +44,7 @@ def groups_of(corpus: Corpus, field: str, items: Ints) -> tuple[Ints, Ints]:
     return positions, np.where(np.isnan(values), 0, np.searchsorted(known, values) + 1)
 
 
-def forbidden_seed_items(case: Case) -> Ragged | None:
+def forbidden_seed_items(case: Case) -> Ragged | Prefixes | None:
     """A history may come back under `allow_seen`; a playlist's own seeds never may."""
     may_repeat = case.request.allow_seen and case.interactions is not None
     return None if may_repeat else case.queries.seed_items
@@ -65,7 +66,7 @@ def eligible_counts(case: Case) -> Ints:
     allowed = _within_rules(case, case.corpus, np.arange(len(case.corpus)))
     counts = np.full(len(case.queries), int(allowed.sum()))
     if (seed_items := forbidden_seed_items(case)) is not None:
-        counts -= seed_items.where(allowed[seed_items.codes]).lengths
+        counts -= as_prefixes(seed_items).recoded(np.where(allowed, 0, -1)).lengths
     return counts
 
 

@@ -66,7 +66,8 @@ class Measuring:
 
     def __call__(self, rows: Sequence[int]) -> float:
         [row], case = rows, self.case
-        query = query_at(row, case.queries, case.item_ids, case.request)
+        fold, at = case.as_asked(row)
+        query = query_at(at, fold.queries, fold.item_ids, case.request)
         given: dict[str, Any] = {}
         if "corpus" in self.declaration.extras:
             given["corpus"] = self._items

@@ -42,7 +42,14 @@ def check_invariants(case: Case, run: Run) -> Violations:
     found = dict.fromkeys(INVARIANTS, _NONE)
     found["duplicates"] = _duplicates(lists)
     if (seed_items := forbidden_seed_items(case)) is not None:
-        found["seed_items"] = np.flatnonzero(seed_items.locate(lists.owners(), lists.codes) >= 0)
+        is_seen = seed_items.locate(lists.owners(), lists.codes) >= 0
+        if (history := case.queries.history) is not None and len(history.events.extra_ids):
+            # A history in the test period can hold items that the corpus lacks.
+            outside = np.flatnonzero(lists.codes >= (size := len(case.item_ids)))
+            extra = run.extra_ids.codes_in(history.events.extra_ids)[lists.codes[outside] - size]
+            codes = np.where(extra < 0, -1, size + extra)
+            is_seen[outside] = history.items.locate(lists.owners_of(outside), codes) >= 0
+        found["seed_items"] = np.flatnonzero(is_seen)
     if case.corpus is not None:
         found |= _against_corpus(case, case.corpus, lists)
         found["unknown_items"] = _unknown(case, run)

@@ -59,8 +59,9 @@ def _measuring(declared: Declaration, case: Case, run: Run) -> Measuring:
     """With no more of the case and the run than the function is given."""
     corpus = case.corpus if "corpus" in declared.extras else Corpus(case.item_ids)
     queries = with_absolute_paths(case.queries)
+    folds = [Case(fold.queries, Corpus(fold.item_ids)) for fold in case.folds]
     return Measuring(
         declared,
-        Case(queries, corpus, judgments=case.judgments, request=case.request),
+        Case(queries, corpus, judgments=case.judgments, request=case.request, folds=folds),
         replace(run, passed_over=None, latency_ms=None, details={}),
     )

@@ -1,28 +1,41 @@
 """A case's columns as the plain objects that the user's own code sees. Each is a fresh copy."""
 
+from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import replace
 from typing import Any
 
 from recoeval.core.case import Queries
 from recoeval.core.corpus import Corpus
-from recoeval.core.ids import Ids
-from recoeval.core.plugin import Query
+from recoeval.core.ids import Ids, decode
+from recoeval.core.plugin import Event, Query
 from recoeval.core.request import Request
+from recoeval.plugins.histories import History
 
 
 def query_at(row: int, queries: Queries, item_ids: Ids, request: Request) -> Query:
     audio = None if queries.audio is None else queries.audio[row]
+    history: Sequence[Event] = ()
+    seed_items, user_id = list[str](), None
+    if queries.history is not None:
+        events, span = queries.history.events, queries.history.items.span(row)
+        history = History(events, span, item_ids)
+        seed_items = decode(events.rows.codes[span], item_ids, events.extra_ids)
+        user_id = queries.ids[row] if queries.users is None else queries.users[row]
+    elif queries.seed_items is not None:
+        seed_items = item_ids.take(queries.seed_items.row(row))
     return Query(
         queries.ids[row],
         None if queries.texts is None else queries.texts[row],
-        () if queries.seed_items is None else tuple(item_ids.take(queries.seed_items.row(row))),
+        tuple(dict.fromkeys(seed_items)),
         request.limit,
         tuple(dict(vars(rule)) for rule in request.constraints),
         request.allow_seen,
         request.min_score,
         None if queries.profiles is None else deepcopy(dict(queries.profiles[row])),
         audio,
+        history,
+        user_id,
     )
 
 

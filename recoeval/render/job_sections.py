@@ -28,6 +28,7 @@ from recoeval.render.fault_sections import (
 from recoeval.render.measure_sections import (
     against_baseline,
     against_references,
+    folds,
     measures,
     not_gated,
     slices,
@@ -62,7 +63,7 @@ def findings(view: View, diff_first: bool = False) -> Sequence[Section]:
     """The comparison that decided the verdict comes first, and the references after its cause."""
     beside: list[Section] = [measures, against_references]
     first, last = ([against_baseline], beside) if view.comparison else (beside, [])
-    values: list[Section] = [*first, slices]
+    values: list[Section] = [*first, folds, slices]
     values = [config_diff, *values] if diff_first else [*values, config_diff]
     return [*values, other_queries, limits, checks, violations, losses, not_gated, *last, spreads]
 

@@ -99,6 +99,20 @@ def _share(share: float) -> str:
     return f"{share:.0%}" if 0.01 <= share <= 0.99 else f"{100 * share:.3g}%"
 
 
+def folds(view: View) -> list[Block]:
+    """Each fold of a backtest, oldest first, whether or not it moved."""
+    if not (periods := view.report.system.details.get("folds")):
+        return []
+    names = sorted(periods[0]["measures"], key=lambda name: view.report.definitions[name].order)
+    names = names if view.roomy else names[:4]
+    columns = [numbers([period["measures"][name] for period in periods]) for name in names]
+    rows = [
+        [str(period["fold"]), period["cutoff"], f"{period['queries']:,}", *cells]
+        for period, *cells in zip(periods, *columns, strict=True)
+    ]
+    return titled_table("Folds", ["fold", "from", "n", *map(view.label, names)], rows, 2)
+
+
 def slices(view: View) -> list[Block]:
     """Those that moved against the baseline; where there is none, each slice's own values."""
     comparison = view.comparison

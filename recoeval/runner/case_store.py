@@ -12,8 +12,10 @@ from recoeval.core.components import CaseSettings
 from recoeval.core.context import Memo
 from recoeval.core.errors import InputError
 from recoeval.core.ids import tie_order
+from recoeval.core.prefixes import as_prefixes
 from recoeval.evaluation.clusters import with_clusters
 from recoeval.evaluation.constraints import check_constraints
+from recoeval.evaluation.holdout import on_part
 from recoeval.evaluation.prepared import LoadedData, PreparedCase
 
 logger = logging.getLogger(__name__)
@@ -65,7 +67,10 @@ def _size(case: Case) -> int:
         size += 0 if corpus.vectors is None else corpus.vectors.size
     histories = None if case.interactions is None else case.interactions.histories
     lists = (histories, case.queries.seed_items, case.judgments.grades)
-    return size + sum(3 * len(rows.codes) for rows in lists if rows is not None)
+    size += sum(3 * len(as_prefixes(rows).whole.codes) for rows in lists if rows is not None)
+    if (history := case.queries.history) is not None:
+        size += 4 * len(history.events.rows.codes)
+    return size + sum(map(_size, case.folds))
 
 
 def _apply(settings: CaseSettings, data: Case) -> Case:
@@ -81,6 +86,7 @@ def _apply(settings: CaseSettings, data: Case) -> Case:
         slices, remarks = read_slices(settings.slices, case.queries.ids)
         case = replace(case, slices={**case.slices, **slices})
         observations += remarks
+    case = on_part(case, settings)
     order = tie_order(case.queries.ids.tolist()[: settings.max_queries])
     if len(order) < len(case.queries):
         observations.append(f"Only the first {len(order)} of {len(case.queries)} queries were run.")

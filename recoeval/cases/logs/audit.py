@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from recoeval.cases.logs.splits import Split
+from recoeval.cases.logs.settings import LogCaseSettings
+from recoeval.cases.logs.targets import Split
 from recoeval.core.arrays import Ints
 
 _HISTORY_BANDS = {"cold": 0, "1-4": 1, "5-19": 5, "20-99": 20, "100+": 100}
@@ -23,6 +24,7 @@ def audit_of(split: Split, filtered: Mapping[str, int], allow_seen: bool) -> dic
     train, test = split.train, split.test
     dropped = {
         **filtered,
+        **split.dropped,
         "repeated_pair": split.repeats,
         "seen_in_training": 0 if allow_seen else split.overlap,
     }
@@ -56,9 +58,9 @@ def _later_than_test(split: Split) -> int | None:
     return int((split.train.times > np.fmin.reduce(split.test.times)).sum())
 
 
-def observations_on(audit: Mapping[str, Any], allow_seen: bool) -> list[str]:
-    notes = []
-    if cold := audit["cold_users"]:
+def observations_on(audit: Mapping[str, Any], settings: LogCaseSettings) -> list[str]:
+    notes, allow_seen, is_stepwise = [], settings.allow_seen, settings.split == "next_item"
+    if (cold := audit["cold_users"]) and not is_stepwise:
         notes.append(
             f"{cold:,} of {audit['test_users']:,} test users are cold: they have no training "
             "history. The slice history=cold holds them apart."
@@ -74,7 +76,16 @@ def observations_on(audit: Mapping[str, Any], allow_seen: bool) -> list[str]:
             if allow_seen
             else "they stay in training only. Set case.allow_seen=true to predict repeats"
         )
-        notes.append(f"Training and test overlap in {overlap:,} pairs of user and item; {outcome}.")
+        if not is_stepwise and not settings.events:
+            notes.append(
+                f"Training and test overlap in {overlap:,} pairs of user and item; {outcome}."
+            )
+        elif not allow_seen:
+            notes.append(
+                f"{overlap:,} events are not predicted, because their item is already in the "
+                "user's history, as when a view precedes a purchase. Set case.allow_seen=true to "
+                "predict them."
+            )
     if later := audit["training_rows_later_than_test"]:
         notes.append(
             f"{later:,} of {audit['training_rows']:,} training rows are later than the first test "

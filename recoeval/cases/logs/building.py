@@ -1,23 +1,26 @@
 """From a log to a case."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from recoeval.cases.logs.audit import audit_of, history_slices, observations_on
+from recoeval.cases.logs.assembly import assembled, with_clusters
+from recoeval.cases.logs.audit import audit_of, observations_on
+from recoeval.cases.logs.folds import backtest_of
 from recoeval.cases.logs.matching import check_given_test, check_item_table
+from recoeval.cases.logs.periods import in_window, with_last_time
 from recoeval.cases.logs.rows import Log
 from recoeval.cases.logs.settings import LogCaseSettings
-from recoeval.cases.logs.splits import Split, given_split, split_log
+from recoeval.cases.logs.splits import Sides, for_validation, given_sides, sides_of
+from recoeval.cases.logs.targets import Split, settled
 from recoeval.cases.logs.users import outsized_notes
-from recoeval.core.arrays import Floats, Ints, Ragged, offsets_from
-from recoeval.core.case import Case, Judgments, Queries
-from recoeval.core.corpus import Corpus, Interactions
+from recoeval.core.case import Case
+from recoeval.core.corpus import Corpus
 from recoeval.core.errors import InputError
-from recoeval.core.ids import Ids, encode
+from recoeval.core.ids import Ids
 
 
 def case_from(
@@ -31,33 +34,83 @@ def case_from(
     """`test` is a given test side, and `sources` are the files that must not be written over."""
     if settings.min_rating is not None and log.ratings is None:
         raise _no_ratings("case.min_rating", log)
-    filtered = Counter({"below_min_rating": 0, "no_rating": 0})
-    sides = [log] if test is None else [log, test]
-    notes = list(dict.fromkeys(note for side in sides for note in side.observations))
-    for side in sides:
-        filtered.update(side.dropped)
-    notes += [] if items is None else check_item_table(log, items.ids)
-    if test is None:
-        split = split_log(_filtered(log, settings, filtered), settings, seed)
-    else:
-        notes += check_given_test(log, test)
-        user_ids = Ids.in_tie_order([*log.user_ids, *test.user_ids])
-        item_ids = Ids.in_tie_order([*log.item_ids, *test.item_ids])
-        log, test = (
-            _filtered(side, settings, filtered).recoded(user_ids, item_ids) for side in (log, test)
+    dropped = Counter({"below_min_rating": 0, "no_rating": 0})
+    logs = [log] if test is None else [log, test]
+    notes = list(dict.fromkeys(note for side in logs for note in side.observations))
+    for side in logs:
+        dropped.update(side.dropped)
+    logs = in_window(logs, settings, dropped)
+    notes += [] if items is None else check_item_table(logs[0], items.ids)
+    notes += [] if test is None else check_given_test(*logs)
+    kept = [_filtered(with_last_time(side), settings, dropped) for side in logs]
+    folds = []
+    for number, sides in enumerate(_sides(kept, settings, seed, dropped), 1):
+        split = settled(sides, settings)
+        folds.append(_fold(split, number, settings, items, dropped, sources))
+    case = folds[0] if len(folds) == 1 else _backtest(folds)
+    notes += case.observations
+    if settings.min_rating is None:
+        notes += _dislikes(logs)
+    notes += outsized_notes(split.test.users, split.test.user_ids, log.origin, "test rows", 0.5)
+    if settings.has_sessions() and split.method["method"] == "time":
+        notes.append(
+            "A session that starts after the cutoff has no history under a time split. "
+            "case.split=next_item predicts each of its events from those before."
         )
-        split = given_split(log, test, settings.allow_seen)
-    case = _assembled(split, items, settings.graded)
-    if settings.write_split is not None:
+    if test is not None:
+        log = replace(log, people={**log.people, **test.people})
+    return with_clusters(replace(case, observations=notes), log, settings.has_sessions())
+
+
+def _sides(
+    logs: Sequence[Log], settings: LogCaseSettings, seed: int, dropped: Counter[str]
+) -> Iterator[Sides]:
+    if settings.part == "test" and len(logs) == 1:
+        return sides_of(logs[0], settings, seed, "split")
+    if settings.part == "test":
+        user_ids = Ids.in_tie_order(user for side in logs for user in side.user_ids)
+        item_ids = Ids.in_tie_order(item for side in logs for item in side.item_ids)
+        return iter([given_sides(*(side.recoded(user_ids, item_ids) for side in logs))])
+    train = logs[0]
+    if len(logs) == 1:
+        train, settings = for_validation(train, settings, seed)
+    elif train.times is None and settings.split == "time":
+        settings = settings.model_copy(update={"split": "leave_last"})
+    dropped["test_side"] = sum(map(len, logs)) - len(train)
+    train = replace(train, origin=f"the training side of {train.origin} (case.part=validation)")
+    return sides_of(train, settings, seed, "validation split")
+
+
+def _fold(
+    split: Split,
+    number: int,
+    settings: LogCaseSettings,
+    items: Corpus | None,
+    dropped: Mapping[str, int],
+    sources: Sequence[Path],
+) -> Case:
+    ratings = split.test.ratings
+    if settings.graded and (ratings is None or np.isnan(ratings).any()):
+        raise _no_ratings("case.graded", split.test)
+    is_one = settings.folds == 1
+    case = assembled(split, items, settings.graded, "" if is_one else f"@{number}")
+    if (folder := settings.write_split) is not None:
         from recoeval.cases.logs.writing import write_split
 
-        write_split(split, settings.write_split, sources)
-    audit = audit_of(split, filtered, settings.allow_seen)
-    notes += [*split.observations, *observations_on(audit, settings.allow_seen)]
-    if settings.min_rating is None:
-        notes += _dislikes(sides)
-    notes += outsized_notes(split.test.users, split.test.user_ids, log.origin, "test rows", 0.5)
+        write_split(split, case.queries, folder if is_one else folder / f"fold-{number}", sources)
+    audit = audit_of(split, dropped, settings.allow_seen)
+    notes = [*split.observations, *observations_on(audit, settings)]
     return replace(case, details={"split": split.method, "audit": audit}, observations=notes)
+
+
+def _backtest(folds: Sequence[Case]) -> Case:
+    details = {
+        "split": folds[0].details["split"] | {"folds": len(folds)},
+        "folds": [{**fold.details["split"], "audit": fold.details["audit"]} for fold in folds],
+    }
+    details["split"].pop("until")
+    notes = [f"In the last fold: {note}" for note in folds[-1].observations]
+    return replace(backtest_of(folds), details=details, observations=notes)
 
 
 def _no_ratings(setting: str, log: Log) -> InputError:
@@ -86,52 +139,3 @@ def _dislikes(logs: Sequence[Log]) -> list[str]:
         f"{count:,} rows have a rating of 0 or less and still count as interactions; "
         "case.min_rating would drop them."
     ]
-
-
-def _assembled(split: Split, items: Corpus | None, graded: bool) -> Case:
-    """The corpus leaves out items that only the test side has: their ids would give it away."""
-    train, test = split.train, split.test
-    corpus = _corpus(train, items)
-    codes, extra_ids = encode(train.item_ids.tolist(), corpus.ids)
-    size = len(train.user_ids)
-    counts, test_counts = (np.bincount(side.users, minlength=size) for side in (train, test))
-    trained, asked = np.flatnonzero(counts), np.flatnonzero(test_counts)
-    history = codes[train.items]
-    interactions = Interactions(
-        Ids(train.user_ids.take(trained)),
-        Ragged(offsets_from(counts[trained]), history, train.ratings),
-        train.times,
-    )
-    seed_items = Ragged(offsets_from(counts), history).take(asked)
-    grades = _grades(test) if graded else np.ones(len(test))
-    rows: Ints = np.repeat(np.arange(len(asked)), test_counts[asked])
-    judgments = Judgments(
-        Ragged.from_pairs(len(asked), rows, codes[test.items], grades),
-        extra_ids,
-        relevant_from=float(grades[grades > 0].min(initial=1.0)),
-    )
-    return Case(
-        Queries(Ids(train.user_ids.take(asked)), seed_items=seed_items),
-        corpus,
-        interactions,
-        judgments,
-        slices=history_slices(seed_items.lengths),
-        human_measure="user_satisfaction",
-    )
-
-
-def _corpus(train: Log, items: Corpus | None) -> Corpus:
-    trained = train.item_ids.take(np.flatnonzero(np.bincount(train.items)))
-    if items is None:
-        return Corpus(Ids(trained))
-    if (items.ids.find(trained) >= 0).all():
-        return items
-    from recoeval.cases.logs.items import widened
-
-    return widened(items, Ids.in_tie_order([*items.ids, *trained]))
-
-
-def _grades(test: Log) -> Floats:
-    if test.ratings is None:
-        raise _no_ratings("case.graded", test)
-    return test.ratings

@@ -3,12 +3,17 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
 from recoeval.core.arrays import Floats, Ints, Mask
+from recoeval.core.corpus import Field
+from recoeval.core.events import oldest_first, stable_order
 from recoeval.core.ids import Ids
+
+if TYPE_CHECKING:
+    from recoeval.formats.tables.table import Table
 
 
 @dataclass(frozen=True, eq=False)
@@ -16,6 +21,9 @@ class Log:
     """`users` and `items` are codes into ids in tie order. A missing rating or time is NaN.
 
     `dropped` counts the rows that the reader left out, by cause, and `observations` are its own.
+    `targets` marks the rows of the types in `case.events`. `further` has the other columns of all
+    rows that were read, and `positions` says which of those these are. Where the users are
+    sessions, `people` has the user of each that has one. `last` is the time that `-7d` counts from.
     """
 
     origin: str
@@ -27,9 +35,19 @@ class Log:
     times: Floats | None = None
     dropped: Mapping[str, int] = field(default_factory=dict)
     observations: Sequence[str] = ()
+    targets: Mask | None = None
+    further: "Table | None" = None
+    positions: Ints | None = None
+    people: Mapping[str, str] = field(default_factory=dict)
+    last: float | None = None
 
     def __len__(self) -> int:
         return len(self.users)
+
+    @property
+    def lines(self) -> Ints:
+        """Each row's position among those that were read."""
+        return np.arange(len(self), dtype=np.int32) if self.positions is None else self.positions
 
     def take(self, rows: Ints | Mask) -> Self:
         return replace(
@@ -38,10 +56,65 @@ class Log:
             items=self.items[rows],
             ratings=None if self.ratings is None else self.ratings[rows],
             times=None if self.times is None else self.times[rows],
+            targets=None if self.targets is None else self.targets[rows],
+            positions=self.lines[rows],
         )
 
+    def in_file_order(self) -> Self:
+        return self.take(stable_order(self.lines))
+
+    def by_user_and_time(self) -> Ints:
+        """Without times, and on ties, the order is the file's."""
+        by_line = stable_order(self.lines)
+        times = None if self.times is None else self.times[by_line]
+        return by_line[oldest_first(self.users[by_line], times)]
+
+    def oldest_first(self) -> Self:
+        return self.take(self.by_user_and_time())
+
+    def further_columns(self) -> Mapping[str, Field]:
+        if self.further is None:
+            return {}
+        from recoeval.cases.logs.further import FurtherColumns
+
+        return FurtherColumns(self.further, self.lines)
+
+    def followed_by(self, other: Self, *, is_another_file: bool) -> Self:
+        """Both are under the same ids. Times count only if the first rows have them."""
+
+        def joined(first: Floats | None, second: Floats | None) -> Floats:
+            parts = (first, len(self)), (second, len(other))
+            return np.concatenate([np.full(n, np.nan) if own is None else own for own, n in parts])
+
+        further, shift = self.further, 0
+        if is_another_file:
+            from recoeval.cases.logs.further import stacked
+
+            shift = self._rows_read()
+            further = stacked(further, other.further, (shift, other._rows_read()))
+        targets = [own for own in (self.targets, other.targets) if own is not None]
+        is_rated = self.ratings is not None or other.ratings is not None
+        return replace(
+            self,
+            users=np.concatenate([self.users, other.users]),
+            items=np.concatenate([self.items, other.items]),
+            ratings=joined(self.ratings, other.ratings) if is_rated else None,
+            times=None if self.times is None else joined(self.times, other.times),
+            targets=np.concatenate(targets) if targets else None,
+            further=further,
+            positions=np.concatenate([self.lines, other.lines + shift]),
+        )
+
+    def _rows_read(self) -> int:
+        return int(self.lines.max(initial=0)) + 1 if self.further is None else len(self.further)
+
+    def compacted(self) -> Self:
+        """Without the ids that no row has."""
+        users, items = (np.flatnonzero(np.bincount(codes)) for codes in (self.users, self.items))
+        return self.recoded(Ids(self.user_ids.take(users)), Ids(self.item_ids.take(items)))
+
     def recoded(self, user_ids: Ids, item_ids: Ids) -> Self:
-        """The same rows under ids that include their own."""
+        """The same rows under other ids, which include those of every row."""
         return replace(
             self,
             user_ids=user_ids,

@@ -162,6 +162,11 @@ class Table:
         pairs = np.unique(rows * width + codes)
         return Tags(Ragged.from_pairs(len(self), pairs // width, pairs % width), names)
 
+    def members(self, key: str) -> tuple[list[str], Ints]:
+        """As `tags`, in their own order and with repeats, and the row of each."""
+        flat, rows = self._tags(key)
+        return flat.to_list(), rows
+
     def vectors(self, key: str) -> Vectors:
         """From lists of numbers, native or as text. A missing vector is a row of zeros."""
         return self._read(key, lists.as_vectors)

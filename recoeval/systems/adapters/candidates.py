@@ -10,6 +10,7 @@ import numpy as np
 from recoeval.core.arrays import Mask, Ragged
 from recoeval.core.context import Context
 from recoeval.core.ids import Ids, decode
+from recoeval.core.prefixes import Prefixes
 from recoeval.core.run import Run
 
 
@@ -35,7 +36,7 @@ class Offer:
 class CandidateSource:
     """`left_out` holds the seed items that an unranked set does not offer to each query."""
 
-    def __init__(self, fetch: Callable[[], Offer], left_out: Ragged | None) -> None:
+    def __init__(self, fetch: Callable[[], Offer], left_out: Ragged | Prefixes | None) -> None:
         self._fetch, self._left_out = fetch, left_out
         self._offer: Offer | None = None
         self.asked_at: float | None = None

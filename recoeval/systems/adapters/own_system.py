@@ -93,6 +93,8 @@ class OwnSystem:
         replies = Collector(len(asking.queries), self._known, self._mapping_key)
         rows, size = range(len(asking.queries)), self._batch_size
         batches = [tuple(rows[start : start + size]) for start in rows[::size]]
+        if (history := asking.queries.history) is not None and history.turns is not None:
+            batches = history.batches(size)
         crashed = self._ask(batches, asking, replies, label)
         if crashed:
             # Asking again one at a time finds the query at fault, and saves the others.

@@ -1,18 +1,19 @@
 """The context that a plugin's `prepare` is given."""
 
 from collections.abc import Iterator, Sequence
-from itertools import repeat
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 
-from recoeval.core.arrays import Floats, Ints
+from recoeval.core.arrays import Ints
 from recoeval.core.context import random_stream
 from recoeval.core.corpus import Corpus, Interactions
 from recoeval.core.ids import Ids
 from recoeval.core.plugin import Interaction
 from recoeval.core.provider import Provider
+from recoeval.plugins.histories import numbers_at
 from recoeval.plugins.plain_objects import items_by_id
 from recoeval.systems.adapters.database import Database
 
@@ -45,15 +46,16 @@ class InteractionRows(Sequence[Interaction]):
             yield from self[start : start + _BLOCK]
 
     def _rows(self, at: Ints) -> Iterator[Interaction]:
-        def numbers(values: Floats | None) -> Any:
-            if values is None:
-                return repeat(None)
-            return [None if value != value else value for value in values[at].tolist()]
-
+        at = self._order[at]
         histories = self._log.histories
         users = self._log.users.take(histories.owners_of(at))
         items = self._item_ids.take(histories.codes[at])
-        return map(Interaction, users, items, numbers(histories.values), numbers(self._log.times))
+        ratings, times = numbers_at(histories.values, at), numbers_at(self._log.times, at)
+        return map(Interaction, users, items, ratings, times)
+
+    @cached_property
+    def _order(self) -> Ints:
+        return self._log.oldest_first()
 
 
 class JobContext:

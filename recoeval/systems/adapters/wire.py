@@ -26,6 +26,7 @@ class Wire:
     params: Mapping[str, Any]
     sends_candidates: bool
     sends_id: bool
+    sends_history: bool
     concurrency: int
     timeout: float
     retries: int
@@ -36,6 +37,8 @@ class Wire:
 
     def values(self, query: Query, given: int | Sequence[Sequence[str]]) -> dict[str, Any]:
         values = {**vars(query), "audio": query.audio and str(query.audio), "params": self.params}
+        if self.sends_history:
+            values |= {"user_id": query.user_id, "history": list(query.history)}
         if isinstance(given, int):
             values["depth"] = given
         elif self.sends_candidates:

@@ -23,7 +23,8 @@ if TYPE_CHECKING:
     from recoeval.systems.adapters.urls import UrlTemplate
     from recoeval.systems.adapters.wire import Wire
 
-_ABOUT_ONE_QUERY = frozenset({"id", "text", "seed_items", "profiles", "audio", "candidates"})
+_FROM_A_LOG = frozenset({"history", "user_id"})
+_ABOUT_ONE_QUERY = _FROM_A_LOG | {"id", "text", "seed_items", "profiles", "audio", "candidates"}
 _Method = Annotated[
     Literal["GET", "POST", "PUT", "PATCH"],
     BeforeValidator(
@@ -46,6 +47,7 @@ class WireSettings(AdapterSettings):
     version: Text | None = None
     body: Annotated[Any, BeforeValidator(as_plain)] = added_key(None)
     reply: ReplySettings | None = added_key(None)
+    send_history: bool = added_key(False)
     retries: Annotated[int, Field(ge=0, le=100)] = added_key(0)
 
     @field_validator("body", "query", check_fields=False)
@@ -77,11 +79,15 @@ class WireSettings(AdapterSettings):
         if wants_candidates and not sends_all and "candidates" not in templates.used:
             cause = "the request has no place for the candidates"
             raise InputError(cause, f"{self.role}.send_candidates", "put $candidates in it")
+        if self.send_history and not sends_all and "history" not in templates.used:
+            cause = "the request has no place for the history"
+            raise InputError(cause, f"{self.role}.send_history", "put $history in it")
         return Wire(
             role=self.role,
             params=self.params,
             sends_candidates=wants_candidates or "candidates" in templates.used,
             sends_id=sends_all or "id" in templates.used,
+            sends_history=self.send_history or bool(templates.used & _FROM_A_LOG),
             concurrency=self.concurrency,
             timeout=self.timeout,
             retries=self.retries,

@@ -11,6 +11,7 @@ from recoeval.core.canonical import rounded
 from recoeval.core.case import Queries
 from recoeval.core.components import RetrieverSettings
 from recoeval.core.context import Context, Retriever
+from recoeval.core.prefixes import Prefixes, as_prefixes
 from recoeval.core.progress import Advance, progress
 from recoeval.core.run import Run
 from recoeval.systems.blocks import block_rows, in_blocks, stacked
@@ -32,9 +33,13 @@ class Task:
 
     training: Training
     queries: Queries
-    histories: Ragged
+    histories: Prefixes
     allowed: Mask
     passed_over: dict[int, Ints] = field(default_factory=dict)
+
+    def seen(self, rows: Ints) -> Ragged:
+        """The histories of one block of queries."""
+        return self.histories.take(rows).head(None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,7 +83,8 @@ class Recommender:
         seed_items = (
             Ragged.empty(len(queries)) if queries.seed_items is None else queries.seed_items
         )
-        task = Task(self._training, queries, self._training.in_columns(seed_items), self._allowed)
+        histories = as_prefixes(seed_items).recoded(self._training.columns)
+        task = Task(self._training, queries, histories, self._allowed)
         ranker = self._model(task)
         is_cold = task.histories.lengths == 0
         is_personal = ~is_cold if ranker.knows is None else ~is_cold & ranker.knows
@@ -118,7 +124,7 @@ class Recommender:
     ) -> Ragged:
         """In corpus codes. Where caps leave a list short, its user is ranked further down."""
         reach = reach or depth * (_DEEPENING if self._caps else 1)
-        seen = Ragged.empty(len(rows)) if self._request.allow_seen else task.histories.take(rows)
+        seen = Ragged.empty(len(rows)) if self._request.allow_seen else task.seen(rows)
         found = top(rows, reach, seen)
         found = replace(found, codes=self._training.items[found.codes])
         if not self._caps:

@@ -26,10 +26,6 @@ class Training:
         """Users by columns, with 1 for each interaction, whatever its rating."""
         return as_matrix(self.histories, len(self.items))
 
-    def in_columns(self, rows: Ragged) -> Ragged:
-        columns = Ragged(rows.offsets, self.columns[rows.codes])
-        return columns if (known := columns.codes >= 0).all() else columns.where(known)
-
 
 def training_of(context: Context) -> Training:
     def build() -> Training:

@@ -17,7 +17,8 @@ from recoeval.systems.top_k import ProductIndex
 
 
 def _ranker(users: Vectors, items: Vectors, task: Task) -> Ranker:
-    index, own = ProductIndex(items, task.allowed), task.queries.ids.codes_in(task.training.users)
+    index = ProductIndex(items, task.allowed)
+    own = task.queries.user_ids.codes_in(task.training.users)
     return Ranker(lambda rows, depth, seen: index.top(users[own[rows]], depth, seen), own >= 0)
 
 

@@ -74,7 +74,7 @@ def _bytes_needed(matrix: Any) -> int:
 
 def _ranker(weights: Floats, task: Task) -> Ranker:
     def top(rows: Ints, depth: int, excluded: Ragged) -> Ragged:
-        scores = as_matrix(task.histories.take(rows), len(weights)) @ weights
+        scores = as_matrix(task.seen(rows), len(weights)) @ weights
         scores[:, ~task.allowed] = -np.inf
         scores[excluded.owners(), excluded.codes] = -np.inf
         return top_of(scores, depth)

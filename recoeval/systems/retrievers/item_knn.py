@@ -51,7 +51,7 @@ def _ranker(similarities: Any, task: Task) -> Ranker:
     def top(rows: Ints, depth: int, excluded: Ragged) -> Ragged:
         # Items that no neighbour reaches tie at zero, so only the first few by id can be listed.
         unreached = as_matrix(by_id.top(depth, excluded), width, _ALMOST_ZERO)
-        scores = as_matrix(task.histories.take(rows), width) @ similarities
+        scores = as_matrix(task.seen(rows), width) @ similarities
         scores = scores + (unreached + as_matrix(excluded, width, -np.inf))
         values = np.where(task.allowed[scores.indices], scores.data, -np.inf)
         return top_in_rows(Ragged(scores.indptr, scores.indices, values), depth)

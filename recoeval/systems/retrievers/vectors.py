@@ -46,7 +46,7 @@ class Settings(ModelSettings):
         return partial(self._ranker, context.items.ids, users, items)
 
     def _ranker(self, corpus: Ids, users: Keyed, items: Keyed, task: Task) -> Ranker:
-        own = task.queries.ids.codes_in(users[0])
+        own = task.queries.user_ids.codes_in(users[0])
         theirs = _rows_of(Ids(corpus.take(task.training.items)), items[0], "item", self.items)
         index = ProductIndex(self._scaled(items[1][theirs]), task.allowed & (theirs >= 0))
         is_cold = task.histories.lengths == 0
