@@ -12,6 +12,7 @@ _MARKED = re.compile(r"(<!-- figures: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
 _PARTS = {
     "speed": ("speed", ("trec", "playlist", "vectors", "sweep", "start", "bm25", "gate")),
     "release": ("speed", ("release",)),
+    "history": ("history", ("history",)),
     "scale": ("scale", ("run_lines", "interactions", "jobs")),
     "bounded": ("scale", ("bounded",)),
     "quality": ("quality", ("trec_eval", "movielens", "scifact", "questions", "speech")),
@@ -118,6 +119,7 @@ def _section(name: str) -> str:
     draw = {
         "speed": _speed,
         "release": _speed,
+        "history": _speed,
         "scale": _scale,
         "bounded": _bounded,
         "quality": _quality,

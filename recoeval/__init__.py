@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from recoeval.core.version import __version__
 
 if TYPE_CHECKING:
-    from recoeval.api import compare, evaluate, run
+    from recoeval.api import compare, evaluate, history, run
     from recoeval.core.errors import RecoevalError
     from recoeval.core.plugin import PluginContext, Query, Response
 
@@ -21,6 +21,7 @@ _HOMES = {
     "Response": "recoeval.core.plugin",
     "compare": "recoeval.api",
     "evaluate": "recoeval.api",
+    "history": "recoeval.api",
     "run": "recoeval.api",
 }
 __all__ = [
@@ -31,6 +32,7 @@ __all__ = [
     "__version__",
     "compare",
     "evaluate",
+    "history",
     "run",
 ]
 

@@ -32,7 +32,9 @@ from recoeval.formats.runs.slices import read_slices
 from recoeval.plugins.hosts import end_of_run
 from recoeval.records.record import as_json
 from recoeval.records.results import Results
+from recoeval.render.history import flat_records
 from recoeval.studies.grid import run_grid
+from recoeval.studies.history import read_history
 from recoeval.systems.retrievers.file import run_from
 
 logger = logging.getLogger(__name__)
@@ -162,6 +164,19 @@ def _clusters(clusters: Mapping[Any, Any], query_ids: list[str]) -> Ints:
     if missing := sum(query not in known for query in query_ids):
         logger.warning("%d queries have no cluster, so each counts as one of its own.", missing)
     return numbered([known.get(query) for query in query_ids], "clusters")
+
+
+def history(
+    name: str | None = None, *, runs: bool = False, folder: str | os.PathLike[str] | None = None
+) -> list[Json]:
+    """One flat record for each version of a baseline in git, or with `runs` for each run's job.
+
+    Oldest first. A data frame takes them as they are. What is missing is logged as a warning.
+    """
+    found = read_history(name, runs=runs, folder=None if folder is None else Path(folder))
+    for note in found.notes:
+        logger.warning("%s", note.text)
+    return flat_records(found)
 
 
 def _source(source: Source) -> Source:

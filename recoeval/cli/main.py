@@ -23,6 +23,7 @@ _VERBS = {
     "init": "init",
     "review": "review",
     "export": "export",
+    "history": "history",
 }
 _DEBUG_VARIABLE = "RECOEVAL_DEBUG"
 

@@ -7,6 +7,7 @@
   recoeval accept [RUN]                   make a finished run the baseline
   recoeval diff A B                       two run folders: what changed, for whom
   recoeval diff REV [REV] [overrides]     resolved configs against git
+  recoeval history [NAME]                 how the measures moved, from git or runs
   recoeval list                           what exists and what fits together
   recoeval init                           set up a repository
   recoeval review RUN                     a blind comparison by a person

@@ -7,6 +7,7 @@ import pytrec_eval
 
 from recoeval.formats.tables.spreadsheet import csv_text
 from recoeval.render.exports import latex_text
+from tests.history.past import commit
 from tests.render.runs import ranked, write_lines
 
 
@@ -33,6 +34,17 @@ def test_a_sweeps_table_has_every_job_with_its_exact_values(cli):
 def test_a_jobs_table_has_its_references(cli):
     cli("case=dense", "references=[bounded]")
     assert [row["name"] for row in table(cli("export"))] == ["full+current", "bounded (reference)"]
+
+
+def test_the_commit_the_time_and_the_settings_follow_the_released_columns(cli):
+    head = commit(cli.home)
+    cli("case=dense", "measures=[fill]", "references=[bounded]", "strategy.weights.era=0.5")
+    own, reference = table(cli("export"))
+    released = ["name", "status", "queries", "fill", "latency_p50_ms"]
+    assert list(own)[:8] == [*released, "commit", "dirty", "time"]
+    assert own["commit"] == head and re.fullmatch(r"\d{4}-.*T.*Z", own["time"])
+    assert (own["retriever"], own["strategy.weights.era"], own["seed"]) == ("full", "0.5", "7")
+    assert (reference["retriever"], reference["strategy.weights.era"]) == ("bounded", "")
 
 
 def test_a_swept_value_is_no_formula(cli):

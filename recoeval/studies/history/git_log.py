@@ -1,0 +1,188 @@
+"""The past of a repository's JSON files, read with a fixed number of git processes."""
+
+import os
+import subprocess
+from collections.abc import Generator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryFile
+from typing import NamedTuple, Self
+
+from recoeval.core.errors import InputError
+
+_COMMIT_MARK = b"\x01"
+_REGULAR_FILE = b"100"
+# Each of these overrules a setting that would change what `git log` prints.
+_LOG = (
+    *("log", "-z", "--raw", "--no-abbrev", "--no-renames", "--no-relative", "--no-follow"),
+    *("--root", "-c", "--full-history", "--date-order", "--no-color", "--no-notes"),
+    *("--no-show-signature", "--encoding=UTF-8", "--format=%x01%H %ct %s"),
+)
+
+
+class Change(NamedTuple):
+    """The path is from the repository's top. A blob is None where the file is absent."""
+
+    path: str
+    before: str | None
+    after: str | None
+
+    @property
+    def written(self) -> str | None:
+        """None for a deletion, and for a change of the file's mode alone."""
+        return None if self.after == self.before else self.after
+
+
+class Commit(NamedTuple):
+    id: str
+    seconds: int
+    subject: str
+    changes: list[Change]
+
+
+@dataclass(frozen=True)
+class Repository:
+    """`head` is None before the first commit."""
+
+    top: Path
+    is_shallow: bool
+    head: str | None
+
+    @classmethod
+    def around(cls, folder: Path) -> Self:
+        present = next(place for place in (folder, *folder.parents) if place.is_dir())
+        asked = ["--is-shallow-repository", "--show-toplevel", "--verify", "--quiet", "HEAD"]
+        done = _git(present, "rev-parse", *asked)
+        # It exits 1 where only HEAD is missing.
+        if done.returncode not in (0, 1):
+            raise InputError(
+                f"git cannot read a history here ({_complaint(done)})",
+                str(folder),
+                "run this in the repository that holds the baselines, or add --runs to read run "
+                "folders",
+            )
+        shallow, _, rest = os.fsdecode(done.stdout).removesuffix("\n").partition("\n")
+        top, _, head = (rest, "", "") if done.returncode else rest.rpartition("\n")
+        return cls(Path(top).resolve(), shallow == "true", head or None)
+
+    def files(self) -> dict[str, str]:
+        """The blob of each JSON file at HEAD."""
+        listing = self._output("ls-tree", "-r", "-z", self.head) if self.head else b""
+        entries = (entry.partition(b"\t") for entry in listing.split(b"\0"))
+        return {
+            os.fsdecode(path): details.split()[2].decode()
+            for details, _, path in entries
+            if path.endswith(b".json") and details.startswith(_REGULAR_FILE)
+        }
+
+    def work_tree_files(self) -> list[str]:
+        """The JSON files that git tracks or would add."""
+        kinds = ("--cached", "--others", "--exclude-standard")
+        listing = self._output("ls-files", "-z", *kinds, "--", "*.json")
+        return [os.fsdecode(path) for path in listing.split(b"\0") if path]
+
+    def commits(self, files: dict[str, str]) -> list[Commit]:
+        """Newest first, with the changes that lead to `files`, which are those at HEAD.
+
+        Through a merge a file follows the parent whose version was kept. So each file has one line
+        of descent, and what a merge discarded is not on it.
+        """
+        wanted: dict[str, str | None] = dict(files)
+        commits = []
+        for commit in self._log():
+            kept = [change for change in commit.changes if wanted.get(change.path) == change.after]
+            wanted.update((change.path, change.before) for change in kept)
+            if kept:
+                commits.append(commit._replace(changes=kept))
+        return commits
+
+    def _log(self) -> list[Commit]:
+        printed = self._output(*_LOG, self.head, "--", "*.json") if self.head else b""
+        commits: list[Commit] = []
+        words = iter(printed.split(b"\0"))
+        for word in (word.lstrip(b"\n") for word in words):
+            if word.startswith(_COMMIT_MARK):
+                name, seconds, subject = word[1:].decode(errors="replace").split(" ", 2)
+                commits.append(Commit(name, int(seconds or 0), subject, []))
+            elif word.startswith(b":"):
+                commits[-1].changes.append(_change(word, os.fsdecode(next(words))))
+        return commits
+
+    def contents(self, blobs: Sequence[str]) -> Generator[bytes | None, None, None]:
+        """One for each blob, in order; None where this clone lacks it."""
+        done = 0
+        for content in _cat_file(self.top, blobs):
+            done += 1
+            yield content
+        if rest := blobs[done:]:
+            # In a partial clone, git ends at the first blob that it may not fetch.
+            listing = "--batch-all-objects", "--unordered", "--batch-check=%(objectname)"
+            present = set(self._output("cat-file", *listing).decode().split())
+            with closing(_cat_file(self.top, [b for b in rest if b in present])) as found:
+                yield from (next(found, None) if blob in present else None for blob in rest)
+
+    def _output(self, *arguments: str) -> bytes:
+        done = _git(self.top, *arguments)
+        if done.returncode:
+            cause = f"git {arguments[0]} failed ({_complaint(done)})"
+            raise InputError(cause, str(self.top), "check the repository with `git fsck`")
+        return done.stdout
+
+
+def _cat_file(top: Path, blobs: Sequence[str]) -> Generator[bytes | None, None, None]:
+    """The names come from a file, so git reads ahead while its answers are parsed."""
+    with TemporaryFile() as names:
+        names.write("".join(f"{blob}\n" for blob in blobs).encode())
+        names.seek(0)
+        with subprocess.Popen(
+            ["git", "cat-file", "--batch"],
+            cwd=top,
+            env=_environment(),
+            stdin=names,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+        ) as git:
+            assert git.stdout is not None
+            while header := git.stdout.readline().split():
+                if header[1] != b"blob":
+                    yield None
+                    continue
+                content = git.stdout.read(int(header[2]))
+                if not git.stdout.read(1):
+                    return
+                yield content
+
+
+def _change(line: bytes, path: str) -> Change:
+    """A line has the modes of the parents and the result, then their blobs, then a status."""
+    fields = line.lstrip(b":").split()
+    count = len(fields) // 2
+    *parents, after = (
+        blob.decode() if mode.startswith(_REGULAR_FILE) else None
+        for mode, blob in zip(fields[:count], fields[count:-1], strict=True)
+    )
+    return Change(path, next(filter(None, parents), None), after)
+
+
+def _environment() -> dict[str, str]:
+    """A partial clone would otherwise download what it lacks."""
+    own = {key: value for key, value in os.environ.items() if not key.endswith("_PATHSPECS")}
+    return own | {"GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": "", "GIT_OPTIONAL_LOCKS": "0"}
+
+
+def _git(folder: Path, *arguments: str) -> subprocess.CompletedProcess[bytes]:
+    try:
+        return subprocess.run(
+            ["git", *arguments],
+            cwd=folder,
+            env=_environment(),
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+        )
+    except OSError:
+        raise InputError("git was not found", "PATH", "install git, or add --runs") from None
+
+
+def _complaint(done: subprocess.CompletedProcess[bytes]) -> str:
+    return done.stderr.decode(errors="replace").strip().partition("\n")[0].removeprefix("fatal: ")
