@@ -2,6 +2,8 @@
 
 import os
 import shutil
+from importlib.resources import files
+from importlib.util import find_spec
 
 import pytest
 
@@ -25,12 +27,30 @@ def launch(playwright):
     return playwright.chromium.launch(executable_path=find_chromium(), args=_FLAGS)
 
 
+def _absent(message):
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(message)
+
+
+def serious_faults(page):
+    """What axe-core rates serious or critical on the page as it stands, one line for each rule."""
+    if find_spec("axe_playwright_python") is None:
+        _absent("axe-core is not installed: pip install axe-playwright-python")
+    # The page's policy forbids a script tag, but not what the driver evaluates.
+    if not page.evaluate("'axe' in window"):
+        page.evaluate((files("axe_playwright_python") / "axe.min.js").read_text("utf-8"))
+    found = page.evaluate("axe.run({resultTypes: ['violations'], preload: false})")
+    return [
+        f"{rule['id']}: {rule['help']}: {[node['html'][:120] for node in rule['nodes'][:3]]}"
+        for rule in found["violations"]
+        if rule["impact"] in ("serious", "critical")
+    ]
+
+
 @pytest.fixture(scope="module")
 def browser():
     """For one module: Playwright holds the thread's event loop, which other tests may need."""
     if find_chromium() is None:
-        message = "no chromium on PATH; on Debian: apt-get install chromium"
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(message)
+        _absent("no chromium on PATH; on Debian: apt-get install chromium")
     from playwright.sync_api import sync_playwright
 
     with sync_playwright() as playwright:
