@@ -1,0 +1,107 @@
+"""How strongly each item leads to each other, from how near they stand in users' histories."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from recoeval.core.arrays import Floats, Ints, Ragged, offsets_from, spans
+from recoeval.core.events import stable_order
+from recoeval.core.progress import progress
+from recoeval.systems.blocks import in_blocks
+from recoeval.systems.collaborative.training import as_matrix
+from recoeval.systems.top_k import top_in_rows
+
+# Pairs of events that are held at once, and scores in one block of padded rows.
+_BLOCK_PAIRS, _BLOCK_SCORES = 1 << 20, 1 << 21
+
+
+@dataclass(frozen=True)
+class Weighting:
+    """conf/retriever/next_item.yaml says what each means."""
+
+    window: int
+    distance_decay: float
+    backward: float
+    source_damping: float
+    target_damping: float
+    shrink: float
+    neighbors: int
+
+    def by_distance(self) -> Floats:
+        """The weight of the event at each distance from -window to window."""
+        forward = np.arange(1.0, self.window + 1) ** -self.distance_decay
+        return np.concatenate([self.backward * forward[::-1], [0.0], forward])
+
+
+def transitions(sequences: Ragged, counts: Floats, weighting: Weighting) -> Any:
+    """A sparse matrix in which each item's row holds its strongest successors.
+
+    `sequences` are in columns, oldest first, and `counts` has the users of each column.
+    """
+    counter = _PairCounter(sequences, len(counts), weighting)
+    of_source = (counts + weighting.shrink) ** -weighting.source_damping
+    of_target = (counts + weighting.shrink) ** -weighting.target_damping
+    # Rows are padded to the longest of their block, so items of like popularity go together.
+    by_size = stable_order(counter.pairs)
+    bounds = _block_bounds(counter.pairs[by_size], len(counts))
+
+    def top(blocks: slice) -> Ragged:
+        items = by_size[bounds[blocks.start] : bounds[blocks.start + 1]]
+        near = counter.near(items)
+        values = near.data * of_target[near.indices]
+        best = top_in_rows(Ragged(near.indptr, near.indices, values), weighting.neighbors)
+        assert best.values is not None
+        return Ragged(best.offsets, best.codes, best.values * of_source[items][best.owners()])
+
+    with progress("counting transitions", len(counts)) as advance:
+        rows = in_blocks(top, len(bounds) - 1, 1, advance).take(np.argsort(by_size))
+    assert rows.values is not None
+    return as_matrix(rows, len(counts), rows.values)
+
+
+def _block_bounds(pairs: Ints, width: int) -> list[int]:
+    """Where to cut rows with these ascending numbers of pairs. A block has at least one row."""
+    bounds, total = [0], offsets_from(pairs)
+    while (start := bounds[-1]) < len(pairs):
+        stop = max(start + 1, int(np.searchsorted(total, total[start] + _BLOCK_PAIRS)) - 1)
+        longest = max(1, min(width, int(pairs[stop - 1])))
+        bounds.append(min(stop, start + max(1, _BLOCK_SCORES // longest)))
+    return bounds
+
+
+class _PairCounter:
+    def __init__(self, sequences: Ragged, width: int, weighting: Weighting) -> None:
+        self._codes, self._width = sequences.codes, width
+        self._window = window = min(weighting.window, int(sequences.lengths.max(initial=1)))
+        self._weights = weighting.by_distance()[weighting.window - window :]
+        starts = np.repeat(sequences.offsets[:-1], sequences.lengths)
+        earlier = np.arange(len(starts)) - starts
+        later = np.repeat(sequences.lengths, sequences.lengths) - earlier - 1
+        self._before = np.minimum(earlier, window if weighting.backward else 0).astype(np.int16)
+        self._lengths = self._before + 1 + np.minimum(later, window).astype(np.int16)
+        self._places = Ragged(
+            offsets_from(np.bincount(self._codes, minlength=width)), stable_order(self._codes)
+        )
+        self.pairs: Ints = np.bincount(self._codes, self._lengths, width).astype(np.int64)
+
+    def near(self, items: Ints) -> Any:
+        """For each of `items`, the summed weight of each item that stands near it."""
+        places = self._places.take(items)
+        # One very popular item can have more pairs than a block should hold.
+        step = max(1, 2 * _BLOCK_PAIRS // (2 * self._window + 1))
+        if len(items) > 1 or len(places.codes) <= step:
+            return self._summed(places)
+        parts = np.split(places.codes, range(step, len(places.codes), step))
+        first, *others = (self._summed(Ragged(np.array([0, len(own)]), own)) for own in parts)
+        return sum(others, first)
+
+    def _summed(self, places: Ragged) -> Any:
+        from scipy.sparse import eye_array
+
+        before, lengths = self._before[places.codes], self._lengths[places.codes]
+        targets = self._codes[spans(places.codes - before, lengths)]
+        weights = self._weights[spans(self._window - before.astype(np.int64), lengths)]
+        pairs = Ragged(offsets_from(lengths)[places.offsets], targets)
+        # A product adds up a row's repeated columns without sorting them, and drops the zeros.
+        return as_matrix(pairs, self._width, weights) @ eye_array(self._width, format="csr")
