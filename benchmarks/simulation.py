@@ -1,89 +1,126 @@
-"""False alarms and catches of the gate, on simulated queries with one relevant item each."""
+"""The gate's rule and the search for causes, on simulated queries with one relevant item each."""
 
-from dataclasses import replace
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
 
-from recoeval.config.jobs import one_job
-from recoeval.config.library import Library
-from recoeval.core.arrays import Floats, Ragged
-from recoeval.core.bundled import bundled_root
-from recoeval.core.case import Case, Judgments, Queries
-from recoeval.core.corpus import Corpus
-from recoeval.core.ids import Ids
-from recoeval.core.job import Job
-from recoeval.core.provider import Provider
-from recoeval.core.run import Run
+from benchmarks.in_process import load
+from recoeval.core.arrays import Floats
+from recoeval.core.job import DriftSettings
 from recoeval.drift.baseline import baseline_of
-from recoeval.drift.comparing import against_baseline
-from recoeval.evaluation.design import Design, design
-from recoeval.evaluation.evaluate import evaluate
-from recoeval.evaluation.prepared import PreparedCase, prepared_from
-from recoeval.evaluation.saved_runs import GivenRun
-from recoeval.records.results import Results
+from recoeval.drift.finding import Sides, finding_on
+from recoeval.evaluation.gated import under_gate
+from recoeval.records.baseline import Baseline, BaselineHead
+from recoeval.records.results import IdRows, Questions
+from recoeval.studies.blame.search import NOTHING, Search
 
-SIZES = (400, 2000)
-REGRESSIONS = {
-    "s = 1.1 for the cold slice and -0.11 for the rest: a flat mean": {
-        "cold_shift": 1.1,
-        "shift": -0.11,
-    },
-    "d centred on 3.8 and s = 0.25: a small drop from a low level": {
-        "centre": 3.8,
-        "cold_shift": 0.25,
-        "shift": 0.25,
-    },
+DENSE, SPARSE = 1.2, 3.8
+_NOISE = 0.35
+# With one relevant item, the six default measures make these three tests.
+_MEASURES = {
+    "ndcg@10": lambda ranks: 1 / np.log2(ranks + 1),
+    "recall@10": np.ones_like,
+    "mrr@10": np.reciprocal,
 }
-DEPTH = 100
+
+
+def values_at(log_ranks: Floats) -> dict[str, Floats]:
+    ranks = np.maximum(1, np.exp(log_ranks).round())
+    return {name: np.where(ranks <= 10, value(ranks), 0) for name, value in _MEASURES.items()}
 
 
 @cache
-def _setting(size: int) -> tuple[Job, Design, PreparedCase]:
-    overrides = ["case=qrels", "case.path=x", "retriever.path=x", "output.keep=1"]
-    measures = "measures=[ndcg@10,success@10,mrr]"
-    job = one_job([*overrides, measures], Library(bundled_root()))
-    cold, *warm = np.split(np.arange(size), [size // 10 + n * size * 9 // 50 for n in range(5)])
-    case = Case(
-        Queries(Ids(map(str, range(size)))),
-        Corpus(Ids(map(str, range(DEPTH + 1)))),
-        judgments=Judgments(Ragged(np.arange(size + 1), np.zeros(size, np.int32), np.ones(size))),
-        slices={"kind=cold": cold, **{f"kind=warm{n}": rows for n, rows in enumerate(warm)}},
+def _head() -> BaselineHead:
+    """A real job's, so that the definitions and limits are the product's own."""
+    measures = f"measures=[{','.join(_MEASURES)}]"
+    job = load("case=shop", "case.max_queries=2", "retriever=popular", "references=[]", measures)
+    return baseline_of(job.evaluate()).head
+
+
+def side_of(head: BaselineHead, runs: Mapping[str, Floats], name: str) -> Baseline:
+    """From a row of values for each run. `name` stands for its responses."""
+    values = {measure: own.mean(axis=0) for measure, own in runs.items()}
+    count, size = next(iter(runs.values())).shape
+    head = replace(
+        head,
+        measures={measure: float(own.mean()) for measure, own in values.items()},
+        fingerprint_parts=replace(head.fingerprint_parts, results={"responses": name}),
     )
-    return job, design(job, case), prepared_from(case)
+    no_lists = IdRows(np.zeros(size + 1, np.int64), [])
+    return Baseline(head, [], values, no_lists, replicates=runs if count > 1 else {})
 
 
-def _results(log_ranks: Floats) -> Results:
-    """Each list ends at its relevant item, 0, or else at DEPTH."""
-    job, designed, prepared = _setting(len(log_ranks))
-    ranks = np.maximum(1, np.exp(log_ranks).round()).astype(int)
-    offsets = np.append(0, np.minimum(ranks, DEPTH).cumsum())
-    codes = np.arange(offsets[-1]) - np.repeat(offsets[:-1], np.diff(offsets)) + 1
-    codes[offsets[1:][ranks <= DEPTH] - 1] = 0
-    system = replace(job.system, retriever=GivenRun.of(Run(Ragged(offsets, codes))))
-    return evaluate(replace(job, system=system), designed, prepared, Provider())
+@dataclass(frozen=True)
+class Traffic:
+    """A tenth of the queries are cold, and five slices share the rest.
+
+    With `users`, half of the noise's variance is shared by a user's queries, and users differ in
+    size. With `seeds`, each run also moves all queries at once.
+    """
+
+    queries: int
+    centre: float = DENSE
+    shift: float = 0.0
+    cold_shift: float | None = None
+    users: int | None = None
+    seeds: int = 1
+    primary: str | None = None
+
+    def flagged(self, comparisons: int, *, knowing: bool = True) -> tuple[float, float]:
+        """The share of comparisons that regressed, and the mean drop in ndcg@10 as a share.
+
+        Without `knowing`, the gate is told of no clusters and sees one seed.
+        """
+        random, drift = np.random.default_rng(7), DriftSettings(primary=self.primary)
+        head = replace(_head(), definitions=under_gate(_head().definitions, drift, "trec"))
+        size, cold = self.queries, self.queries // 10
+        groups = np.split(np.arange(size), [cold + n * (size - cold) // 5 for n in range(5)])
+        slices = {f"kind={number}": rows for number, rows in enumerate(groups)}
+        shifts = np.full(size, self.shift)
+        shifts[:cold] = self.shift if self.cold_shift is None else self.cold_shift
+        ids, failures, means = list(map(str, range(size))), 0, np.zeros(2)
+        for _ in range(comparisons):
+            clusters = self._clusters(random)
+            difficulty = random.normal(self.centre, 1, size)
+            before, after = (
+                side_of(head, values_at(log_ranks if knowing else log_ranks[:1]), name)
+                for name, own in (("before", 0), ("after", shifts))
+                for log_ranks in [difficulty + self._noise(random, clusters) + own]
+            )
+            questions = Questions(ids, slices=slices, clusters=clusters if knowing else None)
+            failures += finding_on(Sides(before, after, questions), drift).status == "regressed"
+            means += [side.values["ndcg@10"].mean() for side in (before, after)]
+        return failures / comparisons, float(1 - means[1] / means[0])
+
+    def _clusters(self, random: np.random.Generator) -> np.ndarray | None:
+        if self.users is None:
+            return None
+        activity = random.lognormal(0, 0.7, self.users)
+        return random.choice(self.users, self.queries, p=activity / activity.sum())
+
+    def _noise(self, random: np.random.Generator, clusters: np.ndarray | None) -> Floats:
+        noise = random.normal(0, _NOISE, (self.seeds, self.queries))
+        if clusters is not None:
+            noise = (noise + random.normal(0, _NOISE, self.users)[clusters]) / np.sqrt(2)
+        return noise + (random.normal(0, 0.1, (self.seeds, 1)) if self.seeds > 1 else 0)
 
 
-def flagged(
-    size: int, comparisons: int, centre: float = 1.2, cold_shift: float = 0, shift: float = 0
-) -> Floats:
-    """The share of comparisons that regressed, and the share that did so under rule 1."""
-    random = np.random.default_rng(7)
-    shifts = np.where(np.arange(size) < size // 10, cold_shift, shift)
-    found = []
-    for _ in range(comparisons):
-        difficulty = random.normal(centre, 1, size)
-        before = _results(difficulty + random.normal(0, 0.35, size))
-        after = _results(difficulty + random.normal(0, 0.35, size) + shifts)
-        baseline = baseline_of(before)
-        finding = against_baseline(baseline, after, _setting(size)[0].drift)
-        found.append(
-            [
-                finding.status == "regressed",
-                any(
-                    "large" in c.rules and c.status == "regressed"
-                    for _, c in finding.comparison.changes
-                ),
-            ]
-        )
-    return np.mean(found, axis=0)
+def blamed(traffic: Traffic, changes: int, random: np.random.Generator) -> tuple[bool, int]:
+    """Whether the one harmful change comes first, and the runs. Each run has noise of its own."""
+    names = [f"change {number}" for number in range(changes)]
+    harmful, difficulty = random.choice(names), random.normal(traffic.centre, 1, traffic.queries)
+
+    def run(mix: frozenset[str]) -> Floats:
+        noise = random.normal(0, _NOISE, traffic.queries)
+        return values_at(difficulty + noise + traffic.shift * (harmful in mix))["ndcg@10"]
+
+    everything = frozenset(names)
+    values = {NOTHING: run(NOTHING), everything: run(everything)}
+    loss = float((values[NOTHING] - values[everything]).mean())
+    causes = Search(names, run, values, loss).find().causes
+    for rest in [everything - cause for cause in causes if everything - cause not in values]:
+        values[rest] = run(rest)
+    first = max(causes, key=lambda cause: values[everything - cause].mean(), default=None)
+    return first == {harmful}, len(values)

@@ -18,6 +18,7 @@ from recoeval.plugins.hosts import hosted
 
 _VERBS = {
     "accept": "accept",
+    "blame": "blame",
     "diff": "diff",
     "list": "listing",
     "init": "init",

@@ -1,7 +1,7 @@
 """The config files that a command can see: the user's ahead of the bundled ones."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -37,13 +37,22 @@ class ConfigFile:
 
 
 class Library:
-    """`project` holds the user's `conf/` and `experiments/`; `config_dirs` come ahead of it."""
+    """`project` holds the user's `conf/` and `experiments/`; `config_dirs` come ahead of it.
 
-    def __init__(self, project: Path, config_dirs: Sequence[Path] = ()) -> None:
+    `hides` says which files are to be taken as absent.
+    """
+
+    def __init__(
+        self,
+        project: Path,
+        config_dirs: Sequence[Path] = (),
+        hides: Callable[[Path], bool] = lambda _: False,
+    ) -> None:
+        self._hides = hides
         for folder in config_dirs:
             if not folder.is_dir():
                 raise InputError("no such folder", f"--config-dir {folder}", "check the path")
-        self.project = project
+        self.project, self.given_dirs = project, tuple(config_dirs)
         self.config_dirs = [*config_dirs, *(folder / "conf" for folder in config_dirs)]
         self.config_dirs.append(project / "conf")
         self._experiment_dirs = [folder / "experiments" for folder in (*config_dirs, project)]
@@ -52,7 +61,13 @@ class Library:
     def options(self, group: str, *, bundled: bool = True) -> list[str]:
         """Files whose names start with `_` are parts to inherit from, not options."""
         files = [file for folder in self._folders(group, bundled) for file in folder.glob("[!_.]*")]
-        return sorted({file.stem for file in files if file.suffix.lower() in _SUFFIXES})
+        return sorted(
+            {
+                file.stem
+                for file in files
+                if file.suffix.lower() in _SUFFIXES and not self._hides(file)
+            }
+        )
 
     def experiments(self) -> frozenset[str]:
         """Every name that `experiment=` would find, parts and those in subfolders too."""
@@ -89,7 +104,7 @@ class Library:
             return None
         group, _, name = config_path.lstrip("/").rpartition("/")
         files = (folder / (name + end) for folder in self._folders(group) for end in _SUFFIXES)
-        return next((file for file in files if file.is_file()), None)
+        return next((file for file in files if file.is_file() and not self._hides(file)), None)
 
     def _read(self, path: Path, config_path: str) -> ConfigFile:
         roots = [root for root in (self.project, bundled_root()) if path.is_relative_to(root)]

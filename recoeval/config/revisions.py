@@ -1,8 +1,10 @@
-"""A git revision's config files, copied out so that they can be composed like the work tree's."""
+"""What git knows of a repository's revisions. Nothing here changes its state."""
 
 import os
+import shutil
 import subprocess
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from recoeval.core.errors import InputError
@@ -67,9 +69,35 @@ def content_at(commit: str | None, path: Path) -> bytes | None:
     return None if shown.returncode else shown.stdout
 
 
+def repository_root() -> Path:
+    return Path(os.fsdecode(git("rev-parse", "--show-toplevel").stdout.rstrip(b"\n"))).resolve()
+
+
+def git_paths(root: Path, command: str, *arguments: str, **options: Any) -> list[Path]:
+    names = git(command, "-z", *arguments, cwd=root, **options).stdout
+    return [root / os.fsdecode(name) for name in names.split(b"\0") if name]
+
+
 def changed_files(commits: list[str]) -> set[Path]:
     """Between two commits, or one and the work tree, as absolute paths."""
-    root = Path(os.fsdecode(git("rev-parse", "--show-toplevel").stdout.rstrip(b"\n")))
-    options = ["--no-ext-diff", "--no-renames", "--no-relative", "--name-only", "-z"]
-    names = git("diff", *options, *commits, "--").stdout
-    return {root / os.fsdecode(name) for name in names.split(b"\0") if name}
+    options = ["--no-ext-diff", "--no-renames", "--no-relative", "--name-only", *commits, "--"]
+    index = Path(os.fsdecode(git("rev-parse", "--git-path", "index").stdout.rstrip(b"\n")))
+    with TemporaryDirectory() as scratch:
+        # `git diff` rewrites the index when a file has only been touched, so it gets a copy.
+        spare = Path(scratch) / "index"
+        if index.exists():
+            shutil.copy2(index, spare)
+        environment = os.environ | {"GIT_INDEX_FILE": str(spare)}
+        return set(git_paths(repository_root(), "diff", *options, env=environment))
+
+
+def commits_since(commit: str) -> list[tuple[str, str]]:
+    """Along the first parents to HEAD, oldest first, each with its subject."""
+    options = ["--first-parent", "--reverse", "--no-show-signature", "--format=%H %s"]
+    lines = git("log", *options, f"{commit}..HEAD", "--").stdout.decode(errors="replace")
+    return [line.partition(" ")[::2] for line in lines.split("\n") if line]
+
+
+def last_commit_of(path: Path) -> str | None:
+    found = git("rev-list", "--first-parent", "--max-count=1", "HEAD", "--", f":(literal){path}")
+    return found.stdout.decode().strip() or None

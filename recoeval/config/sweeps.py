@@ -39,8 +39,19 @@ class Invocation:
 
 
 def expand(arguments: Sequence[str], library: Library, *, multirun: bool = False) -> Invocation:
+    return _expanded(*_parse_all(arguments, library), library, multirun, " ".join(arguments))
+
+
+def recipes_of(overrides: Sequence[Override], library: Library) -> list[Recipe]:
+    """For overrides that have been parsed already."""
+    given = {o.key + ".*" * (o.key in GROUPS and isinstance(o.value, dict)): o for o in overrides}
+    return list(_expanded(given, {}, library, True, "").recipes)
+
+
+def _expanded(
+    given: dict[str, Override], hydra_given: Tree, library: Library, multirun: bool, command: str
+) -> Invocation:
     composer = Composer(Defaults(library))
-    given, hydra_given = _parse_all(arguments, library)
     chosen = given.pop("experiment", None)
     combinations: list[list[Override]] = []
     hydra: Tree = {}
@@ -65,7 +76,7 @@ def expand(arguments: Sequence[str], library: Library, *, multirun: bool = False
                 *_overlay(run_folder(hydra, is_sweep=sweeps) | axes | variant, given),
             ]
             if len(combinations) + math.prod(len(o.values) for o in overrides) > MAX_JOBS:
-                raise too_many_jobs(" ".join(arguments) or source)
+                raise too_many_jobs(command or source)
             combinations.extend(map(list, product(*(override.each() for override in overrides))))
     if not sweeps:
         _refuse_lists([*given.values(), *([chosen] if chosen else [])])

@@ -27,6 +27,7 @@ from recoeval.core.settings import Settings, Texts, as_plain
 from recoeval.formats.text.yaml_files import KeyPath
 from recoeval.measures.measure import MeasureOptions
 from recoeval.measures.registry import find_measure, is_import_path
+from recoeval.systems.adapters import addresses
 
 _SECTIONS = (*COMPONENT_GROUPS, "drift")
 _NO_LIMITS = RequireSettings.model_construct()
@@ -137,6 +138,9 @@ class _Validation:
             "dialect": top.dialect,
             "output": output.model_dump(mode="json", exclude=set(output.operational)),
         }
+        if (url := parts["drift"].url) is not None:
+            addresses.remember_url(url)
+            config["drift"]["url"] = addresses.public_url(url)
         if require.min or require.max:
             config["require"] = require.model_dump(mode="json")
         if output.redact is None:

@@ -15,20 +15,25 @@ from recoeval.drift.notes import (
     limit_notes,
 )
 from recoeval.drift.redaction import Redactor
-from recoeval.drift.shared import obstacles, shared_by, shared_notes, too_few
+from recoeval.drift.shared import Shared, obstacles, shared_by, shared_notes, too_few
 from recoeval.records.baseline import Baseline, BaselineHead
 from recoeval.records.results import Questions, Results
 from recoeval.records.verdict import Finding, SettingChange
 
 
-def against_baseline(baseline: Baseline, results: Results, drift: DriftSettings) -> Finding:
+def against_baseline(
+    baseline: Baseline,
+    results: Results,
+    drift: DriftSettings,
+    changed_files: tuple[str, ...] | None = None,
+) -> Finding:
     """With what differs beside the results: settings, code, limits and environment."""
     head = baseline.head
     finding = compare(baseline, results, drift)
     finding = replace(
         finding,
         config_diff=_config_diff(head, results),
-        changed_files=changed_code(head, results),
+        changed_files=changed_code(head, results) if changed_files is None else changed_files,
     )
     if finding.comparison is None:
         return finding
@@ -37,21 +42,36 @@ def against_baseline(baseline: Baseline, results: Results, drift: DriftSettings)
 
 
 def compare(baseline: Baseline, results: Results, drift: DriftSettings) -> Finding:
+    finding = _on_shared_inputs(_sides(baseline, results), drift)
+    if finding.comparison is None:
+        return finding
+    return finding.with_gaps(*slice_gaps(baseline.head, results))
+
+
+def aligned(baseline: Baseline, results: Results) -> Sides:
+    """Two sides that can be compared, with a row for each query that they share."""
+    sides = _sides(baseline, results)
+    if baseline.head.fingerprints.inputs == results.report.fingerprints.inputs:
+        return sides
+    return _cut(sides, shared_by(sides.before, sides.after, sides.questions))
+
+
+def _cut(sides: Sides, shared: Shared) -> Sides:
+    return replace(sides, before=shared.before, after=shared.after, questions=shared.questions)
+
+
+def _sides(baseline: Baseline, results: Results) -> Sides:
     after = baseline_of(results)
     if baseline.head.redaction is not None:
         is_same_data = baseline.head.fingerprints.inputs == after.head.fingerprints.inputs
         after = with_hashed_items(after) if is_same_data else redacted(after)
-    sides = Sides(
+    return Sides(
         baseline,
         after,
         results.questions,
         has_same_ids=baseline.head.redaction in (None, Redactor().key_id),
         seeds_untested=has_untested_seeds(results),
     )
-    finding = _on_shared_inputs(sides, drift)
-    if finding.comparison is None:
-        return finding
-    return finding.with_gaps(*slice_gaps(baseline.head, results))
 
 
 def compare_baselines(before: Baseline, after: Baseline, drift: DriftSettings) -> Finding:
@@ -76,8 +96,7 @@ def _on_shared_inputs(sides: Sides, drift: DriftSettings) -> Finding:
     shared = shared_by(before, after, sides.questions)
     if reasons := too_few(shared.queries, len(before.query_ids)):
         return Finding("incomparable", tuple(reasons), queries=shared.queries)
-    cut = replace(sides, before=shared.before, after=shared.after, questions=shared.questions)
-    finding = finding_on(cut, drift)
+    finding = finding_on(_cut(sides, shared), drift)
     notes = *shared_notes(shared, differing), *finding.notes
     return replace(finding, notes=notes, queries=shared.queries)
 

@@ -6,7 +6,7 @@ from recoeval.core.job import DriftSettings
 from recoeval.drift.redaction import Redactor
 from recoeval.records.baseline import BaselineHead
 from recoeval.records.results import Results
-from recoeval.records.verdict import Finding, Note
+from recoeval.records.verdict import CAUSE_UNTESTED, Finding, Note
 
 LIMITS = (
     *("tolerance", "tolerances", "min_effect", "alpha", "measures"),
@@ -57,8 +57,13 @@ def context_notes(head: BaselineHead, results: Results, finding: Finding) -> Ite
 
 
 def changed_code(head: BaselineHead, results: Results) -> tuple[str, ...]:
-    """The user's own modules that differ, or that only one side loaded."""
-    return () if head.code is None else tuple(differing_parts(head.code, results.provenance.code))
+    """The user's own modules that differ. One that a side did not load counts only beside those.
+
+    In a sweep, the record of a job also has the modules of the jobs before it.
+    """
+    old, new = head.code or {}, results.provenance.code
+    differing = differing_parts(old, new)
+    return tuple(differing) if any(path in old and path in new for path in differing) else ()
 
 
 def _what_differs(head: BaselineHead, results: Results, finding: Finding) -> Iterator[Note]:
@@ -84,4 +89,4 @@ def _what_differs(head: BaselineHead, results: Results, finding: Finding) -> Ite
     elif finding.status == "regressed" and (finding.config_diff or files):
         unknown = ", and this baseline does not record your code" * (head.code is None)
         text = f"A difference is not yet a cause{unknown}; `recoeval blame` tests each change."
-        yield Note("cause-untested", text)
+        yield Note(CAUSE_UNTESTED, text)

@@ -63,7 +63,10 @@ class Pair:
         return pair._at(np.flatnonzero(~np.isnan(pair.differences)))
 
     def on(self, rows: Ints) -> "Pair":
-        return self._at(np.flatnonzero(np.isin(self.rows, rows, kind="table")))
+        """`rows` are in ascending order."""
+        at = np.searchsorted(self.rows, rows)
+        at = at[at < len(self.rows)]
+        return self._at(at[self.rows[at] == rows[: len(at)]])
 
     def _at(self, positions: Ints) -> "Pair":
         if len(positions) == len(self.rows):

@@ -100,7 +100,7 @@ class Questions:
         moved = {name: new_rows[members] for name, members in self.slices.items()}
         return Questions(
             [self.ids[row] for row in rows.tolist()],
-            slices={name: at[at >= 0] for name, at in moved.items() if (at >= 0).any()},
+            slices={name: np.sort(at[at >= 0]) for name, at in moved.items() if (at >= 0).any()},
             weights={name: own[rows] for name, own in self.weights.items()},
             clusters=None if self.clusters is None else self.clusters[rows],
             unanswerable=None if self.unanswerable is None else self.unanswerable[rows],

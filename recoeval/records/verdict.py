@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple, Self
 
 from recoeval.core.errors import Exit
 from recoeval.core.stored import Json, StoredKind
+from recoeval.records.blame import Blame
 from recoeval.records.comparison import Comparison
 from recoeval.records.record import Record
 
@@ -32,6 +33,7 @@ MEAN_REGRESSED = "regressed"
 UNANSWERED = "unanswered"
 LIMIT_BROKEN = "limit-broken"
 ANCHOR = "anchor"
+CAUSE_UNTESTED = "cause-untested"
 KEPT = "kept"
 RUN_FAILED = "run-failed"
 WORSE_NOT_GATED = "worse-not-gated"
@@ -147,6 +149,7 @@ class Finding(Record):
     queries: SharedQueries | None = None
     anchor: Anchor | None = None
     against: OldSide | None = None
+    blame: Blame | None = None
 
     def with_gaps(self, gaps: Sequence[Note], notes: Sequence[Note] = ()) -> Self:
         """A gap is a comparison that was expected and could not be made."""

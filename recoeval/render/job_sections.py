@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from recoeval.drift.verdict import accept_command
 from recoeval.records.outcome import Outcome
 from recoeval.records.verdict import MEAN_REGRESSED, SettingChange
+from recoeval.render.blame import blame_blocks
 from recoeval.render.blocks import (
     Block,
     Bullets,
@@ -65,7 +66,18 @@ def findings(view: View, diff_first: bool = False) -> Sequence[Section]:
     first, last = ([against_baseline], beside) if view.comparison else (beside, [])
     values: list[Section] = [*first, folds, slices]
     values = [config_diff, *values] if diff_first else [*values, config_diff]
-    return [*values, other_queries, limits, checks, violations, losses, not_gated, *last, spreads]
+    return [
+        causes,
+        *values,
+        other_queries,
+        limits,
+        checks,
+        violations,
+        losses,
+        not_gated,
+        *last,
+        spreads,
+    ]
 
 
 def problem_list(job: Outcome, public: bool) -> list[Block]:
@@ -76,6 +88,10 @@ def problem_list(job: Outcome, public: bool) -> list[Block]:
         found = [text for text in found if text not in hidden]
         found.append(f"The tables show {counted(len(hidden), 'more regression')}.")
     return [Bullets(found)] if found else []
+
+
+def causes(view: View) -> list[Block]:
+    return blame_blocks(view.verdict.blame, view.show) if view.verdict.blame else []
 
 
 def config_diff(view: View) -> list[Block]:

@@ -8,7 +8,8 @@ from recoeval.drift.redaction import Redactor
 from recoeval.measures.invariants import INVARIANTS
 from recoeval.records.outcome import Outcome, Summary
 from recoeval.records.report import SYSTEM, SystemReport
-from recoeval.records.verdict import ANCHOR, KEPT, LIMIT_BROKEN, MET, WORSE_NOT_GATED
+from recoeval.records.verdict import ANCHOR, KEPT, LIMIT_BROKEN, LOOSENED, MET, WORSE_NOT_GATED
+from recoeval.render.blame import blame_sentence
 from recoeval.render.blocks import Tone, counted
 from recoeval.render.headlines import verdict_headline
 
@@ -76,8 +77,13 @@ def job_headline(job: Outcome) -> str:
         text = f"{text} A person's review {job.decision} these results."
     elif status == "awaiting-owner-review":
         text = f"The automated checks passed; a person must still review the answer. {text}"
-    text = " ".join([text, *job.verdict.texts(KEPT)])
+    text = " ".join([*_causes(job), text, *job.verdict.texts(KEPT)])
     return f"Gate failed. {text}" if job.verdict.fails_gate else text
+
+
+def _causes(job: Outcome) -> list[str]:
+    blame = job.verdict.blame if job.verdict else None
+    return [] if blame is None or blame.measure is None else [blame_sentence(blame)]
 
 
 def headline(summary: Summary) -> str:
@@ -89,6 +95,10 @@ def headline(summary: Summary) -> str:
     if summary.exit_code == Exit.DONE and "regressed" in dict(states):
         lead = "Regressed"
     text = f"{lead}: {counted(len(summary.jobs), 'job')} ({tally})."
+    if blamed := next(filter(_causes, summary.jobs), None):
+        text += f" In {blamed.name}: {_causes(blamed)[0]}"
+    if loosened := [t for job in summary.jobs if job.verdict for t in job.verdict.texts(LOOSENED)]:
+        text += f" {loosened[0]}"
     if worse := sum(map(_is_worse_and_not_gated, summary.jobs)):
         text += f" In {counted(worse, 'job')}, a measure is worse and not gated."
     if kept := sum(map(was_kept, summary.jobs)):

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from recoeval.core.canonical import compact_json
+from recoeval.core.case import Case
 from recoeval.core.errors import Exit, InputError, MisfitError, raise_all
 from recoeval.core.files import safe_name
 from recoeval.core.hashing import split_part
@@ -13,7 +14,7 @@ from recoeval.core.job import Job
 from recoeval.core.settings import Settings
 from recoeval.drift.redaction import KEYS_WITH_IDS, Redactor
 from recoeval.drift.store import baseline_name, baseline_path, job_name
-from recoeval.evaluation.design import depends_on_provider, design
+from recoeval.evaluation.design import depends_on_provider, design, system_misfits
 from recoeval.evaluation.proxying import in_its_host
 from recoeval.records.outcome import Failure
 from recoeval.render.blocks import setting
@@ -76,6 +77,17 @@ def check(job: Job, cases: CaseStore) -> None:
         for group, part in system.parts.items():
             _check_files(group, part)
     if designed.opens_provider or job.provider.type == "live":
+        job.provider.preflight()
+
+
+@in_its_host
+def check_system(job: Job, case: Case) -> None:
+    """As `check`, for a system that is measured under another job's design."""
+    if misfits := list(system_misfits(job.system, case.offers | job.provider.offers())):
+        raise MisfitError("; ".join(misfits))
+    for group, part in job.system.parts.items():
+        _check_files(group, part)
+    if depends_on_provider(job):
         job.provider.preflight()
 
 

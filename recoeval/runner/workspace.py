@@ -2,20 +2,28 @@
 
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
+from contextvars import Context, copy_context
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from recoeval.core.job import Job
-from recoeval.evaluation.design import design
+from recoeval.core.provider import Provider
+from recoeval.evaluation.design import Design, design
 from recoeval.evaluation.evaluate import evaluate
 from recoeval.evaluation.prepared import PreparedCase
 from recoeval.evaluation.proxying import host_of
+from recoeval.measures.measure import Measure
 from recoeval.measures.registry import is_import_path
+from recoeval.plugins.hosts import hosted
+from recoeval.plugins.launch import Launch
 from recoeval.records.results import Results
 from recoeval.runner.case_store import CaseStore
+from recoeval.runner.plan import check_system
 from recoeval.runner.provenance import Repository, repository_state, stamped
 from recoeval.runner.resuming import resume_key
+
+_PROVIDER = "provider"
 
 
 @dataclass(frozen=True)
@@ -36,10 +44,48 @@ class Workspace:
 
     def measure(self, job: Job) -> Results:
         prepared = self.prepare(job)
+        return self._measured(job, design(job, prepared.case), prepared, None)
+
+    def measure_instead(self, job: Job, other: Job, launch: Launch | None = None) -> Results:
+        """The system of `other`, started by `launch`, under the measures and the judge of `job`."""
+        prepared = self.prepare(job)
         designed = design(job, prepared.case)
+        with host_of(job):
+            # The user's own measures stay in today's process.
+            today = copy_context()
+        designed = replace(
+            designed,
+            measures=tuple(_computed_in(today, measure) for measure in designed.measures),
+            # Only an oracle's run goes into the system's own values.
+            references={
+                name: system
+                for name, system in designed.references.items()
+                if system.strategy.type == "exhaustive_oracle"
+            },
+        )
+        with ExitStack() as stack:
+            has_judge = job.judge.type != "none"
+            judges_provider = stack.enter_context(self.provider_for(job)) if has_judge else None
+            if launch is not None:
+                stack.enter_context(hosted(launch))
+            check_system(other, prepared.case)
+            return self._measured(other, designed, prepared, judges_provider)
+
+    def provider_for(self, job: Job) -> AbstractContextManager[Provider]:
+        return closing(job.provider.open(self.scratch / _PROVIDER))
+
+    @property
+    def is_budget_spent(self) -> bool:
+        from recoeval.providers.served.budget import has_refused
+
+        return has_refused(self.scratch / _PROVIDER / "budget")
+
+    def _measured(
+        self, job: Job, designed: Design, prepared: PreparedCase, judges_provider: Provider | None
+    ) -> Results:
         started = time.perf_counter()
-        with closing(job.provider.open(self.scratch / "provider")) as provider:
-            results = evaluate(job, designed, prepared, provider)
+        with self.provider_for(job) as provider:
+            results = evaluate(job, designed, prepared, provider, judges_provider)
         case, inputs = results.report.case, results.report.fingerprints.inputs
         version = "" if case.version is None else f" v{case.version}"
         provenance = replace(
@@ -54,6 +100,10 @@ class Workspace:
             sources = used_sources()
             provenance = replace(provenance, code=sources.modules, files_read=sources.files)
         return replace(results, provenance=provenance)
+
+
+def _computed_in(context: Context, measure: Measure) -> Measure:
+    return replace(measure, compute=lambda scoring: context.run(measure.compute, scoring))
 
 
 def _has_own_code(job: Job) -> bool:

@@ -6,6 +6,7 @@ draws random numbers also varies from run to run, on all queries at once.
 
 import math
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -39,9 +40,14 @@ class Variance(NamedTuple):
         """The distance from the mean within which that share of a one-sided interval lies."""
         if not self.value:
             return 0.0
-        from scipy.special import stdtrit
+        return _t_quantile(self.freedom, probability) * self.error
 
-        return float(stdtrit(self.freedom, probability)) * self.error
+
+@lru_cache(maxsize=1024)
+def _t_quantile(freedom: float, probability: float) -> float:
+    from scipy.special import stdtrit
+
+    return float(stdtrit(freedom, probability))
 
 
 @dataclass(frozen=True)
@@ -188,5 +194,8 @@ def _run_effect(runs: Floats, clusters: Ints | None) -> float:
     if not runs.shape[1]:
         return 0.0
     deviations = np.nan_to_num(runs - mean_over_runs(runs)).round(DECIMALS)
-    own_noise = sum(_among_queries(*_by_cluster(row, clusters))[0].value for row in deviations)
+    if clusters is None and runs.shape[1] > 1:
+        own_noise = float(deviations.var(axis=1, ddof=1).sum()) / runs.shape[1]
+    else:
+        own_noise = sum(_among_queries(*_by_cluster(own, clusters))[0].value for own in deviations)
     return max(0.0, (float((deviations.mean(axis=1) ** 2).sum()) - own_noise) / (len(runs) - 1))

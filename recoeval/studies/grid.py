@@ -13,7 +13,7 @@ from recoeval.config.sweeps import Invocation, expand
 from recoeval.core.canonical import pretty_json
 from recoeval.core.errors import Exit, InputError
 from recoeval.core.files import write_atomic
-from recoeval.core.job import DriftSettings, OutputSettings
+from recoeval.core.job import DriftSettings, Job, OutputSettings
 from recoeval.core.stored import Json
 from recoeval.drift.store import without_experiment, without_job
 from recoeval.evaluation.leaderboards import leaderboards, over_seeds
@@ -31,6 +31,7 @@ from recoeval.runner.publishing import publish_summary
 from recoeval.runner.run_folder import make_run_folder, mark_finished, mark_unfinished, running_in
 from recoeval.runner.workspace import Workspace
 from recoeval.studies.gate import run_job, run_job_of_sweep
+from recoeval.studies.new_side import NewSide
 
 logger = logging.getLogger(__name__)
 
@@ -62,7 +63,7 @@ def run_grid(
         if invocation.is_sweep:
             outcomes = _run_sweep(planned, workspace, folder, invocation, library)
         else:
-            outcomes = [run_job(planned.jobs[0], workspace, folder)]
+            outcomes = [run_job(_side(planned.jobs[0], workspace, invocation, library), folder)]
         summary = _summarise(planned, outcomes, workspace, folder, invocation)
         summary = publish_summary(summary)
         printed = document(summary, with_provenance=output.provenance)
@@ -94,6 +95,20 @@ def failures_published(
         raise
 
 
+def _side(job: Job, workspace: Workspace, invocation: Invocation, library: Library) -> NewSide:
+    return NewSide(job, invocation.recipes[job.label.source], workspace, library.given_dirs)
+
+
+def _skip(side: NewSide, failure: Failure) -> Failure:
+    """Under `drift.against`, a job that the old system could run stands for a baseline."""
+    if side.job.drift.against is None or side.job.drift.type != "gate" or failure.exit_code:
+        return failure
+    from recoeval.studies.against.old_side import fitted_before
+
+    text = f"{failure.text}. It fitted at {side.job.drift.against}, so the gate fails"
+    return Failure(text, Exit.FAILED, is_skipped=True) if fitted_before(side) else failure
+
+
 def _run_sweep(
     planned: Plan, workspace: Workspace, folder: Path, invocation: Invocation, library: Library
 ) -> list[Outcome]:
@@ -112,17 +127,22 @@ def _run_sweep(
     try:
         if invocation.launcher == "basic":
             for job in planned.to_run:
-                finished(run_job_of_sweep(job, workspace, folder))
+                finished(run_job_of_sweep(_side(job, workspace, invocation, library), folder))
         else:
             from recoeval.studies.launching import run_launched
 
             run_launched(planned.to_run, workspace, folder, invocation, library, finished)
     except KeyboardInterrupt:
         logger.warning("Interrupted. %s", how_to_resume)
+    skipped = {
+        job.label.source: _skip(_side(job, workspace, invocation, library), failure)
+        for job in planned.jobs
+        if (failure := planned.skipped.get(job.label.source))
+    }
     stopped = Failure(f"Interrupted. {how_to_resume}", Exit.INCOMPLETE)
     return [
         done.get(label.source)
-        or Outcome(label, folder / label.folder, failure=planned.skipped.get(label.source, stopped))
+        or Outcome(label, folder / label.folder, failure=skipped.get(label.source, stopped))
         for label in (job.label for job in planned.jobs)
     ]
 

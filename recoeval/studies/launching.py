@@ -22,6 +22,7 @@ from recoeval.runner.run_folder import SCRATCH
 from recoeval.runner.shards import Ledger
 from recoeval.runner.workspace import Workspace
 from recoeval.studies.gate import run_job_of_sweep
+from recoeval.studies.new_side import NewSide
 
 
 def run_launched(
@@ -43,7 +44,8 @@ def run_launched(
             # Recipes and not jobs: a value from the environment is never written down.
             work = [(invocation.recipes[label.source], label) for label in own]
             write_atomic(
-                folder / str(shard), pickle.dumps((work, run_folder, workspace.repository))
+                folder / str(shard),
+                pickle.dumps((work, run_folder, workspace.repository, library.given_dirs)),
             )
         start = partial(_work, Path.cwd(), folder, os.getpid(), hosts.current_launch())
         launcher.run(start, shards, run_folder / "launcher")
@@ -53,12 +55,16 @@ def run_launched(
 
 def _work(current_folder: Path, shards: Path, parent: int, start: hosts.Launch, shard: int) -> None:
     os.chdir(current_folder)
-    work, run_folder, repository = pickle.loads((shards / str(shard)).read_bytes())
+    work, run_folder, repository, config_dirs = pickle.loads((shards / str(shard)).read_bytes())
     workspace = Workspace(run_folder / SCRATCH, repository)
     jobs = (replace(job_of(recipe), label=label) for recipe, label in work)
+    recipes = {label.source: recipe for recipe, label in work}
+
+    def run(job: Job) -> Outcome:
+        side = NewSide(job, recipes[job.label.source], workspace, config_dirs)
+        return run_job_of_sweep(side, run_folder)
+
     # A launcher may also work in the process that called it, which has its host already.
     host = nullcontext() if os.getpid() == parent else hosts.hosted(start)
     with redirect_stdout(sys.stderr), host:
-        Ledger(run_folder).work_through(
-            jobs, lambda job: run_job_of_sweep(job, workspace, run_folder)
-        )
+        Ledger(run_folder).work_through(jobs, run)

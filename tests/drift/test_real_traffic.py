@@ -73,7 +73,7 @@ def test_an_svd_cut_to_one_factor_fails_on_movielens(cli, public_data):
     cli.write("svd.py", plugin)
     log = [f"case.path={public_data('ml-latest-small')}/ratings.csv", "case.split=leave_last"]
     job = ["case=interactions", *log, "references=[]", "retriever=python"]
-    gate = accepted(cli, *job, "retriever.target=svd:Svd", "retriever.params.factors=32")
+    gate = accepted(cli, *job, "retriever.target=svd:Svd", "retriever.params.factors=64")
     verdict = cli(*gate, "retriever.params.factors=1", code=1).verdict
     assert verdict["comparison"]["measures"]["recall@10"]["rules"] == ["real"]
 

@@ -30,7 +30,9 @@ class Budget:
                     cause, fix = orjson.loads(halt.read_bytes())
                     raise IncompleteError(cause, fix=fix)
                 if self._calls >= self._max_calls:
-                    raise _spent("max_calls", f"all {self._max_calls} approved call(s) were used")
+                    raise self._spent(
+                        "max_calls", f"all {self._max_calls} approved call(s) were used"
+                    )
                 if self._max_usd is None or self._usd + usd <= self._max_usd:
                     if self._extend(1, usd):
                         self._unsettled += 1
@@ -38,7 +40,9 @@ class Budget:
                 elif self._unsettled:
                     self._changed.wait()  # A request in flight may cost less than was reserved.
                 else:
-                    raise _spent("max_usd", f"the next call could take it past ${self._max_usd:g}")
+                    raise self._spent(
+                        "max_usd", f"the next call could take it past ${self._max_usd:g}"
+                    )
 
     def settle(self, reserved: float, cost: float) -> None:
         with self._changed:
@@ -66,9 +70,14 @@ class Budget:
         self._next, self._calls, self._usd = self._next + 1, self._calls + calls, self._usd + usd
         return True
 
+    def _spent(self, key: str, detail: str) -> IncompleteError:
+        write_atomic(self._folder / "spent", b"", replace=False)
+        return IncompleteError(
+            f"the budget ran out: {detail}",
+            fix=f"raise provider.{key}, with provider.reuse=true to pay only for what is missing",
+        )
 
-def _spent(key: str, detail: str) -> IncompleteError:
-    return IncompleteError(
-        f"the budget ran out: {detail}",
-        fix=f"raise provider.{key}, with provider.reuse=true to pay only for what is missing",
-    )
+
+def has_refused(folder: Path) -> bool:
+    """Whether the budget in this folder has turned a request down."""
+    return any((folder / mark).exists() for mark in ("spent", "halt"))

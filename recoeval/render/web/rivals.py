@@ -48,5 +48,7 @@ def remark_on(rival: Rival | None, job: Outcome) -> str:
     if rival is not None and rival.is_unreadable:
         return "The baseline's ids were hashed with another key, so they match nothing here."
     if job.baseline is None and has_moved(job):
+        if job.verdict and job.verdict.against:
+            return "The old system's lists were not stored, so they are not shown."
         return "The baseline of this run has since been replaced, so its lists are not shown."
     return ""

@@ -1,0 +1,167 @@
+"""A temporary copy of a revision's tracked files. Nothing of the work tree or of git changes."""
+
+import os
+import shutil
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from recoeval.config.revisions import git, git_paths, repository_root
+from recoeval.core.errors import InputError
+from recoeval.core.hashing import split_part
+from recoeval.core.job import OUTPUTS
+
+# The index is a temporary one, and none of git's extensions may write beside the real one.
+_LEAVE_NO_TRACE = (
+    *("-c", "core.splitIndex=false", "-c", "core.sparseCheckout=false"),
+    *("-c", "core.fsmonitor=false", "-c", f"core.hooksPath={os.devnull}"),
+)
+_SUBMODULE = b"160000"
+_CACHES = ("__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis", ".DS_Store")
+
+
+@dataclass(frozen=True)
+class Checkout:
+    """`tree` is the repository's root and `copy` that of the revision. `scratch` lies beside it.
+
+    `shared` are the untracked files and folders, and `data` the case's files. The copy has links
+    to both. All three of these are paths in the work tree.
+    """
+
+    tree: Path
+    copy: Path
+    scratch: Path
+    shared: tuple[Path, ...]
+    data: tuple[Path, ...]
+
+    @property
+    def current_folder(self) -> Path:
+        return self.in_copy(Path.cwd())
+
+    def in_copy(self, path: Path) -> Path:
+        """A path outside the repository stays. A tracked link is the revision's own link."""
+        whole = Path(os.path.abspath(path))  # noqa: PTH100
+        for spelling in (whole, whole.resolve()):
+            if spelling.is_relative_to(self.tree):
+                return self.copy / spelling.relative_to(self.tree)
+        return whole
+
+    def in_tree(self, path: Path) -> Path:
+        return self.tree / path.relative_to(self.copy) if path.is_relative_to(self.copy) else path
+
+    def is_shared(self, path: Path) -> bool:
+        """Whether both sides get the very same file for this path, and it is not the case's."""
+        file = split_part(self.in_copy(path))[0]
+        is_data = any(self.in_tree(file).is_relative_to(own) for own in self.data)
+        return file.exists() and not file.resolve().is_relative_to(self.copy) and not is_data
+
+    def name(self, path: Path) -> str:
+        """From the repository's root."""
+        path = self.in_tree(path)
+        return (path.relative_to(self.tree) if path.is_relative_to(self.tree) else path).as_posix()
+
+    @property
+    def notable_shared(self) -> list[Path]:
+        """Without recoeval's own folders and Python's environments."""
+        return [
+            path
+            for path in self.shared
+            if path.name != OUTPUTS.name
+            and path.suffix != ".egg-info"
+            and not (path / "pyvenv.cfg").exists()
+            and self.is_shared(path)
+        ]
+
+
+@contextmanager
+def checked_out(
+    commit: str, data: Iterable[Path] = (), from_work_tree: Collection[Path] = ()
+) -> Iterator[Checkout]:
+    """`from_work_tree` are tracked files to take as they are now, or to leave out if deleted."""
+    tree = repository_root()
+    with TemporaryDirectory(prefix="recoeval-", ignore_cleanup_errors=True) as temporary:
+        scratch = Path(temporary).resolve()
+        copy = scratch / "copy" / tree.name
+        untracked = _copy_tracked(tree, commit, copy, scratch)
+        for path in from_work_tree:
+            _replace(copy / path.relative_to(tree), path)
+        own_data = tuple(_data_within(tree, data))
+        for path in own_data:
+            _remove(copy / path.relative_to(tree))
+        linked = [
+            link
+            for path in (*own_data, *untracked)
+            if not scratch.is_relative_to(path)
+            for link in _linked(copy / path.relative_to(tree), path)
+        ]
+        shared = tuple(sorted(set(linked) - set(own_data)))
+        checkout = Checkout(tree, copy, scratch, shared, own_data)
+        checkout.current_folder.mkdir(parents=True, exist_ok=True)
+        yield checkout
+
+
+def _copy_tracked(tree: Path, commit: str, copy: Path, scratch: Path) -> list[Path]:
+    """Returns the work tree's untracked paths. `git archive` would obey export-ignore."""
+    copy.mkdir(parents=True, exist_ok=True)
+    index = scratch / "index"
+    environment = os.environ | {"GIT_INDEX_FILE": str(index)}
+    for step in (("read-tree", commit), ("checkout-index", "--all", f"--prefix={copy}/")):
+        done = git(*_LEAVE_NO_TRACE, *step, cwd=tree, env=environment)
+        if done.returncode:
+            cause = f"git cannot copy {commit[:12]}: {done.stderr.decode(errors='replace').strip()}"
+            raise InputError(cause, str(tree), "fetch that revision, with its submodules")
+    entries = git("ls-files", "--stage", "-z", cwd=tree, env=environment).stdout.split(b"\0")
+    index.unlink(missing_ok=True)
+    untracked = git_paths(tree, "ls-files", "--others", "--directory", "--no-empty-directory")
+    for entry in (entry for entry in entries if entry.startswith(_SUBMODULE)):
+        name = os.fsdecode(entry.partition(b"\t")[2])
+        if (tree / name / ".git").exists():
+            untracked += _copy_tracked(tree / name, entry.split()[1].decode(), copy / name, scratch)
+    return untracked
+
+
+def _data_within(tree: Path, paths: Iterable[Path]) -> Iterator[Path]:
+    """Of a folder that also holds code, each file but the code."""
+    for given in paths:
+        file = Path(os.path.abspath(split_part(given)[0]))  # noqa: PTH100
+        if not file.is_relative_to(tree) or not file.exists() or Path.cwd().is_relative_to(file):
+            continue
+        if file.is_dir() and any(file.rglob("*.py")):
+            yield from (own for own in file.rglob("*") if own.is_file() and own.suffix != ".py")
+        else:
+            yield file
+
+
+def _linked(link: Path, path: Path) -> Iterator[Path]:
+    """What the revision has stays, also where the work tree no longer tracks it."""
+    if path.name in _CACHES:
+        return
+    if not os.path.lexists(link):
+        link.parent.mkdir(parents=True, exist_ok=True)
+        link.symlink_to(path)
+        yield path
+    elif path.is_dir() and link.is_dir() and link.resolve() != path.resolve():
+        for child in path.iterdir():
+            yield from _linked(link / child.name, child)
+
+
+def _replace(copied: Path, path: Path) -> None:
+    _remove(copied)
+    if os.path.lexists(path):
+        copied.parent.mkdir(parents=True, exist_ok=True)
+        if path.is_dir() and not path.is_symlink():
+            shutil.copytree(path, copied, symlinks=True, ignore=shutil.ignore_patterns(".git"))
+        else:
+            shutil.copy2(path, copied, follow_symlinks=False)
+
+
+def _remove(copied: Path) -> None:
+    """Never through a link, which could lead back into the work tree."""
+    if copied.parent.resolve() != copied.parent:
+        return
+    if copied.is_dir() and not copied.is_symlink():
+        shutil.rmtree(copied)
+    elif os.path.lexists(copied):
+        copied.unlink()
