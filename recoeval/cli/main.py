@@ -25,6 +25,7 @@ _VERBS = {
     "review": "review",
     "export": "export",
     "history": "history",
+    "calibrate": "calibrate",
 }
 _DEBUG_VARIABLE = "RECOEVAL_DEBUG"
 

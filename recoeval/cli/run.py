@@ -13,6 +13,7 @@
   recoeval init                           set up a repository
   recoeval review RUN                     a blind comparison by a person
   recoeval export RUN                     a run or a sweep in another format
+  recoeval calibrate HUMAN JUDGED         how far a judge agrees with people
 
 Groups: case, retriever, strategy, provider, judge, drift, experiment.
 Exit: 0 done; 1 a rule, a check or the gate failed; 2 bad input; 3 incomplete.

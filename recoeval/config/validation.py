@@ -284,6 +284,9 @@ class _Validation:
                 self.errors.append(InputError(cause, override.origin, fix))
 
     def _check_measure_names(self) -> None:
+        # A rubric's file names its measure, so these names are checked when the job is planned.
+        if select(self.tree, ("judge", "rubric")):
+            return
         under_drift = [("drift", key) for key in ("measures", "also", "primary", "tolerances")]
         for path in (("measures",), *under_drift, ("require", "min"), ("require", "max")):
             given = as_plain(select(self.tree, path)) or ()

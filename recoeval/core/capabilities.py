@@ -34,6 +34,7 @@ FROM_JOB = {
     "candidates": "a retriever",
     "written_text": "a strategy that writes text",
     "judge": "a judge (such as judge=proxy)",
+    "llm_judge": "a judge that grades it (such as judge=llm)",
 }
 CAPABILITIES = FROM_CASE | FROM_PROVIDER | FROM_JOB
 

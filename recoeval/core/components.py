@@ -6,7 +6,7 @@ be cheap and validating must touch no file, because `diff` and `list` do both.
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal, Protocol, Self
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Protocol, Self
 
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
@@ -74,6 +74,7 @@ class CaseSettings(Settings):
             "cluster",
             "part",
             "holdout",
+            "judged_only",
             "default",
         }
     )
@@ -90,6 +91,7 @@ class CaseSettings(Settings):
     cluster: Text | None = added_key(None)
     part: Literal["test", "validation"] = added_key("test")
     holdout: Annotated[float, Field(gt=0, lt=1)] | None = added_key(None)
+    judged_only: bool = added_key(False)
     default: CaseDefaults = CaseDefaults.model_construct()
 
     @model_validator(mode="after")
@@ -189,28 +191,67 @@ class ProviderSettings(Settings):
     def preflight(self) -> None:
         """Refuse, before any job runs, what would fail at the first call."""
 
+    def preflight_judge(self, own: Mapping[str, Any]) -> None:
+        """As `preflight`, for the calls of a judge with these keys of its own."""
+        self.preflight()
+
+    def judge_identity(self, own: Mapping[str, Any]) -> dict[str, Any]:
+        return self.identity()
+
     def open(self, shared: Path) -> Provider:
         """`shared` is a folder, perhaps not yet made, for all jobs of one invocation alone."""
         raise NotImplementedError
 
 
+class Grades(NamedTuple):
+    """A value for each query (NaN for none). By row: what failed, why, and each item's grade."""
+
+    values: Floats
+    errors: Mapping[int, str] = {}
+    reasons: Mapping[int, str] = {}
+    items: Mapping[int, Mapping[str, float]] = {}
+
+
 class Judge(Protocol):
-    def grade(self, aspect: str, case: Case, run: Run) -> tuple[Floats, Mapping[int, str]]:
-        """A value for each query (NaN for none), and a message for each query that failed."""
-        ...
+    def grade(self, aspect: str, case: Case, run: Run) -> Grades: ...
 
 
 class JudgeSettings(Settings):
+    """`aspects` are the built-in measures that it grades. People's labels change no value."""
+
     needs: ClassVar[frozenset[str]] = frozenset()
+    aspects: ClassVar[frozenset[str]] = frozenset(
+        {"faithfulness", "answer_relevancy", "context_precision"}
+    )
+    operational: ClassVar[frozenset[str]] = frozenset({"labels", "relevant_from"})
 
     type: str
+    labels: LocalPath | None = added_key(None)
+    relevant_from: float | None = added_key(None)
 
     def build(self, provider: Provider) -> Judge | None:
         raise NotImplementedError
 
+    def own_model(self) -> Mapping[str, Any]:
+        """The provider's keys that the judge sets for itself."""
+        return {}
+
+    def local_model(self) -> str | None:
+        """An entailment model that it is to be given in place of the job's provider."""
+        return None
+
     def planned_calls(self, case: Case, aspects: list[str]) -> dict[str, int]:
         return {}
 
+    def model_identity(self, provider: ProviderSettings) -> dict[str, Any]:
+        own = self.own_model()
+        return provider.judge_identity(own) if own else provider.identity()
+
     def describe(self, provider: ProviderSettings) -> Mapping[str, Any]:
         """Its part of the definition of each judged measure."""
-        return self.identity() | ({"provider": provider.identity()} if self.needs else {})
+        model = {"provider": self.model_identity(provider)} if self.needs else {}
+        return {"type": self.type, **model}
+
+    def title(self, provider: ProviderSettings) -> str:
+        """What pages call it."""
+        return self.type

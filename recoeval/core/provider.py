@@ -81,6 +81,14 @@ class Provider:
             raise self._lacks("embeddings of tokens, or of a chosen size")
         return list(self.embed(inputs))
 
+    def entail(self, pairs: Sequence[tuple[str, str]]) -> Floats:
+        """For each premise and claim, the probability that the first entails the second."""
+        raise self._lacks("entailment")
+
+    def for_judge(self, own: Mapping[str, Any]) -> "Provider":
+        """With these of its settings replaced. This one counts the calls, and closes both."""
+        return self
+
     def map(self, work: Callable[[T], R], inputs: Sequence[T]) -> list[R]:
         """`work` on each input, in order, as many at once as this provider allows."""
         return [work(value) for value in inputs]

@@ -10,6 +10,7 @@ from recoeval.drift.losses import lost_values, unanswered
 from recoeval.drift.max_drop import open_drop
 from recoeval.drift.rule import Rule
 from recoeval.drift.sample_notes import sample_notes
+from recoeval.drift.unjudged import unjudged_notes
 from recoeval.evaluation.comparison import Side, change_of, compare_sides
 from recoeval.records.baseline import Baseline
 from recoeval.records.comparison import Comparison
@@ -68,6 +69,7 @@ def finding_on(sides: Sides, drift: DriftSettings) -> Finding:
         improved = any(change.status == "improved" for change in comparison.measures.values())
         status = "improved" if improved else "ok"
     notes = *sample_notes(before, after, questions, comparison, rules), *few_emptied
+    notes += tuple(unjudged_notes(before, after, questions, comparison, status, drift))
     compared = [n for n in head.gated_measures if comparison.measures[n].difference is not None]
     return (
         Finding(status, tuple(reasons), notes, comparison=comparison)

@@ -8,6 +8,7 @@ from recoeval.core.case import Case
 from recoeval.core.errors import InputError, MisfitError
 from recoeval.core.job import Job, System
 from recoeval.evaluation.gated import required_names, under_gate
+from recoeval.evaluation.judging import added_by_judge, judges_defaults, measure_options
 from recoeval.evaluation.proxying import (
     in_its_host,
     is_proxied,
@@ -26,6 +27,7 @@ class Design:
     definitions: dict[str, Definition]
     is_dry: bool
     opens_provider: bool
+    only_judge_calls: bool = False
 
 
 def uses_provider(system: System) -> bool:
@@ -51,7 +53,7 @@ def design(job: Job, case: Case) -> Design:
             misfits += lacking
     misfits += _lacks(f"judge={job.judge.type}", job.judge.needs, offers)
     has_judge = job.judge.type != "none"
-    options = MeasureOptions(job.dialect, job.judge.describe(job.provider) if has_judge else None)
+    options = measure_options(job)
     offers |= {"judge"} if has_judge else set()
     offers |= {"written_text"} if job.system.strategy.writes_text else set()
     offers |= {"candidates"} if "retriever" in job.system.parts else set()
@@ -65,9 +67,12 @@ def design(job: Job, case: Case) -> Design:
         )
     judged = any("judge" in measure.needs for measure in measures)
     calls_models = depends_on_provider(job) or any(map(uses_provider, references.values()))
-    calls_models |= judged and bool(job.judge.needs & FROM_PROVIDER.keys())
+    asks_provider = any(measure.calls for measure in measures)
+    only_judge = not calls_models and (judged or asks_provider) and bool(job.judge.needs)
+    calls_models |= only_judge or asks_provider
     is_dry = job.provider.type == "dry" and (calls_models or "provider" in job.chosen)
-    return Design(measures, references, _definitions(job, measures), is_dry, calls_models)
+    definitions = _definitions(job, measures)
+    return Design(measures, references, definitions, is_dry, calls_models, only_judge)
 
 
 def _lacks(subject: str, needs: Iterable[str], offers: frozenset[str]) -> list[str]:
@@ -94,7 +99,7 @@ def _measures(
     """What the user asked for must fit. The case's defaults adapt to the data and the limit."""
     limit, is_chosen = case.request.limit, "measures" in job.chosen
     measures: dict[str, Measure] = {}
-    defaults = *case.first_measures, *job.measures, *case.last_measures
+    defaults = *case.first_measures, *job.measures, *judges_defaults(job), *case.last_measures
     for name in job.measures if is_chosen else defaults:
         measure = find_measure(name, options)
         lacking = _lacks(f"measure {measure.name}", measure.needs, offers)
@@ -109,6 +114,9 @@ def _measures(
             _add(measures, measure)
         elif is_chosen:
             misfits += lacking
+    for measure in added_by_judge(options, list(measures.values())):
+        misfits += _lacks(f"measure {measure.name}", measure.needs, offers)
+        _add(measures, measure)
     for measure in required_measures(options):
         if measure.needs <= offers:
             _add(measures, measure)
@@ -126,7 +134,14 @@ def _add(measures: dict[str, Measure], measure: Measure) -> None:
 def _definitions(job: Job, measures: tuple[Measure, ...]) -> dict[str, Definition]:
     measured = {
         measure.name: Definition(
-            order, measure.direction, False, measure.gated, None, measure.label
+            order,
+            measure.direction,
+            False,
+            measure.gated,
+            None,
+            measure.label,
+            judge=measure.judge,
+            checked_against_people=False if measure.judge else None,
         )
         for order, measure in enumerate(measures)
     }

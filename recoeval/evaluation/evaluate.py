@@ -13,12 +13,14 @@ from recoeval.core.provider import Provider
 from recoeval.evaluation import fingerprints
 from recoeval.evaluation.answering import Answer, answer, context_for
 from recoeval.evaluation.design import Design, depends_on_provider
+from recoeval.evaluation.judging import checked_against_people, grading_provider, with_judges_model
 from recoeval.evaluation.prepared import PreparedCase
 from recoeval.evaluation.proxying import in_its_host, notes_of_a_dry_run, proxy_to
 from recoeval.evaluation.references import compare_with_references
 from recoeval.evaluation.repeats import combined
 from recoeval.evaluation.report import case_report, statuses
 from recoeval.evaluation.scoring import SystemResult, not_run, score
+from recoeval.evaluation.unjudged import pooled_judgments
 from recoeval.measures.measure import Scoring
 from recoeval.records.provenance import JobProvenance
 from recoeval.records.report import SYSTEM, FingerprintParts, ProviderReport, Report
@@ -95,7 +97,8 @@ def evaluate(
     )
     responses = {name: result.responses for name, result in scored.items()}
     titles = _titles(case, questions, responses)
-    return Results(report, job.config, questions, responses, titles, _costs(answers, provider))
+    results = Results(report, job.config, questions, responses, titles, _costs(answers, provider))
+    return checked_against_people(job, results)
 
 
 def _run_systems(
@@ -112,10 +115,11 @@ def _run_systems(
         name: answer(system, prepared, job.seed, provider) for name, system in systems.items()
     }
     runs = {name: answers[name].run for name in design.references}
-    judge = job.judge.build(judges_provider)
+    judging = with_judges_model(job, judges_provider)
+    judge = job.judge.build(grading_provider(job, judging))
 
     def scored(system: System, given: Answer) -> SystemResult:
-        scoring = Scoring(prepared.case, given.run, given.candidates, runs, judge)
+        scoring = Scoring(prepared.case, given.run, given.candidates, runs, judge, judging)
         return score(system, scoring, design.measures, keep)
 
     results = {name: scored(systems[name], given) for name, given in answers.items()}
@@ -140,6 +144,10 @@ def _planned_calls(
     own *= 2 if job.drift.against else 1
     for system in (*own, *design.references.values()):
         calls.update(job.judge.planned_calls(prepared.case, aspects))
+        for measure in design.measures:
+            calls.update(
+                {kind: n * len(prepared.case.queries) for kind, n in measure.calls.items()}
+            )
         for part in system.parts.values():
             calls.update(part.planned_calls(context, prepared.case.queries))
         for _ in range(system.strategy.further_searches()):
@@ -162,6 +170,7 @@ def _questions(prepared: PreparedCase, scored: SystemResult, keep: int) -> Quest
         prepared.clusters,
         judgments.unanswerable,
         prepared.digests,
+        pooled_judgments(case),
     )
 
 

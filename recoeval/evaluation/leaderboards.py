@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from recoeval.evaluation.comparison import Side, compare_sides
 from recoeval.evaluation.repeats import spread
+from recoeval.evaluation.unjudged import about_lead, moved_by_holes
 from recoeval.records.outcome import Outcome
 from recoeval.records.report import Report
 from recoeval.records.results import Results
@@ -55,7 +56,16 @@ def _leaderboard(group: Mapping[str, Results], measure: str, alpha: float) -> Le
         rows.append(
             Standing(name, rank, values[name], gap.difference, gap.interval, *counts, tested)
         )
-    return Leaderboard(first.report.case.name, first.report.case.seed, measure, tuple(rows))
+    ranking = moved_by_holes(measure, first.report.definitions[measure], first.report.dialect)
+    lists = {name: results.responses.items for name, results in group.items()}
+    caveats = (
+        about_lead(ranking, questions, {n: lists[n] for n in (leader, name)}, gap.difference)
+        for name, gap in zip(others, gaps, strict=True)
+    )
+    case = first.report.case
+    return Leaderboard(
+        case.name, case.seed, measure, tuple(rows), next(filter(None, caveats), None)
+    )
 
 
 def over_seeds(jobs: Sequence[Outcome]) -> list[OverSeeds]:

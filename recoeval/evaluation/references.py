@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from recoeval.evaluation.comparison import Side, compare_sides
 from recoeval.evaluation.design import Design
 from recoeval.evaluation.scoring import SystemResult
+from recoeval.evaluation.unjudged import about_lead, moved_by_holes
 from recoeval.records.comparison import Comparison
 from recoeval.records.report import SYSTEM
 from recoeval.records.results import Questions
@@ -33,6 +34,10 @@ def compare_with_references(
         change = comparison.measures.get(headline)
         if change is None or change.queries is None:
             continue
+        dialect = next(m.definition.get("dialect", "") for m in ranking if m.name == headline)
+        measure = moved_by_holes(headline, design.definitions[headline], dialect)
+        lists = {name: reference.responses.items, "this system": scored[SYSTEM].responses.items}
+        observations += filter(None, [about_lead(measure, questions, lists, change.difference)])
         is_ahead = change.gain(signs[headline]) > 0
         if not is_ahead if change.p_better is None else change.p_better > alpha:
             observations.append(

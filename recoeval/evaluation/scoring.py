@@ -109,6 +109,7 @@ def _stored(
         if run.scored is not None:
             has_score &= np.repeat(np.asarray(run.scored, bool), kept.lengths)
         scores = np.where(has_score, rounded(kept.values), np.nan) if has_score.any() else None
+    rows, labels = range(len(kept)), [v.model_labels for v in values.values() if v.model_labels]
     responses = Responses(
         IdRows.decoded(kept, case.item_ids, run.extra_ids),
         {name: rounded(v.per_query) for name, v in values.items() if v.per_query is not None},
@@ -116,6 +117,15 @@ def _stored(
         list(run.texts) if run.texts and any(run.texts) else None,
         run.evidence,
         {row: scrub(message) for row, message in errors.items()},
+        reasons={
+            name: [scrub(v.reasons[row]) if row in v.reasons else None for row in rows]
+            for name, v in values.items()
+            if v.reasons
+        },
+        model_labels=[
+            {item: grade for own in labels for item, grade in own.get(row, {}).items()}
+            for row in (rows if labels else ())
+        ],
     )
     if losses is None:
         return responses

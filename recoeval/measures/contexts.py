@@ -12,6 +12,9 @@ from recoeval.formats.text.words import words
 _REFUSALS = frozenset(
     ["", "idontknow", "idonotknow", "noanswer", "unanswerable", "不知道", "我不知道", "无法回答"]
 )
+# Judged measures by what they read. Faithfulness reads both, and a rubric needs only the answer.
+ABOUT_CONTEXTS = frozenset({"context_precision", "passage_relevance"})
+ABOUT_ANSWER_ALONE = frozenset({"answer_relevancy", "correctness"})
 _BRACKETED = re.compile(r"\s*\[([^\[\]]+)\]")
 
 
@@ -91,16 +94,26 @@ def is_answerable(case: Case, row: int) -> bool:
     return case.judgments.unanswerable is None or not case.judgments.unanswerable[row]
 
 
-def rows_to_grade(aspect: str, case: Case, run: Run) -> list[int]:
-    """The queries that need a judge. The other answerable ones score 0, whatever it says."""
-    contexts = contexts_of(case, run)
+def rows_to_score(aspect: str, case: Case) -> list[int]:
+    """The queries that have a value of this judged measure."""
+    references = case.judgments.answers
     return [
         row
         for row in range(len(case.queries))
         if is_answerable(case, row)
-        and row not in run.errors
-        and (aspect == "context_precision" or answer_of(run, row))
-        and (aspect == "answer_relevancy" or contexts[row])
+        and (aspect != "correctness" or (references and any(references[row])))
+    ]
+
+
+def rows_to_grade(aspect: str, case: Case, run: Run) -> list[int]:
+    """The queries that need a judge. The others that are scored get 0, whatever it says."""
+    contexts = contexts_of(case, run)
+    return [
+        row
+        for row in rows_to_score(aspect, case)
+        if row not in run.errors
+        and (aspect in ABOUT_CONTEXTS or answer_of(run, row))
+        and (aspect not in ("faithfulness", *ABOUT_CONTEXTS) or contexts[row])
     ]
 
 

@@ -3,7 +3,7 @@
 import inspect
 import math
 import numbers
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,6 +16,7 @@ from recoeval.core.case import Case
 from recoeval.core.errors import InputError
 from recoeval.core.ids import Ids, decode
 from recoeval.core.plugin import Response
+from recoeval.core.provider import Provider
 from recoeval.core.run import Run
 from recoeval.plugins.declarations import check_call, declared, declared_needs, declared_version
 from recoeval.plugins.imports import import_target
@@ -23,7 +24,9 @@ from recoeval.plugins.plain_objects import items_by_id, query_at
 
 SETTING = "measures"
 # A function that has a parameter of one of these names is given it, and so needs it.
-_OPTIONAL = ("corpus", "answers")
+_OPTIONAL = ("corpus", "answers", "provider")
+# A hosted provider belongs to one session, so it cannot travel with work that outlasts a restart.
+_hosted: dict[str, Provider] = {}
 _DEFAULT_TIMEOUT = 300.0
 _LONGEST_TIMEOUT = 1e7
 
@@ -36,6 +39,11 @@ class Declaration:
     version: str | None
     needs: frozenset[str]
     timeout: float
+    calls: Mapping[str, int]
+
+
+def keep_provider(provider: Provider) -> None:
+    _hosted["provider"] = provider
 
 
 def declaration_of(target: str) -> Declaration:
@@ -54,8 +62,20 @@ def declaration_of(target: str) -> Declaration:
     if isinstance(timeout, bool) or not isinstance(timeout, int | float) or not timeout > 0:
         cause = f"the measure's timeout is {timeout!r}"
         raise InputError(cause, place, "set it to the seconds that one query may take")
-    needs, version = declared_needs(function, place).union(extras), declared_version(function)
-    return Declaration(target, extras, direction, version, needs, min(timeout, _LONGEST_TIMEOUT))
+    needs = declared_needs(function, place).union(extras) - {"provider"}
+    calls = _calls(function, needs, place) if "provider" in extras else {}
+    version, timeout = declared_version(function), min(timeout, _LONGEST_TIMEOUT)
+    return Declaration(target, extras, direction, version, needs, timeout, calls)
+
+
+def _calls(function: Any, needs: frozenset[str], place: str) -> dict[str, int]:
+    """For a dry run. They go to the services that the function needs, or else to chat."""
+    count = declared(function, "calls")
+    count = 1 if count is None else count
+    if type(count) is not int or count < 1:
+        fix = "set it to the most requests that one query takes"
+        raise InputError(f"the measure's calls is {count!r}", place, fix)
+    return dict.fromkeys(sorted(needs & {"chat", "embeddings"}) or ["chat"], count)
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,6 +93,8 @@ class Measuring:
             given["corpus"] = self._items
         if "answers" in self.declaration.extras and case.judgments.answers is not None:
             given["answers"] = list(case.judgments.answers[row])
+        if "provider" in self.declaration.extras:
+            given["provider"] = _hosted["provider"]
         return _number(self._function(query, self._response(row), self._grades(row), **given))
 
     @cached_property

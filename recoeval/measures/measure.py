@@ -8,11 +8,13 @@ import numpy as np
 
 from recoeval.core.arrays import Floats
 from recoeval.core.case import Case
-from recoeval.core.components import Judge
+from recoeval.core.components import Judge, JudgeSettings, ProviderSettings
+from recoeval.core.provider import Provider
 from recoeval.core.run import Run
 
 T = TypeVar("T")
 Direction = Literal["higher", "lower"]
+UNCHECKED = "not checked against people"
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +26,7 @@ class Scoring:
     candidates: Run | None = None
     references: Mapping[str, Run] = field(default_factory=dict)
     judge: Judge | None = None
+    provider: Provider = field(default_factory=Provider)
     _shared: dict[Hashable, Any] = field(default_factory=dict, repr=False)
 
     def once(self, derive: "Callable[[Scoring], T]") -> T:
@@ -45,6 +48,8 @@ class Values:
     errors        Query row to message. Any error makes the run incomplete.
     counts, details, observations
                   Join the report. Observations hold no ids.
+    reasons, model_labels
+                  By query row, why a judge gave its value, and the grade that it gave each item.
     """
 
     per_query: Floats | None = None
@@ -56,6 +61,8 @@ class Values:
     counts: Mapping[str, int] = field(default_factory=dict)
     details: Mapping[str, Any] = field(default_factory=dict)
     observations: Sequence[str] = ()
+    reasons: Mapping[int, str] = field(default_factory=dict)
+    model_labels: Mapping[int, Mapping[str, float]] = field(default_factory=dict)
 
     @property
     def mean(self) -> float | None:
@@ -77,6 +84,8 @@ class Measure:
     definition  All that decides its value. A change makes stored baselines incomparable.
     gated       Whether the gate checks it unasked. Only gated measures rank systems.
     label       A caveat shown wherever the value is, such as "proxy".
+    judge       The name of the judge or model whose opinion it is.
+    calls       For a measure that asks the provider itself, its most requests for one query.
     """
 
     name: str
@@ -87,6 +96,8 @@ class Measure:
     gated: bool = True
     cutoff: int | None = None
     label: str | None = None
+    judge: str | None = None
+    calls: Mapping[str, int] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -95,3 +106,11 @@ class MeasureOptions:
 
     dialect: str = "trec"
     judge: Mapping[str, Any] | None = None
+    judging: JudgeSettings | None = None
+    provider: ProviderSettings | None = None
+    judged_only: bool = False
+
+    def judge_title(self) -> str | None:
+        if self.judge is None or self.judging is None or self.provider is None:
+            return None
+        return self.judging.title(self.provider)

@@ -12,26 +12,43 @@ from recoeval.core.corpus import Corpus
 from recoeval.core.progress import progress
 from recoeval.core.run import Run
 from recoeval.formats.text.secrets import scrub
-from recoeval.measures.hosted_measure import SETTING, Declaration, Measuring, declaration_of
-from recoeval.measures.measure import Measure, Scoring, Values
+from recoeval.measures.hosted_measure import (
+    SETTING,
+    Declaration,
+    Measuring,
+    declaration_of,
+    keep_provider,
+)
+from recoeval.measures.measure import UNCHECKED, Measure, MeasureOptions, Scoring, Values
 from recoeval.plugins.hosts import host_for
 from recoeval.plugins.plain_objects import with_absolute_paths
+from recoeval.plugins.sessions import Session
 from recoeval.plugins.supervision import Limits, Rows, Supervisor
 from recoeval.plugins.tasks import Raised
 
 _IMPORT_SECONDS = 1200.0
 
 
-def own_measure(target: str) -> Measure:
+def own_measure(target: str, options: MeasureOptions) -> Measure:
     where = target, SETTING, _IMPORT_SECONDS
     declared = host_for(*where).session().examine(partial(declaration_of, target), *where)
     name = re.split(r"[:.]", target)[-1]
-    return Measure(
+    measure = Measure(
         name,
         partial(_compute, declared, name),
         {"target": target, "version": declared.version, "direction": declared.direction},
         declared.needs,
         declared.direction,
+    )
+    if "provider" not in declared.extras or options.judging is None or options.provider is None:
+        return measure
+    model = options.judging.model_identity(options.provider)
+    return replace(
+        measure,
+        definition={**measure.definition, "provider": model},
+        label=UNCHECKED,
+        judge=f"{name} {model.get('model', options.provider.type)}",
+        calls=declared.calls,
     )
 
 
@@ -46,8 +63,13 @@ def _compute(declared: Declaration, name: str, scoring: Scoring) -> Values:
             values[rows[0]] = result
         advance(1)
 
+    def set_up(session: Session) -> None:
+        session.load(*where)
+        if "provider" in declared.extras:
+            session.call(partial(keep_provider, session.share(scoring.provider)), _IMPORT_SECONDS)
+
     where = declared.target, SETTING, _IMPORT_SECONDS
-    supervisor = Supervisor(host_for(*where), lambda session: session.load(*where), "measure")
+    supervisor = Supervisor(host_for(*where), set_up, "measure")
     limits = Limits(declared.timeout, hint=f"; set {name}.timeout to more seconds")
     rows = [(row,) for row in range(len(values))]
     with progress(f"measuring {name}", len(values)) as advance:

@@ -6,7 +6,6 @@ Import it only after telemetry has been turned off, as `judges.ragas` does.
 import asyncio
 import math
 import re
-from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
@@ -16,8 +15,8 @@ from ragas.embeddings.base import BaseRagasEmbedding
 from ragas.llms.base import InstructorBaseRagasLLM
 from ragas.metrics.collections import AnswerRelevancy, ContextPrecision, Faithfulness
 
-from recoeval.core.arrays import Floats
 from recoeval.core.case import Case
+from recoeval.core.components import Grades
 from recoeval.core.errors import IncompleteError
 from recoeval.core.progress import Advance, progress
 from recoeval.core.provider import Provider
@@ -41,6 +40,7 @@ class _Chat(InstructorBaseRagasLLM):  # type: ignore[misc]
     def __init__(self, provider: Provider) -> None:
         self._provider = provider
         self._statements: int | None = None
+        self.reasons: list[str] = []
 
     def generate(self, prompt: str, response_model: type[Model]) -> Model:
         schema = _closed(response_model.model_json_schema())
@@ -61,6 +61,11 @@ class _Chat(InstructorBaseRagasLLM):  # type: ignore[misc]
         for part in [reply, *(entry for entry in statements if isinstance(entry, dict))]:
             if {part.get("verdict", 0), part.get("noncommittal", 0)} - {0, 1}:
                 raise IncompleteError("it gave a verdict other than 0 or 1")
+            if "verdict" in part:
+                said = (("No:", "Yes:")[part["verdict"]], part.get("statement"), part.get("reason"))
+                self.reasons.append(" ".join(filter(None, said)))
+            elif part.get("question"):
+                self.reasons.append(f"The answer would fit this question: {part['question']}")
         if reply.get("question") == "":
             raise IncompleteError("it wrote no question for the answer")
         if self._statements not in (None, len(statements)):
@@ -86,11 +91,12 @@ class RagasJudge:
     def __init__(self, provider: Provider) -> None:
         self._provider = provider
 
-    def grade(self, aspect: str, case: Case, run: Run) -> tuple[Floats, Mapping[int, str]]:
+    def grade(self, aspect: str, case: Case, run: Run) -> Grades:
         questions, references = case.queries.texts or (), case.judgments.answers
         contexts, rows = contexts_of(case, run), rows_to_grade(aspect, case, run)
         values = np.full(len(case.queries), np.nan)
         failures: dict[int, str] = {}
+        reasons: dict[int, str] = {}
 
         def grade_row(row: int, advance: Advance) -> None:
             answer = answer_of(run, row)
@@ -99,7 +105,9 @@ class RagasJudge:
             try:
                 if answer and questions[row]:
                     passages = [passage.text for passage in contexts[row]]
-                    values[row] = self._score(aspect, questions[row], answer, passages)
+                    chat = _Chat(self._provider)
+                    values[row] = self._score(chat, aspect, questions[row], answer, passages)
+                    reasons[row] = "\n".join(chat.reasons)
             except IncompleteError as error:
                 detail = "; ".join(filter(None, [error.cause, error.fix]))
                 failures[row] = f"the judge of {aspect} failed: {detail}"
@@ -107,10 +115,11 @@ class RagasJudge:
 
         with progress(f"judging {aspect}", len(rows)) as advance:
             self._provider.map(lambda row: grade_row(row, advance), rows)
-        return values, failures
+        return Grades(values, failures, reasons)
 
-    def _score(self, aspect: str, question: str, answer: str, passages: list[str]) -> float:
-        chat = _Chat(self._provider)
+    def _score(
+        self, chat: _Chat, aspect: str, question: str, answer: str, passages: list[str]
+    ) -> float:
         if aspect == "faithfulness":
             scoring = Faithfulness(chat).ascore(question, answer, passages)
         elif aspect == "context_precision":

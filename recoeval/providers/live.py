@@ -1,6 +1,8 @@
 """Any OpenAI-compatible server, under a budget."""
 
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from recoeval.core.errors import InputError, raise_all
 from recoeval.core.provider import Provider
@@ -35,6 +37,20 @@ class Settings(LiveSettings):
         if self.cassette.exists():
             cassette.read_cassette(self.cassette)
         cassette.append(self.cassette, [])
+
+    def preflight_judge(self, own: Mapping[str, Any]) -> None:
+        judge = self.for_judge(own)
+        if judge.model is None:
+            raise InputError("the judge has no chat model", fix="set judge.model or provider.model")
+        # The provider's prices are those of its model, and a cap must not rest on a guess.
+        is_another = self.model is not None and judge.model != self.model
+        prices = own.get("prices") if is_another else judge.prices
+        if self.max_usd is not None and (not prices or None in (prices.input, prices.output)):
+            raise InputError(
+                f"provider.max_usd needs the prices of the judge's model, {judge.model}",
+                fix="set judge.prices.input and judge.prices.output, for a million tokens each",
+            )
+        judge.preflight()
 
     def open(self, shared: Path) -> Provider:
         from recoeval.providers.served.calling import Live

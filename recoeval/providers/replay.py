@@ -18,7 +18,8 @@ class Settings(ServedSettings):
     def shape(self) -> dict[str, Any]:
         """What is not given is taken from the recording that agrees with what is."""
         given = super().shape()
-        shapes = self._recording().shapes
+        recording = self._recording()
+        shapes = recording.shapes or recording.judge_shapes[-1:]
         fitting = [s for s in shapes if all(s.get(name) == value for name, value in given.items())]
         if not fitting:
             return (shapes[-1] if shapes else {}) | given

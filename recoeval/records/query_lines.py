@@ -13,7 +13,7 @@ from recoeval.core.arrays import Floats
 from recoeval.core.canonical import canonical
 from recoeval.core.stored import Json, StoredKind
 from recoeval.records.report import SYSTEM
-from recoeval.records.results import IdRows, Questions, Responses, Results, as_floats
+from recoeval.records.results import IdRows, Pool, Questions, Responses, Results, as_floats
 
 _LINES_FILE = StoredKind("file of queries", "run the job again")
 _BLOCK = 4096
@@ -70,7 +70,15 @@ def _response_columns(responses: Responses, rows: slice) -> dict[str, Any]:
         "found": _cut(responses.found, rows),
         "missed": _cut(missed, rows),
         "lost_at": _cut(missed, rows, responses.stages),
+        "reasons": _reasons(responses, rows) if responses.reasons else None,
+        "model_labels": responses.model_labels[rows] if responses.model_labels else None,
     }
+
+
+def _reasons(responses: Responses, rows: slice) -> Iterable[Json]:
+    names = sorted(responses.reasons)
+    texts = zip(*(responses.reasons[name][rows] for name in names), strict=True)
+    return map(dict, map(zip, repeat(names), texts))
 
 
 def _sorted(evidence: Mapping[str, Any] | None) -> orjson.Fragment:
@@ -78,7 +86,11 @@ def _sorted(evidence: Mapping[str, Any] | None) -> orjson.Fragment:
 
 
 def _question_columns(questions: Questions, slice_names: Any, rows: slice) -> dict[str, Any]:
+    pool = questions.pool
     return {
+        "judged": pool and _cut(pool.items, rows),
+        "grades": pool and _cut(pool.items, rows, pool.grades),
+        "relevant_from": pool and repeat(pool.relevant_from),
         "question": questions.texts and questions.texts[rows],
         "seeds": _cut(questions.seed_items, rows),
         "answers": questions.answers and questions.answers[rows],
@@ -124,8 +136,16 @@ def read_lines(content: bytes, place: str) -> tuple[Questions, dict[str, Respons
         _array(own, "cluster"),
         _array(own, "unanswerable"),
         _column(own, "digest"),
+        _pool(own),
     )
     return questions, {name: _responses(lines) for name, lines in by_system.items()}
+
+
+def _pool(lines: list[Json]) -> Pool | None:
+    if (items := _id_rows(lines, "judged")) is None:
+        return None
+    grades = as_floats([grade for line in lines for grade in line["grades"]])
+    return Pool(items, grades, lines[0]["relevant_from"])
 
 
 def _column(lines: list[Json], key: str) -> list[Any] | None:
@@ -160,4 +180,6 @@ def _responses(lines: list[Json]) -> Responses:
         _id_rows(lines, "missed"),
         list(chain.from_iterable(_column(lines, "lost_at") or ())),
         _floats_by_name(lines, "replicates"),
+        {name: [line["reasons"][name] for line in lines] for name in lines[0].get("reasons", ())},
+        _column(lines, "model_labels") or (),
     )

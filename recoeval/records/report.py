@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from recoeval.core.errors import Exit
 from recoeval.core.stored import Json, StoredKind
+from recoeval.records.calibration import Calibration
 from recoeval.records.comparison import Comparison
 from recoeval.records.record import OpenRecord, Record
 
@@ -33,7 +34,8 @@ class Definition(Record):
     """`order` keeps the measures' order, which sorted keys would lose.
 
     `tolerance` is a number or a share such as "10%", and `own_tolerance` says that it was set for
-    this measure alone. The `primary` measure is the one that the user named as such.
+    this measure alone. The `primary` measure is the one that the user named as such. A
+    measure that is a `judge`'s opinion says whether that was `checked_against_people`.
     """
 
     order: int
@@ -44,6 +46,8 @@ class Definition(Record):
     label: str | None
     own_tolerance: bool = False
     primary: bool = False
+    judge: str | None = None
+    checked_against_people: bool | None = None
 
     @property
     def sign(self) -> int:
@@ -182,6 +186,7 @@ class Report(Defined):
     system: SystemReport
     references: dict[str, SystemReport]
     observations: tuple[str, ...]
+    calibration: dict[str, Calibration] = field(default_factory=dict)
 
     @property
     def exit_code(self) -> Exit:

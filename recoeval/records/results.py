@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from recoeval.core.arrays import Floats, Ints, Mask, Ragged, offsets_from
+from recoeval.core.arrays import Floats, Ints, Mask, Ragged, offsets_from, spans
 from recoeval.core.ids import Ids, decode
 from recoeval.records.provenance import JobProvenance
 from recoeval.records.report import SYSTEM, Report
@@ -51,7 +51,8 @@ class Responses:
 
     `found` and `missed` are the relevant items, and `stages` (beside `missed.flat`) says where each
     miss was lost. Where the system ran under several seeds or was repeated, `replicates` has each
-    measure's values with a row for each run.
+    measure's values with a row for each run. `reasons` has a judge's own words by measure, and
+    `model_labels` the grades that it gave to each query's items.
     """
 
     items: IdRows
@@ -64,6 +65,8 @@ class Responses:
     missed: IdRows | None = None
     stages: Sequence[str] = ()
     replicates: Mapping[str, Floats] = field(default_factory=dict)
+    reasons: Mapping[str, Sequence[str | None]] = field(default_factory=dict)
+    model_labels: Sequence[Mapping[str, float]] = ()
 
     @property
     def has_text(self) -> Mask | None:
@@ -73,6 +76,19 @@ class Responses:
         abstained = [bool(own and own.get("abstained")) for own in self.evidence or ()]
         has_words: Mask = np.array(list(map(bool, self.texts)))
         return has_words | np.array(abstained) if abstained else has_words
+
+
+@dataclass(frozen=True, eq=False)
+class Pool:
+    """Judgments that also name items as not relevant. `grades` runs beside `items.flat`."""
+
+    items: IdRows
+    grades: Floats
+    relevant_from: float
+
+    def take(self, rows: Ints) -> "Pool":
+        positions = spans(self.items.offsets[rows], self.items.lengths[rows])
+        return Pool(self.items.take(rows), self.grades[positions], self.relevant_from)
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,6 +108,7 @@ class Questions:
     clusters: Ints | None = None
     unanswerable: Mask | None = None
     digests: list[str] | None = None
+    pool: Pool | None = None
 
     def take(self, rows: Ints) -> "Questions":
         """What a comparison needs of these queries."""
@@ -104,6 +121,7 @@ class Questions:
             weights={name: own[rows] for name, own in self.weights.items()},
             clusters=None if self.clusters is None else self.clusters[rows],
             unanswerable=None if self.unanswerable is None else self.unanswerable[rows],
+            pool=self.pool and self.pool.take(rows),
         )
 
 

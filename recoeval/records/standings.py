@@ -28,10 +28,13 @@ class Standing(Record):
 
 @dataclass(frozen=True)
 class Leaderboard(Record):
+    """`caveat` says where unjudged documents could explain the lead."""
+
     case: str
     seed: int
     measure: str
     rows: tuple[Standing, ...]
+    caveat: str | None = None
 
     @property
     def is_all_tied(self) -> bool:

@@ -42,8 +42,11 @@ LOOSENED = "limits-loosened"
 ON_SHARED_QUERIES = "on-shared-queries"
 DATA_CHANGED = "data-changed"
 AGAINST_REVISION = "against-revision"
+UNJUDGED = "unjudged"
+UNJUDGED_COULD_EXPLAIN = "unjudged-could-explain"
 # Nobody should read the status without these.
 HEADLINE_CAVEATS = (
+    UNJUDGED_COULD_EXPLAIN,
     WORSE_NOT_GATED,
     WITHIN_NOISE,
     LOOSENED,

@@ -10,7 +10,7 @@ from recoeval.records.provenance import Provenance
 from recoeval.records.report import Report, SystemReport
 from recoeval.render.blocks import milliseconds, numbers, printable, setting
 from recoeval.render.leaderboards import short_names
-from recoeval.render.view import measure_label
+from recoeval.render.measure_columns import judges_of, measure_columns
 
 _COMMANDS = {
     **{sign: f"\\{sign}" for sign in "&%$#_{}"},
@@ -55,15 +55,16 @@ def settings_of(config: Mapping[str, Any], reference: SystemReport | None = None
 
 
 def _columns(rows: Sequence[Row]) -> dict[str, list[float | None]]:
-    """By label, so that a proxy never shares a column with the measure that it stands in for."""
-    columns: dict[str, list[float | None]] = {}
-    for index, row in enumerate(rows):
-        if row.report is None:
-            continue
-        for name in row.report.measure_names:
-            label = measure_label(row.report, name)
-            columns.setdefault(label, [None] * len(rows))[index] = row.means[name]
-    return columns
+    return {
+        column.label: [row.means[column.name] if column.is_in(row.report) else None for row in rows]
+        for column in measure_columns([row.report for row in rows if row.report])
+    }
+
+
+def _judges(rows: Sequence[Row]) -> dict[str, list[str]]:
+    """A column that names each row's judge, where there is one."""
+    named = [judges_of(row.report) if row.report else "" for row in rows]
+    return {"judged by": named} if any(named) else {}
 
 
 def _cell(value: Any) -> Cell:
@@ -80,7 +81,8 @@ def as_csv(rows: Sequence[Row]) -> str:
         f"{name} (run)" if name in header else name
         for name in ("commit", "dirty", "time", *settings)
     ]
-    lines: list[Sequence[Cell]] = [header]
+    judges = _judges(rows)
+    lines: list[Sequence[Cell]] = [[*header, *judges]]
     for index, row in enumerate(rows):
         made = row.provenance or Provenance()
         lines.append(
@@ -94,6 +96,7 @@ def as_csv(rows: Sequence[Row]) -> str:
                 None if made.git_dirty is None else setting(made.git_dirty),
                 made.generated_at,
                 *(_cell(row.settings[key]) if key in row.settings else None for key in settings),
+                *(column[index] for column in judges.values()),
             ]
         )
     return csv_text(lines)
@@ -109,6 +112,7 @@ def as_latex(rows: Sequence[Row]) -> str:
     words = {"system": [names[row.name] for row in rows]}
     if any(row.status != "complete" for row in rows):
         words["status"] = [row.status for row in rows]
+    words |= _judges(rows)
     figures = {label: numbers(values) for label, values in _columns(rows).items()}
     figures["p50 ms"] = [milliseconds(row.latency_ms) for row in rows]
     head, *body = (

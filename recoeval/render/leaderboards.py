@@ -20,7 +20,7 @@ from recoeval.render.blocks import (
     signed,
     titled_table,
 )
-from recoeval.render.view import measure_label
+from recoeval.render.measure_columns import label_among, measure_columns
 
 SIDE_BY_SIDE = 6
 BOARDS_IN_FULL = 2
@@ -76,7 +76,8 @@ def leaderboard_blocks(summary: Summary, roomy: bool = False) -> list[Block]:
 def _label(board: Leaderboard, jobs: dict[str, Outcome], roomy: bool = False) -> str:
     leader = jobs[board.rows[0].job].results
     assert leader is not None
-    return measure_label(leader.report, board.measure, roomy)
+    reports = [job.report for job in jobs.values() if job.report]
+    return label_among(measure_columns(reports, roomy), leader.report, board.measure)
 
 
 def leaderboard(board: Leaderboard, jobs: dict[str, Outcome], roomy: bool) -> list[Block]:
@@ -102,6 +103,7 @@ def leaderboard(board: Leaderboard, jobs: dict[str, Outcome], roomy: bool) -> li
     )
     if board.is_all_tied and len(entries) <= SIDE_BY_SIDE:
         blocks = []
+    blocks += [Paragraph(board.caveat)] if board.caveat else []
     if len(entries) <= SIDE_BY_SIDE:
         title = "Side by side" if blocks else f"Side by side: {board.case}, seed {board.seed}"
         blocks += _side_by_side(title, {short: jobs[name] for name, short in names.items()}, roomy)
@@ -110,12 +112,9 @@ def leaderboard(board: Leaderboard, jobs: dict[str, Outcome], roomy: bool) -> li
 
 def _side_by_side(title: str, jobs: dict[str, Outcome], roomy: bool) -> list[Block]:
     finished = [job.results for job in jobs.values() if job.results is not None]
-    labels = {
-        n: measure_label(r.report, n, roomy) for r in finished for n in r.report.measure_names
-    }
     rows = [
-        [label, *numbers([r.report.system.measures.get(name) for r in finished])]
-        for name, label in labels.items()
+        [column.label, *numbers([column.mean_in(r.report) for r in finished])]
+        for column in measure_columns([r.report for r in finished], roomy)
     ]
     latencies = [r.provenance.latency_p50_ms.get(SYSTEM) for r in finished]
     rows.append(["p50 latency, ms", *map(milliseconds, latencies)])
@@ -142,6 +141,7 @@ def _leaders(summary: Summary, jobs: dict[str, Outcome]) -> list[Block]:
     header = ["case", "measure", "first", "value", "next one", "p"]
     caption = "The first system of each leaderboard, and the value of the second."
     blocks = titled_table("Leaders", header, rows, 3, caption=caption) or [Heading("Leaders", 3)]
+    blocks += [Paragraph(board.caveat) for board in decided if board.caveat][:BOARDS_IN_FULL]
     if undecided := [board for board in summary.leaderboards if board.is_all_tied]:
         share = f"{len(undecided)} of {len(summary.leaderboards)} leaderboards"
         measures = listed(list(dict.fromkeys(_label(board, jobs) for board in undecided)))
@@ -154,15 +154,19 @@ def over_seeds(summary: Summary, roomy: bool = False) -> list[Block]:
     if not summary.over_seeds:
         return []
     names = short_names([family.job for family in summary.over_seeds])
-    caveats = {
-        name: measure_label(job.results.report, name)
+    columns = measure_columns(summary.reports)
+    labels = {
+        (job.name.replace(f"/seed-{report.case.seed}", "", 1), name): label_among(
+            columns, report, name
+        )
         for job in summary.jobs
-        if job.results is not None
-        for name in job.results.report.definitions
+        if (report := job.report)
+        for name in report.measure_names
     }
     rows = [
         [
-            *(names[family.job], caveats[name], str(len(family.seeds))),
+            names[family.job],
+            *(labels.get((family.job, name), name), str(len(family.seeds))),
             *numbers([spread.mean, spread.sd]),
         ]
         for family in summary.over_seeds

@@ -23,8 +23,8 @@ from recoeval.render.leaderboards import (
     short_names,
     who_leads,
 )
+from recoeval.render.measure_columns import MeasureColumn, about_judges, measure_columns
 from recoeval.render.sentences import job_headline, problems, state
-from recoeval.render.view import measure_label
 
 _DETAILED_JOBS = 8
 _COLUMNS_IN_TEXT = 3
@@ -79,19 +79,18 @@ def _urgency(job: Outcome) -> tuple[int, bool]:
     return -job.exit_code, state(job) != "regressed"
 
 
-def telling_measures(jobs: Sequence[Outcome]) -> dict[str, str]:
-    """Labels by name. A measure on which all jobs agree says little, so it comes last."""
-    labels: dict[str, str] = {}
+def telling_measures(jobs: Sequence[Outcome]) -> list[MeasureColumn]:
+    """A measure on which all jobs agree says little, so it comes last."""
+    reports = [job.report for job in jobs if job.report is not None]
     values: dict[str, set[float]] = defaultdict(set)
     ranking: set[str] = set()
-    for report in (job.results.report for job in jobs if job.results is not None):
+    for report in reports:
         for name in report.measure_names:
             if (value := report.system.measures[name]) is not None:
-                labels.setdefault(name, measure_label(report, name))
                 values[name].add(value)
                 ranking.update([name] * report.definitions[name].ranks_systems)
-    order = sorted(labels, key=lambda name: (len(values[name]) == 1, name not in ranking))
-    return {name: labels[name] for name in order}
+    columns = [column for column in measure_columns(reports) if column.name in values]
+    return sorted(columns, key=lambda c: (len(values[c.name]) == 1, c.name not in ranking))
 
 
 def jobs_table(summary: Summary, roomy: bool = False) -> list[Block]:
@@ -102,14 +101,12 @@ def jobs_table(summary: Summary, roomy: bool = False) -> list[Block]:
         return []
     names = short_names([job.name for job in summary.jobs])
     jobs = sorted(summary.jobs, key=_urgency)
-    labels = telling_measures(jobs)
-    shown = list(labels)[: _COLUMNS_WITH_ROOM if roomy else _COLUMNS_IN_TEXT]
+    shown = telling_measures(jobs)[: _COLUMNS_WITH_ROOM if roomy else _COLUMNS_IN_TEXT]
     if not roomy and max(map(len, names.values())) > _LONG_NAME:
         shown = shown[: _COLUMNS_IN_TEXT - 1]
-    means = [job.results.report.system.measures if job.results else {} for job in jobs]
-    columns = [numbers([own.get(name) for own in means]) for name in shown]
+    columns = [numbers([column.mean_in(job.report) for job in jobs]) for column in shown]
     rows = [[names[job.name], state(job), *row] for job, *row in zip(jobs, *columns, strict=True)]
-    return titled_table("Jobs", ["job", "result", *(labels[name] for name in shown)], rows, 2)
+    return titled_table("Jobs", ["job", "result", *(column.label for column in shown)], rows, 2)
 
 
 def skipped(summary: Summary, public: bool) -> list[Block]:
@@ -135,6 +132,7 @@ def sweep_notes(summary: Summary) -> list[Block]:
     ]
     if len(about) > len(notes):
         notes.append(f"The jobs' reports have {counted(len(about) - len(notes), 'more note')}.")
+    notes = [*about_judges(summary.reports), *notes]
     if summary.duplicates:
         notes.append(f"{counted(summary.duplicates, 'duplicate job')} ran only once.")
     return [Heading("Notes", 3), Bullets(notes)] if notes else []

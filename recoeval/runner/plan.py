@@ -15,6 +15,7 @@ from recoeval.core.settings import Settings
 from recoeval.drift.redaction import KEYS_WITH_IDS, Redactor
 from recoeval.drift.store import baseline_name, baseline_path, job_name
 from recoeval.evaluation.design import depends_on_provider, design, system_misfits
+from recoeval.evaluation.judging import check_judge
 from recoeval.evaluation.proxying import in_its_host
 from recoeval.records.outcome import Failure
 from recoeval.render.blocks import setting
@@ -76,7 +77,8 @@ def check(job: Job, cases: CaseStore) -> None:
     for system in (job.system, *designed.references.values()):
         for group, part in system.parts.items():
             _check_files(group, part)
-    if designed.opens_provider or job.provider.type == "live":
+    check_judge(job, designed.measures)
+    if not designed.only_judge_calls and (designed.opens_provider or job.provider.type == "live"):
         job.provider.preflight()
 
 

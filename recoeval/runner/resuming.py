@@ -10,6 +10,7 @@ from recoeval.core.job import Job, System
 from recoeval.core.version import __version__
 from recoeval.evaluation.design import Design, design
 from recoeval.evaluation.evaluate import identify
+from recoeval.evaluation.judging import before_checks
 from recoeval.evaluation.prepared import PreparedCase
 from recoeval.evaluation.proxying import in_its_host
 from recoeval.records.job_folder import REPORT, read_job
@@ -27,6 +28,8 @@ def resume_key(job: Job, designed: Design, prepared: PreparedCase) -> str:
         digest.data(label).array(rows, "<i8")
     for system in designed.references.values():
         digest.data({group: part.identity() for group, part in system.parts.items()})
+    if job.judge.labels is not None:
+        digest.data(hash_path(job.judge.labels))
     return digest.data(_program_files(job.system)).hex()
 
 
@@ -53,7 +56,7 @@ def kept_results(folder: Path, job: Job, prepared: PreparedCase) -> Results | No
     is_same = (
         results.report.status != "incomplete"
         and canonical(results.config) == canonical(job.config)
-        and results.report.definitions == designed.definitions
+        and before_checks(results.report.definitions) == before_checks(designed.definitions)
         and replace(results.report.fingerprint_parts, results={})
         == identify(job, designed, prepared)
         and provenance.resume_key == resume_key(job, designed, prepared)

@@ -3,6 +3,7 @@ import pytest
 
 from recoeval.core.arrays import Ragged
 from recoeval.core.case import Case, Judgments, Queries
+from recoeval.core.components import Grades
 from recoeval.core.corpus import Corpus
 from recoeval.core.ids import Ids
 from recoeval.core.run import Run
@@ -115,7 +116,7 @@ class Fixed:
         self.errors = errors
 
     def grade(self, aspect, case, run):
-        return np.ones(1), self.errors
+        return Grades(np.ones(1), self.errors)
 
 
 def test_no_judge_makes_an_answer_without_context_faithful():

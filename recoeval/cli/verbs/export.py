@@ -3,8 +3,11 @@
 csv, latex  the table of measures: a sweep's jobs, or a job and its references
 trec        one job's lists, which read back to the same values
 mlflow      settings, measures and the page, to the store in MLFLOW_TRACKING_URI
+labels      a random sample for people to label, without the judge's scores; or with --unjudged,
+            the listed documents that have no judgment. CSV, or xlsx by FILE's ending
 """
 
+import argparse
 import shlex
 import sys
 from collections.abc import Iterable, Sequence
@@ -29,14 +32,18 @@ def run(arguments: Sequence[str]) -> Exit:
     parser.add_argument("run", nargs="?", type=Path, help="a run or job folder; default the latest")
     parser.add_argument(
         "--format",
-        choices=["csv", "latex", "trec", "mlflow"],
+        choices=["csv", "latex", "trec", "mlflow", "labels"],
         help="default: by FILE's ending, or else csv",
     )
     parser.add_argument("--to", type=Path, metavar="FILE", help="default: standard output")
     parser.add_argument(
         "--unredacted", action="store_true", help="send MLflow what output.redact would withhold"
     )
+    parser.add_argument("--sample", type=int, metavar="N", help="rows of labels; default 100")
+    parser.add_argument("--seed", type=int, metavar="N", help="for another sample of labels")
+    parser.add_argument("--unjudged", action="store_true", help="most influential first")
     options = parser.parse_args(arguments)
+    _check_label_options(parser, options)
     folder = options.run or latest_run("export")
     form = options.format or _BY_SUFFIX.get(options.to.suffix.lower() if options.to else "", "csv")
     if form == "mlflow":
@@ -47,7 +54,11 @@ def run(arguments: Sequence[str]) -> Exit:
         print(export_to_mlflow(folder, unredacted=options.unredacted))
         return Exit.DONE
     content: Iterable[bytes]
-    if form == "trec":
+    if form == "labels":
+        from recoeval.studies.label_sheets import label_sheet
+
+        content = [label_sheet(folder, options.to, options.sample, options.seed, options.unjudged)]
+    elif form == "trec":
         job = _only_job(folder)
         content = trec_run(read_job(job), job)
     else:
@@ -60,6 +71,16 @@ def run(arguments: Sequence[str]) -> Exit:
         sys.stdout.writelines(part.decode().replace("\r\n", "\n") for part in content)
         sys.stdout.flush()
     return Exit.DONE
+
+
+def _check_label_options(parser: Parser, options: argparse.Namespace) -> None:
+    is_for_labels = options.unjudged or options.sample is not None or options.seed is not None
+    if is_for_labels and options.format != "labels":
+        parser.error("--sample, --seed and --unjudged go with --format labels")
+    if options.to and options.to.suffix.lower() == ".xlsx" and options.format != "labels":
+        parser.error("only --format labels writes xlsx")
+    if (options.sample is not None and options.sample < 1) or (options.seed or 0) < 0:
+        parser.error("--sample must be 1 or more, and --seed 0 or more")
 
 
 def _only_job(folder: Path) -> Path:

@@ -4,10 +4,21 @@ from functools import partial
 
 import numpy as np
 
-from recoeval.measures.contexts import is_answerable, rows_to_grade, writes_answers
-from recoeval.measures.measure import Measure, MeasureOptions, Scoring, Values
+from recoeval.core.errors import InputError
+from recoeval.measures.contexts import ABOUT_CONTEXTS, rows_to_grade, rows_to_score, writes_answers
+from recoeval.measures.measure import UNCHECKED, Measure, MeasureOptions, Scoring, Values
 
-NAMES = ("faithfulness", "answer_relevancy", "context_precision")
+NAMES = (
+    *("faithfulness", "answer_relevancy", "context_precision"),
+    *("correctness", "passage_relevance"),
+)
+_SPELLINGS = {
+    "answer_relevance": "answer_relevancy",
+    "answer_correctness": "correctness",
+    **dict.fromkeys(
+        ("passage_relevancy", "context_relevance", "context_relevancy"), "passage_relevance"
+    ),
+}
 _PROXY = (
     "Measures labelled proxy come from word overlap, not from a model or a person: they can show "
     "a change, and say little about quality."
@@ -15,33 +26,77 @@ _PROXY = (
 
 
 def find(name: str, options: MeasureOptions) -> Measure | None:
-    name = name.lower().replace("-", "_").replace("relevance", "relevancy")
+    name = name.lower().replace("-", "_")
+    name = _SPELLINGS.get(name, name)
     if name not in NAMES:
-        return None
+        return next((own for own in rubric_measures(options) if own.name == name), None)
+    needs = {"judge"} if name in ABOUT_CONTEXTS else {"judge", "written_text"}
+    needs |= {"answers"} if name == "correctness" else set()
+    if options.judge and options.judging and name not in options.judging.aspects:
+        needs.add("llm_judge")
     is_proxy = options.judge is not None and options.judge.get("type") == "proxy"
     return Measure(
         name,
-        partial(_graded, name, [_PROXY] if is_proxy else []),
+        partial(_graded, name, 0, [_PROXY] if is_proxy else []),
         {"version": 1, "judge": options.judge},
-        frozenset({"judge"} if name == "context_precision" else {"judge", "written_text"}),
-        label="proxy" if is_proxy else None,
+        frozenset(needs),
+        label="proxy" if is_proxy else UNCHECKED if options.judge else None,
+        judge=options.judge_title(),
     )
 
 
-def _graded(aspect: str, caveats: list[str], scoring: Scoring) -> Values:
+def rubric_measures(options: MeasureOptions) -> list[Measure]:
+    if options.judging is None or options.judging.type != "llm":
+        return []
+    from recoeval.measures.judges.llm import Settings
+
+    assert isinstance(options.judging, Settings)
+    return [
+        Measure(
+            _unused(rubric.name),
+            partial(_graded, rubric.name, rubric.worst, []),
+            {"version": 1, "judge": options.judge, "rubric": rubric.model_dump(mode="json")},
+            frozenset({"judge", "written_text"}),
+            rubric.direction,
+            label=UNCHECKED,
+            judge=options.judge_title(),
+        )
+        for rubric in options.judging.rubrics()
+    ]
+
+
+def _unused(name: str) -> str:
+    from recoeval.measures.registry import find_measure
+
+    try:
+        find_measure(name, MeasureOptions())
+    except InputError:
+        if not name.startswith("filled_"):
+            return name
+    cause = f"the rubric has the name of a built-in measure, {name}"
+    raise InputError(cause, "judge.rubric", f"rename it, as in own_{name}")
+
+
+def _graded(aspect: str, worst: float, caveats: list[str], scoring: Scoring) -> Values:
     case, run = scoring.case, scoring.run
     values = np.full(len(case.queries), np.nan)
     if case.queries.texts is None:
         return Values(values, observations=["The queries have no text, so no judge graded them."])
-    if aspect != "context_precision" and not writes_answers(run):
+    if aspect not in ABOUT_CONTEXTS and not writes_answers(run):
         return Values(values)
-    values[[is_answerable(case, row) for row in range(len(values))]] = 0
-    errors = {}
-    if rows := rows_to_grade(aspect, case, run):
-        assert scoring.judge is not None
-        grades, failures = scoring.judge.grade(aspect, case, run)
-        values[rows] = grades[rows]
-        errors = {row: failures[row] for row in rows if row in failures}
-        values[list(errors)] = np.nan
-    counts = {f"{aspect}_not_judged": len(errors)} if errors else {}
-    return Values(values, errors=errors, counts=counts, observations=caveats)
+    values[rows_to_score(aspect, case)] = worst
+    if not (rows := rows_to_grade(aspect, case, run)):
+        return Values(values, observations=caveats)
+    assert scoring.judge is not None
+    grades = scoring.judge.grade(aspect, case, run)
+    values[rows] = grades.values[rows]
+    errors = {row: grades.errors[row] for row in rows if row in grades.errors}
+    values[list(errors)] = np.nan
+    return Values(
+        values,
+        errors=errors,
+        counts={f"{aspect}_not_judged": len(errors)} if errors else {},
+        observations=caveats,
+        reasons=grades.reasons,
+        model_labels=grades.items,
+    )

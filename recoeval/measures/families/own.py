@@ -10,4 +10,4 @@ def find(name: str, options: MeasureOptions) -> Measure | None:
         return None
     from recoeval.measures.own_measure import own_measure
 
-    return own_measure(name)
+    return own_measure(name, options)

@@ -3,6 +3,7 @@
 import logging
 import re
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -55,18 +56,29 @@ def find(name: str, options: MeasureOptions) -> Measure | None:
     stem = _CANONICAL.get(stem, stem)
     if (stem if cutoff is None else f"{stem}@k") not in NAMES:
         return None
+    # Among judged items alone, the judged share would say nothing.
+    judged_only = options.judged_only and stem != "judged"
     return Measure(
         stem if cutoff is None else f"{stem}@{cutoff}",
-        partial(_compute, _FORMULAS[stem], cutoff, options.dialect),
-        {"version": 1, "dialect": options.dialect},
+        partial(_compute, _FORMULAS[stem], cutoff, options.dialect, judged_only),
+        {"version": 1, "dialect": options.dialect} | ({"judged_only": True} if judged_only else {}),
         needs=frozenset({"judgments"}),
         cutoff=cutoff,
+        label="judged only" if judged_only else None,
     )
 
 
-def _compute(formula: Formula, cutoff: int | None, dialect: str, scoring: Scoring) -> Values:
+def _condensed(hits: Hits) -> Hits:
+    """As if the lists held only their judged items, which is trec_eval's -J."""
+    every = hits.within(None)
+    return replace(hits, rank=hits.running_count(every), lengths=hits.total(every).astype(np.int64))
+
+
+def _compute(
+    formula: Formula, cutoff: int | None, dialect: str, judged_only: bool, scoring: Scoring
+) -> Values:
     def per_query(hits: Hits) -> Floats:
-        values = formula(hits, cutoff, dialect)
+        values = formula(_condensed(hits) if judged_only else hits, cutoff, dialect)
         unanswerable = scoring.case.judgments.unanswerable
         return values if unanswerable is None else np.where(unanswerable, np.nan, values)
 

@@ -5,9 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from recoeval.core.arrays import Floats
 from recoeval.core.case import Case
-from recoeval.core.components import Judge, JudgeSettings, ProviderSettings
+from recoeval.core.components import Grades, Judge, JudgeSettings, ProviderSettings
 from recoeval.core.provider import Provider
 from recoeval.core.run import Run
 from recoeval.formats.text.words import content_terms, sentences, words
@@ -20,7 +19,7 @@ _NEGATIONS = frozenset({"not", "no", "never", "cannot", "t"})
 
 
 class Overlap:
-    def grade(self, aspect: str, case: Case, run: Run) -> tuple[Floats, Mapping[int, str]]:
+    def grade(self, aspect: str, case: Case, run: Run) -> Grades:
         assert case.queries.texts is not None
         values = np.full(len(case.queries), np.nan)
         contexts = contexts_of(case, run)
@@ -33,7 +32,7 @@ class Overlap:
             else:
                 references = case.judgments.answers[row] if case.judgments.answers else ()
                 values[row] = _precision(question, references, contexts[row])
-        return values, {}
+        return Grades(values)
 
 
 def _share(terms: set[str], among: set[str]) -> float:

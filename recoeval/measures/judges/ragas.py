@@ -5,10 +5,11 @@ from collections.abc import Mapping
 from typing import Any
 
 from recoeval.core.case import Case
-from recoeval.core.components import Judge, JudgeSettings, ProviderSettings
+from recoeval.core.components import Judge, ProviderSettings
 from recoeval.core.errors import InputError, missing_extra
 from recoeval.core.provider import Provider
 from recoeval.measures.contexts import is_answerable
+from recoeval.measures.grading.own_model import ServedJudgeSettings
 
 _VERSION = 1
 
@@ -28,9 +29,7 @@ def _ragas_version() -> str:
     return str(ragas.__version__)
 
 
-class Settings(JudgeSettings):
-    needs = frozenset({"chat"})
-
+class Settings(ServedJudgeSettings):
     def build(self, provider: Provider) -> Judge:
         _ragas_version()
         from recoeval.measures.ragas_judge import RagasJudge

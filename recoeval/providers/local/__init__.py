@@ -63,5 +63,15 @@ class Settings(ProviderSettings):
     def open(self, shared: Path) -> Provider:
         from recoeval.providers.local.serving import Local
 
-        home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-        return Local(self.models(), self.prefixes(), self.language, self.cache or home / "recoeval")
+        return Local(self.models(), self.prefixes(), self.language, self.cache or _default_cache())
+
+
+def entailment_provider(model: str, setting: str) -> Provider:
+    """It serves `entail` alone, so a job may have it beside any other provider."""
+    from recoeval.providers.local.serving import Local
+
+    return Local({"entailment": ModelName(model, setting)}, {}, None, _default_cache())
+
+
+def _default_cache() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "recoeval"

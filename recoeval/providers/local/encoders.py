@@ -12,6 +12,7 @@ import numpy as np
 from recoeval.core.arrays import Ints, Vectors
 from recoeval.core.errors import RecoevalError, missing_extra
 from recoeval.core.hashing import Digest, hash_path
+from recoeval.providers.local.bert import Bert, first_position, is_plain_bert
 from recoeval.providers.local.conventions import POOLINGS, read_conventions
 from recoeval.providers.local.model_files import MINILM, ModelFiles, ModelName
 from recoeval.providers.local.onnx_network import (
@@ -30,6 +31,8 @@ class Encoder:
     """`key` covers all that decides its outputs."""
 
     service: str
+    # What `ModelName.service` may call a model of this kind, where that is not `service`.
+    also_known_as = ""
 
     def __init__(self, name: ModelName) -> None:
         try:
@@ -38,7 +41,7 @@ class Encoder:
             raise missing_extra("provider=local", "local") from None
         self.name, files = name, ModelFiles(name)
         files.need("config.json")
-        if (kind := name.service()) not in (self.service, "embeddings"):
+        if (kind := name.service()) not in (self.service, self.also_known_as, "embeddings"):
             cause = f"it serves {kind}, not {self.service}"
             raise name.unusable(cause, "name a model of that kind")
         weights, vocabulary = files.need(*_WEIGHTS), files.need("tokenizer.json")
@@ -51,7 +54,7 @@ class Encoder:
                 self._network = OnnxNetwork(weights)
             else:
                 self._network = _bert(files, weights)
-            length = _length(files, config)
+            self._length = length = _length(files, config)
             self._tokenizer = Tokenizer.from_file(str(vocabulary))
             self._tokenizer.no_padding()
             self._tokenizer.enable_truncation(length)
@@ -138,18 +141,17 @@ def _length(files: ModelFiles, config: dict[str, Any]) -> int:
     limits = [
         known or files.json("sentence_bert_config.json").get("max_seq_length"),
         files.json("tokenizer_config.json").get("model_max_length"),
-        config.get("max_position_embeddings", 512),
+        config.get("max_position_embeddings", 512) - first_position(config),
     ]
     return int(min(limit for limit in limits if limit))
 
 
 def _bert(files: ModelFiles, weights: Path) -> Network:
-    from recoeval.providers.local.bert import Bert, is_plain_bert
-
     config = files.json("config.json")
     if not is_plain_bert(config):
         raise files.name.unusable(
-            f"it has no ONNX file, and only BERT runs without one ({config.get('model_type')})",
+            "it has no ONNX file, and only BERT and RoBERTa run without one "
+            f"({config.get('model_type')})",
             "export it with `optimum-cli export onnx --model NAME FOLDER`, and name that folder. "
             "Copy the model's sentence_bert_config.json and config_sentence_transformers.json "
             "there, if it has them: they hold its length and its prefixes",

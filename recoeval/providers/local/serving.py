@@ -16,6 +16,7 @@ from recoeval.core.progress import progress
 from recoeval.core.provider import Provider, Role
 from recoeval.providers.local.conventions import SIMILARITIES, for_dot_product, unit_rows
 from recoeval.providers.local.encoders import CrossEncoder, Embedder, Encoder
+from recoeval.providers.local.entailment import EntailmentModel
 from recoeval.providers.local.model_files import ModelName
 from recoeval.providers.local.vector_cache import VectorCache
 from recoeval.providers.local.whisper import Whisper
@@ -31,6 +32,11 @@ def _embedder(name: ModelName, stamp: str) -> Embedder:
 @lru_cache(maxsize=2)
 def _cross_encoder(name: ModelName, stamp: str) -> CrossEncoder:
     return CrossEncoder(name)
+
+
+@lru_cache(maxsize=1)
+def _entailment_model(name: ModelName, stamp: str) -> EntailmentModel:
+    return EntailmentModel(name)
 
 
 @lru_cache(maxsize=1)
@@ -106,6 +112,11 @@ class Local(Provider):
 
     def rerank(self, query: str, passages: Sequence[str]) -> Floats:
         scores = self._encoded(self._cross_encoder, [(query, passage) for passage in passages])
+        return np.array(scores, np.float64).reshape(-1)
+
+    def entail(self, pairs: Sequence[tuple[str, str]]) -> Floats:
+        name = self._models["entailment"]
+        scores = self._encoded(_entailment_model(name, _stamp(name)), pairs)
         return np.array(scores, np.float64).reshape(-1)
 
     def transcribe(self, audio: Path) -> str:

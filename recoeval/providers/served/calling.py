@@ -1,7 +1,7 @@
 """The live provider: what the recording lacks is sent, and recorded before it is used."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from pathlib import Path
@@ -19,6 +19,7 @@ from recoeval.providers.served.budget import Budget
 from recoeval.providers.served.cassette import Recording, Reply
 from recoeval.providers.served.faults import quoted
 from recoeval.providers.served.hiding import Hider
+from recoeval.providers.served.judging import summed
 from recoeval.providers.served.prices import Size
 from recoeval.providers.served.recorded import Recorded, Request
 from recoeval.providers.served.schemas import without_refused_enums
@@ -42,6 +43,8 @@ class Live(Recorded):
         self._batch_size, self._loosened = settings.embedding_batch, 0
         budget = Budget(shared / "budget", settings.max_calls or 0, settings.max_usd)
         self._wire = Wire(settings, budget)
+        self._shared = shared
+        self._role: dict[str, str] = {}
 
     def map(self, work: Callable[[T], R], inputs: Sequence[T]) -> list[R]:
         pool = ThreadPoolExecutor(self._settings.concurrency)
@@ -59,7 +62,12 @@ class Live(Recorded):
             pool.shutdown(cancel_futures=True)
 
     def usage(self) -> Usage:
-        return self._wire.usage
+        return summed([self._wire.usage, *(judge.usage() for judge in self._judges)])
+
+    def _judge(self, own: Mapping[str, Any]) -> Recorded:
+        judge = Live(self._settings.for_judge(own), self._shared)
+        judge._role = {"role": "judge"}
+        return judge
 
     def observations(self) -> list[str]:
         counted = {
@@ -80,6 +88,8 @@ class Live(Recorded):
 
     def close(self) -> None:
         self._wire.close()
+        for judge in self._judges:
+            judge.close()
 
     def _recorded(self, request: Request) -> Reply | None:
         reply = super()._recorded(request)
@@ -173,6 +183,7 @@ class Live(Recorded):
             {
                 "key": request.key,
                 "job": self.job,
+                **self._role,
                 "repeat": request.repeat,
                 "service": request.service,
                 "settings": hider.data(self._shape),

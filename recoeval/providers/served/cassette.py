@@ -25,10 +25,14 @@ Reply = dict[str, Any]
 
 @dataclass
 class Recording:
-    """`replies` maps a key to each job's reply, the latest last. `shapes` has no duplicates."""
+    """`replies` maps a key to each job's reply, the latest last.
+
+    `shapes` has no duplicates, and neither has `judge_shapes`, of judges with their own model.
+    """
 
     replies: dict[str, dict[str, Reply]] = field(default_factory=dict)
     shapes: list[dict[str, Any]] = field(default_factory=list)
+    judge_shapes: list[dict[str, Any]] = field(default_factory=list)
 
     def find(self, key: str, job: str) -> Reply | None:
         """Two jobs of a sweep may have sent one request and got different replies."""
@@ -90,8 +94,9 @@ def _add(recording: Recording, entry: Any, place: str) -> None:
         by_job[entry["job"]] = reply
     except (KeyError, TypeError, ValueError):
         raise _foreign(place) from None
-    if shape not in recording.shapes:
-        recording.shapes.append(shape)
+    shapes = recording.judge_shapes if entry.get("role") == "judge" else recording.shapes
+    if shape not in shapes:
+        shapes.append(shape)
 
 
 def append(path: Path, entries: Sequence[Mapping[str, Any]]) -> None:

@@ -4,18 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from pydantic import NonNegativeFloat
-
-from recoeval.core.settings import Settings
-
-
-class Prices(Settings):
-    """US dollars for a million tokens, or for a minute of audio."""
-
-    input: NonNegativeFloat | None = None
-    output: NonNegativeFloat | None = None
-    embedding: NonNegativeFloat | None = None
-    audio_minute: NonNegativeFloat | None = None
+from recoeval.formats.text.server_settings import Prices
 
 
 @dataclass(frozen=True)

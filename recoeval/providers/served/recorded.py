@@ -19,6 +19,7 @@ from recoeval.core.provider import Provider, Role
 from recoeval.providers.served import relayed
 from recoeval.providers.served.cassette import Recording, Reply
 from recoeval.providers.served.hiding import restored
+from recoeval.providers.served.judging import JudgeProvider, judge_shape
 from recoeval.providers.served.reasoning import without_reasoning
 from recoeval.providers.served.schemas import is_strict
 
@@ -52,6 +53,7 @@ class Recorded(Provider):
         self._asked: dict[str, Future[Reply]] = {}
         self._lock = threading.Lock()
         self._still_hidden: set[str] = set()
+        self._judges: list[Recorded] = []
         self._occurrences: Counter[str] = Counter()
         self._overruled: set[str] = set()
 
@@ -130,6 +132,18 @@ class Recorded(Provider):
                 if asked.get(name) not in (None, sent.get(name))
             )
 
+    def for_judge(self, own: Mapping[str, Any]) -> Provider:
+        self._judges.append(self._judge(own))
+        return JudgeProvider(self._judges[-1], self, own)
+
+    def _judge(self, own: Mapping[str, Any]) -> "Recorded":
+        shape = judge_shape(self._shape, own)
+        recorded = (s for s in reversed(self._recording.judge_shapes) if judge_shape(s, own) == s)
+        # What the judge took from a live provider that itself made no call is in its own entries.
+        if shape not in self._recording.judge_shapes:
+            shape = next((s for s in recorded if s.items() >= shape.items()), shape)
+        return Recorded(shape, self._recording, self._source)
+
     def observations(self) -> list[str]:
         notes = sorted(self._overruled)
         if self._asked and self.mode == "replay":
@@ -142,7 +156,8 @@ class Recorded(Provider):
                 f"{len(self._still_hidden)}. They were measured with [hidden] in its place, "
                 "unlike in the live run."
             ]
-        return notes
+        of_judges = [note for judge in self._judges for note in judge.observations()]
+        return notes + [f"The judge: {note}" for note in of_judges if note not in notes]
 
     def _model(self, kind: str) -> Any:
         return self._shape.get(f"{kind}_model", self._shape.get("model"))

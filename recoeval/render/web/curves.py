@@ -7,6 +7,7 @@ from typing import Any
 
 from recoeval.records.outcome import Outcome, Summary
 from recoeval.render.blocks import counted, listed, number, setting
+from recoeval.render.measure_columns import MeasureColumn
 from recoeval.render.sweep_sections import telling_measures
 from recoeval.render.web import plots
 from recoeval.render.web.drawing import Part
@@ -25,21 +26,21 @@ def curves_part(summary: Summary) -> list[Part]:
     names = dict.fromkeys(key for job in jobs for key in job.label.varied)
     keys = [key for key in names if len({_value(job, key) for job in jobs}) > 1]
     keys.sort(key="seed".__eq__)
-    labels = telling_measures(jobs)
-    if not keys or not labels:
+    columns = telling_measures(jobs)
+    if not keys or not columns:
         return []
     shown = keys[:_MOST_KEYS]
-    measures = list(labels)[: min(_MOST_MEASURES, _MOST_DOTS // (len(jobs) * len(shown))) or 1]
+    measures = columns[: min(_MOST_MEASURES, _MOST_DOTS // (len(jobs) * len(shown))) or 1]
     panes = [
         tag(
             "div",
-            (_figure(jobs, key, keys, name, labels[name]) for key in shown),
+            (_figure(jobs, key, keys, column) for key in shown),
             class_="figures",
             hidden=index > 0,
         )
-        for index, name in enumerate(measures)
+        for index, column in enumerate(measures)
     ]
-    choice = tag("label", "Measure ", tag("select", (tag("option", labels[n]) for n in measures)))
+    choice = tag("label", "Measure ", tag("select", (tag("option", c.label) for c in measures)))
     remarks = ["A dot is one job. A line joins jobs that differ in nothing else."]
     if left_out := len(summary.jobs) - len(jobs):
         remarks.append(f"Left out: {counted(left_out, 'job')} that failed or measured nothing.")
@@ -69,14 +70,14 @@ def _is_number(value: Any) -> bool:
 
 
 def _figure(
-    jobs: Sequence[Outcome], key: str, keys: list[str], measure: str, label: str
+    jobs: Sequence[Outcome], key: str, keys: list[str], column: MeasureColumn
 ) -> Markup | None:
     is_numeric = key != "seed" and all(_is_number(job.label.varied.get(key)) for job in jobs)
     series: dict[str, int] = {}
     places: dict[str, int] = {}
     points = []
     for job in jobs:
-        value = job.results.report.system.measures.get(measure) if job.results else None
+        value = column.mean_in(job.report)
         if value is not None:
             rest = " ".join(
                 f"{k}={_value(job, k)}" for k in keys if k != key and k in job.label.varied
@@ -88,7 +89,7 @@ def _figure(
             )
             title = f"{key}={_value(job, key)} {rest}: {number(value)}"
             points.append(plots.Point(x, value, series.setdefault(rest, len(series)), title))
-    description = f"{label} by {key}"
+    description = f"{column.label} by {key}"
     if is_numeric:
         drawn, is_log = plots.lines(points, len(series), description)
         description += " (log scale)" * is_log

@@ -123,6 +123,7 @@ function sidePane(data, query, index) {
     side.error && make("p", "bad", `Failed: ${side.error}`),
     side.text && titled("Answer", make("blockquote", "", answerText(side.text))),
     evidence.abstained && make("p", "", badge("abstained", "plain")),
+    asList(side.reasons).map(([name, text]) => titled(`The judge on ${name}`, make("blockquote", "", text))),
     cited.length > 0 && titled("Citations", make("ul", "", cited)),
     hasAnswer && side.items.length > 0 && make("h4", "", "Items"),
     side.items.length > 0 && itemList(query, index, evidence, titles),

@@ -88,6 +88,10 @@ def _side(responses: Responses, row: int, readable: Callable[[str], str] = str) 
         side["text"] = _cut(text, _LONGEST_ANSWER)
     if responses.evidence and (evidence := responses.evidence[row]):
         side["evidence"] = _bounded(evidence)
+    if reasons := [(name, own[row]) for name, own in responses.reasons.items() if own[row]]:
+        # The filled measures share one reason, which is shown once.
+        by_text = {text or "": name for name, text in reversed(reasons)}
+        side["reasons"] = sorted([n, _cut(text, _LONGEST_ANSWER)] for text, n in by_text.items())
     if row in responses.errors:
         side["error"] = _cut(responses.errors[row], _LONGEST_EVIDENCE)
     return side

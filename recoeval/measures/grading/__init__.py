@@ -1,0 +1,1 @@
+"""What the judges of `measures.judges` are made of."""
