@@ -22,6 +22,7 @@ _VERBS = {
     "diff": "diff",
     "list": "listing",
     "init": "init",
+    "questions": "questions",
     "review": "review",
     "export": "export",
     "history": "history",

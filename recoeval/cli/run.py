@@ -11,6 +11,7 @@
   recoeval history [NAME]                 how the measures moved, from git or runs
   recoeval list                           what exists and what fits together
   recoeval init                           set up a repository
+  recoeval questions DOCS                 draft test questions about documents
   recoeval review RUN                     a blind comparison by a person
   recoeval export RUN                     a run or a sweep in another format
   recoeval calibrate HUMAN JUDGED         how far a judge agrees with people

@@ -13,11 +13,10 @@ from recoeval.cases.text.documents import (
     corpus_of,
     distinct,
     named,
-    read_documents,
     titled,
 )
 from recoeval.cases.text.finder import Finder
-from recoeval.cases.text.folders import read_folder
+from recoeval.cases.text.folders import read_corpus
 from recoeval.cases.text.grading import graded, with_relevant
 from recoeval.cases.text.questions import (
     MODEL_WRITTEN,
@@ -48,12 +47,10 @@ def read_case(path: Path, corpus_path: Path | None) -> Case:
     every, passages = read_questions(path)
     if corpus_path is None:
         documents = _pooled(every, passages, path, observations)
-    elif corpus_path.is_dir():
-        documents, observations = read_folder(corpus_path, path)
     else:
         wanted = [w.name for question in every for w in question.relevant or () if w.name]
         wanted += [name for q in every if q.relevant is None for name in q.contexts.ids]
-        documents, observations = read_documents(corpus_path, wanted)
+        documents, observations = read_corpus(corpus_path, path, wanted)
     corpus, remarks = corpus_of(documents, corpus_path or path)
     observations += remarks
     finder = Finder(documents)

@@ -7,7 +7,7 @@ import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 
-from recoeval.cases.text.documents import Document, distinct
+from recoeval.cases.text.documents import Document, distinct, read_documents
 from recoeval.core.errors import InputError, missing_extra
 from recoeval.formats.documents.rich_text import RICH_SUFFIXES, has_reader, read_rich_text
 from recoeval.formats.text.decoding import cannot_read, read_text
@@ -23,13 +23,24 @@ _TITLE_KEY = re.compile(r"""^title:[ \t]*(["']?)(.+?)\1[ \t]*$""", re.MULTILINE)
 _HEADING = re.compile(r"#{1,6}[ \t]+(.+?)(?:[ \t]+#+)?[ \t]*(?:\n|$)|(.+)\n(?:==+|--+)[ \t]*\n")
 
 
+def read_corpus(
+    path: Path, questions: Path, wanted: Sequence[str] = ()
+) -> tuple[list[Document], list[str]]:
+    """A folder, a table of documents, or one document alone. `wanted` are the judged ids."""
+    if path.is_dir():
+        return read_folder(path, questions)
+    if path.suffix.lower() in (*RICH_SUFFIXES, ".md", ".markdown"):
+        return _read_files([path], path.parent)
+    return read_documents(path, wanted)
+
+
 def read_folder(folder: Path, questions: Path) -> tuple[list[Document], list[str]]:
     """With observations. The file of questions is no document, even where it lies inside."""
     files = [file for file in _visible_files(folder) if file.resolve() != questions.resolve()]
-    return read_files(files, folder)
+    return _read_files(files, folder)
 
 
-def read_files(files: Sequence[Path], folder: Path) -> tuple[list[Document], list[str]]:
+def _read_files(files: Sequence[Path], folder: Path) -> tuple[list[Document], list[str]]:
     """An HTML, PDF or Word file that cannot be read is named and left out."""
     documents, left_out, partly_scanned = [], [], []
     for file in files:
