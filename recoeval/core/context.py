@@ -10,6 +10,7 @@ import numpy as np
 
 from recoeval.core.case import Queries
 from recoeval.core.corpus import Corpus, Interactions
+from recoeval.core.ids import Ids
 from recoeval.core.provider import Provider
 from recoeval.core.request import Request
 from recoeval.core.run import Run
@@ -64,6 +65,7 @@ class Context:
     memo: Memo = field(default_factory=Memo)
     on_close: Callable[[Callable[[], object]], object] = lambda _cleanup: None
     activity: Activity = field(default_factory=Activity)
+    recorded: Callable[[Ids], Run] | None = None
 
     @property
     def items(self) -> Corpus:

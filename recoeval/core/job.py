@@ -39,7 +39,7 @@ class DriftSettings(Settings):
     max_unanswered: Share = added_key("1%")
     max_drop: Tolerance | None = added_key(None)
     seeds: Annotated[int, Field(ge=1, le=1000)] = added_key(1)
-    queries: Literal["same", "shared"] = added_key("same")
+    queries: Literal["same", "shared", "unpaired"] = added_key("same")
     allow: Annotated[tuple[Literal["corpus"], ...], BeforeValidator(as_list)] = added_key(())
     anchor: Text | None = added_key(None)
     against: Text | None = added_key(None)

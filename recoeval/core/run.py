@@ -20,6 +20,7 @@ class Run:
     all_eligible  A retriever offers every eligible item, and leaves `lists` empty.
     ties_matter   The order came from the scores, so equal scores could have fallen either way.
     is_oracle     The exhaustive oracle made these lists, from every eligible item.
+    is_recorded   It comes from traces, so its latency and cost are theirs, or else unknown.
     passed_over   Candidates that ranked high enough for the list and that a cap kept out of it.
     evidence      JSON data for each query. Pages understand `signals` (name to one value for each
                   item), `passages` (each with `id` and `text`), `citations` (ids), `abstained`
@@ -44,6 +45,8 @@ class Run:
     details: Mapping[str, Any] = field(default_factory=dict)
     observations: Sequence[str] = ()
     is_oracle: bool = False
+    is_recorded: bool = False
+    recorded_cost_usd: float | None = None
 
     @classmethod
     def failed(cls, size: int, message: str) -> Self:

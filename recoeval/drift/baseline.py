@@ -5,6 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from recoeval.drift.redaction import Redactor
+from recoeval.evaluation.comparison import Side
+from recoeval.evaluation.unpaired import slice_samples
 from recoeval.records.baseline import Baseline, BaselineHead
 from recoeval.records.results import IdRows, Results
 from recoeval.stats.paired import Paired
@@ -18,6 +20,7 @@ def baseline_of(results: Results, name: str = "") -> Baseline:
     """With real ids, to be compared in memory."""
     report, responses, questions = results.report, results.responses, results.questions
     sizes = {label: len(rows) for label, rows in questions.slices.items()}
+    is_unpaired = results.is_of_traces or results.config["drift"].get("queries") == "unpaired"
     head = BaselineHead(
         name=name,
         experiment=results.experiment,
@@ -32,6 +35,7 @@ def baseline_of(results: Results, name: str = "") -> Baseline:
         slices={label: size for label, size in sizes.items() if size >= SMALLEST_NAMED_SLICE},
         code=results.provenance.code,
         query_count=len(questions.ids),
+        slice_samples=slice_samples(Side.of(results), questions) if is_unpaired else None,
     )
     own = responses.values, responses.items, responses.has_text, responses.replicates
     return Baseline(head, questions.ids, *own, questions.digests)

@@ -15,7 +15,8 @@ from recoeval.drift.notes import (
     limit_notes,
 )
 from recoeval.drift.redaction import Redactor
-from recoeval.drift.shared import Shared, obstacles, shared_by, shared_notes, too_few
+from recoeval.drift.shared import Shared, data_notes, obstacles, shared_by, shared_notes, too_few
+from recoeval.evaluation.fingerprints import definition_part
 from recoeval.records.baseline import Baseline, BaselineHead
 from recoeval.records.results import Questions, Results
 from recoeval.records.verdict import Finding, SettingChange
@@ -64,6 +65,7 @@ def _sides(baseline: Baseline, results: Results) -> Sides:
     after = baseline_of(results)
     if baseline.head.redaction is not None:
         is_same_data = baseline.head.fingerprints.inputs == after.head.fingerprints.inputs
+        is_same_data &= not _quotes_differ(baseline.head, after.head)
         after = with_hashed_items(after) if is_same_data else redacted(after)
     return Sides(
         baseline,
@@ -89,16 +91,28 @@ def _on_shared_inputs(sides: Sides, drift: DriftSettings) -> Finding:
     """On all queries if the inputs are the same, or else on the shared ones if that is allowed."""
     before, after = sides.before, sides.after
     differing = differing_parts(*(side.head.fingerprint_parts.inputs for side in (before, after)))
+    if drift.queries != "same" and _quotes_differ(before.head, after.head):
+        differing.append("quotes")
     if not differing:
         return finding_on(sides, drift)
     if reasons := obstacles(before, after, differing, drift):
         return Finding("incomparable", tuple(reasons))
+    sides = replace(sides, has_other_labels=True)
+    if drift.queries == "unpaired":
+        finding = finding_on(replace(sides, are_paired=False), drift)
+        return replace(finding, notes=(*finding.notes, *data_notes(differing)))
     shared = shared_by(before, after, sides.questions)
     if reasons := too_few(shared.queries, len(before.query_ids)):
         return Finding("incomparable", tuple(reasons), queries=shared.queries)
     finding = finding_on(_cut(sides, shared), drift)
     notes = *shared_notes(shared, differing), *finding.notes
     return replace(finding, notes=notes, queries=shared.queries)
+
+
+def _quotes_differ(before: BaselineHead, after: BaselineHead) -> bool:
+    old, new = before.fingerprint_parts.measures, after.fingerprint_parts.measures
+    pairs = ((old[name], new[name]) for name in old.keys() & new.keys())
+    return any(a != b and definition_part(a) == definition_part(b) for a, b in pairs)
 
 
 def _config_diff(head: BaselineHead, results: Results) -> tuple[SettingChange, ...]:

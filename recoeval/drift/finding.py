@@ -1,4 +1,4 @@
-"""The gate's rule on two sides that answered the same queries: the status, and its reasons."""
+"""The gate's rule on two sides: the status, and its reasons."""
 
 from dataclasses import dataclass, replace
 
@@ -11,7 +11,10 @@ from recoeval.drift.max_drop import open_drop
 from recoeval.drift.rule import Rule
 from recoeval.drift.sample_notes import sample_notes
 from recoeval.drift.unjudged import unjudged_notes
+from recoeval.drift.unpaired import thinned_values, unanswered_share, unpaired_notes
 from recoeval.evaluation.comparison import Side, change_of, compare_sides
+from recoeval.evaluation.fingerprints import definition_part
+from recoeval.evaluation.unpaired import compare_samples
 from recoeval.records.baseline import Baseline
 from recoeval.records.comparison import Comparison
 from recoeval.records.results import Questions
@@ -20,31 +23,40 @@ from recoeval.records.verdict import MEAN_REGRESSED, Finding, Note, VerdictStatu
 
 @dataclass(frozen=True, eq=False)
 class Sides:
-    """Without `has_same_ids`, two keys hashed the sides' items, so the lists cannot be compared."""
+    """Without `has_same_ids`, two keys hashed the sides' items, so the lists cannot be compared.
+
+    With `has_other_labels`, the comparison allows for queries whose quotes differ.
+    """
 
     before: Baseline
     after: Baseline
     questions: Questions
     has_same_ids: bool = True
     seeds_untested: bool = False
+    has_other_labels: bool = False
+    are_paired: bool = True
 
     @property
     def alike(self) -> list[str]:
         """The measures that both sides define in the same way."""
         old, new = (side.head.fingerprint_parts.measures for side in (self.before, self.after))
-        return [name for name in self.after.head.measure_names if old.get(name) == new[name]]
+        part = definition_part if self.has_other_labels else str
+        return [n for n in self.after.head.measure_names if part(old.get(n, "")) == part(new[n])]
 
 
 def finding_on(sides: Sides, drift: DriftSettings) -> Finding:
     before, after, questions, head = sides.before, sides.after, sides.questions, sides.after.head
     old, new = (Side(s.head.measures, s.values, s.items, s.replicates) for s in (before, after))
     new = new if sides.has_same_ids else replace(new, items=None)
-    is_same = _has_same_responses(sides, drift) and all(_is_same(old, new, n) for n in sides.alike)
+    is_same = sides.are_paired and _has_same_responses(sides, drift)
+    is_same = is_same and all(_is_same(old, new, name) for name in sides.alike)
     if is_same and not (old.replicates and new.replicates):
         # One side has only the first of the other's repeats, and there the two agree.
         old, new = replace(old, replicates={}), replace(new, replicates={})
     rules = {
-        name: Rule(definition, drift, name in old.replicates or name in new.replicates)
+        name: Rule(
+            definition, drift, not sides.are_paired or name in {*old.replicates, *new.replicates}
+        )
         for name, definition in head.definitions.items()
     }
     comparison = _ruled_comparison(old, new, sides, rules, drift.alpha)
@@ -54,7 +66,13 @@ def finding_on(sides: Sides, drift: DriftSettings) -> Finding:
         for name, change in comparison.changes
         if change.status == "regressed"
     ]
-    emptied, few_emptied = unanswered(before, after, questions, drift)
+    compared = [n for n in head.gated_measures if comparison.measures[n].difference is not None]
+    if sides.are_paired:
+        emptied, few_emptied = unanswered(before, after, questions, drift)
+        lost = lost_values(before, after, questions, compared, drift)
+    else:
+        emptied, few_emptied = unanswered_share(before, after, drift)
+        lost = thinned_values(before, after, compared), [*unpaired_notes(before, after, questions)]
     status: VerdictStatus
     if reasons := [*regressions, *emptied]:
         status = "regressed"
@@ -70,11 +88,10 @@ def finding_on(sides: Sides, drift: DriftSettings) -> Finding:
         status = "improved" if improved else "ok"
     notes = *sample_notes(before, after, questions, comparison, rules), *few_emptied
     notes += tuple(unjudged_notes(before, after, questions, comparison, status, drift))
-    compared = [n for n in head.gated_measures if comparison.measures[n].difference is not None]
     return (
         Finding(status, tuple(reasons), notes, comparison=comparison)
         .with_gaps(measure_gaps(before.head, head, comparison.measures, drift))
-        .with_gaps(*lost_values(before, after, questions, compared, drift))
+        .with_gaps(*lost)
     )
 
 
@@ -85,7 +102,9 @@ def _ruled_comparison(
     head, alike = sides.after.head, sides.alike
     signs = {name: head.definitions[name].sign for name in alike}
     primary = next((name for name in alike if head.definitions[name].primary), None)
-    found = compare_sides(old, new, sides.questions, signs, head.gated_measures, alpha, primary)
+    given = old, new, sides.questions, signs, head.gated_measures, alpha, primary
+    old_slices = sides.before.head.slice_samples or {}
+    found = compare_sides(*given) if sides.are_paired else compare_samples(*given, old_slices)
     measures = {
         name: rules[name].applied_to(found.measures[name])
         if name in alike

@@ -57,6 +57,9 @@ def slice_gaps(head: BaselineHead, results: Results) -> tuple[list[Note], list[N
     cluster = results.config["case"].get("cluster")
     expected = head.slices if head.slices is not None else _slices_of_format_1(head, results)
     is_same_data = head.fingerprints.inputs == results.report.fingerprints.inputs
+    # Among other questions a label may be absent, as long as its column is there.
+    is_unpaired = not is_same_data and results.config["drift"].get("queries") == "unpaired"
+    free_columns = {label.partition("=")[0] for label in sizes if is_unpaired}
     lost: list[str] = []
     changed: list[str] = []
     for label, had in sorted(expected.items()):
@@ -64,6 +67,7 @@ def slice_gaps(head: BaselineHead, results: Results) -> tuple[list[Note], list[N
         if has >= had or (cluster and label.startswith(f"{cluster.casefold()}=")):
             continue
         is_lost = had >= MIN_SLICE and (has < max(MIN_SLICE, had / 2) if is_same_data else not has)
+        is_lost &= label.partition("=")[0] not in free_columns
         (lost if is_lost else changed).append(f"{label} ({had:,} queries, now {has:,})")
     gaps, notes = [], []
     if lost:

@@ -22,6 +22,7 @@ def checked_limits(results: Results, require: RequireSettings) -> tuple[Limit, .
 def _costs(results: Results) -> dict[str, float | None]:
     made, calls = results.provenance, results.report.provider.calls
     cost = 0.0 if made.cost_usd is None and not calls else made.cost_usd
+    cost = made.recorded_cost_usd if results.is_of_traces else cost
     values = made.latency_p50_ms.get(SYSTEM), made.latency_p95_ms.get(SYSTEM), cost
     return dict(zip(COSTS, values, strict=True))
 
@@ -33,7 +34,11 @@ def limit_reasons(limits: tuple[Limit, ...]) -> list[Note]:
 def _described(limit: Limit) -> str:
     asked = f"require.{limit.kind} of {limit.limit:g}"
     if limit.value is None:
-        fix = " Set provider.prices." if limit.name == "cost_usd" else ""
+        fix = (
+            " Set provider.prices, or give every trace its cost."
+            if limit.name == "cost_usd"
+            else ""
+        )
         return f"{limit.name} could not be measured, so its {asked} is not met.{fix}"
     side = "below" if limit.kind == "min" else "above"
     return f"{limit.name} is {limit.value:.6g}, {side} its {asked}."
@@ -46,6 +51,6 @@ def limit_caveats(results: Results, require: RequireSettings) -> list[Note]:
         texts.append("A dry run measures nothing, so the limits in `require` were not checked.")
     if "latency_p95_ms" in names and "batch" in results.provenance.latency_method.get(SYSTEM, ""):
         texts.append("The system answers in batches, so latency_p95_ms is a batch's mean.")
-    if names.intersection(COSTS) and report.provider.mode == "replay":
+    if names.intersection(COSTS) and report.provider.mode == "replay" and not results.is_of_traces:
         texts.append("Replayed calls cost nothing and take no time; live ones would.")
     return [Note("limit-caveat", text) for text in texts]

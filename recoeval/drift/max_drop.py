@@ -48,6 +48,8 @@ def open_drop(
         f"; on {change.queries:,} queries a drop of up to {share_of(possible, change)} cannot be "
         f"ruled out, and {asked}. "
     )
+    if change.queries_before is not None:
+        return Note("drop-not-ruled-out", f"{text}More queries on both sides would narrow it.")
     paired = Pair.of(before, after, name, questions).paired
     if drop - (change.possible_drop - drop) > limit:
         text += "The drop is shown to be beyond that limit, and more queries would not change that."

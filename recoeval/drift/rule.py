@@ -14,7 +14,7 @@ _ENOUGH_QUERIES, _ENOUGH_CLUSTERS = 200, 10
 
 @dataclass(frozen=True)
 class Rule:
-    """`has_runs` says that a side ran under several seeds, or was repeated."""
+    """`has_runs` says that a side ran under several seeds, was repeated, or had other queries."""
 
     definition: Definition
     drift: DriftSettings

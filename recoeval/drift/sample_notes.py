@@ -53,6 +53,7 @@ def _passed_although_worse(
                 not_gated.append(moved)
         elif change.status == "ok" and rule.exceeded(change) is not None:
             source = "seeds or repeats" if change.clusters is None else "clusters"
+            source = source if change.queries_before is None else "questions"
             text = f"{moved}, beyond the tolerance but within the variation among {source}."
             yield Note(WITHIN_NOISE, text)
     if not_gated:
@@ -68,7 +69,7 @@ def _small_slices_that_lost(
 ) -> Iterator[Note]:
     """They are not gated, but the group that was harmed may be among them."""
     name = next((n for n in after.head.gated_measures if comparison.measures[n].queries), None)
-    if name is None:
+    if name is None or comparison.measures[name].queries_before is not None:
         return
     definition, weights = after.head.definitions[name], questions.weights.get(name)
     losses = []

@@ -34,11 +34,15 @@ def obstacles(
     has_new_corpus = not _CORPUS_PARTS.keys().isdisjoint(differing)
     if "request" in differing:
         way = f"A baseline cannot speak for another request. {_AGAINST}."
-    elif has_new_corpus and not (drift.allow and drift.queries == "shared"):
+    elif has_new_corpus and not (drift.allow and drift.queries != "same"):
         way = (
             f"{_AGAINST}. To keep the stored baseline although the data may then be the cause of a "
             "change, set drift.queries=shared drift.allow=[corpus]."
         )
+    elif drift.queries == "unpaired":
+        return []
+    elif drift.queries != "shared" and after.head.config["case"].get("type") == "traces":
+        way = "To compare one day's questions with another's, set drift.queries=unpaired."
     elif drift.queries != "shared":
         way = f"To compare the queries that are unchanged, set drift.queries=shared. {_AGAINST}."
     elif before.digests is None or after.digests is None:
@@ -113,10 +117,14 @@ def shared_notes(shared: Shared, differing: list[str]) -> list[Note]:
                 f"Measured on all of each side's queries, as it has no value for each: {whole[0]}."
             )
             notes.append(Note("whole-run-on-other-queries", text))
+    return [*notes, *data_notes(differing)]
+
+
+def data_notes(differing: list[str]) -> list[Note]:
     if changed := [words for part, words in _CORPUS_PARTS.items() if part in differing]:
         text = f"{' and '.join(changed)} changed too, and may be the cause of any difference."
-        notes.append(Note(DATA_CHANGED, text.capitalize()))
-    return notes
+        return [Note(DATA_CHANGED, text.capitalize())]
+    return []
 
 
 def _changes(queries: SharedQueries) -> str:

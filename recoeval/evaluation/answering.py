@@ -66,7 +66,8 @@ class _CaseCandidates(Candidates):
 
 def context_for(prepared: PreparedCase, seed: int, provider: Provider) -> Context:
     case = prepared.case
-    return Context(case.corpus, case.interactions, case.request, seed, provider, prepared.memo)
+    known = case.corpus, case.interactions, case.request
+    return Context(*known, seed, provider, prepared.memo, recorded=case.recorded)
 
 
 def answer(
@@ -147,9 +148,11 @@ def _fold_by_fold(
     return Answer(run, candidates, _latency(run, milliseconds / 1000), activity)
 
 
-def _latency(run: Run, seconds: float) -> dict[str, Any]:
+def _latency(run: Run, seconds: float) -> dict[str, Any] | None:
     """A batch has no time for each query, so its mean stands in and is named as such."""
     timed = np.empty(0) if run.latency_ms is None else run.latency_ms[~np.isnan(run.latency_ms)]
+    if not len(timed) and run.is_recorded:
+        return None
     if not len(timed):
         mean = 1000 * seconds / len(run.lists)
         method = "each query" if len(run.lists) == 1 else "mean of a batch"

@@ -4,7 +4,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
-from typing import Self
+from typing import Protocol, Self
 
 import numpy as np
 
@@ -96,12 +96,19 @@ class Pair:
         return paired.size, *moved, round(t, 6)
 
 
+class Testable(Protocol):
+    @property
+    def paired(self) -> Paired: ...
+
+    def identity(self, sign: int) -> Hashable: ...
+
+
 @dataclass(frozen=True, eq=False)
-class _Test:
+class Test:
     """`leads` puts it among the tests that share the first half of alpha."""
 
     change: Change
-    pair: Pair
+    pair: Testable
     sign: int
     leads: bool
 
@@ -117,7 +124,7 @@ def compare_sides(
 ) -> Comparison:
     """Compares the measures in `signs` (+1 where higher is better), and tests those in `tested`."""
     measures: dict[str, Change] = {}
-    tests: dict[tuple[str, str | None], _Test] = {}
+    tests: dict[tuple[str, str | None], Test] = {}
     large = {label: rows for label, rows in questions.slices.items() if len(rows) >= MIN_SLICE}
     for name, sign in signs.items():
         old, new = (side.mean(name, questions.weights.get(name)) for side in (before, after))
@@ -128,14 +135,14 @@ def compare_sides(
         measures[name] = _with_spread(measures[name], pair, sign, alpha)
         if name not in tested:
             continue
-        tests[name, None] = _Test(measures[name], pair, sign, primary in (None, name))
+        tests[name, None] = Test(measures[name], pair, sign, primary in (None, name))
         for label in sorted(large):
             if len((part := pair.on(large[label])).rows) >= MIN_SLICE:
                 change = replace(change_of(*part.means()), slice=label, measure=name)
-                tests[name, label] = _Test(
+                tests[name, label] = Test(
                     _with_spread(change, part, sign, alpha), part, sign, False
                 )
-    changes, count = _corrected(list(tests.values()), alpha)
+    changes, count = corrected(list(tests.values()), alpha)
     by_key = dict(zip(tests, changes, strict=True))
     overall = {name: test for (name, label), test in tests.items() if label is None}
     return Comparison(
@@ -167,7 +174,7 @@ def _with_spread(change: Change, pair: Pair, sign: int, alpha: float) -> Change:
     )
 
 
-def _corrected(tests: Sequence[_Test], alpha: float) -> tuple[list[Change], int]:
+def corrected(tests: Sequence[Test], alpha: float) -> tuple[list[Change], int]:
     """Each change with its corrected p values, and the number of distinct tests.
 
     A test in which nothing moved cannot raise an alarm, so it takes no share of alpha.
@@ -175,7 +182,7 @@ def _corrected(tests: Sequence[_Test], alpha: float) -> tuple[list[Change], int]
     keys = [
         test.pair.identity(test.sign) if test.pair.paired.is_testable else None for test in tests
     ]
-    distinct: dict[Hashable, _Test] = {}
+    distinct: dict[Hashable, Test] = {}
     for key, test in zip(keys, tests, strict=True):
         if key is not None and (key not in distinct or test.leads):
             distinct[key] = test
@@ -214,9 +221,10 @@ def _churn(before: IdRows | None, after: IdRows | None) -> Churn | None:
     return Churn(changed / (len(after.offsets) - 1), new_items / max(1, len(after.flat)))
 
 
-def _worst_queries(query_ids: list[str], tests: Mapping[str, _Test]) -> tuple[QueryChange, ...]:
+def _worst_queries(query_ids: list[str], tests: Mapping[str, Test]) -> tuple[QueryChange, ...]:
     """By the first tested measure on which any query lost, the primary one before all."""
     for name, test in sorted(tests.items(), key=lambda entry: not entry[1].leads):
+        assert isinstance(test.pair, Pair)
         if worst := queries_that_lost_most(query_ids, name, test.pair, test.sign):
             return worst
     return ()

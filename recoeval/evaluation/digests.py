@@ -13,6 +13,7 @@ from recoeval.core.case import Case
 from recoeval.core.hashing import hash_path
 from recoeval.core.ids import Ids, decode
 from recoeval.core.prefixes import Prefixes, as_prefixes
+from recoeval.evaluation.fingerprints import plain_quotes
 
 Hashes = NDArray[np.uint64]
 
@@ -33,6 +34,7 @@ def query_digests(case: Case) -> list[str]:
         "profiles": queries.profiles,
         "answers": judgments.answers,
         "unanswerable": None if unanswerable is None else unanswerable.tolist(),
+        "quotes": plain_quotes(case),
         "transcript": judgments.transcripts,
         "rubric": judgments.rubrics,
     }

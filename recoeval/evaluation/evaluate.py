@@ -196,6 +196,7 @@ def _costs(answers: Mapping[str, Answer], provider: Provider) -> JobProvenance:
         latency_method={name: latency["method"] for name, latency in timed.items()},
         tokens={"input": usage.input_tokens, "output": usage.output_tokens},
         cost_usd=usage.usd,
+        recorded_cost_usd=answers[SYSTEM].run.recorded_cost_usd if answers else None,
         longest_list=int(answers[SYSTEM].run.lists.lengths.max()) if answers else 0,
         draws_random_numbers=bool(answers) and answers[SYSTEM].activity.draws_random_numbers,
         retries={name: own.retries for name, own in retried.items()},

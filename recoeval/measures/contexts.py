@@ -87,6 +87,7 @@ def has_abstained(run: Run, row: int) -> bool:
 def writes_answers(run: Run) -> bool:
     """False for a system that only ranks, whose answers are not measured at all."""
     has_text = any(text is not None for text in run.texts or ())
+    has_text |= run.is_recorded
     return has_text or any("abstained" in (evidence or {}) for evidence in run.evidence or ())
 
 

@@ -29,6 +29,7 @@ class BaselineHead(Defined):
     slices     The size of each slice that is large enough to be named; None in format 1.
     code       The hash of each of the user's own modules; None in format 1.
     intervals  The 95% interval of each mean.
+    slice_samples  For drift.queries=unpaired: each measure's count, mean and variance by slice.
     """
 
     name: str
@@ -44,6 +45,7 @@ class BaselineHead(Defined):
     code: dict[str, str] | None
     query_count: int | None = None
     intervals: dict[str, tuple[float, float]] = field(default_factory=dict)
+    slice_samples: dict[str, dict[str, tuple[int, float, float]]] | None = None
     acceptance: Acceptance | None = None
 
 

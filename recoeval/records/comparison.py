@@ -15,7 +15,8 @@ ChangeStatus = Literal[
 class Change(Record):
     """One measure's mean on both sides, overall or on a `slice`. docs/drift.md has each field.
 
-    `queries` is None for a whole-run measure. `status` and what follows it are the gate's.
+    `queries` is None for a whole-run measure, and `queries_before` for a paired comparison.
+    `status` and what follows it are the gate's.
     """
 
     before: float | None
@@ -24,6 +25,7 @@ class Change(Record):
     slice: str = ""
     measure: str = ""
     queries: int | None = None
+    queries_before: int | None = None
     clusters: int | None = None
     interval: tuple[float, float] | None = None
     wins: int | None = None

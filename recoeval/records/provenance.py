@@ -43,6 +43,7 @@ class JobProvenance(Provenance):
     seconds       How long running and scoring the job took.
     retries       By system, the calls to a service or a program that were sent again.
     retry_seconds The time in their failed attempts and waits, which the latencies leave out.
+    recorded_cost_usd  The sum of the traces' own costs. `cost_usd` is what this job spent.
     longest_list  Tells an export whether `output.keep` cut anything.
     code          The hash of each of the user's own modules that was loaded, by its path.
     files_read    A stamp of each other file that this code read.
@@ -56,6 +57,7 @@ class JobProvenance(Provenance):
     cost_usd: float | None
     longest_list: int
     seconds: float = 0.0
+    recorded_cost_usd: float | None = None
     draws_random_numbers: bool = False
     retries: dict[str, int] = field(default_factory=dict)
     retry_seconds: dict[str, float] = field(default_factory=dict)

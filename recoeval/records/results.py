@@ -141,6 +141,10 @@ class Results:
         return self.systems[SYSTEM]
 
     @property
+    def is_of_traces(self) -> bool:
+        return bool(self.config["strategy"].get("type") == "recorded")
+
+    @property
     def redact(self) -> bool:
         return bool(self.config["output"]["redact"])
 

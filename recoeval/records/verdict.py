@@ -40,6 +40,7 @@ WORSE_NOT_GATED = "worse-not-gated"
 WITHIN_NOISE = "large-within-noise"
 LOOSENED = "limits-loosened"
 ON_SHARED_QUERIES = "on-shared-queries"
+QUESTIONS_DIFFER = "questions-differ"
 DATA_CHANGED = "data-changed"
 AGAINST_REVISION = "against-revision"
 UNJUDGED = "unjudged"
@@ -51,6 +52,7 @@ HEADLINE_CAVEATS = (
     WITHIN_NOISE,
     LOOSENED,
     ON_SHARED_QUERIES,
+    QUESTIONS_DIFFER,
     DATA_CHANGED,
     AGAINST_REVISION,
 )

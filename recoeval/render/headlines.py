@@ -83,7 +83,7 @@ def _open_drop(results: Results, comparison: Comparison) -> list[str]:
         return []
     if (limit := results.config["drift"].get("max_drop")) is not None:
         return [f"A drop in {name} of more than {spelt(limit)} is ruled out."]
-    if not change.has_moved:
+    if not change.has_moved and change.queries_before is None:
         return [f"No query's {name} changed, a drop of 0% on these {change.queries:,} queries."]
     if change.possible_drop <= 0:
         return [f"A drop in {name} of more than 0% is ruled out."]

@@ -35,13 +35,17 @@ def _change(entry: Change) -> list[str]:
     return [*numbers([entry.before, entry.after]), signed(entry.difference)]
 
 
+def _has_evidence(entry: Change) -> bool:
+    return bool(entry.wins or entry.losses or (entry.queries_before and entry.difference))
+
+
 def _evidence(entry: Change, report: Report, measure: str) -> list[str]:
-    if (entry.queries or 0) < 2 or not (entry.wins or entry.losses):
+    if (entry.queries or 0) < 2 or not _has_evidence(entry):
         return [""] * 3
     return [
         interval(entry.interval),
         p_value(entry.p_of_its_direction(report.definitions[measure].sign)),
-        f"{entry.wins}/{entry.ties}/{entry.losses}",
+        "" if entry.wins is None else f"{entry.wins}/{entry.ties}/{entry.losses}",
     ]
 
 
@@ -118,7 +122,7 @@ def slices(view: View) -> list[Block]:
     comparison = view.comparison
     if comparison is None:
         return _slice_means(view)
-    moved = [entry for entry in comparison.slices if entry.wins or entry.losses]
+    moved = [entry for entry in comparison.slices if _has_evidence(entry)]
     if not moved:
         return _slice_means(view) if view.roomy else []
     signs = {name: definition.sign for name, definition in view.report.definitions.items()}

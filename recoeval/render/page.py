@@ -54,6 +54,8 @@ def provenance_facts(provenance: Provenance) -> dict[str, str]:
         facts["p50 latency"] = f"{milliseconds(latency)} ms ({provenance.latency_method[SYSTEM]})"
     if tokens := sum(provenance.tokens.values()):
         facts["tokens"] = f"{tokens:,}"
+    if provenance.recorded_cost_usd is not None:
+        facts["cost of the traces"] = f"{provenance.recorded_cost_usd:.4f} USD"
     if provenance.cost_usd is not None:
         facts["cost"] = f"{provenance.cost_usd:.4f} USD"
     return facts

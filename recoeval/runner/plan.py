@@ -20,6 +20,7 @@ from recoeval.evaluation.proxying import in_its_host
 from recoeval.records.outcome import Failure
 from recoeval.render.blocks import setting
 from recoeval.runner.case_store import CaseStore, data_key
+from recoeval.runner.self_grading import refuse_self_grading
 
 
 @dataclass(frozen=True)
@@ -73,6 +74,7 @@ def _skip(job: Job, reason: str) -> Failure:
 @in_its_host
 def check(job: Job, cases: CaseStore) -> None:
     """Raises for all that can be known to be wrong before a job has cost anything."""
+    refuse_self_grading(job)
     designed = design(job, cases.prepare(job.case, job.seed).case)
     for system in (job.system, *designed.references.values()):
         for group, part in system.parts.items():

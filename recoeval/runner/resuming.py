@@ -26,6 +26,8 @@ def resume_key(job: Job, designed: Design, prepared: PreparedCase) -> str:
     digest = Digest("resume").data(__version__).array(prepared.clusters, "<i8")
     for label, rows in sorted(prepared.case.slices.items()):
         digest.data(label).array(rows, "<i8")
+    if prepared.case.recorded is not None:
+        digest.data(job.case.identity())
     for system in designed.references.values():
         digest.data({group: part.identity() for group, part in system.parts.items()})
     if job.judge.labels is not None:

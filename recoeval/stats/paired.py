@@ -106,13 +106,17 @@ class Paired:
     def is_testable(self) -> bool:
         return self.units >= 2
 
+    @property
+    def least_p(self) -> float:
+        return math.ldexp(1, -self.changed_units)
+
     def p_value(self, sign: int) -> float:
         """One-sided, for a mean of this sign: a paired t-test with a floor.
 
         n changed units all move one way by chance once in 2**n times, so no p is below that.
         Without the floor, three equal drops would have no variance and p = 0.
         """
-        floor = math.ldexp(1, -self.changed_units)
+        floor = self.least_p
         if not self.is_testable or not self.changed_units:
             return 1.0
         if not self.cautious.value:

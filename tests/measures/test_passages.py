@@ -76,3 +76,19 @@ def test_squad_marks_the_sentence_of_its_answer(cli):
     job = "case=qa", "case.path=s.json"
     values = [cli(*job, f"retriever.chunk_size={n}").measures["quote_recall@1"] for n in (2, 6)]
     assert values == [0, 1]
+
+
+@pytest.mark.parametrize("redact", ["false", "true"])
+def test_shared_queries_leave_out_the_one_whose_quote_was_edited(cli, redact):
+    def write(last):
+        quotes = "lapse in March", "due in two weeks", last
+        rows = [{"id": at, "question": "Leave?", "quote": q} for at, q in enumerate(quotes)]
+        lines(cli.home / "q.jsonl", rows)
+
+    write_case(cli)
+    write("Unused days")
+    cli(*JOB, f"output.redact={redact}")
+    write("Receipts are")
+    verdict = cli(*JOB, f"output.redact={redact}", "drift.queries=shared").verdict
+    assert (verdict["status"], verdict["queries"]["edited"]) == ("unchanged", ["2"])
+    assert verdict["comparison"]["measures"]["quote_recall@5"]["queries"] == 2

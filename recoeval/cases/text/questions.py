@@ -23,7 +23,7 @@ from recoeval.formats.text.words import sentence_spans
 
 # The `origin` of a question that `recoeval questions` drafted.
 MODEL_WRITTEN, STAND_IN = "model-written", "stand-in"
-_SLICED_BY = (
+SLICED_BY = (
     "kind",
     "type",
     "category",
@@ -58,7 +58,7 @@ QUESTIONS = Schema(
         "expected_output": (
             *("expected_output", "reference_answer", "expected_answer", "ground_truths"),
         ),
-        **dict.fromkeys(_SLICED_BY, ()),
+        **dict.fromkeys(SLICED_BY, ()),
     },
     required=("question",),
 )
@@ -196,7 +196,7 @@ def _question(record: Record) -> Question:
         _relevant(record),
         _answers(record, "answers", "answer_aliases"),
         bool(record.flag("unanswerable")) or record.flag("answerable") is False,
-        {role: label for role in _SLICED_BY if (label := record.text(role))},
+        {role: label for role in SLICED_BY if (label := record.text(role))},
         sources=tuple(
             Wanted(text_of(entry, "source", record.place))
             for entry in record.entries("source")

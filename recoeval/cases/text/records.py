@@ -103,11 +103,13 @@ def records_from(values: list[tuple[str, Any]], schema: Schema) -> list[Record]:
     return records
 
 
-def table_records(path: Path, schema: Schema) -> list[Record]:
+def table_records(
+    path: Path, schema: Schema, columns: Mapping[str, str] | None = None
+) -> list[Record]:
     from recoeval.formats.tables.assumptions import announce
     from recoeval.formats.tables.reader import read_table
 
-    table = read_table(path, schema)
+    table = read_table(path, schema, columns)
     announce(table)
     keys, names = [*table.roles, *table.others], tuple(table.columns)
     rows = zip(*(table.raw(key).to_list() for key in keys), strict=True)

@@ -25,7 +25,7 @@ from recoeval.measures.contexts import (
 )
 from recoeval.measures.measure import Measure, MeasureOptions, Scoring, Values
 
-NAMES = ("exact_match", "token_f1", "citation_validity", "abstention")
+NAMES = ("exact_match", "token_f1", "citation_validity", "abstention", "answer_rate")
 _SPELLINGS = {"em": "exact_match", "f1": "token_f1", "answer_f1": "token_f1"}
 
 
@@ -110,9 +110,17 @@ def _abstention(scoring: Scoring) -> Values:
     )
 
 
+def _answer_rate(scoring: Scoring) -> Values:
+    """1 for an answer that is neither empty nor an abstention. It needs no reference."""
+    rows = range(len(scoring.case.queries))
+    answered = np.array([bool(answer_of(scoring.run, row)) for row in rows], np.float64)
+    return Values(np.where([is_answerable(scoring.case, row) for row in rows], answered, np.nan))
+
+
 _MEASURES: dict[str, tuple[Callable[[Scoring], Values], str]] = {
     "exact_match": (partial(_best_match, _exact_match), "answers"),
     "token_f1": (partial(_best_match, _token_f1), "answers"),
     "citation_validity": (_citation_validity, "corpus"),
     "abstention": (_abstention, "answers"),
+    "answer_rate": (_answer_rate, "written_text"),
 }

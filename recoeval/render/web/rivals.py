@@ -7,6 +7,7 @@ from recoeval.drift.readable_ids import readable_ids
 from recoeval.drift.shared import on_rows_of
 from recoeval.records.outcome import Outcome
 from recoeval.records.results import Responses
+from recoeval.records.verdict import QUESTIONS_DIFFER
 from recoeval.render.excerpt import strongest_reference
 from recoeval.render.view import View
 
@@ -29,7 +30,8 @@ def has_moved(job: Outcome) -> bool:
 def rival_of(view: View, peer: tuple[str, Outcome] | None = None) -> Rival | None:
     """The baseline if anything differs from it; or else a `peer` of the sweep, or a reference."""
     results, baseline = view.results, view.job.baseline
-    if baseline is not None and view.comparison and has_moved(view.job):
+    is_paired = not view.verdict.texts(QUESTIONS_DIFFER)
+    if baseline is not None and view.comparison and has_moved(view.job) and is_paired:
         if view.verdict.queries is not None:
             baseline = on_rows_of(baseline, results)
         # A measure that is defined differently now was not compared.
@@ -47,6 +49,8 @@ def rival_of(view: View, peer: tuple[str, Outcome] | None = None) -> Rival | Non
 def remark_on(rival: Rival | None, job: Outcome) -> str:
     if rival is not None and rival.is_unreadable:
         return "The baseline's ids were hashed with another key, so they match nothing here."
+    if job.verdict and job.verdict.texts(QUESTIONS_DIFFER):
+        return "The baseline had other questions, so its responses are not shown."
     if job.baseline is None and has_moved(job):
         if job.verdict and job.verdict.against:
             return "The old system's lists were not stored, so they are not shown."
