@@ -139,7 +139,7 @@ def _slices(
             cause = f"there is no column {name!r} to slice by (case.slice_by)"
             raise InputError(cause, str(path), suggest(name, further))
     named = {by_key.get(name_key(name)) for name in (SLICED_BY if chosen is None else chosen)}
-    slices = {}
+    slices: dict[str, Ints] = {}
     for column, labels in further.items():
         members = defaultdict(list)
         for row, label in enumerate(labels):
