@@ -1,4 +1,7 @@
-"""A baseline's file: JSON that reads well in a diff, with one line for each query."""
+"""A baseline's file: JSON that reads well in a diff, with one line for each query.
+
+In a large one, the queries are packed.
+"""
 
 from collections.abc import Iterator, Mapping
 from itertools import repeat
@@ -11,6 +14,7 @@ import orjson
 from recoeval.core.arrays import Floats
 from recoeval.core.canonical import pretty_json
 from recoeval.core.stored import Json, StoredKind
+from recoeval.drift.packed_baseline import MOST_LINES, packed, unpacked
 from recoeval.evaluation.fingerprints import values_hash
 from recoeval.measures.measure import mean_of
 from recoeval.records.baseline import Baseline, BaselineHead
@@ -18,7 +22,7 @@ from recoeval.records.results import IdRows
 
 
 def _to_format_2(document: Json) -> Json:
-    """Format 2 records the slices and the user's code, and may have further columns."""
+    """Format 2 records the slices and the user's code, and may have more or packed columns."""
     return document | {"slices": None, "code": None}
 
 
@@ -32,13 +36,21 @@ _FIRST = ("name", "experiment", "measures")
 
 
 def baseline_text(baseline: Baseline) -> Iterator[bytes]:
-    head = baseline.head.to_json()
+    is_large = len(baseline.query_ids) > MOST_LINES
+    described, columns = packed(baseline) if is_large else (baseline.head, {})
+    head = described.to_json()
     yield b'{\n  "format": %d,\n' % BASELINE_FILE.version
     for key in (*_FIRST, *sorted(head.keys() - set(_FIRST))):
         yield pretty_json({key: head[key]})[2:-3] + b",\n"
     names, further = sorted(baseline.values), _further_columns(baseline)
-    columns = orjson.dumps(["query", names, "items", *further])
-    yield b'  "columns": %s,\n  "queries": [\n    ' % columns
+    yield b'  "columns": %s,\n' % orjson.dumps(["query", names, "items", *further])
+    if is_large:
+        lines = (
+            b'    "%s": %s' % (key.encode(), orjson.dumps(own)) for key, own in columns.items()
+        )
+        yield b'  "packed": {\n%s\n  }\n}\n' % b",\n".join(lines)
+        return
+    yield b'  "queries": [\n    '
     values, items = _by_query(baseline.values), baseline.items.rows()
     rows = zip(baseline.query_ids, values, items, *further.values(), strict=False)
     yield b",\n    ".join(map(orjson.dumps, rows))
@@ -72,7 +84,10 @@ def head_from(document: Json, place: str) -> BaselineHead:
 def baseline_from(document: Json, place: str) -> Baseline:
     head = head_from(document, place)
     try:
-        baseline = _with_queries(head, document["columns"], document["queries"])
+        if "packed" in document:
+            baseline = unpacked(head, document["columns"][1], document["packed"])
+        else:
+            baseline = _with_queries(head, document["columns"], document["queries"])
         _check(baseline)
     except (KeyError, IndexError, TypeError, ValueError, AttributeError) as error:
         detail = f"it lacks {error}" if isinstance(error, KeyError) else str(error)

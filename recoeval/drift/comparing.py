@@ -63,6 +63,7 @@ def _cut(sides: Sides, shared: Shared) -> Sides:
 
 def _sides(baseline: Baseline, results: Results) -> Sides:
     after = baseline_of(results)
+    after = replace(after, items=after.items.head(baseline.head.lists_cut_at))
     if baseline.head.redaction is not None:
         is_same_data = baseline.head.fingerprints.inputs == after.head.fingerprints.inputs
         is_same_data &= not _quotes_differ(baseline.head, after.head)

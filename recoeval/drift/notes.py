@@ -51,6 +51,9 @@ def context_notes(head: BaselineHead, results: Results, finding: Finding) -> Ite
     if moved := [f"{key} {then[key]} -> {now[key]}" for key in shared if then[key] != now[key]]:
         text = f"The environment differs from the baseline's: {', '.join(moved)}."
         yield Note("environment-differs", text)
+    if head.lists_cut_at is not None and finding.status != "unchanged":
+        text = f"Churn counts the first {head.lists_cut_at} items, as the baseline keeps no more."
+        yield Note("lists-cut", text)
     if head.redaction not in (None, Redactor().key_id):
         text = "List churn is unknown: the baseline's ids were hashed with another key."
         yield Note("other-redaction-key", text)

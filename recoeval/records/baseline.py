@@ -47,6 +47,7 @@ class BaselineHead(Defined):
     intervals: dict[str, tuple[float, float]] = field(default_factory=dict)
     slice_samples: dict[str, dict[str, tuple[int, float, float]]] | None = None
     acceptance: Acceptance | None = None
+    lists_cut_at: int | None = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -38,6 +38,14 @@ class IdRows:
     def row(self, row: int) -> list[str]:
         return self.flat[self.span(row)]
 
+    def head(self, limit: int | None) -> Self:
+        """Each list cut to its first `limit` ids."""
+        if limit is None:
+            return self
+        lengths = np.minimum(self.lengths, limit)
+        kept = spans(self.offsets[:-1], lengths).tolist()
+        return type(self)(offsets_from(lengths), [self.flat[at] for at in kept])
+
     def take(self, rows: Ints) -> Self:
         return self.of([self.row(row) for row in rows.tolist()])
 

@@ -16,8 +16,8 @@ from recoeval.records.provenance import Provenance
 from recoeval.records.sweep import SWEEP
 from recoeval.records.verdict import RUN_FAILED, BaselinePlace, Note, Verdict
 from recoeval.runner.provenance import repository_state, stamped
-from recoeval.runner.publishing import JUNIT, publish_summary
-from recoeval.runner.run_folder import remove_summaries
+from recoeval.runner.publishing import publish_summary
+from recoeval.runner.run_folder import JUNIT, remove_summaries
 
 
 def failure_of(error: BaseException) -> Failure:

@@ -19,8 +19,8 @@ from recoeval.render.page import footer, page
 from recoeval.render.web.document import summary_page
 from recoeval.render.web.rivals import has_moved
 from recoeval.runner.hiding import without_secrets
+from recoeval.runner.run_folder import JUNIT, MARKDOWN, PAGE
 
-MARKDOWN, JUNIT, PAGE = "summary.md", "junit.xml", "summary.html"
 _REVIEWS = OUTPUTS / "reviews"
 
 

@@ -15,10 +15,10 @@ from recoeval.core.job import OUTPUTS
 from recoeval.records.job_folder import REPORT, VERDICT, check_replaceable, read_verdict
 from recoeval.records.sweep import SWEEP, SWEEP_FILE, Sweep
 from recoeval.records.verdict import RUN_FAILED
-from recoeval.runner.publishing import JUNIT, MARKDOWN, PAGE
 
 logger = logging.getLogger(__name__)
 
+MARKDOWN, JUNIT, PAGE = "summary.md", "junit.xml", "summary.html"
 SCRATCH = ".recoeval-work"
 SUMMARY_FILES = (SWEEP, VERDICT, MARKDOWN, PAGE, JUNIT)
 _LATEST = OUTPUTS / "latest"
