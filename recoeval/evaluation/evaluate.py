@@ -13,6 +13,7 @@ from recoeval.core.provider import Provider
 from recoeval.evaluation import fingerprints
 from recoeval.evaluation.answering import Answer, answer, context_for
 from recoeval.evaluation.design import Design, depends_on_provider
+from recoeval.evaluation.item_details import item_details
 from recoeval.evaluation.judging import checked_against_people, grading_provider, with_judges_model
 from recoeval.evaluation.prepared import PreparedCase
 from recoeval.evaluation.proxying import in_its_host, notes_of_a_dry_run, proxy_to
@@ -97,7 +98,9 @@ def evaluate(
     )
     responses = {name: result.responses for name, result in scored.items()}
     titles = _titles(case, questions, responses)
-    results = Results(report, job.config, questions, responses, titles, _costs(answers, provider))
+    details = item_details(case, lambda: _stored_ids(questions, responses))
+    costs = _costs(answers, provider)
+    results = Results(report, job.config, questions, responses, titles, costs, details=details)
     return checked_against_people(job, results)
 
 
@@ -174,12 +177,16 @@ def _questions(prepared: PreparedCase, scored: SystemResult, keep: int) -> Quest
     )
 
 
+def _stored_ids(questions: Questions, systems: Mapping[str, Responses]) -> list[str]:
+    lists = (rows for own in systems.values() for rows in (own.items, own.missed))
+    shown = [questions.seed_items, *lists]
+    return sorted(set().union(*(rows.flat for rows in shown if rows is not None)))
+
+
 def _titles(case: Case, questions: Questions, systems: Mapping[str, Responses]) -> dict[str, str]:
     if case.corpus is None or (titles := case.corpus.titles) is None:
         return {}
-    lists = (rows for own in systems.values() for rows in (own.items, own.missed))
-    shown = [questions.seed_items, *lists]
-    ids = sorted(set().union(*(rows.flat for rows in shown if rows is not None)))
+    ids = _stored_ids(questions, systems)
     codes = case.corpus.ids.find(ids).tolist()
     return {
         i: titles[code] for i, code in zip(ids, codes, strict=True) if code >= 0 and titles[code]

@@ -66,8 +66,9 @@ def write_job(folder: Path, results: Results, verdict: Verdict) -> Results:
     write_atomic(folder / QUERIES, hashed_lines())
     config = f"{_CONFIG_HEADER}format: {_CONFIG_FILE.version}\n{config_text(results.config)}"
     write_atomic(folder / CONFIG, config.encode())
-    if results.titles:
+    if results.titles or results.details:
         titles = {"format": _TITLES_FILE.version, "titles": results.titles}
+        titles |= {"details": results.details} if results.details else {}
         write_atomic(folder / TITLES, pretty_json(titles))
     report = pretty_json(results.report.to_json())
     provenance = replace(
@@ -78,7 +79,7 @@ def write_job(folder: Path, results: Results, verdict: Verdict) -> Results:
     write_atomic(folder / PROVENANCE, pretty_json(provenance.to_json()))
     write_verdict(folder, verdict)
     write_atomic(folder / REPORT, report)
-    return replace(results, provenance=provenance)
+    return replace(results, provenance=provenance, folder=folder)
 
 
 def write_verdict(folder: Path, verdict: Verdict) -> None:
@@ -109,10 +110,12 @@ def read_job(folder: Path) -> Results:
     report = Report.from_json(stored, REPORT_FILE, str(folder / REPORT))
     lines = _verified(folder / QUERIES, provenance.queries_sha256)
     questions, systems = read_lines(lines, str(folder / QUERIES))
-    titles = {}
-    if (folder / TITLES).exists():
-        titles = _TITLES_FILE.read(folder / TITLES).get("titles", {})
-    return Results(report, read_config(folder), questions, systems, titles, provenance)
+    items = _TITLES_FILE.read(folder / TITLES) if (folder / TITLES).exists() else {}
+    titles, details = items.get("titles", {}), items.get("details", {})
+    config = read_config(folder)
+    return Results(
+        report, config, questions, systems, titles, provenance, details=details, folder=folder
+    )
 
 
 def _verified(path: Path, expected: str | None) -> bytes:

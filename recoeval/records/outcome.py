@@ -109,6 +109,7 @@ class Outcome:
             ),
             systems={SYSTEM: Responses(IdRows.of([]), own.values, replicates=own.replicates)},
             titles={},
+            details={},
         )
         return replace(self, results=values_only, baseline=None, has_lists=False)
 

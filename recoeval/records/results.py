@@ -3,12 +3,14 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, pairwise
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 
 from recoeval.core.arrays import Floats, Ints, Mask, Ragged, offsets_from, spans
 from recoeval.core.ids import Ids, decode
+from recoeval.records.item_details import ItemDetails
 from recoeval.records.provenance import JobProvenance
 from recoeval.records.report import SYSTEM, Report
 
@@ -143,6 +145,9 @@ class Results:
     systems: Mapping[str, Responses]
     titles: Mapping[str, str]
     provenance: JobProvenance
+    details: Mapping[str, ItemDetails] = field(default_factory=dict, kw_only=True)
+    # Where they were read from or written to.
+    folder: Path | None = field(default=None, kw_only=True)
 
     @property
     def responses(self) -> Responses:

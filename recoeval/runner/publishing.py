@@ -45,12 +45,13 @@ def rewrite_page(folder: Path) -> None:
     """Render summary.html again from a stored run. For a job of a sweep, that is the sweep's."""
     from recoeval.runner.stored_summary import read_summary
 
-    _write_page(_with_reviews(read_summary(folder)))
+    _write_page(_with_reviews(read_summary(folder), is_stored=True))
 
 
-def _with_reviews(summary: Summary) -> Summary:
+def _with_reviews(summary: Summary, *, is_stored: bool = False) -> Summary:
     """The review's code takes long to import, so it is only asked where it may have an answer."""
-    if not _REVIEWS.exists() and not any(report.is_protocol for report in summary.reports):
+    may_have_one = is_stored or _REVIEWS.exists()
+    if not may_have_one and not any(report.is_protocol for report in summary.reports):
         return summary
     from recoeval.review.status import review_status
 
