@@ -17,6 +17,9 @@ _PARTS = {
     "bounded": ("scale", ("bounded",)),
     "quality": ("quality", ("trec_eval", "movielens", "scifact", "questions", "speech")),
     "gate": ("quality", ("gate",)),
+    "order": ("order", ("beauty",)),
+    "order_time": ("order", ("time",)),
+    "order_validation": ("order", ("validation",)),
 }
 
 
@@ -123,6 +126,9 @@ def _section(name: str) -> str:
         "scale": _scale,
         "bounded": _bounded,
         "quality": _quality,
+        "order": dict,
+        "order_time": _speed,
+        "order_validation": dict,
         "gate": _gate,
     }
     return _table([draw[name](row) for row in _rows(report, *parts)]) + _machines(report, parts)
