@@ -20,6 +20,8 @@ _PARTS = {
     "order": ("order", ("beauty",)),
     "order_time": ("order", ("time",)),
     "order_validation": ("order", ("validation",)),
+    "qags": ("judges", ("qags",)),
+    "llmjudge": ("judges", ("llmjudge",)),
 }
 
 
@@ -87,6 +89,16 @@ def _gate(row: Json) -> Json:
     return {"Change": row["change"], **sizes, "Flagged": both, "By rule 1 alone": large}
 
 
+def _qags(row: Json) -> Json:
+    columns = ("Judge", "AUC", "95% interval", "Sensitivity", "Specificity", "Its mean", "People's")
+    return {name: row[name] for name in columns}
+
+
+def _llmjudge(row: Json) -> Json:
+    held = ("Held, 200 labels", "Held, 30 labels")
+    return {name: row[name] for name in ("Judge", "Kappa (published)", "Alpha (published)", *held)}
+
+
 def _table(rows: Sequence[Json]) -> str:
     lines: list[Iterable[object]] = [rows[0], ["---"] * len(rows[0]), *(r.values() for r in rows)]
     return "".join(f"| {' | '.join(map(str, line))} |\n" for line in lines)
@@ -130,6 +142,8 @@ def _section(name: str) -> str:
         "order_time": _speed,
         "order_validation": dict,
         "gate": _gate,
+        "qags": _qags,
+        "llmjudge": _llmjudge,
     }
     return _table([draw[name](row) for row in _rows(report, *parts)]) + _machines(report, parts)
 

@@ -108,7 +108,7 @@ def _calibrations(job: Job, results: Results) -> tuple[dict[str, Calibration], l
     calibrations: dict[str, Calibration] = {}
     notes = []
     try:
-        labels = read_labels(job.judge.labels, results.report.measure_names)
+        labels = read_labels(job.judge.labels, results.report.measure_names, results.questions.ids)
         for labelled in with_run(labels, results):
             if len(labelled.rows) < FEWEST_LABELS:
                 name = labelled.scores.measure

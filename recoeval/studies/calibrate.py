@@ -20,7 +20,7 @@ def calibrate(human: Path, judged: Path, cuts: Cuts, measure: str | None) -> lis
         raise InputError("people's labels must be a table, not a folder", str(human), fix)
     if judged.is_dir():
         results = read_job(_only_job(judged))
-        labels = read_labels(human, results.report.measure_names)
+        labels = read_labels(human, results.report.measure_names, results.questions.ids)
         matched = with_run(labels, results, measure)
     else:
         names = [*NAMES, *filter(None, [measure])]

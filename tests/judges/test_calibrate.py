@@ -119,6 +119,14 @@ def test_two_tables_and_their_faults(cli):
     assert "'q50'" in cli("calibrate", "others.csv", "judge.csv", code=2).err
 
 
+def test_peoples_own_table_may_hold_the_texts_that_they_read(cli, answered):
+    run = cli(*answered([TRUE, FALSE] * 3), *PROXY)
+    rows = [f"q{at},Ferry q{at} goes?,It sails.,{1 - at % 2}" for at in range(6)]
+    cli.write("people.csv", "\n".join(["id,query,passage,Faithfulness (0/1)", *rows]))
+    found = cli("calibrate", "people.csv", run.folder).json
+    assert (found["labelled"], found["agreement"]) == (6, 1)
+
+
 def test_unusable_labels_stop_a_job_before_it_pays(cli, server, answered):
     table(cli, "people.csv", [(0, "maybe")])
     job = [*answered([TRUE]), "judge=llm", "judge.labels=people.csv", *server.live(max_calls=9)]

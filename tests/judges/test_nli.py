@@ -1,9 +1,11 @@
 import json
 
+import numpy as np
 import pytest
 
 from benchmarks.judges import qags_job
-from recoeval.providers.local import entailment_provider
+from recoeval.providers.local.entailment import EntailmentModel
+from recoeval.providers.local.model_files import ModelName
 
 pytestmark = pytest.mark.models
 MODEL = "cross-encoder/nli-MiniLM2-L6-H768"
@@ -28,11 +30,17 @@ def test_it_finds_support_far_into_a_context_and_shows_what_has_none(cli, answer
     assert "answer_relevancy" not in run.measures and run.json["provider"]["calls"] == 0
 
 
-def test_nothing_is_cut_from_a_pair_that_is_too_long():
-    true, false = "The ferry sails to Oban. " * 90, "The ferry never sails."
-    pairs = [("The ferry sails to Oban.", true), ("The ferry sails to Oban.", true + false * 60)]
-    whole, spoilt = entailment_provider(MODEL, "judge.model").entail(pairs)
-    assert spoilt < min(whole, 0.2)
+def test_nothing_is_cut_from_a_pair_that_is_too_long(monkeypatch):
+    model = EntailmentModel(ModelName(MODEL, "judge.model"))
+
+    def entailed_by_the_last_stall(premise, claim):
+        assert len(model._tokenizer.encode(premise, claim).ids) <= 512
+        return np.array([0, 20 if "Stall 299" in premise and "never" not in claim else -20, 0])
+
+    monkeypatch.setattr(model, "_run", entailed_by_the_last_stall)
+    premise, claim = FILLER.partition("Stall 300")[0], "It sells cheese. " * 200
+    assert model((premise, claim)) == pytest.approx(1)
+    assert model((premise, claim + "It never opens.")) == pytest.approx(0, abs=1e-6)
 
 
 def test_it_is_better_than_chance_on_the_start_of_qags(cli, public_data):

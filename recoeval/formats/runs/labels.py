@@ -10,10 +10,18 @@ import polars as pl
 
 from recoeval.core.arrays import Floats
 from recoeval.core.errors import InputError
+from recoeval.core.ids import Ids
 from recoeval.formats.runs.judgments import JUDGMENTS, read_judgments
 from recoeval.formats.tables.assumptions import announce
+from recoeval.formats.tables.id_columns import matched_to
 from recoeval.formats.tables.reader import read_table
-from recoeval.formats.tables.schema import ITEM_NAMES, QUERY_NAMES, Schema, name_key
+from recoeval.formats.tables.schema import (
+    ITEM_NAMES,
+    QUERY_NAMES,
+    MissingColumnError,
+    Schema,
+    name_key,
+)
 from recoeval.formats.tables.table import Table
 
 RELEVANCE = "relevance"
@@ -57,17 +65,24 @@ def measure_key(name: str) -> str:
     return name_key(re.sub(r"\s*\(.*\)\s*$", "", name)).replace("relevance", "relevancy")
 
 
-def read_labels(path: Path, measures: Collection[str]) -> LabelTable:
+def read_labels(path: Path, measures: Collection[str], queries: Sequence[str] = ()) -> LabelTable:
     """A column that is named after one of `measures` takes its name.
 
-    Where there is none, every other column of numbers is read.
+    Where there is none, every other column of numbers is read. Of several columns that could be the
+    query, the one that holds `queries` is taken.
     """
     try:
         table = read_table(path, _LABELS)
-    except InputError:
-        return _judgments(path)
+    except InputError as error:
+        try:
+            return _judgments(path)
+        except MissingColumnError:
+            raise error from None
     known = {measure_key(name): name for name in measures}
     names = {known[measure_key(n)]: n for n in table.others if measure_key(n) in known}
+    if any("passage" not in name and "context" not in name for name in names):
+        # Beside a label of the answer, a column such as `passage` is only there to be read.
+        table = replace(table, roles={r: name for r, name in table.roles.items() if r != "item"})
     if table.has("item"):
         grades = [name for name in table.others if JUDGMENTS.is_usual("grade", name)]
         grades.sort(key=lambda name: name_key(name) != RELEVANCE)
@@ -80,6 +95,8 @@ def read_labels(path: Path, measures: Collection[str]) -> LabelTable:
         raise InputError("the sheet holds no label", table.origin, "fill it in, and save it")
     if not names or not table.named:
         return _judgments(path)
+    if queries and not table.has("stamp"):
+        table = matched_to(table, "query", _LABELS, Ids(dict.fromkeys(queries)), "run")
     announce(table)
     columns = {measure: _numbers(table, name) for measure, name in names.items()}
     return LabelTable(

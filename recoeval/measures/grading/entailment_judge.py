@@ -87,6 +87,9 @@ def _premises(claim: str, asked: frozenset[str], sources: Sequence[_Source]) -> 
         range(len(sources)),
         key=lambda at: (-len(sources[at].terms & wanted), -len(sources[at].terms & asked)),
     )
+    shared = {at: len(sources[at].terms & wanted) for at in nearest[:_MOST_SENTENCES]}
+    # A word more or less does not tell which sentence a claim rewords.
+    alone = [sources[at].text for at, count in shared.items() if count >= shared[nearest[0]] - 1]
     covering = nearest[:1]
     while len(covering) < _MOST_SENTENCES:
         wanted -= sources[covering[-1]].terms
@@ -95,4 +98,4 @@ def _premises(claim: str, asked: frozenset[str], sources: Sequence[_Source]) -> 
             break
         covering.append(best)
     joined = " ".join(sources[at].text for at in sorted(covering))
-    return [joined, *(sources[at].text for at in nearest[:_MOST_SENTENCES])]
+    return [joined, *alone]
