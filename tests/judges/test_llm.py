@@ -177,3 +177,11 @@ def test_a_real_llama_cpp_servers_grades_replay(cli):
     run = cli(*judged_job(cli), "provider=replay", f"provider.cassette={CASSETTE}")
     live = json.loads(LIVE_RUN.read_text(encoding="utf-8"))
     assert (run.measures, run.queries[0]["reasons"]) == (live["measures"], live["reasons"])
+
+
+def test_an_opened_query_shows_the_reason_as_text(cli, server, answered, page):
+    run = cli(*answered(ANSWERS[:1]), *FAITHFUL, *server.live(max_calls=1))
+    page.goto((run.folder / "summary.html").as_uri())
+    if not page.locator(".side").count():
+        page.locator(".opener").click()
+    assert '"It is blue." <b>Read</b> 11 characters.' in page.locator(".side").inner_text()
