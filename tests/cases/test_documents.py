@@ -37,6 +37,13 @@ def test_a_sentence_crosses_pages_without_their_heads_and_numbers(tmp_path):
     assert read(tmp_path)[0]["a.pdf"][1] == ["The ferry leaves the northern pier at noon."]
 
 
+def test_a_running_head_may_change_and_a_sentence_may_change_its_font(tmp_path):
+    parts = enumerate(["The ferry leaves", "the northern pier", "at noon."], 1)
+    pages = [[(10, f"Part {'ABC'[at - 1]} {at}"), (10 + at / 4, part)] for at, part in parts]
+    (tmp_path / "a.pdf").write_bytes(pdf(*pages))
+    assert read(tmp_path)[0]["a.pdf"][1] == ["The ferry leaves the northern pier at noon."]
+
+
 def test_tracked_changes_count_as_accepted(tmp_path):
     changed = b"<w:del><w:r><w:delText>old</w:delText></w:r></w:del>"
     changed += b"<w:ins><w:r><w:t>new</w:t></w:r></w:ins>"

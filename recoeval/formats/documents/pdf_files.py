@@ -102,11 +102,13 @@ def _without_margins(pages: list[list[_Line]]) -> list[list[_Line]]:
 
 def _margin_keys(line: _Line, page: int) -> set[object]:
     """Equal on all pages for a line that repeats, or that only counts the pages."""
-    counting = (
-        (line.text[: n.start()], int(n[0]) - page, line.text[n.end() :])
-        for n in re.finditer(r"\d{1,6}", line.text)
-    )
-    return {line.text, *counting}
+    keys: set[object] = {line.text}
+    for number in re.finditer(r"\d{1,6}", line.text):
+        before, after = line.text[: number.start()], line.text[number.end() :]
+        keys.add((before, int(number[0]) - page, after))
+        # A chapter's name beside the page number changes, but its place does not.
+        keys |= set() if before and after else {(round(line.height), int(number[0]) - page)}
+    return keys
 
 
 def _body_size(pages: list[list[_Line]]) -> float:
@@ -117,19 +119,22 @@ def _body_size(pages: list[list[_Line]]) -> float:
     return sizes.most_common(1)[0][0] if sizes else 0.0
 
 
+def _continues(last: _Line, line: _Line, body: float) -> bool:
+    """Wide spacing, or a bullet in another font, must not cut a sentence."""
+    is_body = max(last.size, line.size) <= body * _HEADING_SCALE
+    if is_body and line.text[0].islower() and last.text[-1] not in ".!?:":
+        return True
+    return last.size == line.size and last.height - line.height < _PARAGRAPH_GAP * line.size
+
+
 def _markdown(lines: list[_Line]) -> str:
     blocks: list[list[_Line]] = []
+    body = _body_size([lines])
     for line in lines:
-        last = blocks[-1][-1] if blocks else None
-        if (
-            last
-            and last.size == line.size
-            and last.height - line.height < _PARAGRAPH_GAP * line.size
-        ):
+        if blocks and _continues(blocks[-1][-1], line, body):
             blocks[-1].append(line)
         else:
             blocks.append([line])
-    body = _body_size([lines])
     larger = sorted({line.size for line in lines if line.size > body * _HEADING_SCALE})[::-1]
     texts = []
     for block in blocks:
