@@ -6,6 +6,7 @@ from recoeval.studies.questions.drafts import Asked, Draft, DroppedError, check_
 from tests.cases.documents import write_handbook
 from tests.cases.test_qa import lines
 from tests.model_server import ModelServer
+from tests.providers.llama_cpp.record_questions import CASSETTE, LIVE_RUN, draft
 
 BIRDS = ["kite", "heron", "wren", "tern", "owl", "rook", "swift", "crane"]
 TO = "--to", "q.jsonl"
@@ -108,3 +109,9 @@ def test_poor_questions_are_dropped(question, reason):
     with pytest.raises(DroppedError, match=reason):
         check_wording(question, "28", ["Staff get 28 days of paid leave in each year."])
         asked.add_new(Draft("direct", question, "28"))
+
+
+def test_the_run_that_a_real_llama_server_answered_replays(cli):
+    replayed = draft(cli, "provider=replay", f"provider.cassette={CASSETTE}")
+    assert replayed == json.loads(LIVE_RUN.read_text(encoding="utf-8"))
+    assert replayed["rows"] and replayed["dropped"]

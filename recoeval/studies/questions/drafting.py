@@ -22,6 +22,7 @@ from recoeval.studies.questions.sources import Source, Sources
 
 # A model gets this many tries for each question that is wanted.
 _TRIES = 2
+_FAILURES_IN_A_ROW = 3
 Slot = tuple[int, Source]
 
 
@@ -112,5 +113,7 @@ def _fill(
                 else:
                     state.kept.append(outcome)
                     advance(1)
-            if all(isinstance(outcome, IncompleteError) for outcome in outcomes):
+            # One reply that was cut off is no reason to stop, but a spent budget is.
+            has_failed = all(isinstance(outcome, IncompleteError) for outcome in outcomes)
+            if has_failed and batch[-1][0] + 1 - state.position >= _FAILURES_IN_A_ROW:
                 return
