@@ -52,7 +52,8 @@ def compare(baseline: Baseline, results: Results, drift: DriftSettings) -> Findi
 def aligned(baseline: Baseline, results: Results) -> Sides:
     """Two sides that can be compared, with a row for each query that they share."""
     sides = _sides(baseline, results)
-    if baseline.head.fingerprints.inputs == results.report.fingerprints.inputs:
+    is_same_data = baseline.head.fingerprints.inputs == results.report.fingerprints.inputs
+    if is_same_data and not _quotes_differ(baseline.head, sides.after.head):
         return sides
     return _cut(sides, shared_by(sides.before, sides.after, sides.questions))
 

@@ -67,6 +67,8 @@ def slice_gaps(head: BaselineHead, results: Results) -> tuple[list[Note], list[N
         if has >= had or (cluster and label.startswith(f"{cluster.casefold()}=")):
             continue
         is_lost = had >= MIN_SLICE and (has < max(MIN_SLICE, had / 2) if is_same_data else not has)
+        if label.partition("=")[0] in free_columns and not had >= MIN_SLICE > has:
+            continue
         is_lost &= label.partition("=")[0] not in free_columns
         (lost if is_lost else changed).append(f"{label} ({had:,} queries, now {has:,})")
     gaps, notes = [], []

@@ -6,7 +6,7 @@ from recoeval.core.job import DriftSettings
 from recoeval.drift.redaction import Redactor
 from recoeval.records.baseline import BaselineHead
 from recoeval.records.results import Results
-from recoeval.records.verdict import CAUSE_UNTESTED, Finding, Note
+from recoeval.records.verdict import CAUSE_UNTESTED, QUESTIONS_DIFFER, Finding, Note
 
 LIMITS = (
     *("tolerance", "tolerances", "min_effect", "alpha", "measures"),
@@ -89,6 +89,8 @@ def _what_differs(head: BaselineHead, results: Results, finding: Finding) -> Ite
                 " The modules of yours that it loaded are the same, but what they read may not be."
             )
         yield Note("responses-differ", text)
+    elif finding.texts(QUESTIONS_DIFFER):
+        return
     elif finding.status == "regressed" and (finding.config_diff or files):
         unknown = ", and this baseline does not record your code" * (head.code is None)
         text = f"A difference is not yet a cause{unknown}; `recoeval blame` tests each change."

@@ -42,7 +42,7 @@ class Blame(Record):
     causes: tuple[Cause, ...]
     harmless: tuple[str, ...]
     undecided: tuple[str, ...]
-    why_undecided: Literal["noise", "max-runs", "budget", "cannot-run"] | None
+    why_undecided: Literal["noise", "max-runs", "budget", "cannot-run", "other-questions"] | None
     runs: int
 
     def to_json(self) -> Json:

@@ -17,6 +17,8 @@ _QUERIES_EACH = 5
 
 
 def blame_sentence(blame: Blame) -> str:
+    if blame.why_undecided == "other-questions":
+        return "The baseline had other questions, so no change can be tested as the cause."
     if blame.measure is None:
         return "No measure regressed against the baseline, so there is no loss to explain."
     loss = f"the loss in {blame.measure} for {blame.slice}" if blame.slice else "the loss"

@@ -86,7 +86,9 @@ def test_another_day_is_compared_unpaired_and_says_so(cli):
     assert "drift.queries=unpaired" in cli(*same, "drift=gate", code=1).err
     run = cli(*same, *GATE)
     assert run.verdict["status"] == "ok" and "The questions differ" in run.err.split("\nFiles")[0]
-    worse = cli(*day(cli, "friday", 250, lambda row: row % 10 == 0), *GATE, code=1)
+    friday = day(cli, "friday", 250, lambda row: row % 10 == 0)
+    worse = cli(*friday, *GATE, "drift.blame=true", code=1)
+    assert "no change can be tested" in worse.read("summary.md")
     harmed = [c for c in worse.verdict["comparison"]["slices"] if c["status"] == "regressed"]
     assert {change["slice"] for change in harmed} == {"topic=pay"}
     assert "topic=pay" in worse.read("summary.md")

@@ -14,7 +14,7 @@ from recoeval.drift.store import baseline_path
 from recoeval.records.baseline import Baseline
 from recoeval.records.blame import Blame, Cause
 from recoeval.records.results import Results
-from recoeval.records.verdict import Finding
+from recoeval.records.verdict import QUESTIONS_DIFFER, Finding
 from recoeval.render.blocks import listed
 from recoeval.stats.shares import share_of
 from recoeval.studies.against.running import case_files
@@ -39,7 +39,6 @@ def blame(
     by_commit: bool = False,
 ) -> Blame:
     runs = 2 if finding.against else 1
-    failed = None if baseline is None else FailedValue.of(finding, baseline, results)
     nothing = Blame(
         measure=None,
         slice=None,
@@ -50,6 +49,9 @@ def blame(
         why_undecided=None,
         runs=runs,
     )
+    if finding.status == "regressed" and finding.texts(QUESTIONS_DIFFER):
+        return replace(nothing, why_undecided="other-questions")
+    failed = None if baseline is None else FailedValue.of(finding, baseline, results)
     if failed is None:
         return nothing
     before, after = failed.both_sides(results)
