@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from benchmarks import chunks
 from benchmarks.records import ROOT, Json, read_report
 from recoeval.core.files import write_atomic
 
@@ -13,6 +14,7 @@ _PARTS = {
     "speed": ("speed", ("trec", "playlist", "vectors", "sweep", "start", "bm25", "gate")),
     "release": ("speed", ("release",)),
     "history": ("history", ("history",)),
+    "chunks": ("chunks", ("xquad",)),
     "scale": ("scale", ("run_lines", "interactions", "jobs")),
     "bounded": ("scale", ("bounded",)),
     "quality": ("quality", ("trec_eval", "movielens", "scifact", "questions", "speech")),
@@ -135,6 +137,7 @@ def _section(name: str) -> str:
         "speed": _speed,
         "release": _speed,
         "history": _speed,
+        "chunks": chunks.table_row,
         "scale": _scale,
         "bounded": _bounded,
         "quality": _quality,
