@@ -66,7 +66,7 @@ class Unpaired(Paired):
                 for side, units in ((before, old), (after, new))
             ]
             variance = parts[0].plus(parts[1])
-            if not (before.variance and after.variance):
+            if _hides_rare_values(before, after):
                 pooled = clustering.inflation * _pooled_variance(before, after)
                 variance = variance._replace(value=max(variance.value, pooled))
         # One of all the ways to deal the values to two sides is the most extreme.
@@ -80,8 +80,18 @@ class Unpaired(Paired):
         return self.floor
 
 
+def _hides_rare_values(before: Sample, after: Sample) -> bool:
+    """A side has equal values, or is much the smaller and holds hits and misses alone.
+
+    Welch's test then takes a lucky lack of misses for a lack of noise.
+    """
+    small, large = sorted((before, after))
+    is_binary = small.variance >= small.mean * (1 - small.mean) > 0
+    return not (small.variance and large.variance) or (is_binary and large.size >= 2 * small.size)
+
+
 def _pooled_variance(before: Sample, after: Sample) -> float:
-    """Student's. Equal values, such as twenty hits, do not show that none can miss."""
+    """Of the difference between the means, as in Student's test."""
     squares = sum((side.size - 1) * side.variance for side in (before, after))
     return squares / (before.size + after.size - 2) * (1 / before.size + 1 / after.size)
 

@@ -59,6 +59,11 @@ def test_ids_quotes_and_own_column_names(cli):
     assert (measures["mrr"], measures["quote_recall@5"]) == (0.5, 1)
 
 
+def test_spellings_of_one_label_are_one_slice(cli):
+    job = day(cli, "a", 4, topic=lambda row: ("Café", "Café", "café", "Cafe\u0301")[row])
+    assert cli(*job).json["case"]["slices"] == {"topic=Café": 4}
+
+
 def test_one_file_as_questions_and_responses_is_refused(cli):
     day(cli, "a", 2)
     assert (
@@ -88,7 +93,7 @@ def test_another_day_is_compared_unpaired_and_says_so(cli):
     assert run.verdict["status"] == "ok" and "The questions differ" in run.err.split("\nFiles")[0]
     friday = day(cli, "friday", 250, lambda row: row % 10 == 0)
     worse = cli(*friday, *GATE, "drift.blame=true", code=1)
-    assert "no change can be tested" in worse.read("summary.md")
+    assert "other-questions" in json.dumps(worse.verdict)
     harmed = [c for c in worse.verdict["comparison"]["slices"] if c["status"] == "regressed"]
     assert {change["slice"] for change in harmed} == {"topic=pay"}
     assert "topic=pay" in worse.read("summary.md")
@@ -126,8 +131,9 @@ def test_welch_and_fisher_equal_scipy(sizes):
     assert p_of_a_rise((2, sizes[0]), (6, sizes[1])) == pytest.approx(exact.pvalue)
 
 
-def test_twenty_hits_do_not_prove_that_a_large_sample_is_worse():
-    old, new = np.ones(20), np.arange(1000) % 25 > 0
+@pytest.mark.parametrize(("old", "every"), [([1.0] * 20, 25), ([0.0] + [1.0] * 39, 13)])
+def test_a_few_lucky_hits_do_not_prove_that_a_large_sample_is_worse(old, every):
+    old, new = np.array(old), np.arange(1000) % every > 0
     test = Unpaired.between_samples(Sample.of(old), Sample.of(new.astype(float)), Clustering())
     assert test.p_value(-1) > 0.1
 

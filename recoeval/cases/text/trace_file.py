@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,6 +19,7 @@ from recoeval.core.ids import Ids
 from recoeval.core.run import Run
 from recoeval.formats.tables.schema import is_id_name, name_key
 from recoeval.formats.text.quotes import plain
+from recoeval.formats.text.words import folded
 
 logger = logging.getLogger(__name__)
 
@@ -141,10 +142,7 @@ def _slices(
     named = {by_key.get(name_key(name)) for name in (SLICED_BY if chosen is None else chosen)}
     slices: dict[str, Ints] = {}
     for column, labels in further.items():
-        members = defaultdict(list)
-        for row, label in enumerate(labels):
-            if label is not None:
-                members[label].append(row)
+        members = _by_label(labels)
         if column in named or (chosen is None and _holds_labels(column, members)):
             # A value that one trace alone has may be a person's own words.
             fewest = 1 if column in named else 2
@@ -154,6 +152,17 @@ def _slices(
                 if len(rows) >= fewest
             }
     return dict(sorted(slices.items()))
+
+
+def _by_label(labels: Sequence[str | None]) -> dict[str, list[int]]:
+    """Spellings that differ only in case or encoding go under the most common one."""
+    rows = defaultdict(list)
+    for row, label in enumerate(labels):
+        if label is not None:
+            rows[folded(label)].append(row)
+    spellings = (Counter(labels[row] or "" for row in own) for own in rows.values())
+    names = (max(sorted(counts), key=counts.__getitem__) for counts in spellings)
+    return dict(zip(names, rows.values(), strict=True))
 
 
 def _holds_labels(column: str, members: Mapping[str, list[int]]) -> bool:
