@@ -12,9 +12,10 @@ from recoeval.core.arrays import Ints, Ragged, offsets_from
 from recoeval.core.case import Case, Judgments, Queries
 from recoeval.core.corpus import Corpus, Interactions
 from recoeval.core.errors import InputError, suggest
-from recoeval.core.events import Events, Histories, oldest_first
+from recoeval.core.events import Events, Histories
 from recoeval.core.ids import Ids, encode
 from recoeval.core.mismatch import explain_mismatch, lookalike_notes
+from recoeval.core.sorting import oldest_first
 from recoeval.formats.runs.judgments import read_judgments
 from recoeval.formats.runs.overlap import match_queries
 from recoeval.formats.runs.slices import read_slices

@@ -8,8 +8,8 @@ from typing import Self, TypeVar
 import numpy as np
 
 from recoeval.core.arrays import Floats, Ints, Ragged, Vectors, offsets_from
-from recoeval.core.events import first_positions
 from recoeval.core.ids import Ids, tie_order
+from recoeval.core.sorting import first_positions
 
 T = TypeVar("T")
 

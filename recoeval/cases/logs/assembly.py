@@ -10,8 +10,9 @@ from recoeval.cases.logs.targets import Split, Steps
 from recoeval.core.arrays import Ints, Ragged, offsets_from
 from recoeval.core.case import Case, Judgments, Queries
 from recoeval.core.corpus import Corpus, Interactions
-from recoeval.core.events import Events, Histories, is_first, oldest_first
+from recoeval.core.events import Events, Histories
 from recoeval.core.ids import Ids, encode
+from recoeval.core.sorting import is_first, oldest_first
 
 
 def assembled(split: Split, items: Corpus | None, graded: bool, suffix: str) -> Case:

@@ -9,8 +9,8 @@ import numpy as np
 
 from recoeval.core.arrays import Floats, Ints, Mask
 from recoeval.core.corpus import Field
-from recoeval.core.events import oldest_first, stable_order
 from recoeval.core.ids import Ids
+from recoeval.core.sorting import oldest_first, stable_order
 
 if TYPE_CHECKING:
     from recoeval.formats.tables.table import Table

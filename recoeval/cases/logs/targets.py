@@ -11,7 +11,7 @@ from recoeval.cases.logs.settings import LogCaseSettings
 from recoeval.cases.logs.splits import Sides
 from recoeval.core.arrays import Ints, offsets_from
 from recoeval.core.errors import InputError
-from recoeval.core.events import is_first
+from recoeval.core.sorting import is_first
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,9 +12,9 @@ from recoeval.cases.logs.targets import Split
 from recoeval.core.arrays import Floats
 from recoeval.core.case import Queries
 from recoeval.core.errors import InputError
-from recoeval.core.events import first_positions
 from recoeval.core.files import write_atomic
 from recoeval.core.hashing import hash_path
+from recoeval.core.sorting import first_positions
 from recoeval.formats.tables.cells import is_nested
 from recoeval.formats.tables.coding import series_of
 

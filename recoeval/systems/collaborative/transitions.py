@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from recoeval.core.arrays import Floats, Ints, Ragged, offsets_from, spans
-from recoeval.core.events import stable_order
 from recoeval.core.progress import progress
+from recoeval.core.sorting import stable_order
 from recoeval.systems.blocks import in_blocks
 from recoeval.systems.collaborative.training import as_matrix
 from recoeval.systems.top_k import top_in_rows
