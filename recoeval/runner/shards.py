@@ -16,14 +16,14 @@ from recoeval.core.errors import Exit
 from recoeval.core.files import locked, write_atomic
 from recoeval.core.job import Job, Label
 from recoeval.formats.text.secrets import scrub
-from recoeval.records.job_folder import read_job, read_verdict
-from recoeval.records.outcome import Failure, Outcome
+from recoeval.records.outcome import Failure
 from recoeval.runner.run_folder import SCRATCH
 
 logger = logging.getLogger(__name__)
 
 # Has workers run these jobs, somewhere, and returns or raises when they have stopped.
 Launch = Callable[[Sequence[Label]], None]
+Ended = Callable[[Label, Failure | None], None]
 _POLL_SECONDS = 0.3
 
 
@@ -33,17 +33,15 @@ class Ledger:
 
     run_folder: Path
 
-    def work_through(self, jobs: Iterable[Job], run: Callable[[Job], Outcome]) -> None:
+    def work_through(self, jobs: Iterable[Job], run: Callable[[Job], Failure | None]) -> None:
         """A worker's side."""
         for job in jobs:
             with locked(self._folder(job.label)):
                 is_open = not self._has_ended(job.label)
                 if is_open and write_atomic(self._mark(job.label), b"", replace=False):
-                    self._end(job.label, run(job).failure)
+                    self._end(job.label, run(job))
 
-    def run(
-        self, labels: Sequence[Label], launch: Launch, finished: Callable[[Outcome], None]
-    ) -> None:
+    def run(self, labels: Sequence[Label], launch: Launch, ended: Ended) -> None:
         """The parent's side."""
         for label in labels:
             self._folder(label).mkdir(parents=True)
@@ -51,7 +49,7 @@ class Ledger:
 
         def collect() -> None:
             for label in list(filter(self._has_ended, waiting)):
-                finished(self._outcome(label))
+                ended(label, self._failure(label))
                 waiting.remove(label)
 
         def watch() -> None:
@@ -112,8 +110,6 @@ class Ledger:
         with locked(self._folder(label)):
             return self._mark(label).exists() and not self._has_ended(label)
 
-    def _outcome(self, label: Label) -> Outcome:
-        folder = self.run_folder / label.folder
-        if failed := orjson.loads(self._record(label).read_bytes()):
-            return Outcome(label, folder, failure=Failure(failed[0], Exit(failed[1])))
-        return Outcome(label, folder, read_job(folder), read_verdict(folder))
+    def _failure(self, label: Label) -> Failure | None:
+        failed = orjson.loads(self._record(label).read_bytes())
+        return Failure(failed[0], Exit(failed[1])) if failed else None
