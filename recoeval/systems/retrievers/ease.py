@@ -18,6 +18,8 @@ from recoeval.systems.collaborative.training import as_matrix, training_of
 from recoeval.systems.top_k import top_of
 
 _WORKING_BYTES = 200_000_000
+# Of earlier fits. A search over l2 never comes back to one.
+_KEPT_BYTES = 1_000_000_000
 _ITEMS_FOR_EACH_USER = 4
 
 
@@ -90,7 +92,7 @@ class Settings(ModelSettings):
         if self.l2 not in fitted:
             matrix = training_of(context).matrix
             needed = _bytes_needed(matrix)
-            if free_bytes() < 4 * needed:
+            if free_bytes() < 4 * needed or sum(w.nbytes for w in fitted.values()) > _KEPT_BYTES:
                 fitted.clear()
             if (free := free_bytes()) < needed:
                 raise InputError(
