@@ -19,6 +19,7 @@ from recoeval.plugins.hosts import hosted
 _VERBS = {
     "accept": "accept",
     "blame": "blame",
+    "tune": "tune",
     "diff": "diff",
     "list": "listing",
     "init": "init",

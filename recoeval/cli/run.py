@@ -5,6 +5,7 @@
   recoeval experiment=NAME drift=gate     experiments/NAME.yaml, as a gate
 
   recoeval accept [RUN]                   make a finished run the baseline
+  recoeval tune [overrides]               search settings on validation, test the winner
   recoeval blame [overrides]              which change caused a regression
   recoeval diff A B                       two run folders: what changed, for whom
   recoeval diff REV [REV] [overrides]     resolved configs against git

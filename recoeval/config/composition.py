@@ -16,7 +16,7 @@ from recoeval.formats.text.yaml_files import KeyPath
 
 logger = logging.getLogger(__name__)
 
-INVOCATION_KEYS = ("hydra", "jobs")
+INVOCATION_KEYS = ("hydra", "jobs", "tune")
 _BY_MEASURE = ("drift.tolerances.", "require.min.", "require.max.")
 _CASE_LISTS = ("measures", "references")
 

@@ -5,6 +5,12 @@ from recoeval.config.trees import Tree, leaves, select, without
 from recoeval.core.errors import InputError, suggest
 
 _KEYS = ("launcher", "launcher_name", "mode", "run.dir", "sweep.dir", "sweeper.params")
+_UNDER_TUNE = {
+    "sweeper.n_trials": "tune.trials",
+    "sweeper.n_jobs": "tune.batch",
+    "sweeper.direction": "tune.measure",
+    "sweeper.sampler.seed": "tune.seed",
+}
 
 
 def checked_hydra(hydra: Tree, source: str) -> Tree:
@@ -13,8 +19,8 @@ def checked_hydra(hydra: Tree, source: str) -> Tree:
         raise InputError(
             f"hydra/sweeper={sweeper} is not supported: recoeval expands its sweeps itself",
             place,
-            "list the values to try, as in `-m retriever.k1=0.9,1.2 'seed=range(3)'`, "
-            "or under hydra.sweeper.params",
+            "leave it out and run `recoeval tune`, which searches intervals with Optuna, as in "
+            "`recoeval tune 'retriever.k1=interval(0.5,2)' tune.trials=30`",
         )
     for path, _ in leaves(without(hydra, ("sweeper_name",))):
         key = ".".join(path)
@@ -22,7 +28,9 @@ def checked_hydra(hydra: Tree, source: str) -> Tree:
             raise InputError(
                 f"hydra.{key} has no effect here: recoeval runs the jobs and keeps their folders",
                 place,
-                suggest(key, set(_KEYS) - {"launcher_name"}, "hydra."),
+                f"`recoeval tune` has {_UNDER_TUNE[key]} for it"
+                if key in _UNDER_TUNE
+                else suggest(key, set(_KEYS) - {"launcher_name"}, "hydra."),
             )
     return hydra
 

@@ -1,14 +1,16 @@
 """Overrides in Hydra's grammar, with ordinary paths, URLs and ids taken as they are written."""
 
 import json
+import math
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Glob, QuotedString
+from hydra.core.override_parser.types import Glob, IntervalSweep, Quote, QuotedString
 from hydra.errors import HydraException
 
 from recoeval.core.errors import InputError
@@ -26,8 +28,24 @@ _NUMBER_TOKEN = re.compile(r"(?<![\w.])[-+]?[\d.][\d._]*(?:[eE][-+]?\d+)?(?![\w.
 
 
 @dataclass(frozen=True)
+class Interval:
+    """Every number from `low` to `high`. `has_whole_ends` if no end was written with a fraction."""
+
+    low: float
+    high: float
+    is_log: bool = False
+    is_integer: bool = False
+    has_whole_ends: bool = False
+
+    def __str__(self) -> str:
+        text = f"interval({self.low:.12g},{self.high:.12g})"
+        text = f"int({text})" if self.is_integer else text
+        return f"tag(log,{text})" if self.is_log else text
+
+
+@dataclass(frozen=True)
 class Override:
-    """One key with one value, or with several where `sweeps`."""
+    """One key with one value, or where it `sweeps` with several or with one `Interval`."""
 
     key: str
     values: tuple[Any, ...]
@@ -45,6 +63,9 @@ class Override:
         return self.origin != COMMAND_LINE
 
     def each(self) -> list["Override"]:
+        if isinstance(self.value, Interval):
+            fix = "search it with `recoeval tune`, or use range() or list the values"
+            raise InputError("an interval has no list of jobs", f"{self}, on {self.origin}", fix)
         return [replace(self, values=(value,)) for value in self.values]
 
     def __str__(self) -> str:
@@ -58,7 +79,25 @@ def _spell(value: Any) -> str:
         return f"[{','.join(map(_spell, value))}]"
     if isinstance(value, dict):
         return "{" + ",".join(f"{key}:{_spell(entry)}" for key, entry in value.items()) + "}"
-    return value if isinstance(value, str) else json.dumps(value)
+    return str(value) if isinstance(value, str | Interval) else json.dumps(value)
+
+
+def as_argument(override: Override) -> str:
+    """Text that reads back as this one value, with quotes where it needs them."""
+    plain = f"{override.prefix.replace('~', '')}{override}"
+    with suppress(InputError):
+        if parse_override(plain, lambda _: []).values == override.values:
+            return plain
+    return f"{override.prefix}{override.key}={_quoted(override.value)}"
+
+
+def _quoted(value: Any) -> str:
+    if isinstance(value, list):
+        return f"[{','.join(map(_quoted, value))}]"
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{key}:{_quoted(entry)}" for key, entry in value.items()) + "}"
+    is_text = isinstance(value, str) and not isinstance(value, Numeral)
+    return QuotedString(value, Quote.single).with_quotes() if is_text else _spell(value)
 
 
 def too_many_jobs(place: str) -> InputError:
@@ -93,9 +132,9 @@ def _parse_value(
         return _outside_the_grammar(source, place)
     if not parsed.is_sweep_override():
         return [_as_written(parsed._value)], False
-    if not parsed.is_discrete_sweep():
-        raise InputError("an interval has no list of jobs", place, "use range() or list the values")
-    if isinstance(pattern := parsed.value(), Glob):
+    if isinstance(pattern := parsed.value(), IntervalSweep):
+        return [_interval(pattern, source, place)], True
+    if isinstance(pattern, Glob):
         values = pattern.filter(options(key))
     else:
         values = list(islice(parsed.sweep_iterator(), MAX_JOBS + 1))
@@ -106,6 +145,19 @@ def _parse_value(
         fix = f"the options are: {known}" if known else "give it at least one value"
         raise InputError("the sweep matches nothing, so nothing would be checked", place, fix)
     return [_as_written(value) for value in values], True
+
+
+def _interval(sweep: IntervalSweep, source: str, place: str) -> Interval:
+    low, high = sweep.start, sweep.end
+    assert low is not None and high is not None
+    if not (low < high and math.isfinite(high - low)):
+        raise InputError("an interval needs two finite ends, the lower one first", place)
+    if unknown := sorted(sweep.tags - {"log"}):
+        raise InputError(f"the tag {unknown[0]} has no effect", place, "the only tag is log")
+    if sweep.tags and low <= 0:
+        raise InputError("a log scale needs ends above 0", place, "raise the lower end")
+    is_whole = re.search(r"\.|\d[eE]|float", source) is None
+    return Interval(low, high, bool(sweep.tags), isinstance(low, int), is_whole)
 
 
 def _outside_the_grammar(source: str, place: str) -> tuple[list[Any], bool]:

@@ -66,6 +66,21 @@ def fields_at(model: type[BaseModel], path: KeyPath) -> list[str]:
     return list(model.model_fields)
 
 
+def is_integer_key(model: type[BaseModel], path: KeyPath) -> bool:
+    """Whether the key takes whole numbers alone. Free-form data has no such type."""
+    annotation: Any = model
+    for key in (key for key in path if not key.isdecimal()):
+        inner = _model_in(annotation)
+        if inner is None or key not in inner.model_fields:
+            return False
+        annotation = inner.model_fields[key].annotation
+    return _holds(annotation, int) and not _holds(annotation, float)
+
+
+def _holds(annotation: Any, kind: type) -> bool:
+    return annotation is kind or any(_holds(inner, kind) for inner in get_args(annotation))
+
+
 def _model_in(annotation: Any) -> type[BaseModel] | None:
     if isinstance(annotation, type) and issubclass(annotation, BaseModel):
         return annotation

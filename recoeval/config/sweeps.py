@@ -39,7 +39,7 @@ class Invocation:
 
 
 def expand(arguments: Sequence[str], library: Library, *, multirun: bool = False) -> Invocation:
-    return _expanded(*_parse_all(arguments, library), library, multirun, " ".join(arguments))
+    return _expanded(*parse_all(arguments, library), library, multirun, " ".join(arguments))
 
 
 def recipes_of(overrides: Sequence[Override], library: Library) -> list[Recipe]:
@@ -63,8 +63,8 @@ def _expanded(
         own = merged(selection.layers)
         source = selection.layers[-1].file.source
         hydra = checked_hydra(merge(own.get("hydra") or {}, hydra_given), source)
-        axes = _sweeper_axes(hydra, library, source)
-        variants = _variants(own.get("jobs"), source)
+        axes = sweeper_axes(hydra, library, source)
+        variants = variants_of(own.get("jobs"), source)
         own_keys = {*axes, *(key for variant in variants for key in variant)}
         sweeps = sweeps or bool(own_keys) or str(hydra.get("mode")).upper() == "MULTIRUN"
         named.add(selection.choices["experiment"])
@@ -73,7 +73,7 @@ def _expanded(
         for variant in variants:
             overrides = [
                 *head,
-                *_overlay(run_folder(hydra, is_sweep=sweeps) | axes | variant, given),
+                *overlay(run_folder(hydra, is_sweep=sweeps) | axes | variant, given),
             ]
             if len(combinations) + math.prod(len(o.values) for o in overrides) > MAX_JOBS:
                 raise too_many_jobs(command or source)
@@ -83,7 +83,7 @@ def _expanded(
     own_experiments = set(library.options("experiment", bundled=False)) if chosen else set()
     is_all = chosen is not None and (chosen.is_glob or set() < own_experiments <= named)
     return Invocation(
-        _compose_all(composer, combinations),
+        compose_all(composer, combinations),
         sweeps,
         frozenset(whole),
         str(hydra.get("launcher_name") or "basic"),
@@ -92,7 +92,7 @@ def _expanded(
     )
 
 
-def _parse_all(arguments: Sequence[str], library: Library) -> tuple[dict[str, Override], Tree]:
+def parse_all(arguments: Sequence[str], library: Library) -> tuple[dict[str, Override], Tree]:
     given: dict[str, Override] = {}
     hydra: Tree = {}
     errors = []
@@ -127,7 +127,7 @@ def _chooses(override: Override) -> bool:
     return override.key in GROUPS and override.prefix != "~" and is_option
 
 
-def _sweeper_axes(hydra: Tree, library: Library, source: str) -> dict[str, Override]:
+def sweeper_axes(hydra: Tree, library: Library, source: str) -> dict[str, Override]:
     params = select(hydra, ("sweeper", "params")) or {}
     if not isinstance(params, dict):
         raise InputError("hydra.sweeper.params must be a map", source, "write `seed: 1,2,3`")
@@ -142,7 +142,7 @@ def _sweeper_axes(hydra: Tree, library: Library, source: str) -> dict[str, Overr
     return axes
 
 
-def _variants(jobs: Any, source: str) -> list[dict[str, Override]]:
+def variants_of(jobs: Any, source: str) -> list[dict[str, Override]]:
     """An experiment's `jobs`: combinations that are no full grid."""
     if jobs is None:
         return [{}]
@@ -163,7 +163,7 @@ def _flattened(tree: Tree, prefix: str = "") -> Iterator[tuple[str, Any]]:
             yield f"{prefix}{key}", value
 
 
-def _overlay(own: dict[str, Override], given: dict[str, Override]) -> list[Override]:
+def overlay(own: dict[str, Override], given: dict[str, Override]) -> list[Override]:
     """The command line beats the experiment. One of the swept options is still the sweep's job."""
     overruled = {f"{override.key}.type" for override in given.values() if _chooses(override)}
     overrides = {key: override for key, override in own.items() if key not in overruled}
@@ -192,7 +192,7 @@ def _refuse_lists(overrides: list[Override]) -> None:
     )
 
 
-def _compose_all(composer: Composer, combinations: list[list[Override]]) -> tuple[Recipe, ...]:
+def compose_all(composer: Composer, combinations: list[list[Override]]) -> tuple[Recipe, ...]:
     recipes, errors = [], []
     for overrides in combinations:
         try:
@@ -200,7 +200,7 @@ def _compose_all(composer: Composer, combinations: list[list[Override]]) -> tupl
         except InputError as error:
             errors.append(error)
     raise_all(errors)
-    return _without_keys_of_other_options(_without_unusable_matches(recipes))
+    return without_keys_of_other_options(_without_unusable_matches(recipes))
 
 
 def _without_unusable_matches(recipes: list[Recipe]) -> list[Recipe]:
@@ -221,7 +221,7 @@ def _without_unusable_matches(recipes: list[Recipe]) -> list[Recipe]:
     return usable or recipes
 
 
-def _without_keys_of_other_options(recipes: list[Recipe]) -> tuple[Recipe, ...]:
+def without_keys_of_other_options(recipes: list[Recipe]) -> tuple[Recipe, ...]:
     """In `retriever=popular,ease retriever.l2=1,10`, the l2 is for EASE alone."""
     known = [{g: known_keys(g, recipe.tree) for g in COMPONENT_GROUPS} for recipe in recipes]
     anywhere = {g: frozenset().union(*(keys[g] for keys in known)) for g in COMPONENT_GROUPS}

@@ -14,7 +14,7 @@ MAX_ROWS = 40
 # Cells under these headings hold our own words for an outcome, which a view may colour.
 STATE_COLUMNS = ("status", "result")
 STATE_TONES: dict[str, Tone] = {
-    **dict.fromkeys(("improved", "passed"), "good"),
+    **dict.fromkeys(("improved", "passed", "winner"), "good"),
     **dict.fromkeys(("regressed", "FAILED", "failed", "incomplete", "no-baseline"), "bad"),
     **dict.fromkeys(("invariants-violated", "automated-checks-failed", "changed"), "bad"),
     **dict.fromkeys(("broke a rule", "inconclusive", "limit-broken"), "bad"),

@@ -14,10 +14,13 @@ from recoeval.records.job_folder import CONFIG, check_replaceable, write_verdict
 from recoeval.records.outcome import Failure, Outcome, Summary
 from recoeval.records.provenance import Provenance
 from recoeval.records.sweep import SWEEP
+from recoeval.records.tuning import TUNING
 from recoeval.records.verdict import RUN_FAILED, BaselinePlace, Note, Verdict
 from recoeval.runner.provenance import repository_state, stamped
 from recoeval.runner.publishing import publish_summary
 from recoeval.runner.run_folder import JUNIT, remove_summaries
+
+_KEYS_OF_A_RESULT = {"fingerprint_parts", "leaderboards", "untuned_settings"}
 
 
 def failure_of(error: BaseException) -> Failure:
@@ -39,7 +42,7 @@ def holds_a_run(folder: Path) -> bool:
         is_ours = (folder / JUNIT).exists() and b'name="recoeval"' in (folder / JUNIT).read_bytes()
     except (OSError, InputError):
         return False
-    return is_ours or (folder / CONFIG).exists() or (folder / SWEEP).exists()
+    return is_ours or any((folder / name).exists() for name in (CONFIG, SWEEP, TUNING))
 
 
 def publish_failure(folder: Path, failure: Failure, *, redact: bool) -> None:
@@ -63,10 +66,10 @@ def publish_failure(folder: Path, failure: Failure, *, redact: bool) -> None:
 
 
 def void_printed_copy(file: Path, failure: Failure) -> None:
-    """`output.file`, where it holds an earlier run's report or sweep."""
+    """`output.file`, where it holds an earlier run's report, sweep or search."""
     with suppress(OSError, InputError, orjson.JSONDecodeError):
         earlier = orjson.loads(file.read_bytes())
-        if isinstance(earlier, dict) and earlier.keys() & {"fingerprint_parts", "leaderboards"}:
+        if isinstance(earlier, dict) and earlier.keys() & _KEYS_OF_A_RESULT:
             voided = {
                 "status": "failed",
                 "exit_code": int(failure.exit_code),

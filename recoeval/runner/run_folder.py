@@ -14,13 +14,14 @@ from recoeval.core.files import cannot_write, locked, write_atomic
 from recoeval.core.job import OUTPUTS
 from recoeval.records.job_folder import REPORT, VERDICT, check_replaceable, read_verdict
 from recoeval.records.sweep import SWEEP, SWEEP_FILE, Sweep
+from recoeval.records.tuning import TUNING
 from recoeval.records.verdict import RUN_FAILED
 
 logger = logging.getLogger(__name__)
 
 MARKDOWN, JUNIT, PAGE = "summary.md", "junit.xml", "summary.html"
 SCRATCH = ".recoeval-work"
-SUMMARY_FILES = (SWEEP, VERDICT, MARKDOWN, PAGE, JUNIT)
+SUMMARY_FILES = (SWEEP, TUNING, VERDICT, MARKDOWN, PAGE, JUNIT)
 _LATEST = OUTPUTS / "latest"
 # It exists from a run's start to its end, and after one that failed. It names the run before.
 _UNFINISHED = OUTPUTS / "latest-unfinished"
@@ -102,6 +103,9 @@ def read_sweep(folder: Path) -> Sweep | None:
         raise InputError(cause, str(folder), f"run it again; {MARKDOWN} says why it failed")
     if (folder / REPORT).exists():
         return None
+    if (folder / TUNING).exists():
+        fix = f"run the experiment that it wrote, or name {folder / 'best'}"
+        raise InputError("this run is a search by `recoeval tune`, and no job", str(folder), fix)
     if not (folder / SWEEP).exists():
         raise InputError(
             f"not a finished run: it has neither {REPORT} nor {SWEEP}",

@@ -115,7 +115,9 @@ def _dot(point: Point, x: float, y: float, count: int) -> Markup:
     return tag("circle", tag("title", point.title), class_=style, cx=f"{x}%", cy=f"{y:.2f}%", r=4)
 
 
-def lines(points: Sequence[Point], count: int, description: str) -> tuple[Markup, bool]:
+def lines(
+    points: Sequence[Point], count: int, description: str, *, joins: bool = True
+) -> tuple[Markup, bool]:
     """One line for each of `count` series, and whether the swept values are on a log scale."""
     across, up = (
         Scale.through([p.x for p in points]),
@@ -134,7 +136,7 @@ def lines(points: Sequence[Point], count: int, description: str) -> tuple[Markup
     drawn = (
         tag("polyline", points=" ".join(path), class_=_colour(series, count))
         for series, path in enumerate(paths)
-        if len(path) > 1
+        if joins and len(path) > 1
     )
     parts.append(tag("svg", drawn, viewBox="0 0 100 100", preserveAspectRatio="none"))
     parts += (_dot(p, across.at(p.x), 100 - up.at(p.y), count) for p in points)

@@ -2,6 +2,7 @@
 
 import inspect
 import logging
+import re
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Future
@@ -58,6 +59,23 @@ def needs_of(target: Target) -> frozenset[str]:
 
 def version_of(target: Target) -> str | None:
     return declared_version(target.imported())
+
+
+def number_types(target: Target) -> dict[str, str]:
+    """By parameter, the annotation if it names int or float, or else the type of the default."""
+    found = target.imported()
+    name = _METHODS[target.role][0]
+    try:
+        called = found if inspect.isclass(found) else getattr(found, name, found)
+        parameters = inspect.signature(called).parameters
+    except (TypeError, ValueError):
+        return {}
+    types = {}
+    for key, parameter in parameters.items():
+        named = set(re.findall(r"\w+", str(parameter.annotation)))
+        declared_as = next((kind for kind in ("float", "int") if kind in named), None)
+        types[key] = declared_as or f"default {type(parameter.default).__name__}"
+    return types
 
 
 def has_batch_form(target: Target) -> bool:

@@ -68,6 +68,11 @@ class PythonSettings(AdapterSettings):
 
         return super().identity() | {"version": self._examine(version_of)}
 
+    def number_types(self) -> dict[str, str]:
+        from recoeval.systems.adapters.hosted_system import number_types
+
+        return self._examine(number_types)
+
     def has_batch_form(self) -> bool:
         from recoeval.systems.adapters.hosted_system import has_batch_form
 

@@ -1,0 +1,49 @@
+"""Search settings on the validation side, then score the winner once on the test side.
+
+  recoeval tune case=shop retriever=ease retriever.l2=10,100,1000
+  recoeval tune case=shop retriever=ease 'retriever.l2=tag(log,interval(1,1e4))'
+
+Lists alone are a grid. Intervals are searched by TPE, from the `tune` extra.
+
+  tune.trials=N    how many trials: by default 30, or the whole grid
+  tune.measure=M   what to optimise: by default the primary or first measure
+  tune.seed=N      the search's seed: by default the job's
+  tune.batch=N     how many trials TPE proposes at once, for a launcher: 4
+  tune.save=NAME   also write the winner to experiments/NAME.yaml;
+                   tune.overwrite=true may replace that file
+
+No baseline is read or made. output.dir=RUN output.resume=true goes on with a search.
+"""
+
+import sys
+from collections.abc import Sequence
+from contextlib import redirect_stdout
+
+from recoeval.cli.arguments import Parser, refuse_hydra_flags
+from recoeval.cli.output import chosen_format, print_page
+from recoeval.core.errors import Exit
+from recoeval.render.blocks import Paragraph, printable
+from recoeval.render.tuning import headline, tuning_blocks
+from recoeval.studies.tune.study import tune
+
+
+def run(arguments: Sequence[str]) -> Exit:
+    refuse_hydra_flags(arguments)
+    parser = Parser("tune", __doc__)
+    parser.add_argument("overrides", nargs="*", help="a job's, with several values for some keys")
+    parser.add_argument("--multirun", "-m", action="store_true", help="has no effect here")
+    parser.add_argument("--format", choices=["table", "json"])
+    parser.add_config_dirs()
+    options = parser.parse_intermixed_args(arguments)
+    with redirect_stdout(sys.stderr):
+        tuning, folder, command, output = tune(options.overrides, options.config_dir)
+    form, place = chosen_format(options.format or output.format), f"Files: {folder}"
+    print_page([*tuning_blocks(tuning, command), Paragraph(place)], tuning.to_json(), form)
+    if form == "json":
+        best = [f"Best: {' '.join(tuning.best.overrides)}"] if tuning.best else []
+        reasons = (note.text for note in tuning.reasons)
+        notes = (f"warning: {note.text}" for note in tuning.notes)
+        again = [f"To run the winner: {command}"] if command else []
+        for line in [headline(tuning).text, *best, *reasons, *notes, *again, place]:
+            print(printable(line, 2000), file=sys.stderr)
+    return tuning.exit_code

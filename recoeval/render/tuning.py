@@ -1,0 +1,150 @@
+"""The result of tuning as blocks, the test side first."""
+
+from recoeval.records.comparison import Change
+from recoeval.records.tuning import Trial, Tuning
+from recoeval.render.blocks import (
+    Block,
+    Bullets,
+    Command,
+    Heading,
+    Mark,
+    Paragraph,
+    Plot,
+    Table,
+    Tone,
+    counted,
+    interval,
+    number,
+    numbers,
+    setting,
+    signed,
+    titled_table,
+)
+
+_SHOWN_TRIALS = 10
+_SEARCHES = {
+    "grid": "the whole grid",
+    "sampled-grid": "drawn at random from the grid",
+    "tpe": "proposed by TPE",
+}
+_STATES = {"broke-a-rule": "broke a rule"}
+
+
+def _tone(change: Change | None, sign: int) -> Tone:
+    """Good or bad only where the interval leaves out zero."""
+    if change is None or change.interval is None:
+        return "plain"
+    low, high = sorted(sign * end for end in change.interval)
+    return "good" if low > 0 else "bad" if high < 0 else "plain"
+
+
+def headline(tuning: Tuning) -> Heading:
+    measure, change = tuning.measure, tuning.comparison.get(tuning.measure)
+    if tuning.best is None:
+        return Heading(f"No winner among {counted(len(tuning.trials), 'trial')}", 1, "bad")
+    if tuning.exit_code:
+        return Heading("The winner was not confirmed on the test side", 1, "bad")
+    value = number((tuning.test or {}).get(measure))
+    if change is None or change.before is None or change.after is None:
+        return Heading(f"The winner has {measure} {value} on the test side", 1)
+    if not change.has_moved:
+        return Heading(f"Tuning left {measure} unchanged on the test side, at {value}", 1)
+    tone = _tone(change, tuning.sign)
+    words = {"good": "Tuning helped", "bad": "Tuning did harm"}.get(
+        tone, "No clear gain from tuning"
+    )
+    values = f"{measure} {number(change.before)} untuned, {value} tuned"
+    bounds = f" ({interval(change.interval)})" * (change.interval is not None)
+    return Heading(f"{words} on the test side: {values}{bounds}", 1, tone)
+
+
+def lead(tuning: Tuning, command: str | None) -> list[Block]:
+    sizes = " and ".join(f"{count:,} {side}" for side, count in tuning.queries.items())
+    held = "" if tuning.holdout is None else f", by case.holdout={tuning.holdout:g}"
+    facts = (
+        f"{counted(len(tuning.trials), 'trial')} on {tuning.case}, {_SEARCHES[tuning.search]}, "
+        f"judged by {tuning.measure} ({tuning.direction} is better). There are {sizes} "
+        f"queries{held}."
+    )
+    blocks: list[Block] = []
+    if tuning.best is not None:
+        blocks.append(Paragraph(f"Best: {' '.join(tuning.best.overrides)}"))
+    blocks.append(Paragraph(facts, "quiet"))
+    if remarks := [note.text for note in (*tuning.reasons, *tuning.notes)]:
+        blocks.append(Bullets(remarks))
+    return blocks + ([Command(command)] if command else [])
+
+
+def scores(tuning: Tuning) -> list[Block]:
+    if tuning.test is None or tuning.best is None or tuning.untuned_settings is None:
+        return []
+    rows, marks = [], []
+    for name in sorted(tuning.test, key=lambda name: name != tuning.measure):
+        change = tuning.comparison.get(name) or Change(before=None, after=None, difference=None)
+        sides = numbers([(tuning.untuned or {}).get(name), tuning.test[name]])
+        bounds = interval(change.interval) if change.has_moved else ""
+        rows.append([name, *sides, signed(change.difference), bounds])
+        tone = _tone(change, tuning.sign) if name == tuning.measure else "quiet"
+        has_mark = change.difference is not None and change.interval is not None
+        marks.append(Mark(change.difference or 0, change.interval, tone) if has_mark else None)
+    chosen = (own.validation.get(tuning.measure) for own in (tuning.untuned_settings, tuning.best))
+    untuned = " ".join(tuning.untuned_settings.overrides) or "the job without the searched keys"
+    caption = (
+        f"Untuned is {untuned}. On the validation side, {tuning.measure} went from "
+        f"{' to '.join(numbers(list(chosen)))}; the best of many trials is optimistic there."
+    )
+    header = ["measure", "untuned", "tuned", "difference", f"{1 - tuning.alpha:.0%} interval"]
+    return titled_table(
+        "The test side", header, rows, caption=caption, plot=Plot("interval", 3, marks)
+    )
+
+
+def importance(tuning: Tuning) -> list[Block]:
+    shares = [key.importance for key in tuning.searched]
+    rows = [
+        [key.key, key.values, "n/a" if key.importance is None else f"{key.importance:.0%}"]
+        for key in tuning.searched
+    ]
+    caption = (
+        f"The share of the variance of {tuning.measure} among the trials that each key alone "
+        "explains. It is a rough guide: it depends on the ranges, and leaves out interactions."
+    )
+    plot = Plot("bar", 3, [None if share is None else Mark(share) for share in shares])
+    header = ["key", "searched", "share"]
+    return titled_table("Which settings mattered", header, rows, 2, caption=caption, plot=plot)
+
+
+def trial_table(tuning: Tuning) -> list[Block]:
+    def rank(trial: Trial) -> tuple[bool, bool, float]:
+        value = trial.validation.get(tuning.measure)
+        return trial.status != "complete", value is None, -tuning.sign * (value or 0)
+
+    trials, keys = sorted(tuning.trials, key=rank), [key.key for key in tuning.searched]
+    values = numbers([trial.validation.get(tuning.measure) for trial in trials])
+    rows = [
+        [
+            "winner"
+            if trial.number == tuning.best_trial
+            else _STATES.get(trial.status, trial.status),
+            *(setting(trial.settings[key]) if key in trial.settings else "" for key in keys),
+            value,
+            str(trial.number),
+        ]
+        for trial, value in zip(trials, values, strict=True)
+    ]
+    table = Table(
+        ["status", *keys, tuning.measure, "trial"], rows, 1 + len(keys), most=_SHOWN_TRIALS
+    )
+    reasons = [[str(trial.number), trial.reason] for trial in tuning.trials if trial.reason]
+    return [
+        Heading("Trials on the validation side", 3),
+        table,
+        *titled_table(
+            "Trials that could not win", ["trial", "reason"], reasons, 2, most=_SHOWN_TRIALS
+        ),
+    ]
+
+
+def tuning_blocks(tuning: Tuning, command: str | None) -> list[Block]:
+    sections = *scores(tuning), *importance(tuning), *trial_table(tuning)
+    return [headline(tuning), *lead(tuning, command), *sections]

@@ -1,0 +1,123 @@
+"""The winner as an experiment file, which stands alone and holds no secret."""
+
+import hashlib
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from recoeval.config.jobs import one_job
+from recoeval.config.library import Library
+from recoeval.config.search_space import TuneSettings
+from recoeval.config.trees import Tree, assign, leaves
+from recoeval.core.errors import InputError
+from recoeval.core.files import write_atomic
+from recoeval.core.job import Job
+from recoeval.formats.text.secrets import HIDDEN, scrub
+from recoeval.records.job_folder import config_text
+from recoeval.records.tuning import EXPERIMENT
+from recoeval.records.verdict import Note
+from recoeval.systems.adapters.addresses import public_data
+
+_FOLDER = Path("experiments")
+_OWN_FILE = _FOLDER / f"{EXPERIMENT}.yaml"
+_SEAL = "# Written by `recoeval tune`; unedited while the rest has the hash "
+
+
+def remember_secret_params(job: Job) -> None:
+    """Params are free-form, so a key that was typed there is known by its name alone."""
+    for part in job.system.parts.values():
+        public_data(getattr(part, "params", None), is_nested=True)
+
+
+def check_places(folder: Path, settings: TuneSettings) -> None:
+    """Before the search, so that a refusal costs nothing."""
+    own = folder / _OWN_FILE
+    if own.exists() and not _is_unedited(own):
+        cause = "the run folder holds an experiment that recoeval did not write, or that was edited"
+        raise InputError(cause, str(own), "move it, or choose another output.dir")
+    if settings.save is None or settings.overwrite:
+        return
+    for path in _saved_paths(settings.save):
+        if path.exists() and not (own.exists() and own.read_bytes() == path.read_bytes()):
+            fix = "choose another tune.save, or replace the file with tune.overwrite=true"
+            raise InputError("this experiment exists already", str(path), fix)
+
+
+def _saved_paths(name: str) -> list[Path]:
+    stem = name.removesuffix(".yaml").removesuffix(".yml")
+    return [_FOLDER / f"{stem}.yaml", _FOLDER / f"{stem}.yml"]
+
+
+def _seal(rest: bytes) -> bytes:
+    return f"{_SEAL}{hashlib.sha256(rest).hexdigest()[:12]}.\n".encode()
+
+
+def _is_unedited(path: Path) -> bool:
+    content = path.read_bytes()
+    rest = content.partition(b"\n")[2]
+    return content == _seal(rest) + rest
+
+
+def take_earlier(folder: Path) -> bytes | None:
+    """Removes an earlier run's winner, which must not pass for this run's."""
+    own = folder / _OWN_FILE
+    with suppress(OSError):
+        if _is_unedited(own):
+            content = own.read_bytes()
+            own.unlink()
+            return content
+    return None
+
+
+def write_experiment(
+    job: Job, about: str, folder: Path, config_dirs: tuple[Path, ...]
+) -> tuple[bytes, list[Note]]:
+    config, variables = _without_secrets(job)
+    rest = f"# {' '.join(about.split())}\n{config_text(config)}".encode()
+    write_atomic(folder / _OWN_FILE, _seal(rest) + rest)
+    if variables:
+        text = f"The experiment holds no secret. To run it, set {', '.join(variables)}."
+        return _seal(rest) + rest, [Note("secrets", text)]
+    return _seal(rest) + rest, list(_differences(job, Library(Path.cwd(), [folder, *config_dirs])))
+
+
+def save(content: bytes, settings: TuneSettings, earlier: bytes | None) -> Path | None:
+    """None where a file of that name has appeared or changed since the search began."""
+    assert settings.save is not None
+    path = _saved_paths(settings.save)[0]
+    is_ours = path.exists() and path.read_bytes() in (earlier, content)
+    return path if write_atomic(path, content, replace=settings.overwrite or is_ours) else None
+
+
+def _without_secrets(job: Job) -> tuple[Tree, list[str]]:
+    """What was typed as a secret is read from the environment instead."""
+    config: Tree = {**job.config, "choices": {**job.config["choices"], "experiment": None}}
+    variables = []
+    for path, value in leaves(config):
+        if isinstance(value, str) and "${oc.env" not in value and _is_secret(job, path, value):
+            variables.append(re.sub(r"\W", "_", "_".join(("recoeval", *path)), flags=re.A).upper())
+            config = assign(config, path, f"${{oc.env:{variables[-1]}}}")
+    return config, variables
+
+
+def _is_secret(job: Job, path: tuple[str, ...], stored: str) -> bool:
+    # A stored address has lost its user and password without a trace.
+    given: Any = getattr(job.system.parts.get(path[0]), "url", stored)
+    return HIDDEN in scrub(stored) or (path[1:] == ("url",) and given != stored)
+
+
+def _differences(job: Job, library: Library) -> Iterator[Note]:
+    """A printed config cannot say that a key of its option's file was deleted."""
+    try:
+        again = one_job([f"experiment={EXPERIMENT}"], library)
+    except InputError as error:
+        yield Note("experiment-differs", f"The written experiment does not run: {error.cause}.")
+        return
+    keys = [
+        key for key in job.config if key != "choices" and job.config[key] != again.config.get(key)
+    ]
+    if keys:
+        text = f"The written experiment differs from the winner in {', '.join(keys)}; correct it."
+        yield Note("experiment-differs", text)

@@ -1,0 +1,254 @@
+"""Everything that is settled and checked before the first trial runs."""
+
+import math
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+from recoeval.config.composition import Recipe, key_path
+from recoeval.config.groups import COMPONENT_GROUPS, settings_class
+from recoeval.config.jobs import job_of
+from recoeval.config.overrides import Interval, Override
+from recoeval.config.problems import is_integer_key
+from recoeval.config.search_space import Branch, Point, SearchSpace
+from recoeval.config.trees import select
+from recoeval.config.validation import validate_case
+from recoeval.core.context import random_stream
+from recoeval.core.errors import InputError, MisfitError, raise_all
+from recoeval.core.job import Job
+from recoeval.evaluation.design import design
+from recoeval.evaluation.gated import canonical_name
+from recoeval.evaluation.proxying import host_of
+from recoeval.measures.measure import MeasureOptions
+from recoeval.measures.registry import find_measure
+from recoeval.records.verdict import Note
+from recoeval.runner.case_store import CaseStore
+from recoeval.runner.plan import check
+from recoeval.studies.tune.experiment import remember_secret_params
+from recoeval.studies.tune.scales import value_at
+from recoeval.studies.tune.yardstick import Yardstick
+from recoeval.systems.adapters.settings import PythonSettings
+
+DEFAULT_HOLDOUT = 0.3
+_RANDOM_PROBES = 20
+_MOST_VALUES_PROBED = 8
+
+
+@dataclass(frozen=True)
+class Setup:
+    """`job` fits the validation side. The first of `untuned` that runs is the untuned one."""
+
+    space: SearchSpace
+    job: Job
+    untuned: tuple[Point, ...]
+    yardstick: Yardstick
+    notes: tuple[Note, ...]
+
+
+def checked_job(recipe: Recipe, cases: CaseStore) -> Job:
+    job = without_references(job_of(recipe))
+    remember_secret_params(job)
+    check(job, cases)
+    return job
+
+
+def without_references(job: Job) -> Job:
+    """Only an oracle's run goes into the system's own values."""
+    kept = {n: own for n, own in job.references.items() if own.strategy.type == "exhaustive_oracle"}
+    return replace(job, references=kept)
+
+
+def set_up(space: SearchSpace, cases: CaseStore) -> Setup:
+    space, notes = _with_two_sides(space)
+    space, points, left_out = _with_usable_branches(space, cases)
+    untuned = tuple(_usable(space, [(), space.branches[0].choices], cases))
+    anchor = (*untuned, *points)[0]
+    space, measure = _with_measure(
+        space, checked_job(space.recipe(anchor, "validation"), cases), cases
+    )
+    checked_job(space.recipe(anchor, "test"), cases)
+    job = checked_job(space.recipe(anchor, "validation"), cases)
+    prepared = cases.prepare(job.case, job.seed)
+    yardstick = Yardstick.of(job, prepared, measure)
+    notes += left_out + _check_case_keys(space, points, yardstick, cases)
+    return Setup(space, job, untuned, yardstick, tuple(notes))
+
+
+def _with_two_sides(space: SearchSpace) -> tuple[SearchSpace, list[Note]]:
+    tree = space.branches[0].recipe.tree
+    case = settings_class("case", select(tree, ("case", "type")))
+    if getattr(case, "has_validation_side", True) or select(tree, ("case", "holdout")) is not None:
+        return space, []
+    text = (
+        f"case.holdout was not set, so {DEFAULT_HOLDOUT:.0%} of the queries were set aside for the "
+        f"test (case.holdout={DEFAULT_HOLDOUT})."
+    )
+    return space.with_fixed(Override("case.holdout", (DEFAULT_HOLDOUT,))), [Note("holdout", text)]
+
+
+def _usable(space: SearchSpace, points: list[Point], cases: CaseStore) -> Iterator[Point]:
+    for point in {str(point): point for point in points}.values():
+        with suppress(InputError):
+            checked_job(space.recipe(point, "validation"), cases)
+            yield point
+
+
+def _with_usable_branches(
+    space: SearchSpace, cases: CaseStore
+) -> tuple[SearchSpace, list[Point], list[Note]]:
+    """Each with a point that can run. A key that is wrong at every value is an error."""
+    branches, points, misfits, errors = [], [], [], []
+    for branch in space.branches:
+        try:
+            typed = _with_integers(branch, _declared_integers(branch))
+            point, job = _first_usable(space, typed, cases)
+            if whole := _integer_params(typed, job, space):
+                typed = _with_integers(typed, whole)
+                point, _ = _first_usable(space, typed, cases)
+        except MisfitError as error:
+            misfits.append((branch, error))
+        except InputError as error:
+            errors.append(error)
+        else:
+            branches.append(typed)
+            points.append(point)
+    raise_all(errors or ([] if branches else [error for _, error in misfits]))
+    notes = [
+        Note("left-out", f"{' '.join(map(str, branch.choices))} was left out: {error.cause}.")
+        for branch, error in misfits
+    ]
+    # The keys of an option that was left out must still not reach the others.
+    unused = tuple(branch.recipe for branch, _ in misfits)
+    return replace(space, branches=tuple(branches), unused=unused), points, notes
+
+
+def _first_usable(space: SearchSpace, branch: Branch, cases: CaseStore) -> tuple[Point, Job]:
+    count, random = len(branch.axes), random_stream(0, "tune probes")
+    places = [[0.5] * count, [0.0] * count, [1.0] * count, *random.random((_RANDOM_PROBES, count))]
+    errors: dict[str, InputError] = {}
+    for shares in places:
+        point = branch.at([value_at(*pair) for pair in zip(branch.axes, shares, strict=True)])
+        if str(point) in errors:
+            continue
+        recipe = space.recipe(point, "validation")
+        try:
+            return point, checked_job(recipe, cases)
+        except InputError as error:
+            errors[str(point)] = error
+        # Data that cannot be read is not read again for each probe.
+        if not any(axis.key.startswith("case.") for axis in branch.axes):
+            cases.prepare(*validate_case(recipe))
+    raise next(iter(errors.values()))
+
+
+def _intervals(branch: Branch) -> dict[str, Interval]:
+    return {axis.key: axis.value for axis in branch.axes if isinstance(axis.value, Interval)}
+
+
+def _declared_integers(branch: Branch) -> set[str]:
+    found = set()
+    for key in _intervals(branch):
+        group, *path = key_path(key)
+        kind = select(branch.recipe.tree, (group, "type"))
+        model = settings_class(group, kind) if group in COMPONENT_GROUPS else None
+        if model is not None and is_integer_key(model, tuple(path)):
+            found.add(key)
+    return found
+
+
+def _integer_params(branch: Branch, job: Job, space: SearchSpace) -> set[str]:
+    """Free-form params have no type here, so the user's signature and config have to tell."""
+    found = set()
+    untuned = space.recipe(branch.choices, "validation").tree
+    for key, interval in _intervals(branch).items():
+        path = key_path(key)
+        part, kind = job.system.parts.get(path[0]), ""
+        if interval.is_integer or path[1:2] not in (("params",), ("body",), ("query",)):
+            continue
+        if isinstance(part, PythonSettings) and len(path) == 3:
+            with host_of(job):
+                kind = part.number_types().get(path[2], "")
+        is_given_whole = type(select(untuned, path)) is int and kind != "default float"
+        # From 0 to 1 is the range of a weight, whatever its default looks like.
+        could_count = interval.has_whole_ends and interval.high - interval.low > 1
+        looks_whole = could_count and kind != "float" and (kind == "default int" or is_given_whole)
+        if kind == "int" or looks_whole:
+            found.add(key)
+    return found
+
+
+def _with_integers(branch: Branch, keys: set[str]) -> Branch:
+    def whole(axis: Override) -> Override:
+        low, high = math.ceil(axis.value.low), math.floor(axis.value.high)
+        if low > high:
+            cause = f"{axis.key} takes whole numbers, and {axis.value} holds none"
+            raise InputError(cause, axis.origin, "widen the interval")
+        return replace(axis, values=(replace(axis.value, low=low, high=high, is_integer=True),))
+
+    return replace(branch, axes=tuple(whole(a) if a.key in keys else a for a in branch.axes))
+
+
+def _with_measure(space: SearchSpace, job: Job, cases: CaseStore) -> tuple[SearchSpace, str]:
+    """A `tune.measure` that the job lacks is added to its measures."""
+    defined, asked = (
+        design(job, cases.prepare(job.case, job.seed).case).definitions,
+        space.settings.measure,
+    )
+    if asked is None:
+        ranking = (name for name in defined if defined[name].ranks_systems)
+        primary = (name for name in defined if defined[name].primary)
+        if (found := next(primary, None) or next(ranking, None)) is None:
+            cause = "none of this job's measures ranks systems"
+            raise InputError(cause, "tune.measure", f"name one, such as {next(iter(defined))}")
+        return space, found
+    with suppress(InputError):
+        return space, canonical_name(asked, defined, job.dialect, "tune.measure")
+    if ":" not in asked:
+        find_measure(asked, MeasureOptions(job.dialect), "tune.measure")
+    names = [asked, *(job.measures if "measures" in job.chosen else defined)]
+    wider = replace(job, measures=tuple(names), chosen=job.chosen | {"measures"})
+    defined = design(wider, cases.prepare(job.case, job.seed).case).definitions
+    return space.with_fixed(Override("measures", (names,))), next(iter(defined))
+
+
+def _check_case_keys(
+    space: SearchSpace, points: list[Point], yardstick: Yardstick, cases: CaseStore
+) -> list[Note]:
+    """A key of the case may change what a system learns from, but not what it is asked."""
+    notes, seen = {}, set()
+    for branch, point in zip(space.branches, points, strict=True):
+        for changed in _case_values(branch):
+            if str(changed) in seen:
+                continue
+            seen.add(str(changed))
+            moved = tuple(changed if own.key == changed.key else own for own in point)
+            try:
+                job = checked_job(space.recipe(moved, "validation"), cases)
+            except InputError:
+                continue
+            prepared = cases.prepare(job.case, job.seed)
+            keys = " or ".join(own.key for own in moved if own.key.startswith("case."))
+            if not yardstick.asks_the_same(prepared):
+                raise InputError(
+                    f"{keys} changes the queries or their right answers, so its trials cannot "
+                    "be compared",
+                    f"{changed}, on {changed.origin}",
+                    "give it one value; `recoeval -m` runs each value without comparing them",
+                )
+            if not yardstick.has_the_same_data(prepared):
+                notes[keys] = Note(
+                    "data-differs",
+                    f"{keys} changes the data or the request. The queries and their right answers "
+                    "stay the same, but one value may make the task easier than another.",
+                )
+    return list(notes.values())
+
+
+def _case_values(branch: Branch) -> Iterator[Override]:
+    for axis in (*branch.choices, *branch.axes):
+        if axis.key.startswith("case."):
+            values: list[Any] = list(axis.values)
+            if isinstance(axis.value, Interval) or len(values) > _MOST_VALUES_PROBED:
+                values = [value_at(axis, share) for share in (0.0, 0.5, 1.0)]
+            yield from (replace(axis, values=(value,)) for value in values)
