@@ -44,9 +44,13 @@ class Record:
 
     @classmethod
     def __get_pydantic_core_schema__(cls, source: Any, handler: GetCoreSchemaHandler) -> CoreSchema:
+        inner: Any = dict(handler.resolve_ref_schema(handler(source)))
+        # A second use of the record goes by this reference, and must not pass `fields_from` by.
+        reference = inner.pop("ref", None)
         return core_schema.no_info_before_validator_function(
             lambda value: cls.fields_from(value) if isinstance(value, dict) else value,
-            handler(source),
+            inner,
+            ref=reference,
         )
 
 
