@@ -20,8 +20,13 @@ from recoeval.records.verdict import Note
 from recoeval.render.blocks import counted
 from recoeval.render.web.tuning import tuning_page
 from recoeval.runner.case_store import CaseStore
-from recoeval.runner.publishing import PAGE
-from recoeval.runner.run_folder import make_run_folder, mark_finished, mark_unfinished, running_in
+from recoeval.runner.run_folder import (
+    PAGE,
+    make_run_folder,
+    mark_finished,
+    mark_unfinished,
+    running_in,
+)
 from recoeval.runner.workspace import Workspace
 from recoeval.studies.grid import failures_published
 from recoeval.studies.tune import experiment
