@@ -15,6 +15,7 @@ _PARTS = {
     "release": ("speed", ("release",)),
     "history": ("history", ("history",)),
     "chunks": ("chunks", ("xquad",)),
+    "tuning": ("tuning", ("trials",)),
     "scale": ("scale", ("run_lines", "interactions", "jobs")),
     "bounded": ("scale", ("bounded",)),
     "quality": ("quality", ("trec_eval", "movielens", "scifact", "questions", "speech")),
@@ -136,6 +137,7 @@ def _section(name: str) -> str:
     draw = {
         "speed": _speed,
         "release": _speed,
+        "tuning": _speed,
         "history": _speed,
         "chunks": chunks.table_row,
         "scale": _scale,
