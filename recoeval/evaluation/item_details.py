@@ -59,7 +59,7 @@ def _cells(column: Field, code: int) -> list[str]:
 
 def _address_columns(corpus: Corpus) -> list[tuple[str, Field]]:
     """Each with the kind of address that its name suggests."""
-    columns = []
+    columns: list[tuple[str, Field]] = []
     for name, column in sorted(corpus.fields.items()):
         kind = next((kind for kind, words in _KIND_BY_NAME.items() if words.search(name)), None)
         if kind and not isinstance(column, Numbers):

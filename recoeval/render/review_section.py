@@ -21,7 +21,7 @@ def review(view: View) -> list[Block]:
         text = f"The review's state: {status.state}." if view.hides else status.description
         blocks.append(Paragraph(text, _TONES.get(status.state, "plain")))
     if status is not None and status.tally and not view.public:
-        for table in status.tally["tables"]:
+        for table in [*status.tally["tables"], *status.tally.get("letters", ())]:
             title, *parts = (table[key] for key in ("title", "header", "rows", "text_columns"))
             blocks += titled_table(title, *parts)
         blocks.append(Bullets(status.tally["notes"]))

@@ -18,6 +18,7 @@ class Ballot:
     reason: str | None
     answers: dict[str, Answers]
     shown: dict[str, Shown]
+    labels: dict[str, str]
 
     def decision(self, side: str) -> str | None:
         decision = self.answers[side].get("decision")
@@ -56,6 +57,7 @@ def _opened(review: Review, round_: Round) -> Opened:
             str(given["reason"]) if "reason" in given else None,
             {side: _about(label, given) for label, side in sides.items()},
             {side: task.responses[label] for label, side in sides.items()},
+            {side: label for label, side in sides.items()},
         )
     return Opened(round_, ballots)
 

@@ -1,19 +1,29 @@
 """The one or two systems of a review, and their responses as a reviewer sees them."""
 
+from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 from recoeval.core.errors import Exit, InputError, RecoevalError, suggest
 from recoeval.evaluation.fingerprints import responses_hash
 from recoeval.formats.documents.picks import folded, read_pick
+from recoeval.records.item_details import ItemDetails
 from recoeval.records.report import SYSTEM, Report
 from recoeval.records.results import Responses, Results
+from recoeval.review import evidence
 from recoeval.review.records import Item, Rival, Shown
+from recoeval.review.rival_name import rival_name
 
-_LONGEST_PASSAGE = 400
-# A response as ids and text.
-Plain = tuple[list[str], str | None]
+
+class Plain(NamedTuple):
+    """A response as ids and text."""
+
+    items: list[str]
+    text: str | None
+    abstained: bool
+    citations: list[str]
 
 
 class BlockedError(RecoevalError):
@@ -46,18 +56,24 @@ class Contest:
     results: Results
     sides: tuple[Responses, ...]
     titles: dict[str, str]
+    details: Mapping[str, ItemDetails]
     rival: Rival | None = None
 
     @classmethod
     def alone(cls, results: Results) -> Self:
-        return cls(results, (results.responses,), dict(results.titles))
+        return cls(results, (results.responses,), dict(results.titles), results.details)
 
     @classmethod
     def by_default(cls, results: Results) -> Self:
-        """Against the first reference that answered differently, or else alone."""
+        """Against the first reference that answered differently, or else alone.
+
+        A reference that only ranks is no rival for a system that writes answers.
+        """
         for name in results.config["references"]:
             if name in results.systems:
                 contest = cls.with_reference(results, name)
+                if contest.hides_answers and not results.report.is_protocol:
+                    continue
                 pairs = map(contest.plain, range(len(results.questions.ids)))
                 if any(pair and pair[0] != pair[1] for pair in pairs):
                     return contest
@@ -79,39 +95,92 @@ class Contest:
         if differing := [part for part in ours if ours[part] != theirs.get(part)]:
             cause = f"the two runs had different inputs: their {' and '.join(differing)} differ"
             raise InputError(cause, name, "run both on the same case, with the same request")
-        return cls._of(results, other, SYSTEM, name, other.report.is_sound)
+        return cls._of(results, other, SYSTEM, rival_name(other, results), other.report.is_sound)
 
     @classmethod
     def _of(cls, results: Results, other: Results, system: str, name: str, is_sound: bool) -> Self:
         responses = other.systems[system]
         digest = responses_hash(results.questions.ids, responses)
-        rival = Rival(name=name, responses=digest, is_sound=is_sound)
+        folder = str(other.folder.resolve()) if other.folder and system == SYSTEM else None
+        rival = Rival(name=name, responses=digest, is_sound=is_sound, folder=folder)
         titles = {**other.titles, **results.titles}
-        return cls(results, (results.responses, responses), titles, rival)
+        # Version 0.1.0 stored no details, and the items without any would be that run's.
+        is_even = results.report.is_protocol or (results.details and other.details)
+        details = {**other.details, **results.details} if is_even else {}
+        return cls(results, (results.responses, responses), titles, details, rival)
+
+    @property
+    def hides_answers(self) -> bool:
+        return evidence.writes_answers(self.sides[0]) and "text" not in self._shared
+
+    @cached_property
+    def _shared(self) -> set[str]:
+        """The parts that every side gives. One that only a single system gives would betray it."""
+        parts = {"text"} if all(map(evidence.writes_answers, self.sides)) else set()
+        for key in ("passages", "citations"):
+            if all(evidence.ever_gives(side, key) for side in self.sides):
+                parts.add(key)
+        return parts
 
     def plain(self, row: int) -> list[Plain]:
         """Each side's response, cut to one length. Empty if a side has nothing to show."""
         responses = [self._response(side, row) for side in self.sides]
         length = min(len(items) for items, _ in responses)
-        # If only one of the systems ever writes text, the text would tell the two apart.
-        has_text = all(side.texts for side in self.sides) and any(text for _, text in responses)
+        may_show_text = "text" in self._shared
+        abstained = [may_show_text and evidence.has_abstained(side, row) for side in self.sides]
+        has_text = may_show_text and (any(text for _, text in responses) or any(abstained))
         if not length and not has_text:
             return []
-        return [(items[:length], (text or "") if has_text else None) for items, text in responses]
-
-    def shown(self, row: int) -> list[Shown]:
-        responses, passages = self.plain(row), self._passages(row)
-        if any(item not in passages for items, _ in responses for item in items):
-            passages = {}
+        cites = has_text and "citations" in self._shared
         return [
-            Shown(items=tuple(self.item(item, passages.get(item)) for item in items), text=text)
-            for items, text in responses
+            Plain(
+                items[:length],
+                (text or "") if has_text else None,
+                has_abstained,
+                evidence.citations(side, row) if cites else [],
+            )
+            for side, (items, text), has_abstained in zip(
+                self.sides, responses, abstained, strict=True
+            )
         ]
 
-    def item(self, item: str, passage: str | None = None) -> Item:
-        return Item(id=item, title=self.titles.get(item), passage=passage)
+    def shown(self, row: int) -> list[Shown]:
+        responses, pooled = self.plain(row), self._passages(row)
+        all_read = "passages" in self._shared
+        if not all_read and any(i not in pooled for r in responses for i in r.items + r.citations):
+            pooled = {}
+        shown = []
+        for side, response in zip(self.sides, responses, strict=True):
+            # A passage of an item that was cut off would tell which list was longer.
+            known = {*response.citations, *(side.items.row(row) if response.items else ())}
+            read = evidence.passages(side, row) if all_read else []
+            shown.append(
+                Shown(
+                    items=tuple(self.item(i, pooled.get(i)) for i in response.items),
+                    text=response.text,
+                    abstained=response.abstained,
+                    citations=tuple(self.item(i, pooled.get(i)) for i in response.citations),
+                    passages=tuple(text for name, text in read if name not in known),
+                )
+            )
+        return shown
 
-    def _response(self, side: Responses, row: int) -> Plain:
+    def item(self, item: str, passage: str | None = None) -> Item:
+        details = self.details.get(item, {})
+        return Item(
+            id=item,
+            title=self.titles.get(item) or details.get("title"),
+            passage=passage or details.get("description"),
+            **{key: details.get(key) for key in ("artist", "facts", "link", "picture", "audio")},
+        )
+
+    def candidates(self) -> tuple[Item, ...]:
+        """All that a protocol's system could pick from, in an order that favours none."""
+        if not self.results.report.is_protocol:
+            return ()
+        return tuple(sorted(map(self.item, self.details), key=lambda item: item.title or item.id))
+
+    def _response(self, side: Responses, row: int) -> tuple[list[str], str | None]:
         items, text = side.items.row(row), side.texts[row] if side.texts else None
         if not self.results.report.is_protocol:
             return items, text
@@ -126,11 +195,9 @@ class Contest:
 
     def _passages(self, row: int) -> dict[str, str]:
         """Pooled from both sides, so that an item reads the same wherever it stands."""
-        found = {}
+        found: dict[str, set[str]] = defaultdict(set)
         for side in self.sides:
-            listed = ((side.evidence[row] if side.evidence else None) or {}).get("passages")
-            for passage in listed if isinstance(listed, list) else ():
-                if isinstance(passage, dict) and isinstance(text := passage.get("text"), str):
-                    ending = "\u2026" * (len(text) > _LONGEST_PASSAGE)
-                    found[str(passage.get("id"))] = text[:_LONGEST_PASSAGE] + ending
-        return found
+            for name, text in evidence.passages(side, row):
+                if name is not None:
+                    found[name].add(text)
+        return {name: "\n\n".join(sorted(texts)) for name, texts in found.items()}

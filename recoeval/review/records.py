@@ -8,6 +8,7 @@ from recoeval.core.settings import Settings
 from recoeval.core.stored import StoredKind
 from recoeval.review.questionnaire import Questionnaire
 
+USUAL_RATER = "owner"
 Label = Literal["A", "B"]
 Value = str | int | bool
 # Field to value. `A.question.0`, `A.mark.1.4` and `A.decision` are about the response labelled A;
@@ -28,11 +29,15 @@ def _kind(part: str) -> StoredKind:
 
 
 class Rival(Settings):
-    """`is_sound` is false for a run that failed a check or broke a rule."""
+    """`is_sound` is false for a run that failed a check or broke a rule.
+
+    A reference has no `folder`.
+    """
 
     name: str
     responses: str
     is_sound: bool
+    folder: str | None = None
 
 
 class Sample(Settings):
@@ -56,17 +61,28 @@ class Setup(Stored):
     questionnaire: Questionnaire
     needs_decision: bool
     sample: Sample
+    questions_file: str | None = None
 
 
 class Item(Settings):
     id: str
     title: str | None = None
     passage: str | None = None
+    artist: str | None = None
+    facts: str | None = None
+    link: str | None = None
+    picture: str | None = None
+    audio: str | None = None
 
 
 class Shown(Settings):
+    """`passages` are those that the system read and that belong to no listed or cited item."""
+
     items: tuple[Item, ...]
     text: str | None
+    abstained: bool = False
+    citations: tuple[Item, ...] = ()
+    passages: tuple[str, ...] = ()
 
 
 class Task(Settings):
@@ -75,6 +91,8 @@ class Task(Settings):
     seeds: tuple[Item, ...]  # Seed items.
     reference_answers: tuple[str, ...]
     responses: dict[Label, Shown]
+    candidates: tuple[Item, ...] = ()  # Of a protocol.
+    unanswerable: bool = False
 
 
 class Round(Stored):
@@ -88,6 +106,7 @@ class Round(Stored):
     tasks: tuple[Task, ...]
     answers: tuple[Answers, ...]
     finished: str | None = None
+    finished_at: float | None = None  # Seconds since the epoch.
     after_unblinding: bool = False
 
     @model_validator(mode="after")
@@ -103,6 +122,15 @@ class Key(Stored):
     kind = _kind("key")
 
     system: dict[str, Label]
+
+
+class Address(Stored):
+    """Where a round was served, so that a tab that is still open finds a restarted server."""
+
+    kind = _kind("address")
+
+    port: int
+    token: str
 
 
 class Unblinded(Stored):

@@ -2,6 +2,7 @@
 
 import secrets
 import time
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,10 @@ LONGEST_REASON = 2000
 _LABELS: tuple[Label, ...] = ("A", "B")
 
 
+class ChangedElsewhereError(InputError):
+    """What is stored is no longer what the sender had on its screen."""
+
+
 def review_for(contest: Contest, size: int, questions: Path | None = None) -> Review:
     report = contest.results.report
     setup = Setup(
@@ -28,8 +33,9 @@ def review_for(contest: Contest, size: int, questions: Path | None = None) -> Re
         questionnaire=questionnaire_for(report, questions),
         needs_decision=contest.rival is None or report.is_protocol,
         sample=sample(contest, size),
+        questions_file=str(questions.resolve()) if questions else None,
     )
-    return open_review(report, setup)
+    return open_review(contest.results, setup)
 
 
 def open_round(review: Review, contest: Contest, rater: str, *, automated: bool) -> Round:
@@ -69,6 +75,8 @@ def _task(contest: Contest, query: str, labels: list[Label]) -> Task:
         reference_answers=tuple(questions.answers[row] if questions.answers else ()),
         # In the labels' order: the order of the keys must not tell either.
         responses={label: by_label[label] for label in sorted(by_label)},
+        candidates=contest.candidates(),
+        unanswerable=questions.unanswerable is not None and bool(questions.unanswerable[row]),
     )
 
 
@@ -93,6 +101,10 @@ def required(setup: Setup, task: Task) -> list[str]:
     return fields + ["reason"] * (setup.rival is not None)
 
 
+def is_answered(setup: Setup, round_: Round, task: int) -> bool:
+    return round_.answers[task].keys() >= set(required(setup, round_.tasks[task]))
+
+
 def _is_valid(setup: Setup, task: Task, field: str, value: Any) -> bool:
     choices = _choices(setup, task)
     if field == "reason":
@@ -103,15 +115,27 @@ def _is_valid(setup: Setup, task: Task, field: str, value: Any) -> bool:
 
 
 def answer(
-    review: Review, number: int, task: int, field: str, value: Any, *, automated: bool
+    review: Review,
+    number: int,
+    task: int,
+    field: str,
+    value: Any,
+    *,
+    automated: bool,
+    seen: Sequence[Any] | None = None,
 ) -> None:
-    """Saved at once; None takes an answer back. One automated answer marks the whole round."""
+    """Saved at once; None takes an answer back. One automated answer marks the whole round.
+
+    `seen` has the values that the sender means to replace. Any other stored value stays.
+    """
     with locked(review.folder):
         round_ = _unfinished(review, number)
         if not 0 <= task < len(round_.tasks) or not _is_valid(
             review.setup, round_.tasks[task], field, value
         ):
             raise InputError("that is not an answer to a question of this review")
+        if seen is not None and round_.answers[task].get(field) not in (*seen, value):
+            raise ChangedElsewhereError("another tab has changed this answer")
         given: Answers = {name: old for name, old in round_.answers[task].items() if name != field}
         if value is not None and str(value).strip():
             given[field] = value
@@ -120,14 +144,22 @@ def answer(
         review.save_round(round_.model_copy(update=changes))
 
 
-def finish(review: Review, number: int, *, automated: bool) -> None:
+def finish(
+    review: Review, number: int, *, automated: bool, seen: Sequence[Any] | None = None
+) -> None:
+    """Finishing twice changes nothing. `seen` has all the answers, as the sender shows them."""
     with locked(review.folder):
-        round_ = _unfinished(review, number)
-        for position, (task, given) in enumerate(zip(round_.tasks, round_.answers, strict=True)):
-            if not given.keys() >= set(required(review.setup, task)):
+        round_ = review.round(number)
+        if seen is not None and tuple(seen) != round_.answers:
+            raise ChangedElsewhereError("another tab has changed the answers")
+        if round_.finished:
+            return
+        for position in range(len(round_.tasks)):
+            if not is_answered(review.setup, round_, position):
                 raise InputError(f"query {position + 1} is not fully answered")
         changes = {
             "finished": time.strftime("%Y-%m-%d"),
+            "finished_at": time.time(),
             "automated": round_.automated or automated,
             "after_unblinding": bool(review.unblinded()),
         }

@@ -25,10 +25,17 @@ def sample(contest: Contest, size: int) -> Sample:
     questions = contest.results.questions
     differing: list[str] = []
     identical: list[str] = []
+    same_words: set[str] = set()
     for row, query in enumerate(questions.ids):
         if responses := contest.plain(row):
             is_same = len(responses) == 2 and responses[0] == responses[1]
             (identical if is_same else differing).append(query)
+            if (
+                contest.rival
+                and responses[0].text is not None
+                and responses[0].text == responses[1].text
+            ):
+                same_words.add(query)
     if not differing and not identical:
         cause = "no query has a response to show" + " from both systems" * bool(contest.rival)
         raise InputError(cause, "the run", "review a run whose lists are not empty")
@@ -36,7 +43,10 @@ def sample(contest: Contest, size: int) -> Sample:
         name: {questions.ids[row] for row in rows.tolist()}
         for name, rows in questions.slices.items()
     }
-    pool = differing + sorted(identical, key=_draw)[: max(0, FEWEST - len(differing))]
+    # Where systems write answers, a difference in the documents alone is of less interest.
+    pool = [query for query in differing if query not in same_words]
+    pool += sorted(same_words.intersection(differing), key=_draw)[: max(0, size - len(pool))]
+    pool += sorted(identical, key=_draw)[: max(0, FEWEST - len(differing))]
     chosen = _choose(sorted(pool, key=_draw), slices, size)
     held_out = [query for query in chosen if is_held_out(query)]
     if len(chosen) < FEWEST or len(held_out) == len(chosen):

@@ -5,34 +5,32 @@ from collections.abc import Sequence
 from recoeval.core.errors import InputError
 from recoeval.core.stored import Json
 from recoeval.records.outcome import Reviewed, ReviewState
-from recoeval.records.report import Report
 from recoeval.records.results import Results
+from recoeval.review.ballots import latest, opened_rounds
 from recoeval.review.contest import is_blocked
 from recoeval.review.store import Review, reviews_of, reviews_of_job
-from recoeval.review.tables import notes, tables
+from recoeval.review.tables import letter_tables, notes, tables
 from recoeval.review.tally import tally
-
-_PRECEDENCE = ("rejected", "accepted", "compared")
 
 
 def review_status(results: Results) -> Reviewed | None:
     """None where no review exists or is called for."""
     try:
-        return status_of(results.report)
+        return status_of(results)
     except InputError as error:
         return _status("unreadable", f"A review could not be read: {error.cause} ({error.place}).")
 
 
-def status_of(report: Report) -> Reviewed | None:
+def status_of(results: Results) -> Reviewed | None:
     """As `review_status`, but a damaged review is an error."""
-    reviews = list(filter(_has_answers, reviews_of(report)))
+    report, reviews = results.report, list(filter(_has_answers, reviews_of(results)))
     if is_blocked(report) and (reviews or report.is_protocol):
         return _status("blocked", "A failed check blocks any verdict by a person.")
     if not report.is_sound:
         return None
     if reviews:
         return _reviewed(reviews)
-    if any(map(_has_answers, reviews_of_job(report))):
+    if any(map(_has_answers, reviews_of_job(results))):
         return _status("stale", "An earlier review was of other results, so it does not count.")
     return _status("pending", "No person has reviewed this yet.") if report.is_protocol else None
 
@@ -45,13 +43,15 @@ def _status(state: ReviewState, description: str, tallies: Sequence[Json] = ()) 
     worded = {
         "reviews": list(tallies),
         "tables": list(tables(tallies)),
+        "letters": list(letter_tables(tallies)),
         "notes": list(dict.fromkeys(note for counted in tallies for note in notes(counted))),
     }
     return Reviewed(state, description, worded if tallies else None)
 
 
 def _reviewed(reviews: Sequence[Review]) -> Reviewed:
-    tallies = [tally(review) for review in reviews if review.unblinded()]
+    opened = sorted((r for r in reviews if r.unblinded()), key=_last_finish, reverse=True)
+    tallies = list(map(tally, opened))
     by_people = [counted for counted in tallies if counted["people"]]
     waiting = sum(
         bool(round_.finished) and not round_.automated and round_.number not in review.unblinded()
@@ -67,11 +67,40 @@ def _reviewed(reviews: Sequence[Review]) -> Reviewed:
         elif tallies:
             description = "Only automation has answered, which gives no verdict."
         return _status("pending", description, tallies)
-    # Of several reviews, a rejection speaks first, then an acceptance.
-    state, sentence = min(map(_verdict, by_people), key=lambda v: _PRECEDENCE.index(v[0]))
+    states, sentences = zip(*map(_verdict, by_people), strict=True)
+    state: ReviewState = "accepted" if "accepted" in states else "compared"
+    if _has_standing_rejection(opened):
+        state = "rejected"
+    if not tallies[0]["people"]:
+        sentences = ("The latest review was automated, which gives no verdict", *sentences)
+    earlier = (f"In an earlier review, {s[0].lower()}{s[1:]}" for s in sentences[1:])
+    text = ". ".join([sentences[0], *earlier])
     if waiting:
-        sentence += f"; finished rounds not yet tallied: {waiting}"
-    return _status(state, f"{sentence}.", tallies)
+        text += f"; finished rounds not yet tallied: {waiting}"
+    return _status(state, f"{text}.", tallies)
+
+
+def _last_finish(review: Review) -> tuple[str, float]:
+    return max(review.finish_time(review.round(number)) for number in review.unblinded())
+
+
+def _has_standing_rejection(reviews: Sequence[Review]) -> bool:
+    """A rejection stands until the same person decides on the same response again."""
+    counted = [
+        (review.finish_time(opened.round), opened)
+        for review in reviews
+        for opened in latest(opened_rounds(review, automated=False))
+    ]
+    rejected: set[tuple[str, str, int]] = set()
+    for _, opened in sorted(counted, key=lambda entry: entry[0]):
+        for query, ballot in opened.ballots.items():
+            # Beside a rival, a list may have been cut, and is then another response.
+            response = opened.round.rater, query, len(ballot.shown["system"].items)
+            if ballot.decision("system") == "reject":
+                rejected.add(response)
+            elif ballot.decision("system") == "accept":
+                rejected.discard(response)
+    return bool(rejected)
 
 
 def _verdict(counted: Json) -> tuple[ReviewState, str]:

@@ -1,20 +1,24 @@
 """A review's folder under outputs/, and finding the reviews of a job's results."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
 from recoeval.core.canonical import pretty_json
+from recoeval.core.errors import InputError
 from recoeval.core.files import write_atomic
 from recoeval.core.hashing import Digest
-from recoeval.core.job import OUTPUTS
+from recoeval.core.stored import Json
 from recoeval.records.report import Report
-from recoeval.review.records import Key, Round, Setup, Stored, Unblinded
+from recoeval.records.results import Results
+from recoeval.review.places import REVIEWS as REVIEWS
+from recoeval.review.places import review_folders
+from recoeval.review.records import Address, Key, Round, Setup, Stored, Unblinded
 
-REVIEWS = OUTPUTS / "reviews"
 _SETUP, _UNBLINDED = "review.json", "unblinded.json"
 Record = TypeVar("Record", bound=Stored)
 
@@ -44,6 +48,22 @@ class Review:
         """The rounds whose keys have been opened."""
         exists = (self.folder / _UNBLINDED).exists()
         return self._read(_UNBLINDED, Unblinded).rounds if exists else ()
+
+    def finish_time(self, round_: Round) -> tuple[str, float]:
+        """Version 0.1.0 stored only the date, but never wrote to a finished round again."""
+        path = self.folder / f"rounds/{round_.number}.json"
+        return round_.finished or "", round_.finished_at or path.stat().st_mtime
+
+    def address(self, number: int) -> Address | None:
+        with suppress(InputError):
+            return self._read(f"addresses/{number}.json", Address)
+        return None
+
+    def save_address(self, number: int, address: Address) -> None:
+        # The token lets its holder answer, so other users of the machine must not read it.
+        with suppress(OSError):
+            (self.folder / "addresses").mkdir(mode=0o700)
+        _write(self.folder / f"addresses/{number}.json", address)
 
     def save_round(self, round_: Round) -> None:
         _write(self.folder / f"rounds/{round_.number}.json", round_)
@@ -87,25 +107,47 @@ def _results_part(report: Report) -> str:
     return _short("results", [report.fingerprints.results, report.fingerprints.inputs])
 
 
-def open_review(report: Report, setup: Setup) -> Review:
+def _identity(setup: Setup) -> Json:
+    """What was asked about which responses, without the places that they were read from."""
+    places: dict[str, Any] = {"rival": {"name", "folder"}, "questions_file": True}
+    return setup.model_dump(mode="json", exclude=places) | {"format": 1}
+
+
+def _is_same(stored: Setup, wanted: Setup) -> bool:
+    """An earlier version may have drawn another sample of this size. Its rounds must continue."""
+    sizes = len(stored.sample.queries), len(wanted.sample.queries)
+    took_all = sizes[0] < sizes[1] and sizes[0] == stored.sample.total - stored.sample.unanswered
+    took_all &= stored.sample.unanswered != wanted.sample.unanswered
+    as_sampled = wanted.model_copy(update={"sample": stored.sample})
+    return (sizes[0] == sizes[1] or took_all) and _identity(stored) == _identity(as_sampled)
+
+
+def open_review(results: Results, setup: Setup) -> Review:
     """The review with this setup, made if it is new. A folder's name alone says what it is of."""
-    described = setup.model_dump(mode="json", exclude={"rival": {"name"}}) | {"format": 1}
-    folder = REVIEWS / f"{_job_part(report)}-{_results_part(report)}-{_short('setup', described)}"
-    if not (folder / _SETUP).exists():
-        # Reviews hold users' data, which must not be committed by accident.
-        write_atomic(REVIEWS / ".gitignore", b"*\n")
-        _write(folder / _SETUP, setup)
+    prefix = f"{_job_part(results.report)}-{_results_part(results.report)}"
+    known = [r for r in _matching(results, f"{prefix}-*") if _is_same(r.setup, setup)]
+    if known:
+        return max(known, key=lambda review: any(not r.finished for r in review.rounds()))
+    home = review_folders(results.folder)[0]
+    folder = home / f"{prefix}-{_short('setup', _identity(setup))}"
+    # Reviews hold users' data, which must not be committed by accident.
+    write_atomic(home / ".gitignore", b"*\n")
+    _write(folder / _SETUP, setup)
     return Review(folder)
 
 
-def reviews_of(report: Report) -> list[Review]:
-    return _matching(f"*-{_results_part(report)}-*")
+def reviews_of(results: Results) -> list[Review]:
+    return _matching(results, f"*-{_results_part(results.report)}-*")
 
 
-def reviews_of_job(report: Report) -> list[Review]:
+def reviews_of_job(results: Results) -> list[Review]:
     """Of the same case, seed and system, whatever its results were."""
-    return _matching(f"{_job_part(report)}-*")
+    return _matching(results, f"{_job_part(results.report)}-*")
 
 
-def _matching(pattern: str) -> list[Review]:
-    return [Review(path.parent) for path in sorted(REVIEWS.glob(f"{pattern}/{_SETUP}"))]
+def _matching(results: Results, pattern: str) -> list[Review]:
+    return [
+        Review(path.parent)
+        for folder in review_folders(results.folder)
+        for path in sorted(folder.glob(f"{pattern}/{_SETUP}"))
+    ]

@@ -9,14 +9,40 @@ _GROUPS = {"all": "all", "open": "open to tuning", "held_out": "held out"}
 
 def tables(tallies: Sequence[Json]) -> Iterator[Json]:
     """Each has a `title`, a `header`, `rows`, and how many `text_columns` come before numbers."""
-    for source, prefix in {"people": "", "automation": "Automated, not a person's: "}.items():
-        for tally in (tally for tally in tallies if tally[source] is not None):
-            filled = (table for table in _tables(tally[source], _names(tally)) if table["rows"])
-            for index, table in enumerate(filled):
-                # A rival's name can be a long path, too wide for a column.
-                names_rival = tally["rival"] and (index == 0 or len(tallies) > 1)
-                suffix = f" (rival: {tally['rival']})" if names_rival else ""
-                yield table | {"title": prefix + table["title"] + suffix}
+    for tally, counts, prefix in _sources(tallies):
+        filled = (table for table in _tables(counts, _names(tally)) if table["rows"])
+        for index, table in enumerate(filled):
+            # A rival's name can be too wide for a column.
+            names_rival = tally["rival"] and (index == 0 or len(tallies) > 1)
+            suffix = f" (rival: {tally['rival']})" if names_rival else ""
+            yield table | {"title": prefix + table["title"] + suffix}
+
+
+def letter_tables(tallies: Sequence[Json]) -> Iterator[Json]:
+    """Which letter was which system, for each query in the order in which it was shown."""
+    for tally, counts, prefix in _sources(tallies):
+        rows = [
+            [
+                f"{row['round']}: {row['rater']}",
+                str(row["position"]),
+                "(held out)" if row["query"] is None else row["query"],
+                *(["this run", "rival"] if row["system"] == "A" else ["rival", "this run"]),
+            ]
+            for row in counts["letters"]
+        ]
+        if rows:
+            names = f"this run: {tally['system']}; rival: {tally['rival']}"
+            title = f"{prefix}Which letter was which system ({names})"
+            yield _table(title, ["round", "place", "query", "A", "B"], rows, 5)
+
+
+def _sources(tallies: Sequence[Json]) -> Iterator[tuple[Json, Json, str]]:
+    """Each tally's counts, with the words that go before the titles of their tables."""
+    for index, tally in enumerate(tallies):
+        which = "Latest review: " if index == 0 else f"Earlier review {index}: "
+        for source, prefix in {"people": "", "automation": "Automated, not a person's: "}.items():
+            if tally[source] is not None:
+                yield tally, tally[source], which * (len(tallies) > 1) + prefix
 
 
 def notes(tally: Json) -> Iterator[str]:

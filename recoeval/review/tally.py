@@ -56,6 +56,17 @@ def _counts(setup: Setup, rounds: list[Opened]) -> Json | None:
             for index, mark in enumerate(setup.questionnaire.marks)
         ],
         "agreement": [_agreement(setup, *pair) for pair in combinations(rounds, 2)],
+        "letters": [
+            {
+                "round": opened.round.number,
+                "rater": opened.round.rater,
+                "position": position,
+                "query": None if query in sample.held_out else query,
+                **ballot.labels,
+            }
+            for opened in (counted if setup.rival else ())
+            for position, (query, ballot) in enumerate(opened.ballots.items(), 1)
+        ],
         "reasons": [
             {"query": query, "rater": opened.round.rater, "choice": _choice(b), "reason": b.reason}
             for query in sorted(set(sample.queries) - set(sample.held_out))

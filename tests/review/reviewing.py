@@ -2,11 +2,15 @@
 
 import json
 import signal
+import threading
 from contextlib import contextmanager
+from socketserver import BaseServer
+from unittest.mock import patch
 
 from recoeval.records.job_folder import read_job
 from recoeval.review import rounds
 from recoeval.review.contest import Contest
+from recoeval.review.server import ReviewServer
 
 NASTY = '<img src=x onerror="document.title=1"> =1+1'
 QUERIES = [f"q{number}" for number in range(30)]
@@ -64,6 +68,53 @@ def complete_round(review, contest, taste, rater="owner", *, automated=False, fi
     if finish:
         rounds.finish(review, round_.number, automated=automated)
     return round_
+
+
+def reviewed(cli, *arguments, work=lambda url: None):
+    """Runs the command in this process, and stops its server once `work` has used the address."""
+
+    def serve(server):
+        threading.Thread(target=BaseServer.serve_forever, args=(server, 0.01), daemon=True).start()
+        try:
+            work(server.url)
+        except BaseException as error:
+            failures.append(error)
+        server.shutdown()
+
+    failures = []
+    with patch.object(ReviewServer, "serve_forever", serve):
+        outcome = cli("review", *arguments)
+    if failures:
+        raise failures[0]
+    return outcome
+
+
+def saved(page):
+    page.get_by_role("status").get_by_text("Saved", exact=True).wait_for()
+
+
+def fill_in(page, decision="accept"):
+    """Gives the first answer to each question of the query on the page, and this decision."""
+    page.locator("fieldset").first.wait_for()
+    page.evaluate(
+        """decision => {
+            for (const set of document.querySelectorAll("fieldset"))
+                (set.querySelector(`[value=${decision}]`) ?? set.querySelector("input")).click();
+        }""",
+        decision,
+    )
+    page.get_by_label("Why?").fill("A scripted answer.")
+
+
+def finish(page):
+    page.get_by_role("button", name="Finish the round").click()
+    page.get_by_role("button", name="Make my answers final").click()
+    page.get_by_role("heading", name="Round finished").wait_for()
+
+
+def show_tally(page):
+    page.get_by_role("button", name="Show the tally").click()
+    return page.locator(".verdict").text_content()
 
 
 @contextmanager

@@ -15,7 +15,7 @@ from tests.review.reviewing import QUERIES, complete_round, likes, run_lists, tw
 def state_of(contest):
     review = rounds.review_for(contest, 8)
     round_ = rounds.open_round(review, contest, "owner", automated=True)
-    return PageActions(review, round_.number, contest.results.report, list).state()
+    return PageActions(review, round_.number, contest.results, list).state()
 
 
 def against(cli, ours, theirs):
@@ -90,7 +90,7 @@ def test_a_protocol_shows_picks_in_one_form_with_its_own_questions(cli):
     written = read_job(respond(cli, 0, text=as_json("Baby Driver")).folder)
     state = state_of(Contest.with_run(written, ranking, "other"))
     shown = sorted(state["tasks"][0]["responses"].values(), key=lambda s: s["items"][0]["title"])
-    assert shown[0] == {"items": [{"title": "Baby Driver"}], "text": GOOD}
+    assert (shown[0]["items"], shown[0]["text"]) == ([{"title": "Baby Driver"}], GOOD)
     assert shown[1]["items"] == [{"title": "Run Lola Run"}]
     asked = [question["ask"] for question in state["questionnaire"]["questions"]]
     assert tuple(asked) == written.report.case.review_questions

@@ -1,11 +1,7 @@
 import json
 
 from tests.journeys.test_protocols import OFFLINE
-from tests.review.reviewing import NASTY, serving, two_runs
-
-
-def saved(page):
-    page.get_by_role("status").get_by_text("Saved", exact=True).wait_for()
+from tests.review.reviewing import NASTY, finish, saved, serving, two_runs
 
 
 def rate(page):
@@ -23,8 +19,14 @@ def test_a_whole_review_with_a_reload_and_a_restart(cli, page):
     two_runs(cli)
     options = ("challenger", "--against", "incumbent", "--queries", "5")
     received = []
-    page.on("response", lambda response: received.append(response))
+
+    def relay(route):
+        response = route.fetch()
+        received.append(response.text() + str(response.headers))
+        route.fulfill(response=response)
+
     with serving(cli, *options) as url:
+        page.route("**/*", relay)
         page.goto(url)
         assert page.get_by_text(NASTY, exact=True).text_content() == NASTY
         rate(page)
@@ -32,14 +34,15 @@ def test_a_whole_review_with_a_reload_and_a_restart(cli, page):
         label = rate(page)
         page.locator(f"[name='{label}.mark.0.1']").check()
         saved(page)
-        before_the_tally = [response.text() + str(response.headers) for response in received]
+        page.unroute_all(behavior="wait")
         page.reload()
         page.get_by_role("heading", name="Query 2 of 5").wait_for()
         assert page.locator("input:checked").count() == 6
         assert page.locator(f"[name=preference][value={label}]").is_checked()
         assert page.get_by_label("Why?").input_value() == NASTY
+        page.goto("about:blank")
     with serving(cli, *options) as url:
-        received.clear()
+        page.route("**/*", relay)
         page.goto(url)
         page.get_by_role("heading", name="Query 3 of 5").wait_for()
         page.get_by_role("button", name="Query 5").click()
@@ -49,18 +52,16 @@ def test_a_whole_review_with_a_reload_and_a_restart(cli, page):
         for _ in range(2):
             rate(page)
             page.get_by_role("button", name="Next").click()
-        page.get_by_role("button", name="Finish").click()
-        page.get_by_role("heading", name="Round finished").wait_for()
-        before_the_tally += [response.text() for response in received]
+        finish(page)
+        page.unroute_all(behavior="wait")
         page.get_by_role("button", name="Show the tally").click()
         page.get_by_text("Only automation has answered").wait_for()
         assert page.get_by_role("columnheader", name="rival").count() == 2
-        assert page.get_by_role("heading", name="rival: incumbent").is_visible()
+        assert page.get_by_role("heading", name="strategy.path=incumbent.jsonl").count() == 2
         assert page.get_by_role("cell", name=NASTY).count() == 3
         assert (page.title(), page.locator("img").count()) == ("Blind review", 0)
-    assert not any(
-        name in sent for sent in before_the_tally for name in ("challenger", "incumbent")
-    )
+    assert any('"tasks"' in sent for sent in received)
+    assert not any(name in sent for sent in received for name in ("challenger", "incumbent"))
     (tally,) = cli("review", "challenger", "--tally").json["tally"]["reviews"]
     assert tally["people"] is None
     assert tally["automation"]["preferences"]["all"]["system"] == 5
@@ -75,6 +76,7 @@ def test_a_protocol_is_reviewed_by_keyboard_alone(cli, page):
         page.goto(url)
         page.get_by_role("heading", name="Query 1 of 1").wait_for()
         keys = ["Tab", "Space"] * 2 + ["Tab", "ArrowRight", "Tab", "Space", "Tab", "Tab", "Enter"]
+        keys += ["Tab", "Enter"]
         for key in keys:
             page.keyboard.press(key)
         page.get_by_role("heading", name="Round finished").wait_for()

@@ -17,7 +17,7 @@ def server(cli):
     contest = two_runs(cli)
     review = rounds.review_for(contest, 5)
     rounds.open_round(review, contest, "owner", automated=False)
-    with ReviewServer(PageActions(review, 1, contest.results.report, list)) as started:
+    with ReviewServer(PageActions(review, 1, contest.results, list)) as started:
         threading.Thread(target=started.serve_forever, args=(0.01,), daemon=True).start()
         yield started
         started.shutdown()
