@@ -79,10 +79,11 @@ def test_nothing_is_overwritten(cli):
     assert "title_weight: 2.0" in (cli.home / "experiments/my_system.yaml").read_text()
 
 
-def test_actionlint_accepts_the_workflow(cli):
+@pytest.mark.parametrize("options", [(), ("--kind", "search"), ("--kind", "rag")])
+def test_actionlint_accepts_the_workflow(cli, options):
     if shutil.which("actionlint") is None:
         pytest.skip("actionlint is not on PATH; conda-forge has it")
-    cli("init")
+    cli("init", *options)
     checked = subprocess.run(["actionlint", WORKFLOW], capture_output=True, text=True)
     assert (checked.returncode, checked.stdout) == (0, "")
 
@@ -206,3 +207,136 @@ def test_only_a_public_git_source_is_written_down(cli, monkeypatch, url, is_used
     assert ("Set SOURCE" in cli("init").out) != is_used
     source = f"git+{url}@{COMMIT}" if is_used else ""
     assert steps(cli)["Install recoeval"]["env"]["SOURCE"] == source
+
+
+HARMS = {
+    "recommender": ("retriever.params.neighbors", "50", "1"),
+    "search": ("retriever.params.title_weight", "3.0", "0.0"),
+    "rag": ("strategy.params.min_match", "0.6", "0.9"),
+}
+
+
+def harm(cli, kind):
+    key, good, bad = HARMS[kind]
+    path, setting = cli.home / f"experiments/my_{kind}.yaml", key.rpartition(".")[2]
+    path.write_text(path.read_text().replace(f"{setting}: {good}", f"{setting}: {bad}"))
+
+
+def commit(*, to_main=False):
+    git("add", ".")
+    git("commit", "--allow-empty", "-m", "A change")
+    if to_main:
+        git("update-ref", "refs/remotes/origin/main", "HEAD")
+
+
+def append(cli, name, text):
+    path = cli.home / "experiments/data" / name
+    path.write_text(path.read_text() + text)
+
+
+@pytest.fixture
+def pull_request(cli, tmp_path_factory):
+    """Commits the work tree, and gives the gate's exit code and its summary."""
+    git("init")
+    commit(to_main=True)
+
+    def check(base="main"):
+        commit()
+        temp = tmp_path_factory.mktemp("runner")
+        env = {"RUNNER_TEMP": str(temp), "BASE": base, "GITHUB_STEP_SUMMARY": str(temp / "job.md")}
+        code = run_step(cli, "Gate", **env).returncode
+        run_step(cli, "Write the summary", temp, **env)
+        return code, (temp / "comment.md").read_text()
+
+    return check
+
+
+@pytest.mark.parametrize("kind", HARMS)
+def test_each_kinds_printed_steps_end_in_a_red_gate_and_its_cause(cli, kind):
+    git("init")
+    printed = cli("init", "--kind", kind).out
+    run, accept, gate, blame = map(str.split, re.findall(r"python -m recoeval (.*)", printed))
+    cli(*run)
+    cli(*accept)
+    git(*re.findall(r"git (add .*)", printed)[0].split())
+    git("commit", "-m", "Gate it")
+    assert cli(*gate).verdict["status"] == "unchanged"
+    key, _, bad = HARMS[kind]
+    assert f"set {key.rpartition('.')[2]} to {bad} in" in printed
+    harm(cli, kind)
+    assert cli(*gate, code=1).verdict["status"] == "regressed"
+    [cause] = json.loads(cli(*blame, "--format", "json").out)["causes"]
+    assert cause["changes"] == [key] and cause["is_clear"]
+
+
+def test_every_kinds_scaffolded_test_passes(cli):
+    for kind in HARMS:
+        cli("init", "--kind", kind)
+    command = [sys.executable, "-m", "pytest", "-q", "tests"]
+    env = {**os.environ, "PYTHONPATH": str(ROOT), "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    assert "3 passed" in subprocess.run(command, env=env, capture_output=True, text=True).stdout
+
+
+def test_a_recommenders_pull_requests_from_the_first_to_its_deletion(cli, pull_request):
+    cli("init", "--kind", "recommender")
+    code, summary = pull_request()
+    assert code == 1 and "accept this run and commit the baseline" in summary
+    cli("experiment=my_recommender")
+    cli("accept")
+    assert pull_request()[0] == 0
+
+    shutil.rmtree(cli.home / "experiments/baselines")
+    commit(to_main=True)
+    append(cli, "recommender/orders.csv", "2025-04-01,c001,red-tent\n2025-04-01,c002,red-mug\n")
+    assert pull_request()[0] == 0
+    harm(cli, "recommender")
+    commit()
+    # The base branch moves on to the same harm. This change was not merged onto that commit.
+    git("checkout", "--detach", "origin/main")
+    harm(cli, "recommender")
+    commit(to_main=True)
+    git("checkout", "-")
+    code, summary = pull_request(base="refs/heads/main")  # As a merge queue names it.
+    assert code == 1 and "Regressed" in summary
+
+    experiment = cli.home / "experiments/my_recommender.yaml"
+    experiment.unlink()
+    cli("init")
+    cli("experiment=my_system")
+    cli("accept")
+    code, summary = pull_request()
+    assert code == 1 and "there is no experiments/my_recommender.yaml" in summary
+
+
+def test_one_workflow_gates_each_experiment_in_its_own_way(cli, pull_request):
+    cli("init", "--kind", "search")
+    cli("init", "--kind", "rag")
+    cli("experiment=my_rag")
+    cli("accept")
+    commit(to_main=True)
+    append(cli, "rag/questions.jsonl", '{"id": "new", "question": "Why?", "unanswerable": true}\n')
+    code, summary = pull_request()
+    assert code == 0 and "1 added" in summary and "my_search" in summary
+    harm(cli, "search")
+    assert pull_request()[0] == 1  # The later, passing run does not hide it.
+
+
+def test_rag_is_gated_on_its_stored_baseline_without_the_base_branch(cli, pull_request):
+    cli("init", "--kind", "rag")
+    cli("experiment=my_rag")
+    cli("accept")
+    append(cli, "rag/questions.jsonl", '{"id": "new", "question": "Why?", "unanswerable": true}\n')
+    harm(cli, "rag")
+    code, summary = pull_request(base="absent")
+    assert code == 1 and "Regressed" in summary and "1 added" in summary
+
+
+def test_a_base_branch_that_is_missing_fails_the_gate(cli, pull_request):
+    cli("init", "--kind", "search")
+    code, summary = pull_request(base="absent")
+    assert code != 0 and "nothing was checked" in summary
+
+
+def test_a_kept_workflow_is_said_not_to_know_the_experiment(cli):
+    assert "against_base" not in cli("init").out + (cli.home / WORKFLOW).read_text()
+    assert "against_base" in cli("init", "--kind", "search").out

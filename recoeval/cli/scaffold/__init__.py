@@ -1,0 +1,1 @@
+"""What `init` writes: templates, and sample data for each kind of system."""
