@@ -4,14 +4,17 @@ import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from benchmarks import chunks
+from benchmarks import chunks, gate_tables
 from benchmarks.records import ROOT, Json, read_report
 from recoeval.core.files import write_atomic
 
 PAGES = [ROOT / "README.md", ROOT / "docs" / "performance.md", ROOT / "docs" / "quality.md"]
 _MARKED = re.compile(r"(<!-- figures: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
 _PARTS = {
-    "speed": ("speed", ("trec", "playlist", "vectors", "sweep", "start", "bm25", "gate")),
+    "speed": (
+        "speed",
+        ("trec", "playlist", "vectors", "sweep", "start", "bm25", "gate", "against"),
+    ),
     "release": ("speed", ("release",)),
     "history": ("history", ("history",)),
     "chunks": ("chunks", ("xquad",)),
@@ -19,12 +22,12 @@ _PARTS = {
     "scale": ("scale", ("run_lines", "interactions", "jobs")),
     "bounded": ("scale", ("bounded",)),
     "quality": ("quality", ("trec_eval", "movielens", "scifact", "questions", "speech")),
-    "gate": ("quality", ("gate",)),
     "order": ("order", ("beauty",)),
     "order_time": ("order", ("time",)),
     "order_validation": ("order", ("validation",)),
     "qags": ("judges", ("qags",)),
     "llmjudge": ("judges", ("llmjudge",)),
+    **{name: ("gate", (name,)) for name in gate_tables.TABLES},
 }
 
 
@@ -86,12 +89,6 @@ def _quality(row: Json) -> Json:
     }
 
 
-def _gate(row: Json) -> Json:
-    both, large = (f"{share:.1%}" for share in row["flagged"])
-    sizes = {"Queries": f"{row['queries']:,}", "Comparisons": row["comparisons"]}
-    return {"Change": row["change"], **sizes, "Flagged": both, "By rule 1 alone": large}
-
-
 def _qags(row: Json) -> Json:
     columns = ("Judge", "AUC", "95% interval", "Sensitivity", "Specificity", "Its mean", "People's")
     return {name: row[name] for name in columns}
@@ -118,15 +115,17 @@ def _machines(report: str, parts: Sequence[str]) -> str:
 
 def _headline() -> str:
     (trec,), (start,) = _rows("speed", "trec"), _rows("speed", "start")
-    gate = _rows("quality", "gate")
-    alarms = max(row["flagged"][0] for row in gate if row["change"] == "None")
-    caught = min(row["flagged"][0] for row in gate if row["change"] != "None")
+    told = [row for row in _rows("gate", "false_alarms") if row["is_told"]]
+    alarms = max(share for row in told for share in row["flagged"][gate_tables.SIZES.index(200) :])
+    sparse = _rows("gate", "harms")[0]
     return (
         f"- [Speed](docs/performance.md): a run of 7 million lines is scored in "
         f"{_cost(trec['seconds'][0])}, {_multiple(trec['seconds'][0] / trec['seconds'][1])} as "
         f"trec_eval.\n  A small job takes {_cost(start['seconds'][0])}.\n"
         f"- [The gate](docs/quality.md#the-gate), in simulation: at most {alarms:.1%} false "
-        f"alarms, and {caught:.0%} caught of\n  regressions that the mean alone misses.\n"
+        "alarms from 200 queries up,\n  if related queries and random training are declared. "
+        f"It caught {sparse['flagged']:.0%} of the cases in which\n  sparse hits on "
+        f"{sparse['queries']} queries lost about 30% of ndcg@10.\n"
     )
 
 
@@ -149,6 +148,7 @@ def _section(name: str) -> str:
         "gate": _gate,
         "qags": _qags,
         "llmjudge": _llmjudge,
+        **gate_tables.TABLES,
     }
     return _table([draw[name](row) for row in _rows(report, *parts)]) + _machines(report, parts)
 

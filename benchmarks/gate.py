@@ -5,13 +5,13 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks.gate_tables import SIZES
 from benchmarks.in_process import load
 from benchmarks.records import Json, public_data, record
 from benchmarks.simulation import DENSE, SPARSE, Traffic, blamed, side_of
 from recoeval.drift.baseline import baseline_of
 from recoeval.drift.finding import Sides, finding_on
 
-SIZES = (20, 100, 200, 600, 2000, 10_000)
 _KINDS = {"Dense": DENSE, "Sparse": SPARSE}
 _SHIFTS = {"Dense": (0.05, 0.1, 0.2, 0.4), "Sparse": (0.025, 0.05, 0.1, 0.2, 0.4)}
 
@@ -103,6 +103,7 @@ def blame(folder: Path) -> list[Json]:
                 "queries": traffic.queries,
                 "right": float(np.mean([is_right for is_right, _ in mixed])),
                 "runs": [float(np.median(runs)), max(runs)],
+                "within_12": float(np.mean(np.array(runs) <= 12)),
             }
         )
     return rows

@@ -4,7 +4,6 @@ import json
 from pathlib import Path
 
 from benchmarks.records import Json, public_data, record
-from benchmarks.simulation import REGRESSIONS, SIZES, flagged
 from benchmarks.timing import RECOEVAL, run_process
 
 _APART = "computed with pytrec_eval"
@@ -105,21 +104,8 @@ def speech(folder: Path) -> list[Json]:
     ]
 
 
-def gate(folder: Path) -> list[Json]:
-    return [
-        {
-            "change": name,
-            "queries": size,
-            "comparisons": 500,
-            "flagged": flagged(size, 500, **change).tolist(),
-        }
-        for name, change in {"None": {}, **REGRESSIONS}.items()
-        for size in SIZES
-    ]
-
-
 if __name__ == "__main__":
     record(
         "quality",
-        {part.__name__: part for part in (trec_eval, movielens, scifact, questions, speech, gate)},
+        {part.__name__: part for part in (trec_eval, movielens, scifact, questions, speech)},
     )

@@ -27,6 +27,18 @@ FIVE_MEASURES = {
     "recall@100": "recall.100",
 }
 MEASURES = f"measures=[{','.join(FIVE_MEASURES)}]"
+_OWN_MODEL = """
+from collections import Counter
+
+class Popular:
+    def prepare(self, context):
+        counts = Counter(row.item for row in context.interactions)
+        self.ranked = sorted(counts, key=lambda item: (-counts[item], item))
+
+    def retrieve(self, query, depth):
+        seen = set(query.seed_items)
+        return [item for item in self.ranked[: depth + len(seen)] if item not in seen][:depth]
+"""
 
 
 def row(work: str, peer: str, ours: Sample, theirs: Sample, at_most: float | None) -> Json:
@@ -160,6 +172,27 @@ def gate(folder: Path) -> list[Json]:
     return [row(work, "The same run without a gate", ours, theirs, 1.5)]
 
 
+def against(folder: Path) -> list[Json]:
+    """A built-in model and a user's own, each with one setting changed since the commit."""
+    (folder / "own.py").write_text(_OWN_MODEL)
+    generated.interaction_log(folder / "log.csv", 300_000)
+    identity = ["-c", "user.name=Benchmark", "-c", "user.email=benchmark@example.invalid"]
+    for step in (["init"], ["add", "own.py"], ["commit", "--message=Add a model"]):
+        run_process(["git", *identity, *step], folder)
+    (folder / "own.py").write_text(f"{_OWN_MODEL}# A change.\n")
+    log = [*RECOEVAL, "case=interactions", "case.path=log.csv", "references=[]", "output.dir=run"]
+    systems = {
+        "`item_knn`": ["retriever=item_knn", "retriever.neighbors=90"],
+        "a Python model": ["retriever=python", "retriever.target=own:Popular"],
+    }
+    rows = []
+    for name, system in systems.items():
+        commands = [[*log, *system, gate] for gate in ("drift.against=HEAD", "drift=none")]
+        work = f"`drift.against` with {name}, on a log of 300,000 rows"
+        rows.append(row(work, "One run", *processes(commands, folder, 3), 2.2))
+    return rows
+
+
 def release(folder: Path) -> list[Json]:
     """Both sides run under one Python, and each has its own run folder."""
     roots = {"ours": ROOT, "theirs": released(folder / "released")}
@@ -190,6 +223,6 @@ if __name__ == "__main__":
         "speed",
         {
             part.__name__: part
-            for part in (trec, playlist, vectors, sweep, start, bm25, gate, release)
+            for part in (trec, playlist, vectors, sweep, start, bm25, gate, against, release)
         },
     )
