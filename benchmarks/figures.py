@@ -145,7 +145,6 @@ def _section(name: str) -> str:
         "order": dict,
         "order_time": _speed,
         "order_validation": dict,
-        "gate": _gate,
         "qags": _qags,
         "llmjudge": _llmjudge,
         **gate_tables.TABLES,

@@ -11,6 +11,7 @@ from recoeval.measures.contexts import ABOUT_CONTEXTS
 from recoeval.measures.families.filled import filled_measures
 from recoeval.measures.families.judged import rubric_measures
 from recoeval.measures.measure import UNCHECKED, Measure, MeasureOptions
+from recoeval.measures.registry import find_measure
 from recoeval.records.calibration import Calibration
 from recoeval.records.report import Definition
 from recoeval.records.results import Results
@@ -38,7 +39,19 @@ def judges_defaults(job: Job) -> list[str]:
 
 def added_by_judge(options: MeasureOptions, measures: Sequence[Measure]) -> list[Measure]:
     """What `judge.rubric` and `judge.fill` ask for."""
-    return [*rubric_measures(options), *filled_measures(options, measures)]
+    rubrics = rubric_measures(options)
+    for name in (rubric.name for rubric in rubrics if _is_built_in(rubric.name)):
+        cause = f"the rubric has the name of a built-in measure, {name}"
+        raise InputError(cause, "judge.rubric", f"rename it, as in own_{name}")
+    return [*rubrics, *filled_measures(options, measures)]
+
+
+def _is_built_in(name: str) -> bool:
+    try:
+        find_measure(name, MeasureOptions())
+    except InputError:
+        return name.startswith("filled_")
+    return True
 
 
 def with_judges_model(job: Job, provider: Provider) -> Provider:

@@ -24,7 +24,7 @@ from recoeval.render.markdown import markdown
 from recoeval.render.mlflow_runs import TrackedRun, tracked_run
 from recoeval.render.page import footer, page
 from recoeval.render.web.document import plain_page, summary_page
-from recoeval.runner.publishing import MARKDOWN, PAGE
+from recoeval.runner.run_folder import MARKDOWN, PAGE
 from recoeval.runner.stored_summary import read_summary
 
 _KEY_TAG, _PARENT_TAG = "recoeval.key", "mlflow.parentRunId"

@@ -4,7 +4,6 @@ from functools import partial
 
 import numpy as np
 
-from recoeval.core.errors import InputError
 from recoeval.measures.contexts import ABOUT_CONTEXTS, rows_to_grade, rows_to_score, writes_answers
 from recoeval.measures.measure import UNCHECKED, Measure, MeasureOptions, Scoring, Values
 
@@ -53,7 +52,7 @@ def rubric_measures(options: MeasureOptions) -> list[Measure]:
     assert isinstance(options.judging, Settings)
     return [
         Measure(
-            _unused(rubric.name),
+            rubric.name,
             partial(_graded, rubric.name, rubric.worst, []),
             {"version": 1, "judge": options.judge, "rubric": rubric.model_dump(mode="json")},
             frozenset({"judge", "written_text"}),
@@ -63,18 +62,6 @@ def rubric_measures(options: MeasureOptions) -> list[Measure]:
         )
         for rubric in options.judging.rubrics()
     ]
-
-
-def _unused(name: str) -> str:
-    from recoeval.measures.registry import find_measure
-
-    try:
-        find_measure(name, MeasureOptions())
-    except InputError:
-        if not name.startswith("filled_"):
-            return name
-    cause = f"the rubric has the name of a built-in measure, {name}"
-    raise InputError(cause, "judge.rubric", f"rename it, as in own_{name}")
 
 
 def _graded(aspect: str, worst: float, caveats: list[str], scoring: Scoring) -> Values:
