@@ -49,6 +49,8 @@ def limit_caveats(results: Results, require: RequireSettings) -> list[Note]:
     names, report, texts = {*require.min, *require.max}, results.report, []
     if names and report.is_dry:
         texts.append("A dry run measures nothing, so the limits in `require` were not checked.")
+    if names and (most := results.config["case"].get("max_queries")) == report.case.queries:
+        texts.append(f"The limits in `require` were checked on a sample of {most:,} queries.")
     if "latency_p95_ms" in names and "batch" in results.provenance.latency_method.get(SYSTEM, ""):
         texts.append("The system answers in batches, so latency_p95_ms is a batch's mean.")
     if names.intersection(COSTS) and report.provider.mode == "replay" and not results.is_of_traces:

@@ -109,8 +109,8 @@ def too_few(queries: SharedQueries, total: int) -> list[Note]:
 def shared_notes(shared: Shared, differing: list[str]) -> list[Note]:
     notes, queries = [], shared.queries
     if any(queries.counts.values()):
-        text = f"Compared on the {queries.shared:,} unchanged queries; not on {_changes(queries)}."
-        notes.append(Note(ON_SHARED_QUERIES, text))
+        text = f"Compared on the {queries.shared:,} unchanged queries."
+        notes.append(Note(ON_SHARED_QUERIES, f"{text} Not tested: {_changes(queries)}."))
         gated = shared.after.head.gated_measures
         if whole := [name for name in gated if name not in shared.after.values]:
             text = (

@@ -27,7 +27,7 @@ def with_anchor(finding: Finding, job: Job, results: Results, anchor: Baseline |
     if revision is None or job.drift.type == "none" or not results.report.is_measured:
         return finding
     if anchor is None:
-        text = f"it had no baseline named {job.label.baseline}; anchor at a commit that has one."
+        text = f"there is no baseline named {job.label.baseline}. Anchor at a commit that has one."
         found = Finding("incomparable", (Note("no-baseline", text),))
     else:
         found = compare(anchor, results, job.drift.model_copy(update={"exact": False}))

@@ -44,7 +44,7 @@ def test_five_new_questions_pass_and_do_not_hide_a_regression(cli, rag):
     assert passed.verdict["status"] == "unchanged"
     queries = passed.verdict["queries"]
     assert (queries["added"], queries["edited"]) == ([f"q{n}" for n in range(40, 45)], ["q3"])
-    assert "39 unchanged queries; not on 5 added, 1 edited" in passed.err
+    assert "39 unchanged queries. Not tested: 5 added, 1 edited" in passed.err
     assert ("q44" in passed.read("summary.md")) == (rag[-2] == "output.redact=false")
     failed = cli(*rag, SHARED, *harmful_run(cli), code=1).verdict
     assert failed["comparison"]["measures"]["mrr"]["after"] == pytest.approx(32 / 39)

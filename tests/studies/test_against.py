@@ -332,3 +332,50 @@ def test_a_system_that_is_slower_beyond_the_ratio_fails(repository):
     commit_all(cli.home)
     assert cli(*GATE, "drift.latency=1.5").verdict["against"]["latency"]["turns"] == 12
     assert "needs drift.against" in cli(*GATE[:2], "drift.latency=1.5", code=2).err
+
+
+CACHING = """
+import json, os
+import helper
+
+def retrieve(query, depth):
+    if not os.path.exists({path!r}):
+        os.makedirs(os.path.dirname({path!r}), exist_ok=True)
+        with open({path!r} + ".part", "w") as file:
+            json.dump(helper.ORDER, file)
+        os.replace({path!r} + ".part", {path!r})
+    with open({path!r}) as file:
+        return json.load(file)
+"""
+
+
+def harmed_with_cache(cli, path):
+    cli.write("mine.py", CACHING.format(path=str(path)))
+    cli.write("helper.py", GOOD)
+    commit_all(cli.home)
+    cli.write("helper.py", BAD)
+
+
+def test_the_old_side_keeps_its_cached_model_out_of_a_shared_folder(cli, repository):
+    harmed_with_cache(cli, "cache/models/order.json")
+    cli.write("cache/other.txt", "shared")
+    assert cli(*GATE, code=1).verdict["status"] == "regressed"
+    assert json.loads((cli.home / "cache/models/order.json").read_text()) == ["miss", "hit"]
+    assert (cli.home / "cache/other.txt").read_text() == "shared"
+
+
+def test_a_model_that_the_old_side_cached_elsewhere_is_no_pass(cli, repository, tmp_path_factory):
+    path = tmp_path_factory.mktemp("elsewhere") / "order.json"
+    harmed_with_cache(cli, path)
+    verdict = cli(*GATE, code=1).verdict
+    assert (verdict["status"], verdict["reason_codes"]) == ("incomparable", ["shared-cache"])
+    warm = cli(*GATE).err
+    assert str(path) in warm and "If one is a cached model" in warm
+
+
+def test_the_headline_says_when_each_side_read_its_own_data(cli, repository):
+    cli.write("mine.py", "def retrieve(query, depth):\n    return open('items.csv').read().split()")
+    cli.write("items.csv", "miss\n")
+    commit_all(cli.home)
+    cli.write("items.csv", "miss\nhit\n")
+    assert "Each side read its own items.csv" in cli(*GATE).err

@@ -11,6 +11,7 @@ from __future__ import annotations
 import importlib.util
 import json
 import os
+import shutil
 import sys
 from collections.abc import Sequence
 from importlib.machinery import ModuleSpec, PathFinder
@@ -20,10 +21,36 @@ VARIABLE = "RECOEVAL_REDIRECT"
 # The kinds of line in the log. Each is followed by a path.
 STARTED, RAN, READ, ESCAPED = "started", "ran", "read", "escaped"
 INSTALLED, TARGET = "installed", "target"
+READ_OUTSIDE, WROTE_OUTSIDE = "read-outside", "wrote-outside"
+# For each audit event, which of its arguments are paths that it changes.
+_CHANGING = {"os.mkdir": (0,), "os.remove": (0,), "os.rename": (0, 1)}
+_SYSTEM = ("/dev/", "/etc/", "/proc/", "/sys/", "/usr/share/", os.path.dirname(os.__file__))
 
 
 def _is_within(path: str, folder: str) -> bool:
     return path == folder or path.startswith(folder + os.sep)
+
+
+def _is_path(argument: object) -> bool:
+    return isinstance(argument, (str, bytes, os.PathLike))
+
+
+def _make_private(path: str, copy: str) -> None:
+    """Replaces each link that leads from the copy to a shared file or folder on the way to it."""
+    step = copy
+    for name in os.path.relpath(path, copy).split(os.sep):
+        step = os.path.join(step, name)
+        shared = os.path.realpath(step)
+        if not os.path.islink(step) or _is_within(shared, copy):
+            continue
+        if os.path.isdir(shared):
+            os.unlink(step)
+            os.mkdir(step)
+            for child in os.listdir(shared):
+                os.symlink(os.path.join(shared, child), os.path.join(step, child))
+        elif os.path.isfile(shared):
+            os.unlink(step)
+            shutil.copy2(shared, step)
 
 
 class Redirect:
@@ -35,6 +62,7 @@ class Redirect:
         self._recoeval = settings["recoeval"]
         self._moved: dict[str, str | None] = {}
         self._said: set[tuple[str, str]] = set()
+        self._is_unlinking = False
 
     def say(self, kind: str, path: str) -> None:
         if (kind, path) not in self._said:
@@ -94,8 +122,27 @@ class Redirect:
     def hear(self, event: str, arguments: tuple[Any, ...]) -> None:
         if event == "exec":
             self._used(getattr(arguments[0], "co_filename", "<"), RAN, ESCAPED)
-        elif event == "open" and isinstance(arguments[0], (str, bytes, os.PathLike)):
-            self._used(os.fsdecode(arguments[0]), READ, READ)
+        elif event == "open" and _is_path(arguments[0]) and not self._is_unlinking:
+            path, flags = os.fsdecode(arguments[0]), arguments[2]
+            if flags & (os.O_WRONLY | os.O_RDWR) and not flags & os.O_APPEND:
+                self._changing(path)
+            if not flags & os.O_WRONLY:
+                self._used(path, READ, READ)
+        elif event in _CHANGING and not self._is_unlinking:
+            for path in filter(_is_path, (arguments[at] for at in _CHANGING[event])):
+                self._changing(os.fsdecode(path))
+
+    def _changing(self, given: str) -> None:
+        """What the old side writes must not reach the new one, as a cached model would."""
+        path = os.path.abspath(given)
+        if _is_within(path, self._copy):
+            self._is_unlinking = True
+            try:
+                _make_private(path, self._copy)
+            finally:
+                self._is_unlinking = False
+        elif not path.startswith(_SYSTEM):
+            self.say(WROTE_OUTSIDE, path)
 
     def _used(self, given: str, within_copy: str, within_tree: str) -> None:
         if given.startswith("<") or "site-packages" in given or "__pycache__" in given:
@@ -109,6 +156,8 @@ class Redirect:
             self.say(within_tree, os.path.realpath(path))
         elif _is_within(path, self._tree):
             self.say(READ, path)
+        elif not path.startswith(_SYSTEM):
+            self.say(READ_OUTSIDE, path)
 
 
 def _start(settings: dict[str, Any]) -> None:

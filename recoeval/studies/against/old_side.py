@@ -18,7 +18,14 @@ from recoeval.plugins.hosts import hosted
 from recoeval.plugins.redirect.sitecustomize import RAN, READ
 from recoeval.records.baseline import Baseline
 from recoeval.records.results import Results
-from recoeval.records.verdict import AGAINST_REVISION, LOOSENED, Finding, Note, OldSide
+from recoeval.records.verdict import (
+    AGAINST_REVISION,
+    DATA_CHANGED,
+    LOOSENED,
+    Finding,
+    Note,
+    OldSide,
+)
 from recoeval.render.blocks import listed
 from recoeval.runner.plan import check_system
 from recoeval.studies.against import proof
@@ -31,16 +38,17 @@ from recoeval.studies.against.running import (
     case_files,
     in_copy,
     launch_for,
-    named_paths,
     run_from,
+    system_files,
 )
+from recoeval.studies.against.sharing import Sharing
 from recoeval.studies.new_side import Compared, NewSide
 
 _DEPENDENCIES = re.compile(
     r"(requirements|constraints).*\.(txt|in)|.*[.-]lock(\.\w+)?|pyproject\.toml|setup\.(py|cfg)"
     r"|Pipfile|environment.*\.ya?ml|package\.json|go\.(mod|sum)|Cargo\.toml|pylock.*\.toml"
 )
-_LISTED_FILES = 12
+_DATA = (".csv", ".tsv", ".jsonl", ".json", ".parquet", ".xlsx", ".gz", ".db", ".sqlite")
 
 
 class OldRun(NamedTuple):
@@ -60,15 +68,17 @@ def against_revision(side: NewSide, kept: Results | None, stored: Baseline | Non
             proof.check_differs(checkout, old.job, side.job, old.ran, revision)
         except NoComparisonError as error:
             return _without_old_side(side, kept, stored, error, about)
+        sharing = Sharing.of(checkout, old.job, old.ran)
         results = kept or side.workspace.measure(side.job)
         if (unchecked := why_not_compared(results.report, drift)) is not None:
             return Compared(results, unchecked, None)
         baseline = baseline_of(old.ran.results, revision)
-        shared = _shared_files(checkout, old)
         files = _changed_code(checkout, changed, old, side.job, results)
         finding = against_baseline(baseline, results, drift, files)
-        notes = *_notes(side, checkout, changed, old, results, about), *_sharing_notes(*shared)
-        about = replace(about, untracked=tuple(dict.fromkeys([*shared[0], *shared[1]])))
+        about = replace(about, untracked=sharing.untracked)
+        if (refusal := sharing.refusal(finding)) is not None:
+            return Compared(results, Finding("incomparable", (refusal,), against=about), None)
+        notes = *_notes(side, checkout, changed, old, results, about), *sharing.notes(finding)
         finding = replace(finding, notes=(*notes, *finding.notes), against=about)
         return Compared(results, with_latency(finding, side, old.job, checkout), baseline)
 
@@ -140,36 +150,16 @@ def fitted_before(side: NewSide) -> bool:
         return False
 
 
-def _named_by(job: Job) -> list[Path]:
-    parts = *job.system.parts.values(), job.provider
-    return [path for part in parts for _, path in named_paths(part)]
-
-
-def _shared_files(checkout: Checkout, old: OldRun) -> tuple[list[str], list[str]]:
-    """Those that the old side is known to have used, and all that it could have."""
-    used = [*_named_by(old.job), *map(Path, old.ran.used[RAN] + old.ran.used[READ])]
-    inside = (checkout.in_copy(path) for path in used)
-    known = (p for p in inside if p.is_relative_to(checkout.copy) and checkout.is_shared(p))
-    has_own_code = any(p.type in ("python", "command") for p in old.job.system.parts.values())
-    possible = checkout.notable_shared if has_own_code else []
-    return sorted(set(map(checkout.name, known))), list(map(checkout.name, possible))
-
-
-def _sharing_notes(used: list[str], possible: list[str]) -> Iterator[Note]:
-    if used:
-        text = f"Both sides used these untracked files: {listed(used, _LISTED_FILES)}."
-        yield Note(AGAINST_REVISION, f"{text} A change in them is not tested.")
-    if others := [name for name in possible if name not in used]:
-        text = f"Untracked, and so the same on both sides: {listed(others, _LISTED_FILES)}."
-        yield Note("untracked-files", text)
-
-
 def _changed_code(
     checkout: Checkout, changed: Collection[Path], old: OldRun, new: Job, results: Results
 ) -> tuple[str, ...]:
     """The changed files that either side used. Of a program in another language, any could be."""
     logged = old.ran.used[RAN] + old.ran.used[READ], results.provenance.code
-    named = [*_named_by(old.job), *_named_by(new), *(Path(p) for paths in logged for p in paths)]
+    named = [
+        *system_files(old.job),
+        *system_files(new),
+        *(Path(p) for paths in logged for p in paths),
+    ]
     used = {checkout.in_tree(checkout.in_copy(path)) for path in named}
     is_unseen = not old.ran.used[RAN] and any(
         p.type == "command" for p in new.system.parts.values()
@@ -196,6 +186,10 @@ def _notes(
     if not changed and old.job.config == side.job.config:
         text += " No tracked file and no setting differs from it, so no change was tested."
     yield Note(AGAINST_REVISION, text)
+    read = {checkout.in_tree(Path(path)) for path in old.ran.used[READ]} - set(checkout.data)
+    if tables := [checkout.name(p) for p in sorted(changed) if p in read and p.suffix in _DATA]:
+        text = f"Each side read its own {listed(tables)}, so new data there counts as a change of "
+        yield Note(DATA_CHANGED, text + "the system, and may hide a loss.")
     try:
         if limits := loosened(
             job_of(old.config.whole, call_resolvers=False), side.job, results.report

@@ -39,6 +39,11 @@ def case_files(job: Job) -> list[Path]:
     return [path for part in (job.case, job.judge) for _, path in named_paths(part)]
 
 
+def system_files(job: Job) -> list[Path]:
+    parts = *job.system.parts.values(), job.provider
+    return [path for part in parts for _, path in named_paths(part)]
+
+
 def run_from(checkout: Checkout, job: Job, side: NewSide, python: Path | None) -> Ran:
     """`job` has the system to run. It is measured and judged as the new side is."""
     launch = launch_for(checkout, job, python, checkout.scratch / _LOG)
