@@ -28,6 +28,7 @@ class BaselineHead(Defined):
     redaction  The id of the key that hashed the ids, or None.
     slices     The size of each slice that is large enough to be named; None in format 1.
     code       The hash of each of the user's own modules; None in format 1.
+    lists_cut_at  How many items of each list a large baseline keeps, or None for all.
     intervals  The 95% interval of each mean.
     slice_samples  For drift.queries=unpaired: each measure's count, mean and variance by slice.
     """

@@ -28,7 +28,7 @@ VerdictStatus = Literal[
 Mode = Literal["local", "gate", "none", "diff"]
 MET: tuple[VerdictStatus, ...] = ("unchanged", "ok", "improved")
 
-# The codes that recoeval itself acts on. docs/reports.md lists all of them.
+# The codes that recoeval itself acts on.
 MEAN_REGRESSED = "regressed"
 UNANSWERED = "unanswered"
 LIMIT_BROKEN = "limit-broken"
