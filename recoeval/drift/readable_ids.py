@@ -43,7 +43,7 @@ def readable_ids(baseline: Baseline, results: Results) -> Callable[[str], str] |
 
     @cache
     def from_lists() -> dict[str, str]:
-        rows = (own.items, own.found, own.missed)
+        rows = (own.items, own.found, own.missed, own.relevant)
         known = set().union(*(ids.flat for ids in rows if ids is not None))
         return {redactor(identifier): identifier for identifier in known}
 

@@ -12,7 +12,7 @@ from recoeval.core.stored import Json
 from recoeval.evaluation.backtests import fold_means
 from recoeval.evaluation.overlap import check_overlap
 from recoeval.formats.text.secrets import scrub
-from recoeval.measures.invariants import check_invariants
+from recoeval.measures.invariants import check_invariants, violations_by_row
 from recoeval.measures.losses import STAGES, Losses, attribute_losses
 from recoeval.measures.measure import Measure, Scoring, Values
 from recoeval.records.report import QueryError, SystemReport, Violation
@@ -37,6 +37,7 @@ def score(system: System, scoring: Scoring, measures: Sequence[Measure], keep: i
     losses = attribute_losses(scoring)
     errors = {row: text for result in values.values() for row, text in result.errors.items()}
     responses = _stored(scoring, values, losses, errors | dict(run.errors), keep)
+    responses = replace(responses, violations=violations_by_row(case, run, violations, keep))
     details = {**run.details}
     if case.folds:
         details["folds"] = fold_means(case, responses.values)
@@ -90,7 +91,7 @@ def not_run(system: System, measures: Sequence[Measure], queries: int) -> System
 
 def _unanswered(scoring: Scoring) -> int:
     run = scoring.run
-    empty = np.flatnonzero(run.lists.lengths == 0).tolist()
+    empty = [r for r in np.flatnonzero(run.lists.lengths == 0).tolist() if r not in run.errors]
     return len(empty) if run.texts is None else sum(not run.texts[row] for row in empty)
 
 
@@ -130,10 +131,15 @@ def _stored(
     if losses is None:
         return responses
     stages = Ragged(losses.missed.offsets, losses.stages).head(keep).codes
+    found, missed, every = losses.found.head(keep), losses.missed.head(keep), losses.relevant
+    is_cut = found.lengths + missed.lengths < every.lengths
+    ids = case.item_ids, case.judgments.extra_ids
+    whole = IdRows.decoded(every.where(is_cut[every.owners()]), *ids) if is_cut.any() else None
     return replace(
         responses,
-        found=IdRows.decoded(losses.found.head(keep), case.item_ids, case.judgments.extra_ids),
-        missed=IdRows.decoded(losses.missed.head(keep), case.item_ids, case.judgments.extra_ids),
+        found=IdRows.decoded(found, *ids),
+        missed=IdRows.decoded(missed, *ids),
+        relevant=whole,
         stages=np.array(STAGES, dtype=object)[stages].tolist(),
     )
 

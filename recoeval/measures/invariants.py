@@ -31,10 +31,14 @@ _BLOCK_ENTRIES = 1 << 19
 
 @dataclass(frozen=True)
 class Violations:
-    """A count is None where the response gives no way to check it."""
+    """A count is None where the response gives no way to check it.
+
+    `positions` has each rule's offending entries of the run's lists.
+    """
 
     counts: dict[str, int | None]
     examples: list[dict[str, str]]
+    positions: dict[str, Ints]
 
 
 def check_invariants(case: Case, run: Run) -> Violations:
@@ -77,7 +81,22 @@ def check_invariants(case: Case, run: Run) -> Violations:
             strict=True,
         )
     ]
-    return Violations(counts, examples)
+    return Violations(counts, examples, found)
+
+
+def violations_by_row(
+    case: Case, run: Run, violations: Violations, most: int
+) -> dict[int, list[tuple[str, str]]]:
+    """Each query's rules and items, with up to `most` items for each rule."""
+    by_row: dict[int, list[tuple[str, str]]] = {}
+    for name, positions in violations.positions.items():
+        if len(positions):
+            beyond = _beyond_the_first(run.lists.owners_of(positions), max(most, 1))
+            kept = np.delete(positions, beyond)
+            items = decode(run.lists.codes[kept], case.item_ids, run.extra_ids)
+            for row, item in zip(run.lists.owners_of(kept).tolist(), items, strict=True):
+                by_row.setdefault(row, []).append((name, item))
+    return by_row
 
 
 def _duplicates(lists: Ragged) -> Ints:

@@ -15,8 +15,12 @@ STAGES = ("not_eligible", "not_retrieved", "dropped_by_constraint", "ranked_too_
 
 @dataclass(frozen=True, eq=False)
 class Losses:
-    """Relevant items in the judgments' codes. `stages` has an index into STAGES for each miss."""
+    """Relevant items in the judgments' codes. `stages` has an index into STAGES for each miss.
 
+    A query on which the system failed has its `relevant` items, and no miss.
+    """
+
+    relevant: Ragged
     found: Ragged
     missed: Ragged
     stages: Ints
@@ -33,6 +37,8 @@ def attribute_losses(scoring: Scoring) -> Losses | None:
     relevant = judgments.grades.values >= max(judgments.relevant_from, 0)
     returned = scoring.once(returned_positions) >= 0
     is_missed = relevant & ~returned
+    if scoring.run.errors:
+        is_missed &= ~np.isin(judgments.grades.owners(), list(scoring.run.errors))
     missed = judgments.grades.where(is_missed)
     rows = missed.owners()
     eligible = is_eligible(scoring.case, rows, missed.codes)
@@ -51,7 +57,8 @@ def attribute_losses(scoring: Scoring) -> Losses | None:
     found = judgments.grades.where(relevant & returned)
     # In rank order, so that cutting them keeps those of the stored part of each list.
     by_rank = np.argsort(scoring.once(returned_positions)[relevant & returned])
-    return Losses(Ragged(found.offsets, found.codes[by_rank]), missed, stages)
+    in_order = Ragged(found.offsets, found.codes[by_rank])
+    return Losses(judgments.grades.where(relevant), in_order, missed, stages)
 
 
 def _dropped(scoring: Scoring, rows: Ints, codes: Ints) -> Mask:

@@ -47,6 +47,7 @@ class JobProvenance(Provenance):
     longest_list  Tells an export whether `output.keep` cut anything.
     code          The hash of each of the user's own modules that was loaded, by its path.
     files_read    A stamp of each other file that this code read.
+    overrides     Those that make this job, so that a page can give a command for it.
     resume_key    A hash of what decides the results beside the fingerprints and that code.
     """
 
@@ -64,6 +65,7 @@ class JobProvenance(Provenance):
     code: dict[str, str] = field(default_factory=dict)
     files_read: dict[str, str] = field(default_factory=dict)
     resume_key: str | None = None
+    overrides: tuple[str, ...] | None = None
     dataset_version: str = ""
     report_sha256: str | None = None
     queries_sha256: str | None = None

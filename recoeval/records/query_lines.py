@@ -34,6 +34,7 @@ def write_lines(results: Results) -> Iterator[bytes]:
             columns |= _response_columns(responses, rows)
             if name == SYSTEM:
                 columns |= _question_columns(questions, slice_names, rows)
+                columns["relevant"] = _cut(responses.relevant, rows)
             present = {key: column for key, column in sorted(columns.items()) if column is not None}
             lines = map(dict, map(zip, repeat(list(present)), zip(*present.values(), strict=False)))
             yield b"\n".join(map(orjson.dumps, lines)) + b"\n"
@@ -70,9 +71,14 @@ def _response_columns(responses: Responses, rows: slice) -> dict[str, Any]:
         "found": _cut(responses.found, rows),
         "missed": _cut(missed, rows),
         "lost_at": _cut(missed, rows, responses.stages),
+        "violations": _violations(responses, rows) if responses.violations else None,
         "reasons": _reasons(responses, rows) if responses.reasons else None,
         "model_labels": responses.model_labels[rows] if responses.model_labels else None,
     }
+
+
+def _violations(responses: Responses, rows: slice) -> Iterable[Sequence[tuple[str, str]]]:
+    return (responses.violations.get(row, ()) for row in range(rows.start, rows.stop))
 
 
 def _reasons(responses: Responses, rows: slice) -> Iterable[Json]:
@@ -182,4 +188,10 @@ def _responses(lines: list[Json]) -> Responses:
         _floats_by_name(lines, "replicates"),
         {name: [line["reasons"][name] for line in lines] for name in lines[0].get("reasons", ())},
         _column(lines, "model_labels") or (),
+        relevant=_id_rows(lines, "relevant"),
+        violations={
+            row: [(rule, item) for rule, item in own]
+            for row, own in enumerate(_column(lines, "violations") or ())
+            if own
+        },
     )

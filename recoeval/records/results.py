@@ -62,7 +62,9 @@ class Responses:
     `found` and `missed` are the relevant items, and `stages` (beside `missed.flat`) says where each
     miss was lost. Where the system ran under several seeds or was repeated, `replicates` has each
     measure's values with a row for each run. `reasons` has a judge's own words by measure, and
-    `model_labels` the grades that it gave to each query's items.
+    `model_labels` the grades that it gave to each query's items. `relevant` has all relevant items
+    of each query whose `found` and `missed` lack some, and `violations` the rules and items of each
+    query that broke a rule.
     """
 
     items: IdRows
@@ -77,6 +79,8 @@ class Responses:
     replicates: Mapping[str, Floats] = field(default_factory=dict)
     reasons: Mapping[str, Sequence[str | None]] = field(default_factory=dict)
     model_labels: Sequence[Mapping[str, float]] = ()
+    relevant: IdRows | None = field(default=None, kw_only=True)
+    violations: Mapping[int, Sequence[tuple[str, str]]] = field(default_factory=dict, kw_only=True)
 
     @property
     def has_text(self) -> Mask | None:

@@ -18,6 +18,7 @@ STATE_TONES: dict[str, Tone] = {
     **dict.fromkeys(("regressed", "FAILED", "failed", "incomplete", "no-baseline"), "bad"),
     **dict.fromkeys(("invariants-violated", "automated-checks-failed", "changed"), "bad"),
     **dict.fromkeys(("broke a rule", "inconclusive", "limit-broken"), "bad"),
+    **dict.fromkeys(("wrong abstention", "wrongly answered", "wrong answer", "no answer"), "bad"),
     **dict.fromkeys(("not-gated", "not-measured", "not-checked", "skipped"), "quiet"),
 }
 

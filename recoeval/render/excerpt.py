@@ -1,17 +1,21 @@
 """What a page picks from a run for people to read: the worst queries and slices, and a sample."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from recoeval.core.arrays import Floats, Ints
 from recoeval.measures.measure import mean_of
+from recoeval.records.report import Report
 from recoeval.records.results import Results
+from recoeval.records.verdict import Verdict
+from recoeval.render.query_faults import broken_rules
 
 _SAMPLED_SHARE = 0.3
 _MOST_SLICES = 2000
 _SLICED_MEASURES = 6
+_OF_ANSWERS = ("correctness", "token_f1", "exact_match", "abstention", "faithfulness")
 
 
 class Excerpt(NamedTuple):
@@ -37,6 +41,20 @@ def query_measures(results: Results) -> list[str]:
     return sorted(names, key=lambda n: (not definitions[n].gated, not definitions[n].ranks_systems))
 
 
+def regressed_measures(report: Report, verdict: Verdict) -> list[str]:
+    """Those that regressed overall, then those that did on a slice; the primary one first."""
+    changes = verdict.comparison.changes if verdict.comparison else []
+    worse = [(name, bool(own.slice)) for name, own in changes if own.status == "regressed"]
+    own = report.definitions
+    worse.sort(key=lambda pair: (pair[1], not own[pair[0]].primary, own[pair[0]].order))
+    return list(dict.fromkeys(name for name, _ in worse))
+
+
+def answer_measures(results: Results) -> list[str]:
+    names = query_measures(results)
+    return [name for name in _OF_ANSWERS if name in names]
+
+
 def strongest_reference(results: Results) -> str | None:
     references = results.report.references
     for measure in query_measures(results):
@@ -48,15 +66,20 @@ def strongest_reference(results: Results) -> str | None:
     return min(references, default=None)
 
 
-def excerpt(results: Results, rival: Mapping[str, Floats], most: int) -> Excerpt:
-    """Failed queries come first, then broken rules, then losses to `rival`, then low values."""
+def excerpt(
+    results: Results, rival: Mapping[str, Floats], most: int, preferred: Sequence[str] = ()
+) -> Excerpt:
+    """Failed queries come first, then broken rules, then losses to `rival`, then low values.
+
+    The measure is the first `preferred` one that has a value for each query, if any has.
+    """
     size, values = len(results.questions.ids), results.responses.values
     names = query_measures(results)
     signs = {name: results.report.definitions[name].sign for name in names}
     gains = {name: signs[name] * (values[name] - rival[name]) for name in names if name in rival}
     losing = [name for name in gains if (gains[name] < 0).any()]
     gaining = [name for name in gains if (gains[name] > 0).any()]
-    measure = next(iter([*losing, *gaining, *names]), None)
+    measure = next(iter([*(n for n in preferred if n in names), *losing, *gaining, *names]), None)
     own = gain = np.zeros(size)
     if measure is not None:
         own = signs[measure] * values[measure]
@@ -74,17 +97,18 @@ def excerpt(results: Results, rival: Mapping[str, Floats], most: int) -> Excerpt
 def _soundness(results: Results, most: int) -> Ints:
     ids = results.questions.ids
     soundness = np.full(len(ids), 2)
-    if broken := {e.query for e in results.report.system.violation_examples}:
-        soundness[[row for row, query in enumerate(ids) if query in broken]] = 1
+    soundness[list(broken_rules(results))] = 1
     # A system that failed on most queries still leaves room for those that it answered.
     soundness[sorted(results.responses.errors)[: most // 2]] = 0
     return soundness
 
 
-def slice_means(results: Results) -> tuple[list[str], list[SliceMeans]]:
+def slice_means(
+    results: Results, most_measures: int = _SLICED_MEASURES
+) -> tuple[list[str], list[SliceMeans]]:
     """The measures, and the largest slices, worst first by the first of them."""
     questions, values = results.questions, results.responses.values
-    if not questions.slices or not (names := query_measures(results)[:_SLICED_MEASURES]):
+    if not questions.slices or not (names := query_measures(results)[:most_measures]):
         return [], []
     largest = sorted(questions.slices.items(), key=lambda pair: (-len(pair[1]), pair[0]))
 

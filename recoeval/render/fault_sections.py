@@ -1,5 +1,7 @@
 """What went wrong in a job and where: checks, violations, lost items and the worst queries."""
 
+from collections import Counter
+
 from recoeval.formats.documents.picks import folded, read_pick
 from recoeval.measures.invariants import INVARIANTS
 from recoeval.records.report import SYSTEM
@@ -13,6 +15,7 @@ from recoeval.render.blocks import (
     numbers,
     titled_table,
 )
+from recoeval.render.query_faults import answer_faults
 from recoeval.render.view import View
 
 STAGES = {
@@ -57,6 +60,8 @@ def violations(view: View) -> list[Block]:
     if rows:
         total = sum(n or 0 for block in blocks.values() for n in block.violations.values())
         caption = f"{len(rows):,} of {counted(total, 'violation')} of a hard rule."
+        if queries := len(view.results.responses.violations):
+            caption += f" This system broke one on {counted(queries, 'query', 'queries')}."
         header = ["system", "rule", "query", "item", "what is wrong"]
         return titled_table("Violations", header, rows, 5, caption=caption)
     unchecked = [name for name, count in counts.items() if count is None]
@@ -64,11 +69,19 @@ def violations(view: View) -> list[Block]:
     return [Heading("Violations", 3), Paragraph(f"No list broke a hard rule.{remark}")]
 
 
+def answers(view: View) -> list[Block]:
+    counts = Counter(answer_faults(view.results).values()).most_common()
+    rows = [[kind, f"{count:,}"] for kind, count in counts]
+    caption = "To read them, choose a kind under Queries."
+    return titled_table("Answers at fault", ["result", "questions"], rows, caption=caption)
+
+
 def losses(view: View) -> list[Block]:
     system = view.report.system
     lost = {label: n for stage, label in STAGES.items() if (n := system.losses.get(stage))}
     total = sum(lost.values())
     caption = "Each relevant item that a list lacks, by the first stage that kept it out."
+    caption += " Queries on which the system failed are left out." * bool(system.failed)
     is_uncut = system.strategy == "as_is" and system.retriever != "file"
     if is_uncut and STAGES["ranked_too_low"] not in lost:
         caption += " Raise retriever.depth above the limit to tell a low rank from no retrieval."

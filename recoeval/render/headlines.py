@@ -27,13 +27,13 @@ _BY_STATUS = {
 }
 
 
-def verdict_headline(results: Results, verdict: Verdict) -> str:
-    """A green one also says what it could not rule out, and what got worse all the same."""
+def verdict_sentences(results: Results, verdict: Verdict) -> list[str]:
+    """The finding, then its caveats: what it could not rule out, and what got worse regardless."""
     report, comparison = results.report, verdict.comparison
     caveats = verdict.texts(*HEADLINE_CAVEATS)
     text = _BY_STATUS.get(verdict.status, "")
     if comparison is None:
-        return " ".join([text, *caveats])
+        return [text, *caveats]
     if verdict.status == "regressed":
         text = _regressed(report, comparison, verdict)
     elif verdict.status == "improved":
@@ -43,7 +43,7 @@ def verdict_headline(results: Results, verdict: Verdict) -> str:
     elif verdict.status == "ok" and verdict.texts(WORSE_NOT_GATED):
         text = "No regression found in the gated measures."
     has_moved = verdict.status in MET and verdict.status != "unchanged"
-    return " ".join([text, *(_open_drop(results, comparison) if has_moved else ()), *caveats])
+    return [text, *(_open_drop(results, comparison) if has_moved else ()), *caveats]
 
 
 def _moved(report: Report, comparison: Comparison, status: str) -> tuple[str, str]:

@@ -19,6 +19,7 @@ from recoeval.render.blocks import (
     titled_table,
 )
 from recoeval.render.fault_sections import (
+    answers,
     audit,
     checks,
     losses,
@@ -54,7 +55,7 @@ def job_blocks(
     closing = [worst_queries, only_response, review, audit, notes, how_to_accept]
     sections = [*findings(view, diff_first), *closing]
     if brief:
-        left_out = [against_references, spreads, losses, only_response, audit, notes]
+        left_out = [against_references, answers, spreads, losses, only_response, audit, notes]
         left_out += [measures] if view.comparison else [slices]
         sections = [section for section in sections if section not in left_out]
     return blocks + [block for section in sections for block in section(view)]
@@ -73,6 +74,7 @@ def findings(view: View, diff_first: bool = False) -> Sequence[Section]:
         limits,
         checks,
         violations,
+        answers,
         losses,
         not_gated,
         *last,

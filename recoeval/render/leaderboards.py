@@ -21,6 +21,7 @@ from recoeval.render.blocks import (
     titled_table,
 )
 from recoeval.render.measure_columns import label_among, measure_columns
+from recoeval.render.terms import values_of
 
 SIDE_BY_SIDE = 6
 BOARDS_IN_FULL = 2
@@ -47,24 +48,6 @@ def short_names(names: list[str]) -> dict[str, str]:
     return dict(zip(names, short if len(set(short)) == len(names) > 1 else names, strict=True))
 
 
-def who_leads(summary: Summary) -> list[Block]:
-    """A sentence, where the sweep has one leaderboard."""
-    if len(summary.leaderboards) != 1:
-        return []
-    board = summary.leaderboards[0]
-    label = _label(board, {job.name: job for job in summary.jobs})
-    names = short_names([entry.job for entry in board.rows])
-    first, *others = board.rows
-    if tied := [names[entry.job] for entry in others if entry.rank == 1]:
-        who = "All systems" if board.is_all_tied else listed([names[first.job], *tied])
-        return [Paragraph(f"{who} tie on {label}, at {number(first.value)}.")]
-    leader = next(job.results for job in summary.jobs if job.name == first.job)
-    alpha = leader.config["drift"]["alpha"] if leader else 0
-    close = [names[entry.job] for entry in others if entry.p is not None and entry.p > alpha]
-    doubt = f"; noise could explain its lead over {listed(close, 1)}" if close else ""
-    return [Paragraph(f"{names[first.job]} leads on {label}, at {number(first.value)}{doubt}.")]
-
-
 def leaderboard_blocks(summary: Summary, roomy: bool = False) -> list[Block]:
     """A few in full; of many, only who leads each."""
     jobs, boards = {job.name: job for job in summary.jobs}, summary.leaderboards
@@ -73,7 +56,7 @@ def leaderboard_blocks(summary: Summary, roomy: bool = False) -> list[Block]:
     return [block for board in boards for block in leaderboard(board, jobs, roomy)]
 
 
-def _label(board: Leaderboard, jobs: dict[str, Outcome], roomy: bool = False) -> str:
+def board_label(board: Leaderboard, jobs: dict[str, Outcome], roomy: bool = False) -> str:
     leader = jobs[board.rows[0].job].results
     assert leader is not None
     reports = [job.report for job in jobs.values() if job.report]
@@ -81,7 +64,7 @@ def _label(board: Leaderboard, jobs: dict[str, Outcome], roomy: bool = False) ->
 
 
 def leaderboard(board: Leaderboard, jobs: dict[str, Outcome], roomy: bool) -> list[Block]:
-    entries, label = board.rows, _label(board, jobs, roomy)
+    entries, label = board.rows, board_label(board, jobs, roomy)
     names = short_names([entry.job for entry in entries])
     rows = [
         [
@@ -113,7 +96,7 @@ def leaderboard(board: Leaderboard, jobs: dict[str, Outcome], roomy: bool) -> li
 def _side_by_side(title: str, jobs: dict[str, Outcome], roomy: bool) -> list[Block]:
     finished = [job.results for job in jobs.values() if job.results is not None]
     rows = [
-        [column.label, *numbers([column.mean_in(r.report) for r in finished])]
+        [column.label, *values_of(column.name, [column.mean_in(r.report) for r in finished])]
         for column in measure_columns([r.report for r in finished], roomy)
     ]
     latencies = [r.provenance.latency_p50_ms.get(SYSTEM) for r in finished]
@@ -126,25 +109,27 @@ def _leaders(summary: Summary, jobs: dict[str, Outcome]) -> list[Block]:
     decided = [board for board in summary.leaderboards if not board.is_all_tied]
     rows = []
     for board in decided:
-        first, second, *_ = entries = board.rows
+        first, *_ = entries = board.rows
         tied = sum(entry.rank == 1 for entry in entries)
-        leader = short_names([entry.job for entry in entries])[first.job]
+        names = short_names([entry.job for entry in entries])
         rows.append(
             [
                 board.case + f" seed-{board.seed}" * has_seeds,
-                _label(board, jobs),
-                leader if tied == 1 else f"{tied} of {len(entries)} tie",
+                board_label(board, jobs),
+                names[first.job] if tied == 1 else f"{tied} of {len(entries)} tie",
+                names[entries[tied].job],
                 number(first.value),
-                *([number(second.value), p_value(second.p)] if tied == 1 else ["", ""]),
+                number(entries[tied].value),
+                p_value(entries[tied].p),
             ]
         )
-    header = ["case", "measure", "first", "value", "next one", "p"]
-    caption = "The first system of each leaderboard, and the value of the second."
-    blocks = titled_table("Leaders", header, rows, 3, caption=caption) or [Heading("Leaders", 3)]
+    header = ["case", "measure", "first", "next", "first's value", "next one's", "p"]
+    caption = "The first system of each leaderboard, and the best one behind it."
+    blocks = titled_table("Leaders", header, rows, 4, caption=caption) or [Heading("Leaders", 3)]
     blocks += [Paragraph(board.caveat) for board in decided if board.caveat][:BOARDS_IN_FULL]
     if undecided := [board for board in summary.leaderboards if board.is_all_tied]:
         share = f"{len(undecided)} of {len(summary.leaderboards)} leaderboards"
-        measures = listed(list(dict.fromkeys(_label(board, jobs) for board in undecided)))
+        measures = listed(list(dict.fromkeys(board_label(board, jobs) for board in undecided)))
         blocks.append(Paragraph(f"In {share}, all systems tie on {measures}."))
     return blocks
 

@@ -17,6 +17,7 @@ from recoeval.render.blocks import (
     titled_table,
 )
 from recoeval.render.excerpt import slice_means
+from recoeval.render.terms import change_of, values_of
 from recoeval.render.view import View
 
 _SHOWN_SLICES = 10
@@ -31,8 +32,9 @@ def _confidence(comparison: Comparison) -> str:
     return f"{100 * (1 - comparison.alpha):g}% interval"
 
 
-def _change(entry: Change) -> list[str]:
-    return [*numbers([entry.before, entry.after]), signed(entry.difference)]
+def _change(name: str, entry: Change) -> list[str]:
+    sides = entry.before, entry.after
+    return [*values_of(name, sides), change_of(name, *sides, entry.difference)]
 
 
 def _has_evidence(entry: Change) -> bool:
@@ -66,7 +68,7 @@ def against_baseline(view: View) -> list[Block]:
     for name, entry in entries.items():
         evidence, drop = _evidence(entry, report, name), entry.detectable_drop
         evidence.append(number(drop) if drop and any(evidence) else "")
-        rows.append([view.label(name), entry.status, *_change(entry), *evidence])
+        rows.append([view.label(name), entry.status, *_change(name, entry), *evidence])
     header = ["measure", "status", "baseline", "now", "change"]
     if any(any(row[len(header) :]) for row in rows):
         header += [_confidence(comparison), "p", "win/tie/loss", "detectable drop"]
@@ -90,13 +92,13 @@ def against_baseline(view: View) -> list[Block]:
 def not_gated(view: View) -> list[Block]:
     entries = view.comparison.measures if view.comparison else {}
     rows = [
-        [view.label(name), *_change(entries[name])]
+        [view.label(name), *_change(name, entries[name])]
         for name in view.report.measure_names
         if name in entries and entries[name].status == "not-gated"
     ]
-    return titled_table(
-        "Measures that are not gated", ["measure", "baseline", "now", "change"], rows
-    )
+    header = ["measure", "baseline", "now", "change"]
+    caption = "These are reported, and cannot fail the gate."
+    return titled_table("Measures that are not gated", header, rows, caption=caption)
 
 
 def _share(share: float) -> str:
@@ -135,7 +137,7 @@ def slices(view: View) -> list[Block]:
         [
             *(entry.slice, view.label(entry.measure), entry.status),
             f"{entry.queries:,}",
-            *_change(entry),
+            *_change(entry.measure, entry),
             *_evidence(entry, view.report, entry.measure)[:2],
         ]
         for entry in moved
@@ -181,7 +183,7 @@ def measures(view: View) -> list[Block]:
         return []
     blocks = [report.system, *report.references.values()]
     rows = [
-        [view.label(name), *numbers([block.measures[name] for block in blocks])]
+        [view.label(name), *values_of(name, [block.measures[name] for block in blocks])]
         for name in report.measure_names
     ]
     title = "Beside the references" if report.references else "Measures"

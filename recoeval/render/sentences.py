@@ -11,7 +11,7 @@ from recoeval.records.report import SYSTEM, SystemReport
 from recoeval.records.verdict import ANCHOR, KEPT, LIMIT_BROKEN, LOOSENED, MET, WORSE_NOT_GATED
 from recoeval.render.blame import blame_sentence
 from recoeval.render.blocks import Tone, counted
-from recoeval.render.headlines import verdict_headline
+from recoeval.render.headlines import verdict_sentences
 
 NO_PROOF = (
     "Passing checks is no proof of quality: these values describe these queries and judgments "
@@ -32,6 +32,15 @@ _BY_ENDING = {
 _WITHHELD = "details are withheld by output.redact; see the job's log"
 _NOTABLE = ("regressed", "incomparable", "changed", "inconclusive")
 _NAMED_EACH = 3
+_IN_A_TALLY = {
+    "not-checked": "not compared with a baseline",
+    "baseline-created": "stored as the first baseline",
+    "no-baseline": "without a baseline",
+    "ok": "with no regression found",
+    "invariants-violated": "broke a hard rule",
+    "automated-checks-failed": "failed a check",
+    LIMIT_BROKEN: "beyond a fixed limit",
+}
 
 
 def id_view(job: Outcome, public: bool) -> Callable[[str], str]:
@@ -67,18 +76,24 @@ def is_acceptable(job: Outcome) -> bool:
 
 
 def job_headline(job: Outcome) -> str:
+    return " ".join(job_sentences(job))
+
+
+def job_sentences(job: Outcome) -> list[str]:
+    """The verdict, then its caveats."""
     if job.results is None or job.verdict is None:
-        return _BY_ENDING[job.ending]
+        return [_BY_ENDING[job.ending]]
     status = job.results.report.status
-    text = _BY_STATUS.get(status) or verdict_headline(job.results, job.verdict)
+    own = _BY_STATUS.get(status)
+    text, *caveats = [own] if own else verdict_sentences(job.results, job.verdict)
     if (broken := job.verdict.texts(LIMIT_BROKEN)) and status != "incomplete":
         text = f"A fixed limit is not met: {broken[0]} {text}"
     if job.decision:
         text = f"{text} A person's review {job.decision} these results."
     elif status == "awaiting-owner-review":
         text = f"The automated checks passed; a person must still review the answer. {text}"
-    text = " ".join([*_causes(job), text, *job.verdict.texts(KEPT)])
-    return f"Gate failed. {text}" if job.verdict.fails_gate else text
+    text = " ".join([*["Gate failed."] * job.verdict.fails_gate, *_causes(job), text])
+    return [text, *caveats, *job.verdict.texts(KEPT)]
 
 
 def _causes(job: Outcome) -> list[str]:
@@ -87,23 +102,33 @@ def _causes(job: Outcome) -> list[str]:
 
 
 def headline(summary: Summary) -> str:
+    return " ".join(headline_sentences(summary))
+
+
+def headline_sentences(summary: Summary) -> list[str]:
+    """The verdict, then its caveats. A sweep in which nothing failed opens with who leads."""
     if summary.single and not summary.reasons:
-        return job_headline(summary.single)
-    states = Counter(map(state, summary.jobs)).most_common()
-    tally = ", ".join(f"{count:,} {name}" for name, count in states)
+        return job_sentences(summary.single)
+    from recoeval.render.standings import who_leads
+
+    states = Counter(map(state, summary.jobs))
+    tally = ", ".join(f"{n:,} {_IN_A_TALLY.get(name, name)}" for name, n in states.most_common())
+    jobs, standings = f"{counted(len(summary.jobs), 'job')} ({tally}).", who_leads(summary)
     lead = {Exit.DONE: "Done", Exit.INCOMPLETE: "Incomplete"}.get(summary.exit_code, "Failed")
-    if summary.exit_code == Exit.DONE and "regressed" in dict(states):
+    if summary.exit_code == Exit.DONE and "regressed" in states:
         lead = "Regressed"
-    text = f"{lead}: {counted(len(summary.jobs), 'job')} ({tally})."
+    if lead == "Done" and standings:
+        found = [*standings, f"The sweep has {jobs}"]
+    else:
+        found = [" ".join([f"{lead}: {jobs}", *standings[:1]]), *standings[1:]]
     if blamed := next(filter(_causes, summary.jobs), None):
-        text += f" In {blamed.name}: {_causes(blamed)[0]}"
-    if loosened := [t for job in summary.jobs if job.verdict for t in job.verdict.texts(LOOSENED)]:
-        text += f" {loosened[0]}"
+        found[0] += f" In {blamed.name}: {_causes(blamed)[0]}"
+    found += [t for job in summary.jobs if job.verdict for t in job.verdict.texts(LOOSENED)][:1]
     if worse := sum(map(_is_worse_and_not_gated, summary.jobs)):
-        text += f" In {counted(worse, 'job')}, a measure is worse and not gated."
+        found.append(f"In {counted(worse, 'job')}, a measure is worse and not gated.")
     if kept := sum(map(was_kept, summary.jobs)):
-        text += f" Kept from an earlier run, and not run again: {counted(kept, 'job')}."
-    return text
+        found.append(f"Kept from an earlier run, and not run again: {counted(kept, 'job')}.")
+    return found
 
 
 def _is_worse_and_not_gated(job: Outcome) -> bool:

@@ -12,19 +12,20 @@ from recoeval.render.blocks import (
     Paragraph,
     counted,
     listed,
-    numbers,
     titled_table,
 )
 from recoeval.render.job_sections import config_table, job_blocks
 from recoeval.render.leaderboards import (
+    BOARDS_IN_FULL,
     SIDE_BY_SIDE,
     leaderboard_blocks,
     over_seeds,
     short_names,
-    who_leads,
 )
 from recoeval.render.measure_columns import MeasureColumn, about_judges, measure_columns
+from recoeval.render.query_faults import about_answers
 from recoeval.render.sentences import job_headline, problems, state
+from recoeval.render.terms import values_of
 
 _DETAILED_JOBS = 8
 _COLUMNS_IN_TEXT = 3
@@ -56,13 +57,19 @@ def sweep_blocks(summary: Summary, *, public: bool) -> list[Block]:
     return [
         *blocks,
         *([Heading("The sweep")] if blocks else []),
-        *who_leads(summary),
+        *map(Paragraph, about_all_answers(summary)[:_DETAILED_JOBS]),
         *leaderboard_blocks(summary),
         *jobs_table(summary),
         *skipped(summary, public),
         *over_seeds(summary),
         *sweep_notes(summary),
     ]
+
+
+def about_all_answers(summary: Summary) -> list[str]:
+    names = short_names([job.name for job in summary.jobs])
+    texts = ((job, about_answers(job.results)) for job in summary.jobs if job.results)
+    return [f"With {names[job.name]}, {text}" for job, text in texts if text]
 
 
 def notable_jobs(summary: Summary) -> list[Outcome]:
@@ -100,11 +107,14 @@ def jobs_table(summary: Summary, roomy: bool = False) -> list[Block]:
     if is_alike and sizes == [len(summary.jobs)] and sizes[0] <= SIDE_BY_SIDE:
         return []
     names = short_names([job.name for job in summary.jobs])
-    jobs = sorted(summary.jobs, key=_urgency)
+    # Among many leaderboards, the few jobs that lose would be hard to find.
+    boards = summary.leaderboards if len(sizes) > BOARDS_IN_FULL else ()
+    losers = {row.job for board in boards for row in board.rows if row.rank > 1}
+    jobs = sorted(summary.jobs, key=lambda job: (*_urgency(job), job.name not in losers))
     shown = telling_measures(jobs)[: _COLUMNS_WITH_ROOM if roomy else _COLUMNS_IN_TEXT]
     if not roomy and max(map(len, names.values())) > _LONG_NAME:
         shown = shown[: _COLUMNS_IN_TEXT - 1]
-    columns = [numbers([column.mean_in(job.report) for job in jobs]) for column in shown]
+    columns = [values_of(own.name, [own.mean_in(job.report) for job in jobs]) for own in shown]
     rows = [[names[job.name], state(job), *row] for job, *row in zip(jobs, *columns, strict=True)]
     return titled_table("Jobs", ["job", "result", *(column.label for column in shown)], rows, 2)
 

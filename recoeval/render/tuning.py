@@ -58,18 +58,21 @@ def headline(tuning: Tuning) -> Heading:
     return Heading(f"{words} on the test side: {values}{bounds}", 1, tone)
 
 
-def lead(tuning: Tuning, command: str | None) -> list[Block]:
+def about_the_search(tuning: Tuning) -> str:
     sizes = " and ".join(f"{count:,} {side}" for side, count in tuning.queries.items())
     held = "" if tuning.holdout is None else f", by case.holdout={tuning.holdout:g}"
-    facts = (
+    return (
         f"{counted(len(tuning.trials), 'trial')} on {tuning.case}, {_SEARCHES[tuning.search]}, "
         f"judged by {tuning.measure} ({tuning.direction} is better). There are {sizes} "
         f"queries{held}."
     )
+
+
+def lead(tuning: Tuning, command: str | None) -> list[Block]:
     blocks: list[Block] = []
     if tuning.best is not None:
         blocks.append(Paragraph(f"Best: {' '.join(tuning.best.overrides)}"))
-    blocks.append(Paragraph(facts, "quiet"))
+    blocks.append(Paragraph(about_the_search(tuning), "quiet"))
     if remarks := [note.text for note in (*tuning.reasons, *tuning.notes)]:
         blocks.append(Bullets(remarks))
     return blocks + ([Command(command)] if command else [])

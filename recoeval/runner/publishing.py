@@ -27,7 +27,9 @@ _REVIEWS = OUTPUTS / "reviews"
 def publish_job(job: Outcome) -> Outcome:
     """Returns it as it was written, so that no view shows more than the files do."""
     assert job.results is not None and job.verdict is not None
-    return replace(job, results=write_job(job.folder, without_secrets(job.results), job.verdict))
+    provenance = replace(job.results.provenance, overrides=job.label.overrides)
+    results = without_secrets(replace(job.results, provenance=provenance))
+    return replace(job, results=write_job(job.folder, results, job.verdict))
 
 
 def publish_summary(summary: Summary) -> Summary:

@@ -6,12 +6,14 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from recoeval.records.outcome import Summary
-from recoeval.render.blocks import Block, Bullets, Heading, counted
-from recoeval.render.sentences import headline, tone
+from recoeval.render.blocks import Block, Heading, counted
+from recoeval.render.glance import job_glance
+from recoeval.render.sentences import headline_sentences, tone
 from recoeval.render.web.drawing import Part, draw
 from recoeval.render.web.facts import limits_part, provenance_part
+from recoeval.render.web.header import header
 from recoeval.render.web.job_parts import job_parts, reasons, view_of
-from recoeval.render.web.markup import Child, Markup, joined, tag
+from recoeval.render.web.markup import Child, Markup, tag
 
 _PRIVATE = (
     "This page shows real ids, titles and text, although output.redact is on. "
@@ -22,27 +24,32 @@ _PRIVATE = (
 def summary_page(summary: Summary) -> bytes:
     view = view_of(summary.single) if summary.single else None
     if summary.single is None:
-        from recoeval.render.leaderboards import who_leads
+        from recoeval.render.sweep_glance import sweep_glance
         from recoeval.render.web.sweep_parts import sweep_parts
 
-        lead, parts = joined(map(draw, who_leads(summary))), sweep_parts(summary)
+        answers, parts, details = sweep_glance(summary), sweep_parts(summary), []
     else:
-        lead, parts = reasons(summary.single), job_parts(view) if view else []
+        answers, parts = job_glance(summary.single), job_parts(view) if view else []
+        details = [*(tag("p", note.text) for note in summary.reasons), reasons(summary.single)]
     parts += [provenance_part(summary, view), limits_part(summary)]
-    return html_page(f"{headline(summary)} · {_subject(summary)}", _header(summary, lead), parts)
+    if any(job.label.redact for job in summary.jobs):
+        details.append(tag("p", _PRIVATE, class_="quiet"))
+    sentences, subject = headline_sentences(summary), _subject(summary)
+    top = header(sentences, tone(summary), subject, answers, details)
+    return html_page(f"{' '.join(sentences)} · {subject}", top, parts)
 
 
 def plain_page(blocks: Sequence[Block]) -> bytes:
     """The blocks of a text view, which begin with their heading."""
     first, *rest = blocks
     assert isinstance(first, Heading)
-    header = tag("header", tag("h1", first.text), class_=f"verdict-{first.tone}")
-    return html_page(first.text, header, [Part("Summary", [draw(block) for block in rest])])
+    top = tag("header", tag("h1", first.text), class_=f"verdict-{first.tone}")
+    return html_page(first.text, top, [Part("Summary", [draw(block) for block in rest])])
 
 
-def html_page(title: str, header: Child, parts: list[Part], *styles: str) -> bytes:
+def html_page(title: str, top: Child, parts: list[Part], *styles: str) -> bytes:
     """`styles` are files beside page.css."""
-    style, script = _asset("page.css", *styles), _asset("queries.js", "page.js")
+    style, script = _asset("page.css", *styles), _asset("queries.js", "page.js", "search.js")
     policy = (
         f"default-src 'none'; style-src {_allowed(style)}; script-src {_allowed(script)}; "
         "base-uri 'none'; form-action 'none'"
@@ -54,7 +61,7 @@ def html_page(title: str, header: Child, parts: list[Part], *styles: str) -> byt
         tag("title", title),
         tag("style", style),
     )
-    body = header, _contents(parts) if parts[1:] else None, _main(parts), tag("script", script)
+    body = top, _contents(parts) if parts[1:] else None, _main(parts), tag("script", script)
     document = tag("html", tag("head", head), tag("body", body), lang="en")
     return f"<!doctype html>\n{document}\n".encode(errors="replace")
 
@@ -75,19 +82,6 @@ def _subject(summary: Summary) -> str:
         return f"a sweep over {cases[0] if len(cases) == 1 else counted(len(cases), 'case')}"
     sizes = [counted(report.case.queries, "query", "queries") for report in reports]
     return " · ".join([summary.jobs[0].name, *sizes])
-
-
-def _header(summary: Summary, lead: Markup) -> Markup:
-    is_private = any(job.label.redact for job in summary.jobs)
-    return tag(
-        "header",
-        tag("h1", headline(summary)),
-        tag("p", _subject(summary), class_="subject"),
-        draw(Bullets([note.text for note in summary.reasons])) if summary.reasons else None,
-        lead,
-        tag("p", _PRIVATE, class_="quiet") if is_private else None,
-        class_=f"verdict-{tone(summary)}",
-    )
 
 
 def _contents(parts: list[Part]) -> Markup:

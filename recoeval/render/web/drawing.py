@@ -1,6 +1,6 @@
 """Blocks as HTML."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from recoeval.render.blocks import (
@@ -13,11 +13,14 @@ from recoeval.render.blocks import (
     Paragraph,
     Table,
 )
+from recoeval.render.terms import OWN_MEASURE, meanings, term_meaning
 from recoeval.render.web import plots
-from recoeval.render.web.markup import Child, Markup, escape, joined, tag
+from recoeval.render.web.markup import Child, Markup, breakable, escape, joined, tag
 
 _SORTABLE_FROM = 3
-_UNBROKEN = 32
+_UNBROKEN = 22
+# Cells under these headings are terms of ours.
+_TERM_COLUMNS = ("measure", "stage", *STATE_COLUMNS)
 
 
 class Part(NamedTuple):
@@ -47,7 +50,9 @@ def fold(title: Child, body: Child, is_open: bool = False) -> Markup:
 
 
 def badge(state: str) -> Markup:
-    return tag("span", state, class_=f"badge {STATE_TONES.get(state, 'plain')}")
+    return tag(
+        "span", state, class_=f"badge {STATE_TONES.get(state, 'plain')}", title=term_meaning(state)
+    )
 
 
 def draw(block: Block, title: str = "") -> Markup:
@@ -65,7 +70,25 @@ def draw(block: Block, title: str = "") -> Markup:
 
 
 def column_heading(title: str, kind: str) -> Markup:
-    return tag("th", Markup(escape(title).replace("+", "+<wbr>")), class_=kind, scope="col")
+    text = Markup(breakable(title).replace("+<wbr>", "+").replace("+", "+<wbr>"))
+    return tag("th", text, class_=kind, scope="col", title=term_meaning(title))
+
+
+def glossary(terms: Mapping[str, str]) -> Markup | None:
+    """Under a table, for readers who cannot hover over a term."""
+    rows = [tag("div", tag("dt", term), tag("dd", text)) for term, text in terms.items()]
+    title = tag("summary", "What these terms mean")
+    return tag("details", title, tag("dl", rows), class_="terms") if rows else None
+
+
+def _terms(block: Table) -> dict[str, str]:
+    terms = meanings(block.header)
+    for column, name in enumerate(block.header):
+        if name in _TERM_COLUMNS:
+            cells = dict.fromkeys(row[column] for row in block.rows)
+            terms |= dict.fromkeys(cells if name == "measure" else (), OWN_MEASURE)
+            terms |= meanings(cells)
+    return terms
 
 
 def _kind(block: Table, column: int) -> str:
@@ -84,7 +107,15 @@ def table(block: Table, title: str) -> Markup:
         f'<td class="{kind}" data-label="{escape(name)}">' if plot else f'<td class="{kind}">'
         for name, kind in zip(block.header, kinds, strict=True)
     ]
-    writers = [badge if name in STATE_COLUMNS else escape for name in block.header]
+    terms = _terms(block)
+
+    def term(cell: str) -> str:
+        return tag("span", breakable(cell), title=terms.get(cell))
+
+    writers = [
+        badge if name in STATE_COLUMNS else term if name in _TERM_COLUMNS else breakable
+        for name in block.header
+    ]
     rows = [
         [f"{s}{write(cell)}</td>" for s, write, cell in zip(starts, writers, row, strict=True)]
         for row in block.rows
@@ -98,7 +129,7 @@ def table(block: Table, title: str) -> Markup:
     classes = f"{'plotted' * bool(plot)} {'sortable' * (len(rows) >= _SORTABLE_FROM)}".strip()
     drawn = tag("table", tag("thead", tag("tr", head)), tag("tbody", body), class_=classes or None)
     caption = tag("p", block.caption, class_="quiet") if block.caption else None
-    return joined([caption, scrolling(drawn, title)])
+    return joined([caption, scrolling(drawn, title), glossary(terms)])
 
 
 def scrolling(drawn: Markup, title: str) -> Markup:

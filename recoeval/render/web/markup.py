@@ -3,6 +3,7 @@
 A template engine would take longer to import than a small job takes to run.
 """
 
+import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -11,6 +12,10 @@ import orjson
 from recoeval.render.blocks import printable
 
 _LONGEST_TEXT = 4000
+_LONGEST_WORD = 22
+_LONG_WORD = re.compile(rf"\S{{{_LONGEST_WORD + 1},}}")
+# Where a long name may break: at its joints, then between its words, and only then anywhere.
+_JOINTS = (re.compile(r"(?<=[/+,=])"), re.compile(r"(?<=[_.:])"), re.compile(r"(.{16})"))
 
 
 class Markup(str):
@@ -27,6 +32,20 @@ def escape(text: str) -> str:
         text = printable(text, _LONGEST_TEXT)
     text = text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
     return text.replace('"', "&quot;")
+
+
+def breakable(text: str) -> Markup:
+    """Text in which a long name wraps between its parts, and not inside one."""
+    if _LONG_WORD.search(text) is None:
+        return Markup(escape(text))
+    words = printable(text, _LONGEST_TEXT).split(" ")
+    return Markup(" ".join("<wbr>".join(map(escape, _pieces(word))) for word in words))
+
+
+def _pieces(word: str, level: int = 0) -> list[str]:
+    if len(word) <= _LONGEST_WORD or level == len(_JOINTS):
+        return [word]
+    return [p for part in _JOINTS[level].split(word) if part for p in _pieces(part, level + 1)]
 
 
 def joined(child: Child) -> Markup:

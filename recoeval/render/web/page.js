@@ -1,4 +1,4 @@
-// Sorting, paging and searching. Without this script every table is still there, in full.
+// Sorting and paging. Without this script every table is still there, in full.
 
 const FIRST_ROWS = 10;
 const ROWS_MORE = 100;
@@ -11,16 +11,19 @@ class Rows {
     this.original = [...this.body.rows];
     this.rows = this.original;
     this.panes = new Map();
-    this.matches = () => true;
+    this.matching = (rows) => rows;
     // Neither a measure nor one of the first failures waits behind the button.
     const alarms = this.rows.slice(0, ROWS_MORE).findLastIndex((row) => row.querySelector(".badge.bad"));
     const isLong = this.rows.length > 1.5 * FIRST_ROWS && table.rows[0].cells[0].textContent !== "measure";
-    this.most = isLong ? Math.max(FIRST_ROWS, alarms + 1) : Infinity;
+    this.most = isLong ? Math.max(FIRST_ROWS, table.closest(".queries") ? 0 : alarms + 1) : Infinity;
     this.more = make("button", "more");
     this.more.addEventListener("click", () => {
+      const before = this.most;
       this.most += ROWS_MORE;
-      this.show();
-      if (this.more.hidden) table.parentElement.focus({ preventScroll: true });
+      // The button moves far down, so the keyboard goes on at the first row that it brought.
+      const first = this.show()[before];
+      const target = first.querySelector("button") ?? Object.assign(first, { tabIndex: -1 });
+      target.focus();
     });
     table.parentElement.after(this.more);
     if (table.classList.contains("sortable")) this.addSorting([...table.tHead.rows[0].cells]);
@@ -28,12 +31,12 @@ class Rows {
   }
 
   show() {
-    const matching = this.rows.filter(this.matches);
+    const matching = this.matching(this.rows);
     const shown = matching.slice(0, this.most);
     this.body.replaceChildren(...shown.flatMap((row) => [row, this.panes.get(row) ?? []].flat()));
     this.more.hidden = shown.length === matching.length;
     this.more.textContent = `Show more (${shown.length} of ${matching.length} shown)`;
-    return matching.length;
+    return matching;
   }
 
   addSorting(headings) {
@@ -64,51 +67,24 @@ class Rows {
   }
 }
 
-function addOpening(rows, row, data, query) {
-  const id = row.querySelector(".id");
-  const button = make("button", "opener", id.textContent);
-  button.setAttribute("aria-expanded", "false");
-  id.replaceWith(button);
-  row.addEventListener("click", (event) => {
-    if (event.target !== button && !getSelection().isCollapsed) return;
-    const wasOpen = rows.panes.has(row);
-    button.setAttribute("aria-expanded", String(!wasOpen));
-    if (wasOpen) {
-      rows.panes.get(row).remove();
-      rows.panes.delete(row);
-      return;
-    }
-    const cell = make("td", "", queryPane(data, query));
-    cell.colSpan = [...row.cells].filter((own) => getComputedStyle(own).display !== "none").length;
-    rows.panes.set(row, make("tr", "opened", cell));
-    row.after(rows.panes.get(row));
-  });
-}
-
-function setUpQueries(holder, rows) {
-  const data = JSON.parse(holder.querySelector("script").textContent);
-  data.titles = new Map(data.titles);
-  const queries = new Map(rows.original.map((row, index) => [row, data.queries[index]]));
-  for (const [row, query] of queries) addOpening(rows, row, data, query);
-  if (queries.size === 1) return rows.original[0].click();
-  const [input, status] = ["input", "[role=status]"].map((name) => holder.querySelector(name));
-  const texts = new Map();
-  input.addEventListener("input", () => {
-    for (const [row, query] of texts.size ? [] : queries) {
-      texts.set(row, `${row.cells[0].textContent}\n${searchText(data, query)}`.toLowerCase());
-    }
-    const words = input.value.toLowerCase().split(/\s+/).filter(Boolean);
-    rows.matches = (row) => words.every((word) => texts.get(row).includes(word));
-    const found = rows.show();
-    status.textContent = words.length ? `${found} of ${queries.size} match` : "";
-  });
-  holder.querySelector(".controls").hidden = false;
+// A table that is wider than the screen would otherwise look complete.
+function addScrollHint(box) {
+  const hint = make("p", "quiet wider", "Scroll sideways for more columns →");
+  const update = () => {
+    hint.hidden = box.scrollWidth <= box.clientWidth + 1;
+    box.classList.toggle("goes-on", box.scrollLeft + box.clientWidth < box.scrollWidth - 1);
+  };
+  box.before(hint);
+  box.addEventListener("scroll", update);
+  const observer = new ResizeObserver(() => requestAnimationFrame(update));
+  for (const part of [box, box.firstElementChild]) observer.observe(part);
+  update();
 }
 
 for (const table of document.querySelectorAll("table")) {
-  const [rows, holder] = [new Rows(table), table.closest(".queries")];
-  if (holder) setUpQueries(holder, rows);
+  if (!table.closest(".queries")) new Rows(table);
 }
+document.querySelectorAll(".scroll").forEach(addScrollHint);
 for (const choice of document.querySelectorAll(".curves select")) {
   const panes = choice.closest(".curves").querySelectorAll(".figures");
   const show = () => panes.forEach((pane, index) => (pane.hidden = index !== choice.selectedIndex));

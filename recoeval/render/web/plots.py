@@ -1,14 +1,17 @@
 """Plots as inline SVG. Positions are percentages, so text keeps its size at any width."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 from recoeval.render.blocks import Mark, Plot
-from recoeval.render.web.markup import Markup, tag
+from recoeval.render.web.markup import Markup, breakable, tag
 
 COLOURS = 6
 _LOG_FROM_RATIO = 30
+# In pixels: the step between dots that would cover each other, and the room for all of them.
+_DOT_STEP, _ROOM_ACROSS, _ROOM_UP = 9, 27, 72
 
 
 class Scale(NamedTuple):
@@ -110,9 +113,30 @@ def _colour(series: int, count: int) -> str:
     return f"s{series}" if count <= COLOURS else "s0 many"
 
 
-def _dot(point: Point, x: float, y: float, count: int) -> Markup:
-    style = _colour(point.series, count)
-    return tag("circle", tag("title", point.title), class_=style, cx=f"{x}%", cy=f"{y:.2f}%", r=4)
+def _dots(
+    points: Sequence[Point], places: Sequence[tuple[float, float]], count: int, *, across: bool
+) -> tuple[list[Markup], float]:
+    """Dots at one place stand side by side. Also the pixels that the widest such group takes."""
+    spots = [(round(x / 2), round(y / 3)) for x, y in places]
+    sizes, seen, dots = Counter(spots), Counter[tuple[int, int]](), []
+    room = _ROOM_ACROSS if across else _ROOM_UP
+    for point, (x, y), spot in zip(points, places, spots, strict=True):
+        gaps = sizes[spot] - 1
+        shift = round((seen[spot] - gaps / 2) * min(_DOT_STEP, room / (gaps or 1)), 1)
+        seen[spot] += 1
+        moved = f"translate({shift} 0)" if across else f"translate(0 {shift})"
+        dots.append(
+            tag(
+                "circle",
+                tag("title", point.title),
+                class_=_colour(point.series, count),
+                cx=f"{x}%",
+                cy=f"{y:.2f}%",
+                r=4,
+                transform=moved if shift else None,
+            )
+        )
+    return dots, min(room, _DOT_STEP * (max(sizes.values(), default=1) - 1))
 
 
 def lines(
@@ -139,21 +163,20 @@ def lines(
         if joins and len(path) > 1
     )
     parts.append(tag("svg", drawn, viewBox="0 0 100 100", preserveAspectRatio="none"))
-    parts += (_dot(p, across.at(p.x), 100 - up.at(p.y), count) for p in points)
+    places = [(across.at(p.x), 100 - up.at(p.y)) for p in points]
+    parts += _dots(points, places, count, across=True)[0]
     return tag("svg", parts, class_="lines", role="img", aria_label=description), across.is_log
 
 
 def strips(points: Sequence[Point], names: Sequence[str], count: int, description: str) -> Markup:
     """A row of dots for each name; a point's `x` is the position of its name."""
     scale = Scale.over([point.y for point in points], is_tight=False)
-    dots: list[list[Markup]] = [[] for _ in names]
-    for point in points:
-        dots[int(point.x)].append(_dot(point, scale.at(point.y), 50, count))
-    grid = Markup(_grid(scale))
-    rows = (
-        (tag("span", name), tag("svg", grid, own, class_="mark"))
-        for name, own in zip(names, dots, strict=True)
-    )
+    grid, rows = Markup(_grid(scale)), []
+    for position, name in enumerate(names):
+        own = [point for point in points if point.x == position]
+        dots, spread = _dots(own, [(scale.at(p.y), 50) for p in own], count, across=False)
+        drawn = tag("svg", grid, dots, class_="mark", height=spread + 28)
+        rows.append((tag("span", breakable(name)), drawn))
     return tag(
         "div", rows, tag("span"), _axis(scale), class_="strips", role="img", aria_label=description
     )

@@ -15,12 +15,16 @@ const titled = (title, ...parts) => [make("h4", "", title), ...parts];
 const badge = (text, tone) => make("span", `badge ${tone}`, text);
 const folded = (title, body) => make("details", "", make("summary", "", title), body);
 
-function figure(value, places = 3) {
+// Whether a value is a count shows in those beside it: a 1 among whole numbers is no share.
+function figure(value, places = 3, isCount = false) {
   if (typeof value !== "number") return value === null || value === undefined ? "" : asText(value);
   const size = Math.abs(value);
-  const isCount = size > 1 && Number.isInteger(value);
-  return isCount || size >= 1000 || (size > 0 && size < 0.01) ? String(value) : value.toFixed(places);
+  const isWhole = Number.isInteger(value) && isCount;
+  return isWhole || size >= 1000 || (size > 0 && size < 0.01) ? String(value) : value.toFixed(places);
 }
+
+const areWhole = (values) => asList(values).every((value) => value === null || Number.isInteger(value));
+const stored = (side) => side.items.length + (side.more ?? 0);
 
 function named(id, titles) {
   const title = titles.get(id);
@@ -48,16 +52,30 @@ function sorted(evidence) {
   return known;
 }
 
-function movement(id, rank, other, isOwn) {
-  if (!other) return null;
-  const there = other.items.indexOf(id);
-  if (there < 0) return make("small", "move", "only here");
-  if (!isOwn || there === rank) return null;
-  return make("small", "move", there > rank ? `up ${there - rank}` : `down ${rank - there}`);
+function movement(query, id, rank, index) {
+  const other = query.sides[1 - index];
+  if (!other || other.error) return null;
+  const shown = other.items.indexOf(id);
+  const there = shown < 0 ? asList(other.below).find(([item]) => item === id)?.[1] : shown;
+  const move = (text) => make("small", "move", text);
+  if (there === undefined) {
+    const isMissed = index === 1 && asList(query.missed).some(([item]) => item === id);
+    return move(other.cut && !isMissed ? `not in the other list's first ${stored(other)}` : "only here");
+  }
+  if (index === 1) return shown < 0 ? move(`at rank ${there + 1} in this system`) : null;
+  return there === rank ? null : move(there > rank ? `up ${there - rank}` : `down ${rank - there}`);
+}
+
+function whereCut(side) {
+  const parts = [
+    side.more && `The page shows the first ${side.items.length}; queries.jsonl has ${side.more} more.`,
+    side.cut && `The stored list is cut at rank ${stored(side)} and may go on. Raise output.keep to store more.`,
+  ].filter(Boolean);
+  return parts.length > 0 && make("p", "quiet", parts.join(" "));
 }
 
 function itemList(query, index, evidence, titles) {
-  const [side, other] = [query.sides[index], query.sides[1 - index]];
+  const side = query.sides[index];
   const relevant = new Set(query.relevant);
   const broken = new Map(index === 0 ? query.broken : []);
   const rows = side.items.map((id, rank) => {
@@ -65,17 +83,17 @@ function itemList(query, index, evidence, titles) {
       relevant.has(id) && badge("relevant", "good"),
       broken.has(id) && make("small", "bad", broken.get(id)),
       evidence.citations.includes(id) && badge("cited", "plain"),
-      movement(id, rank, other, index === 0),
+      movement(query, id, rank, index),
     ];
     const signals = evidence.signals.map(([name, values]) =>
-      make("span", "", `${name} ${figure(values[rank], 2)}`),
+      make("span", "", `${name} ${figure(values[rank], 2, areWhole(values))}`),
     );
     return make(
       "li",
       broken.has(id) ? "broken" : relevant.has(id) ? "relevant" : "",
       make("small", "", rank + 1),
       make("span", "", named(id, titles), marks.map((mark) => mark && [" ", mark]).flat()),
-      make("small", "", figure(side.scores?.[rank])),
+      make("small", "", figure(side.scores?.[rank], 3, areWhole(side.scores))),
       signals.length > 0 && make("div", "signals", signals),
       evidence.passages.has(id) && folded("passage", make("blockquote", "", evidence.passages.get(id))),
     );
@@ -85,7 +103,7 @@ function itemList(query, index, evidence, titles) {
 
 function pathText(path) {
   if (Array.isArray(path)) return path.map(asText).join(" → ");
-  if (!isMap(path)) return typeof path === "number" ? figure(path) : asText(path);
+  if (!isMap(path)) return typeof path === "number" ? figure(path, 3, true) : asText(path);
   if (Array.isArray(path.nodes)) {
     const { id: _, nodes, ...rest } = path;
     return [pathText(nodes), pathText(rest)].filter(Boolean).join(" · ");
@@ -104,8 +122,12 @@ function answerText(text) {
   }
 }
 
-function valueLine(names, values) {
-  const known = names.map((name, at) => values[at] !== null && make("span", "", `${name} ${figure(values[at])}`));
+function valueLine(data, values) {
+  const known = data.measures.map((name, at) => {
+    if (values[at] === null) return null;
+    const shown = make("span", "", `${name} ${figure(values[at], 3, data.counts[at])}`);
+    return Object.assign(shown, { title: data.meanings[at] });
+  });
   return make("div", "signals values", known);
 }
 
@@ -119,7 +141,7 @@ function sidePane(data, query, index) {
     "div",
     "side",
     make("h4", "", data.names[index]),
-    valueLine(data.measures, side.values),
+    valueLine(data, side.values),
     side.error && make("p", "bad", `Failed: ${side.error}`),
     side.text && titled("Answer", make("blockquote", "", answerText(side.text))),
     evidence.abstained && make("p", "", badge("abstained", "plain")),
@@ -127,8 +149,8 @@ function sidePane(data, query, index) {
     cited.length > 0 && titled("Citations", make("ul", "", cited)),
     hasAnswer && side.items.length > 0 && make("h4", "", "Items"),
     side.items.length > 0 && itemList(query, index, evidence, titles),
-    !side.items.length && !hasAnswer && make("p", "quiet", "No items."),
-    side.more && make("p", "quiet", `${side.more} more are stored in queries.jsonl.`),
+    !side.items.length && !hasAnswer && !side.error && !side.cut && make("p", "quiet", "No items."),
+    whereCut(side),
     unlisted.map(([id, text]) => folded(["passage ", ...named(id, titles)], make("blockquote", "", text))),
     evidence.paths.length > 0 &&
       titled("Paths", make("ul", "quiet", evidence.paths.map((path) => make("li", "", pathText(path))))),
@@ -147,12 +169,9 @@ function queryPane(data, query) {
     seeds.length > 0 && folded("Seeds or history", make("p", "", seeds.join(" · "))),
     make("div", "sides", query.sides.map((_, index) => sidePane(data, query, index))),
     missed.length > 0 && titled("Relevant items that this system missed", make("ul", "", missed)),
+    query.unlisted > 0 &&
+      make("p", "quiet", `Further relevant items, missed or ranked below those shown: ${query.unlisted}.`),
+    query.slices && folded("Slices", make("p", "", query.slices.map((at) => data.slices[at]).join(" · "))),
   ];
-}
-
-function searchText(data, query) {
-  const ids = query.sides.flatMap((side) => side.items);
-  const texts = query.sides.map((side) => side.text);
-  return [query.question, ...texts, ...ids, ...ids.map((id) => data.titles.get(id))].join("\n");
 }
 

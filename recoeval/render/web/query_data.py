@@ -1,7 +1,7 @@
 """What the page's script needs to open a query: both lists, and all that explains them."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,30 +12,37 @@ from recoeval.measures.invariants import INVARIANTS
 from recoeval.records.results import IdRows, Responses, Results
 from recoeval.render.excerpt import query_measures
 from recoeval.render.fault_sections import STAGES
+from recoeval.render.query_faults import broken_rules
+from recoeval.render.terms import OWN_MEASURE, is_count, measure_meaning
 from recoeval.render.view import measure_label
-from recoeval.render.web.rivals import Rival
+from recoeval.render.web.rivals import Rival, cut_at
 
 MOST_ITEMS = 30
 _LONGEST_ANSWER = 6000
 _LONGEST_EVIDENCE = 900
 _DEEPEST_EVIDENCE = 6
+_SAMPLED_VALUES = 1000
 
 
 def query_data(results: Results, rival: Rival | None, rows: Sequence[int]) -> Json:
     measures = query_measures(results)
     questions, own = results.questions, results.responses
-    broken: dict[str, list[list[str]]] = {}
-    for example in results.report.system.violation_examples:
-        entry = [example.item, INVARIANTS[example.invariant]]
-        broken.setdefault(example.query, []).append(entry)
+    broken, cuts = broken_rules(results), [cut_at(results), rival and rival.cut_at]
     queries = []
     ids: set[str] = set()
     systems = [own, *([rival.responses] if rival else [])]
     values = [_values(responses, measures, rows) for responses in systems]
     for index, row in enumerate(rows):
-        sides = [_side(own, row), *([_side(rival.responses, row, rival.readable)] if rival else [])]
-        for side, table in zip(sides, values, strict=True):
-            side["values"] = table[index]
+        lists = [own.items.row(row)]
+        lists += [list(map(rival.readable, rival.responses.items.row(row)))] if rival else []
+        sides = [
+            _side(responses, row, items) for responses, items in zip(systems, lists, strict=True)
+        ]
+        for at, side in enumerate(sides):
+            side["values"] = values[at][index]
+            side |= _beyond_the_page(lists[at], lists[at - 1], cuts[at])
+        shown = [item for side in sides for item in side["items"]]
+        relevant = _relevant(systems, row)
         missed = _row(own.missed, row)
         stages = own.stages[own.missed.span(row)] if own.missed else ()
         query = {
@@ -43,12 +50,9 @@ def query_data(results: Results, rival: Rival | None, rows: Sequence[int]) -> Js
             "answers": questions.answers and _bounded(list(questions.answers[row])),
             "seeds": _row(questions.seed_items, row),
             "missed": [[item, STAGES[stage]] for item, stage in zip(missed, stages, strict=False)],
-            "relevant": [
-                *_row(own.found, row),
-                *_row(rival and rival.responses.found, row),
-                *(own.missed.row(row) if own.missed else ()),
-            ],
-            "broken": broken.get(questions.ids[row]),
+            "relevant": sorted(relevant.intersection(shown)),
+            "unlisted": _unlisted(own, row, len(missed)),
+            "broken": [[item, INVARIANTS[rule]] for rule, item in broken.get(row, ())],
             "sides": sides,
         }
         queries.append({key: value for key, value in query.items() if value})
@@ -58,9 +62,38 @@ def query_data(results: Results, rival: Rival | None, rows: Sequence[int]) -> Js
     return {
         "names": ["this system", *([rival.name] if rival else [])],
         "measures": [measure_label(results.report, name) for name in measures],
+        "meanings": [measure_meaning(name) or OWN_MEASURE for name in measures],
+        "signs": [results.report.definitions[name].sign for name in measures],
+        "counts": [is_count(name, _some_values(systems, name)) for name in measures],
         "titles": [[item, _cut(title, 200)] for item, title in titles.items() if title],
         "queries": queries,
     }
+
+
+def _relevant(systems: Sequence[Responses], row: int) -> set[str]:
+    known = (ids for own in systems for ids in (own.found, own.missed, own.relevant))
+    return {item for ids in known if ids is not None for item in ids.row(row)}
+
+
+def _unlisted(own: Responses, row: int, named: int) -> int:
+    """The relevant items that are neither in the shown list nor named among its misses."""
+    if row in own.errors:
+        return 0
+    return len(_relevant([own], row).difference(_row(own.items, row))) - named
+
+
+def _beyond_the_page(items: list[str], others: list[str], cut: int | None) -> Json:
+    """Where the other list's items stand in the part of this one that is not shown."""
+    side: Json = {"cut": True} if cut is not None and len(items) >= cut else {}
+    if hidden := items[MOST_ITEMS:]:
+        wanted, ranks = set(others[:MOST_ITEMS]), enumerate(hidden, MOST_ITEMS)
+        side |= {"more": len(hidden), "below": [[i, rank] for rank, i in ranks if i in wanted]}
+    return side
+
+
+def _some_values(systems: Sequence[Responses], name: str) -> list[float]:
+    columns = (own.values[name][:_SAMPLED_VALUES] for own in systems if name in own.values)
+    return [value for column in columns for value in column[np.isfinite(column)].tolist()]
 
 
 def _values(responses: Responses, measures: list[str], rows: Sequence[int]) -> list[list[float]]:
@@ -76,11 +109,8 @@ def _row(ids: IdRows | None, row: int) -> list[str]:
     return [] if ids is None else ids.row(row)[:MOST_ITEMS]
 
 
-def _side(responses: Responses, row: int, readable: Callable[[str], str] = str) -> Json:
-    items = responses.items.row(row)
-    side: Json = {"items": list(map(readable, items[:MOST_ITEMS]))}
-    if len(items) > MOST_ITEMS:
-        side["more"] = len(items) - MOST_ITEMS
+def _side(responses: Responses, row: int, items: list[str]) -> Json:
+    side: Json = {"items": items[:MOST_ITEMS]}
     if responses.scores is not None:
         scores = responses.scores[responses.items.span(row)][:MOST_ITEMS]
         side["scores"] = list(map(_short, scores.tolist()))

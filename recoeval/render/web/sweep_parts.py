@@ -2,6 +2,7 @@
 
 from recoeval.records.outcome import Outcome, Summary
 from recoeval.render.blocks import counted
+from recoeval.render.glance import job_glance
 from recoeval.render.leaderboards import (
     BOARDS_IN_FULL,
     leaderboard,
@@ -10,23 +11,28 @@ from recoeval.render.leaderboards import (
     short_names,
 )
 from recoeval.render.sentences import job_headline, problems, state
+from recoeval.render.standings import telling_jobs
 from recoeval.render.sweep_sections import jobs_table, notable_jobs, skipped, sweep_notes
 from recoeval.render.web.curves import curves_part
 from recoeval.render.web.drawing import Part, badge, fold, parts_of, subsections
+from recoeval.render.web.header import answer_list
 from recoeval.render.web.job_parts import job_parts, reasons, view_of
-from recoeval.render.web.markup import Markup, tag
+from recoeval.render.web.markup import Markup, breakable, tag
 from recoeval.render.web.queries import MOST_QUERIES
 
 _DETAILED_JOBS = 12
+_KEPT_FOR_THE_HEADLINE = 2
 _FOLDED_BOARDS = 24
 
 
 def detailed_jobs(summary: Summary) -> list[Outcome]:
-    """Those that failed or moved, then the best of each leaderboard, then the rest."""
+    """Those that failed or moved, those that the headline names, and then the best."""
     ranks = {row.job: row.rank for board in summary.leaderboards for row in board.rows}
     ran = [job for job in summary.jobs if not job.is_skipped]
     ran.sort(key=lambda job: ranks.get(job.name, 1))
-    return list(dict.fromkeys([*notable_jobs(summary), *ran]))[:_DETAILED_JOBS]
+    notable = notable_jobs(summary)
+    first = notable[: _DETAILED_JOBS - _KEPT_FOR_THE_HEADLINE]
+    return list(dict.fromkeys([*first, *telling_jobs(summary), *notable, *ran]))[:_DETAILED_JOBS]
 
 
 def sweep_parts(summary: Summary) -> list[Part]:
@@ -75,10 +81,11 @@ def _job_fold(
     view = view_of(job)
     body = (
         tag("p", tag("strong", job_headline(job))),
+        answer_list(job_glance(job)),
         reasons(job),
         view and subsections(job_parts(view, peer, most)),
     )
-    return fold([tag("span", name), " ", badge(state(job))], body, is_open)
+    return fold([tag("span", breakable(name)), " ", badge(state(job))], body, is_open)
 
 
 def _folded_boards(summary: Summary) -> list[Part]:

@@ -5,7 +5,8 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from recoeval.records.history import History, HistoryRow
-from recoeval.render.blocks import Bullets, Table, counted, number
+from recoeval.render.blocks import Command, Paragraph, Table, counted, number
+from recoeval.render.glance import COMPARED, HAPPENED, NEXT, WHY, Answer, said
 from recoeval.render.history import (
     breaks,
     is_faulty,
@@ -15,12 +16,15 @@ from recoeval.render.history import (
     version,
     what_changed,
 )
+from recoeval.render.terms import OWN_MEASURE, measure_meaning
 from recoeval.render.web.document import html_page
 from recoeval.render.web.drawing import Part, draw, fold
+from recoeval.render.web.header import header
 from recoeval.render.web.markup import Child, Markup, tag
 from recoeval.render.web.plots import Scale
 
 _CROWDED_FROM = 40
+_TOLD_SERIES = 3
 _READING = (
     "A dot is one version, and its bar is the 95% interval of the mean. Versions are evenly "
     "spaced, oldest first. No line crosses a change of the data or of a measure's definition. "
@@ -42,17 +46,54 @@ def trend_page(history: History) -> bytes:
         subject += f" · {' to '.join(dict.fromkeys([times[0], times[-1]]))}"
     kind = "job" if noun == "run" else "baseline"
     title = f"History of {next(iter(series)) if len(series) == 1 else counted(len(series), kind)}"
-    header = tag(
-        "header",
-        tag("h1", title),
-        tag("p", subject, class_="subject"),
-        draw(Bullets([note.text for note in history.notes])) if history.notes else None,
-        tag(
-            "p", _READING.replace("version", noun).replace("Version", noun.title()), class_="quiet"
-        ),
+    reading = _READING.replace("version", noun).replace("Version", noun.title())
+    top = header(
+        [title], "plain", subject, _answers(history, noun), tag("p", reading, class_="quiet")
     )
     parts = [Part(name, _series(name, rows)) for name, rows in series.items()]
-    return html_page(title, header, parts, "trend.css")
+    return html_page(title, top, parts, "trend.css")
+
+
+def _answers(history: History, noun: str) -> list[Answer]:
+    series = history.by_name
+    told = [(f"{name}: " * (len(series) > 1), *_course(rows)) for name, rows in series.items()]
+    del told[_TOLD_SERIES:]
+    compared = f"Each {noun}'s means, oldest first. Nothing is tested on this page."
+    advice = f"To test the difference between two {noun}s, query by query:"
+    command = "diff RUN RUN" if noun == "run" else "OVERRIDES drift.anchor=REV"
+    return [
+        Answer(COMPARED, said(compared, *(note.text for note in history.notes))),
+        Answer(HAPPENED, [Paragraph(who + course) for who, course, _ in told if course]),
+        Answer(WHY, [Paragraph(who + step) for who, _, step in told if step]),
+        Answer(NEXT, [Paragraph(advice), Command(f"python -m recoeval {command}")]),
+    ]
+
+
+def _course(rows: Sequence[HistoryRow]) -> tuple[str, str]:
+    """The first measure since the last break in its line, and its worst step."""
+    for label, name in labels_of(rows).items():
+        values: list[tuple[HistoryRow, float]] = []
+        for row in rows:
+            value = value_of(row, name, label)
+            if value is None or row.changed_data or name in row.redefined:
+                values = []
+            values += [] if value is None else [(row, value)]
+        if not values:
+            continue
+        (start, first), (end, last) = values[0], values[-1]
+        if len(values) == 1:
+            return f"{label} is {number(last)}, with no earlier value to compare it with.", ""
+        since = f", since the data or the measure changed at {version(start)}"
+        course = f"{label} went from {number(first)} to {number(last)}"
+        course += f"{since * (start is not rows[0])}."
+        sign = end.definitions[name].sign
+        steps = [(sign * (old - new), row) for (_, old), (row, new) in pairwise(values)]
+        loss, row = max(steps, key=lambda step: step[0])
+        step = f"It lost most, {number(loss)}, at {version(row)}."
+        if changes := what_changed(row):
+            step += f" What differs there, which is not yet a cause: {changes.rstrip('.')}."
+        return course, step * (loss > 0)
+    return "", ""
 
 
 def _series(name: str, rows: Sequence[HistoryRow]) -> Child:
@@ -124,7 +165,8 @@ def _figure(rows: Sequence[HistoryRow], name: str, label: str) -> Markup | None:
         role="img",
         aria_label=f"{label}: first {number(dots[0].value)}, {remark}",
     )
-    return tag("figure", tag("figcaption", label, " ", tag("small", remark)), drawn)
+    meaning = tag("p", f"This is {measure_meaning(name) or OWN_MEASURE}.", class_="quiet")
+    return tag("figure", tag("figcaption", label, " ", tag("small", remark)), meaning, drawn)
 
 
 def _stretches(dots: Sequence[_Dot], cuts: set[int]) -> list[list[_Dot]]:

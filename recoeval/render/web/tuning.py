@@ -4,11 +4,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from recoeval.records.tuning import Trial, Tuning
-from recoeval.render.blocks import number, setting
-from recoeval.render.tuning import headline, importance, lead, scores, trial_table
+from recoeval.render.blocks import Command, Paragraph, number, setting
+from recoeval.render.glance import COMPARED, HAPPENED, NEXT, TO_WHOM, WHY, Answer, explained, said
+from recoeval.render.tuning import about_the_search, headline, importance, scores, trial_table
 from recoeval.render.web import plots
 from recoeval.render.web.document import html_page
-from recoeval.render.web.drawing import Part, draw, parts_of
+from recoeval.render.web.drawing import Part, parts_of
+from recoeval.render.web.header import header
 from recoeval.render.web.markup import Markup, tag
 
 _SERIES = ("trial", "winner", "could not win")
@@ -20,15 +22,37 @@ _PRIVATE = "Messages on this page may quote real ids, although output.redact is 
 def tuning_page(tuning: Tuning, command: str | None, *, is_private: bool) -> bytes:
     title = headline(tuning)
     may_quote = is_private and any(trial.reason for trial in tuning.trials)
-    header = tag(
-        "header",
-        tag("h1", title.text),
-        map(draw, lead(tuning, command)),
-        tag("p", _PRIVATE, class_="quiet") if may_quote else None,
-        class_=f"verdict-{title.tone}",
-    )
+    private = tag("p", _PRIVATE, class_="quiet") if may_quote else None
+    top = header([title.text], title.tone, "", _answers(tuning, command), private)
     parts = parts_of([*scores(tuning), *importance(tuning)])
-    return html_page(title.text, header, [*parts, *_plots(tuning), *parts_of(trial_table(tuning))])
+    return html_page(title.text, top, [*parts, *_plots(tuning), *parts_of(trial_table(tuning))])
+
+
+def _answers(tuning: Tuning, command: str | None) -> list[Answer]:
+    method = "The winner is chosen on the validation side, then checked on the test side."
+    best = f"Best: {' '.join(tuning.best.overrides)}" if tuning.best else "No trial could win."
+    remarks = [Paragraph(note.text) for note in (*tuning.reasons, *tuning.notes)]
+    whom = why = ""
+    if (change := tuning.comparison.get(tuning.measure)) and change.wins is not None:
+        whom = (
+            f"Of {change.queries:,} test queries, {change.wins:,} got better than without tuning "
+            f"and {change.losses:,} worse."
+        )
+    if keys := [key for key in tuning.searched if key.importance]:
+        first = max(keys, key=lambda key: key.importance or 0)
+        why = f"{first.key} explains {first.importance:.0%} of the variance among the trials."
+    steps = said("Read the trials' reasons below, put them right, and tune again.")
+    if command:
+        is_gain = headline(tuning).tone == "good"
+        advice = "" if is_gain else "These results give no reason to change the settings."
+        steps = [*said(advice, "To run the winner:"), Command(command)]
+    return [
+        Answer(COMPARED, said(about_the_search(tuning), method)),
+        Answer(HAPPENED, [Paragraph(best), *remarks, explained(tuning.measure)]),
+        Answer(TO_WHOM, said(whom)),
+        Answer(WHY, said(why)),
+        Answer(NEXT, steps),
+    ]
 
 
 def _plots(tuning: Tuning) -> list[Part]:

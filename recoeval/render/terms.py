@@ -1,0 +1,127 @@
+"""What each measure, column and status means, for a page to say in place."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from recoeval.render.blocks import numbers, signed
+
+OWN_MEASURE = "a measure or a rubric of your own"
+_COUNTS = ("candidates", "unique_artists", "context_words")
+# `{top}` is the part of a list that the measure reads.
+_MEASURES = {
+    "precision": "the share of {top} that is relevant",
+    "recall": "the share of a query's relevant items that are in {top}",
+    "success": "the share of queries with a relevant item in {top}",
+    "mrr": "1 over the rank of the first relevant item in {top}",
+    "map": "the mean precision at each relevant item in {top}, where a missed one counts as 0",
+    "ndcg": "how near {top} came to the ideal ranking, from 0 to 1; early ranks count most",
+    "rprec": "the precision at rank R, for a query with R relevant items",
+    "bpref": "how often relevant items rank above those that were judged not relevant",
+    "judged": "the share of {top} that has a judgment",
+    "coverage": "the share of the catalogue that is in some list",
+    "gini": "how unevenly the catalogue's items are listed, where 0 is even",
+    "novelty": "how rare the listed items are among the training users, in bits",
+    "mean_popularity": "the mean number of training users of a listed item",
+    "long_tail_share": "the share of a list from outside the catalogue's most popular fifth",
+    "intra_list_diversity": "how unlike each other the items of a list are",
+    "fill": "the length of the list over the length that was asked for",
+    "oracle_fill": "the length of the list over that of the oracle, which searches every track",
+    "oracle_overlap": "the share returned of the list of the oracle, which searches every track",
+    "oracle_candidate_recall": "the share of the oracle's list that was among the candidates",
+    "candidates": "the number of items that the retriever offered",
+    "unique_artists": "the number of different artists in a list",
+    "mean_score": "the mean of the system's own scores, which cannot rank systems",
+    "quote_recall": "the share of a question's quotes that are in {top}",
+    "context_words": "the number of words in a question's passages",
+    "exact_match": "the share of answers that equal a reference answer",
+    "token_f1": "how far an answer's words overlap a reference answer's, from 0 to 1",
+    "citation_validity": "the share of citations that name a retrieved document",
+    "answer_rate": "the share of answerable questions that got an answer",
+    "abstention": "the share of questions that were rightly answered or rightly declined, "
+    "whatever the answer said",
+    "faithfulness": "a judge's view of how much of an answer its passages support",
+    "answer_relevancy": "a judge's view of whether an answer addresses its question",
+    "context_precision": "a judge's view of whether the useful passages come first",
+    "correctness": "a judge's view of whether an answer agrees with a reference answer",
+    "passage_relevance": "the share of passages that a judge found relevant",
+    "wer": "the words that were replaced, dropped or added, over those of the true transcript",
+    "cer": "the characters that were replaced, dropped or added, over those of the true transcript",
+    "checks_passed": "how the response did on the protocol's automated checks",
+}
+_MEASURE = re.compile(r"(filled_)?([a-z_\d]+)(?:@(\d+)(w?))?(?: by .*| \(.*\))?")
+_TERMS = {
+    "baseline": "the earlier results that this run is compared with",
+    "reference": "another system that ran on the same queries, as a yardstick",
+    "slice": "a group of queries that share a property",
+    "n": "the number of queries",
+    "change": "this run's value minus the baseline's",
+    "gap": "this system's value minus the first one's",
+    "interval": "the range of true values that fit these queries",
+    "p": "how often noise alone would give such a difference, corrected for the number of tests",
+    "win/tie/loss": "the queries that got better, stayed the same and got worse",
+    "detectable drop": "the smallest drop that these queries would show four times in five",
+    "sd": "the standard deviation among the runs",
+    "fold": "one period of a backtest",
+    "trial": "one run of the search, with one choice of settings",
+    "untuned": "the value with the settings from before the search",
+    "p50 latency, ms": "the median time for one query, in milliseconds",
+    "regressed": "worse by more than the tolerance, or worse beyond noise",
+    "improved": "better by more than the tolerance, or better beyond noise",
+    "ok": "moved, but by too little to count as regressed or improved",
+    "unchanged": "equal to the baseline",
+    "changed": "not exactly the baseline's results, which drift.exact asks for",
+    "inconclusive": "the queries do not rule out a drop beyond drift.max_drop",
+    "incomparable": "the data or the measure differs from the baseline's",
+    "new": "the baseline lacks this measure",
+    "not-measured": "this run has no value for it",
+    "not-checked": "measured, and not compared with a baseline",
+    "no-baseline": "there is no accepted baseline to compare with",
+    "baseline-created": "there was no baseline, so this run became the local one",
+    "incomplete": "the system or its provider failed on some queries",
+    "invariants-violated": "a list broke a hard rule",
+    "limit-broken": "a fixed limit under `require` is not met",
+    "not eligible": "the item is not in the corpus, was already seen, or breaks a constraint",
+    "not retrieved": "the item was not among the retriever's candidates",
+    "dropped by a constraint": "a cap or the minimum score kept the item out",
+    "ranked too low": "the item was a candidate that did not make the list",
+    "wrong abstention": "the system declined a question that has an answer",
+    "wrongly answered": "the system answered a question that has no answer",
+    "no answer": "the system neither answered nor declined",
+    "wrong answer": "the judge rejected the answer, or it shares no word with a reference answer",
+    "possibly wrong answer": "the answer differs from every reference answer, perhaps in wording",
+}
+
+
+def measure_meaning(label: str) -> str | None:
+    """`label` is a measure's name, with or without its judge and its caveats."""
+    if (match := _MEASURE.fullmatch(label)) is None or match[2] not in _MEASURES:
+        return None
+    is_filled, stem, cutoff, in_words = match.groups()
+    top = f"the first {cutoff} {'words' if in_words else 'results'}" if cutoff else "the list"
+    filled = ", with a model's grades for unjudged documents" if is_filled else ""
+    return _MEASURES[stem].format(top=top) + filled
+
+
+def term_meaning(term: str) -> str | None:
+    return _TERMS.get("interval" if term.endswith("% interval") else term) or measure_meaning(term)
+
+
+def meanings(terms: Iterable[str]) -> dict[str, str]:
+    return {term: text for term in dict.fromkeys(terms) if (text := term_meaning(term))}
+
+
+def is_count(measure: str, values: Sequence[float | None]) -> bool:
+    known = [abs(value) for value in values if value is not None]
+    is_whole = all(value % 1 == 0 for value in known)
+    return is_whole and (measure in _COUNTS or max(known, default=0) > 1)
+
+
+def values_of(measure: str, values: Sequence[float | None]) -> list[str]:
+    """As `numbers`, which cannot know that a 0 or a 1 is a count."""
+    if not is_count(measure, values):
+        return numbers(values)
+    return ["n/a" if value is None else f"{value:,.0f}" for value in values]
+
+
+def change_of(measure: str, before: float | None, after: float | None, by: float | None) -> str:
+    return f"{by:+,.0f}" if by and is_count(measure, [before, after]) else signed(by)
