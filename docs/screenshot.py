@@ -16,12 +16,12 @@ sys.path.insert(0, str(ROOT))
 from tests.browser import find_chromium, launch  # noqa: E402
 
 WIDTH = 1160
-SLICE_ROWS = 6
 
 
 def regressed_page(folder: Path) -> Path:
-    """The shop's recommender, after it was cut to two neighbours for each item."""
-    for change in ([], ["retriever.neighbors=2"]):
+    """The shop's recommender, after two changes of which one did the harm."""
+    changes = ["retriever.neighbors=2", "retriever.shrink=11", "drift.blame=true"]
+    for change in ([], changes):
         command = [sys.executable, "-m", "recoeval", "case=shop", "output.dir=outputs/run", *change]
         subprocess.run(command, cwd=folder, check=True, capture_output=True)
     return folder / "outputs" / "run" / "summary.html"
@@ -33,11 +33,10 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch, sync_playwright() as playwright:
         page = launch(playwright).new_page(viewport={"width": WIDTH, "height": 800})
         page.goto(regressed_page(Path(scratch)).as_uri())
-        slices = page.locator("section", has=page.get_by_role("heading", name="Slices"))
-        last = slices.locator("tbody tr").nth(SLICE_ROWS - 1).bounding_box()
-        if last is None or not page.inner_text("h1").startswith("Regressed"):
-            sys.exit("the change no longer shows as a regression with slices")
-        area = {"x": 0, "y": 0, "width": WIDTH, "height": last["y"] + last["height"]}
+        last = page.locator("section").first.bounding_box()
+        if last is None or "explains" not in page.inner_text("h1"):
+            sys.exit("the change no longer shows as a regression with its cause")
+        area = {"x": 0, "y": 0, "width": WIDTH, "height": last["y"] + last["height"] + 16}
         page.screenshot(path=ROOT / "docs" / "summary.png", full_page=True, clip=area)
 
 

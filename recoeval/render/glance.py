@@ -23,7 +23,7 @@ COMPARED, HAPPENED, TO_WHOM, WHY, NEXT = "Compared", "What happened", "To whom",
 _NAMED_CHANGES = 2
 _BASELINES = {
     "accepted": "the accepted baseline",
-    "local": "the local baseline, an earlier run in this folder",
+    "local": "the local baseline (an earlier run)",
     "run": "an earlier run",
 }
 
@@ -76,10 +76,10 @@ def _sides(view: View) -> str:
     if verdict.queries:
         queries = f"the {verdict.queries.shared:,} unchanged of {queries}"
     elif verdict.texts(QUESTIONS_DIFFER):
-        return f"{report.system.name} on {queries}, with {old}, which had other questions."
+        return f"{report.system.name} ran on {queries}, and {old} had other questions."
     else:
         queries = f"the same {queries}"
-    return f"{report.system.name} with {old}, on {queries}."
+    return f"{report.system.name} was compared with {old}, on {queries}."
 
 
 def _conditions(view: View) -> list[str]:

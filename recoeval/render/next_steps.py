@@ -39,6 +39,8 @@ def why(view: View) -> list[Block]:
     verdict = view.verdict
     if verdict.blame is not None:
         return [Paragraph(_tested(verdict.blame))]
+    if view.comparison is None and verdict.reasons:
+        return []
     if view.comparison is None or verdict.status == "unchanged":
         return _where_lost(view)
     if differences := _differences(view):

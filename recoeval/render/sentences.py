@@ -118,6 +118,8 @@ def headline_sentences(summary: Summary) -> list[str]:
     if summary.exit_code == Exit.DONE and "regressed" in states:
         lead = "Regressed"
     if lead == "Done" and standings:
+        if len(states) == 1:
+            jobs = f"{len(summary.jobs):,} jobs, each {tally.partition(' ')[2]}."
         found = [*standings, f"The sweep has {jobs}"]
     else:
         found = [" ".join([f"{lead}: {jobs}", *standings[:1]]), *standings[1:]]

@@ -29,13 +29,14 @@ def sweep_glance(summary: Summary) -> list[Answer]:
     names, every = short_names([job.name for job in summary.jobs]), contests(summary)
     decided = [contest for contest in every if contest.losers]
     failing = [job for job in notable_jobs(summary) if problems(job)]
+    failing += [job for job in summary.jobs if job.exit_code and job not in failing]
     happened = [
         *said(*(note.text for note in summary.reasons)),
         *(Paragraph(f"{names[job.name]}: {job_headline(job)}") for job in failing[:1]),
         *said(*map(_first_and_last, decided[:_NAMED])),
         *said(*about_all_answers(summary)[:_NAMED]),
     ]
-    happened = happened or said("No job failed or regressed, and none ranks above another.")
+    happened = happened or said("No job failed, and none ranks above another.")
     answers = [
         Answer(COMPARED, said(*_compared(summary), *about_judges(summary.reports))),
         Answer(HAPPENED, [*happened, *(explained(c.measure) for c in (decided or every)[:1])]),
@@ -54,10 +55,10 @@ def _compared(summary: Summary) -> list[str]:
     cases = list(dict.fromkeys(report.case.name for report in summary.reports))
     keys = list(dict.fromkeys(key for job in summary.jobs for key in job.label.varied))
     keys = [key for key in keys if not key.startswith(("drift", "output."))]
-    text = counted(len(summary.jobs), "job")
+    text = f"The sweep has {counted(len(summary.jobs), 'job')}"
     if cases:
         text += f" on {listed(cases) if len(cases) <= _NAMED else counted(len(cases), 'case')}"
-    text += f", which differ in {listed(keys, 4)}." if keys else "."
+    text += f". They differ in {listed(keys, 4)}." if keys else "."
     ranked = "Jobs on the same data are ranked against each other."
     compared = sum(bool(job.verdict and job.verdict.comparison) for job in summary.jobs)
     verb = "was" if compared < 2 else "were"
@@ -115,6 +116,7 @@ def _what_differs(contest: Contest) -> list[str]:
     if not keys:
         return []
     found = [f"{contest.leader} and {contest.losers[-1]} differ in {listed(keys, 4)}."]
+    found += ["Which of these matters was not tested."] * (len(keys) > 1)
     if own := [text for text in last.report.observations if text not in first.report.observations]:
         found.append(f"A note on {contest.losers[-1]} in {contest.case}: {own[0]}")
     return found

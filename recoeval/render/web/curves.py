@@ -42,6 +42,7 @@ def curves_part(summary: Summary) -> list[Part]:
     ]
     choice = tag("label", "Measure ", tag("select", (tag("option", c.label) for c in measures)))
     remarks = ["A dot is one job. A line joins jobs that differ in nothing else."]
+    remarks.append("Dots that would cover each other stand side by side.")
     if left_out := len(summary.jobs) - len(jobs):
         remarks.append(f"Left out: {counted(left_out, 'job')} that failed or measured nothing.")
     if keys[_MOST_KEYS:]:

@@ -64,7 +64,7 @@ def draw(block: Block, title: str = "") -> Markup:
         case Bullets(items):
             return tag("ul", (tag("li", item) for item in items))
         case Command(text):
-            return tag("pre", tag("code", text), class_="command")
+            return tag("pre", tag("code", breakable(text)), class_="command")
         case Table():
             return table(block, title)
 

@@ -10,7 +10,7 @@ from recoeval.render.blocks import Bullets, counted, listed, number, setting
 from recoeval.render.page import caveat, provenance_facts
 from recoeval.render.view import View, measure_label
 from recoeval.render.web.drawing import Part, draw, fold
-from recoeval.render.web.markup import Markup, tag
+from recoeval.render.web.markup import Markup, breakable, tag
 
 _MOST_FACTS = 150
 _FEW_QUERIES = 50
@@ -34,7 +34,8 @@ def _fact_list(pairs: Iterable[tuple[str, str]]) -> Markup:
     facts = list(pairs)
     if len(facts) > _MOST_FACTS:
         facts[_MOST_FACTS:] = [("and", f"{len(facts) - _MOST_FACTS:,} more")]
-    return tag("dl", (tag("div", tag("dt", name), tag("dd", value)) for name, value in facts))
+    rows = (tag("div", tag("dt", breakable(k)), tag("dd", breakable(v))) for k, v in facts)
+    return tag("dl", rows)
 
 
 def _without(block: Json, keys: set[str]) -> Json:

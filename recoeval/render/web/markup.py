@@ -27,10 +27,13 @@ class Markup(str):
 Child = str | Iterable["Child"] | None
 
 
+def _shown(text: str) -> str:
+    is_fit = text.isprintable() and len(text) <= _LONGEST_TEXT
+    return text if is_fit else printable(text, _LONGEST_TEXT)
+
+
 def escape(text: str) -> str:
-    if not text.isprintable() or len(text) > _LONGEST_TEXT:
-        text = printable(text, _LONGEST_TEXT)
-    text = text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+    text = _shown(text).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
     return text.replace('"', "&quot;")
 
 
@@ -38,7 +41,7 @@ def breakable(text: str) -> Markup:
     """Text in which a long name wraps between its parts, and not inside one."""
     if _LONG_WORD.search(text) is None:
         return Markup(escape(text))
-    words = printable(text, _LONGEST_TEXT).split(" ")
+    words = _shown(text).split(" ")
     return Markup(" ".join("<wbr>".join(map(escape, _pieces(word))) for word in words))
 
 

@@ -74,11 +74,11 @@ function addScrollHint(box) {
     hint.hidden = box.scrollWidth <= box.clientWidth + 1;
     box.classList.toggle("goes-on", box.scrollLeft + box.clientWidth < box.scrollWidth - 1);
   };
+  hint.hidden = true;
   box.before(hint);
   box.addEventListener("scroll", update);
   const observer = new ResizeObserver(() => requestAnimationFrame(update));
   for (const part of [box, box.firstElementChild]) observer.observe(part);
-  update();
 }
 
 for (const table of document.querySelectorAll("table")) {

@@ -183,5 +183,8 @@ def strips(points: Sequence[Point], names: Sequence[str], count: int, descriptio
 
 
 def legend(names: Sequence[str]) -> Markup:
-    entries = (tag("li", name, class_=f"s{index}") for index, name in enumerate(names))
+    entries = (
+        tag("li", tag("span", breakable(name)), class_=f"s{index}")
+        for index, name in enumerate(names)
+    )
     return tag("ul", entries, class_="legend")

@@ -87,7 +87,7 @@ def _scope(view: View, rival: Rival | None, chosen: Excerpt) -> str:
     if chosen.measure and total > 1:
         is_compared = rival and chosen.measure in rival.responses.values
         against = f" against {rival.name}" if rival and is_compared else ""
-        text += f", at first in order of {view.label(chosen.measure)}{against}, worst first"
+        text += f". The table opens worst first by {view.label(chosen.measure)}{against}"
     rest = " Search covers only these; queries.jsonl has all of them." * bool(chosen.sampled)
     return f"{text}.{rest} {remark_on(rival, view.job)}".strip()
 
@@ -136,13 +136,16 @@ def _change(measure: str, sign: int, before: float | None, now: float | None) ->
 
 
 def _slices_by_row(view: View, rows: Sequence[int]) -> dict[int, list[str]]:
-    """Those that regressed come first, since a row shows only a few."""
+    """Those that regressed most come first, since a row shows only a few."""
     questions, changes = view.results.questions, view.comparison.slices if view.comparison else ()
-    regressed = {change.slice for change in changes if change.status == "regressed"}
+    losses: dict[str, float] = {}
+    for change in changes:
+        if change.status == "regressed":
+            losses[change.slice] = max(losses.get(change.slice, 0), abs(change.difference or 0))
     slices: dict[int, list[str]] = {row: [] for row in rows}
     is_shown = np.zeros(len(questions.ids), bool)
     is_shown[rows] = True
-    for name in sorted(questions.slices, key=lambda name: (name not in regressed, name)):
+    for name in sorted(questions.slices, key=lambda name: (-losses.get(name, 0), name)):
         members = questions.slices[name]
         for row in members[is_shown[members]].tolist():
             slices[row].append(name)

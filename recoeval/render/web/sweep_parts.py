@@ -97,6 +97,6 @@ def _folded_boards(summary: Summary) -> list[Part]:
             f"{board.case}, seed {board.seed}: {counted(len(board.rows), 'system')}",
             subsections(parts_of(leaderboard(board, jobs, roomy=True))),
         )
-        for board in boards[:_FOLDED_BOARDS]
+        for board in sorted(boards, key=lambda board: board.is_all_tied)[:_FOLDED_BOARDS]
     ]
     return _folds("Leaderboards", folds, len(boards))
