@@ -20,7 +20,7 @@ WIDTH = 1160
 
 def regressed_page(folder: Path) -> Path:
     """The shop's recommender, after two changes of which one did the harm."""
-    changes = ["retriever.neighbors=2", "retriever.shrink=11", "drift.blame=true"]
+    changes = ["retriever.neighbors=2", "retriever.depth=50", "drift.blame=true"]
     for change in ([], changes):
         command = [sys.executable, "-m", "recoeval", "case=shop", "output.dir=outputs/run", *change]
         subprocess.run(command, cwd=folder, check=True, capture_output=True)

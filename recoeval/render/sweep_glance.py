@@ -80,12 +80,15 @@ def _first_and_last(contest: Contest) -> str:
 def _about_failing(failing: Sequence[Outcome], names: dict[str, str]) -> list[Answer]:
     """The most urgent job speaks for them."""
     own = dict(job_glance(failing[0]))
+    commands = (at for at, block in enumerate(own[NEXT]) if isinstance(block, Command))
+    first_command = next(commands, len(own[NEXT]))
     who = listed([names[job.name] for job in failing], _NAMED)
     lead = f"{counted(len(failing), 'job needs', 'jobs need')} a look: {who}."
     lead += " What follows is about the first." * (len(failing) > 1)
     return [
         Answer(TO_WHOM, [*said(lead), *own.get(TO_WHOM, ())]),
-        *(Answer(question, own[question]) for question in (WHY, NEXT)),
+        Answer(WHY, own[WHY]),
+        Answer(NEXT, own[NEXT][: first_command + 1]),
     ]
 
 

@@ -89,6 +89,8 @@ def scores(tuning: Tuning) -> list[Block]:
         rows.append([name, *sides, signed(change.difference), bounds])
         tone = _tone(change, tuning.sign) if name == tuning.measure else "quiet"
         has_mark = change.difference is not None and change.interval is not None
+        # A measure in larger units would squeeze the tuned one's interval into a dot.
+        has_mark &= name == tuning.measure or abs(change.after or 0) <= 1
         marks.append(Mark(change.difference or 0, change.interval, tone) if has_mark else None)
     chosen = (own.validation.get(tuning.measure) for own in (tuning.untuned_settings, tuning.best))
     untuned = " ".join(tuning.untuned_settings.overrides) or "the job without the searched keys"

@@ -15,7 +15,7 @@ from recoeval.render.blocks import (
 )
 from recoeval.render.terms import OWN_MEASURE, meanings, term_meaning
 from recoeval.render.web import plots
-from recoeval.render.web.markup import Child, Markup, breakable, escape, joined, tag
+from recoeval.render.web.markup import Child, Markup, breakable, escape, joined, prose, tag
 
 _SORTABLE_FROM = 3
 _UNBROKEN = 22
@@ -60,7 +60,7 @@ def draw(block: Block, title: str = "") -> Markup:
         case Heading(text):
             return tag("h3", text)
         case Paragraph(text, tone):
-            return tag("p", text, class_=tone)
+            return tag("p", prose(text), class_=tone)
         case Bullets(items):
             return tag("ul", (tag("li", item) for item in items))
         case Command(text):

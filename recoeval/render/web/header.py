@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from recoeval.render.blocks import Tone
 from recoeval.render.glance import Answer
 from recoeval.render.web.drawing import draw
-from recoeval.render.web.markup import Child, Markup, breakable, tag
+from recoeval.render.web.markup import Child, Markup, breakable, prose, tag
 
 _LONG_HEADING = 130
 
@@ -15,7 +15,7 @@ def header(
 ) -> Markup:
     """The first of `sentences` is the heading, and the others are its caveats."""
     heading, *caveats = sentences
-    title = tag("h1", heading)
+    title = tag("h1", prose(heading))
     return tag(
         "header",
         tag("div", title, class_="long" if len(heading) > _LONG_HEADING else None),

@@ -14,6 +14,7 @@ from recoeval.render.blocks import printable
 _LONGEST_TEXT = 4000
 _LONGEST_WORD = 22
 _LONG_WORD = re.compile(rf"\S{{{_LONGEST_WORD + 1},}}")
+_HYPHENATED_NAME = re.compile(r"(?<!\S)(\w{1,12}=\w{1,6}-\w{1,8})\b")
 # Where a long name may break: at its joints, then between its words, and only then anywhere.
 _JOINTS = (re.compile(r"(?<=[/+,=])"), re.compile(r"(?<=[_.:])"), re.compile(r"(.{16})"))
 
@@ -35,6 +36,12 @@ def _shown(text: str) -> str:
 def escape(text: str) -> str:
     text = _shown(text).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
     return text.replace('"', "&quot;")
+
+
+def prose(text: str) -> Markup:
+    """A sentence in which a short name such as `history=1-4` does not wrap at its hyphen."""
+    parts = enumerate(_HYPHENATED_NAME.split(_shown(text)))
+    return joined(tag("span", part, class_="name") if at % 2 else part for at, part in parts)
 
 
 def breakable(text: str) -> Markup:

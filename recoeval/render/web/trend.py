@@ -58,8 +58,8 @@ def _answers(history: History, noun: str) -> list[Answer]:
     series = history.by_name
     told = [(f"{name}: " * (len(series) > 1), *_course(rows)) for name, rows in series.items()]
     del told[_TOLD_SERIES:]
-    compared = f"Each {noun}'s means, oldest first. Nothing is tested on this page."
-    advice = f"To test the difference between two {noun}s, query by query:"
+    compared = f"This page has each {noun}'s means, oldest first. Nothing is tested."
+    advice = f"To test two {noun}s against each other, query by query, fill in the capitals:"
     command = "diff RUN RUN" if noun == "run" else "OVERRIDES drift.anchor=REV"
     return [
         Answer(COMPARED, said(compared, *(note.text for note in history.notes))),
@@ -91,7 +91,7 @@ def _course(rows: Sequence[HistoryRow]) -> tuple[str, str]:
         loss, row = max(steps, key=lambda step: step[0])
         step = f"It lost most, {number(loss)}, at {version(row)}."
         if changes := what_changed(row):
-            step += f" What differs there, which is not yet a cause: {changes.rstrip('.')}."
+            step += f" Recorded there: {changes.rstrip('.')}. No cause was tested."
         return course, step * (loss > 0)
     return "", ""
 
