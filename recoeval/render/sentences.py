@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Callable
 
 from recoeval.core.errors import Exit
-from recoeval.drift.redaction import Redactor
 from recoeval.measures.invariants import INVARIANTS
 from recoeval.records.outcome import Outcome, Summary
 from recoeval.records.report import SYSTEM, SystemReport
@@ -12,6 +11,7 @@ from recoeval.records.verdict import ANCHOR, KEPT, LIMIT_BROKEN, LOOSENED, MET, 
 from recoeval.render.blame import blame_sentence
 from recoeval.render.blocks import Tone, counted
 from recoeval.render.headlines import verdict_sentences
+from recoeval.render.view import id_view
 
 NO_PROOF = (
     "Passing checks is no proof of quality: these values describe these queries and judgments "
@@ -41,10 +41,6 @@ _IN_A_TALLY = {
     "automated-checks-failed": "failed a check",
     LIMIT_BROKEN: "beyond a fixed limit",
 }
-
-
-def id_view(job: Outcome, public: bool) -> Callable[[str], str]:
-    return Redactor() if public and job.label.redact else str
 
 
 def state(job: Outcome) -> str:

@@ -3,13 +3,17 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+from recoeval.drift.redaction import Redactor
 from recoeval.records.comparison import Comparison
 from recoeval.records.outcome import Outcome
 from recoeval.records.report import Report
 from recoeval.records.results import Results
 from recoeval.records.verdict import Verdict
 from recoeval.render.blocks import Block
-from recoeval.render.sentences import id_view
+
+
+def id_view(job: Outcome, public: bool) -> Callable[[str], str]:
+    return Redactor() if public and job.label.redact else str
 
 
 class View(NamedTuple):
