@@ -136,7 +136,7 @@ def _keyed_table(source: Any, schema: Schema) -> Table:
     first: dict[str, int] = {}
     for row, key in enumerate(table.ids("id").to_list()):
         if first.setdefault(key, row) != row:
-            cause = f"the id {key!r} stands twice in the {schema.what}"
+            cause = f"the id {key!r} appears twice in the {schema.what}"
             raise InputError(cause, table.place(first[key], row), "give each its own id")
     return table
 

@@ -5,20 +5,20 @@
   recoeval experiment=NAME drift=gate     experiments/NAME.yaml, as a gate
 
   recoeval accept [RUN]                   make a finished run the baseline
-  recoeval tune [overrides]               search settings on validation, test the winner
-  recoeval blame [overrides]              which change caused a regression
-  recoeval diff A B                       two run folders: what changed, for whom
-  recoeval diff REV [REV] [overrides]     resolved configs against git
-  recoeval history [NAME]                 how the measures moved, from git or runs
-  recoeval list                           what exists and what fits together
-  recoeval init                           set up a repository
+  recoeval tune [overrides]               search for the best settings, and test the winner
+  recoeval blame [overrides]              find the change that caused a regression
+  recoeval diff A B                       compare the results of two runs
+  recoeval diff REV [REV] [overrides]     compare configs with a git revision
+  recoeval history [NAME]                 show how the measures moved over time
+  recoeval list                           list the options, and which fit together
+  recoeval init                           add an example and a CI workflow to a repository
   recoeval questions DOCS                 draft test questions about documents
-  recoeval review RUN                     a blind comparison by a person
-  recoeval export RUN                     a run or a sweep in another format
-  recoeval calibrate HUMAN JUDGED         how far a judge agrees with people
+  recoeval review RUN                     compare results blind, in a browser
+  recoeval export RUN                     write a run as CSV, LaTeX, TREC, labels or MLflow
+  recoeval calibrate HUMAN JUDGED         measure how well a judge agrees with people
 
-Groups: case, retriever, strategy, provider, judge, drift, experiment.
-Exit: 0 done; 1 a rule, a check or the gate failed; 2 bad input; 3 incomplete.
+Config groups: case, retriever, strategy, provider, judge, drift, experiment.
+Exit codes: 0 done; 1 a rule, a check or the gate failed; 2 bad input; 3 incomplete.
 """
 
 import argparse

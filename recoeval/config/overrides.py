@@ -65,7 +65,9 @@ class Override:
     def each(self) -> list["Override"]:
         if isinstance(self.value, Interval):
             fix = "search it with `recoeval tune`, or use range() or list the values"
-            raise InputError("an interval has no list of jobs", f"{self}, on {self.origin}", fix)
+            raise InputError(
+                "a sweep cannot run over an interval", f"{self}, on {self.origin}", fix
+            )
         return [replace(self, values=(value,)) for value in self.values]
 
     def __str__(self) -> str:

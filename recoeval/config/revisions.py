@@ -30,8 +30,8 @@ def commit_of(revision: str, key: str | None = None) -> str:
     place = key or "recoeval diff"
     if git("rev-parse", "--git-dir").returncode:
         raise InputError(
-            f"{revision!r} is no {'revision' if key else 'run folder'}, and the current folder is "
-            "in no git repository",
+            f"{revision!r} is not a {'revision' if key else 'run folder'}, and the current "
+            "folder is not in a git repository",
             place,
             "run this in a repository"
             if key

@@ -31,9 +31,9 @@ from recoeval.core.settings import Settings, Text, as_plain
 # One value for each searched key that applies.
 Point = tuple[Override, ...]
 
-_HOW_IT_IS_MEASURED = "it decides how trials are measured, and is no setting of the system"
+_HOW_IT_IS_MEASURED = "it decides how trials are measured, and is not a setting of the system"
 _NOT_SEARCHED = {
-    "seed": "the best seed is luck, and no setting; drift.seeds=5 averages each trial over seeds",
+    "seed": "the best seed is only luck; drift.seeds=5 averages each trial over seeds",
     **dict.fromkeys(("case", "case.type"), "trials on different cases cannot be compared"),
     **dict.fromkeys(
         (

@@ -126,7 +126,7 @@ def _summary(
     if np.ptp(labelled.scores.values[rows]) == 0:
         evidence = "it gave them all the same score"
     elif apart is None:
-        evidence = "people put them all on one side, so label some of the other kind"
+        evidence = "people's labels are all yes or all no, so label more rows"
     else:
         evidence = f"AUC {apart.auc:.2f}"
     lean = "shows no clear lean" if leans == "neither" else f"is too {leans}"
@@ -145,7 +145,7 @@ def _doubts(scores: Scores, rows: Ints) -> list[str]:
     if differs_from_rest(scores.values, rows):
         signs.append("the judge scored them differently from the rest")
     if differs_from_rest(np.arange(len(scores.values), dtype=np.float64), rows):
-        signs.append("they bunch in one part of the rows")
+        signs.append("they are concentrated in one part of the rows")
     if scores.items is not None:
         groups = Ids(dict.fromkeys(scores.queries)).find(scores.queries)
         signs += ["they come from too few of the queries"] * covers_few_groups(groups, rows)

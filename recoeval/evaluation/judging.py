@@ -125,7 +125,10 @@ def _calibrations(job: Job, results: Results) -> tuple[dict[str, Calibration], l
         for labelled in with_run(labels, results):
             if len(labelled.rows) < FEWEST_LABELS:
                 name = labelled.scores.measure
-                notes += [f"Too few labels hold for {name} to check its judge.", *labelled.notes]
+                notes += [
+                    f"There are too few usable labels for {name} to check its judge.",
+                    *labelled.notes,
+                ]
                 continue
             found = calibration_of(labelled, cuts)
             calibrations |= dict.fromkeys(_measures_behind(labelled, results), found)

@@ -20,7 +20,9 @@ class Settings(LiveSettings):
     def preflight(self) -> None:
         key = self.api_key()
         if not (key.isascii() and key.isprintable()):
-            cause = f"the key in ${self.api_key_env} holds a character that no key has"
+            cause = (
+                f"the key in ${self.api_key_env} holds a character that is not valid in an API key"
+            )
             raise InputError(cause, fix="copy the key again")
         given = {name: getattr(self, name) for name in _REQUIRED}
         given["model"] = self.model or self.embedding_model or self.transcription_model

@@ -84,7 +84,9 @@ class Contest:
         names = [known for known in results.systems if known != SYSTEM]
         if name not in names:
             fix = suggest(name, names) if names else "name another run's folder"
-            raise InputError(f"{name!r} is no reference of the run and no folder", "--against", fix)
+            raise InputError(
+                f"{name!r} is neither a reference system of the run nor a folder", "--against", fix
+            )
         block = results.report.references[name]
         return cls._of(results, results, name, name, all(block.checks.values()))
 

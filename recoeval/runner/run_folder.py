@@ -105,7 +105,9 @@ def read_sweep(folder: Path) -> Sweep | None:
         return None
     if (folder / TUNING).exists():
         fix = f"run the experiment that it wrote, or name {folder / 'best'}"
-        raise InputError("this run is a search by `recoeval tune`, and no job", str(folder), fix)
+        raise InputError(
+            "this run is a search by `recoeval tune`, and not a single job", str(folder), fix
+        )
     if not (folder / SWEEP).exists():
         raise InputError(
             f"not a finished run: it has neither {REPORT} nor {SWEEP}",

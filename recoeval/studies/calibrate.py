@@ -41,7 +41,9 @@ def _only_job(folder: Path) -> Path:
 
 
 def _too_few(labelled: Labelled, example: str, human: Path) -> InputError:
-    cause = f"{len(labelled.rows)} of the labels hold for what the judge scored, which is too few."
+    cause = (
+        f"{len(labelled.rows)} of the labels match rows that the judge scored, which is too few."
+    )
     fix = "label a sheet from `recoeval export RUN --format labels`"
     if not labelled.stale and len(queries := labelled.scores.queries):
         fix = f"label more rows, with the judge's ids: it has {queries[0]!r}, and you {example!r}"

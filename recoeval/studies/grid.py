@@ -105,7 +105,7 @@ def _skip(side: NewSide, failure: Failure) -> Failure:
         return failure
     from recoeval.studies.against.old_side import fitted_before
 
-    text = f"{failure.text}. It fitted at {side.job.drift.against}, so the gate fails"
+    text = f"{failure.text}. It could run at {side.job.drift.against}, so the gate fails"
     return Failure(text, Exit.FAILED, is_skipped=True) if fitted_before(side) else failure
 
 
@@ -123,7 +123,7 @@ def _run_sweep(
         result = state(job) + " (kept, and not run again)" * was_kept(job)
         logger.info("[%d/%d] %s: %s", len(done), len(planned.to_run), job.name, result)
 
-    how_to_resume = f"To go on, repeat the command with output.dir={folder} output.resume=true"
+    how_to_resume = f"To continue, repeat the command with output.dir={folder} output.resume=true"
     try:
         if invocation.launcher == "basic":
             for job in planned.to_run:

@@ -62,7 +62,7 @@ def test_a_query_without_judgments_counts_and_is_pointed_out(case):
         ("[]", "not a dict"),
         ("{'judgements': {}}", "did you mean judgments?"),
         ("{'corpus': ['a']}", "neither queries nor judgments"),
-        ("{'queries': ['x', 'x']}", "stands twice"),
+        ("{'queries': ['x', 'x']}", "appears twice"),
         ("{'queries': ['007'], 'judgments': {7: ['a']}}", "leading zeros"),
         ("{'corpus': ['a'], 'queries': [{'id': 1, 'seed_items': ['A']}]}", "letter case"),
     ],

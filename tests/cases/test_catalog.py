@@ -122,7 +122,7 @@ def test_vectors_from_each_source(saved, tmp_path, monkeypatch, text, vector):
     [
         (np.ones((3, 2)), "3 vectors for the 2 rows"),
         (np.ones(2), "shape"),
-        (np.array([[{}], [{}]]), "no array of numbers"),
+        (np.array([[{}], [{}]]), "not an array of numbers"),
         (np.full((2, 1), 1e300), "too large"),
     ],
 )

@@ -216,7 +216,7 @@ def test_musique_matches_on_text_where_titles_repeat(load):
     question = {"id": "a", "question": "Q?", "answer": "x", "paragraphs": paragraphs}
     case = load([question | {"answerable": False}, question], None)
     assert [case.corpus.texts[code] for code in case.judgments.grades.codes] == ["second"]
-    assert "twins" in case.observations[0]
+    assert "unanswerable variant" in case.observations[0]
     with pytest.raises(InputError, match="not in the corpus"):
         load([question], [{"title": "A", "text": "first"}])
 

@@ -111,7 +111,7 @@ def test_an_invalid_experiment_is_exit_2_now_and_only_a_remark_once_fixed(reposi
 
 
 def test_an_unknown_revision_and_no_repository_are_explained(cli):
-    assert "no git repository" in cli("diff", "main", code=2).err
+    assert "not in a git repository" in cli("diff", "main", code=2).err
     cli.write("README", "x")
     commit_all(cli.home)
     assert "neither a git revision" in cli("diff", "nothing", code=2).err

@@ -30,7 +30,7 @@ from recoeval.formats.text.yaml_files import parse_yaml
         (["seed=${oops"], "seed"),
         (["-m", "seed=range(1,1000000000)"], "limited to 100,000 jobs"),
         (["-m", "seed=range(400)", "case.limit=range(1,400)"], "limited to 100,000 jobs"),
-        (["-m", "seed=interval(0,1)"], "no list of jobs"),
+        (["-m", "seed=interval(0,1)"], "cannot run over an interval"),
         (["-m", "hydra/launcher=nothing"], "joblib"),
         (["-m", "hydra/launcher=joblib", "hydra.launcher.n_job=2"], "n_job"),
         (["hydra.job.chdir=true"], "no effect"),

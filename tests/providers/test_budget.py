@@ -82,7 +82,7 @@ def test_a_call_of_unknown_cost_is_counted_at_its_most(server, live):
     provider = live(max_usd=2.3, max_tokens=100, prices={"input": 0, "output": 10_000})
     provider.map(lambda number: ask(provider, number), range(5))
     assert (server.calls, provider.usage().usd) == (2, 2.0)
-    assert "costed at their most: 2" in provider.observations()[0]
+    assert "charged at the maximum: 2" in provider.observations()[0]
 
 
 def test_a_cap_in_dollars_stops_a_service_that_has_no_price(server, live):

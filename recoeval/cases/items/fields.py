@@ -54,7 +54,7 @@ def _bounded(table: Table, role: str, highest: float, expected: str) -> Numbers:
         raise InputError(
             f"{role}: {values[odd[0]]:g} is not {expected}",
             f"{table.place(int(odd[0]))}, column {table.name_of(role)}",
-            f"correct or empty the cell, or do without the signal: case.columns.{role}={UNUSED}",
+            f"correct or empty the cell, or ignore the column with case.columns.{role}={UNUSED}",
         )
     return Numbers(values)
 

@@ -55,7 +55,7 @@ def _from_npy(path: Path, table: Table) -> NDArray[Any]:
     except OSError as error:
         raise cannot_read(path, error) from None
     except (ValueError, EOFError, OverflowError) as error:
-        raise InputError(f"this is no array of numbers: {error}", str(path), fix) from None
+        raise InputError(f"this is not an array of numbers: {error}", str(path), fix) from None
     if array.ndim != 2 or array.dtype.kind not in "fiub":
         raise InputError(f"this array has shape {array.shape} of {array.dtype}", str(path), fix)
     if len(array) != len(table):

@@ -63,7 +63,7 @@ def observations_on(audit: Mapping[str, Any], settings: LogCaseSettings) -> list
     if (cold := audit["cold_users"]) and not is_stepwise:
         notes.append(
             f"{cold:,} of {audit['test_users']:,} test users are cold: they have no training "
-            "history. The slice history=cold holds them apart."
+            "history. The slice history=cold reports them separately."
         )
     if unreachable := audit["test_rows_of_cold_items"]:
         notes.append(

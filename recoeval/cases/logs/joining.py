@@ -45,7 +45,7 @@ def noting_rivals(log: Table, schema: Schema) -> Table:
         if is_usual and len(distinct_ids(log, name)) != len(distinct_ids(log, "item")):
             log = log.assuming(
                 f"Column {log.name_of('item')!r} of the log is read as the item, and not {name!r}; "
-                "case.columns.item chooses."
+                "set case.columns.item to change that."
             )
     return log
 

@@ -38,7 +38,7 @@ def check_item_table(log: Log, listed: Ids) -> list[str]:
     return [
         *notes,
         f"The item table lacks {len(absent):,} of the log's {len(log.item_ids):,} items, which "
-        "have no fields and so lie outside every range.",
+        "have no fields and so fail every min or max constraint.",
     ]
 
 

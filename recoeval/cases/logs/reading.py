@@ -94,7 +94,7 @@ def log_of(
     items, item_ids = table.codes("item")
     for ids in (user_ids, item_ids):
         if all(map(_WHOLE_FLOAT.fullmatch, ids)):
-            message = "%s: ids such as %r stay text, and tie in its order; save them as integers."
+            message = "%s: ids such as %r are sorted as text in ties; save them as integers."
             _log.warning(message, table.origin, ids[0])
     ratings = _ratings(table) if table.has("rating") else None
     times = table.times("time") if table.has("time") else None

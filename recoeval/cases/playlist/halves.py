@@ -22,7 +22,7 @@ def halved_playlists(corpus: Corpus, playlists: Tags, seed: int, origin: str) ->
     usable = np.flatnonzero(members.lengths > 1)
     if not len(usable):
         raise InputError(
-            "no playlist has two tracks, so none can be halved into seeds and judgments",
+            "no playlist has two tracks, so none can be split into seeds and judgments",
             origin,
             "check case.columns.playlist, or set case.seed_items=[ID,ID] for one request",
         )

@@ -45,7 +45,7 @@ def _repeated(candidates: Sequence[Candidate]) -> Iterator[str]:
         if "" in names:
             yield "a candidate has no title"
         elif names & seen:
-            yield f"{candidate.title} stands twice, by its title or its id"
+            yield f"{candidate.title} appears twice, by its title or its id"
         seen |= names
 
 
@@ -98,8 +98,8 @@ def caveats(protocol: Definition) -> Iterator[str]:
             outdated.add(bridge.key)
     if outdated:
         yield (
-            f"{len(outdated)} of {len(bridges)} bridges list for someone only signals that are not "
-            "in that person's profile, so the roles may not hold for these people."
+            f"In {len(outdated)} of {len(bridges)} bridges, none of the signals listed for one "
+            "person is in that person's profile, so the roles may not hold for these people."
         )
     if len(bridges) == len(protocol.candidates or ()):
         yield "Every candidate is a bridge, so any valid pick passes bridge-selection."

@@ -72,8 +72,8 @@ def read_case(path: Path, corpus_path: Path | None) -> Case:
     elif not any(answers) and not unanswerable.any():
         last = ("context_words",)
         observations.append(
-            "No question says what is right, so only measures that need no labels apply, such as "
-            "those of a judge."
+            "The questions have no answers or relevant documents, so only measures that need no "
+            "labels apply, such as those of a judge."
         )
     return Case(
         Queries(Ids(q.id for q in questions), tuple(q.text for q in questions)),
@@ -184,10 +184,9 @@ def _distinct(questions: Sequence[Question], observations: list[str]) -> list[Qu
                 first, relevant=relevant, answers=answers, contexts=contexts
             )
     if twins:
-        were = "twin was" if twins == 1 else "twins were"
+        were = "variant of a question was" if twins == 1 else "variants of questions were"
         observations.append(
-            f"{twins:,} unanswerable {were} left out: in one pooled corpus, the twins of "
-            "answerable questions have an answer."
+            f"{twins:,} unanswerable {were} left out, because the pooled corpus holds the answer."
         )
     return list(by_id.values())
 

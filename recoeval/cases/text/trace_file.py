@@ -126,7 +126,7 @@ def _milliseconds(
         unit = "ms" if timed[len(timed) // 2] >= _FEWEST_MILLISECONDS else "s"
         observations.append(
             f"Column {column!r} names no unit, and is read in {'milli' * (unit == 'ms')}seconds, "
-            "going by its values. To be sure, set case.latency_unit to ms or s."
+            "judging by its values. To be sure, set case.latency_unit to ms or s."
         )
     return 1000.0 if unit == "s" else 1.0
 

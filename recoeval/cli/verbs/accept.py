@@ -1,6 +1,7 @@
 """Make a finished run the baseline that later runs are compared with.
 
-It first prints the verdict against the baseline that it replaces, on the queries that they share.
+If a baseline exists, the run is first compared with it on the queries that both have,
+and the verdict is printed.
 """
 
 import shlex
@@ -30,7 +31,9 @@ class _Candidate(NamedTuple):
 
 def run(arguments: Sequence[str]) -> Exit:
     parser = Parser("accept", __doc__)
-    parser.add_argument("run", nargs="?", type=Path, help="a run or job folder; default the latest")
+    parser.add_argument(
+        "run", nargs="?", type=Path, help="a run or job folder (default: the latest)"
+    )
     parser.add_argument("--local", action="store_true", help=f"write to {LOCAL}, which git ignores")
     options = parser.parse_args(arguments)
     run_folder = options.run or latest_run("accept")
@@ -79,7 +82,7 @@ def _candidate(folder: Path, is_local: bool) -> _Candidate:
 def _remarks(old: BaselineHead, new: BaselineHead, acceptance: Acceptance) -> Iterator[str]:
     meaning = {
         "regressed": " You have accepted a regression, and `diff REV` shows it as one.",
-        "incomparable": " A regression may have been accepted unseen.",
+        "incomparable": " They could not be compared, so you may have accepted a regression.",
     }
     status = acceptance.status
     yield f"Against the baseline that it replaces: {status}.{meaning.get(status, '')}"

@@ -1,7 +1,7 @@
 """Find which change made a job worse, by running it again with changes undone.
 
-It takes the gate's overrides. Against a stored baseline the changes are settings;
-with drift.against=REV, each changed file is one too. It writes nothing.
+Give it the same key=value arguments as the gate that failed. Against a stored baseline it tests
+each changed setting. With drift.against=REV it also tests each changed file. It writes nothing.
 """
 
 import sys
@@ -21,9 +21,15 @@ from recoeval.studies.blame.explaining import MAX_RUNS
 def run(arguments: Sequence[str]) -> Exit:
     parser = Parser("blame", __doc__)
     add = parser.add_argument
-    add("overrides", nargs="*", help="as for the gate")
+    add("overrides", nargs="*", help="the key=value arguments of the gate that failed")
     add("--commits", action="store_true", help="find the first bad commit instead")
-    add("--max-runs", type=int, default=MAX_RUNS, metavar="N", help="default %(default)s")
+    add(
+        "--max-runs",
+        type=int,
+        default=MAX_RUNS,
+        metavar="N",
+        help="stop after N runs (default: %(default)s)",
+    )
     add("--multirun", "-m", action="store_true", help="explain each job of a sweep")
     parser.add_config_dirs()
     options = parser.parse_with_format(arguments)

@@ -1,4 +1,4 @@
-"""How far a judge agrees with people, and its mean once their labels have corrected it.
+"""Measure how well a judge agrees with people, and correct its mean with their labels.
 
 HUMAN   people's labels: judgments, or a query column and a column named after a measure
 JUDGED  another such table, or a run folder
@@ -29,15 +29,20 @@ def run(arguments: Sequence[str]) -> Exit:
     parser.add_argument("human", type=Path, metavar="HUMAN")
     parser.add_argument("judged", type=Path, metavar="JUDGED")
     parser.add_argument(
-        "--relevant-from", type=_number, metavar="N", help="make grades binary: N or more is yes"
+        "--relevant-from",
+        type=_number,
+        metavar="N",
+        help="count a grade of N or more as yes, and the rest as no",
     )
     parser.add_argument(
         "--judge-relevant-from",
         type=_number,
         metavar="N",
-        help="the same for the judge alone, where it has another scale",
+        help="a different threshold for the judge, if it uses another scale",
     )
-    parser.add_argument("--measure", metavar="NAME", help="default: each one that has labels")
+    parser.add_argument(
+        "--measure", metavar="NAME", help="the measure to check (default: all that have labels)"
+    )
     options = parser.parse_with_format(arguments)
     cuts = Cuts(options.relevant_from, options.judge_relevant_from)
     found = calibrate(options.human, options.judged, cuts, options.measure)

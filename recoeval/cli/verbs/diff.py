@@ -1,6 +1,6 @@
-"""What changed, and for whom.
+"""Compare the results of two runs, or the configs of two git revisions.
 
-recoeval diff A B [--gate]           two run folders; drift.* and require.* may follow
+recoeval diff A B [--gate]           two run folders; add drift.* or require.* to set limits
 recoeval diff REV [REV] [overrides]  resolved configs of a git revision against
                                      another or the work tree; nothing is run
 """

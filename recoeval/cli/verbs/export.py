@@ -1,10 +1,10 @@
 """Write a finished run in another format.
 
 csv, latex  the table of measures: a sweep's jobs, or a job and its references
-trec        one job's lists, which read back to the same values
+trec        one job's ranked lists, as a TREC run file
 mlflow      settings, measures and the page, to the store in MLFLOW_TRACKING_URI
 labels      a random sample for people to label, without the judge's scores; or with --unjudged,
-            the listed documents that have no judgment. CSV, or xlsx by FILE's ending
+            the listed documents that have no judgment. Written as CSV, or as xlsx if FILE ends so
 """
 
 import argparse
@@ -29,19 +29,33 @@ _BY_SUFFIX = {".csv": "csv", ".tex": "latex", ".trec": "trec", ".run": "trec"}
 
 def run(arguments: Sequence[str]) -> Exit:
     parser = Parser("export", __doc__)
-    parser.add_argument("run", nargs="?", type=Path, help="a run or job folder; default the latest")
+    parser.add_argument(
+        "run", nargs="?", type=Path, help="a run or job folder (default: the latest)"
+    )
     parser.add_argument(
         "--format",
         choices=["csv", "latex", "trec", "mlflow", "labels"],
-        help="default: by FILE's ending, or else csv",
+        help="default: taken from FILE's extension, or else csv",
     )
-    parser.add_argument("--to", type=Path, metavar="FILE", help="default: standard output")
     parser.add_argument(
-        "--unredacted", action="store_true", help="send MLflow what output.redact would withhold"
+        "--to", type=Path, metavar="FILE", help="the file to write (default: standard output)"
     )
-    parser.add_argument("--sample", type=int, metavar="N", help="rows of labels; default 100")
-    parser.add_argument("--seed", type=int, metavar="N", help="for another sample of labels")
-    parser.add_argument("--unjudged", action="store_true", help="most influential first")
+    parser.add_argument(
+        "--unredacted",
+        action="store_true",
+        help="send real ids and text to MLflow, despite output.redact",
+    )
+    parser.add_argument(
+        "--sample", type=int, metavar="N", help="how many rows to label (default: 100)"
+    )
+    parser.add_argument(
+        "--seed", type=int, metavar="N", help="the random seed of the sample to label"
+    )
+    parser.add_argument(
+        "--unjudged",
+        action="store_true",
+        help="list unjudged documents to label, most influential first",
+    )
     options = parser.parse_args(arguments)
     _check_label_options(parser, options)
     folder = options.run or latest_run("export")

@@ -1,9 +1,9 @@
-"""How the measures moved: each accepted baseline in git, or each run folder.
+"""Show how the measures moved over the baselines committed to git, or over run folders.
 
 recoeval history [NAME] [drift.dir=DIR]          the baselines below this folder
 recoeval history [NAME] --runs [output.dir=DIR]  the runs in outputs/
 
-NAME is a whole name, a part between slashes such as a case, or a pattern with *.
+NAME is a baseline's name, one part of it such as the case, or a pattern with *.
 """
 
 import logging
@@ -27,11 +27,13 @@ _BY_SUFFIX = {".html": "html", ".htm": "html", ".csv": "csv", ".json": "json"}
 
 def run(arguments: Sequence[str]) -> Exit:
     parser = Parser("history", __doc__)
-    parser.add_argument("words", nargs="*", metavar="NAME", help="default: all")
+    parser.add_argument(
+        "words", nargs="*", metavar="NAME", help="the baselines to show (default: all)"
+    )
     parser.add_argument("--runs", action="store_true", help="read run folders in place of git")
     parser.add_argument("--format", choices=["table", "json", "csv", "html"])
     parser.add_argument(
-        "--to", type=Path, metavar="FILE", help=f"ending in {', '.join(_BY_SUFFIX)}"
+        "--to", type=Path, metavar="FILE", help=f"write a file that ends in {', '.join(_BY_SUFFIX)}"
     )
     options = parser.parse_intermixed_args(
         [word.replace("output.format=", "--format=", 1) for word in arguments]
@@ -40,7 +42,9 @@ def run(arguments: Sequence[str]) -> Exit:
     folders = [Path(word.removeprefix(key)) for word in options.words if word.startswith(key)]
     names = [word for word in options.words if not word.startswith(key)]
     if any(word.startswith(other) for word in names):
-        parser.error("drift.dir names the baselines' folder, and output.dir with --runs the runs'")
+        parser.error(
+            "use drift.dir=DIR for a folder of baselines, or --runs output.dir=DIR for runs"
+        )
     if len(names) > 1 or len(folders) > 1:
         parser.error("give at most one name and one folder")
     written = options.to and _BY_SUFFIX.get(options.to.suffix.lower(), options.format)

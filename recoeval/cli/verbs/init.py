@@ -1,4 +1,4 @@
-"""Give this folder a small system, sample data, an experiment, a test and a GitHub workflow.
+"""Write an example system, sample data, an experiment, a test and a GitHub workflow here.
 
 A file that is already there is kept as it is.
 """
@@ -19,8 +19,8 @@ def run(arguments: Sequence[str]) -> Exit:
     parser.add_argument(
         "--kind",
         choices=list(KINDS),
-        help="an example of this kind, with a gate for data that changes; "
-        "default a tiny search on fixed data",
+        help="the kind of example, whose gate also works when the data changes "
+        "(default: a tiny search on fixed data)",
     )
     example = KINDS.get(parser.parse_args(arguments).kind, PLAIN)
     source = git_source()

@@ -1,4 +1,4 @@
-"""What exists, and which retrievers and strategies fit which case.
+"""List the options and experiments, and which retrievers and strategies fit each case.
 
 With overrides, such as `recoeval list case=catalog case.path=tracks.csv`, it
 reads that case and says what fits its data.
@@ -32,7 +32,9 @@ _FORMAT = 1
 
 def run(arguments: Sequence[str]) -> Exit:
     parser = Parser("list", __doc__)
-    parser.add_argument("overrides", nargs="*", help="a case to read")
+    parser.add_argument(
+        "overrides", nargs="*", help="key=value arguments that choose a case and its data"
+    )
     parser.add_config_dirs()
     options = parser.parse_with_format(arguments)
     library = Library(Path.cwd(), options.config_dir)

@@ -27,8 +27,16 @@ def run(arguments: Sequence[str]) -> Exit:
     parser = Parser("questions", __doc__)
     parser.add_argument("docs", type=Path, help="a folder of documents, or a corpus file")
     parser.add_argument("overrides", nargs="*", help="provider=..., its keys, and seed=N")
-    parser.add_argument("--count", type=int, default=100, help="how many to add; default 100")
-    parser.add_argument("--to", type=Path, default=Path("questions.jsonl"), help="the file")
+    parser.add_argument(
+        "--count", type=int, default=100, help="how many questions to add (default: 100)"
+    )
+    parser.add_argument(
+        "--to",
+        type=Path,
+        default=Path("questions.jsonl"),
+        metavar="FILE",
+        help="the file to add them to (default: %(default)s)",
+    )
     parser.add_config_dirs()
     options = parser.parse_with_format(arguments)
     if not 1 <= options.count <= 1_000_000:

@@ -56,17 +56,28 @@ def run(arguments: Sequence[str]) -> Exit:
 def _parse(arguments: Sequence[str]) -> argparse.Namespace:
     parser = Parser("review", __doc__)
     add = parser.add_argument
-    add("run", nargs="?", type=Path, help="a run or job folder; default the latest")
-    add("--against", metavar="RIVAL", help="a reference of the run, or another run's folder")
+    add("run", nargs="?", type=Path, help="a run or job folder (default: the latest)")
+    add(
+        "--against",
+        metavar="RIVAL",
+        help="what to compare with: a reference system, or a run folder",
+    )
     add("--alone", action="store_true", help="review this system by itself")
-    add("--rater", metavar="NAME", help="who answers; each name has its own rounds")
-    add("--queries", type=int, choices=range(FEWEST, MOST + 1), help=f"default {USUAL}")
+    add("--rater", metavar="NAME", help="the reviewer's name; each person has their own rounds")
+    add(
+        "--queries",
+        type=int,
+        choices=range(FEWEST, MOST + 1),
+        help=f"how many queries to show (default: {USUAL})",
+    )
     add("--questions", type=Path, metavar="FILE", help="your own questions, as YAML")
-    add("--port", type=int, help="on loopback; default the round's last port, or a free one")
-    add("--automated", action="store_true", help="the answers are not a person's")
+    add(
+        "--port", type=int, help="the port on 127.0.0.1 (default: the last one used, or a free one)"
+    )
+    add("--automated", action="store_true", help="record that a program answers, and not a person")
     add("--tally", action="store_true", help="count the finished rounds and name the systems")
     add("--export", type=Path, metavar="FILE", help="write the approved lists as .csv or .m3u")
-    add("--query", metavar="ID", help="with --export: this query's list alone")
+    add("--query", metavar="ID", help="with --export, write only this query's list")
     options = parser.parse_with_format(arguments)
     unused = [name for name in _FOR_A_ROUND if getattr(options, name)]
     if unused and (options.tally or options.export):

@@ -1,18 +1,18 @@
-"""Search settings on the validation side, then score the winner once on the test side.
+"""Search for the best settings on validation data, then score the winner once on test data.
 
   recoeval tune case=shop retriever=ease retriever.l2=10,100,1000
   recoeval tune case=shop retriever=ease 'retriever.l2=tag(log,interval(1,1e4))'
 
-Lists alone are a grid. Intervals are searched by TPE, from the `tune` extra.
+Lists of values form a grid. Intervals are searched by Optuna's TPE, which needs the `tune` extra.
 
   tune.trials=N    how many trials: by default 30, or the whole grid
   tune.measure=M   what to optimise: by default the primary or first measure
   tune.seed=N      the search's seed: by default the job's
-  tune.batch=N     how many trials TPE proposes at once, for a launcher: 4
+  tune.batch=N     how many trials TPE proposes at once: by default 4
   tune.save=NAME   also write the winner to experiments/NAME.yaml;
                    tune.overwrite=true may replace that file
 
-No baseline is read or made. output.dir=RUN output.resume=true goes on with a search.
+No baseline is read or written. To continue a search, add output.dir=RUN output.resume=true.
 """
 
 import sys
@@ -30,8 +30,10 @@ from recoeval.studies.tune.study import tune
 def run(arguments: Sequence[str]) -> Exit:
     refuse_hydra_flags(arguments)
     parser = Parser("tune", __doc__)
-    parser.add_argument("overrides", nargs="*", help="a job's, with several values for some keys")
-    parser.add_argument("--multirun", "-m", action="store_true", help="has no effect here")
+    parser.add_argument(
+        "overrides", nargs="*", help="key=value arguments; a key with several values is searched"
+    )
+    parser.add_argument("--multirun", "-m", action="store_true", help="accepted, but not needed")
     parser.add_argument("--format", choices=["table", "json"])
     parser.add_config_dirs()
     options = parser.parse_intermixed_args(arguments)

@@ -47,7 +47,7 @@ def as_text(column: pl.Series) -> pl.Series:
         if first is None:
             return pl.Series([None] * len(column), dtype=pl.String)
         raise CellError(
-            first, "a list or an object stands where one value should", "give one value"
+            first, "a list or an object was found where a single value is needed", "give one value"
         )
     if column.dtype.is_float() or column.dtype.is_decimal():
         return column.cast(pl.String).str.replace(r"\.0+$", "").replace({"NaN": None, "-0": "0"})

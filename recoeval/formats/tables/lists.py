@@ -57,7 +57,7 @@ def as_lists(column: pl.Series, spaces: bool = False) -> pl.Series:
         0
     )
     fix = "NumPy shortens long arrays when it prints them; save array.tolist(), or use Parquet"
-    refuse(cut_short, text, "lacks the members that ... stands for", fix)
+    refuse(cut_short, text, "was shortened with ..., so some of its values are missing", fix)
     if mark == " ":
         text = choose(bracketed, text, text.str.replace_all(r"\s+", " "))
     if not bracketed.any():

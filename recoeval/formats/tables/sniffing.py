@@ -93,7 +93,7 @@ def _no_shape(readings: Mapping[str, Rows], schema: Schema, origin: str) -> Inpu
             chosen = " ".join(f"{schema.setting}.{role}=N" for role in schema.required)
             fix = f"name the columns by position, from 1, with {chosen}; or {fix}"
         return InputError(
-            f"found {len(cells)} columns and no header, which is no layout of the {schema.what}",
+            f"found {len(cells)} columns and no header, which fits no layout of the {schema.what}",
             f"{origin}, line {line}",
             fix,
         )

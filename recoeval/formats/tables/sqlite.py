@@ -38,7 +38,7 @@ def read_sqlite(path: Path, part: str | None, schema: Schema) -> Table:
                     column += values
     except (sqlite3.Error, UnicodeError) as error:
         cause = f"cannot read the SQLite file: {error}"
-        raise InputError(cause, str(path), "check that it is whole and not locked") from None
+        raise InputError(cause, str(path), "check that it is complete and not locked") from None
     return from_columns(names, columns, schema, f"{path}#{name}")
 
 

@@ -62,7 +62,9 @@ def _check_size(data: bytes, origin: str) -> None:
         if sum(part.file_size for part in archive.infolist()) > limits.max_unpacked_bytes(
             len(data)
         ):
-            raise limits.unpacks_too_far(origin, len(data), "if it is sound, save it as CSV")
+            raise limits.unpacks_too_far(
+                origin, len(data), "if the file is not damaged, save it as CSV"
+            )
         for name in archive.namelist():
             if name.startswith("xl/worksheets/") and name.endswith(".xml"):
                 _check_extent(archive.read(name), origin)

@@ -54,7 +54,7 @@ def _unpacked(packed: bytes, place: str) -> bytes:
         with gzip.GzipFile(fileobj=io.BytesIO(packed)) as stream:
             while block := stream.read(4 * limits.MIB):
                 if unpacked.tell() + len(block) > most:
-                    fix = "if it is sound, unpack it with gunzip first"
+                    fix = "if the file is not damaged, unpack it with gunzip first"
                     raise limits.unpacks_too_far(place, len(packed), fix)
                 unpacked.write(block)
     except (OSError, EOFError, zlib.error) as error:

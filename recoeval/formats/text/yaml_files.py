@@ -107,7 +107,7 @@ def _build(node: yaml.Node, path: KeyPath, lines: dict[KeyPath, int], source: st
             raise InputError("a key must be plain text", f"{source}, line {line}", "quote it")
         if key in own:
             raise InputError(
-                f"the key {key!r} stands twice, so the first would be lost",
+                f"the key {key!r} appears twice, so the first would be lost",
                 f"{source}, lines {lines[(*path, key)]} and {line}",
                 "join the two",
             )

@@ -30,7 +30,7 @@ def external_files(model: Path) -> list[PurePosixPath]:
                 names.add(PurePosixPath(content[start : start + length].decode()))
     for name in names:
         if name.is_absolute() or ".." in name.parts:
-            raise ValueError(f"its weights are said to lie outside its folder, at {name}")
+            raise ValueError(f"it refers to weights outside its folder, at {name}")
     return sorted(names)
 
 

@@ -54,7 +54,7 @@ class Live(Recorded):
         except KeyboardInterrupt:
             self._wire.stop()
             logging.getLogger(__name__).warning(
-                "Waiting to record the replies under way. Interrupt again to give them up."
+                "Waiting to record the pending replies. Interrupt again to discard them."
             )
             raise
         finally:
@@ -72,7 +72,7 @@ class Live(Recorded):
     def observations(self) -> list[str]:
         counted = {
             "Replies reused from the cassette, at no cost: {}.": self._reused,
-            "Requests whose tokens are unknown, costed at their most: {}.": self._wire.estimated,
+            "Requests with unknown tokens, charged at the maximum: {}.": self._wire.estimated,
             "Requests whose schema was sent without a list of allowed values that strict mode "
             "refuses, so that the model was free to answer outside it: {}.": self._loosened,
         }

@@ -67,7 +67,7 @@ def _read(path: Path, *_version: object) -> Recording:
                 torn.append(number)
     if torn:
         logging.getLogger(__name__).warning(
-            "%s: skipped %d torn line(s), the first at line %d. Only those calls are lost.",
+            "%s: skipped %d half-written line(s), the first at line %d. Only those calls are lost.",
             *(path, len(torn), torn[0]),
         )
     return recording

@@ -77,7 +77,7 @@ def _read(folder: Path, name: str | None) -> _Job:
     results, verdict = read_job(folder), read_verdict(folder)
     report, made = results.report, results.provenance
     if not report.is_measured:
-        raise InputError(f"its status is {report.status}, so its measures are not whole")
+        raise InputError(f"its status is {report.status}, so its measures are incomplete")
     head = replace(
         baseline_of(results, verdict.baseline.name).head, intervals=mean_intervals(results)
     )

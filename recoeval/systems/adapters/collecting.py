@@ -82,7 +82,7 @@ class Collector:
             notes.append(f'Replies had no "items", so {_listed(used)} was read as the list of ids.')
         if ignored := sorted({key for reply in self._replies for key in reply.ignored}):
             notes.append(
-                f"The replies' {_listed(ignored)} was ignored, and earned nothing in any measure. "
+                f"The replies' {_listed(ignored)} was ignored, and counts in no measure. "
                 f"To have it measured, {advice(ignored, self._mapping_key)}."
             )
         return notes

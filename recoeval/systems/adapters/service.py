@@ -30,7 +30,7 @@ _HINTS = {
     405: "check {role}.method",
     422: _OWN_REQUEST,
     429: "lower the concurrency, or raise {role}.retries",
-    **dict.fromkeys((502, 503, 504), "if such faults pass, raise {role}.retries"),
+    **dict.fromkeys((502, 503, 504), "if such errors are temporary, raise {role}.retries"),
 }
 
 

@@ -70,7 +70,7 @@ class Templates:
         # GraphQL writes its own variables in this way, and gives their values under those keys.
         if name := next((name for name in _WITHIN.findall(given) if name not in keys), None):
             raise InputError(
-                f"${name} stands inside a longer text, where it is never replaced",
+                f"${name} is inside a longer text, where it is never replaced",
                 place,
                 f"make it a value of its own, or write $${name} for the text ${name}",
             )

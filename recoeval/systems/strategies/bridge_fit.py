@@ -23,7 +23,7 @@ _TEMPLATE_NOTE = (
     "so the checks of its wording prove nothing."
 )
 _NO_BRIDGE_NOTE = (
-    "For someone, even the first candidate meets no wish. bridge_fit matches words, not meanings: "
+    "The best candidate meets none of one person's wishes. bridge_fit matches words, not meanings: "
     "describe the items and the people in the same terms."
 )
 
