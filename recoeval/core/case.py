@@ -107,6 +107,7 @@ class Case:
     query's id is left out of every list for that query. `query_columns` are the further columns
     of the queries' table, and `cluster` names the one that relates them unless the user does.
     A backtest has `folds`, oldest first: a system answers each query within the fold that has it.
+    `item_groups` are the fields by whose values the report groups the items.
     """
 
     queries: Queries
@@ -130,6 +131,7 @@ class Case:
     query_columns: Mapping[str, Sequence[str | None]] = field(default_factory=dict)
     cluster: str | None = None
     folds: Sequence["Case"] = ()
+    item_groups: Sequence[str] = ()
 
     @property
     def item_ids(self) -> Ids:

@@ -75,6 +75,8 @@ class CaseSettings(Settings):
             "part",
             "holdout",
             "judged_only",
+            "item_groups",
+            "diversity_over",
             "default",
         }
     )
@@ -92,6 +94,8 @@ class CaseSettings(Settings):
     part: Literal["test", "validation"] = added_key("test")
     holdout: Annotated[float, Field(gt=0, lt=1)] | None = added_key(None)
     judged_only: bool = added_key(False)
+    item_groups: Texts = added_key(())
+    diversity_over: Texts = added_key(())
     default: CaseDefaults = CaseDefaults.model_construct()
 
     @model_validator(mode="after")

@@ -79,6 +79,18 @@ class Tags:
 Field = Numbers | Labels | Tags
 
 
+def as_tags(column: Field) -> Tags:
+    """A label is a set of one tag, and a number is a label as it is written."""
+    if isinstance(column, Tags):
+        return column
+    if isinstance(column, Numbers):
+        distinct, codes = np.unique(column.values, return_inverse=True)
+        written = map(Numbers(distinct).value_of, range(len(distinct)))
+        column = Labels.of([None if value is None else str(value) for value in written]).take(codes)
+    each = Ragged(np.arange(len(column.codes) + 1), column.codes)
+    return Tags(each.where(column.codes >= 0), column.names)
+
+
 @dataclass(frozen=True, eq=False)
 class Corpus:
     """Items in tie order, so an item's code breaks ties. `sorted` puts a new one in that order.

@@ -11,7 +11,13 @@ from recoeval.drift.store import job_name
 from recoeval.records.config_diff import BaselineEffect, ExperimentDiff, JobDiff
 from recoeval.records.verdict import SettingChange
 
-_BESIDE_THE_INPUTS = ("case.name", "case.slices", "case.cluster")
+_BESIDE_THE_INPUTS = (
+    "case.name",
+    "case.slices",
+    "case.cluster",
+    "case.item_groups",
+    "case.diversity_over",
+)
 
 
 def diff_jobs(

@@ -14,8 +14,8 @@ def checked_limits(results: Results, require: RequireSettings) -> tuple[Limit, .
         return ()
     names = required_names(require, report.definitions, report.dialect)
     values = {**_costs(results), **report.system.measures}
-    low = (Limit(names[n], "min", limit, values[names[n]]) for n, limit in require.min.items())
-    high = (Limit(names[n], "max", limit, values[names[n]]) for n, limit in require.max.items())
+    low = (Limit(n, "min", at, values[n]) for key, at in require.min.items() for n in names[key])
+    high = (Limit(n, "max", at, values[n]) for key, at in require.max.items() for n in names[key])
     return (*low, *high)
 
 

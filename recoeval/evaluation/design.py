@@ -15,6 +15,7 @@ from recoeval.evaluation.proxying import (
     proxy_misfits,
     refuse_calls_at_import,
 )
+from recoeval.measures.families.item_groups import groups_named
 from recoeval.measures.measure import Measure, MeasureOptions
 from recoeval.measures.registry import find_measure, required_measures
 from recoeval.records.report import Definition
@@ -100,7 +101,7 @@ def _measures(
     limit, is_chosen = case.request.limit, "measures" in job.chosen
     measures: dict[str, Measure] = {}
     defaults = *case.first_measures, *job.measures, *judges_defaults(job), *case.last_measures
-    for name in job.measures if is_chosen else defaults:
+    for name in _spelt_out(job.measures, case) if is_chosen else defaults:
         measure = find_measure(name, options)
         lacking = _lacks(f"measure {measure.name}", measure.needs, offers)
         if limit is not None and (measure.cutoff or 0) > limit:
@@ -114,6 +115,12 @@ def _measures(
             _add(measures, measure)
         elif is_chosen:
             misfits += lacking
+    for name in groups_named(_held(job), case):
+        measure = find_measure(name, options)
+        misfits += _lacks(f"measure {measure.name}", measure.needs, offers)
+        if limit is not None and (measure.cutoff or 0) > limit:
+            misfits.append(f"measure {measure.name} looks beyond case.limit={limit}")
+        _add(measures, measure)
     for measure in added_by_judge(options, list(measures.values())):
         misfits += _lacks(f"measure {measure.name}", measure.needs, offers)
         _add(measures, measure)
@@ -123,6 +130,18 @@ def _measures(
     if not measures and not misfits:
         misfits.append("no measure applies, so nothing would be measured: name some in `measures`")
     return tuple(measures.values())
+
+
+def _spelt_out(names: Iterable[str], case: Case) -> Iterator[str]:
+    for name in names:
+        yield from groups_named([name], case) or [name]
+
+
+def _held(job: Job) -> list[str]:
+    """What the gate and the fixed limits name. A group of items is measured once it is named."""
+    drift, require = job.drift, job.require
+    named = *(drift.measures or ()), *drift.also, drift.primary, *drift.tolerances
+    return list(filter(None, (*named, *require.min, *require.max)))
 
 
 def _add(measures: dict[str, Measure], measure: Measure) -> None:

@@ -27,7 +27,8 @@ _HOW_TO_CHECK = (
 
 def measure_options(job: Job) -> MeasureOptions:
     described = job.judge.describe(job.provider) if job.judge.type != "none" else None
-    return MeasureOptions(job.dialect, described, job.judge, job.provider, job.case.judged_only)
+    of_case = job.case.judged_only, job.case.diversity_over
+    return MeasureOptions(job.dialect, described, job.judge, job.provider, *of_case)
 
 
 def judges_defaults(job: Job) -> list[str]:

@@ -13,6 +13,7 @@ from recoeval.evaluation.backtests import fold_means
 from recoeval.evaluation.overlap import check_overlap
 from recoeval.formats.text.secrets import scrub
 from recoeval.measures.invariants import check_invariants, violations_by_row
+from recoeval.measures.item_groups import group_report
 from recoeval.measures.losses import STAGES, Losses, attribute_losses
 from recoeval.measures.measure import Measure, Scoring, Values
 from recoeval.records.report import QueryError, SystemReport, Violation
@@ -41,6 +42,8 @@ def score(system: System, scoring: Scoring, measures: Sequence[Measure], keep: i
     details = {**run.details}
     if case.folds:
         details["folds"] = fold_means(case, responses.values)
+    if groups := group_report(scoring):
+        details["item_groups"] = groups
     counts = {
         "queries": len(case.queries),
         "unanswered": _unanswered(scoring),

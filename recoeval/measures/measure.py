@@ -109,6 +109,7 @@ class MeasureOptions:
     judging: JudgeSettings | None = None
     provider: ProviderSettings | None = None
     judged_only: bool = False
+    diversity_over: tuple[str, ...] = ()
 
     def judge_title(self) -> str | None:
         if self.judge is None or self.judging is None or self.provider is None:

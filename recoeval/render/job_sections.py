@@ -27,6 +27,7 @@ from recoeval.render.fault_sections import (
     violations,
     worst_queries,
 )
+from recoeval.render.group_sections import item_groups
 from recoeval.render.measure_sections import (
     against_baseline,
     against_references,
@@ -56,7 +57,7 @@ def job_blocks(
     sections = [*findings(view, diff_first), *closing]
     if brief:
         left_out = [against_references, answers, spreads, losses, only_response, audit, notes]
-        left_out += [measures] if view.comparison else [slices]
+        left_out += [item_groups, measures if view.comparison else slices]
         sections = [section for section in sections if section not in left_out]
     return blocks + [block for section in sections for block in section(view)]
 
@@ -76,6 +77,7 @@ def findings(view: View, diff_first: bool = False) -> Sequence[Section]:
         violations,
         answers,
         losses,
+        item_groups,
         not_gated,
         *last,
         spreads,

@@ -17,6 +17,7 @@ from recoeval.evaluation.clusters import with_clusters
 from recoeval.evaluation.constraints import check_constraints
 from recoeval.evaluation.holdout import on_part
 from recoeval.evaluation.prepared import LoadedData, PreparedCase
+from recoeval.measures.item_fields import described_by, field_named
 
 logger = logging.getLogger(__name__)
 
@@ -76,7 +77,11 @@ def _size(case: Case) -> int:
 def _apply(settings: CaseSettings, data: Case) -> Case:
     if not len(data.queries):
         raise InputError("the case has no queries, so nothing would be checked", "case", "add some")
-    case = replace(data, request=settings.request(data))
+    groups = [field_named(data.corpus, name, "case.item_groups") for name in settings.item_groups]
+    if settings.diversity_over:
+        # A misspelt column is refused before any system runs.
+        described_by(data.corpus, settings.diversity_over)
+    case = replace(data, request=settings.request(data), item_groups=tuple(dict.fromkeys(groups)))
     observations = check_constraints(case)
     for observation in observations:
         logger.warning(observation)

@@ -9,7 +9,6 @@ import numpy as np
 import polars as pl
 
 from recoeval.cases.items.columns import TRUTH_VALUES, UNUSED, field_name
-from recoeval.core.arrays import Ragged
 from recoeval.core.corpus import Field, Labels, Numbers, Tags
 from recoeval.core.errors import InputError
 from recoeval.formats.tables.cells import MISSING, blank_where, is_nested
@@ -86,13 +85,6 @@ def credited(table: Table, role: str) -> Labels | Tags:
     codes = np.full(len(table), -1, np.int32)
     codes[tags.rows.owners()] = tags.rows.codes
     return Labels(codes, tags.names)
-
-
-def as_tags(column: Labels | Tags) -> Tags:
-    if isinstance(column, Tags):
-        return column
-    each = Ragged(np.arange(len(column.codes) + 1), column.codes)
-    return Tags(each.where(column.codes >= 0), column.names)
 
 
 def other_fields(table: Table, spent: Sequence[str]) -> dict[str, Field]:

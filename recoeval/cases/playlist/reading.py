@@ -11,11 +11,11 @@ from recoeval.cases.items.columns import (
     USUAL_NAMES,
     ColumnSettings,
 )
-from recoeval.cases.items.fields import as_tags, credited, other_fields, signal_fields, years_in
+from recoeval.cases.items.fields import credited, other_fields, signal_fields, years_in
 from recoeval.cases.items.headerless import with_columns_named
 from recoeval.cases.items.merging import Merger
 from recoeval.cases.items.vectors import read_vectors
-from recoeval.core.corpus import Corpus, Field, Labels, Numbers, Tags
+from recoeval.core.corpus import Corpus, Field, Labels, Numbers, Tags, as_tags
 from recoeval.core.ids import Ids
 from recoeval.core.mismatch import lookalike_notes
 from recoeval.formats.tables.assumptions import announce, note_day_numbers

@@ -4,7 +4,6 @@ The catalogue is the items with a training row, and an item's popularity its num
 users. Ids outside the corpus are passed over, so that made-up ones cannot pass for novel.
 """
 
-import math
 import re
 from collections.abc import Callable
 from functools import partial
@@ -13,10 +12,12 @@ import numpy as np
 
 from recoeval.core.arrays import Floats, Ints, Ragged
 from recoeval.core.features import feature_names, unit_features
+from recoeval.formats.tables.schema import name_key
+from recoeval.measures.item_fields import described_by
+from recoeval.measures.item_groups import least_in_head
 from recoeval.measures.measure import Direction, Measure, MeasureOptions, Scoring, Values
 
 Formula = Callable[[Scoring, Ragged], Values]
-_HEAD_SHARE = 0.2
 _BLOCK_ENTRIES = 1 << 15
 
 
@@ -64,16 +65,14 @@ def _mean_popularity(scoring: Scoring, lists: Ragged) -> Values:
 def _long_tail_share(scoring: Scoring, lists: Ragged) -> Values:
     """The share of a list that is less popular than every item of the catalogue's top fifth."""
     popularity = scoring.once(_popularity)
-    catalog = np.sort(popularity[popularity > 0])
-    least_in_head = catalog[-math.ceil(round(_HEAD_SHARE * len(catalog), 6))]
-    return _list_means(lists, (popularity < least_in_head).astype(np.float64))
+    return _list_means(lists, (popularity < least_in_head(popularity)).astype(np.float64))
 
 
-def _intra_list_diversity(scoring: Scoring, lists: Ragged) -> Values:
+def _intra_list_diversity(scoring: Scoring, lists: Ragged, over: tuple[str, ...] = ()) -> Values:
     """1 - cosine, averaged over a list's pairs of described items (Ziegler et al., 2005)."""
     from scipy.sparse import csr_array
 
-    corpus = scoring.case.corpus
+    corpus = described_by(scoring.case.corpus, over) if over else scoring.case.corpus
     assert corpus is not None
     is_listed = np.bincount(lists.codes, minlength=1) > 0
     features = unit_features(corpus, np.flatnonzero(is_listed))
@@ -122,10 +121,14 @@ def find(name: str, options: MeasureOptions) -> Measure | None:
         return None
     cutoff = int(match[2]) if match[2] else None
     formula, direction, need = _FORMULAS[stem]
+    definition: dict[str, object] = {"version": 1}
+    if stem == "intra_list_diversity" and (over := options.diversity_over):
+        formula, need = partial(_intra_list_diversity, over=over), "corpus"
+        definition["over"] = sorted(set(map(name_key, over)))
     return Measure(
         stem if cutoff is None else f"{stem}@{cutoff}",
         partial(_compute, formula, cutoff),
-        {"version": 1},
+        definition,
         frozenset({need}),
         direction,
         gated=False,

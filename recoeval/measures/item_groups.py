@@ -1,0 +1,170 @@
+"""Recall and exposure for groups of items: by a field's values, and by popularity.
+
+A group's recall is the mean, over the queries with a relevant item in the group, of the share of
+those items that is listed. Its exposure is the mean share of a list that the group fills, over the
+lists that are not empty.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from recoeval.core.arrays import Floats, Ints, Mask, Ragged
+from recoeval.core.case import Case
+from recoeval.core.corpus import Corpus, as_tags
+from recoeval.core.errors import InputError, suggest
+from recoeval.measures.hits import returned_positions
+from recoeval.measures.item_fields import field_named
+from recoeval.measures.measure import Scoring
+
+BY_POPULARITY = ("cold", "tail", "head")
+NO_VALUE = "(no value)"
+_HEAD_SHARE = 0.2
+_DENSE_CELLS = 1 << 22
+
+
+@dataclass(frozen=True, eq=False)
+class Grouping:
+    """`members` has the groups of each item, and then those of an item outside the corpus.
+
+    In a backtest it has such rows for each fold, and `starts` says where those of a query begin.
+    """
+
+    field: str | None
+    names: Sequence[str]
+    members: Ragged
+    size: int
+    starts: Ints | None = None
+
+    def of(self, rows: Ints, codes: Ints) -> tuple[Ints | slice, Ints]:
+        """Positions among the (query row, item code) pairs, and a group that each is in."""
+        at = np.minimum(codes, self.size)
+        at = at if self.starts is None else at + self.starts[rows]
+        if len(self.members.codes) == len(self.members):
+            return slice(None), self.members.codes[at]
+        found = self.members.take(at)
+        return found.owners(), found.codes
+
+    def item_counts(self) -> Ints:
+        """In the corpus, and for a backtest in its last fold."""
+        stop = len(self.members) - 1
+        own = self.members.block(stop - self.size, stop)
+        return np.bincount(own.codes, minlength=len(self.names))
+
+    def find(self, name: str, place: str) -> int:
+        folded = [own.casefold() for own in self.names]
+        if name.casefold() not in folded:
+            cause = f"no item has the value {name!r} for {self.field!r}"
+            raise InputError(cause, place, suggest(name, self.names))
+        return folded.index(name.casefold())
+
+
+def least_in_head(popularity: Ints) -> int:
+    """The popularity of the last item of the catalogue's top fifth."""
+    catalog = np.sort(popularity[popularity > 0])
+    return int(catalog[-math.ceil(round(_HEAD_SHARE * len(catalog), 6))]) if len(catalog) else 1
+
+
+def by_popularity(case: Case) -> Grouping:
+    """Each query sees the popularity of its own training side, so no fold looks ahead."""
+    size, parts = len(case.item_ids), []
+    starts = np.zeros(len(case.queries), np.int64) if case.folds else None
+    for number, fold in enumerate(case.folds or [case]):
+        assert fold.interactions is not None
+        popularity = np.bincount(fold.interactions.histories.codes, minlength=len(fold.item_ids))
+        groups = (popularity > 0).astype(np.int32) + (popularity >= least_in_head(popularity))
+        if starts is not None:
+            groups = np.append(groups, 0)[case.item_ids.codes_in(fold.item_ids)]
+            starts[case.queries.ids.codes_in(fold.queries.ids) >= 0] = number * (size + 1)
+        parts.append(np.append(groups, 0))
+    codes = np.concatenate(parts)
+    return Grouping(None, BY_POPULARITY, Ragged(np.arange(len(codes) + 1), codes), size, starts)
+
+
+def by_field(corpus: Corpus | None, given: str, place: str) -> Grouping:
+    """Labels that differ only in letter case are one group, as they are in constraints."""
+    field = field_named(corpus, given, place)
+    assert corpus is not None
+    tags = as_tags(corpus.fields[field])
+    spellings = {name.casefold(): name for name in reversed([*tags.names, NO_VALUE])}
+    names = [*sorted(set(spellings.values()) - {NO_VALUE}), NO_VALUE]
+    numbers = {name.casefold(): number for number, name in enumerate(names)}
+    merged = np.array([numbers[name.casefold()] for name in tags.names], np.int64)
+    blank = np.flatnonzero(np.append(tags.rows.lengths, 0) == 0)
+    known = tags.rows.owners().astype(np.int64) * len(names) + merged[tags.rows.codes]
+    items, groups = np.divmod(np.union1d(known, (blank + 1) * len(names) - 1), len(names))
+    return Grouping(field, names, Ragged.from_pairs(len(corpus) + 1, items, groups), len(corpus))
+
+
+def relevant_items(case: Case) -> tuple[Ints, Ints, Mask]:
+    """The query row and the code of each, and which of the judgments they are."""
+    grades = case.judgments.grades
+    if grades is None or grades.values is None:
+        return np.empty(0, np.int32), np.empty(0, np.int32), np.empty(0, bool)
+    is_relevant = grades.values >= max(case.judgments.relevant_from, 0)
+    return grades.owners()[is_relevant], grades.codes[is_relevant], is_relevant
+
+
+def recalls(scoring: Scoring, grouping: Grouping, cutoff: int | None) -> tuple[Ints, Ints, Floats]:
+    """Each pair of a query row and a group in which it has a relevant item, and its recall."""
+    rows, codes, is_relevant = relevant_items(scoring.case)
+    if not len(rows):
+        return rows, codes, np.empty(0)
+    positions = scoring.once(returned_positions)[is_relevant]
+    depth = cutoff or scoring.case.request.limit or np.inf
+    is_found = (positions >= 0) & (positions - scoring.run.lists.offsets[rows] < depth)
+    at, groups = grouping.of(rows, codes)
+    width = len(grouping.names)
+    keys, pairs = rows[at].astype(np.int64) * width + groups, None
+    if len(scoring.case.queries) * width > _DENSE_CELLS:
+        pairs, keys = np.unique(keys, return_inverse=True)
+    totals = np.bincount(keys)
+    met = np.flatnonzero(totals)
+    rows, groups = np.divmod(met if pairs is None else pairs, width)
+    return rows, groups, np.bincount(keys, is_found[at])[met] / totals[met]
+
+
+def places(scoring: Scoring, grouping: Grouping, cutoff: int | None) -> tuple[Ints, Ints, Ints]:
+    """The query row and a group of each listed item, and the length of each list."""
+    case, run = scoring.case, scoring.run
+    lists = run.lists.head(cutoff or case.request.limit)
+    lengths = lists.lengths
+    if grouping.field is None and len(run.extra_ids):
+        # An id that the log does not have must not pass for a cold item.
+        is_in_log = run.extra_ids.codes_in(case.judgments.extra_ids) >= 0
+        lists = lists.where(np.append(np.ones(grouping.size, bool), is_in_log)[lists.codes])
+    rows = lists.owners()
+    at, groups = grouping.of(rows, lists.codes)
+    return rows[at], groups, lengths
+
+
+def group_report(scoring: Scoring) -> list[dict[str, Any]]:
+    """A row for each group that the case has unasked or through `case.item_groups`."""
+    case = scoring.case
+    groupings = [] if case.interactions is None else [by_popularity(case)]
+    groupings += [by_field(case.corpus, name, "case.item_groups") for name in case.item_groups]
+    return [row for grouping in groupings for row in _rows(scoring, grouping)]
+
+
+def _rows(scoring: Scoring, grouping: Grouping) -> list[dict[str, Any]]:
+    width = len(grouping.names)
+    _, groups, values = recalls(scoring, grouping, None)
+    queries, found = np.bincount(groups, minlength=width), np.bincount(groups, values, width)
+    rows, groups, lengths = places(scoring, grouping, None)
+    shares = np.bincount(groups, (1 / np.maximum(lengths, 1))[rows], width)
+    answered, items = np.count_nonzero(lengths), grouping.item_counts()
+    return [
+        {
+            "field": grouping.field,
+            "group": name,
+            "items": int(items[at]),
+            "queries": int(queries[at]),
+            "recall": float(found[at] / queries[at]) if queries[at] else None,
+            "exposure": float(shares[at] / answered) if answered else None,
+        }
+        for at, name in enumerate(grouping.names)
+        if grouping.field is None or items[at] or queries[at] or shares[at]
+    ]
