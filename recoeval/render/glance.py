@@ -92,7 +92,7 @@ def _conditions(view: View) -> list[str]:
     elif repeats:
         found.append(f"The system ran {repeats.count} times.")
     if verdict.anchor:
-        found.append(f"The baseline at {verdict.anchor.revision} was also checked, as an anchor.")
+        found.append(f"The baseline at {verdict.anchor.revision} is its anchor, a second check.")
     if verdict.limits:
         met = sum(limit.is_met for limit in verdict.limits)
         found.append(f"The run meets {met} of {counted(len(verdict.limits), 'fixed limit')}.")

@@ -43,6 +43,9 @@ def why(view: View) -> list[Block]:
         return []
     if view.comparison is None or verdict.status == "unchanged":
         return _where_lost(view)
+    if {note.code for note in verdict.reasons} == {ANCHOR}:
+        text = "The job passes against its baseline, and fails only against the anchor."
+        return [Paragraph(f"{text} `recoeval history` shows the steps in between.")]
     if differences := _differences(view):
         text = f"What differs from the baseline: {differences}."
     elif others := verdict.texts("system-differs", "environment-differs", "seed-differs"):
@@ -54,7 +57,7 @@ def why(view: View) -> list[Block]:
 
 def _differences(view: View) -> str:
     def shown(value: object) -> str:
-        return "its default" if value is None else printable(setting(value), _LONGEST_VALUE)
+        return "unset" if value is None else printable(setting(value), _LONGEST_VALUE)
 
     settings = [
         f"{change.key} went from {shown(change.before)} to {shown(change.after)}"
@@ -115,7 +118,9 @@ def next_steps(view: View) -> list[Block]:
     if verdict.texts(LIMIT_BROKEN):
         steps.append(Paragraph("Bring the value within its limit, or change it under `require`."))
     if verdict.texts(ANCHOR):
-        steps.append(Paragraph("Win back what was lost since the anchor, or move drift.anchor."))
+        lost = verdict.anchor is not None and verdict.anchor.status == "regressed"
+        advice = "Win back what was lost since the anchor, or move" if lost else "Check or move"
+        steps.append(Paragraph(f"{advice} drift.anchor."))
     if view.job.decision == "rejected":
         steps.append(Paragraph("Read the review below, change the system, and run the job again."))
     elif report.status == "awaiting-owner-review" and not view.job.decision:
