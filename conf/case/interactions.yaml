@@ -14,6 +14,7 @@ columns: # a name or a position from 1; null: look for the usual names; none: do
   time: null
   session: null # makes sessions the queries
   event: null # the type of event, for `events`
+  users_id: null # the user table's column of ids
   id: null # this and the rest are the item table's
   title: null
   vector: null # a list column, numeric columns such as dim_*, or an .npy file

@@ -34,6 +34,7 @@ class Settings(LogCaseSettings):
         from recoeval.cases.logs.joining import noting_rivals, with_items, with_test
         from recoeval.cases.logs.reading import log_of, log_schema, read_log_table
         from recoeval.cases.logs.sessions import check_events
+        from recoeval.cases.logs.user_table import with_users
 
         read = partial(read_log_table, columns=self.columns, has_events=bool(self.events))
         schema, table = log_schema(self.columns), read(self.path)
@@ -55,9 +56,12 @@ class Settings(LogCaseSettings):
             test = as_log(tables[1], needs_every_time=has_window or self.split == "next_item")
         by_time = self.split == "next_item" or (self._is_split() and self.split != "random")
         log = as_log(tables[0], needs_every_time=has_window or by_time)
+        user_column = self.columns.user if self.has_sessions() else tables[0].name_of("user")
         del table, tables
-        sources = [path for path in (self.path, self.test, self.items) if path is not None]
+        sources = [path for path in (self.path, self.test, self.items, self.users) if path]
         case = case_from(self, seed, log, test, items, sources)
+        if self.users is not None:
+            case = with_users(case, self.users, self.columns.users_id, user_column)
         return replace(case, observations=(*case.observations, *notes))
 
     def uses_seed(self) -> bool:

@@ -16,4 +16,10 @@ class Settings(LogCaseSettings):
             cause = "the shop's log has purchases alone, and no types of event"
             raise InputError(cause, "case.events", "remove it")
         log, products = generate_shop()
-        return replace(case_from(self, seed, log, items=products), version=VERSION)
+        sources = [] if self.users is None else [self.users]
+        case = case_from(self, seed, log, items=products, sources=sources)
+        if self.users is not None:
+            from recoeval.cases.logs.user_table import with_users
+
+            case = with_users(case, self.users, None, None)
+        return replace(case, version=VERSION)

@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from recoeval.core.arrays import Ints, Mask, Ragged
-from recoeval.core.corpus import Corpus, Interactions, Labels, Tags, pick
+from recoeval.core.corpus import Corpus, Field, Interactions, Labels, Tags, pick
 from recoeval.core.events import Histories
 from recoeval.core.ids import Ids
 from recoeval.core.prefixes import Prefixes
@@ -24,7 +24,8 @@ class Queries:
     `seed_items` holds a playlist's seeds or a user's training history, as distinct corpus codes:
     ascending, unless they are prefixes. `history` has the same in order and with repeats.
     `profiles` holds JSON data, such as the people of a protocol. `users` names each query's user
-    as the training side does, where that is not the query's id.
+    as the training side does, where that is not the query's id. `user_fields` has the columns of
+    the user table, with a row for each query.
     """
 
     ids: Ids
@@ -34,6 +35,7 @@ class Queries:
     profiles: Sequence[Mapping[str, Any]] | None = None
     history: Histories | None = None
     users: Sequence[str] | None = None
+    user_fields: Mapping[str, Field] = field(default_factory=dict)
 
     @property
     def user_ids(self) -> Ids:
@@ -51,7 +53,11 @@ class Queries:
             pick(self.profiles, rows),
             None if self.history is None else self.history.take(rows),
             pick(self.users, rows),
+            {name: column.take(rows) for name, column in self.user_fields.items()},
         )
+
+    def user_at(self, row: int) -> dict[str, Any]:
+        return {name: column.value_of(row) for name, column in self.user_fields.items()}
 
 
 @dataclass(frozen=True, order=True)
@@ -149,6 +155,14 @@ class Case:
             query_columns={name: pick(own, rows) or () for name, own in self.query_columns.items()},
             slices={name: np.sort(at[at >= 0]) for name, at in moved.items() if (at >= 0).any()},
         )
+
+    def with_user_fields(self, fields: Mapping[str, Field]) -> Self:
+        """`fields` have a row for each query, and each fold gets those of its own."""
+        folds = []
+        for fold in self.folds:
+            rows = fold.queries.ids.codes_in(self.queries.ids)
+            folds.append(fold.with_user_fields({n: own.take(rows) for n, own in fields.items()}))
+        return replace(self, queries=replace(self.queries, user_fields=fields), folds=folds)
 
     def as_asked(self, row: int) -> tuple["Case", int]:
         """The case in which a system met this query, and its row there."""

@@ -6,17 +6,48 @@ be cheap and validating must touch no file, because `diff` and `list` do both.
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Protocol, Self
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, NamedTuple, Protocol, Self
 
-from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
+from pydantic import (
+    Field,
+    NonNegativeInt,
+    PlainSerializer,
+    PositiveInt,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
+    model_validator,
+)
 
 from recoeval.core.arrays import Floats
 from recoeval.core.case import Case, Queries
 from recoeval.core.context import Context, Retriever, Strategy
 from recoeval.core.provider import Provider
-from recoeval.core.request import Constraint, Exclusion, GroupCap, Range, Request
+from recoeval.core.request import (
+    Constraint,
+    Exclusion,
+    GroupCap,
+    Inclusion,
+    Range,
+    Request,
+    UserMatch,
+)
 from recoeval.core.run import Run
 from recoeval.core.settings import LocalPath, Settings, Text, Texts, added_key
+
+
+def _path_or_columns(value: Any, handler: ValidatorFunctionWrapHandler) -> Any:
+    return tuple(map(str, value)) if isinstance(value, list | tuple) else handler(value)
+
+
+# A union would report a bad value twice, once for each of its members.
+if TYPE_CHECKING:
+    _PathOrColumns = Path | tuple[str, ...]
+else:
+    _PathOrColumns = Annotated[
+        LocalPath,
+        WrapValidator(_path_or_columns),
+        PlainSerializer(lambda value: list(value) if isinstance(value, tuple) else str(value)),
+    ]
 
 
 class ConstraintSettings(Settings):
@@ -25,11 +56,17 @@ class ConstraintSettings(Settings):
     max: float | None = None
     exclude: Texts | None = None
     max_per_value: NonNegativeInt | None = None
+    include: Texts | None = added_key(None)
+    match_user: Text | None = added_key(None)
 
     @model_validator(mode="after")
     def _says_something(self) -> Self:
+        if self.include == ():
+            raise ValueError("include is empty, so no item would be allowed")
         if not self.constraints():
-            raise ValueError("a constraint needs min, max, exclude or max_per_value")
+            raise ValueError(
+                "a constraint needs min, max, exclude, include, match_user or max_per_value"
+            )
         if self.min is not None and self.max is not None and self.min > self.max:
             raise ValueError("min is above max")
         return self
@@ -40,6 +77,10 @@ class ConstraintSettings(Settings):
             found.append(Range(self.field, self.min, self.max))
         if self.exclude:
             found.append(Exclusion(self.field, tuple(sorted(set(self.exclude)))))
+        if self.include:
+            found.append(Inclusion(self.field, tuple(sorted(set(self.include)))))
+        if self.match_user is not None:
+            found.append(UserMatch(self.field, self.match_user))
         if self.max_per_value is not None:
             found.append(GroupCap(self.field, self.max_per_value))
         return found
@@ -89,7 +130,7 @@ class CaseSettings(Settings):
     max_queries: PositiveInt | None = None
     constraints: tuple[ConstraintSettings, ...] = ()
     allow_seen: bool = False
-    slices: LocalPath | None = None
+    slices: _PathOrColumns | None = None
     cluster: Text | None = added_key(None)
     part: Literal["test", "validation"] = added_key("test")
     holdout: Annotated[float, Field(gt=0, lt=1)] | None = added_key(None)

@@ -79,6 +79,14 @@ class Tags:
 Field = Numbers | Labels | Tags
 
 
+def as_number(label: str) -> float:
+    """What a label is in a column of numbers, which holds truth values too. NaN equals nothing."""
+    try:
+        return float({"true": 1, "false": 0}.get(label.lower(), label))
+    except ValueError:
+        return np.nan
+
+
 def as_tags(column: Field) -> Tags:
     """A label is a set of one tag, and a number is a label as it is written."""
     if isinstance(column, Tags):

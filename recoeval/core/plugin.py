@@ -30,7 +30,7 @@ class Event(dict[str, Any]):
 class _FromALog:
     """In slots, so that `vars(query)` stays small and plain enough to be sent as JSON."""
 
-    __slots__ = ("history", "user_id")
+    __slots__ = ("history", "user_fields", "user_id")
 
 
 @dataclass(frozen=True)
@@ -39,11 +39,13 @@ class Query(_FromALog):
 
     seed_items   A playlist's seeds, or the distinct items of a user's history, oldest first.
     limit        The longest list allowed.
-    constraints  As in YAML: `{field, min, max}`, `{field, exclude}`, `{field, max_per_value}`.
+    constraints  As in YAML: `field` with `min` and `max`, `exclude`, `include`, `match_user` or
+                 `max_per_value`.
     allow_seen   Whether seed items may be returned.
     profiles     A protocol's people and occasion, as JSON data.
     history      The user's rows, oldest first and with repeats.
     user_id      The user or session, as `context.interactions` names it.
+    user_fields  The user's row of `case.users`, by column. A missing value is None, or no tags.
     """
 
     id: str
@@ -58,6 +60,7 @@ class Query(_FromALog):
     # A plain default would hide the slot.
     history: Sequence[Event] = field(default_factory=tuple, repr=False, compare=False)
     user_id: str | None = field(default_factory=lambda: None, repr=False, compare=False)
+    user_fields: Mapping[str, Any] = field(default_factory=dict, repr=False, compare=False)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """The usual way would set the slots, which a frozen class forbids."""

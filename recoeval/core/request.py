@@ -23,6 +23,22 @@ class Exclusion:
 
 
 @dataclass(frozen=True)
+class Inclusion:
+    """Labels match in any letter case, and one tag is enough. An item without a value is out."""
+
+    field: str
+    include: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class UserMatch:
+    """An inclusion of the values that the query's user has. A user without one may get no item."""
+
+    field: str
+    match_user: str
+
+
+@dataclass(frozen=True)
 class GroupCap:
     """Items without a value share one cap. An item with several tags counts towards each."""
 
@@ -30,7 +46,9 @@ class GroupCap:
     max_per_value: int
 
 
-Constraint = Range | Exclusion | GroupCap
+# What an item meets or breaks by itself, whoever asks.
+ItemRule = Range | Exclusion | Inclusion
+Constraint = ItemRule | UserMatch | GroupCap
 
 
 @dataclass(frozen=True)

@@ -31,13 +31,13 @@ class Redactor:
         return list(map(hashes.__getitem__, ids))
 
     def config(self, config: Mapping[str, Any]) -> dict[str, Any]:
-        """A config names items as seeds and in exclusions."""
+        """A config names items as seeds and in constraints."""
         case = dict(config["case"])
         if isinstance(case.get("seed_items"), list):
             case["seed_items"] = self.each(case["seed_items"])
         case["constraints"] = [
-            rule | {"exclude": self.each(rule["exclude"])}
-            if rule["field"] in _ID_FIELDS and rule["exclude"]
+            rule | {key: self.each(rule[key]) for key in ("exclude", "include") if rule.get(key)}
+            if rule["field"] in _ID_FIELDS
             else rule
             for rule in case["constraints"]
         ]

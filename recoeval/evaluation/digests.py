@@ -32,6 +32,7 @@ def query_digests(case: Case) -> list[str]:
         "text": queries.texts,
         "audio": [hash_path(path) if path else None for path in queries.audio or ()],
         "profiles": queries.profiles,
+        "user": [queries.user_at(row) for row in range(size)] if queries.user_fields else None,
         "answers": judgments.answers,
         "unanswerable": None if unanswerable is None else unanswerable.tolist(),
         "quotes": plain_quotes(case),

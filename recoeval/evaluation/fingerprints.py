@@ -5,7 +5,7 @@ from dataclasses import asdict
 
 from recoeval.core.arrays import Floats, Ragged
 from recoeval.core.case import Case
-from recoeval.core.corpus import Corpus, Interactions, Labels, Numbers
+from recoeval.core.corpus import Corpus, Field, Interactions, Labels, Numbers
 from recoeval.core.hashing import Digest, hash_path
 from recoeval.core.job import Job
 from recoeval.core.prefixes import Prefixes
@@ -33,7 +33,11 @@ def corpus_hash(corpus: Corpus | None) -> str:
     if corpus is None:
         return digest.hex()
     digest.texts(corpus.ids.tolist()).texts(corpus.titles).texts(corpus.texts)
-    for name, column in sorted(corpus.fields.items()):
+    return _with_fields(digest, corpus.fields).array(corpus.vectors, "<f4").hex()
+
+
+def _with_fields(digest: Digest, fields: Mapping[str, Field]) -> Digest:
+    for name, column in sorted(fields.items()):
         digest.data([name, type(column).__name__])
         if isinstance(column, Numbers):
             digest.array(column.values, "<f8")
@@ -41,7 +45,7 @@ def corpus_hash(corpus: Corpus | None) -> str:
             digest.texts(column.names.tolist()).array(column.codes, "<i4")
         else:
             _with_rows(digest.texts(column.names.tolist()), column.rows)
-    return digest.array(corpus.vectors, "<f4").hex()
+    return digest
 
 
 def split_hash(interactions: Interactions | None) -> str:
@@ -60,6 +64,7 @@ def queries_hash(case: Case) -> str:
         _with_rows(digest, history.items).array(history.events.times, "<f8")
     for fold in case.folds:
         digest.data([split_hash(fold.interactions), queries_hash(fold)])
+    _with_fields(digest, queries.user_fields)
     audio = [hash_path(path) if path else None for path in queries.audio or ()]
     return _with_rows(digest, queries.seed_items).texts(audio).data(queries.profiles).hex()
 

@@ -1,29 +1,35 @@
 """Hard rules, checked on every system's response as it was returned."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 
 import numpy as np
 
-from recoeval.core.arrays import Ints, Ragged, spans
+from recoeval.core.arrays import Ints, Mask, Ragged, spans
 from recoeval.core.canonical import DECIMALS
 from recoeval.core.case import Case
 from recoeval.core.corpus import Corpus
 from recoeval.core.ids import decode
-from recoeval.core.request import Exclusion, GroupCap, Range
+from recoeval.core.request import Exclusion, GroupCap, Inclusion, Range, UserMatch
 from recoeval.core.run import Run
-from recoeval.measures.eligibility import breaks, forbidden_seed_items, groups_of
+from recoeval.measures.eligibility import breaks, forbidden_seed_items, groups_of, mismatches
 
 INVARIANTS = {
     "duplicates": "is in the list twice",
     "seed_items": "is a seed or was already seen",
     "range": "is outside a range",
     "excluded": "has an excluded value",
+    "not_included": "has none of the included values",
+    "user_mismatch": "shares no value with its user",
     "group_cap": "exceeds its group's cap",
     "threshold": "scores below min_score",
     "non_finite": "has a score that is not finite",
     "over_limit": "is beyond the limit",
     "unknown_items": "is not in the corpus",
 }
+# These have a count only where there is such a rule.
+_WITH_A_RULE = ("not_included", "user_mismatch")
+_BROKEN = {Range: "range", Exclusion: "excluded", Inclusion: "not_included"}
 EXAMPLES_EACH = 10
 _NONE: Ints = np.empty(0, np.int64)
 _BLOCK_ENTRIES = 1 << 19
@@ -43,7 +49,7 @@ class Violations:
 
 def check_invariants(case: Case, run: Run) -> Violations:
     lists = run.lists
-    found = dict.fromkeys(INVARIANTS, _NONE)
+    found = {name: _NONE for name in INVARIANTS if name not in _WITH_A_RULE}
     found["duplicates"] = _duplicates(lists)
     if (seed_items := forbidden_seed_items(case)) is not None:
         is_seen = seed_items.locate(lists.owners(), lists.codes) >= 0
@@ -115,16 +121,16 @@ def _duplicates(lists: Ragged) -> Ints:
 def _against_corpus(case: Case, corpus: Corpus, lists: Ragged) -> dict[str, Ints]:
     known = np.flatnonzero(lists.codes < len(corpus))
     items = lists.codes[known]
-    broken = {name: np.zeros(len(items), bool) for name in ("range", "excluded", "group_cap")}
+    broken: dict[str, Mask] = defaultdict(lambda: np.zeros(len(items), bool))
     for rule in case.request.constraints:
         if isinstance(rule, GroupCap):
             members, groups = groups_of(corpus, rule.field, items)
             keys = (lists.owners_of(known[members]).astype(np.int64) << 32) | groups
             broken["group_cap"][members[_beyond_the_first(keys, rule.max_per_value)]] = True
+        elif isinstance(rule, UserMatch):
+            broken["user_mismatch"] |= mismatches(case, rule, lists.owners_of(known), items)
         else:
-            broken[{Range: "range", Exclusion: "excluded"}[type(rule)]] |= breaks(
-                corpus, rule, items
-            )
+            broken[_BROKEN[type(rule)]] |= breaks(corpus, rule, items)
     return {name: known[mask] for name, mask in broken.items()}
 
 

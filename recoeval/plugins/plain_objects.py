@@ -36,6 +36,7 @@ def query_at(row: int, queries: Queries, item_ids: Ids, request: Request) -> Que
         audio,
         history,
         user_id,
+        queries.user_at(row),
     )
 
 

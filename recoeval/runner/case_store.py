@@ -3,9 +3,11 @@
 import logging
 from collections import OrderedDict
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
+from recoeval.core.arrays import Ints
 from recoeval.core.canonical import compact_json
 from recoeval.core.case import Case
 from recoeval.core.components import CaseSettings
@@ -17,6 +19,7 @@ from recoeval.evaluation.clusters import with_clusters
 from recoeval.evaluation.constraints import check_constraints
 from recoeval.evaluation.holdout import on_part
 from recoeval.evaluation.prepared import LoadedData, PreparedCase
+from recoeval.evaluation.user_fields import user_slices, with_matched_columns
 from recoeval.measures.item_fields import described_by, field_named
 
 logger = logging.getLogger(__name__)
@@ -74,6 +77,25 @@ def _size(case: Case) -> int:
     return size + sum(map(_size, case.folds))
 
 
+def _slices(settings: CaseSettings, case: Case) -> tuple[dict[str, Ints], list[str]]:
+    """Those of the user table and of `case.slices`, and observations."""
+    given, fields = settings.slices, case.queries.user_fields
+    if isinstance(given, Path) and given == getattr(settings, "users", None):
+        # Its ids are those of users, which a session, a fold or a next event does not have.
+        given = tuple(fields)
+    slices = user_slices(case, given if isinstance(given, tuple) else None)
+    if (cluster := settings.cluster) and cluster.casefold() not in case.query_columns:
+        slices |= user_slices(case, [n for n in fields if n.casefold() == cluster.casefold()])
+    if not isinstance(given, Path):
+        return slices, []
+    from recoeval.formats.runs.slices import read_slices
+
+    listed, remarks = read_slices(given, case.queries.ids)
+    columns = {label.partition("=")[0] for label in listed}
+    others = {key: rows for key, rows in slices.items() if key.partition("=")[0] not in columns}
+    return others | listed, remarks
+
+
 def _apply(settings: CaseSettings, data: Case) -> Case:
     if not len(data.queries):
         raise InputError("the case has no queries, so nothing would be checked", "case", "add some")
@@ -82,15 +104,13 @@ def _apply(settings: CaseSettings, data: Case) -> Case:
         # A misspelt column is refused before any system runs.
         described_by(data.corpus, settings.diversity_over)
     case = replace(data, request=settings.request(data), item_groups=tuple(dict.fromkeys(groups)))
+    case = with_matched_columns(case)
     observations = check_constraints(case)
     for observation in observations:
         logger.warning(observation)
-    if settings.slices is not None:
-        from recoeval.formats.runs.slices import read_slices
-
-        slices, remarks = read_slices(settings.slices, case.queries.ids)
-        case = replace(case, slices={**case.slices, **slices})
-        observations += remarks
+    slices, remarks = _slices(settings, case)
+    case = replace(case, slices={**case.slices, **slices})
+    observations += remarks
     case = on_part(case, settings)
     order = tie_order(case.queries.ids.tolist()[: settings.max_queries])
     if len(order) < len(case.queries):

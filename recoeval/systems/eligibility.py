@@ -1,28 +1,72 @@
 """How built-in systems obey a request's constraints. Measures check them with code of their own."""
 
 from collections import Counter
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
-from recoeval.core.arrays import Ints, Mask, Ragged
-from recoeval.core.corpus import Corpus, Field, Labels, Numbers, Tags
-from recoeval.core.request import Exclusion, GroupCap, Range, Request
+from recoeval.core.arrays import Ints, Mask, Ragged, spans
+from recoeval.core.case import Queries
+from recoeval.core.corpus import Corpus, Field, Labels, Numbers, Tags, as_number, as_tags
+from recoeval.core.request import Exclusion, GroupCap, Inclusion, Range, Request, UserMatch
 
 _NO_VALUE = -1
 _LARGEST_STEP = 4096
 
 
 def allowed_items(corpus: Corpus, request: Request) -> Mask:
-    """The items that meet every range and exclusion. Seeds and caps are the caller's concern."""
+    """The items that meet the rules for everyone. Seeds, caps and `Audiences` are the caller's."""
     allowed = np.ones(len(corpus), bool)
     for rule in request.constraints:
         if isinstance(rule, Range):
             allowed &= _within(corpus.column(rule.field), rule)
         elif isinstance(rule, Exclusion):
             allowed &= ~_matching(corpus.column(rule.field), rule.exclude)
+        elif isinstance(rule, Inclusion):
+            allowed &= _matching(corpus.column(rule.field), rule.include)
     return allowed
+
+
+@dataclass(frozen=True, eq=False)
+class Audiences:
+    """Queries grouped by the values of their users that `match_user` rules read.
+
+    `numbers` has each query's audience, and `wanted` each audience's values for each of `columns`.
+    """
+
+    numbers: Ints
+    columns: Sequence[Field]
+    wanted: Sequence[Sequence[Sequence[str]]]
+
+    @classmethod
+    def of(cls, corpus: Corpus, request: Request, queries: Queries) -> "Audiences | None":
+        """None where the rules are the same for everyone."""
+        if not (rules := [rule for rule in request.constraints if isinstance(rule, UserMatch)]):
+            return None
+        users = [as_tags(queries.user_fields[rule.match_user]) for rule in rules]
+        values = [map(tuple, own.rows.split(own.names.take(own.rows.codes))) for own in users]
+        met: dict[tuple[tuple[str, ...], ...], int] = {}
+        numbers = [met.setdefault(own, len(met)) for own in zip(*values, strict=True)]
+        return cls(np.array(numbers), [corpus.column(rule.field) for rule in rules], list(met))
+
+    def allowed(self, number: int, items: Ints) -> Mask:
+        pairs = zip(self.columns, self.wanted[number], strict=True)
+        met: Mask = np.all([_matching(own.take(items), values) for own, values in pairs], axis=0)
+        return met
+
+    def members(self) -> Iterator[tuple[int, Ints]]:
+        """Each audience's number and query rows."""
+        rows = Ragged.from_pairs(len(self.wanted), self.numbers, np.arange(len(self.numbers)))
+        return ((number, rows.row(number)) for number in range(len(rows)))
+
+    def allow(self, lists: Ragged) -> Mask:
+        """For each entry of the queries' lists, which must be in the corpus."""
+        allowed = np.zeros(len(lists.codes), bool)
+        for number, rows in self.members():
+            at = spans(lists.offsets[rows], lists.lengths[rows])
+            allowed[at] = self.allowed(number, lists.codes[at])
+        return allowed
 
 
 def _within(column: Field, rule: Range) -> Mask:
@@ -34,11 +78,7 @@ def _within(column: Field, rule: Range) -> Mask:
 
 def _matching(column: Field, values: Iterable[str]) -> Mask:
     if isinstance(column, Numbers):
-        numbers = []
-        for value in values:
-            with suppress(ValueError):
-                numbers.append(float(value))
-        return np.isin(column.values, numbers)
+        return np.isin(column.values, list(map(as_number, values)))
     folded = {value.casefold() for value in values}
     # The last entry answers for code -1.
     is_named = np.array([*(name.casefold() in folded for name in column.names), False])

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from recoeval.core.corpus import Corpus, Numbers
-from recoeval.core.request import Constraint, Exclusion
+from recoeval.core.request import Constraint, Exclusion, Inclusion
 from recoeval.core.settings import Settings, Text, Texts
 from recoeval.formats.tables.schema import name_key
 
@@ -71,8 +71,14 @@ def with_field_names(
         field = rule.field
         if field not in corpus.field_names and fields.get(name_key(field)) in corpus.field_names:
             field = fields[name_key(field)]
-        if isinstance(rule, Exclusion) and isinstance(corpus.fields.get(field), Numbers):
-            values = {TRUTH_VALUES.get(value.lower(), value) for value in rule.exclude}
-            rule = replace(rule, exclude=tuple(sorted(values)))
+        if isinstance(corpus.fields.get(field), Numbers):
+            if isinstance(rule, Exclusion):
+                rule = replace(rule, exclude=_as_numerals(rule.exclude))
+            elif isinstance(rule, Inclusion):
+                rule = replace(rule, include=_as_numerals(rule.include))
         named.append(replace(rule, field=field))
     return tuple(named)
+
+
+def _as_numerals(values: Iterable[str]) -> tuple[str, ...]:
+    return tuple(sorted({TRUTH_VALUES.get(value.lower(), value) for value in values}))

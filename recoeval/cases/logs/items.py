@@ -126,13 +126,14 @@ def widened(items: Corpus, ids: Ids) -> Corpus:
     padded = Corpus(
         Ids([*items.ids, ""]),
         None if items.titles is None else [*items.titles, ""],
-        fields={name: _with_blank(column) for name, column in items.fields.items()},
+        fields={name: with_blank(column) for name, column in items.fields.items()},
         vectors=None if vectors is None else np.pad(vectors, ((0, 1), (0, 0))),
     )
     return replace(padded.take(rows), ids=ids)
 
 
-def _with_blank(column: Field) -> Field:
+def with_blank(column: Field) -> Field:
+    """With a last row that has no value."""
     if isinstance(column, Numbers):
         return Numbers(np.append(column.values, np.nan))
     if isinstance(column, Labels):

@@ -22,6 +22,7 @@ class ColumnSettings(Settings):
     id: Text | None = None
     title: Text | None = None
     vector: Texts | None = None
+    users_id: Text | None = added_key(None)
 
 
 class LogCaseSettings(CaseSettings):
@@ -40,6 +41,7 @@ class LogCaseSettings(CaseSettings):
     folds: Annotated[int, Field(ge=1, le=100)] = added_key(1)
     horizon: Text | None = added_key(None)
     events: Texts | None = added_key(None)
+    users: LocalPath | None = added_key(None)
 
     @model_validator(mode="after")
     def _folds_follow_time(self) -> Self:

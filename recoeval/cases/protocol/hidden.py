@@ -6,7 +6,7 @@ from typing import Any
 from recoeval.cases.protocol.definition import Candidate, Definition, handle
 from recoeval.core.corpus import Corpus
 from recoeval.core.errors import InputError, suggest
-from recoeval.core.request import Constraint, Exclusion, Range
+from recoeval.core.request import Constraint, Exclusion, GroupCap, Inclusion, Range
 from recoeval.formats.documents.picks import folded
 
 _SPECIFIC_CHARACTERS = 120
@@ -66,7 +66,9 @@ def _breaks(rule: Constraint, value: Any) -> bool:
     if isinstance(rule, Exclusion):
         labels = value if isinstance(value, list) else [] if value is None else [str(value)]
         return not set(map(folded, labels)).isdisjoint(map(folded, rule.exclude))
-    return rule.max_per_value == 0
+    if isinstance(rule, Inclusion):
+        return not _breaks(Exclusion(rule.field, rule.include), value)
+    return isinstance(rule, GroupCap) and rule.max_per_value == 0
 
 
 def _bridges(protocol: Definition) -> list[Candidate]:

@@ -10,7 +10,7 @@ from recoeval.core.case import Queries
 from recoeval.core.corpus import Corpus, Field, Labels, Numbers, Tags
 from recoeval.core.errors import InputError
 from recoeval.core.ids import Ids
-from recoeval.core.request import Constraint, Exclusion, Range
+from recoeval.core.request import Constraint, Exclusion, Inclusion, Range, UserMatch
 
 QUERY_ID = "pick"
 _OWN_FIELDS = ("id", "title", "traits")
@@ -26,8 +26,8 @@ def corpus_of(candidates: Sequence[Candidate], rules: Sequence[Constraint], plac
         excluded = [
             label
             for rule in rules
-            if isinstance(rule, Exclusion) and rule.field == name
-            for label in rule.exclude
+            if isinstance(rule, Exclusion | Inclusion) and rule.field == name
+            for label in (rule.exclude if isinstance(rule, Exclusion) else rule.include)
         ]
         fields[name] = _column(name, [row.get(name) for row in rows], excluded, place)
     return Corpus(
@@ -99,4 +99,9 @@ def _rule(rule: Constraint) -> str:
         return f"{rule.field}: {' and '.join(bounds)}"
     if isinstance(rule, Exclusion):
         return f"{rule.field}: no {', no '.join(rule.exclude)}"
+    if isinstance(rule, Inclusion):
+        return f"{rule.field}: only {' or '.join(rule.include)}"
+    if isinstance(rule, UserMatch):
+        cause = "match_user needs a user table, which a protocol does not have"
+        raise InputError(cause, "constraints", "list the values with include")
     return f"{rule.field}: at most {rule.max_per_value} of each"

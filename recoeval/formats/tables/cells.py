@@ -3,6 +3,8 @@
 import polars as pl
 
 MISSING = ("", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT", "null", "NULL", "\\N")
+# Such as EU, or several in one cell.
+CODE = r"^[A-Z]{2,5}( ?[;,] ?[A-Z]{2,5})*$"
 _MISSING_NUMBER = sorted({word.lower() for word in MISSING} | {"none", "-", "?", "n.a."})
 _TRUTH = {"true": "1", "false": "0", "yes": "1", "no": "0"}
 _LARGEST_EXACT = {"Float64": 2**53, "Float32": 2**24}
@@ -80,7 +82,7 @@ def as_labels(column: pl.Series) -> pl.Series:
     if not is_missing.any():
         return text
     rest = text.filter(~is_missing)
-    if len(rest) and rest.str.contains(r"^[A-Z]{2,5}$").all():
+    if len(rest) and rest.str.contains(CODE).all():
         is_missing &= text != "NA"
     return blank_where(is_missing, text)
 

@@ -8,6 +8,7 @@ import polars as pl
 
 from recoeval.core.arrays import Ints, Vectors
 from recoeval.formats.tables.cells import (
+    CODE,
     MISSING,
     CellError,
     as_ids,
@@ -88,6 +89,9 @@ def as_tags(column: pl.Series, spaces: bool = False) -> tuple[pl.Series, Ints]:
     except CellError as error:
         raise CellError(int(rows[error.row]), error.cause, error.fix) from None
     keep = (~flat.is_in(_NO_TAGS)).fill_null(False)
+    # Among codes such as EU, NA is a region or a country.
+    if keep.any() and not keep.all() and flat.filter(keep).str.contains(CODE).all():
+        keep |= (flat == "NA").fill_null(False)
     return flat.filter(keep), rows[keep.to_numpy()]
 
 

@@ -8,10 +8,12 @@ from typing import Any, overload
 import numpy as np
 
 from recoeval.core.arrays import Mask, Ragged
+from recoeval.core.case import Queries
 from recoeval.core.context import Context
 from recoeval.core.ids import Ids, decode
 from recoeval.core.prefixes import Prefixes
 from recoeval.core.run import Run
+from recoeval.systems.eligibility import Audiences, allowed_items
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,14 +25,16 @@ class Offer:
     extra: Ids
     scored: Sequence[bool] | None
     allowed: Mask | None
+    audiences: Audiences | None = None
 
     @classmethod
-    def of(cls, run: Run, context: Context) -> "Offer":
-        from recoeval.systems.eligibility import allowed_items
-
+    def of(cls, run: Run, context: Context, queries: Queries) -> "Offer":
         known = Ids() if context.corpus is None else context.corpus.ids
-        allowed = allowed_items(context.items, context.request) if run.all_eligible else None
-        return cls(run.lists, known, run.extra_ids, run.scored, allowed)
+        allowed, audiences = None, None
+        if run.all_eligible:
+            allowed = allowed_items(context.items, context.request)
+            audiences = Audiences.of(context.items, context.request, queries)
+        return cls(run.lists, known, run.extra_ids, run.scored, allowed, audiences)
 
 
 class CandidateSource:
@@ -49,7 +53,10 @@ class CandidateSource:
         eligible = offer.allowed.copy()
         if self._left_out is not None:
             eligible[self._left_out.row(row)] = False
-        return offer.known.take(np.flatnonzero(eligible))
+        items = np.flatnonzero(eligible)
+        if (audiences := offer.audiences) is not None:
+            items = items[audiences.allowed(int(audiences.numbers[row]), items)]
+        return offer.known.take(items)
 
     def scores(self, row: int) -> list[float] | None:
         offer = self._fetched()

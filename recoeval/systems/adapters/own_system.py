@@ -73,7 +73,9 @@ class OwnSystem:
 
     def select(self, queries: Queries, candidates: Candidates) -> Run:
         def fetch() -> Offer:
-            return self._caller.off_the_clock(lambda: Offer.of(candidates.fetch(), self._context))
+            return self._caller.off_the_clock(
+                lambda: Offer.of(candidates.fetch(), self._context, queries)
+            )
 
         left_out = None if self._context.request.allow_seen else queries.seed_items
         source = CandidateSource(Callback(fetch), left_out)

@@ -8,6 +8,7 @@ from typing import Any
 from recoeval.core.errors import InputError, suggest
 from recoeval.core.plugin import Query
 from recoeval.formats.text.secrets import known_secrets
+from recoeval.systems.adapters.failures import CallError
 
 _OF_THE_QUERY = tuple(field.name for field in fields(Query))
 _OF_THE_ROLE = {"retriever": "depth", "strategy": "candidates"}
@@ -30,6 +31,12 @@ class Slot:
     path: tuple[str, ...]
 
     def value(self, values: Any) -> Any:
+        if self.path[0] == "user_fields":
+            # A misspelt column would be sent as null for every user.
+            if not (fields := values.get("user_fields")):
+                raise CallError("$user_fields needs a user table; set case.users")
+            if (name := next(iter(self.path[1:]), None)) is not None and name not in fields:
+                raise CallError(f"the user table has no column {name!r}; {suggest(name, fields)}")
         for key in self.path:
             values = values.get(key) if isinstance(values, Mapping) else None
         return values
@@ -85,7 +92,7 @@ class Templates:
         if name not in self._names:
             fix = suggest(_OTHER_WORDS.get(name, name), self._names, "$")
             raise InputError(f"there is no placeholder ${name}", place, f"{fix} ({literal})")
-        if keys and name not in ("params", "profiles"):
+        if keys and name not in ("params", "profiles", "user_fields"):
             raise InputError(f"${name} has no part {keys[0]!r}", place, f"write ${name}")
         found: Any = self._params
         for key in keys if name == "params" else ():

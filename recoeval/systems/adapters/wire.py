@@ -39,6 +39,8 @@ class Wire:
         values = {**vars(query), "audio": query.audio and str(query.audio), "params": self.params}
         if self.sends_history:
             values |= {"user_id": query.user_id, "history": list(query.history)}
+        if query.user_fields:
+            values["user_fields"] = query.user_fields
         if isinstance(given, int):
             values["depth"] = given
         elif self.sends_candidates:

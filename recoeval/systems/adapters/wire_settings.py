@@ -24,7 +24,9 @@ if TYPE_CHECKING:
     from recoeval.systems.adapters.wire import Wire
 
 _FROM_A_LOG = frozenset({"history", "user_id"})
-_ABOUT_ONE_QUERY = _FROM_A_LOG | {"id", "text", "seed_items", "profiles", "audio", "candidates"}
+_ABOUT_ONE_QUERY = _FROM_A_LOG | {
+    *("id", "text", "seed_items", "profiles", "audio", "candidates", "user_fields")
+}
 _Method = Annotated[
     Literal["GET", "POST", "PUT", "PATCH"],
     BeforeValidator(

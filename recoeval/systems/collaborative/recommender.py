@@ -17,7 +17,7 @@ from recoeval.core.run import Run
 from recoeval.systems.blocks import block_rows, in_blocks, stacked
 from recoeval.systems.collaborative.fixed_order import FixedOrder
 from recoeval.systems.collaborative.training import Training, training_of
-from recoeval.systems.eligibility import GroupCaps, allowed_items, passed_over
+from recoeval.systems.eligibility import Audiences, GroupCaps, allowed_items, passed_over
 
 Top = Callable[[Ints, int, Ragged], Ragged]
 _DEEPENING = 8
@@ -62,6 +62,11 @@ def popular_ranker(task: Task) -> Ranker:
     return Ranker(lambda _rows, depth, excluded: order.top(depth, excluded), width=1)
 
 
+def _is_personal(ranker: Ranker, task: Task) -> Mask:
+    has_history = task.histories.lengths > 0
+    return has_history if ranker.knows is None else has_history & ranker.knows
+
+
 class ModelSettings(RetrieverSettings):
     needs: ClassVar[frozenset[str]] = frozenset({"interactions", "seeds"})
 
@@ -74,7 +79,7 @@ class ModelSettings(RetrieverSettings):
 
 class Recommender:
     def __init__(self, context: Context, model: Callable[[Task], Ranker]) -> None:
-        self._model, self._request = model, context.request
+        self._model, self._request, self._corpus = model, context.request, context.items
         self._training = training_of(context)
         self._allowed = allowed_items(context.items, context.request)[self._training.items]
         self._caps = GroupCaps(context.items, context.request)
@@ -86,12 +91,43 @@ class Recommender:
         histories = as_prefixes(seed_items).recoded(self._training.columns)
         task = Task(self._training, queries, histories, self._allowed)
         ranker = self._model(task)
-        is_cold = task.histories.lengths == 0
-        is_personal = ~is_cold if ranker.knows is None else ~is_cold & ranker.knows
-        groups = np.flatnonzero(is_personal), np.flatnonzero(~is_personal)
         depth = min(depth or len(self._allowed), len(self._allowed))
+        audiences = Audiences.of(self._corpus, self._request, queries)
+        with progress("ranking users", len(queries)) as advance:
+            if audiences is None:
+                lists = self._lists(ranker, task, depth, advance)
+            else:
+                lists = self._lists_by_audience(audiences, task, depth, advance)
+        assert lists.values is not None
+        notes = list(ranker.observations)
+        if impersonal := int((~_is_personal(ranker, task)).sum()):
+            notes.append(f"{impersonal:,} of {len(queries):,} users got the popular list.")
+        skipped = [task.passed_over[row] for row in sorted(task.passed_over)]
+        return Run(
+            replace(lists, values=rounded(lists.values)),
+            passed_over=Ragged.from_rows(skipped) if self._caps else None,
+            counts={"cold_users": int((task.histories.lengths == 0).sum()), **ranker.counts},
+            observations=notes,
+        )
 
-        def lists_for(own: Ranker, rows: Ints, advance: Advance) -> Ragged:
+    def _lists_by_audience(
+        self, audiences: Audiences, task: Task, depth: int, advance: Advance
+    ) -> Ragged:
+        """Each audience is ranked among its own items, so no list is left short by a filter."""
+        blocks, order = [], []
+        for number, rows in audiences.members():
+            allowed = task.allowed & audiences.allowed(number, task.training.items)
+            own = Task(task.training, task.queries.take(rows), task.histories.take(rows), allowed)
+            blocks.append(self._lists(self._model(own), own, depth, advance))
+            task.passed_over.update({int(rows[at]): kept for at, kept in own.passed_over.items()})
+            order.append(rows)
+        return stacked(blocks).take(np.argsort(np.concatenate(order)))
+
+    def _lists(self, ranker: Ranker, task: Task, depth: int, advance: Advance) -> Ragged:
+        is_personal = _is_personal(ranker, task)
+        groups = np.flatnonzero(is_personal), np.flatnonzero(~is_personal)
+
+        def lists_for(own: Ranker, rows: Ints) -> Ragged:
             width = max(own.width or len(task.allowed), _DEEPENING * depth)
             step = min(_LARGEST_BLOCK, block_rows(width))
             return in_blocks(
@@ -101,23 +137,8 @@ class Recommender:
                 advance,
             )
 
-        with progress("ranking users", len(queries)) as advance:
-            blocks = [
-                lists_for(ranker, groups[0], advance),
-                lists_for(popular_ranker(task), groups[1], advance),
-            ]
-        lists = stacked(blocks).take(np.argsort(np.concatenate(groups)))
-        assert lists.values is not None
-        notes = list(ranker.observations)
-        if len(groups[1]):
-            notes.append(f"{len(groups[1]):,} of {len(queries):,} users got the popular list.")
-        skipped = [task.passed_over[row] for row in sorted(task.passed_over)]
-        return Run(
-            replace(lists, values=rounded(lists.values)),
-            passed_over=Ragged.from_rows(skipped) if self._caps else None,
-            counts={"cold_users": int(is_cold.sum()), **ranker.counts},
-            observations=notes,
-        )
+        blocks = [lists_for(ranker, groups[0]), lists_for(popular_ranker(task), groups[1])]
+        return stacked(blocks).take(np.argsort(np.concatenate(groups)))
 
     def _ranked(
         self, top: Top, task: Task, rows: Ints, depth: int, reach: int | None = None

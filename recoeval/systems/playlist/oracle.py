@@ -14,7 +14,7 @@ from recoeval.core.arrays import Floats, Ints, Mask
 from recoeval.core.canonical import rounded
 from recoeval.core.context import Context
 from recoeval.core.corpus import Corpus, Field, Labels, Numbers
-from recoeval.core.request import Exclusion, GroupCap, Range
+from recoeval.core.request import Exclusion, GroupCap, Inclusion, ItemRule, Range
 from recoeval.systems.playlist.responses import Picks
 from recoeval.systems.playlist.signals import SIGNALS, shares_of, signal_values, weighted_mean
 from recoeval.systems.playlist.tracks import Profiles, library
@@ -35,7 +35,7 @@ class Oracle:
         self._caps = [rule for rule in context.request.constraints if isinstance(rule, GroupCap)]
         self._forbidden = np.zeros(len(self._corpus), bool)
         for rule in context.request.constraints:
-            if not isinstance(rule, GroupCap):
+            if isinstance(rule, ItemRule):
                 self._forbidden |= _breaks(self._corpus.column(rule.field), rule)
 
     def __call__(self, seed_items: Ints, pool: Ints | None) -> Picks:
@@ -120,7 +120,9 @@ def _keys(corpus: Corpus, cap: GroupCap, code: int) -> list[Hashable]:
     return column.rows.row(code).tolist() or [None]
 
 
-def _breaks(column: Field, rule: Range | Exclusion) -> Mask:
+def _breaks(column: Field, rule: ItemRule) -> Mask:
+    if isinstance(rule, Inclusion):
+        return ~_breaks(column, Exclusion(rule.field, rule.include))
     if isinstance(rule, Range):
         assert isinstance(column, Numbers)
         broken = np.isnan(column.values)

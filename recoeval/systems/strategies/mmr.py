@@ -15,11 +15,12 @@ from recoeval.core.canonical import rounded
 from recoeval.core.case import Queries
 from recoeval.core.components import StrategySettings
 from recoeval.core.context import Candidates, Context, Strategy
+from recoeval.core.corpus import Tags
 from recoeval.core.features import feature_names, unit_features, with_unit_rows
 from recoeval.core.progress import progress
 from recoeval.core.run import Run
 from recoeval.systems.blocks import stacked
-from recoeval.systems.eligibility import GroupCaps, allowed_items
+from recoeval.systems.eligibility import Audiences, GroupCaps, allowed_items
 
 _CANDIDATES_FOR_EACH_PLACE = 10
 _BLOCK_ENTRIES = 1 << 14
@@ -51,6 +52,8 @@ class Diversifier:
         allowed = np.append(allowed_items(context.items, context.request), False)
         eligible = allowed[np.minimum(found.codes, len(context.items))]
         eligible &= found.locate(rows, found.codes) == np.arange(len(rows))
+        if audiences := Audiences.of(context.items, context.request, queries):
+            eligible[eligible] = audiences.allow(found.where(eligible))
         may_repeat = context.request.allow_seen and context.interactions is not None
         if queries.seed_items is not None and not may_repeat:
             eligible &= queries.seed_items.locate(rows, found.codes) < 0
@@ -103,7 +106,9 @@ def _cosines(context: Context, items: Ints) -> Cosines:
     if corpus.vectors is not None:
         vectors = unit_features(corpus, items.ravel()).reshape(*items.shape, -1)
         return lambda taken: np.einsum("ijk,ik->ij", vectors, unit_features(corpus, taken))
-    features = context.memo("mmr features", lambda: _sparse_features(context))
+    # A constraint can have a column's cells read as lists.
+    listed = tuple(name for name, column in corpus.fields.items() if isinstance(column, Tags))
+    features = context.memo(("mmr features", listed), lambda: _sparse_features(context))
     distinct, places = np.unique(items, return_inverse=True)
     columns, places = features[distinct].T.tocsr(), places.reshape(items.shape)
 
