@@ -9,7 +9,7 @@ from recoeval.records.comparison import Change
 from recoeval.records.record import Record
 from recoeval.records.verdict import Note
 
-TUNING, EXPERIMENT = "tuning.json", "tuned"
+EXPERIMENT = "tuned"
 TUNING_FILE = StoredKind("result of tuning", "run `recoeval tune` again")
 TRIAL_FILE = StoredKind("trial", "delete it, and it is run again")
 

@@ -14,11 +14,10 @@ from recoeval.records.job_folder import CONFIG, check_replaceable, write_verdict
 from recoeval.records.outcome import Failure, Outcome, Summary
 from recoeval.records.provenance import Provenance
 from recoeval.records.sweep import SWEEP
-from recoeval.records.tuning import TUNING
 from recoeval.records.verdict import RUN_FAILED, BaselinePlace, Note, Verdict
 from recoeval.runner.provenance import repository_state, stamped
 from recoeval.runner.publishing import publish_summary
-from recoeval.runner.run_folder import JUNIT, remove_summaries
+from recoeval.runner.run_folder import JUNIT, TUNING, remove_summaries
 
 _KEYS_OF_A_RESULT = {"fingerprint_parts", "leaderboards", "untuned_settings"}
 

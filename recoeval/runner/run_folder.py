@@ -14,12 +14,12 @@ from recoeval.core.files import cannot_write, locked, write_atomic
 from recoeval.core.job import OUTPUTS
 from recoeval.records.job_folder import REPORT, VERDICT, check_replaceable, read_verdict
 from recoeval.records.sweep import SWEEP, SWEEP_FILE, Sweep
-from recoeval.records.tuning import TUNING
 from recoeval.records.verdict import RUN_FAILED
 
 logger = logging.getLogger(__name__)
 
 MARKDOWN, JUNIT, PAGE = "summary.md", "junit.xml", "summary.html"
+TUNING = "tuning.json"
 SCRATCH = ".recoeval-work"
 SUMMARY_FILES = (SWEEP, TUNING, VERDICT, MARKDOWN, PAGE, JUNIT)
 _LATEST = OUTPUTS / "latest"

@@ -111,7 +111,7 @@ def test_ten_accepted_small_harms_fail_against_the_anchor(cli):
     assert "Against the anchor HEAD, mrr went from 1.0000 to 0.9250" in result.err
     assert "drift.anchor" in cli(*gate, "drift.anchor=nowhere", code=2).err
     other = accepted(cli, *gate, "drift.name=later")
-    assert "had no baseline" in cli(*other, "drift.anchor=HEAD", code=1).err
+    assert "there is no baseline" in cli(*other, "drift.anchor=HEAD", code=1).err
 
 
 @pytest.mark.parametrize("drift", ["none", "local"])

@@ -58,6 +58,10 @@ def test_the_plugins(release, sides):
     for root, folder in sides:
         printed = commands(root, folder, *jobs, ["case=shop", "case.write_split=split"])
         python(root, folder, "import rank")
+        # The split keeps the log's order, which orders the example's tied items in another way.
+        run, first = folder / "run.csv", sides[0][1] / "run.csv"
+        assert sorted(run.read_text().splitlines()) == sorted(first.read_text().splitlines())
+        run.write_bytes(first.read_bytes())
         printed += commands(root, folder, ["case=shop", "retriever=file", "retriever.path=run.csv"])
         reports = map(json.loads, printed)
         results.append(

@@ -170,10 +170,13 @@ def test_diff_reads_an_old_baseline_from_git(cli, old):
     assert change["name"] == "qrels/file+as_is/seed-7"
 
 
-def test_old_runs_export_the_same_tables(cli, old):
+def test_old_runs_export_the_same_columns_first(cli, old):
     for name, table in old["exports"].items():
         assert table.count("\n") > 1
-        assert cli("export", f"runs/{name}", "--format", "csv").out == table
+        rows = cli("export", f"runs/{name}", "--format", "csv").out.splitlines()
+        # Further columns follow those of the release.
+        for row, released in zip(rows, table.splitlines(), strict=True):
+            assert row.startswith(f"{released},")
 
 
 def test_an_old_review_has_the_same_tally(cli, old):

@@ -15,13 +15,14 @@ from recoeval.core.files import write_atomic
 from recoeval.core.job import Job, OutputSettings
 from recoeval.evaluation.design import design
 from recoeval.records.job_folder import clear_job
-from recoeval.records.tuning import EXPERIMENT, TUNING, Tuning
+from recoeval.records.tuning import EXPERIMENT, Tuning
 from recoeval.records.verdict import Note
 from recoeval.render.blocks import counted
 from recoeval.render.web.tuning import tuning_page
 from recoeval.runner.case_store import CaseStore
 from recoeval.runner.run_folder import (
     PAGE,
+    TUNING,
     make_run_folder,
     mark_finished,
     mark_unfinished,
