@@ -4,8 +4,9 @@ None is gated unasked. `measures.item_groups` has the formulas.
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Hashable, Iterable
 from functools import partial
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from recoeval.measures import item_groups
 from recoeval.measures.item_groups import BY_POPULARITY, NO_VALUE, Grouping
 from recoeval.measures.measure import Measure, MeasureOptions, Scoring, Values
 
+T = TypeVar("T")
 NAMES = tuple(f"{stem}/{group}" for stem in ("recall", "exposure") for group in BY_POPULARITY)
 EVERY_GROUP = "/*"
 _NAME = re.compile(
@@ -69,21 +71,31 @@ def _grouping(case: Case, name: str, field: str | None) -> Grouping:
     return item_groups.by_field(case.corpus, field, f"measure {name}")
 
 
-def _groupings(_: Scoring) -> dict[str | None, Grouping]:
+def _derived(_: Scoring) -> dict[Hashable, Any]:
     return {}
 
 
-def _located(scoring: Scoring, name: str, field: str | None, group: str) -> tuple[Grouping, int]:
-    if field not in (known := scoring.once(_groupings)):
-        known[field] = _grouping(scoring.case, name, field)
-    return known[field], known[field].find(group, f"measure {name}")
+def _for_all_groups(
+    derive: Callable[[Scoring, Grouping, int | None], T],
+    name: str,
+    field: str | None,
+    cutoff: int | None,
+    scoring: Scoring,
+) -> tuple[Grouping, T]:
+    """Computed once for the measures of a field, of which `/*` can make hundreds."""
+    known, key = scoring.once(_derived), (derive, field, cutoff)
+    if key not in known:
+        grouping = _grouping(scoring.case, name, field)
+        known[key] = grouping, derive(scoring, grouping, cutoff)
+    found: tuple[Grouping, T] = known[key]
+    return found
 
 
 def _recall(
     name: str, field: str | None, group: str, cutoff: int | None, scoring: Scoring
 ) -> Values:
-    grouping, wanted = _located(scoring, name, field, group)
-    rows, groups, recalls = item_groups.recalls(scoring, grouping, cutoff)
+    grouping, found = _for_all_groups(item_groups.recalls, name, field, cutoff, scoring)
+    (rows, groups, recalls), wanted = found, grouping.find(group, f"measure {name}")
     values = np.full(len(scoring.case.queries), np.nan)
     values[rows[groups == wanted]] = recalls[groups == wanted]
     return Values(values)
@@ -92,7 +104,7 @@ def _recall(
 def _exposure(
     name: str, field: str | None, group: str, cutoff: int | None, scoring: Scoring
 ) -> Values:
-    grouping, wanted = _located(scoring, name, field, group)
-    rows, groups, lengths = item_groups.places(scoring, grouping, cutoff)
+    grouping, found = _for_all_groups(item_groups.places, name, field, cutoff, scoring)
+    (rows, groups, lengths), wanted = found, grouping.find(group, f"measure {name}")
     counts = np.bincount(rows[groups == wanted], minlength=len(lengths))
     return Values(np.where(lengths > 0, counts / np.maximum(lengths, 1), np.nan))
