@@ -40,7 +40,8 @@ def user_slices(case: Case, columns: Sequence[str] | None) -> dict[str, Ints]:
         if columns is None:
             people = len(set(case.query_columns.get("user", ()))) or len(case.queries)
             is_few = len(used) <= min(_MOST_VALUES, people / _QUERIES_FOR_EACH_VALUE)
-            if not is_few or name.casefold() in taken:
+            is_everyone = len(used) == 1 and len(rows.codes) == len(case.queries)
+            if not is_few or is_everyone or name.casefold() in taken:
                 continue
         elif not used:
             cause = f"no user of the test has a value for {name!r}, so it defines no slice"

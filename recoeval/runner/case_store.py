@@ -83,6 +83,9 @@ def _slices(settings: CaseSettings, case: Case) -> tuple[dict[str, Ints], list[s
     if isinstance(given, Path) and given == getattr(settings, "users", None):
         # Its ids are those of users, which a session, a fold or a next event does not have.
         given = tuple(fields)
+    elif isinstance(given, Path) and not given.exists():
+        # One column, written without brackets.
+        given = tuple(n for n in fields if n.casefold() == str(given).casefold()) or given
     slices = user_slices(case, given if isinstance(given, tuple) else None)
     if (cluster := settings.cluster) and cluster.casefold() not in case.query_columns:
         slices |= user_slices(case, [n for n in fields if n.casefold() == cluster.casefold()])

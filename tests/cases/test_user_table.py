@@ -139,6 +139,7 @@ def test_columns_define_slices_for_every_query_of_a_user(cli, job):
 
     assert columns() == {"region", "floor"}
     assert columns("case.slices=[region]") == {"region"}
+    assert columns("case.slices=region") == {"region"}
     assert columns("case.slices=[]") == set()
     assert columns("case.slices=users.csv") == {"region", "floor", "email"}
     assert columns("case.cluster=floor") == {"region"}
