@@ -8,7 +8,12 @@ from recoeval.core.case import Case
 from recoeval.core.errors import InputError, MisfitError
 from recoeval.core.job import Job, System
 from recoeval.evaluation.gated import required_names, under_gate
-from recoeval.evaluation.judging import added_by_judge, judges_defaults, measure_options
+from recoeval.evaluation.judging import (
+    added_by_judge,
+    check_rubric_names,
+    judges_defaults,
+    measure_options,
+)
 from recoeval.evaluation.proxying import (
     in_its_host,
     is_proxied,
@@ -98,6 +103,7 @@ def _measures(
     job: Job, case: Case, options: MeasureOptions, offers: frozenset[str], misfits: list[str]
 ) -> tuple[Measure, ...]:
     """What the user asked for must fit. The case's defaults adapt to the data and the limit."""
+    check_rubric_names(options)
     limit, is_chosen = case.request.limit, "measures" in job.chosen
     measures: dict[str, Measure] = {}
     defaults = *case.first_measures, *job.measures, *judges_defaults(job), *case.last_measures

@@ -40,11 +40,13 @@ def judges_defaults(job: Job) -> list[str]:
 
 def added_by_judge(options: MeasureOptions, measures: Sequence[Measure]) -> list[Measure]:
     """What `judge.rubric` and `judge.fill` ask for."""
-    rubrics = rubric_measures(options)
-    for name in (rubric.name for rubric in rubrics if _is_built_in(rubric.name)):
+    return [*rubric_measures(options), *filled_measures(options, measures)]
+
+
+def check_rubric_names(options: MeasureOptions) -> None:
+    for name in filter(_is_built_in, (rubric.name for rubric in rubric_measures(options))):
         cause = f"the rubric has the name of a built-in measure, {name}"
         raise InputError(cause, "judge.rubric", f"rename it, as in own_{name}")
-    return [*rubrics, *filled_measures(options, measures)]
 
 
 def _is_built_in(name: str) -> bool:

@@ -127,8 +127,8 @@ def next_steps(view: View) -> list[Block]:
         command = Command(f"python -m recoeval review {folder}")
         steps += [Paragraph("Have a person judge the response:"), command]
     if not steps and verdict.status in _BY_VERDICT:
-        advice = verdict.texts("how-to-compare") or [_BY_VERDICT[verdict.status]]
-        steps.append(Paragraph(" ".join(advice)))
+        ways = verdict.texts("how-to-compare") or [_BY_VERDICT[verdict.status]]
+        steps.append(Paragraph(" ".join(ways)))
     if not steps and verdict.status in _TO_KEEP and verdict.baseline.source != "revision":
         steps = [
             Paragraph(_TO_KEEP[verdict.status]),

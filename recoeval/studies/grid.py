@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from recoeval.config.jobs import jobs_of
 from recoeval.config.library import Library
@@ -33,6 +33,9 @@ from recoeval.runner.workspace import Workspace
 from recoeval.studies.gate import run_job, run_job_of_sweep
 from recoeval.studies.new_side import NewSide
 
+if TYPE_CHECKING:
+    from recoeval.config.launchers import Launcher
+
 logger = logging.getLogger(__name__)
 
 
@@ -57,11 +60,12 @@ def run_grid(
             fix = "name it with output.dir=RUN"
             raise InputError("there is no run to resume", "output.resume", fix)
         planned = plan(jobs, cases, is_sweep=invocation.is_sweep)
+        launcher = _launcher(invocation, library)
         folder = make_run_folder(output.dir)
     with failures_published(overrides, config_dirs, folder), running_in(folder) as scratch:
         workspace = Workspace(scratch, cases=cases)
         if invocation.is_sweep:
-            outcomes = _run_sweep(planned, workspace, folder, invocation, library)
+            outcomes = _run_sweep(planned, workspace, folder, invocation, library, launcher)
         else:
             outcomes = [run_job(_side(planned.jobs[0], workspace, invocation, library), folder)]
         summary = _summarise(planned, outcomes, workspace, folder, invocation)
@@ -109,8 +113,22 @@ def _skip(side: NewSide, failure: Failure) -> Failure:
     return Failure(text, Exit.FAILED, is_skipped=True) if fitted_before(side) else failure
 
 
+def _launcher(invocation: Invocation, library: Library) -> "Launcher | None":
+    """Made early, so that a mistake in its settings leaves no run folder."""
+    if not invocation.is_sweep or invocation.launcher == "basic":
+        return None
+    from recoeval.config.launchers import Launcher
+
+    return Launcher(invocation.launcher, invocation.launcher_settings, library.config_dirs)
+
+
 def _run_sweep(
-    planned: Plan, workspace: Workspace, folder: Path, invocation: Invocation, library: Library
+    planned: Plan,
+    workspace: Workspace,
+    folder: Path,
+    invocation: Invocation,
+    library: Library,
+    launcher: "Launcher | None",
 ) -> list[Outcome]:
     clear_job(folder)
     done: dict[int, Outcome] = {}
@@ -125,13 +143,14 @@ def _run_sweep(
 
     how_to_resume = f"To continue, repeat the command with output.dir={folder} output.resume=true"
     try:
-        if invocation.launcher == "basic":
+        if launcher is None:
             for job in planned.to_run:
                 finished(run_job_of_sweep(_side(job, workspace, invocation, library), folder))
         else:
-            from recoeval.studies.launching import run_launched
+            from recoeval.studies.launching import Workers, run_launched
 
-            run_launched(planned.to_run, workspace, folder, invocation, library, finished)
+            workers = Workers(launcher, workspace, folder)
+            run_launched(planned.to_run, workers, invocation, library, finished)
     except KeyboardInterrupt:
         logger.warning("Interrupted. %s", how_to_resume)
     skipped = {

@@ -73,8 +73,7 @@ def _work(current_folder: Path, shards: Path, parent: int, start: hosts.Launch, 
 
 def run_launched(
     jobs: Sequence[Job],
-    workspace: Workspace,
-    run_folder: Path,
+    workers: Workers,
     invocation: Invocation,
     library: Library,
     finished: Callable[[Outcome], None],
@@ -82,16 +81,15 @@ def run_launched(
     """The jobs of a sweep."""
 
     def ended(label: Label, failure: Failure | None) -> None:
-        folder = run_folder / label.folder
+        folder = workers.run_folder / label.folder
         if failure is None:
             finished(Outcome(label, folder, read_job(folder), read_verdict(folder)))
         else:
             finished(Outcome(label, folder, failure=failure))
 
-    launcher = Launcher(invocation.launcher, invocation.launcher_settings, library.config_dirs)
     tasks = [(invocation.recipes[job.label.source], job.label) for job in jobs]
-    work = partial(_run_job_of_sweep, run_folder, library.given_dirs)
-    Workers(launcher, workspace, run_folder).run(tasks, work, ended)
+    work = partial(_run_job_of_sweep, workers.run_folder, library.given_dirs)
+    workers.run(tasks, work, ended)
 
 
 def _run_job_of_sweep(

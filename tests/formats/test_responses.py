@@ -93,5 +93,6 @@ def test_bad_responses_are_refused(saved, content, message):
 def test_topics(saved, content):
     assert read_topics(saved(content), Ids(["1", "2"])) == (
         ["R&D, in brief", "what is a query"],
+        {},
         [],
     )

@@ -82,7 +82,9 @@ def _of_the_case(old: Mapping[str, Any], new: Mapping[str, Any]) -> Iterator[str
     if any(rule not in new["constraints"] for rule in old["constraints"]):
         yield "case.constraints (a rule is gone or changed)"
     is_looser = {
-        "slices": old["slices"] not in (None, new["slices"]),
+        "slices": old["slices"] != new["slices"]
+        and (old["slices"] is not None or not new["slices"]),
+        "users": old.get("users") is not None and new.get("users") is None,
         "cluster": new.get("cluster") not in (None, old.get("cluster")),
         "max_queries": new["max_queries"] not in (None, old["max_queries"]),
         "allow_seen": new["allow_seen"] and not old["allow_seen"],
