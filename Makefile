@@ -3,8 +3,9 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+PYTEST := $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
-.PHONY: eval test lint bench scale quality figures constraints
+.PHONY: eval test test-slow lint bench scale quality figures constraints
 
 eval: $(VENV)/has-base
 	$(BIN)/python -m recoeval case=dense seed=7 output.format=table
@@ -13,7 +14,10 @@ eval: $(VENV)/has-base
 	$(BIN)/python -m recoeval case=duo output.format=table
 
 test: $(VENV)/has-test
-	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal $(ARGS)
+	$(PYTEST) -m "not slow" $(ARGS)
+
+test-slow: $(VENV)/has-test
+	$(PYTEST) -m slow $(ARGS)
 
 lint: $(VENV)/has-lint
 	$(BIN)/ruff check
@@ -51,4 +55,4 @@ $(VENV)/has-test: pyproject.toml constraints.txt | $(BIN)/python
 
 $(VENV)/has-lint: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) --editable '.[test,lint]'
-	touch $@
+	touch $@ $(VENV)/has-test

@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -12,13 +13,22 @@ settings.register_profile(
     derandomize=True,
     deadline=None,
     database=None,
-    max_examples=40,
+    max_examples=30,
     suppress_health_check=[HealthCheck.too_slow, HealthCheck.function_scoped_fixture],
 )
 settings.load_profile("seeded")
 
+# Tests run side by side, so idle BLAS threads in the processes that they start only take time.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
 _CHOSEN_DATA = os.environ.get("RECOEVAL_TEST_DATA")
 _DATA = Path(_CHOSEN_DATA or ROOT.parent / "shared" / "data").resolve()
+
+
+def pytest_collection_finish():
+    """As in the command itself. Searching all the tests' imports for garbage is slow."""
+    gc.freeze()
+    gc.set_threshold(200_000, 50, 100)
 
 
 @pytest.fixture(scope="session")

@@ -81,6 +81,7 @@ def status(code, **headers):
     return lambda handler: handler.reply(b"busy", code, **headers)
 
 
+@pytest.mark.slow
 def test_passing_faults_leave_the_report_as_it_is_without_them(search):
     calm = search.run("retriever.retries=0")
     assert calm.measures["mrr@10"] == 0.5

@@ -111,6 +111,7 @@ def test_the_openai_client_is_recorded_once_and_replayed_with_the_server_gone(cl
     assert not any("sk-re" in path.read_text() for path in files)
 
 
+@pytest.mark.slow
 def test_the_cap_stops_the_openai_client_though_the_code_hides_the_error(plugin, model):
     outcome = plugin("strategy", PIPELINE, *model.live[:-1], "provider.max_calls=9", code=3)
     errors = outcome.json["system"]["errors"]
@@ -161,6 +162,7 @@ def test_a_sweep_keeps_jobs_with_and_without_the_proxy_apart(cli, plugin, model)
     assert set(tokens[:10]) == {KEY} and len({*tokens[10:]} - {KEY}) == 1
 
 
+@pytest.mark.slow
 def test_each_call_of_run_has_a_token_of_its_own(cli, shop, model):
     cli.write("mine.py", PLAIN)
     case = "case=python", "case.target=shop_case:shop", "drift=none", *model.live

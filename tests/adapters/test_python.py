@@ -77,6 +77,7 @@ def test_a_fault_names_its_query_and_keeps_the_others(quick_plugin, role, fault,
     assert "q3" in outcome.err and "Traceback" not in outcome.err
 
 
+@pytest.mark.slow
 def test_a_system_that_always_hangs_is_given_up_on_and_the_process_ends(plugin):
     source = """
     import time
@@ -135,6 +136,7 @@ def test_lists_reach_the_invariants_as_they_were_returned(quick_plugin, reply, i
     assert {k: n for k, n in outcome.json["system"]["violations"].items() if n} == {invariant: 5}
 
 
+@pytest.mark.slow
 def test_calls_overlap_up_to_the_bound_and_their_order_changes_nothing(cli, plugin):
     source = """
     import threading
@@ -155,6 +157,7 @@ def test_calls_overlap_up_to_the_bound_and_their_order_changes_nothing(cli, plug
     assert together.json["system"] == alone.json["system"]
 
 
+@pytest.mark.slow
 def test_the_version_is_in_the_fingerprint_and_time_outs_are_not(plugin):
     def fingerprint(version, *overrides):
         source = f"class target:\n  version = {version}\n  def retrieve(s, q, d): return ['a']"

@@ -39,6 +39,7 @@ def test_a_job_equals_what_hydra_composes(tmp_path, case, retriever, values):
     assert as_plain(expand(overrides, Library(tmp_path)).recipes[0].tree) == expected
 
 
+@pytest.mark.slow
 def test_every_bundled_option_composes_and_lacks_only_its_required_keys(cli):
     listing = cli("list").json
     for group in ("case", "retriever", "strategy", "provider", "judge", "drift", "experiment"):

@@ -1,10 +1,13 @@
 """Whoever chooses an option decides its `type`, and which of an experiment's values apply."""
 
+from functools import cache
+from pathlib import Path
+
 import pytest
 import yaml
 
 from tests.config.test_composition import config
-from tests.support import one_hit_job, write_ranks
+from tests.support import Command, one_hit_job, write_ranks
 
 SAYS_LOCAL = {
     "its body": {"experiments/mine.yaml": "drift: {type: local}"},
@@ -39,6 +42,12 @@ def test_other_words_of_the_command_line_do_not_undo_a_gate(cli, overrides):
     assert config(cli, *overrides)["drift"]["type"] == "gate"
 
 
+@cache
+def plain_config(*overrides):
+    """Without an experiment, so it is the same for every chooser."""
+    return config(Command(Path.cwd()), *overrides)
+
+
 @pytest.mark.parametrize("chooser", ["command line", "sweep", "job", "child"])
 @pytest.mark.parametrize("has_choices", [True, False])
 @pytest.mark.parametrize(
@@ -52,7 +61,7 @@ def test_a_chosen_option_beats_a_pasted_one(cli, choice, has_choices, chooser):
     cli.write("conf/drift/strict.yaml", "defaults: [gate]\ntolerance: 0.01")
     cli.write("conf/strategy/novel.yaml", "defaults: [current]\nweights: {novelty: 0.9}")
     group, name = choice.split("=")
-    pasted = config(cli)
+    pasted = plain_config()
     kept = [group, "choices"] if has_choices else [group]
     text = yaml.safe_dump({key: pasted[key] for key in kept})
     cli.write("experiments/mine.yaml", text + f"jobs: [{{{group}: {name}}}]" * (chooser == "job"))
@@ -64,7 +73,7 @@ def test_a_chosen_option_beats_a_pasted_one(cli, choice, has_choices, chooser):
         "child": ["experiment=child"],
     }[chooser]
     resolved = next(yaml.safe_load_all(cli(*arguments, "--cfg", "job").out))
-    assert resolved[group] == config(cli, choice)[group]
+    assert resolved[group] == plain_config(choice)[group]
     assert resolved["choices"][group] == name
 
 

@@ -55,6 +55,7 @@ def test_a_run_with_a_violation_or_an_edited_report_is_not_accepted(cli):
     assert not list(cli.home.rglob("seed-7.json"))
 
 
+@pytest.mark.slow
 def test_a_kill_in_the_middle_of_accept_leaves_the_old_baseline_whole(cli):
     cli()
     cli("accept")
@@ -79,6 +80,7 @@ main(["accept"])
     assert cli("drift=gate").verdict["status"] == "unchanged"
 
 
+@pytest.mark.slow
 def test_runs_at_once_leave_one_whole_folder_and_one_whole_baseline(cli):
     children = [cli.start(f"strategy.weights.sonic={w}", "output.dir=run") for w in (0, 0.3, 1)]
     for child in children:

@@ -49,6 +49,7 @@ def test_the_overall_tests_share_half_of_alpha_and_a_primary_measure_has_it_alon
     assert 2 * raw < p(["mrr", "ndcg@10", "map@5"], slices=slices) <= 6 * raw + 1e-12
 
 
+@pytest.mark.slow
 def test_an_svd_cut_to_one_factor_fails_on_movielens(cli, public_data):
     plugin = """
     import numpy as np
@@ -159,6 +160,7 @@ def related_ranks(random, users, each):
     return [np.maximum(1, np.exp(difficulty + own).round()).astype(int).tolist() for own in noise]
 
 
+@pytest.mark.slow
 def test_related_queries_raise_false_alarms_unless_they_are_clustered():
     random, alarms = np.random.default_rng(5), np.zeros(2)
     clusters = {f"q{query}": query // 20 for query in range(400)}
@@ -211,6 +213,7 @@ class Model:
 """
 
 
+@pytest.mark.slow
 def test_training_noise_is_tested_with_seeds_and_named_without(cli):
     cli.write("noisy.py", NOISY)
     system = ["retriever=python", "retriever.target=noisy:Model", "retriever.params.seed=${seed}"]

@@ -5,6 +5,7 @@ from tests.history.past import accept, accepted
 MARKUP = "<img src=x onerror=alert(1)>"
 
 
+@pytest.mark.slow
 def test_the_page_draws_intervals_and_joins_no_line_across_a_change(cli, page):
     both = "measures=[mrr,map@3]"
     accepted(cli, [1, 2, 1, 2], both, subject=MARKUP)

@@ -39,6 +39,7 @@ def set_weight(cli, value):
     path.write_text(path.read_text().replace("title_weight: 3.0", f"title_weight: {value}"))
 
 
+@pytest.mark.slow
 def test_from_init_to_a_red_gate_and_back_to_green(cli):
     gate = ("experiment=my_system", "drift=gate")
     git("init")
@@ -60,6 +61,7 @@ def test_from_init_to_a_red_gate_and_back_to_green(cli):
     assert cli(*gate).verdict["status"] == "unchanged"
 
 
+@pytest.mark.slow
 def test_the_scaffolded_test_passes(cli):
     cli("init")
     command = [sys.executable, "-m", "pytest", "-q", "tests"]
@@ -100,6 +102,7 @@ def test_the_workflow_keeps_write_access_away_from_the_pull_requests_code(cli):
     assert not any("${{" in step.get("run", "") for step in steps(cli).values())
 
 
+@pytest.mark.slow
 def test_the_workflows_steps_fail_a_regression_and_write_a_comment_that_fits(cli, tmp_path_factory):
     temp = tmp_path_factory.mktemp("runner")
     env = {"RUNNER_TEMP": str(temp), "BASE": "main", "GITHUB_STEP_SUMMARY": str(temp / "job.md")}
@@ -125,6 +128,7 @@ def test_the_workflows_steps_fail_a_regression_and_write_a_comment_that_fits(cli
     assert 60_000 < len((temp / "comment.md").read_bytes().decode().encode()) < 65_536
 
 
+@pytest.mark.slow
 def test_the_workflow_gates_every_experiment_of_the_repository(cli, tmp_path_factory):
     def gate():
         temp = tmp_path_factory.mktemp("runner")
@@ -251,6 +255,7 @@ def pull_request(cli, tmp_path_factory):
     return check
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", HARMS)
 def test_each_kinds_printed_steps_end_in_a_red_gate_and_its_cause(cli, kind):
     git("init")
@@ -269,6 +274,7 @@ def test_each_kinds_printed_steps_end_in_a_red_gate_and_its_cause(cli, kind):
     assert cause["changes"] == [key] and cause["is_clear"]
 
 
+@pytest.mark.slow
 def test_every_kinds_scaffolded_test_passes(cli):
     for kind in HARMS:
         cli("init", "--kind", kind)
@@ -277,6 +283,7 @@ def test_every_kinds_scaffolded_test_passes(cli):
     assert "3 passed" in subprocess.run(command, env=env, capture_output=True, text=True).stdout
 
 
+@pytest.mark.slow
 def test_a_recommenders_pull_requests_from_the_first_to_its_deletion(cli, pull_request):
     cli("init", "--kind", "recommender")
     code, summary = pull_request()
@@ -308,6 +315,7 @@ def test_a_recommenders_pull_requests_from_the_first_to_its_deletion(cli, pull_r
     assert code == 1 and "there is no experiments/my_recommender.yaml" in summary
 
 
+@pytest.mark.slow
 def test_one_workflow_gates_each_experiment_in_its_own_way(cli, pull_request):
     cli("init", "--kind", "search")
     cli("init", "--kind", "rag")

@@ -50,6 +50,7 @@ def test_movielens_gives_the_figures_of_pytrec_eval(cli, public_data):
     assert any("does not beat popular" in note for note in report["observations"])
 
 
+@pytest.mark.slow
 def test_the_shop_rewards_learning_and_every_model_obeys_its_constraints(cli):
     rules = "case.constraints=[{field:price,max:60},{field:brand,exclude:[oak],max_per_value:2}]"
     sweep = ("retriever=item_knn,ease,als", "strategy=as_is,mmr", "case.max_queries=150")
@@ -64,6 +65,7 @@ def test_the_shop_rewards_learning_and_every_model_obeys_its_constraints(cli):
     )
 
 
+@pytest.mark.slow
 def test_results_do_not_depend_on_threads(cli):
     names = ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "POLARS_MAX_THREADS", "PYTHONHASHSEED")
     sweep = ("-m", "case=shop", "retriever=ease,als", "drift=none")
@@ -148,7 +150,7 @@ def test_ratings_are_grades_only_when_asked(cli, log):
 
 def test_ids_saved_as_floats_are_pointed_out(cli, log):
     log.with_columns(pl.col("item").cast(float)).write_csv("log.csv")
-    assert "ids such as '10.0' stay text" in cli(*FEBRUARY).err
+    assert "ids such as '10.0' are sorted as text" in cli(*FEBRUARY).err
 
 
 def test_qrels_as_the_test_side_and_a_time_under_an_unusual_name(cli):

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -13,7 +14,21 @@ from tests.support import ROOT
 
 PAGES = sorted((ROOT / "docs").glob("*.md"))
 FENCE = re.compile(r'^```(\w*)(?: title="([^"]+)")?\n(.*?)^```$', re.MULTILINE | re.DOTALL)
+PLAIN_COMMAND = re.compile(r"""(?:python -m )?recoeval ((?:'[^']*'|[^'"|&<>$;(){}*`])*)""")
 RUNNABLE = [page for page in [ROOT / "README.md", *PAGES] if "```sh\n" in page.read_text()]
+
+
+def run_block(cli, body, environment):
+    """A command that needs nothing of a shell runs in this process, which is much quicker."""
+    for line in filter(str.strip, body.replace("\\\n", " ").splitlines()):
+        command, code = re.fullmatch(r"(.*?)(?:\s+# exit (\d).*)?", line).groups("0")
+        if plain := PLAIN_COMMAND.fullmatch(command):
+            cli(*shlex.split(plain[1], comments=True), code=int(code))
+        else:
+            done = subprocess.run(
+                ["bash", "-ec", command], env=environment, capture_output=True, text=True
+            )
+            assert done.returncode == int(code), f"{line}\n{done.stderr}"
 
 
 @pytest.mark.parametrize("page", RUNNABLE, ids=lambda page: page.stem)
@@ -30,11 +45,7 @@ def test_a_pages_commands_work_in_an_empty_folder(cli, page):
         if title:
             cli.write(title, body)
         elif language == "sh" and not body.startswith("make "):
-            script = re.sub(r"(?m)^(.*?)\s+# exit (\d).*$", r"\1 && exit 9 || [ $? = \2 ]", body)
-            done = subprocess.run(
-                ["bash", "-ec", script], env=environment, capture_output=True, text=True
-            )
-            assert done.returncode == 0, f"{body}\n{done.stderr}"
+            run_block(cli, body, environment)
             ran += 1
     assert ran
 

@@ -82,6 +82,7 @@ def test_a_failed_call_is_incomplete_and_measures_nothing(cli, server):
     assert outcome.measures["checks_passed"] is None
 
 
+@pytest.mark.slow
 def test_shuffling_exposes_a_model_that_takes_the_first_candidate(cli, server):
     server.chat = lambda body: as_json(titles_in(server.requests[-1])[0])
     job = ("case=duo", "strategy.shuffle=true", "drift=none", *server.live(max_calls=1))

@@ -33,6 +33,7 @@ def model(body):
     return {"question": question, "answer": "some", "quotes": [request["about"], *others]}
 
 
+@pytest.mark.slow
 def test_from_mixed_documents_to_a_gate_in_four_commands(cli):
     write_handbook(cli.home / "handbook")
     assert "stand-in" in cli("questions", "handbook", "--count", 3, *TO).err

@@ -17,6 +17,7 @@ def model(body):
     return {"answer": "1642", "citations": [request["passages"][0]["id"], "x"], "abstained": False}
 
 
+@pytest.mark.slow
 def test_smoke_runs_four_jobs_and_gates_them(cli):
     jobs = cli("experiment=smoke").json["jobs"]
     systems = [job["report"]["system"] for job in jobs]
@@ -36,6 +37,7 @@ def test_smoke_runs_four_jobs_and_gates_them(cli):
     cli("experiment=smoke", "drift=gate", "strategy.passages=1", "retriever.depth=1", code=1)
 
 
+@pytest.mark.slow
 def test_each_retriever_finds_what_its_method_should(cli):
     """Only a path reaches the second hop, and only letter runs reach a misspelt word."""
     documents = {
@@ -71,6 +73,7 @@ def test_each_use_of_a_stand_in_is_labelled(cli):
     assert labelled == [1, 1, 0, 2]
 
 
+@pytest.mark.slow
 def test_a_report_is_the_same_alone_in_a_sweep_and_under_any_hash_seed(cli):
     job = ["case=golden_qa", "strategy=agentic", "judge=proxy", "drift=none"]
     swept = cli("-m", *job, "retriever=naive,hybrid,pathrag").json["jobs"]

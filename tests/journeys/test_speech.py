@@ -175,6 +175,7 @@ def test_the_length_of_flac_clips_is_read_from_their_headers(public_data):
     assert sum(map(audio_seconds, clips)) == pytest.approx(21, abs=0.5)
 
 
+@pytest.mark.slow
 @pytest.mark.models
 @pytest.mark.parametrize("name", ["ljspeech", "librispeech"])
 def test_whisper_transcribes_real_speech(cli, public_data, whisper, name):

@@ -179,6 +179,7 @@ def test_a_real_llama_cpp_servers_grades_replay(cli):
     assert (run.measures, run.queries[0]["reasons"]) == (live["measures"], live["reasons"])
 
 
+@pytest.mark.slow
 def test_an_opened_query_shows_the_reason_as_text(cli, server, answered, page):
     run = cli(*answered(ANSWERS[:1]), *FAITHFUL, *server.live(max_calls=1))
     page.goto((run.folder / "summary.html").as_uri())

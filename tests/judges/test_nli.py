@@ -17,6 +17,7 @@ def _extra():
     pytest.importorskip("tokenizers")
 
 
+@pytest.mark.slow
 def test_it_finds_support_far_into_a_context_and_shows_what_has_none(cli, answered):
     job = answered(["1. The ferry goes to Oban.\n2. The ferry leaves at midnight.", "Oban"])
     text = f"{FILLER} The ferry sails to Oban. The ferry leaves at noon."
@@ -30,6 +31,7 @@ def test_it_finds_support_far_into_a_context_and_shows_what_has_none(cli, answer
     assert "answer_relevancy" not in run.measures and run.json["provider"]["calls"] == 0
 
 
+@pytest.mark.slow
 def test_nothing_is_cut_from_a_pair_that_is_too_long(monkeypatch):
     model = EntailmentModel(ModelName(MODEL, "judge.model"))
 

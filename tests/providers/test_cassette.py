@@ -110,6 +110,7 @@ def test_embeddings_replay_in_any_batches(cli, server):
     assert planned["total"] == server.calls
 
 
+@pytest.mark.slow
 def test_a_cassette_may_lie_in_the_run_folder_and_have_windows_line_ends(cli, server):
     cli.process("case=duo", "output.dir=.", *server.live(max_calls=1))
     (cli.home / "calls.jsonl").write_bytes(f"\ufeff{lines(cli)[0]}\r\n\r\n".encode())

@@ -54,6 +54,7 @@ def store(cli, uri, monkeypatch):
     return Store(cli.home.name)
 
 
+@pytest.mark.slow
 def test_a_run_reads_back_and_is_logged_once(cli, store, monkeypatch):
     head = commit(cli.home)
     ran = cli(*one_hit_job(cli, [1, 2]), f"drift.name={'n' * 7000}")

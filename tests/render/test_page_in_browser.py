@@ -19,6 +19,7 @@ def listed(page):
     return page.locator(".opener").all_inner_texts()
 
 
+@pytest.mark.slow
 def test_queries_are_searched_sorted_and_opened_by_keyboard(cli, page):
     asked = visit(page, regression(cli))
     assert listed(page)[0] == "q7" and len(listed(page)) < 60
@@ -80,6 +81,7 @@ def test_evidence_of_any_shape_can_be_opened(cli, page):
     assert sorted(folds) == ["citations", "passages", "signals"]
 
 
+@pytest.mark.slow
 def test_a_sweep_plots_the_chosen_measure_and_opens_each_job(cli, page):
     visit(page, cli(*RAG))
     page.get_by_label("Measure").and_(page.locator("select")).select_option("mrr")

@@ -42,6 +42,7 @@ def out_of_date_tab(page, url):
     return tab
 
 
+@pytest.mark.slow
 def test_two_tabs_show_the_same_and_neither_overwrites_the_other_unawares(cli, page, pair):
     review, _ = pair
 
@@ -62,6 +63,7 @@ def test_two_tabs_show_the_same_and_neither_overwrites_the_other_unawares(cli, p
     reviewed(cli, *PAIR, work=work)
 
 
+@pytest.mark.slow
 def test_a_round_is_finished_only_with_the_answers_that_are_on_the_screen(cli, page, pair):
     review, _ = pair
     complete_round(*pair, likes("new"), finish=False)
@@ -83,6 +85,7 @@ def test_a_round_is_finished_only_with_the_answers_that_are_on_the_screen(cli, p
     assert [given["preference"] for given in review.round(1).answers].count("tie") == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("then", ["waits", "is closed", "moves"])
 def test_answers_given_while_the_server_is_away_are_saved_after_a_restart(cli, page, pair, then):
     review, _ = pair
@@ -131,6 +134,7 @@ def test_a_tab_never_writes_into_another_round_on_its_port(cli, page, pair):
     assert (review.folder / "addresses").stat().st_mode & 0o077 == 0
 
 
+@pytest.mark.slow
 def test_finish_warns_and_a_double_click_finishes_once(cli, page, pair):
     review, _ = pair
     complete_round(*pair, likes("new"), finish=False)
@@ -196,6 +200,7 @@ def test_other_arguments_name_the_unfinished_round_and_its_command_resumes_it(cl
     assert "unfinished" not in reviewed(cli, *command.split(), work=resume).err
 
 
+@pytest.mark.slow
 def test_the_tally_names_the_rival_and_says_which_letter_was_which(cli, page, pair):
     review, _ = pair
     round_ = complete_round(*pair, likes("new"), finish=False)

@@ -1,5 +1,7 @@
 import json
 
+import pytest
+
 from tests.journeys.test_protocols import OFFLINE
 from tests.review.reviewing import NASTY, finish, saved, serving, two_runs
 
@@ -15,6 +17,7 @@ def rate(page):
     return label
 
 
+@pytest.mark.slow
 def test_a_whole_review_with_a_reload_and_a_restart(cli, page):
     two_runs(cli)
     options = ("challenger", "--against", "incumbent", "--queries", "5")
@@ -87,6 +90,7 @@ def test_a_protocol_is_reviewed_by_keyboard_alone(cli, page):
     assert status["state"] == "pending"
 
 
+@pytest.mark.slow
 def test_a_playlist_fits_a_phone_and_an_unsaved_answer_is_sent_again(cli, page):
     cli("case=dense")
     page.set_viewport_size({"width": 340, "height": 700})

@@ -57,6 +57,7 @@ def decide(cli, tab, decision, *arguments):
     return said[0]
 
 
+@pytest.mark.slow
 def test_a_replayed_pick_goes_from_its_run_to_a_persons_verdict(cli, new_tab, monkeypatch):
     monkeypatch.delenv("OPENAI_API_KEY", raising=False)
     job = ("case=duo", "strategy=llm_pick")

@@ -37,6 +37,7 @@ def write_tracks(cli):
     cli.write("music/art/2.wav", "").write_bytes(sound.getvalue())
 
 
+@pytest.mark.slow
 def test_the_manuals_first_example_is_blind_and_can_be_judged(cli, page):
     commands = re.findall(r"(?m)^recoeval (.*?)(?: +#.*)?$", (ROOT / "docs/review.md").read_text())
     first, second, review = map(shlex.split, commands[:3])
@@ -61,6 +62,7 @@ def test_the_manuals_first_example_is_blind_and_can_be_judged(cli, page):
     reviewed(cli, *review[1:], work=work)
 
 
+@pytest.mark.slow
 def test_artists_show_and_media_load_only_when_asked(cli, page):
     write_tracks(cli)
     cli(*CATALOG)

@@ -101,6 +101,7 @@ def test_a_folder_reads_back_to_what_was_written(cli):
     assert np.mean(results.responses.values["ndcg@10"]) == pytest.approx(result.measures["ndcg@10"])
 
 
+@pytest.mark.slow
 def test_a_closed_pipe_changes_neither_the_exit_code_nor_the_files(cli):
     reader, writer = os.pipe()
     os.close(reader)

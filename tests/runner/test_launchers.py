@@ -22,6 +22,7 @@ def stored(folder):
     return {path.relative_to(folder): path.read_bytes() for path in files}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("launcher", LAUNCHERS)
 def test_reports_are_the_same_bytes_under_a_launcher(cli, launcher):
     plain, launched = cli(*SWEEP), cli.process(*SWEEP, *LAUNCHERS[launcher])
@@ -30,6 +31,7 @@ def test_reports_are_the_same_bytes_under_a_launcher(cli, launcher):
     assert launched.json == plain.json
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("launcher", LAUNCHERS)
 def test_a_worker_that_dies_loses_its_own_job_and_no_other(cli, launcher):
     cli.write(
@@ -49,6 +51,7 @@ def test_a_worker_that_dies_loses_its_own_job_and_no_other(cli, launcher):
     assert "worker died" in jobs[1]["reason"]
 
 
+@pytest.mark.slow
 def test_an_experiment_chooses_its_launcher(cli):
     cli.write(
         "mine.py",

@@ -72,6 +72,7 @@ def environment_with(cli, tmp_path_factory, *install):
     return python, packages
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("layout", ["beside the config", "pip install -e from src"])
 def test_new_rows_pass_and_a_broken_helper_or_a_setting_fails(
     cli, public_data, tmp_path_factory, monkeypatch, layout
@@ -317,6 +318,7 @@ def test_a_service_needs_another_url_for_its_old_side(cli):
         server.shutdown()
 
 
+@pytest.mark.slow
 def test_a_system_that_is_slower_beyond_the_ratio_fails(repository):
     cli = repository
     cli.write(

@@ -56,6 +56,7 @@ def test_scores_follow_the_formula_in_blocks_of_any_size(rows, window, backward,
             assert (np.diff(values) <= 0).all()
 
 
+@pytest.mark.slow
 def test_every_model_obeys_the_rules_event_by_event_and_fold_by_fold(cli):
     rules = "case.constraints=[{field:price,max:60},{field:brand,exclude:[oak],max_per_value:2}]"
     case = ("case=shop", "case.split=next_item", "case.folds=2", "case.horizon=3d", rules)

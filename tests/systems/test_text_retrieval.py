@@ -162,6 +162,7 @@ def test_scifact_meets_the_published_bm25_figure(cli, public_data):
     assert run.measures["ndcg@10"] == pytest.approx(0.687, abs=0.003)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("folder", "file", "retriever", "measure", "least"),
     [

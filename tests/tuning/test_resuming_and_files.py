@@ -18,6 +18,7 @@ def calls(cli, monkeypatch):
     return set_up(cli, monkeypatch)
 
 
+@pytest.mark.slow
 def test_a_seed_gives_the_same_search_here_under_a_launcher_and_resumed(cli, calls, monkeypatch):
     plain = cli(*SEARCH).json
     assert cli(*SEARCH, "tune.seed=1", "tune.trials=2").json["trials"] != plain["trials"][:2]
@@ -52,6 +53,7 @@ def test_a_resume_keeps_no_trial_from_before_a_change(cli, calls, changed):
     assert resumed.json == cli(*GRID, *extra).json != before
 
 
+@pytest.mark.slow
 def test_no_file_of_the_users_is_replaced_unasked(cli, calls):
     mine = cli.write("experiments/tuned.yaml", "seed: 1")
     assert "tune.overwrite" in cli(*GRID, "tune.save=tuned", code=2).err
@@ -107,6 +109,7 @@ def test_the_page_and_the_terminal_show_every_part_and_text_stays_text(cli, call
     assert "<img src=x>" in page.inner_text("main") and "no such mode" in page.inner_text("main")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("data", ["ml-latest-small", "scifact"])
 def test_the_manuals_commands_on_public_data(cli, public_data, data):
     (cli.home / data).symlink_to(public_data(data))

@@ -24,6 +24,7 @@ def write_log(cli, last=None):
     cli.write("log.csv", "\n".join(lines))
 
 
+@pytest.mark.slow
 def test_the_winner_is_chosen_on_validation_and_the_test_side_is_scored_once(cli, calls):
     result = cli("tune", *JOB, "retriever.params.x=0.1,0.6,1.4")
     found, asked = result.json, Counter(calls.read_text().splitlines())
