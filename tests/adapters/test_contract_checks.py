@@ -59,6 +59,7 @@ def test_each_breach_is_named(plugin, problem):
         check_retriever(plugin, *CASE, "case.limit=3")
 
 
+@pytest.mark.slow
 def test_a_result_that_follows_the_hash_seed_is_caught(cli):
     cli.write("mine.py", "def retrieve(query, depth): return [('a', hash(query.text) % 1000)]")
     with pytest.raises(AssertionError, match="A new process gave another result"):

@@ -98,6 +98,7 @@ def test_an_own_measure_reports_under_its_name(measured):
     assert (definition["direction"], definition["tolerance"]) == ("lower", 0.5)
 
 
+@pytest.mark.slow
 def test_its_version_is_part_of_its_definition(cli, measured):
     before = measured("mine:first_price").json["fingerprints"]["measures"]
     cli.write("mine.py", MEASURES + "first_price.version = 2")

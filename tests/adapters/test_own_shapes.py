@@ -270,6 +270,7 @@ def target(query, candidates, form):
 """
 
 
+@pytest.mark.slow
 def test_a_key_of_another_name_is_read_or_named(quick_plugin):
     forms = "strategy.params.form=ids,objects,links,texts,answer"
     outcome = quick_plugin("strategy", FORMS, "-m", forms, "strategy.dedupe=true")

@@ -143,6 +143,7 @@ for line in sys.stdin:
 """
 
 
+@pytest.mark.slow
 def test_a_command_is_served_and_capped(cli, shop, model, monkeypatch):
     monkeypatch.setenv("OWN_KEY", KEY)
     monkeypatch.setenv("OPENAI_API_KEY", "sk-real-of-another-account")
@@ -153,6 +154,7 @@ def test_a_command_is_served_and_capped(cli, shop, model, monkeypatch):
     assert [error["query"] for error in outcome.json["system"]["errors"]] == ["q5"]
 
 
+@pytest.mark.slow
 def test_a_sweep_keeps_jobs_with_and_without_the_proxy_apart(cli, plugin, model):
     keys = [key for key in model.live if "proxy" not in key]
     outcome = plugin("strategy", PLAIN, "-m", *keys, "provider.proxy=false,true", "seed=1,2")
@@ -200,6 +202,7 @@ def test_what_is_not_served_is_said_and_costs_nothing(
     assert message in outcome.out + outcome.err and not model.requests
 
 
+@pytest.mark.slow
 def test_a_reply_may_be_cut_by_the_clients_limit_and_not_by_ours(plugin, model):
     model.finish = "length"
     limits = "strategy.params.max_tokens=50,5000", "case.max_queries=1"

@@ -34,6 +34,7 @@ def test_each_job_knows_whether_its_plugin_drew_random_numbers(quick_plugin):
     assert draws_by_job(quick_plugin("retriever", DRAWS, "-m", sources)) == [True] * 4 + [False]
 
 
+@pytest.mark.slow
 def test_a_shared_model_counts_for_each_job_and_a_reference_for_none(cli):
     pytest.importorskip("implicit")
     jobs = "retriever=als,popular", "case.max_queries=5,6", "references=[als]", "drift=none"

@@ -79,6 +79,7 @@ def test_a_line_of_items_keeps_its_order_everywhere(cli):
     assert [row[1] for row in rows_of(cli.home / "split/train.csv")[1:]] == list("zmaqka")
 
 
+@pytest.mark.slow
 @given(ROWS, st.sampled_from(["time", "leave_last"]), st.booleans(), st.booleans())
 def test_a_history_is_the_users_rows_before_the_test_row(rows, split, allow_seen, timed):
     timed |= split == "time"

@@ -3,6 +3,7 @@ import pytest
 import recoeval
 
 
+@pytest.mark.slow
 def test_list_says_what_fits_each_case_including_the_users_own(cli):
     cli.write("conf/case/mine.yaml", "# My short lists.\ndefaults: [dense]\nlimit: 3")
     cases = cli("list").json["case"]
@@ -19,6 +20,7 @@ def test_list_reads_a_case_of_the_users_files_on_request(cli):
     assert list(listed) == ["qrels"] and listed["qrels"]["offers"] == ["judgments"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", ["dense", "shop"])
 def test_list_and_planning_agree_on_every_pair(cli, case):
     listed = cli("list", f"case={case}").json["case"][case]

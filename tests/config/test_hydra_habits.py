@@ -89,6 +89,7 @@ def write_bomb(cli, params):
     cli.write("experiments/bomb.yaml", text)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("params", BOMBS.values(), ids=BOMBS)
 def test_references_that_multiply_are_refused_once_for_a_whole_sweep(cli, params):
     write_bomb(cli, params)
@@ -102,6 +103,7 @@ def test_aliases_in_the_text_for_a_resolver_are_bounded(cli):
     assert "exceeds the limit" in cli("experiment=bomb", code=2).err
 
 
+@pytest.mark.slow
 def test_diff_is_bounded_too(cli):
     from tests.support import commit_all
 

@@ -70,6 +70,7 @@ def test_a_baseline_keeps_its_past_through_moves_renames_and_deletion(cli):
     assert len(trend(found)) == 2 and f"deleted in commit {gone[:10]}" in found.err
 
 
+@pytest.mark.slow
 def test_a_file_follows_the_side_of_a_merge_that_was_kept(cli):
     expected = [(accepted(cli, 1), 1)]
     git(cli.home, "switch", "-c", "kept")

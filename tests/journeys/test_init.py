@@ -152,6 +152,7 @@ def test_the_workflow_gates_every_experiment_of_the_repository(cli, tmp_path_fac
     assert done.returncode == 2 and "nothing was checked" in done.stdout
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["second", "smoke"], ids=["own name", "a bundled one's name"])
 def test_the_workflow_names_the_baseline_of_an_experiment_that_is_gone(cli, tmp_path_factory, name):
     temp = tmp_path_factory.mktemp("runner")
@@ -329,6 +330,7 @@ def test_one_workflow_gates_each_experiment_in_its_own_way(cli, pull_request):
     assert pull_request()[0] == 1  # The later, passing run does not hide it.
 
 
+@pytest.mark.slow
 def test_rag_is_gated_on_its_stored_baseline_without_the_base_branch(cli, pull_request):
     cli("init", "--kind", "rag")
     cli("experiment=my_rag")

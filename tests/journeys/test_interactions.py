@@ -31,6 +31,7 @@ def lists(outcome):
     return {line["query"]: line["items"] for line in outcome.queries}
 
 
+@pytest.mark.slow
 def test_movielens_gives_the_figures_of_pytrec_eval(cli, public_data):
     folder = public_data("ml-latest-small")
     films = ("case=interactions", f"case.path={folder / 'ratings.csv'}", "case.min_rating=4")
@@ -107,6 +108,7 @@ def test_one_fingerprint_in_every_format_and_order(cli, log, split):
     assert all(report == reports[0] for report in reports)
 
 
+@pytest.mark.slow
 def test_a_model_trained_on_the_written_split_comes_back_with_the_same_figures(cli):
     shop = ("case=shop", "case.split=leave_last", "drift=none")
     own = cli(*shop, "retriever=popular", "case.write_split=split")

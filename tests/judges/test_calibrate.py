@@ -34,6 +34,7 @@ def test_the_always_yes_judge_is_no_better_than_chance(cli, server, answered, fa
     pytest.importorskip("jsonschema").validate(run.json, schema)
 
 
+@pytest.mark.slow
 def test_a_sample_corrects_a_lenient_judge_and_a_picked_one_is_doubted(cli, public_data):
     data = public_data("llmjudge")
     lines, judge = (data / "human.txt").read_text().splitlines(), data / "TREMA-4prompts.txt"
@@ -88,6 +89,7 @@ def test_a_workbook_holds_no_formula_and_reads_back(cli, answered):
     assert cli("calibrate", "sheet.xlsx", run.folder).json["agreement"] == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kept", ["label_id", "answer"])
 def test_a_label_holds_only_for_its_answer(cli, answered, kept):
     plain = cli(*answered([TRUE, FALSE] * 15), *PROXY)

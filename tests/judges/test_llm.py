@@ -143,6 +143,7 @@ def test_a_judge_that_lacks_a_measure_says_so(cli, answered):
     assert "judge=llm" in run.err
 
 
+@pytest.mark.slow
 def test_an_own_measure_asks_the_judges_model(cli, server, answered):
     cli.write(
         "mine.py",

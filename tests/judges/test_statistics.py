@@ -36,6 +36,7 @@ def test_the_corrected_mean_equals_ppi_python(seed):
         assert interval == pytest.approx(np.ravel(ppi.ppi_mean_ci(*given, alpha=0.05)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("judge", PUBLISHED)
 def test_published_agreement_and_the_intervals_coverage(cli, public_data, judge):
     data = public_data("llmjudge")
@@ -46,6 +47,7 @@ def test_published_agreement_and_the_intervals_coverage(cli, public_data, judge)
     assert coverage(data, judge, labels=20) >= 0.93
 
 
+@pytest.mark.slow
 def test_a_guessing_judge_seldom_passes_for_better_than_chance():
     draw = np.random.default_rng(0)
     tests = [

@@ -83,6 +83,7 @@ def test_a_damaged_cache_is_only_a_warning(tmp_path, caplog):
     assert "Going on without the cache" in caplog.text
 
 
+@pytest.mark.slow
 @pytest.mark.models
 def test_a_vector_depends_on_its_text_alone_and_is_computed_once(tmp_path, monkeypatch):
     files_of(MINILM)

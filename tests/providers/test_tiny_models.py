@@ -50,6 +50,7 @@ def test_missing_external_weights_are_named(cli, model):
     assert "found no onnx/model.onnx_data" in cli(*DENSE, code=2).err
 
 
+@pytest.mark.slow
 def test_a_hub_model_is_fetched_whole_and_used_as_what_its_architecture_says(cli, model):
     root = cli.home / "hub"
     write_model(root / "acme/whisper-rerank-embedder", external="model.onnx_data", files=MEAN)

@@ -193,6 +193,7 @@ def test_a_narrow_phone_scrolls_only_tables_that_say_so_and_breaks_no_word(made,
     assert kind != "fixtures" or [True, True] in boxes
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["job", "rag", "tuning", "trend"])
 def test_axe_finds_nothing_serious(made, page, kind):
     page.goto(made.pages[kind])

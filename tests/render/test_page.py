@@ -50,6 +50,7 @@ def test_the_page_loads_nothing_and_holds_no_markup_of_the_data(cli):
     assert page.data[0]["queries"][0]["question"] == f"Q{MARKUP}"
 
 
+@pytest.mark.slow
 def test_a_large_run_shows_its_worst_queries_and_a_sample_and_says_so(cli):
     cli(*ranked(cli, lambda n: 1, queries=4000, depth=2))
     page = Page(cli(*ranked(cli, lambda n: 2 if n >= 3500 else 1, queries=4000, depth=2)))

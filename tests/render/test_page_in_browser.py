@@ -49,6 +49,7 @@ def test_queries_are_searched_sorted_and_opened_by_keyboard(cli, page):
     assert len(asked) == 1
 
 
+@pytest.mark.slow
 def test_all_that_a_system_wrote_is_shown_as_text(cli, page):
     visit(page, awkward(cli))
     pane = page.locator(".opened").text_content()
@@ -67,6 +68,7 @@ def test_the_policy_refuses_any_other_script(cli, browser):
     page.close()
 
 
+@pytest.mark.slow
 def test_evidence_of_any_shape_can_be_opened(cli, page):
     source = """
         from recoeval import Response
@@ -93,6 +95,7 @@ def test_a_sweep_plots_the_chosen_measure_and_opens_each_job(cli, page):
     assert job.locator(".side").count() == 2 and job.locator("blockquote").count() > 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scheme", ["light", "dark"])
 def test_a_phone_needs_no_sideways_scrolling_and_the_text_has_contrast(cli, page, scheme):
     page.set_viewport_size({"width": 360, "height": 700})

@@ -157,6 +157,7 @@ def test_finish_warns_and_a_double_click_finishes_once(cli, page, pair):
     assert (review.round(1), review.unblinded()) == (finished, ())
 
 
+@pytest.mark.slow
 def test_gaps_are_named_on_the_screen_and_back_stays_in_the_review(cli, page, pair):
     page.set_viewport_size({"width": 320, "height": 600})
 
@@ -178,6 +179,7 @@ def test_gaps_are_named_on_the_screen_and_back_stays_in_the_review(cli, page, pa
     reviewed(cli, *PAIR, work=work)
 
 
+@pytest.mark.slow
 def test_other_arguments_name_the_unfinished_round_and_its_command_resumes_it(cli, page, pair):
     cli.write("mine.yaml", "questions: [Is it in stock?]")
     mine = (*PAIR, "--questions", "mine.yaml", "--rater", "guest")

@@ -73,6 +73,7 @@ def test_a_whole_review_with_a_reload_and_a_restart(cli, page):
     assert set(report["human"].values()) == {"unmeasured"}
 
 
+@pytest.mark.slow
 def test_a_protocol_is_reviewed_by_keyboard_alone(cli, page):
     cli("case=duo", *OFFLINE)
     with serving(cli) as url:

@@ -133,6 +133,7 @@ def test_the_latest_comparison_leads_and_only_its_own_rater_takes_a_rejection_ba
     assert said.startswith("The latest review was automated")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("place", ["project/outputs/run", "project/run", "outside/run"])
 def test_a_review_from_another_folder_keeps_the_verdict(cli, page, monkeypatch, place):
     run, project = cli.home / place, cli.write("project/notes.txt", "").parent
@@ -158,6 +159,7 @@ def test_a_review_from_another_folder_keeps_the_verdict(cli, page, monkeypatch, 
     assert not (cli.home / "elsewhere/outputs").exists()
 
 
+@pytest.mark.slow
 def test_an_unfinished_round_of_the_first_release_is_resumed(cli, page):
     contest = two_runs(cli)
     review = rounds.review_for(contest, 5)

@@ -122,6 +122,7 @@ def answering(query):
     return {"items": ["a", "b"], "text": "Yes.", "evidence": evidence}
 
 
+@pytest.mark.slow
 def test_an_answer_shows_its_citations_and_passages_though_an_item_has_none(cli, page):
     def work(url):
         page.goto(url)
@@ -135,6 +136,7 @@ def test_an_answer_shows_its_citations_and_passages_though_an_item_has_none(cli,
     reviewed(cli, run_lists(cli, "run", answering), work=work)
 
 
+@pytest.mark.slow
 def test_an_abstention_is_shown_as_one(cli, page):
     def work(url):
         page.goto(url)

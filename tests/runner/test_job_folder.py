@@ -37,6 +37,7 @@ def test_a_job_writes_its_files_and_prints_only_its_report(cli):
     assert cli("output.provenance=true").json["provenance"]["git_dirty"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", ["dense", "shop", "golden_qa"])
 def test_the_same_bytes_across_folders_hash_seeds_time_zones_and_threads(cli, case):
     files = []

@@ -111,6 +111,7 @@ def test_a_sweep_loads_its_data_once(cli, monkeypatch):
     assert len(loads) == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
 def test_an_interrupted_sweep_keeps_its_finished_jobs_and_resumes(cli, stop):
     cli.write(

@@ -61,6 +61,7 @@ def test_one_harmful_setting_of_three(cli):
     assert sentence in result.read("summary.html").split("</h1>")[0].split("<h1>")[1]
 
 
+@pytest.mark.slow
 def test_two_separate_causes_a_harmful_pair_and_a_slice(project):
     cli = project
     gate = accepted(cli, JOB, write_slices(cli, group=["a"] * 20 + ["b"] * 80))
@@ -91,6 +92,7 @@ def test_code_is_what_is_left_over_and_an_unused_parameter_is_not_blamed(project
     assert (shares(found), found["harmless"]) == ({("helper.py",): 1}, ["retriever.params.unused"])
 
 
+@pytest.mark.slow
 def test_a_harmful_file_beside_a_harmless_setting_and_half_a_rename(project):
     cli = project
     cli.write("extra.py", "def name(): pass")
@@ -106,6 +108,7 @@ def test_a_harmful_file_beside_a_harmless_setting_and_half_a_rename(project):
     assert not (cli.home / "outputs").exists()
 
 
+@pytest.mark.slow
 def test_the_first_bad_commit_among_eight(project):
     cli = project
     commit_all(cli.home)

@@ -94,6 +94,7 @@ def random_weights(random):
     return dict(zip(SIGNALS, weights.tolist(), strict=True))
 
 
+@pytest.mark.slow
 @settings(max_examples=250)
 @given(
     seed=st.integers(0, 2**32),

@@ -157,6 +157,7 @@ def test_rerank_orders_any_retrievers_candidates(cli):
     assert cli(*case, "strategy=rerank", "retriever=full").queries[0]["items"] == ["0", "1", "2"]
 
 
+@pytest.mark.slow
 def test_scifact_meets_the_published_bm25_figure(cli, public_data):
     run = cli("case=beir", f"case.path={public_data('scifact')}", "drift=none")
     assert run.measures["ndcg@10"] == pytest.approx(0.687, abs=0.003)

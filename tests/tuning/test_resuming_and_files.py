@@ -100,6 +100,7 @@ def test_an_experiment_holds_the_search_and_its_jobs_are_options(cli, calls):
     assert "best" not in (cli.home / "found.json").read_text()
 
 
+@pytest.mark.slow
 def test_the_page_and_the_terminal_show_every_part_and_text_stays_text(cli, calls, page):
     result = cli(*GRID, "retriever.params.mode='<img src=x>',raise", "output.format=table")
     assert "Tuning helped" in result.out and len(stored(result)["trials"]) == 4

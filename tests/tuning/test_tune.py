@@ -46,6 +46,7 @@ def test_the_winner_is_chosen_on_validation_and_the_test_side_is_scored_once(cli
     cli("diff", result.folder / "untuned", result.folder / "best")
 
 
+@pytest.mark.slow
 def test_replacing_every_test_item_changes_neither_the_winner_nor_any_validation_value(cli):
     search = ["tune", *LOG, "retriever=item_knn,ease", "retriever.l2=tag(log,interval(0.1,1000))"]
     write_log(cli)
@@ -70,6 +71,7 @@ def test_a_key_that_changes_the_queries_is_refused_and_one_that_changes_the_requ
     assert statuses(cli("tune", *LOG, "case.limit=5,10")) == ["incomparable", "complete"]
 
 
+@pytest.mark.slow
 def test_only_a_sound_trial_within_its_limits_can_win(cli, calls):
     modes = cli("tune", *JOB, "retriever.params.mode=raise,repeat,plain")
     assert statuses(modes) == ["failed", "broke-a-rule", "complete"]
@@ -80,6 +82,7 @@ def test_only_a_sound_trial_within_its_limits_can_win(cli, calls):
     assert limited.json["best"]["overrides"] == ["retriever.params.x=0.4"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("fixed", "code"), [("retriever.params.mode=raise", 3), ("require.min.mrr=2", 1)]
 )
@@ -92,6 +95,7 @@ def test_without_a_winner_nothing_of_an_earlier_run_is_left(cli, calls, fixed, c
     assert not [*result.folder.rglob("*.yaml"), *result.folder.rglob("report.json")]
 
 
+@pytest.mark.slow
 def test_a_winner_that_misses_a_limit_on_the_test_side_fails(cli, calls):
     alone = [*JOB, "case.holdout=0.3", "retriever.params.x=0.4", "drift=none"]
     test, validation = (
@@ -112,6 +116,7 @@ def test_a_measure_where_lower_is_better_is_added_and_minimised(cli):
     assert added.json["measure"] == "ndcg@3" and "ndcg@10" in added.json["test"]
 
 
+@pytest.mark.slow
 def test_tpe_closes_in_and_says_which_key_mattered(cli, calls):
     space = ["retriever.params.x=interval(0,3)", "retriever.params.k=interval(1,9)"]
     result = cli("tune", *JOB, *space, "tune.trials=26")
@@ -129,6 +134,7 @@ def test_whole_numbers_stay_whole_and_are_tried_once_each(cli):
     assert tried == [[f"retriever.chunk_size={size}"] for size in range(60, 64)]
 
 
+@pytest.mark.slow
 def test_a_winner_on_the_edge_is_pointed_out(cli, calls):
     result = cli("tune", *JOB, "retriever.params.x=range(0.9,1.6,0.1)", "case.holdout=0.5")
     assert codes(result) == ["edge"] and "lower edge" in result.err
