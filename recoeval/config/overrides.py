@@ -76,11 +76,20 @@ class Override:
         return f"{self.key}={','.join(map(_spell, self.values))}"
 
 
-def _spell(value: Any) -> str:
+def _nested(value: Any, scalar: Callable[[Any], str]) -> str:
+    """Lists and maps in the grammar of overrides."""
     if isinstance(value, list):
-        return f"[{','.join(map(_spell, value))}]"
+        return f"[{','.join(_nested(entry, scalar) for entry in value)}]"
     if isinstance(value, dict):
-        return "{" + ",".join(f"{key}:{_spell(entry)}" for key, entry in value.items()) + "}"
+        return "{" + ",".join(f"{key}:{_nested(own, scalar)}" for key, own in value.items()) + "}"
+    return scalar(value)
+
+
+def _spell(value: Any) -> str:
+    return _nested(value, _spell_scalar)
+
+
+def _spell_scalar(value: Any) -> str:
     return str(value) if isinstance(value, str | Interval) else json.dumps(value)
 
 
@@ -94,10 +103,10 @@ def as_argument(override: Override) -> str:
 
 
 def _quoted(value: Any) -> str:
-    if isinstance(value, list):
-        return f"[{','.join(map(_quoted, value))}]"
-    if isinstance(value, dict):
-        return "{" + ",".join(f"{key}:{_quoted(entry)}" for key, entry in value.items()) + "}"
+    return _nested(value, _quoted_scalar)
+
+
+def _quoted_scalar(value: Any) -> str:
     is_text = isinstance(value, str) and not isinstance(value, Numeral)
     return QuotedString(value, Quote.single).with_quotes() if is_text else _spell(value)
 
