@@ -6,7 +6,7 @@ from pathlib import Path
 from benchmarks import generated
 from benchmarks.in_process import load
 from benchmarks.records import Json, record
-from benchmarks.speed import MEASURES, QRELS_JOB
+from benchmarks.run_files import MEASURES, QRELS_JOB
 from benchmarks.timing import RECOEVAL, processes
 from recoeval.runner.case_store import CaseStore
 

@@ -1,9 +1,6 @@
 """Each piece of work beside its peer, in one run. Where both give a value, they must agree."""
 
 import json
-import math
-import shutil
-import statistics
 import sys
 from functools import partial
 from pathlib import Path
@@ -12,21 +9,15 @@ import numpy as np
 import polars as pl
 
 from benchmarks import generated
-from benchmarks.in_process import Loaded, load
-from benchmarks.records import ROOT, Json, UnavailableError, public_data, record
+from benchmarks.in_process import load
+from benchmarks.playlists import playlist
+from benchmarks.records import ROOT, Json, public_data, record
 from benchmarks.released import VERSION, released
-from benchmarks.timing import RECOEVAL, Sample, calls, processes, run_process
+from benchmarks.rows import agree, row
+from benchmarks.run_files import MEASURES, QRELS_JOB, trec
+from benchmarks.timing import RECOEVAL, calls, processes, run_process
 
 PEERS = ROOT / "benchmarks" / "peers"
-QRELS_JOB = (*RECOEVAL, "case=qrels", "case.path=qrels.txt", "output.dir=run")
-FIVE_MEASURES = {
-    "map": "map",
-    "ndcg@10": "ndcg_cut.10",
-    "mrr": "recip_rank",
-    "precision@10": "P.10",
-    "recall@100": "recall.100",
-}
-MEASURES = f"measures=[{','.join(FIVE_MEASURES)}]"
 _OWN_MODEL = """
 from collections import Counter
 
@@ -39,65 +30,6 @@ class Popular:
         seen = set(query.seed_items)
         return [item for item in self.ranked[: depth + len(seen)] if item not in seen][:depth]
 """
-
-
-def row(work: str, peer: str, ours: Sample, theirs: Sample, at_most: float | None) -> Json:
-    """`at_most` is the target for our time as a multiple of the peer's."""
-    return {
-        "work": work,
-        "peer": peer,
-        "seconds": [ours.seconds, theirs.seconds],
-        "megabytes": [ours.megabytes, theirs.megabytes],
-        "at_most": at_most,
-    }
-
-
-def _agree(ours: float, theirs: float, within: float) -> None:
-    if not math.isclose(ours, theirs, abs_tol=within):
-        raise RuntimeError(f"recoeval gave {ours}, and its peer {theirs}")
-
-
-def trec(folder: Path) -> list[Json]:
-    if not shutil.which("trec_eval"):
-        raise UnavailableError("put trec_eval on PATH; conda-forge has it")
-    generated.trec_files(folder, 7000, 1000)
-    flags = [f"-m{name}" for name in FIVE_MEASURES.values()]
-    job = [*QRELS_JOB, "retriever.path=run.txt", MEASURES, "drift=none"]
-    ours, theirs = processes([job, ["trec_eval", "-c", *flags, "qrels.txt", "run.txt"]], folder, 5)
-    expected = {name: float(value) for name, _, value in map(str.split, theirs.output.splitlines())}
-    for name, value in json.loads(ours.output)["system"]["measures"].items():
-        _agree(value, expected[FIVE_MEASURES[name].replace(".", "_")], 1e-4)
-    return [row("Score a TREC run of 7,000 x 1,000 lines", "trec_eval", ours, theirs, 1 / 3)]
-
-
-def _request_seconds(loaded: Loaded) -> float:
-    return (loaded.answer().latency or {})["p50"] / 1000
-
-
-def playlist(folder: Path) -> list[Json]:
-    rows = []
-    for tracks in (100_000, 1_000_000):
-        library = ["case=synthetic", f"case.tracks={tracks}"]
-        single = load(*library, "case.requests=40")
-        voting = load(
-            *library, "case.requests=3", "case.mode=frequency", "case.seeds_per_request=200"
-        )
-        vectors = single.prepared.case.corpus.vectors
-        product = partial(np.matmul, vectors, vectors[0].copy())
-        rounds = [
-            (_request_seconds(single), calls([product], 40)[0].seconds, _request_seconds(voting))
-            for _ in range(5)
-        ]
-        request, bare, votes = (Sample(statistics.median(own)) for own in zip(*rounds, strict=True))
-        rows += [
-            row(
-                f"One playlist request, {tracks:,} tracks", "One float32 mat-vec", request, bare, 3
-            ),
-            row(
-                f"`frequency` with 200 seeds, {tracks:,} tracks", "One request", votes, request, 100
-            ),
-        ]
-    return rows
 
 
 def vectors(folder: Path) -> list[Json]:
@@ -128,7 +60,7 @@ def vectors(folder: Path) -> list[Json]:
         *("case.limit=10", "measures=[ndcg@10,map@10,precision@10,recall@10]"),
     ]
     loaded = load(*job)
-    _agree(loaded.evaluate().report.system.measures["ndcg@10"], peer()["ndcg"], 1e-4)
+    agree(loaded.evaluate().report.system.measures["ndcg@10"], peer()["ndcg"], 1e-4)
     ours, theirs = calls([loaded.evaluate, peer], 3)
     (whole,) = processes([[*RECOEVAL, *job]], folder, 3)
     work, name = "50,000 users x 20,000 items from vectors", "implicit's `ranking_metrics_at_k`"
@@ -155,7 +87,7 @@ def bm25(folder: Path) -> list[Json]:
     data = public_data("scifact")
     job = [*RECOEVAL, "case=beir", f"case.path={data}", "retriever=bm25", "case.limit=100"]
     ours, theirs = processes([job, [sys.executable, PEERS / "plain_bm25.py", data, 100]], folder, 7)
-    _agree(json.loads(ours.output)["system"]["measures"]["ndcg@10"], float(theirs.output), 0.003)
+    agree(json.loads(ours.output)["system"]["measures"]["ndcg@10"], float(theirs.output), 0.003)
     return [row("BM25 on SciFact, files to report", "bm25s and pytrec_eval", ours, theirs, 1.2)]
 
 
