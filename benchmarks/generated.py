@@ -74,3 +74,24 @@ def interaction_log(path: Path, rows: int) -> None:
         "timestamp": random.integers(1_500_000_000, 1_600_000_000, rows),
     }
     pl.DataFrame(log).write_csv(path)
+
+
+def shop_log(path: Path, rows: int, items: int = 20_000) -> None:
+    """20 rows for each user on average, with a long tail of users' activity and of items' sales.
+
+    Each user takes most items from two of many shelves, so that a model has something to learn.
+    """
+    random = np.random.default_rng(6)
+    users, shelves = rows // 20, items // 100
+    activity = random.lognormal(0, 0.7, users)
+    user = random.choice(users, rows, p=activity / activity.sum())
+    popular = (items ** random.random(rows) - 1 + items * random.random(rows) ** 3) // 2
+    shelf = random.integers(0, shelves, (users, 2))[user, random.integers(0, 2, rows)]
+    on_shelf = shelf + shelves * (100 * random.random(rows) ** 2).astype(int)
+    item = np.where(random.random(rows) < 0.6, on_shelf, popular.astype(int))
+    log = {
+        "user": user,
+        "item": random.permutation(items)[item],
+        "timestamp": np.sort(random.integers(1_500_000_000, 1_600_000_000, rows)),
+    }
+    pl.DataFrame(log).write_csv(path)

@@ -12,7 +12,8 @@ import numpy as np
 
 from benchmarks.in_process import load
 from benchmarks.records import Json, record
-from benchmarks.speed import MEASURES, row
+from benchmarks.rows import row
+from benchmarks.run_files import MEASURES
 from benchmarks.timing import RECOEVAL, processes
 from recoeval.drift.baseline import baseline_to_store
 from recoeval.drift.baseline_file import baseline_text
