@@ -85,10 +85,11 @@ def shop_log(path: Path, rows: int, items: int = 20_000) -> None:
     users, shelves = rows // 20, items // 100
     activity = random.lognormal(0, 0.7, users)
     user = random.choice(users, rows, p=activity / activity.sum())
-    popular = (items ** random.random(rows) - 1 + items * random.random(rows) ** 3) // 2
+    sales = np.arange(1, items + 1) ** -0.9
+    popular = random.choice(items, rows, p=sales / sales.sum())
     shelf = random.integers(0, shelves, (users, 2))[user, random.integers(0, 2, rows)]
     on_shelf = shelf + shelves * (100 * random.random(rows) ** 2).astype(int)
-    item = np.where(random.random(rows) < 0.6, on_shelf, popular.astype(int))
+    item = np.where(random.random(rows) < 0.6, on_shelf, popular)
     log = {
         "user": user,
         "item": random.permutation(items)[item],
