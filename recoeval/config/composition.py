@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from recoeval.config.defaults import Defaults, Layer, Selection, merged
+from recoeval.config.defaults import Defaults
 from recoeval.config.groups import CASE_PICKS, OPTION_GROUPS, keys_of
+from recoeval.config.layers import Layer, Selection, merged
 from recoeval.config.overrides import Override
 from recoeval.config.replacement import Replacement
 from recoeval.config.trees import Tree, assign, select, without

@@ -7,8 +7,6 @@ from dataclasses import dataclass
 from functools import cache, wraps
 from typing import Any
 
-from omegaconf import Container, Node, OmegaConf
-
 from recoeval.core.errors import InputError
 from recoeval.formats.text.yaml_files import parse_yaml
 
@@ -40,6 +38,8 @@ class Allowance:
         )
 
     def charge(self, result: Any) -> None:
+        from omegaconf import Node, OmegaConf
+
         if OmegaConf.is_config(result):
             result = OmegaConf.to_container(result, resolve=False)
         waiting = [result._value() if isinstance(result, Node) else result]
@@ -82,6 +82,8 @@ def _count_lookups() -> None:
     """OmegaConf has no hook for this, and resolvers such as `oc.decode` make references of their
     own, which no reading of the text would find. Outside `bounded` the methods act as before.
     """
+    from omegaconf import Container
+
     for name in ("_resolve_node_interpolation", "_evaluate_custom_resolver"):
         setattr(Container, name, _counted(getattr(Container, name)))
 

@@ -5,10 +5,6 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from hydra.core.utils import setup_globals
-from omegaconf import OmegaConf
-from omegaconf.errors import OmegaConfBaseException
-
 from recoeval.config.expansion import MAX_REFERENCES, Allowance, bounded
 from recoeval.config.trees import Tree, assign, leaves
 from recoeval.core.errors import InputError, raise_all
@@ -28,6 +24,12 @@ def interpolated(tree: Tree) -> list[tuple[KeyPath, str]]:
 def resolve(tree: Tree, origin: Callable[[KeyPath], str], *, call_resolvers: bool) -> Tree:
     """Without `call_resolvers`, a value such as `${oc.env:KEY}` stays as it is written."""
     pending = interpolated(tree)
+    if not pending:
+        return tree
+    from hydra.core.utils import setup_globals
+    from omegaconf import OmegaConf
+    from omegaconf.errors import OmegaConfBaseException
+
     if len(pending) > MAX_REFERENCES:
         raise Allowance().error("the config", origin(pending[-1][0]))
     source = _plain(tree)
@@ -58,6 +60,8 @@ def resolve(tree: Tree, origin: Callable[[KeyPath], str], *, call_resolvers: boo
 
 
 def _value_at(node: Any, path: KeyPath) -> Any:
+    from omegaconf import OmegaConf
+
     for key in path:
         node = node[int(key) if OmegaConf.is_list(node) else key]
     return OmegaConf.to_container(node, resolve=True) if OmegaConf.is_config(node) else node

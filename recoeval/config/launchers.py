@@ -20,6 +20,7 @@ from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from recoeval.config.expansion import bounded
+from recoeval.config.hydra_defaults import set_version_base
 from recoeval.config.trees import Tree
 from recoeval.core.errors import InputError, missing_extra
 from recoeval.core.settings import as_plain
@@ -39,6 +40,7 @@ class Launcher:
         extra = _EXTRAS.get(name)
         if extra and importlib.util.find_spec(extra) is None:
             raise missing_extra(f"hydra/launcher={name}", extra)
+        set_version_base()
         setup_globals()
         JobRuntime.instance().set("name", "recoeval")
         search_path = create_config_search_path(None)

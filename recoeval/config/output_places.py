@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from recoeval.config.defaults import Defaults, merged
+from recoeval.config.defaults import Defaults
 from recoeval.config.interpolation import resolve
+from recoeval.config.layers import merged
 from recoeval.config.library import Library
 from recoeval.config.overrides import parse_override
 from recoeval.config.trees import Tree, assign, select

@@ -7,15 +7,14 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import islice
-from typing import Any
-
-from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Glob, IntervalSweep, Quote, QuotedString
-from hydra.errors import HydraException
+from typing import TYPE_CHECKING, Any
 
 from recoeval.core.errors import InputError
 from recoeval.core.settings import Numeral
 from recoeval.formats.text.yaml_files import parse_yaml, scalar
+
+if TYPE_CHECKING:
+    from hydra.core.override_parser.types import IntervalSweep
 
 MAX_JOBS = 100_000
 COMMAND_LINE = "the command line"
@@ -107,6 +106,8 @@ def _quoted(value: Any) -> str:
 
 
 def _quoted_scalar(value: Any) -> str:
+    from hydra.core.override_parser.types import Quote, QuotedString
+
     is_text = isinstance(value, str) and not isinstance(value, Numeral)
     return QuotedString(value, Quote.single).with_quotes() if is_text else _spell(value)
 
@@ -133,6 +134,10 @@ def parse_override(
 def _parse_value(
     key: str, source: str, options: Callable[[str], list[str]], place: str
 ) -> tuple[list[Any], bool]:
+    from hydra.core.override_parser.overrides_parser import OverridesParser
+    from hydra.core.override_parser.types import Glob, IntervalSweep
+    from hydra.errors import HydraException
+
     guarded = source if _FUNCTION.fullmatch(source) else _NUMBER_TOKEN.sub(_guard, source)
     try:
         parsed = OverridesParser.create().parse_override(f"key={guarded}")
@@ -158,7 +163,7 @@ def _parse_value(
     return [_as_written(value) for value in values], True
 
 
-def _interval(sweep: IntervalSweep, source: str, place: str) -> Interval:
+def _interval(sweep: "IntervalSweep", source: str, place: str) -> Interval:
     low, high = sweep.start, sweep.end
     assert low is not None and high is not None
     if not (low < high and math.isfinite(high - low)):
@@ -186,6 +191,8 @@ def _guard(token: re.Match[str]) -> str:
 
 
 def _as_written(value: Any) -> Any:
+    from hydra.core.override_parser.types import QuotedString
+
     if isinstance(value, QuotedString):
         return value.text.replace(_GUARD, "")
     if isinstance(value, list):

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from recoeval.config.defaults import Layer, Selection, merged
 from recoeval.config.groups import OPTION_GROUPS, keys_of, settings_class
+from recoeval.config.layers import Layer, Selection, merged
 from recoeval.config.overrides import Override
 from recoeval.config.trees import Tree, select
 

@@ -9,10 +9,11 @@ from typing import Annotated
 from pydantic import Field, NonNegativeInt, PositiveInt, ValidationError
 
 from recoeval.config.composition import Composer, Recipe
-from recoeval.config.defaults import Defaults, merged
+from recoeval.config.defaults import Defaults
 from recoeval.config.groups import COMPONENT_GROUPS
 from recoeval.config.hydra_keys import checked_hydra, run_folder
 from recoeval.config.interpolation import interpolated, resolve
+from recoeval.config.layers import merged
 from recoeval.config.library import Library
 from recoeval.config.overrides import COMMAND_LINE, MAX_JOBS, Interval, Override
 from recoeval.config.problems import explain

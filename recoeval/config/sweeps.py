@@ -9,9 +9,10 @@ from itertools import product
 from typing import Any
 
 from recoeval.config.composition import Composer, Recipe, known_keys
-from recoeval.config.defaults import Defaults, merged
+from recoeval.config.defaults import Defaults
 from recoeval.config.groups import COMPONENT_GROUPS, GROUPS
 from recoeval.config.hydra_keys import checked_hydra, run_folder
+from recoeval.config.layers import merged
 from recoeval.config.library import Library
 from recoeval.config.overrides import MAX_JOBS, Override, parse_override, too_many_jobs
 from recoeval.config.trees import MISSING, Tree, assign, leaves, merge, select, without

@@ -9,6 +9,7 @@ import time
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
+from importlib import metadata
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
@@ -32,6 +33,7 @@ class Repository(NamedTuple):
 def stamped(provenance: Stamped, repository: Repository) -> Stamped:
     """With this moment and this machine."""
     versions = {name: getattr(sys.modules.get(name), "__version__", None) for name in _PACKAGES}
+    versions["hydra"] = versions["hydra"] or _installed_hydra()
     return replace(
         provenance,
         git_commit=repository.commit,
@@ -69,6 +71,14 @@ def _output(command: list[str], environment: dict[str, str] | None = None) -> li
     except (OSError, subprocess.TimeoutExpired):
         return None
     return done.stdout.decode(errors="replace").splitlines() if done.returncode == 0 else None
+
+
+@cache
+def _installed_hydra() -> str | None:
+    """Its rules shape every job, also one that is plain enough not to import it."""
+    with suppress(metadata.PackageNotFoundError):
+        return metadata.version("hydra-core")
+    return None
 
 
 @cache

@@ -1,0 +1,46 @@
+"""What a small command imports, which is most of its time."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+from tests.support import ROOT
+
+HEAVY = (
+    *("hydra", "omegaconf", "antlr4", "polars", "scipy", "rich", "asyncio", "httpx", "openai"),
+    *("optuna", "onnxruntime", "threadpoolctl", "multiprocessing", "concurrent", "http", "ssl"),
+)
+OTHER_FEATURES = (
+    *("review", "cli.verbs", "cases.logs", "cases.text", "providers.served", "providers.local"),
+    *("studies.against", "studies.blame", "studies.tune", "studies.history", "plugins.sessions"),
+    *("systems.collaborative", "formats.tables.reader", "render.web.sweep_parts"),
+)
+LIST_MODULES = """
+import sys
+from recoeval.cli.main import main
+code = main(sys.argv[1:])
+open("modules.txt", "w").write(" ".join(sys.modules))
+sys.exit(code)
+"""
+
+
+def loaded_by(folder, *arguments):
+    environment = os.environ | {"PYTHONPATH": str(ROOT)}
+    command = [sys.executable, "-c", LIST_MODULES, *arguments]
+    subprocess.run(command, cwd=folder, env=environment, check=True, capture_output=True)
+    return set((folder / "modules.txt").read_text().split())
+
+
+@pytest.mark.parametrize("argument", ["case=dense", "experiment=own"])
+def test_a_small_job_loads_no_heavy_library_and_no_other_feature(tmp_path, argument):
+    (tmp_path / "experiments").mkdir()
+    (tmp_path / "experiments/own.yaml").write_text("defaults:\n  - override /case: sparse\nseed: 3")
+    loaded = loaded_by(tmp_path, argument)
+    assert "recoeval.systems.playlist.fast" in loaded
+    assert not loaded & {*HEAVY, *(f"recoeval.{name}" for name in OTHER_FEATURES)}
+
+
+def test_help_loads_no_library(tmp_path):
+    assert not loaded_by(tmp_path, "--help") & {*HEAVY, "numpy", "pydantic", "yaml"}
