@@ -1,12 +1,17 @@
 """Scoring in blocks of queries, which bounds memory and lets every core work."""
 
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from itertools import pairwise
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from recoeval.core.arrays import Ragged, offsets_from
+from recoeval.core.arrays import Ints, Ragged, offsets_from
 from recoeval.core.progress import Advance
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
 
 _BLOCK_SCORES = 1 << 22
 _FEWEST_BLOCK_ROWS = 16
@@ -19,24 +24,43 @@ def block_rows(width: int) -> int:
     return max(_FEWEST_BLOCK_ROWS, _BLOCK_SCORES // max(1, width))
 
 
-def in_blocks(work: Callable[[slice], Ragged], size: int, step: int, advance: Advance) -> Ragged:
-    """The threads that BLAS would use take a block each, so all of the work shares them."""
-    parts = [slice(start, start + step) for start in range(0, size, step)]
+def even_parts(size: int, step: int) -> list[slice]:
+    return [slice(start, min(start + step, size)) for start in range(0, size, step)]
+
+
+def parts_by_width(widths: Ints) -> list[slice]:
+    """Blocks that hold about equally many scores, for rows that hold `widths` scores each."""
+    total, bounds = offsets_from(widths), [0]
+    while (start := bounds[-1]) < len(widths):
+        stop = int(np.searchsorted(total, total[start] + _BLOCK_SCORES, "right")) - 1
+        bounds.append(max(start + 1, stop))
+    return [slice(start, stop) for start, stop in pairwise(bounds)]
+
+
+@contextmanager
+def worker_threads() -> Iterator["Executor"]:
+    """The threads that BLAS would use. Each calls BLAS alone, so no digit depends on them."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    from threadpoolctl import ThreadpoolController
+
+    blas = ThreadpoolController().select(user_api="blas")
+    threads = min((library["num_threads"] for library in blas.info()), default=1)
+    with blas.limit(limits=1):
+        pool = ThreadPoolExecutor(min(threads, _MOST_THREADS))
+        try:
+            yield pool
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+
+def in_blocks(work: Callable[[slice], Ragged], parts: Sequence[slice], advance: Advance) -> Ragged:
+    """Each thread takes a block at a time, so all of the work shares them."""
     blocks = []
     with ExitStack() as stack:
         results: Iterable[Ragged] = map(work, parts)
         if len(parts) >= _FEWEST_BLOCKS_FOR_THREADS:
-            from concurrent.futures import ThreadPoolExecutor
-
-            from threadpoolctl import ThreadpoolController
-
-            blas = ThreadpoolController().select(user_api="blas")
-            threads = min((library["num_threads"] for library in blas.info()), default=1)
-            workers = min(threads, _MOST_THREADS)
-            stack.enter_context(blas.limit(limits=threads // workers))
-            pool = ThreadPoolExecutor(workers)
-            stack.callback(pool.shutdown, cancel_futures=True)
-            results = pool.map(work, parts)
+            results = stack.enter_context(worker_threads()).map(work, parts)
         for block in results:
             blocks.append(block)
             advance(len(block))

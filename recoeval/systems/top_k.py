@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from recoeval.core.arrays import Floats, Ints, Mask, Ragged, offsets_from
 from recoeval.core.canonical import DECIMALS, rounded
 from recoeval.core.progress import progress
-from recoeval.systems.blocks import block_rows, in_blocks
+from recoeval.systems.blocks import block_rows, even_parts, in_blocks
 
 Matrix = NDArray[np.floating]
 
@@ -19,6 +19,8 @@ _TIE_WIDTH = 2 * 10.0**-DECIMALS
 _FLOAT32_STEP = float(np.finfo(np.float32).eps)
 _EXACT_VALUES = 1 << 17
 _LARGEST_GROUP = 32
+_GROUPS_FOR_EACH_PLACE = 3
+_FEWEST_TO_PACK = 1000
 
 
 def top_by_product(
@@ -40,7 +42,7 @@ def top_by_product(
         return index.top(queries[rows], depth, barred)
 
     with progress(label, len(queries)) as advance:
-        return in_blocks(top, len(queries), block_rows(len(items)), advance)
+        return in_blocks(top, even_parts(len(queries), block_rows(len(items))), advance)
 
 
 class ProductIndex:
@@ -103,17 +105,47 @@ def top_of(
 def top_in_rows(scored: Ragged, depth: int | None) -> Ragged:
     """As `top_of`, for sparse rows with their codes in any order. Values keep all their digits."""
     assert scored.values is not None
-    padded = np.full((len(scored), int(scored.lengths.max(initial=0))), -np.inf)
-    padded[np.arange(padded.shape[1]) < scored.lengths[:, None]] = scored.values
-    rows, places = _shortlist(padded, depth, _TIE_WIDTH)
-    kept = scored.offsets[rows] + places
+    kept = _sparse_shortlist(scored.offsets, scored.values, depth)
+    # The best of a row often stand side by side in few groups, so a second look drops many more.
+    kept = kept[
+        _sparse_shortlist(np.searchsorted(kept, scored.offsets), scored.values[kept], depth)
+    ]
+    rows = np.repeat(np.arange(len(scored)), np.diff(np.searchsorted(kept, scored.offsets)))
     return _ordered(len(scored), rows, scored.codes[kept], scored.values[kept]).head(depth)
 
 
 def _ordered(size: int, rows: Ints, codes: Ints, values: Floats) -> Ragged:
-    order = np.lexsort((codes, -rounded(values), rows))
+    order = _best_first(size, rows, codes, rounded(values))
     offsets = offsets_from(np.bincount(rows, minlength=size))
     return Ragged(offsets, codes[order].astype(np.int32), values[order])
+
+
+def _best_first(size: int, rows: Ints, codes: Ints, values: Floats) -> Ints:
+    """By row, falling value and code. One packed key sorts several times faster than three."""
+    width = int(codes.max(initial=0)) + 1
+    if len(values) < _FEWEST_TO_PACK or size * len(values) * width >= 2**63:
+        return np.lexsort((codes, -values, rows))
+    falling = np.argsort(values)[::-1]
+    in_order = values[falling]
+    ranks = np.zeros(len(values), np.int64)
+    ranks[falling[1:]] = np.cumsum(in_order[1:] != in_order[:-1])
+    return np.argsort((rows.astype(np.int64) * len(values) + ranks) * width + codes)
+
+
+def _sparse_shortlist(offsets: Ints, values: Floats, depth: int | None) -> Ints:
+    """The positions that reach their row's floor, which is found as in `_shortlist`."""
+    lengths = np.diff(offsets)
+    floors = np.full(len(lengths), np.finfo(values.dtype).min)
+    groups = _GROUPS_FOR_EACH_PLACE * (depth or len(values))
+    if depth and len(long := np.flatnonzero(lengths >= groups)):
+        # The last bound of a row starts a stretch up to the next long row, which is passed over.
+        bounds = offsets[long, None] + lengths[long, None] * np.arange(groups + 1) // groups
+        end = int(bounds[-1, -1])
+        maxima = np.empty(bounds.shape, values.dtype)
+        np.maximum.reduceat(values[:end], bounds.ravel()[:-1], out=maxima.ravel()[:-1])
+        reached = np.partition(maxima[:, :-1], -depth, axis=1)[:, -depth]
+        floors[long] = np.maximum(floors[long], reached - _TIE_WIDTH)
+    return np.flatnonzero(values >= np.repeat(floors, lengths))
 
 
 def _shortlist(scores: Matrix, depth: int | None, margin: Floats | float) -> tuple[Ints, Ints]:

@@ -14,7 +14,7 @@ from recoeval.core.context import Context, Retriever
 from recoeval.core.prefixes import Prefixes, as_prefixes
 from recoeval.core.progress import Advance, progress
 from recoeval.core.run import Run
-from recoeval.systems.blocks import block_rows, in_blocks, stacked
+from recoeval.systems.blocks import block_rows, even_parts, in_blocks, parts_by_width, stacked
 from recoeval.systems.collaborative.fixed_order import FixedOrder
 from recoeval.systems.collaborative.training import Training, training_of
 from recoeval.systems.eligibility import Audiences, GroupCaps, allowed_items, passed_over
@@ -22,6 +22,8 @@ from recoeval.systems.eligibility import Audiences, GroupCaps, allowed_items, pa
 Top = Callable[[Ints, int, Ragged], Ragged]
 _DEEPENING = 8
 _LARGEST_BLOCK = 4096
+# A block of narrow rows is kept to about as many.
+_LEAST_WIDTH = 1024
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,20 +48,21 @@ class Task:
 class Ranker:
     """`top(query rows, depth, excluded columns)` gives the best allowed columns with their scores.
 
-    `knows` marks the users whom it can rank for, if a history is not enough. `width` is how many
-    scores it holds for one user, if not one for each column.
+    `knows` marks the users whom it can rank for, if a history is not enough. `widths` has how
+    many scores it holds for each user, if not one for each column.
     """
 
     top: Top
     knows: Mask | None = None
-    width: int | None = None
+    widths: Ints | None = None
     counts: Mapping[str, int] = field(default_factory=dict)
     observations: Sequence[str] = ()
 
 
 def popular_ranker(task: Task) -> Ranker:
     order = FixedOrder(task.training.counts, task.allowed)
-    return Ranker(lambda _rows, depth, excluded: order.top(depth, excluded), width=1)
+    widths = task.histories.lengths
+    return Ranker(lambda _rows, depth, excluded: order.top(depth, excluded), widths=widths)
 
 
 def _is_personal(ranker: Ranker, task: Task) -> Mask:
@@ -128,13 +131,14 @@ class Recommender:
         groups = np.flatnonzero(is_personal), np.flatnonzero(~is_personal)
 
         def lists_for(own: Ranker, rows: Ints) -> Ragged:
-            width = max(own.width or len(task.allowed), _DEEPENING * depth)
-            step = min(_LARGEST_BLOCK, block_rows(width))
+            least = _DEEPENING * depth
+            if own.widths is None:
+                step = block_rows(max(len(task.allowed), least))
+                parts = even_parts(len(rows), min(_LARGEST_BLOCK, step))
+            else:
+                parts = parts_by_width(np.maximum(own.widths[rows], max(least, _LEAST_WIDTH)))
             return in_blocks(
-                lambda part: self._ranked(own.top, task, rows[part], depth),
-                len(rows),
-                step,
-                advance,
+                lambda part: self._ranked(own.top, task, rows[part], depth), parts, advance
             )
 
         blocks = [lists_for(ranker, groups[0]), lists_for(popular_ranker(task), groups[1])]

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from recoeval.core.arrays import Floats, Ints, Ragged
 from recoeval.core.context import Context
@@ -41,7 +42,7 @@ def training_of(context: Context) -> Training:
     return context.memo("training", build)
 
 
-def as_matrix(rows: Ragged, width: int, value: float | Floats = 1.0) -> Any:
+def as_matrix(rows: Ragged, width: int, value: ArrayLike = 1.0) -> Any:
     from scipy.sparse import csr_array
 
     # SciPy would widen the indices of both sides of each product to match 64-bit offsets.

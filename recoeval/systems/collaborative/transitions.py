@@ -8,12 +8,13 @@ import numpy as np
 from recoeval.core.arrays import Floats, Ints, Ragged, offsets_from, spans
 from recoeval.core.progress import progress
 from recoeval.core.sorting import stable_order
-from recoeval.systems.blocks import in_blocks
+from recoeval.systems.blocks import in_blocks, parts_by_width
+from recoeval.systems.collaborative.sparse_scores import COPIES
 from recoeval.systems.collaborative.training import as_matrix
 from recoeval.systems.top_k import top_in_rows
 
-# Pairs of events that are held at once, and scores in one block of padded rows.
-_BLOCK_PAIRS, _BLOCK_SCORES = 1 << 20, 1 << 21
+# Pairs of events that are held at once.
+_BLOCK_PAIRS = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -42,12 +43,9 @@ def transitions(sequences: Ragged, counts: Floats, weighting: Weighting) -> Any:
     counter = _PairCounter(sequences, len(counts), weighting)
     of_source = (counts + weighting.shrink) ** -weighting.source_damping
     of_target = (counts + weighting.shrink) ** -weighting.target_damping
-    # Rows are padded to the longest of their block, so items of like popularity go together.
-    by_size = stable_order(counter.pairs)
-    bounds = _block_bounds(counter.pairs[by_size], len(counts))
 
-    def top(blocks: slice) -> Ragged:
-        items = by_size[bounds[blocks.start] : bounds[blocks.start + 1]]
+    def top(block: slice) -> Ragged:
+        items = np.arange(block.start, block.stop)
         near = counter.near(items)
         values = near.data * of_target[near.indices]
         best = top_in_rows(Ragged(near.indptr, near.indices, values), weighting.neighbors)
@@ -55,19 +53,9 @@ def transitions(sequences: Ragged, counts: Floats, weighting: Weighting) -> Any:
         return Ragged(best.offsets, best.codes, best.values * of_source[items][best.owners()])
 
     with progress("counting transitions", len(counts)) as advance:
-        rows = in_blocks(top, len(bounds) - 1, 1, advance).take(np.argsort(by_size))
+        rows = in_blocks(top, parts_by_width(COPIES * counter.pairs), advance)
     assert rows.values is not None
     return as_matrix(rows, len(counts), rows.values)
-
-
-def _block_bounds(pairs: Ints, width: int) -> list[int]:
-    """Where to cut rows with these ascending numbers of pairs. A block has at least one row."""
-    bounds, total = [0], offsets_from(pairs)
-    while (start := bounds[-1]) < len(pairs):
-        stop = max(start + 1, int(np.searchsorted(total, total[start] + _BLOCK_PAIRS)) - 1)
-        longest = max(1, min(width, int(pairs[stop - 1])))
-        bounds.append(min(stop, start + max(1, _BLOCK_SCORES // longest)))
-    return bounds
 
 
 class _PairCounter:

@@ -12,51 +12,53 @@ import numpy as np
 from pydantic import NonNegativeFloat, PositiveInt
 
 from recoeval.core.arrays import Ints, Ragged
+from recoeval.core.canonical import rounded
 from recoeval.core.context import Context
 from recoeval.core.progress import progress
-from recoeval.systems.blocks import block_rows, in_blocks
+from recoeval.systems.blocks import in_blocks, parts_by_width
 from recoeval.systems.collaborative.fixed_order import FixedOrder
 from recoeval.systems.collaborative.recommender import ModelSettings, Ranker, Task
+from recoeval.systems.collaborative.sparse_scores import COPIES, SparseScores, filled
 from recoeval.systems.collaborative.training import Training, as_matrix, training_of
 from recoeval.systems.top_k import top_in_rows
-
-# A sparse sum drops zeros. This keeps an entry, and is zero once rounded.
-_ALMOST_ZERO = 1e-300
-# A block of sparse scores is held several times over.
-_COPIES = 4
 
 
 def nearest_items(training: Training, neighbors: int, shrink: float) -> Any:
     """A sparse matrix in which each item's row holds its neighbours."""
-    size, by_item = len(training.items), training.matrix.T.tocsr()
+    size, counts = len(training.items), training.counts
+    by_user = as_matrix(training.histories, size, np.int32(1))
+    by_item = by_user.T.tocsr()
+    users = Ragged(by_item.indptr, by_item.indices)
 
     def top(rows: slice) -> Ragged:
-        shared = by_item[rows] @ training.matrix
-        pairs = Ragged(shared.indptr, shared.indices)
-        items = rows.start + pairs.owners()
-        norms = np.sqrt(training.counts[items] * training.counts[pairs.codes])
-        similarity = np.where(items == pairs.codes, -np.inf, shared.data / (norms + shrink))
-        return top_in_rows(Ragged(pairs.offsets, pairs.codes, similarity), neighbors)
+        own = as_matrix(users.block(rows.start, rows.stop), by_user.shape[0], np.int32(1))
+        shared = own @ by_user
+        similarity = counts.take(shared.indices)
+        similarity *= np.repeat(counts[rows], np.diff(shared.indptr))
+        np.sqrt(similarity, out=similarity)
+        similarity += shrink
+        np.divide(shared.data, similarity, out=similarity)
+        found = top_in_rows(Ragged(shared.indptr, shared.indices, similarity), neighbors + 1)
+        return found.where(found.codes != rows.start + found.owners()).head(neighbors)
 
+    widths = COPIES * np.minimum(size, by_item @ training.histories.lengths)
     with progress("finding neighbours", size) as advance:
-        nearest = in_blocks(top, size, block_rows(_COPIES * size), advance)
+        nearest = in_blocks(top, parts_by_width(widths), advance)
     assert nearest.values is not None
     return as_matrix(nearest, size, nearest.values)
 
 
-def _ranker(similarities: Any, task: Task) -> Ranker:
+def _ranker(scores: SparseScores, task: Task) -> Ranker:
     width = len(task.allowed)
+    # Items that no neighbour reaches tie at zero.
     by_id = FixedOrder(np.zeros(width), task.allowed)
 
     def top(rows: Ints, depth: int, excluded: Ragged) -> Ragged:
-        # Items that no neighbour reaches tie at zero, so only the first few by id can be listed.
-        unreached = as_matrix(by_id.top(depth, excluded), width, _ALMOST_ZERO)
-        scores = as_matrix(task.seen(rows), width) @ similarities
-        scores = scores + (unreached + as_matrix(excluded, width, -np.inf))
-        values = np.where(task.allowed[scores.indices], scores.data, -np.inf)
-        return top_in_rows(Ragged(scores.indptr, scores.indices, values), depth)
+        found = scores.top(as_matrix(task.seen(rows), width), depth, excluded, task.allowed)
+        assert found.values is not None
+        return filled(found.where(rounded(found.values) > 0), by_id, depth, excluded)
 
-    return Ranker(top, width=_COPIES * width)
+    return Ranker(top, widths=scores.widths(task.histories.lengths, task.histories.lengths))
 
 
 class Settings(ModelSettings):
@@ -64,7 +66,7 @@ class Settings(ModelSettings):
     shrink: NonNegativeFloat
 
     def fit(self, context: Context) -> Callable[[Task], Ranker]:
-        key = ("item_knn", self.neighbors, self.shrink)
-        return partial(
-            _ranker, context.memo(key, lambda: nearest_items(training_of(context), *key[1:]))
-        )
+        def build() -> SparseScores:
+            return SparseScores(nearest_items(training_of(context), self.neighbors, self.shrink))
+
+        return partial(_ranker, context.memo(("item_knn", self.neighbors, self.shrink), build))

@@ -1,0 +1,54 @@
+"""Ranking by a sparse item-to-item matrix: a score is the sum of the history's rows."""
+
+from typing import Any
+
+import numpy as np
+
+from recoeval.core.arrays import Ints, Mask, Ragged
+from recoeval.systems.collaborative.fixed_order import FixedOrder
+from recoeval.systems.collaborative.training import as_matrix
+from recoeval.systems.top_k import top_in_rows
+
+# A block of sparse scores is held several times over, and is quickest where it fits in the cache.
+COPIES = 8
+
+
+class SparseScores:
+    def __init__(self, weights: Any) -> None:
+        from scipy.sparse import diags_array, vstack
+
+        self._width = weights.shape[1]
+        self._longest = int(np.diff(weights.indptr).max(initial=0))
+        # The lower half bars the excluded items within the one product, which saves a sparse sum.
+        barring = diags_array(np.full(self._width, -np.inf), format="csr")
+        self._weights = vstack([weights, barring], "csr")
+
+    def widths(self, used: Ints, excluded: Ints) -> Ints:
+        """How many scores are held for users with this many items, of which `used` count."""
+        return COPIES * (np.minimum(self._width, used * self._longest) + excluded)
+
+    def top(self, history: Any, depth: int, excluded: Ragged, allowed: Mask) -> Ragged:
+        """The best of the columns that the history reaches. A list may stay short."""
+        from scipy.sparse import hstack
+
+        scores = hstack([history, as_matrix(excluded, self._width)], "csr") @ self._weights
+        values = scores.data
+        if not allowed.all():
+            values = np.where(allowed[scores.indices], values, -np.inf)
+        return top_in_rows(Ragged(scores.indptr, scores.indices, values), depth)
+
+
+def filled(found: Ragged, rest: FixedOrder, depth: int, excluded: Ragged) -> Ragged:
+    """Short lists go on with `rest`, whose scores must lie below those that were found."""
+    if not len(short := np.flatnonzero(found.lengths < depth)):
+        return found
+    more = rest.top(depth, excluded.take(short))
+    rows = short[more.owners()]
+    is_new = found.locate(rows, more.codes) < 0
+    assert found.values is not None
+    assert more.values is not None
+    owners = np.concatenate([found.owners(), rows[is_new]])
+    places = Ragged.from_pairs(len(found), owners, np.arange(len(owners))).head(depth)
+    codes = np.concatenate([found.codes, more.codes[is_new]])
+    values = np.concatenate([found.values, more.values[is_new]])
+    return Ragged(places.offsets, codes[places.codes], values[places.codes])
