@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from recoeval.core.errors import InputError
 from recoeval.core.ids import Ids
-from recoeval.formats.runs import ordering, plain_runs
+from recoeval.formats.runs import grouping, plain_runs
 from recoeval.formats.runs.plain_runs import read_plain_run
 from recoeval.formats.tables import delimited
 from tests.formats.samples import FORMS, lists, run_of, stored
@@ -77,7 +77,7 @@ def test_both_readers_sort_as_trec_eval_does(saved, monkeypatch, rows, grouped, 
     rows = sorted(rows, key=lambda row: row[0], reverse=True) if grouped else rows
     monkeypatch.setattr(plain_runs, "BLOCK_BYTES", 100)
     monkeypatch.setattr(delimited, "BLOCK_BYTES", 100)
-    monkeypatch.setattr(ordering, "BLOCK_ENTRIES", 7)
+    monkeypatch.setattr(grouping, "BLOCK_ENTRIES", 7)
     queries, sign = ["q1", "q2", "q3"], 1 if order == "score" else -1
     ranked = [
         sorted(((sign * s, d.encode()) for q, d, s in rows if q == query), reverse=True)

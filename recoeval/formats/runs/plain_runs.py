@@ -10,7 +10,7 @@ import re
 import zlib
 from collections.abc import Iterator
 from io import BufferedIOBase
-from itertools import chain
+from itertools import chain, takewhile
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +18,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from recoeval.core.arrays import Ints
 from recoeval.core.errors import InputError
+from recoeval.core.progress import Advance, progress
 from recoeval.formats import limits
 from recoeval.formats.runs.entries import RUN, Entries
 from recoeval.formats.tables.assumptions import say_layout
@@ -32,6 +34,7 @@ from recoeval.formats.tables.threads import in_threads
 from recoeval.formats.text.decoding import GZIP_MAGIC
 
 BLOCK_BYTES = 2 * limits.MIB
+_CHUNK_LINES = 1 << 18
 _BLANK_OR_COMMENT = re.compile(rb"\n(?:#[^\n]*|(?=\n))")
 _TAB_TO_SPACE = bytes.maketrans(b"\t", b" ")
 _GIVE_UP = (InputError, pl.exceptions.PolarsError, OSError, EOFError, UnicodeError, zlib.error)
@@ -46,13 +49,22 @@ def read_plain_run(path: Path) -> Entries | None:
     if not os.path.isfile(path):  # noqa: PTH113
         return None
     try:
-        with path.open("rb") as stream:
+        size = path.stat().st_size
+        with path.open("rb") as stream, progress(f"reading {path.name}", size) as advance:
             packed = stream.peek(2).startswith(GZIP_MAGIC)
-            most = limits.max_unpacked_bytes(path.stat().st_size)
+            most = limits.max_unpacked_bytes(size)
             blocks = _blocks(gzip.GzipFile(fileobj=stream) if packed else stream, most)
-            return _entries(blocks, str(path))
+            return _entries(_counted(blocks, stream, advance), str(path))
     except (_NotPlainError, *_GIVE_UP):
         return None
+
+
+def _counted(blocks: Iterator[bytes], file: BufferedIOBase, advance: Advance) -> Iterator[bytes]:
+    done = 0
+    for block in blocks:
+        advance(file.tell() - done)
+        done = file.tell()
+        yield block
 
 
 def _blocks(stream: BufferedIOBase, most: int) -> Iterator[bytes]:
@@ -77,20 +89,25 @@ def _entries(blocks: Iterator[bytes], origin: str) -> Entries:
     shape = _plain_shape(first, origin)
     body = chain([first.split(b"\n", shape.header_line)[-1]], blocks)
 
-    def read(block: bytes) -> tuple[pl.DataFrame, pl.DataFrame]:
+    # While this column lives, each query id keeps its number from one block to the next.
+    numbering = pl.Series(dtype=pl.Categorical(categories := pl.Categories.random()))
+
+    def read(block: bytes) -> tuple[Ints, Ints, pl.DataFrame]:
         frame = _parsed(block, shape)
-        return frame["query"].rle().struct.unnest(), frame.drop("query").rechunk()
+        return *_stretches(frame["query"], numbering.dtype), frame.drop("query").rechunk()
 
     stretches, items = [], []
     numbers = {"score": bytearray(), "rank": bytearray()}
-    for stretch, frame in in_threads(read, body):
+    for *stretch, frame in in_threads(read, body):
         stretches.append(stretch)
-        items.append(frame["item"])
+        _append(items, frame["item"])
         # A bytearray grows in place, whereas joining blocks would need the memory twice.
         for role in numbers.keys() & frame.columns:
             numbers[role] += frame[role].to_numpy().data
-    lengths, query_ids = pl.concat(stretches).get_columns()
-    owners, queries = encoded(query_ids)
+    codes, queries = encoded(categories.to_series())
+    codes = _narrow(codes)
+    owners = np.concatenate([codes[own] for own, _ in stretches])
+    lengths = np.concatenate([own for _, own in stretches])
     if any(query.startswith(FENCE) for query in queries) or items[0][0].startswith("["):
         raise _NotPlainError
     if (
@@ -103,8 +120,29 @@ def _entries(blocks: Iterator[bytes], origin: str) -> Entries:
         say_layout(origin, ", ".join(f"{at + 1} {role}" for role, at in shape.roles.items()))
     scores = np.frombuffer(numbers["score"], np.float64)
     ranks: NDArray[Any] = np.frombuffer(numbers["rank"], np.int32)
-    sizes, joined = lengths.to_numpy().astype(np.int64), pl.concat(items, rechunk=False)
-    return Entries(origin, queries, owners, sizes, joined, scores, ranks if len(ranks) else None)
+    joined = pl.concat(items, rechunk=False)
+    return Entries(origin, queries, owners, lengths, joined, scores, ranks if len(ranks) else None)
+
+
+def _stretches(query_ids: pl.Series, numbered: pl.DataType) -> tuple[Ints, Ints]:
+    """The query's number and the length of each stretch. A shuffled file has one for each line."""
+    lengths, ids = query_ids.rle().struct.unnest()
+    return _narrow(ids.cast(numbered).to_physical().to_numpy()), _narrow(lengths.to_numpy())
+
+
+def _append(chunks: list[pl.Series], ids: pl.Series) -> None:
+    """Each later search pays for each chunk, and one chunk of all would need the memory twice."""
+    chunks.append(ids)
+    if sum(map(len, small := list(takewhile(_is_small, reversed(chunks))))) >= _CHUNK_LINES:
+        chunks[-len(small) :] = [pl.concat(small[::-1], rechunk=True)]
+
+
+def _is_small(chunk: pl.Series) -> bool:
+    return len(chunk) < _CHUNK_LINES
+
+
+def _narrow(counts: Ints) -> Ints:
+    return counts.astype(np.min_scalar_type(counts.max()))
 
 
 def _plain_shape(block: bytes, origin: str) -> Shape:
@@ -144,7 +182,10 @@ def _parsed(block: bytes, shape: Shape) -> pl.DataFrame:
 def _strictly_parsed(block: bytes, shape: Shape, separator: str) -> pl.DataFrame:
     if any(blank != separator and blank.encode() in block for blank in " \t"):
         raise _NotPlainError
-    if block.startswith((b"#", b"x^")) or (b"#" in block and b"\n#" in block):
+    codes = np.frombuffer(block, np.uint8)
+    # Searching the bytes for a line that starts with # is slow where every id holds one.
+    has_comment = b"#" in block and ((codes[:-1] == ord("\n")) & (codes[1:] == ord("#"))).any()
+    if has_comment or block.startswith((b"#", b"x^")):
         raise _NotPlainError
     roles = {at: role for role, at in shape.roles.items() if role in _TYPES}
     names = [roles.get(at, f"unused{at}") for at in range(len(shape.names))]
@@ -156,7 +197,7 @@ def _strictly_parsed(block: bytes, shape: Shape, separator: str) -> pl.DataFrame
         schema={name: _TYPES.get(name, pl.String) for name in names},
         columns=sorted(roles),
     )
-    separators = np.count_nonzero(np.frombuffer(block, np.uint8) == ord(separator))
+    separators = np.count_nonzero(codes == ord(separator))
     even = separators == len(frame) * (len(names) - 1)
     if not even or frame.is_empty() or any(frame.null_count().row(0)):
         raise _NotPlainError
