@@ -109,7 +109,7 @@ class _Scattered:
         rows = self._rows[part]
         words = self._words[self.offsets[rows[0]] : self.offsets[rows[-1] + 1]]
         positions = (words >> self._hash_bits) & ((1 << self._position_bits) - 1)
-        hashes = words & ((1 << self._hash_bits) - 1)
+        hashes = words & np.uint64((1 << self._hash_bits) - 1)
         return Block(rows, self._sizes[rows], positions.view(np.int64), hashes)
 
     def room_for_scores(self) -> Floats:

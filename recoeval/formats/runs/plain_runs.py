@@ -96,7 +96,7 @@ def _entries(blocks: Iterator[bytes], origin: str) -> Entries:
         frame = _parsed(block, shape)
         return *_stretches(frame["query"], numbering.dtype), frame.drop("query").rechunk()
 
-    stretches, items = [], []
+    stretches, items = [], list[pl.Series]()
     numbers = {"score": bytearray(), "rank": bytearray()}
     for *stretch, frame in in_threads(read, body):
         stretches.append(stretch)
