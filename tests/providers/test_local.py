@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from recoeval.core.errors import InputError
-from recoeval.providers.local import Settings
+from recoeval.providers.local import Settings, batches
 from recoeval.providers.local.encoders import Embedder
 from recoeval.providers.local.model_files import MINILM, ModelFiles, ModelName
 from recoeval.providers.local.vector_cache import VectorCache
@@ -25,6 +25,12 @@ def files_of(model):
     except InputError as error:
         pytest.skip(error.cause)
     return files
+
+
+def published_weights():
+    from huggingface_hub import snapshot_download
+
+    return snapshot_download(MINILM, allow_patterns=["*.json", "model.safetensors"])
 
 
 def local(cache, **settings):
@@ -83,27 +89,45 @@ def test_a_damaged_cache_is_only_a_warning(tmp_path, caplog):
     assert "Going on without the cache" in caplog.text
 
 
+@pytest.mark.models
+@pytest.mark.parametrize("weights", ["onnx", "safetensors"])
+def test_a_vector_has_the_same_bits_in_any_company(tmp_path, monkeypatch, weights):
+    files_of(MINILM)
+    model = MINILM if weights == "onnx" else published_weights()
+    animals = ["cat", "dog", "horse", "bird", "fish"]
+    texts = [
+        "",
+        *animals,
+        *(f"the {a} saw a {b} by the river" for a in animals[:3] for b in animals),
+    ]
+    sizes, vectors = [], Embedder._vectors
+    monkeypatch.setattr(Embedder, "_vectors", lambda e, b: sizes.append(len(b)) or vectors(e, b))
+    monkeypatch.setattr(batches, "BATCH_TOKENS", 70)
+    together = local(tmp_path / "a", model=model).embed(texts)
+    assert sorted(sizes) == [1, 1, 5, 7, 7]
+    alone = local(tmp_path / "b", model=model)
+    assert np.array_equal(together, [alone.embed([text])[0] for text in texts])
+    mixed = local(tmp_path / "c", model=model).embed([TEXTS[2], *texts[::-1]])
+    assert np.array_equal(together, mixed[:0:-1])
+    assert len(np.unique(together, axis=0)) == len(texts)
+
+
 @pytest.mark.slow
 @pytest.mark.models
-def test_a_vector_depends_on_its_text_alone_and_is_computed_once(tmp_path, monkeypatch):
+def test_a_long_text_is_cut_and_a_vector_is_computed_once(tmp_path, monkeypatch):
     files_of(MINILM)
     together = local(tmp_path / "a").embed(TEXTS)
-    alone = [local(tmp_path / "b").embed([text])[0] for text in TEXTS[::-1]]
-    assert np.array_equal(together, alone[::-1])
     # The model reads 256 tokens, two of which are its own.
     cut = local(tmp_path / "a").embed(["word " * 254, "word " * 253])
     assert [np.array_equal(vector, together[2]) for vector in cut] == [True, False]
-    monkeypatch.delattr(Embedder, "__call__")
+    monkeypatch.delattr(Embedder, "_vectors")
     assert np.array_equal(local(tmp_path / "a").embed(TEXTS), together)
 
 
 @pytest.mark.models
 def test_published_weights_in_a_folder_give_the_vectors_of_the_onnx_export(tmp_path):
     files_of(MINILM)
-    from huggingface_hub import snapshot_download
-
-    folder = snapshot_download(MINILM, allow_patterns=["*.json", "model.safetensors"])
-    ours = local(tmp_path, model=folder).embed(TEXTS)
+    ours = local(tmp_path, model=published_weights()).embed(TEXTS)
     np.testing.assert_allclose(ours, local(tmp_path).embed(TEXTS), atol=1e-5)
 
 

@@ -3,13 +3,17 @@
 RoBERTa (Liu et al. 2019) has the same layers, counts positions from 2, and names its head apart.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from recoeval.core.arrays import Ints, Vectors
+from recoeval.providers.local.onnx_graph import INPUT, Graph
+from recoeval.providers.local.onnx_network import Network
 
+# Raise it when the arithmetic changes, so that no run mixes cached results with other last digits.
+REVISION = 2
 _ROBERTAS = ("roberta", "xlm-roberta")
 
 
@@ -25,27 +29,34 @@ def is_plain_bert(config: Mapping[str, Any]) -> bool:
     )
 
 
-class Bert:
-    """Takes one unpadded sequence. Gives its logits if it has a classifier, else a row a token."""
+class Bert(Network):
+    """Gives a sequence's logits if it has a classifier, else a row a token.
+
+    The layers run as an ONNX graph, and the look-ups before them and the head after them in NumPy.
+    """
 
     def __init__(self, config: Mapping[str, Any], weights: Mapping[str, Vectors]) -> None:
-        self._weights = {
+        named = {
             name.removeprefix("bert.").removeprefix("roberta."): value
             for name, value in weights.items()
         }
+        self._weights = {
+            name: value.copy() for name, value in named.items() if not name.startswith("encoder.")
+        }
         self._first = first_position(config)
-        self._layers, self._heads = config["num_hidden_layers"], config["num_attention_heads"]
-        self._epsilon = config.get("layer_norm_eps", 1e-12)
+        layers = _Layers(config, named)
+        super().__init__(layers.model(), layers.weights)
 
-    def __call__(self, tokens: Ints, segments: Ints) -> Vectors:
-        states = self._normalised(
+    def __call__(self, tokens: Ints, segments: Ints) -> Sequence[Vectors]:
+        positions = self._weights["embeddings.position_embeddings.weight"][self._first :]
+        embedded = (
             self._weights["embeddings.word_embeddings.weight"][tokens]
             + self._weights["embeddings.token_type_embeddings.weight"][segments]
-            + self._weights["embeddings.position_embeddings.weight"][self._first :][: len(tokens)],
-            "embeddings",
+            + positions[: tokens.shape[1]]
         )
-        for index in range(self._layers):
-            states = self._layer(states, f"encoder.layer.{index}")
+        return [self._head(states) for states in self._run({INPUT: embedded})]
+
+    def _head(self, states: Vectors) -> Vectors:
         if "classifier.out_proj.weight" in self._weights:
             pooled = np.tanh(self._linear(states[0], "classifier.dense"))
             return self._linear(pooled, "classifier.out_proj")
@@ -53,35 +64,53 @@ class Bert:
             return states
         return self._linear(np.tanh(self._linear(states[0], "pooler.dense")), "classifier")
 
-    def _layer(self, states: Vectors, name: str) -> Vectors:
-        from scipy.special import erf
-
-        queries, keys, values = (
-            self._linear(states, f"{name}.attention.self.{part}")
-            .reshape(len(states), self._heads, -1)
-            .swapaxes(0, 1)
-            for part in ("query", "key", "value")
-        )
-        attention = (queries * queries.shape[-1] ** -0.5) @ keys.swapaxes(1, 2)
-        attention -= attention.max(-1, keepdims=True)
-        np.exp(attention, out=attention)
-        mixed = attention @ values / attention.sum(-1, keepdims=True)
-        mixed = self._linear(
-            mixed.swapaxes(0, 1).reshape(states.shape), f"{name}.attention.output.dense"
-        )
-        states = self._normalised(states + mixed, f"{name}.attention.output")
-        wide = self._linear(states, f"{name}.intermediate.dense")
-        wide *= 0.5 + 0.5 * erf(wide * 0.5**0.5)
-        return self._normalised(
-            states + self._linear(wide, f"{name}.output.dense"), f"{name}.output"
-        )
-
     def _linear(self, inputs: Vectors, name: str) -> Vectors:
         return inputs @ self._weights[f"{name}.weight"].T + self._weights[f"{name}.bias"]
 
-    def _normalised(self, states: Vectors, name: str) -> Vectors:
-        centred = states - states.mean(-1, keepdims=True)
-        centred /= np.sqrt((centred * centred).mean(-1, keepdims=True) + self._epsilon)
-        scale, shift = (self._weights[f"{name}.LayerNorm.{part}"] for part in ("weight", "bias"))
-        result: Vectors = centred * scale + shift
-        return result
+
+class _Layers:
+    def __init__(self, config: Mapping[str, Any], named: dict[str, Vectors]) -> None:
+        self._config, self._named, self._graph = config, named, Graph()
+        self._width = named["embeddings.word_embeddings.weight"].shape[1]
+        self.weights = self._graph.weights
+
+    def model(self) -> bytes:
+        states = self._normalised(INPUT, "embeddings")
+        for index in range(self._config["num_hidden_layers"]):
+            name = f"encoder.layer.{index}"
+            mixed = self._attention(states, f"{name}.attention.self")
+            states = self._added(states, mixed, f"{name}.attention.output")
+            wide = self._graph.step("Gelu", self._linear(states, f"{name}.intermediate.dense"))
+            states = self._added(states, wide, f"{name}.output")
+        return self._graph.model(states, ("sequences", "tokens", self._width))
+
+    def _attention(self, states: str, name: str) -> str:
+        step, heads = self._graph.step, self._config["num_attention_heads"]
+
+        def by_head(part: str, axes: Sequence[int], scale: float = 1.0) -> str:
+            flat = self._linear(states, f"{name}.{part}", scale)
+            split = step("Reshape", flat, self._graph.shape(0, 0, heads, self._width // heads))
+            return step("Transpose", split, perm=axes)
+
+        queries = by_head("query", (0, 2, 1, 3), (self._width // heads) ** -0.5)
+        shares = step("Softmax", step("MatMul", queries, by_head("key", (0, 2, 3, 1))))
+        mixed = step("MatMul", shares, by_head("value", (0, 2, 1, 3)))
+        by_token = step("Transpose", mixed, perm=(0, 2, 1, 3))
+        return step("Reshape", by_token, self._graph.shape(0, 0, self._width))
+
+    def _added(self, states: str, inputs: str, name: str) -> str:
+        summed = self._graph.step("Add", self._linear(inputs, f"{name}.dense"), states)
+        return self._normalised(summed, name)
+
+    def _linear(self, inputs: str, name: str, scale: float = 1.0) -> str:
+        weight, bias = self._parameters(name, scale)
+        return self._graph.step("Add", self._graph.step("MatMul", inputs, weight), bias)
+
+    def _normalised(self, states: str, name: str) -> str:
+        epsilon = self._config.get("layer_norm_eps", 1e-12)
+        parameters = self._parameters(f"{name}.LayerNorm")
+        return self._graph.step("LayerNormalization", states, *parameters, epsilon=epsilon)
+
+    def _parameters(self, name: str, scale: float = 1.0) -> list[str]:
+        parts = (self._named[f"{name}.{part}"] for part in ("weight", "bias"))
+        return [self._graph.weight(np.multiply(part.T, scale, order="C")) for part in parts]

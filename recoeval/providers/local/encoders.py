@@ -1,30 +1,41 @@
 """Text encoders: a sentence embedder and a cross-encoder.
 
-Each input runs alone, unpadded and on one thread, so its result depends on nothing but itself.
+No input is padded or split between threads, so its result depends on nothing but itself.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property, partial
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from recoeval.core.arrays import Ints, Vectors
+from recoeval.core.arrays import Vectors
 from recoeval.core.errors import RecoevalError, missing_extra
 from recoeval.core.hashing import Digest, hash_path
-from recoeval.providers.local.bert import Bert, first_position, is_plain_bert
+from recoeval.providers.local.batches import keeps_rows_apart, of_equal_length
+from recoeval.providers.local.bert import REVISION, Bert, first_position, is_plain_bert
 from recoeval.providers.local.conventions import POOLINGS, read_conventions
 from recoeval.providers.local.model_files import MINILM, ModelFiles, ModelName
 from recoeval.providers.local.onnx_network import (
     SENTENCE_OUTPUT,
     TOKEN_OUTPUTS,
+    Network,
     OnnxNetwork,
     external_files,
 )
 from recoeval.providers.local.weights import read_weights
 
-Network = Callable[[Ints, Ints], Vectors]
+Inputs = Mapping[bytes, tuple[str, str]]
+Task = Callable[[], dict[bytes, Vectors]]
 _WEIGHTS = ("onnx/model.onnx", "model.onnx", "model.safetensors")
+
+
+class _Tokenized(NamedTuple):
+    key: bytes
+    prefix: str
+    ids: list[int]
+    segments: list[int]
 
 
 class Encoder:
@@ -64,10 +75,21 @@ class Encoder:
         except Exception as error:  # Both libraries raise plain exceptions for a damaged file.
             raise name.unusable(f"cannot load it: {error}", "fetch the model again") from None
         parts = [[hash_path(path) for path in used], config, length, self.service, choices]
+        if isinstance(self._network, Bert):
+            parts.append(REVISION)
+        self.stopping = self._network.stopping
         self.key = Digest("encoder").data(parts).hex()
+
+    def tasks(self, inputs: Inputs) -> Iterator[Task]:
+        """Each gives the results of some inputs, under their keys."""
+        for key, texts in inputs.items():
+            yield partial(self._alone, key, texts)
 
     def __call__(self, texts: tuple[str, str]) -> Vectors:
         raise NotImplementedError
+
+    def _alone(self, key: bytes, texts: tuple[str, str]) -> dict[bytes, Vectors]:
+        return {key: self(texts)}
 
     def _prepare(self, files: ModelFiles) -> list[Any]:
         """Chooses how the network's output is read, and returns those choices."""
@@ -75,7 +97,10 @@ class Encoder:
 
     def _run(self, first: str, second: str | None = None) -> Vectors:
         encoded = self._tokenizer.encode(first, second)
-        return self._network(np.array(encoded.ids, np.int64), np.array(encoded.type_ids, np.int64))
+        return self._outputs([encoded.ids], [encoded.type_ids])[0]
+
+    def _outputs(self, ids: list[list[int]], segments: list[list[int]]) -> Sequence[Vectors]:
+        return self._network(np.array(ids, np.int64), np.array(segments, np.int64))
 
 
 class CrossEncoder(Encoder):
@@ -97,10 +122,33 @@ class CrossEncoder(Encoder):
 class Embedder(Encoder):
     service = "embeddings"
 
-    def __call__(self, texts: tuple[str, str]) -> Vectors:
-        """The vector of a text after its prefix, at the length that the model gives it."""
+    def tasks(self, inputs: Inputs) -> Iterator[Task]:
+        """The vector of each text after its prefix, at the length that the model gives it."""
+        members = (self._tokenized(key, texts) for key, texts in inputs.items())
+        for batch in of_equal_length(members, lambda member: len(member.ids)):
+            if len(batch) > 1 and self._takes_batches:
+                yield partial(self._vectors, batch)
+            else:
+                yield from (partial(self._vectors, [member]) for member in batch)
+
+    @cached_property
+    def _takes_batches(self) -> bool:
+        return keeps_rows_apart(self._network, self._tokenizer.get_vocab_size(False))
+
+    def _tokenized(self, key: bytes, texts: tuple[str, str]) -> _Tokenized:
         prefix, text = (part.lower() if self._lowers else part for part in texts)
-        output = self._run(prefix + text)
+        encoded = self._tokenizer.encode(prefix + text)
+        return _Tokenized(key, prefix, encoded.ids, encoded.type_ids)
+
+    def _vectors(self, batch: list[_Tokenized]) -> dict[bytes, Vectors]:
+        outputs = self._outputs([one.ids for one in batch], [one.segments for one in batch])
+        # A copy, because a view would keep every token's state alive.
+        return {
+            one.key: self._pooled(output, one.prefix).copy()
+            for one, output in zip(batch, outputs, strict=True)
+        }
+
+    def _pooled(self, output: Vectors, prefix: str) -> Vectors:
         if self._pooling is None:
             return output
         if prefix and not self.conventions.pools_prefix and self._pooling != "cls_token":
@@ -157,5 +205,5 @@ def _bert(files: ModelFiles, weights: Path) -> Network:
             "there, if it has them: they hold its length and its prefixes",
         )
     network = Bert(config, read_weights(weights))
-    network(np.zeros(1, np.int64), np.zeros(1, np.int64))  # A missing tensor shows up here.
+    network(*np.zeros((2, 1, 1), np.int64))  # A missing tensor shows up here.
     return network

@@ -2,6 +2,8 @@
 
 import mmap
 import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 
 import numpy as np
@@ -20,7 +22,7 @@ _FIELD_13 = re.compile(rb"j[\x80-\xff]?[\x00-\x7f]\Z")
 def external_files(model: Path) -> list[PurePosixPath]:
     """The files that hold the model's weights, relative to its folder."""
     names = set()
-    with model.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+    with _mapped(model) as content:
         at = 0
         while (at := content.find(_LOCATION_KEY, at + 1)) >= 0:
             if _FIELD_13.search(content[max(0, at - 3) : at]):
@@ -34,31 +36,66 @@ def external_files(model: Path) -> list[PurePosixPath]:
     return sorted(names)
 
 
-class OnnxNetwork:
-    """Takes one unpadded sequence, and gives the output that `output` names."""
+def _mapped(path: Path) -> mmap.mmap:
+    with path.open("rb") as file:
+        return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
 
-    def __init__(self, path: Path) -> None:
+
+class Network:
+    """Takes sequences of one length, without padding, and gives an output for each."""
+
+    scales_by_batch = False
+
+    def __init__(self, model: str | bytes, weights: Mapping[str, Vectors]) -> None:
         try:
             import onnxruntime
         except ImportError:
             raise missing_extra("provider=local", "local") from None
         onnxruntime.disable_telemetry_events()
         options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads, options.log_severity_level = 1, 3
-        self._session = onnxruntime.InferenceSession(str(path), options, ["CPUExecutionProvider"])
-        self._inputs = [entry.name for entry in self._session.get_inputs()]
+        options.intra_op_num_threads, options.log_severity_level = 1, 4
+        values = list(map(onnxruntime.OrtValue.ortvalue_from_numpy, weights.values()))
+        if values:  # The session copies them.
+            options.add_external_initializers(list(weights), values)
+        self._session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
+        self._running = onnxruntime.RunOptions()
         self._outputs: list[str] = [entry.name for entry in self._session.get_outputs()]
         self.output = self._outputs[0]
+
+    def __call__(self, tokens: Ints, segments: Ints) -> Sequence[Vectors]:
+        raise NotImplementedError
+
+    @contextmanager
+    def stopping(self) -> Iterator[None]:
+        """Calls in other threads fail at their next step. One call can take many seconds."""
+        self._running.terminate = True
+        try:
+            yield
+        finally:
+            self._running.terminate = False
+
+    def _run(self, inputs: Mapping[str, Ints | Vectors]) -> Vectors:
+        return np.asarray(self._session.run([self.output], inputs, self._running)[0], np.float32)
+
+
+class OnnxNetwork(Network):
+    """Gives the output that `output` names."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(str(path), {})
+        with _mapped(path) as content:
+            # Dynamic quantisation rounds each value by the range of the whole batch.
+            self.scales_by_batch = content.find(b"DynamicQuantize") >= 0
+        self._inputs = [entry.name for entry in self._session.get_inputs()]
 
     def prefer(self, *outputs: str) -> None:
         self.output = next((name for name in outputs if name in self._outputs), self.output)
 
-    def __call__(self, tokens: Ints, segments: Ints) -> Vectors:
+    def __call__(self, tokens: Ints, segments: Ints) -> Sequence[Vectors]:
         inputs = {
             "input_ids": tokens,
             "token_type_ids": segments,
             "attention_mask": np.ones_like(tokens),
-            "position_ids": np.arange(len(tokens)),
+            "position_ids": np.tile(np.arange(tokens.shape[1]), (len(tokens), 1)),
         }
-        given = {name: inputs[name][None] for name in self._inputs}
-        return np.asarray(self._session.run([self.output], given)[0][0], np.float32)
+        return list(self._run({name: inputs[name] for name in self._inputs}))

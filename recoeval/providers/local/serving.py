@@ -2,8 +2,8 @@
 
 import hashlib
 import os
+import time
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property, lru_cache
 from pathlib import Path
 
@@ -14,14 +14,15 @@ from threadpoolctl import threadpool_limits
 from recoeval.core.arrays import Floats, Vectors
 from recoeval.core.progress import progress
 from recoeval.core.provider import Provider, Role
+from recoeval.providers.local.batches import side_by_side
 from recoeval.providers.local.conventions import SIMILARITIES, for_dot_product, unit_rows
-from recoeval.providers.local.encoders import CrossEncoder, Embedder, Encoder
+from recoeval.providers.local.encoders import CrossEncoder, Embedder, Encoder, Inputs
 from recoeval.providers.local.entailment import EntailmentModel
 from recoeval.providers.local.model_files import ModelName
 from recoeval.providers.local.vector_cache import VectorCache
 from recoeval.providers.local.whisper import Whisper
 
-_BLOCK = 64  # Inputs between two writes to the cache, which is what an interrupted run loses.
+_SAVE_EVERY_SECONDS = 2.0
 
 
 @lru_cache(maxsize=2)
@@ -134,19 +135,30 @@ class Local(Provider):
         keys = [hashlib.sha256(orjson.dumps(texts)).digest() for texts in inputs]
         by_key = dict(zip(keys, inputs, strict=True))
         known = cache.read(list(by_key))
-        missing = [key for key in by_key if key not in known]
-        if missing:
-            with (
-                threadpool_limits(1, "blas"),
-                ThreadPoolExecutor(_cores()) as pool,
-                progress(encoder.service, len(missing)) as advance,
-            ):
-                for start in range(0, len(missing), _BLOCK):
-                    block = missing[start : start + _BLOCK]
-                    computed = dict(
-                        zip(block, pool.map(encoder, [by_key[key] for key in block]), strict=True)
-                    )
-                    cache.write(computed)
-                    known |= computed
-                    advance(len(block))
+        if missing := {key: texts for key, texts in by_key.items() if key not in known}:
+            known |= _computed(encoder, missing, cache)
         return [known[key] for key in keys]
+
+
+def _computed(encoder: Encoder, inputs: Inputs, cache: VectorCache) -> dict[bytes, Vectors]:
+    """What is finished reaches the cache, also when the run is interrupted."""
+    results: dict[bytes, Vectors] = {}
+    unsaved: dict[bytes, Vectors] = {}
+    saved_at = time.monotonic()
+
+    def take(finished: dict[bytes, Vectors]) -> None:
+        nonlocal saved_at
+        results.update(finished)
+        unsaved.update(finished)
+        advance(len(finished))
+        if time.monotonic() - saved_at > _SAVE_EVERY_SECONDS:
+            cache.write(unsaved)
+            unsaved.clear()
+            saved_at = time.monotonic()
+
+    with threadpool_limits(1, "blas"), progress(encoder.service, len(inputs)) as advance:
+        try:
+            side_by_side(encoder.tasks(inputs), _cores(), take, encoder.stopping)
+        finally:
+            cache.write(unsaved)
+    return results

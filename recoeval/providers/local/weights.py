@@ -11,7 +11,10 @@ _FLOATS = {"F32": "<f4", "F16": "<f2", "BF16": "<u2"}
 
 
 def read_weights(path: Path) -> dict[str, Vectors]:
-    """The floating-point tensors, as float32. numpy has no bfloat16, so that is widened here."""
+    """The floating-point tensors, as float32. numpy has no bfloat16, so that is widened here.
+
+    They may be views of the file, so copy those that are kept.
+    """
     content = np.memmap(path, np.uint8, "r")
     start = 8 + int.from_bytes(content[:8].tobytes(), "little")
     weights = {}
@@ -21,5 +24,5 @@ def read_weights(path: Path) -> dict[str, Vectors]:
             values = np.frombuffer(content[start + first : start + last], _FLOATS[entry["dtype"]])
             if entry["dtype"] == "BF16":
                 values = (values.astype(np.uint32) << 16).view(np.float32)
-            weights[name] = values.astype(np.float32).reshape(entry["shape"])
+            weights[name] = values.astype(np.float32, copy=False).reshape(entry["shape"])
     return weights
