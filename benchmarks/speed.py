@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from benchmarks import generated
+from benchmarks.embeddings import embeddings
 from benchmarks.in_process import load
 from benchmarks.playlists import playlist
 from benchmarks.records import ROOT, Json, public_data, record
@@ -155,6 +156,17 @@ if __name__ == "__main__":
         "speed",
         {
             part.__name__: part
-            for part in (trec, playlist, vectors, sweep, start, bm25, gate, against, release)
+            for part in (
+                trec,
+                playlist,
+                vectors,
+                sweep,
+                start,
+                bm25,
+                gate,
+                against,
+                release,
+                embeddings,
+            )
         },
     )
