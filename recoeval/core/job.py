@@ -66,7 +66,7 @@ class RequireSettings(Settings):
 
 
 class OutputSettings(Settings):
-    operational = frozenset({"dir", "file", "format", "provenance", "resume"})
+    operational = frozenset({"compact", "dir", "file", "format", "provenance", "resume"})
 
     dir: LocalPath | None = None
     file: LocalPath | None = None
@@ -75,6 +75,7 @@ class OutputSettings(Settings):
     format: Literal["json", "table"] | None = None
     provenance: bool = False
     resume: bool = False
+    compact: bool = added_key(False)
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ import orjson
 from recoeval.core.arrays import Floats
 from recoeval.core.canonical import pretty_json
 from recoeval.core.stored import Json, StoredKind
-from recoeval.drift.packed_baseline import MOST_LINES, packed, unpacked
+from recoeval.drift.packed_baseline import MOST_LINES, as_text, packed, unpacked
 from recoeval.evaluation.fingerprints import values_hash
 from recoeval.measures.measure import mean_of
 from recoeval.records.baseline import Baseline, BaselineHead
@@ -45,9 +45,7 @@ def baseline_text(baseline: Baseline) -> Iterator[bytes]:
     names, further = sorted(baseline.values), _further_columns(baseline)
     yield b'  "columns": %s,\n' % orjson.dumps(["query", names, "items", *further])
     if is_large:
-        lines = (
-            b'    "%s": %s' % (key.encode(), orjson.dumps(own)) for key, own in columns.items()
-        )
+        lines = (b'    "%s": %s' % (key.encode(), as_text(own)) for key, own in columns.items())
         yield b'  "packed": {\n%s\n  }\n}\n' % b",\n".join(lines)
         return
     yield b'  "queries": [\n    '

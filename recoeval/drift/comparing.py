@@ -5,6 +5,7 @@ from dataclasses import replace
 from recoeval.core.job import DriftSettings
 from recoeval.drift.baseline import baseline_of, redacted, with_hashed_items
 from recoeval.drift.config_diff import config_changes
+from recoeval.drift.cut_lists import cut_alike
 from recoeval.drift.finding import Sides, finding_on
 from recoeval.drift.gaps import slice_gaps
 from recoeval.drift.notes import (
@@ -64,14 +65,14 @@ def _cut(sides: Sides, shared: Shared) -> Sides:
 
 def _sides(baseline: Baseline, results: Results) -> Sides:
     after = baseline_of(results)
-    after = replace(after, items=after.items.head(baseline.head.lists_cut_at))
     if baseline.head.redaction is not None:
         is_same_data = baseline.head.fingerprints.inputs == after.head.fingerprints.inputs
         is_same_data &= not _quotes_differ(baseline.head, after.head)
-        after = with_hashed_items(after) if is_same_data else redacted(after)
+        after = (
+            with_hashed_items(cut_alike(baseline, after)[1]) if is_same_data else redacted(after)
+        )
     return Sides(
-        baseline,
-        after,
+        *cut_alike(baseline, after),
         results.questions,
         has_same_ids=baseline.head.redaction in (None, Redactor().key_id),
         seeds_untested=has_untested_seeds(results),
@@ -84,7 +85,7 @@ def compare_baselines(before: Baseline, after: Baseline, drift: DriftSettings) -
     # A ratio of sums cannot be tested without its weights, so its means are compared alone.
     old, new = (
         replace(side, values={n: v for n, v in side.values.items() if n not in side.head.weighted})
-        for side in (before, after)
+        for side in cut_alike(before, after)
     )
     return _on_shared_inputs(Sides(old, new, Questions(after.query_ids), has_same_ids), drift)
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from recoeval.core.job import DriftSettings
+from recoeval.drift.cut_lists import have_same_lists
 from recoeval.drift.gaps import measure_gaps
 from recoeval.drift.losses import lost_values, unanswered
 from recoeval.drift.max_drop import open_drop
@@ -126,8 +127,7 @@ def _has_same_responses(sides: Sides, drift: DriftSettings) -> bool:
         return True
     if old.inputs == new.inputs or (drift.exact and after.has_text is not None):
         return False
-    same_lengths = np.array_equal(before.items.offsets, after.items.offsets)
-    return same_lengths and before.items.flat == after.items.flat
+    return have_same_lists(before, after)
 
 
 def _is_same(before: Side, after: Side, name: str) -> bool:

@@ -1,13 +1,16 @@
 """A large baseline's queries as packed columns, within 40 bytes for each query."""
 
+from base64 import b64encode
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import orjson
 
-from recoeval.core.arrays import offsets_from
+from recoeval.core.arrays import Ints, Ragged, offsets_from
 from recoeval.core.stored import Json
-from recoeval.drift import packing
+from recoeval.drift.cut_lists import list_hashes
+from recoeval.records import packing
 from recoeval.records.baseline import Baseline, BaselineHead
 from recoeval.records.results import IdRows
 
@@ -15,6 +18,10 @@ from recoeval.records.results import IdRows
 MOST_LINES = 5000
 # The lists are cut to stay within both. They decide no status, and make up most of the size.
 _BYTES_FOR_A_QUERY, _SMALL_FILE = 39, 2_000_000
+
+
+def as_text(column: Any) -> bytes:
+    return orjson.dumps(column, lambda stream: b64encode(stream).decode())
 
 
 def packed(baseline: Baseline) -> tuple[BaselineHead, Json]:
@@ -28,38 +35,50 @@ def packed(baseline: Baseline) -> tuple[BaselineHead, Json]:
         columns["digest"] = packing.pack_texts(baseline.digests)
     if baseline.has_text is not None:
         columns["has_text"] = packing.pack_numbers(baseline.has_text)
-    room = max(_SMALL_FILE, _BYTES_FOR_A_QUERY * size) - len(orjson.dumps(columns))
     if baseline.replicates:
         runs = np.vstack([baseline.replicates[name] for name in names])
         columns["replicates"] = packing.pack_table(runs.T)
-    items, head = baseline.items, baseline.head
+    room = max(_SMALL_FILE, _BYTES_FOR_A_QUERY * size) - len(as_text(columns))
+    ids, codes = packing.numbered(baseline.items.flat)
+    lists, head = Ragged(baseline.items.offsets, codes), baseline.head
     while True:
-        lists = {
-            "lengths": packing.pack_numbers(items.lengths),
-            "ids": packing.pack_repeating_texts(items.flat),
-        }
-        needed, longest = len(orjson.dumps(lists)), int(items.lengths.max())
+        columns["items"] = _packed_lists(ids, lists)
+        needed, longest = len(as_text(columns["items"])), int(lists.lengths.max())
         if needed <= room or longest <= 1:
-            return head, columns | {"items": lists}
+            return head, columns
+        if "list_hash" not in columns:
+            columns["list_hash"] = packing.pack_numbers(list_hashes(ids, lists))
+            room -= len(as_text(columns["list_hash"]))
         cut = max(1, longest * room // needed)
-        items, head = items.head(cut), replace(head, lists_cut_at=cut)
+        lists, head = lists.head(cut), replace(head, lists_cut_at=cut)
+
+
+def _packed_lists(ids: list[str], lists: Ragged) -> Json:
+    used, places = packing.commonest_first(ids, lists.codes)
+    return {
+        "lengths": packing.pack_numbers(lists.lengths),
+        "ids": {"distinct": packing.pack_texts(used), "at": packing.pack_numbers(places)},
+    }
+
+
+def _numbers(columns: Json, key: str) -> Ints | None:
+    return packing.unpack_numbers(columns[key]) if key in columns else None
 
 
 def unpacked(head: BaselineHead, names: list[str], columns: Json) -> Baseline:
-    ids, lists = packing.unpack_texts(columns["query"]), columns["items"]
+    ids, lists = packing.unpack_values(columns["query"]), columns["items"]
     offsets = offsets_from(packing.unpack_numbers(lists["lengths"]))
-    items = IdRows(offsets, packing.unpack_repeating_texts(lists["ids"]))
+    distinct = np.array(packing.unpack_values(lists["ids"]["distinct"]), dtype=object)
+    items = IdRows(offsets, distinct[packing.unpack_numbers(lists["ids"]["at"])].tolist())
     values = packing.unpack_table(columns["values"]).T.copy() if names else np.empty((0, len(ids)))
-    digests = packing.unpack_texts(columns["digest"]) if "digest" in columns else None
-    has_text = packing.unpack_numbers(columns["has_text"]) > 0 if "has_text" in columns else None
+    digests = packing.unpack_values(columns["digest"]) if "digest" in columns else None
+    texts, hashes = _numbers(columns, "has_text"), _numbers(columns, "list_hash")
     replicates = {}
     if "replicates" in columns:
         runs = packing.unpack_table(columns["replicates"]).T.reshape(len(names), -1, len(ids))
         replicates = dict(zip(names, runs, strict=True))
-    sizes = {
-        len(own) for own in (ids, items.lengths, values.T, digests, has_text) if own is not None
-    }
-    if len(sizes) > 1 or offsets[-1] != len(items.flat):
+    every = ids, items.lengths, values.T, digests, texts, hashes
+    if len({len(own) for own in every if own is not None}) > 1 or offsets[-1] != len(items.flat):
         raise ValueError("its packed columns differ in length")
-    by_name = dict(zip(names, values, strict=True))
-    return Baseline(head, ids, by_name, items, has_text, replicates, digests)
+    by_name, has_text = dict(zip(names, values, strict=True)), None if texts is None else texts > 0
+    return Baseline(head, ids, by_name, items, has_text, replicates, digests, hashes)

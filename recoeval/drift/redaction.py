@@ -1,7 +1,6 @@
 """Hashes in place of ids, for what gets committed or posted."""
 
 import hashlib
-import hmac
 import os
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -9,6 +8,7 @@ from typing import Any
 KEY_VARIABLE = "RECOEVAL_REDACT_KEY"
 KEYS_WITH_IDS = ("case.seed_items", "case.constraints")
 _ID_FIELDS = ("id", "title")
+_BLOCK = 64
 
 
 class Redactor:
@@ -16,9 +16,18 @@ class Redactor:
 
     def __init__(self) -> None:
         self._key = os.environ.get(KEY_VARIABLE, "").encode(errors="replace")
+        # HMAC-SHA256 (RFC 2104) with the key set up once, which the module `hmac` does for each id.
+        key = self._key if len(self._key) <= _BLOCK else hashlib.sha256(self._key).digest()
+        self._inner, self._outer = (
+            hashlib.sha256(bytes(byte ^ pad for byte in key.ljust(_BLOCK, b"\0")))
+            for pad in (0x36, 0x5C)
+        )
 
     def __call__(self, identifier: str) -> str:
-        return hmac.digest(self._key, identifier.encode(), hashlib.sha256).hex()[:12]
+        inner, outer = self._inner.copy(), self._outer.copy()
+        inner.update(identifier.encode())
+        outer.update(inner.digest())
+        return outer.hexdigest()[:12]
 
     @property
     def key_id(self) -> str:

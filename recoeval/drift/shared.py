@@ -93,6 +93,7 @@ def _cut(side: Baseline, rows: Ints, questions: Questions) -> Baseline:
         side.items.take(rows),
         None if side.has_text is None else side.has_text[rows],
         {name: runs[:, rows] for name, runs in side.replicates.items()},
+        list_hashes=None if side.list_hashes is None else side.list_hashes[rows],
     )
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from recoeval.core.arrays import Floats, Mask
+from recoeval.core.arrays import Floats, Ints, Mask
 from recoeval.core.stored import Json
 from recoeval.records.record import Record
 from recoeval.records.report import Defined, FingerprintParts, Fingerprints
@@ -53,7 +53,10 @@ class BaselineHead(Defined):
 
 @dataclass(frozen=True, eq=False)
 class Baseline:
-    """`has_text` and `replicates` are as in `Responses`, and `digests` as in `Questions`."""
+    """`has_text` and `replicates` are as in `Responses`, and `digests` as in `Questions`.
+
+    Where the lists were cut, `list_hashes` has a short hash of each whole one.
+    """
 
     head: BaselineHead
     query_ids: list[str]
@@ -62,3 +65,4 @@ class Baseline:
     has_text: Mask | None = None
     replicates: Mapping[str, Floats] = field(default_factory=dict)
     digests: list[str] | None = None
+    list_hashes: Ints | None = None

@@ -1,30 +1,39 @@
-"""A job's folder. report.json goes first and comes last, so a folder that has one is whole."""
+"""A job's folder. Its report goes first and comes last, so a folder that has one is whole.
+
+Under `output.compact` the queries are packed, and a sweep's job has its text files in an archive.
+"""
 
 import hashlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import yaml
 
-from recoeval.core.canonical import pretty_json
+from recoeval.core.canonical import compact_json, pretty_json
 from recoeval.core.errors import InputError
 from recoeval.core.files import write_atomic
 from recoeval.core.stored import Json, StoredKind
 from recoeval.records.provenance import PROVENANCE_FILE, JobProvenance
 from recoeval.records.query_lines import read_lines, write_lines
 from recoeval.records.report import REPORT_FILE, Report
-from recoeval.records.results import Results
+from recoeval.records.results import Questions, Responses, Results
 from recoeval.records.verdict import VERDICT_FILE, Verdict
 
 REPORT, QUERIES, CONFIG = "report.json", "queries.jsonl", "config.yaml"
 PROVENANCE, VERDICT, TITLES = "provenance.json", "verdict.json", "titles.json"
+PACKED_QUERIES, ARCHIVE = "queries.packed", "job.packed.xz"
+JOB_FILES = (ARCHIVE, REPORT, VERDICT, PROVENANCE, QUERIES, PACKED_QUERIES, TITLES, CONFIG)
+Layout = Literal["plain", "packed", "archived"]
 _RERUN = "run the job again"
 _CONFIG_FILE = StoredKind("run's config", _RERUN)
 _TITLES_FILE = StoredKind("table of titles", _RERUN)
 _CONFIG_HEADER = "# The resolved config of a recoeval job.\n"
+# So few lines take less room in the archive than in a file of their own.
+_MOST_ARCHIVED_LINES = 100
 
 
 def config_text(config: Mapping[str, Any]) -> str:
@@ -46,94 +55,176 @@ def check_replaceable(folder: Path) -> None:
             )
 
 
+def report_file(folder: Path) -> Path | None:
+    """The file that holds the report, if the job has finished."""
+    return next((path for name in (REPORT, ARCHIVE) if (path := folder / name).exists()), None)
+
+
 def clear_job(folder: Path) -> None:
     check_replaceable(folder)
-    for name in (REPORT, VERDICT, PROVENANCE, QUERIES, TITLES, CONFIG):
+    for name in JOB_FILES:
         with suppress(OSError):
             (folder / name).unlink()
 
 
-def write_job(folder: Path, results: Results, verdict: Verdict) -> Results:
+def write_job(
+    folder: Path, results: Results, verdict: Verdict, layout: Layout = "plain"
+) -> Results:
     """Returns the results with the hashes that the provenance now holds."""
     clear_job(folder)
-    queries_hash = hashlib.sha256()
+    files: dict[str, bytes] = {}
+    lines = len(results.questions.ids) * len(results.systems)
+    if layout == "plain":
+        queries_hash = _write_hashed(folder / QUERIES, write_lines(results))
+    elif layout == "archived" and lines <= _MOST_ARCHIVED_LINES:
+        files[QUERIES] = b"".join(write_lines(results))
+        queries_hash = hashlib.sha256(files[QUERIES]).hexdigest()
+    else:
+        from recoeval.records.packed_queries import write_packed
 
-    def hashed_lines() -> Iterator[bytes]:
-        for block in write_lines(results):
-            queries_hash.update(block)
-            yield block
-
-    write_atomic(folder / QUERIES, hashed_lines())
+        queries_hash = _write_hashed(folder / PACKED_QUERIES, write_packed(results))
+    as_text = _json_line if layout == "archived" else pretty_json
     config = f"{_CONFIG_HEADER}format: {_CONFIG_FILE.version}\n{config_text(results.config)}"
-    write_atomic(folder / CONFIG, config.encode())
+    files[CONFIG] = config.encode()
     if results.titles or results.details:
         titles = {"format": _TITLES_FILE.version, "titles": results.titles}
-        titles |= {"details": results.details} if results.details else {}
-        write_atomic(folder / TITLES, pretty_json(titles))
-    report = pretty_json(results.report.to_json())
-    provenance = replace(
-        results.provenance,
-        report_sha256=hashlib.sha256(report).hexdigest(),
-        queries_sha256=queries_hash.hexdigest(),
-    )
-    write_atomic(folder / PROVENANCE, pretty_json(provenance.to_json()))
-    write_verdict(folder, verdict)
-    write_atomic(folder / REPORT, report)
-    return replace(results, provenance=provenance, folder=folder)
+        files[TITLES] = as_text(titles | ({"details": results.details} if results.details else {}))
+    report = as_text(results.report.to_json())
+    report_hash = hashlib.sha256(report).hexdigest()
+    provenance = replace(results.provenance, report_sha256=report_hash, queries_sha256=queries_hash)
+    files |= {PROVENANCE: as_text(provenance.to_json()), VERDICT: as_text(verdict.to_json())}
+    files[REPORT] = report
+    if layout == "archived":
+        from recoeval.records.archives import archived
+
+        files = {ARCHIVE: archived(files)}
+    for name, content in files.items():
+        write_atomic(folder / name, content)
+    return replace(results, provenance=provenance, folder=folder, is_compact=layout != "plain")
+
+
+def _json_line(value: Json) -> bytes:
+    return compact_json(value) + b"\n"
+
+
+def _write_hashed(path: Path, blocks: Iterable[bytes]) -> str:
+    digest = hashlib.sha256()
+
+    def hashed() -> Iterator[bytes]:
+        for block in blocks:
+            digest.update(block)
+            yield block
+
+    write_atomic(path, hashed())
+    return digest.hexdigest()
 
 
 def write_verdict(folder: Path, verdict: Verdict) -> None:
     write_atomic(folder / VERDICT, pretty_json(verdict.to_json()))
 
 
-def read_verdict(folder: Path, report: Report | None = None) -> Verdict:
-    """Version 0.1.0 stored no exit code, which the `report` then completes."""
-    path = folder / VERDICT
-    verdict = Verdict.from_json(VERDICT_FILE.read(path), VERDICT_FILE, str(path))
-    if report is None:
-        return verdict
-    return replace(verdict, exit_code=max(verdict.exit_code, report.exit_code))
+@dataclass(frozen=True)
+class StoredJob:
+    """Reads any layout. A loose file counts before the archive's, as a later failure leaves one."""
 
+    folder: Path
 
-def read_report(folder: Path) -> Report:
-    return Report.from_json(REPORT_FILE.read(folder / REPORT), REPORT_FILE, str(folder / REPORT))
+    @cached_property
+    def _archive(self) -> dict[str, bytes]:
+        if (path := report_file(self.folder)) is None or path.name != ARCHIVE:
+            return {}
+        from recoeval.records.archives import read_archive
 
+        return read_archive(path)
 
-def read_provenance(folder: Path) -> JobProvenance:
-    path = folder / PROVENANCE
-    return JobProvenance.from_json(PROVENANCE_FILE.read(path), PROVENANCE_FILE, str(path))
+    def _has(self, name: str) -> bool:
+        return (self.folder / name).exists() or name in self._archive
+
+    def _is_archived(self, name: str) -> bool:
+        return not (self.folder / name).exists() and name in self._archive
+
+    def _place(self, name: str) -> str:
+        is_archived = self._is_archived(name)
+        return f"{self.folder / ARCHIVE}, {name}" if is_archived else str(self.folder / name)
+
+    def _content(self, name: str) -> bytes:
+        return self._archive[name] if self._is_archived(name) else (self.folder / name).read_bytes()
+
+    def _document(self, name: str, kind: StoredKind) -> Json:
+        if self._is_archived(name):
+            return kind.parse(self._archive[name], self._place(name))
+        return kind.read(self.folder / name)
+
+    def verdict(self, report: Report | None = None) -> Verdict:
+        """Version 0.1.0 stored no exit code, which the `report` then completes."""
+        stored = self._document(VERDICT, VERDICT_FILE)
+        verdict = Verdict.from_json(stored, VERDICT_FILE, self._place(VERDICT))
+        if report is None:
+            return verdict
+        return replace(verdict, exit_code=max(verdict.exit_code, report.exit_code))
+
+    def report(self) -> Report:
+        stored = self._document(REPORT, REPORT_FILE)
+        return Report.from_json(stored, REPORT_FILE, self._place(REPORT))
+
+    def provenance(self) -> JobProvenance:
+        stored = self._document(PROVENANCE, PROVENANCE_FILE)
+        return JobProvenance.from_json(stored, PROVENANCE_FILE, self._place(PROVENANCE))
+
+    def config(self) -> Json:
+        place = self._place(CONFIG)
+        try:
+            stored = yaml.load(self._content(CONFIG), getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+        except (OSError, yaml.YAMLError):
+            raise InputError("the run's config is missing or damaged", place, _RERUN) from None
+        config = _CONFIG_FILE.upgraded(stored, place)
+        return {key: value for key, value in config.items() if key != "format"}
+
+    def results(self) -> Results:
+        stored, provenance = self._document(REPORT, REPORT_FILE), self.provenance()
+        self._verified(REPORT, provenance.report_sha256)
+        report = Report.from_json(stored, REPORT_FILE, self._place(REPORT))
+        questions, systems = self._queries(provenance.queries_sha256)
+        items = self._document(TITLES, _TITLES_FILE) if self._has(TITLES) else {}
+        return Results(
+            *(report, self.config(), questions, systems, items.get("titles", {}), provenance),
+            details=items.get("details", {}),
+            folder=self.folder,
+            is_compact=not (self.folder / QUERIES).exists(),
+        )
+
+    def _queries(self, expected: str | None) -> tuple[Questions, dict[str, Responses]]:
+        # The lines may be a copy that `export` wrote, or be from a version that packs nothing.
+        is_packed = self._has(PACKED_QUERIES) or (self._archive and QUERIES not in self._archive)
+        if is_packed:
+            from recoeval.records.packed_queries import read_packed
+
+            try:
+                content = self._verified(PACKED_QUERIES, expected)
+            except InputError:
+                if not self._has(QUERIES):
+                    raise
+            else:
+                return read_packed(content, self._place(PACKED_QUERIES))
+        return read_lines(self._verified(QUERIES, expected), self._place(QUERIES))
+
+    def _verified(self, name: str, expected: str | None) -> bytes:
+        place = self._place(name)
+        try:
+            content = self._content(name)
+        except OSError as error:
+            raise InputError(f"cannot read the file: {error.strerror}", place, _RERUN) from None
+        if name != PACKED_QUERIES:
+            # Git may have changed the line ends of a committed folder.
+            content = content.replace(b"\r\n", b"\n")
+        if hashlib.sha256(content).hexdigest() != expected:
+            raise InputError("the file has changed since its run wrote it", place, _RERUN)
+        return content
 
 
 def read_job(folder: Path) -> Results:
-    stored, provenance = REPORT_FILE.read(folder / REPORT), read_provenance(folder)
-    _verified(folder / REPORT, provenance.report_sha256)
-    report = Report.from_json(stored, REPORT_FILE, str(folder / REPORT))
-    lines = _verified(folder / QUERIES, provenance.queries_sha256)
-    questions, systems = read_lines(lines, str(folder / QUERIES))
-    items = _TITLES_FILE.read(folder / TITLES) if (folder / TITLES).exists() else {}
-    titles, details = items.get("titles", {}), items.get("details", {})
-    config = read_config(folder)
-    return Results(
-        report, config, questions, systems, titles, provenance, details=details, folder=folder
-    )
+    return StoredJob(folder).results()
 
 
-def _verified(path: Path, expected: str | None) -> bytes:
-    try:
-        # Git may have changed the line ends of a committed folder.
-        content = path.read_bytes().replace(b"\r\n", b"\n")
-    except OSError as error:
-        raise InputError(f"cannot read the file: {error.strerror}", str(path), _RERUN) from None
-    if hashlib.sha256(content).hexdigest() != expected:
-        raise InputError("the file has changed since its run wrote it", str(path), _RERUN)
-    return content
-
-
-def read_config(folder: Path) -> Json:
-    path = folder / CONFIG
-    try:
-        stored = yaml.load(path.read_bytes(), getattr(yaml, "CSafeLoader", yaml.SafeLoader))
-    except (OSError, yaml.YAMLError):
-        raise InputError("the run's config is missing or damaged", str(path), _RERUN) from None
-    config = _CONFIG_FILE.upgraded(stored, str(path))
-    return {key: value for key, value in config.items() if key != "format"}
+def read_verdict(folder: Path, report: Report | None = None) -> Verdict:
+    return StoredJob(folder).verdict(report)

@@ -42,11 +42,11 @@ class IdRows:
 
     def head(self, limit: int | None) -> Self:
         """Each list cut to its first `limit` ids."""
-        if limit is None:
+        if limit is None or self.lengths.max(initial=0) <= limit:
             return self
         lengths = np.minimum(self.lengths, limit)
         kept = spans(self.offsets[:-1], lengths).tolist()
-        return type(self)(offsets_from(lengths), [self.flat[at] for at in kept])
+        return type(self)(offsets_from(lengths), list(map(self.flat.__getitem__, kept)))
 
     def take(self, rows: Ints) -> Self:
         return self.of([self.row(row) for row in rows.tolist()])
@@ -152,10 +152,16 @@ class Results:
     details: Mapping[str, ItemDetails] = field(default_factory=dict, kw_only=True)
     # Where they were read from or written to.
     folder: Path | None = field(default=None, kw_only=True)
+    # That folder has no queries.jsonl.
+    is_compact: bool = field(default=False, kw_only=True)
 
     @property
     def responses(self) -> Responses:
         return self.systems[SYSTEM]
+
+    @property
+    def where_all_queries_are(self) -> str:
+        return "`recoeval export --format jsonl`" if self.is_compact else "queries.jsonl"
 
     @property
     def is_of_traces(self) -> bool:

@@ -1,6 +1,7 @@
 """sweep.json: a sweep's jobs with their reports and verdicts, and how they rank."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from recoeval.core.errors import Exit
@@ -11,8 +12,14 @@ from recoeval.records.report import Report
 from recoeval.records.standings import Leaderboard, OverSeeds
 from recoeval.records.verdict import Note, Verdict, notes_from
 
-SWEEP = "sweep.json"
+SWEEP, COMPACT_SWEEP = "sweep.json", "sweep.json.xz"
 SWEEP_FILE = StoredKind("sweep's summary", "run the sweep again")
+
+
+def sweep_file(folder: Path) -> Path | None:
+    """The file that holds the summary, if a sweep has finished there."""
+    paths = (folder / name for name in (SWEEP, COMPACT_SWEEP))
+    return next(filter(Path.exists, paths), None)
 
 
 @dataclass(frozen=True, kw_only=True)

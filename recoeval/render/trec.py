@@ -8,7 +8,6 @@ from pathlib import Path
 
 from recoeval.core.errors import InputError
 from recoeval.core.ids import Ids
-from recoeval.records.job_folder import QUERIES
 from recoeval.records.results import IdRows, Results
 from recoeval.render.blocks import counted, listed
 
@@ -28,7 +27,7 @@ def trec_run(results: Results, folder: Path) -> Iterator[bytes]:
     odd = [name for name in {*ids, *items.flat} if not _PLAIN.fullmatch(name)]
     separator = "\t" if any(" " in name for name in odd) else " "
     if odd:
-        _check_ids(ids, items, odd, separator, folder)
+        _check_ids(results, odd, separator, folder)
     if separator == "\t":
         logger.warning(
             "Some ids hold spaces, so tabs separate the columns. "
@@ -66,14 +65,14 @@ def _check_depth(results: Results, folder: Path) -> None:
     logger.warning("This job's measures look no deeper, but %s. For all, %s.", cut, fix)
 
 
-def _check_ids(ids: list[str], items: IdRows, odd: list[str], separator: str, folder: Path) -> None:
+def _check_ids(results: Results, odd: list[str], separator: str, folder: Path) -> None:
     """The format has no quoting, so the reader itself says whether such ids survive."""
     unfit = [name for name in odd if not name.isprintable()]
-    if unfit or not _reads_back(ids, items, separator):
+    if unfit or not _reads_back(results.questions.ids, results.responses.items, separator):
         raise InputError(
             f"a TREC run cannot hold ids such as {min(unfit or odd)!r}",
             str(folder),
-            f"use the run's {QUERIES}, which retriever=file also reads",
+            f"use the run's {results.where_all_queries_are}, which retriever=file also reads",
         )
 
 

@@ -10,10 +10,10 @@ from recoeval.core.errors import Exit, InputError, RecoevalError
 from recoeval.core.files import locked, write_atomic
 from recoeval.core.job import Label
 from recoeval.formats.text.secrets import scrub
-from recoeval.records.job_folder import CONFIG, check_replaceable, write_verdict
+from recoeval.records.job_folder import ARCHIVE, CONFIG, check_replaceable, write_verdict
 from recoeval.records.outcome import Failure, Outcome, Summary
 from recoeval.records.provenance import Provenance
-from recoeval.records.sweep import SWEEP
+from recoeval.records.sweep import COMPACT_SWEEP, SWEEP
 from recoeval.records.verdict import RUN_FAILED, BaselinePlace, Note, Verdict
 from recoeval.runner.provenance import repository_state, stamped
 from recoeval.runner.publishing import publish_summary
@@ -41,7 +41,8 @@ def holds_a_run(folder: Path) -> bool:
         is_ours = (folder / JUNIT).exists() and b'name="recoeval"' in (folder / JUNIT).read_bytes()
     except (OSError, InputError):
         return False
-    return is_ours or any((folder / name).exists() for name in (CONFIG, SWEEP, TUNING))
+    signs = CONFIG, ARCHIVE, SWEEP, COMPACT_SWEEP, TUNING
+    return is_ours or any((folder / name).exists() for name in signs)
 
 
 def publish_failure(folder: Path, failure: Failure, *, redact: bool) -> None:

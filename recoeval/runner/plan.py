@@ -1,5 +1,6 @@
 """Plan every job before any runs: drop duplicates, name the rest, and skip what does not fit."""
 
+import shlex
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -17,6 +18,7 @@ from recoeval.drift.store import baseline_name, baseline_path, job_name
 from recoeval.evaluation.design import depends_on_provider, design, system_misfits
 from recoeval.evaluation.judging import check_judge
 from recoeval.evaluation.proxying import in_its_host
+from recoeval.records.job_folder import QUERIES, report_file
 from recoeval.records.outcome import Failure
 from recoeval.render.blocks import setting
 from recoeval.runner.case_store import CaseStore, data_key
@@ -99,6 +101,10 @@ def _check_files(group: str, part: Settings) -> None:
     for key, value in part:
         if isinstance(value, Path) and not split_part(value)[0].exists():
             fix = f"check {group}.{key}; a relative path starts at the current folder"
+            if value.name == QUERIES and report_file(value.parent):
+                run = shlex.quote(str(value.parent))
+                fix = f"write it with `recoeval export {run} --to {shlex.quote(str(value))}`, or "
+                fix += "run that job with output.compact=false"
             raise InputError("no such file or folder", str(value), fix)
 
 

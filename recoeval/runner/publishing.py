@@ -3,15 +3,15 @@
 from dataclasses import replace
 from pathlib import Path
 
-from recoeval.core.canonical import pretty_json
+from recoeval.core.canonical import compact_json, pretty_json
 from recoeval.core.errors import InputError
 from recoeval.core.files import write_atomic
-from recoeval.core.job import OUTPUTS
+from recoeval.core.job import OUTPUTS, OutputSettings
 from recoeval.drift.baseline_file import read_baseline
 from recoeval.drift.store import LOCAL, baseline_path
-from recoeval.records.job_folder import write_job
+from recoeval.records.job_folder import Layout, write_job
 from recoeval.records.outcome import Outcome, Summary
-from recoeval.records.sweep import SWEEP
+from recoeval.records.sweep import COMPACT_SWEEP, SWEEP
 from recoeval.render.document import sweep_record
 from recoeval.render.junit import junit
 from recoeval.render.markdown import markdown
@@ -24,20 +24,28 @@ from recoeval.runner.run_folder import JUNIT, MARKDOWN, PAGE
 _REVIEWS = OUTPUTS / "reviews"
 
 
-def publish_job(job: Outcome) -> Outcome:
+def publish_job(job: Outcome, output: OutputSettings) -> Outcome:
     """Returns it as it was written, so that no view shows more than the files do."""
     assert job.results is not None and job.verdict is not None
     provenance = replace(job.results.provenance, overrides=job.label.overrides)
     results = without_secrets(replace(job.results, provenance=provenance))
-    return replace(job, results=write_job(job.folder, results, job.verdict))
+    # CI reads a single job's report and verdict. A sweep has them all in its own file.
+    compact: Layout = "archived" if job.label.folder else "packed"
+    written = write_job(job.folder, results, job.verdict, compact if output.compact else "plain")
+    return replace(job, results=written)
 
 
-def publish_summary(summary: Summary) -> Summary:
+def publish_summary(summary: Summary, *, is_compact: bool = False) -> Summary:
     summary = _with_reviews(summary)
     text = markdown(page(summary, public=True), footer(summary))
     write_atomic(summary.folder / MARKDOWN, text.encode())
     write_atomic(summary.folder / JUNIT, junit(summary))
-    if summary.single is None:
+    if summary.single is None and is_compact:
+        from recoeval.records.archives import compressed
+
+        record = compact_json(sweep_record(summary).to_json())
+        write_atomic(summary.folder / COMPACT_SWEEP, compressed(record + b"\n"))
+    elif summary.single is None:
         write_atomic(summary.folder / SWEEP, pretty_json(sweep_record(summary).to_json()))
     _write_page(summary)
     return summary

@@ -13,7 +13,7 @@ from recoeval.evaluation.evaluate import identify
 from recoeval.evaluation.judging import before_checks
 from recoeval.evaluation.prepared import PreparedCase
 from recoeval.evaluation.proxying import in_its_host
-from recoeval.records.job_folder import REPORT, read_job
+from recoeval.records.job_folder import read_job, report_file
 from recoeval.records.results import Results
 
 # recoeval cannot see the code behind these, and so cannot know that it is unchanged.
@@ -46,7 +46,7 @@ def _program_files(system: System) -> list[str]:
 def kept_results(folder: Path, job: Job, prepared: PreparedCase) -> Results | None:
     """What an earlier invocation finished with the same config, inputs, system and code."""
     is_unseen = any(part.type in _OUT_OF_SIGHT for part in job.system.parts.values())
-    if not (folder / REPORT).exists() or (is_unseen and job.drift.type == "gate"):
+    if report_file(folder) is None or (is_unseen and job.drift.type == "gate"):
         return None
     from recoeval.plugins.sources import Sources
 

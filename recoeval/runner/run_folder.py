@@ -12,8 +12,14 @@ from pathlib import Path
 from recoeval.core.errors import InputError
 from recoeval.core.files import cannot_write, locked, write_atomic
 from recoeval.core.job import OUTPUTS
-from recoeval.records.job_folder import REPORT, VERDICT, check_replaceable, read_verdict
-from recoeval.records.sweep import SWEEP, SWEEP_FILE, Sweep
+from recoeval.records.job_folder import (
+    REPORT,
+    VERDICT,
+    check_replaceable,
+    read_verdict,
+    report_file,
+)
+from recoeval.records.sweep import COMPACT_SWEEP, SWEEP, SWEEP_FILE, Sweep, sweep_file
 from recoeval.records.verdict import RUN_FAILED
 
 logger = logging.getLogger(__name__)
@@ -21,7 +27,7 @@ logger = logging.getLogger(__name__)
 MARKDOWN, JUNIT, PAGE = "summary.md", "junit.xml", "summary.html"
 TUNING = "tuning.json"
 SCRATCH = ".recoeval-work"
-SUMMARY_FILES = (SWEEP, TUNING, VERDICT, MARKDOWN, PAGE, JUNIT)
+SUMMARY_FILES = (SWEEP, COMPACT_SWEEP, TUNING, VERDICT, MARKDOWN, PAGE, JUNIT)
 _LATEST = OUTPUTS / "latest"
 # It exists from a run's start to its end, and after one that failed. It names the run before.
 _UNFINISHED = OUTPUTS / "latest-unfinished"
@@ -77,7 +83,7 @@ def latest_run(verb: str) -> Path:
     """The folder of the last run. A hurried user must not get the one before it unawares."""
     if (earlier := _named_in(_UNFINISHED)) is not None:
         fix = "run it again"
-        if not _failure_in(earlier) and any((earlier / name).exists() for name in (REPORT, SWEEP)):
+        if not _failure_in(earlier) and (report_file(earlier) or sweep_file(earlier)):
             fix += f", or name the run before it: recoeval {verb} {shlex.quote(str(earlier))}"
         raise InputError("the last run failed or has not finished", f"after {earlier}", fix)
     if (latest := _named_in(_LATEST)) is None:
@@ -101,20 +107,25 @@ def read_sweep(folder: Path) -> Sweep | None:
     if _failure_in(folder):
         cause = "the last run into this folder failed, so any results in it are from an earlier run"
         raise InputError(cause, str(folder), f"run it again; {MARKDOWN} says why it failed")
-    if (folder / REPORT).exists():
+    if report_file(folder):
         return None
     if (folder / TUNING).exists():
         fix = f"run the experiment that it wrote, or name {folder / 'best'}"
         raise InputError(
             "this run is a search by `recoeval tune`, and not a single job", str(folder), fix
         )
-    if not (folder / SWEEP).exists():
+    if (path := sweep_file(folder)) is None:
         raise InputError(
             f"not a finished run: it has neither {REPORT} nor {SWEEP}",
             str(folder),
             "name a run folder, or finish an interrupted sweep with output.resume=true",
         )
-    return Sweep.from_json(SWEEP_FILE.read(folder / SWEEP), SWEEP_FILE, str(folder / SWEEP))
+    if path.name == SWEEP:
+        return Sweep.from_json(SWEEP_FILE.read(path), SWEEP_FILE, str(path))
+    from recoeval.records.archives import read_compressed
+
+    stored = SWEEP_FILE.parse(read_compressed(path, SWEEP_FILE), str(path))
+    return Sweep.from_json(stored, SWEEP_FILE, str(path))
 
 
 def job_folders(folder: Path) -> dict[str, Path | None]:

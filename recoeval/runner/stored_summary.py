@@ -8,7 +8,7 @@ from recoeval.core.job import Label
 from recoeval.records.job_folder import read_job, read_verdict
 from recoeval.records.outcome import ITEMS_IN_MEMORY, Failure, Outcome, Summary
 from recoeval.records.provenance import Provenance
-from recoeval.records.sweep import SWEEP, Sweep, SweepJob
+from recoeval.records.sweep import Sweep, SweepJob, sweep_file
 from recoeval.runner.run_folder import read_sweep
 
 
@@ -16,7 +16,7 @@ def read_summary(folder: Path) -> Summary:
     """For a job of a sweep, that is the sweep's."""
     if (sweep := read_sweep(folder)) is not None:
         return _of_sweep(folder, sweep)
-    around = read_sweep(folder.parent) if (folder.parent / SWEEP).exists() else None
+    around = read_sweep(folder.parent) if sweep_file(folder.parent) else None
     if around is not None and any(job.folder == folder.name for job in around.jobs):
         return _of_sweep(folder.parent, around)
     results = read_job(folder)

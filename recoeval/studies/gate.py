@@ -45,7 +45,7 @@ def run_job(side: NewSide, run_folder: Path) -> Outcome:
     verdict = verdict_of(finding, results, job.require, job.drift.type, place)
     if baseline is not None and verdict.comparison:
         results = with_baseline_titles(results, baseline, prepared.case.corpus)
-    return publish_job(Outcome(label, folder, results, verdict, baseline))
+    return publish_job(Outcome(label, folder, results, verdict, baseline), job.output)
 
 
 def run_job_of_sweep(side: NewSide, run_folder: Path) -> Outcome:

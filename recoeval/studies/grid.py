@@ -69,7 +69,7 @@ def run_grid(
         else:
             outcomes = [run_job(_side(planned.jobs[0], workspace, invocation, library), folder)]
         summary = _summarise(planned, outcomes, workspace, folder, invocation)
-        summary = publish_summary(summary)
+        summary = publish_summary(summary, is_compact=output.compact)
         printed = document(summary, with_provenance=output.provenance)
         if output.file is not None:
             write_atomic(output.file, pretty_json(printed))

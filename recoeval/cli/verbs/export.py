@@ -2,6 +2,7 @@
 
 csv, latex  the table of measures: a sweep's jobs, or a job and its references
 trec        one job's ranked lists, as a TREC run file
+jsonl       one job's queries.jsonl, which a folder written under output.compact has packed
 mlflow      settings, measures and the page, to the store in MLFLOW_TRACKING_URI
 labels      a random sample for people to label, without the judge's scores; or with --unjudged,
             the listed documents that have no judgment. Written as CSV, or as xlsx if FILE ends so
@@ -17,14 +18,15 @@ from pathlib import Path
 from recoeval.cli.arguments import Parser
 from recoeval.core.errors import Exit, InputError
 from recoeval.core.files import write_atomic
-from recoeval.records.job_folder import read_config, read_job, read_provenance, read_report
+from recoeval.records.job_folder import StoredJob, read_job
+from recoeval.records.query_lines import write_lines
 from recoeval.records.report import SYSTEM
 from recoeval.records.sweep import SweepJob
 from recoeval.render.exports import Row, as_csv, as_latex, settings_of
 from recoeval.render.trec import trec_run
 from recoeval.runner.run_folder import job_folders, latest_run, read_sweep
 
-_BY_SUFFIX = {".csv": "csv", ".tex": "latex", ".trec": "trec", ".run": "trec"}
+_BY_SUFFIX = {".csv": "csv", ".tex": "latex", ".trec": "trec", ".run": "trec", ".jsonl": "jsonl"}
 
 
 def run(arguments: Sequence[str]) -> Exit:
@@ -34,7 +36,7 @@ def run(arguments: Sequence[str]) -> Exit:
     )
     parser.add_argument(
         "--format",
-        choices=["csv", "latex", "trec", "mlflow", "labels"],
+        choices=["csv", "latex", "trec", "jsonl", "mlflow", "labels"],
         help="default: taken from FILE's extension, or else csv",
     )
     parser.add_argument(
@@ -72,8 +74,10 @@ def run(arguments: Sequence[str]) -> Exit:
         from recoeval.studies.label_sheets import label_sheet
 
         content = [label_sheet(folder, options.to, options.sample, options.seed, options.unjudged)]
+    elif form == "jsonl":
+        content = write_lines(read_job(_only_job(folder, form)))
     elif form == "trec":
-        job = _only_job(folder)
+        job = _only_job(folder, form)
         content = trec_run(read_job(job), job)
     else:
         content = [(as_csv if form == "csv" else as_latex)(_rows(folder)).encode()]
@@ -97,20 +101,22 @@ def _check_label_options(parser: Parser, options: argparse.Namespace) -> None:
         parser.error("--sample must be 1 or more, and --seed 0 or more")
 
 
-def _only_job(folder: Path) -> Path:
+def _only_job(folder: Path, form: str) -> Path:
     jobs = [job for job in job_folders(folder).values() if job is not None]
     if not jobs:
         raise InputError("no job of this sweep finished", str(folder), "run it again")
     if len(jobs) > 1:
-        fix = f"name one, as in: recoeval export {shlex.quote(str(jobs[0]))} --format trec"
-        raise InputError("a TREC run holds one job, and this sweep has several", str(folder), fix)
+        fix = f"name one, as in: recoeval export {shlex.quote(str(jobs[0]))} --format {form}"
+        file = "a TREC run" if form == "trec" else "a file of queries"
+        raise InputError(f"{file} holds one job, and this sweep has several", str(folder), fix)
     return jobs[0]
 
 
 def _rows(folder: Path) -> list[Row]:
     if (sweep := read_sweep(folder)) is not None:
         return [_sweep_row(folder, job) for job in sweep.jobs]
-    report, made, config = read_report(folder), read_provenance(folder), read_config(folder)
+    stored = StoredJob(folder)
+    report, made, config = stored.report(), stored.provenance(), stored.config()
     return [
         Row(
             system.name if name == SYSTEM else f"{name} (reference)",
@@ -124,7 +130,7 @@ def _rows(folder: Path) -> list[Row]:
 def _sweep_row(folder: Path, job: SweepJob) -> Row:
     if (report := job.report) is None or job.folder is None:
         return Row(job.name, job.outcome, job.varied, None, {})
-    own = folder / Path(job.folder).name
-    made, settings = read_provenance(own), settings_of(read_config(own))
+    own = StoredJob(folder / Path(job.folder).name)
+    made, settings = own.provenance(), settings_of(own.config())
     means, latency = report.system.measures, made.latency_p50_ms.get(SYSTEM)
     return Row(job.name, report.status, job.varied, report, means, latency, made, settings)

@@ -33,7 +33,9 @@ _SLICES_EACH = 8
 def queries_part(view: View, rival: Rival | None, most: int = MOST_QUERIES) -> list[Part]:
     results, own = view.results, view.results.responses
     if not view.job.has_lists:
-        text = "This sweep is too large to show every job's lists; its folder has queries.jsonl."
+        rest = "its folder has queries.jsonl"
+        rest = f"{results.where_all_queries_are} has them" if results.is_compact else rest
+        text = f"This sweep is too large to show every job's lists; {rest}."
         return [Part("Queries", tag("p", text))]
     if not view.report.system.examples:
         return []
@@ -88,7 +90,8 @@ def _scope(view: View, rival: Rival | None, chosen: Excerpt) -> str:
         is_compared = rival and chosen.measure in rival.responses.values
         against = f" against {rival.name}" if rival and is_compared else ""
         text += f". The table opens worst first by {view.label(chosen.measure)}{against}"
-    rest = " Search covers only these; queries.jsonl has all of them." * bool(chosen.sampled)
+    rest = f" Search covers only these; {view.results.where_all_queries_are} has all of them."
+    rest *= bool(chosen.sampled)
     return f"{text}.{rest} {remark_on(rival, view.job)}".strip()
 
 

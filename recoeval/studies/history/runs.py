@@ -12,12 +12,12 @@ from recoeval.drift.baseline import baseline_of, mean_intervals
 from recoeval.drift.redaction import Redactor
 from recoeval.records.baseline import BaselineHead
 from recoeval.records.history import Origin
-from recoeval.records.job_folder import PROVENANCE, QUERIES, REPORT, VERDICT, read_job, read_verdict
-from recoeval.records.sweep import SWEEP
+from recoeval.records.job_folder import CONFIG, JOB_FILES, TITLES, StoredJob, report_file
+from recoeval.records.sweep import COMPACT_SWEEP, SWEEP
 from recoeval.runner.run_folder import SCRATCH, read_sweep
 from recoeval.studies.history.series import Findings, Series
 
-_SIGNS_OF_A_RUN = {REPORT, SWEEP, VERDICT, PROVENANCE, QUERIES}
+_SIGNS_OF_A_RUN = {*JOB_FILES, SWEEP, COMPACT_SWEEP} - {CONFIG, TITLES}
 
 
 class _Job(NamedTuple):
@@ -74,7 +74,8 @@ def _job_folders(top: Path, found: Findings) -> Iterator[tuple[Path, str | None]
 
 
 def _read(folder: Path, name: str | None) -> _Job:
-    results, verdict = read_job(folder), read_verdict(folder)
+    stored = StoredJob(folder)
+    results, verdict = stored.results(), stored.verdict()
     report, made = results.report, results.provenance
     if not report.is_measured:
         raise InputError(f"its status is {report.status}, so its measures are incomplete")
@@ -95,4 +96,4 @@ def _read(folder: Path, name: str | None) -> _Job:
         verdict=verdict.status,
     )
     own_name = name if name and verdict.baseline.shared else head.name
-    return _Job(own_name, head, origin, (folder / REPORT).stat().st_mtime_ns)
+    return _Job(own_name, head, origin, (report_file(folder) or folder).stat().st_mtime_ns)

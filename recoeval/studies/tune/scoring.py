@@ -10,7 +10,7 @@ from recoeval.drift.store import baseline_name
 from recoeval.evaluation.comparison import Side, compare_sides
 from recoeval.formats.text.secrets import scrub, scrub_data
 from recoeval.records.comparison import Change
-from recoeval.records.job_folder import REPORT, clear_job
+from recoeval.records.job_folder import clear_job, report_file
 from recoeval.records.outcome import Outcome
 from recoeval.records.results import Results
 from recoeval.records.tuning import Values
@@ -77,7 +77,7 @@ def _outcome(job: Job, workspace: Workspace, folder: Path, known: Results | None
         if results is None and job.output.resume:
             results = kept_results(folder, job, workspace.prepare(job))
         if results is None:
-            if folder.name == BEST and (folder / REPORT).exists():
+            if folder.name == BEST and report_file(folder):
                 logger.warning(
                     "The test side was scored in this folder before. To search again after seeing "
                     "its values makes them optimistic."
@@ -87,7 +87,8 @@ def _outcome(job: Job, workspace: Workspace, folder: Path, known: Results | None
             results = workspace.measure(job)
     except (RecoevalError, MemoryError) as error:
         return Outcome(job.label, folder, failure=failure_of(error))
-    return publish_job(ungated(job, replace(results, config=scrub_data(results.config)), folder))
+    scored = ungated(job, replace(results, config=scrub_data(results.config)), folder)
+    return publish_job(scored, job.output)
 
 
 def _if_measured(outcome: Outcome) -> Results | None:
