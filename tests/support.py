@@ -2,6 +2,7 @@ import contextlib
 import io
 import json
 import os
+import re
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -10,16 +11,20 @@ from pathlib import Path
 from textwrap import dedent
 
 ROOT = Path(__file__).resolve().parents[1]
+PROGRESS = re.compile(r"^\[\d+ s\] .*\n", re.MULTILINE)
 
 
 @dataclass
 class Outcome:
+    """`err` is without the lines of progress, which depend on the machine's speed."""
+
     code: int
     out: str
     err: str
     home: Path
 
     def __post_init__(self):
+        self.err = PROGRESS.sub("", self.err)
         latest = self.home / "outputs" / "latest"
         self.folder = self.home / latest.read_text().strip() if latest.exists() else None
 

@@ -4,16 +4,16 @@ import gc
 import importlib
 import logging
 import os
-import signal
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import NoReturn
 
-from recoeval.cli.progress import show_progress
-from recoeval.core import progress
+from recoeval.cli.interrupts import interrupts
+from recoeval.cli.progress import showing_progress
+from recoeval.cli.screen import safe
+from recoeval.core import ending
 from recoeval.core.errors import Exit, InputError, RecoevalError, suggest
-from recoeval.formats.text.secrets import scrub
 from recoeval.plugins.hosts import hosted
 
 _VERBS = {
@@ -33,13 +33,19 @@ _DEBUG_VARIABLE = "RECOEVAL_DEBUG"
 
 
 def main(arguments: Sequence[str]) -> int:
+    verb = next((word for word in arguments[:1] if word in _VERBS), None)
     try:
-        with _reporting(), hosted():
+        with (
+            ending.if_abandoned(_interrupted),
+            _reporting(),
+            showing_progress(f"running `{verb}`" if verb else "running"),
+            hosted(),
+        ):
             return _dispatch(arguments)
     except SystemExit as stop:  # argparse, after --help or --version
         return int(stop.code or 0)
     except KeyboardInterrupt:
-        return _fail("interrupted", Exit.INCOMPLETE)
+        return _interrupted()
     except RecoevalError as error:
         return _fail(str(error), error.exit_code)
     except OSError as error:
@@ -68,15 +74,14 @@ def _dispatch(arguments: Sequence[str]) -> int:
     return int(run(arguments))
 
 
+def _interrupted() -> int:
+    return _fail("interrupted", Exit.INCOMPLETE)
+
+
 def _fail(message: str, code: Exit) -> int:
     with suppress(OSError):
-        print(f"error: {_safe(message)}", file=sys.stderr)
+        print(f"error: {safe(message)}", file=sys.stderr)
     return int(code)
-
-
-def _safe(message: str) -> str:
-    """Messages quote users' files, which must not steer the terminal."""
-    return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in scrub(message))
 
 
 class _Messages(logging.Handler):
@@ -85,7 +90,7 @@ class _Messages(logging.Handler):
         self._said: set[str] = set()
 
     def emit(self, record: logging.LogRecord) -> None:
-        text = "warning: " * (record.levelno >= logging.WARNING) + _safe(record.getMessage())
+        text = "warning: " * (record.levelno >= logging.WARNING) + safe(record.getMessage())
         # Each job of a sweep would repeat a warning about the file that they share.
         if text not in self._said:
             self._said.add(text)
@@ -100,11 +105,9 @@ def _reporting() -> Iterator[None]:
     logger.addHandler(handler)
     logger.setLevel(logging.INFO)
     logger.propagate = False
-    token = progress.display.set(show_progress)
     try:
         yield
     finally:
-        progress.display.reset(token)
         logger.removeHandler(handler)
         logger.setLevel(level)
         logger.propagate = propagates
@@ -115,16 +118,20 @@ def entry_point() -> NoReturn:
     # Native code and child processes write to descriptor 1; only the result may reach the real one.
     sys.stdout = open(os.dup(1), "w", encoding="utf-8", errors="replace")  # noqa: PTH123, SIM115
     os.dup2(2, 1)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    # Under `nohup` it is ignored, and stays so.
-    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) == signal.SIG_DFL:
-        signal.signal(signal.SIGHUP, signal.default_int_handler)
     # Large runs make millions of acyclic lists, which the default thresholds would scan often.
     gc.set_threshold(200_000, 50, 100)
-    code = main(sys.argv[1:])
     try:
-        sys.stdout.flush()
-    except OSError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        interrupts.watch()
+        code = main(sys.argv[1:])
+        try:
+            sys.stdout.flush()
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except KeyboardInterrupt:
+        code = _interrupted()
+    if interrupts.has_arrived:
+        # It may have cut some cleaning up short, or a library may have swallowed it.
+        ending.run_steps()
+        code = Exit.INCOMPLETE
     gc.freeze()
     sys.exit(code)

@@ -11,12 +11,14 @@ from recoeval.config.sweeps import Invocation, expand
 from recoeval.config.validation import validate
 from recoeval.core.errors import InputError, raise_all
 from recoeval.core.job import Job, Label, OutputSettings
+from recoeval.core.progress import stage
 from recoeval.core.settings import as_plain
 from recoeval.formats.text.secrets import scrub_data
 
 _ABOUT_THE_INVOCATION = tuple(f"output.{key}" for key in OutputSettings.operational)
 
 
+@stage("checking the config")
 def jobs_of(invocation: Invocation, *, call_resolvers: bool = True) -> list[Job]:
     """Validates every job, and reports all of their errors together."""
     recipes = invocation.recipes

@@ -17,6 +17,7 @@ from recoeval.config.library import Library
 from recoeval.config.overrides import MAX_JOBS, Override, parse_override, too_many_jobs
 from recoeval.config.trees import MISSING, Tree, assign, leaves, merge, select, without
 from recoeval.core.errors import InputError, raise_all
+from recoeval.core.progress import stage
 
 logger = logging.getLogger(__name__)
 
@@ -39,6 +40,7 @@ class Invocation:
     known_experiments: frozenset[str] | None = None
 
 
+@stage("reading the config")
 def expand(arguments: Sequence[str], library: Library, *, multirun: bool = False) -> Invocation:
     return _expanded(*parse_all(arguments, library), library, multirun, " ".join(arguments))
 

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+from recoeval.core import ending
 from recoeval.core.errors import InputError
 
 _MAX_NAME_BYTES = 100
@@ -29,6 +30,7 @@ def write_atomic(
     `durable` also waits for the disk, for files that running a job again cannot bring back.
     """
     temporary = path.with_name(f".{path.name[:64]}.{os.urandom(6).hex()}.tmp")
+    take_back = ending.register(temporary.unlink)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with temporary.open("xb") as stream:
@@ -45,6 +47,7 @@ def write_atomic(
     finally:
         with suppress(OSError):
             temporary.unlink()
+        take_back()
 
 
 def _publish_new(temporary: Path, path: Path) -> bool:
@@ -80,6 +83,7 @@ def locked(folder: Path, on_wait: Callable[[], object] = lambda: None) -> Iterat
                 fcntl.flock(descriptor, fcntl.LOCK_EX)
             # A forked copy of this process shares the lock, and must not keep it.
             unlock.callback(fcntl.flock, descriptor, fcntl.LOCK_UN)
+            unlock.callback(ending.register(lambda: fcntl.flock(descriptor, fcntl.LOCK_UN)))
         yield
 
 

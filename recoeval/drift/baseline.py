@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from recoeval.core.progress import stage
 from recoeval.drift.redaction import Redactor
 from recoeval.evaluation.comparison import Side
 from recoeval.evaluation.unpaired import slice_samples
@@ -41,6 +42,7 @@ def baseline_of(results: Results, name: str = "") -> Baseline:
     return Baseline(head, questions.ids, *own, questions.digests)
 
 
+@stage("making the baseline")
 def baseline_to_store(results: Results, name: str) -> Baseline:
     baseline = baseline_of(results, name)
     baseline = replace(baseline, head=replace(baseline.head, intervals=mean_intervals(results)))

@@ -13,6 +13,7 @@ import orjson
 
 from recoeval.core.arrays import Floats
 from recoeval.core.canonical import pretty_json
+from recoeval.core.progress import stage
 from recoeval.core.stored import Json, StoredKind
 from recoeval.drift.packed_baseline import MOST_LINES, as_text, packed, unpacked
 from recoeval.evaluation.fingerprints import values_hash
@@ -71,6 +72,7 @@ def _further_columns(baseline: Baseline) -> Json:
     return columns
 
 
+@stage("reading a baseline")
 def read_baseline(path: Path) -> Baseline:
     return baseline_from(BASELINE_FILE.read(path), str(path))
 

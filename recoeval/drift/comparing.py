@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from recoeval.core.job import DriftSettings
+from recoeval.core.progress import stage
 from recoeval.drift.baseline import baseline_of, redacted, with_hashed_items
 from recoeval.drift.config_diff import config_changes
 from recoeval.drift.cut_lists import cut_alike
@@ -43,6 +44,7 @@ def against_baseline(
     return replace(finding, notes=(*around, *finding.notes))
 
 
+@stage("comparing the results")
 def compare(baseline: Baseline, results: Results, drift: DriftSettings) -> Finding:
     finding = _on_shared_inputs(_sides(baseline, results), drift)
     if finding.comparison is None:

@@ -9,6 +9,7 @@ import orjson
 
 from recoeval.core.files import safe_name, write_atomic
 from recoeval.core.job import OUTPUTS, DriftSettings, Job
+from recoeval.core.progress import stage
 from recoeval.drift.baseline_file import baseline_text, read_baseline
 from recoeval.evaluation.design import depends_on_provider
 from recoeval.records.baseline import Baseline
@@ -48,6 +49,7 @@ def find_baseline(
     return None, None
 
 
+@stage("writing the baseline")
 def write_baseline(folder: Path, baseline: Baseline, *, replace: bool) -> bool:
     path = baseline_path(folder, baseline.head.name)
     # A baseline that a run makes by itself is not worth a wait for the disk.

@@ -12,6 +12,7 @@ from recoeval.core.case import Case, Queries
 from recoeval.core.context import Activity, Candidates, Context, Retriever
 from recoeval.core.errors import IncompleteError
 from recoeval.core.job import System
+from recoeval.core.progress import stage
 from recoeval.core.provider import Provider
 from recoeval.core.run import Run
 from recoeval.evaluation.backtests import folds_of, joined
@@ -89,6 +90,7 @@ def answer(
         request = replace(request, limit=limit + 1)
     building = 0.0
 
+    @stage("building the retriever")
     def build_retriever() -> Retriever:
         nonlocal building
         started = time.perf_counter()

@@ -9,6 +9,7 @@ from recoeval.core.case import Case
 from recoeval.core.hashing import Digest
 from recoeval.core.ids import Ids
 from recoeval.core.job import DEFAULT_KEEP, Job, System
+from recoeval.core.progress import stage
 from recoeval.core.provider import Provider
 from recoeval.evaluation import fingerprints
 from recoeval.evaluation.answering import Answer, answer, context_for
@@ -29,6 +30,7 @@ from recoeval.records.results import IdRows, Questions, Responses, Results
 
 
 @in_its_host
+@stage("fingerprinting the inputs")
 def identify(job: Job, design: Design, prepared: PreparedCase) -> FingerprintParts:
     """The parts of the three fingerprints that are known before the job runs."""
     return FingerprintParts(
@@ -114,9 +116,10 @@ def _run_systems(
 ) -> tuple[dict[str, Answer], dict[str, SystemResult]]:
     # The system under test goes first: if a budget runs out, it is the references that go short.
     systems = {SYSTEM: job.system, **design.references}
-    answers = {
-        name: answer(system, prepared, job.seed, provider) for name, system in systems.items()
-    }
+    answers = {}
+    for name, system in systems.items():
+        with stage("running the system" if name == SYSTEM else f"running the reference {name}"):
+            answers[name] = answer(system, prepared, job.seed, provider)
     runs = {name: answers[name].run for name in design.references}
     judging = with_judges_model(job, judges_provider)
     judge = job.judge.build(grading_provider(job, judging))
@@ -130,7 +133,8 @@ def _run_systems(
     for seed, system in {job.seed: job.system, **job.reseeded}.items():
         for index in range(len(by_seed.setdefault(seed, [])), job.provider.repeats):
             provider.repeat = index
-            again = answer(system, prepared, seed, provider, answers[SYSTEM].activity)
+            with stage("running the system again"):
+                again = answer(system, prepared, seed, provider, answers[SYSTEM].activity)
             by_seed[seed].append(scored(system, again))
     results[SYSTEM] = combined(by_seed, prepared.case.queries.ids.tolist())
     return answers, results
@@ -158,6 +162,7 @@ def _planned_calls(
     return {**calls, "total": calls.total()}
 
 
+@stage("making the report")
 def _questions(prepared: PreparedCase, scored: SystemResult, keep: int) -> Questions:
     case = prepared.case
     queries, judgments = case.queries, case.judgments

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from recoeval.core.progress import stage
 from recoeval.evaluation.comparison import Side, compare_sides
 from recoeval.evaluation.design import Design
 from recoeval.evaluation.scoring import SystemResult
@@ -11,6 +12,7 @@ from recoeval.records.report import SYSTEM
 from recoeval.records.results import Questions
 
 
+@stage("comparing with the references")
 def compare_with_references(
     scored: Mapping[str, SystemResult], design: Design, questions: Questions, alpha: float
 ) -> tuple[dict[str, Comparison], list[str]]:

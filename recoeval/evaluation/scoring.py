@@ -8,6 +8,7 @@ import numpy as np
 from recoeval.core.arrays import Floats, Ragged
 from recoeval.core.canonical import canonical, rounded
 from recoeval.core.job import System
+from recoeval.core.progress import stage
 from recoeval.core.stored import Json
 from recoeval.evaluation.backtests import fold_means
 from recoeval.evaluation.overlap import check_overlap
@@ -30,6 +31,7 @@ class SystemResult:
     observations: list[str]
 
 
+@stage("computing the measures")
 def score(system: System, scoring: Scoring, measures: Sequence[Measure], keep: int) -> SystemResult:
     case, run = scoring.case, scoring.run
     observations = [*run.observations, *check_overlap(scoring)]

@@ -14,6 +14,7 @@ from queue import SimpleQueue
 from typing import Any
 from weakref import WeakValueDictionary
 
+from recoeval.core import ending
 from recoeval.core.errors import IncompleteError
 from recoeval.core.provider import Provider
 from recoeval.formats.text.secrets import known_secrets, spellings
@@ -44,6 +45,7 @@ class ChildSession(Session):
         self._lost: Lost | None = None
         self._has_ended = threading.Event()
         self._process = ChildProcess(launch, self._environment)
+        self._take_back = ending.register(self.end)
         for work in (self._write, self._read):
             threading.Thread(target=work, name="recoeval-child", daemon=True).start()
 
@@ -121,6 +123,7 @@ class ChildSession(Session):
                 for inbox in list(self._inboxes.values()):
                     inbox.put(lost)
             self._has_ended.set()
+            self._take_back()
 
     def _follow(self) -> None:
         """Until the worker is gone. A forked copy may hold the channel open, so the keeper says."""

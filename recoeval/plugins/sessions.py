@@ -12,6 +12,7 @@ from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
 from recoeval.core.errors import InputError
+from recoeval.core.progress import stage
 from recoeval.core.provider import Provider
 from recoeval.plugins.imports import import_target, split_target
 from recoeval.plugins.tasks import BEGUN, Raised, Tasks
@@ -123,6 +124,7 @@ class Session:
     def load(self, target: str, setting: str, timeout: float) -> None:
         self.examine(partial(_load, target, setting), target, setting, timeout)
 
+    @stage("loading your code")
     def examine(self, work: Callable[[], T], target: str, setting: str, timeout: float) -> T:
         """For work that imports the target or looks at it. Any failure of that is bad input."""
         module, place = split_target(target, setting)[0], f"{setting}={target}"

@@ -16,6 +16,7 @@ import yaml
 from recoeval.core.canonical import compact_json, pretty_json
 from recoeval.core.errors import InputError
 from recoeval.core.files import write_atomic
+from recoeval.core.progress import stage
 from recoeval.core.stored import Json, StoredKind
 from recoeval.records.provenance import PROVENANCE_FILE, JobProvenance
 from recoeval.records.query_lines import read_lines, write_lines
@@ -222,6 +223,7 @@ class StoredJob:
         return content
 
 
+@stage("reading a job's files")
 def read_job(folder: Path) -> Results:
     return StoredJob(folder).results()
 

@@ -15,6 +15,7 @@ from recoeval.core.context import Memo
 from recoeval.core.errors import InputError
 from recoeval.core.ids import tie_order
 from recoeval.core.prefixes import as_prefixes
+from recoeval.core.progress import stage
 from recoeval.evaluation.clusters import with_clusters
 from recoeval.evaluation.constraints import check_constraints
 from recoeval.evaluation.holdout import on_part
@@ -50,7 +51,8 @@ class CaseStore:
 
     def _load(self, key: bytes, settings: CaseSettings, seed: int) -> LoadedData:
         if key not in self._loaded:
-            data = settings.load(seed)
+            with stage("loading the case"):
+                data = settings.load(seed)
             self._loaded[key] = LoadedData(data), _size(data)
             self._entries += self._loaded[key][1]
         self._loaded.move_to_end(key)
@@ -99,6 +101,7 @@ def _slices(settings: CaseSettings, case: Case) -> tuple[dict[str, Ints], list[s
     return others | listed, remarks
 
 
+@stage("preparing the queries")
 def _apply(settings: CaseSettings, data: Case) -> Case:
     if not len(data.queries):
         raise InputError("the case has no queries, so nothing would be checked", "case", "add some")

@@ -18,6 +18,7 @@ from recoeval.core.errors import (
     missing_extra,
 )
 from recoeval.core.files import locked
+from recoeval.core.progress import stage
 from recoeval.records.outcome import Summary
 from recoeval.render.blocks import Paragraph, counted, printable
 from recoeval.render.markdown import markdown
@@ -32,6 +33,7 @@ _PASSWORD = re.compile(r"(?<=://)[^/\s]*@")
 _REDACTED = "This page has no ids, titles or text, because output.redact is on."
 
 
+@stage("exporting to MLflow")
 def export_to_mlflow(folder: Path, *, unredacted: bool) -> str:
     """Returns what happened, in a sentence."""
     summary = _summary_of(folder)

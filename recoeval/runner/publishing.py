@@ -7,6 +7,7 @@ from recoeval.core.canonical import compact_json, pretty_json
 from recoeval.core.errors import InputError
 from recoeval.core.files import write_atomic
 from recoeval.core.job import OUTPUTS, OutputSettings
+from recoeval.core.progress import stage
 from recoeval.drift.baseline_file import read_baseline
 from recoeval.drift.store import LOCAL, baseline_path
 from recoeval.records.job_folder import Layout, write_job
@@ -24,6 +25,7 @@ from recoeval.runner.run_folder import JUNIT, MARKDOWN, PAGE
 _REVIEWS = OUTPUTS / "reviews"
 
 
+@stage("writing the job's files")
 def publish_job(job: Outcome, output: OutputSettings) -> Outcome:
     """Returns it as it was written, so that no view shows more than the files do."""
     assert job.results is not None and job.verdict is not None
@@ -35,6 +37,7 @@ def publish_job(job: Outcome, output: OutputSettings) -> Outcome:
     return replace(job, results=written)
 
 
+@stage("writing the summary")
 def publish_summary(summary: Summary, *, is_compact: bool = False) -> Summary:
     summary = _with_reviews(summary)
     text = markdown(page(summary, public=True), footer(summary))

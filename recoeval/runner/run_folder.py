@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from recoeval.core.ending import if_abandoned
 from recoeval.core.errors import InputError
 from recoeval.core.files import cannot_write, locked, write_atomic
 from recoeval.core.job import OUTPUTS
@@ -58,7 +59,8 @@ def running_in(folder: Path) -> Iterator[Path]:
             write_atomic(_LATEST, os.fsencode(folder) + b"\n")
         shutil.rmtree(folder / SCRATCH, ignore_errors=True)
         try:
-            yield folder / SCRATCH
+            with if_abandoned(lambda: shutil.rmtree(folder / SCRATCH)):
+                yield folder / SCRATCH
         finally:
             shutil.rmtree(folder / SCRATCH, ignore_errors=True)
 

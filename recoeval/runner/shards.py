@@ -12,9 +12,11 @@ from pathlib import Path
 
 import orjson
 
+from recoeval.core.ending import waited_for
 from recoeval.core.errors import Exit
 from recoeval.core.files import locked, write_atomic
 from recoeval.core.job import Job, Label
+from recoeval.core.progress import stage
 from recoeval.formats.text.secrets import scrub
 from recoeval.records.outcome import Failure
 from recoeval.runner.run_folder import SCRATCH
@@ -41,8 +43,9 @@ class Ledger:
                 if is_open and write_atomic(self._mark(job.label), b"", replace=False):
                     self._end(job.label, run(job))
 
+    @waited_for()
     def run(self, labels: Sequence[Label], launch: Launch, ended: Ended) -> None:
-        """The parent's side."""
+        """The parent's side. When it is interrupted, only the launcher can end its workers."""
         for label in labels:
             self._folder(label).mkdir(parents=True)
         waiting, stop = list(labels), threading.Event()
@@ -59,7 +62,8 @@ class Ledger:
         watcher = threading.Thread(target=watch, daemon=True)
         watcher.start()
         try:
-            self._launch_until_all_end(list(labels), launch)
+            with stage("waiting for the launcher's workers"):
+                self._launch_until_all_end(list(labels), launch)
         finally:
             stop.set()
             watcher.join()

@@ -1,7 +1,7 @@
 """A command's jobs, all known in advance, from its overrides to its written summary."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -9,11 +9,14 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from recoeval.config.jobs import jobs_of
 from recoeval.config.library import Library
+from recoeval.config.output_places import output_places
 from recoeval.config.sweeps import Invocation, expand
 from recoeval.core.canonical import pretty_json
+from recoeval.core.ending import if_abandoned, waited_for
 from recoeval.core.errors import Exit, InputError
 from recoeval.core.files import write_atomic
 from recoeval.core.job import DriftSettings, Job, OutputSettings
+from recoeval.core.progress import stage
 from recoeval.core.stored import Json
 from recoeval.drift.store import without_experiment, without_job
 from recoeval.evaluation.leaderboards import leaderboards, over_seeds
@@ -28,7 +31,13 @@ from recoeval.runner.case_store import CaseStore
 from recoeval.runner.plan import Plan, plan
 from recoeval.runner.provenance import stamped
 from recoeval.runner.publishing import publish_summary
-from recoeval.runner.run_folder import make_run_folder, mark_finished, mark_unfinished, running_in
+from recoeval.runner.run_folder import (
+    make_run_folder,
+    mark_finished,
+    mark_unfinished,
+    remove_summaries,
+    running_in,
+)
 from recoeval.runner.workspace import Workspace
 from recoeval.studies.gate import run_job, run_job_of_sweep
 from recoeval.studies.new_side import NewSide
@@ -64,17 +73,22 @@ def run_grid(
         folder = make_run_folder(output.dir)
     with failures_published(overrides, config_dirs, folder), running_in(folder) as scratch:
         workspace = Workspace(scratch, cases=cases)
+
+        def publish(outcomes: list[Outcome]) -> Finished:
+            summary = _summarise(planned, outcomes, workspace, folder, invocation)
+            summary = publish_summary(summary, is_compact=output.compact)
+            printed = document(summary, with_provenance=output.provenance)
+            if output.file is not None:
+                write_atomic(output.file, pretty_json(printed))
+            return Finished(summary, printed, output)
+
         if invocation.is_sweep:
-            outcomes = _run_sweep(planned, workspace, folder, invocation, library, launcher)
+            result = _run_sweep(planned, workspace, folder, invocation, library, launcher, publish)
         else:
-            outcomes = [run_job(_side(planned.jobs[0], workspace, invocation, library), folder)]
-        summary = _summarise(planned, outcomes, workspace, folder, invocation)
-        summary = publish_summary(summary, is_compact=output.compact)
-        printed = document(summary, with_provenance=output.provenance)
-        if output.file is not None:
-            write_atomic(output.file, pretty_json(printed))
+            side = _side(planned.jobs[0], workspace, invocation, library)
+            result = publish([run_job(side, folder)])
     mark_finished()
-    return Finished(summary, printed, output)
+    return result
 
 
 @contextmanager
@@ -82,21 +96,25 @@ def failures_published(
     overrides: Sequence[str], config_dirs: Sequence[Path] = (), folder: Path | None = None
 ) -> Iterator[None]:
     """Where a run fails, nothing that an earlier run left in its place may still pass."""
-    try:
-        yield
-    except (Exception, KeyboardInterrupt) as error:
-        from recoeval.config.output_places import output_places
 
+    def publish(error: BaseException) -> None:
         mark_unfinished()
         places, failure = output_places(overrides, config_dirs), failures.failure_of(error)
-        if folder is None and "dir" in places and failures.holds_a_run(places["dir"]):
-            folder = places["dir"]
-        if folder is not None:
+        place = folder
+        if place is None and "dir" in places and failures.holds_a_run(places["dir"]):
+            place = places["dir"]
+        if place is not None:
             # The message may quote the data, and whether that may be posted is not known here.
-            failures.publish_failure(folder, failure, redact=True)
+            failures.publish_failure(place, failure, redact=True)
         if "file" in places:
             failures.void_printed_copy(places["file"], failure)
-        raise
+
+    with if_abandoned(lambda: publish(KeyboardInterrupt())):
+        try:
+            yield
+        except (Exception, KeyboardInterrupt) as error:
+            publish(error)
+            raise
 
 
 def _side(job: Job, workspace: Workspace, invocation: Invocation, library: Library) -> NewSide:
@@ -129,7 +147,8 @@ def _run_sweep(
     invocation: Invocation,
     library: Library,
     launcher: "Launcher | None",
-) -> list[Outcome]:
+    publish: Callable[[list[Outcome]], Finished],
+) -> Finished:
     clear_job(folder)
     done: dict[int, Outcome] = {}
     room = ITEMS_IN_MEMORY
@@ -142,28 +161,42 @@ def _run_sweep(
         logger.info("[%d/%d] %s: %s", len(done), len(planned.to_run), job.name, result)
 
     how_to_resume = f"To continue, repeat the command with output.dir={folder} output.resume=true"
-    try:
-        if launcher is None:
-            for job in planned.to_run:
-                finished(run_job_of_sweep(_side(job, workspace, invocation, library), folder))
-        else:
-            from recoeval.studies.launching import Workers, run_launched
 
-            workers = Workers(launcher, workspace, folder)
-            run_launched(planned.to_run, workers, invocation, library, finished)
-    except KeyboardInterrupt:
+    def outcomes() -> list[Outcome]:
+        skipped = {
+            job.label.source: _skip(_side(job, workspace, invocation, library), failure)
+            for job in planned.jobs
+            if (failure := planned.skipped.get(job.label.source))
+        }
+        stopped = Failure(f"Interrupted. {how_to_resume}", Exit.INCOMPLETE)
+        return [
+            done.get(label.source)
+            or Outcome(label, folder / label.folder, failure=skipped.get(label.source, stopped))
+            for label in (job.label for job in planned.jobs)
+        ]
+
+    @waited_for()
+    def publish_interrupted() -> Finished:
         logger.warning("Interrupted. %s", how_to_resume)
-    skipped = {
-        job.label.source: _skip(_side(job, workspace, invocation, library), failure)
-        for job in planned.jobs
-        if (failure := planned.skipped.get(job.label.source))
-    }
-    stopped = Failure(f"Interrupted. {how_to_resume}", Exit.INCOMPLETE)
-    return [
-        done.get(label.source)
-        or Outcome(label, folder / label.folder, failure=skipped.get(label.source, stopped))
-        for label in (job.label for job in planned.jobs)
-    ]
+        # An abandoned run has been marked as failed by now, which would hide its finished jobs.
+        remove_summaries(folder)
+        return publish(outcomes())
+
+    try:
+        with if_abandoned(publish_interrupted, is_last=True):
+            if launcher is None:
+                for number, job in enumerate(planned.to_run, 1):
+                    side = _side(job, workspace, invocation, library)
+                    with stage(f"job {number} of {len(planned.to_run)}"):
+                        finished(run_job_of_sweep(side, folder))
+            else:
+                from recoeval.studies.launching import Workers, run_launched
+
+                workers = Workers(launcher, workspace, folder)
+                run_launched(planned.to_run, workers, invocation, library, finished)
+    except KeyboardInterrupt:
+        return publish_interrupted()
+    return publish(outcomes())
 
 
 def _summarise(

@@ -21,8 +21,10 @@ from recoeval.core.case import Case
 from recoeval.core.corpus import Corpus
 from recoeval.core.errors import InputError
 from recoeval.core.ids import Ids
+from recoeval.core.progress import stage
 
 
+@stage("splitting the log")
 def case_from(
     settings: LogCaseSettings,
     seed: int,

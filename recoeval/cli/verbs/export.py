@@ -18,6 +18,7 @@ from pathlib import Path
 from recoeval.cli.arguments import Parser
 from recoeval.core.errors import Exit, InputError
 from recoeval.core.files import write_atomic
+from recoeval.core.progress import stage
 from recoeval.records.job_folder import StoredJob, read_job
 from recoeval.records.query_lines import write_lines
 from recoeval.records.report import SYSTEM
@@ -29,6 +30,7 @@ from recoeval.runner.run_folder import job_folders, latest_run, read_sweep
 _BY_SUFFIX = {".csv": "csv", ".tex": "latex", ".trec": "trec", ".run": "trec", ".jsonl": "jsonl"}
 
 
+@stage("exporting")
 def run(arguments: Sequence[str]) -> Exit:
     parser = Parser("export", __doc__)
     parser.add_argument(

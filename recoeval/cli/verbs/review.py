@@ -10,8 +10,10 @@ from contextlib import chdir, suppress
 from pathlib import Path
 
 from recoeval.cli.arguments import Parser
+from recoeval.cli.interrupts import interrupts
 from recoeval.cli.output import chosen_format, print_page
 from recoeval.core.errors import Exit, InputError, RecoevalError
+from recoeval.core.progress import IDLE, stage
 from recoeval.records.job_folder import read_job
 from recoeval.records.results import Results
 from recoeval.render.blocks import Block, Bullets, Heading, Table, counted, printable
@@ -140,8 +142,11 @@ def _serve(results: Results, options: argparse.Namespace) -> None:
             logger.warning("%s", warning)
         if not sys.stdout.isatty():
             logger.info("Open %s", server.url)
-        print(server.url, flush=True)
-        server.serve_forever()
+        # Ctrl-C is this verb's ordinary end.
+        interrupts.stop_watching()
+        with stage(IDLE):
+            print(server.url, flush=True)
+            server.serve_forever()
     if any(review.round(round_.number).answers):
         _show_on_page(results)
 

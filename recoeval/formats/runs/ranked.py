@@ -14,6 +14,7 @@ from recoeval.core.arrays import Ints, Ragged
 from recoeval.core.errors import InputError
 from recoeval.core.ids import Ids
 from recoeval.core.mismatch import lookalike_notes
+from recoeval.core.progress import stage
 from recoeval.core.run import Run
 from recoeval.formats.runs.entries import RUN, Entries, Order, entries_of, one_system
 from recoeval.formats.runs.ordering import Agreement, ordered
@@ -33,6 +34,7 @@ _REVERSED_FOR_EACH_SAME = 10
 _MOST_SPELLINGS_CHECKED = 100_000
 
 
+@stage("reading the run")
 def read_run(source: Any, queries: Ids, item_ids: Ids, order: Order, setting: str) -> Run:
     """A row for each of `queries`. Repeated items and scores that are not finite are kept.
 

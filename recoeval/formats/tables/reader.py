@@ -25,6 +25,7 @@ import polars as pl
 
 from recoeval.core.errors import InputError
 from recoeval.core.hashing import split_part
+from recoeval.core.progress import stage
 from recoeval.formats.tables import frames, records
 from recoeval.formats.tables.delimited import read_delimited
 from recoeval.formats.tables.id_columns import could_hold_ids
@@ -57,7 +58,8 @@ def read_table(
         source = list(source) if isinstance(source, Iterator) else source
         read = partial(_from_memory, source, origin=origin or f"the given {schema.what}")
     try:
-        table = read(schema)
+        with stage(f"reading the {schema.what}"):
+            table = read(schema)
     except MissingColumnError as error:
         table = _guessed(read, schema, error)
     if not len(table):

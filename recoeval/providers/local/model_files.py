@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from recoeval.core.errors import InputError, missing_extra
+from recoeval.core.progress import stage
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 MINILM_EXPORT = "Xenova/all-MiniLM-L6-v2"
@@ -92,6 +93,7 @@ class ModelFiles:
         except (OSError, ValueError) as error:
             raise self.name.unusable(f"cannot read {file}: {error}") from None
 
+    @stage("fetching the model")
     def _download(self, file: str) -> Path | None:
         """What was fetched once is used from then on, also without a network."""
         if not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", self._repository):

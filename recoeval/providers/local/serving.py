@@ -12,7 +12,7 @@ import orjson
 from threadpoolctl import threadpool_limits
 
 from recoeval.core.arrays import Floats, Vectors
-from recoeval.core.progress import progress
+from recoeval.core.progress import progress, stage
 from recoeval.core.provider import Provider, Role
 from recoeval.providers.local.batches import side_by_side
 from recoeval.providers.local.conventions import SIMILARITIES, for_dot_product, unit_rows
@@ -26,21 +26,25 @@ _SAVE_EVERY_SECONDS = 2.0
 
 
 @lru_cache(maxsize=2)
+@stage("loading the embedding model")
 def _embedder(name: ModelName, stamp: str) -> Embedder:
     return Embedder(name)
 
 
 @lru_cache(maxsize=2)
+@stage("loading the reranking model")
 def _cross_encoder(name: ModelName, stamp: str) -> CrossEncoder:
     return CrossEncoder(name)
 
 
 @lru_cache(maxsize=1)
+@stage("loading the entailment model")
 def _entailment_model(name: ModelName, stamp: str) -> EntailmentModel:
     return EntailmentModel(name)
 
 
 @lru_cache(maxsize=1)
+@stage("loading the speech model")
 def _whisper(name: ModelName, cache: Path, stamp: str) -> Whisper:
     # Its threads wait by spinning, so taking every core of a busy machine is many times slower.
     return Whisper(name, cache, max(1, min(8, _cores() // 2)))

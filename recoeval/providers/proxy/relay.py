@@ -6,6 +6,7 @@ from typing import Any
 
 import orjson
 
+from recoeval.core.ending import waited_for
 from recoeval.core.errors import IncompleteError, RecoevalError
 from recoeval.core.provider import Provider, ProxyFault
 from recoeval.formats.text.secrets import scrub
@@ -21,6 +22,7 @@ class Relay:
         self.was_asked = self.met_a_stranger = False
         self._under_way, self._changed = 0, threading.Condition()
 
+    @waited_for()
     def answer(self, path: str, data: bytes | None) -> tuple[str, bytes]:
         """The reply's media type and content. `data` is None for a body that was not read."""
         with self._changed:

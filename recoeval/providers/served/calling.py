@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 import orjson
 
+from recoeval.core.ending import waited_for
 from recoeval.core.errors import IncompleteError
 from recoeval.core.progress import progress
 from recoeval.core.provider import Usage
@@ -46,6 +47,7 @@ class Live(Recorded):
         self._shared = shared
         self._role: dict[str, str] = {}
 
+    @waited_for()
     def map(self, work: Callable[[T], R], inputs: Sequence[T]) -> list[R]:
         pool = ThreadPoolExecutor(self._settings.concurrency)
         try:

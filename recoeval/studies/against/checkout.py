@@ -12,6 +12,7 @@ from recoeval.config.revisions import git, git_paths, repository_root
 from recoeval.core.errors import InputError
 from recoeval.core.hashing import split_part
 from recoeval.core.job import OUTPUTS
+from recoeval.core.progress import stage
 
 # The index is a temporary one, and none of git's extensions may write beside the real one.
 _LEAVE_NO_TRACE = (
@@ -102,6 +103,7 @@ def checked_out(
         yield checkout
 
 
+@stage("copying the old revision")
 def _copy_tracked(tree: Path, commit: str, copy: Path, scratch: Path) -> list[Path]:
     """Returns the work tree's untracked paths. `git archive` would obey export-ignore."""
     copy.mkdir(parents=True, exist_ok=True)

@@ -9,6 +9,7 @@ import numpy as np
 from recoeval.core.arrays import Floats, Ints
 from recoeval.core.errors import RecoevalError
 from recoeval.core.job import Job
+from recoeval.core.progress import stage
 from recoeval.evaluation.timing import timer_for
 from recoeval.plugins.hosts import ChildHost, current_launch
 from recoeval.records.verdict import Finding, Latency, Note
@@ -23,6 +24,7 @@ _QUERIES_IN_A_TURN = 50
 _NEGLIGIBLE_MS = 0.05
 
 
+@stage("timing both revisions")
 def with_latency(finding: Finding, side: NewSide, old: Job, checkout: Checkout) -> Finding:
     limit, alpha = side.job.drift.latency, side.job.drift.alpha
     if limit is None or finding.against is None:

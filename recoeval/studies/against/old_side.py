@@ -11,6 +11,7 @@ from recoeval.config.jobs import job_of
 from recoeval.config.revisions import changed_files, commit_of
 from recoeval.core.errors import InputError, RecoevalError
 from recoeval.core.job import Job
+from recoeval.core.progress import stage
 from recoeval.drift.baseline import baseline_of
 from recoeval.drift.comparing import against_baseline
 from recoeval.drift.verdict import why_not_compared
@@ -83,6 +84,7 @@ def against_revision(side: NewSide, kept: Results | None, stored: Baseline | Non
         return Compared(results, with_latency(finding, side, old.job, checkout), baseline)
 
 
+@stage("old revision")
 def run_revision(
     side: NewSide, checkout: Checkout, changed: Collection[Path], revision: str
 ) -> OldRun:

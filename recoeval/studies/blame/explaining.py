@@ -10,6 +10,7 @@ from recoeval.config.revisions import changed_files, commits_since, last_commit_
 from recoeval.core.arrays import Floats
 from recoeval.core.errors import InputError
 from recoeval.core.hashing import split_part
+from recoeval.core.progress import stage
 from recoeval.drift.store import baseline_path
 from recoeval.records.baseline import Baseline
 from recoeval.records.blame import Blame, Cause
@@ -29,6 +30,7 @@ WORK_TREE = "the work tree"
 _SMALLEST_SHARE = 0.05
 
 
+@stage("looking for the cause")
 def blame(
     side: NewSide,
     baseline: Baseline | None,

@@ -5,11 +5,13 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from recoeval.core.errors import InputError, suggest
+from recoeval.core.progress import stage
 from recoeval.records.history import History
 from recoeval.records.verdict import Note
 from recoeval.studies.history.series import Findings, Series
 
 
+@stage("reading the history")
 def read_history(name: str | None, *, runs: bool, folder: Path | None) -> History:
     """`folder` holds the baselines, or with `runs` the run folders."""
     if runs:

@@ -11,6 +11,7 @@ from tempfile import TemporaryDirectory
 from recoeval.cases.text.folders import read_corpus
 from recoeval.cases.text.questions import MODEL_WRITTEN, STAND_IN
 from recoeval.core.components import ProviderSettings
+from recoeval.core.ending import waited_for
 from recoeval.core.errors import IncompleteError
 from recoeval.core.progress import progress
 from recoeval.core.provider import Provider, Usage
@@ -69,7 +70,7 @@ def draft_questions(
                 return ask_model(kind_at(slot[0]), slot[1], sources, provider)
             return cloze(slot[1], sources)
 
-        with closing(provider):
+        with closing(provider), waited_for():
             try:
                 _fill(state, count, slots, write, provider, file.asked)
             finally:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from recoeval.config.overrides import as_argument
 from recoeval.config.search_space import Point
 from recoeval.core.errors import Exit
+from recoeval.core.progress import stage
 from recoeval.core.settings import as_plain
 from recoeval.formats.text.secrets import scrub, scrub_data
 from recoeval.records.tuning import Candidate, Measured, Trial
@@ -59,6 +60,7 @@ def measure_untuned(setup: Setup, runner: TrialRunner) -> Tried | None:
     return None
 
 
+@stage("searching")
 def search(setup: Setup, sampler: Sampler, runner: TrialRunner) -> list[Tried]:
     done: dict[int, Tried] = {}
     points: dict[int, Point] = {}

@@ -4,15 +4,18 @@ import logging
 import shlex
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from recoeval.config.library import Library
 from recoeval.config.search_space import SearchSpace, search_space
+from recoeval.core import ending
 from recoeval.core.canonical import pretty_json
 from recoeval.core.errors import Exit, IncompleteError, InputError
 from recoeval.core.files import write_atomic
 from recoeval.core.job import Job, OutputSettings
+from recoeval.core.progress import stage
 from recoeval.evaluation.design import design
 from recoeval.records.job_folder import clear_job
 from recoeval.records.tuning import EXPERIMENT, Tuning
@@ -73,6 +76,8 @@ def tune(overrides: Sequence[str], config_dirs: Sequence[Path] = ()) -> Tuned:
         earlier = experiment.take_earlier(folder)
         workers = _workers(setup.space, library, workspace, folder)
         how_to_resume = f"repeat the command with output.dir={folder} output.resume=true"
+        say_how_to_resume = partial(logger.warning, "To go on, %s", how_to_resume)
+        take_back = ending.register(say_how_to_resume)
         try:
             runner = TrialRunner(setup, workspace, folder, workers)
             untuned, trials = measure_untuned(setup, runner), search(setup, sampler, runner)
@@ -81,8 +86,10 @@ def tune(overrides: Sequence[str], config_dirs: Sequence[Path] = ()) -> Tuned:
                 raise IncompleteError(cause, fix=f"to go on, {how_to_resume}")
             tuning, best = _concluded(setup, sampler, seed, untuned, trials, workspace, folder)
         except KeyboardInterrupt:
-            logger.warning("To go on, %s", how_to_resume)
+            say_how_to_resume()
             raise
+        finally:
+            take_back()
         command = None
         if best is not None:
             tuning, command = _with_experiment(tuning, best, setup, folder, config_dirs, earlier)
@@ -117,6 +124,7 @@ def _workers(
     return Workers(launcher, workspace, folder)
 
 
+@stage("testing the best settings")
 def _concluded(
     setup: Setup,
     sampler: Sampler,

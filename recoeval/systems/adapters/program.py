@@ -10,6 +10,7 @@ from queue import SimpleQueue
 from threading import Thread
 from typing import Any
 
+from recoeval.core import ending
 from recoeval.core.context import Context
 from recoeval.core.ids import Ids
 from recoeval.core.plugin import Query
@@ -40,6 +41,7 @@ class _Child:
             )
         except OSError as error:
             raise OutageError(f"the command cannot be started: {error.strerror}") from None
+        self._take_back = ending.register(lambda: self.end(0))
         self._lines: SimpleQueue[bytes] = SimpleQueue()
         self._asked = self._answered = 0
         self._is_writing = False
@@ -78,6 +80,7 @@ class _Child:
             else:
                 os.killpg(self._process.pid, signal.SIGKILL)
         self._process.wait()
+        self._take_back()
         # Closing waits for a write in progress, which a process that left the group could block.
         if not self._is_writing:
             with suppress(OSError):

@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 
 from recoeval.core.context import Context
 from recoeval.core.errors import IncompleteError
+from recoeval.core.progress import stage
 from recoeval.plugins.hosts import host_for
 from recoeval.plugins.sessions import HostedError, HostedTimeoutError, Session
 from recoeval.plugins.supervision import Limits, Rows, Supervisor
@@ -85,7 +86,8 @@ class _PythonCaller:
 
     def _step(self, session: Session, name: str, work: Callable[[], None]) -> None:
         try:
-            session.call(work, self._start_timeout, own_errors=False)
+            with stage(f"your {self._target.role}'s {name}"):
+                session.call(work, self._start_timeout, own_errors=False)
         except HostedError as error:
             fix = "raise its timeout" if isinstance(error, HostedTimeoutError) else ""
             cause = error.about(f"the {self._target.role}'s {name}")
