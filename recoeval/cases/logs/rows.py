@@ -130,7 +130,7 @@ class Log:
     def order(self) -> Ints:
         """By user, item and time. Of rows that agree in all three, the later line comes first."""
         pairs = self.pairs()
-        order = np.argsort(pairs)
+        order = stable_order(pairs)
         is_repeat = np.diff(pairs[order], prepend=-1, append=-1) == 0
         repeated = np.flatnonzero(is_repeat[1:] | is_repeat[:-1])
         rows = order[repeated]

@@ -11,6 +11,8 @@ from recoeval.formats.tables.threads import in_threads
 
 _SLOTS_EACH = 32
 _MOST_SLOT_BITS = 25
+_SLOTS_FOR_EACH_ROW = 2
+_TRIED_FIRST = 100
 
 
 def codes_among(ids: pl.Series, distinct: pl.Series) -> Ints:
@@ -26,12 +28,37 @@ def series_of(ids: Ids) -> pl.Series:
 
 def encoded(ids: pl.Series) -> tuple[Ints, Ids]:
     """A code for each id (-1 for null), and the distinct ids in tie order."""
-    distinct = ids.drop_nulls().unique()
-    numbers = distinct.cast(pl.UInt64, strict=False)
-    # Ids that are plain numbers, as most are, can be sorted without becoming Python objects.
-    is_plain = not numbers.has_nulls() and numbers.cast(pl.String).equals(distinct)
-    distinct = distinct.gather(numbers.arg_sort() if is_plain else tie_order(distinct.to_list()))
-    return codes_among(ids, distinct), Ids(distinct.to_list())
+    if ids.has_nulls():
+        codes = np.full(len(ids), -1, np.int32)
+        codes[ids.is_not_null().to_numpy()], distinct_ids = encoded(ids.drop_nulls())
+        return codes, distinct_ids
+    numbers = _plain_numbers(ids)
+    keys = numbers
+    if keys is None or keys.max(initial=0) > _SLOTS_FOR_EACH_ROW * len(ids):
+        keys = ids.cast(pl.Categorical(pl.Categories.random())).to_physical().to_numpy()
+    # Any row with a key will do to spell its id.
+    row_of = np.full(int(keys.max(initial=0)) + 1, -1, np.int32)
+    row_of[keys] = np.arange(len(keys), dtype=np.int32)
+    rows = row_of[row_of >= 0]
+    order = tie_order(ids.gather(rows).to_list()) if numbers is None else np.argsort(numbers[rows])
+    code_of = np.empty(len(row_of), np.int32)
+    code_of[keys[rows[order]]] = np.arange(len(rows))
+    return code_of.take(keys), Ids(ids.gather(rows[order]).to_list())
+
+
+def _plain_numbers(ids: pl.Series) -> Ints | None:
+    """The ids as numbers, if each is the shortest spelling of one, as most ids are."""
+    if ids.head(_TRIED_FIRST).cast(pl.Int64, strict=False).has_nulls():
+        return None
+    if (parsed := ids.cast(pl.Int64, strict=False)).has_nulls():
+        return None
+    numbers: Ints = parsed.to_numpy()
+    if numbers.min(initial=0) < 0:
+        return None
+    # No spelling is shorter than the plain one, so equal sums of lengths leave no room for `007`.
+    powers = range(1, len(str(numbers.max(initial=0))))
+    digits = len(numbers) + sum(np.count_nonzero(numbers >= 10**power) for power in powers)
+    return numbers if ids.str.len_bytes().cast(pl.Int64).sum() == digits else None
 
 
 class ColumnIds(Ids):

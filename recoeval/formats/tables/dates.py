@@ -56,7 +56,8 @@ def as_seconds(column: pl.Series, decimal_comma: bool = False) -> pl.Series:
                 return numbers
     seconds = numbers
     for least, per_second in reversed(_EPOCH_UNITS):
-        seconds = choose(numbers.abs() >= least, numbers / per_second, seconds)
+        if (is_finer := numbers.abs() >= least).any():
+            seconds = choose(is_finer, numbers / per_second, seconds)
     return seconds
 
 
