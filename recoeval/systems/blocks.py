@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from itertools import pairwise
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from recoeval.core.progress import Advance
 if TYPE_CHECKING:
     from concurrent.futures import Executor
 
+T = TypeVar("T")
 _BLOCK_SCORES = 1 << 22
 _FEWEST_BLOCK_ROWS = 16
 _FEWEST_BLOCKS_FOR_THREADS = 4
@@ -54,17 +55,24 @@ def worker_threads() -> Iterator["Executor"]:
             pool.shutdown(cancel_futures=True)
 
 
-def in_blocks(work: Callable[[slice], Ragged], parts: Sequence[slice], advance: Advance) -> Ragged:
-    """Each thread takes a block at a time, so all of the work shares them."""
-    blocks = []
+def each_part(
+    work: Callable[[slice], T], parts: Sequence[slice], advance: Callable[[T], None] | None = None
+) -> list[T]:
+    """Each thread takes a part at a time, so all of the work shares them."""
+    done = []
     with ExitStack() as stack:
-        results: Iterable[Ragged] = map(work, parts)
+        results: Iterable[T] = map(work, parts)
         if len(parts) >= _FEWEST_BLOCKS_FOR_THREADS:
             results = stack.enter_context(worker_threads()).map(work, parts)
-        for block in results:
-            blocks.append(block)
-            advance(len(block))
-    return stacked(blocks)
+        for result in results:
+            done.append(result)
+            if advance is not None:
+                advance(result)
+    return done
+
+
+def in_blocks(work: Callable[[slice], Ragged], parts: Sequence[slice], advance: Advance) -> Ragged:
+    return stacked(each_part(work, parts, lambda block: advance(len(block))))
 
 
 def stacked(blocks: Sequence[Ragged]) -> Ragged:

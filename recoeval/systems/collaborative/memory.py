@@ -4,6 +4,8 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
+from recoeval.core.errors import InputError
+
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
@@ -22,3 +24,9 @@ def free_bytes() -> int:
         if (limit := resource.getrlimit(resource.RLIMIT_AS)[0]) != resource.RLIM_INFINITY:
             room.append(limit - own.vms)
     return max(0, int(min(room)))
+
+
+def check_memory(needed: int, items: int, place: str, fix: str) -> None:
+    if (free := free_bytes()) < needed:
+        cause = f"the model needs {needed / 1e9:,.1f} GB of memory for {items:,} items"
+        raise InputError(f"{cause}, and {free / 1e9:,.1f} GB is free", place, fix)

@@ -5,7 +5,9 @@ from typing import Any
 import numpy as np
 
 from recoeval.core.arrays import Ints, Mask, Ragged
+from recoeval.core.canonical import rounded
 from recoeval.systems.collaborative.fixed_order import FixedOrder
+from recoeval.systems.collaborative.recommender import Ranker, Task
 from recoeval.systems.collaborative.training import as_matrix
 from recoeval.systems.top_k import top_in_rows
 
@@ -18,9 +20,11 @@ class SparseScores:
         from scipy.sparse import diags_array, vstack
 
         self._width = weights.shape[1]
+        # SciPy would copy the weights in each product to match a history of more digits.
+        self.one = weights.dtype.type(1)
         self._longest = int(np.diff(weights.indptr).max(initial=0))
         # The lower half bars the excluded items within the one product, which saves a sparse sum.
-        barring = diags_array(np.full(self._width, -np.inf), format="csr")
+        barring = diags_array(np.full(self._width, -np.inf, weights.dtype), format="csr")
         self._weights = vstack([weights, barring], "csr")
 
     def widths(self, used: Ints, excluded: Ints) -> Ints:
@@ -31,8 +35,9 @@ class SparseScores:
         """The best of the columns that the history reaches. A list may stay short."""
         from scipy.sparse import hstack
 
-        scores = hstack([history, as_matrix(excluded, self._width)], "csr") @ self._weights
-        values = scores.data
+        barred = as_matrix(excluded, self._width, self.one)
+        scores = hstack([history, barred], "csr") @ self._weights
+        values = scores.data.astype(np.float64, copy=False)
         if not allowed.all():
             values = np.where(allowed[scores.indices], values, -np.inf)
         return top_in_rows(Ragged(scores.indptr, scores.indices, values), depth)
@@ -52,3 +57,19 @@ def filled(found: Ragged, rest: FixedOrder, depth: int, excluded: Ragged) -> Rag
     codes = np.concatenate([found.codes, more.codes[is_new]])
     values = np.concatenate([found.values, more.values[is_new]])
     return Ragged(places.offsets, codes[places.codes], values[places.codes])
+
+
+def ranker_by_sums(scores: SparseScores, task: Task) -> Ranker:
+    """Every item of the history counts alike."""
+    width = len(task.allowed)
+    # Items without a positive score tie at zero.
+    by_id = FixedOrder(np.zeros(width), task.allowed)
+
+    def top(rows: Ints, depth: int, excluded: Ragged) -> Ragged:
+        found = scores.top(
+            as_matrix(task.seen(rows), width, scores.one), depth, excluded, task.allowed
+        )
+        assert found.values is not None
+        return filled(found.where(rounded(found.values) > 0), by_id, depth, excluded)
+
+    return Ranker(top, widths=scores.widths(task.histories.lengths, task.histories.lengths))

@@ -1,82 +1,82 @@
 """EASE (Steck, 2019). With P = (X'X + l2 I)^-1, item i gives j the weight -P[i, j] / P[j, j]."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 from pydantic import PositiveFloat
 
-from recoeval.core.arrays import Floats, Ints, Ragged
+from recoeval.core.arrays import Ints, Ragged
 from recoeval.core.context import Context
-from recoeval.core.errors import InputError
 from recoeval.core.progress import progress
-from recoeval.systems.blocks import block_rows
-from recoeval.systems.collaborative.memory import free_bytes
+from recoeval.systems.collaborative.gram import (
+    as_weights,
+    gram_of,
+    inverse_at_once,
+    inverse_in_tiles,
+    one_blas_thread,
+    too_weak,
+)
+from recoeval.systems.collaborative.memory import check_memory, free_bytes
 from recoeval.systems.collaborative.recommender import ModelSettings, Ranker, Task
 from recoeval.systems.collaborative.training import as_matrix, training_of
-from recoeval.systems.top_k import top_of
+from recoeval.systems.top_k import Matrix, top_of
 
 _WORKING_BYTES = 200_000_000
 # Of earlier fits. A search over l2 never comes back to one.
 _KEPT_BYTES = 1_000_000_000
 _ITEMS_FOR_EACH_USER = 4
+# Above this many items, single precision and all cores make the fit about four times as fast.
+_LARGEST_SMALL = 10_000
 
 
-def item_weights(matrix: Any, l2: float) -> Floats:
-    if _has_few_users(matrix):
-        # By Woodbury's identity, l2 P = I - X' (XX' + l2 I)^-1 X, which has a far smaller inverse.
-        inverse: Floats = matrix.T @ np.ascontiguousarray(-(_inverse_gram(matrix, l2) @ matrix))
-        inverse[np.diag_indices_from(inverse)] += 1
-    else:
-        inverse = _inverse_gram(matrix.T.tocsr(), l2)
-    if not (inverse.diagonal() > 0).all():
-        raise _too_weak(l2)
-    inverse /= -inverse.diagonal()
-    np.fill_diagonal(inverse, 0)
-    return inverse
+def item_weights(matrix: Any, l2: float) -> Matrix:
+    if not _has_few_users(matrix):
+        return as_weights(_inverse(matrix, matrix.T.tocsr(), l2, (np.float32, np.float64)), l2)
+    # By Woodbury's identity, l2 P = I - X' (XX' + l2 I)^-1 X, which has a far smaller inverse.
+    smaller = _inverse(matrix, matrix, l2, (np.float64,))
+    inverse: Matrix = matrix.T @ np.ascontiguousarray(-(smaller @ matrix))
+    inverse[np.diag_indices_from(inverse)] += 1
+    return as_weights(inverse, l2)
 
 
 def _has_few_users(matrix: Any) -> bool:
     return bool(matrix.shape[0] * _ITEMS_FOR_EACH_USER < matrix.shape[1])
 
 
-def _inverse_gram(rows: Any, l2: float) -> Floats:
-    """(RR' + l2 I)^-1, in the memory of one such matrix."""
-    from scipy.linalg import lapack
-    from threadpoolctl import threadpool_limits
-
-    size, columns = rows.shape[0], rows.T.tocsr()
-    gram: Floats = np.zeros((size, size))
-    step = block_rows(size)
-    for start in range(0, size, step):
-        (rows[start : start + step] @ columns).toarray(out=gram[start : start + step])
-    gram[np.diag_indices(size)] += l2
-    # LAPACK's last digits depend on its number of threads.
-    with threadpool_limits(1, "blas"), progress("fitting EASE", 2) as advance:
-        factor, failed = lapack.dpotrf(gram.T, overwrite_a=True)
-        if failed:
-            raise _too_weak(l2)
-        advance(1)
-        gram = lapack.dpotri(factor, overwrite_c=True)[0].T
-        advance(1)
-    for start in range(0, size, step):
-        gram[start : start + step] += np.triu(gram[:, start : start + step].T, start + 1)
-    return gram
+def _inverse(matrix: Any, rows: Any, l2: float, precisions: Sequence[DTypeLike]) -> Matrix:
+    """A large one is taken in the first of `precisions` that is accurate enough."""
+    if (size := rows.shape[0]) <= _LARGEST_SMALL:
+        _check_memory(matrix, np.float64)
+        gram = gram_of(rows, l2)
+        with one_blas_thread(), progress("fitting EASE", size) as advance:
+            gram = inverse_at_once(gram, l2)
+            advance(size)
+        return gram
+    for precision in precisions:
+        _check_memory(matrix, precision)
+        with progress("fitting EASE", size) as advance:
+            if (inverse := inverse_in_tiles(rows, l2, precision, advance)) is not None:
+                return inverse
+    raise too_weak(l2)
 
 
-def _too_weak(l2: float) -> InputError:
-    return InputError(f"EASE cannot be solved with l2={l2:g}", "retriever.l2", "raise it")
-
-
-def _bytes_needed(matrix: Any) -> int:
+def _bytes_needed(matrix: Any, precision: DTypeLike) -> int:
     users, items = matrix.shape
-    return int(8 * items * (items + 2 * users * _has_few_users(matrix)) + _WORKING_BYTES)
+    cells = items * (items + 2 * users * _has_few_users(matrix))
+    return int(np.dtype(precision).itemsize * cells + _WORKING_BYTES)
 
 
-def _ranker(weights: Floats, task: Task) -> Ranker:
+def _check_memory(matrix: Any, precision: DTypeLike) -> None:
+    fix = "use retriever=sparse_ease, which comes close to it in far less memory"
+    check_memory(_bytes_needed(matrix, precision), matrix.shape[1], "retriever=ease", fix)
+
+
+def _ranker(weights: Matrix, task: Task) -> Ranker:
     def top(rows: Ints, depth: int, excluded: Ragged) -> Ragged:
-        scores = as_matrix(task.seen(rows), len(weights)) @ weights
+        scores = as_matrix(task.seen(rows), len(weights), weights.dtype.type(1)) @ weights
         scores[:, ~task.allowed] = -np.inf
         scores[excluded.owners(), excluded.codes] = -np.inf
         return top_of(scores, depth)
@@ -88,18 +88,11 @@ class Settings(ModelSettings):
     l2: PositiveFloat
 
     def fit(self, context: Context) -> Callable[[Task], Ranker]:
-        fitted: dict[float, Floats] = context.memo("ease", dict)
+        fitted: dict[float, Matrix] = context.memo("ease", dict)
         if self.l2 not in fitted:
             matrix = training_of(context).matrix
-            needed = _bytes_needed(matrix)
-            if free_bytes() < 4 * needed or sum(w.nbytes for w in fitted.values()) > _KEPT_BYTES:
+            is_tight = free_bytes() < 4 * _bytes_needed(matrix, np.float64)
+            if is_tight or sum(weights.nbytes for weights in fitted.values()) > _KEPT_BYTES:
                 fitted.clear()
-            if (free := free_bytes()) < needed:
-                raise InputError(
-                    f"EASE needs {needed / 1e9:,.1f} GB of memory for {matrix.shape[1]:,} items, "
-                    f"and {free / 1e9:,.1f} GB is free",
-                    "retriever=ease",
-                    "use retriever=item_knn or retriever=als, or a log with fewer items",
-                )
             fitted[self.l2] = item_weights(matrix, self.l2)
         return partial(_ranker, fitted[self.l2])

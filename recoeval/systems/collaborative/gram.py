@@ -1,0 +1,128 @@
+"""(RR' + l2 I)^-1 for sparse rows R, in the memory of one such matrix.
+
+No digit depends on the number of threads: each call of BLAS runs on one.
+"""
+
+from contextlib import AbstractContextManager
+from functools import partial
+from importlib import import_module
+from itertools import product
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from recoeval.core.arrays import Floats
+from recoeval.core.errors import InputError
+from recoeval.core.progress import Advance
+from recoeval.systems.blocks import block_rows, each_part, even_parts, worker_threads
+from recoeval.systems.top_k import Matrix
+
+_TILE = 1024
+_PROBES = 4
+_LARGEST_RELATIVE_ERROR = 1e-4
+
+
+def too_weak(l2: float) -> InputError:
+    return InputError(f"EASE cannot be solved with l2={l2:g}", "retriever.l2", "raise it")
+
+
+def one_blas_thread() -> AbstractContextManager[object]:
+    # SciPy brings a BLAS of its own, which a limit reaches only once it is loaded.
+    import_module("scipy.linalg")
+    from threadpoolctl import threadpool_limits
+
+    limits: AbstractContextManager[object] = threadpool_limits(1, "blas")
+    return limits
+
+
+def gram_of(rows: Any, l2: float) -> Matrix:
+    """RR' + l2 I, in the precision of `rows`."""
+    size, columns = rows.shape[0], rows.T.tocsr()
+    gram: Matrix = np.zeros((size, size), rows.dtype)
+    parts = even_parts(size, block_rows(size))
+    each_part(lambda part: (rows[part] @ columns).toarray(out=gram[part]), parts)
+    gram[np.diag_indices(size)] += l2
+    return gram
+
+
+def inverse_at_once(gram: Matrix, l2: float) -> Matrix:
+    """In place. The caller holds BLAS to one thread."""
+    from scipy.linalg import get_lapack_funcs
+
+    factorise, invert = get_lapack_funcs(("potrf", "potri"), (gram,))
+    factor, failed = factorise(gram.T, overwrite_a=True)
+    if failed:
+        raise too_weak(l2)
+    gram = invert(factor, overwrite_c=True)[0].T
+    for part in even_parts(len(gram), block_rows(len(gram))):
+        gram[part] += np.triu(gram[:, part].T, part.start + 1)
+    return gram
+
+
+def inverse_in_tiles(rows: Any, l2: float, precision: DTypeLike, advance: Advance) -> Matrix | None:
+    """None where l2 is too weak for that precision. `advance` counts the rows."""
+    try:
+        inverse = _swept(gram_of(rows.astype(precision, copy=False), l2), l2, advance)
+    except InputError:
+        return None
+    return inverse if _relative_error(inverse, rows, l2) <= _LARGEST_RELATIVE_ERROR else None
+
+
+def _swept(gram: Matrix, l2: float, advance: Advance) -> Matrix:
+    """In place and on every core, by the sweep operator (Goodnight, 1979) on the lower tiles.
+
+    Sweeping every tile of the diagonal leaves minus the inverse.
+    """
+    tiles = even_parts(len(gram), _TILE)
+    pairs = [(a, b) for a, b in product(tiles, tiles) if a.start >= b.start]
+    column, scaled = (np.empty((len(gram), min(_TILE, len(gram))), gram.dtype) for _ in range(2))
+
+    def sweep_column(pivot: slice, inverse: Matrix, rows: slice) -> None:
+        own = gram[rows, pivot] if rows.start > pivot.start else gram[pivot, rows].T
+        column[rows, : len(inverse)] = own
+        own[:] = scaled[rows, : len(inverse)] = own @ inverse
+
+    def sweep_tile(width: int, pair: tuple[slice, slice]) -> None:
+        gram[pair] -= scaled[pair[0], :width] @ column[pair[1], :width].T
+
+    def mirror(pair: tuple[slice, slice]) -> None:
+        gram[pair] *= -1
+        if pair[0] != pair[1]:
+            gram[pair[::-1]] = gram[pair].T
+
+    with worker_threads() as pool, one_blas_thread():
+        for pivot in tiles:
+            inverse = inverse_at_once(gram[pivot, pivot].astype(np.float64), l2).astype(gram.dtype)
+            gram[pivot, pivot] = -inverse
+            others = [rows for rows in tiles if rows != pivot]
+            list(pool.map(partial(sweep_column, pivot, inverse), others))
+            rest = [pair for pair in pairs if pivot not in pair]
+            list(pool.map(partial(sweep_tile, len(inverse)), rest))
+            advance(len(inverse))
+        list(pool.map(mirror, pairs))
+    return gram
+
+
+def _relative_error(inverse: Matrix, rows: Any, l2: float) -> float:
+    """How far the entries off the diagonal are from exact, as seen along a few fixed directions."""
+    probes: Floats = np.random.default_rng(0).choice([-1.0, 1.0], (len(inverse), _PROBES))
+
+    def times_inverse(vectors: Floats) -> Floats:
+        parts = even_parts(len(inverse), block_rows(len(inverse)))
+        return np.concatenate([inverse[part].astype(np.float64) @ vectors for part in parts])
+
+    with one_blas_thread():
+        solved = times_inverse(probes)
+        error = times_inverse(rows @ (rows.T @ solved) + l2 * solved - probes)
+    signal = solved - inverse.diagonal()[:, None] * probes
+    return float(np.linalg.norm(error) / max(np.linalg.norm(signal), np.finfo(np.float64).tiny))
+
+
+def as_weights(inverse: Matrix, l2: float) -> Matrix:
+    """In place: item i gives j the weight -P[i, j] / P[j, j], and none to itself."""
+    if not (inverse.diagonal() > 0).all():
+        raise too_weak(l2)
+    inverse /= -inverse.diagonal()
+    np.fill_diagonal(inverse, 0)
+    return inverse
