@@ -6,6 +6,7 @@ from pathlib import Path
 
 from benchmarks import chunks, gate_tables
 from benchmarks.records import ROOT, Json, read_report
+from benchmarks.rows import met
 from recoeval.core.files import write_atomic
 
 PAGES = [ROOT / "README.md", ROOT / "docs" / "performance.md", ROOT / "docs" / "quality.md"]
@@ -44,20 +45,16 @@ def _multiple(ratio: float) -> str:
     return f"{1 / ratio:.2g}x as fast" if ratio < 0.9 else f"{ratio:.2f}x the time"
 
 
-def _met(is_met: bool) -> str:
-    return "met" if is_met else "**missed**"
-
-
 def _speed(row: Json) -> Json:
     ours, theirs = map(_cost, row["seconds"], row["megabytes"])
     ratio, target = row["seconds"][0] / row["seconds"][1], row["at_most"]
     goal = "None"
     if target:
         wanted = f"{1 / target:.2g}x as fast" if target < 1 else f"Within {target:g}x"
-        goal = f"{wanted}: {_met(ratio <= target)}"
+        goal = f"{wanted}: {met(ratio <= target)}"
     if memory := row.get("memory_at_most"):
         wanted = "No more memory" if memory == 1 else f"Memory within {memory:g}x"
-        goal += f". {wanted}: {_met(row['megabytes'][0] <= memory * row['megabytes'][1])}"
+        goal += f". {wanted}: {met(row['megabytes'][0] <= memory * row['megabytes'][1])}"
     peer = f"{row['peer']}: {theirs}"
     return {
         "Work": row["work"],

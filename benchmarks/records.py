@@ -16,6 +16,7 @@ from recoeval.runner.provenance import repository_state, stamped
 
 Json = dict[str, Any]
 ROOT = Path(__file__).resolve().parents[1]
+PEERS = ROOT / "benchmarks" / "peers"
 REPORTS = ROOT / "benchmarks" / "reports"
 
 

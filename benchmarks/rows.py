@@ -28,3 +28,7 @@ def row(
 def agree(ours: float, theirs: float, within: float) -> None:
     if not math.isclose(ours, theirs, abs_tol=within):
         raise RuntimeError(f"recoeval gave {ours}, and its peer {theirs}")
+
+
+def met(is_met: bool) -> str:
+    return "met" if is_met else "**missed**"

@@ -5,16 +5,20 @@ from pathlib import Path
 
 from benchmarks import generated
 from benchmarks.in_process import load
+from benchmarks.logs import ROWS, sparse_ease
 from benchmarks.records import Json, record
 from benchmarks.run_files import MEASURES, QRELS_JOB
-from benchmarks.timing import RECOEVAL, processes
+from benchmarks.timing import RECOEVAL, commit, processes, run_process
 from recoeval.runner.case_store import CaseStore
+
+_NEXT_ITEM = "case: {type: interactions, path: log.csv}\nretriever: next_item\n"
 
 
 def _growth(
     unit: str, usual: int, folder: Path, prepare: Callable[[int], Sequence[object]]
 ) -> list[Json]:
-    samples = [processes([prepare(size)], folder, 1)[0] for size in (usual, 10 * usual)]
+    # The large input was just written, so it is in the file cache and needs no warm-up.
+    samples = [*processes([prepare(usual)], folder, 3), run_process(prepare(10 * usual), folder)]
     return [
         {
             "unit": unit,
@@ -47,6 +51,21 @@ def interactions(folder: Path) -> list[Json]:
     return _growth("Interactions, ranked by `popular`", 1_000_000, folder, prepare)
 
 
+def next_item(folder: Path) -> list[Json]:
+    """Users and items grow with the rows. The old side has the default settings."""
+    (folder / "experiments").mkdir()
+    (folder / "experiments" / "log.yaml").write_text(_NEXT_ITEM)
+    commit(folder, "experiments/log.yaml")
+
+    def prepare(rows: int) -> list[str]:
+        generated.shop_log(folder / "log.csv", rows, items=rows // 200)
+        return [*RECOEVAL, "experiment=log", "retriever.neighbors=110", "drift.against=HEAD"]
+
+    unit = "Interactions, `next_item` with `drift.against`"
+    (measured,) = _growth(unit, ROWS, folder, prepare)
+    return [measured | {"at_most": 12, "megabytes_at_most": 8000}]
+
+
 def jobs(folder: Path) -> list[Json]:
     return _growth("`dense` jobs", 200, folder, lambda n: [*RECOEVAL, "-m", f"seed=range({n})"])
 
@@ -72,4 +91,5 @@ def bounded(folder: Path) -> list[Json]:
 
 
 if __name__ == "__main__":
-    record("scale", {part.__name__: part for part in (run_lines, interactions, jobs, bounded)})
+    parts = (run_lines, interactions, next_item, jobs, bounded, sparse_ease)
+    record("scale", {part.__name__: part for part in parts})

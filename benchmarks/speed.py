@@ -11,14 +11,14 @@ import polars as pl
 from benchmarks import generated
 from benchmarks.embeddings import embeddings
 from benchmarks.in_process import load
+from benchmarks.logs import ease, item_knn
 from benchmarks.playlists import playlist
-from benchmarks.records import ROOT, Json, public_data, record
+from benchmarks.records import PEERS, ROOT, Json, public_data, record
 from benchmarks.released import VERSION, released
 from benchmarks.rows import agree, row
 from benchmarks.run_files import MEASURES, QRELS_JOB, trec
-from benchmarks.timing import RECOEVAL, calls, processes, run_process
+from benchmarks.timing import RECOEVAL, calls, commit, processes, run_process
 
-PEERS = ROOT / "benchmarks" / "peers"
 _OWN_MODEL = """
 from collections import Counter
 
@@ -109,9 +109,7 @@ def against(folder: Path) -> list[Json]:
     """A built-in model and a user's own, each with one setting changed since the commit."""
     (folder / "own.py").write_text(_OWN_MODEL)
     generated.interaction_log(folder / "log.csv", 300_000)
-    identity = ["-c", "user.name=Benchmark", "-c", "user.email=benchmark@example.invalid"]
-    for step in (["init"], ["add", "own.py"], ["commit", "--message=Add a model"]):
-        run_process(["git", *identity, *step], folder)
+    commit(folder, "own.py")
     (folder / "own.py").write_text(f"{_OWN_MODEL}# A change.\n")
     log = [*RECOEVAL, "case=interactions", "case.path=log.csv", "references=[]", "output.dir=run"]
     systems = {
@@ -157,6 +155,8 @@ if __name__ == "__main__":
         {
             part.__name__: part
             for part in (
+                item_knn,
+                ease,
                 trec,
                 playlist,
                 vectors,

@@ -61,3 +61,10 @@ def calls(functions: Sequence[Callable[[], object]], rounds: int) -> list[Sample
 
     seconds = [[timed(function) for function in functions] for _ in range(rounds + 1)]
     return [Sample(statistics.median(own)) for own in zip(*seconds[1:], strict=True)]
+
+
+def commit(folder: Path, file: str) -> None:
+    """Makes `folder` a repository whose last commit has `file`."""
+    identity = ["-c", "user.name=Benchmark", "-c", "user.email=benchmark@example.invalid"]
+    for step in (["init"], ["add", file], ["commit", f"--message=Add {file}"]):
+        run_process(["git", *identity, *step], folder)

@@ -60,7 +60,7 @@ def test_scores_follow_the_formula_in_blocks_of_any_size(rows, window, backward,
 def test_every_model_obeys_the_rules_event_by_event_and_fold_by_fold(cli):
     rules = "case.constraints=[{field:price,max:60},{field:brand,exclude:[oak],max_per_value:2}]"
     case = ("case=shop", "case.split=next_item", "case.folds=2", "case.horizon=3d", rules)
-    sweep = ("retriever=next_item,item_knn,ease,als", "strategy=as_is,mmr")
+    sweep = ("retriever=next_item,item_knn,ease,sparse_ease,als", "strategy=as_is,mmr")
     for report in (job["report"] for job in cli("-m", *case, *sweep).json["jobs"]):
         popular = report["references"]["popular"]["measures"]["ndcg@10"]
         assert report["system"]["measures"]["ndcg@10"] > popular

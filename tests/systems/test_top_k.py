@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from recoeval.core.arrays import Ragged
 from recoeval.systems import blocks
-from recoeval.systems.top_k import top_by_product
+from recoeval.systems.top_k import top_by_product, top_in_rows
 
 
 def plainly(query, items, depth, barred):
@@ -54,3 +54,30 @@ def test_blocks_do_not_change_the_result(monkeypatch):
     assert parts.codes.tolist() == whole.codes.tolist()
     assert parts.values.tolist() == whole.values.tolist()
     assert len(top_by_product(queries[:0], items, 5)) == 0
+
+
+@given(
+    seed=st.integers(0, 10_000),
+    lengths=st.lists(st.sampled_from([0, 1, 9, 30, 31, 700]), max_size=8),
+    depth=st.sampled_from([None, 1, 10, 300]),
+    kind=st.sampled_from(["normal", "tied", "falling", "barred"]),
+)
+def test_sparse_rows_equal_a_plain_sort(seed, lengths, depth, kind):
+    random = np.random.default_rng(seed)
+    codes = [random.permutation(1000)[:length] for length in lengths]
+    values = [random.normal(size=length) for length in lengths]
+    for row in values:
+        if kind == "tied":
+            row[:] = row.round() + row * 1e-14
+        elif kind == "falling":
+            row[::-1].sort()
+        elif kind == "barred":
+            row[random.random(len(row)) < 0.99] = -np.inf
+
+    found = top_in_rows(Ragged.from_rows(codes, values), depth)
+
+    assert len(found) == len(lengths)
+    for row, (own, scores) in enumerate(zip(codes, values, strict=True)):
+        pairs = [pair for pair in zip(own, scores, strict=True) if pair[1] > -np.inf]
+        best = sorted(pairs, key=lambda pair: (-round(pair[1], 12), pair[0]))[:depth]
+        assert list(zip(found.row(row), found.values[found.span(row)], strict=True)) == best

@@ -30,8 +30,8 @@ def clusters_with_context(nearest: Any, counts: Floats, block: int) -> Iterator[
         return among[np.argsort(-pull[among], kind="stable")[:most]]
 
     while is_left.any():
-        cluster = added = by_popularity[is_left[by_popularity]][:1]
-        pull = np.zeros(len(counts))
+        added: Ints = by_popularity[is_left[by_popularity]][:1]
+        cluster, pull = added, np.zeros(len(counts))
         while len(added):
             is_left[added] = False
             pull += related[added].sum(axis=0)

@@ -29,7 +29,8 @@ class SparseScores:
 
     def widths(self, used: Ints, excluded: Ints) -> Ints:
         """How many scores are held for users with this many items, of which `used` count."""
-        return COPIES * (np.minimum(self._width, used * self._longest) + excluded)
+        held: Ints = np.minimum(self._width, used * self._longest) + excluded
+        return COPIES * held
 
     def top(self, history: Any, depth: int, excluded: Ragged, allowed: Mask) -> Ragged:
         """The best of the columns that the history reaches. A list may stay short."""
