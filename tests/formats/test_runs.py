@@ -106,11 +106,13 @@ def test_both_readers_sort_as_trec_eval_does(saved, monkeypatch, rows, grouped, 
     [
         "\ufeff" + TREC.replace("\n", "\r\n"),
         "# a run\n\n" + TREC.replace(" 2 ", " \t 2  ").replace("\nq2", " \n# x\n\nq2", 1),
+        TREC.replace("q2 Q0 d", "#q2 Q0 z 1 9 s\nq2 Q0 d"),
+        TREC.replace("s\nq2 Q0 d", "sx\n#q2 Q0 z 1 9 s\nq2 Q0 d"),
         "score,docno,qid\n1,b,q1\n2,a,q1\n2,d,q2\n1,c,q2\n\n",
     ],
 )
 def test_the_quick_way_takes_padding_comments_and_headers(saved, text):
-    assert read_plain_run(saved(text)) is not None
+    assert read_plain_run(saved(text)).queries.tolist() == ["q1", "q2"]
     assert lists(run_of(saved(text))) == [["a", "b"], ["d", "c"]]
 
 

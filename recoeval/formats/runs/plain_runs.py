@@ -34,6 +34,7 @@ from recoeval.formats.tables.threads import in_threads
 from recoeval.formats.text.decoding import GZIP_MAGIC
 
 BLOCK_BYTES = 2 * limits.MIB
+_USUAL_BLOCKS = 128
 _CHUNK_LINES = 1 << 18
 _BLANK_OR_COMMENT = re.compile(rb"\n(?:#[^\n]*|(?=\n))")
 _TAB_TO_SPACE = bytes.maketrans(b"\t", b" ")
@@ -53,7 +54,9 @@ def read_plain_run(path: Path) -> Entries | None:
         with path.open("rb") as stream, progress(f"reading {path.name}", size) as advance:
             packed = stream.peek(2).startswith(GZIP_MAGIC)
             most = limits.max_unpacked_bytes(size)
-            blocks = _blocks(gzip.GzipFile(fileobj=stream) if packed else stream, most)
+            # Each block has a fixed cost, and a larger file can afford the memory of larger ones.
+            step = min(max(BLOCK_BYTES, size // _USUAL_BLOCKS), 3 * BLOCK_BYTES)
+            blocks = _blocks(gzip.GzipFile(fileobj=stream) if packed else stream, step, most)
             return _entries(_counted(blocks, stream, advance), str(path))
     except (_NotPlainError, *_GIVE_UP):
         return None
@@ -67,8 +70,8 @@ def _counted(blocks: Iterator[bytes], file: BufferedIOBase, advance: Advance) ->
         yield block
 
 
-def _blocks(stream: BufferedIOBase, most: int) -> Iterator[bytes]:
-    while block := stream.read(BLOCK_BYTES):
+def _blocks(stream: BufferedIOBase, step: int, most: int) -> Iterator[bytes]:
+    while block := stream.read(step):
         rest = stream.readline(limits.MIB)
         if stream.tell() > most or len(rest) == limits.MIB:
             raise _NotPlainError
@@ -94,7 +97,7 @@ def _entries(blocks: Iterator[bytes], origin: str) -> Entries:
 
     def read(block: bytes) -> tuple[Ints, Ints, pl.DataFrame]:
         frame = _parsed(block, shape)
-        return *_stretches(frame["query"], numbering.dtype), frame.drop("query").rechunk()
+        return *_stretches(frame["query"], numbering.dtype), frame
 
     stretches, items = [], list[pl.Series]()
     numbers = {"score": bytearray(), "rank": bytearray()}
@@ -134,7 +137,7 @@ def _append(chunks: list[pl.Series], ids: pl.Series) -> None:
     """Each later search pays for each chunk, and one chunk of all would need the memory twice."""
     chunks.append(ids)
     if sum(map(len, small := list(takewhile(_is_small, reversed(chunks))))) >= _CHUNK_LINES:
-        chunks[-len(small) :] = [pl.concat(small[::-1], rechunk=True)]
+        chunks[-len(small) :] = [pl.concat(small[::-1], rechunk=False).rechunk()]
 
 
 def _is_small(chunk: pl.Series) -> bool:
@@ -182,10 +185,7 @@ def _parsed(block: bytes, shape: Shape) -> pl.DataFrame:
 def _strictly_parsed(block: bytes, shape: Shape, separator: str) -> pl.DataFrame:
     if any(blank != separator and blank.encode() in block for blank in " \t"):
         raise _NotPlainError
-    codes = np.frombuffer(block, np.uint8)
-    # Searching the bytes for a line that starts with # is slow where every id holds one.
-    has_comment = b"#" in block and ((codes[:-1] == ord("\n")) & (codes[1:] == ord("#"))).any()
-    if has_comment or block.startswith((b"#", b"x^")):
+    if block.startswith((b"#", b"x^")) or (b"#" in block and _has_comment(block)):
         raise _NotPlainError
     roles = {at: role for role, at in shape.roles.items() if role in _TYPES}
     names = [roles.get(at, f"unused{at}") for at in range(len(shape.names))]
@@ -197,8 +197,14 @@ def _strictly_parsed(block: bytes, shape: Shape, separator: str) -> pl.DataFrame
         schema={name: _TYPES.get(name, pl.String) for name in names},
         columns=sorted(roles),
     )
-    separators = np.count_nonzero(codes == ord(separator))
+    separators = np.count_nonzero(np.frombuffer(block, np.uint8) == ord(separator))
     even = separators == len(frame) * (len(names) - 1)
     if not even or frame.is_empty() or any(frame.null_count().row(0)):
         raise _NotPlainError
     return frame
+
+
+def _has_comment(block: bytes) -> bool:
+    """Compares pairs of bytes, since `in` is slow where every id holds a #."""
+    pairs = (np.frombuffer(block, "<u2", (len(block) - at) // 2, at) for at in (0, 1))
+    return any((own == int.from_bytes(b"\n#", "little")).any() for own in pairs)
