@@ -121,7 +121,7 @@ def folders(folder: Path) -> list[Json]:
     return [
         _folders("The shop's log, with its reference", folder, *_LOG_JOB),
         _folders("500 `dense` jobs", folder, "-m", "case=dense", "seed=range(500)"),
-        _folders("100 `shop` jobs", folder, "-m", "case=shop", "seed=range(100)"),
+        _folders("50 `shop` jobs", folder, "-m", "case=shop", "seed=range(50)"),
     ]
 
 

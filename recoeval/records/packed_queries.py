@@ -5,10 +5,12 @@ that follow.
 """
 
 from collections.abc import Mapping
+from itertools import chain
 from typing import Any
 
 import numpy as np
 import orjson
+from numpy.typing import NDArray
 
 from recoeval.core.arrays import Floats, Ints, offsets_from
 from recoeval.core.stored import Json, StoredKind
@@ -26,19 +28,27 @@ from recoeval.records.results import IdRows, Questions, Responses, Results
 
 _PACKED_FILE = StoredKind("file of packed queries", "run the job again")
 _TEXTS = ("query", "digest")
+# Lists hold places in one of two tables. Apart from the labels, the ids often have one pattern.
+_LABELS = frozenset({"lost_at", "slices"})
+_TABLES = {"ids": ID_ROWS - _LABELS, "labels": _LABELS}
+_SAMPLE = 200_000
 
 
 def write_packed(results: Results) -> list[bytes]:
     systems = {name: columns_of(results, name) for name in results.systems}
     for name in systems.keys() - {SYSTEM}:
         del systems[name]["query"]
-    lists = {
-        (name, key): own[key] for name, own in systems.items() for key in own if key in ID_ROWS
-    }
-    ids, codes = packing.commonest_first(*packing.numbered(*(own.flat for own in lists.values())))
-    ends = np.cumsum([len(own.flat) for own in lists.values()])
-    places = dict(zip(lists, np.split(codes, ends[:-1]), strict=True))
-    packed = [
+    head: Json = {"format": _PACKED_FILE.version}
+    places: dict[tuple[str, str], Ints] = {}
+    for table, keys in _TABLES.items():
+        lists = {
+            (n, key): own[key].flat for n, own in systems.items() for key in own if key in keys
+        }
+        texts, codes = _numbered(list(lists.values()))
+        head[table] = packing.pack_texts(texts)
+        ends = np.cumsum(list(map(len, lists.values())), dtype=np.int64)
+        places |= zip(lists, np.split(codes, ends)[:-1], strict=True)
+    head["systems"] = [
         [name, {key: _pack(key, column, places.get((name, key))) for key, column in own.items()}]
         for name, own in systems.items()
     ]
@@ -51,8 +61,16 @@ def write_packed(results: Results) -> list[bytes]:
         size += len(stream)
         return {"bytes": [size - len(stream), size]}
 
-    head = {"format": _PACKED_FILE.version, "ids": packing.pack_texts(ids), "systems": packed}
     return [orjson.dumps(head, placed, orjson.OPT_APPEND_NEWLINE), *streams]
+
+
+def _numbered(columns: list[list[str]]) -> tuple[list[str], Ints]:
+    """Lists from a huge collection hardly repeat an id, and looking each one up would be slow."""
+    sample = max(columns, key=len, default=[])[:_SAMPLE]
+    if len(set(sample)) < 0.9 * _SAMPLE:
+        return packing.commonest_first(*packing.numbered(*columns))
+    ids = list(chain(*columns))
+    return ids, np.arange(len(ids))
 
 
 def _as_in_json(values: Floats) -> Floats:
@@ -84,10 +102,10 @@ def read_packed(content: bytes, place: str) -> tuple[Questions, dict[str, Respon
     stored = _PACKED_FILE.parse(first, place)
     try:
         head = _with_streams(stored, streams)
-        ids = np.array(packing.unpack_values(head["ids"]), dtype=object)
+        tables = {name: np.array(packing.unpack_values(head[name]), object) for name in _TABLES}
         return from_columns(
             {
-                name: {key: _unpack(key, packed, ids) for key, packed in columns.items()}
+                name: {key: _unpack(key, packed, tables) for key, packed in columns.items()}
                 for name, columns in head["systems"]
             }
         )
@@ -106,7 +124,7 @@ def _with_streams(tree: Any, streams: bytes) -> Any:
     return {key: _with_streams(branch, streams) for key, branch in tree.items()}
 
 
-def _unpack(key: str, packed: Json, ids: Any) -> Any:
+def _unpack(key: str, packed: Json, tables: Mapping[str, NDArray[np.object_]]) -> Any:
     if key in BY_MEASURE:
         return _unpack_by_measure(packed)
     if key not in ID_ROWS and key not in NUMBER_ROWS:
@@ -114,7 +132,8 @@ def _unpack(key: str, packed: Json, ids: Any) -> Any:
     offsets = offsets_from(packing.unpack_numbers(packed["lengths"]))
     if key in NUMBER_ROWS:
         return NumberRows(offsets, packing.unpack_floats(packed["numbers"]))
-    return IdRows(offsets, ids[packing.unpack_numbers(packed["at"])].tolist())
+    texts = tables["labels" if key in _LABELS else "ids"]
+    return IdRows(offsets, texts[packing.unpack_numbers(packed["at"])].tolist())
 
 
 def _unpack_by_measure(packed: Json) -> dict[str, Floats]:

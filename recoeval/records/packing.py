@@ -27,6 +27,7 @@ _SAMPLE, _LARGE = 1 << 14, 1 << 18
 _STORED, _HUFFMAN = (0, zlib.Z_DEFAULT_STRATEGY), (1, zlib.Z_HUFFMAN_ONLY)
 _FAST, _THOROUGH = (1, zlib.Z_DEFAULT_STRATEGY), (6, zlib.Z_DEFAULT_STRATEGY)
 _FEWEST_FOR_A_PATTERN = 64
+_POWERS_OF_TEN = 10 ** np.arange(1, 19, dtype=np.int64)
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -82,18 +83,27 @@ def pack_values(values: Sequence[Any]) -> Json:
 
 
 def pack_texts(texts: Sequence[str]) -> Json:
-    """Hashes and UUIDs differ only in some places and by 16 digits, two of which fit in a byte."""
-    if len(texts) < _FEWEST_FOR_A_PATTERN or len(set(map(len, texts))) > 1:
+    """Ids are often numbers, hashes or UUIDs, which take far less room than their text."""
+    if len(texts) < _FEWEST_FOR_A_PATTERN or not (joined := "".join(texts)).isascii():
         return pack_values(texts)
-    if not (joined := "".join(texts)).isascii():
-        return pack_values(texts)
-    letters = np.frombuffer(joined.encode(), np.uint8).reshape(len(texts), -1 if joined else 0)
+    widths = set(map(len, texts))
+    if joined.isdigit() and 0 < min(widths) <= max(widths) <= len(_POWERS_OF_TEN):
+        numbers = np.fromiter(map(int, texts), np.int64, len(texts))
+        # Zeros in front would be lost, and make the text longer than the numbers are.
+        if len(texts) + _POWERS_OF_TEN.searchsorted(numbers, "right").sum() == len(joined):
+            return {"numbers": pack_numbers(numbers)}
+    return (len(widths) == 1 and _pack_pattern(texts, joined)) or pack_values(texts)
+
+
+def _pack_pattern(texts: Sequence[str], joined: str) -> Json | None:
+    """For texts that differ only in some places and by 16 digits, two of which fit in a byte."""
+    letters = np.frombuffer(joined.encode(), np.uint8).reshape(len(texts), len(texts[0]))
     places = (letters != letters[0]).any(axis=0).nonzero()[0]
     places = np.append(places, places[-1:]) if len(places) % 2 else places
     varying = letters.T[places]
     digits = np.bincount(varying.ravel()).nonzero()[0].astype(np.uint8)
     if not 0 < len(digits) <= 16:
-        return pack_values(texts)
+        return None
     number_of = np.zeros(128, np.uint8)
     number_of[digits] = np.arange(len(digits))
     pairs = number_of[varying[::2]] << 4 | number_of[varying[1::2]]
@@ -109,6 +119,8 @@ def unpack_values(packed: Json) -> list[Any]:
     """The inverse of `pack_values` and of `pack_texts`."""
     if "json" in packed:
         return list(orjson.loads(_unpacked(packed["json"])))
+    if "numbers" in packed:
+        return list(map(str, unpack_numbers(packed["numbers"]).tolist()))
     if "hex" in packed:
         joined, width = _unpacked(packed["hex"]).hex(), packed["width"]
     else:

@@ -27,6 +27,12 @@ def test_texts_come_back(texts):
     assert packing.unpack_values(packing.pack_texts(texts)) == texts
 
 
+@given(st.lists(st.text("019", max_size=20) | st.integers(0, 2**64).map(str), max_size=3))
+def test_ids_of_digits_come_back_with_their_zeros(odd):
+    texts = [*map(str, range(100)), *odd]
+    assert packing.unpack_values(packing.pack_texts(texts)) == texts
+
+
 @pytest.fixture
 def gate(cli, monkeypatch):
     monkeypatch.setattr("recoeval.drift.baseline_file.MOST_LINES", 100)

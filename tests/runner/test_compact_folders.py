@@ -36,6 +36,14 @@ def test_packed_queries_hold_all_of_the_lines(lines):
     assert b"".join(write_lines(back)) == one_by_one(lines)
 
 
+def test_ids_that_hardly_repeat_are_packed_as_they_come(cli, monkeypatch):
+    monkeypatch.setattr("recoeval.records.packed_queries._SAMPLE", 2)
+    job = one_hit_job(cli, [1, 2, 5])
+    lines = cli(*job).read("queries.jsonl")
+    cli(*job, COMPACT)
+    assert cli("export", "--format", "jsonl").out == lines
+
+
 @pytest.mark.parametrize(
     "job",
     [
