@@ -16,6 +16,7 @@ from recoeval.core.arrays import Floats
 from recoeval.core.errors import InputError
 from recoeval.core.progress import Advance
 from recoeval.systems.blocks import block_rows, each_part, even_parts, worker_threads
+from recoeval.systems.collaborative.lapack import lapack
 from recoeval.systems.top_k import Matrix
 
 _TILE = 1024
@@ -48,14 +49,12 @@ def gram_of(rows: Any, l2: float) -> Matrix:
 
 def inverse_at_once(gram: Matrix, l2: float) -> Matrix:
     """In place. The caller holds BLAS to one thread."""
-    from scipy.linalg import get_lapack_funcs
-
-    factorise, invert = get_lapack_funcs(("potrf", "potri"), (gram,))
-    factor, failed = factorise(gram.T, overwrite_a=True)
-    if failed:
+    gram, size = np.ascontiguousarray(gram, np.float64), len(gram)
+    if lapack("dpotrf", "U", size, gram, max(1, size)):
         raise too_weak(l2)
-    gram = invert(factor, overwrite_c=True)[0].T
-    for part in even_parts(len(gram), block_rows(len(gram))):
+    lapack("dpotri", "U", size, gram, max(1, size))
+    for part in even_parts(size, block_rows(size)):
+        gram[part] = np.tril(gram[part], part.start)
         gram[part] += np.triu(gram[:, part].T, part.start + 1)
     return gram
 
