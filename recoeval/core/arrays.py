@@ -69,7 +69,7 @@ class Ragged:
         return len(self.offsets) - 1
 
     def span(self, row: int) -> slice:
-        return slice(int(self.offsets[row]), int(self.offsets[row + 1]))
+        return slice(self.offsets.item(row), self.offsets.item(row + 1))
 
     def row(self, row: int) -> Ints:
         return self.codes[self.span(row)]

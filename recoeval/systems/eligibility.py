@@ -1,6 +1,5 @@
 """How built-in systems obey a request's constraints. Measures check them with code of their own."""
 
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -104,7 +103,9 @@ def passed_over(ranked: Ints, taken: Ints) -> Ints:
     """The items ahead of the last of the positions `taken` that were not taken themselves."""
     if not len(taken) or taken[-1] == len(taken) - 1:
         return ranked[:0]
-    return np.delete(ranked[: taken[-1]], taken[:-1])
+    is_passed = np.ones(taken[-1], bool)
+    is_passed[taken[:-1]] = False
+    return ranked[: taken.item(-1)][is_passed]
 
 
 class GroupCaps:
@@ -126,13 +127,15 @@ class GroupCaps:
         if not self._caps:
             return np.arange(limit)
         taken: list[int] = []
-        counts: list[Counter[int]] = [Counter() for _ in self._caps]
+        counts: list[dict[int, int]] = [{} for _ in self._caps]
         start, step = 0, 2 * limit
         while start < len(ranked) and len(taken) < limit:
-            positions = np.arange(start, min(start + step, len(ranked)))
+            items = ranked[start : start + step]
+            offered: Iterable[tuple[int, int]] = enumerate(items.tolist(), start)
             if start:
-                positions = positions[self.has_room(ranked[taken], ranked[positions])]
-            for position, item in zip(positions.tolist(), ranked[positions].tolist(), strict=True):
+                (fitting,) = self.has_room(ranked[taken], items).nonzero()
+                offered = zip((fitting + start).tolist(), items[fitting].tolist(), strict=True)
+            for position, item in offered:
                 if self._admit(item, counts):
                     taken.append(position)
                     if len(taken) == limit:
@@ -151,13 +154,13 @@ class GroupCaps:
             room &= theirs.where(np.isin(theirs.codes, used[counts >= most])).lengths == 0
         return room
 
-    def _admit(self, item: int, counts: list[Counter[int]]) -> bool:
+    def _admit(self, item: int, counts: list[dict[int, int]]) -> bool:
         joined = []
         for (groups, most), count in zip(self._caps, counts, strict=True):
             for group in groups.row(item).tolist():
-                if count[group] >= most:
+                if count.get(group, 0) >= most:
                     return False
                 joined.append((count, group))
         for count, group in joined:
-            count[group] += 1
+            count[group] = count.get(group, 0) + 1
         return True

@@ -129,7 +129,7 @@ def test_estimates_stay_within_their_margin(seed):
     profile = tracks.profile(np.arange(3))
     estimator = Estimator(tracks, Index(tracks), shares)
     _, (estimates,) = next(estimator.batches(profile))
-    exact = weighted_mean(signal_values(tracks, profile, 0), shares)
+    exact = weighted_mean(signal_values(tracks, np.arange(len(tracks)), profile, 0), shares)
     clearly_ahead = estimates[:, None] > estimates + 2 * estimator.margin
     assert (exact[:, None] > exact + 1e-12)[clearly_ahead].all()
 
@@ -192,7 +192,7 @@ def plain_pool(corpus, seeds, cut):
     """The bounded retriever's sources for one profile, by full sorts, in a window of years."""
     tracks = Tracks.of(corpus)
     profile = tracks.profile(seeds)
-    sonic, _, style, genre, _, novelty = signal_values(tracks, profile, 0)
+    sonic, _, style, genre, _, novelty = signal_values(tracks, np.arange(len(tracks)), profile, 0)
     window = (tracks.year >= 1990) & (tracks.year <= 2010)
 
     def first(keys, among):

@@ -21,13 +21,20 @@ def tracks_with(vectors, **fields):
 def test_sonic_is_the_cosine_moved_into_0_to_1():
     tracks = tracks_with([[5, 0], [0, 2], [-1, 0], [3, 4], [3e38, 3e38], [1e-44, 0]])
     expected = [1, 0.5, 0, 0.8, (1 + 0.5**0.5) / 2, 1]
-    assert signals.sonic(tracks, np.array([[1.0, 0]]), 0) == approx(expected, abs=1e-15)
+    assert signals.sonic(tracks, np.arange(len(tracks)), np.array([[1.0, 0]]), 0) == approx(
+        expected, abs=1e-15
+    )
 
 
 def test_sonic_is_neutral_without_a_usable_vector_on_either_side():
     tracks = tracks_with([[0, 0], [NAN, 1], [np.inf, 1], [1, 0]])
-    assert signals.sonic(tracks, np.array([[1.0, 0]]), 0).tolist() == [0.5, 0.5, 0.5, 1]
-    assert signals.sonic(tracks, np.zeros((1, 2)), 0).tolist() == [0.5] * 4
+    assert signals.sonic(tracks, np.arange(len(tracks)), np.array([[1.0, 0]]), 0).tolist() == [
+        0.5,
+        0.5,
+        0.5,
+        1,
+    ]
+    assert signals.sonic(tracks, np.arange(len(tracks)), np.zeros((1, 2)), 0).tolist() == [0.5] * 4
 
 
 def test_popularity():
@@ -45,9 +52,9 @@ def test_era():
 def test_jaccard():
     tags = Ragged.from_rows([[1, 2], [1], [0, 2, 7], [3], []])
     wanted = Ragged.from_rows([[1, 2], []])
-    assert signals.jaccard(tags, wanted, 0) == approx([1, 0.5, 0.25, 0, 0])
-    assert signals.jaccard(tags, wanted, 1).tolist() == [0.5] * 5
-    assert signals.jaccard(tags, wanted, np.array([0, 1, 0, 0, 1])).tolist() == [
+    assert signals.jaccard(tags, np.arange(5), wanted, 0) == approx([1, 0.5, 0.25, 0, 0])
+    assert list(signals.jaccard(tags, np.arange(5), wanted, 1)) == [0.5] * 5
+    assert signals.jaccard(tags, np.arange(5), wanted, np.array([0, 1, 0, 0, 1])).tolist() == [
         1,
         0.5,
         0.25,
@@ -58,6 +65,16 @@ def test_jaccard():
 
 def test_novelty():
     assert signals.novelty(np.array([0, 5, 20, NAN])) == approx([1, 0.5, 0.2, 1])
+
+
+def test_jaccard_has_the_same_bits_for_few_tracks_as_for_many():
+    random = np.random.default_rng(0)
+    rows = [
+        np.sort(random.choice(12, size, replace=False)) for size in random.integers(8, size=400)
+    ]
+    tags, wanted = Ragged.from_rows(rows), Ragged.from_rows([[1, 4, 5, 9, 11]])
+    many = signals.jaccard(tags, np.arange(400), wanted, 0)
+    assert list(signals.jaccard(tags, np.arange(0, 400, 9), wanted, 0)) == many[::9].tolist()
 
 
 def test_the_score_is_the_weighted_mean():

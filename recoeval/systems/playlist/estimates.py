@@ -38,14 +38,13 @@ class _Distance:
         places = np.where(missing, 2 * _STEPS, np.rint((values - self._lowest) * self._slope))
         caps = np.where(missing, round(steps * (1 - NEUTRAL)), round(steps) if floored else _STEPS)
         self._places, self._caps = places.astype(np.int16), caps.astype(np.int16)
-        self._buffer = np.empty_like(self._places)
 
-    def lost(self, target: float) -> NDArray[np.int16] | int:
-        if math.isnan(target) or not self._slope:
-            return 0
-        place = round((target - self._lowest) * self._slope)
-        distances = np.subtract(self._places, place, out=self._buffer)
-        return np.minimum(np.abs(distances, out=distances), self._caps, out=distances)
+    def applies(self, target: float) -> bool:
+        return bool(self._slope) and not math.isnan(target)
+
+    def lost(self, target: float, out: NDArray[np.int16]) -> NDArray[np.int16]:
+        np.subtract(self._places, round((target - self._lowest) * self._slope), out=out)
+        return np.minimum(np.abs(out, out=out), self._caps, out=out)
 
 
 class Estimator:
@@ -71,32 +70,44 @@ class Estimator:
         self.margin = roundings * float(np.finfo(np.float32).eps) / 2 * 3 * _STEPS + distances
         # Fresh memory for each request would cost more in page faults than a pass over it.
         self._buffer = np.empty((0, len(tracks)), np.float32)
+        # Every pass works in the same memory, which then stays in the processor's cache.
+        self._scratch = np.empty(len(tracks), np.float32)
+        self._halves = list(self._scratch.view(np.int16).reshape(2, len(tracks)))
 
     def batches(self, profiles: Profiles) -> Iterator[tuple[Profiles, Vectors]]:
         """Some profiles at a time, and a row of estimates for each that lasts until the next."""
         linear = self._index.linear
         size = linear.shape[1]
         step = max(1, min(len(profiles), _BATCH_PROFILES, _BATCH_VALUES // max(1, size)))
-        if len(self._buffer) < step + 2:
-            self._buffer = np.empty((step + 2, size), np.float32)
+        if len(self._buffer) < step:
+            self._buffer = np.empty((step, size), np.float32)
         for start in range(0, len(profiles), step):
             batch = profiles.block(start, start + step)
-            factors = np.full((len(batch), len(linear)), self._steps["novelty"], np.float32)
+            factors = np.empty((len(batch), len(linear)), np.float32)
+            factors[:, -1] = self._steps["novelty"]
             factors[:, :-1] = batch.directions * (self._steps["sonic"] / 2)
             totals = np.matmul(factors, linear, out=self._buffer[: len(batch)])
             for who, total in enumerate(totals):
-                self._add_metadata(total, batch, who, self._buffer[-2:])
+                self._add_metadata(total, batch, who)
             yield batch, totals
 
-    def _add_metadata(self, total: Vectors, profiles: Profiles, who: int, scratch: Vectors) -> None:
-        lost = self._popularity.lost(profiles.popularity.item(who))
-        lost += self._era.lost(profiles.year.item(who))
-        if not isinstance(lost, int):
-            scratch[0] = lost
-            total -= scratch[0]
+    def _add_metadata(self, total: Vectors, profiles: Profiles, who: int) -> None:
+        lost = None
+        for distance, target in (
+            (self._popularity, profiles.popularity.item(who)),
+            (self._era, profiles.year.item(who)),
+        ):
+            if not distance.applies(target):
+                continue
+            if lost is None:
+                lost = distance.lost(target, self._halves[0])
+            else:
+                lost += distance.lost(target, self._halves[1])
+        if lost is not None:
+            total -= lost
         for tags, wanted, steps in (
             (self._index.styles, profiles.styles.row(who), self._steps["style"]),
             (self._index.genres, profiles.genres.row(who), self._steps["genre"]),
         ):
             if steps and len(wanted):
-                tags.add_jaccard(total, wanted, steps, scratch)
+                tags.add_jaccard(total, wanted, steps, self._scratch)

@@ -1,11 +1,16 @@
 """The library laid out for one quick pass. Jobs with other weights or requests share it."""
 
+from typing import Any
+
 import numpy as np
+from numpy.typing import NDArray
 
 from recoeval.core.arrays import Ints, Ragged, Vectors, offsets_from
 from recoeval.core.context import Context
 from recoeval.systems.playlist.signals import novelty
 from recoeval.systems.playlist.tracks import Tracks, library, row_blocks
+
+Counts = NDArray[np.unsignedinteger[Any]]
 
 # Above these shares of the library, a pass over all of it beats following posting lists.
 _COMMON_TAG = 1 / 64
@@ -20,32 +25,51 @@ class TagIndex:
         # NumPy sorts 16-bit keys by radix.
         order = np.argsort(tags.codes.astype(np.min_scalar_type(len(counts))), kind="stable")
         self.postings = Ragged(offsets_from(counts), tags.owners()[order].astype(np.intp))
-        self._sizes = tags.lengths.astype(np.min_scalar_type(int(tags.lengths.max(initial=0))))
+        self._sizes = tags.lengths.astype(np.min_scalar_type(2 * int(tags.lengths.max(initial=0))))
         self._common = {}
         for tag in np.flatnonzero(counts > len(tags) * _COMMON_TAG).tolist():
             self._common[tag] = np.zeros(len(tags), np.uint8)
             self._common[tag][self.postings.row(tag)] = 1
 
     def add_jaccard(self, total: Vectors, wanted: Ints, weight: float, scratch: Vectors) -> None:
-        """`scratch` has two rows as long as `total`."""
-        postings = {tag: self.postings.row(tag) for tag in wanted.tolist()}
-        counts = np.zeros(len(total), self._sizes.dtype)
-        for tag, tracks in postings.items():
+        """`scratch` is as long as `total`."""
+        tags = wanted.tolist()
+        postings = [self.postings.row(tag) for tag in tags]
+        if sum(map(len, postings)) >= len(total) * _MANY_POSTINGS:
+            counts = self._counts(tags)
+            total += _jaccard(counts, self._sizes, len(tags), weight, scratch)
+        elif len(tags) == 1:
+            np.add.at(total, postings[0], np.float32(weight) / self._sizes.take(postings[0]))
+        else:
+            touched = np.concatenate(postings)
+            counts = np.zeros(len(total), self._sizes.dtype)
+            np.add.at(counts, touched, counts.dtype.type(1))
+            counts, sizes = counts.take(touched), self._sizes.take(touched)
+            sums = _jaccard(counts, sizes, len(tags), weight, scratch[: len(touched)])
+            sums += total.take(touched)
+            # A track that stands in several postings is given the same sum each time.
+            total[touched] = sums
+
+    def _counts(self, tags: list[int]) -> Counts:
+        counts = np.zeros(len(self._sizes), self._sizes.dtype)
+        for tag in tags:
             if tag in self._common:
                 counts += self._common[tag]
             else:
-                counts[tracks] += 1
-        touched: Ints | slice = slice(None)
-        if sum(map(len, postings.values())) < len(total) * _MANY_POSTINGS:
-            touched = np.concatenate(list(postings.values()))
-            counts = counts[touched]
-        shared, either = scratch[:, : len(counts)]
-        shared[:], either[:] = counts, self._sizes[touched] - counts
-        either += len(wanted)
-        shared /= either
-        shared *= weight
-        # A track that stands in several postings is given the same sum each time.
-        total[touched] += shared
+                np.add.at(counts, self.postings.row(tag), counts.dtype.type(1))
+        return counts
+
+
+def _jaccard(shared: Counts, sizes: Counts, wanted: int, weight: float, out: Vectors) -> Vectors:
+    either = sizes - shared
+    # A track has at most half as many tags as its type can count.
+    either = either.astype(
+        np.promote_types(either.dtype, np.min_scalar_type(2 * wanted)), copy=False
+    )
+    either += wanted
+    np.divide(shared, either, out=out, dtype=np.float32)
+    out *= weight
+    return out
 
 
 class Index:

@@ -57,7 +57,7 @@ class Oracle:
     def _best(
         self, profile: Profiles, eligible: Ints, limit: int | None, least: float | None
     ) -> tuple[Ints, Floats, Floats, Ints]:
-        values = signal_values(self._tracks, profile, 0)
+        values = signal_values(self._tracks, np.arange(len(self._tracks)), profile, 0)
         scores = weighted_mean(values, self._shares)
         ranked = eligible[np.argsort(-rounded(scores[eligible]), kind="stable")]
         codes, passed = self._walk(ranked, scores, limit, least)

@@ -34,9 +34,12 @@ class ScoredItems:
     def __getitem__(self, at: Ints | slice) -> Self:
         return type(self)(self.codes[at], self.scores[at], self.values[:, at])
 
+    def order(self) -> Ints:
+        """Best first. Ties keep their order, so the codes must be ascending."""
+        return (-self.scores.round(DECIMALS)).argsort(kind="stable")
+
     def best_first(self) -> Self:
-        """Ties keep their order, so the codes must be ascending."""
-        return self[(-self.scores.round(DECIMALS)).argsort(kind="stable")]
+        return self[self.order()]
 
 
 class Ranker:
@@ -71,10 +74,10 @@ class Ranker:
         self, profiles: Profiles, who: int, estimates: Vectors, bar: float, shortlist: ScoredItems
     ) -> Iterator[ScoredItems]:
         while bar > -np.inf:
-            ranked = shortlist.best_first()
+            order = shortlist.order()
             # A track that reaches the bar beats all that were left off, as do those ahead of it.
-            certain = int((estimates[ranked.codes] >= bar).nonzero()[0][-1]) + 1
-            yield ranked[:certain]
+            certain = (estimates[shortlist.codes[order]] >= bar).nonzero()[0].item(-1) + 1
+            yield shortlist[order[:certain]]
             bar = _reached_by(estimates, certain * _WIDENING)
             shortlist = self._score(profiles, who, self._near(estimates, bar))
         yield shortlist.best_first()
@@ -92,7 +95,7 @@ class Ranker:
             yield scored[end - length : end]
 
     def _score(self, profiles: Profiles, who: Ints | int, codes: Ints) -> ScoredItems:
-        values = signal_values(self._tracks.take(codes), profiles, who)
+        values = signal_values(self._tracks, codes, profiles, who)
         return ScoredItems(codes, weighted_mean(values, self._shares), values)
 
 
@@ -102,6 +105,6 @@ def _reached_by(estimates: Vectors, wanted: int) -> float:
         return -np.inf
     # A block is every nth track. With a round n, ids that follow a pattern would crowd few blocks.
     blocks = min(len(estimates), wanted * _BLOCKS_PER_WANTED + 1)
-    maxima = estimates[: len(estimates) // blocks * blocks].reshape(-1, blocks).max(axis=0)
+    maxima = np.maximum.reduce(estimates[: len(estimates) // blocks * blocks].reshape(-1, blocks))
     maxima.partition(blocks - wanted)
     return float(maxima[blocks - wanted])

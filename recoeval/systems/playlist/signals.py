@@ -10,25 +10,29 @@ from collections.abc import Mapping
 import numpy as np
 
 from recoeval.core.arrays import Floats, Ints, Ragged
-from recoeval.systems.playlist.tracks import Profiles, Tracks, row_blocks
+from recoeval.systems.playlist.tracks import Profiles, Tracks, block_rows
 
 SIGNALS = ("sonic", "popularity", "style", "genre", "era", "novelty")
 NEUTRAL = 0.5
 POPULARITY_SPAN = 100
 ERA_SPAN = 50
 _DECAY_PER_PLAY = 0.2
+# Up to here a loop over sets takes less time than the calls into NumPy.
+_FEW_TRACKS = 100
 
 
-def sonic(tracks: Tracks, directions: Floats, who: Ints | int) -> Floats:
+def sonic(tracks: Tracks, codes: Ints, directions: Floats, who: Ints | int) -> Floats:
     """(cosine + 1) / 2. A missing vector on either side has cosine 0."""
-    cosines = np.empty(len(tracks))
-    for rows in row_blocks(tracks.vectors):
-        block = np.ascontiguousarray(tracks.vectors[rows], np.float64)
+    cosines, step = np.empty(len(codes)), block_rows(tracks.vectors)
+    for start in range(0, len(codes), step):
+        rows = slice(start, start + step)
+        block = tracks.vectors.take(codes[rows], axis=0).astype(np.float64)
         theirs = directions[who if isinstance(who, int) else who[rows]]
         np.einsum("...j,...j->...", block, theirs, out=cosines[rows])
-    np.divide(cosines, tracks.norms, out=cosines, where=tracks.norms > 0)
-    np.minimum(np.maximum(cosines, -1), 1, out=cosines)
-    return (cosines + 1) / 2
+    norms = tracks.norms[codes]
+    np.divide(cosines, norms, out=cosines, where=norms > 0)
+    np.minimum(np.maximum(cosines, -1.0), 1.0, out=cosines)
+    return (cosines + 1.0) / 2.0
 
 
 def popularity(values: Floats, targets: Floats | float) -> Floats:
@@ -46,11 +50,14 @@ def _or_neutral(values: Floats) -> Floats:
     return values
 
 
-def jaccard(tags: Ragged, wanted: Ragged, who: Ints | int) -> Floats:
+def jaccard(tags: Ragged, codes: Ints, wanted: Ragged, who: Ints | int) -> Floats | list[float]:
     """Shared tags over all tags of the two. It is neutral where the profile has none."""
-    values = np.full(len(tags), NEUTRAL)
+    if isinstance(who, int) and len(codes) <= _FEW_TRACKS:
+        return _jaccard_of_few(tags, codes, set(wanted.row(who).tolist()))
+    values = np.full(len(codes), NEUTRAL)
     if not len(wanted.codes):
         return values
+    tags = tags.take(codes)
     if isinstance(who, int):
         theirs, keys = wanted.row(who), tags.codes
         sizes: Ints | int = len(theirs)
@@ -65,21 +72,33 @@ def jaccard(tags: Ragged, wanted: Ragged, who: Ints | int) -> Floats:
     return values
 
 
+def _jaccard_of_few(tags: Ragged, codes: Ints, wanted: set[int]) -> list[float]:
+    if not wanted:
+        return [NEUTRAL] * len(codes)
+    values, flat, size = [], tags.codes.data, len(wanted)
+    for start, length in zip(
+        tags.offsets[codes].tolist(), tags.lengths[codes].tolist(), strict=True
+    ):
+        shared = len(wanted.intersection(flat[start : start + length]))
+        values.append(shared / (length + size - shared))
+    return values
+
+
 def novelty(plays: Floats) -> Floats:
     """1 / (1 + 0.2 x plays). No count means no plays."""
     return 1 / (1 + _DECAY_PER_PLAY * np.fmax(plays, 0))
 
 
-def signal_values(tracks: Tracks, profiles: Profiles, who: Ints | int) -> Floats:
-    """A row for each of `SIGNALS`, and a column for each track."""
+def signal_values(tracks: Tracks, codes: Ints, profiles: Profiles, who: Ints | int) -> Floats:
+    """A row for each of `SIGNALS`, and a column for each of `codes`."""
     return np.array(
         [
-            sonic(tracks, profiles.directions, who),
-            popularity(tracks.popularity, profiles.popularity[who]),
-            jaccard(tracks.styles, profiles.styles, who),
-            jaccard(tracks.genres, profiles.genres, who),
-            era(tracks.year, profiles.year[who]),
-            novelty(tracks.plays),
+            sonic(tracks, codes, profiles.directions, who),
+            popularity(tracks.popularity[codes], profiles.popularity[who]),
+            jaccard(tracks.styles, codes, profiles.styles, who),
+            jaccard(tracks.genres, codes, profiles.genres, who),
+            era(tracks.year[codes], profiles.year[who]),
+            novelty(tracks.plays[codes]),
         ]
     )
 
@@ -92,6 +111,6 @@ def shares_of(weights: Mapping[str, float]) -> Floats:
 
 
 def weighted_mean(values: Floats, shares: Floats) -> Floats:
-    first, *others = values * shares[:, None]
-    total: Floats = sum(others, first)
+    # Unlike `sum`, this adds in the same order for any number of tracks.
+    total: Floats = np.add.accumulate(values * shares[:, None])[-1]
     return total

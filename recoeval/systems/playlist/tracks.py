@@ -88,7 +88,7 @@ class Tracks:
     def profile(self, seed_items: Ints) -> Profiles:
         """One profile of all these seeds. Each part is taken over those that have a value."""
         return Profiles(
-            _unit(self.vectors[seed_items].sum(axis=0, dtype=np.float64, keepdims=True)),
+            _unit(np.add.reduce(self.vectors.take(seed_items, 0), 0, np.float64, keepdims=True)),
             _mean(self.popularity[seed_items]),
             np.rint(_mean(self.year[seed_items])),
             _union(self.styles, seed_items),
@@ -106,9 +106,13 @@ def library(context: Context) -> Tracks:
     return context.memo("playlist tracks", lambda: Tracks.of(context.items))
 
 
-def row_blocks(vectors: Vectors) -> Iterator[slice]:
+def block_rows(vectors: Vectors) -> int:
     """A few rows at a time, so that a float64 copy of them stays in the cache."""
-    step = max(1, _BLOCK_VALUES // max(1, vectors.shape[1]))
+    return max(1, _BLOCK_VALUES // max(1, vectors.shape[1]))
+
+
+def row_blocks(vectors: Vectors) -> Iterator[slice]:
+    step = block_rows(vectors)
     return (slice(start, start + step) for start in range(0, len(vectors), step))
 
 
@@ -129,7 +133,9 @@ def _mean(values: Floats) -> Floats:
 
 
 def _union(tags: Ragged, seed_items: Ints) -> Ragged:
-    united = sorted({tag for seed in seed_items.tolist() for tag in tags.row(seed).tolist()})
+    offsets, codes = tags.offsets.data, tags.codes.data
+    rows = (codes[offsets[seed] : offsets[seed + 1]] for seed in seed_items.tolist())
+    united = sorted(set[int]().union(*rows))
     return Ragged(np.array([0, len(united)]), np.array(united, np.int32))
 
 
