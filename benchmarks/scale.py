@@ -11,7 +11,7 @@ from benchmarks.run_files import MEASURES, QRELS_JOB
 from benchmarks.timing import RECOEVAL, commit, processes, run_process
 from recoeval.runner.case_store import CaseStore
 
-_NEXT_ITEM = "case: {type: interactions, path: log.csv}\nretriever: next_item\n"
+_NEXT_ITEM = "case: interactions\nretriever: next_item\n"
 
 
 def _growth(
@@ -59,7 +59,8 @@ def next_item(folder: Path) -> list[Json]:
 
     def prepare(rows: int) -> list[str]:
         generated.shop_log(folder / "log.csv", rows, items=rows // 200)
-        return [*RECOEVAL, "experiment=log", "retriever.neighbors=110", "drift.against=HEAD"]
+        job = ["experiment=log", "case.path=log.csv", "retriever.neighbors=110"]
+        return [*RECOEVAL, *job, "drift.against=HEAD", "output.dir=run"]
 
     unit = "Interactions, `next_item` with `drift.against`"
     (measured,) = _growth(unit, ROWS, folder, prepare)
