@@ -1,10 +1,12 @@
 """`require`: fixed limits, which need no baseline."""
 
+import numpy as np
+
 from recoeval.core.job import COSTS, RequireSettings
 from recoeval.evaluation.gated import required_names
 from recoeval.records.report import SYSTEM
 from recoeval.records.results import Results
-from recoeval.records.verdict import LIMIT_BROKEN, Limit, Note
+from recoeval.records.verdict import LIMIT_BROKEN, LIMIT_CAVEAT, Limit, Note
 
 
 def checked_limits(results: Results, require: RequireSettings) -> tuple[Limit, ...]:
@@ -55,4 +57,8 @@ def limit_caveats(results: Results, require: RequireSettings) -> list[Note]:
         texts.append("The system answers in batches, so latency_p95_ms is a batch's mean.")
     if names.intersection(COSTS) and report.provider.mode == "replay" and not results.is_of_traces:
         texts.append("Replayed calls cost nothing and take no time; live ones would.")
-    return [Note("limit-caveat", text) for text in texts]
+    for name in dict.fromkeys(limit.name for limit in checked_limits(results, require)):
+        values = results.responses.values.get(name)
+        if values is not None and 0 < 2 * (had := int(np.isfinite(values).sum())) < len(values):
+            texts.append(f"The limit on {name} rests on {had:,} of {len(values):,} queries.")
+    return [Note(LIMIT_CAVEAT, text) for text in texts]

@@ -1,6 +1,6 @@
 """Two systems on the same queries: overall, on each slice, and the queries that lost most."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
@@ -145,13 +145,16 @@ def compare_sides(
     changes, count = corrected(list(tests.values()), alpha)
     by_key = dict(zip(tests, changes, strict=True))
     overall = {name: test for (name, label), test in tests.items() if label is None}
+    fallen = {
+        name for (name, _), change in by_key.items() if change.p is not None and change.p < alpha
+    }
     return Comparison(
         measures | {name: by_key[name, None] for name in overall},
         tuple(change for change in changes if change.slice),
         count,
         alpha,
         _churn(before.items, after.items),
-        _worst_queries(questions.ids, overall),
+        _worst_queries(questions.ids, overall, fallen),
     )
 
 
@@ -221,9 +224,12 @@ def _churn(before: IdRows | None, after: IdRows | None) -> Churn | None:
     return Churn(changed / (len(after.offsets) - 1), new_items / max(1, len(after.flat)))
 
 
-def _worst_queries(query_ids: list[str], tests: Mapping[str, Test]) -> tuple[QueryChange, ...]:
-    """By the first tested measure on which any query lost, the primary one before all."""
-    for name, test in sorted(tests.items(), key=lambda entry: not entry[1].leads):
+def _worst_queries(
+    query_ids: list[str], tests: Mapping[str, Test], fallen: Collection[str]
+) -> tuple[QueryChange, ...]:
+    """By the first measure on which any query lost: a `fallen` one if any, then the primary."""
+    for name in sorted(tests, key=lambda name: (name not in fallen, not tests[name].leads)):
+        test = tests[name]
         assert isinstance(test.pair, Pair)
         if worst := queries_that_lost_most(query_ids, name, test.pair, test.sign):
             return worst

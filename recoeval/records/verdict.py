@@ -32,6 +32,7 @@ MET: tuple[VerdictStatus, ...] = ("unchanged", "ok", "improved")
 MEAN_REGRESSED = "regressed"
 UNANSWERED = "unanswered"
 LIMIT_BROKEN = "limit-broken"
+LIMIT_CAVEAT = "limit-caveat"
 ANCHOR = "anchor"
 CAUSE_UNTESTED = "cause-untested"
 KEPT = "kept"
@@ -47,6 +48,7 @@ UNJUDGED = "unjudged"
 UNJUDGED_COULD_EXPLAIN = "unjudged-could-explain"
 # Nobody should read the status without these.
 HEADLINE_CAVEATS = (
+    LIMIT_CAVEAT,
     UNJUDGED_COULD_EXPLAIN,
     WORSE_NOT_GATED,
     WITHIN_NOISE,

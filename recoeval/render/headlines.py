@@ -86,5 +86,5 @@ def _open_drop(results: Results, comparison: Comparison) -> list[str]:
     if not change.has_moved and change.queries_before is None:
         return [f"No query's {name} changed, a drop of 0% on these {change.queries:,} queries."]
     if change.possible_drop <= 0:
-        return [f"A drop in {name} of more than 0% is ruled out."]
+        return [f"Any drop in {name} is ruled out."]
     return [f"A drop in {name} of up to {share_of(change.possible_drop, change)} is not ruled out."]

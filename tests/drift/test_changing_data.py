@@ -139,6 +139,14 @@ def test_a_limit_on_what_could_not_be_measured_is_not_met(cli):
     )
 
 
+def test_a_limit_that_few_queries_carry_says_so(cli):
+    cli.write("own.py", "def rare(query, *_):\n    return 1 if query.id == 'q0' else None\n")
+    job = [*one_hit_job(cli, [1] * 10), "measures=[mrr,own:rare]"]
+    notes = cli(*job, "require.min={rare:0.5,mrr:0.5}").err
+    assert "The limit on rare rests on 1 of 10 queries" in notes
+    assert "The limit on mrr" not in notes
+
+
 def test_diff_exits_as_the_gate_would_when_asked(cli):
     job = [*one_hit_job(cli, [1] * 30), write_slices(cli, group=["a"] * 30)]
     cli(*job, "output.dir=a")

@@ -198,3 +198,11 @@ def test_loosened_limits_and_a_small_slice_that_lost_are_named(cli):
     assert "drift.tolerance=0.5, drift.min_effect=0.9" in comment
     assert "country=NO (6 queries) from 1.0000 to 0.2500" in comment
     assert "less than 1" in cli(*gate, "drift.min_effect=2", code=2).err
+
+
+def test_the_queries_that_lost_most_are_those_of_the_measure_that_fell(cli):
+    job = [*one_hit_job(cli, [1] + [2] * 40), "measures=[success@1,success@3]"]
+    gate = accepted(cli, *job)
+    write_ranks(cli, "run.txt", [2] + [1] * 10 + [5] * 30)
+    worst = cli(*gate, code=1).verdict["comparison"]["worst_queries"]
+    assert {entry["measure"] for entry in worst} == {"success@3"}
