@@ -110,3 +110,13 @@ def test_decimals_come_back_bit_for_bit(whole, decimals, copies):
 def test_ids_are_hashed_with_the_standard_hmac(key, monkeypatch):
     monkeypatch.setenv("RECOEVAL_REDACT_KEY", key)
     assert Redactor()("ü1") == hmac.new(key.encode(), "ü1".encode(), "sha256").hexdigest()[:12]
+
+
+def test_blame_finds_the_setting_against_a_packed_baseline(cli, gate, monkeypatch):
+    write_ranks(cli, "worse.txt", [2, 3, 5] * 100)
+    worse = "retriever.path=worse.txt", "retriever.order=rank"
+    packed = cli("blame", *gate, *worse).json
+    monkeypatch.setattr("recoeval.drift.baseline_file.MOST_LINES", 1000)
+    cli("accept", "before")
+    assert cli("blame", *gate, *worse).json == packed
+    assert "retriever.path" in json.dumps(packed)
