@@ -84,7 +84,9 @@ def _arrangement(
         members = arrangement[places]
         ids = ids_at(entries.items, positions[members])
         ties = pl.DataFrame({"tie": np.cumsum(~follows[places], dtype=np.int32), "id": ids})
-        by_id = pl.arg_sort_by("tie", "id", descending=[False, True], multithreaded=False)
+        by_id = pl.arg_sort_by(
+            "tie", "id", descending=[False, True], multithreaded=False, maintain_order=True
+        )
         arrangement[places] = members[ties.select(by_id).to_series().to_numpy()]
     return arrangement, Agreement(int(same), int(reversed_))
 
