@@ -22,6 +22,9 @@ COMMAND_LINE = "the command line"
 _GUARD = "_as_written_"
 _SHAPE = re.compile(r"(\+{0,2}|~)([\w@./-]+)(?:=(.*))?", re.DOTALL)
 _PLAIN = re.compile(r"[\w./@-]+")
+_NAME = re.compile(r"[A-Za-z][\w@-]*", re.ASCII)
+_KEYWORDS = frozenset({"null", "true", "false", "inf", "nan"})
+_RANGE = re.compile(r"range\((?:(0|[1-9][0-9]{0,4}),)?([1-9][0-9]{0,4})\)")
 _FUNCTION = re.compile(r"(range|glob|choice|interval|sort|shuffle|tag|int|float|str|bool)\(.*\)")
 _NUMBER_TOKEN = re.compile(r"(?<![\w.])[-+]?[\d.][\d._]*(?:[eE][-+]?\d+)?(?![\w.])")
 
@@ -127,8 +130,23 @@ def parse_override(
     # Hydra's parser takes longer to start than a small job takes to run.
     if not source or _PLAIN.fullmatch(source):
         return Override(key, (scalar(source),), prefix, origin=origin)
-    values, sweeps = _parse_value(key, source, options, f"{text}, on {origin}")
+    place = f"{text}, on {origin}"
+    values, sweeps = _simple_value(source) or _parse_value(key, source, options, place)
     return Override(key, tuple(values), prefix, sweeps, origin, source.startswith("glob("))
+
+
+def _simple_value(source: str) -> tuple[list[Any], bool] | None:
+    """A list or a sweep of names, or a range, as `_parse_value` would read it."""
+    if ends := _RANGE.fullmatch(source):
+        numbers = range(int(ends[1] or 0), int(ends[2]))
+        return (list(numbers), True) if numbers else None
+    is_list = source[0] + source[-1] == "[]"
+    names = (source[1:-1] if is_list else source).split(",")
+    if source == "[]":
+        return [[]], False
+    if not all(_NAME.fullmatch(name) and name.lower() not in _KEYWORDS for name in names):
+        return None
+    return ([names], False) if is_list else (names, len(names) > 1)
 
 
 def _parse_value(

@@ -76,7 +76,7 @@ class Ragged:
 
     @cached_property
     def lengths(self) -> Ints:
-        return np.diff(self.offsets)
+        return self.offsets[1:] - self.offsets[:-1]
 
     def owners(self) -> Ints:
         """The row of each code."""

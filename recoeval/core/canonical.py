@@ -11,6 +11,7 @@ from recoeval.core.arrays import Floats
 
 DECIMALS = 12
 _FINAL = frozenset({str, int, bool, type(None)})
+_SEQUENCES, _MAPS = (list, tuple), (dict, Mapping)
 # From here on a float64 has no digit in the twelfth place, and scaling it could overflow.
 _TOO_LARGE_TO_ROUND = 1e4
 
@@ -26,11 +27,16 @@ def canonical(value: Any) -> Any:
     if type(value) in _FINAL:
         return value
     if isinstance(value, float):
+        if value.is_integer():
+            return float(value) + 0.0
         return round(float(value), DECIMALS) + 0.0 if math.isfinite(value) else None
-    if isinstance(value, dict | Mapping):
-        return {str(key): canonical(entry) for key, entry in value.items()}
-    if isinstance(value, list | tuple):
-        return [canonical(entry) for entry in value]
+    if isinstance(value, _SEQUENCES):
+        return [entry if type(entry) in _FINAL else canonical(entry) for entry in value]
+    if isinstance(value, _MAPS):
+        return {
+            str(key): entry if type(entry) in _FINAL else canonical(entry)
+            for key, entry in value.items()
+        }
     if isinstance(value, np.ndarray | np.generic):
         return canonical(value.tolist())
     return value

@@ -10,6 +10,7 @@ from pydantic_core import CoreSchema, core_schema
 from recoeval.core.stored import Json, StoredKind
 
 _PLAIN = frozenset({str, int, float, bool, type(None)})
+_SEQUENCES = (list, tuple)
 
 
 class Record:
@@ -23,8 +24,11 @@ class Record:
 
     def to_json(self) -> Json:
         kind: type = type(self)
-        values = ((name, getattr(self, name), default) for name, default in _defaults(kind))
-        return {name: as_json(value) for name, value, default in values if value != default}
+        return {
+            name: value if type(value) in _PLAIN else as_json(value)
+            for name, default in _defaults(kind)
+            if (value := getattr(self, name)) is not default and value != default
+        }
 
     @classmethod
     def fields_from(cls, stored: Json) -> Json:
@@ -74,8 +78,10 @@ def as_json(value: Any) -> Any:
     if isinstance(value, Record):
         return value.to_json()
     if isinstance(value, dict):
-        return {key: as_json(entry) for key, entry in value.items()}
-    return list(map(as_json, value)) if isinstance(value, list | tuple) else value
+        return {key: own if type(own) in _PLAIN else as_json(own) for key, own in value.items()}
+    if isinstance(value, _SEQUENCES):
+        return [own if type(own) in _PLAIN else as_json(own) for own in value]
+    return value
 
 
 @cache

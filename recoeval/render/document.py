@@ -6,17 +6,18 @@ from recoeval.records.sweep import Sweep, SweepJob
 from recoeval.render.sentences import problems
 
 
-def document(summary: Summary, *, with_provenance: bool = False) -> Json:
+def document(summary: Summary) -> Json:
     own = summary.single and summary.single.report
-    printed = (own or sweep_record(summary)).to_json()
-    if with_provenance:
-        printed["provenance"] = summary.provenance.to_json()
-        for entry, job in zip(printed.get("jobs", ()), summary.jobs, strict=False):
-            entry["provenance"] = job.results and job.results.provenance.to_json()
-    return printed
+    return (own or _sweep_record(summary)).to_json()
 
 
-def sweep_record(summary: Summary) -> Sweep:
+def add_provenance(printed: Json, summary: Summary) -> None:
+    printed["provenance"] = summary.provenance.to_json()
+    for entry, job in zip(printed.get("jobs", ()), summary.jobs, strict=False):
+        entry["provenance"] = job.results and job.results.provenance.to_json()
+
+
+def _sweep_record(summary: Summary) -> Sweep:
     return Sweep(
         jobs=tuple(map(_job, summary.jobs)),
         reasons=tuple(summary.reasons),

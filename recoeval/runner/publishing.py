@@ -8,12 +8,13 @@ from recoeval.core.errors import InputError
 from recoeval.core.files import write_atomic
 from recoeval.core.job import OUTPUTS, OutputSettings
 from recoeval.core.progress import stage
+from recoeval.core.stored import Json
 from recoeval.drift.baseline_file import read_baseline
 from recoeval.drift.store import LOCAL, baseline_path
 from recoeval.records.job_folder import Layout, write_job
 from recoeval.records.outcome import Outcome, Summary
 from recoeval.records.sweep import COMPACT_SWEEP, SWEEP
-from recoeval.render.document import sweep_record
+from recoeval.render.document import document
 from recoeval.render.junit import junit
 from recoeval.render.markdown import markdown
 from recoeval.render.page import footer, page
@@ -38,20 +39,22 @@ def publish_job(job: Outcome, output: OutputSettings) -> Outcome:
 
 
 @stage("writing the summary")
-def publish_summary(summary: Summary, *, is_compact: bool = False) -> Summary:
+def publish_summary(summary: Summary, *, is_compact: bool = False) -> tuple[Summary, Json]:
+    """Returns it with its reviews, and the JSON to print."""
     summary = _with_reviews(summary)
     text = markdown(page(summary, public=True), footer(summary))
     write_atomic(summary.folder / MARKDOWN, text.encode())
     write_atomic(summary.folder / JUNIT, junit(summary))
+    _write_page(summary)
+    printed = document(summary)
     if summary.single is None and is_compact:
         from recoeval.records.archives import compressed
 
-        record = compact_json(sweep_record(summary).to_json())
+        record = compact_json(printed)
         write_atomic(summary.folder / COMPACT_SWEEP, compressed(record + b"\n"))
     elif summary.single is None:
-        write_atomic(summary.folder / SWEEP, pretty_json(sweep_record(summary).to_json()))
-    _write_page(summary)
-    return summary
+        write_atomic(summary.folder / SWEEP, pretty_json(printed))
+    return summary, printed
 
 
 def rewrite_page(folder: Path) -> None:

@@ -24,7 +24,7 @@ from recoeval.records.job_folder import clear_job
 from recoeval.records.outcome import ITEMS_IN_MEMORY, Failure, Outcome, Summary
 from recoeval.records.provenance import Provenance
 from recoeval.records.verdict import Note
-from recoeval.render.document import document
+from recoeval.render.document import add_provenance
 from recoeval.render.sentences import state, was_kept
 from recoeval.runner import failures
 from recoeval.runner.case_store import CaseStore
@@ -76,8 +76,9 @@ def run_grid(
 
         def publish(outcomes: list[Outcome]) -> Finished:
             summary = _summarise(planned, outcomes, workspace, folder, invocation)
-            summary = publish_summary(summary, is_compact=output.compact)
-            printed = document(summary, with_provenance=output.provenance)
+            summary, printed = publish_summary(summary, is_compact=output.compact)
+            if output.provenance:
+                add_provenance(printed, summary)
             if output.file is not None:
                 write_atomic(output.file, pretty_json(printed))
             return Finished(summary, printed, output)

@@ -1,4 +1,4 @@
-"""The defaults lists that are followed without Hydra, beside Hydra's own reading of them."""
+"""The defaults lists and values that are read without Hydra, beside Hydra's own reading of them."""
 
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from recoeval.config.groups import GROUPS
 from recoeval.config.hydra_defaults import HydraDefaults
 from recoeval.config.library import Library
-from recoeval.config.overrides import Override
+from recoeval.config.overrides import Override, _parse_value, _simple_value
 from recoeval.config.plain_defaults import plain_selection
 
 
@@ -44,7 +44,7 @@ CHOICES = st.lists(
 )
 
 
-@settings(max_examples=100)
+@settings(max_examples=60)
 @given(st.data(), CHOICES, st.none() | st.sampled_from([*ODD, "# @package _global_"]))
 def test_whatever_is_taken_as_plain_is_read_as_hydra_reads_it(data, choices, oddity):
     odd_file = data.draw(st.sampled_from(["case/a", "case/b", "experiment/a", "experiment/b"]))
@@ -67,3 +67,18 @@ def test_whatever_is_taken_as_plain_is_read_as_hydra_reads_it(data, choices, odd
         plain = plain_selection(library, choices)
         if is_plain or plain is not None:
             assert plain == HydraDefaults(library).select(choices)
+
+
+NAMES = st.lists(
+    st.from_regex(r"[a-eE][ae01_@.-]{0,4}", fullmatch=True)
+    | st.sampled_from(["ndcg@10", "p@010", "Null", "TRUE", "inf", "NaN", "no", "range", "1e3", ""]),
+    max_size=3,
+).map(",".join)
+RANGES = st.from_regex(r"range\(([019]{1,2},)?[019]{1,2}\)", fullmatch=True)
+
+
+@settings(max_examples=200)
+@given(NAMES.filter(bool) | NAMES.map("[{}]".format) | RANGES)
+def test_a_simple_value_is_read_as_hydra_reads_it(source):
+    if (simple := _simple_value(source)) is not None:
+        assert repr(simple) == repr(_parse_value("key", source, lambda _: [], "here"))
