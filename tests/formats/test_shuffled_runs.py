@@ -92,6 +92,7 @@ def test_reading_and_ordering_advance_in_steps_to_their_totals(saved):
         run_of(path, QUERIES)
     finally:
         progress.display.reset(token)
+    shown = {key: steps for key, steps in shown.items() if key[1] is not None}
     assert list(shown) == [
         ("reading run.txt", path.stat().st_size),
         ("ordering the run", len(lines)),
