@@ -17,14 +17,14 @@ Mask = NDArray[np.bool_]
 
 def offsets_from(lengths: Ints | Sequence[int]) -> Ints:
     offsets = np.zeros(len(lengths) + 1, dtype=np.int64)
-    np.cumsum(lengths, out=offsets[1:])
+    np.asarray(lengths).cumsum(out=offsets[1:])
     return offsets
 
 
 def spans(starts: Ints, lengths: Ints) -> Ints:
     """The concatenation of `range(start, start + length)` for each pair."""
     offsets = offsets_from(lengths)
-    return np.repeat(starts - offsets[:-1], lengths) + np.arange(offsets[-1])
+    return (starts - offsets[:-1]).repeat(lengths) + np.arange(offsets[-1])
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,7 +80,7 @@ class Ragged:
 
     def owners(self) -> Ints:
         """The row of each code."""
-        return np.repeat(np.arange(len(self), dtype=np.int32), self.lengths)
+        return np.arange(len(self), dtype=np.int32).repeat(self.lengths)
 
     def owners_of(self, positions: Ints) -> Ints:
         return np.searchsorted(self.offsets, positions, side="right") - 1

@@ -18,6 +18,8 @@ _TOO_LARGE_TO_ROUND = 1e4
 
 def rounded(values: Floats) -> Floats:
     """Adding zero turns -0.0 into 0.0."""
+    if abs(values).max(initial=0) < _TOO_LARGE_TO_ROUND:
+        return values.round(DECIMALS) + 0.0
     with np.errstate(over="ignore", invalid="ignore"):
         return np.where(abs(values) < _TOO_LARGE_TO_ROUND, values.round(DECIMALS), values) + 0.0
 

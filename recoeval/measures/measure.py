@@ -72,7 +72,8 @@ class Values:
 def mean_of(values: Floats, weights: Floats | None = None) -> float | None:
     measured = ~np.isnan(values)
     if weights is None:
-        return float(values[measured].mean()) if measured.any() else None
+        known = values[measured]
+        return float(np.add.reduce(known)) / len(known) if len(known) else None
     total = weights[measured].sum()
     return float((values * weights)[measured].sum() / total) if total > 0 else None
 

@@ -4,7 +4,8 @@ Any change to their content needs a new `VERSION`.
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 
@@ -95,6 +96,13 @@ def built_in_library(name: str, seed: int) -> Corpus:
     vectors = np.zeros((len(tracks), _DIMENSIONS), np.float32)
     for row, track in zip(vectors, tracks, strict=True):
         row[: len(track.vector)] = track.vector
+    return replace(_without_vectors(name), vectors=vectors)
+
+
+@cache
+def _without_vectors(name: str) -> Corpus:
+    """A seed moves only the vectors, so the jobs of a sweep share the rest."""
+    tracks = _LIBRARIES[name](0)
     return Corpus(
         Ids(str(number) for number in range(1, len(tracks) + 1)),
         fields={
@@ -105,5 +113,4 @@ def built_in_library(name: str, seed: int) -> Corpus:
             "styles": Tags.of([track.styles for track in tracks]),
             "genres": Tags.of([track.genres for track in tracks]),
         },
-        vectors=vectors,
     )

@@ -50,6 +50,8 @@ def scrub(text: str) -> str:
 
 def scrub_data(value: Any) -> Any:
     """`scrub` on each string of JSON data."""
+    if not _known:
+        return value
     if isinstance(value, dict):
         return {scrub(key): scrub_data(entry) for key, entry in value.items()}
     if isinstance(value, list):
