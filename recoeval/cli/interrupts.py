@@ -11,7 +11,8 @@ import os
 import signal
 import threading
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import NoReturn
 
 from recoeval.core import ending
@@ -27,7 +28,7 @@ class Interrupts:
     """Process-wide, and so for the entry point alone."""
 
     def __init__(self) -> None:
-        self.has_arrived = self._is_abandoned = False
+        self.has_arrived = self._is_abandoned = self._is_deferred = False
         self._signals: list[int] = []
 
     def watch(self) -> None:
@@ -55,13 +56,25 @@ class Interrupts:
         while self._signals:
             signal.signal(self._signals.pop(), signal.default_int_handler)
 
+    @contextmanager
+    def deferred(self) -> Iterator[None]:
+        """For a short block that must not be left half done. The interrupt is raised after it."""
+        self._is_deferred = True
+        try:
+            with ending.waited_for():
+                yield
+        finally:
+            self._is_deferred = False
+        if self.has_arrived:
+            raise KeyboardInterrupt
+
     def _handle(self, *_: object) -> None:
         while self._is_abandoned:
             # The main thread must not work on beside the steps that stand in for it.
             time.sleep(_ENDING_SECONDS)
         # A further KeyboardInterrupt would cut the cleaning up short.
-        if not self.has_arrived:
-            self.has_arrived = True
+        is_first, self.has_arrived = not self.has_arrived, True
+        if is_first and not self._is_deferred:
             raise KeyboardInterrupt
 
     def _wait(self) -> None:

@@ -23,12 +23,14 @@ Exit codes: 0 done; 1 a rule, a check or the gate failed; 2 bad input; 3 incompl
 
 import argparse
 import sys
-from collections.abc import Sequence
-from contextlib import redirect_stdout
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 
 from recoeval.cli.arguments import Parser, refuse_hydra_flags
+from recoeval.cli.interrupts import interrupts
 from recoeval.core.errors import Exit, InputError
+from recoeval.core.progress import stage
 from recoeval.core.version import __version__
 
 
@@ -69,9 +71,23 @@ def _print_configs(options: argparse.Namespace) -> Exit:
     return Exit.DONE
 
 
+@contextmanager
+def starting(arguments: Sequence[str], config_dirs: Sequence[Path] = ()) -> Iterator[None]:
+    """For a run's imports. It takes them to void an earlier verdict, so Ctrl-C waits for them."""
+    try:
+        with interrupts.deferred(), stage("starting"):
+            yield
+    except KeyboardInterrupt:
+        from recoeval.studies.grid import failures_published
+
+        with failures_published(arguments, config_dirs):
+            raise
+
+
 def _run(options: argparse.Namespace) -> Exit:
-    from recoeval.cli.output import print_summary
-    from recoeval.studies.grid import run_grid
+    with starting(options.overrides, options.config_dir):
+        from recoeval.cli.output import print_summary
+        from recoeval.studies.grid import run_grid
 
     with redirect_stdout(sys.stderr):
         summary, printed, output = run_grid(

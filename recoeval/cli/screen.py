@@ -27,8 +27,8 @@ class Screen:
         self._drawn, self._is_within_a_line = 0, False
 
     def sharing(self, stream: TextIO) -> TextIO:
-        """A stand-in for a stream that may lead to the same place."""
-        return cast(TextIO, _SharedStream(stream, self))
+        """A stand-in for a stream that may lead to the same place. A closed one is None."""
+        return stream and cast(TextIO, _SharedStream(stream, self))
 
     def write(self, stream: TextIO, text: str) -> int:
         # In a forked copy, the lock may be held by a thread that is not there.

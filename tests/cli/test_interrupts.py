@@ -15,6 +15,7 @@ from tests.support import ROOT
 PROGRAM = """
 import hashlib, importlib, sys, tempfile, time
 from pathlib import Path
+from recoeval.cli.interrupts import interrupts
 from recoeval.cli.main import entry_point
 from recoeval.core.ending import waited_for
 from recoeval.core.files import write_atomic
@@ -33,6 +34,11 @@ def swallowing():
         time.sleep(600)
     except KeyboardInterrupt:
         pass
+
+def briefly():
+    print("stuck", file=sys.stderr, flush=True)
+    while not interrupts.has_arrived:
+        time.sleep(0.01)
 
 def paid_for():
     import polars
@@ -61,6 +67,7 @@ def replaced(*arguments):
 setattr(holder, name, replaced)
 entry_point()
 """
+STARTING = ("recoeval.cli.run", "stage")
 LOADING = ("recoeval.runner.case_store", "_apply")
 SCORING = ("recoeval.evaluation.evaluate", "score")
 PLACES = ("output.dir=run", "output.file=copy.json")
@@ -85,10 +92,17 @@ def interrupted(cli, place, *arguments, nth=1, instead="native", stop=signal.SIG
         return child.stderr.read()
 
 
-@pytest.mark.parametrize(("place", "stop"), [(LOADING, signal.SIGINT), (SCORING, signal.SIGTERM)])
-def test_no_earlier_verdict_and_no_temporary_file_stays(cli, place, stop):
+@pytest.mark.parametrize(
+    ("place", "instead", "stop"),
+    [
+        (STARTING, "briefly", signal.SIGINT),
+        (LOADING, "native", signal.SIGINT),
+        (SCORING, "native", signal.SIGTERM),
+    ],
+)
+def test_no_earlier_verdict_and_no_temporary_file_stays(cli, place, instead, stop):
     cli(*PLACES)
-    assert "error: interrupted" in interrupted(cli, place, *PLACES, stop=stop)
+    assert "error: interrupted" in interrupted(cli, place, *PLACES, instead=instead, stop=stop)
     for name in ("run/verdict.json", "copy.json"):
         assert json.loads(Path(name).read_text())["exit_code"] == 3
     assert "Interrupted" in Path("run/junit.xml").read_text()

@@ -20,11 +20,8 @@ from collections.abc import Sequence
 from contextlib import redirect_stdout
 
 from recoeval.cli.arguments import Parser, refuse_hydra_flags
-from recoeval.cli.output import chosen_format, print_page
+from recoeval.cli.run import starting
 from recoeval.core.errors import Exit
-from recoeval.render.blocks import Paragraph, printable
-from recoeval.render.tuning import headline, tuning_blocks
-from recoeval.studies.tune.study import tune
 
 
 def run(arguments: Sequence[str]) -> Exit:
@@ -37,6 +34,11 @@ def run(arguments: Sequence[str]) -> Exit:
     parser.add_argument("--format", choices=["table", "json"])
     parser.add_config_dirs()
     options = parser.parse_intermixed_args(arguments)
+    with starting(options.overrides, options.config_dir):
+        from recoeval.cli.output import chosen_format, print_page
+        from recoeval.render.blocks import Paragraph, printable
+        from recoeval.render.tuning import headline, tuning_blocks
+        from recoeval.studies.tune.study import tune
     with redirect_stdout(sys.stderr):
         tuning, folder, command, output = tune(options.overrides, options.config_dir)
     form, place = chosen_format(options.format or output.format), f"Files: {folder}"
