@@ -35,7 +35,7 @@ from recoeval.formats.text.decoding import GZIP_MAGIC
 
 BLOCK_BYTES = 2 * limits.MIB
 _USUAL_BLOCKS = 128
-_CHUNK_LINES = 1 << 18
+_CHUNK_LINES = 1 << 17
 _BLANK_OR_COMMENT = re.compile(rb"\n(?:#[^\n]*|(?=\n))")
 _TAB_TO_SPACE = bytes.maketrans(b"\t", b" ")
 _GIVE_UP = (InputError, pl.exceptions.PolarsError, OSError, EOFError, UnicodeError, zlib.error)
