@@ -105,7 +105,7 @@ class Ragged:
 
     def where(self, keep: Mask) -> Self:
         positions = np.flatnonzero(keep)
-        return self._gather(positions, np.diff(np.searchsorted(positions, self.offsets)))
+        return self._gather(positions, self._count_by_row(positions))
 
     def locate(self, rows: Ints, codes: Ints) -> Ints:
         """The first position of each (row, code) pair, or -1 where the row lacks the code."""
@@ -115,21 +115,25 @@ class Ragged:
         # Only entries with a wanted code are sorted: a run is far larger than its judgments.
         is_wanted = np.zeros(width + 1, bool)
         is_wanted[codes] = True
-        positions = np.flatnonzero(is_wanted[self.codes])
+        (positions,) = is_wanted[self.codes].nonzero()
         if not len(positions):
             return np.full(len(codes), -1, np.int64)
-        owners = np.repeat(np.arange(len(self)), np.diff(np.searchsorted(positions, self.offsets)))
+        owners = np.arange(len(self)).repeat(self._count_by_row(positions))
         keys = owners * width + self.codes[positions]
-        order = np.argsort(keys, kind="stable")
+        order = keys.argsort(kind="stable")
         keys = keys[order]
         wanted = rows.astype(np.int64) * width + codes
-        found = np.minimum(np.searchsorted(keys, wanted), len(keys) - 1)
+        found = np.minimum(keys.searchsorted(wanted), len(keys) - 1)
         return np.where((keys[found] == wanted) & (codes >= 0), positions[order[found]], -1)
 
     def split(self, flat: list[Any]) -> list[list[Any]]:
         """A list with one entry for each code, cut into these rows."""
         bounds = self.offsets.tolist()
         return [flat[start:stop] for start, stop in pairwise(bounds)]
+
+    def _count_by_row(self, positions: Ints) -> Ints:
+        bounds = positions.searchsorted(self.offsets)
+        return bounds[1:] - bounds[:-1]
 
     def _gather(self, positions: Ints, lengths: Ints) -> Self:
         values = None if self.values is None else self.values[positions]

@@ -37,7 +37,7 @@ def loaded_by(folder, *arguments):
 def test_a_small_job_loads_no_heavy_library_and_no_other_feature(tmp_path, argument):
     (tmp_path / "experiments").mkdir()
     (tmp_path / "experiments/own.yaml").write_text("defaults:\n  - override /case: sparse\nseed: 3")
-    loaded = loaded_by(tmp_path, argument, "measures=[fill,ndcg@10]")
+    loaded = loaded_by(tmp_path, argument, "measures=[fill,mean_score]")
     assert "recoeval.systems.playlist.fast" in loaded
     assert not loaded & {*HEAVY, *(f"recoeval.{name}" for name in OTHER_FEATURES)}
 

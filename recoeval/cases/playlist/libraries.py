@@ -9,6 +9,7 @@ from functools import cache
 
 import numpy as np
 
+from recoeval.core.arrays import Vectors
 from recoeval.core.corpus import Corpus, Labels, Numbers, Tags
 from recoeval.core.ids import Ids
 
@@ -29,28 +30,28 @@ class Track:
     vector: Sequence[float] = ()
 
 
-def _dense(seed: int) -> list[Track]:
-    """Six clusters, with every value present."""
-    vectors = np.random.default_rng(seed).normal(0, 0.03, (120, _DIMENSIONS))
-    tracks = []
-    for number, vector in enumerate(vectors, start=1):
-        cluster = (number - 1) % 6
-        vector[cluster] += 1
-        tracks.append(
-            Track(
-                artist=(number - 1) % 24 + 1,
-                year=1980 + number % 40,
-                popularity=number % 101,
-                plays=number % 17,
-                styles=(f"style-{cluster}", "shared"),
-                genres=(f"genre-{cluster % 3}",),
-                vector=vector.tolist(),
-            )
+def _dense() -> list[Track]:
+    """Six clusters, with every value present. The vectors are drawn by `_dense_vectors`."""
+    return [
+        Track(
+            artist=(number - 1) % 24 + 1,
+            year=1980 + number % 40,
+            popularity=number % 101,
+            plays=number % 17,
+            styles=(f"style-{(number - 1) % 6}", "shared"),
+            genres=(f"genre-{(number - 1) % 3}",),
         )
-    return tracks
+        for number in range(1, 121)
+    ]
 
 
-def _sparse(_seed: int) -> list[Track]:
+def _dense_vectors(size: int, seed: int) -> Vectors:
+    vectors = np.random.default_rng(seed).normal(0, 0.03, (size, _DIMENSIONS))
+    vectors[np.arange(size), np.arange(size) % 6] += 1
+    return vectors.astype(np.float32)
+
+
+def _sparse() -> list[Track]:
     return [
         Track(
             number % 15,
@@ -61,27 +62,27 @@ def _sparse(_seed: int) -> list[Track]:
     ]
 
 
-def _two_eras(_seed: int) -> list[Track]:
+def _two_eras() -> list[Track]:
     old = [Track(number, year=1980, vector=(1, 0)) for number in range(1, 72)]
     return old + [Track(number, year=2001, vector=(1, number / 100)) for number in range(72, 84)]
 
 
-def _bare(_seed: int) -> list[Track]:
+def _bare() -> list[Track]:
     return [Track(number) for number in range(1, 81)]
 
 
-def _one_style(_seed: int) -> list[Track]:
+def _one_style() -> list[Track]:
     return [
         Track(number, styles=("alternative", "art") if number in (1, 63) else ("alternative",))
         for number in range(1, 64)
     ]
 
 
-def _one_artist(_seed: int) -> list[Track]:
+def _one_artist() -> list[Track]:
     return [Track(1, vector=(1, 0))] * 20
 
 
-_LIBRARIES: Mapping[str, Callable[[int], list[Track]]] = {
+_LIBRARIES: Mapping[str, Callable[[], list[Track]]] = {
     "dense": _dense,
     "sparse": _sparse,
     "two_eras": _two_eras,
@@ -92,17 +93,19 @@ _LIBRARIES: Mapping[str, Callable[[int], list[Track]]] = {
 
 
 def built_in_library(name: str, seed: int) -> Corpus:
-    tracks = _LIBRARIES[name](seed)
-    vectors = np.zeros((len(tracks), _DIMENSIONS), np.float32)
-    for row, track in zip(vectors, tracks, strict=True):
-        row[: len(track.vector)] = track.vector
-    return replace(_without_vectors(name), vectors=vectors)
+    library = _library(name)
+    if name != "dense":
+        return library
+    return replace(library, vectors=_dense_vectors(len(library), seed))
 
 
 @cache
-def _without_vectors(name: str) -> Corpus:
-    """A seed moves only the vectors, so the jobs of a sweep share the rest."""
-    tracks = _LIBRARIES[name](0)
+def _library(name: str) -> Corpus:
+    """The jobs of a sweep over seeds share it."""
+    tracks = _LIBRARIES[name]()
+    vectors = np.zeros((len(tracks), _DIMENSIONS), np.float32)
+    for row, track in zip(vectors, tracks, strict=True):
+        row[: len(track.vector)] = track.vector
     return Corpus(
         Ids(str(number) for number in range(1, len(tracks) + 1)),
         fields={
@@ -113,4 +116,5 @@ def _without_vectors(name: str) -> Corpus:
             "styles": Tags.of([track.styles for track in tracks]),
             "genres": Tags.of([track.genres for track in tracks]),
         },
+        vectors=vectors,
     )
