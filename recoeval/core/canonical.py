@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -25,18 +24,14 @@ def rounded(values: Floats) -> Floats:
         return np.where(abs(values) < _TOO_LARGE_TO_ROUND, values.round(DECIMALS), values) + 0.0
 
 
-@lru_cache(maxsize=1024)
-def _canonical_float(value: float) -> float | None:
-    """Rounding is slow, and a report's numbers are converted several times."""
-    return round(value, DECIMALS) + 0.0 if math.isfinite(value) else None
-
-
 def canonical(value: Any) -> Any:
     """Plain JSON data, as it will read back from a file."""
     if type(value) in _FINAL:
         return value
     if isinstance(value, float):
-        return _canonical_float(float(value))
+        if value.is_integer():
+            return float(value) + 0.0
+        return round(float(value), DECIMALS) + 0.0 if math.isfinite(value) else None
     if isinstance(value, _SEQUENCES):
         return [entry if type(entry) in _FINAL else canonical(entry) for entry in value]
     if isinstance(value, _MAPS):
