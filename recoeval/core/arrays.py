@@ -24,7 +24,8 @@ def offsets_from(lengths: Ints | Sequence[int]) -> Ints:
 def spans(starts: Ints, lengths: Ints) -> Ints:
     """The concatenation of `range(start, start + length)` for each pair."""
     offsets = offsets_from(lengths)
-    return (starts - offsets[:-1]).repeat(lengths) + np.arange(offsets[-1])
+    positions: Ints = (starts - offsets[:-1]).repeat(lengths) + np.arange(offsets[-1])
+    return positions
 
 
 @dataclass(frozen=True, eq=False)

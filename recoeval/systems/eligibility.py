@@ -105,7 +105,8 @@ def passed_over(ranked: Ints, taken: Ints) -> Ints:
         return ranked[:0]
     is_passed = np.ones(taken[-1], bool)
     is_passed[taken[:-1]] = False
-    return ranked[: taken.item(-1)][is_passed]
+    passed: Ints = ranked[: taken[-1]][is_passed]
+    return passed
 
 
 class GroupCaps:
