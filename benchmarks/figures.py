@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from benchmarks import chunks, gate_tables
+from benchmarks import chunks, gate_tables, logs, sizes
 from benchmarks.records import ROOT, Json, read_report
 from benchmarks.rows import met
 from recoeval.core.files import write_atomic
@@ -12,15 +12,18 @@ from recoeval.core.files import write_atomic
 PAGES = [ROOT / "README.md", ROOT / "docs" / "performance.md", ROOT / "docs" / "quality.md"]
 _MARKED = re.compile(r"(<!-- figures: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
 _PARTS = {
-    "speed": (
-        "speed",
-        ("trec", "playlist", "vectors", "sweep", "start", "bm25", "gate", "against"),
-    ),
+    "logs": ("speed", ("item_knn", "ease", "vectors", "against")),
+    "runs": ("speed", ("trec", "gate")),
+    "playlists": ("speed", ("playlist",)),
+    "text": ("speed", ("bm25", "embeddings")),
+    "small_jobs": ("speed", ("start", "sweep", "tuning")),
     "release": ("speed", ("release",)),
-    "history": ("history", ("history",)),
+    "history": ("speed", ("history",)),
     "chunks": ("chunks", ("xquad",)),
-    "tuning": ("tuning", ("trials",)),
-    "scale": ("scale", ("run_lines", "interactions", "jobs")),
+    "scale": ("scale", ("run_lines", "interactions", "next_item", "jobs")),
+    "sparse_ease": ("scale", ("sparse_ease",)),
+    "baselines": ("scale", ("baselines",)),
+    "folders": ("scale", ("folders",)),
     "bounded": ("scale", ("bounded",)),
     "quality": ("quality", ("trec_eval", "movielens", "scifact", "questions", "speech")),
     "order": ("order", ("beauty",)),
@@ -68,11 +71,16 @@ def _speed(row: Json) -> Json:
 def _scale(row: Json) -> Json:
     usual, tenfold = map(_cost, row["seconds"], row["megabytes"])
     time, memory = (row[key][1] / row[key][0] for key in ("seconds", "megabytes"))
+    goal = "None"
+    if most := row.get("at_most"):
+        room = row["megabytes_at_most"]
+        goal = f"Time {most}x: {met(time <= most)}. {room:,} MB: {met(row['megabytes'][1] <= room)}"
     return {
         "Input": row["unit"],
         "Usual": f"{row['sizes'][0]:,}: {usual}",
         "Ten times": f"{row['sizes'][1]:,}: {tenfold}",
         "Growth": f"Time {time:.1f}x, memory {memory:.1f}x",
+        "Target": goal,
     }
 
 
@@ -117,15 +125,20 @@ def _machines(report: str, parts: Sequence[str]) -> str:
     return f"\nMeasured {'; '.join(sorted(described))}.\n"
 
 
+def _lead(row: Json) -> str:
+    ours, theirs = row["seconds"]
+    return f"{_cost(ours)}, {_multiple(ours / theirs)}"
+
+
 def _headline() -> str:
-    (trec,), (start,) = _rows("speed", "trec"), _rows("speed", "start")
+    log, trec, start = (_rows("speed", part)[0] for part in ("item_knn", "trec", "start"))
     told = [row for row in _rows("gate", "false_alarms") if row["is_told"]]
     alarms = max(share for row in told for share in row["flagged"][gate_tables.SIZES.index(200) :])
     sparse = _rows("gate", "harms")[0]
     return (
-        f"- [Speed](docs/performance.md): a run of 7 million lines is scored in "
-        f"{_cost(trec['seconds'][0])}, {_multiple(trec['seconds'][0] / trec['seconds'][1])} as "
-        f"trec_eval.\n  A small job takes {_cost(start['seconds'][0])}.\n"
+        f"- [Speed](docs/performance.md): a log of 2 million rows becomes a report in {_lead(log)} "
+        f"as RecTools.\n  A run of 7 million lines is scored in {_lead(trec)} as "
+        f"trec_eval. A small job takes {_cost(start['seconds'][0])}.\n"
         f"- [The gate](docs/quality.md#the-gate), in simulation: at most {alarms:.1%} false "
         "alarms from 200 queries up,\n  if related queries and random training are declared. "
         f"It caught {sparse['flagged']:.0%} of the cases in which\n  sparse hits on "
@@ -138,10 +151,10 @@ def _section(name: str) -> str:
         return _headline()
     report, parts = _PARTS[name]
     draw = {
-        "speed": _speed,
-        "release": _speed,
-        "tuning": _speed,
-        "history": _speed,
+        **{name: _speed for name, (own, _) in _PARTS.items() if own == "speed"},
+        "sparse_ease": logs.sparse_ease_row,
+        "baselines": sizes.table_row,
+        "folders": sizes.table_row,
         "chunks": chunks.table_row,
         "scale": _scale,
         "bounded": _bounded,

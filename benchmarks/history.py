@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.in_process import load
-from benchmarks.records import Json, record
+from benchmarks.records import Json
 from benchmarks.rows import row
 from benchmarks.run_files import MEASURES
 from benchmarks.timing import RECOEVAL, processes
@@ -75,7 +75,3 @@ def history(scratch: Path) -> list[Json]:
         work = f"{COMMITS} commits of a baseline with {queries:,} queries"
         rows.append(row(work, "`git log -p`", ours, theirs, 5))
     return rows
-
-
-if __name__ == "__main__":
-    record("history", {"history": history})

@@ -8,6 +8,7 @@ from benchmarks.in_process import load
 from benchmarks.logs import ROWS, sparse_ease
 from benchmarks.records import Json, record
 from benchmarks.run_files import MEASURES, QRELS_JOB
+from benchmarks.sizes import baselines, folders
 from benchmarks.timing import RECOEVAL, commit, processes, run_process
 from recoeval.runner.case_store import CaseStore
 
@@ -92,5 +93,5 @@ def bounded(folder: Path) -> list[Json]:
 
 
 if __name__ == "__main__":
-    parts = (run_lines, interactions, next_item, jobs, bounded, sparse_ease)
+    parts = (run_lines, interactions, next_item, jobs, bounded, sparse_ease, baselines, folders)
     record("scale", {part.__name__: part for part in parts})

@@ -13,14 +13,15 @@ import numpy as np
 import polars as pl
 
 from benchmarks import generated
-from benchmarks.records import Json, record
+from benchmarks.logs import ROWS, SIX_MEASURES
+from benchmarks.records import Json
+from benchmarks.rows import met
 from benchmarks.run_files import MEASURES
 from benchmarks.timing import RECOEVAL, run_process
 
 BASELINE_BYTES, COMPACT_SHARE = 4_000_000, 1 / 5
-_ROWS, _QUERIES = 2_000_000, 100_000
-_SIX_MEASURES = "measures=[ndcg@10,recall@10,precision@10,map@10,mrr@10,success@10]"
-_LOG_JOB = ("case=interactions", "case.path=log.csv", "retriever=item_knn", _SIX_MEASURES)
+_QUERIES = 100_000
+_LOG_JOB = ("case=interactions", "case.path=log.csv", "retriever=item_knn", SIX_MEASURES)
 
 
 def _printed(folder: Path, *arguments: object) -> str:
@@ -76,7 +77,7 @@ def _baseline(work: str, folder: Path, job: list[str], change: str) -> Json:
 
 
 def baselines(folder: Path) -> list[Json]:
-    generated.shop_log(folder / "log.csv", _ROWS)
+    generated.shop_log(folder / "log.csv", ROWS)
     change = "retriever.neighbors=5"
     rows = [_baseline("The shop's log, six measures", folder, [*_LOG_JOB], change)]
     _with_uuids(folder)
@@ -117,7 +118,7 @@ def _folders(work: str, folder: Path, *job: str) -> Json:
 
 
 def folders(folder: Path) -> list[Json]:
-    generated.shop_log(folder / "log.csv", _ROWS)
+    generated.shop_log(folder / "log.csv", ROWS)
     return [
         _folders("The shop's log, with its reference", folder, *_LOG_JOB),
         _folders("500 `dense` jobs", folder, "-m", "case=dense", "seed=range(500)"),
@@ -130,7 +131,7 @@ def _megabytes(size: int) -> str:
 
 
 def _marked(target: str, is_met: bool) -> str:
-    return f"{target}: {'met' if is_met else '**missed**'}"
+    return f"{target}: {met(is_met)}"
 
 
 def table_row(row: Json) -> Json:
@@ -153,7 +154,3 @@ def table_row(row: Json) -> Json:
         "Share of disk blocks": f"{shares[1]:.0%}",
         "Target": _marked(f"{row['at_most']:.0%}", max(shares) <= row["at_most"]),
     }
-
-
-if __name__ == "__main__":
-    record("sizes", {"baselines": baselines, "folders": folders})

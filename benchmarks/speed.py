@@ -10,6 +10,7 @@ import polars as pl
 
 from benchmarks import generated
 from benchmarks.embeddings import embeddings
+from benchmarks.history import history
 from benchmarks.in_process import load
 from benchmarks.logs import ease, item_knn
 from benchmarks.playlists import playlist
@@ -18,6 +19,7 @@ from benchmarks.released import VERSION, released
 from benchmarks.rows import agree, row
 from benchmarks.run_files import MEASURES, QRELS_JOB, trec
 from benchmarks.timing import RECOEVAL, calls, commit, processes, run_process
+from benchmarks.tuning import tuning
 
 _OWN_MODEL = """
 from collections import Counter
@@ -149,24 +151,10 @@ def release(folder: Path) -> list[Json]:
     return rows
 
 
+PARTS = (
+    *(item_knn, ease, trec, playlist, embeddings, vectors, sweep, start, bm25, gate, against),
+    *(release, history, tuning),
+)
+
 if __name__ == "__main__":
-    record(
-        "speed",
-        {
-            part.__name__: part
-            for part in (
-                item_knn,
-                ease,
-                trec,
-                playlist,
-                vectors,
-                sweep,
-                start,
-                bm25,
-                gate,
-                against,
-                release,
-                embeddings,
-            )
-        },
-    )
+    record("speed", {part.__name__: part for part in PARTS})

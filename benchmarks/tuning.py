@@ -4,7 +4,7 @@ import json
 import statistics
 from pathlib import Path
 
-from benchmarks.records import Json, record
+from benchmarks.records import Json
 from benchmarks.timing import RECOEVAL, run_process
 
 TRIALS = 50
@@ -13,7 +13,7 @@ SEARCH = (*RECOEVAL, "tune", *JOB, "retriever.l2=tag(log,interval(1,1e4))", f"tu
 _SEARCH_EVERY = 25
 
 
-def trials(folder: Path) -> list[Json]:
+def tuning(folder: Path) -> list[Json]:
     found = json.loads(run_process(SEARCH, folder).output)["trials"]
     assert len(found) == TRIALS
     searches, commands = [], []
@@ -35,7 +35,3 @@ def trials(folder: Path) -> list[Json]:
             "at_most": 1 / 3,
         }
     ]
-
-
-if __name__ == "__main__":
-    record("tuning", {"trials": trials})
