@@ -18,7 +18,7 @@ from benchmarks.records import PEERS, ROOT, Json, public_data, record
 from benchmarks.released import VERSION, released
 from benchmarks.rows import agree, row
 from benchmarks.run_files import MEASURES, QRELS_JOB, trec
-from benchmarks.timing import RECOEVAL, calls, commit, processes, run_process
+from benchmarks.timing import RECOEVAL, Sample, calls, commit, processes, run_process
 from benchmarks.tuning import tuning
 
 _OWN_MODEL = """
@@ -126,6 +126,12 @@ def against(folder: Path) -> list[Json]:
     return rows
 
 
+def _results(sample: Sample) -> list[str]:
+    printed = json.loads(sample.output)
+    reports = [job["report"] for job in printed["jobs"]] if "jobs" in printed else [printed]
+    return [report["fingerprints"]["results"] for report in reports]
+
+
 def release(folder: Path) -> list[Json]:
     """Both sides run under one Python, and each has its own run folder."""
     roots = {"ours": ROOT, "theirs": released(folder / "released")}
@@ -134,18 +140,22 @@ def release(folder: Path) -> list[Json]:
     (folder / "qrels.txt").write_text("".join(judgments))
     plugin = ["case=qrels", "case.path=qrels.txt"]
     plugin += ["retriever=python", "retriever.target=trivial:retrieve"]
+    (folder / "trec").mkdir()
+    generated.trec_files(folder / "trec", 7000, 1000)
+    scoring = ["case=qrels", "case.path=trec/qrels.txt", "retriever.path=trec/run.txt", MEASURES]
     rows = []
     for work, job, rounds, at_most in (
         ("`case=dense`", ["case=dense"], 21, 1.1),
-        ("A trivial Python retriever, 100,000 queries", plugin, 5, 1.5),
+        ("A sweep of 200 `dense` jobs", ["-m", "case=dense", "seed=range(200)"], 3, 1.1),
+        ("Score a TREC run of 7,000 x 1,000 lines", scoring, 5, 1.1),
+        ("A trivial Python retriever, 100,000 queries", plugin, 3, 1.5),
     ):
         commands = [
             ["env", f"PYTHONPATH={root}", *RECOEVAL, *job, "drift=none", f"output.dir={side}"]
             for side, root in roots.items()
         ]
         ours, theirs = processes(commands, folder, rounds)
-        results = [json.loads(side.output)["fingerprints"]["results"] for side in (ours, theirs)]
-        if results[0] != results[1]:
+        if _results(ours) != _results(theirs):
             raise RuntimeError(f"{work}: the results differ from those of release {VERSION}")
         rows.append(row(work, f"Release {VERSION}", ours, theirs, at_most))
     return rows

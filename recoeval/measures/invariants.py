@@ -111,11 +111,19 @@ def _duplicates(lists: Ragged) -> Ints:
     repeats = [_NONE]
     for start in range(0, len(lists), step):
         block = lists.block(start, start + step)
-        keys = (block.owners().astype(np.int64) << 32) | block.codes
-        ordered = np.sort(keys)
-        if (ordered[1:] == ordered[:-1]).any():
+        if _has_repeats(block):
+            keys = (block.owners().astype(np.int64) << 32) | block.codes
             repeats.append(lists.offsets[start] + _beyond_the_first(keys, 1))
     return np.concatenate(repeats)
+
+
+def _has_repeats(block: Ragged) -> bool:
+    if len(block.codes) and (block.lengths == block.lengths[0]).all():
+        # Lists of one length, as most are, sort several times faster one by one.
+        ordered = np.sort(block.codes.reshape(len(block), -1))
+    else:
+        ordered = np.sort((block.owners().astype(np.int64) << 32) | block.codes)
+    return bool((ordered[..., 1:] == ordered[..., :-1]).any())
 
 
 def _against_corpus(case: Case, corpus: Corpus, lists: Ragged) -> dict[str, Ints]:

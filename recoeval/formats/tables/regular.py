@@ -21,6 +21,9 @@ def split_quickly(body: bytes, before: int, shape: Shape) -> tuple[pl.DataFrame,
         body = single_spaced(body)
     if len(separator) > 1 or (width > _WIDEST_PATTERN and b'"' in body):
         return None
+    may_comment = separator == SPACES or not shape.header_line or width == 1
+    if not may_comment and (frame := _without_gaps(body, separator, width)) is not None:
+        return frame, np.arange(len(frame)) + before + 1
     lines = _lines(body)
     if width > _WIDEST_PATTERN:
         fits = lines.str.count_matches(separator, literal=True) == width - 1
@@ -30,20 +33,35 @@ def split_quickly(body: bytes, before: int, shape: Shape) -> tuple[pl.DataFrame,
         rest = rf'(?:{mark}[^"]*)?' if shape.open_ended else ""
         fits = lines.str.contains(f"^{cell}(?:{mark}{cell}){{{width - 1}}}{rest}$")
     skipped = lines == ""
-    may_comment = separator == SPACES or not shape.header_line or width == 1
     if not (fits | skipped).all() or (may_comment and lines.str.contains(r"^\s*[#`]").any()):
         return None
+    frame = _cells(body, separator, width)
+    if len(frame) != len(lines):
+        return None
+    numbers = np.flatnonzero(~skipped.to_numpy()) + before + 1
+    return frame.filter(~skipped) if skipped.any() else frame, numbers
+
+
+def _without_gaps(body: bytes, separator: str, width: int) -> pl.DataFrame | None:
+    """No line is short if each has a last cell, and a count of separators then shows a long one."""
+    if b'"' in body or not body.endswith(b"\n"):
+        return None
+    data = np.frombuffer(body, np.uint8)
+    lines = np.count_nonzero(data == ord("\n"))
+    if not separator.isascii() or np.count_nonzero(data == ord(separator)) != lines * (width - 1):
+        return None
+    frame = _cells(body, separator, width)
+    return frame if len(frame) == lines and not frame.to_series(-1).has_nulls() else None
+
+
+def _cells(body: bytes, separator: str, width: int) -> pl.DataFrame:
     header = separator.join(map(str, range(width))).encode()
-    frame = pl.read_csv(
+    return pl.read_csv(
         b"%b\n%b" % (header, body),
         separator=separator,
         infer_schema=False,
         truncate_ragged_lines=True,
     )
-    if len(frame) != len(lines):
-        return None
-    numbers = np.flatnonzero(~skipped.to_numpy()) + before + 1
-    return frame.filter(~skipped) if skipped.any() else frame, numbers
 
 
 def split_after_key(body: bytes, shape: Shape) -> tuple[list[pl.Series], Ints]:

@@ -18,8 +18,10 @@ def tidied(table: Table) -> Table:
     if not len(table) or any(column.dtype != pl.String for column in table.columns.values()):
         return table
     first_name, first = next(iter(table.columns.items()))
-    trimmed = first.str.strip_chars_start().fill_null("")
-    suspects = np.flatnonzero(((trimmed == "") | trimmed.str.starts_with(first_name)).to_numpy())
+    trimmed = pl.first().str.strip_chars_start().fill_null("")
+    is_suspect = (trimmed == "") | trimmed.str.starts_with(first_name)
+    found = first.to_frame().lazy().select(is_suspect.arg_true()).collect()
+    suspects = found.to_series().to_numpy()
     is_empty, is_header = np.ones(len(suspects), bool), np.full(len(suspects), table.named)
     for name, column in table.take(suspects).columns.items():
         cells = column.str.strip_chars().fill_null("")

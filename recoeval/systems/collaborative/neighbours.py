@@ -1,5 +1,6 @@
 """Each item's nearest items, by the users whom they share."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from recoeval.core.arrays import Ragged
 from recoeval.core.progress import progress
 from recoeval.systems.blocks import in_blocks, parts_by_width
+from recoeval.systems.collaborative.products import Multiplier
 from recoeval.systems.collaborative.sparse_scores import COPIES
 from recoeval.systems.collaborative.training import Training, as_matrix
 from recoeval.systems.top_k import top_in_rows
@@ -17,17 +19,18 @@ def nearest_items(training: Training, neighbors: int, shrink: float) -> Any:
     size, counts = len(training.items), training.counts
     by_user = as_matrix(training.histories, size, np.int32(1))
     by_item = by_user.T.tocsr()
-    users = Ragged(by_item.indptr, by_item.indices)
+    users, histories = Ragged(by_item.indptr, by_item.indices), Multiplier(by_user)
 
     def top(rows: slice) -> Ragged:
         own = as_matrix(users.block(rows.start, rows.stop), by_user.shape[0], np.int32(1))
-        shared = own @ by_user
-        similarity = counts.take(shared.indices)
-        similarity *= np.repeat(counts[rows], np.diff(shared.indptr))
+        shared = histories.times(own)
+        assert shared.values is not None
+        similarity = counts.take(shared.codes)
+        similarity *= np.repeat(counts[rows], shared.lengths)
         np.sqrt(similarity, out=similarity)
         similarity += shrink
-        np.divide(shared.data, similarity, out=similarity)
-        found = top_in_rows(Ragged(shared.indptr, shared.indices, similarity), neighbors + 1)
+        np.divide(shared.values, similarity, out=similarity)
+        found = top_in_rows(replace(shared, values=similarity), neighbors + 1)
         return found.where(found.codes != rows.start + found.owners()).head(neighbors)
 
     widths = COPIES * np.minimum(size, by_item @ training.histories.lengths)

@@ -1,5 +1,6 @@
 """Ranking by a sparse item-to-item matrix: a score is the sum of the history's rows."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from recoeval.core.arrays import Ints, Mask, Ragged
 from recoeval.core.canonical import rounded
 from recoeval.systems.collaborative.fixed_order import FixedOrder
+from recoeval.systems.collaborative.products import Multiplier
 from recoeval.systems.collaborative.recommender import Ranker, Task
 from recoeval.systems.collaborative.training import as_matrix
 from recoeval.systems.top_k import top_in_rows
@@ -25,7 +27,7 @@ class SparseScores:
         self._longest = int(np.diff(weights.indptr).max(initial=0))
         # The lower half bars the excluded items within the one product, which saves a sparse sum.
         barring = diags_array(np.full(self._width, -np.inf, weights.dtype), format="csr")
-        self._weights = vstack([weights, barring], "csr")
+        self._weights = Multiplier(vstack([weights, barring], "csr"))
 
     def widths(self, used: Ints, excluded: Ints) -> Ints:
         """How many scores are held for users with this many items, of which `used` count."""
@@ -37,11 +39,12 @@ class SparseScores:
         from scipy.sparse import hstack
 
         barred = as_matrix(excluded, self._width, self.one)
-        scores = hstack([history, barred], "csr") @ self._weights
-        values = scores.data.astype(np.float64, copy=False)
+        scores = self._weights.times(hstack([history, barred], "csr"))
+        assert scores.values is not None
+        values = scores.values.astype(np.float64, copy=False)
         if not allowed.all():
-            values = np.where(allowed[scores.indices], values, -np.inf)
-        return top_in_rows(Ragged(scores.indptr, scores.indices, values), depth)
+            values = np.where(allowed[scores.codes], values, -np.inf)
+        return top_in_rows(replace(scores, values=values), depth)
 
 
 def filled(found: Ragged, rest: FixedOrder, depth: int, excluded: Ragged) -> Ragged:

@@ -1,6 +1,6 @@
 """How strongly each item leads to each other, from how near they stand in users' histories."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -8,7 +8,8 @@ import numpy as np
 from recoeval.core.arrays import Floats, Ints, Ragged, offsets_from, spans
 from recoeval.core.progress import progress
 from recoeval.core.sorting import stable_order
-from recoeval.systems.blocks import in_blocks, parts_by_width
+from recoeval.systems.blocks import in_blocks, parts_by_width, stacked
+from recoeval.systems.collaborative.products import Multiplier
 from recoeval.systems.collaborative.sparse_scores import COPIES
 from recoeval.systems.collaborative.training import as_matrix
 from recoeval.systems.top_k import top_in_rows
@@ -47,8 +48,9 @@ def transitions(sequences: Ragged, counts: Floats, weighting: Weighting) -> Any:
     def top(block: slice) -> Ragged:
         items = np.arange(block.start, block.stop)
         near = counter.near(items)
-        values = near.data * of_target[near.indices]
-        best = top_in_rows(Ragged(near.indptr, near.indices, values), weighting.neighbors)
+        assert near.values is not None
+        damped = replace(near, values=near.values * of_target.take(near.codes))
+        best = top_in_rows(damped, weighting.neighbors)
         assert best.values is not None
         return Ragged(best.offsets, best.codes, best.values * of_source[items][best.owners()])
 
@@ -60,7 +62,11 @@ def transitions(sequences: Ragged, counts: Floats, weighting: Weighting) -> Any:
 
 class _PairCounter:
     def __init__(self, sequences: Ragged, width: int, weighting: Weighting) -> None:
+        from scipy.sparse import eye_array
+
         self._codes, self._width = sequences.codes, width
+        # A product adds up a row's repeated columns without sorting them, and drops the zeros.
+        self._adder = Multiplier(eye_array(width, format="csr"))
         self._window = window = min(weighting.window, int(sequences.lengths.max(initial=1)))
         self._weights = weighting.by_distance()[weighting.window - window :]
         starts = np.repeat(sequences.offsets[:-1], sequences.lengths)
@@ -73,7 +79,7 @@ class _PairCounter:
         )
         self.pairs: Ints = np.bincount(self._codes, self._lengths, width).astype(np.int64)
 
-    def near(self, items: Ints) -> Any:
+    def near(self, items: Ints) -> Ragged:
         """For each of `items`, the summed weight of each item that stands near it."""
         places = self._places.take(items)
         # One very popular item can have more pairs than a block should hold.
@@ -81,15 +87,14 @@ class _PairCounter:
         if len(items) > 1 or len(places.codes) <= step:
             return self._summed(places)
         parts = np.split(places.codes, range(step, len(places.codes), step))
-        first, *others = (self._summed(Ragged(np.array([0, len(own)]), own)) for own in parts)
-        return sum(others, first)
+        sums = stacked([self._summed(Ragged(np.array([0, len(own)]), own)) for own in parts])
+        assert sums.values is not None
+        as_one_row = Ragged(sums.offsets[[0, -1]], sums.codes)
+        return self._adder.times(as_matrix(as_one_row, self._width, sums.values))
 
-    def _summed(self, places: Ragged) -> Any:
-        from scipy.sparse import eye_array
-
+    def _summed(self, places: Ragged) -> Ragged:
         before, lengths = self._before[places.codes], self._lengths[places.codes]
-        targets = self._codes[spans(places.codes - before, lengths)]
-        weights = self._weights[spans(self._window - before.astype(np.int64), lengths)]
+        targets = self._codes.take(spans(places.codes - before, lengths))
+        weights = self._weights.take(spans(self._window - before.astype(np.int64), lengths))
         pairs = Ragged(offsets_from(lengths)[places.offsets], targets)
-        # A product adds up a row's repeated columns without sorting them, and drops the zeros.
-        return as_matrix(pairs, self._width, weights) @ eye_array(self._width, format="csr")
+        return self._adder.times(as_matrix(pairs, self._width, weights))
