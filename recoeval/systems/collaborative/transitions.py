@@ -60,13 +60,16 @@ def transitions(sequences: Ragged, counts: Floats, weighting: Weighting) -> Any:
     return as_matrix(rows, len(counts), rows.values)
 
 
+def _added_up(rows: Any) -> Ragged:
+    """A product adds up a row's repeated columns without sorting them, and drops the zeros."""
+    size = rows.shape[0]
+    # With the identity on the left, the rows are read in order, whatever the catalogue's size.
+    return Multiplier(rows).times(as_matrix(Ragged(np.arange(size + 1), np.arange(size)), size))
+
+
 class _PairCounter:
     def __init__(self, sequences: Ragged, width: int, weighting: Weighting) -> None:
-        from scipy.sparse import eye_array
-
         self._codes, self._width = sequences.codes, width
-        # A product adds up a row's repeated columns without sorting them, and drops the zeros.
-        self._adder = Multiplier(eye_array(width, format="csr"))
         self._window = window = min(weighting.window, int(sequences.lengths.max(initial=1)))
         self._weights = weighting.by_distance()[weighting.window - window :]
         starts = np.repeat(sequences.offsets[:-1], sequences.lengths)
@@ -90,11 +93,11 @@ class _PairCounter:
         sums = stacked([self._summed(Ragged(np.array([0, len(own)]), own)) for own in parts])
         assert sums.values is not None
         as_one_row = Ragged(sums.offsets[[0, -1]], sums.codes)
-        return self._adder.times(as_matrix(as_one_row, self._width, sums.values))
+        return _added_up(as_matrix(as_one_row, self._width, sums.values))
 
     def _summed(self, places: Ragged) -> Ragged:
         before, lengths = self._before[places.codes], self._lengths[places.codes]
         targets = self._codes.take(spans(places.codes - before, lengths))
         weights = self._weights.take(spans(self._window - before.astype(np.int64), lengths))
         pairs = Ragged(offsets_from(lengths)[places.offsets], targets)
-        return self._adder.times(as_matrix(pairs, self._width, weights))
+        return _added_up(as_matrix(pairs, self._width, weights))
