@@ -48,7 +48,6 @@ def unjudged_notes(
             text = f"Unjudged documents could explain this{where}: {gap.sentence('the baseline')}"
             return [Note(UNJUDGED_COULD_EXPLAIN, text), Note(UNJUDGED, _ADVICE)]
     measure, change = changes[0]
-    gap = holes.gap(measure, change.difference or 0)
-    if gap is None or not gap.is_wide:
+    if (gap := holes.wide_gap(measure, change.difference or 0)) is None:
         return []
     return [Note(UNJUDGED, f"{gap.sentence('the baseline')} {_ADVICE}")]

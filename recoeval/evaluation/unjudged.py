@@ -13,6 +13,7 @@ from recoeval.core.ids import Ids
 from recoeval.core.run import Run
 from recoeval.measures.families import ranking
 from recoeval.measures.measure import Measure, MeasureOptions, Scoring
+from recoeval.records.packing import numbered
 from recoeval.records.report import Definition
 from recoeval.records.results import IdRows, Pool, Questions
 
@@ -56,10 +57,6 @@ class Gap(NamedTuple):
     lowest: float
     highest: float
 
-    @property
-    def is_wide(self) -> bool:
-        return abs(self.after - self.before) >= _LEAST_GAP
-
     def could_explain(self, negligible: float = 0.0) -> bool:
         """Whether the losing side's surplus of holes could bring the change within `negligible`."""
         loser, winner = (self.after, self.before) if self.change < 0 else (self.before, self.after)
@@ -90,22 +87,20 @@ class Holes:
 
     @classmethod
     def of(cls, pool: Pool, before: IdRows, after: IdRows, unanswerable: Mask | None) -> "Holes":
-        ids = Ids(dict.fromkeys([*pool.items.flat, *before.flat, *after.flat]))
-        judged, old, new = (
-            Ragged(r.offsets, ids.find(r.flat)) for r in (pool.items, before, after)
-        )
+        ids, codes = numbered(pool.items.flat, before.flat, after.flat)
+        parts = np.split(codes, np.cumsum([len(pool.items.flat), len(before.flat)]))
+        judged, old, new = map(Ragged, (pool.items.offsets, before.offsets, after.offsets), parts)
         grades = Ragged.from_pairs(len(judged), judged.owners(), judged.codes, pool.grades)
         judgments = Judgments(grades, relevant_from=pool.relevant_from, unanswerable=unanswerable)
         queries = Queries(Ids(map(str, range(len(judged)))))
-        return cls(Case(queries, Corpus(ids), judgments=judgments), old, new)
+        return cls(Case(queries, Corpus(Ids(ids)), judgments=judgments), old, new)
 
     def gap(self, measure: Measure, change: float, rows: Ints | None = None) -> Gap | None:
         """`change` is the measured one, over `rows`. The lists may have been cut since.
 
         At each end of the range, the holes that one side ranks higher get the top grade.
         """
-        stored = [int(lists.lengths.max(initial=0)) for lists in (self.before, self.after)]
-        depth = min(measure.cutoff or max(stored), *stored)
+        depth = self._depth(measure)
         old, new = self.before.head(depth), self.after.head(depth)
         shares = [self._judged_share(lists, rows) for lists in (old, new)]
         if shares[0] is None or shares[1] is None:
@@ -120,6 +115,18 @@ class Holes:
         lowest = change + float(np.minimum(down[counted], 0).mean())
         highest = change + float(np.maximum(up[counted], 0).mean())
         return Gap(measure.name, depth, shares[0], shares[1], change, lowest, highest)
+
+    def wide_gap(self, measure: Measure, change: float) -> Gap | None:
+        """Only where the judged shares differ, because the range takes long to find."""
+        depth = self._depth(measure)
+        old, new = (self._judged_share(own.head(depth), None) for own in (self.before, self.after))
+        if old is None or new is None or abs(new - old) < _LEAST_GAP:
+            return None
+        return self.gap(measure, change)
+
+    def _depth(self, measure: Measure) -> int:
+        stored = [int(lists.lengths.max(initial=0)) for lists in (self.before, self.after)]
+        return min(measure.cutoff or max(stored), *stored)
 
     @property
     def _grades(self) -> Ragged:
