@@ -1,3 +1,4 @@
+import json
 import threading
 import time
 from email.utils import formatdate
@@ -132,3 +133,38 @@ def test_strict_mode_is_asked_for_only_where_the_schema_allows_it():
     assert not is_strict(closed)
     assert is_strict(closed | {"required": ["a"]})
     assert not is_strict(closed | {"required": ["a"], "properties": {"a": {"type": "object"}}})
+
+
+def google_error(code, status, message, kind, **detail):
+    """A google.rpc.Status, in the list that Gemini's OpenAI-compatible API puts around it."""
+    details = [{"@type": f"type.googleapis.com/google.rpc.{kind}", **detail}]
+    error = {"code": code, "message": message, "status": status, "details": details}
+    return Response([{"error": error}], code)
+
+
+@pytest.mark.parametrize(("delay", "seconds"), [("36s", 36), ("0.250s", 0.25)])
+def test_gemini_states_its_wait_in_the_body(delay, seconds):
+    message = "You exceeded your current quota, please check your plan and billing details."
+    sent = google_error(429, "RESOURCE_EXHAUSTED", message, "RetryInfo", retryDelay=delay)
+    fault = status_fault(429, httpx.Headers(), json.dumps(sent.body, indent=2).encode(), "KEY")
+    assert (fault.wait, fault.can_retry, fault.is_final) == (seconds, True, False)
+
+
+def test_gemini_answers_a_bad_key_with_400_and_gets_no_further_request(server, live):
+    message = "API key not valid. Please pass a valid API key."
+    refusal = google_error(400, "INVALID_ARGUMENT", message, "ErrorInfo", reason="API_KEY_INVALID")
+    server.refuse_texts = lambda texts: refusal
+    provider = live()
+    for texts in (["a", "b"], ["c"]):
+        with pytest.raises(IncompleteError, match="denied access") as raised:
+            provider.embed(texts)
+    assert "OPENAI_API_KEY" in raised.value.fix and server.calls == 1
+
+
+@pytest.mark.parametrize(
+    ("reply", "answer"),
+    [("<thought>Is it 7?</thought>\n8", "8"), ("Write <thought>so</thought>.",) * 2],
+)
+def test_reasoning_in_thought_tags_is_not_the_answer(server, live, reply, answer):
+    server.chat = lambda body: reply
+    assert live().chat(HELLO) == answer

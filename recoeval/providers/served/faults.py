@@ -16,6 +16,9 @@ _NO_MODEL = re.compile(
     r"model_not_found|deploymentnotfound|(invalid|unknown|no such|not a valid)[ _]model"
     r"|\bmodels?\b.{0,120}(not found|does not exist)"
 )
+# Gemini answers a bad key with 400, and states its wait in the body as a google.rpc.RetryInfo.
+_BAD_KEY = re.compile("api.key.(not valid|invalid|expired)|pass a valid api key")
+_RETRY_DELAY = re.compile(rb'"retryDelay"\s*:\s*"(\d+(?:\.\d+)?)s"')
 _FILTERED = re.compile("content_filter|content.?policy|content management policy|responsibleai")
 _TOO_LONG = re.compile(
     r"context[ _](length|size|window)|(?<!took )(?<!taking )too long|too large to process"
@@ -89,25 +92,28 @@ def status_fault(
     except orjson.JSONDecodeError:
         message, signs = error_in(body.decode(errors="replace"))
     said = f"HTTP {status}" + (f": {message}" if message else "")
+    wait = asked_wait(headers)
+    if wait is None and (delay := _RETRY_DELAY.search(body)):
+        wait = float(delay[1])
     if status == 402 or _NO_MONEY.search(signs):
         fix = "add credit, then run again with provider.reuse=true"
         return FaultError(f"the account's quota is exhausted ({said})", fix, is_final=True)
     if status == 429:
         fix = "lower provider.concurrency, or run again later with provider.reuse=true"
-        return FaultError(f"the rate limit was hit ({said})", fix, True, wait=asked_wait(headers))
+        return FaultError(f"the rate limit was hit ({said})", fix, True, wait=wait)
     if "model_not_found" in signs or (status in (400, 404, 422) and _NO_MODEL.search(signs)):
         fix = f"set {_MODEL_KEYS[service]} to a model that this server has and your key may use"
         return FaultError(f"the server has no such model ({said})", fix, is_final=True)
-    if status in (401, 403):
+    if status in (401, 403) or (status == 400 and _BAD_KEY.search(signs)):
         fix = f"put a valid key in ${key_name}, or name another variable in provider.api_key_env"
-        return FaultError(f"the server denied access ({said})", fix, is_final=status == 401)
+        return FaultError(f"the server denied access ({said})", fix, is_final=status != 403)
     # llama.cpp sends a 500 for a text that is too long.
     if refusal := _refused_input(status, signs, said, service):
         return refusal
     if status in (408, 409) or (status >= 500 and status != 501):
         fix = "run again with provider.reuse=true"
         cause = f"the server failed ({said})"
-        return FaultError(cause, fix, True, may_be_billed=True, wait=asked_wait(headers))
+        return FaultError(cause, fix, True, may_be_billed=True, wait=wait)
     is_invalid = status in (400, 422)
     if is_invalid and service == "chat" and (refusal := _refused_field(signs, said, sent or {})):
         return refusal
