@@ -1,7 +1,10 @@
 """A folder in BEIR's layout: corpus.jsonl, queries.jsonl and qrels/<subset>.tsv."""
 
+from dataclasses import replace
+
 from recoeval.core.case import Case
 from recoeval.core.components import CaseSettings
+from recoeval.core.request import Request
 from recoeval.core.settings import LocalPath, Text, added_key
 
 
@@ -14,6 +17,9 @@ class Settings(CaseSettings):
         from recoeval.cases.text.beir_folder import read_beir
 
         return read_beir(self.path, self.subset, self.keep_self_matches)
+
+    def request(self, data: Case) -> Request:
+        return replace(super().request(data), keeps_self_matches=self.keep_self_matches)
 
     def default_name(self) -> str | None:
         """Each subset has baselines of its own."""

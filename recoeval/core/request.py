@@ -60,7 +60,10 @@ class PlaylistControls:
 
 @dataclass(frozen=True)
 class Request:
-    """`controls` repeats, for the report alone, settings that became constraints."""
+    """`controls` repeats, for the report alone, settings that became constraints.
+
+    `keeps_self_matches` lifts BEIR's rule that a query may not retrieve the item with its own id.
+    """
 
     limit: int | None = None
     constraints: tuple[Constraint, ...] = ()
@@ -68,3 +71,4 @@ class Request:
     min_score: float | None = None
     playlist: PlaylistControls | None = None
     controls: Mapping[str, Any] = field(default_factory=dict)
+    keeps_self_matches: bool = False

@@ -18,7 +18,7 @@ from recoeval.drift.notes import (
 )
 from recoeval.drift.redaction import Redactor
 from recoeval.drift.shared import Shared, data_notes, obstacles, shared_by, shared_notes, too_few
-from recoeval.evaluation.fingerprints import definition_part
+from recoeval.evaluation.fingerprints import SELF_MATCHES_KEPT, combined, definition_part
 from recoeval.records.baseline import Baseline, BaselineHead
 from recoeval.records.results import Questions, Results
 from recoeval.records.verdict import Finding, SettingChange
@@ -55,7 +55,7 @@ def compare(baseline: Baseline, results: Results, drift: DriftSettings) -> Findi
 def aligned(baseline: Baseline, results: Results) -> Sides:
     """Two sides that can be compared, with a row for each query that they share."""
     sides = _sides(baseline, results)
-    is_same_data = baseline.head.fingerprints.inputs == results.report.fingerprints.inputs
+    is_same_data = sides.before.head.fingerprints.inputs == results.report.fingerprints.inputs
     if is_same_data and not _quotes_differ(baseline.head, sides.after.head):
         return sides
     return _cut(sides, shared_by(sides.before, sides.after, sides.questions))
@@ -67,6 +67,7 @@ def _cut(sides: Sides, shared: Shared) -> Sides:
 
 def _sides(baseline: Baseline, results: Results) -> Sides:
     after = baseline_of(results)
+    baseline = _with_self_matches(baseline, after)
     if baseline.head.redaction is not None:
         is_same_data = baseline.head.fingerprints.inputs == after.head.fingerprints.inputs
         is_same_data &= not _quotes_differ(baseline.head, after.head)
@@ -83,6 +84,7 @@ def _sides(baseline: Baseline, results: Results) -> Sides:
 
 def compare_baselines(before: Baseline, after: Baseline, drift: DriftSettings) -> Finding:
     """Overall alone, since a baseline does not store which query is in which slice."""
+    before, after = _with_self_matches(before, after), _with_self_matches(after, before)
     has_same_ids = before.head.redaction == after.head.redaction
     # A ratio of sums cannot be tested without its weights, so its means are compared alone.
     old, new = (
@@ -90,6 +92,21 @@ def compare_baselines(before: Baseline, after: Baseline, drift: DriftSettings) -
         for side in cut_alike(before, after)
     )
     return _on_shared_inputs(Sides(old, new, Questions(after.query_ids), has_same_ids), drift)
+
+
+def _with_self_matches(baseline: Baseline, other: Baseline) -> Baseline:
+    """Add the part that releases up to 0.2.0 left out of a baseline that kept self-matches.
+
+    0.1.0, which stored no digests, always kept them. It goes with either setting, since it does not
+    say whether its data had any.
+    """
+    head, setting = baseline.head, other if baseline.digests is None else baseline
+    if not setting.head.config["case"].get("keep_self_matches"):
+        return baseline
+    parts = head.fingerprint_parts
+    parts = replace(parts, inputs={**parts.inputs, **SELF_MATCHES_KEPT})
+    head = replace(head, fingerprint_parts=parts, fingerprints=combined(parts))
+    return replace(baseline, head=head)
 
 
 def _on_shared_inputs(sides: Sides, drift: DriftSettings) -> Finding:

@@ -32,7 +32,7 @@ def obstacles(
     """Why sides whose inputs differ in these parts cannot be compared, and the way that fits."""
     text = f"The inputs differ from the baseline's in: {', '.join(differing)}."
     has_new_corpus = not _CORPUS_PARTS.keys().isdisjoint(differing)
-    if "request" in differing:
+    if "request" in differing or "self_matches" in differing:
         way = f"A baseline cannot speak for another request. {_AGAINST}."
     elif has_new_corpus and not (drift.allow and drift.queries != "same"):
         way = (

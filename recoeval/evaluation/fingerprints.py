@@ -15,6 +15,9 @@ from recoeval.measures.measure import Measure
 from recoeval.records.report import FingerprintParts, Fingerprints
 from recoeval.records.results import Responses
 
+# The part of `inputs` that only a job with `case.keep_self_matches` has.
+SELF_MATCHES_KEPT = {"self_matches": Digest("self_matches").hex()}
+
 
 def combined(parts: FingerprintParts) -> Fingerprints:
     return Fingerprints(**{name: Digest(name).data(own).hex() for name, own in vars(parts).items()})

@@ -45,6 +45,7 @@ class PreparedCase:
             "queries": fingerprints.queries_hash(self.case),
             "request": fingerprints.request_hash(self.case.request),
             "judgments": fingerprints.judgments_hash(self.case),
+            **(fingerprints.SELF_MATCHES_KEPT if self.case.request.keeps_self_matches else {}),
         }
 
 

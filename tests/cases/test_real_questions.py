@@ -57,6 +57,18 @@ def test_a_key_keeps_the_querys_own_document(beir):
     assert beir(*BEIR, "case.keep_self_matches=true").measures["recall@2"] == 0.5
 
 
+@pytest.mark.parametrize("was_kept", [True, False])
+@pytest.mark.parametrize("queries", ["same", "shared", "unpaired"])
+def test_results_with_and_without_self_matches_are_not_compared(beir, was_kept, queries):
+    beir(*BEIR, f"case.keep_self_matches={was_kept}")
+    beir("accept")
+    gate = *BEIR, "drift=gate", f"drift.queries={queries}"
+    beir(*gate, f"case.keep_self_matches={was_kept}")
+    verdict = beir(*gate, f"case.keep_self_matches={not was_kept}", code=1).verdict
+    assert verdict["status"] == "incomparable"
+    assert "self_matches" in str(verdict)
+
+
 def test_numpy_arrays_in_a_table_of_questions(cli):
     corpus = cli.write("c.csv", "docid,docno,text\n0,1,a\n1,2,b\n2,3,c\n")
     answers = {"text": np.array(["x y", "z"], object), "answer_start": np.array([1, 2], np.int32)}
