@@ -5,13 +5,13 @@ from dataclasses import replace
 from recoeval.core.case import Case
 from recoeval.core.components import CaseSettings
 from recoeval.core.request import Request
-from recoeval.core.settings import LocalPath, Text, added_key
+from recoeval.core.settings import LocalPath, Text
 
 
 class Settings(CaseSettings):
     path: LocalPath
     subset: Text
-    keep_self_matches: bool = added_key(False)
+    keep_self_matches: bool = False
 
     def load(self, seed: int) -> Case:
         from recoeval.cases.text.beir_folder import read_beir

@@ -9,7 +9,7 @@ from pydantic import model_validator
 from recoeval.cases.items.columns import UNUSED
 from recoeval.cases.logs.settings import ColumnSettings, LogCaseSettings
 from recoeval.core.case import Case
-from recoeval.core.settings import LocalPath, added_key
+from recoeval.core.settings import LocalPath
 
 
 class Settings(LogCaseSettings):
@@ -17,7 +17,7 @@ class Settings(LogCaseSettings):
     test: LocalPath | None = None
     items: LocalPath | None = None
     columns: ColumnSettings
-    anonymous: Literal["keep", "drop"] = added_key("keep")
+    anonymous: Literal["keep", "drop"] = "keep"
 
     @model_validator(mode="after")
     def _one_way_to_a_test_side(self) -> Self:

@@ -10,7 +10,7 @@ from pydantic import Field
 from recoeval.core.case import Case
 from recoeval.core.components import CaseSettings
 from recoeval.core.errors import InputError
-from recoeval.core.settings import FreeForm, Text, added_key
+from recoeval.core.settings import FreeForm, Text
 
 if TYPE_CHECKING:
     from recoeval.plugins.sessions import Session
@@ -24,7 +24,7 @@ class Settings(CaseSettings):
     target: Text
     params: FreeForm
     relevant_from: float
-    timeout: Annotated[float, Field(gt=0, le=1e7)] = added_key(3600.0)
+    timeout: Annotated[float, Field(gt=0, le=1e7)] = 3600.0
 
     def default_name(self) -> str:
         return re.split(r"[:.]", self.target)[-1]

@@ -6,7 +6,7 @@ from typing import Any
 
 from recoeval.core.case import Case, Judgments, Queries
 from recoeval.core.components import CaseSettings
-from recoeval.core.settings import LocalPath, Text, added_key
+from recoeval.core.settings import LocalPath, Text
 from recoeval.core.settings import Settings as BaseSettings
 
 
@@ -31,7 +31,7 @@ class Settings(CaseSettings):
     path: LocalPath
     relevant_from: float
     queries: LocalPath | None = None
-    columns: ColumnSettings = added_key(ColumnSettings())
+    columns: ColumnSettings = ColumnSettings()
 
     def load(self, seed: int) -> Case:
         from recoeval.formats.runs.topics import read_topics

@@ -10,7 +10,7 @@ from recoeval.core.job import Job
 
 
 def shown_config(job: Job) -> Tree:
-    """The stored config, and the added keys that it leaves out while they have their default."""
+    """The stored config, and the keys that it leaves out while they have their default."""
     sections = {
         "case": job.case,
         "retriever": job.system.retriever,
@@ -21,6 +21,7 @@ def shown_config(job: Job) -> Tree:
         "output": job.output,
     }
     shown = {name: _complete(job.config[name], part) for name, part in sections.items()}
+    del shown["case"]["default"]
     for key in job.output.operational:
         shown["output"].pop(key, None)
     return {**job.config, **shown}
@@ -33,8 +34,8 @@ def _complete(stored: Any, settings: Any) -> Any:
         return stored
     added = {
         name: to_jsonable_python(getattr(settings, name))
-        for name, field in type(settings).model_fields.items()
-        if field.exclude_if is not None and name not in stored
+        for name in type(settings).model_fields
+        if name not in stored
     }
     return {
         key: _complete(value, getattr(settings, key, None))

@@ -128,7 +128,7 @@ class _Validation:
         raise_all(self.errors)
         case = parts["case"]
         measures = case.default.measures if top.measures is None else top.measures
-        config = {group: part.model_dump(mode="json") for group, part in parts.items()}
+        config = {group: part.stored() for group, part in parts.items()}
         del config["case"]["default"]
         config |= {
             "choices": self.choices,
@@ -136,7 +136,7 @@ class _Validation:
             "measures": list(measures),
             "references": list(references),
             "dialect": top.dialect,
-            "output": output.model_dump(mode="json", exclude=set(output.operational)),
+            "output": output.stored(without=output.operational),
         }
         if (url := parts["drift"].url) is not None:
             addresses.remember_url(url)

@@ -32,7 +32,7 @@ from recoeval.core.request import (
     UserMatch,
 )
 from recoeval.core.run import Run
-from recoeval.core.settings import LocalPath, Settings, Text, Texts, added_key
+from recoeval.core.settings import LocalPath, Settings, Text, Texts
 
 
 def _path_or_columns(value: Any, handler: ValidatorFunctionWrapHandler) -> Any:
@@ -56,8 +56,8 @@ class ConstraintSettings(Settings):
     max: float | None = None
     exclude: Texts | None = None
     max_per_value: NonNegativeInt | None = None
-    include: Texts | None = added_key(None)
-    match_user: Text | None = added_key(None)
+    include: Texts | None = None
+    match_user: Text | None = None
 
     @model_validator(mode="after")
     def _says_something(self) -> Self:
@@ -104,6 +104,7 @@ class CaseDefaults(Settings):
 class CaseSettings(Settings):
     """`load` must not read `request_keys`: jobs that differ only in those share one load."""
 
+    section: ClassVar[str] = "case"
     request_keys: ClassVar[frozenset[str]] = frozenset(
         {
             "name",
@@ -131,12 +132,12 @@ class CaseSettings(Settings):
     constraints: tuple[ConstraintSettings, ...] = ()
     allow_seen: bool = False
     slices: _PathOrColumns | None = None
-    cluster: Text | None = added_key(None)
-    part: Literal["test", "validation"] = added_key("test")
-    holdout: Annotated[float, Field(gt=0, lt=1)] | None = added_key(None)
-    judged_only: bool = added_key(False)
-    item_groups: Texts = added_key(())
-    diversity_over: Texts = added_key(())
+    cluster: Text | None = None
+    part: Literal["test", "validation"] = "test"
+    holdout: Annotated[float, Field(gt=0, lt=1)] | None = None
+    judged_only: bool = False
+    item_groups: Texts = ()
+    diversity_over: Texts = ()
     default: CaseDefaults = CaseDefaults.model_construct()
 
     @model_validator(mode="after")
@@ -191,6 +192,7 @@ class SystemPartSettings(Settings):
 
 
 class RetrieverSettings(SystemPartSettings):
+    section: ClassVar[str] = "retriever"
     ranks: ClassVar[bool] = True
 
     depth: PositiveInt | None = None
@@ -204,6 +206,7 @@ class RetrieverSettings(SystemPartSettings):
 
 
 class StrategySettings(SystemPartSettings):
+    section: ClassVar[str] = "strategy"
     reads_candidates: ClassVar[Literal["always", "maybe", "never"]] = "always"
     needs_ranked_candidates: ClassVar[bool] = False
     writes_text: ClassVar[bool] = False
@@ -223,12 +226,13 @@ class StrategySettings(SystemPartSettings):
 class ProviderSettings(Settings):
     """`baseline_name` is its part of a baseline's name, where that is not the option's name."""
 
+    section: ClassVar[str] = "provider"
     operational: ClassVar[frozenset[str]] = frozenset({"repeats", "proxy"})
     baseline_name: ClassVar[str | None] = None
 
     type: str
     repeats: PositiveInt = 1
-    proxy: bool = added_key(False)
+    proxy: bool = False
 
     def offers(self) -> frozenset[str]:
         raise NotImplementedError
@@ -264,6 +268,7 @@ class Judge(Protocol):
 class JudgeSettings(Settings):
     """`aspects` are the built-in measures that it grades. People's labels change no value."""
 
+    section: ClassVar[str] = "judge"
     needs: ClassVar[frozenset[str]] = frozenset()
     aspects: ClassVar[frozenset[str]] = frozenset(
         {"faithfulness", "answer_relevancy", "context_precision"}
@@ -271,8 +276,8 @@ class JudgeSettings(Settings):
     operational: ClassVar[frozenset[str]] = frozenset({"labels", "relevant_from"})
 
     type: str
-    labels: LocalPath | None = added_key(None)
-    relevant_from: float | None = added_key(None)
+    labels: LocalPath | None = None
+    relevant_from: float | None = None
 
     def build(self, provider: Provider) -> Judge | None:
         raise NotImplementedError

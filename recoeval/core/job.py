@@ -14,7 +14,7 @@ from recoeval.core.components import (
     RetrieverSettings,
     StrategySettings,
 )
-from recoeval.core.settings import LocalPath, Settings, Text, Texts, added_key, as_list
+from recoeval.core.settings import LocalPath, Settings, Text, Texts, as_list
 from recoeval.core.tolerances import Share, Tolerance
 
 OUTPUTS = Path("outputs")
@@ -25,28 +25,30 @@ Dialect = Literal["trec", "recbole", "rectools", "lenskit"]
 
 
 class DriftSettings(Settings):
+    section = "drift"
+
     type: Literal["local", "gate", "none"] = "local"
     dir: LocalPath = Path("experiments/baselines")
     name: Text | None = None
     measures: Texts | None = None
-    also: Texts = added_key(())
-    primary: Text | None = added_key(None)
+    also: Texts = ()
+    primary: Text | None = None
     tolerance: Tolerance = DEFAULT_TOLERANCE
     tolerances: dict[str, Tolerance] = Field(default_factory=dict)
     min_effect: Annotated[float, Field(ge=0, lt=1)] = 0.02
     alpha: Annotated[float, Field(gt=0, lt=1)] = 0.05
     exact: bool = False
-    max_unanswered: Share = added_key("1%")
-    max_drop: Tolerance | None = added_key(None)
-    seeds: Annotated[int, Field(ge=1, le=1000)] = added_key(1)
-    queries: Literal["same", "shared", "unpaired"] = added_key("same")
-    allow: Annotated[tuple[Literal["corpus"], ...], BeforeValidator(as_list)] = added_key(())
-    anchor: Text | None = added_key(None)
-    against: Text | None = added_key(None)
-    python: LocalPath | None = added_key(None)
-    url: Text | None = added_key(None)
-    latency: Annotated[float, Field(ge=1)] | None = added_key(None)
-    blame: bool = added_key(False)
+    max_unanswered: Share = "1%"
+    max_drop: Tolerance | None = None
+    seeds: Annotated[int, Field(ge=1, le=1000)] = 1
+    queries: Literal["same", "shared", "unpaired"] = "same"
+    allow: Annotated[tuple[Literal["corpus"], ...], BeforeValidator(as_list)] = ()
+    anchor: Text | None = None
+    against: Text | None = None
+    python: LocalPath | None = None
+    url: Text | None = None
+    latency: Annotated[float, Field(ge=1)] | None = None
+    blame: bool = False
 
     @model_validator(mode="after")
     def _has_an_old_side(self) -> Self:
@@ -66,6 +68,7 @@ class RequireSettings(Settings):
 
 
 class OutputSettings(Settings):
+    section = "output"
     operational = frozenset({"compact", "dir", "file", "format", "provenance", "resume"})
 
     dir: LocalPath | None = None
@@ -75,7 +78,7 @@ class OutputSettings(Settings):
     format: Literal["json", "table"] | None = None
     provenance: bool = False
     resume: bool = False
-    compact: bool = added_key(False)
+    compact: bool = False
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """The base of all validated settings, and the value types that they share."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any, ClassVar
 
@@ -13,6 +14,7 @@ from pydantic import (
     field_validator,
 )
 
+from recoeval.core.first_keys import first_keys
 from recoeval.core.hashing import hash_path
 
 # JSON readers hold whole numbers exactly up to here.
@@ -76,10 +78,12 @@ def added_key(default: Any) -> Any:
 class Settings(BaseModel):
     """Frozen, and strict about keys. `operational` names keys that cannot change a result.
 
-    A case's `verbatim` keys hold people's own words, in which `${` is text.
+    A case's `verbatim` keys hold people's own words, in which `${` is text. `section` is the key
+    under which the settings stand in a config.
     """
 
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True, allow_inf_nan=False)
+    section: ClassVar[str] = ""
     operational: ClassVar[frozenset[str]] = frozenset()
     verbatim: ClassVar[frozenset[str]] = frozenset()
 
@@ -93,10 +97,35 @@ class Settings(BaseModel):
             raise ValueError("the number is too large")
         return validated
 
+    def stored(self, without: Iterable[str] = ()) -> dict[str, Any]:
+        """The settings as a stored config and a fingerprint hold them.
+
+        A key that came after the first release is left out while it has its default, so that older
+        baselines still match. A new key's default must therefore keep the earlier behaviour.
+        """
+        kept = first_keys(self.section, getattr(self, "type", None))
+        left_out = _later_defaults(self, kept) | dict.fromkeys(without, True)
+        return self.model_dump(mode="json", exclude=left_out)
+
     def identity(self) -> dict[str, Any]:
         """What a fingerprint covers: the settings, with a file's content in place of its path."""
-        values = self.model_dump(mode="json", exclude=set(self.operational))
+        values = self.stored(without=self.operational)
         for name in values:
             if isinstance(path := getattr(self, name), Path):
                 values[name] = hash_path(path)
         return values
+
+
+def _later_defaults(value: Any, kept: frozenset[str], prefix: str = "") -> dict[Any, Any]:
+    """The keys at any depth that have their default and are not `kept`, as pydantic's `exclude`."""
+    if isinstance(value, dict | list | tuple):
+        entries = value.items() if isinstance(value, dict) else enumerate(value)
+        return {at: found for at, own in entries if (found := _later_defaults(own, kept, prefix))}
+    left_out: dict[str, Any] = {}
+    for name, field in type(value).model_fields.items() if isinstance(value, BaseModel) else ():
+        own, key = getattr(value, name, None), prefix + name
+        if key not in kept and own == field.get_default(call_default_factory=True):
+            left_out[name] = True
+        elif found := _later_defaults(own, kept, f"{key}."):
+            left_out[name] = found
+    return left_out

@@ -1,12 +1,13 @@
-"""A key that 0.1.0 lacked must be declared with `added_key`, or old baselines stop matching."""
+"""The keys of 0.1.0 are always stored, and a later key only when it is set, so baselines match."""
 
 import json
 from pathlib import Path
 
+from recoeval.core.first_keys import first_keys
 from tests.release.running import python
 from tests.support import ROOT
 
-# Each option's keys, nested ones too, and whether a stored config can leave the key out.
+# Each option's keys, nested ones too, and whether the key has no default.
 _KEYS = """
 import json, typing
 from pydantic import BaseModel
@@ -21,9 +22,8 @@ def models(annotation):
 
 def keys(model, prefix=""):
     for name, field in model.model_fields.items():
-        is_added = field.exclude_if is not None
-        yield prefix + name, is_added or (model is OutputSettings and name in model.operational)
-        for inner in () if is_added or name == "default" else models(field.annotation):
+        yield prefix + name, field.is_required()
+        for inner in () if name == "default" else models(field.annotation):
             yield from keys(inner, f"{prefix}{name}.")
 
 options = {"drift": DriftSettings, "output": OutputSettings}
@@ -44,11 +44,13 @@ def test_the_pinned_keys_are_those_of_the_release(release, tmp_path):
     assert {option: " ".join(sorted(keys)) for option, keys in found.items()} == PINNED
 
 
-def test_every_released_key_stays_and_every_other_is_declared_as_added(tmp_path):
+def test_every_released_key_is_always_stored_and_every_other_has_a_default(tmp_path):
     found = keys_under(ROOT, tmp_path)
-    lost, undeclared = [], []
     for option, text in PINNED.items():
-        old, keys = text.split(), found[option]
-        lost += [f"{option}: {key}" for key in old if key not in keys]
-        undeclared += [f"{option}: {k}" for k in keys if k not in old and not keys[k]]
-    assert (lost, undeclared) == ([], [])
+        released, keys = set(text.split()), found[option]
+        assert released <= keys.keys(), option
+        section, _, kind = option.partition("=")
+        # A key under a later one is stored only where that one is set.
+        always = {key for key in first_keys(section, kind) if key.split(".")[0] in released}
+        assert {key for key in always if not key.startswith("default.")} == released, option
+        assert not [key for key in keys.keys() - released if keys[key] and "." not in key], option

@@ -9,7 +9,7 @@ from recoeval.cases.items.columns import with_field_names
 from recoeval.core.case import Case
 from recoeval.core.components import CaseSettings
 from recoeval.core.request import Request
-from recoeval.core.settings import LocalPath, Settings, Text, Texts, added_key
+from recoeval.core.settings import LocalPath, Settings, Text, Texts
 
 
 class ColumnSettings(Settings):
@@ -17,12 +17,12 @@ class ColumnSettings(Settings):
     item: Text | None = None
     rating: Text | None = None
     time: Text | None = None
-    session: Text | None = added_key(None)
-    event: Text | None = added_key(None)
+    session: Text | None = None
+    event: Text | None = None
     id: Text | None = None
     title: Text | None = None
     vector: Texts | None = None
-    users_id: Text | None = added_key(None)
+    users_id: Text | None = None
 
 
 class LogCaseSettings(CaseSettings):
@@ -36,12 +36,12 @@ class LogCaseSettings(CaseSettings):
     min_rating: float | None = None
     graded: bool
     write_split: LocalPath | None = None
-    since: Text | None = added_key(None)
-    until: Text | None = added_key(None)
-    folds: Annotated[int, Field(ge=1, le=100)] = added_key(1)
-    horizon: Text | None = added_key(None)
-    events: Texts | None = added_key(None)
-    users: LocalPath | None = added_key(None)
+    since: Text | None = None
+    until: Text | None = None
+    folds: Annotated[int, Field(ge=1, le=100)] = 1
+    horizon: Text | None = None
+    events: Texts | None = None
+    users: LocalPath | None = None
 
     @model_validator(mode="after")
     def _folds_follow_time(self) -> Self:

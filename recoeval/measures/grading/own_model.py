@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import NonNegativeFloat, PositiveInt
 
 from recoeval.core.components import JudgeSettings, ProviderSettings
-from recoeval.core.settings import Text, added_key
+from recoeval.core.settings import Text
 from recoeval.formats.text.server_settings import BaseUrl, ChatOptions, KeyVariable, Prices
 
 _KEYS = (
@@ -18,14 +18,14 @@ _KEYS = (
 class ServedJudgeSettings(JudgeSettings):
     needs = frozenset({"chat"})
 
-    model: Text | None = added_key(None)
-    base_url: BaseUrl | None = added_key(None)
-    api_key_env: KeyVariable | None = added_key(None)
-    prices: Prices | None = added_key(None)
-    embedding_model: Text | None = added_key(None)
-    temperature: NonNegativeFloat | None = added_key(None)
-    max_tokens: PositiveInt | None = added_key(None)
-    options: ChatOptions | None = added_key(None)
+    model: Text | None = None
+    base_url: BaseUrl | None = None
+    api_key_env: KeyVariable | None = None
+    prices: Prices | None = None
+    embedding_model: Text | None = None
+    temperature: NonNegativeFloat | None = None
+    max_tokens: PositiveInt | None = None
+    options: ChatOptions | None = None
 
     def own_model(self) -> Mapping[str, Any]:
         values = {name: getattr(self, name) for name in _KEYS}

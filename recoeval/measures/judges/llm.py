@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, PositiveInt
 from recoeval.core.case import Case
 from recoeval.core.components import Judge, ProviderSettings
 from recoeval.core.provider import Provider
-from recoeval.core.settings import LocalPath, added_key
+from recoeval.core.settings import LocalPath
 from recoeval.measures.contexts import ABOUT_CONTEXTS, is_answerable
 from recoeval.measures.grading.own_model import ServedJudgeSettings
 from recoeval.measures.grading.prompts import VERSION
@@ -23,9 +23,9 @@ _Paths = Annotated[
 class Settings(ServedJudgeSettings):
     aspects = frozenset({"faithfulness", "correctness", "answer_relevancy", *ABOUT_CONTEXTS})
 
-    rubric: _Paths = added_key(())
-    fill: bool = added_key(False)
-    fill_depth: PositiveInt = added_key(10)
+    rubric: _Paths = ()
+    fill: bool = False
+    fill_depth: PositiveInt = 10
 
     def rubrics(self) -> list[Rubric]:
         return [read_rubric(path) for path in self.rubric]

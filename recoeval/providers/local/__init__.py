@@ -7,7 +7,7 @@ from typing import Any
 from recoeval.core.components import ProviderSettings
 from recoeval.core.hashing import hash_path
 from recoeval.core.provider import Provider, Role
-from recoeval.core.settings import LocalPath, Text, added_key
+from recoeval.core.settings import LocalPath, Text
 from recoeval.providers.local.model_files import MINILM, ModelFiles, ModelName
 
 _WHISPER = "openai/whisper-base"
@@ -21,8 +21,8 @@ class Settings(ProviderSettings):
     transcription_model: Text | None = None
     language: Text | None = None
     cache: LocalPath | None = None
-    query_prefix: Text | None = added_key(None)
-    passage_prefix: Text | None = added_key(None)
+    query_prefix: Text | None = None
+    passage_prefix: Text | None = None
 
     def offers(self) -> frozenset[str]:
         return frozenset({"embeddings", "reranking", "transcription", "answering"})

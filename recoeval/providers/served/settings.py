@@ -8,7 +8,7 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 
 from recoeval.core.components import ProviderSettings
 from recoeval.core.provider import EMBEDDING_BATCH
-from recoeval.core.settings import LocalPath, Text, added_key
+from recoeval.core.settings import LocalPath, Text
 from recoeval.formats.text.secrets import remember_secret
 from recoeval.formats.text.server_settings import BaseUrl, ChatOptions, KeyVariable, Prices
 from recoeval.providers.served.judging import judge_connection, judge_shape
@@ -40,8 +40,8 @@ class ServedSettings(ProviderSettings):
     max_tokens: PositiveInt | None = None
     max_tokens_field: Literal["max_completion_tokens", "max_tokens"] | None = None
     options: ChatOptions | None = None
-    query_prefix: Text | None = added_key(None)
-    passage_prefix: Text | None = added_key(None)
+    query_prefix: Text | None = None
+    passage_prefix: Text | None = None
 
     cassette: LocalPath | None = None
     base_url: BaseUrl | None = None
@@ -53,7 +53,7 @@ class ServedSettings(ProviderSettings):
     concurrency: Concurrency | None = None
     retries: NonNegativeInt | None = None
     timeout: Seconds | None = None
-    embedding_batch: PositiveInt = added_key(EMBEDDING_BATCH)
+    embedding_batch: PositiveInt = EMBEDDING_BATCH
 
     def api_key(self) -> str:
         """Empty where the variable is not set, since a server on this machine may need none."""

@@ -8,7 +8,7 @@ from pydantic import Field, PositiveInt
 from recoeval.core.capabilities import FROM_JOB
 from recoeval.core.components import RetrieverSettings, StrategySettings, SystemPartSettings
 from recoeval.core.context import Context, Retriever, Strategy
-from recoeval.core.settings import FreeForm, Text, added_key
+from recoeval.core.settings import FreeForm, Text
 
 if TYPE_CHECKING:
     from recoeval.systems.adapters.hosted_system import Target
@@ -27,7 +27,7 @@ class AdapterSettings(SystemPartSettings):
     params: FreeForm
     timeout: Annotated[float, Field(gt=0, le=1e7)]
     concurrency: Annotated[int, Field(ge=1, le=1024)]
-    dedupe: bool = added_key(False)
+    dedupe: bool = False
 
     def connect(self, context: Context) -> "OwnSystem":
         raise NotImplementedError

@@ -5,7 +5,6 @@ from typing import Annotated, ClassVar, Self
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
 
 from recoeval.core.components import RetrieverSettings
-from recoeval.core.settings import added_key
 
 
 class ChunkedSettings(RetrieverSettings):
@@ -13,7 +12,7 @@ class ChunkedSettings(RetrieverSettings):
 
     chunk_size: PositiveInt | None = None
     chunk_overlap: NonNegativeInt
-    chunks_per_document: PositiveInt = added_key(1)
+    chunks_per_document: PositiveInt = 1
 
     @model_validator(mode="after")
     def _chunks_advance(self) -> Self:
