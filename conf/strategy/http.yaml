@@ -11,6 +11,6 @@ params: {} # sent with each query
 version: null # of the service, for the system's fingerprint
 dedupe: false # true: keep only the first hit of each id
 timeout: 60 # seconds for each query
-retries: 0 # further attempts after a 429, 502, 503 or 504, a lost connection or a time-out
+retries: null # null: 3 after a 408, 429, 502, 503, 504 or a lost connection; a number also covers time-outs
 concurrency: 1 # requests at once
 send_candidates: false # true: run the retriever and send its ids; false: this is a whole system

@@ -55,6 +55,9 @@ def limit_caveats(results: Results, require: RequireSettings) -> list[Note]:
         texts.append(f"The limits in `require` were checked on a sample of {most:,} queries.")
     if "latency_p95_ms" in names and "batch" in results.provenance.latency_method.get(SYSTEM, ""):
         texts.append("The system answers in batches, so latency_p95_ms is a batch's mean.")
+    retries = results.provenance.retries.get(SYSTEM)
+    if retries and any(name.startswith("latency_") for name in names):
+        texts.append(f"Latency leaves out the waits between attempts (retries: {retries:,}).")
     if names.intersection(COSTS) and report.provider.mode == "replay" and not results.is_of_traces:
         texts.append("Replayed calls cost nothing and take no time; live ones would.")
     for name in dict.fromkeys(limit.name for limit in checked_limits(results, require)):

@@ -42,7 +42,7 @@ class JobProvenance(Provenance):
 
     seconds       How long running and scoring the job took.
     retries       By system, the calls to a service or a program that were sent again.
-    retry_seconds The time in their failed attempts and waits, which the latencies leave out.
+    retry_seconds The time in their failed attempts and waits. Latencies leave out the waits.
     recorded_cost_usd  The sum of the traces' own costs. `cost_usd` is what this job spent.
     longest_list  Tells an export whether `output.keep` cut anything.
     code          The hash of each of the user's own modules that was loaded, by its path.

@@ -109,7 +109,8 @@ def test_a_fault_names_its_query_and_keeps_the_others(quick_shop, server, messag
     outcome = quick_shop(*over(server, "strategy"), "strategy.timeout=0.6", code=3)
     [error] = outcome.json["system"]["errors"]
     assert error["query"] == "q3" and message in error["message"]
-    assert outcome.measures["mrr@10"] == 0.4 and len(server.requests) == 5
+    retries = 3 if message == "no reply from the service" else 0
+    assert outcome.measures["mrr@10"] == 0.4 and len(server.requests) == 5 + retries
 
 
 def test_nan_on_the_wire_is_a_violation(quick_shop, server):

@@ -123,6 +123,43 @@ def test_other_faults_fail_their_query(search, faults, retries, message, request
     assert message in errors[0]["message"] and len(search.requests) == requests
 
 
+def plain(search, *overrides, **options):
+    """The service with no key set but those that read its reply."""
+    keys = "retriever.reply.items=hits.hits[]._source.doc", "retriever.dedupe=true"
+    return search.run(*keys, *overrides, experiment="retriever=http", **options)
+
+
+def test_transient_faults_are_retried_by_default_and_their_time_counts(search):
+    def slow_504(handler):
+        time.sleep(0.3)
+        handler.reply(b"busy", 504, Retry_After=0)
+
+    calm = plain(search).read("report.json")
+    search.faults += [status(503), None, *(status(code, Retry_After=0) for code in (408, 429, 502))]
+    search.faults += [None, lambda handler: handler.connection.shutdown(socket.SHUT_RDWR), None]
+    search.faults += [slow_504]
+    shaken = plain(search)
+    assert shaken.read("report.json") == calm and "6 retries" in shaken.err
+    assert json.loads(shaken.read("provenance.json"))["latency_p95_ms"]["system"] > 200
+    search.faults += [status(503, Retry_After=0)]
+    limited = plain(search, "require.max={latency_p95_ms:60000}")
+    assert "waits between attempts" in limited.read("verdict.json")
+
+
+@pytest.mark.parametrize(
+    ("fault", "timeout", "requests"),
+    [
+        (status(503, Retry_After=0), 60, 12),
+        (status(503, Retry_After=90), 60, 3),
+        (lambda handler: handler.server.is_over.wait(), 0.3, 3),
+    ],
+)
+def test_a_service_that_is_down_is_given_up_on_by_default(search, fault, timeout, requests):
+    search.faults += [fault] * 99
+    errors = plain(search, f"retriever.timeout={timeout}", code=3).json["system"]["errors"]
+    assert len(search.requests) == requests and "gave up" in errors[-1]["message"]
+
+
 def test_a_get_from_the_command_line_encodes_each_value(search):
     query = "retriever.query={n:$depth,boost:$params.boost,tags:[x,$id],none:$min_score,p:$$id}"
     settings = "retriever.method=get", query, "retriever.params.boost=1.5", "retriever.dedupe=true"

@@ -1,7 +1,6 @@
 """Calls to a service or a program: a bounded number at once, each under a time-out."""
 
 import logging
-import random
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
@@ -13,6 +12,7 @@ from typing import Any, Protocol, TypeVar
 
 from recoeval.core.context import Activity, Context
 from recoeval.core.plugin import Query
+from recoeval.core.retries import LONGEST_WAIT
 from recoeval.plugins.supervision import Outages, Rows
 from recoeval.plugins.threads import OwnThread
 from recoeval.systems.adapters.asking import Asking, FailureTexts
@@ -22,8 +22,6 @@ from recoeval.systems.adapters.wire import Wire
 
 T = TypeVar("T")
 logger = logging.getLogger(__name__)
-LONGEST_WAIT = 120.0
-_FIRST_WAIT, _LONGEST_OWN_WAIT = 0.25, 8.0
 
 
 class Line(Protocol):
@@ -40,6 +38,7 @@ class _Task:
     index: int
     call: Callable[[Line], Any]
     retries: int = 0
+    seconds: float = 0.0
 
 
 @dataclass(eq=False)
@@ -61,7 +60,7 @@ class Dispatcher:
         self, open_line: Callable[[], Line], wire: Wire, hang_hint: str, activity: Activity
     ) -> None:
         self._role, self._retries, self._activity = wire.role, wire.retries, activity
-        self._not_before, self._sent_again = 0.0, 0
+        self._sent_again = 0
         self._open_line, self._concurrency = open_line, wire.concurrency
         self._timeout, self._hang_hint = wire.timeout, hang_hint
         self._lanes: list[_Lane] = []
@@ -94,7 +93,7 @@ class Dispatcher:
             while self._busy():
                 self._wait(finished)
             if self._sent_again:
-                message = "The %s needed %d retries. The latencies leave their time out."
+                message = "The %s needed %d retries. Latencies count every attempt, but no waits."
                 logger.warning(message, self._role, self._sent_again)
 
     def off_the_clock(self, work: Callable[[], T]) -> T:
@@ -127,7 +126,7 @@ class Dispatcher:
         if lane is None:
             lane = _Lane(OwnThread(), self._open_line())
             self._lanes.append(lane)
-        wait = max(wait, self._not_before - time.perf_counter())
+        wait = max(wait, self._retries.held_back())
         lane.task, lane.started = task, self._clock() + wait
 
         def call() -> None:
@@ -151,7 +150,9 @@ class Dispatcher:
             self._drop(oldest)
             cause = f"timed out: no reply within {self._timeout:g} s{self._hang_hint}"
             assert task is not None
-            self._settle(task, OutageError(cause, is_passing=True), self._timeout, finished)
+            self._settle(
+                task, OutageError(cause, is_passing=self._retries.timeouts), self._timeout, finished
+            )
         else:
             event()
 
@@ -161,28 +162,23 @@ class Dispatcher:
             self._settle(task, result, seconds, finished)
 
     def _settle(self, task: _Task, result: Any, seconds: float, finished: Finished) -> None:
-        may_retry = self._retries > 0 and isinstance(result, CallError) and result.is_passing
-        if may_retry and (result.wait or 0) > LONGEST_WAIT:
+        may_retry = self._retries.retries and isinstance(result, CallError) and result.is_passing
+        if not may_retry:
+            self._retries.note_answer()
+        elif (result.wait or 0) > LONGEST_WAIT:
             result = CallError(f"{result}; it asks for a wait of more than {LONGEST_WAIT:g} s")
-        elif may_retry and task.retries < self._retries and self._outages.given_up is None:
-            wait = self._wait_after(result, task.retries)
-            self._sent_again += 1
-            self._activity.retries += 1
-            self._activity.retry_seconds += seconds + wait
-            self._start(replace(task, retries=task.retries + 1), finished, wait)
-            return
+        elif self._outages.given_up is None:
+            wait = self._retries.wait_after(task.retries + 1, result.wait)
+            if wait is not None:
+                self._sent_again += 1
+                self._activity.retries += 1
+                self._activity.retry_seconds += seconds + wait
+                again = replace(task, retries=task.retries + 1, seconds=task.seconds + seconds)
+                self._start(again, finished, wait)
+                return
         # A fault that outlasts its retries is as slow as a time-out, and counts as one.
-        self._outages.count(is_outage=may_retry or isinstance(result, OutageError))
-        finished(task.index, result, seconds)
-
-    def _wait_after(self, error: CallError, retries: int) -> float:
-        """A wait that the service asks for holds back every call, and not this one alone."""
-        if error.wait is not None:
-            self._not_before = max(self._not_before, time.perf_counter() + error.wait)
-            return error.wait
-        # The global generator is left alone, since a draw from it would be taken for a plugin's.
-        jitter = random.SystemRandom().uniform(0.75, 1)
-        return jitter * min(_LONGEST_OWN_WAIT, _FIRST_WAIT * 2.0**retries)
+        self._outages.count(is_outage=bool(may_retry) or isinstance(result, OutageError))
+        finished(task.index, result, task.seconds + seconds)
 
     def _drop(self, lane: _Lane) -> None:
         self._lanes.remove(lane)

@@ -9,8 +9,8 @@ import httpx
 from recoeval.core.context import Context
 from recoeval.core.ids import Ids
 from recoeval.core.plugin import Query
+from recoeval.core.retries import asked_wait
 from recoeval.formats.limits import MAX_RESPONSE_BYTES
-from recoeval.formats.text.retry_after import asked_wait
 from recoeval.plugins.messages import one_short_line
 from recoeval.systems.adapters.dispatch import over_lines
 from recoeval.systems.adapters.failures import CallError, MalformedError, OutageError
@@ -19,7 +19,7 @@ from recoeval.systems.adapters.replies import TOO_LARGE
 from recoeval.systems.adapters.wire import Wire, excerpt, parse_json
 
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
-_PASSING_STATUSES = (429, 502, 503, 504)
+_PASSING_STATUSES = (408, 429, 502, 503, 504)
 _LOST = (httpx.NetworkError, httpx.TimeoutException, httpx.RemoteProtocolError)
 _OWN_REQUEST = "write the request that the service expects in {role}.body or {role}.query"
 _HINTS = {

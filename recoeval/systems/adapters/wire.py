@@ -9,6 +9,7 @@ import orjson
 
 from recoeval.core.ids import Ids
 from recoeval.core.plugin import Query
+from recoeval.core.retries import RetryPolicy
 from recoeval.systems.adapters.failures import MalformedError
 from recoeval.systems.adapters.replies import Reply, read_object, read_reply, refuse_error, shown
 from recoeval.systems.adapters.templates import filled
@@ -29,7 +30,7 @@ class Wire:
     sends_history: bool
     concurrency: int
     timeout: float
-    retries: int
+    retries: RetryPolicy
     dedupe: bool
     body: Any
     mapping: "ReplyMapping | None"

@@ -11,6 +11,7 @@ from pydantic import BeforeValidator, Field, field_serializer, field_validator
 
 from recoeval.core.context import Context
 from recoeval.core.errors import InputError
+from recoeval.core.retries import RetryPolicy
 from recoeval.core.settings import FreeForm, Settings, Text, Texts, added_key, as_plain
 from recoeval.plugins.hosts import current_launch
 from recoeval.systems.adapters import addresses
@@ -27,6 +28,7 @@ _FROM_A_LOG = frozenset({"history", "user_id"})
 _ABOUT_ONE_QUERY = _FROM_A_LOG | {
     *("id", "text", "seed_items", "profiles", "audio", "candidates", "user_fields")
 }
+_Retries = Annotated[int, Field(ge=0, le=100)]
 _Method = Annotated[
     Literal["GET", "POST", "PUT", "PATCH"],
     BeforeValidator(
@@ -50,7 +52,7 @@ class WireSettings(AdapterSettings):
     body: Annotated[Any, BeforeValidator(as_plain)] = added_key(None)
     reply: ReplySettings | None = added_key(None)
     send_history: bool = added_key(False)
-    retries: Annotated[int, Field(ge=0, le=100)] = added_key(0)
+    retries: _Retries | None = added_key(0)
 
     @field_validator("body", "query", check_fields=False)
     @classmethod
@@ -92,12 +94,15 @@ class WireSettings(AdapterSettings):
             sends_history=self.send_history or bool(templates.used & _FROM_A_LOG),
             concurrency=self.concurrency,
             timeout=self.timeout,
-            retries=self.retries,
+            retries=self._retry_policy(),
             dedupe=self.dedupe,
             body=body,
             mapping=self._mapping(),
             url=url,
         )
+
+    def _retry_policy(self) -> RetryPolicy:
+        return RetryPolicy(self.retries or 0)
 
     def _mapping(self) -> "ReplyMapping | None":
         if self.reply is None or not (expressions := self.reply.model_dump()):
@@ -120,6 +125,7 @@ class HttpSettings(WireSettings):
     headers: dict[str, Text]
     method: _Method = added_key("POST")
     query: FreeForm | None = added_key(None)
+    retries: _Retries | None = added_key(None)
 
     @field_validator("url")
     @classmethod
@@ -159,6 +165,12 @@ class HttpSettings(WireSettings):
                 cause = f"header {name!r} is empty, or holds what HTTP cannot carry"
                 raise InputError(cause, f"{self.role}.headers", "use one line of ASCII")
         return super().needed()
+
+    def _retry_policy(self) -> RetryPolicy:
+        """By default, a service that is down or hangs fails about as soon as without retries."""
+        if self.retries is None:
+            return RetryPolicy(3, patience=60, timeouts=False)
+        return super()._retry_policy()
 
     def _url(self, templates: Templates) -> "UrlTemplate":
         from recoeval.systems.adapters.urls import UrlTemplate
