@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 PYTEST := $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
-.PHONY: eval test test-slow lint bench scale quality figures constraints
+.PHONY: eval test lint bench scale quality figures constraints
 
 eval: $(VENV)/has-base
 	$(BIN)/python -m recoeval case=dense seed=7 output.format=table
@@ -14,10 +14,7 @@ eval: $(VENV)/has-base
 	$(BIN)/python -m recoeval case=duo output.format=table
 
 test: $(VENV)/has-test
-	$(PYTEST) -m "not slow" $(ARGS)
-
-test-slow: $(VENV)/has-test
-	$(PYTEST) -m slow $(ARGS)
+	$(PYTEST) $(ARGS)
 
 lint: $(VENV)/has-lint
 	$(BIN)/ruff check

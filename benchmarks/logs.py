@@ -6,7 +6,7 @@ from pathlib import Path
 from benchmarks import generated
 from benchmarks.peer_environments import python_with
 from benchmarks.records import PEERS, ROOT, Json, public_data
-from benchmarks.released import VERSION, released
+from benchmarks.released import FIRST, released
 from benchmarks.rows import agree, met, row
 from benchmarks.timing import RECOEVAL, Sample, processes, run_process
 
@@ -38,10 +38,10 @@ def ease(folder: Path) -> list[Json]:
     generated.shop_log(folder / "log.csv", ROWS)
     ours, theirs = (
         run_process(["env", f"PYTHONPATH={root}", *_SHOP, "retriever=ease"], folder)
-        for root in (ROOT, released(folder / "released"))
+        for root in (ROOT, released(FIRST, folder / "released"))
     )
     agree(_ndcg(ours), _ndcg(theirs), 0.00005)
-    return [row(f"`ease` on a log of {ROWS:,} rows", f"Release {VERSION}", ours, theirs, 1 / 2)]
+    return [row(f"`ease` on a log of {ROWS:,} rows", f"Release {FIRST}", ours, theirs, 1 / 2)]
 
 
 def sparse_ease(folder: Path) -> list[Json]:

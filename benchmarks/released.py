@@ -1,4 +1,4 @@
-"""Release 0.1.0 beside this code: `python -m benchmarks.released FOLDER` installs it there."""
+"""The releases beside this code: `python -m benchmarks.released FOLDER` installs them there."""
 
 import os
 import shutil
@@ -9,25 +9,27 @@ from tempfile import TemporaryDirectory
 
 from benchmarks.records import ROOT, UnavailableError
 
-VERSION = "0.1.0"
-COMMIT = "4369283"
+COMMITS = {"0.1.0": "4369283", "0.2.0": "f1f11b0"}
+FIRST, *_, LATEST = COMMITS
 
 
-def released(scratch: Path) -> Path:
-    """A folder for PYTHONPATH: the one in RECOEVAL_RELEASED, or else an install in `scratch`."""
+def released(version: str, scratch: Path) -> Path:
+    """A folder for PYTHONPATH: the one under RECOEVAL_RELEASED, or else an install in `scratch`."""
     if named := os.environ.get("RECOEVAL_RELEASED"):
-        if not (Path(named) / "recoeval" / "__main__.py").is_file():
-            raise RuntimeError(f"RECOEVAL_RELEASED is {named}, which holds no recoeval")
-        return Path(named).resolve()
-    install(scratch)
-    return scratch
+        folder = Path(named).resolve() / version
+        if not (folder / "recoeval" / "__main__.py").is_file():
+            raise RuntimeError(f"RECOEVAL_RELEASED is {named}, which holds no recoeval {version}")
+        return folder
+    install(version, scratch / version)
+    return scratch / version
 
 
-def install(folder: Path) -> None:
-    """The release shares this environment's dependencies. Its manual is put beside it."""
-    archive = subprocess.run(["git", "archive", COMMIT], cwd=ROOT, capture_output=True)
+def install(version: str, folder: Path) -> None:
+    """A release shares this environment's dependencies. Its manual is put beside it."""
+    commit = COMMITS[version]
+    archive = subprocess.run(["git", "archive", commit], cwd=ROOT, capture_output=True)
     if archive.returncode:
-        raise UnavailableError(f"commit {COMMIT} is not in this clone; run `git fetch --unshallow`")
+        raise UnavailableError(f"commit {commit} is not in this clone; run `git fetch --unshallow`")
     with TemporaryDirectory() as source:
         subprocess.run(["tar", "-x", "-C", source], input=archive.stdout, check=True)
         pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps"]
@@ -36,4 +38,5 @@ def install(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    install(Path(sys.argv[1]))
+    for version in COMMITS:
+        install(version, Path(sys.argv[1]) / version)

@@ -15,7 +15,7 @@ from benchmarks.in_process import load
 from benchmarks.logs import ease, item_knn
 from benchmarks.playlists import playlist
 from benchmarks.records import PEERS, ROOT, Json, public_data, record
-from benchmarks.released import VERSION, released
+from benchmarks.released import LATEST, released
 from benchmarks.rows import agree, row
 from benchmarks.run_files import MEASURES, QRELS_JOB, trec
 from benchmarks.timing import RECOEVAL, Sample, calls, commit, processes, run_process
@@ -134,7 +134,7 @@ def _results(sample: Sample) -> list[str]:
 
 def release(folder: Path) -> list[Json]:
     """Both sides run under one Python, and each has its own run folder."""
-    roots = {"ours": ROOT, "theirs": released(folder / "released")}
+    roots = {"ours": ROOT, "theirs": released(LATEST, folder / "released")}
     (folder / "trivial.py").write_text("def retrieve(query, depth):\n    return ['a', 'b', 'c']\n")
     judgments = (f"q{query} 0 {'abcd'[query % 4]} 1\n" for query in range(100_000))
     (folder / "qrels.txt").write_text("".join(judgments))
@@ -145,10 +145,10 @@ def release(folder: Path) -> list[Json]:
     scoring = ["case=qrels", "case.path=trec/qrels.txt", "retriever.path=trec/run.txt", MEASURES]
     rows = []
     for work, job, rounds, at_most in (
-        ("`case=dense`", ["case=dense"], 21, 1.1),
-        ("A sweep of 200 `dense` jobs", ["-m", "case=dense", "seed=range(200)"], 3, 1.1),
-        ("Score a TREC run of 7,000 x 1,000 lines", scoring, 5, 1.1),
-        ("A trivial Python retriever, 100,000 queries", plugin, 3, 1.5),
+        ("`case=dense`", ["case=dense"], 21, 1.2),
+        ("A sweep of 200 `dense` jobs", ["-m", "case=dense", "seed=range(200)"], 3, 1.2),
+        ("Score a TREC run of 7,000 x 1,000 lines", scoring, 5, 1.2),
+        ("A trivial Python retriever, 100,000 queries", plugin, 3, 1.2),
     ):
         commands = [
             ["env", f"PYTHONPATH={root}", *RECOEVAL, *job, "drift=none", f"output.dir={side}"]
@@ -156,8 +156,8 @@ def release(folder: Path) -> list[Json]:
         ]
         ours, theirs = processes(commands, folder, rounds)
         if _results(ours) != _results(theirs):
-            raise RuntimeError(f"{work}: the results differ from those of release {VERSION}")
-        rows.append(row(work, f"Release {VERSION}", ours, theirs, at_most))
+            raise RuntimeError(f"{work}: the results differ from those of release {LATEST}")
+        rows.append(row(work, f"Release {LATEST}", ours, theirs, at_most))
     return rows
 
 

@@ -1,4 +1,4 @@
-"""The Python examples in the manual of 0.1.0 give the same results under it and under this code."""
+"""The Python examples in the manual of a release give the same results under it and under this code."""
 
 import json
 import re
@@ -52,7 +52,7 @@ def test_the_api_and_the_contract_checks(sides):
 def test_the_plugins(release, sides):
     scripts = "".join(body for language, _, body in blocks(release) if language == "sh")
     jobs = [shlex.split(line) for line in _USES_AN_EXAMPLE.findall(scripts)]
-    assert len(jobs) == 6
+    assert len(jobs) == {"0.1.0": 6, "0.2.0": 7}[release.name]
     jobs = [[word.replace("[python,", f"['{sys.executable}',") for word in job] for job in jobs]
     results = []
     for root, folder in sides:

@@ -39,8 +39,8 @@ def keys_under(root, folder):
     return json.loads(python(root, folder, _KEYS))
 
 
-def test_the_pinned_keys_are_those_of_the_release(release, tmp_path):
-    found = keys_under(release, tmp_path)
+def test_the_pinned_keys_are_those_of_the_release(first_release, tmp_path):
+    found = keys_under(first_release, tmp_path)
     assert {option: " ".join(sorted(keys)) for option, keys in found.items()} == PINNED
 
 

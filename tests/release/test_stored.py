@@ -1,4 +1,4 @@
-"""Release 0.1.0 writes a project's files, and this code must open them whole."""
+"""Each release writes a project's files, and this code must open them whole."""
 
 import json
 import shutil
@@ -24,10 +24,13 @@ def retrieve(query, depth, first):
 def price(query, response, judgments, corpus):
     return corpus[response.items[0]]["price"]
 """
-# Through 0.1.0's own functions, which are the only way to stand in for a person.
+# Through the release's own functions, which are the only way to stand in for a person.
 REVIEW = """
 from pathlib import Path
-from recoeval.evaluation.folder import read_job
+try:
+    from recoeval.records.job_folder import read_job
+except ImportError:
+    from recoeval.evaluation.folder import read_job
 from recoeval.review import rounds
 from recoeval.review.contest import Contest
 
@@ -82,7 +85,7 @@ def write_project(project):
 
 @pytest.fixture(scope="module")
 def written(release, tmp_path_factory):
-    """The project's folder, and the tally that 0.1.0 printed there."""
+    """The project's folder, and the tally that the release printed there."""
     home = tmp_path_factory.mktemp("project")
     write_project(Command(home))
     lines = []
@@ -101,7 +104,7 @@ def written(release, tmp_path_factory):
 
 @pytest.fixture
 def old(cli, written):
-    """What 0.1.0 printed, with a copy of its project in the current folder."""
+    """What the release printed, with a copy of its project in the current folder."""
     shutil.copytree(written[0], cli.home, dirs_exist_ok=True)
     return written[1]
 
@@ -176,7 +179,7 @@ def test_old_runs_export_the_same_columns_first(cli, old):
         rows = cli("export", f"runs/{name}", "--format", "csv").out.splitlines()
         # Further columns follow those of the release.
         for row, released in zip(rows, table.splitlines(), strict=True):
-            assert row.startswith(f"{released},")
+            assert f"{row},".startswith(f"{released},")
 
 
 def test_an_old_review_has_the_same_tally(cli, old):
