@@ -1,4 +1,4 @@
-"""The Python examples in the manual of a release give the same results under it and under this code."""
+"""The Python examples in the manual of a release give the same results there and here."""
 
 import json
 import re
