@@ -5,17 +5,21 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
+from typing import TypeVar
 
 from recoeval.cases.text.documents import Document
 from recoeval.cases.text.folders import SUFFIXES, TEXT_SUFFIXES
 from recoeval.cases.text.questions import Question, Wanted
 from recoeval.cases.text.records import text_of
+from recoeval.cases.text.substrings import Substrings
 from recoeval.core.case import Quote
 from recoeval.core.errors import InputError, suggest
 from recoeval.core.mismatch import explain_mismatch
 from recoeval.formats.text.literals import printed_list
 from recoeval.formats.text.quotes import plain, plain_forms
 from recoeval.formats.text.words import sentences
+
+Key = TypeVar("Key")
 
 # Another tool's excerpt is in a document if sentences that make up this share of it are.
 _LEAST_FOUND = 0.6
@@ -67,9 +71,8 @@ class Finder:
         return Quote(tuple(parts), tuple(self.documents[code].id for code in codes))
 
     def _holding(self, text: str, among: Sequence[int] | None) -> list[int]:
-        quote, texts = plain(text), self._plain_texts
-        codes = range(len(texts)) if among is None else among
-        return [code for code in codes if quote and any(quote in form for form in texts[code])]
+        quote = plain(text)
+        return self._plain_texts.holding(quote, among) if quote else []
 
     def in_folder(self, path: str) -> str:
         """The id of a file that is named by its path from some folder above the corpus."""
@@ -115,17 +118,16 @@ class Finder:
 
     def _passage(self, passage: Document, question: Question) -> list[int]:
         """Titles repeat, so the text decides between passages that share one."""
-        titled = self._by_title.get(passage.title, [])
-        same = [code for code in titled if self.documents[code].text == passage.text]
+        same = self._by_content.get((passage.title, passage.text))
         if not same and passage.text:
             same = self._by_text.get(plain(passage.text), [])
-            same = [code for code in same if code in titled] or same
+            same = [code for code in same if self.documents[code].title == passage.title] or same
         if same:
             return same[:1]
         # Only HotpotQA names a passage by its title alone.
         if passage.id and (code := self._by_id.get(passage.id)) is not None:
             return [code]
-        if passage.id and len(titled) == 1:
+        if passage.id and len(titled := self._by_title.get(passage.title, [])) == 1:
             return titled
         if not passage.id and (holding := self.excerpt(passage.text)[0]):
             return holding
@@ -138,8 +140,14 @@ class Finder:
         )
 
     @cached_property
-    def _plain_texts(self) -> list[set[str]]:
-        return [set(plain_forms(f"{one.title}\n{one.text}")) for one in self.documents]
+    def _plain_texts(self) -> Substrings:
+        """A plain quote has no space, so it cannot span two forms of a document."""
+        forms = (plain_forms(f"{one.title}\n{one.text}") for one in self.documents)
+        return Substrings(" ".join(dict.fromkeys(own)) for own in forms)
+
+    @cached_property
+    def _by_content(self) -> dict[tuple[str, str], list[int]]:
+        return self._grouped(lambda document: (document.title, document.text))
 
     @cached_property
     def _by_title(self) -> dict[str, list[int]]:
@@ -149,7 +157,7 @@ class Finder:
     def _by_text(self) -> dict[str, list[int]]:
         return self._grouped(lambda document: plain(document.text))
 
-    def _grouped(self, key: Callable[[Document], str]) -> dict[str, list[int]]:
+    def _grouped(self, key: Callable[[Document], Key]) -> dict[Key, list[int]]:
         groups = defaultdict(list)
         for code, document in enumerate(self.documents):
             groups[key(document)].append(code)
