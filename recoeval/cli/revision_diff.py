@@ -10,9 +10,9 @@ from recoeval.config.defaults import Defaults
 from recoeval.config.groups import GROUPS
 from recoeval.config.jobs import jobs_of
 from recoeval.config.library import Library
-from recoeval.config.revisions import changed_files, commit_of, content_at, copy_configs
 from recoeval.config.sweeps import expand
 from recoeval.config.trees import Tree
+from recoeval.core import git
 from recoeval.core.errors import InputError
 from recoeval.core.job import Job
 from recoeval.core.settings import as_plain
@@ -28,8 +28,10 @@ from recoeval.runner.plan import parameters
 
 def diff_revisions(revisions: Sequence[str], overrides: Sequence[str]) -> RevisionDiff:
     """Without overrides, it covers every experiment and option of the user's own."""
-    commits = [commit_of(revision) for revision in revisions]
-    files = changed_files(commits)
+    named = [git.commit_of(revision) for revision in revisions]
+    # What a branch has gained since the work tree left it is no part of this change.
+    commits = named if named[1:] else [git.merge_base(revisions[0])]
+    files = git.changed_files(commits)
     with TemporaryDirectory() as scratch:
         roots = [Path(scratch) / str(side) for side in range(len(commits))]
         for commit, root in zip(commits, roots, strict=True):
@@ -44,14 +46,24 @@ def diff_revisions(revisions: Sequence[str], overrides: Sequence[str]) -> Revisi
             tuple(_diff_command(*command, before, after, files) for command in commands.items()),
             _diff_baselines(commits, files),
             () if overrides else _diff_options(before, after),
+            None if commits == named else commits[0],
         )
+
+
+def copy_configs(commit: str, destination: Path) -> None:
+    """Copies a commit's config files below the current folder."""
+    for name, blob in git.files_at(commit, "conf", "experiments").items():
+        path = Path(name)
+        if path.suffix.lower() in (".yaml", ".yml") and ".." not in path.parts:
+            (destination / path).parent.mkdir(parents=True, exist_ok=True)
+            (destination / path).write_bytes(git.output("cat-file", "blob", blob))
 
 
 def _diff_baselines(commits: Sequence[str], files: Collection[Path]) -> tuple[BaselineDiff, ...]:
     """A change that accepts its own regression passes the gate, so its reviewer must see that."""
     sides = [*commits, None][:2]
     named = (path for path in sorted(files) if path.suffix == ".json")
-    diffs = (diff_baseline(*(content_at(side, path) for side in sides)) for path in named)
+    diffs = (diff_baseline(*(git.content_at(side, path) for side in sides)) for path in named)
     return tuple(diff for diff in diffs if diff is not None)
 
 

@@ -64,11 +64,14 @@ class OptionDiff(Record):
 
 @dataclass(frozen=True)
 class RevisionDiff(Record):
+    """`merge_base` is the commit that stood in for `before`, where that has moved on."""
+
     before: str
     after: str
     experiments: tuple[ExperimentDiff, ...]
     baselines: tuple[BaselineDiff, ...]
     options: tuple[OptionDiff, ...]
+    merge_base: str | None = None
 
     def to_json(self) -> Json:
         return super().to_json() | {"format": DIFF_OUTPUT.version}

@@ -28,7 +28,8 @@ _NAMED_JOBS = 4
 def config_diff_page(diff: RevisionDiff) -> list[Block]:
     experiments, options = diff.experiments, diff.options
     touched = [e for e in experiments if e.is_touched]
-    between = f"between {diff.before} and {diff.after}"
+    base = f" (at the merge base, {diff.merge_base[:12]})" if diff.merge_base else ""
+    between = f"between {diff.before}{base} and {diff.after}"
     if not (experiments or options or diff.baselines):
         return [Heading(f"No experiment to compare {between}.", 1)]
     share = f"{len(touched)} of {counted(len(experiments), 'experiment')}"

@@ -1,5 +1,6 @@
 """Where and when a run was made. None of it enters a report."""
 
+import logging
 import os
 import platform
 import shutil
@@ -13,11 +14,16 @@ from importlib import metadata
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
+from recoeval.core import git
+from recoeval.core.errors import InputError
 from recoeval.core.version import __version__
 from recoeval.records.provenance import Hardware, Provenance
 
+logger = logging.getLogger(__name__)
+
 Stamped = TypeVar("Stamped", bound=Provenance)
 
+_SECONDS_TO_WAIT = 20
 # Those that can move a result. Only the ones that the job imported are recorded.
 _PACKAGES = (
     *("numpy", "scipy", "polars", "hydra", "pydantic", "orjson", "bm25s", "implicit"),
@@ -51,26 +57,38 @@ def stamped(provenance: Stamped, repository: Repository) -> Stamped:
 
 def repository_state() -> Repository:
     """Of the current folder. Files that git does not track do not make it dirty."""
-    lines = None
-    if any((folder / ".git").exists() for folder in (Path.cwd(), *Path.cwd().parents)):
-        # The user's own git settings stay unread, like the rest of their home.
-        environment = {"PATH": os.environ.get("PATH", ""), "GIT_CONFIG_GLOBAL": os.devnull}
-        status = ["status", "--porcelain=v2", "--branch", "--untracked-files=no"]
-        lines = _output(["git", "--no-optional-locks", *status], environment)
-    commit = next((line.split()[-1] for line in lines or () if "branch.oid" in line), "(initial)")
-    if lines is None or commit == "(initial)":
+    if not any((folder / ".git").exists() for folder in (Path.cwd(), *Path.cwd().parents)):
+        return Repository()
+    status = ["status", "--porcelain=v2", "--branch", "--untracked-files=no"]
+    try:
+        try:
+            # The user's git settings stay unread, like the rest of their home, unless git needs
+            # them to trust the repository.
+            homeless = {"GIT_CONFIG_GLOBAL": os.devnull, "HOME": os.devnull, "XDG_CONFIG_HOME": ""}
+            done = git.run(*status, variables=homeless, timeout=_SECONDS_TO_WAIT)
+        except git.UntrustedRepositoryError:
+            done = git.run(*status, timeout=_SECONDS_TO_WAIT)
+    except git.UntrustedRepositoryError as error:
+        logger.warning("No commit is recorded with this run, because %s", error)
+        return Repository()
+    except (InputError, subprocess.TimeoutExpired):
+        return Repository()
+    lines = done.stdout.decode(errors="replace").splitlines()
+    commit = next((line.split()[-1] for line in lines if "branch.oid" in line), "(initial)")
+    if done.returncode or commit == "(initial)":
         return Repository()
     return Repository(commit, any(not line.startswith("#") for line in lines))
 
 
-def _output(command: list[str], environment: dict[str, str] | None = None) -> list[str] | None:
+def _gpus() -> tuple[str, ...]:
+    command = ["nvidia-smi", "--query-gpu=name", "--format=csv,noheader"]
     try:
         done = subprocess.run(
-            command, env=environment, stdin=subprocess.DEVNULL, capture_output=True, timeout=20
+            command, stdin=subprocess.DEVNULL, capture_output=True, timeout=_SECONDS_TO_WAIT
         )
     except (OSError, subprocess.TimeoutExpired):
-        return None
-    return done.stdout.decode(errors="replace").splitlines() if done.returncode == 0 else None
+        return ()
+    return () if done.returncode else tuple(done.stdout.decode(errors="replace").splitlines())
 
 
 @cache
@@ -83,15 +101,13 @@ def _installed_hydra() -> str | None:
 
 @cache
 def _hardware() -> Hardware:
-    gpus = None
-    if shutil.which("nvidia-smi"):
-        gpus = _output(["nvidia-smi", "--query-gpu=name", "--format=csv,noheader"])
+    gpus = _gpus() if shutil.which("nvidia-smi") else ()
     is_apple_silicon = sys.platform == "darwin" and platform.machine() == "arm64"
     return Hardware(
         _processor(),
         os.cpu_count(),
         round(_memory_bytes() / 2**30, 1),
-        tuple(gpus or ()),
+        gpus,
         "cuda" if gpus else "mps" if is_apple_silicon else "cpu",
     )
 

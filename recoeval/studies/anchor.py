@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from recoeval.config.revisions import commit_of, content_at
+from recoeval.core.git import commit_of, content_at
 from recoeval.core.job import Job
 from recoeval.drift.baseline_file import BASELINE_FILE, baseline_from
 from recoeval.drift.comparing import compare

@@ -1,8 +1,8 @@
 """Compare the results of two runs, or the configs of two git revisions.
 
 recoeval diff A B [--gate]           two run folders; add drift.* or require.* to set limits
-recoeval diff REV [REV] [overrides]  resolved configs of a git revision against
-                                     another or the work tree; nothing is run
+recoeval diff REV [REV] [overrides]  resolved configs of two git revisions, or of the work tree
+                                     and its merge base with one; nothing is run
 """
 
 from collections.abc import Sequence

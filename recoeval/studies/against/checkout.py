@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from recoeval.config.revisions import git, git_paths, repository_root
+from recoeval.core import git
 from recoeval.core.errors import InputError
 from recoeval.core.hashing import split_part
 from recoeval.core.job import OUTPUTS
@@ -81,7 +81,7 @@ def checked_out(
     commit: str, data: Iterable[Path] = (), from_work_tree: Collection[Path] = ()
 ) -> Iterator[Checkout]:
     """`from_work_tree` are tracked files to take as they are now, or to leave out if deleted."""
-    tree = repository_root()
+    tree = git.repository_root()
     with TemporaryDirectory(prefix="recoeval-", ignore_cleanup_errors=True) as temporary:
         scratch = Path(temporary).resolve()
         copy = scratch / "copy" / tree.name
@@ -108,15 +108,16 @@ def _copy_tracked(tree: Path, commit: str, copy: Path, scratch: Path) -> list[Pa
     """Returns the work tree's untracked paths. `git archive` would obey export-ignore."""
     copy.mkdir(parents=True, exist_ok=True)
     index = scratch / "index"
-    environment = os.environ | {"GIT_INDEX_FILE": str(index)}
+    variables = {"GIT_INDEX_FILE": str(index)}
     for step in (("read-tree", commit), ("checkout-index", "--all", f"--prefix={copy}/")):
-        done = git(*_LEAVE_NO_TRACE, *step, cwd=tree, env=environment)
+        done = git.run(*_LEAVE_NO_TRACE, *step, folder=tree, variables=variables)
         if done.returncode:
             cause = f"git cannot copy {commit[:12]}: {done.stderr.decode(errors='replace').strip()}"
             raise InputError(cause, str(tree), "fetch that revision, with its submodules")
-    entries = git("ls-files", "--stage", "-z", cwd=tree, env=environment).stdout.split(b"\0")
+    entries = git.output("ls-files", "--stage", "-z", folder=tree, variables=variables).split(b"\0")
     index.unlink(missing_ok=True)
-    untracked = git_paths(tree, "ls-files", "--others", "--directory", "--no-empty-directory")
+    others = "--others", "--directory", "--no-empty-directory"
+    untracked = [tree / n for n in git.names(git.output("ls-files", "-z", *others, folder=tree))]
     for entry in (entry for entry in entries if entry.startswith(_SUBMODULE)):
         name = os.fsdecode(entry.partition(b"\t")[2])
         if (tree / name / ".git").exists():

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from recoeval.config.jobs import job_of
-from recoeval.config.revisions import changed_files, commit_of
 from recoeval.core.errors import InputError, RecoevalError
+from recoeval.core.git import changed_files, commit_of
 from recoeval.core.job import Job
 from recoeval.core.progress import stage
 from recoeval.drift.baseline import baseline_of

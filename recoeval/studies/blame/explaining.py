@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
-from recoeval.config.revisions import changed_files, commits_since, last_commit_of, repository_root
 from recoeval.core.arrays import Floats
 from recoeval.core.errors import InputError
+from recoeval.core.git import changed_files, commits_since, last_commit_of, repository_root
 from recoeval.core.hashing import split_part
 from recoeval.core.progress import stage
 from recoeval.drift.store import baseline_path

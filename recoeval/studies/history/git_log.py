@@ -1,18 +1,16 @@
 """The past of a repository's JSON files, read with a fixed number of git processes."""
 
 import os
-import subprocess
 from collections.abc import Generator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryFile
 from typing import NamedTuple, Self
 
+from recoeval.core import git
 from recoeval.core.errors import InputError
 
 _COMMIT_MARK = b"\x01"
-_REGULAR_FILE = b"100"
 # Each of these overrules a setting that would change what `git log` prints.
 _LOG = (
     *("log", "-z", "--raw", "--no-abbrev", "--no-renames", "--no-relative", "--no-follow"),
@@ -53,11 +51,11 @@ class Repository:
     def around(cls, folder: Path) -> Self:
         present = next(place for place in (folder, *folder.parents) if place.is_dir())
         asked = ["--is-shallow-repository", "--show-toplevel", "--verify", "--quiet", "HEAD"]
-        done = _git(present, "rev-parse", *asked)
+        done = git.run("rev-parse", *asked, folder=present, variables=git.NO_FETCH)
         # It exits 1 where only HEAD is missing.
         if done.returncode not in (0, 1):
             raise InputError(
-                f"git cannot read a history here ({_complaint(done)})",
+                f"git cannot read a history here ({git.complaint(done)})",
                 str(folder),
                 "run this in the repository that holds the baselines, or add --runs to read run "
                 "folders",
@@ -68,19 +66,15 @@ class Repository:
 
     def files(self) -> dict[str, str]:
         """The blob of each JSON file at HEAD."""
-        listing = self._output("ls-tree", "-r", "-z", self.head) if self.head else b""
-        entries = (entry.partition(b"\t") for entry in listing.split(b"\0"))
-        return {
-            os.fsdecode(path): details.split()[2].decode()
-            for details, _, path in entries
-            if path.endswith(b".json") and details.startswith(_REGULAR_FILE)
-        }
+        if self.head is None:
+            return {}
+        every = git.files_at(self.head, folder=self.top, variables=git.NO_FETCH)
+        return {path: blob for path, blob in every.items() if path.endswith(".json")}
 
     def work_tree_files(self) -> list[str]:
         """The JSON files that git tracks or would add."""
         kinds = ("--cached", "--others", "--exclude-standard")
-        listing = self._output("ls-files", "-z", *kinds, "--", "*.json")
-        return [os.fsdecode(path) for path in listing.split(b"\0") if path]
+        return git.names(self._output("ls-files", "-z", *kinds, "--", "*.json"))
 
     def commits(self, files: dict[str, str]) -> list[Commit]:
         """Newest first, with the changes that lead to `files`, which are those at HEAD.
@@ -112,46 +106,18 @@ class Repository:
     def contents(self, blobs: Sequence[str]) -> Generator[bytes | None, None, None]:
         """One for each blob, in order; None where this clone lacks it."""
         done = 0
-        for content in _cat_file(self.top, blobs):
+        for content in git.local_blobs(self.top, blobs):
             done += 1
             yield content
         if rest := blobs[done:]:
             # In a partial clone, git ends at the first blob that it may not fetch.
             listing = "--batch-all-objects", "--unordered", "--batch-check=%(objectname)"
             present = set(self._output("cat-file", *listing).decode().split())
-            with closing(_cat_file(self.top, [b for b in rest if b in present])) as found:
+            with closing(git.local_blobs(self.top, [b for b in rest if b in present])) as found:
                 yield from (next(found, None) if blob in present else None for blob in rest)
 
     def _output(self, *arguments: str) -> bytes:
-        done = _git(self.top, *arguments)
-        if done.returncode:
-            cause = f"git {arguments[0]} failed ({_complaint(done)})"
-            raise InputError(cause, str(self.top), "check the repository with `git fsck`")
-        return done.stdout
-
-
-def _cat_file(top: Path, blobs: Sequence[str]) -> Generator[bytes | None, None, None]:
-    """The names come from a file, so git reads ahead while its answers are parsed."""
-    with TemporaryFile() as names:
-        names.write("".join(f"{blob}\n" for blob in blobs).encode())
-        names.seek(0)
-        with subprocess.Popen(
-            ["git", "cat-file", "--batch"],
-            cwd=top,
-            env=_environment(),
-            stdin=names,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
-        ) as git:
-            assert git.stdout is not None
-            while header := git.stdout.readline().split():
-                if header[1] != b"blob":
-                    yield None
-                    continue
-                content = git.stdout.read(int(header[2]))
-                if not git.stdout.read(1):
-                    return
-                yield content
+        return git.output(*arguments, folder=self.top, variables=git.NO_FETCH)
 
 
 def _change(line: bytes, path: str) -> Change:
@@ -159,30 +125,7 @@ def _change(line: bytes, path: str) -> Change:
     fields = line.lstrip(b":").split()
     count = len(fields) // 2
     *parents, after = (
-        blob.decode() if mode.startswith(_REGULAR_FILE) else None
+        blob.decode() if mode.startswith(git.REGULAR_FILE) else None
         for mode, blob in zip(fields[:count], fields[count:-1], strict=True)
     )
     return Change(path, next(filter(None, parents), None), after)
-
-
-def _environment() -> dict[str, str]:
-    """A partial clone would otherwise download what it lacks."""
-    own = {key: value for key, value in os.environ.items() if not key.endswith("_PATHSPECS")}
-    return own | {"GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": "", "GIT_OPTIONAL_LOCKS": "0"}
-
-
-def _git(folder: Path, *arguments: str) -> subprocess.CompletedProcess[bytes]:
-    try:
-        return subprocess.run(
-            ["git", *arguments],
-            cwd=folder,
-            env=_environment(),
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-        )
-    except OSError:
-        raise InputError("git was not found", "PATH", "install git, or add --runs") from None
-
-
-def _complaint(done: subprocess.CompletedProcess[bytes]) -> str:
-    return done.stderr.decode(errors="replace").strip().partition("\n")[0].removeprefix("fatal: ")
