@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from recoeval.core.secrets import forget_secrets
 from tests.browser import browser, page  # noqa: F401
 from tests.support import ROOT, Command
 
@@ -29,6 +30,11 @@ def pytest_collection_finish():
     """As in the command itself. Searching all the tests' imports for garbage is slow."""
     gc.freeze()
     gc.set_threshold(200_000, 50, 100)
+
+
+@pytest.fixture(autouse=True)
+def _no_secrets_of_other_tests():
+    forget_secrets()
 
 
 @pytest.fixture(scope="session")

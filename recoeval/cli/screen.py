@@ -7,14 +7,14 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any, TextIO, cast
 
-from recoeval.formats.text.secrets import scrub
+from recoeval.core.secrets import hide
 
 _USUAL_WIDTH = 80
 
 
 def safe(message: str) -> str:
     """Messages quote users' files, which must not steer the terminal."""
-    return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in scrub(message))
+    return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in hide(message))
 
 
 class Screen:
@@ -31,6 +31,7 @@ class Screen:
         return stream and cast(TextIO, _SharedStream(stream, self))
 
     def write(self, stream: TextIO, text: str) -> int:
+        text = hide(text) if stream is self._errors else text
         # In a forked copy, the lock may be held by a thread that is not there.
         if os.getpid() != self._process or not text:
             return stream.write(text)

@@ -13,7 +13,6 @@ from recoeval.core.errors import InputError, raise_all
 from recoeval.core.job import Job, Label, OutputSettings
 from recoeval.core.progress import stage
 from recoeval.core.settings import as_plain
-from recoeval.formats.text.secrets import scrub_data
 
 _ABOUT_THE_INVOCATION = tuple(f"output.{key}" for key in OutputSettings.operational)
 
@@ -26,15 +25,15 @@ def jobs_of(invocation: Invocation, *, call_resolvers: bool = True) -> list[Job]
     jobs, errors = [], []
     for source, recipe in enumerate(recipes):
         own = [o for o in recipe.overrides if o.key not in _ABOUT_THE_INVOCATION]
-        varied = {o.key: as_plain(o.value) for o in own if uses[str(o)] < len(recipes)}
         try:
             job = job_of(recipe, call_resolvers=call_resolvers)
         except InputError as error:
             errors.append(error)
             continue
-        # Validating has learnt any secret that was typed into a URL or a header.
-        overrides = tuple(scrub_data(list(map(str, own))))
-        label = Label(source, overrides=overrides, varied=scrub_data(varied), redact=job.redact)
+        overrides = tuple(str(o.without_secrets()) for o in own)
+        swept = (o.without_secrets() for o in own if uses[str(o)] < len(recipes))
+        varied = {o.key: as_plain(o.value) for o in swept}
+        label = Label(source, overrides=overrides, varied=varied, redact=job.redact)
         jobs.append(replace(job, label=label))
     raise_all(errors)
     return jobs

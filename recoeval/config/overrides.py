@@ -10,6 +10,7 @@ from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from recoeval.core.errors import InputError
+from recoeval.core.secrets import hide_settings
 from recoeval.core.settings import Numeral
 from recoeval.formats.text.yaml_files import parse_yaml, scalar
 
@@ -63,6 +64,9 @@ class Override:
     @property
     def from_experiment(self) -> bool:
         return self.origin != COMMAND_LINE
+
+    def without_secrets(self) -> "Override":
+        return replace(self, values=tuple(hide_settings(own, self.key) for own in self.values))
 
     def each(self) -> list["Override"]:
         if isinstance(self.value, Interval):

@@ -6,7 +6,7 @@ from typing import Any, get_args
 from pydantic import BaseModel, ValidationError
 
 from recoeval.core.errors import InputError, suggest
-from recoeval.formats.text.secrets import scrub
+from recoeval.core.secrets import hide
 from recoeval.formats.text.yaml_files import KeyPath
 
 
@@ -37,14 +37,14 @@ def explain(
             given = finding["input"]
             shown = "" if isinstance(given, dict) else f" is {_short(given)}"
             yield InputError(
-                scrub(f"{key}{shown}: {message[:1].lower()}{message[1:]}"),
+                f"{key}{shown}: {message[:1].lower()}{message[1:]}",
                 origin(path),
                 f"correct {key}; `--cfg job` shows a valid job's keys and values",
             )
 
 
 def _short(value: Any) -> str:
-    text = scrub(repr(value))
+    text = hide(repr(value))
     return text if len(text) <= 80 else f"{text[:77]}..."
 
 

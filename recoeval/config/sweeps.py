@@ -18,6 +18,7 @@ from recoeval.config.overrides import MAX_JOBS, Override, parse_override, too_ma
 from recoeval.config.trees import MISSING, Tree, assign, leaves, merge, select, without
 from recoeval.core.errors import InputError, raise_all
 from recoeval.core.progress import stage
+from recoeval.core.secrets import hide_settings
 
 logger = logging.getLogger(__name__)
 
@@ -103,9 +104,12 @@ def parse_all(arguments: Sequence[str], library: Library) -> tuple[dict[str, Ove
         try:
             override = parse_override(argument, library.options)
         except InputError as error:
-            errors.append(error)
+            # The message quotes the argument, so its secrets must be known first.
+            key, _, text = argument.partition("=")
+            hide_settings(text.strip("'\""), key)
+            errors.append(InputError(error.cause, error.place, error.fix))
             continue
-        key = override.key
+        key = override.without_secrets().key  # From here on, messages hide what it holds.
         if key in ("hydra/launcher", "hydra/sweeper"):
             hydra[f"{key.removeprefix('hydra/')}_name"] = override.value
         elif key.startswith("hydra.sweeper.params."):

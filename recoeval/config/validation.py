@@ -23,11 +23,11 @@ from recoeval.core.job import (
     RequireSettings,
     System,
 )
+from recoeval.core.secrets import hide_in_name, hide_settings, without_login
 from recoeval.core.settings import Settings, Texts, as_plain
 from recoeval.formats.text.yaml_files import KeyPath
 from recoeval.measures.measure import MeasureOptions
 from recoeval.measures.registry import find_measure, is_import_path
-from recoeval.systems.adapters import addresses
 
 _SECTIONS = (*COMPONENT_GROUPS, "drift")
 _NO_LIMITS = RequireSettings.model_construct()
@@ -108,6 +108,7 @@ class _Validation:
             except ExpansionError as error:
                 recipe.refusals.append(error)
                 raise
+        hide_settings(self.tree)  # From here on, messages hide the secrets that it holds.
         self._check_deletions()
 
     def case(self) -> tuple[CaseSettings, int]:
@@ -139,8 +140,7 @@ class _Validation:
             "output": output.stored(without=output.operational),
         }
         if (url := parts["drift"].url) is not None:
-            addresses.remember_url(url)
-            config["drift"]["url"] = addresses.public_url(url)
+            config["drift"]["url"] = without_login(url)
         if require.min or require.max:
             config["require"] = require.model_dump(mode="json")
         if output.redact is None:
@@ -148,9 +148,10 @@ class _Validation:
         for path, text in self.unresolved:
             if select(config, path[:2]) is not None:
                 config = assign(config, path, text)
+        name = case.name or case.default_name() or self.choices["case"]
         return Job(
             experiment=self.choices["experiment"],
-            case_name=case.named_for_part(case.name or case.default_name() or self.choices["case"]),
+            case_name=hide_in_name(case.named_for_part(name)),
             case=case,
             system=System(
                 self.choices["retriever"],
@@ -168,7 +169,7 @@ class _Validation:
             drift=parts["drift"],
             output=output,
             chosen=self.recipe.chosen,
-            config=config,
+            config=hide_settings(config),
             require=require,
         )
 
@@ -231,6 +232,7 @@ class _Validation:
                 tree = resolve(beside_job, self.recipe.origin, call_resolvers=self.call_resolvers)[
                     group
                 ]
+            hide_settings(tree)
             parts += [option, self._component(group, tree, ("references", name))]
         return System(*parts)
 

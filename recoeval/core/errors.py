@@ -5,6 +5,8 @@ from collections.abc import Iterable, Sequence
 from enum import IntEnum
 from typing import Any
 
+from recoeval.core.secrets import hide
+
 # Set in the environment, it shows tracebacks.
 DEBUG_VARIABLE = "RECOEVAL_DEBUG"
 
@@ -22,6 +24,7 @@ class RecoevalError(Exception):
     exit_code = Exit.BAD_INPUT
 
     def __init__(self, cause: str, place: str = "", fix: str = "") -> None:
+        cause, place, fix = (text and hide(str(text)) for text in (cause, place, fix))
         super().__init__(cause, place, fix)
         self.cause, self.place, self.fix = cause, place, fix
 

@@ -14,6 +14,7 @@ from recoeval.core.components import (
     RetrieverSettings,
     StrategySettings,
 )
+from recoeval.core.secrets import hide_in_name
 from recoeval.core.settings import LocalPath, Settings, Text, Texts, as_list
 from recoeval.core.tolerances import Share, Tolerance
 
@@ -151,7 +152,7 @@ class Job:
     @property
     def pinned_name(self) -> str | None:
         """The baseline's name, where `drift.name` sets it."""
-        return self.drift.name and self.case.named_for_part(self.drift.name)
+        return self.drift.name and hide_in_name(self.case.named_for_part(self.drift.name))
 
     @property
     def redact(self) -> bool:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from recoeval.core.secrets import is_same_setting
 from recoeval.records.verdict import SettingChange
 
 
@@ -11,7 +12,9 @@ def config_changes(
 ) -> tuple[SettingChange, ...]:
     """A swapped option shows as `retriever`, and not also as `retriever.type`."""
     old, new = dict(_flat(before)), dict(_flat(after))
-    changed = [key for key in old.keys() | new.keys() if old.get(key) != new.get(key)]
+    changed = [
+        key for key in old.keys() | new.keys() if not is_same_setting(old.get(key), new.get(key))
+    ]
     return tuple(
         SettingChange(key, old.get(key), new.get(key))
         for key in sorted(changed)

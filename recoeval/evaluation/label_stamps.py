@@ -7,7 +7,7 @@ first finds the row again after a spreadsheet has turned the id 007 into 7.
 from recoeval.core.canonical import canonical
 from recoeval.core.hashing import Digest
 from recoeval.core.job import DEFAULT_KEEP
-from recoeval.formats.text.secrets import scrub, scrub_data
+from recoeval.core.secrets import hide, hide_record
 from recoeval.measures.contexts import ABOUT_ANSWER_ALONE, ABOUT_CONTEXTS
 from recoeval.records.results import Responses
 
@@ -21,7 +21,10 @@ def answer_stamp(query: str, responses: Responses, row: int) -> str:
     contexts = evidence.get("passages")
     if contexts is None:
         contexts = responses.items.row(row)[:DEFAULT_KEEP]
-    parts = plain_answer(answer_text(responses, row)), scrub_data(canonical(contexts))
+    parts = (
+        plain_answer(answer_text(responses, row)),
+        hide_record({"evidence": canonical(contexts)})["evidence"],
+    )
     return "-".join([row_stamp(query), *(Digest("label").data(p).hex()[:8] for p in parts)])
 
 
@@ -40,7 +43,7 @@ def still_holds(measure: str, given: str, now: str) -> bool:
 
 
 def answer_text(responses: Responses, row: int) -> str:
-    return scrub((responses.texts[row] if responses.texts else None) or "")
+    return hide((responses.texts[row] if responses.texts else None) or "")
 
 
 def plain_answer(text: str) -> str:

@@ -12,7 +12,6 @@ from recoeval.core.progress import stage
 from recoeval.core.stored import Json
 from recoeval.evaluation.backtests import fold_means
 from recoeval.evaluation.overlap import check_overlap
-from recoeval.formats.text.secrets import scrub
 from recoeval.measures.invariants import check_invariants, violations_by_row
 from recoeval.measures.item_groups import group_report
 from recoeval.measures.losses import STAGES, Losses, attribute_losses
@@ -122,11 +121,9 @@ def _stored(
         scores,
         list(run.texts) if run.texts and any(run.texts) else None,
         run.evidence,
-        {row: scrub(message) for row, message in errors.items()},
+        dict(errors),
         reasons={
-            name: [scrub(v.reasons[row]) if row in v.reasons else None for row in rows]
-            for name, v in values.items()
-            if v.reasons
+            name: [v.reasons.get(row) for row in rows] for name, v in values.items() if v.reasons
         },
         model_labels=[
             {item: grade for own in labels for item, grade in own.get(row, {}).items()}

@@ -1,13 +1,11 @@
 """A child process that hosts users' code, as recoeval sees it."""
 
-import codecs
 import io
 import itertools
 import logging
 import os
 import pickle
 import selectors
-import sys
 import threading
 from contextlib import AbstractContextManager, suppress
 from queue import SimpleQueue
@@ -17,7 +15,7 @@ from weakref import WeakValueDictionary
 from recoeval.core import ending
 from recoeval.core.errors import IncompleteError
 from recoeval.core.provider import Provider
-from recoeval.formats.text.secrets import known_secrets, spellings
+from recoeval.core.secrets import HiddenStream, hide, known_secrets, remember_all, spellings
 from recoeval.plugins.channel import Frames, PlainReader, Writer, frame
 from recoeval.plugins.child_process import CHUNK, KEEPER_SECONDS, ChildProcess, receive
 from recoeval.plugins.launch import Launch
@@ -41,7 +39,7 @@ class ChildSession(Session):
         self._tickets, self._lock = itertools.count(), threading.Lock()
         self._outbox: SimpleQueue[bytes | None] = SimpleQueue()
         self._provider = ProviderServer(self)
-        self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        self._output = HiddenStream()
         self._lost: Lost | None = None
         self._has_ended = threading.Event()
         self._process = ChildProcess(launch, self._environment)
@@ -116,6 +114,7 @@ class ChildSession(Session):
         finally:
             lost = Lost(f"its process {self._process.ending() or fault}")
             self._relay_output()
+            self._output.relay(b"")
             self._outbox.put(None)
             self._process.close()
             with self._lock:
@@ -159,7 +158,10 @@ class ChildSession(Session):
         elif kind == "source":
             self._log.note(*parts)
         elif kind == "log":
-            logging.getLogger(parts[0]).log(parts[1], "%s", parts[2])
+            logging.getLogger(parts[0]).log(parts[1], "%s", hide(parts[2]))
+        elif kind == "secrets":
+            remember_all(parts[1])
+            self._send("answer", parts[0], None, None)
         elif kind == "debugger":
             self.debugger_entered()
 
@@ -177,9 +179,7 @@ class ChildSession(Session):
             data = os.read(self._process.output.fileno(), CHUNK)
         except BlockingIOError:
             return True
-        with suppress(OSError, ValueError, AttributeError):
-            sys.stderr.write(self._decoder.decode(data))
-            sys.stderr.flush()
+        self._output.relay(data)
         return bool(data)
 
 

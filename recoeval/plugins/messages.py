@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from recoeval.core.errors import RecoevalError
-from recoeval.formats.text.secrets import scrub
+from recoeval.core.secrets import hide
 
 _LONGEST_MESSAGE = 500
 
@@ -33,7 +33,7 @@ def crash_text(error: BaseException) -> str:
 
 def one_short_line(text: str) -> str:
     """Secrets go first, since one that is cut in half would no longer be found."""
-    line = " ".join(scrub(text).split()).encode(errors="replace").decode()
+    line = " ".join(hide(text).split()).encode(errors="replace").decode()
     if len(line) <= _LONGEST_MESSAGE:
         return line
     return f"{line[: _LONGEST_MESSAGE - 100]} ... {line[-95:]}"

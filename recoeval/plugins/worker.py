@@ -18,7 +18,7 @@ from importlib.machinery import SourceFileLoader
 from typing import Any
 
 from recoeval.core.errors import IncompleteError
-from recoeval.formats.text.secrets import remember_secret
+from recoeval.core.secrets import Reach, remember, remember_all, secrets_of_variable
 from recoeval.plugins.channel import Frames, PlainWriter, frame
 from recoeval.plugins.recording import (
     DEBUGGER_EVENTS,
@@ -44,7 +44,7 @@ class _Parent:
         os.close(descriptor)
         self._process, self._lock = os.getpid(), threading.RLock()
         self._asked: dict[int, Future[Any]] = {}
-        self._numbers = itertools.count()
+        self._numbers, self._listener = itertools.count(), 0
 
     @property
     def is_reachable(self) -> bool:
@@ -69,13 +69,23 @@ class _Parent:
                 "a forked process cannot reach the provider or the candidates",
                 fix="use threads, or read them before the fork",
             )
+        return self._exchange("ask", callback, arguments)
+
+    def share_secrets(self, name: str, value: str) -> None:
+        """Report a variable that a plugin sets, and wait, so that it cannot be printed first."""
+        found = {secret: int(reach) for secret, reach in secrets_of_variable(name, value).items()}
+        remember_all(found)
+        if found and self.is_reachable and threading.get_ident() != self._listener:
+            self._exchange("secrets", found)
+
+    def _exchange(self, kind: str, *parts: Any) -> Any:
         number, future = next(self._numbers), Future[Any]()
         self._asked[number] = future
-        self.tell("ask", number, callback, arguments)
+        self.tell(kind, number, *parts)
         return future.result()
 
     def listen(self, main: OwnThread) -> None:
-        frames = Frames()
+        frames, self._listener = Frames(), threading.get_ident()
         try:
             while data := os.read(self._descriptor, 1 << 20):
                 for stream in frames.feed(data):
@@ -124,7 +134,7 @@ def _update(variables: dict[str, str | None], secrets: list[str]) -> None:
         else:
             os.environ[name] = value
     for secret in secrets:
-        remember_secret(secret)
+        remember(secret, Reach.PROSE)
 
 
 class _Forward(logging.Handler):
@@ -172,6 +182,8 @@ def _audit(parent: _Parent) -> None:
     def hear(event: str, arguments: tuple[Any, ...]) -> None:
         if event in FILE_EVENTS:
             recorder.hear(event, arguments)
+        elif event == "os.putenv":
+            parent.share_secrets(*map(os.fsdecode, arguments))
         elif event in DEBUGGER_EVENTS:
             parent.tell("debugger")
         elif event in ("os.kill", "os.killpg") and arguments[0] == keeper and arguments[1]:

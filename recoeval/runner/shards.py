@@ -17,7 +17,7 @@ from recoeval.core.errors import Exit
 from recoeval.core.files import locked, write_atomic
 from recoeval.core.job import Job, Label
 from recoeval.core.progress import stage
-from recoeval.formats.text.secrets import scrub
+from recoeval.core.secrets import hide
 from recoeval.records.outcome import Failure
 from recoeval.runner.run_folder import SCRATCH
 
@@ -75,7 +75,7 @@ class Ledger:
             try:
                 launch(labels)
             except Exception as error:
-                fault = scrub(f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0]}")
+                fault = hide(f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0]}")
             cut_short = list(filter(self._was_cut_short, labels))
             if len(cut_short) == 1:
                 self._end(cut_short[0], Failure(f"Its worker died ({fault}).", Exit.INCOMPLETE))

@@ -8,9 +8,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from recoeval.formats.text import secrets
+from recoeval.core.secrets import hide_settings, without_login
 from recoeval.systems.adapters import service
-from recoeval.systems.adapters.addresses import public_url
 
 GOOD = b'{"items": ["b", "a"], "scores": [2, 1], "text": "two beers"}'
 
@@ -46,7 +45,6 @@ class Handler(BaseHTTPRequestHandler):
 
 @pytest.fixture
 def server(monkeypatch):
-    monkeypatch.setattr(secrets, "_known", set())
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.requests, server.fault, server.is_over = [], Handler.reply, threading.Event()
         server.address = f"127.0.0.1:{server.server_port}"
@@ -175,7 +173,7 @@ def test_bad_settings_are_refused_without_their_secrets(quick_shop, server, sett
 def test_only_credentials_are_hidden_in_a_stored_url():
     given = "https://ann:p%40ss@example.com/a@b?keyword=x&sort_key=y&key=1&access_token=2"
     stored = "https://example.com/a@b?keyword=x&sort_key=y&key=[hidden]&access_token=[hidden]"
-    assert public_url(given) == stored
+    assert hide_settings(without_login(given)) == stored
 
 
 def test_a_proxy_is_not_asked_for_this_machine(quick_shop, server, monkeypatch):

@@ -170,7 +170,6 @@ def test_a_value_from_the_environment_changes_nothing_that_is_measured(cli, monk
     cli.write("said.jsonl", json.dumps({"query": "q", "items": ["d"], "text": "Reykjavik"}))
     job = ["case=qa", "case.path=asked.jsonl", "case.corpus=docs.jsonl", "strategy=file"]
     plain = cli(*job, "strategy.path=said.jsonl")
-    monkeypatch.setattr("recoeval.formats.text.secrets._known", set(), raising=False)
     monkeypatch.setenv("CITY", "Reykjavik")
     hidden = cli(*job, "strategy.path=said.jsonl", "drift.name=${oc.env:CITY}")
     assert hidden.measures["exact_match"] == 1

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from recoeval.formats.text import secrets
+from recoeval.core import secrets
 from recoeval.providers import replay
 from tests.providers.conftest import PICK
 
@@ -11,13 +11,8 @@ HELLO = [{"role": "user", "content": "Hello"}]
 REPLAY = ["provider=replay", "provider.cassette=calls.jsonl"]
 
 
-@pytest.fixture(autouse=True)
-def no_known_secrets(monkeypatch):
-    monkeypatch.setattr(secrets, "_known", set())
-
-
 def replaying(folder):
-    secrets._known.clear()
+    secrets.forget_secrets()
     return replay.Settings(type="replay", cassette=folder / "calls.jsonl").open(folder)
 
 
@@ -33,7 +28,7 @@ def test_a_setting_from_the_environment_is_found_by_a_plain_replay(
     job = [part for part in server.live(max_calls=1) if not part.startswith(setting)]
     live = cli("case=duo", *job, setting + "=${oc.env:VALUE}")
     monkeypatch.delenv("VALUE")
-    secrets._known.clear()
+    secrets.forget_secrets()
     again = cli("case=duo", *REPLAY)
     assert again.json["fingerprints"]["system"] == live.json["fingerprints"]["system"]
     assert again.measures == live.measures
@@ -83,6 +78,6 @@ def test_a_secret_among_the_settings_stays_out_of_the_cassette(
 
 
 def test_a_secret_is_hidden_as_json_and_urls_spell_it():
-    secrets.remember_secret('pass "wörd"\n')
-    assert secrets.scrub(json.dumps('a pass "wörd"')) == '"a [hidden]"'
-    assert secrets.scrub("?p=pass%20%22w%C3%B6rd%22") == "?p=[hidden]"
+    secrets.remember('pass "wörd"\n')
+    assert secrets.hide(json.dumps('a pass "wörd"')) == '"a [hidden]"'
+    assert secrets.hide("?p=pass%20%22w%C3%B6rd%22") == "?p=[hidden]"

@@ -18,7 +18,6 @@ from recoeval.cli.output import chosen_format, print_page
 from recoeval.config.jobs import one_job
 from recoeval.config.library import Library
 from recoeval.core.errors import Exit, InputError
-from recoeval.formats.text.secrets import scrub
 from recoeval.render.blocks import Paragraph, printable
 from recoeval.studies.questions.drafting import Drafting, draft_questions
 
@@ -47,7 +46,7 @@ def run(arguments: Sequence[str]) -> Exit:
             raise InputError(f"questions does not take {word!r}", "the command line", fix)
     job = one_job(["case=golden_qa", *options.overrides], Library(Path.cwd(), options.config_dir))
     done = draft_questions(options.docs, options.to, options.count, job.provider, job.seed)
-    lines = [scrub(line) for line in _described(done, options.count, options.docs, options.to)]
+    lines = list(_described(done, options.count, options.docs, options.to))
     printed = {
         "file": str(options.to),
         "origin": done.origin,

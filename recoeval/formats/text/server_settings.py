@@ -6,8 +6,8 @@ from urllib.parse import parse_qsl, urlsplit
 
 from pydantic import AfterValidator, NonNegativeFloat
 
+from recoeval.core.secrets import remember
 from recoeval.core.settings import FreeForm, Settings, Text
-from recoeval.formats.text.secrets import remember_secret
 
 # These would undo the token limit that the budget relies on, or change the form of the reply.
 _OUR_FIELDS = {"model", "messages", "n", "best_of", "stream", "max_tokens", "max_completion_tokens"}
@@ -25,7 +25,7 @@ class Prices(Settings):
 def _is_a_name(name: str) -> str:
     looks_like_a_key = len(name) > 30 and name not in (name.upper(), name.lower())
     if looks_like_a_key or not re.fullmatch(r"[A-Za-z_]\w*", name):
-        remember_secret(name)
+        remember(name)
         raise ValueError("give the name of an environment variable, not the key itself")
     return name
 
@@ -34,7 +34,7 @@ def _is_an_address(url: str) -> str:
     parts = urlsplit(url)
     names = " ".join(name for name, _ in parse_qsl(parts.query))
     if "@" in parts.netloc or re.search("key|token|secret|password", names, re.IGNORECASE):
-        remember_secret(url)
+        remember(url)
         raise ValueError("a key belongs in the variable that api_key_env names")
     is_plain = url.isprintable() and " " not in url
     if (

@@ -1,8 +1,10 @@
 """The cassette: a line of JSON for each reply, with the request that led to it."""
 
+import hashlib
 import logging
 import os
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
@@ -13,6 +15,7 @@ import orjson
 
 from recoeval.core.errors import InputError
 from recoeval.core.files import locked
+from recoeval.core.secrets import HIDDEN, Hider, Reach, hide_settings, known_secrets
 from recoeval.core.stored import StoredKind
 
 # Each line has its own format, since recording again appends to an older file.
@@ -119,3 +122,60 @@ def append(path: Path, entries: Sequence[Mapping[str, Any]]) -> None:
             str(path),
             "set provider.cassette to a writable file with free space",
         ) from None
+
+
+class EntryHider:
+    """Keeps secrets out of a cassette without changing what a replay gives."""
+
+    def __init__(self, shape: Mapping[str, Any]) -> None:
+        settings = hide_settings(dict(shape))
+        # A replay needs the model's settings, so they are no secret even if a variable held them.
+        public = [value for value in settings.values() if isinstance(value, str)]
+        public += _plain_options(settings.get("options"))
+        shown = {own for own in known_secrets() if any(own in value for value in public)}
+        self._in_requests = Hider(known_secrets() - shown)
+        self._in_replies = Hider(known_secrets(Reach.REPLIES) - shown).pattern
+        self.settings = self.data(settings)
+
+    def data(self, value: Any) -> Any:
+        if isinstance(value, Mapping):
+            return {self.data(name): self.data(entry) for name, entry in value.items()}
+        if isinstance(value, list | tuple):
+            return [self.data(entry) for entry in value]
+        return self._in_requests(value) if isinstance(value, str) else value
+
+    def reply(self, reply: Reply) -> Reply:
+        """`hidden` has the place that each secret had in the text, and a tag to find it by."""
+        if "text" not in reply or "hidden" in reply:
+            return reply
+        text = reply["text"]
+        places = [[found.start(), _tag(found[0])] for found in self._in_replies.finditer(text)]
+        if not places:
+            return reply
+        return reply | {"text": self._in_replies.sub(HIDDEN, text), "hidden": places}
+
+
+def restored(reply: Reply) -> Reply:
+    """Return the reply as the server sent it, or as it is if this environment lacks a secret."""
+    if "hidden" not in reply:
+        return reply
+    by_tag, text = {_tag(secret): secret for secret in known_secrets()}, reply["text"]
+    for start, tag in reply["hidden"]:
+        if tag not in by_tag:
+            return reply
+        text = text[:start] + by_tag[tag] + text[start + len(HIDDEN) :]
+    return {name: value for name, value in reply.items() if name != "hidden"} | {"text": text}
+
+
+def _tag(secret: str) -> str:
+    """Enough to tell a run's few secrets apart, and too short to identify one among guesses."""
+    return hashlib.sha256(secret.encode(errors="replace")).hexdigest()[:4]
+
+
+def _plain_options(value: Any) -> Iterator[str]:
+    """Yield the options of one word, such as `medium` or `json_object`."""
+    if isinstance(value, Mapping):
+        for entry in value.values():
+            yield from _plain_options(entry)
+    elif isinstance(value, str) and re.fullmatch(r"[a-z_]{1,16}", value):
+        yield value

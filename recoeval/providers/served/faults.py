@@ -8,8 +8,8 @@ from typing import Any
 import httpx
 import orjson
 
+from recoeval.core.secrets import hide
 from recoeval.formats.text.retry_after import asked_wait
-from recoeval.formats.text.secrets import scrub
 
 _NO_MONEY = re.compile("insufficient_quota|credit.balance|spend_limit|usage_limit|billing_hard")
 _NO_MODEL = re.compile(
@@ -61,7 +61,7 @@ class FaultError(Exception):
 
 def quoted(text: object, length: int = 300) -> str:
     """A server's words on one short line. A key is hidden before the cut could split it."""
-    printable = "".join(c if c.isprintable() else " " for c in scrub(str(text))[:1000])
+    printable = "".join(c if c.isprintable() else " " for c in hide(str(text))[:1000])
     line = " ".join(printable.split())
     return line if len(line) <= length else line[:length] + "..."
 

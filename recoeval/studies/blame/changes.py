@@ -8,7 +8,9 @@ from recoeval.config.composition import Recipe
 from recoeval.config.interpolation import interpolated
 from recoeval.config.jobs import job_of
 from recoeval.config.trees import Tree, assign, select, without
+from recoeval.core.errors import InputError
 from recoeval.core.job import Job
+from recoeval.core.secrets import HIDDEN, is_same_setting, with_secrets_of
 from recoeval.formats.text.yaml_files import KeyPath
 from recoeval.render.blocks import setting
 from recoeval.studies.against.old_config import with_system_of
@@ -51,22 +53,32 @@ class SettingChanges:
         tree, choices = recipe.tree, recipe.choices
         for key, path in self.paths.items():
             if key not in applied:
-                tree = _with(tree, path, _at(self.old, path))
+                tree = _with(tree, path, self._runnable(self.old, path))
                 choices = choices | (
                     {key: self.old["choices"][key]} if key in SYSTEM_GROUPS else {}
                 )
             elif len(path) > 1 and interpolated({"": select(tree, path)}):
                 # Its value may follow that of a key which is undone.
-                tree = _with(tree, path, _at(new, path))
+                tree = _with(tree, path, self._runnable(new, path))
         mixed: Recipe = replace(recipe, tree=tree, choices=choices, idle_deletions=())
         return with_system_of(self.side.job, job_of(mixed))
+
+    def _runnable(self, config: Mapping[str, Any], path: KeyPath) -> Any:
+        """Return a stored value with today's secrets, which another kind of system never gets."""
+        stored, key = _at(config, path), ".".join(path)
+        if HIDDEN not in str(stored):
+            return stored
+        today = select(self.side.recipe.tree, path) if len(path) > 1 else None
+        if (filled := with_secrets_of(today, stored, key)) is None:
+            raise InputError(f"{key} held a secret that is not stored")
+        return filled
 
 
 def _differing(old: Any, new: Any, path: KeyPath) -> Iterator[KeyPath]:
     if isinstance(old, Mapping) and isinstance(new, Mapping):
         for key in sorted(old.keys() | new.keys()):
             yield from _differing(old.get(key, _ABSENT), new.get(key, _ABSENT), (*path, key))
-    elif old != new:
+    elif not is_same_setting(old, new) and (old, new) != (HIDDEN, _ABSENT):
         yield path
 
 

@@ -8,7 +8,6 @@ import numpy as np
 from recoeval.config.overrides import Interval, Override
 from recoeval.config.search_space import SearchSpace
 from recoeval.core.settings import as_plain
-from recoeval.formats.text.secrets import scrub
 from recoeval.records.tuning import Searched
 from recoeval.records.verdict import Note
 from recoeval.render.blocks import counted
@@ -26,7 +25,7 @@ def searched_keys(
     for branch in space.branches:
         for axis in (*branch.choices, *branch.axes):
             each = [axis] if isinstance(axis.value, Interval) else axis.each()
-            spelt = (scrub(str(own).partition("=")[2]) for own in each)
+            spelt = (str(own.without_secrets()).partition("=")[2] for own in each)
             ranges.setdefault(axis.key, {}).update(dict.fromkeys(spelt))
     # A trial that broke a rule still shows what its settings do to the measure.
     measured = [trial for trial in trials if trial.measured.validation.get(measure) is not None]
@@ -75,4 +74,4 @@ def _edges(space: SearchSpace, best: Tried) -> Iterator[Note]:
                 f"{values[axis.key]} lies at the {end} edge of its range, so a better value may "
                 "lie beyond it. Widen the range if the key allows it."
             )
-            yield Note("edge", scrub(text))
+            yield Note("edge", text)

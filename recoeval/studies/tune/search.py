@@ -8,7 +8,6 @@ from recoeval.config.search_space import Point
 from recoeval.core.errors import Exit
 from recoeval.core.progress import stage
 from recoeval.core.settings import as_plain
-from recoeval.formats.text.secrets import scrub, scrub_data
 from recoeval.records.tuning import Candidate, Measured, Trial
 from recoeval.render.blocks import number, printable
 from recoeval.studies.tune.samplers import Sampler
@@ -29,7 +28,7 @@ class Tried:
 
     @property
     def overrides(self) -> tuple[str, ...]:
-        return tuple(scrub(as_argument(override)) for override in self.point)
+        return tuple(as_argument(override.without_secrets()) for override in self.point)
 
     @property
     def candidate(self) -> Candidate:
@@ -37,7 +36,7 @@ class Tried:
 
     @property
     def record(self) -> Trial:
-        settings = scrub_data({own.key: as_plain(own.value) for own in self.point})
+        settings = {own.key: as_plain(own.without_secrets().value) for own in self.point}
         own = self.measured
         return Trial(self.number, self.overrides, settings, own.status, own.validation, own.reason)
 

@@ -25,7 +25,6 @@ from recoeval.measures.registry import find_measure
 from recoeval.records.verdict import Note
 from recoeval.runner.case_store import CaseStore
 from recoeval.runner.plan import check
-from recoeval.studies.tune.experiment import remember_secret_params
 from recoeval.studies.tune.scales import value_at
 from recoeval.studies.tune.yardstick import Yardstick
 from recoeval.systems.adapters.settings import PythonSettings
@@ -48,7 +47,6 @@ class Setup:
 
 def checked_job(recipe: Recipe, cases: CaseStore) -> Job:
     job = without_references(job_of(recipe))
-    remember_secret_params(job)
     check(job, cases)
     return job
 

@@ -17,7 +17,6 @@ from recoeval.core.job import Job, Label
 from recoeval.drift.verdict import verdict_of, why_not_compared
 from recoeval.evaluation.design import design
 from recoeval.evaluation.evaluate import identify
-from recoeval.formats.text.secrets import scrub
 from recoeval.plugins.sources import Sources
 from recoeval.records.outcome import Failure, Outcome
 from recoeval.records.results import Results
@@ -27,7 +26,6 @@ from recoeval.render.sentences import problems
 from recoeval.runner.failures import failure_of
 from recoeval.runner.resuming import resume_key
 from recoeval.runner.workspace import Workspace
-from recoeval.studies.tune.experiment import remember_secret_params
 from recoeval.studies.tune.setup import Setup, checked_job, without_references
 
 if TYPE_CHECKING:
@@ -98,7 +96,6 @@ class TrialRunner:
 
 
 def _in_a_worker(paths: Mapping[int, Path], job: Job, _: Recipe, workspace: Workspace) -> None:
-    remember_secret_params(job)
     _measured(without_references(job), workspace, paths[job.label.source])
 
 
@@ -145,6 +142,6 @@ def _judged(job: Job, results: Results) -> Measured:
         status = "broke-a-rule"
     elif outcome.exit_code:
         status = "limit-broken"
-    reason = "" if status == "complete" else scrub(" ".join(problems(outcome)))
+    reason = "" if status == "complete" else " ".join(problems(outcome))
     values = {} if status == "failed" else report.system.measures
     return Measured(status, values, reason, outcome.exit_code)

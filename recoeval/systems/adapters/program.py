@@ -14,6 +14,7 @@ from recoeval.core import ending
 from recoeval.core.context import Context
 from recoeval.core.ids import Ids
 from recoeval.core.plugin import Query
+from recoeval.core.secrets import HiddenStream
 from recoeval.formats.limits import MAX_RESPONSE_BYTES
 from recoeval.plugins.hosts import Launch, current_launch
 from recoeval.systems.adapters.dispatch import over_lines
@@ -23,6 +24,8 @@ from recoeval.systems.adapters.replies import TOO_LARGE, shown
 from recoeval.systems.adapters.wire import Wire, parse_json
 
 _GRACE_SECONDS = 2.0
+# A process that left the group may keep the command's standard error open.
+_LAST_LOGS_SECONDS = 0.5
 _LOGS = "write one line for each query, and logs to standard error"
 
 
@@ -35,6 +38,7 @@ class _Child:
                 argv,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
                 cwd=launch.folder,
                 env=launch.variables(),
                 start_new_session=True,
@@ -46,6 +50,8 @@ class _Child:
         self._asked = self._answered = 0
         self._is_writing = False
         Thread(target=self._read, name="recoeval-child-output", daemon=True).start()
+        self._logs = Thread(target=self._relay_logs, name="recoeval-child-logs", daemon=True)
+        self._logs.start()
 
     def exchange(self, request: bytes) -> bytes:
         assert self._process.stdin is not None
@@ -80,6 +86,7 @@ class _Child:
             else:
                 os.killpg(self._process.pid, signal.SIGKILL)
         self._process.wait()
+        self._logs.join(_LAST_LOGS_SECONDS)
         self._take_back()
         # Closing waits for a write in progress, which a process that left the group could block.
         if not self._is_writing:
@@ -97,6 +104,14 @@ class _Child:
                     if self._answered > self._asked + 1:
                         break
         self._lines.put(b"")
+
+    def _relay_logs(self) -> None:
+        assert self._process.stderr is not None
+        stream = HiddenStream()
+        with self._process.stderr as logs:
+            while data := os.read(logs.fileno(), 1 << 16):
+                stream.relay(data)
+        stream.relay(b"")
 
     def _ending(self) -> str:
         try:
