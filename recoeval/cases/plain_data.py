@@ -2,14 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from recoeval.cases.logs.further import FurtherColumns, further_of
 from recoeval.cases.logs.users import user_notes
 from recoeval.core.arrays import Ints, Ragged, offsets_from
-from recoeval.core.case import Case, Judgments, Queries
+from recoeval.core.case import COLUMNS, Case, Judgments, Queries
 from recoeval.core.corpus import Corpus, Interactions
 from recoeval.core.errors import InputError, suggest
 from recoeval.core.events import Events, Histories
@@ -26,6 +26,7 @@ from recoeval.formats.tables.schema import ITEM_NAMES, TIME_NAMES, USER_NAMES, S
 from recoeval.formats.tables.table import Table
 from recoeval.formats.tables.values import is_sequence
 
+Half = TypeVar("Half", Queries, Judgments)
 _PARTS = ("corpus", "queries", "judgments", "slices", "interactions", "version")
 _CORPUS = Schema(
     "corpus",
@@ -42,6 +43,7 @@ _QUERIES = Schema(
         "text": ("text", "query", "question"),
         "seed_items": ("seeds",),
         "answers": (),
+        **{name: () for name, column in COLUMNS.items() if column.read},
     },
     required=("id",),
     layouts=(("id", "text"),),
@@ -90,8 +92,12 @@ def case_from(data: Any, relevant_from: float, place: str) -> Case:
         rows = met.rows[judged.grades.owners()]
         kept = judged.grades.where(rows >= 0)
         grades = Ragged.from_pairs(len(queries), rows[rows >= 0], codes[kept.codes], kept.values)
-        judgments = Judgments(
-            grades, extra, relevant_from, judgments.answers, other_ids=judged.other_ids
+        judgments = replace(
+            judgments,
+            grades=grades,
+            extra_ids=extra,
+            relevant_from=relevant_from,
+            other_ids=judged.other_ids,
         )
         observations += met.observations
         if corpus is not None and len(extra):
@@ -176,7 +182,17 @@ def _queries(table: Table, known: Ids) -> tuple[Queries, Judgments]:
         answers = tuple(tuple(sorted({str(a) for a in row if a is not None})) for row in lists)
     texts = tuple(table.texts("text")) if table.has("text") else None
     queries = Queries(Ids(table.ids("id").to_list()), texts, seed_items, history=history)
-    return queries, Judgments(answers=answers)
+    return _with_declared(queries, table), _with_declared(Judgments(answers=answers), table)
+
+
+def _with_declared(half: Half, table: Table) -> Half:
+    """Add the columns that are declared to be read as they stand."""
+    read = {
+        name: column.type.of(table.raw(name).to_list())
+        for name, column in half.columns().items()
+        if column.read and table.has(name)
+    }
+    return replace(half, **read)
 
 
 def _in_corpus(names: Ids, codes: Ints, known: Ids, table: Table, rows: Ints) -> Ints:

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 
+from recoeval.core.case import COLUMNS
+
 FROM_CASE = {
     "corpus": "a corpus of items",
     "text": "documents and queries with text",
@@ -10,16 +12,9 @@ FROM_CASE = {
     "item_similarity": "item vectors, labels, tags or interactions",
     "artists": "an artist column",
     "interactions": "training interactions",
-    "seeds": "seed items or a history for each query",
-    "audio": "audio files",
-    "profiles": "people's profiles",
-    "judgments": "relevance judgments",
-    "answers": "reference answers",
-    "quotes": "questions with quotes",
+    **dict(column.offers for column in COLUMNS.values() if column.offers),
     "passages": "documents with text, or traces",
     "traces": "recorded traces (case=traces)",
-    "transcripts": "reference transcripts",
-    "protocol": "a protocol's checks",
     "playlist": "a playlist request",
     "limit": "a list length (case.limit)",
 }

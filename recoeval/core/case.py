@@ -1,14 +1,34 @@
-"""A case: a corpus, queries, and judgments that no system may see."""
+"""A case: a corpus, and a table with a row for each query.
+
+The table has two halves: `Queries`, which systems see, and `Judgments`, which they never do. Each
+column is declared once, here. Selecting, joining, hashing, storing and what users' code is given
+all follow from its `Column`.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 
 from recoeval.core.arrays import Ints, Mask, Ragged
+from recoeval.core.columns import (
+    FIELDS,
+    FILES,
+    FLAGS,
+    HISTORIES,
+    ITEM_SETS,
+    ITEM_VALUES,
+    JSON,
+    QUERY_IDS,
+    SHARED,
+    TEXTS,
+    Column,
+    ColumnTable,
+    Items,
+)
 from recoeval.core.corpus import Corpus, Field, Interactions, Labels, Tags, pick
 from recoeval.core.events import Histories
 from recoeval.core.ids import Ids
@@ -18,7 +38,7 @@ from recoeval.core.run import Run
 
 
 @dataclass(frozen=True, eq=False)
-class Queries:
+class Queries(ColumnTable):
     """A batch of queries: all that a system is told about them.
 
     `seed_items` holds a playlist's seeds or a user's training history, as distinct corpus codes:
@@ -28,14 +48,26 @@ class Queries:
     the user table, with a row for each query.
     """
 
-    ids: Ids
-    texts: Sequence[str] | None = None
-    seed_items: Ragged | Prefixes | None = None
-    audio: Sequence[Path | None] | None = None
-    profiles: Sequence[Mapping[str, Any]] | None = None
-    history: Histories | None = None
-    users: Sequence[str] | None = None
-    user_fields: Mapping[str, Field] = field(default_factory=dict)
+    ids: Annotated[Ids, Column(QUERY_IDS, "queries", given_as="id")]
+    texts: Annotated[Sequence[str] | None, Column(TEXTS, "queries", given_as="text")] = None
+    seed_items: Annotated[
+        Ragged | Prefixes | None,
+        Column(ITEM_SETS, "queries", ("seeds", "seed items or a history for each query")),
+    ] = None
+    audio: Annotated[
+        Sequence[Path | None] | None,
+        Column(FILES, "queries", ("audio", "audio files"), given_as="audio"),
+    ] = None
+    profiles: Annotated[
+        Sequence[Mapping[str, Any]] | None,
+        Column(JSON, "queries", ("profiles", "people's profiles"), given_as="profiles"),
+    ] = None
+    history: Annotated[Histories | None, Column(HISTORIES, "queries")] = None
+    # A query's id is made from its user, so the ids cover this column.
+    users: Annotated[Sequence[str] | None, Column(TEXTS, None)] = None
+    user_fields: Annotated[
+        Mapping[str, Field], Column(FIELDS, "queries", given_as="user_fields")
+    ] = field(default_factory=dict)
 
     @property
     def user_ids(self) -> Ids:
@@ -43,21 +75,6 @@ class Queries:
 
     def __len__(self) -> int:
         return len(self.ids)
-
-    def take(self, rows: Ints) -> Self:
-        return type(self)(
-            Ids(self.ids.take(rows)),
-            pick(self.texts, rows),
-            None if self.seed_items is None else self.seed_items.take(rows),
-            pick(self.audio, rows),
-            pick(self.profiles, rows),
-            None if self.history is None else self.history.take(rows),
-            pick(self.users, rows),
-            {name: column.take(rows) for name, column in self.user_fields.items()},
-        )
-
-    def user_at(self, row: int) -> dict[str, Any]:
-        return {name: column.value_of(row) for name, column in self.user_fields.items()}
 
 
 @dataclass(frozen=True, order=True)
@@ -72,7 +89,7 @@ class Quote:
 
 
 @dataclass(frozen=True, eq=False)
-class Judgments:
+class Judgments(ColumnTable):
     """What is right for each query.
 
     `grades` has distinct ascending item codes in each row, and the grades as its values. A code
@@ -81,26 +98,33 @@ class Judgments:
     the judgments' file, pairs of its id and the item's.
     """
 
-    grades: Ragged | None = None
-    extra_ids: Ids = field(default_factory=Ids)
-    relevant_from: float = 1.0
-    answers: Sequence[tuple[str, ...]] | None = None
-    unanswerable: Mask | None = None
-    transcripts: Sequence[str] | None = None
-    rubrics: Sequence[Mapping[str, Any]] | None = None
-    other_ids: Mapping[str, Sequence[tuple[str, str]]] = field(default_factory=dict)
-    quotes: Sequence[tuple[Quote, ...]] | None = None
+    grades: Annotated[
+        Ragged | None, Column(ITEM_VALUES, "judgments", ("judgments", "relevance judgments"))
+    ] = None
+    extra_ids: Annotated[Ids, Column(SHARED, "judgments")] = field(default_factory=Ids)
+    relevant_from: Annotated[float, Column(SHARED, "judgments")] = 1.0
+    answers: Annotated[
+        Sequence[tuple[str, ...]] | None,
+        Column(TEXTS, "judgments", ("answers", "reference answers"), given_as="answers"),
+    ] = None
+    unanswerable: Annotated[Mask | None, Column(FLAGS, "judgments")] = None
+    transcripts: Annotated[
+        Sequence[str] | None, Column(TEXTS, "judgments", ("transcripts", "reference transcripts"))
+    ] = None
+    rubrics: Annotated[
+        Sequence[Mapping[str, Any]] | None,
+        Column(JSON, "judgments", ("protocol", "a protocol's checks")),
+    ] = None
+    other_ids: Annotated[Mapping[str, Sequence[tuple[str, str]]], Column(SHARED, None)] = field(
+        default_factory=dict
+    )
+    quotes: Annotated[
+        Sequence[tuple[Quote, ...]] | None,
+        Column(JSON, "quotes", ("quotes", "questions with quotes")),
+    ] = None
 
-    def take(self, rows: Ints) -> Self:
-        return replace(
-            self,
-            grades=None if self.grades is None else self.grades.take(rows),
-            answers=pick(self.answers, rows),
-            unanswerable=None if self.unanswerable is None else self.unanswerable[rows],
-            transcripts=pick(self.transcripts, rows),
-            rubrics=pick(self.rubrics, rows),
-            quotes=pick(self.quotes, rows),
-        )
+
+COLUMNS = {**Queries.columns(), **Judgments.columns()}
 
 
 @dataclass(frozen=True, eq=False)
@@ -142,6 +166,14 @@ class Case:
     @property
     def item_ids(self) -> Ids:
         return Ids() if self.corpus is None else self.corpus.ids
+
+    @property
+    def items(self) -> Items:
+        return Items(self.item_ids, self.judgments.extra_ids)
+
+    def column(self, name: str) -> Any:
+        """The values of one of `COLUMNS`."""
+        return getattr(self.queries if name in Queries.columns() else self.judgments, name)
 
     def take(self, rows: Ints) -> Self:
         """The same case with only these queries, in this order."""
@@ -185,17 +217,11 @@ class Case:
             "item_similarity": has_features or self.interactions is not None,
             "artists": "artist" in corpus.fields,
             "interactions": self.interactions is not None,
-            "seeds": self.queries.seed_items is not None,
-            "audio": any(self.queries.audio or ()),
-            "profiles": self.queries.profiles is not None,
-            "judgments": self.judgments.grades is not None,
-            "answers": self.judgments.answers is not None,
-            "quotes": self.judgments.quotes is not None,
             "passages": corpus.texts is not None or self.recorded is not None,
             "traces": self.recorded is not None,
-            "transcripts": self.judgments.transcripts is not None,
-            "protocol": self.judgments.rubrics is not None,
             "playlist": self.request.playlist is not None,
             "limit": self.request.limit is not None,
         }
+        columns = self.queries.filled() | self.judgments.filled()
+        present |= {column.offers[0]: True for column in columns.values() if column.offers}
         return frozenset(name for name, has in present.items() if has)

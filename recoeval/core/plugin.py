@@ -5,6 +5,8 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
+from recoeval.core.case import Queries
+
 if TYPE_CHECKING:
     import sqlite3
 
@@ -30,7 +32,7 @@ class Event(dict[str, Any]):
 class _FromALog:
     """In slots, so that `vars(query)` stays small and plain enough to be sent as JSON."""
 
-    __slots__ = ("history", "user_fields", "user_id")
+    __slots__ = ("further", "history", "user_fields", "user_id")
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,7 @@ class Query(_FromALog):
     history      The user's rows, oldest first and with repeats.
     user_id      The user or session, as `context.interactions` names it.
     user_fields  The user's row of `case.users`, by column. A missing value is None, or no tags.
+    further      The case's other columns for systems, by name. Each is an attribute too.
     """
 
     id: str
@@ -61,6 +64,15 @@ class Query(_FromALog):
     history: Sequence[Event] = field(default_factory=tuple, repr=False, compare=False)
     user_id: str | None = field(default_factory=lambda: None, repr=False, compare=False)
     user_fields: Mapping[str, Any] = field(default_factory=dict, repr=False, compare=False)
+    further: Mapping[str, Any] = field(default_factory=dict, repr=False, compare=False)
+
+    # Hidden from type checkers, which would otherwise accept any misspelt attribute.
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            if name in FURTHER_NAMES:
+                return self.further.get(name)
+            return object.__getattribute__(self, name)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """The usual way would set the slots, which a frozen class forbids."""
@@ -69,6 +81,11 @@ class Query(_FromALog):
     def __hash__(self) -> int:
         """Dicts among the fields would otherwise keep a query out of `functools.cache`."""
         return hash((self.id, self.text))
+
+
+_FIELD_NAMES = tuple(own.name for own in fields(Query) if own.name != "further")
+FURTHER_NAMES = tuple(name for name in Queries.given_names() if name not in _FIELD_NAMES)
+QUERY_NAMES = _FIELD_NAMES + FURTHER_NAMES
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 from recoeval.core.canonical import canonical
 from recoeval.core.case import Case
@@ -179,7 +180,17 @@ def _questions(prepared: PreparedCase, scored: SystemResult, keep: int) -> Quest
         judgments.unanswerable,
         prepared.digests,
         pooled_judgments(case),
+        _stored_columns(case),
     )
+
+
+def _stored_columns(case: Case) -> dict[str, list[Any]]:
+    rows, items = range(len(case.queries)), case.items
+    return {
+        name: [canonical(column.type.plain(case.column(name), row, items)) for row in rows]
+        for name, column in (case.queries.filled() | case.judgments.filled()).items()
+        if column.stored
+    }
 
 
 def _stored_ids(questions: Questions, systems: Mapping[str, Responses]) -> list[str]:

@@ -1,14 +1,20 @@
-"""The four fingerprints, each a hash over named parts so that a difference can be named."""
+"""The four fingerprints, each a hash over named parts so that a difference can be named.
 
-from collections.abc import Mapping
+Each query also has a short digest, by which a baseline knows it again when other queries changed.
+"""
+
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict
+from typing import Any
 
-from recoeval.core.arrays import Floats, Ragged
-from recoeval.core.case import Case
-from recoeval.core.corpus import Corpus, Field, Interactions, Labels, Numbers
-from recoeval.core.hashing import Digest, hash_path
+import numpy as np
+
+from recoeval.core.arrays import Floats
+from recoeval.core.case import COLUMNS, Case
+from recoeval.core.columns import FIELDS, ITEM_SETS, Fingerprint, Hashes
+from recoeval.core.corpus import Corpus, Interactions
+from recoeval.core.hashing import Digest
 from recoeval.core.job import Job
-from recoeval.core.prefixes import Prefixes
 from recoeval.core.request import Request
 from recoeval.formats.text.quotes import plain
 from recoeval.measures.measure import Measure
@@ -17,18 +23,36 @@ from recoeval.records.results import Responses
 
 # The part of `inputs` that only a job with `case.keep_self_matches` has.
 SELF_MATCHES_KEPT = {"self_matches": Digest("self_matches").hex()}
+# The order and the names under which release 0.2.0 hashed its columns. Both are frozen. A column
+# that is not listed comes after these, under its own name, and only in a case that has it.
+_FIRST_COLUMNS = {
+    "queries": (
+        "ids",
+        "texts",
+        "history",
+        "folds",
+        "user_fields",
+        "seed_items",
+        "audio",
+        "profiles",
+    ),
+    "judgments": (
+        *("grades", "extra_ids", "relevant_from", "unanswerable"),
+        *("answers", "transcripts", "rubrics"),
+    ),
+    "quotes": ("quotes",),
+}
+_FIRST_NAMES = {
+    "texts": "text",
+    "seed_items": "history",
+    "user_fields": "user",
+    "transcripts": "transcript",
+    "rubrics": "rubric",
+}
 
 
 def combined(parts: FingerprintParts) -> Fingerprints:
     return Fingerprints(**{name: Digest(name).data(own).hex() for name, own in vars(parts).items()})
-
-
-def _with_rows(digest: Digest, rows: Ragged | Prefixes | None) -> Digest:
-    if rows is None:
-        return digest.data(None)
-    if isinstance(rows, Prefixes):
-        return _with_rows(digest, rows.whole).array(rows.sources, "<i8").array(rows.lengths, "<i8")
-    return digest.array(rows.offsets, "<i8").array(rows.codes, "<i4").array(rows.values, "<f8")
 
 
 def corpus_hash(corpus: Corpus | None) -> str:
@@ -36,40 +60,58 @@ def corpus_hash(corpus: Corpus | None) -> str:
     if corpus is None:
         return digest.hex()
     digest.texts(corpus.ids.tolist()).texts(corpus.titles).texts(corpus.texts)
-    return _with_fields(digest, corpus.fields).array(corpus.vectors, "<f4").hex()
-
-
-def _with_fields(digest: Digest, fields: Mapping[str, Field]) -> Digest:
-    for name, column in sorted(fields.items()):
-        digest.data([name, type(column).__name__])
-        if isinstance(column, Numbers):
-            digest.array(column.values, "<f8")
-        elif isinstance(column, Labels):
-            digest.texts(column.names.tolist()).array(column.codes, "<i4")
-        else:
-            _with_rows(digest.texts(column.names.tolist()), column.rows)
-    return digest
+    FIELDS.hash_into(digest, corpus.fields)
+    return digest.array(corpus.vectors, "<f4").hex()
 
 
 def split_hash(interactions: Interactions | None) -> str:
     digest = Digest("split")
     if interactions is not None:
-        _with_rows(digest.texts(interactions.users.tolist()), interactions.histories)
+        ITEM_SETS.hash_into(digest.texts(interactions.users.tolist()), interactions.histories)
         digest.array(interactions.times, "<f8")
     return digest.hex()
 
 
-def queries_hash(case: Case) -> str:
-    queries = case.queries
-    digest = Digest("queries").texts(queries.ids.tolist()).texts(queries.texts)
-    # Format 1 covers no order, so only the splits that it lacks may add theirs.
-    if (history := queries.history) is not None and history.turns is not None:
-        _with_rows(digest, history.items).array(history.events.times, "<f8")
-    for fold in case.folds:
-        digest.data([split_hash(fold.interactions), queries_hash(fold)])
-    _with_fields(digest, queries.user_fields)
-    audio = [hash_path(path) if path else None for path in queries.audio or ()]
-    return _with_rows(digest, queries.seed_items).texts(audio).data(queries.profiles).hex()
+def columns_hash(case: Case, fingerprint: Fingerprint) -> str:
+    """The hash of the columns that are declared to join this fingerprint."""
+    digest, first = Digest(fingerprint), _FIRST_COLUMNS[fingerprint]
+    for name in first:
+        if name != "folds":
+            COLUMNS[name].type.hash_into(digest, _hashed_form(case, name))
+            continue
+        for fold in case.folds:
+            digest.data([split_hash(fold.interactions), columns_hash(fold, fingerprint)])
+    for name, column in sorted((case.queries.filled() | case.judgments.filled()).items()):
+        if column.fingerprint == fingerprint and name not in first:
+            column.type.hash_into(digest.data(name), _hashed_form(case, name))
+    return digest.hex()
+
+
+def query_hashes(case: Case, names: Iterable[str]) -> Hashes:
+    """A hash for each query of its values in these columns, with ids in place of item codes."""
+    total = np.zeros(len(case.queries), np.uint64)
+    salts = _FIRST_NAMES | {"grades": f"grades from {float(case.judgments.relevant_from)}"}
+    for name in names:
+        column = COLUMNS[name]
+        if column.fingerprint and column.type.is_filled(case.column(name)):
+            own = column.type.row_hashes(
+                _hashed_form(case, name), case.items, salts.get(name, name)
+            )
+            total += np.uint64(0) if own is None else own
+    return total
+
+
+def query_digests(case: Case) -> list[str]:
+    text = (query_hashes(case, COLUMNS) >> np.uint64(32)).astype(">u4").tobytes().hex()
+    return [text[start : start + 8] for start in range(0, len(text), 8)]
+
+
+def _hashed_form(case: Case, name: str) -> Any:
+    """Quotes are hashed without the case, spacing and punctuation that no measure reads."""
+    if name != "quotes":
+        return case.column(name)
+    rows = case.judgments.quotes or ()
+    return [sorted([plain(part) for part in quote.parts] for quote in own) for own in rows]
 
 
 def request_hash(request: Request) -> str:
@@ -78,33 +120,18 @@ def request_hash(request: Request) -> str:
     return digest.texts(rules).data(request.playlist and asdict(request.playlist)).hex()
 
 
-def judgments_hash(case: Case) -> str:
-    judgments = case.judgments
-    digest = _with_rows(Digest("judgments"), judgments.grades).texts(judgments.extra_ids.tolist())
-    digest.data(float(judgments.relevant_from)).array(judgments.unanswerable, "u1")
-    return (
-        digest.texts(judgments.answers).texts(judgments.transcripts).data(judgments.rubrics).hex()
-    )
-
-
 def measure_hash(measure: Measure, case: Case) -> str:
     """Format 1 kept quotes out of `inputs`, so they are the second half of their measures' hash."""
     own = Digest("measure").data([measure.name, measure.definition]).hex()
     if "quotes" not in measure.needs:
         return own
-    quotes = Digest("quotes").data(plain_quotes(case)).hex()
+    quotes = columns_hash(case, "quotes")
     return definition_part(own) + quotes[len(own) // 2 :]
 
 
 def definition_part(hashed: str) -> str:
     """The part of a measure's hash that stays when its quotes change."""
     return hashed[: len(hashed) // 2]
-
-
-def plain_quotes(case: Case) -> list[list[list[str]]]:
-    """Each query's quotes, without the case, spacing and punctuation that no measure reads."""
-    rows = case.judgments.quotes or ()
-    return [sorted([plain(part) for part in quote.parts] for quote in own) for own in rows]
 
 
 def system_parts(job: Job, with_provider: bool) -> dict[str, str]:

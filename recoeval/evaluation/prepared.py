@@ -7,7 +7,6 @@ from recoeval.core.arrays import Ints
 from recoeval.core.case import Case
 from recoeval.core.context import Memo
 from recoeval.evaluation import fingerprints
-from recoeval.evaluation.digests import query_digests
 
 
 @dataclass(eq=False)
@@ -37,14 +36,14 @@ class PreparedCase:
 
     @cached_property
     def digests(self) -> list[str]:
-        return query_digests(self.case)
+        return fingerprints.query_digests(self.case)
 
     @cached_property
     def input_parts(self) -> dict[str, str]:
         return self.loaded.data_parts | {
-            "queries": fingerprints.queries_hash(self.case),
+            "queries": fingerprints.columns_hash(self.case, "queries"),
             "request": fingerprints.request_hash(self.case.request),
-            "judgments": fingerprints.judgments_hash(self.case),
+            "judgments": fingerprints.columns_hash(self.case, "judgments"),
             **(fingerprints.SELF_MATCHES_KEPT if self.case.request.keeps_self_matches else {}),
         }
 

@@ -12,7 +12,7 @@ from typing import Any, Literal
 import numpy as np
 
 from recoeval.core.arrays import Ragged
-from recoeval.core.case import Case
+from recoeval.core.case import Case, Judgments
 from recoeval.core.errors import InputError
 from recoeval.core.ids import Ids, decode
 from recoeval.core.plugin import Response
@@ -24,7 +24,7 @@ from recoeval.plugins.plain_objects import items_by_id, query_at
 
 SETTING = "measures"
 # A function that has a parameter of one of these names is given it, and so needs it.
-_OPTIONAL = ("corpus", "answers", "provider")
+_OPTIONAL = ("corpus", *Judgments.given_names(), "provider")
 # A hosted provider belongs to one session, so it cannot travel with work that outlasts a restart.
 _hosted: dict[str, Provider] = {}
 _DEFAULT_TIMEOUT = 300.0
@@ -62,10 +62,16 @@ def declaration_of(target: str) -> Declaration:
     if isinstance(timeout, bool) or not isinstance(timeout, int | float) or not timeout > 0:
         cause = f"the measure's timeout is {timeout!r}"
         raise InputError(cause, place, "set it to the seconds that one query may take")
-    needs = declared_needs(function, place).union(extras) - {"provider"}
+    needs = declared_needs(function, place) | _needs_of(extras)
     calls = _calls(function, needs, place) if "provider" in extras else {}
     version, timeout = declared_version(function), min(timeout, _LONGEST_TIMEOUT)
     return Declaration(target, extras, direction, version, needs, timeout, calls)
+
+
+def _needs_of(extras: Sequence[str]) -> set[str]:
+    columns = Judgments.columns().values()
+    needs = {own.offers[0] for own in columns if own.offers and own.given_as in extras}
+    return needs | {"corpus"}.intersection(extras)
 
 
 def _calls(function: Any, needs: frozenset[str], place: str) -> dict[str, int]:
@@ -88,11 +94,10 @@ class Measuring:
         [row], case = rows, self.case
         fold, at = case.as_asked(row)
         query = query_at(at, fold.queries, fold.item_ids, case.request)
-        given: dict[str, Any] = {}
+        judged = case.judgments.given(row, case.items)
+        given = {name: judged[name] for name in self.declaration.extras if name in judged}
         if "corpus" in self.declaration.extras:
             given["corpus"] = self._items
-        if "answers" in self.declaration.extras and case.judgments.answers is not None:
-            given["answers"] = list(case.judgments.answers[row])
         if "provider" in self.declaration.extras:
             given["provider"] = _hosted["provider"]
         return _number(self._function(query, self._response(row), self._grades(row), **given))

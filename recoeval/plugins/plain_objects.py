@@ -1,20 +1,21 @@
 """A case's columns as the plain objects that the user's own code sees. Each is a fresh copy."""
 
 from collections.abc import Sequence
-from copy import deepcopy
 from dataclasses import replace
 from typing import Any
 
 from recoeval.core.case import Queries
+from recoeval.core.columns import FILES, Items
 from recoeval.core.corpus import Corpus
 from recoeval.core.ids import Ids, decode
-from recoeval.core.plugin import Event, Query
+from recoeval.core.plugin import FURTHER_NAMES, Event, Query
 from recoeval.core.request import Request
 from recoeval.plugins.histories import History
 
 
 def query_at(row: int, queries: Queries, item_ids: Ids, request: Request) -> Query:
-    audio = None if queries.audio is None else queries.audio[row]
+    given = queries.given(row, Items(item_ids))
+    further = {name: given.pop(name) for name in FURTHER_NAMES if name in given}
     history: Sequence[Event] = ()
     seed_items, user_id = list[str](), None
     if queries.history is not None:
@@ -25,26 +26,25 @@ def query_at(row: int, queries: Queries, item_ids: Ids, request: Request) -> Que
     elif queries.seed_items is not None:
         seed_items = item_ids.take(queries.seed_items.row(row))
     return Query(
-        queries.ids[row],
-        None if queries.texts is None else queries.texts[row],
-        tuple(dict.fromkeys(seed_items)),
-        request.limit,
-        tuple(dict(vars(rule)) for rule in request.constraints),
-        request.allow_seen,
-        request.min_score,
-        None if queries.profiles is None else deepcopy(dict(queries.profiles[row])),
-        audio,
-        history,
-        user_id,
-        queries.user_at(row),
+        seed_items=tuple(dict.fromkeys(seed_items)),
+        limit=request.limit,
+        constraints=tuple(dict(vars(rule)) for rule in request.constraints),
+        allow_seen=request.allow_seen,
+        min_score=request.min_score,
+        user_id=user_id,
+        further=further,
+        **{"history": history} | given,
     )
 
 
 def with_absolute_paths(queries: Queries) -> Queries:
     """The user's code may run in another folder."""
-    if queries.audio is None:
-        return queries
-    return replace(queries, audio=[path and path.absolute() for path in queries.audio])
+    paths: dict[str, Any] = {
+        name: [path and path.absolute() for path in getattr(queries, name)]
+        for name, column in queries.filled().items()
+        if column.type is FILES
+    }
+    return replace(queries, **paths)
 
 
 def items_by_id(corpus: Corpus | None) -> dict[str, dict[str, Any]]:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from recoeval.core.arrays import Floats, Ints, offsets_from
 from recoeval.core.canonical import canonical
+from recoeval.core.case import COLUMNS
 from recoeval.records.report import SYSTEM
 from recoeval.records.results import IdRows, Pool, Questions, Responses, Results
 
@@ -88,6 +89,7 @@ def _question_columns(questions: Questions) -> Columns:
         "digest": questions.digests or None,
         "cluster": _listed(questions.clusters),
         "unanswerable": _listed(questions.unanswerable),
+        **questions.further,
     }
 
 
@@ -118,6 +120,7 @@ def from_columns(by_system: Mapping[str, Columns]) -> tuple[Questions, dict[str,
         np.array(own["unanswerable"]) if "unanswerable" in own else None,
         own.get("digest"),
         judged and Pool(judged, own["grades"].flat, own["relevant_from"][0]),
+        {name: own[name] for name, column in COLUMNS.items() if column.stored and name in own},
     )
     return questions, {name: _responses(columns) for name, columns in by_system.items()}
 

@@ -110,7 +110,7 @@ class Questions:
     """What was asked, to be read beside the responses. `seed_items` is cut like the lists.
 
     Related queries have the same number in `clusters`. `digests` has a short hash of each query's
-    text, history and judgments.
+    text, history and judgments. `further` has the columns that are declared as stored.
     """
 
     ids: list[str]
@@ -123,6 +123,7 @@ class Questions:
     unanswerable: Mask | None = None
     digests: list[str] | None = None
     pool: Pool | None = None
+    further: Mapping[str, Sequence[Any]] = field(default_factory=dict)
 
     def take(self, rows: Ints) -> "Questions":
         """What a comparison needs of these queries."""

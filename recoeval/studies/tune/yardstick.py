@@ -3,13 +3,12 @@
 from dataclasses import dataclass
 from typing import Self
 
-from recoeval.core.case import Case
+from recoeval.core.case import Case, Judgments
 from recoeval.core.hashing import Digest
-from recoeval.core.ids import decode
 from recoeval.core.job import Job
 from recoeval.evaluation.design import design
 from recoeval.evaluation.evaluate import identify
-from recoeval.evaluation.fingerprints import plain_quotes
+from recoeval.evaluation.fingerprints import query_hashes
 from recoeval.evaluation.prepared import PreparedCase
 from recoeval.records.report import Definition
 
@@ -41,13 +40,6 @@ class Yardstick:
 
 
 def _asked(case: Case) -> str:
-    """Items go by their ids, since their codes follow the corpus."""
-    queries, judgments = case.queries, case.judgments
-    digest = Digest("asked").texts(queries.ids.tolist()).texts(queries.texts)
-    if (grades := judgments.grades) is not None:
-        ids = decode(grades.codes, case.item_ids, judgments.extra_ids)
-        values = [None] * len(ids) if grades.values is None else grades.values.tolist()
-        digest.data(sorted(zip(grades.owners().tolist(), ids, values, strict=True)))
-    digest.data([float(judgments.relevant_from), judgments.rubrics, plain_quotes(case)])
-    digest.texts(judgments.answers).texts(judgments.transcripts)
-    return digest.array(judgments.unanswerable, "u1").hex()
+    """A hash of the questions and their judgments. Histories and the corpus may differ."""
+    hashes = query_hashes(case, ["texts", *Judgments.columns()])
+    return Digest("asked").texts(case.queries.ids.tolist()).array(hashes, "<u8").hex()

@@ -2,17 +2,16 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any
 
 from recoeval.core.errors import InputError, suggest
-from recoeval.core.plugin import Query
+from recoeval.core.plugin import QUERY_NAMES
 from recoeval.formats.text.secrets import known_secrets
 from recoeval.systems.adapters.failures import CallError
 
-_OF_THE_QUERY = tuple(field.name for field in fields(Query))
 _OF_THE_ROLE = {"retriever": "depth", "strategy": "candidates"}
-NAMES = (*_OF_THE_QUERY, "params", *_OF_THE_ROLE.values())
+NAMES = (*QUERY_NAMES, "params", *_OF_THE_ROLE.values())
 _OTHER_WORDS = {"query": "text", "question": "text", "q": "text", "k": "depth", "user": "id"}
 _WHOLE = re.compile(r"\$([A-Za-z_]\w*(?:\.[\w-]+)*)")
 _WITHIN = re.compile(rf"(?<!\$)\$({'|'.join(NAMES)})\b")
@@ -58,7 +57,7 @@ class Templates:
 
     def __init__(self, role: str, params: Mapping[str, Any]) -> None:
         self._role, self._params = role, params
-        self._names = (*_OF_THE_QUERY, "params", _OF_THE_ROLE[role])
+        self._names = (*QUERY_NAMES, "params", _OF_THE_ROLE[role])
         self.used: set[str] = set()
 
     def read(self, given: Any, key: str) -> Any:
