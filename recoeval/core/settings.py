@@ -9,7 +9,6 @@ from pydantic import (
     BaseModel,
     BeforeValidator,
     ConfigDict,
-    Field,
     ValidatorFunctionWrapHandler,
     field_validator,
 )
@@ -64,15 +63,6 @@ Text = Annotated[str, BeforeValidator(_as_text)]
 Texts = Annotated[tuple[Text, ...], BeforeValidator(as_list)]
 FreeForm = Annotated[dict[str, Any], BeforeValidator(as_plain)]
 LocalPath = Annotated[Path, BeforeValidator(_as_text), AfterValidator(_home_expanded)]
-
-
-def added_key(default: Any) -> Any:
-    """Declares a key that format 1 did not have, as in `retries: int = added_key(0)`.
-
-    While it has this default it is in no fingerprint and in no stored config, so baselines from
-    before the key still match. The default must therefore keep the behaviour from before the key.
-    """
-    return Field(default=default, exclude_if=lambda value: value == default)
 
 
 class Settings(BaseModel):

@@ -9,10 +9,11 @@ from urllib.parse import urlsplit
 
 from pydantic import BeforeValidator, Field, field_serializer, field_validator
 
+from recoeval.core.case import Queries
 from recoeval.core.context import Context
 from recoeval.core.errors import InputError
 from recoeval.core.retries import RetryPolicy
-from recoeval.core.settings import FreeForm, Settings, Text, Texts, added_key, as_plain
+from recoeval.core.settings import FreeForm, Settings, Text, Texts, as_plain
 from recoeval.plugins.hosts import current_launch
 from recoeval.systems.adapters import addresses
 from recoeval.systems.adapters.settings import AdapterSettings
@@ -25,9 +26,7 @@ if TYPE_CHECKING:
     from recoeval.systems.adapters.wire import Wire
 
 _FROM_A_LOG = frozenset({"history", "user_id"})
-_ABOUT_ONE_QUERY = _FROM_A_LOG | {
-    *("id", "text", "seed_items", "profiles", "audio", "candidates", "user_fields")
-}
+_ABOUT_ONE_QUERY = _FROM_A_LOG | {*Queries.given_names(), "seed_items", "candidates"}
 _Retries = Annotated[int, Field(ge=0, le=100)]
 _Method = Annotated[
     Literal["GET", "POST", "PUT", "PATCH"],
@@ -40,19 +39,19 @@ _Method = Annotated[
 class ReplySettings(Settings):
     """A JMESPath expression for each part of a reply."""
 
-    items: Text | None = added_key(None)
-    scores: Text | None = added_key(None)
-    text: Text | None = added_key(None)
-    passages: Text | None = added_key(None)
-    citations: Text | None = added_key(None)
+    items: Text | None = None
+    scores: Text | None = None
+    text: Text | None = None
+    passages: Text | None = None
+    citations: Text | None = None
 
 
 class WireSettings(AdapterSettings):
     version: Text | None = None
-    body: Annotated[Any, BeforeValidator(as_plain)] = added_key(None)
-    reply: ReplySettings | None = added_key(None)
-    send_history: bool = added_key(False)
-    retries: _Retries | None = added_key(0)
+    body: Annotated[Any, BeforeValidator(as_plain)] = None
+    reply: ReplySettings | None = None
+    send_history: bool = False
+    retries: _Retries | None = 0
 
     @field_validator("body", "query", check_fields=False)
     @classmethod
@@ -105,7 +104,7 @@ class WireSettings(AdapterSettings):
         return RetryPolicy(self.retries or 0)
 
     def _mapping(self) -> "ReplyMapping | None":
-        if self.reply is None or not (expressions := self.reply.model_dump()):
+        if self.reply is None or not (expressions := self.reply.model_dump(exclude_none=True)):
             return None
         from recoeval.systems.adapters.mapping import ReplyMapping
 
@@ -123,9 +122,9 @@ class HttpSettings(WireSettings):
 
     url: Text
     headers: dict[str, Text]
-    method: _Method = added_key("POST")
-    query: FreeForm | None = added_key(None)
-    retries: _Retries | None = added_key(None)
+    method: _Method = "POST"
+    query: FreeForm | None = None
+    retries: _Retries | None = None
 
     @field_validator("url")
     @classmethod
