@@ -1,6 +1,5 @@
 """A case's columns as the plain objects that the user's own code sees. Each is a fresh copy."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -8,7 +7,7 @@ from recoeval.core.case import Queries
 from recoeval.core.columns import FILES, Items
 from recoeval.core.corpus import Corpus
 from recoeval.core.ids import Ids, decode
-from recoeval.core.plugin import FURTHER_NAMES, Event, Query
+from recoeval.core.plugin import FURTHER_NAMES, Query
 from recoeval.core.request import Request
 from recoeval.plugins.histories import History
 
@@ -16,11 +15,10 @@ from recoeval.plugins.histories import History
 def query_at(row: int, queries: Queries, item_ids: Ids, request: Request) -> Query:
     given = queries.given(row, Items(item_ids))
     further = {name: given.pop(name) for name in FURTHER_NAMES if name in given}
-    history: Sequence[Event] = ()
     seed_items, user_id = list[str](), None
     if queries.history is not None:
         events, span = queries.history.events, queries.history.items.span(row)
-        history = History(events, span, item_ids)
+        given["history"] = History(events, span, item_ids)
         seed_items = decode(events.rows.codes[span], item_ids, events.extra_ids)
         user_id = queries.ids[row] if queries.users is None else queries.users[row]
     elif queries.seed_items is not None:
@@ -33,7 +31,7 @@ def query_at(row: int, queries: Queries, item_ids: Ids, request: Request) -> Que
         min_score=request.min_score,
         user_id=user_id,
         further=further,
-        **{"history": history} | given,
+        **given,
     )
 
 

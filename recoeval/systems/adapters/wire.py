@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import orjson
@@ -37,7 +38,10 @@ class Wire:
     url: "UrlTemplate | None"
 
     def values(self, query: Query, given: int | Sequence[Sequence[str]]) -> dict[str, Any]:
-        values = {**vars(query), "audio": query.audio and str(query.audio), "params": self.params}
+        values = {
+            name: str(value) if isinstance(value, Path) else value
+            for name, value in {**vars(query), **query.further, "params": self.params}.items()
+        }
         if self.sends_history:
             values |= {"user_id": query.user_id, "history": list(query.history)}
         if query.user_fields:
