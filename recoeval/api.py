@@ -19,8 +19,10 @@ from recoeval.core.case import Case
 from recoeval.core.errors import InputError
 from recoeval.core.ids import Ids
 from recoeval.core.job import Job
+from recoeval.core.own_files import guarding_inputs
 from recoeval.core.provider import Provider
 from recoeval.core.stored import Json
+from recoeval.core.temporary import remove_abandoned
 from recoeval.drift.baseline import baseline_of
 from recoeval.drift.comparing import compare as compare_results
 from recoeval.evaluation.clusters import numbered
@@ -68,8 +70,10 @@ def run(*overrides: str) -> Finished:
     """
     flags = {"-m", "--multirun"}
     own = [text for text in overrides if text not in flags]
+    remove_abandoned()
     try:
-        summary, printed, _ = run_grid(own, multirun=not flags.isdisjoint(overrides))
+        with guarding_inputs():
+            summary, printed, _ = run_grid(own, multirun=not flags.isdisjoint(overrides))
     finally:
         end_of_run()
     finished = Finished(canonical(printed))

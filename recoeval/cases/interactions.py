@@ -58,8 +58,7 @@ class Settings(LogCaseSettings):
         log = as_log(tables[0], needs_every_time=has_window or by_time)
         user_column = self.columns.user if self.has_sessions() else tables[0].name_of("user")
         del table, tables
-        sources = [path for path in (self.path, self.test, self.items, self.users) if path]
-        case = case_from(self, seed, log, test, items, sources)
+        case = case_from(self, seed, log, test, items)
         if self.users is not None:
             case = with_users(case, self.users, self.columns.users_id, user_column)
         return replace(case, observations=(*case.observations, *notes))

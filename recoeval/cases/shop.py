@@ -16,8 +16,7 @@ class Settings(LogCaseSettings):
             cause = "the shop's log has purchases alone, and no types of event"
             raise InputError(cause, "case.events", "remove it")
         log, products = generate_shop()
-        sources = [] if self.users is None else [self.users]
-        case = case_from(self, seed, log, items=products, sources=sources)
+        case = case_from(self, seed, log, items=products)
         if self.users is not None:
             from recoeval.cases.logs.user_table import with_users
 

@@ -14,6 +14,8 @@ from recoeval.cli.progress import showing_progress
 from recoeval.cli.screen import safe
 from recoeval.core import ending
 from recoeval.core.errors import Exit, InputError, RecoevalError, suggest
+from recoeval.core.own_files import guarding_inputs
+from recoeval.core.temporary import remove_abandoned
 from recoeval.plugins.hosts import hosted
 
 _VERBS = {
@@ -39,8 +41,10 @@ def main(arguments: Sequence[str]) -> int:
             ending.if_abandoned(_interrupted),
             _reporting(),
             showing_progress(f"running `{verb}`" if verb else "running"),
+            guarding_inputs(),
             hosted(),
         ):
+            remove_abandoned()
             return _dispatch(arguments)
     except SystemExit as stop:  # argparse, after --help or --version
         return int(stop.code or 0)

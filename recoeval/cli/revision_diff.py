@@ -3,7 +3,6 @@
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from recoeval.config.composition import Composer
 from recoeval.config.defaults import Defaults
@@ -16,6 +15,7 @@ from recoeval.core import git
 from recoeval.core.errors import InputError
 from recoeval.core.job import Job
 from recoeval.core.settings import as_plain
+from recoeval.core.temporary import temporary_folder
 from recoeval.drift.baseline_diff import diff_baseline
 from recoeval.drift.config_diff import config_changes
 from recoeval.drift.job_diff import diff_jobs
@@ -32,8 +32,8 @@ def diff_revisions(revisions: Sequence[str], overrides: Sequence[str]) -> Revisi
     # What a branch has gained since the work tree left it is no part of this change.
     commits = named if named[1:] else [git.merge_base(revisions[0])]
     files = git.changed_files(commits)
-    with TemporaryDirectory() as scratch:
-        roots = [Path(scratch) / str(side) for side in range(len(commits))]
+    with temporary_folder() as scratch:
+        roots = [scratch / str(side) for side in range(len(commits))]
         for commit, root in zip(commits, roots, strict=True):
             copy_configs(commit, root)
         before, after = (Library(root) for root in [*roots, Path.cwd()][:2])

@@ -10,6 +10,7 @@ from recoeval.config.groups import GROUPS, OPTION_GROUPS
 from recoeval.config.trees import Tree, expand_dotted
 from recoeval.core.bundled import bundled_root
 from recoeval.core.errors import InputError
+from recoeval.core.own_files import note_read
 from recoeval.formats.text.yaml_files import KeyPath, read_yaml
 
 PRIMARY = "config"
@@ -109,6 +110,7 @@ class Library:
     def _read(self, path: Path, config_path: str) -> ConfigFile:
         roots = [root for root in (self.project, bundled_root()) if path.is_relative_to(root)]
         source = str(path.relative_to(roots[0]) if roots else path)
+        note_read(path)
         document, text = read_yaml(path, source)
         body = {} if document.data is None else document.data
         if not isinstance(body, dict):

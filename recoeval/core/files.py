@@ -50,6 +50,14 @@ def write_atomic(
         take_back()
 
 
+def remove_half_written(folder: Path, names: Iterable[str]) -> None:
+    """Delete what `write_atomic` left of these files in a process that was killed."""
+    for name in names:
+        for path in folder.glob(f".{name}.{'[0-9a-f]' * 12}.tmp"):
+            with suppress(OSError):
+                path.unlink()
+
+
 def _publish_new(temporary: Path, path: Path) -> bool:
     try:
         os.link(temporary, path)

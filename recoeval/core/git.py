@@ -6,9 +6,10 @@ import shutil
 import subprocess
 from collections.abc import Generator, Mapping, Sequence
 from pathlib import Path
-from tempfile import TemporaryDirectory, TemporaryFile
+from tempfile import TemporaryFile
 
 from recoeval.core.errors import InputError
+from recoeval.core.temporary import temporary_folder
 
 REGULAR_FILE = b"100"
 # A partial clone would otherwise download what it lacks.
@@ -170,9 +171,9 @@ def changed_files(commits: Sequence[str]) -> set[Path]:
     options = ["-z", "--no-ext-diff", "--no-renames", "--no-relative", "--name-only", *commits]
     index = Path(os.fsdecode(output("rev-parse", "--git-path", "index").rstrip(b"\n")))
     root = repository_root()
-    with TemporaryDirectory() as scratch:
+    with temporary_folder() as scratch:
         # `git diff` rewrites the index when a file has only been touched, so it gets a copy.
-        spare = Path(scratch) / "index"
+        spare = scratch / "index"
         if index.exists():
             shutil.copy2(index, spare)
         variables = {"GIT_INDEX_FILE": str(spare)}

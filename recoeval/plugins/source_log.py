@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 
+from recoeval.core.own_files import note_read
 from recoeval.plugins.recording import FILE, MODULE, content_hash
 
 
@@ -18,10 +19,12 @@ class SourceLog:
     def note(self, kind: str, path: str, value: str) -> None:
         if kind == MODULE:
             self.modules.setdefault(path, value)
+            note_read(path)
         elif kind != FILE:
             self.written.add(path)
         elif path not in self.written:
             self.files.setdefault(path, value)
+            note_read(path)
 
     def edited_modules(self) -> list[str]:
         return [path for path, then in self.modules.copy().items() if content_hash(path) != then]

@@ -36,8 +36,12 @@ class Settings(LiveSettings):
             fix = "set provider.prices.input and provider.prices.output, for a million tokens each"
             errors.append(InputError("provider.max_usd needs prices and max_tokens", fix=fix))
         raise_all(errors)
-        if self.cassette.exists():
-            cassette.read_cassette(self.cassette)
+        if self.cassette.exists() and not cassette.read_cassette(self.cassette).replies:
+            # Every line was skipped as half-written, which a file of another kind can look like.
+            start = self.cassette.read_bytes().strip(b" \t\r\n\0\xef\xbb\xbf")[:10]
+            if not b'{"format":'.startswith(start):
+                fix = "choose another provider.cassette"
+                raise InputError("this file is not a cassette", str(self.cassette), fix)
         cassette.append(self.cassette, [])
 
     def preflight_judge(self, own: Mapping[str, Any]) -> None:

@@ -1,11 +1,10 @@
-"""A job's folder. Its report goes first and comes last, so a folder that has one is whole.
+"""A job's folder. The report is deleted first and written last, so a folder with one is whole.
 
 Under `output.compact` the queries are packed, and a sweep's job has its text files in an archive.
 """
 
 import hashlib
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -15,24 +14,34 @@ import yaml
 
 from recoeval.core.canonical import compact_json, pretty_json
 from recoeval.core.errors import InputError
-from recoeval.core.files import write_atomic
 from recoeval.core.progress import stage
 from recoeval.core.stored import Json, StoredKind
 from recoeval.records.provenance import PROVENANCE_FILE, JobProvenance
 from recoeval.records.query_lines import read_lines, write_lines
 from recoeval.records.report import REPORT_FILE, Report
 from recoeval.records.results import Questions, Responses, Results
+from recoeval.records.run_files import (
+    ARCHIVE,
+    CONFIG,
+    CONFIG_HEADER,
+    JOB_FILES,
+    JOB_RESULT,
+    PACKED_QUERIES,
+    PROVENANCE,
+    QUERIES,
+    REPORT,
+    TITLES,
+    VERDICT,
+    check_files,
+    remove_files,
+    write_file,
+)
 from recoeval.records.verdict import VERDICT_FILE, Verdict
 
-REPORT, QUERIES, CONFIG = "report.json", "queries.jsonl", "config.yaml"
-PROVENANCE, VERDICT, TITLES = "provenance.json", "verdict.json", "titles.json"
-PACKED_QUERIES, ARCHIVE = "queries.packed", "job.packed.xz"
-JOB_FILES = (ARCHIVE, REPORT, VERDICT, PROVENANCE, QUERIES, PACKED_QUERIES, TITLES, CONFIG)
 Layout = Literal["plain", "packed", "archived"]
 _RERUN = "run the job again"
 _CONFIG_FILE = StoredKind("run's config", _RERUN)
 _TITLES_FILE = StoredKind("table of titles", _RERUN)
-_CONFIG_HEADER = "# The resolved config of a recoeval job.\n"
 # So few lines take less room in the archive than in a file of their own.
 _MOST_ARCHIVED_LINES = 100
 
@@ -43,49 +52,39 @@ def config_text(config: Mapping[str, Any]) -> str:
     return text
 
 
-def check_replaceable(folder: Path) -> None:
-    """A user's own config.yaml is too common a name to replace."""
-    if not (folder / CONFIG).is_file():
-        return
-    with (folder / CONFIG).open("rb") as stream:
-        if stream.readline().decode(errors="replace") != _CONFIG_HEADER:
-            raise InputError(
-                "the run folder holds a config.yaml that recoeval did not write",
-                str(folder / CONFIG),
-                "choose another output.dir",
-            )
-
-
 def report_file(folder: Path) -> Path | None:
     """The file that holds the report, if the job has finished."""
     return next((path for name in (REPORT, ARCHIVE) if (path := folder / name).exists()), None)
 
 
 def clear_job(folder: Path) -> None:
-    check_replaceable(folder)
-    for name in JOB_FILES:
-        with suppress(OSError):
-            (folder / name).unlink()
+    remove_files(folder, JOB_FILES)
+
+
+def void_job(folder: Path) -> None:
+    """Delete an earlier job's result. Its other files stay for now, as a plugin may read them."""
+    remove_files(folder, JOB_RESULT)
 
 
 def write_job(
     folder: Path, results: Results, verdict: Verdict, layout: Layout = "plain"
 ) -> Results:
     """Returns the results with the hashes that the provenance now holds."""
+    check_files(folder, JOB_FILES)
     clear_job(folder)
     files: dict[str, bytes] = {}
     lines = len(results.questions.ids) * len(results.systems)
     if layout == "plain":
-        queries_hash = _write_hashed(folder / QUERIES, write_lines(results))
+        queries_hash = _write_hashed(folder, QUERIES, write_lines(results))
     elif layout == "archived" and lines <= _MOST_ARCHIVED_LINES:
         files[QUERIES] = b"".join(write_lines(results))
         queries_hash = hashlib.sha256(files[QUERIES]).hexdigest()
     else:
         from recoeval.records.packed_queries import write_packed
 
-        queries_hash = _write_hashed(folder / PACKED_QUERIES, write_packed(results))
+        queries_hash = _write_hashed(folder, PACKED_QUERIES, write_packed(results))
     as_text = _json_line if layout == "archived" else pretty_json
-    config = f"{_CONFIG_HEADER}format: {_CONFIG_FILE.version}\n{config_text(results.config)}"
+    config = f"{CONFIG_HEADER}format: {_CONFIG_FILE.version}\n{config_text(results.config)}"
     files[CONFIG] = config.encode()
     if results.titles or results.details:
         titles = {"format": _TITLES_FILE.version, "titles": results.titles}
@@ -100,7 +99,7 @@ def write_job(
 
         files = {ARCHIVE: archived(files)}
     for name, content in files.items():
-        write_atomic(folder / name, content)
+        write_file(folder, name, content)
     return replace(results, provenance=provenance, folder=folder, is_compact=layout != "plain")
 
 
@@ -108,7 +107,7 @@ def _json_line(value: Json) -> bytes:
     return compact_json(value) + b"\n"
 
 
-def _write_hashed(path: Path, blocks: Iterable[bytes]) -> str:
+def _write_hashed(folder: Path, name: str, blocks: Iterable[bytes]) -> str:
     digest = hashlib.sha256()
 
     def hashed() -> Iterator[bytes]:
@@ -116,12 +115,12 @@ def _write_hashed(path: Path, blocks: Iterable[bytes]) -> str:
             digest.update(block)
             yield block
 
-    write_atomic(path, hashed())
+    write_file(folder, name, hashed())
     return digest.hexdigest()
 
 
 def write_verdict(folder: Path, verdict: Verdict) -> None:
-    write_atomic(folder / VERDICT, pretty_json(verdict.to_json()))
+    write_file(folder, VERDICT, pretty_json(verdict.to_json()))
 
 
 @dataclass(frozen=True)

@@ -9,10 +9,10 @@ from recoeval.core.stored import Json, StoredKind
 from recoeval.records.outcome import Ending
 from recoeval.records.record import Record
 from recoeval.records.report import Report
+from recoeval.records.run_files import COMPACT_SWEEP, SWEEP
 from recoeval.records.standings import Leaderboard, OverSeeds
 from recoeval.records.verdict import Note, Verdict, notes_from
 
-SWEEP, COMPACT_SWEEP = "sweep.json", "sweep.json.xz"
 SWEEP_FILE = StoredKind("sweep's summary", "run the sweep again")
 
 

@@ -2,12 +2,12 @@
 
 import logging
 import re
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
 from recoeval.core.errors import InputError
 from recoeval.core.ids import Ids
+from recoeval.core.temporary import temporary_folder
 from recoeval.records.results import IdRows, Results
 from recoeval.render.blocks import counted, listed
 
@@ -79,8 +79,8 @@ def _check_ids(results: Results, odd: list[str], separator: str, folder: Path) -
 def _reads_back(ids: list[str], items: IdRows, separator: str) -> bool:
     from recoeval.formats.runs.ranked import read_run
 
-    with tempfile.TemporaryDirectory() as scratch:
-        path = Path(scratch) / "run.trec"
+    with temporary_folder() as scratch:
+        path = scratch / "run.trec"
         with path.open("wb") as stream:
             stream.writelines(_lines(ids, items, separator))
         try:

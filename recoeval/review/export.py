@@ -3,10 +3,11 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from recoeval.core.errors import InputError, suggest
-from recoeval.core.files import write_atomic
+from recoeval.core.own_files import replace_own, starts_with
 from recoeval.formats.tables.spreadsheet import csv_text
 from recoeval.review.ballots import Ballot, latest, opened_rounds
 from recoeval.review.records import Item
@@ -64,8 +65,19 @@ def export(reviews: Sequence[Review], path: Path, query: str | None) -> list[App
     if query is not None and query not in known:
         raise InputError(f"no list is approved for {query!r}", "--query", suggest(query, known))
     lists = [entry for entry in lists if query in (None, entry.query)]
-    write_atomic(path, writer(lists).encode())
+    replace_own(path, writer(lists).encode(), partial(_is_export, reviews), "--export")
     return lists
+
+
+def _is_export(reviews: Sequence[Review], path: Path) -> bool:
+    """Any player writes M3U files, so one of ours must also hold an item that was reviewed."""
+    if starts_with(rb"query,rank,id,title,system\n")(path):
+        return True
+    shown = {
+        item.id for ballot, side, _ in _exportable(reviews) for item in ballot.shown[side].items
+    }
+    has_our_form = starts_with(rb"#EXTM3U\n#EXTINF:-1,")(path)
+    return has_our_form and not shown.isdisjoint(path.read_text("utf-8", "replace").splitlines())
 
 
 def _csv(lists: Sequence[Approved]) -> str:

@@ -131,7 +131,7 @@ def open_review(results: Results, setup: Setup) -> Review:
     home = review_folders(results.folder)[0]
     folder = home / f"{prefix}-{_short('setup', _identity(setup))}"
     # Reviews hold users' data, which must not be committed by accident.
-    write_atomic(home / ".gitignore", b"*\n")
+    write_atomic(home / ".gitignore", b"*\n", replace=False)
     _write(folder / _SETUP, setup)
     return Review(folder)
 

@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from recoeval.core.errors import (
@@ -19,13 +18,14 @@ from recoeval.core.errors import (
 )
 from recoeval.core.files import locked
 from recoeval.core.progress import stage
+from recoeval.core.temporary import temporary_folder
 from recoeval.records.outcome import Summary
+from recoeval.records.run_files import MARKDOWN, PAGE
 from recoeval.render.blocks import Paragraph, counted, printable
 from recoeval.render.markdown import markdown
 from recoeval.render.mlflow_runs import TrackedRun, tracked_run
 from recoeval.render.page import footer, page
 from recoeval.render.web.document import plain_page, summary_page
-from recoeval.runner.run_folder import MARKDOWN, PAGE
 from recoeval.runner.stored_summary import read_summary
 
 _KEY_TAG, _PARENT_TAG = "recoeval.key", "mlflow.parentRunId"
@@ -114,10 +114,10 @@ class _Store:
             synchronous=True,
         )
         if run.files:
-            with TemporaryDirectory(prefix="recoeval-") as scratch:
+            with temporary_folder() as scratch:
                 for name, content in run.files.items():
-                    Path(scratch, name).write_bytes(content)
-                self._client.log_artifacts(run_id, scratch)
+                    (scratch / name).write_bytes(content)
+                self._client.log_artifacts(run_id, str(scratch))
 
 
 def _experiment_id(client: Any) -> str:

@@ -1,11 +1,11 @@
 """Writing what was measured: a job's folder, and an invocation's summaries."""
 
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from recoeval.core.canonical import compact_json, pretty_json
 from recoeval.core.errors import InputError
-from recoeval.core.files import write_atomic
 from recoeval.core.job import OUTPUTS, OutputSettings
 from recoeval.core.progress import stage
 from recoeval.core.stored import Json
@@ -13,7 +13,7 @@ from recoeval.drift.baseline_file import read_baseline
 from recoeval.drift.store import LOCAL, baseline_path
 from recoeval.records.job_folder import Layout, write_job
 from recoeval.records.outcome import Outcome, Summary
-from recoeval.records.sweep import COMPACT_SWEEP, SWEEP
+from recoeval.records.run_files import COMPACT_SWEEP, JUNIT, MARKDOWN, PAGE, SWEEP, write_file
 from recoeval.render.document import document
 from recoeval.render.junit import junit
 from recoeval.render.markdown import markdown
@@ -21,7 +21,6 @@ from recoeval.render.page import footer, page
 from recoeval.render.web.document import summary_page
 from recoeval.render.web.rivals import has_moved
 from recoeval.runner.hiding import without_secrets
-from recoeval.runner.run_folder import JUNIT, MARKDOWN, PAGE
 
 _REVIEWS = OUTPUTS / "reviews"
 
@@ -42,19 +41,24 @@ def publish_job(job: Outcome, output: OutputSettings) -> Outcome:
 def publish_summary(summary: Summary, *, is_compact: bool = False) -> tuple[Summary, Json]:
     """Returns it with its reviews, and the JSON to print."""
     summary = _with_reviews(summary)
-    text = markdown(page(summary, public=True), footer(summary))
-    write_atomic(summary.folder / MARKDOWN, text.encode())
-    write_atomic(summary.folder / JUNIT, junit(summary))
-    _write_page(summary)
+    for write in _VIEWS:
+        write(summary)
     printed = document(summary)
     if summary.single is None and is_compact:
         from recoeval.records.archives import compressed
 
         record = compact_json(printed)
-        write_atomic(summary.folder / COMPACT_SWEEP, compressed(record + b"\n"))
+        write_file(summary.folder, COMPACT_SWEEP, compressed(record + b"\n"))
     elif summary.single is None:
-        write_atomic(summary.folder / SWEEP, pretty_json(printed))
+        write_file(summary.folder, SWEEP, pretty_json(printed))
     return summary, printed
+
+
+def publish_where_free(summary: Summary) -> None:
+    """Write each view of a failed run whose name is not taken by an input or a user's file."""
+    for write in _VIEWS:
+        with suppress(InputError):
+            write(summary)
 
 
 def rewrite_page(folder: Path) -> None:
@@ -75,6 +79,15 @@ def _with_reviews(summary: Summary, *, is_stored: bool = False) -> Summary:
     return replace(summary, jobs=jobs)
 
 
+def _write_markdown(summary: Summary) -> None:
+    text = markdown(page(summary, public=True), footer(summary))
+    write_file(summary.folder, MARKDOWN, text.encode())
+
+
+def _write_junit(summary: Summary) -> None:
+    write_file(summary.folder, JUNIT, junit(summary))
+
+
 def _write_page(summary: Summary) -> None:
     shown = summary.jobs
     if len(shown) > 1:
@@ -84,7 +97,10 @@ def _write_page(summary: Summary) -> None:
     # A launcher's workers and a stored run hand over no baseline.
     lacking = {job for job in shown if job.baseline is None and job.has_lists and has_moved(job)}
     jobs = [_with_baseline(job) if job in lacking else job for job in summary.jobs]
-    write_atomic(summary.folder / PAGE, summary_page(replace(summary, jobs=jobs)))
+    write_file(summary.folder, PAGE, summary_page(replace(summary, jobs=jobs)))
+
+
+_VIEWS = _write_markdown, _write_junit, _write_page
 
 
 def _with_baseline(job: Outcome) -> Outcome:

@@ -5,33 +5,92 @@ import os
 import shlex
 import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from recoeval.core.canonical import pretty_json
 from recoeval.core.ending import if_abandoned
-from recoeval.core.errors import InputError
-from recoeval.core.files import cannot_write, locked, write_atomic
-from recoeval.core.job import OUTPUTS
-from recoeval.records.job_folder import (
-    REPORT,
-    VERDICT,
+from recoeval.core.errors import Exit, InputError
+from recoeval.core.files import cannot_write, locked, remove_half_written, write_atomic
+from recoeval.core.job import OUTPUTS, Job
+from recoeval.core.own_files import (
+    check_none_read_under,
     check_replaceable,
-    read_verdict,
-    report_file,
+    is_own_file,
+    note_named,
+    note_read,
+    replace_own,
+    starts_with,
 )
-from recoeval.records.sweep import COMPACT_SWEEP, SWEEP, SWEEP_FILE, Sweep, sweep_file
+from recoeval.core.stored import Json
+from recoeval.records.job_folder import read_verdict, report_file
+from recoeval.records.outcome import Failure
+from recoeval.records.run_files import (
+    JOB_FILES,
+    MARKDOWN,
+    REPORT,
+    SUMMARY_FILES,
+    SWEEP,
+    TUNING,
+    VERDICT,
+    check_files,
+    is_printed_result,
+    remove_files,
+)
+from recoeval.records.sweep import SWEEP_FILE, Sweep, sweep_file
 from recoeval.records.verdict import RUN_FAILED
 
 logger = logging.getLogger(__name__)
 
-MARKDOWN, JUNIT, PAGE = "summary.md", "junit.xml", "summary.html"
-TUNING = "tuning.json"
 SCRATCH = ".recoeval-work"
-SUMMARY_FILES = (SWEEP, COMPACT_SWEEP, TUNING, VERDICT, MARKDOWN, PAGE, JUNIT)
+_PRINTED = {REPORT, SWEEP, TUNING}
 _LATEST = OUTPUTS / "latest"
 # It exists from a run's start to its end, and after one that failed. It names the run before.
 _UNFINISHED = OUTPUTS / "latest-unfinished"
+
+
+def check_outputs(jobs: Sequence[Job]) -> None:
+    """Note the jobs' inputs, and refuse `output.dir` and `output.file` where a file would be lost.
+
+    It comes before any case is loaded, since loading one may write a split.
+    """
+    from recoeval.drift.store import baseline_path
+
+    for job in jobs:
+        systems = job.system, *job.references.values()
+        parts = job.case, job.provider, job.judge, *(p for s in systems for p in s.parts.values())
+        note_named([value for part in parts for key, value in part if key != "write_split"])
+        if job.label.baseline:
+            note_read(baseline_path(job.drift.dir, job.label.baseline))
+    folder, file = jobs[0].output.dir, jobs[0].output.file
+    if folder is not None:
+        check_files(folder)
+        for job in (job for job in jobs if job.label.folder):
+            check_files(folder / job.label.folder, JOB_FILES)
+        check_none_read_under(folder / SCRATCH, "output.dir")
+    if file is not None:
+        check_replaceable(file, is_printed_result, "output.file")
+        if _is_in(folder, file, {*JOB_FILES, *SUMMARY_FILES} - _PRINTED):
+            cause = "the run folder has a file of its own under this name"
+            raise InputError(cause, str(file), "choose another output.file")
+
+
+def _is_in(folder: Path | None, file: Path, names: Collection[str]) -> bool:
+    return folder is not None and file.name in names and file.parent.resolve() == folder.resolve()
+
+
+def write_printed_copy(file: Path | None, printed: Json) -> None:
+    if file is not None:
+        replace_own(file, pretty_json(printed), is_printed_result, "output.file")
+
+
+def void_printed_copy(file: Path, failure: Failure) -> None:
+    """Mark `output.file` as failed, where it holds an earlier run's report, sweep or search."""
+    if is_own_file(file, is_printed_result):
+        voided = {"status": "failed", "exit_code": int(failure.exit_code), "error": failure.text}
+        with suppress(InputError):
+            write_printed_copy(file, voided)
 
 
 def make_run_folder(chosen: Path | None) -> Path:
@@ -45,18 +104,19 @@ def make_run_folder(chosen: Path | None) -> Path:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise cannot_write(folder, error) from None
-    check_replaceable(folder)
     return folder
 
 
 @contextmanager
-def running_in(folder: Path) -> Iterator[Path]:
+def running_in(folder: Path, printed_copy: Path | None) -> Iterator[Path]:
     """Gives the scratch folder. A second run into the folder waits, so their files never mix."""
     with locked(folder, lambda: logger.info("Waiting for another run that is using %s.", folder)):
         # An earlier run's summary must not pass for this one's, even if this one is killed.
-        remove_summaries(folder)
-        with suppress(InputError):
-            write_atomic(_LATEST, os.fsencode(folder) + b"\n")
+        remove_files(folder, SUMMARY_FILES)
+        if printed_copy is not None and not _is_in(folder, printed_copy, _PRINTED):
+            void_printed_copy(printed_copy, Failure("The run has not finished.", Exit.INCOMPLETE))
+        _point_to(folder)
+        remove_half_written(folder, {*JOB_FILES, *SUMMARY_FILES})
         shutil.rmtree(folder / SCRATCH, ignore_errors=True)
         try:
             with if_abandoned(lambda: shutil.rmtree(folder / SCRATCH)):
@@ -65,15 +125,28 @@ def running_in(folder: Path) -> Iterator[Path]:
             shutil.rmtree(folder / SCRATCH, ignore_errors=True)
 
 
-def remove_summaries(folder: Path) -> None:
-    for name in SUMMARY_FILES:
-        with suppress(OSError):
-            (folder / name).unlink()
+def _point_to(folder: Path) -> None:
+    try:
+        check_replaceable(_LATEST, _is_pointer, "folder to work in")
+    except InputError:
+        logger.warning("%s is not recoeval's, so other commands need this run's folder.", _LATEST)
+        return
+    with suppress(InputError):
+        write_atomic(_LATEST, os.fsencode(folder) + b"\n")
+
+
+def _is_pointer(path: Path) -> bool:
+    """Other tools keep an `outputs/latest` too. A named folder may have been deleted since."""
+    line, end, rest = os.fsdecode(path.read_bytes()).partition("\n")
+    is_in_our_folder = is_own_file(OUTPUTS / ".gitignore", starts_with(rb"\*\n\Z"))
+    names_a_folder = os.sep in line or os.path.isdir(line) or (is_in_our_folder and " " not in line)  # noqa: PTH112
+    return bool(end) and not rest and names_a_folder
 
 
 def mark_unfinished() -> None:
-    with suppress(OSError, InputError):
-        write_atomic(_UNFINISHED, _LATEST.read_bytes(), replace=False)
+    if is_own_file(_LATEST, _is_pointer):
+        with suppress(OSError, InputError):
+            write_atomic(_UNFINISHED, _LATEST.read_bytes(), replace=False)
 
 
 def mark_finished() -> None:
@@ -88,6 +161,9 @@ def latest_run(verb: str) -> Path:
         if not _failure_in(earlier) and (report_file(earlier) or sweep_file(earlier)):
             fix += f", or name the run before it: recoeval {verb} {shlex.quote(str(earlier))}"
         raise InputError("the last run failed or has not finished", f"after {earlier}", fix)
+    if os.path.lexists(_LATEST) and not is_own_file(_LATEST, _is_pointer):
+        fix = f"name the run: recoeval {verb} RUN"
+        raise InputError("this is not recoeval's note of the last run", str(_LATEST), fix)
     if (latest := _named_in(_LATEST)) is None:
         raise InputError("nothing has been run here yet", str(OUTPUTS), "run a job first")
     return latest

@@ -8,7 +8,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from recoeval.core.job import Job
+from recoeval.core.own_files import note_read
 from recoeval.core.provider import Provider
+from recoeval.core.temporary import temporary_folder
 from recoeval.evaluation.design import Design, design
 from recoeval.evaluation.evaluate import evaluate
 from recoeval.evaluation.prepared import PreparedCase
@@ -98,6 +100,8 @@ class Workspace:
             from recoeval.plugins.sources import used_sources
 
             sources = used_sources()
+            # A child that is kept from an earlier call does not report its files again.
+            note_read(*sources.modules, *sources.files)
             provenance = replace(provenance, code=sources.modules, files_read=sources.files)
         return replace(results, provenance=provenance)
 
@@ -115,7 +119,5 @@ def _has_own_code(job: Job) -> bool:
 @contextmanager
 def temporary_workspace() -> Iterator[Workspace]:
     """For a study that leaves no run folder."""
-    from tempfile import TemporaryDirectory
-
-    with TemporaryDirectory(prefix="recoeval-") as scratch:
-        yield Workspace(Path(scratch))
+    with temporary_folder() as scratch:
+        yield Workspace(scratch)

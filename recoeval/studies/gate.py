@@ -8,7 +8,7 @@ from recoeval.core.errors import DEBUG_VARIABLE, RecoevalError
 from recoeval.drift.readable_ids import with_baseline_titles
 from recoeval.drift.store import find_baseline
 from recoeval.drift.verdict import verdict_of
-from recoeval.records.job_folder import clear_job
+from recoeval.records.job_folder import clear_job, void_job
 from recoeval.records.outcome import Outcome
 from recoeval.records.verdict import CAUSE_UNTESTED, KEPT, BaselinePlace, Note
 from recoeval.runner.failures import failure_of
@@ -28,7 +28,7 @@ def run_job(side: NewSide, run_folder: Path) -> Outcome:
     (stored, source), anchor = find_baseline(job.drift, label.baseline), anchor_baseline(job)
     kept = kept_results(folder, job, prepared) if job.output.resume else None
     if kept is None:
-        clear_job(folder)
+        void_job(folder)
     results, finding, baseline = compared(side, kept, stored)
     if job.drift.blame and finding.status == "regressed":
         from recoeval.studies.blame.explaining import blame

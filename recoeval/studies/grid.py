@@ -11,18 +11,17 @@ from recoeval.config.jobs import jobs_of
 from recoeval.config.library import Library
 from recoeval.config.output_places import output_places
 from recoeval.config.sweeps import Invocation, expand
-from recoeval.core.canonical import pretty_json
 from recoeval.core.ending import if_abandoned, waited_for
 from recoeval.core.errors import Exit, InputError
-from recoeval.core.files import write_atomic
 from recoeval.core.job import DriftSettings, Job, OutputSettings
 from recoeval.core.progress import stage
 from recoeval.core.stored import Json
 from recoeval.drift.store import without_experiment, without_job
 from recoeval.evaluation.leaderboards import leaderboards, over_seeds
-from recoeval.records.job_folder import clear_job
+from recoeval.records.job_folder import clear_job, void_job
 from recoeval.records.outcome import ITEMS_IN_MEMORY, Failure, Outcome, Summary
 from recoeval.records.provenance import Provenance
+from recoeval.records.run_files import SUMMARY_FILES, holds_a_run, remove_files
 from recoeval.records.verdict import Note
 from recoeval.render.document import add_provenance
 from recoeval.render.sentences import state, was_kept
@@ -32,11 +31,13 @@ from recoeval.runner.plan import Plan, plan
 from recoeval.runner.provenance import stamped
 from recoeval.runner.publishing import publish_summary
 from recoeval.runner.run_folder import (
+    check_outputs,
     make_run_folder,
     mark_finished,
     mark_unfinished,
-    remove_summaries,
     running_in,
+    void_printed_copy,
+    write_printed_copy,
 )
 from recoeval.runner.workspace import Workspace
 from recoeval.studies.gate import run_job, run_job_of_sweep
@@ -68,10 +69,16 @@ def run_grid(
         if output.resume and output.dir is None:
             fix = "name it with output.dir=RUN"
             raise InputError("there is no run to resume", "output.resume", fix)
+        check_outputs(jobs)
         planned = plan(jobs, cases, is_sweep=invocation.is_sweep)
+        # Planning has imported the user's code, and named the jobs' folders.
+        check_outputs(planned.jobs)
         launcher = _launcher(invocation, library)
         folder = make_run_folder(output.dir)
-    with failures_published(overrides, config_dirs, folder), running_in(folder) as scratch:
+    with (
+        failures_published(overrides, config_dirs, folder),
+        running_in(folder, output.file) as scratch,
+    ):
         workspace = Workspace(scratch, cases=cases)
 
         def publish(outcomes: list[Outcome]) -> Finished:
@@ -79,8 +86,7 @@ def run_grid(
             summary, printed = publish_summary(summary, is_compact=output.compact)
             if output.provenance:
                 add_provenance(printed, summary)
-            if output.file is not None:
-                write_atomic(output.file, pretty_json(printed))
+            write_printed_copy(output.file, printed)
             return Finished(summary, printed, output)
 
         if invocation.is_sweep:
@@ -102,13 +108,13 @@ def failures_published(
         mark_unfinished()
         places, failure = output_places(overrides, config_dirs), failures.failure_of(error)
         place = folder
-        if place is None and "dir" in places and failures.holds_a_run(places["dir"]):
+        if place is None and "dir" in places and holds_a_run(places["dir"]):
             place = places["dir"]
         if place is not None:
             # The message may quote the data, and whether that may be posted is not known here.
             failures.publish_failure(place, failure, redact=True)
         if "file" in places:
-            failures.void_printed_copy(places["file"], failure)
+            void_printed_copy(places["file"], failure)
 
     with if_abandoned(lambda: publish(KeyboardInterrupt())):
         try:
@@ -150,7 +156,7 @@ def _run_sweep(
     launcher: "Launcher | None",
     publish: Callable[[list[Outcome]], Finished],
 ) -> Finished:
-    clear_job(folder)
+    void_job(folder)
     done: dict[int, Outcome] = {}
     room = ITEMS_IN_MEMORY
 
@@ -180,7 +186,7 @@ def _run_sweep(
     def publish_interrupted() -> Finished:
         logger.warning("Interrupted. %s", how_to_resume)
         # An abandoned run has been marked as failed by now, which would hide its finished jobs.
-        remove_summaries(folder)
+        remove_files(folder, SUMMARY_FILES)
         return publish(outcomes())
 
     try:
@@ -197,6 +203,7 @@ def _run_sweep(
                 run_launched(planned.to_run, workers, invocation, library, finished)
     except KeyboardInterrupt:
         return publish_interrupted()
+    clear_job(folder)
     return publish(outcomes())
 
 

@@ -15,6 +15,7 @@ from recoeval.core.case import Case, Queries
 from recoeval.core.components import CaseSettings
 from recoeval.core.errors import InputError, RecoevalError
 from recoeval.core.ids import Ids, encode
+from recoeval.core.own_files import starts_with
 from recoeval.core.run import Run
 from recoeval.evaluation.label_matching import judged_measures, seen_by_judge
 from recoeval.evaluation.label_stamps import answer_stamp, answer_text, row_stamp
@@ -57,6 +58,18 @@ def label_sheet(
         return workbook_bytes(sheet)
     # Without the byte order mark, Excel reads a file in its user's old code page.
     return csv_text(sheet).encode("utf-8" if to is None else "utf-8-sig")
+
+
+def is_blank_sheet(path: Path) -> bool:
+    """Whether this is a sheet that recoeval wrote, and in which nobody has put a label."""
+    from zipfile import BadZipFile, ZipFile
+
+    try:
+        with ZipFile(path) as book:
+            is_sheet = f">{STAMP}<".encode() in book.read("xl/sharedStrings.xml")
+    except (BadZipFile, KeyError):
+        is_sheet = starts_with(rb"(\xef\xbb\xbf)?query,[^\n]*,%b\n" % STAMP.encode())(path)
+    return is_sheet and not _has_labels(path)
 
 
 def _has_labels(path: Path) -> bool:

@@ -17,6 +17,7 @@ from recoeval.config.library import Library
 from recoeval.config.sweeps import Invocation
 from recoeval.core.files import write_atomic
 from recoeval.core.job import Job, Label
+from recoeval.core.own_files import guarding_inputs
 from recoeval.plugins import hosts
 from recoeval.records.job_folder import read_job, read_verdict
 from recoeval.records.outcome import Failure, Outcome
@@ -65,7 +66,7 @@ def _work(current_folder: Path, shards: Path, parent: int, start: hosts.Launch, 
     recipes = {label.source: recipe for recipe, label in tasks}
     # A launcher may also work in the process that called it, which has its host already.
     host = nullcontext() if os.getpid() == parent else hosts.hosted(start)
-    with redirect_stdout(sys.stderr), host:
+    with redirect_stdout(sys.stderr), guarding_inputs(), host:
         Ledger(run_folder).work_through(
             jobs, lambda job: work(job, recipes[job.label.source], workspace)
         )

@@ -7,12 +7,11 @@ They say whether a system is fit to be measured and gated. They say nothing of i
 """
 
 import itertools
-import tempfile
 from collections.abc import Sequence
-from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
+from recoeval.core.temporary import temporary_folder
 from recoeval.formats.text.secrets import scrub
 from recoeval.testing.checks import problems_of
 from recoeval.testing.trial import Trial, jobs_of
@@ -45,9 +44,9 @@ def check_system(*overrides: str) -> None:
     __tracebackhide__ = True
     problems: list[str] = []
     is_portable = not any(f"{__name__}:" in text for text in overrides)
-    with tempfile.TemporaryDirectory(prefix="recoeval-") as scratch:
+    with temporary_folder() as scratch:
         for number in range(len(jobs_of(overrides))):
-            problems += problems_of(Trial(overrides, number, Path(scratch)), is_portable)
+            problems += problems_of(Trial(overrides, number, scratch), is_portable)
     if problems:
         listed = "".join(f"\n- {problem}" for problem in dict.fromkeys(problems))
         raise AssertionError(scrub(f"the system breaks its contract:{listed}"))

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
@@ -31,9 +30,8 @@ def case_from(
     log: Log,
     test: Log | None = None,
     items: Corpus | None = None,
-    sources: Sequence[Path] = (),
 ) -> Case:
-    """`test` is a given test side, and `sources` are the files that must not be written over."""
+    """`test` is a given test side."""
     if settings.min_rating is not None and log.ratings is None:
         raise _no_ratings("case.min_rating", log)
     dropped = Counter({"below_min_rating": 0, "no_rating": 0})
@@ -48,7 +46,7 @@ def case_from(
     folds = []
     for number, sides in enumerate(_sides(kept, settings, seed, dropped), 1):
         split = settled(sides, settings)
-        folds.append(_fold(split, number, settings, items, dropped, sources))
+        folds.append(_fold(split, number, settings, items, dropped))
     case = folds[0] if len(folds) == 1 else _backtest(folds)
     notes += case.observations
     if settings.min_rating is None:
@@ -89,7 +87,6 @@ def _fold(
     settings: LogCaseSettings,
     items: Corpus | None,
     dropped: Mapping[str, int],
-    sources: Sequence[Path],
 ) -> Case:
     ratings = split.test.ratings
     if settings.graded and (ratings is None or np.isnan(ratings).any()):
@@ -99,7 +96,8 @@ def _fold(
     if (folder := settings.write_split) is not None:
         from recoeval.cases.logs.writing import write_split
 
-        write_split(split, case.queries, folder if is_one else folder / f"fold-{number}", sources)
+        folders = [folder / f"fold-{n}" for n in range(number, settings.folds + 1)]
+        write_split(split, case.queries, *([folder] if is_one else folders))
     audit = audit_of(split, dropped, settings.allow_seen)
     notes = [*split.observations, *observations_on(audit, settings)]
     return replace(case, details={"split": split.method, "audit": audit}, observations=notes)

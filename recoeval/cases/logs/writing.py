@@ -1,5 +1,6 @@
 """Writes a split out, for a model that is trained elsewhere."""
 
+import hashlib
 import logging
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -11,30 +12,83 @@ from recoeval.cases.logs.rows import Log
 from recoeval.cases.logs.targets import Split
 from recoeval.core.arrays import Floats
 from recoeval.core.case import Queries
-from recoeval.core.errors import InputError
-from recoeval.core.files import write_atomic
+from recoeval.core.files import cannot_write, write_atomic
 from recoeval.core.hashing import hash_path
+from recoeval.core.own_files import check_replaceable, starts_with
 from recoeval.core.sorting import first_positions
 from recoeval.formats.tables.cells import is_nested
 from recoeval.formats.tables.coding import series_of
 
 _log = logging.getLogger(__name__)
+# A table cannot say who wrote it, so this file has the hash of each that recoeval wrote beside it.
+_LIST = ".recoeval-split"
 _BLOCK_ROWS = 1 << 20
 _LARGEST_EXACT = 2**53
 
 
-def write_split(split: Split, queries: Queries, folder: Path, sources: Sequence[Path]) -> None:
-    """Ids are written exactly as they were read, because a run must come back with them."""
+def write_split(split: Split, queries: Queries, folder: Path, *later_folders: Path) -> None:
+    """Ids are written exactly as they were read, because a run must come back with them.
+
+    The folders of later folds are checked too, so that a refusal comes before any writing.
+    """
     frames = {folder / name: frame for name, frame in _frames(split, queries).items()}
-    for path in frames:
-        if path.exists() and any(source.exists() and path.samefile(source) for source in sources):
-            fix = "name another folder in case.write_split"
-            raise InputError("writing the split would replace an input", str(path), fix)
-    for path, frame in frames.items():
-        before = hash_path(path) if path.is_file() else None
-        write_atomic(path, _csv(frame))
-        if before is not None and before != hash_path(path):
+    hashes = {path: _hash(_csv(frame)) for path, frame in frames.items()}
+    changed = [p for p in frames if not (p.is_file() and hash_path(p) == hashes[p])]
+    for path in [*changed, *(later / path.name for later in later_folders for path in changed)]:
+        check_replaceable(path, _is_written, "case.write_split")
+    # Before the files, so that a run that is killed leaves none that is not on the list.
+    _add_to_list(folder, [*hashes.values(), *map(hash_path, filter(Path.is_file, changed))])
+    for path in changed:
+        if path.exists():
             _log.warning("%s held other rows, and was replaced.", path)
+        write_atomic(path, _csv(frames[path]))
+
+
+def _hash(blocks: Iterator[bytes]) -> str:
+    digest = hashlib.sha256()
+    for block in blocks:
+        digest.update(block)
+    return digest.hexdigest()
+
+
+def _listed(folder: Path) -> list[str]:
+    return (folder / _LIST).read_text(errors="replace").split() if (folder / _LIST).exists() else []
+
+
+def _add_to_list(folder: Path, hashes: Sequence[str]) -> None:
+    if new := sorted(set(hashes) - set(_listed(folder))):
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            # Appended, because the workers of a sweep may write to one folder at once.
+            with (folder / _LIST).open("a") as stream:
+                stream.write("".join(f"\n{line}" for line in new))
+        except OSError as error:
+            raise cannot_write(folder, error) from None
+
+
+def _is_written(path: Path) -> bool:
+    if (path.parent / _LIST).exists():
+        return hash_path(path) in _listed(path.parent)
+    return _is_of_an_unlisted_split(path)
+
+
+def _is_of_an_unlisted_split(path: Path) -> bool:
+    """Versions up to 0.2.0 kept no list. They wrote users.csv last, with the users of test.csv."""
+    test, users = path.with_name("test.csv"), path.with_name("users.csv")
+    if path.stat().st_mtime_ns > users.stat().st_mtime_ns:
+        return False
+    has_our_columns = starts_with(rb"(query_id,)?user_id,item_id(,rating)?(,timestamp)?[,\n]")
+    lists_users = starts_with(rb"(query_id,)?user_id(,history_rows)?\n")
+    if not (lists_users(users) and all(map(has_our_columns, {test, path} - {users}))):
+        return False
+    try:
+        ids = [
+            set(pl.read_csv(own, infer_schema=False, glob=False)["user_id"])
+            for own in (test, users)
+        ]
+    except pl.exceptions.PolarsError:
+        return False
+    return ids[0] == ids[1]
 
 
 def _frames(split: Split, queries: Queries) -> dict[str, pl.DataFrame]:

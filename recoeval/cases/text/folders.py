@@ -9,6 +9,7 @@ from pathlib import Path
 
 from recoeval.cases.text.documents import Document, distinct, read_documents
 from recoeval.core.errors import InputError, missing_extra
+from recoeval.core.own_files import is_own_file, is_page, is_summary
 from recoeval.formats.documents.rich_text import RICH_SUFFIXES, has_reader, read_rich_text
 from recoeval.formats.text.decoding import cannot_read, read_text
 
@@ -35,9 +36,14 @@ def read_corpus(
 
 
 def read_folder(folder: Path, questions: Path) -> tuple[list[Document], list[str]]:
-    """With observations. The file of questions is no document, even where it lies inside."""
+    """With observations. The file of questions and the summaries of runs are no documents."""
     files = [file for file in _visible_files(folder) if file.resolve() != questions.resolve()]
-    return _read_files(files, folder)
+    return _read_files([file for file in files if not _is_summary_of_a_run(file)], folder)
+
+
+def _is_summary_of_a_run(file: Path) -> bool:
+    is_own = {"summary.md": is_summary, "summary.html": is_page}.get(file.name)
+    return is_own is not None and is_own_file(file, is_own)
 
 
 def _read_files(files: Sequence[Path], folder: Path) -> tuple[list[Document], list[str]]:

@@ -17,17 +17,39 @@ from pathlib import Path
 
 from recoeval.cli.arguments import Parser
 from recoeval.core.errors import Exit, InputError
-from recoeval.core.files import write_atomic
+from recoeval.core.own_files import (
+    any_of,
+    check_unread,
+    ends_with,
+    note_read,
+    replace_own,
+    starts_with,
+)
 from recoeval.core.progress import stage
 from recoeval.records.job_folder import StoredJob, read_job
 from recoeval.records.query_lines import write_lines
 from recoeval.records.report import SYSTEM
+from recoeval.records.run_files import (
+    ARCHIVE,
+    JOB_FILES,
+    PACKED_QUERIES,
+    PROVENANCE,
+    QUERIES,
+    SUMMARY_FILES,
+    is_query_lines,
+)
 from recoeval.records.sweep import SweepJob
 from recoeval.render.exports import Row, as_csv, as_latex, settings_of
 from recoeval.render.trec import trec_run
 from recoeval.runner.run_folder import job_folders, latest_run, read_sweep
 
 _BY_SUFFIX = {".csv": "csv", ".tex": "latex", ".trec": "trec", ".run": "trec", ".jsonl": "jsonl"}
+_is_table_or_run = any_of(
+    starts_with(rb"name,([^\n]*,)?status,queries,([^\n]*,)?latency_p50_ms\b"),
+    starts_with(rb"(?s)% Needs \\usepackage\{booktabs\}\.\n\\begin\{tabular\}.* & p50 ms "),
+    ends_with(rb"[ \t]Q0[ \t][^\n]*\d[ \t]recoeval"),
+    is_query_lines,
+)
 
 
 @stage("exporting")
@@ -71,6 +93,8 @@ def run(arguments: Sequence[str]) -> Exit:
             parser.error("--format mlflow writes no file; MLFLOW_TRACKING_URI names its store")
         print(export_to_mlflow(folder, unredacted=options.unredacted))
         return Exit.DONE
+    if options.to is not None:
+        _check_target(options.to, folder, form)
     content: Iterable[bytes]
     if form == "labels":
         from recoeval.studies.label_sheets import label_sheet
@@ -84,13 +108,32 @@ def run(arguments: Sequence[str]) -> Exit:
     else:
         content = [(as_csv if form == "csv" else as_latex)(_rows(folder)).encode()]
     if options.to is not None:
-        write_atomic(options.to, content)
+        replace_own(options.to, content, _is_export, "--to")
         return Exit.DONE
     with suppress(BrokenPipeError):
         # The stream writes its platform's own line ends.
         sys.stdout.writelines(part.decode().replace("\r\n", "\n") for part in content)
         sys.stdout.flush()
     return Exit.DONE
+
+
+def _check_target(to: Path, folder: Path, form: str) -> None:
+    for own in {folder, *filter(None, job_folders(folder).values())}:
+        # A compact job's queries.jsonl is a copy that this command writes.
+        is_copy = form == "jsonl" and ((own / PACKED_QUERIES).exists() or (own / ARCHIVE).exists())
+        names = {*JOB_FILES, *SUMMARY_FILES} - ({QUERIES} if is_copy else set())
+        note_read(*(own / name for name in names))
+        if is_copy and to.resolve() == (own / QUERIES).resolve():
+            return
+    check_unread(to, "--to")
+    if to.name == QUERIES and to.exists() and to.with_name(PROVENANCE).exists():
+        raise InputError("this file belongs to another run", str(to), "choose another --to")
+
+
+def _is_export(path: Path) -> bool:
+    from recoeval.studies.label_sheets import is_blank_sheet
+
+    return _is_table_or_run(path) or is_blank_sheet(path)
 
 
 def _check_label_options(parser: Parser, options: argparse.Namespace) -> None:

@@ -15,7 +15,7 @@ from pathlib import Path
 from recoeval.cli.arguments import Parser
 from recoeval.core.canonical import pretty_json
 from recoeval.core.errors import Exit
-from recoeval.core.files import write_atomic
+from recoeval.core.own_files import any_of, json_with, replace_own, starts_with
 from recoeval.records.history import History
 from recoeval.render.history import history_csv, history_page
 from recoeval.studies.history import read_history
@@ -23,6 +23,11 @@ from recoeval.studies.history import read_history
 logger = logging.getLogger(__name__)
 
 _BY_SUFFIX = {".html": "html", ".htm": "html", ".csv": "csv", ".json": "json"}
+_is_history = any_of(
+    starts_with(rb"(?s)<!doctype html>.{,1000}style-src .sha256-.{,1000}<title>History"),
+    starts_with(rb"name,commit,time,source,path,subject,status,verdict,"),
+    json_with("format", "note_codes", "rows"),
+)
 
 
 def run(arguments: Sequence[str]) -> Exit:
@@ -55,7 +60,7 @@ def run(arguments: Sequence[str]) -> Exit:
     )
     form = options.format or ("table" if sys.stdout.isatty() else "json")
     if options.to is not None:
-        write_atomic(options.to, _content(history, written))
+        replace_own(options.to, _content(history, written), _is_history, "--to")
         logger.info("Wrote %s.", options.to)
         # A format that is not the file's is asked of standard output.
         form = options.format if options.format != written else None

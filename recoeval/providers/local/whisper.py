@@ -2,10 +2,10 @@
 
 import logging
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from recoeval.core.errors import InputError, RecoevalError, missing_extra
 from recoeval.core.hashing import Digest, hash_path
+from recoeval.core.temporary import temporary_folder
 from recoeval.formats.documents.audio import unreadable_audio
 from recoeval.providers.local.model_files import ModelFiles, ModelName
 
@@ -66,8 +66,8 @@ def _converted(files: ModelFiles, cache: Path) -> Path:
     if not folder.exists():
         logging.getLogger(__name__).warning("Converting %s, once, into %s", files.name.text, folder)
         folder.parent.mkdir(parents=True, exist_ok=True)
-        with TemporaryDirectory(dir=folder.parent) as scratch:
-            draft = Path(scratch) / "model"
+        with temporary_folder(folder.parent) as scratch:
+            draft = scratch / "model"
             draft.mkdir()
             convert(files, draft)
             try:

@@ -6,13 +6,13 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from recoeval.core import git
 from recoeval.core.errors import InputError
 from recoeval.core.hashing import split_part
 from recoeval.core.job import OUTPUTS
 from recoeval.core.progress import stage
+from recoeval.core.temporary import temporary_folder
 
 # The index is a temporary one, and none of git's extensions may write beside the real one.
 _LEAVE_NO_TRACE = (
@@ -82,8 +82,7 @@ def checked_out(
 ) -> Iterator[Checkout]:
     """`from_work_tree` are tracked files to take as they are now, or to leave out if deleted."""
     tree = git.repository_root()
-    with TemporaryDirectory(prefix="recoeval-", ignore_cleanup_errors=True) as temporary:
-        scratch = Path(temporary).resolve()
+    with temporary_folder() as scratch:
         copy = scratch / "copy" / tree.name
         untracked = _copy_tracked(tree, commit, copy, scratch)
         for path in from_work_tree:

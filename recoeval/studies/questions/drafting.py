@@ -6,15 +6,16 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from recoeval.cases.text.folders import read_corpus
 from recoeval.cases.text.questions import MODEL_WRITTEN, STAND_IN
 from recoeval.core.components import ProviderSettings
 from recoeval.core.ending import waited_for
 from recoeval.core.errors import IncompleteError
+from recoeval.core.own_files import check_unread, note_named
 from recoeval.core.progress import progress
 from recoeval.core.provider import Provider, Usage
+from recoeval.core.temporary import temporary_folder
 from recoeval.studies.questions.asking import ask_model, calls_for, kind_at
 from recoeval.studies.questions.cloze import cloze
 from recoeval.studies.questions.drafts import Asked, Draft, DroppedError
@@ -46,6 +47,8 @@ class Drafting:
 def draft_questions(
     corpus: Path, to: Path, count: int, settings: ProviderSettings, seed: int
 ) -> Drafting:
+    note_named([corpus, settings.model_dump()])
+    check_unread(to, "--to")
     file, (documents, observations) = QuestionFile(to), read_corpus(corpus, to)
     sources, has_model = Sources(documents, seed), "chat" in settings.offers()
     state = Drafting(
@@ -61,8 +64,8 @@ def draft_questions(
     if has_model:
         settings.preflight()
         marks["model"] = str(settings.identity().get("model"))
-    with TemporaryDirectory(prefix="recoeval-") as scratch:
-        provider = settings.open(Path(scratch) / "provider") if has_model else Provider()
+    with temporary_folder() as scratch:
+        provider = settings.open(scratch / "provider") if has_model else Provider()
         provider.job = "questions"
 
         def write(slot: Slot) -> Draft:

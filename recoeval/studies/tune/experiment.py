@@ -1,6 +1,8 @@
 """The winner as an experiment file, which stands alone and holds no secret."""
 
+import filecmp
 import hashlib
+import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -14,6 +16,7 @@ from recoeval.config.trees import Tree, assign, leaves
 from recoeval.core.errors import InputError
 from recoeval.core.files import write_atomic
 from recoeval.core.job import Job
+from recoeval.core.own_files import check_replaceable, check_unread, replace_own
 from recoeval.formats.text.secrets import HIDDEN, scrub
 from recoeval.records.job_folder import config_text
 from recoeval.records.tuning import EXPERIMENT
@@ -31,16 +34,15 @@ def remember_secret_params(job: Job) -> None:
         public_data(getattr(part, "params", None), is_nested=True)
 
 
-def check_places(folder: Path, settings: TuneSettings) -> None:
+def check_places(folder: Path | None, settings: TuneSettings) -> None:
     """Before the search, so that a refusal costs nothing."""
-    own = folder / _OWN_FILE
-    if own.exists() and not _is_unedited(own):
-        cause = "the run folder holds an experiment that recoeval did not write, or that was edited"
-        raise InputError(cause, str(own), "move it, or choose another output.dir")
-    if settings.save is None or settings.overwrite:
-        return
-    for path in _saved_paths(settings.save):
-        if path.exists() and not (own.exists() and own.read_bytes() == path.read_bytes()):
+    own = folder and folder / _OWN_FILE
+    if own is not None:
+        check_replaceable(own, _is_unedited, "output.dir")
+    for path in _saved_paths(settings.save) if settings.save is not None else ():
+        check_unread(path, "tune.save")
+        is_earlier = own and own.exists() and path.exists() and filecmp.cmp(own, path, False)
+        if os.path.lexists(path) and not (settings.overwrite or is_earlier):
             fix = "choose another tune.save, or replace the file with tune.overwrite=true"
             raise InputError("this experiment exists already", str(path), fix)
 
@@ -76,7 +78,7 @@ def write_experiment(
 ) -> tuple[bytes, list[Note]]:
     config, variables = _without_secrets(job)
     rest = f"# {' '.join(about.split())}\n{config_text(config)}".encode()
-    write_atomic(folder / _OWN_FILE, _seal(rest) + rest)
+    replace_own(folder / _OWN_FILE, _seal(rest) + rest, _is_unedited, "output.dir")
     if variables:
         text = f"The experiment holds no secret. To run it, set {', '.join(variables)}."
         return _seal(rest) + rest, [Note("secrets", text)]

@@ -10,7 +10,7 @@ from recoeval.drift.store import baseline_name
 from recoeval.evaluation.comparison import Side, compare_sides
 from recoeval.formats.text.secrets import scrub, scrub_data
 from recoeval.records.comparison import Change
-from recoeval.records.job_folder import clear_job, report_file
+from recoeval.records.job_folder import report_file, void_job
 from recoeval.records.outcome import Outcome
 from recoeval.records.results import Results
 from recoeval.records.tuning import Values
@@ -82,7 +82,7 @@ def _outcome(job: Job, workspace: Workspace, folder: Path, known: Results | None
                     "The test side was scored in this folder before. To search again after seeing "
                     "its values makes them optimistic."
                 )
-            clear_job(folder)
+            void_job(folder)
             logger.info("Scoring the %s settings on the test side.", folder.name)
             results = workspace.measure(job)
     except (RecoevalError, MemoryError) as error:

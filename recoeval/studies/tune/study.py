@@ -13,23 +13,23 @@ from recoeval.config.search_space import SearchSpace, search_space
 from recoeval.core import ending
 from recoeval.core.canonical import pretty_json
 from recoeval.core.errors import Exit, IncompleteError, InputError
-from recoeval.core.files import write_atomic
 from recoeval.core.job import Job, OutputSettings
 from recoeval.core.progress import stage
 from recoeval.evaluation.design import design
-from recoeval.records.job_folder import clear_job
+from recoeval.records.job_folder import clear_job, void_job
+from recoeval.records.run_files import JOB_FILES, PAGE, TUNING, check_files, write_file
 from recoeval.records.tuning import EXPERIMENT, Tuning
 from recoeval.records.verdict import Note
 from recoeval.render.blocks import counted
 from recoeval.render.web.tuning import tuning_page
 from recoeval.runner.case_store import CaseStore
 from recoeval.runner.run_folder import (
-    PAGE,
-    TUNING,
+    check_outputs,
     make_run_folder,
     mark_finished,
     mark_unfinished,
     running_in,
+    write_printed_copy,
 )
 from recoeval.runner.workspace import Workspace
 from recoeval.studies.grid import failures_published
@@ -61,18 +61,25 @@ def tune(overrides: Sequence[str], config_dirs: Sequence[Path] = ()) -> Tuned:
     with failures_published(overrides, config_dirs):
         library, cases = Library(Path.cwd(), config_dirs), CaseStore()
         setup = set_up(search_space(overrides, library), cases)
+        check_outputs([setup.job])
         settings, output = setup.space.settings, setup.job.output
         if output.resume and output.dir is None:
             fix = "name it with output.dir=RUN"
             raise InputError("there is no run to resume", "output.resume", fix)
         seed = setup.job.seed if settings.seed is None else settings.seed
         sampler = sampler_for(setup.space, seed)
+        experiment.check_places(output.dir, settings)
+        for name in (BEST, UNTUNED):
+            if output.dir is not None:
+                check_files(output.dir / name, JOB_FILES)
         folder = make_run_folder(output.dir)
-        experiment.check_places(folder, settings)
-    with failures_published(overrides, config_dirs, folder), running_in(folder) as scratch:
+    with (
+        failures_published(overrides, config_dirs, folder),
+        running_in(folder, output.file) as scratch,
+    ):
         workspace = Workspace(scratch, cases=cases)
         _refuse_a_dry_run(setup.job, workspace, sampler.trials)
-        clear_job(folder)
+        void_job(folder)
         earlier = experiment.take_earlier(folder)
         workers = _workers(setup.space, library, workspace, folder)
         how_to_resume = f"repeat the command with output.dir={folder} output.resume=true"
@@ -93,9 +100,10 @@ def tune(overrides: Sequence[str], config_dirs: Sequence[Path] = ()) -> Tuned:
         command = None
         if best is not None:
             tuning, command = _with_experiment(tuning, best, setup, folder, config_dirs, earlier)
-        write_atomic(folder / PAGE, tuning_page(tuning, command, is_private=setup.job.redact))
-        for path in filter(None, (folder / TUNING, output.file)):
-            write_atomic(path, pretty_json(tuning.to_json()))
+        clear_job(folder)
+        write_file(folder, PAGE, tuning_page(tuning, command, is_private=setup.job.redact))
+        write_file(folder, TUNING, pretty_json(tuning.to_json()))
+        write_printed_copy(output.file, tuning.to_json())
     mark_finished()
     return Tuned(tuning, folder, command, output)
 

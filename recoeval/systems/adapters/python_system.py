@@ -1,18 +1,15 @@
 """A Python function, class or object as the user's system, as recoeval's process sees it."""
 
 import itertools
-import os
-import shutil
-import tempfile
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import partial
-from pathlib import Path
 from typing import Any, TypeVar
 
 from recoeval.core.context import Context
 from recoeval.core.errors import IncompleteError
 from recoeval.core.progress import stage
+from recoeval.core.temporary import temporary_folder
 from recoeval.plugins.hosts import host_for
 from recoeval.plugins.sessions import HostedError, HostedTimeoutError, Session
 from recoeval.plugins.supervision import Limits, Rows, Supervisor
@@ -48,8 +45,7 @@ class _PythonCaller:
         self._target, self._context, self._start_timeout = target, context, _START_FACTOR * timeout
         self._handle = Handle(next(_numbers))
         self._session: Session | None = None
-        # Named here, so that it is removed even if the process that fills it is killed.
-        self._database_folder = Path(tempfile.gettempdir(), f"recoeval-{os.urandom(8).hex()}")
+        self._temporary = ExitStack()
         self.takes_batches = False
         host = host_for(target.path, target.setting, self._start_timeout)
         context.on_close(self._close)
@@ -82,7 +78,9 @@ class _PythonCaller:
             job = self._context
             # Without the job's memo and clean-ups, which are recoeval's own.
             data = job.corpus, job.interactions, job.seed, session.share(job.provider)
-            self._step(session, "prepare", partial(handle.prepare, *data, self._database_folder))
+            # Made here, so that it is removed even if the process that fills it is killed.
+            folder = self._temporary.enter_context(temporary_folder())
+            self._step(session, "prepare", partial(handle.prepare, *data, folder))
 
     def _step(self, session: Session, name: str, work: Callable[[], None]) -> None:
         try:
@@ -102,4 +100,4 @@ class _PythonCaller:
         # An instance in this very process outlasts its session.
         has_drawn |= self._handle.close()
         self._context.activity.draws_random_numbers |= has_drawn
-        shutil.rmtree(self._database_folder, ignore_errors=True)
+        self._temporary.close()
