@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
-from functools import cache, wraps
+from functools import lru_cache
 from typing import Any
 
 from recoeval.core.errors import InputError
@@ -38,11 +38,7 @@ class Allowance:
         )
 
     def charge(self, result: Any) -> None:
-        from omegaconf import Node, OmegaConf
-
-        if OmegaConf.is_config(result):
-            result = OmegaConf.to_container(result, resolve=False)
-        waiting = [result._value() if isinstance(result, Node) else result]
+        waiting = [result]
         while waiting and not self.is_exceeded:
             value = waiting.pop()
             self.values += 1
@@ -63,13 +59,17 @@ class Allowance:
         )
 
 
-_allowance: ContextVar[Allowance | None] = ContextVar("allowance", default=None)
+_allowance: ContextVar[Allowance] = ContextVar("allowance")
 
 
 @contextmanager
 def bounded() -> Iterator[Allowance]:
-    """Within it, OmegaConf fails to resolve anything once the allowance is exceeded."""
-    _count_lookups()
+    """Within it, a config from `counted` fails to resolve once the allowance is exceeded."""
+    from omegaconf import OmegaConf
+
+    for name, resolver in _RESOLVERS.items():
+        if not OmegaConf.has_resolver(name):
+            OmegaConf.register_new_resolver(name, resolver)
     token = _allowance.set(allowance := Allowance())
     try:
         yield allowance
@@ -77,34 +77,90 @@ def bounded() -> Iterator[Allowance]:
         _allowance.reset(token)
 
 
-@cache
-def _count_lookups() -> None:
-    """OmegaConf has no hook for this, and resolvers such as `oc.decode` make references of their
-    own, which no reading of the text would find. Outside `bounded` the methods act as before.
+def counted(value: Any) -> Any:
+    """A plain copy in which each `${...}` passes its result through a resolver that counts it."""
+    if isinstance(value, dict):
+        return {key: counted(entry) for key, entry in value.items()}
+    if isinstance(value, list):
+        return [counted(entry) for entry in value]
+    # OmegaConf refuses subclasses of str.
+    return _rewritten(str(value)) if isinstance(value, str) else value
+
+
+@lru_cache(MAX_REFERENCES)
+def _rewritten(text: str, *rule_and_mode: str) -> str:
+    from omegaconf.errors import GrammarParseError
+    from omegaconf.grammar_parser import parse
+
+    if "${" not in text:
+        return text
+    try:
+        tree = parse(text, *rule_and_mode)
+    except GrammarParseError:
+        return text  # OmegaConf reports it, with the key.
+    parts, done = [], 0
+    for at, inserted in _insertions(tree):
+        parts += [text[done:at], inserted]
+        done = at
+    return "".join(parts) + text[done:]
+
+
+def _insertions(node: Any, wrapper: str | None = None) -> Iterator[tuple[int, str]]:
+    """The places in the text at which a call of one of our resolvers opens or closes, in order."""
+    from omegaconf.grammar_parser import OmegaConfGrammarParser as Grammar
+
+    arguments = None
+    if isinstance(node, Grammar.InterpolationNodeContext):
+        wrapper = "recoeval.reference"
+    elif isinstance(node, Grammar.InterpolationResolverContext):
+        name, wrapper = node.resolverName().getText(), "recoeval.call"
+        # These two make references of their own, which no reading of the config would find.
+        if name in ("oc.create", "oc.decode"):
+            arguments = f"recoeval.{name}"
+        elif "${" in name:
+            cause = f"the name of the resolver in {node.getText()} is itself a reference"
+            raise ExpansionError(cause, "the config", "write the resolver's name out")
+    if wrapper:
+        yield node.start.start, f"${{{wrapper}:"
+    for child in getattr(node, "children", None) or ():
+        is_arguments = isinstance(child, Grammar.SequenceContext)
+        yield from _insertions(child, arguments if is_arguments else None)
+    if wrapper:
+        yield node.stop.stop + 1, "}"
+
+
+def _charged(result: Any, *, resolve: bool) -> Any:
+    """A reference gives a part of the config, whose own references are counted when they are read.
+    A resolver may give a new list, whose references would not be.
     """
-    from omegaconf import Container
+    from omegaconf import OmegaConf
 
-    for name in ("_resolve_node_interpolation", "_evaluate_custom_resolver"):
-        setattr(Container, name, _counted(getattr(Container, name)))
-
-
-def _counted(lookup: Callable[..., Any]) -> Callable[..., Any]:
-    @wraps(lookup)
-    def counted(*arguments: Any, **keywords: Any) -> Any:
-        allowance = _allowance.get()
-        if allowance is None:
-            return lookup(*arguments, **keywords)
-        allowance.references += 1
-        if not allowance.is_exceeded:
-            if keywords.get("inter_type") == "oc.create":
-                # It reads text as YAML, whose aliases multiply too. Our reader bounds them.
-                for text in keywords["inter_args"]:
-                    if isinstance(text, str):
-                        parse_yaml(text, "oc.create")
-            result = lookup(*arguments, **keywords)
-            allowance.charge(result)
-            if not allowance.is_exceeded:
-                return result
+    allowance = _allowance.get()
+    allowance.references += 1
+    is_config = OmegaConf.is_config(result)
+    allowance.charge(OmegaConf.to_container(result, resolve=resolve) if is_config else result)
+    if allowance.is_exceeded:
         raise _ExhaustedError
+    return result
 
-    return counted
+
+def _for_create(source: Any) -> Any:
+    from omegaconf import OmegaConf
+
+    if isinstance(source, str):
+        # The text is read as YAML, whose aliases multiply too. Our reader bounds them.
+        parse_yaml(source, "oc.create")
+        source = OmegaConf.to_container(OmegaConf.create(source))
+    return counted(source)
+
+
+def _for_decode(source: Any) -> Any:
+    return _rewritten(source, "singleElement", "VALUE_MODE") if isinstance(source, str) else source
+
+
+_RESOLVERS: dict[str, Callable[[Any], Any]] = {
+    "recoeval.reference": lambda result: _charged(result, resolve=False),
+    "recoeval.call": lambda result: _charged(result, resolve=True),
+    "recoeval.oc.create": _for_create,
+    "recoeval.oc.decode": _for_decode,
+}

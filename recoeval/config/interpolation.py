@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from recoeval.config.expansion import MAX_REFERENCES, Allowance, bounded
+from recoeval.config.expansion import MAX_REFERENCES, Allowance, bounded, counted
 from recoeval.config.trees import Tree, assign, leaves
 from recoeval.core.errors import InputError, raise_all
 from recoeval.formats.text.secrets import remember_secret, scrub
@@ -32,7 +32,7 @@ def resolve(tree: Tree, origin: Callable[[KeyPath], str], *, call_resolvers: boo
 
     if len(pending) > MAX_REFERENCES:
         raise Allowance().error("the config", origin(pending[-1][0]))
-    source = _plain(tree)
+    source = tree
     for path, text in pending:
         text = text.replace(_STARTING_FOLDER, ".")
         if not call_resolvers and _RESOLVER_CALL.search(text):
@@ -44,7 +44,7 @@ def resolve(tree: Tree, origin: Callable[[KeyPath], str], *, call_resolvers: boo
     setup_globals()
     errors = []
     try:
-        config = OmegaConf.create(source)
+        config = OmegaConf.create(counted(source))
     except OmegaConfBaseException as error:
         raise _bad_interpolation(error, str(error.full_key), "the config") from None
     with bounded() as allowance:
@@ -65,15 +65,6 @@ def _value_at(node: Any, path: KeyPath) -> Any:
     for key in path:
         node = node[int(key) if OmegaConf.is_list(node) else key]
     return OmegaConf.to_container(node, resolve=True) if OmegaConf.is_config(node) else node
-
-
-def _plain(value: Any) -> Any:
-    """OmegaConf refuses subclasses of str."""
-    if isinstance(value, dict):
-        return {key: _plain(entry) for key, entry in value.items()}
-    if isinstance(value, list):
-        return [_plain(entry) for entry in value]
-    return str(value) if isinstance(value, str) else value
 
 
 def _bad_interpolation(error: Exception, key: str, place: str) -> InputError:

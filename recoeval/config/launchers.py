@@ -19,7 +19,7 @@ from hydra.types import HydraContext, RunMode
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from recoeval.config.expansion import bounded
+from recoeval.config.expansion import bounded, counted
 from recoeval.config.hydra_defaults import set_version_base
 from recoeval.config.trees import Tree
 from recoeval.core.errors import InputError, missing_extra
@@ -57,10 +57,11 @@ class Launcher:
             fix = f"use one of {', '.join(_EXTRAS)}, with the keys that Hydra documents for it"
             raise InputError(str(error).splitlines()[0], f"hydra/launcher={name}", fix) from None
         # Some of a launcher's values resolve only once it runs, so only their size is checked here.
+        trial = OmegaConf.create(counted(OmegaConf.to_container(self._config)))
         with bounded() as allowance:
             for key in settings:
                 with suppress(OmegaConfBaseException):
-                    value = self._config.hydra.launcher[key]
+                    value = trial.hydra.launcher[key]
                     if OmegaConf.is_config(value):
                         OmegaConf.to_container(value, resolve=True)
         if allowance.is_exceeded:

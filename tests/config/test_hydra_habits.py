@@ -1,6 +1,8 @@
 import pytest
 import yaml
+from omegaconf import OmegaConf
 
+from recoeval.config.interpolation import resolve
 from recoeval.config.library import Library
 from recoeval.config.sweeps import expand
 from tests.config.test_composition import config
@@ -80,6 +82,14 @@ BOMBS = {
     "a long list": {"big": [0] * 1000, "uses": "${retriever.params.big}" * 200},
     "select": levels(lambda key: f"${{oc.select:{key}}}" * 10),
     "decode": levels(lambda key: f"${{oc.decode:'\\${{{key}}}'}}" * 10),
+    "decode at once": {
+        "big": "x" * 200_000,
+        "uses": "${oc.decode:'" + "\\${retriever.params.big}" * 60 + "'}",
+    },
+    "values": {
+        "big": {"a": [0] * 1000},
+        "uses": ["${oc.dict.values:retriever.params.big}"] * 200,
+    },
 }
 
 
@@ -117,3 +127,21 @@ def test_diff_is_bounded_too(cli):
 def test_two_levels_of_ten_references_resolve(cli):
     write_bomb(cli, dict(list(BOMBS["lists"].items())[:3]))
     assert config(cli, "experiment=bomb")["retriever"]["params"]["l2"] == [["x"] * 10] * 10
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *("${n}", "${.n}", "${map}", "${map.${key}}", "${map[a]}", "${none}", "é ${n}${key} }"),
+        *(r"\${n} ${n}", r"\\${n}", "${ n }", "${odd}", "${oc.select:absent,'a, ${n}'}"),
+        *("${oc.env:ABSENT_VARIABLE,null}", "${oc.select:absent,[1, {b: ${n}}]}"),
+        *(r"${oc.decode:'[\${n}, 2.5]'}", "${oc.decode:null}", "${oc.decode: ${key} }"),
+        *(r"${oc.create:'{b: \'\${n}\'}'}", "${oc.create:{b: ${n}}}", "${oc.create:${map}}"),
+        *("${oc.dict.values:map}", "${oc.dict.keys:map}"),
+    ],
+)
+def test_counting_leaves_values_as_omegaconf_gives_them(text):
+    tree = {"n": 7, "key": "a", "none": None, "odd": r"a,'b} \${n}", "map": {"a": ["${n}"]}}
+    tree["value"] = text
+    expected = OmegaConf.to_container(OmegaConf.create(tree), resolve=True)
+    assert resolve(tree, str, call_resolvers=True) == expected
