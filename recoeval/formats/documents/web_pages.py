@@ -1,7 +1,6 @@
 """An HTML page without its scripts and navigation."""
 
 import re
-from contextlib import suppress
 
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
@@ -41,14 +40,10 @@ def read(data: bytes, place: str) -> RichText:
 
 
 def _decoded(data: bytes, place: str) -> str:
-    """Editors save as UTF-8 and leave an older declaration in place, so UTF-8 comes first."""
-    if (declared := _CHARSET.search(data[:4096])) is not None:
-        name = declared[1].decode().lower()
-        # Browsers read Latin-1 as Windows-1252.
-        for encoding in ("utf-8-sig", "cp1252" if name in ("iso-8859-1", "latin1") else name):
-            with suppress(UnicodeError, LookupError):
-                return data.decode(encoding)
-    return as_utf8(data, place).decode()
+    declared = found[1].decode().lower() if (found := _CHARSET.search(data[:4096])) else "latin1"
+    # Browsers read Latin-1 as Windows-1252.
+    encoding = "cp1252" if declared in ("iso-8859-1", "latin1") else declared
+    return as_utf8(data, place, encoding).decode()
 
 
 def _is_unread(node: LexborNode, is_in_content: bool) -> bool:

@@ -3,25 +3,20 @@
 import codecs
 import gzip
 import io
+import math
 import re
 import zlib
+from itertools import chain
 from pathlib import Path
 
 from recoeval.core.errors import InputError
 from recoeval.formats import limits
 
 GZIP_MAGIC = b"\x1f\x8b"
-_SAMPLE_BYTES = 4096
-# UTF-32's little-endian mark starts with UTF-16's, so it is tried first.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 _OTHER_ARCHIVES = re.compile(rb"BZh\d1AY&SY|\xfd7zXZ|\x28\xb5\x2f\xfd|PK\x03\x04|7z\xbc\xaf")
-_UTF8_LETTER = re.compile(rb"[\xc2-\xc5\xd0\xd1][\x80-\xbf]|[\xe2-\xe9][\x80-\xbf]{2}")
-_SAVE_AS_UTF8 = "save it as UTF-8 text"
+_WIDE_ENCODINGS = ("utf_16_le", "utf_16_be", "utf_32")
+# charset_normalizer's score for unlikely text. UTF-16 read one byte at a time scores about 4.
+_MOST_MESS = 3.0
 
 
 def read_text(path: Path) -> str:
@@ -64,68 +59,43 @@ def _unpacked(packed: bytes, place: str) -> bytes:
     return unpacked.getvalue()
 
 
-def as_utf8(data: bytes, place: str) -> bytes:
-    """Valid UTF-8 with `\\n` line ends and no byte order mark. Clean data is not copied."""
+def as_utf8(data: bytes, place: str, declared: str = "cp1252") -> bytes:
+    """Valid UTF-8 with `\\n` line ends and no byte order mark. Clean data is not copied.
+
+    `declared` is the encoding that the file says it has. Editors save as UTF-8 and leave an older
+    declaration in place, so UTF-8 comes before it.
+    """
     if _OTHER_ARCHIVES.match(data):
         raise InputError("this is an archive, not text", place, "unpack it; only gzip is read")
-    if wide := _wide_encoding(data):
-        try:
-            data = data.decode(wide).encode()
-        except UnicodeError:
-            raise InputError(f"this is not valid {wide.upper()}", place, _SAVE_AS_UTF8) from None
-    if b"\0" in data:
-        raise InputError("this is a binary file, not text", place, _SAVE_AS_UTF8)
+    if not data.isascii() or b"\0" in data:
+        data = _recoded(data, place, declared)
     if b"\r" in data:
         # Python's csv module writes \r\r\n on Windows unless it is told not to.
         data = data.replace(b"\r\r\n", b"\n").replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     if not data.isascii():
         # Files that were joined with `cat` have a mark at the start of each part.
-        data = _from_narrow(data, place).replace(b"\n" + codecs.BOM_UTF8, b"\n")
+        data = data.replace(b"\n" + codecs.BOM_UTF8, b"\n")
         while data.startswith(codecs.BOM_UTF8):
             data = data.removeprefix(codecs.BOM_UTF8)
     # DOS tools end a file with Ctrl-Z.
     return data.removesuffix(b"\x1a")
 
 
-def _wide_encoding(data: bytes) -> str | None:
-    for mark, encoding in _MARKS:
-        if data.startswith(mark):
-            return encoding
-    sample = data[:_SAMPLE_BYTES]
-    even, odd = sample[::2].count(0), sample[1::2].count(0)
-    if max(even, odd) * 4 > len(sample) and min(even, odd) * 10 < max(even, odd):
-        return "utf-16-be" if even > odd else "utf-16-le"
-    return None
+def _recoded(data: bytes, place: str, declared: str) -> bytes:
+    from charset_normalizer import from_bytes
+    from charset_normalizer.utils import iana_name
 
-
-def _from_narrow(data: bytes, place: str) -> bytes:
-    broken = _first_invalid_utf8(data)
-    if broken is None:
-        return data
-    # Reading UTF-8 with one bad byte as Windows-1252 would garble every other accent in it.
-    if len(_UTF8_LETTER.findall(data, 0, broken + limits.MIB)) * 4 < _high_bytes(data, broken):
-        try:
-            return data.decode("cp1252").encode()
-        except UnicodeDecodeError as error:
-            broken = error.start
-    line = data.count(b"\n", 0, broken) + 1
-    raise InputError(
-        f"byte 0x{data[broken]:02x} does not fit the encoding of the rest of the file",
-        f"{place}, line {line}",
-        _SAVE_AS_UTF8,
+    usual = ["utf_16", "utf_8", iana_name(declared, strict=False), "cp1252"]
+    # Almost any bytes decode as UTF-16 without a mark, so that is offered only where some are zero.
+    wide, most_mess = (_WIDE_ENCODINGS, _MOST_MESS) if b"\0" in data else ((), math.inf)
+    fitting = from_bytes(
+        data, cp_isolation=[*usual, *wide], threshold=most_mess, preemptive_behaviour=False
     )
-
-
-def _high_bytes(data: bytes, broken: int) -> int:
-    return len(data[: broken + limits.MIB].translate(None, bytes(range(128))))
-
-
-def _first_invalid_utf8(data: bytes) -> int | None:
-    view, start = memoryview(data), 0
-    while start < len(data):
-        stop = start + limits.MIB
-        try:
-            start += codecs.utf_8_decode(view[start:stop], "strict", stop >= len(data))[1]
-        except UnicodeDecodeError as error:
-            return start + error.start
-    return None
+    # `best()` judges by prose, and would read the UTF-8 of an id such as "3™" as Windows-1252.
+    match = next(chain((m for name in usual for m in fitting if m.encoding == name), fitting), None)
+    if match is not None and match.encoding != "utf_8":
+        data = str(match).encode()
+    if match is None or b"\0" in data:
+        cause = "this is a binary file, or text that is not UTF-8, UTF-16 or Windows-1252"
+        raise InputError(cause, place, "save it as UTF-8 text")
+    return data
