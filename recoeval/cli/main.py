@@ -15,6 +15,7 @@ from recoeval.cli.screen import safe
 from recoeval.core import ending
 from recoeval.core.errors import Exit, InputError, RecoevalError, suggest
 from recoeval.core.own_files import guarding_inputs
+from recoeval.core.secrets import hide
 from recoeval.core.temporary import remove_abandoned
 from recoeval.plugins.hosts import hosted
 
@@ -117,6 +118,12 @@ def _reporting() -> Iterator[None]:
         logger.propagate = propagates
 
 
+def _show_traceback(_: object, error: BaseException, __: object) -> None:
+    import traceback
+
+    sys.stderr.write(hide("".join(traceback.format_exception(error))))
+
+
 def entry_point() -> NoReturn:
     """Process-wide set-up, which `main` leaves alone so that it can be called from a program."""
     # Native code and child processes write to descriptor 1; only the result may reach the real one.
@@ -124,6 +131,7 @@ def entry_point() -> NoReturn:
     os.dup2(2, 1)
     # Large runs make millions of acyclic lists, which the default thresholds would scan often.
     gc.set_threshold(200_000, 50, 100)
+    sys.excepthook = _show_traceback
     try:
         interrupts.watch()
         code = main(sys.argv[1:])

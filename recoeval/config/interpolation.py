@@ -8,7 +8,7 @@ from typing import Any
 from recoeval.config.expansion import MAX_REFERENCES, Allowance, bounded, counted
 from recoeval.config.trees import Tree, assign, leaves
 from recoeval.core.errors import InputError, raise_all
-from recoeval.formats.text.secrets import remember_secret, scrub
+from recoeval.core.secrets import Reach, remember
 from recoeval.formats.text.yaml_files import KeyPath
 
 _RESOLVER_CALL = re.compile(r"(?<!\\)\$\{.*:", re.DOTALL)
@@ -37,9 +37,9 @@ def resolve(tree: Tree, origin: Callable[[KeyPath], str], *, call_resolvers: boo
         text = text.replace(_STARTING_FOLDER, ".")
         if not call_resolvers and _RESOLVER_CALL.search(text):
             text = re.sub(r"(\\*)\$\{", r"\1\1\\${", text)
-        elif call_resolvers:
+        elif call_resolvers and path[0] != "output":
             for name in _ENVIRONMENT.findall(text):
-                remember_secret(os.environ.get(name, ""))
+                remember(os.environ.get(name, ""), Reach.REPLIES)
         source = assign(source, path, text)
     setup_globals()
     errors = []
@@ -69,7 +69,7 @@ def _value_at(node: Any, path: KeyPath) -> Any:
 
 def _bad_interpolation(error: Exception, key: str, place: str) -> InputError:
     return InputError(
-        f"cannot resolve {key}: {scrub(str(error).splitlines()[0])}",
+        f"cannot resolve {key}: {str(error).splitlines()[0]}",
         place,
         "name a key or a variable that exists, or write \\${ for the text ${",
     )

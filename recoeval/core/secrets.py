@@ -66,6 +66,8 @@ _ABOUT_A_SECRET = _words(
     "env var variable file path dir name names sock socket url uri endpoint host type mode method"
     " scheme provider field column limit length count budget pattern prefix enabled user username"
 )
+# In a config, such a key more often chooses something than unlocks it.
+_CHOICE = re.compile(r"(?:model|index|dataset|collection|experiment|variant|feature)_?key$", re.I)
 _FREE_FORM = _words("params options headers query body")
 _FILTER_KEYS = _words("match value values range op operator")
 _PROSE_FIELDS = _words("text texts errors message reasons evidence observations details")
@@ -138,7 +140,7 @@ def _is_secret(kind: _Name, value: str) -> bool:
     if not kind or not value or _REFERENCE.fullmatch(value) or _FILE.fullmatch(value):
         return False
     if kind is _Name.UNLIKELY:
-        return re.fullmatch(r"(?=.*\d.*\d)(?=.*[A-Za-z])[\w+/=.-]{16,}", value) is not None
+        return any(map(_is_distinctive, re.findall(r"[A-Za-z0-9]{12,}", value)))
     return kind is _Name.SECRET or not _FIELD_NAME.fullmatch(value)
 
 
@@ -370,6 +372,8 @@ def _kind_in(parent: str, name: str) -> _Name:
     kind = _kind_of(name)
     if parent == "headers" and re.search(r"session(-?id)?$", name, re.IGNORECASE):
         return _Name.SECRET
+    if _CHOICE.search(name):
+        return _Name.UNLIKELY
     is_credential = parent == "headers" or name.lower() in ("key", "auth", "sig", "signature")
     is_sent = parent in ("headers", "query", "body")
     return _Name.SECRET if kind is _Name.AMBIGUOUS and is_sent and is_credential else kind

@@ -12,6 +12,7 @@ from recoeval.core.ids import Ids
 from recoeval.core.job import DEFAULT_KEEP, Job, System
 from recoeval.core.progress import stage
 from recoeval.core.provider import Provider
+from recoeval.core.secrets import hide_record
 from recoeval.evaluation import fingerprints
 from recoeval.evaluation.answering import Answer, answer, context_for
 from recoeval.evaluation.design import Design, depends_on_provider
@@ -104,7 +105,13 @@ def evaluate(
     details = item_details(case, lambda: _stored_ids(questions, responses))
     costs = _costs(answers, provider)
     results = Results(report, job.config, questions, responses, titles, costs, details=details)
-    return checked_against_people(job, results)
+    # All has been measured and hashed, and every file and view is made from what is returned.
+    return hide_record(checked_against_people(job, results), lambda text: _is_id(case, text))
+
+
+def _is_id(case: Case, text: str) -> bool:
+    known = case.queries.ids, case.item_ids, case.judgments.extra_ids
+    return any(ids.find([text])[0] >= 0 for ids in known)
 
 
 def _run_systems(

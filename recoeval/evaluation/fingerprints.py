@@ -16,6 +16,7 @@ from recoeval.core.corpus import Corpus, Interactions
 from recoeval.core.hashing import Digest
 from recoeval.core.job import Job
 from recoeval.core.request import Request
+from recoeval.core.secrets import hide_settings
 from recoeval.formats.text.quotes import plain
 from recoeval.measures.measure import Measure
 from recoeval.records.report import FingerprintParts, Fingerprints
@@ -136,7 +137,8 @@ def definition_part(hashed: str) -> str:
 
 def system_parts(job: Job, with_provider: bool) -> dict[str, str]:
     parts = {**job.system.parts, **({"provider": job.provider} if with_provider else {})}
-    return {group: Digest(group).data(part.identity()).hex() for group, part in parts.items()}
+    settings = hide_settings({group: part.identity() for group, part in parts.items()})
+    return {group: Digest(group).data(own).hex() for group, own in settings.items()}
 
 
 def results_parts(query_ids: list[str], responses: Responses) -> dict[str, str]:

@@ -15,6 +15,7 @@ import yaml
 from recoeval.core.canonical import compact_json, pretty_json
 from recoeval.core.errors import InputError
 from recoeval.core.progress import stage
+from recoeval.core.secrets import hide_record, hide_settings
 from recoeval.core.stored import Json, StoredKind
 from recoeval.records.provenance import PROVENANCE_FILE, JobProvenance
 from recoeval.records.query_lines import read_lines, write_lines
@@ -178,7 +179,8 @@ class StoredJob:
         except (OSError, yaml.YAMLError):
             raise InputError("the run's config is missing or damaged", place, _RERUN) from None
         config = _CONFIG_FILE.upgraded(stored, place)
-        return {key: value for key, value in config.items() if key != "format"}
+        # Older releases stored keys that were typed into a config.
+        return hide_settings({key: value for key, value in config.items() if key != "format"})
 
     def results(self) -> Results:
         stored, provenance = self._document(REPORT, REPORT_FILE), self.provenance()
@@ -186,8 +188,9 @@ class StoredJob:
         report = Report.from_json(stored, REPORT_FILE, self._place(REPORT))
         questions, systems = self._queries(provenance.queries_sha256)
         items = self._document(TITLES, _TITLES_FILE) if self._has(TITLES) else {}
+        config = self.config()
         return Results(
-            *(report, self.config(), questions, systems, items.get("titles", {}), provenance),
+            *(report, config, questions, systems, items.get("titles", {}), hide_record(provenance)),
             details=items.get("details", {}),
             folder=self.folder,
             is_compact=not (self.folder / QUERIES).exists(),

@@ -6,7 +6,7 @@ from pathlib import Path
 from recoeval.core.errors import Exit, InputError, RecoevalError
 from recoeval.core.files import locked
 from recoeval.core.job import Label
-from recoeval.formats.text.secrets import scrub
+from recoeval.core.secrets import hide
 from recoeval.records.job_folder import write_verdict
 from recoeval.records.outcome import Failure, Outcome, Summary
 from recoeval.records.provenance import Provenance
@@ -18,14 +18,14 @@ from recoeval.runner.publishing import publish_where_free
 
 def failure_of(error: BaseException) -> Failure:
     if isinstance(error, RecoevalError):
-        return Failure(scrub(str(error)), error.exit_code)
+        return Failure(hide(str(error)), error.exit_code)
     if isinstance(error, KeyboardInterrupt):
         return Failure("Interrupted.", Exit.INCOMPLETE)
     if isinstance(error, MemoryError):
         text = "Out of memory. Choose smaller settings, or try case.max_queries=N."
         return Failure(text, Exit.INCOMPLETE)
     code = Exit.BAD_INPUT if isinstance(error, OSError) else Exit.INCOMPLETE
-    return Failure(scrub(f"{type(error).__name__}: {error}"), code)
+    return Failure(hide(f"{type(error).__name__}: {error}"), code)
 
 
 def publish_failure(folder: Path, failure: Failure, *, redact: bool) -> None:

@@ -20,7 +20,6 @@ from recoeval.render.markdown import markdown
 from recoeval.render.page import footer, page
 from recoeval.render.web.document import summary_page
 from recoeval.render.web.rivals import has_moved
-from recoeval.runner.hiding import without_secrets
 
 _REVIEWS = OUTPUTS / "reviews"
 
@@ -30,7 +29,7 @@ def publish_job(job: Outcome, output: OutputSettings) -> Outcome:
     """Returns it as it was written, so that no view shows more than the files do."""
     assert job.results is not None and job.verdict is not None
     provenance = replace(job.results.provenance, overrides=job.label.overrides)
-    results = without_secrets(replace(job.results, provenance=provenance))
+    results = replace(job.results, provenance=provenance)
     # CI reads a single job's report and verdict. A sweep has them all in its own file.
     compact: Layout = "archived" if job.label.folder else "packed"
     written = write_job(job.folder, results, job.verdict, compact if output.compact else "plain")

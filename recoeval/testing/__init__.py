@@ -11,8 +11,8 @@ from collections.abc import Sequence
 from types import SimpleNamespace
 from typing import Any
 
+from recoeval.core.secrets import hide
 from recoeval.core.temporary import temporary_folder
-from recoeval.formats.text.secrets import scrub
 from recoeval.testing.checks import problems_of
 from recoeval.testing.trial import Trial, jobs_of
 
@@ -49,7 +49,7 @@ def check_system(*overrides: str) -> None:
             problems += problems_of(Trial(overrides, number, scratch), is_portable)
     if problems:
         listed = "".join(f"\n- {problem}" for problem in dict.fromkeys(problems))
-        raise AssertionError(scrub(f"the system breaks its contract:{listed}"))
+        raise AssertionError(hide(f"the system breaks its contract:{listed}"))
 
 
 def _check_plugin(role: str, plugin: Any, overrides: Sequence[str]) -> None:

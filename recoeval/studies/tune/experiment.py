@@ -17,21 +17,14 @@ from recoeval.core.errors import InputError
 from recoeval.core.files import write_atomic
 from recoeval.core.job import Job
 from recoeval.core.own_files import check_replaceable, check_unread, replace_own
-from recoeval.formats.text.secrets import HIDDEN, scrub
+from recoeval.core.secrets import HIDDEN
 from recoeval.records.job_folder import config_text
 from recoeval.records.tuning import EXPERIMENT
 from recoeval.records.verdict import Note
-from recoeval.systems.adapters.addresses import public_data
 
 _FOLDER = Path("experiments")
 _OWN_FILE = _FOLDER / f"{EXPERIMENT}.yaml"
 _SEAL = "# Written by `recoeval tune`; unedited while the rest has the hash "
-
-
-def remember_secret_params(job: Job) -> None:
-    """Params are free-form, so a key that was typed there is known by its name alone."""
-    for part in job.system.parts.values():
-        public_data(getattr(part, "params", None), is_nested=True)
 
 
 def check_places(folder: Path | None, settings: TuneSettings) -> None:
@@ -98,7 +91,7 @@ def _without_secrets(job: Job) -> tuple[Tree, list[str]]:
     config: Tree = {**job.config, "choices": {**job.config["choices"], "experiment": None}}
     variables = []
     for path, value in leaves(config):
-        if isinstance(value, str) and "${oc.env" not in value and _is_secret(job, path, value):
+        if isinstance(value, str) and _is_secret(job, path, value):
             variables.append(re.sub(r"\W", "_", "_".join(("recoeval", *path)), flags=re.A).upper())
             config = assign(config, path, f"${{oc.env:{variables[-1]}}}")
     return config, variables
@@ -107,7 +100,7 @@ def _without_secrets(job: Job) -> tuple[Tree, list[str]]:
 def _is_secret(job: Job, path: tuple[str, ...], stored: str) -> bool:
     # A stored address has lost its user and password without a trace.
     given: Any = getattr(job.system.parts.get(path[0]), "url", stored)
-    return HIDDEN in scrub(stored) or (path[1:] == ("url",) and given != stored)
+    return HIDDEN in stored or (path[1:] == ("url",) and "${" not in stored and given != stored)
 
 
 def _differences(job: Job, library: Library) -> Iterator[Note]:

@@ -8,7 +8,6 @@ from recoeval.core.errors import Exit, RecoevalError
 from recoeval.core.job import Job, Label
 from recoeval.drift.store import baseline_name
 from recoeval.evaluation.comparison import Side, compare_sides
-from recoeval.formats.text.secrets import scrub, scrub_data
 from recoeval.records.comparison import Change
 from recoeval.records.job_folder import report_file, void_job
 from recoeval.records.outcome import Outcome
@@ -49,10 +48,10 @@ def score_test_side(
     scored = Scored(exit_code=after.exit_code)
     if after.exit_code:
         text = f"The winner fails on the test side: {' '.join(problems(after))}"
-        scored.reasons.append(Note("winner-fails", scrub(text)))
+        scored.reasons.append(Note("winner-fails", text))
     if old is None:
         text = f"The untuned settings could not be scored: {' '.join(problems(before))}"
-        scored.reasons.append(Note("untuned-unscored", scrub(text)))
+        scored.reasons.append(Note("untuned-unscored", text))
         scored.exit_code = max(scored.exit_code, before.exit_code)
     else:
         scored.untuned = old.report.system.measures
@@ -87,7 +86,7 @@ def _outcome(job: Job, workspace: Workspace, folder: Path, known: Results | None
             results = workspace.measure(job)
     except (RecoevalError, MemoryError) as error:
         return Outcome(job.label, folder, failure=failure_of(error))
-    scored = ungated(job, replace(results, config=scrub_data(results.config)), folder)
+    scored = ungated(job, results, folder)
     return publish_job(scored, job.output)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from recoeval.core.errors import InputError, suggest
 from recoeval.core.plugin import QUERY_NAMES
-from recoeval.formats.text.secrets import known_secrets
+from recoeval.core.secrets import known_secrets
 from recoeval.systems.adapters.failures import CallError
 
 _OF_THE_ROLE = {"retriever": "depth", "strategy": "candidates"}

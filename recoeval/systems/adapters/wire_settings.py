@@ -13,9 +13,9 @@ from recoeval.core.case import Queries
 from recoeval.core.context import Context
 from recoeval.core.errors import InputError
 from recoeval.core.retries import RetryPolicy
+from recoeval.core.secrets import without_login
 from recoeval.core.settings import FreeForm, Settings, Text, Texts, as_plain
 from recoeval.plugins.hosts import current_launch
-from recoeval.systems.adapters import addresses
 from recoeval.systems.adapters.settings import AdapterSettings
 from recoeval.systems.adapters.templates import Templates
 
@@ -55,13 +55,8 @@ class WireSettings(AdapterSettings):
 
     @field_validator("body", "query", check_fields=False)
     @classmethod
-    def _remember_secrets(cls, data: Any) -> Any:
-        addresses.public_data(data)
+    def _empty_as_none(cls, data: Any) -> Any:
         return None if data == {} else data
-
-    @field_serializer("body", "query", check_fields=False)
-    def _public_data(self, data: Any) -> Any:
-        return addresses.public_data(data)
 
     def needed(self) -> frozenset[str]:
         self.wire()
@@ -128,25 +123,12 @@ class HttpSettings(WireSettings):
 
     @field_validator("url")
     @classmethod
-    def _remember_url(cls, url: str) -> str:
-        addresses.remember_url(url.strip())
+    def _stripped(cls, url: str) -> str:
         return url.strip()
-
-    @field_validator("headers")
-    @classmethod
-    def _remember_headers(cls, headers: dict[str, str]) -> dict[str, str]:
-        for name, value in headers.items():
-            addresses.remember_header(name, value)
-        return headers
 
     @field_serializer("url")
     def _public_url(self, url: str) -> str:
-        return addresses.public_url(url)
-
-    @field_serializer("headers")
-    def _public_headers(self, headers: dict[str, str]) -> dict[str, str]:
-        is_secret = addresses.is_secret_header
-        return {name: addresses.HIDDEN if is_secret(name) else v for name, v in headers.items()}
+        return without_login(url)
 
     def needed(self) -> frozenset[str]:
         try:
