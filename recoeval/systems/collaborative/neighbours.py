@@ -8,9 +8,8 @@ import numpy as np
 from recoeval.core.arrays import Ragged
 from recoeval.core.progress import progress
 from recoeval.systems.blocks import in_blocks, parts_by_width
-from recoeval.systems.collaborative.products import Multiplier
 from recoeval.systems.collaborative.sparse_scores import COPIES
-from recoeval.systems.collaborative.training import Training, as_matrix
+from recoeval.systems.collaborative.training import Training, as_matrix, as_rows
 from recoeval.systems.top_k import top_in_rows
 
 
@@ -19,11 +18,11 @@ def nearest_items(training: Training, neighbors: int, shrink: float) -> Any:
     size, counts = len(training.items), training.counts
     by_user = as_matrix(training.histories, size, np.int32(1))
     by_item = by_user.T.tocsr()
-    users, histories = Ragged(by_item.indptr, by_item.indices), Multiplier(by_user)
+    users = Ragged(by_item.indptr, by_item.indices)
 
     def top(rows: slice) -> Ragged:
         own = as_matrix(users.block(rows.start, rows.stop), by_user.shape[0], np.int32(1))
-        shared = histories.times(own)
+        shared = as_rows(own @ by_user)
         assert shared.values is not None
         similarity = counts.take(shared.codes)
         similarity *= np.repeat(counts[rows], shared.lengths)

@@ -8,9 +8,8 @@ import numpy as np
 from recoeval.core.arrays import Ints, Mask, Ragged
 from recoeval.core.canonical import rounded
 from recoeval.systems.collaborative.fixed_order import FixedOrder
-from recoeval.systems.collaborative.products import Multiplier
 from recoeval.systems.collaborative.recommender import Ranker, Task
-from recoeval.systems.collaborative.training import as_matrix
+from recoeval.systems.collaborative.training import as_matrix, as_rows
 from recoeval.systems.top_k import top_in_rows
 
 # A block of sparse scores is held several times over, and is quickest where it fits in the cache.
@@ -27,7 +26,7 @@ class SparseScores:
         self._longest = int(np.diff(weights.indptr).max(initial=0))
         # The lower half bars the excluded items within the one product, which saves a sparse sum.
         barring = diags_array(np.full(self._width, -np.inf, weights.dtype), format="csr")
-        self._weights = Multiplier(vstack([weights, barring], "csr"))
+        self._weights = vstack([weights, barring], "csr")
 
     def widths(self, used: Ints, excluded: Ints) -> Ints:
         """How many scores are held for users with this many items, of which `used` count."""
@@ -39,7 +38,7 @@ class SparseScores:
         from scipy.sparse import hstack
 
         barred = as_matrix(excluded, self._width, self.one)
-        scores = self._weights.times(hstack([history, barred], "csr"))
+        scores = as_rows(hstack([history, barred], "csr") @ self._weights)
         assert scores.values is not None
         values = scores.values.astype(np.float64, copy=False)
         if not allowed.all():

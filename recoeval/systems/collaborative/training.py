@@ -49,3 +49,8 @@ def as_matrix(rows: Ragged, width: int, value: ArrayLike = 1.0) -> Any:
     index = np.int32 if len(rows.codes) < 2**31 else np.int64
     parts = np.full(len(rows.codes), value), rows.codes.astype(index), rows.offsets.astype(index)
     return csr_array(parts, shape=(len(rows), width))
+
+
+def as_rows(matrix: Any) -> Ragged:
+    """The rows of a CSR matrix, without a copy. Those of a product have their codes in no order."""
+    return Ragged(matrix.indptr, matrix.indices, matrix.data)

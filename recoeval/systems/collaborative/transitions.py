@@ -9,9 +9,8 @@ from recoeval.core.arrays import Floats, Ints, Ragged, offsets_from, spans
 from recoeval.core.progress import progress
 from recoeval.core.sorting import stable_order
 from recoeval.systems.blocks import in_blocks, parts_by_width, stacked
-from recoeval.systems.collaborative.products import Multiplier
 from recoeval.systems.collaborative.sparse_scores import COPIES
-from recoeval.systems.collaborative.training import as_matrix
+from recoeval.systems.collaborative.training import as_matrix, as_rows
 from recoeval.systems.top_k import top_in_rows
 
 # Pairs of events that are held at once.
@@ -64,7 +63,7 @@ def _added_up(rows: Any) -> Ragged:
     """A product adds up a row's repeated columns without sorting them, and drops the zeros."""
     size = rows.shape[0]
     # With the identity on the left, the rows are read in order, whatever the catalogue's size.
-    return Multiplier(rows).times(as_matrix(Ragged(np.arange(size + 1), np.arange(size)), size))
+    return as_rows(as_matrix(Ragged(np.arange(size + 1), np.arange(size)), size) @ rows)
 
 
 class _PairCounter:
