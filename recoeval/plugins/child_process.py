@@ -1,4 +1,4 @@
-"""The process that runs `keeper.py`, and through it the worker, as recoeval holds it."""
+"""The process that runs `watchdog.py`, and through it the worker, as recoeval holds it."""
 
 import json
 import logging
@@ -16,11 +16,11 @@ from recoeval.core.errors import InputError
 from recoeval.plugins.launch import Launch
 
 CHUNK = 1 << 18
-KEEPER_SECONDS = 10.0
+WATCHDOG_SECONDS = 10.0
 
 
 class ChildProcess:
-    """`channel` leads to the worker, `control` to the keeper, and `output` has all they print."""
+    """`channel` leads to the worker, `control` to the watchdog, and `output` has all they print."""
 
     def __init__(self, launch: Launch, environment: dict[str, str]) -> None:
         self.control, control = socket.socketpair()
@@ -28,21 +28,21 @@ class ChildProcess:
         for held in (self.control, control, self.channel, channel):
             held.setblocking(True)  # Whatever default time-out the calling program has set.
         with control, channel:
-            self._keeper = _start_keeper(launch, environment, control, channel)
-        assert self._keeper.stdout is not None
-        self.output = self._keeper.stdout
+            self._watchdog = _start_watchdog(launch, environment, control, channel)
+        assert self._watchdog.stdout is not None
+        self.output = self._watchdog.stdout
         os.set_blocking(self.output.fileno(), False)
         self._said, self._one_question = b"", threading.Lock()
         self._answers: SimpleQueue[bool] = SimpleQueue()
 
     def is_well(self) -> bool:
-        """Some thread must be calling `hear_keeper`."""
+        """Some thread must be calling `hear_watchdog`."""
         with self._one_question, suppress(OSError, Empty):
             self.control.send(b"?")
-            return self._answers.get(timeout=KEEPER_SECONDS)
+            return self._answers.get(timeout=WATCHDOG_SECONDS)
         return False
 
-    def hear_keeper(self) -> bool:
+    def hear_watchdog(self) -> bool:
         """False once it has said how the worker ended."""
         said = receive(self.control)
         if b"." in said:
@@ -53,20 +53,22 @@ class ChildProcess:
     def stop(self) -> None:
         with suppress(OSError):
             self.control.shutdown(socket.SHUT_WR)
-            self._keeper.send_signal(signal.SIGCONT)
+            self._watchdog.send_signal(signal.SIGCONT)
 
     def ending(self) -> str | None:
         """Makes sure that nothing is left, and says how the worker ended if it did so by itself."""
         self.stop()
         try:
-            self._keeper.wait(KEEPER_SECONDS)
+            self._watchdog.wait(WATCHDOG_SECONDS)
         except subprocess.TimeoutExpired:
-            self._keeper.kill()
+            self._watchdog.kill()
         worker, code, *_ = [*self._said.split(b"\n"), b""]
-        if self._keeper.wait():
+        if self._watchdog.wait():
             with suppress(OSError, ValueError):
                 os.killpg(int(worker), signal.SIGKILL)
-            return f"lost the process that started it, which {_described(self._keeper.returncode)}"
+            return (
+                f"lost the process that started it, which {_described(self._watchdog.returncode)}"
+            )
         if code == b"signal":
             return "sent a signal to the process that started it"
         return _described(int(code)) if code else None
@@ -91,7 +93,7 @@ def _described(code: int) -> str:
     return f"was ended by signal {name}"
 
 
-def _start_keeper(
+def _start_watchdog(
     launch: Launch, environment: dict[str, str], *sockets: socket.socket
 ) -> "subprocess.Popen[bytes]":
     assert launch.folder is not None
@@ -106,7 +108,7 @@ def _start_keeper(
     flags = ["-P", "-u", *["-O"] * sys.flags.optimize, *(f"-W{rule}" for rule in sys.warnoptions)]
     descriptors = [held.fileno() for held in sockets]
     interpreter = launch.interpreter.absolute() if launch.interpreter else sys.executable
-    script = Path(__file__).with_name("keeper.py")
+    script = Path(__file__).with_name("watchdog.py")
     try:
         return subprocess.Popen(
             [

@@ -17,7 +17,7 @@ from recoeval.core.errors import IncompleteError
 from recoeval.core.provider import Provider
 from recoeval.core.secrets import HiddenStream, hide, known_secrets, remember_all, spellings
 from recoeval.plugins.channel import Frames, PlainReader, Writer, frame
-from recoeval.plugins.child_process import CHUNK, KEEPER_SECONDS, ChildProcess, receive
+from recoeval.plugins.child_process import CHUNK, WATCHDOG_SECONDS, ChildProcess, receive
 from recoeval.plugins.launch import Launch
 from recoeval.plugins.remote_provider import ProviderServer
 from recoeval.plugins.sessions import Callback, Inbox, Lost, Session
@@ -82,7 +82,7 @@ class ChildSession(Session):
                 self._has_ended.wait(grace)
         finally:
             self._process.stop()
-            self._has_ended.wait(2 * KEEPER_SECONDS)
+            self._has_ended.wait(2 * WATCHDOG_SECONDS)
 
     def _send_changes(self) -> None:
         """The child hides secrets itself, as one that it cut in half could not be found here."""
@@ -125,7 +125,7 @@ class ChildSession(Session):
             self._take_back()
 
     def _follow(self) -> None:
-        """Until the worker is gone. A forked copy may hold the channel open, so the keeper says."""
+        """Until the watchdog reports the end of the worker, whose fork may hold the channel."""
         frames = Frames()
         with selectors.DefaultSelector() as selector:
             for source in (self._process.channel, self._process.output, self._process.control):
@@ -145,8 +145,8 @@ class ChildSession(Session):
                         timer = threading.Timer(_EXIT_SECONDS, self._process.stop)
                         timer.daemon = True
                         timer.start()
-                        patience = KEEPER_SECONDS
-                elif self._process.control in ready and not self._process.hear_keeper():
+                        patience = WATCHDOG_SECONDS
+                elif self._process.control in ready and not self._process.hear_watchdog():
                     return
 
     def _take(self, kind: str, *parts: Any) -> None:

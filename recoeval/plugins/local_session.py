@@ -13,7 +13,7 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
-from recoeval.plugins.recording import DEBUGGER_EVENTS, FILE_EVENTS, FileRecorder
+from recoeval.plugins.recording import DEBUGGER_EVENTS, stamping, watch
 from recoeval.plugins.sessions import Inbox, Session
 from recoeval.plugins.source_log import SourceLog
 from recoeval.plugins.tasks import Tasks
@@ -24,7 +24,7 @@ _running: ContextVar["LocalSession | None"] = ContextVar("local_session", defaul
 class LocalHost:
     def __init__(self) -> None:
         self.log = SourceLog()
-        self.recorder = FileRecorder(self.log.note)
+        self.listener = stamping(self.log.note)
         # Where the hosted code has gone with `os.chdir`. It is there only while it runs.
         self.folder: Path | None = None
         self.may_exit = False
@@ -97,10 +97,11 @@ def _without_exit(work: Callable[[Any], Any], given: Any) -> Any:
 
 @cache
 def _listen() -> None:
-    def hear(event: str, arguments: tuple[Any, ...]) -> None:
-        if event in FILE_EVENTS and (session := _running.get()) is not None:
-            session.host.recorder.hear(event, arguments)
-        elif event in DEBUGGER_EVENTS and (session := _running.get()) is not None:
+    def listener() -> Callable[[str, str], None] | None:
+        return None if (session := _running.get()) is None else session.host.listener
+
+    def debugging(*_: object) -> None:
+        if (session := _running.get()) is not None:
             session.debugger_entered()
 
-    sys.addaudithook(hear)
+    watch(listener, dict.fromkeys(DEBUGGER_EVENTS, debugging))

@@ -1,30 +1,39 @@
-"""Notices, through Python's audit events, which of the user's files their code opens."""
+"""The one audit hook that notices which files users' code reads, runs and writes.
+
+`redirect/sitecustomize.py` loads this file by its path, in any Python from 3.8. It must therefore
+import only the standard library.
+"""
+
+from __future__ import annotations
 
 import hashlib
 import os
 import stat
+import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-MODULE, FILE, WRITTEN = "module", "file", "written"
-DEBUGGER_EVENTS = frozenset({"builtins.breakpoint", "pdb.Pdb"})
-FILE_EVENTS = frozenset({"open", "sqlite3.connect", "os.rename", "import"})
+# The uses of a file. FILE: it is read. WRITTEN: its content is the code's own from now on.
+# CHANGING: what is there is about to be overwritten, moved or removed.
+MODULE, EXECUTED, FILE, WRITTEN, CHANGING = "module", "executed", "file", "written", "changing"
+DEBUGGER_EVENTS = ("builtins.breakpoint", "pdb.Pdb")
+_FILE_EVENTS = ("open", "exec", "import", "sqlite3.connect", "os.rename", "os.remove", "os.mkdir")
 _ABSENT = "absent"
 _LARGEST_HASHED = 1 << 18
-_NOT_OWN = (
-    *(f"{Path(file).parent}{os.sep}" for file in (os.__file__, Path(__file__).parent)),
+RECOEVAL = f"{Path(__file__).parents[1]}{os.sep}"
+SYSTEM = (
+    f"{Path(os.__file__).parent}{os.sep}",
     *("/dev/", "/etc/", "/proc/", "/sys/", "/usr/lib/", "/usr/share/"),
 )
 _NOT_OWN_FOLDERS = frozenset({"site-packages", "dist-packages", "__pycache__"})
 
-Note = Callable[[str, str, str], None]
-
 
 def is_own(path: str) -> bool:
-    return not path.startswith(_NOT_OWN) and _NOT_OWN_FOLDERS.isdisjoint(path.split(os.sep))  # noqa: PTH206
+    folders = path.split(os.sep)  # noqa: PTH206
+    return not path.startswith((RECOEVAL, *SYSTEM)) and _NOT_OWN_FOLDERS.isdisjoint(folders)
 
 
 def absolute(path: Any) -> str:
@@ -53,42 +62,65 @@ def stamp(path: str) -> str | None:
     return f"{found.st_size} bytes at {found.st_mtime_ns}"
 
 
-class FileRecorder:
-    def __init__(self, note: Note) -> None:
-        self._note = note
-        self._seen: set[tuple[str, str]] = set()
-        self._busy = threading.local()
+def watch(
+    listener: Callable[[], Callable[[str, str], None] | None],
+    others: Mapping[str, Callable[..., None]],
+) -> None:
+    """From now on, give each use and absolute path of a file to what `listener` returns then.
 
-    def hear(self, event: str, arguments: tuple[Any, ...]) -> None:
-        """Takes one of `FILE_EVENTS`. Making a stamp opens the file, which is such an event too."""
-        if getattr(self._busy, "is_set", False):
+    `others` has a handler for each further audit event.
+    """
+    events, busy = frozenset([*_FILE_EVENTS, *others]), threading.local()
+
+    def hear(event: str, arguments: tuple[Any, ...]) -> None:
+        if event not in events:
             return
-        self._busy.is_set = True
-        try:
-            with suppress(OSError, TypeError, ValueError):
-                self._record(*_use_of(event, arguments))
-        finally:
-            self._busy.is_set = False
+        if event in others:
+            others[event](*arguments)
+        elif not getattr(busy, "is_set", False) and (tell := listener()) is not None:
+            busy.is_set = True  # The listener opens files too.
+            try:
+                for use, path in _uses(event, arguments):
+                    tell(use, path)
+            finally:
+                busy.is_set = False
 
-    def _record(self, kind: str, given: Any) -> None:
-        path = absolute(given)
-        if (kind, path) in self._seen or not is_own(path):
-            return
-        self._seen.add((kind, path))
-        value = "" if kind == WRITTEN else content_hash(path) if kind == MODULE else stamp(path)
-        if value is not None:
-            self._note(kind, path, value)
+    sys.addaudithook(hear)
 
 
-def _use_of(event: str, arguments: tuple[Any, ...]) -> tuple[str, Any]:
-    if event == "import":  # It names a file only for a compiled extension.
-        return MODULE, arguments[1]
-    if event == "os.rename":
-        return WRITTEN, arguments[1]
-    if event == "sqlite3.connect":
-        name = os.fsdecode(arguments[0])
-        name = name[5:].partition("?")[0] if name.startswith("file:") else name
-        return FILE if Path(name).exists() else WRITTEN, name
-    path, _, flags = arguments
-    writes = flags & (os.O_WRONLY | os.O_TRUNC | os.O_EXCL)
-    return WRITTEN if writes else FILE, path
+def _uses(event: str, arguments: tuple[Any, ...]) -> Iterator[tuple[str, str]]:
+    # In place of a path there may be a descriptor, or None.
+    with suppress(OSError, TypeError, ValueError):
+        if event == "open":
+            path, flags = absolute(arguments[0]), arguments[2]
+            if flags & (os.O_WRONLY | os.O_RDWR) and not flags & os.O_APPEND:
+                yield CHANGING, path
+            yield WRITTEN if flags & (os.O_WRONLY | os.O_TRUNC | os.O_EXCL) else FILE, path
+        elif event == "exec":
+            if not (name := getattr(arguments[0], "co_filename", "<")).startswith("<"):
+                yield EXECUTED, absolute(name)
+        elif event == "import":  # It names a file only for a compiled extension.
+            yield MODULE, absolute(arguments[1])
+        elif event == "sqlite3.connect":
+            name = os.fsdecode(arguments[0])
+            name = name[5:].partition("?")[0] if name.startswith("file:") else name
+            yield FILE if Path(name).exists() else WRITTEN, absolute(name)
+        else:
+            yield CHANGING, absolute(arguments[0])
+            if event == "os.rename":
+                yield from ((use, absolute(arguments[1])) for use in (CHANGING, WRITTEN))
+
+
+def stamping(note: Callable[[str, str, str], None]) -> Callable[[str, str], None]:
+    """Return a listener that notes the first use of each own file, with its content's stamp."""
+    seen: set[tuple[str, str]] = set()
+
+    def tell(use: str, path: str) -> None:
+        if use in (MODULE, FILE, WRITTEN) and (use, path) not in seen and is_own(path):
+            seen.add((use, path))
+            with suppress(ValueError):  # A null byte, which the code's own call will report.
+                value = "" if use == WRITTEN else (content_hash if use == MODULE else stamp)(path)
+                if value is not None:
+                    note(use, path, value)
+
+    return tell

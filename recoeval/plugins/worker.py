@@ -20,14 +20,7 @@ from typing import Any
 from recoeval.core.errors import IncompleteError
 from recoeval.core.secrets import Reach, remember, remember_all, secrets_of_variable
 from recoeval.plugins.channel import Frames, PlainWriter, frame
-from recoeval.plugins.recording import (
-    DEBUGGER_EVENTS,
-    FILE_EVENTS,
-    MODULE,
-    FileRecorder,
-    absolute,
-    is_own,
-)
+from recoeval.plugins.recording import DEBUGGER_EVENTS, MODULE, absolute, is_own, stamping, watch
 from recoeval.plugins.tasks import Raised
 from recoeval.plugins.threads import OwnThread
 
@@ -177,20 +170,15 @@ def _load_own_modules_from_source(parent: _Parent) -> None:
 
 
 def _audit(parent: _Parent) -> None:
-    recorder, keeper = FileRecorder(partial(parent.tell, "source")), os.getppid()
+    listener, watchdog = stamping(partial(parent.tell, "source")), os.getppid()
 
-    def hear(event: str, arguments: tuple[Any, ...]) -> None:
-        if event in FILE_EVENTS:
-            recorder.hear(event, arguments)
-        elif event == "os.putenv":
-            parent.share_secrets(*map(os.fsdecode, arguments))
-        elif event in DEBUGGER_EVENTS:
-            parent.tell("debugger")
-        elif event in ("os.kill", "os.killpg") and arguments[0] == keeper and arguments[1]:
-            # The keeper would end this process a moment later, in the middle of another query.
+    def guard(process: int, signal: int) -> None:
+        if process == watchdog and signal:
+            # The watchdog would end this process a moment later, in the middle of another query.
             raise PermissionError("a plugin may not signal the process that started it")
 
-    sys.addaudithook(hear)
+    debugging = dict.fromkeys(DEBUGGER_EVENTS, lambda *_: parent.tell("debugger"))
+    watch(lambda: listener, {**debugging, "os.kill": guard, "os.killpg": guard})
 
 
 def serve(descriptor: int, log_level: int) -> None:

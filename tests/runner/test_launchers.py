@@ -40,7 +40,7 @@ def test_a_worker_that_dies_loses_its_own_job_and_no_other(cli, launcher):
         import psutil
         def select(query, candidates):
             if query.limit == 2:
-                psutil.Process().parent().parent().kill()  # The worker, above the keeper.
+                psutil.Process().parent().parent().kill()  # The worker, above the watchdog.
             return [2]
         """,
     )

@@ -15,24 +15,20 @@ import shutil
 import sys
 from collections.abc import Sequence
 from importlib.machinery import ModuleSpec, PathFinder
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from recoeval.plugins import recording
 
 VARIABLE = "RECOEVAL_REDIRECT"
 # The kinds of line in the log. Each is followed by a path.
 STARTED, RAN, READ, ESCAPED = "started", "ran", "read", "escaped"
 INSTALLED, TARGET = "installed", "target"
 READ_OUTSIDE, WROTE_OUTSIDE = "read-outside", "wrote-outside"
-# For each audit event, which of its arguments are paths that it changes.
-_CHANGING = {"os.mkdir": (0,), "os.remove": (0,), "os.rename": (0, 1)}
-_SYSTEM = ("/dev/", "/etc/", "/proc/", "/sys/", "/usr/share/", os.path.dirname(os.__file__))
 
 
 def _is_within(path: str, folder: str) -> bool:
     return path == folder or path.startswith(folder + os.sep)
-
-
-def _is_path(argument: object) -> bool:
-    return isinstance(argument, (str, bytes, os.PathLike))
 
 
 def _make_private(path: str, copy: str) -> None:
@@ -59,10 +55,8 @@ class Redirect:
     def __init__(self, settings: dict[str, Any]) -> None:
         self._tree, self._copy, self._log = settings["tree"], settings["copy"], settings["log"]
         self._projects, self._targets = settings["projects"], settings["targets"]
-        self._recoeval = settings["recoeval"]
         self._moved: dict[str, str | None] = {}
         self._said: set[tuple[str, str]] = set()
-        self._is_unlinking = False
 
     def say(self, kind: str, path: str) -> None:
         if (kind, path) not in self._said:
@@ -119,36 +113,20 @@ class Redirect:
             name, origin, submodule_search_locations=moved
         )
 
-    def hear(self, event: str, arguments: tuple[Any, ...]) -> None:
-        if event == "exec":
-            self._used(getattr(arguments[0], "co_filename", "<"), RAN, ESCAPED)
-        elif event == "open" and _is_path(arguments[0]) and not self._is_unlinking:
-            path, flags = os.fsdecode(arguments[0]), arguments[2]
-            if flags & (os.O_WRONLY | os.O_RDWR) and not flags & os.O_APPEND:
-                self._changing(path)
-            if not flags & os.O_WRONLY:
-                self._used(path, READ, READ)
-        elif event in _CHANGING and not self._is_unlinking:
-            for path in filter(_is_path, (arguments[at] for at in _CHANGING[event])):
-                self._changing(os.fsdecode(path))
-
-    def _changing(self, given: str) -> None:
-        """What the old side writes must not reach the new one, as a cached model would."""
-        path = os.path.abspath(given)
-        if _is_within(path, self._copy):
-            self._is_unlinking = True
-            try:
+    def hear(self, use: str, path: str) -> None:
+        if use == recording.EXECUTED:
+            self._used(path, RAN, ESCAPED)
+        elif use == recording.FILE:
+            self._used(path, READ, READ)
+        elif use == recording.CHANGING:
+            # What the old side writes must not reach the new one, as a cached model would.
+            if _is_within(path, self._copy):
                 _make_private(path, self._copy)
-            finally:
-                self._is_unlinking = False
-        elif not path.startswith(_SYSTEM):
-            self.say(WROTE_OUTSIDE, path)
+            elif not path.startswith(recording.SYSTEM):
+                self.say(WROTE_OUTSIDE, path)
 
-    def _used(self, given: str, within_copy: str, within_tree: str) -> None:
-        if given.startswith("<") or "site-packages" in given or "__pycache__" in given:
-            return
-        path = os.path.abspath(given)
-        if _is_within(path, self._recoeval):
+    def _used(self, path: str, within_copy: str, within_tree: str) -> None:
+        if "site-packages" in path or "__pycache__" in path or path.startswith(recording.RECOEVAL):
             return
         if _is_within(path, self._copy):
             self.say(within_copy, path)
@@ -156,7 +134,7 @@ class Redirect:
             self.say(within_tree, os.path.realpath(path))
         elif _is_within(path, self._tree):
             self.say(READ, path)
-        elif not path.startswith(_SYSTEM):
+        elif not path.startswith(recording.SYSTEM):
             self.say(READ_OUTSIDE, path)
 
 
@@ -167,13 +145,21 @@ def _start(settings: dict[str, Any]) -> None:
     if settings["python"] == list(sys.version_info[:2]):
         sys.path += [entry for entry in settings["fallback"] if entry not in sys.path]
     redirect = Redirect(settings)
-    sys.meta_path.insert(0, redirect)
     if settings["log"] != os.devnull:
-        sys.addaudithook(redirect.hear)
+        spec = importlib.util.spec_from_file_location("recording", settings["recording"])
+        globals()["recording"] = _executed(spec)
+        recording.watch(lambda: redirect.hear, {})
+    sys.meta_path.insert(0, redirect)
     redirect.say(STARTED, "")
-    hidden = PathFinder.find_spec("sitecustomize")
-    if hidden is not None and hidden.loader is not None:
-        hidden.loader.exec_module(importlib.util.module_from_spec(hidden))
+    _executed(PathFinder.find_spec("sitecustomize"))  # The one that this file hides, if any.
+
+
+def _executed(spec: ModuleSpec | None) -> object:
+    if spec is None or spec.loader is None:
+        return None
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
 
 
 if __name__ == "sitecustomize" and VARIABLE in os.environ:

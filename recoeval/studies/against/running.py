@@ -13,6 +13,7 @@ from typing import NamedTuple, TypeVar
 from recoeval.core.errors import InputError
 from recoeval.core.job import Job, System
 from recoeval.core.settings import Settings
+from recoeval.plugins import recording
 from recoeval.plugins.launch import Launch
 from recoeval.plugins.redirect import sitecustomize
 from recoeval.records.results import Results
@@ -97,7 +98,7 @@ def launch_for(checkout: Checkout, job: Job, python: Path | None, log: Path | No
         "log": str(log or os.devnull),
         "projects": list(map(str, _projects(checkout.copy))),
         "targets": [_module_of(target) for target in targets if target],
-        "recoeval": str(Path(sitecustomize.__file__).parents[2]),
+        "recording": recording.__file__,
         "python": list(sys.version_info[:2]),
         "fallback": site.getsitepackages() if interpreter else [],
     }

@@ -1,6 +1,6 @@
 """The script that recoeval starts. It forks the worker, and outlives it to end all it started.
 
-None of the user's code runs in the keeper, so it still acts when the worker is stuck or when
+None of the user's code runs in the watchdog, so it still acts when the worker is stuck or when
 recoeval has been killed. It writes the worker's process id, a dot for each question whether all is
 well, and at last the worker's exit code, or `signal` if it was itself sent one.
 """
@@ -25,7 +25,7 @@ def main() -> None:
     if worker := os.fork():
         os.close(channel)
         with suppress(ConnectionError):
-            _keep(worker, control, recoeval_process)
+            _watch(worker, control, recoeval_process)
         os._exit(0)
     os.close(control)
     os.setpgid(0, 0)
@@ -55,7 +55,7 @@ def _import_this_recoeval() -> None:
     spec.loader.exec_module(module)
 
 
-def _keep(worker: int, control: int, recoeval_process: int) -> None:
+def _watch(worker: int, control: int, recoeval_process: int) -> None:
     code, ending = None, b""
     try:
         signals, wake_up = os.pipe()
