@@ -132,3 +132,66 @@ def test_jobs_of_a_sweep_over_prefixes_share_neither_vectors_nor_a_fingerprint(c
     jobs = cli("-m", *DENSE, 'provider.passage_prefix=null,"dog dog "').json["jobs"]
     assert [job["report"]["system"]["measures"]["mrr"] for job in jobs] == pytest.approx([1, 1 / 3])
     assert len({job["report"]["fingerprints"]["system"] for job in jobs}) == 2
+
+
+# The order of steps and of precedence below is that of sentence-transformers 6.3.
+@pytest.mark.parametrize(
+    ("similarity", "steps", "order"),
+    [
+        ("cosine", [], ["tiger", "kitten", "lynx", "dog"]),
+        ("dot", [], ["lynx", "tiger", "kitten", "dog"]),
+        ("dot", ["Normalize"], ["kitten", "lynx", "tiger", "dog"]),
+    ],
+)
+def test_vectors_are_cut_to_truncate_dim_after_the_models_steps(
+    cli, model, similarity, steps, order
+):
+    words = WORDS | {"cat": [1, 0, 9], "lynx": [6, 3, 0], "tiger": [5, 0, 9], "dog": [0, 1, 99]}
+    files = MEAN | modules(*steps)
+    write_model(model, words=words, files=files | {USE: {"similarity_fn_name": similarity}})
+    assert cli(*DENSE).queries[0]["items"] != order
+    write_model(
+        model, words=words, files={USE: {"similarity_fn_name": similarity, "truncate_dim": 2}}
+    )
+    assert cli(*DENSE).queries[0]["items"] == order
+    assert opened(model).embed(["lynx"])[0] == unit(6, 3)
+
+
+NETWORK = "sentence_bert_config.json"
+FROM_MINILM = {"config.json": {"_name_or_path": "sentence-transformers/all-MiniLM-L6-v2"}}
+
+
+def tokenizer_limit(tokens):
+    return {"tokenizer_config.json": {"model_max_length": tokens}}
+
+
+@pytest.mark.parametrize(
+    ("files", "query", "passage"),
+    [
+        ({NETWORK: {"max_seq_length": 8}} | tokenizer_limit(4), 8, 8),
+        ({NETWORK: {"max_seq_length": None}} | tokenizer_limit(4), 4, 4),
+        ({NETWORK: {"max_seq_length": 600}}, 600, 600),
+        ({NETWORK: {"max_seq_length": 8, "tokenizer_args": {"model_max_length": 9}}}, 9, 9),
+        ({NETWORK: {"max_seq_length": 8, "query_length": 3, "document_length": 9}}, 3, 9),
+        ({"sentence_roberta_config.json": {"max_seq_length": 5}}, 5, 5),
+        ({"config.json": {"max_position_embeddings": 6}} | tokenizer_limit(1e30), 6, 6),
+        ({NETWORK: {"max_seq_length": 300}} | FROM_MINILM, 300, 300),
+        (FROM_MINILM | tokenizer_limit(300) | modules("Transformer", "Pooling"), 300, 300),
+        (FROM_MINILM | tokenizer_limit(512), 256, 256),
+    ],
+)
+def test_texts_are_cut_at_the_length_that_takes_precedence(model, files, query, passage):
+    text = "dog" + " cat" * 700
+    opened(write_model(model, files=MEAN)).embed([text])
+    provider = opened(write_model(model, files=files))
+    for role, length in (("query", query), ("passage", passage)):
+        assert provider.embed_as(role, [text])[0] == unit(length - 1, 1, 0)
+
+
+def test_a_stated_length_lets_the_end_of_a_document_be_found(cli, model):
+    cli.write("docs.csv", "id,text\nkitten,dog dog cat cat cat\nother,lynx dog dog")
+    job = [*DENSE[:2], "case.corpus=docs.csv", *DENSE[3:]]
+    write_model(model, files=MEAN | tokenizer_limit(2))
+    assert cli(*job).measures == {"mrr": 0.5}
+    write_model(model, files={NETWORK: {"max_seq_length": 5}})
+    assert cli(*job).measures == {"mrr": 1}

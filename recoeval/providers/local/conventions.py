@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -20,18 +21,33 @@ _PROMPT_NAMES: dict[Role, tuple[str, ...]] = {
     "query": ("query",),
     "passage": ("document", "passage", "corpus"),
 }
+_LENGTH_KEYS: dict[Role, str] = {"query": "query_length", "passage": "document_length"}
+# Early releases named the file of the network's settings after its family.
+_FAMILIES = ("bert", "roberta", "distilbert", "camembert", "albert", "xlm-roberta", "xlnet")
 SIMILARITIES = ("cosine", "dot", "euclidean")
 
 
 @dataclass(frozen=True)
 class Conventions:
-    """`pooling` is None where no file states it. `unknown_steps` are those that we cannot run."""
+    """`pooling` is None where no file states it. `unknown_steps` are those that we cannot run.
+
+    `dimensions` is the number that a vector is cut to, after the model's own step `normalizes` it.
+    `lengths` has the tokens that a text is cut to, for each role with a limit of its own.
+    """
 
     pooling: str | None
     unknown_steps: tuple[str, ...]
     pools_prefix: bool
     prefixes: Mapping[Role, str]
     similarity: str
+    normalizes: bool
+    dimensions: int | None
+    lengths: Mapping[Role, int]
+
+
+def network_settings(files: ModelFiles) -> dict[str, Any]:
+    stated = (files.json(f"sentence_{family}_config.json") for family in _FAMILIES)
+    return next(filter(None, stated), {})
 
 
 def read_conventions(files: ModelFiles) -> Conventions:
@@ -57,11 +73,26 @@ def read_conventions(files: ModelFiles) -> Conventions:
     }
     similarity = use.get("similarity_fn_name") or "cosine"
     similarity = "dot" if similarity == "dot_product" else similarity
-    if "Normalize" in steps and similarity in SIMILARITIES:
+    normalizes, dimensions = "Normalize" in steps, use.get("truncate_dim")
+    if dimensions is not None and (type(dimensions) is not int or dimensions < 1):
+        cause = f"its truncate_dim is {dimensions!r}"
+        fix = "make it a positive whole number in config_sentence_transformers.json"
+        raise files.name.unusable(cause, fix)
+    if normalizes and dimensions is None and similarity in SIMILARITIES:
         similarity = "cosine"  # Between unit vectors, all three give one order.
     pools_prefix = stated.get("include_prompt", True)
     pooling = modes[0] if modes else None
-    return Conventions(pooling, tuple(sorted(unknown)), pools_prefix, prefixes, similarity)
+    network = network_settings(files)
+    return Conventions(
+        pooling=pooling,
+        unknown_steps=tuple(sorted(unknown)),
+        pools_prefix=pools_prefix,
+        prefixes=prefixes,
+        similarity=similarity,
+        normalizes=normalizes,
+        dimensions=dimensions,
+        lengths={role: int(network[key]) for role, key in _LENGTH_KEYS.items() if network.get(key)},
+    )
 
 
 def unit_rows(vectors: Vectors) -> Vectors:

@@ -4,18 +4,25 @@ No input is padded or split between threads, so its result depends on nothing bu
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from copy import copy, deepcopy
 from functools import cached_property, partial
 from pathlib import Path, PurePosixPath
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from recoeval.core.arrays import Vectors
 from recoeval.core.errors import RecoevalError, missing_extra
 from recoeval.core.hashing import Digest, hash_path
+from recoeval.core.provider import Role
 from recoeval.providers.local.batches import keeps_rows_apart, of_equal_length
 from recoeval.providers.local.bert import REVISION, Bert, first_position, is_plain_bert
-from recoeval.providers.local.conventions import POOLINGS, read_conventions
+from recoeval.providers.local.conventions import (
+    POOLINGS,
+    network_settings,
+    read_conventions,
+    unit_rows,
+)
 from recoeval.providers.local.model_files import MINILM, ModelFiles, ModelName
 from recoeval.providers.local.onnx_network import (
     SENTENCE_OUTPUT,
@@ -29,6 +36,9 @@ from recoeval.providers.local.weights import read_weights
 Inputs = Mapping[bytes, tuple[str, str]]
 Task = Callable[[], dict[bytes, Vectors]]
 _WEIGHTS = ("onnx/model.onnx", "model.onnx", "model.safetensors")
+_USUAL_LENGTH = 512
+# A tokenizer without a limit states a huge one.
+_NO_LIMIT = 10**9
 
 
 class _Tokenized(NamedTuple):
@@ -131,6 +141,16 @@ class Embedder(Encoder):
             else:
                 yield from (partial(self._vectors, [member]) for member in batch)
 
+    def for_role(self, role: Role) -> Self:
+        """The same model, with the length that it states for queries or for passages."""
+        if (length := self.conventions.lengths.get(role)) is None:
+            return self
+        own = copy(self)
+        own._tokenizer = deepcopy(self._tokenizer)
+        own._tokenizer.enable_truncation(length)
+        own.key = Digest("encoder").data([self.key, length]).hex()
+        return own
+
     @cached_property
     def _takes_batches(self) -> bool:
         return keeps_rows_apart(self._network, self._tokenizer.get_vocab_size(False))
@@ -144,9 +164,15 @@ class Embedder(Encoder):
         outputs = self._outputs([one.ids for one in batch], [one.segments for one in batch])
         # A copy, because a view would keep every token's state alive.
         return {
-            one.key: self._pooled(output, one.prefix).copy()
+            one.key: self._shortened(self._pooled(output, one.prefix)).copy()
             for one, output in zip(batch, outputs, strict=True)
         }
+
+    def _shortened(self, vector: Vectors) -> Vectors:
+        stated = self.conventions
+        if stated.dimensions and stated.normalizes:
+            vector = unit_rows(vector[None])[0]
+        return vector[: stated.dimensions]
 
     def _pooled(self, output: Vectors, prefix: str) -> Vectors:
         if self._pooling is None:
@@ -158,7 +184,7 @@ class Embedder(Encoder):
 
     def _prepare(self, files: ModelFiles) -> list[Any]:
         self.conventions = stated = read_conventions(files)
-        self._lowers = bool(files.json("sentence_bert_config.json").get("do_lower_case"))
+        self._lowers = bool(network_settings(files).get("do_lower_case"))
         if isinstance(self._network, OnnxNetwork):
             # The model's own vector, unless the prefix must be left out of it.
             self._network.prefer(*TOKEN_OUTPUTS)
@@ -176,7 +202,8 @@ class Embedder(Encoder):
         self._pooling = (stated.pooling or "mean_tokens") if needs_pooling else None
         is_known = stated.pooling is not None or _is_minilm(files.json("config.json"))
         self.guesses_pooling = needs_pooling and not is_known
-        return [self._pooling, stated.pools_prefix, self._lowers]
+        shortening = [stated.dimensions, stated.normalizes] if stated.dimensions else []
+        return [self._pooling, stated.pools_prefix, self._lowers, *shortening]
 
 
 def _is_minilm(config: dict[str, Any]) -> bool:
@@ -185,13 +212,19 @@ def _is_minilm(config: dict[str, Any]) -> bool:
 
 
 def _length(files: ModelFiles, config: dict[str, Any]) -> int:
-    known = 256 if _is_minilm(config) else None
+    """The tokens that a text is cut to, in sentence-transformers' order of precedence."""
+    settings = network_settings(files)
+    options = settings.get("tokenizer_args") or settings.get("processor_kwargs") or {}
+    positions = (config.get("max_position_embeddings") or 0) - first_position(config)
+    if stated := options.get("model_max_length") or settings.get("max_seq_length"):
+        # BERT has no position past its table, where other networks may compute one.
+        return int(min(stated, positions) if is_plain_bert(config) and positions > 0 else stated)
     limits = [
-        known or files.json("sentence_bert_config.json").get("max_seq_length"),
-        files.json("tokenizer_config.json").get("model_max_length"),
-        config.get("max_position_embeddings", 512) - first_position(config),
+        256 if _is_minilm(config) and not files.find("modules.json") else 0,
+        files.json("tokenizer_config.json").get("model_max_length") or 0,
+        positions,
     ]
-    return int(min(limit for limit in limits if limit))
+    return int(min((limit for limit in limits if 0 < limit < _NO_LIMIT), default=_USUAL_LENGTH))
 
 
 def _bert(files: ModelFiles, weights: Path) -> Network:

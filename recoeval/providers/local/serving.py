@@ -101,7 +101,7 @@ class Local(Provider):
     def embed(self, texts: Sequence[str]) -> Vectors:
         if not len(texts):
             return self.embed([""])[:0]
-        return unit_rows(self._vectors("", texts))
+        return unit_rows(self._vectors(self._embedder, "", texts))
 
     def embed_as(self, role: Role, texts: Sequence[str]) -> Vectors:
         if not len(texts):
@@ -112,7 +112,8 @@ class Local(Provider):
                 f"its similarity is {stated.similarity}, which provider=local lacks",
                 f"name a model whose similarity is one of: {', '.join(SIMILARITIES)}",
             )
-        vectors = self._vectors(self._prefixes.get(role, stated.prefixes[role]), texts)
+        prefix = self._prefixes.get(role, stated.prefixes[role])
+        vectors = self._vectors(self._embedder.for_role(role), prefix, texts)
         return for_dot_product(vectors, role, stated.similarity)
 
     def rerank(self, query: str, passages: Sequence[str]) -> Floats:
@@ -131,8 +132,8 @@ class Local(Provider):
     def observations(self) -> list[str]:
         return self._notes
 
-    def _vectors(self, prefix: str, texts: Sequence[str]) -> Vectors:
-        return np.stack(self._encoded(self._embedder, [(prefix, text) for text in texts]))
+    def _vectors(self, embedder: Embedder, prefix: str, texts: Sequence[str]) -> Vectors:
+        return np.stack(self._encoded(embedder, [(prefix, text) for text in texts]))
 
     def _encoded(self, encoder: Encoder, inputs: Sequence[tuple[str, str]]) -> list[Vectors]:
         cache = self._caches.setdefault(encoder.key, VectorCache(self._cache, encoder.key))
