@@ -26,6 +26,7 @@ _VERBS = {
     "diff": "diff",
     "list": "listing",
     "init": "init",
+    "extras": "extras",
     "questions": "questions",
     "review": "review",
     "export": "export",

@@ -12,6 +12,7 @@
   recoeval history [NAME]                 show how the measures moved over time
   recoeval list                           list the options, and which fit together
   recoeval init                           add an example and a CI workflow to a repository
+  recoeval extras [REV]                   print the optional libraries that experiments need
   recoeval questions DOCS                 draft test questions about documents
   recoeval review RUN                     compare results blind, in a browser
   recoeval export RUN                     write a run as CSV, LaTeX, TREC, labels or MLflow

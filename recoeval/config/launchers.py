@@ -25,7 +25,7 @@ from recoeval.config.trees import Tree
 from recoeval.core.errors import InputError, missing_extra
 from recoeval.core.settings import as_plain
 
-_EXTRAS = {
+LAUNCHER_EXTRAS = {
     "joblib": "joblib",
     "submitit_local": "submitit",
     "submitit_slurm": "submitit",
@@ -37,7 +37,7 @@ _RAY_SHARDS = 64
 
 class Launcher:
     def __init__(self, name: str, settings: Tree, config_dirs: Sequence[Path]) -> None:
-        extra = _EXTRAS.get(name)
+        extra = LAUNCHER_EXTRAS.get(name)
         if extra and importlib.util.find_spec(extra) is None:
             raise missing_extra(f"hydra/launcher={name}", extra)
         set_version_base()
@@ -54,7 +54,8 @@ class Launcher:
             OmegaConf.set_struct(self._config, False)
             self._config.hydra.launcher.merge_with(as_plain(settings))
         except (HydraException, OmegaConfBaseException) as error:
-            fix = f"use one of {', '.join(_EXTRAS)}, with the keys that Hydra documents for it"
+            names = ", ".join(LAUNCHER_EXTRAS)
+            fix = f"use one of {names}, with the keys that Hydra documents for it"
             raise InputError(str(error).splitlines()[0], f"hydra/launcher={name}", fix) from None
         # Some of a launcher's values resolve only once it runs, so only their size is checked here.
         trial = OmegaConf.create(counted(OmegaConf.to_container(self._config)))

@@ -106,16 +106,17 @@ def commit_of(revision: str, key: str | None = None) -> str:
     )
 
 
-def merge_base(revision: str) -> str:
+def merge_base(revision: str, key: str | None = None) -> str:
     """The last commit of a revision that the work tree has, also in the middle of a merge."""
     merging = run("rev-parse", "--verify", "--quiet", "MERGE_HEAD").stdout.decode().split()
-    found = run("merge-base", commit_of(revision), "HEAD", *merging)
+    found = run("merge-base", commit_of(revision, key), "HEAD", *merging)
     if not found.returncode:
         return found.stdout.decode().strip()
-    cause = f"{revision!r} and HEAD have no commit in common"
+    cause, place = f"{revision!r} and HEAD have no commit in common", key or "recoeval diff"
     if _is_shallow():
-        raise InputError(f"{cause} in this shallow clone", "recoeval diff", _UNSHALLOW)
-    raise InputError(cause, "recoeval diff", f"name both sides: recoeval diff {revision} HEAD")
+        raise InputError(f"{cause} in this shallow clone", place, _UNSHALLOW)
+    both = f", or name both sides: recoeval diff {revision} HEAD"
+    raise InputError(cause, place, "name the branch that this one began on" + ("" if key else both))
 
 
 def files_at(

@@ -1,4 +1,5 @@
 import io
+import os
 import zipfile
 
 import pytest
@@ -7,6 +8,7 @@ from recoeval.cases.text import folders
 from recoeval.core.errors import InputError
 from recoeval.formats import limits
 from tests.cases.documents import pdf, word, write_handbook
+from tests.support import ROOT
 
 
 def read(folder):
@@ -87,10 +89,18 @@ def test_scanned_pages_are_named(tmp_path, caplog):
     assert "a.pdf, page 2" in caplog.text
 
 
-def test_without_the_extra_the_install_command_is_given(tmp_path, monkeypatch):
-    monkeypatch.setattr(folders, "has_reader", lambda _: False)
-    with pytest.raises(InputError, match=r"pip install '\.\[documents\]'"):
-        read(write_handbook(tmp_path))
+@pytest.mark.parametrize(
+    ("name", "library"), [("a.pdf", "pypdfium2"), ("a.docx", "docx"), ("sub/a.HTML", "selectolax")]
+)
+def test_a_missing_extra_stops_the_job_though_no_question_needs_the_file(cli, name, library):
+    cli.write("sitecustomize/sitecustomize.py", f"import sys\nsys.modules[{library!r}] = None")
+    cli.write("handbook/leave.md", "Staff get 28 days of leave.")
+    cli.write("questions.jsonl", '{"question": "How much leave?", "relevant": ["leave.md"]}')
+    cli.write(f"handbook/{name}", "Leave")
+    env = {"PYTHONPATH": os.pathsep.join([str(cli.home / "sitecustomize"), str(ROOT)])}
+    job = "case=qa", "case.path=questions.jsonl", "case.corpus=handbook"
+    error = cli.process(*job, env=env, code=2).err
+    assert name in error and "pip install '.[documents]'" in error
 
 
 def test_a_deeply_nested_page(tmp_path):

@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from recoeval.cases.text.documents import Document, distinct, read_documents
-from recoeval.core.errors import InputError, missing_extra
+from recoeval.core.errors import InputError
 from recoeval.core.own_files import is_own_file, is_page, is_summary
-from recoeval.formats.documents.rich_text import RICH_SUFFIXES, has_reader, read_rich_text
+from recoeval.formats.documents.rich_text import RICH_SUFFIXES, read_rich_text, reader_of
 from recoeval.formats.text.decoding import cannot_read, read_text
 
 logger = logging.getLogger(__name__)
@@ -56,10 +56,9 @@ def _read_files(files: Sequence[Path], folder: Path) -> tuple[list[Document], li
             fix = "save it as PDF, docx, HTML or text"
             left_out.append(InputError(f"{suffix} files are not read", str(file), fix))
         elif suffix in RICH_SUFFIXES and not _is_byproduct(file):
+            # A missing library stops the job, or the corpus would depend on the machine.
+            reader_of(file)
             try:
-                if not has_reader(file):
-                    lacking = missing_extra(f"a {suffix} file", "documents")
-                    raise InputError(lacking.cause, str(file), lacking.fix)
                 found = read_rich_text(file)
             except InputError as error:
                 left_out.append(error)

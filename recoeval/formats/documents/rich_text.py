@@ -2,19 +2,18 @@
 
 import importlib
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
-from importlib.util import find_spec
 from pathlib import Path
 
-from recoeval.core.errors import InputError
+from recoeval.core.errors import InputError, missing_extra
 from recoeval.formats import limits
 from recoeval.formats.text.decoding import read_bytes
 
-# For each suffix, our module and the library that it needs.
 _READERS = {
-    **dict.fromkeys((".html", ".htm", ".xhtml"), ("web_pages", "selectolax")),
-    ".pdf": ("pdf_files", "pypdfium2"),
-    ".docx": ("word_files", "docx"),
+    **dict.fromkeys((".html", ".htm", ".xhtml"), "web_pages"),
+    ".pdf": "pdf_files",
+    ".docx": "word_files",
 }
 RICH_SUFFIXES = tuple(_READERS)
 
@@ -28,14 +27,21 @@ class RichText:
     scanned_pages: tuple[int, ...] = ()
 
 
-def has_reader(path: Path) -> bool:
-    return find_spec(_READERS[path.suffix.lower()][1]) is not None
+def reader_of(path: Path) -> Callable[[bytes, str], RichText]:
+    """The reader for this kind of file. Raises InputError where its library is missing."""
+    suffix = path.suffix.lower()
+    try:
+        module = importlib.import_module(f"{__package__}.{_READERS[suffix]}")
+    except ImportError:
+        missing = missing_extra(f"a {suffix} file", "documents")
+        raise InputError(missing.cause, str(path), missing.fix) from None
+    read: Callable[[bytes, str], RichText] = module.read
+    return read
 
 
 def read_rich_text(path: Path) -> RichText:
     """Raises InputError for a file that is locked, damaged, too large or without text."""
-    reader = importlib.import_module(f"{__package__}.{_READERS[path.suffix.lower()][0]}")
-    found: RichText = reader.read(read_bytes(path), str(path))
+    found = reader_of(path)(read_bytes(path), str(path))
     check_size(len(found.text), str(path))
     if not found.text.strip():
         if found.scanned_pages:
