@@ -16,6 +16,7 @@ from contextlib import suppress
 from dataclasses import fields, is_dataclass, replace
 from enum import IntEnum
 from functools import lru_cache
+from itertools import chain, pairwise
 from typing import Any, TypeVar
 from urllib.parse import quote, quote_plus, unquote
 
@@ -74,6 +75,7 @@ _PROSE_FIELDS = _words("text texts errors message reasons evidence observations 
 
 _SHORTEST = 6  # Hiding "1" or "true" would garble every message and protect nothing.
 _SMALLEST_NUMBER = 100_000
+_BLOCK = 4096
 # Servers that need no key are given one made of such words: `ollama`, `sk-no-key-required`.
 _PLACEHOLDER = re.compile(
     r"(?=.{,32}$)(?:(?:sk|api|key|no|not|none|null|empty|needed|required|used|unused|ignored|dummy"
@@ -95,24 +97,29 @@ _REFERENCE = re.compile(
 )
 _DEFAULTED = re.compile(r"((?:\w+ )?\$\{oc\.env:\w+)\s*,.*\}")
 _SCHEME = r"(?:Bearer|Basic|Token|ApiKey) "
-# A password may hold an unescaped @, / or #, and `host:8000/a@b` holds none.
+# A password may hold an unescaped @, / or #, and `host:8000/a@b` holds none. Each repeat is
+# bounded, so that no text takes a time that grows with the square of its length.
 _URL_PASSWORD = re.compile(
-    r"://(?P<user>(?:\$\{[^{}]*\}|[^\s:/?#\"<>\[{])*):(?!\d+[/?#,')\];]|\$\{[^{}]*\}[/?#])"
-    r"(?P<value>[^\s/?#\"<>]+|[^\s@\"<>]+)@"
+    r"://(?P<user>(?:\$\{[^{}]{,99}\}|[^\s:/?#\"<>\[{]){,200}+):"
+    r"(?!\d+[/?#,')\];]|\$\{[^{}]{,99}\}[/?#])"
+    r"(?P<value>[^\s/?#\"<>]{1,2000}|[^\s@\"<>]{1,200}+)@"
 )
-_URL_TOKEN = re.compile(r"://(?:(?<=http://)|(?<=https://))(?P<value>[\w.~%-]+):?@")
+_URL_TOKEN = re.compile(r"://(?:(?<=http://)|(?<=https://))(?P<value>[\w.~%-]++):?@")
 _BARE_PASSWORD = re.compile(r"^(?P<user>[\w.-]+)[:/](?!/)(?P<value>\S+)@")
-_URL_PARAMETER = re.compile(r"[?&](?P<name>[\w.\[\]%-]+)=(?P<value>[^\s&#\"'<>]+)")
-_VALUE = r"""(?P<quote>["'])?(?P<value>(?(quote).+?(?=(?P=quote))|(?:\$?\{[^}]*\}|[^\s;"'])+))"""
+_URL_PARAMETER = re.compile(r"[?&](?P<name>[\w.\[\]%-]{2,60}+)=(?P<value>[^\s&#\"'<>]+)")
+_VALUE = (
+    r"""(?P<quote>["'])?(?P<value>(?(quote).{1,2000}?(?=(?P=quote))"""
+    r"""|(?:\$?\{[^{}]{,200}+\}|[^\s;"']){1,2000}+))"""
+)
 _CONNECTION_PASSWORD = re.compile(
     rf"=(?i:(?<=password=)|(?<=passwd=)|(?<=pwd=)(?!/)|(?<=accountkey=)|(?<=accesskey=))"
     rf"(?!=|{re.escape(HIDDEN)}){_VALUE}"
 )
-_ASSIGNMENT = re.compile(rf"(?<![^\s;+=])(?P<name>[\w.-]+)=(?={_VALUE})")
-_FLAG = re.compile(rf"(?<!\S)(?P<name>--?[\w-]+) +(?!-){_VALUE}")
+_ASSIGNMENT = re.compile(rf"(?<![^\s;+=])(?P<name>[\w.-]{{2,100}}+)=(?={_VALUE})")
+_FLAG = re.compile(rf"(?<!\S)(?P<name>--?[\w-]{{2,60}}+) +(?!-){_VALUE}")
 _HEADER = re.compile(
-    rf"""(?:^|["'{{,]) *(?P<name>[\w-]+)["']?: *["']?"""
-    rf"""(?P<value>(?:{_SCHEME})?(?:\$\{{[^}}]*\}}|[^\s"',{{}}])+)(?=$|["',}}])"""
+    rf"""(?:^|["'{{,]) *(?P<name>[\w-]{{2,60}}+)["']?: *["']?"""
+    rf"""(?P<value>(?:{_SCHEME})?(?:\$\{{[^{{}}]*\}}|[^\s"',{{}}])++)(?=$|["',}}])"""
 )
 _AUTHORIZATION = re.compile(r"^Bearer (?P<value>[\w.~+/=-]{8,})$")
 
@@ -133,7 +140,7 @@ def _kind_of(name: str) -> _Name:
         return _Name.SECRET if words[-1] in _SECRET_WORDS else _Name.AMBIGUOUS
     if _SECRET_ENDING.search("".join(words[:-1])):
         return _Name.AMBIGUOUS
-    return _Name.UNLIKELY if _kind_of("_".join(words[:-1])) else _Name.PLAIN
+    return _Name.UNLIKELY if _kind_of("_".join(words[-8:-1])) else _Name.PLAIN
 
 
 def _is_secret(kind: _Name, value: str) -> bool:
@@ -223,19 +230,23 @@ def pattern_of(secrets: frozenset[str]) -> re.Pattern[str]:
             return rf"(?<![0-9a-f])(?<!\d\.){text}(?![0-9a-f]|\.\d)"
         return rf"(?<![A-Za-z]){text}(?![A-Za-z])"
 
-    return re.compile("|".join(map(one, sorted(secrets, key=len, reverse=True))) or "(?!)")
+    choices = "|".join(map(one, sorted(secrets, key=len, reverse=True))) or "(?!)"
+    return re.compile(f"(?P<value>{choices})")
 
 
-def _replaced(text: str, matches: Iterable[re.Match[str]], found: list[str]) -> str:
-    """Hide the group `value` of each match, and add it to `found`."""
-    parts, done = [], 0
+def _replaced(text: str, matches: Iterable[re.Match[str]]) -> tuple[str, list[str]]:
+    """Hide the group `value` of each match, and return what was hidden. Matches may overlap."""
+    spans: list[list[int]] = []
     for start, stop in sorted(match.span("value") for match in matches):
-        value = text[start:stop]
-        if start >= done and not value.startswith(HIDDEN) and not _REFERENCE.fullmatch(value):
-            parts += [text[done:start], HIDDEN]
-            found.append(value)
-            done = stop
-    return "".join([*parts, text[done:]]) if parts else text
+        if text.startswith(HIDDEN, start) or _REFERENCE.fullmatch(text, start, stop):
+            continue
+        if spans and start < spans[-1][1]:
+            spans[-1][1] = max(stop, spans[-1][1])
+        else:
+            spans.append([start, stop])
+    edges = [0, *chain.from_iterable(spans), len(text)]
+    parts = [text[start:stop] for start, stop in pairwise(edges)]
+    return HIDDEN.join(parts[::2]), parts[1::2]
 
 
 def _password_matches(text: str) -> list[re.Match[str]]:
@@ -279,11 +290,10 @@ class Hider:
         return pattern_of(self._secrets)
 
     def __call__(self, text: str) -> str:
+        matches = _password_matches(text) if self._is_prose else [*_URL_PASSWORD.finditer(text)]
         if any(secret in text for secret in self._secrets):
-            text = self.pattern.sub(HIDDEN, text)
-        if self._is_prose:
-            return _replaced(text, _password_matches(text), [])
-        return _replaced(text, _URL_PASSWORD.finditer(text), [])
+            matches += self.pattern.finditer(text)
+        return _replaced(text, matches)[0] if matches else text
 
     def may_change(self, data: list[Any] | dict[Any, Any]) -> bool:
         """Search all of the data at once, which is far quicker than visiting each string."""
@@ -317,7 +327,7 @@ class HiddenStream:
     def relay(self, data: bytes) -> None:
         """Write what can be shown now to standard error. Empty data ends the stream."""
         known = known_secrets()
-        text = Hider(known).pattern.sub(HIDDEN, self._held + self._decoder.decode(data, not data))
+        hider, text = Hider(known), self._held + self._decoder.decode(data, not data)
         cut = len(text)
         if data:
             starts = (
@@ -326,9 +336,11 @@ class HiddenStream:
             cut -= max(map(len, filter(text.endswith, starts)), default=0)
             if match := self._UNFINISHED.search(text, max(0, cut - 4000), cut):
                 cut = match.start()
+            split = (m.start() for m in hider.pattern.finditer(text) if m.start() < cut < m.end())
+            cut = next(split, cut)
         self._held = text[cut:]
         with suppress(OSError, ValueError, AttributeError):
-            sys.stderr.write(Hider(())(text[:cut]))
+            sys.stderr.write(hider(text[:cut]))
             sys.stderr.flush()
 
 
@@ -351,11 +363,15 @@ def hide_record(record: T, is_id: Callable[[str], bool] = lambda _: False) -> T:
             }
             return replace(value, **new) if any(new[n] is not own[n] for n in new) else value
         if isinstance(value, list | tuple):
-            blocks = (value[start : start + 100_000] for start in range(0, len(value), 100_000))
             is_nested = bool(value) and not isinstance(value[0], str)
-            if any(hiders[is_prose or is_nested].may_change(list(block)) for block in blocks):
-                entries = [visit(entry, is_prose) for entry in value]
-                return entries if isinstance(value, list) else tuple(entries)
+            changed = None
+            for start in range(0, len(value), _BLOCK):
+                block = list(value[start : start + _BLOCK])
+                if hiders[is_prose or is_nested].may_change(block):
+                    changed = changed or list(value)
+                    changed[start : start + _BLOCK] = [visit(entry, is_prose) for entry in block]
+            if changed is not None:
+                return changed if isinstance(value, list) else tuple(changed)
         elif isinstance(value, Mapping) and hiders[True].may_change(dict(value)):
             return {
                 visit(key, False): visit(entry, is_prose or key in _PROSE_FIELDS)
@@ -367,6 +383,7 @@ def hide_record(record: T, is_id: Callable[[str], bool] = lambda _: False) -> T:
     return hidden
 
 
+@lru_cache(maxsize=4096)
 def _kind_in(parent: str, name: str) -> _Name:
     """A request's headers and parameters carry credentials under vaguer names than code does."""
     kind = _kind_of(name)
@@ -432,7 +449,7 @@ class _Settings:
 
     def _whole(self, secret: str) -> str:
         self.found.append(secret)
-        remember(secret)
+        remember(secret, _reach_of(secret))
         return HIDDEN
 
     def _text(self, text: str, name: str, kind: _Name) -> str:
@@ -449,11 +466,9 @@ class _Settings:
             matches += [
                 m for m in pattern.finditer(text) if _is_secret(_kind_of(m["name"]), m["value"])
             ]
-        start = len(self.found)
-        hidden = _replaced(text, matches, self.found)
-        for secret in (*self.found[start:], *_passwords_in(text)):
-            remember(secret)
-        hidden = self._values.sub(lambda match: self._whole(match[0]), hidden)
+        hidden, found = _replaced(text, [*matches, *self._values.finditer(text)])
+        self.found += found
+        remember_all({secret: _reach_of(secret) for secret in (*found, *_passwords_in(text))})
         return text if hidden == text else hidden
 
 

@@ -263,3 +263,8 @@ def test_a_stream_hides_what_arrives_in_pieces(capsys, size):
     for start in range(0, len(data) + size, size):
         stream.relay(data[start : start + size])
     assert capsys.readouterr().err == "a [hidden] at db://ann:[hidden]@db, w"
+
+
+def test_one_secret_does_not_uncover_another(monkeypatch):
+    monkeypatch.setenv("DB_PASSWORD", "password")
+    assert hide("host=db password=tiger") == "host=db [hidden]=[hidden]"
