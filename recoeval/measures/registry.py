@@ -1,7 +1,9 @@
 """Measures by name.
 
 Each module of `measures.families` offers `NAMES`, its canonical names with `@k` for a cutoff, and
-`find(name, options)`, which returns a `Measure` under its canonical name, or None.
+`find(name, options)`, which returns a `Measure` under its canonical name, or None. Its
+`MEANINGS` say what each name without its cutoff means, for pages to show; there, `{top}` is the
+part of a list that the measure reads. Its `COUNTS` name the measures that count things.
 """
 
 import importlib
@@ -23,6 +25,17 @@ def _families() -> tuple[ModuleType, ...]:
 
 def measure_names() -> list[str]:
     return [name for family in _families() for name in family.NAMES]
+
+
+@cache
+def measure_meanings() -> dict[str, str]:
+    every = (getattr(family, "MEANINGS", {}) for family in _families())
+    return {stem: text for own in every for stem, text in own.items()}
+
+
+@cache
+def counting_measures() -> frozenset[str]:
+    return frozenset(name for family in _families() for name in getattr(family, "COUNTS", ()))
 
 
 def is_import_path(name: str) -> bool:

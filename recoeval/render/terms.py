@@ -3,51 +3,10 @@
 import re
 from collections.abc import Iterable, Sequence
 
+from recoeval.measures.registry import counting_measures, measure_meanings
 from recoeval.render.blocks import numbers, signed
 
 OWN_MEASURE = "a measure or a rubric of your own"
-_COUNTS = ("candidates", "unique_artists", "context_words")
-# `{top}` is the part of a list that the measure reads.
-_MEASURES = {
-    "precision": "the share of {top} that is relevant",
-    "recall": "the share of a query's relevant items that are in {top}",
-    "success": "the share of queries with a relevant item in {top}",
-    "mrr": "1 over the rank of the first relevant item in {top}",
-    "map": "the mean precision at each relevant item in {top}, where a missed one counts as 0",
-    "ndcg": "how near {top} came to the ideal ranking, from 0 to 1; early ranks count most",
-    "rprec": "the precision at rank R, for a query with R relevant items",
-    "bpref": "how often relevant items rank above those that were judged not relevant",
-    "judged": "the share of {top} that has a judgment",
-    "coverage": "the share of the catalogue that is in some list",
-    "gini": "how unevenly the catalogue's items are listed, where 0 is even",
-    "novelty": "how rare the listed items are among the training users, in bits",
-    "mean_popularity": "the mean number of training users of a listed item",
-    "long_tail_share": "the share of a list from outside the catalogue's most popular fifth",
-    "intra_list_diversity": "how unlike each other the items of a list are",
-    "fill": "the length of the list over the length that was asked for",
-    "oracle_fill": "the length of the list over that of the ideal one",
-    "oracle_overlap": "the share of the ideal list, from a search of all tracks, that was returned",
-    "oracle_candidate_recall": "the share of the ideal list that was among the candidates",
-    "candidates": "the number of items that the retriever offered",
-    "unique_artists": "the number of different artists in a list",
-    "mean_score": "the mean of the system's own scores, which cannot rank systems",
-    "quote_recall": "the share of a question's quotes that are in {top}",
-    "context_words": "the number of words in a question's passages",
-    "exact_match": "the share of answers that equal a reference answer",
-    "token_f1": "how far an answer's words overlap a reference answer's, from 0 to 1",
-    "citation_validity": "the share of citations that name a retrieved document",
-    "answer_rate": "the share of answerable questions that got an answer",
-    "abstention": "the share of questions that were rightly answered or rightly declined, "
-    "whatever the answer said",
-    "faithfulness": "a judge's view of how much of an answer its passages support",
-    "answer_relevancy": "a judge's view of whether an answer addresses its question",
-    "context_precision": "a judge's view of whether the useful passages come first",
-    "correctness": "a judge's view of whether an answer agrees with a reference answer",
-    "passage_relevance": "the share of passages that a judge found relevant",
-    "wer": "the words that were replaced, dropped or added, over those of the true transcript",
-    "cer": "the characters that were replaced, dropped or added, over those of the true transcript",
-    "checks_passed": "how the response did on the protocol's automated checks",
-}
 _MEASURE = re.compile(r"(filled_)?([a-z_\d]+)(?:@(\d+)(w?))?(?: by .*| \(.*\))?")
 _TERMS = {
     "baseline": "the earlier results that this run is compared with",
@@ -94,12 +53,12 @@ _TERMS = {
 
 def measure_meaning(label: str) -> str | None:
     """`label` is a measure's name, with or without its judge and its caveats."""
-    if (match := _MEASURE.fullmatch(label)) is None or match[2] not in _MEASURES:
+    if (match := _MEASURE.fullmatch(label)) is None or match[2] not in measure_meanings():
         return None
     is_filled, stem, cutoff, in_words = match.groups()
     top = f"the first {cutoff} {'words' if in_words else 'results'}" if cutoff else "the list"
     filled = ", with a model's grades for unjudged documents" if is_filled else ""
-    return _MEASURES[stem].format(top=top) + filled
+    return measure_meanings()[stem].format(top=top) + filled
 
 
 def term_meaning(term: str) -> str | None:
@@ -113,7 +72,7 @@ def meanings(terms: Iterable[str]) -> dict[str, str]:
 def is_count(measure: str, values: Sequence[float | None]) -> bool:
     known = [abs(value) for value in values if value is not None]
     is_whole = all(value % 1 == 0 for value in known)
-    return is_whole and (measure in _COUNTS or max(known, default=0) > 1)
+    return is_whole and (measure in counting_measures() or max(known, default=0) > 1)
 
 
 def values_of(measure: str, values: Sequence[float | None]) -> list[str]:

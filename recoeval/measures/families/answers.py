@@ -26,6 +26,14 @@ from recoeval.measures.contexts import (
 from recoeval.measures.measure import Measure, MeasureOptions, Scoring, Values
 
 NAMES = ("exact_match", "token_f1", "citation_validity", "abstention", "answer_rate")
+MEANINGS = {
+    "exact_match": "the share of answers that equal a reference answer",
+    "token_f1": "how far an answer's words overlap a reference answer's, from 0 to 1",
+    "citation_validity": "the share of citations that name a retrieved document",
+    "answer_rate": "the share of answerable questions that got an answer",
+    "abstention": "the share of questions that were rightly answered or rightly declined, "
+    "whatever the answer said",
+}
 _SPELLINGS = {"em": "exact_match", "f1": "token_f1", "answer_f1": "token_f1"}
 
 

@@ -113,6 +113,14 @@ _CANONICAL = {
     for spelling in (name, *_SPELLINGS.get(name, ()))
 }
 NAMES = tuple(form for name in _FORMULAS for form in (name, f"{name}@k"))
+MEANINGS = {
+    "coverage": "the share of the catalogue that is in some list",
+    "gini": "how unevenly the catalogue's items are listed, where 0 is even",
+    "novelty": "how rare the listed items are among the training users, in bits",
+    "mean_popularity": "the mean number of training users of a listed item",
+    "long_tail_share": "the share of a list from outside the catalogue's most popular fifth",
+    "intra_list_diversity": "how unlike each other the items of a list are",
+}
 
 
 def find(name: str, options: MeasureOptions) -> Measure | None:

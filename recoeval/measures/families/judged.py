@@ -11,6 +11,13 @@ NAMES = (
     *("faithfulness", "answer_relevancy", "context_precision"),
     *("correctness", "passage_relevance"),
 )
+MEANINGS = {
+    "faithfulness": "a judge's view of how much of an answer its passages support",
+    "answer_relevancy": "a judge's view of whether an answer addresses its question",
+    "context_precision": "a judge's view of whether the useful passages come first",
+    "correctness": "a judge's view of whether an answer agrees with a reference answer",
+    "passage_relevance": "the share of passages that a judge found relevant",
+}
 _SPELLINGS = {
     "answer_relevance": "answer_relevancy",
     "answer_correctness": "correctness",

@@ -12,6 +12,11 @@ from recoeval.measures.contexts import Passage, contexts_of, is_answerable
 from recoeval.measures.measure import Measure, MeasureOptions, Scoring, Values
 
 NAMES = ("quote_recall@k", "quote_recall@300w", "context_words")
+MEANINGS = {
+    "quote_recall": "the share of a question's quotes that are in {top}",
+    "context_words": "the number of words in a question's passages",
+}
+COUNTS = ("context_words",)
 _QUOTE_RECALL = re.compile(r"quote_recall(?:@([1-9]\d{0,8})(w|_?words)?)?")
 
 

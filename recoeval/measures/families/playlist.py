@@ -152,6 +152,16 @@ _MEASURES = dict(
     ]
 )
 NAMES = tuple(_MEASURES)
+MEANINGS = {
+    "fill": "the length of the list over the length that was asked for",
+    "oracle_fill": "the length of the list over that of the ideal one",
+    "oracle_overlap": "the share of the ideal list, from a search of all tracks, that was returned",
+    "oracle_candidate_recall": "the share of the ideal list that was among the candidates",
+    "candidates": "the number of items that the retriever offered",
+    "unique_artists": "the number of different artists in a list",
+    "mean_score": "the mean of the system's own scores, which cannot rank systems",
+}
+COUNTS = ("candidates", "unique_artists")
 
 
 def find(name: str, options: MeasureOptions) -> Measure | None:

@@ -13,6 +13,9 @@ from recoeval.measures.measure import Measure, MeasureOptions, Scoring, Values
 from recoeval.measures.whole_words import mentions
 
 NAMES = REQUIRED = ("checks_passed",)
+MEANINGS = {
+    "checks_passed": "how the response did on the protocol's automated checks",
+}
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,8 @@
-"""Ranking measures by name, in their canonical and their usual other spellings."""
+"""The ranking measures: their formulas, their names and their usual other spellings.
+
+R is a query's number of relevant items, L its list's length, and k the cutoff. The `trec` dialect
+equals `trec_eval -c`. The others follow the library of that name.
+"""
 
 import logging
 import re
@@ -8,8 +12,7 @@ from functools import partial
 
 import numpy as np
 
-from recoeval.core.arrays import Floats
-from recoeval.measures import ranking_formulas as formulas
+from recoeval.core.arrays import Floats, Ints
 from recoeval.measures.hits import Hits, find_hits, tie_extremes
 from recoeval.measures.measure import Measure, MeasureOptions, Scoring, Values, mean_of
 
@@ -20,16 +23,16 @@ NAMES = (
     *("precision@k", "recall@k", "ndcg", "ndcg@k", "map", "map@k", "mrr", "mrr@k"),
     *("success@k", "rprec", "bpref", "judged@k"),
 )
-_FORMULAS: dict[str, Formula] = {
-    "precision": formulas.precision,
-    "recall": formulas.recall,
-    "ndcg": formulas.ndcg,
-    "map": formulas.average_precision,
-    "mrr": formulas.reciprocal_rank,
-    "success": formulas.success,
-    "rprec": formulas.r_precision,
-    "bpref": formulas.bpref,
-    "judged": formulas.judged,
+MEANINGS = {
+    "precision": "the share of {top} that is relevant",
+    "recall": "the share of a query's relevant items that are in {top}",
+    "success": "the share of queries with a relevant item in {top}",
+    "mrr": "1 over the rank of the first relevant item in {top}",
+    "map": "the mean precision at each relevant item in {top}, where a missed one counts as 0",
+    "ndcg": "how near {top} came to the ideal ranking, from 0 to 1; early ranks count most",
+    "rprec": "the precision at rank R, for a query with R relevant items",
+    "bpref": "how often relevant items rank above those that were judged not relevant",
+    "judged": "the share of {top} that has a judgment",
 }
 _SPELLINGS = {
     "precision": ("p", "prec"),
@@ -41,6 +44,121 @@ _SPELLINGS = {
 }
 _CANONICAL = {other: name for name, others in _SPELLINGS.items() for other in others}
 _WITH_CUTOFF = re.compile(r"(.*?)(?:[_-]?(?:cut|at))?[@_.-]?([1-9]\d{0,6})")
+
+
+def _ratio(numerator: Floats, denominator: Floats | Ints | int) -> Floats:
+    """Zero where there is nothing to divide by: such a query scores 0 and is counted."""
+    positive = np.greater(denominator, 0)
+    ratio: Floats = np.divide(numerator, denominator, out=np.zeros(len(numerator)), where=positive)
+    return ratio
+
+
+def _capped(counts: Ints, k: int | None) -> Ints:
+    return counts if k is None else np.minimum(counts, k)
+
+
+def _found(hits: Hits, k: int | None) -> Floats:
+    return hits.total(hits.relevant & hits.within(k))
+
+
+def precision(hits: Hits, k: int | None, dialect: str) -> Floats:
+    """Relevant items in the first k, over k (lenskit: over L)."""
+    assert k is not None
+    return _ratio(_found(hits, k), _capped(hits.lengths, k) if dialect == "lenskit" else k)
+
+
+def recall(hits: Hits, k: int | None, dialect: str) -> Floats:
+    """Relevant items in the first k, over R (lenskit: over min(R, k))."""
+    return _ratio(
+        _found(hits, k), _capped(hits.relevant_totals, k if dialect == "lenskit" else None)
+    )
+
+
+def success(hits: Hits, k: int | None, dialect: str) -> Floats:
+    """1 if any of the first k is relevant."""
+    return np.minimum(_found(hits, k), 1.0)
+
+
+def average_precision(hits: Hits, k: int | None, dialect: str) -> Floats:
+    """The sum of the precision at each relevant item, over R.
+
+    recbole divides by min(R, k), and lenskit by min(R, L).
+    """
+    precisions = hits.running_count(hits.relevant) / hits.rank
+    possible = hits.relevant_totals
+    if dialect == "recbole":
+        possible = _capped(possible, k)
+    elif dialect == "lenskit":
+        possible = np.minimum(possible, _capped(hits.lengths, k))
+    return _ratio(hits.total(hits.relevant & hits.within(k), precisions), possible)
+
+
+def reciprocal_rank(hits: Hits, k: int | None, dialect: str) -> Floats:
+    """1 over the rank of the first relevant item."""
+    is_first = hits.relevant & (hits.running_count(hits.relevant) == 1)
+    return hits.total(is_first & hits.within(k), 1 / hits.rank)
+
+
+def r_precision(hits: Hits, k: int | None, dialect: str) -> Floats:
+    """Precision at rank R."""
+    early = hits.rank <= hits.relevant_totals[hits.query]
+    return _ratio(hits.total(hits.relevant & early), hits.relevant_totals)
+
+
+def bpref(hits: Hits, k: int | None, dialect: str) -> Floats:
+    """The mean over R of 1 - min(n, R) / min(N, R) (Buckley and Voorhees, 2004).
+
+    n counts the judged non-relevant items above a relevant one, and N all of them.
+    """
+    relevant = hits.relevant_totals
+    non_relevant = hits.judged.where(hits.judged_grades >= 0).lengths - relevant
+    above = np.minimum(hits.running_count(~hits.relevant), relevant[hits.query])
+    penalty = _ratio(above.astype(np.float64), np.minimum(non_relevant, relevant)[hits.query])
+    return _ratio(hits.total(hits.relevant, 1 - penalty), relevant)
+
+
+def judged(hits: Hits, k: int | None, dialect: str) -> Floats:
+    """Items among the first k that have a judgment, over k."""
+    assert k is not None
+    return hits.total(hits.within(k)) / k
+
+
+def ndcg(hits: Hits, k: int | None, dialect: str) -> Floats:
+    """The sum of gain / log2(rank + 1), over the ideal list's (Järvelin and Kekäläinen, 2002).
+
+    The gain is the grade under trec, and 1 for a relevant item elsewhere. Under rectools the ideal
+    list has k hits, and lenskit discounts by log2(max(rank, 2)).
+    """
+
+    def discount(rank: Ints) -> Floats:
+        return 1 / np.log2(np.maximum(rank, 2) if dialect == "lenskit" else rank + 1)
+
+    gain, all_gains = hits.grade, np.maximum(hits.judged_grades, 0)
+    if dialect != "trec":
+        gain = hits.relevant.astype(np.float64)
+        all_gains = (hits.judged_grades >= max(hits.relevant_from, 0)).astype(np.float64)
+    achieved = hits.total(hits.within(k), gain * discount(hits.rank))
+    if dialect == "rectools" and k is not None:
+        return achieved / float(discount(np.arange(1, k + 1)).sum())
+    owners = hits.judged.owners()
+    ideal_rank = np.arange(len(owners)) - hits.judged.offsets[owners] + 1
+    if len(all_gains) and all_gains.min() < all_gains.max():
+        all_gains = all_gains[np.lexsort((-all_gains, owners))]
+    ideal = all_gains * discount(ideal_rank) * (True if k is None else ideal_rank <= k)
+    return _ratio(achieved, np.bincount(owners, ideal, len(hits.judged)))
+
+
+_FORMULAS: dict[str, Formula] = {
+    "precision": precision,
+    "recall": recall,
+    "ndcg": ndcg,
+    "map": average_precision,
+    "mrr": reciprocal_rank,
+    "success": success,
+    "rprec": r_precision,
+    "bpref": bpref,
+    "judged": judged,
+}
 
 
 def find(name: str, options: MeasureOptions) -> Measure | None:

@@ -13,6 +13,10 @@ from recoeval.formats.text.words import is_unspaced
 from recoeval.measures.measure import Measure, MeasureOptions, Scoring, Values
 
 NAMES = ("wer", "cer")
+MEANINGS = {
+    "wer": "the words that were replaced, dropped or added, over those of the true transcript",
+    "cer": "the characters that were replaced, dropped or added, over those of the true transcript",
+}
 _SPELLINGS = {"word_error_rate": "wer", "character_error_rate": "cer"}
 NORMALISATION = (
     "Unicode NFKC and lower case; punctuation becomes a space, except % & # @, an apostrophe "
