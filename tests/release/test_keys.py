@@ -3,8 +3,13 @@
 import json
 from pathlib import Path
 
+import pytest
+
+from recoeval.config.jobs import one_job
+from recoeval.config.library import Library
 from recoeval.core.first_keys import first_keys
-from tests.release.running import python
+from tests.release.running import commands, python
+from tests.release.small_cases import CASES, write_data
 from tests.support import ROOT
 
 # Each option's keys, nested ones too, and whether the key has no default.
@@ -54,3 +59,38 @@ def test_every_released_key_is_always_stored_and_every_other_has_a_default(tmp_p
         always = {key for key in first_keys(section, kind) if key.split(".")[0] in released}
         assert {key for key in always if not key.startswith("default.")} == released, option
         assert not [key for key in keys.keys() - released if keys[key] and "." not in key], option
+
+
+# Fingerprints leave these out at their defaults, so another default would change results unseen.
+@pytest.mark.parametrize(
+    ("job", "defaults"),
+    [
+        (CASES["beir"], "case.keep_self_matches=false retriever.chunks_per_document=1"),
+        (CASES["interactions"], "case.part=test case.judged_only=false case.folds=1"),
+        (
+            "retriever=http retriever.url=http://127.0.0.1:9/",
+            "retriever.method=POST retriever.dedupe=false retriever.send_history=false",
+        ),
+        ("judge=llm", "judge.fill=false judge.fill_depth=10"),
+    ],
+)
+def test_a_later_key_keeps_its_default_and_is_not_stored_at_it(tmp_path, job, defaults):
+    plain, spelt_out = (
+        one_job(overrides.split(), Library(tmp_path)).config
+        for overrides in (job, f"{job} {defaults}")
+    )
+    assert plain == spelt_out
+    for override in defaults.split():
+        section, key = override.partition("=")[0].split(".")
+        assert key not in plain[section]
+
+
+def test_a_released_baseline_that_kept_self_matches_still_compares(cli, release):
+    write_data(cli.home)
+    job = CASES["beir"].split()
+    kept = [*job, "case.keep_self_matches=true"]
+    has_the_key = release.name != "0.1.0"
+    commands(release, cli.home, kept if has_the_key else job, ["accept"])
+    assert cli(*kept, "drift=gate").verdict["status"] == "unchanged"
+    if has_the_key:
+        assert cli(*job, "drift=gate", code=1).verdict["status"] == "incomparable"
