@@ -106,13 +106,14 @@ def _rewritten(text: str, *rule_and_mode: str) -> str:
 
 
 def _insertions(node: Any, wrapper: str | None = None) -> Iterator[tuple[int, str]]:
-    """The places in the text at which a call of one of our resolvers opens or closes, in order."""
-    from omegaconf.grammar_parser import OmegaConfGrammarParser as Grammar
+    """The places in the text at which a call of one of our resolvers opens or closes, in order.
 
-    arguments = None
-    if isinstance(node, Grammar.InterpolationNodeContext):
+    `node` is of OmegaConf's parse tree, whose classes are named after the rules of its grammar.
+    """
+    kind, arguments = type(node).__name__, None
+    if kind == "InterpolationNodeContext":
         wrapper = "recoeval.reference"
-    elif isinstance(node, Grammar.InterpolationResolverContext):
+    elif kind == "InterpolationResolverContext":
         name, wrapper = node.resolverName().getText(), "recoeval.call"
         # These two make references of their own, which no reading of the config would find.
         if name in ("oc.create", "oc.decode"):
@@ -123,7 +124,7 @@ def _insertions(node: Any, wrapper: str | None = None) -> Iterator[tuple[int, st
     if wrapper:
         yield node.start.start, f"${{{wrapper}:"
     for child in getattr(node, "children", None) or ():
-        is_arguments = isinstance(child, Grammar.SequenceContext)
+        is_arguments = type(child).__name__ == "SequenceContext"
         yield from _insertions(child, arguments if is_arguments else None)
     if wrapper:
         yield node.stop.stop + 1, "}"
