@@ -13,11 +13,10 @@ from recoeval.core.case import COLUMNS, Case, Judgments, Queries
 from recoeval.core.corpus import Corpus, Interactions
 from recoeval.core.errors import InputError, suggest
 from recoeval.core.events import Events, Histories
+from recoeval.core.id_matching import explain_mismatch, lookalike_notes, match_queries
 from recoeval.core.ids import Ids, encode
-from recoeval.core.mismatch import explain_mismatch, lookalike_notes
 from recoeval.core.sorting import oldest_first
 from recoeval.formats.runs.judgments import read_judgments
-from recoeval.formats.runs.overlap import match_queries
 from recoeval.formats.runs.slices import read_slices
 from recoeval.formats.tables.assumptions import announce, note_day_numbers
 from recoeval.formats.tables.id_columns import matched_to, refuse_dates_as_ids
@@ -85,11 +84,11 @@ def case_from(data: Any, relevant_from: float, place: str) -> Case:
         observations += announce(asked)
         queries, judgments = _queries(asked, known)
     if judged is not None:
-        met = match_queries(
+        met, notes = match_queries(
             judged.queries, queries.ids, "table of judgments", place, "they score 0"
         )
         codes, extra = encode(judged.items.tolist(), known)
-        rows = met.rows[judged.grades.owners()]
+        rows = met[judged.grades.owners()]
         kept = judged.grades.where(rows >= 0)
         grades = Ragged.from_pairs(len(queries), rows[rows >= 0], codes[kept.codes], kept.values)
         judgments = replace(
@@ -99,7 +98,7 @@ def case_from(data: Any, relevant_from: float, place: str) -> Case:
             relevant_from=relevant_from,
             other_ids=judged.other_ids,
         )
-        observations += met.observations
+        observations += notes
         if corpus is not None and len(extra):
             observations.append(f"{len(extra):,} judged items are not in the corpus.")
     slices, remarks = _slices(parts["slices"], queries.ids) if "slices" in parts else ({}, [])

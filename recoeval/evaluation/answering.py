@@ -16,9 +16,9 @@ from recoeval.core.progress import stage
 from recoeval.core.provider import Provider
 from recoeval.core.run import Run
 from recoeval.evaluation.backtests import folds_of, joined
-from recoeval.evaluation.id_readings import with_ids_settled
 from recoeval.evaluation.own_ids import SkippingOwnIds, without_own_ids
 from recoeval.evaluation.prepared import PreparedCase
+from recoeval.evaluation.run_ids import with_ids_settled
 from recoeval.systems.retrievers.file import SavedRun
 
 

@@ -11,7 +11,7 @@ from recoeval.core.job import System
 from recoeval.core.progress import stage
 from recoeval.core.stored import Json
 from recoeval.evaluation.backtests import fold_means
-from recoeval.evaluation.overlap import check_overlap
+from recoeval.evaluation.run_ids import check_overlap
 from recoeval.measures.invariants import check_invariants, violations_by_row
 from recoeval.measures.item_groups import group_report
 from recoeval.measures.losses import STAGES, Losses, attribute_losses

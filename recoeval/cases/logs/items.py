@@ -15,8 +15,8 @@ from recoeval.cases.logs.settings import ColumnSettings
 from recoeval.core.arrays import Ragged, offsets_from
 from recoeval.core.corpus import Corpus, Field, Labels, Numbers, Tags
 from recoeval.core.errors import InputError
+from recoeval.core.id_matching import lookalike_notes
 from recoeval.core.ids import Ids
-from recoeval.core.mismatch import lookalike_notes
 from recoeval.formats.tables.assumptions import announce
 from recoeval.formats.tables.coding import encoded
 from recoeval.formats.tables.id_columns import SAMPLE, rivals_of, sample_of

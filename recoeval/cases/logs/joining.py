@@ -3,9 +3,8 @@
 from collections.abc import Mapping
 from functools import cache, partial
 
-from recoeval.core.id_choice import Match, best_match, undecided
-from recoeval.core.mismatch import explain_mismatch
-from recoeval.formats.tables.id_columns import distinct_ids, rivals_of, share_among, taking
+from recoeval.core.id_matching import Match, Overlap, choose
+from recoeval.formats.tables.id_columns import distinct_ids, rivals_of, taking
 from recoeval.formats.tables.schema import Schema, name_key
 from recoeval.formats.tables.table import Table
 
@@ -67,21 +66,21 @@ def _best_pair(
             is_namesake = name_key(name) == name_key(other)
             if not is_usual and not is_namesake:
                 continue
-            share = share_among(asked(name), held(other))
+            met = Overlap(asked(name), held(other))
+            share = met.shared / max(1, len(met.wanted))
             if not pairs and is_namesake and share >= 0.5:
                 return name, other
-            if not pairs and not share and explain_mismatch(asked(name), held(other)):
+            if not pairs and met.is_misspelled:
                 return None
             label = other if len(wanted) == 1 else name if len(known) == 1 else f"{name}/{other}"
             is_likely = is_namesake or known[other]
-            is_exact = is_likely and share == 1 and len(asked(name)) == len(held(other))
+            is_exact = is_likely and 0 < met.shared == len(met.wanted) == len(met.known)
             pairs.append((name, other))
             matches.append(Match(label, round(share * len(asking)), share, is_likely, is_exact))
     if not any(match.count for match in matches):
         return None
-    if (best := best_match(matches)) is None:
-        role = "item" if role == "id" and len(known) == 1 else role
-        raise undecided(matches, role, f"{asking.origin} and {knowing.origin}", "case.columns")
+    role = "item" if role == "id" and len(known) == 1 else role
+    best = choose(matches, role, f"{asking.origin} and {knowing.origin}", "case.columns")
     return pairs[matches.index(best)]
 
 

@@ -17,7 +17,7 @@ from recoeval.cases.logs.settings import ColumnSettings
 from recoeval.cases.logs.users import user_notes
 from recoeval.core.arrays import Floats
 from recoeval.core.errors import InputError
-from recoeval.core.mismatch import lookalike_notes
+from recoeval.core.id_matching import lookalike_notes
 from recoeval.formats.tables.assumptions import announce, note_day_numbers, warn
 from recoeval.formats.tables.members import LIST_NAMES
 from recoeval.formats.tables.reader import read_table

@@ -11,8 +11,8 @@ from recoeval.core.arrays import Ints
 from recoeval.core.case import Case
 from recoeval.core.corpus import Field
 from recoeval.core.errors import InputError
+from recoeval.core.id_matching import Overlap
 from recoeval.core.ids import Ids
-from recoeval.core.mismatch import explain_mismatch, mismatch_notes
 from recoeval.formats.tables.assumptions import announce
 from recoeval.formats.tables.reader import read_table
 from recoeval.formats.tables.schema import USER_NAMES, MissingColumnError, Schema, name_key
@@ -29,12 +29,8 @@ def with_users(case: Case, path: Path, id_column: str | None, log_column: str | 
     codes, listed = table.codes(_ID)
     people = case.query_columns.get("user") or case.queries.user_ids.tolist()
     asked = listed.find(person or "" for person in people)
-    absent = sorted({people[row] or "" for row in np.flatnonzero(asked < 0).tolist()})
-    if (asked < 0).all():
-        cause = explain_mismatch(absent, listed.tolist())
-        why = f"ids differ by {cause}" if cause else f"it has {listed[0]!r}, the log {absent[0]!r}"
-        fix = "write the ids the same way in both files" if cause else _NAME_IT
-        raise InputError(f"the user table has none of the test's users: {why}", table.origin, fix)
+    met = Overlap(Ids(sorted({person or "" for person in people})), listed)
+    met.require("the user table has none of the test's users", "the log", table.origin, _NAME_IT)
     first_rows = np.unique(codes, return_index=True)[1]
     rows = np.append(first_rows, len(table))[asked]
     fields = {
@@ -42,8 +38,8 @@ def with_users(case: Case, path: Path, id_column: str | None, log_column: str | 
         for name, column in _fields(table, first_rows[codes], listed, codes).items()
     }
     notes = announce(table)
-    if absent:
-        notes += mismatch_notes(absent, listed.tolist(), "user ids of the log", "the user table")
+    if met.missing:
+        notes += met.spelling_notes("user ids of the log", "the user table")
         notes.append(
             f"The user table lacks the users of {(asked < 0).sum():,} of {len(asked):,} queries, "
             "which have no fields and are in none of its slices."

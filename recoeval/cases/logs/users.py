@@ -5,8 +5,8 @@ import logging
 import numpy as np
 
 from recoeval.core.arrays import Ints
+from recoeval.core.id_matching import lookalike_notes
 from recoeval.core.ids import Ids
-from recoeval.core.mismatch import lookalike_notes
 
 logger = logging.getLogger(__name__)
 

@@ -16,8 +16,8 @@ from recoeval.cases.items.headerless import with_columns_named
 from recoeval.cases.items.merging import Merger
 from recoeval.cases.items.vectors import read_vectors
 from recoeval.core.corpus import Corpus, Field, Labels, Numbers, Tags, as_tags
+from recoeval.core.id_matching import lookalike_notes
 from recoeval.core.ids import Ids
-from recoeval.core.mismatch import lookalike_notes
 from recoeval.formats.tables.assumptions import announce, note_day_numbers
 from recoeval.formats.tables.coding import encoded
 from recoeval.formats.tables.id_columns import matched_to

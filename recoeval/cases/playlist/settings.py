@@ -12,8 +12,8 @@ from recoeval.core.case import Case, Queries
 from recoeval.core.components import CaseSettings
 from recoeval.core.corpus import Corpus
 from recoeval.core.errors import InputError, MisfitError
+from recoeval.core.id_matching import explain_mismatch
 from recoeval.core.ids import Ids
-from recoeval.core.mismatch import explain_mismatch
 from recoeval.core.request import Constraint, GroupCap, PlaylistControls, Range, Request
 from recoeval.core.settings import Settings
 

@@ -28,8 +28,8 @@ from recoeval.cases.text.questions import (
 from recoeval.core.arrays import Ints
 from recoeval.core.case import Case, Judgments, Queries, Quote
 from recoeval.core.errors import InputError
+from recoeval.core.id_matching import lookalike_notes
 from recoeval.core.ids import Ids
-from recoeval.core.mismatch import lookalike_notes
 from recoeval.formats.text.quotes import word_count
 
 logger = logging.getLogger(__name__)

@@ -12,8 +12,8 @@ from recoeval.cases.text.records import json_in, records_from, table_records
 from recoeval.core.arrays import Ragged
 from recoeval.core.case import Case, Judgments, Queries
 from recoeval.core.errors import InputError, suggest
+from recoeval.core.id_matching import explain_mismatch, lookalike_notes
 from recoeval.core.ids import Ids, encode
-from recoeval.core.mismatch import explain_mismatch, lookalike_notes
 from recoeval.formats.tables.schema import Schema
 from recoeval.formats.text.decoding import read_bytes
 

@@ -11,9 +11,8 @@ from typing import Any
 from recoeval.cases.text.records import Record, json_in, records_from, table_records, text_of
 from recoeval.core.corpus import Corpus, Field
 from recoeval.core.errors import InputError
-from recoeval.core.id_choice import Match, best_match, undecided
+from recoeval.core.id_matching import Match, choose, lookalike_notes
 from recoeval.core.ids import Ids, tie_order
-from recoeval.core.mismatch import lookalike_notes
 from recoeval.formats.tables.schema import Schema, is_id_name
 from recoeval.formats.text.json_text import pairs_of
 
@@ -94,8 +93,7 @@ def _on_wanted_ids(
     ]
     if not any(match.count for match in matches[1:]):
         return records, []
-    if (best := best_match(matches)) is None:
-        raise undecided(matches, "id", str(path), None)
+    best = choose(matches, "id", str(path))
     note = f"Column {best.name!r} of the corpus is read as the id, because it holds the judged ids."
     logger.warning("%s: %s", path, note)
     if best.name == own:

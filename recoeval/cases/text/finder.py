@@ -14,7 +14,7 @@ from recoeval.cases.text.records import text_of
 from recoeval.cases.text.substrings import Substrings
 from recoeval.core.case import Quote
 from recoeval.core.errors import InputError, suggest
-from recoeval.core.mismatch import explain_mismatch
+from recoeval.core.id_matching import explain_mismatch
 from recoeval.formats.text.literals import printed_list
 from recoeval.formats.text.quotes import plain, plain_forms
 from recoeval.formats.text.words import sentences

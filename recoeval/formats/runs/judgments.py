@@ -10,8 +10,8 @@ import polars as pl
 
 from recoeval.core.arrays import Floats, Ragged, offsets_from
 from recoeval.core.errors import InputError
+from recoeval.core.id_matching import lookalike_notes
 from recoeval.core.ids import Ids
-from recoeval.core.mismatch import lookalike_notes
 from recoeval.formats.tables.assumptions import announce, layout_of
 from recoeval.formats.tables.coding import encoded
 from recoeval.formats.tables.id_columns import (

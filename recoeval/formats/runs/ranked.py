@@ -12,13 +12,12 @@ import polars as pl
 
 from recoeval.core.arrays import Ints, Ragged
 from recoeval.core.errors import InputError
+from recoeval.core.id_matching import lookalike_notes, match_queries
 from recoeval.core.ids import Ids
-from recoeval.core.mismatch import lookalike_notes
 from recoeval.core.progress import stage
 from recoeval.core.run import Run
 from recoeval.formats.runs.entries import RUN, Entries, Order, entries_of, one_system
 from recoeval.formats.runs.ordering import Agreement, ordered
-from recoeval.formats.runs.overlap import Overlap, match_queries
 from recoeval.formats.runs.plain_runs import read_plain_run
 from recoeval.formats.runs.readings import Reading, UndecidedRun
 from recoeval.formats.tables.coding import ColumnIds, encoded
@@ -89,7 +88,7 @@ def _pairs(table: Table, queries: Ids) -> tuple[Ints, Ints, Ids]:
     return rows[kept], items[kept], ids
 
 
-def meet(found: Ids, queries: Ids, origin: str) -> Overlap:
+def meet(found: Ids, queries: Ids, origin: str) -> tuple[Ints, list[str]]:
     return match_queries(found, queries, "run", origin, "they count as unanswered")
 
 
@@ -97,18 +96,19 @@ def run_of(entries: Entries, queries: Ids, item_ids: Ids, order: Order, setting:
     if order == "distance" and entries.scores is None and len(entries.items):
         cause = f"{setting}=distance needs a column of distances"
         raise InputError(cause, entries.origin, "name that column distance or score")
-    overlap = meet(entries.queries, queries, entries.origin)
-    lists, agreement = ordered(entries, overlap.rows, len(queries), order)
+    rows, notes = meet(entries.queries, queries, entries.origin)
+    unknown = int((rows < 0).sum())
+    lists, agreement = ordered(entries, rows, len(queries), order)
     lists, extra_ids = _against_corpus(lists, entries, item_ids)
     return Run(
         lists,
         extra_ids,
-        scored=_scored(entries, overlap.rows, len(queries)),
+        scored=_scored(entries, rows, len(queries)),
         ties_matter=entries.scores is not None and order != "rank",
-        counts={"queries_not_in_case": overlap.unknown} if overlap.unknown else {},
+        counts={"queries_not_in_case": unknown} if unknown else {},
         observations=[
             *entries.observations,
-            *overlap.observations,
+            *notes,
             *_checked(agreement, entries, order, setting),
             *_lookalikes(entries),
         ],
@@ -116,7 +116,7 @@ def run_of(entries: Entries, queries: Ids, item_ids: Ids, order: Order, setting:
 
 
 def _lookalikes(entries: Entries) -> list[str]:
-    """A large run is spared this; `evaluation.overlap` holds its ids against the judged ones."""
+    """A large run is spared this; `evaluation.run_ids` holds its ids against the judged ones."""
     if len(entries.items) > _MOST_SPELLINGS_CHECKED:
         return []
     return lookalike_notes(entries.items.unique(maintain_order=True), "item ids of the run")

@@ -1,6 +1,6 @@
 """A saved run whose items can be read in several ways. Importing this is cheap.
 
-Systems never see judgments, so the reader offers each way, and `evaluation.overlap` takes the one
+Systems never see judgments, so the reader offers each way, and `evaluation.run_ids` takes the one
 whose ids the case knows.
 """
 

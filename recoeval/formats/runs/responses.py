@@ -70,10 +70,8 @@ def read_responses(path: Path, queries: Ids, item_ids: Ids, order: Order, spoken
         run = run_of_table(table, queries, item_ids, saved, _SETTING)
     else:
         refuse_repeats(table)
-        overlap = meet(table.codes("query")[1], queries, table.origin)
-        run = Run(
-            Ragged.empty(len(queries)), observations=[*announce(table), *overlap.observations]
-        )
+        _, notes = meet(table.codes("query")[1], queries, table.origin)
+        run = Run(Ragged.empty(len(queries)), observations=[*announce(table), *notes])
     whole = table if table.grouped is None else table.grouped
     rows = queries.find(whole.ids("query")).tolist()
     texts, evidence, errors = (

@@ -11,9 +11,8 @@ import numpy as np
 from recoeval.core.arrays import Ints, Ragged
 from recoeval.core.corpus import Labels, Tags
 from recoeval.core.errors import InputError
-from recoeval.core.id_choice import UndecidedColumnError
+from recoeval.core.id_matching import Overlap, UndecidedColumnError, match_queries
 from recoeval.core.ids import Ids
-from recoeval.formats.runs.overlap import match_queries
 from recoeval.formats.tables.assumptions import announce
 from recoeval.formats.tables.cells import is_nested
 from recoeval.formats.tables.id_columns import matched_to
@@ -36,8 +35,8 @@ def read_slices(path: Path, query_ids: Ids) -> tuple[dict[str, Ints], list[str]]
     table = _read(path, query_ids)
     assumed = announce(table)
     codes, found = table.codes("query")
-    overlap = match_queries(found, query_ids, SLICES.what, table.origin, "they are in no slice")
-    rows = overlap.rows[codes]
+    rows, notes = match_queries(found, query_ids, SLICES.what, table.origin, "they are in no slice")
+    rows = rows[codes]
     slices: dict[str, Ints] = {}
     for name in table.columns:
         if name == table.name_of("query"):
@@ -53,7 +52,7 @@ def read_slices(path: Path, query_ids: Ids) -> tuple[dict[str, Ints], list[str]]
     if not slices:
         fix = "after the query id, add a column such as segment, with a value for each query"
         raise InputError("the slice table defines no slice", table.origin, fix)
-    return dict(sorted(slices.items())), [*assumed, *overlap.observations]
+    return dict(sorted(slices.items())), [*assumed, *notes]
 
 
 def _read(path: Path, query_ids: Ids) -> Table:
@@ -85,7 +84,7 @@ def _read(path: Path, query_ids: Ids) -> Table:
 
 
 def _meets(table: Table, query_ids: Ids) -> bool:
-    return bool((table.codes("query")[1].codes_in(query_ids) >= 0).any())
+    return Overlap(table.codes("query")[1], query_ids).shared > 0
 
 
 def _is_like_an_id(header: str, table: Table, query_ids: Ids) -> bool:

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from recoeval.core.errors import InputError
+from recoeval.core.id_matching import match_queries
 from recoeval.core.ids import Ids
-from recoeval.formats.runs.overlap import match_queries
 from recoeval.formats.tables.assumptions import announce
 from recoeval.formats.tables.id_columns import matched_to
 from recoeval.formats.tables.reader import read_table
@@ -60,7 +60,7 @@ def read_topics(path: Path, queries: Ids) -> Topics:
             raise InputError(f"query {query!r} has two texts", table.place(first, row), "keep one")
     # Topics without judgments are usual, and not worth a warning.
     judged = [query for query, row in zip(texts, queries.find(texts), strict=True) if row >= 0]
-    overlap = match_queries(
+    _, notes = match_queries(
         Ids(judged or texts), queries, TOPICS.what, str(path), "they get no text"
     )
     found = [texts.get(query, (None, "")) for query in queries]
@@ -68,7 +68,7 @@ def read_topics(path: Path, queries: Ids) -> Topics:
         name: [None if row is None else values[row] for row, _ in found]
         for name, values in table.further_columns().items()
     }
-    return Topics([text for _, text in found], columns, [*assumed, *overlap.observations])
+    return Topics([text for _, text in found], columns, [*assumed, *notes])
 
 
 def _tagged(path: Path) -> list[dict[str, str]]:

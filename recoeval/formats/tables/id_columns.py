@@ -7,9 +7,8 @@ import numpy as np
 import polars as pl
 
 from recoeval.core.errors import InputError
-from recoeval.core.id_choice import Match, best_match, undecided
+from recoeval.core.id_matching import Match, Overlap, choose
 from recoeval.core.ids import Ids
-from recoeval.core.mismatch import explain_mismatch
 from recoeval.formats.tables.cells import is_nested
 from recoeval.formats.tables.coding import encoded
 from recoeval.formats.tables.members import declares_lists, spread
@@ -102,32 +101,25 @@ def distinct_ids(table: Table, name: str) -> Ids:
     return encoded(table.strings(name))[1]
 
 
-def share_among(wanted: Ids, known: Ids) -> float:
-    return float((wanted.codes_in(known) >= 0).mean()) if len(wanted) else 0.0
-
-
 def matched_to(table: Table, role: str, schema: Schema, known: Ids, other: str) -> Table:
     """With `role` on the column whose ids are those of `known`. `other` names their source."""
     if not (rivals := rivals_of(table, role, schema)):
         return table
     own = table.name_of(role)
+    met = {name: Overlap(distinct_ids(table, name), known) for name in (own, *rivals)}
 
     def match(name: str) -> Match:
-        ids = distinct_ids(table, name)
-        shared = int((ids.codes_in(known) >= 0).sum())
+        ids, shared = met[name].wanted, met[name].shared
         share = shared / max(1, min(len(ids), len(known)))
         if not rivals.get(name, True) and shared * 2 <= len(ids):
             shared = 0
         # Row numbers can hold every id of a smaller set, so of two that match, the closer wins.
         return Match(name, shared, share, rivals.get(name, True), len(ids) == len(known) == shared)
 
-    matches = [match(name) for name in (own, *rivals)]
-    if not any(found.count for found in matches):
+    matches = [match(name) for name in met]
+    if not any(found.count for found in matches) or met[own].is_misspelled:
         return table
-    if not matches[0].count and explain_mismatch(distinct_ids(table, own), known):
-        return table
-    if (best := best_match(matches)) is None:
-        raise undecided(matches, role, table.origin, schema.setting)
+    best = choose(matches, role, table.origin, schema.setting)
     if best.name == own and not any(found.count for found in matches[1:] if found.is_usual):
         return table
     return taking(table, role, best.name, [own, *rivals], schema.what, other)

@@ -10,8 +10,8 @@ import numpy as np
 from recoeval.core.arrays import Ints, Vectors
 from recoeval.core.context import Context
 from recoeval.core.errors import InputError
+from recoeval.core.id_matching import Overlap
 from recoeval.core.ids import Ids
-from recoeval.core.mismatch import explain_mismatch
 from recoeval.core.settings import LocalPath
 from recoeval.systems.collaborative.recommender import ModelSettings, Ranker, Task
 from recoeval.systems.top_k import Matrix, ProductIndex
@@ -75,10 +75,6 @@ class Settings(ModelSettings):
 
 
 def _rows_of(wanted: Ids, given: Ids, side: str, path: Path) -> Ints:
-    rows = wanted.codes_in(given)
-    if (rows < 0).all():
-        cause = explain_mismatch(wanted, given)
-        why = f"ids differ by {cause}" if cause else f"it has {given[0]!r}, the log {wanted[0]!r}"
-        fix = "give each vector the id that the log uses; ids are compared as text"
-        raise InputError(f"the file has no vector for any training {side}: {why}", str(path), fix)
-    return rows
+    met, fix = Overlap(wanted, given), "give each vector the id that the log uses"
+    met.require(f"the file has no vector for any training {side}", "the log", str(path), fix)
+    return met.codes
