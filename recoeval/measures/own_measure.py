@@ -23,7 +23,7 @@ from recoeval.measures.measure import UNCHECKED, Measure, MeasureOptions, Scorin
 from recoeval.plugins.hosts import host_for
 from recoeval.plugins.plain_objects import with_absolute_paths
 from recoeval.plugins.sessions import Session
-from recoeval.plugins.supervision import Limits, Rows, Supervisor
+from recoeval.plugins.supervision import Limits, Rows, Scheduler
 from recoeval.plugins.tasks import Raised
 
 _IMPORT_SECONDS = 1200.0
@@ -63,17 +63,20 @@ def _compute(declared: Declaration, name: str, scoring: Scoring) -> Values:
             values[rows[0]] = result
         advance(1)
 
-    def set_up(session: Session) -> None:
+    def open_session() -> Session:
+        session = host.session()
         session.load(*where)
         if "provider" in declared.extras:
             session.call(partial(keep_provider, session.share(scoring.provider)), _IMPORT_SECONDS)
+        return session
 
     where = declared.target, SETTING, _IMPORT_SECONDS
-    supervisor = Supervisor(host_for(*where), set_up, "measure")
+    host = host_for(*where)
+    scheduler = Scheduler(open_session, "measure")
     limits = Limits(declared.timeout, hint=f"; set {name}.timeout to more seconds")
     rows = [(row,) for row in range(len(values))]
     with progress(f"measuring {name}", len(values)) as advance:
-        supervisor.run(_measuring(declared, scoring.case, scoring.run), rows, limits, finished)
+        scheduler.run(_measuring(declared, scoring.case, scoring.run), rows, limits, finished)
     return Values(values, errors=errors)
 
 

@@ -54,14 +54,22 @@ class Callback:
 
 
 class Session:
-    """`is_explained` says that some query has been blamed for its end."""
+    """A transport for the scheduler. `is_explained` says that a query was blamed for its end."""
 
     is_alive = True
     is_explained = False
     _is_debugged = False
 
     def start(self, tasks: Tasks, inbox: Inbox) -> None:
+        """Start as many of the tasks as may run at once."""
         raise NotImplementedError
+
+    def send(self, index: int, wait: float) -> None:
+        """Start one more after `wait` seconds. Hosted code does so itself, to save a round trip."""
+
+    def abandon(self, index: int) -> bool:
+        """Stop waiting for one task. False where that takes the end of the whole session."""
+        return False
 
     def end(self, grace: float = 0) -> None:
         raise NotImplementedError

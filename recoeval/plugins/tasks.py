@@ -17,10 +17,19 @@ BEGUN = -1
 
 @dataclass(frozen=True)
 class Raised:
-    """What stands for an exception. `error` is set for one of recoeval's own."""
+    """The result of a task that failed.
+
+    error         The exception, if it is one of recoeval's own.
+    is_outage     The system hung or went away. After a few of these it is given up on.
+    is_transient  The same call may succeed later.
+    wait          The seconds that the system asked for before that.
+    """
 
     message: str
     error: RecoevalError | None = None
+    is_outage: bool = False
+    is_transient: bool = False
+    wait: float | None = None
 
     @classmethod
     def of(cls, error: BaseException) -> "Raised":

@@ -20,6 +20,8 @@ from recoeval.systems.adapters.replies import Reply, read_reply
 logger = logging.getLogger(__name__)
 # Given a retriever's depth, or each query's candidates, it returns a reply for each query.
 Ask = Callable[[Sequence[Query], Any], Sequence[Any]]
+# A call's replies, the system's own seconds, and its start and end by `time.monotonic`.
+Answers = tuple[list[Reply | str], float, float, float]
 
 
 @dataclass
@@ -47,8 +49,9 @@ class Asking:
     depth: int | None = None
     candidates: CandidateSource | None = None
 
-    def replies(self, rows: Sequence[int], ask: Ask, failures: FailureTexts) -> list[Reply | str]:
+    def replies(self, rows: Sequence[int], ask: Ask, failures: FailureTexts) -> Answers:
         """A message stands for a reply that cannot be read."""
+        started, began = time.perf_counter() - self._waited(), time.monotonic()
         asked = [query_at(row, self.queries, self.seed_ids, self.request) for row in rows]
         source = self.candidates
         given = self.depth if source is None else [CandidateIds(source, row) for row in rows]
@@ -59,9 +62,9 @@ class Asking:
                 replies.append(read_reply(reply, query))
             except Exception as error:
                 replies.append(failures.text(error))
-        return replies
+        return replies, time.perf_counter() - self._waited() - started, began, time.monotonic()
 
-    def waited(self) -> float:
+    def _waited(self) -> float:
         """The seconds so far in which the retriever was at work."""
         if self.candidates is None or (since := self.candidates.asked_at) is None:
             return 0.0

@@ -199,19 +199,14 @@ class Handle:
         """`data` is what `JobContext` takes after the role."""
         _plugins[self.number].prepare(*data)
 
-    def answer(
-        self, asking: Asking, rows: Sequence[int]
-    ) -> tuple[list[Any] | str, float, float, float]:
-        """Packed replies, or a message for a failure, with the fields of a `Timing`."""
-        plugin = _plugins[self.number]
-        started, began = time.perf_counter() - asking.waited(), time.monotonic()
+    def answer(self, asking: Asking, rows: Sequence[int]) -> tuple[Any, ...]:
+        """`Answers` with the replies packed, or with one message in their place."""
+        plugin, began = _plugins[self.number], time.monotonic()
         try:
-            replies = asking.replies(rows, plugin.ask, plugin.failures)
+            replies, *timing = asking.replies(rows, plugin.ask, plugin.failures)
         except BaseException as error:
             return plugin.failures.text(error), 0.0, began, time.monotonic()
-        seconds = time.perf_counter() - asking.waited() - started
-        packed = [reply.packed() if isinstance(reply, Reply) else reply for reply in replies]
-        return packed, seconds, began, time.monotonic()
+        return [r.packed() if isinstance(r, Reply) else r for r in replies], *timing
 
     def close(self) -> bool:
         """Returns whether the plugin has drawn random numbers."""

@@ -1,10 +1,13 @@
 """The user's system as a retriever or a strategy, whichever way it is reached."""
 
+import logging
 import math
+import time
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import NamedTuple, Protocol, TypeVar
+from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -16,33 +19,15 @@ from recoeval.core.run import Run
 from recoeval.formats.text.secrets import scrub
 from recoeval.plugins.plain_objects import with_absolute_paths
 from recoeval.plugins.sessions import Callback
-from recoeval.plugins.supervision import Rows
+from recoeval.plugins.supervision import Limits, Rows, Scheduler
+from recoeval.plugins.tasks import Raised
 from recoeval.systems.adapters.asking import Asking
 from recoeval.systems.adapters.candidates import CandidateSource, Offer
 from recoeval.systems.adapters.collecting import Collector
 from recoeval.systems.adapters.replies import Reply
 
-T = TypeVar("T")
+logger = logging.getLogger(__name__)
 DEPTH_WITHOUT_LIMIT = 1000
-
-
-class Timing(NamedTuple):
-    """`seconds` is the system's own time. The rest is by `time.monotonic`, in any process."""
-
-    seconds: float = 0.0
-    began: float = math.inf
-    ended: float = math.inf
-
-
-# Given a call's rows, a reply or a message for each or else one message for all, and its time.
-Answered = Callable[[Rows, Sequence[Reply | str] | str, Timing], None]
-
-
-class Caller(Protocol):
-    def run(self, asking: Asking, batches: Sequence[Rows], answered: Answered) -> None: ...
-
-    def off_the_clock(self, work: Callable[[], T]) -> T:
-        """For a call that needs work of ours done. A failure of that work ends the whole `run`."""
 
 
 def known_ids(context: Context) -> Ids:
@@ -50,21 +35,28 @@ def known_ids(context: Context) -> Ids:
 
 
 class OwnSystem:
+    """`answer` runs in the scheduler's session. It returns `Answers`, or `Raised`."""
+
     def __init__(
         self,
         context: Context,
-        caller: Caller,
+        role: str,
+        scheduler: Scheduler,
+        limits: Limits,
+        answer: Callable[[Asking, Rows], Any],
         batch_size: int = 1,
         *,
         dedupe: bool = False,
-        mapping_key: str | None = None,
+        is_json: bool = False,
     ) -> None:
         # A history may come back under `allow_seen`; a playlist's own seeds never may.
         allow_seen = context.request.allow_seen and context.interactions is not None
         self._context = replace(context, request=replace(context.request, allow_seen=allow_seen))
-        self._caller, self._batch_size = caller, batch_size
-        self._timings: list[tuple[Rows, Timing]] = []
-        self._dedupe, self._mapping_key = dedupe, mapping_key
+        self._role, self._scheduler, self._limits, self._call = role, scheduler, limits, answer
+        self._batch_size, self._dedupe = batch_size, dedupe
+        self._mapping_key = f"{role}.reply" if is_json else None
+        # The rows of each call, with its start and end by `time.monotonic`.
+        self._timings: list[tuple[Rows, float, float]] = []
         self._known = known_ids(context)
 
     def retrieve(self, queries: Queries, depth: int | None) -> Run:
@@ -73,7 +65,7 @@ class OwnSystem:
 
     def select(self, queries: Queries, candidates: Candidates) -> Run:
         def fetch() -> Offer:
-            return self._caller.off_the_clock(
+            return self._scheduler.off_the_clock(
                 lambda: Offer.of(candidates.fetch(), self._context, queries)
             )
 
@@ -113,8 +105,8 @@ class OwnSystem:
         if not (faults := self._context.provider.proxy_faults):
             return
         moments, blamed = [fault.moment for fault in faults], set[int]()
-        for rows, timing in timings:
-            during = range(bisect_left(moments, timing.began), bisect_left(moments, timing.ended))
+        for rows, began, ended in timings:
+            during = range(bisect_left(moments, began), bisect_left(moments, ended))
             blamed.update(during)
             for row in rows if during else ():
                 replies.fail(row, faults[during[0]].message)
@@ -126,23 +118,43 @@ class OwnSystem:
     ) -> list[tuple[Rows, str]]:
         """Returns the batches of several queries that failed as a whole."""
         crashed: list[tuple[Rows, str]] = []
+        activity = self._context.activity
+        is_proxied = self._context.provider.proxy_faults is not None
+        retried: dict[Rows, list[float]] = {}
 
-        def answered(rows: Rows, result: Sequence[Reply | str] | str, timing: Timing) -> None:
+        def attempt_failed(rows: Rows, seconds: float, wait: float | None) -> None:
+            if is_proxied:
+                self._timings.append((rows, time.monotonic() - seconds, time.monotonic()))
+            if wait is not None:
+                retried.setdefault(rows, []).append(seconds)
+                activity.retries += 1
+                activity.retry_seconds += seconds + wait
+
+        def finished(rows: Rows, result: Any) -> None:
             advance(len(rows))
-            if self._context.provider.proxy_faults is not None:
-                self._timings.append((rows, timing))
-            if isinstance(result, str):
+            if isinstance(result, Raised):
+                result = result.message, 0.0, math.inf, math.inf
+            given, seconds, began, ended = result
+            seconds += sum(retried.get(rows, ()))
+            if is_proxied:
+                self._timings.append((rows, began, ended))
+            if isinstance(given, str):
                 if len(rows) > 1:
-                    crashed.append((rows, scrub(result)))
+                    crashed.append((rows, scrub(given)))
                     return
-                result = [result]
-            for row, reply in zip(rows, result, strict=True):
-                if isinstance(reply, Reply):
-                    kept = reply.deduplicated() if self._dedupe else reply
-                    replies.add(row, kept, timing.seconds if len(rows) == 1 else math.nan)
-                else:
+                given = [given]
+            for row, reply in zip(rows, given, strict=True):
+                if isinstance(reply, str):
                     replies.fail(row, scrub(reply))
+                    continue
+                whole = reply if isinstance(reply, Reply) else Reply.unpacked(reply)
+                kept = whole.deduplicated() if self._dedupe else whole
+                replies.add(row, kept, seconds if len(rows) == 1 else math.nan)
 
         with progress(label, sum(map(len, batches))) as advance:
-            self._caller.run(asking, batches, answered)
+            work = partial(self._call, asking)
+            self._scheduler.run(work, batches, self._limits, finished, attempt_failed)
+        if retried:
+            message = "The %s needed %d retries. Latencies count every attempt, but no waits."
+            logger.warning(message, self._role, sum(map(len, retried.values())))
         return crashed

@@ -1,10 +1,10 @@
 """A Python function, class or object as the user's system, as recoeval's process sees it."""
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from functools import partial
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from recoeval.core.context import Context
 from recoeval.core.errors import IncompleteError
@@ -12,12 +12,9 @@ from recoeval.core.progress import stage
 from recoeval.core.temporary import temporary_folder
 from recoeval.plugins.hosts import host_for
 from recoeval.plugins.sessions import HostedError, HostedTimeoutError, Session
-from recoeval.plugins.supervision import Limits, Rows, Supervisor
-from recoeval.plugins.tasks import Raised
-from recoeval.systems.adapters.asking import Asking
+from recoeval.plugins.supervision import Limits, Scheduler
 from recoeval.systems.adapters.hosted_system import Handle, Target
-from recoeval.systems.adapters.own_system import Answered, OwnSystem, Timing
-from recoeval.systems.adapters.replies import Reply
+from recoeval.systems.adapters.own_system import OwnSystem
 
 T = TypeVar("T")
 # Importing and training take longer than answering, but they too can hang.
@@ -34,41 +31,32 @@ def examine(question: Callable[[Target], T], target: Target, timeout: float) -> 
 def connect(
     target: Target, timeout: float, concurrency: int, context: Context, *, dedupe: bool = False
 ) -> OwnSystem:
-    caller = _PythonCaller(target, timeout, concurrency, context)
-    return OwnSystem(
-        context, caller, target.batch_size if caller.takes_batches else 1, dedupe=dedupe
-    )
+    instance = _Instance(target, timeout, context)
+    scheduler = Scheduler(instance.open_session, "system")
+    hint = f"; raise {target.role}.timeout" + " or lower batch_size" * instance.takes_batches
+    limits = Limits(timeout, concurrency, hint)
+    size = target.batch_size if instance.takes_batches else 1
+    # The handle is the same in every session, so the work survives a restart.
+    answer = instance.handle.answer
+    return OwnSystem(context, target.role, scheduler, limits, answer, size, dedupe=dedupe)
 
 
-class _PythonCaller:
-    def __init__(self, target: Target, timeout: float, concurrency: int, context: Context) -> None:
+class _Instance:
+    """A job's instance of the plugin, which is built anew in each session."""
+
+    def __init__(self, target: Target, timeout: float, context: Context) -> None:
         self._target, self._context, self._start_timeout = target, context, _START_FACTOR * timeout
-        self._handle = Handle(next(_numbers))
+        self.handle = Handle(next(_numbers))
         self._session: Session | None = None
         self._temporary = ExitStack()
         self.takes_batches = False
-        host = host_for(target.path, target.setting, self._start_timeout)
+        self._host = host_for(target.path, target.setting, self._start_timeout)
         context.on_close(self._close)
-        self._supervisor = Supervisor(host, self._set_up, "system")
-        hint = f"; raise {target.role}.timeout" + " or lower batch_size" * self.takes_batches
-        self._limits = Limits(timeout, concurrency, hint)
 
-    def run(self, asking: Asking, batches: Sequence[Rows], answered: Answered) -> None:
-        def finished(rows: Rows, result: Any) -> None:
-            replies, *timing = [result.message] if isinstance(result, Raised) else result
-            if not isinstance(replies, str):
-                replies = [r if isinstance(r, str) else Reply.unpacked(r) for r in replies]
-            answered(rows, replies, Timing(*timing))
-
-        # The handle is the same in every session, so the work survives a restart.
-        self._supervisor.run(partial(self._handle.answer, asking), batches, self._limits, finished)
-
-    def off_the_clock(self, work: Callable[[], T]) -> T:
-        return self._supervisor.off_the_clock(work)
-
-    def _set_up(self, session: Session) -> None:
+    def open_session(self) -> Session:
+        session = self._host.session()
         self._close()
-        self._session, target, handle = session, self._target, self._handle
+        self._session, target, handle = session, self._target, self.handle
         session.load(target.path, target.setting, self._start_timeout)
         self._step(session, "constructor", partial(handle.construct, target))
         self.takes_batches, has_prepare = session.examine(
@@ -81,6 +69,7 @@ class _PythonCaller:
             # Made here, so that it is removed even if the process that fills it is killed.
             folder = self._temporary.enter_context(temporary_folder())
             self._step(session, "prepare", partial(handle.prepare, *data, folder))
+        return session
 
     def _step(self, session: Session, name: str, work: Callable[[], None]) -> None:
         try:
@@ -96,8 +85,8 @@ class _PythonCaller:
         has_drawn = False
         if session is not None and session.is_alive:
             with suppress(HostedError):
-                has_drawn = session.call(self._handle.close, self._start_timeout, own_errors=False)
+                has_drawn = session.call(self.handle.close, self._start_timeout, own_errors=False)
         # An instance in this very process outlasts its session.
-        has_drawn |= self._handle.close()
+        has_drawn |= self.handle.close()
         self._context.activity.draws_random_numbers |= has_drawn
         self._temporary.close()
