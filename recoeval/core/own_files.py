@@ -140,6 +140,27 @@ def remove_own(path: Path, is_own: IsOwn) -> None:
         path.unlink()
 
 
+@contextmanager
+def restored_if_read(settings: Mapping[Path, str]) -> Iterator[None]:
+    """For files that the block removes before a plugin has shown what it reads.
+
+    One that turns out to be an input is put back, and the command is refused. `settings` has the
+    key that chose each file's place.
+    """
+    contents: dict[Path, bytes] = {}
+    for path in filter(os.path.isfile, settings):
+        with suppress(OSError):
+            contents[path] = path.read_bytes()
+    try:
+        yield
+    finally:
+        read = [p for p in contents if any(own.spelling_of(p) for own in _commands.copy())]
+        for path in read:
+            write_atomic(path, contents[path])
+        for path in read:
+            check_unread(path, settings[path])
+
+
 def starts_with(pattern: bytes) -> IsOwn:
     """Recognises a file by a regular expression for its start."""
 

@@ -21,6 +21,7 @@ from recoeval.core.own_files import (
     note_named,
     note_read,
     replace_own,
+    restored_if_read,
     starts_with,
 )
 from recoeval.core.stored import Json
@@ -28,6 +29,7 @@ from recoeval.records.job_folder import read_verdict, report_file
 from recoeval.records.outcome import Failure
 from recoeval.records.run_files import (
     JOB_FILES,
+    JOB_RESULT,
     MARKDOWN,
     REPORT,
     SUMMARY_FILES,
@@ -63,11 +65,17 @@ def check_outputs(jobs: Sequence[Job]) -> None:
         note_named([value for part in parts for key, value in part if key != "write_split"])
         if job.label.baseline:
             note_read(baseline_path(job.drift.dir, job.label.baseline))
-    folder, file = jobs[0].output.dir, jobs[0].output.file
+    folder = jobs[0].output.dir
+    check_places(folder, jobs[0].output.file)
+    for job in jobs:
+        if folder is not None and job.label.folder:
+            check_files(folder / job.label.folder, JOB_FILES)
+
+
+def check_places(folder: Path | None, file: Path | None) -> None:
+    """Refuse `output.dir` and `output.file`, by the inputs that are known so far."""
     if folder is not None:
         check_files(folder)
-        for job in (job for job in jobs if job.label.folder):
-            check_files(folder / job.label.folder, JOB_FILES)
         check_none_read_under(folder / SCRATCH, "output.dir")
     if file is not None:
         check_replaceable(file, is_printed_result, "output.file")
@@ -110,7 +118,12 @@ def make_run_folder(chosen: Path | None) -> Path:
 @contextmanager
 def running_in(folder: Path, printed_copy: Path | None) -> Iterator[Path]:
     """Gives the scratch folder. A second run into the folder waits, so their files never mix."""
-    with locked(folder, lambda: logger.info("Waiting for another run that is using %s.", folder)):
+    voided = {folder / name: "output.dir" for name in (*SUMMARY_FILES, *JOB_RESULT)}
+    voided |= {printed_copy: "output.file"} if printed_copy else {}
+    with (
+        locked(folder, lambda: logger.info("Waiting for another run that is using %s.", folder)),
+        restored_if_read(voided),
+    ):
         # An earlier run's summary must not pass for this one's, even if this one is killed.
         remove_files(folder, SUMMARY_FILES)
         if printed_copy is not None and not _is_in(folder, printed_copy, _PRINTED):

@@ -192,6 +192,8 @@ def _case_of(results: Results) -> Case | None:
         settings = None if kind is None else kind.model_validate(tree["case"])
         if not isinstance(settings, CaseSettings):
             return None
+        if getattr(settings, "write_split", None) is not None:
+            settings = settings.model_copy(update={"write_split": None})
         prepared = CaseStore().prepare(settings, results.report.case.seed)
     except (RecoevalError, ValidationError):
         return None

@@ -94,6 +94,7 @@ def test_a_run_reads_back_to_the_same_values_here_and_in_trec_eval(cli):
     arguments = ranked(cli, lambda n: 1, queries=9)
     own = ["retriever=none", "strategy=python", "strategy.target=own:select"]
     first = cli(*(word for word in arguments if not word.startswith("retriever")), *own)
+    (cli.home / "run.trec").unlink()
     cli("export", first.folder, "--format", "trec", "--to", "run.trec")
     again = cli(*arguments)
     assert [line["items"] for line in again.queries] == [line["items"] for line in first.queries]

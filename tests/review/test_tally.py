@@ -152,6 +152,12 @@ def test_exported_text_stays_text(cli):
     ]
     cli("review", "--export", "out.csv")
     assert ",'=cmd()," in (cli.home / "out.csv").read_text()
+    for name, mine in {"out.csv": "id\n2\n", "out.m3u": "#EXTM3U\n#EXTINF:-1,A\na.mp3\n"}.items():
+        cli("review", "--export", name)
+        cli.write(name, mine)
+        assert "did not write" in cli("review", "--export", name, code=2).err
+        assert (cli.home / name).read_text() == mine
+    assert "did not write" in cli("review", "--export", "tracks.csv", code=2).err
 
 
 def test_an_id_that_m3u_would_misread_is_refused(cli):

@@ -20,6 +20,7 @@ from recoeval.core.case import Case
 from recoeval.core.corpus import Corpus
 from recoeval.core.errors import InputError
 from recoeval.core.ids import Ids
+from recoeval.core.own_files import guarding_inputs, note_named
 from recoeval.core.progress import stage
 
 
@@ -97,7 +98,10 @@ def _fold(
         from recoeval.cases.logs.writing import write_split
 
         folders = [folder / f"fold-{n}" for n in range(number, settings.folds + 1)]
-        write_split(split, case.queries, *([folder] if is_one else folders))
+        # The contract checks load a case too, and are no command.
+        with guarding_inputs():
+            note_named(settings.model_dump())
+            write_split(split, case.queries, *([folder] if is_one else folders))
     audit = audit_of(split, dropped, settings.allow_seen)
     notes = [*split.observations, *observations_on(audit, settings)]
     return replace(case, details={"split": split.method, "audit": audit}, observations=notes)

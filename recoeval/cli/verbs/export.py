@@ -46,7 +46,7 @@ from recoeval.runner.run_folder import job_folders, latest_run, read_sweep
 _BY_SUFFIX = {".csv": "csv", ".tex": "latex", ".trec": "trec", ".run": "trec", ".jsonl": "jsonl"}
 _is_table_or_run = any_of(
     starts_with(rb"name,([^\n]*,)?status,queries,([^\n]*,)?latency_p50_ms\b"),
-    starts_with(rb"(?s)% Needs \\usepackage\{booktabs\}\.\n\\begin\{tabular\}.* & p50 ms "),
+    ends_with(rb"(?s)\A% Needs \\usepackage\{booktabs\}\.\n\\begin.* & p50 ms .*\\end\{tabular\}"),
     ends_with(rb"[ \t]Q0[ \t][^\n]*\d[ \t]recoeval"),
     is_query_lines,
 )

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from recoeval.config.library import Library
+from recoeval.config.output_places import output_places
 from recoeval.config.search_space import SearchSpace, search_space
 from recoeval.core import ending
 from recoeval.core.canonical import pretty_json
@@ -25,6 +26,7 @@ from recoeval.render.web.tuning import tuning_page
 from recoeval.runner.case_store import CaseStore
 from recoeval.runner.run_folder import (
     check_outputs,
+    check_places,
     make_run_folder,
     mark_finished,
     mark_unfinished,
@@ -60,7 +62,10 @@ def tune(overrides: Sequence[str], config_dirs: Sequence[Path] = ()) -> Tuned:
     mark_unfinished()
     with failures_published(overrides, config_dirs):
         library, cases = Library(Path.cwd(), config_dirs), CaseStore()
-        setup = set_up(search_space(overrides, library), cases)
+        space, places = search_space(overrides, library), output_places(overrides, config_dirs)
+        # Setting up loads the case, which may write a split.
+        check_places(places.get("dir"), places.get("file"))
+        setup = set_up(space, cases)
         check_outputs([setup.job])
         settings, output = setup.space.settings, setup.job.output
         if output.resume and output.dir is None:
