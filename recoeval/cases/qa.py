@@ -13,3 +13,8 @@ class Settings(CaseSettings):
         from recoeval.cases.text.assembly import read_case
 
         return read_case(self.path, self.corpus)
+
+    def unnamed_columns(self, case: Case) -> set[str]:
+        from recoeval.cases.text.questions import SLICED_BY
+
+        return set(SLICED_BY)

@@ -30,6 +30,9 @@ class Settings(CaseSettings):
         columns = self.columns.model_dump(exclude_none=True)
         return read_traces(self.path, columns, self.slice_by, self.latency_unit)
 
+    def unnamed_columns(self, case: Case) -> set[str]:
+        return set(case.query_columns) if self.slice_by is None else set()
+
     def default_name(self) -> str | None:
         """Each day's file has another name, and all of them share one baseline."""
         return None

@@ -159,6 +159,15 @@ class CaseSettings(Settings):
     def uses_seed(self) -> bool:
         return False
 
+    def unnamed_columns(self, case: Case) -> set[str]:
+        """The columns of the user's data that may define slices without the user naming them."""
+        if isinstance(self.slices, tuple):
+            return set()
+        # One column may be written without brackets.
+        return {name.casefold() for name in case.queries.user_fields} - {
+            str(self.slices).casefold()
+        }
+
     def default_name(self) -> str | None:
         """From the file's name; None leaves the name of the option."""
         path = getattr(self, "path", None)

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from recoeval.core.job import DriftSettings
 from recoeval.drift.comparing import compare, compare_baselines
+from recoeval.drift.redaction import own_redactor, redactor_of, slice_hider
 from recoeval.records.baseline import Acceptance, Baseline
 from recoeval.records.results import Results
 from recoeval.records.verdict import HEADLINE_CAVEATS, Finding
@@ -23,9 +24,13 @@ def accepted_over(
 ) -> tuple[Baseline, Acceptance]:
     """The new baseline with its verdict against the old one, and that verdict."""
     acceptance = _acceptance(old, compare(old, results, _on_shared_queries(drift)))
+    stored = acceptance
+    if results.redact:
+        redactor = redactor_of(new.head, results) or own_redactor(results)
+        stored = slice_hider(results, redactor)(acceptance)
     # Accepting the same results again must not wipe out what they replaced.
     is_again = old.head.fingerprints.results == new.head.fingerprints.results
-    kept = old.head.acceptance if is_again else acceptance
+    kept = old.head.acceptance if is_again else stored
     return replace(new, head=replace(new.head, acceptance=kept)), acceptance
 
 

@@ -30,7 +30,7 @@ def _to_format_2(document: Json) -> Json:
 BASELINE_FILE = StoredKind(
     "baseline",
     "restore it from git, or delete it and accept a new run; it was left untouched",
-    (_to_format_2,),
+    (_to_format_2, dict),
 )
 # A reader of a diff looks here first.
 _FIRST = ("name", "experiment", "measures")
@@ -122,7 +122,7 @@ def _check(baseline: Baseline) -> None:
         raise ValueError("a section is incomplete")
     if not set(map(type, baseline.items.flat)) <= {str}:
         raise TypeError("an item is not text")
-    if values_hash(baseline.values) != parts.results["values"]:
+    if values_hash(baseline.values) != (head.stored_values or parts.results["values"]):
         raise ValueError("its queries' values do not match their fingerprint")
     for name in baseline.values.keys() - set(head.weighted):
         mean, stated = mean_of(baseline.values[name]), head.measures[name]

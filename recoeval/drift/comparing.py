@@ -4,7 +4,13 @@ from dataclasses import replace
 
 from recoeval.core.job import DriftSettings
 from recoeval.core.progress import stage
-from recoeval.drift.baseline import baseline_of, redacted, with_hashed_items
+from recoeval.drift.baseline import (
+    baseline_of,
+    opened,
+    opened_head,
+    with_hashed_items,
+    with_hashed_queries,
+)
 from recoeval.drift.config_diff import config_changes
 from recoeval.drift.cut_lists import cut_alike
 from recoeval.drift.finding import Sides, finding_on
@@ -16,12 +22,20 @@ from recoeval.drift.notes import (
     has_untested_seeds,
     limit_notes,
 )
-from recoeval.drift.redaction import Redactor
-from recoeval.drift.shared import Shared, data_notes, obstacles, shared_by, shared_notes, too_few
+from recoeval.drift.redaction import KEYS_WITH_IDS, hidden_config, own_redactor, redactor_of
+from recoeval.drift.shared import (
+    Shared,
+    data_notes,
+    obstacles,
+    shared_by,
+    shared_notes,
+    too_few,
+    without_the_key,
+)
 from recoeval.evaluation.fingerprints import SELF_MATCHES_KEPT, combined, definition_part
 from recoeval.records.baseline import Baseline, BaselineHead
 from recoeval.records.results import Questions, Results
-from recoeval.records.verdict import Finding, SettingChange
+from recoeval.records.verdict import Finding, Note, SettingChange
 
 
 def against_baseline(
@@ -31,7 +45,7 @@ def against_baseline(
     changed_files: tuple[str, ...] | None = None,
 ) -> Finding:
     """With what differs beside the results: settings, code, limits and environment."""
-    head = baseline.head
+    head = opened_head(baseline.head, results)
     finding = compare(baseline, results, drift)
     finding = replace(
         finding,
@@ -49,7 +63,7 @@ def compare(baseline: Baseline, results: Results, drift: DriftSettings) -> Findi
     finding = _on_shared_inputs(_sides(baseline, results), drift)
     if finding.comparison is None:
         return finding
-    return finding.with_gaps(*slice_gaps(baseline.head, results))
+    return finding.with_gaps(*slice_gaps(opened_head(baseline.head, results), results))
 
 
 def aligned(baseline: Baseline, results: Results) -> Sides:
@@ -67,17 +81,21 @@ def _cut(sides: Sides, shared: Shared) -> Sides:
 
 def _sides(baseline: Baseline, results: Results) -> Sides:
     after = baseline_of(results)
-    baseline = _with_self_matches(baseline, after)
-    if baseline.head.redaction is not None:
+    baseline = _with_self_matches(opened(baseline, results), after)
+    redactor = redactor_of(baseline.head, results)
+    if redactor is not None:
         is_same_data = baseline.head.fingerprints.inputs == after.head.fingerprints.inputs
         is_same_data &= not _quotes_differ(baseline.head, after.head)
-        after = (
-            with_hashed_items(cut_alike(baseline, after)[1]) if is_same_data else redacted(after)
-        )
+        if is_same_data:
+            after = with_hashed_items(cut_alike(baseline, after)[1], redactor)
+        else:
+            after = with_hashed_queries(with_hashed_items(after, redactor), redactor)
+        after = replace(after, head=replace(after.head, redaction=redactor.key_id))
     return Sides(
         *cut_alike(baseline, after),
         results.questions,
-        has_same_ids=baseline.head.redaction in (None, Redactor().key_id),
+        has_same_ids=baseline.head.redaction == after.head.redaction,
+        redactor=redactor,
         seeds_untested=has_untested_seeds(results),
     )
 
@@ -116,7 +134,7 @@ def _on_shared_inputs(sides: Sides, drift: DriftSettings) -> Finding:
     if drift.queries != "same" and _quotes_differ(before.head, after.head):
         differing.append("quotes")
     if not differing:
-        return finding_on(sides, drift)
+        return _on_the_same_inputs(sides, drift)
     if reasons := obstacles(before, after, differing, drift):
         return Finding("incomparable", tuple(reasons))
     sides = replace(sides, has_other_labels=True)
@@ -131,6 +149,16 @@ def _on_shared_inputs(sides: Sides, drift: DriftSettings) -> Finding:
     return replace(finding, notes=notes, queries=shared.queries)
 
 
+def _on_the_same_inputs(sides: Sides, drift: DriftSettings) -> Finding:
+    """Rows are paired by their position, unless a key that one side lacks has shuffled them."""
+    old, new = sides.before.head, sides.after.head
+    if sides.has_same_ids or not (old.vault or new.vault) or len(sides.before.query_ids) == 1:
+        return finding_on(sides, drift)
+    if old.fingerprint_parts.results == new.fingerprint_parts.results:
+        return finding_on(replace(sides, before=sides.after), drift)
+    return Finding("incomparable", (Note("other-redaction-key", without_the_key(old, new)),))
+
+
 def _quotes_differ(before: BaselineHead, after: BaselineHead) -> bool:
     old, new = before.fingerprint_parts.measures, after.fingerprint_parts.measures
     pairs = ((old[name], new[name]) for name in old.keys() & new.keys())
@@ -138,8 +166,12 @@ def _quotes_differ(before: BaselineHead, after: BaselineHead) -> bool:
 
 
 def _config_diff(head: BaselineHead, results: Results) -> tuple[SettingChange, ...]:
-    redactor, old = Redactor(), head.config
-    new = redactor.config(results.config) if head.redaction else results.config
-    if not head.redaction and results.redact:
-        old, new = redactor.config(old), redactor.config(new)
-    return tuple(c for c in config_changes(old, new) if not c.key.startswith("drift"))
+    old, new = head.config, results.config
+    ignored: tuple[str, ...] = ("drift",)
+    if head.redaction is None and results.redact:
+        old, new = (hidden_config(config, own_redactor(results)) for config in (old, new))
+    elif (redactor := redactor_of(head, results)) is not None:
+        new = hidden_config(new, redactor)
+    elif head.redaction is not None:
+        ignored += KEYS_WITH_IDS
+    return tuple(c for c in config_changes(old, new) if not c.key.startswith(ignored))

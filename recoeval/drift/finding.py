@@ -9,6 +9,7 @@ from recoeval.drift.cut_lists import have_same_lists
 from recoeval.drift.gaps import measure_gaps
 from recoeval.drift.losses import lost_values, unanswered
 from recoeval.drift.max_drop import open_drop
+from recoeval.drift.redaction import Redactor
 from recoeval.drift.rule import Rule
 from recoeval.drift.sample_notes import sample_notes
 from recoeval.drift.unjudged import unjudged_notes
@@ -27,6 +28,7 @@ class Sides:
     """Without `has_same_ids`, two keys hashed the sides' items, so the lists cannot be compared.
 
     With `has_other_labels`, the comparison allows for queries whose quotes differ.
+    The `redactor` hashed both sides.
     """
 
     before: Baseline
@@ -36,6 +38,7 @@ class Sides:
     seeds_untested: bool = False
     has_other_labels: bool = False
     are_paired: bool = True
+    redactor: Redactor | None = None
 
     @property
     def alike(self) -> list[str]:
@@ -88,7 +91,9 @@ def finding_on(sides: Sides, drift: DriftSettings) -> Finding:
         improved = any(change.status == "improved" for change in comparison.measures.values())
         status = "improved" if improved else "ok"
     notes = *sample_notes(before, after, questions, comparison, rules), *few_emptied
-    notes += tuple(unjudged_notes(before, after, questions, comparison, status, drift))
+    notes += tuple(
+        unjudged_notes(before, after, questions, comparison, status, drift, sides.redactor)
+    )
     return (
         Finding(status, tuple(reasons), notes, comparison=comparison)
         .with_gaps(measure_gaps(before.head, head, comparison.measures, drift))

@@ -7,11 +7,12 @@ from pathlib import Path
 from recoeval.core.errors import InputError
 from recoeval.core.ids import Ids
 from recoeval.core.job import DriftSettings
+from recoeval.drift.redaction import HIDDEN_SLICE, column_redactor_of, own_redactor, redactor_of
 from recoeval.evaluation.comparison import MIN_SLICE
 from recoeval.records.baseline import BaselineHead
 from recoeval.records.comparison import Change
 from recoeval.records.results import Results
-from recoeval.records.verdict import Note
+from recoeval.records.verdict import SLICES_HIDDEN, Note
 
 _NAMED_SLICES = 8
 
@@ -60,16 +61,30 @@ def slice_gaps(head: BaselineHead, results: Results) -> tuple[list[Note], list[N
     # Among other questions a label may be absent, as long as its column is there.
     is_unpaired = not is_same_data and results.config["drift"].get("queries") == "unpaired"
     free_columns = {label.partition("=")[0] for label in sizes if is_unpaired}
+    unnamed = tuple(f"{c}=" for c in (*head.unnamed_slices, *results.report.case.unnamed_slices))
+    has_key = redactor_of(head, results) is not None
+    unmatched: set[str] = set()
     lost: list[str] = []
     changed: list[str] = []
     for label, had in sorted(expected.items()):
-        has = sizes.get(label, 0)
+        has, hidden = sizes.get(label, 0), HIDDEN_SLICE.fullmatch(label)
+        if hidden and not has_key and any(own.startswith(f"{hidden[1]}=") for own in sizes):
+            if (
+                is_unpaired
+                and had >= MIN_SLICE
+                and not column_redactor_of(head, hidden[1], results)
+            ):
+                unmatched.add(hidden[1])
+            continue
         if has >= had or (cluster and label.startswith(f"{cluster.casefold()}=")):
             continue
         is_lost = had >= MIN_SLICE and (has < max(MIN_SLICE, had / 2) if is_same_data else not has)
         if label.partition("=")[0] in free_columns and not had >= MIN_SLICE > has:
             continue
         is_lost &= label.partition("=")[0] not in free_columns
+        if results.redact and not has and not hidden and label.startswith(unnamed):
+            # The posted pages know only the labels that the results still have.
+            label = own_redactor(results).slice(label)
         (lost if is_lost else changed).append(f"{label} ({had:,} queries, now {has:,})")
     gaps, notes = [], []
     if lost:
@@ -80,6 +95,15 @@ def slice_gaps(head: BaselineHead, results: Results) -> tuple[list[Note], list[N
         gaps.append(Note("slices-gone", text))
     if changed:
         notes.append(Note("slices-shrank", f"Smaller than in the baseline: {_some(changed)}."))
+    if unmatched:
+        columns = ", ".join(sorted(unmatched))
+        key = "case.slice_by" if results.is_of_traces else "case.slices"
+        text = (
+            f"The slices of {columns} were not tested, because output.redact hides their values "
+            "and these have changed. "
+            f"To test them, set {key}=[{columns}] or RECOEVAL_REDACT_KEY, and accept a run."
+        )
+        notes.append(Note(SLICES_HIDDEN, text))
     return gaps, notes
 
 

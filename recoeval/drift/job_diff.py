@@ -6,7 +6,7 @@ from pathlib import Path
 
 from recoeval.core.job import Job
 from recoeval.drift.config_diff import config_changes
-from recoeval.drift.redaction import Redactor
+from recoeval.drift.redaction import hidden_config, without_data
 from recoeval.drift.store import job_name
 from recoeval.records.config_diff import BaselineEffect, ExperimentDiff, JobDiff
 from recoeval.records.verdict import SettingChange
@@ -64,7 +64,8 @@ def _pair(before: Mapping[str, Job], after: Mapping[str, Job]) -> dict[str, str]
 
 def _changes(before: Job, after: Job) -> tuple[SettingChange, ...]:
     if before.redact or after.redact:
-        return config_changes(Redactor().config(before.config), Redactor().config(after.config))
+        hide = without_data()
+        return config_changes(hidden_config(before.config, hide), hidden_config(after.config, hide))
     return config_changes(before.config, after.config)
 
 

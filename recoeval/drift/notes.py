@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from recoeval.core.job import DriftSettings
-from recoeval.drift.redaction import Redactor
+from recoeval.drift.redaction import redactor_of
 from recoeval.records.baseline import BaselineHead
 from recoeval.records.results import Results
 from recoeval.records.verdict import CAUSE_UNTESTED, QUESTIONS_DIFFER, Finding, Note
@@ -54,7 +54,7 @@ def context_notes(head: BaselineHead, results: Results, finding: Finding) -> Ite
     if head.lists_cut_at is not None and finding.status != "unchanged":
         text = f"Churn counts the first {head.lists_cut_at} items, as the baseline keeps no more."
         yield Note("lists-cut", text)
-    if head.redaction not in (None, Redactor().key_id):
+    if head.redaction and not redactor_of(head, results) and not finding.texts(QUESTIONS_DIFFER):
         text = "List churn is unknown: the baseline's ids were hashed with another key."
         yield Note("other-redaction-key", text)
 

@@ -5,25 +5,22 @@ from dataclasses import replace
 from functools import cache
 
 from recoeval.core.corpus import Corpus
-from recoeval.drift.redaction import Redactor
+from recoeval.drift.baseline import opened_head
+from recoeval.drift.redaction import redactor_of
 from recoeval.records.baseline import Baseline
 from recoeval.records.results import Results
 
 
-def _can_read(baseline: Baseline) -> bool:
-    return baseline.head.redaction in (None, Redactor().key_id)
-
-
 def with_baseline_titles(results: Results, baseline: Baseline, corpus: Corpus | None) -> Results:
     """Adds the items that only the baseline lists. Hashed ones get a title even if it is empty."""
-    old, new = baseline.head.fingerprints, results.report.fingerprints
-    is_hashed = baseline.head.redaction is not None
+    old, new = opened_head(baseline.head, results).fingerprints, results.report.fingerprints
+    redactor = redactor_of(baseline.head, results)
     if old.inputs != new.inputs or old.results == new.results:
         return results
-    if corpus is None or not _can_read(baseline) or (corpus.titles is None and not is_hashed):
+    if corpus is None or (redactor is None and (baseline.head.redaction or corpus.titles is None)):
         return results
     wanted, ids = set(baseline.items.flat), corpus.ids.tolist()
-    stored = map(Redactor(), ids) if is_hashed else ids
+    stored = ids if redactor is None else map(redactor, ids)
     titles = {}
     for code, identifier in enumerate(stored):
         if identifier in wanted:
@@ -37,9 +34,9 @@ def readable_ids(baseline: Baseline, results: Results) -> Callable[[str], str] |
     """From a stored id to the real one. None where another key hashed them."""
     if baseline.head.redaction is None:
         return str
-    if not _can_read(baseline):
+    if (redactor := redactor_of(baseline.head, results)) is None:
         return None
-    own, redactor = results.responses, Redactor()
+    own = results.responses
 
     @cache
     def from_lists() -> dict[str, str]:

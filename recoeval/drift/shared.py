@@ -8,9 +8,10 @@ import numpy as np
 from recoeval.core.arrays import Ints
 from recoeval.core.canonical import canonical
 from recoeval.core.job import DriftSettings
-from recoeval.drift.baseline import baseline_of, redacted
+from recoeval.drift.baseline import baseline_of, with_hashed_queries
+from recoeval.drift.redaction import redactor_of
 from recoeval.measures.measure import mean_of
-from recoeval.records.baseline import Baseline
+from recoeval.records.baseline import Baseline, BaselineHead
 from recoeval.records.results import IdRows, Questions, Results
 from recoeval.records.verdict import DATA_CHANGED, ON_SHARED_QUERIES, Note, SharedQueries
 
@@ -51,10 +52,22 @@ def obstacles(
             f"run the job and accept it once more, best on the old data. {_AGAINST}."
         )
     elif before.head.redaction != after.head.redaction:
-        way = "Its queries were hashed with another key: set RECOEVAL_REDACT_KEY to that one."
+        way = without_the_key(before.head, after.head)
     else:
         return []
     return [Note("inputs-differ", text), Note("how-to-compare", way)]
+
+
+def without_the_key(before: BaselineHead, after: BaselineHead) -> str:
+    """Why the queries of two sides with different keys cannot be paired."""
+    if after.redaction is not None or before.redaction is None:
+        return "The two baselines were not hashed with the same key, so their queries do not pair."
+    if before.vault is None:
+        return "Its queries were hashed with another key: set RECOEVAL_REDACT_KEY to that one."
+    return (
+        "Too little of the data is unchanged to recover the key that hashed the baseline's "
+        f"queries. {_AGAINST}, or accept a baseline under RECOEVAL_REDACT_KEY."
+    )
 
 
 def shared_by(before: Baseline, after: Baseline, questions: Questions) -> Shared:
@@ -84,17 +97,10 @@ def shared_by(before: Baseline, after: Baseline, questions: Questions) -> Shared
 
 
 def _cut(side: Baseline, rows: Ints, questions: Questions) -> Baseline:
-    values = {name: column[rows] for name, column in side.values.items()}
-    means = {name: mean_of(own, questions.weights.get(name)) for name, own in values.items()}
-    return Baseline(
-        replace(side.head, measures=side.head.measures | canonical(means)),
-        questions.ids,
-        values,
-        side.items.take(rows),
-        None if side.has_text is None else side.has_text[rows],
-        {name: runs[:, rows] for name, runs in side.replicates.items()},
-        list_hashes=None if side.list_hashes is None else side.list_hashes[rows],
-    )
+    side = side.take(rows)
+    means = {name: mean_of(own, questions.weights.get(name)) for name, own in side.values.items()}
+    head = replace(side.head, measures=side.head.measures | canonical(means))
+    return replace(side, head=head, query_ids=questions.ids)
 
 
 def too_few(queries: SharedQueries, total: int) -> list[Note]:
@@ -135,7 +141,8 @@ def _changes(queries: SharedQueries) -> str:
 def on_rows_of(baseline: Baseline, results: Results) -> Baseline:
     """With a row for each of the results' queries, which is empty for one that is not shared."""
     after = baseline_of(results)
-    after = after if baseline.head.redaction is None else redacted(after)
+    if (redactor := redactor_of(baseline.head, results)) is not None:
+        after = with_hashed_queries(after, redactor)
     old, new = (zip(side.query_ids, side.digests or (), strict=True) for side in (baseline, after))
     old_rows = {key: row for row, key in enumerate(old)}
     rows = [old_rows.get(key, -1) for key in new]

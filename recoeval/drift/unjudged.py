@@ -24,13 +24,14 @@ def unjudged_notes(
     comparison: Comparison,
     status: VerdictStatus,
     drift: DriftSettings,
+    redactor: Redactor | None,
 ) -> list[Note]:
     """The baseline's lists are held against today's judgments, which the two sides share."""
     pool, head = questions.pool, after.head
     if pool is None or comparison.churn is None or not comparison.churn.lists_changed:
         return []
-    if before.head.redaction is not None:
-        pool = replace(pool, items=IdRows(pool.items.offsets, Redactor().each(pool.items.flat)))
+    if redactor is not None:
+        pool = replace(pool, items=IdRows(pool.items.offsets, redactor.each(pool.items.flat)))
     changes = [
         (measure, change)
         for name, change in comparison.changes

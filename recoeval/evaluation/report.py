@@ -5,10 +5,19 @@ from dataclasses import asdict
 
 from recoeval.core.canonical import canonical
 from recoeval.core.case import Case
+from recoeval.core.hashing import Digest
 from recoeval.core.job import Job
-from recoeval.records.report import SYSTEM, CaseReport, ReviewStatus, Status, SystemReport
+from recoeval.records.report import (
+    FEW_QUERIES,
+    SYSTEM,
+    CaseReport,
+    ReviewStatus,
+    Status,
+    SystemReport,
+)
 
 _LISTED_SLICES = 200
+_ITEMS_IN_THE_SALT = 100
 
 
 def statuses(
@@ -48,4 +57,24 @@ def case_report(job: Job, case: Case) -> CaseReport:
         tuple(case.review_questions),
         {name: len(case.slices[name]) for name in sorted(case.slices)[:_LISTED_SLICES]},
         canonical(case.details),
+        unnamed_slices=tuple(
+            column
+            for column in sorted(job.case.unnamed_columns(case))
+            if any(label.startswith(f"{column}=") for label in case.slices)
+        ),
+        # A baseline of few queries needs it, also after the case has grown.
+        salt=_salt(case) if len(case.queries) < FEW_QUERIES or job.redact else None,
     )
+
+
+def _salt(case: Case) -> str:
+    digest = Digest("salt")
+    if (corpus := case.corpus) is not None:
+        rows = range(min(len(corpus), _ITEMS_IN_THE_SALT))
+        digest.texts([corpus.ids[row] for row in rows])
+        for texts in (corpus.titles, corpus.texts):
+            digest.texts(texts and [texts[row] for row in rows])
+        for _, column in sorted(corpus.fields.items()):
+            digest.data([column.value_of(row) for row in rows])
+        digest.array(None if corpus.vectors is None else corpus.vectors[: len(rows)], "<f4")
+    return digest.hex()[:32]

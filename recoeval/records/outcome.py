@@ -105,7 +105,11 @@ class Outcome:
         values_only = replace(
             results,
             questions=Questions(
-                questions.ids, weights=questions.weights, clusters=questions.clusters
+                questions.ids,
+                slices=questions.slices,
+                weights=questions.weights,
+                clusters=questions.clusters,
+                digests=questions.digests,
             ),
             systems={SYSTEM: Responses(IdRows.of([]), own.values, replicates=own.replicates)},
             titles={},

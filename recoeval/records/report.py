@@ -11,6 +11,8 @@ from recoeval.records.record import OpenRecord, Record
 
 REPORT_FILE = StoredKind("report", "run the job again")
 SYSTEM = "system"
+# Fewer queries than this are too few to keep a redacted baseline's key by themselves.
+FEW_QUERIES = 11
 
 Status = Literal[
     "complete",
@@ -93,7 +95,11 @@ class FingerprintParts(Record):
 
 @dataclass(frozen=True)
 class CaseReport(OpenRecord):
-    """`slices` has the size of each."""
+    """`slices` has the size of each.
+
+    unnamed_slices  The columns that define slices although the user did not name them.
+    salt            A hash of the corpus that no baseline holds, for redacting a small case.
+    """
 
     name: str
     version: int | str | None
@@ -104,6 +110,8 @@ class CaseReport(OpenRecord):
     review_questions: tuple[str, ...] = ()
     slices: dict[str, int] = field(default_factory=dict)
     details: Json = field(default_factory=dict)
+    unnamed_slices: tuple[str, ...] = ()
+    salt: str | None = None
 
 
 @dataclass(frozen=True)

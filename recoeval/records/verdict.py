@@ -43,6 +43,7 @@ LOOSENED = "limits-loosened"
 ON_SHARED_QUERIES = "on-shared-queries"
 QUESTIONS_DIFFER = "questions-differ"
 DATA_CHANGED = "data-changed"
+SLICES_HIDDEN = "slices-hidden"
 AGAINST_REVISION = "against-revision"
 UNJUDGED = "unjudged"
 UNJUDGED_COULD_EXPLAIN = "unjudged-could-explain"
@@ -56,6 +57,7 @@ HEADLINE_CAVEATS = (
     ON_SHARED_QUERIES,
     QUESTIONS_DIFFER,
     DATA_CHANGED,
+    SLICES_HIDDEN,
     AGAINST_REVISION,
 )
 

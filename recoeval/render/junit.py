@@ -3,6 +3,7 @@
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from recoeval.core.errors import Exit
+from recoeval.drift.redaction import to_post
 from recoeval.records.outcome import Outcome, Summary
 from recoeval.render.blocks import number, printable
 from recoeval.render.page import provenance_facts
@@ -11,7 +12,7 @@ from recoeval.render.view import measure_label
 
 
 def junit(summary: Summary) -> bytes:
-    root = Element("testsuites")
+    summary, root = to_post(summary), Element("testsuites")
     suite = SubElement(root, "testsuite", name="recoeval")
     suite.set("timestamp", summary.provenance.generated_at.removesuffix("Z"))
     properties = SubElement(suite, "properties")

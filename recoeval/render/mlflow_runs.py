@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 from recoeval.core.canonical import compact_json, pretty_json
-from recoeval.drift.redaction import Redactor
+from recoeval.drift.redaction import hidden_config, inputs_to_post, own_redactor
 from recoeval.records.outcome import Outcome, Summary
 from recoeval.records.provenance import Provenance
 from recoeval.records.report import SYSTEM
@@ -73,7 +73,7 @@ def tracked_run(summary: Summary, pages: Mapping[str, bytes], *, redact: bool) -
 def _finished_job(job: Outcome, redact: bool) -> TrackedRun:
     assert job.results is not None and job.verdict is not None
     report, made, config = job.results.report, job.results.provenance, job.results.config
-    settings = settings_of(Redactor().config(config) if redact else config)
+    settings = settings_of(hidden_config(config, own_redactor(job.results)) if redact else config)
     values = {
         f"{name} - {label}" if (label := report.definitions[name].label) else name: mean
         for name, mean in report.system.measures.items()
@@ -84,6 +84,7 @@ def _finished_job(job: Outcome, redact: bool) -> TrackedRun:
     metrics, params = mlflow_names(values), mlflow_names(settings)
     own = {
         **{f"fingerprint.{part}": text for part, text in vars(report.fingerprints).items()},
+        **({"fingerprint.inputs": inputs_to_post(job.results)} if redact else {}),
         **{f"measure.{key}": name for name, key in metrics.items() if key != name},
         "status": report.status,
         "verdict": job.verdict.status,

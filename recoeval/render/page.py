@@ -1,5 +1,6 @@
 """An invocation's page, verdict first."""
 
+from recoeval.drift.redaction import to_post
 from recoeval.records.outcome import Summary
 from recoeval.records.provenance import JobProvenance, Provenance
 from recoeval.records.report import SYSTEM
@@ -14,6 +15,7 @@ def page(summary: Summary, *, public: bool) -> list[Block]:
 
     They are read beside a change, and so they lead with the config diff.
     """
+    summary = to_post(summary) if public else summary
     blocks: list[Block] = [Heading(headline(summary), 1, tone(summary))]
     blocks += [Bullets([note.text for note in summary.reasons])] if summary.reasons else []
     if (job := summary.single) is None:
@@ -26,7 +28,7 @@ def page(summary: Summary, *, public: bool) -> list[Block]:
 
 
 def footer(summary: Summary) -> list[Block]:
-    facts = provenance_facts(summary.provenance)
+    facts = provenance_facts(to_post(summary).provenance)
     described = "; ".join(f"{name} {value}" for name, value in facts.items())
     return [Paragraph(caveat(summary), "quiet"), Paragraph(f"Provenance: {described}.", "quiet")]
 

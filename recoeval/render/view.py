@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from recoeval.drift.redaction import Redactor
+from recoeval.drift.redaction import own_redactor
 from recoeval.records.comparison import Comparison
 from recoeval.records.outcome import Outcome
 from recoeval.records.report import Report
@@ -13,7 +13,7 @@ from recoeval.render.blocks import Block
 
 
 def id_view(job: Outcome, public: bool) -> Callable[[str], str]:
-    return Redactor() if public and job.label.redact else str
+    return own_redactor(job.results) if public and job.label.redact and job.results else str
 
 
 class View(NamedTuple):

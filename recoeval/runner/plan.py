@@ -2,7 +2,7 @@
 
 import shlex
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -13,7 +13,7 @@ from recoeval.core.files import safe_name
 from recoeval.core.hashing import split_part
 from recoeval.core.job import Job
 from recoeval.core.settings import Settings
-from recoeval.drift.redaction import KEYS_WITH_IDS, Redactor
+from recoeval.drift.redaction import KEYS_WITH_IDS, without_data
 from recoeval.drift.store import baseline_name, baseline_path, job_name
 from recoeval.evaluation.design import depends_on_provider, design, system_misfits
 from recoeval.evaluation.judging import check_judge
@@ -110,8 +110,8 @@ def _check_files(group: str, part: Settings) -> None:
 
 def parameters(jobs: Sequence[Job], names: Sequence[str]) -> list[str]:
     """For each job, the values that set it apart from the others of its name."""
-    sizes = Counter(names)
-    spelt = [[f" {key}={_shown(job, key)}" for key in job.label.varied] for job in jobs]
+    sizes, hide = Counter(names), without_data()
+    spelt = [[f" {key}={_shown(job, key, hide)}" for key in job.label.varied] for job in jobs]
     uses = Counter((name, text) for name, own in zip(names, spelt, strict=True) for text in own)
     return [
         "".join(text for text in own if uses[name, text] < sizes[name])
@@ -119,9 +119,9 @@ def parameters(jobs: Sequence[Job], names: Sequence[str]) -> list[str]:
     ]
 
 
-def _shown(job: Job, key: str) -> str:
+def _shown(job: Job, key: str, hide: Callable[[str], str]) -> str:
     text = setting(job.label.varied[key])
-    return Redactor()(text) if job.redact and key.startswith(KEYS_WITH_IDS) else text
+    return hide(text) if job.redact and key.startswith(KEYS_WITH_IDS) else text
 
 
 def _named(jobs: Sequence[Job], own_folders: bool) -> list[Job]:

@@ -9,6 +9,7 @@ from recoeval.core.errors import InputError
 from recoeval.core.job import OUTPUTS, OutputSettings
 from recoeval.core.progress import stage
 from recoeval.core.stored import Json
+from recoeval.drift.baseline import opened_head
 from recoeval.drift.baseline_file import read_baseline
 from recoeval.drift.store import LOCAL, baseline_path
 from recoeval.records.job_folder import Layout, write_job
@@ -113,7 +114,7 @@ def _with_baseline(job: Outcome) -> Outcome:
         )
     except InputError:
         return job
-    old, new = baseline.head.fingerprints, job.results.report.fingerprints
+    old, new = opened_head(baseline.head, job.results).fingerprints, job.results.report.fingerprints
     means = {name: change.before for name, change in compared.items() if change.before is not None}
     is_same = old.inputs == new.inputs and old.results != new.results
     is_same &= means.items() <= baseline.head.measures.items()

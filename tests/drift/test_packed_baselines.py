@@ -107,9 +107,11 @@ def test_decimals_come_back_bit_for_bit(whole, decimals, copies):
 
 
 @pytest.mark.parametrize("key", ["", "short", "k" * 64, "k" * 65, "é" * 100])
-def test_ids_are_hashed_with_the_standard_hmac(key, monkeypatch):
-    monkeypatch.setenv("RECOEVAL_REDACT_KEY", key)
-    assert Redactor()("ü1") == hmac.new(key.encode(), "ü1".encode(), "sha256").hexdigest()[:12]
+def test_ids_are_hashed_with_the_standard_hmac(key):
+    assert (
+        Redactor(key.encode())("ü1")
+        == hmac.new(key.encode(), "ü1".encode(), "sha256").hexdigest()[:12]
+    )
 
 
 def test_blame_finds_the_setting_against_a_packed_baseline(cli, gate, monkeypatch):

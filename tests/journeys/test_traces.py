@@ -96,7 +96,7 @@ def test_another_day_is_compared_unpaired_and_says_so(cli):
     assert "other-questions" in json.dumps(worse.verdict)
     harmed = [c for c in worse.verdict["comparison"]["slices"] if c["status"] == "regressed"]
     assert {change["slice"] for change in harmed} == {"topic=pay"}
-    assert "topic=pay" in worse.read("summary.md")
+    assert "topic=hidden-" in worse.read("summary.md") and "topic=pay" in worse.err
     stored = next((cli.home / "experiments").rglob("*.json")).read_text()
     for public in (stored, worse.read("summary.md"), json.dumps(worse.verdict)):
         assert not any(word in public for word in ("secret", "Bananas", "person1"))

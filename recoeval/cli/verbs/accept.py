@@ -71,10 +71,11 @@ def _candidate(folder: Path, is_local: bool) -> _Candidate:
             "accept a run that answered every query and broke no rule",
         )
     name, drift = read_verdict(folder).baseline.name, stored_drift(results.config)
-    destination, new = LOCAL if is_local else drift.dir, baseline_to_store(results, name)
+    destination = LOCAL if is_local else drift.dir
     if not (path := baseline_path(destination, name)).exists():
-        return _Candidate(folder, destination, new, [])
+        return _Candidate(folder, destination, baseline_to_store(results, name), [])
     old = read_baseline(path)
+    new = baseline_to_store(results, name, old.head)
     new, acceptance = accepted_over(old, new, results, drift)
     return _Candidate(folder, destination, new, list(_remarks(old.head, new.head, acceptance)))
 

@@ -11,7 +11,7 @@ from contextlib import redirect_stdout
 from recoeval.cli.arguments import Parser
 from recoeval.cli.output import chosen_format, print_page
 from recoeval.core.errors import Exit
-from recoeval.drift.redaction import Redactor
+from recoeval.drift.redaction import without_data
 from recoeval.render.blame import blame_blocks, blame_sentence
 from recoeval.render.blocks import Block, Heading, Paragraph
 from recoeval.studies.blame.command import blame_jobs
@@ -35,15 +35,19 @@ def run(arguments: Sequence[str]) -> Exit:
     options = parser.parse_with_format(arguments)
     if options.max_runs < 2:
         parser.error("--max-runs must be at least 2")
+    form = chosen_format(options.format)
     with redirect_stdout(sys.stderr):
         found = blame_jobs(
-            options.overrides, options.config_dir, options.max_runs, by_commit=options.commits
+            options.overrides,
+            options.config_dir,
+            options.max_runs,
+            by_commit=options.commits,
+            public=form == "markdown",
         )
     found.sort(key=lambda pair: pair[1].measure is None)
-    form = chosen_format(options.format)
     blocks: list[Block] = []
     for job, blame in [pair for pair in found if pair[1].measure] or found[:1]:
-        show = Redactor() if job.redact and form == "markdown" else str
+        show = without_data() if job.redact and form == "markdown" else str
         blocks += [Heading(blame_sentence(blame), 1), Paragraph(job.label.name, "quiet")]
         blocks += blame_blocks(blame, show)
     each = [

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from recoeval.core.job import DEFAULT_KEEP
+from recoeval.drift.baseline import opened
 from recoeval.drift.readable_ids import readable_ids
 from recoeval.drift.shared import on_rows_of
 from recoeval.records.outcome import Outcome
@@ -58,6 +59,8 @@ def rival_of(view: View, peer: tuple[str, Outcome] | None = None) -> Rival | Non
     if baseline is not None and view.comparison and has_moved(view.job) and is_paired:
         if view.verdict.queries is not None:
             baseline = on_rows_of(baseline, results)
+        else:
+            baseline = opened(baseline, results)
         # A measure that is defined differently now was not compared.
         compared = [n for n, entry in view.comparison.measures.items() if entry.queries]
         responses = Responses(baseline.items, {name: baseline.values[name] for name in compared})

@@ -9,6 +9,7 @@ from recoeval.config.library import Library
 from recoeval.config.sweeps import expand
 from recoeval.core.errors import IncompleteError, InputError
 from recoeval.core.job import Job
+from recoeval.drift.redaction import own_redactor, slice_hider
 from recoeval.drift.store import find_baseline
 from recoeval.records.blame import Blame
 from recoeval.runner.plan import plan
@@ -20,16 +21,21 @@ from recoeval.studies.new_side import NewSide
 
 
 def blame_jobs(
-    overrides: Sequence[str], config_dirs: Sequence[Path], max_runs: int, *, by_commit: bool
+    overrides: Sequence[str],
+    config_dirs: Sequence[Path],
+    max_runs: int,
+    *,
+    by_commit: bool,
+    public: bool,
 ) -> list[tuple[Job, Blame]]:
-    """`max_runs` holds for each job."""
+    """`max_runs` holds for each job. What is `public` has no slice value that redaction hides."""
     invocation = expand(overrides, Library(Path.cwd(), config_dirs), multirun=True)
     found = []
     with temporary_workspace() as workspace:
         jobs = [_writing_nothing(job, workspace.scratch) for job in jobs_of(invocation)]
         for job in plan(jobs, workspace.cases, is_sweep=len(jobs) > 1).to_run:
             side = NewSide(job, invocation.recipes[job.label.source], workspace, config_dirs)
-            found.append((job, _blamed(side, max_runs, by_commit)))
+            found.append((job, _blamed(side, max_runs, by_commit, public)))
     if not found:
         raise InputError("no job fits its case", "the command line", "run the gate to see why")
     return found
@@ -43,7 +49,7 @@ def _writing_nothing(job: Job, scratch: Path) -> Job:
     return with_spare_cassette(replace(job, drift=drift), scratch)
 
 
-def _blamed(side: NewSide, max_runs: int, by_commit: bool) -> Blame:
+def _blamed(side: NewSide, max_runs: int, by_commit: bool, public: bool) -> Blame:
     label = side.job.label
     stored, _ = find_baseline(side.job.drift, label.baseline)
     if stored is None and side.job.drift.against is None:
@@ -56,4 +62,7 @@ def _blamed(side: NewSide, max_runs: int, by_commit: bool) -> Blame:
         raise kind(
             f"there is no comparison to explain. {cause}", label.name, "run the gate to see more"
         )
-    return blame(side, baseline, results, finding, max_runs=max_runs, by_commit=by_commit)
+    found = blame(side, baseline, results, finding, max_runs=max_runs, by_commit=by_commit)
+    return (
+        slice_hider(results, own_redactor(results))(found) if public and results.redact else found
+    )

@@ -11,6 +11,7 @@ from recoeval.core.errors import InputError
 from recoeval.core.git import changed_files, commits_since, last_commit_of, repository_root
 from recoeval.core.hashing import split_part
 from recoeval.core.progress import stage
+from recoeval.drift.baseline import opened_head
 from recoeval.drift.store import baseline_path
 from recoeval.records.baseline import Baseline
 from recoeval.records.blame import Blame, Cause
@@ -136,7 +137,7 @@ class _Loss:
             return []
         files = () if self.finding.against else self.finding.changed_files
         is_same_data = (
-            self.trials.failed.baseline.head.fingerprints.inputs
+            opened_head(self.trials.failed.baseline.head, results).fingerprints.inputs
             == results.report.fingerprints.inputs
         )
         words = "something that no setting holds (code, a file that the system reads, or a service)"

@@ -1,15 +1,15 @@
 """The jobs of the run folders, in the order in which they finished."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 from recoeval.core.errors import InputError
 from recoeval.core.job import OUTPUTS
-from recoeval.drift.baseline import baseline_of, mean_intervals
-from recoeval.drift.redaction import Redactor
+from recoeval.drift.baseline import baseline_of, mean_intervals, redacted_head
+from recoeval.drift.redaction import hidden_config, key_to_store, without_data
 from recoeval.records.baseline import BaselineHead
 from recoeval.records.history import Origin
 from recoeval.records.job_folder import CONFIG, JOB_FILES, TITLES, StoredJob, report_file
@@ -29,11 +29,12 @@ class _Job(NamedTuple):
 
 def read_runs(folder: Path | None) -> Findings:
     top, found, jobs = (folder or OUTPUTS).expanduser(), Findings(), []
+    hide = without_data()
     if folder is not None and not top.is_dir():
         raise InputError("no such folder", str(top), "name the folder that holds the runs")
     for place, name in _job_folders(top, found):
         try:
-            jobs.append(_read(place, name))
+            jobs.append(_read(place, name, hide))
         except InputError as error:
             found.note("unreadable", f"Left out {place}: {error.cause}.")
     series: dict[str, Series] = {}
@@ -73,7 +74,7 @@ def _job_folders(top: Path, found: Findings) -> Iterator[tuple[Path, str | None]
         folders[:] = sorted(set(folders) - done)
 
 
-def _read(folder: Path, name: str | None) -> _Job:
+def _read(folder: Path, name: str | None, hide: Callable[[str], str]) -> _Job:
     stored = StoredJob(folder)
     results, verdict = stored.results(), stored.verdict()
     report, made = results.report, results.provenance
@@ -83,8 +84,9 @@ def _read(folder: Path, name: str | None) -> _Job:
         baseline_of(results, verdict.baseline.name).head, intervals=mean_intervals(results)
     )
     if results.redact:
-        redactor = Redactor()
-        head = replace(head, config=redactor.config(head.config), redaction=redactor.key_id)
+        head = redacted_head(head, results, *key_to_store(results, None))
+        # Each run has a key of its own, so their settings are hidden in one way to be compared.
+        head = replace(head, config=hidden_config(results.config, hide), redaction="history")
     origin = Origin(
         source="run",
         path=os.fsencode(folder).decode(errors="replace"),
