@@ -8,7 +8,6 @@ import re
 from collections.abc import Iterator, Sequence
 from importlib import metadata
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from recoeval.cases import qa
 from recoeval.cli.arguments import Parser
@@ -20,6 +19,7 @@ from recoeval.config.sweeps import expand
 from recoeval.core import git
 from recoeval.core.errors import Exit, InputError
 from recoeval.core.job import Job
+from recoeval.core.temporary import temporary_folder
 from recoeval.formats.documents.rich_text import RICH_SUFFIXES
 
 logger = logging.getLogger(__name__)
@@ -37,9 +37,9 @@ def run(arguments: Sequence[str]) -> Exit:
     revision = parser.parse_args(arguments).revision
     extras = set(_of_experiments(Path.cwd()))
     if revision:
-        with TemporaryDirectory() as scratch:
-            copy_configs(git.merge_base(revision, "recoeval extras"), Path(scratch))
-            extras.update(_of_experiments(Path(scratch)))
+        with temporary_folder() as scratch:
+            copy_configs(git.merge_base(revision, "recoeval extras"), scratch)
+            extras.update(_of_experiments(scratch))
     # The libraries are named, and not `recoeval[extra]`, which pip might look for in an index.
     for line in metadata.requires("recoeval") or ():
         found = re.fullmatch(r"""(.+); *extra == ["'](.+)["']""", line)
