@@ -12,8 +12,8 @@ from recoeval.drift.baseline import baseline_of, mean_intervals, redacted_head
 from recoeval.drift.redaction import hidden_config, key_to_store, without_data
 from recoeval.records.baseline import BaselineHead
 from recoeval.records.history import Origin
-from recoeval.records.job_folder import CONFIG, JOB_FILES, TITLES, StoredJob, report_file
-from recoeval.records.sweep import COMPACT_SWEEP, SWEEP
+from recoeval.records.job_folder import StoredJob, report_file
+from recoeval.records.run_files import COMPACT_SWEEP, CONFIG, JOB_FILES, SWEEP, TITLES
 from recoeval.runner.run_folder import SCRATCH, read_sweep
 from recoeval.studies.history.series import Findings, Series
 
