@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from recoeval.core.progress import stage
+from recoeval.core.secrets import holds_a_secret
 from recoeval.drift.baseline_file import BASELINE_FILE
 from recoeval.drift.redaction import (
     Redactor,
@@ -47,6 +48,7 @@ def baseline_of(results: Results, name: str = "") -> Baseline:
         slices={label: size for label, size in sizes.items() if size >= SMALLEST_NAMED_SLICE},
         code=results.provenance.code,
         query_count=len(questions.ids),
+        hides_secrets=holds_a_secret(results.config),
         unnamed_slices=report.case.unnamed_slices,
         slice_samples=slice_samples(Side.of(results), questions) if is_unpaired else None,
     )

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from recoeval.core.job import DriftSettings
+from recoeval.core.secrets import holds_a_secret
 from recoeval.drift.redaction import redactor_of
 from recoeval.records.baseline import BaselineHead
 from recoeval.records.results import Results
@@ -72,6 +73,10 @@ def changed_code(head: BaselineHead, results: Results) -> tuple[str, ...]:
 def _what_differs(head: BaselineHead, results: Results, finding: Finding) -> Iterator[Note]:
     old, new = head.fingerprint_parts, results.report.fingerprint_parts
     differing, files = differing_parts(old.system, new.system), finding.changed_files
+    if not head.hides_secrets:
+        # Older releases hashed the keys too, so there only the config can tell a change.
+        changed = {change.key.partition(".")[0] for change in finding.config_diff}
+        differing = [g for g in differing if g in changed or not holds_a_secret(head.config.get(g))]
     if differing:
         text = f"Changed in settings, files or declared version: {', '.join(differing)}."
         yield Note("system-differs", text)

@@ -11,7 +11,6 @@ from recoeval.core.case import Case
 from recoeval.core.corpus import Corpus
 from recoeval.core.progress import progress
 from recoeval.core.run import Run
-from recoeval.formats.text.secrets import scrub
 from recoeval.measures.hosted_measure import (
     SETTING,
     Declaration,
@@ -58,7 +57,7 @@ def _compute(declared: Declaration, name: str, scoring: Scoring) -> Values:
 
     def finished(rows: Rows, result: Any) -> None:
         if isinstance(result, Raised):
-            errors[rows[0]] = scrub(f"measure {name} failed: {result.message}")
+            errors[rows[0]] = f"measure {name} failed: {result.message}"
         else:
             values[rows[0]] = result
         advance(1)

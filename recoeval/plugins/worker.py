@@ -64,9 +64,10 @@ class _Parent:
             )
         return self._exchange("ask", callback, arguments)
 
-    def share_secrets(self, name: str, value: str) -> None:
+    def share_secrets(self, name: bytes, value: bytes) -> None:
         """Report a variable that a plugin sets, and wait, so that it cannot be printed first."""
-        found = {secret: int(reach) for secret, reach in secrets_of_variable(name, value).items()}
+        secrets = secrets_of_variable(os.fsdecode(name), os.fsdecode(value))
+        found = {secret: int(reach) for secret, reach in secrets.items()}
         remember_all(found)
         if found and self.is_reachable and threading.get_ident() != self._listener:
             self._exchange("secrets", found)
@@ -178,7 +179,8 @@ def _audit(parent: _Parent) -> None:
             raise PermissionError("a plugin may not signal the process that started it")
 
     debugging = dict.fromkeys(DEBUGGER_EVENTS, lambda *_: parent.tell("debugger"))
-    watch(lambda: listener, {**debugging, "os.kill": guard, "os.killpg": guard})
+    signals = {"os.kill": guard, "os.killpg": guard}
+    watch(lambda: listener, {**debugging, **signals, "os.putenv": parent.share_secrets})
 
 
 def serve(descriptor: int, log_level: int) -> None:

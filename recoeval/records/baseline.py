@@ -7,6 +7,7 @@ from typing import Annotated
 from pydantic import Field, PositiveInt
 
 from recoeval.core.arrays import Floats, Ints, Mask
+from recoeval.core.secrets import hide_settings
 from recoeval.core.stored import Json
 from recoeval.records.record import Record
 from recoeval.records.report import Defined, FingerprintParts, Fingerprints
@@ -48,6 +49,7 @@ class BaselineHead(Defined):
     slices     The size of each slice that is large enough to be named; None in format 1.
     code       The hash of each of the user's own modules; None in format 1.
     lists_cut_at  How many items of each list a large baseline keeps, or None for all.
+    hides_secrets  The config has secrets, which the system's fingerprint leaves out.
     intervals  The 95% interval of each mean.
     slice_samples  For drift.queries=unpaired: each measure's count, mean and variance by slice.
     """
@@ -68,10 +70,17 @@ class BaselineHead(Defined):
     slice_samples: dict[str, dict[str, tuple[int, float, float]]] | None = None
     acceptance: Acceptance | None = None
     lists_cut_at: int | None = None
+    hides_secrets: bool = False
     vault: Vault | None = None
     slice_vaults: dict[str, Vault] = field(default_factory=dict)
     stored_values: str | None = None
     unnamed_slices: tuple[str, ...] = ()
+
+    @classmethod
+    def fields_from(cls, stored: Json) -> Json:
+        # Older releases stored keys that were typed into a config.
+        known = super().fields_from(stored)
+        return known | {"config": hide_settings(known["config"])} if "config" in known else known
 
 
 @dataclass(frozen=True, eq=False)

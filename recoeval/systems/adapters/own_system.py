@@ -16,7 +16,6 @@ from recoeval.core.context import Candidates, Context
 from recoeval.core.ids import Ids
 from recoeval.core.progress import progress
 from recoeval.core.run import Run
-from recoeval.formats.text.secrets import scrub
 from recoeval.plugins.plain_objects import with_absolute_paths
 from recoeval.plugins.sessions import Callback
 from recoeval.plugins.supervision import Limits, Rows, Scheduler
@@ -140,12 +139,12 @@ class OwnSystem:
                 self._timings.append((rows, began, ended))
             if isinstance(given, str):
                 if len(rows) > 1:
-                    crashed.append((rows, scrub(given)))
+                    crashed.append((rows, given))
                     return
                 given = [given]
             for row, reply in zip(rows, given, strict=True):
                 if isinstance(reply, str):
-                    replies.fail(row, scrub(reply))
+                    replies.fail(row, reply)
                     continue
                 whole = reply if isinstance(reply, Reply) else Reply.unpacked(reply)
                 kept = whole.deduplicated() if self._dedupe else whole
