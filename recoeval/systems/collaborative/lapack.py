@@ -2,6 +2,7 @@
 
 `scipy.linalg.lapack` holds it, so that until a routine returned, no progress would be shown and
 Ctrl-C would not be heard. These are the same routines, as SciPy offers them to Cython.
+`numpy.linalg` releases the lock, but has no inverse from a Cholesky factor and none in place.
 """
 
 import ctypes
