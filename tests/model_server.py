@@ -1,4 +1,4 @@
-"""An OpenAI-compatible server on loopback that counts what it is sent.
+"""A server with OpenAI's and Anthropic's APIs, on loopback, that counts what it is sent.
 
 with ModelServer(chat=lambda body: "Hello") as server:
     server.script += [failure(429, Retry_After="0")]  # sent first, in order
@@ -40,6 +40,36 @@ def completion(content, finish_reason="stop", refusal=None):
     message = {"role": "assistant", "content": text, "refusal": refusal}
     choice = {"index": 0, "message": message, "finish_reason": finish_reason}
     return Response({"object": "chat.completion", "choices": [choice], "usage": USAGE})
+
+
+def response(text, **fields):
+    """A reply of the Responses API, whose input includes the cached tokens."""
+    content = [{"type": "output_text", "text": text, "annotations": []}]
+    said = {"type": "message", "id": "m", "role": "assistant", "content": content}
+    call = {"type": "function_call", "id": "f", "call_id": "c", "name": "find"}
+    output = [
+        {"type": "reasoning", "id": "t", "summary": []},
+        said,
+        call | {"arguments": '{"id":7}'},
+    ]
+    usage = {"input_tokens": 100, "output_tokens": 20, "total_tokens": 120}
+    usage["input_tokens_details"] = {"cached_tokens": 30}
+    usage["output_tokens_details"] = {"reasoning_tokens": 5}
+    head = {"id": "r", "object": "response", "status": "completed"}
+    return Response(head | {"output": output, "usage": usage} | fields)
+
+
+def message(text, **fields):
+    """A reply of the Messages API, whose input leaves out the cached tokens."""
+    content = [
+        {"type": "thinking", "thinking": "Hm.", "signature": "signed"},
+        {"type": "text", "text": text},
+        {"type": "tool_use", "id": "u", "name": "find", "input": {"id": 7}},
+    ]
+    usage = {"input_tokens": 30, "output_tokens": 20}
+    usage |= {"cache_creation_input_tokens": 40, "cache_read_input_tokens": 30}
+    head = {"id": "m", "type": "message", "role": "assistant", "stop_reason": "tool_use"}
+    return Response(head | {"content": content, "usage": usage} | fields)
 
 
 def failure(status, message="Something went wrong.", code=None, **headers):
@@ -106,9 +136,10 @@ class ModelServer:
 
     def _answer(self, request):
         path, body = request.path.partition("?")[0], request.body
-        if path == "/v1/chat/completions":
+        forms = {"/v1/chat/completions": completion, "/v1/responses": response}
+        if form := (forms | {"/v1/messages": message}).get(path):
             reply = self.chat(body)
-            return reply if isinstance(reply, Response) else completion(reply)
+            return reply if isinstance(reply, Response) else form(reply)
         if path == "/v1/audio/transcriptions":
             reply = self.transcribe(body)
             return reply if isinstance(reply, Response) else Response({"text": reply})

@@ -1,7 +1,7 @@
 # Any OpenAI-compatible server. It spends money, and records every reply for provider=replay.
 type: live
-base_url: null # required, such as http://127.0.0.1:8080/v1
-model: null # required
+base_url: null # such as http://127.0.0.1:8080/v1; required unless only your own client calls
+model: null # required, likewise
 max_calls: null # required: the most requests that the whole command may send, retries included
 max_usd: null # a second cap, from `prices`
 prices: # US dollars
@@ -9,10 +9,11 @@ prices: # US dollars
   output: null # for a million generated tokens
   embedding: null # for a million embedded tokens
   audio_minute: null
+model_prices: null # for other models that your own client calls: {NAME: {input: 1, output: 4}}
 api_key_env: OPENAI_API_KEY # the name of the variable that holds the key
 cassette: outputs/cassette.jsonl
 reuse: false # pay only for requests that the cassette lacks
-proxy: false # true: your own code's OpenAI client is served through this budget and cassette
+proxy: null # false: your own code's OpenAI and Anthropic clients bypass this budget and cassette
 embedding_model: null # null: `model`
 embedding_batch: 64 # texts in one request; a batch that the server refuses is halved
 query_prefix: null # put before each query that a retriever embeds, such as "query: " for e5

@@ -233,7 +233,10 @@ class StrategySettings(SystemPartSettings):
 
 
 class ProviderSettings(Settings):
-    """`baseline_name` is its part of a baseline's name, where that is not the option's name."""
+    """`baseline_name` is its part of a baseline's name, where that is not the option's name.
+
+    `proxy` is on unless it is false. True also makes the provider a part of the system.
+    """
 
     section: ClassVar[str] = "provider"
     operational: ClassVar[frozenset[str]] = frozenset({"repeats", "proxy"})
@@ -241,13 +244,18 @@ class ProviderSettings(Settings):
 
     type: str
     repeats: PositiveInt = 1
-    proxy: bool = False
+    proxy: bool | None = None
 
     def offers(self) -> frozenset[str]:
         raise NotImplementedError
 
     def preflight(self) -> None:
         """Refuse, before any job runs, what would fail at the first call."""
+
+    def preflight_proxy(self) -> None:
+        """As `preflight`, where only the user's own client may call."""
+        if self.proxy:
+            self.preflight()
 
     def preflight_judge(self, own: Mapping[str, Any]) -> None:
         """As `preflight`, for the calls of a judge with these keys of its own."""

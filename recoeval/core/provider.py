@@ -12,6 +12,11 @@ T = TypeVar("T")
 R = TypeVar("R")
 EMBEDDING_BATCH = 64  # Texts in one request to a server, unless provider.embedding_batch says.
 Role = Literal["query", "passage"]
+MODELS = "models"  # The part of a system's fingerprint for the models that its own client called.
+REPLACED_MODEL = (
+    "The cassette is from recoeval 0.2.0, which sent the provider's model and temperature in place "
+    "of your client's. Record it again to test your client's."
+)
 
 
 @dataclass(frozen=True)
@@ -38,6 +43,7 @@ class Provider:
     `job` tells the jobs of a sweep apart, and `repeat` is the index of the current repeat of one.
     `cache_key` is equal for providers whose results may be shared between jobs, and None where they
     may not. `proxy_faults` has those that no query has been blamed for, in the order of time.
+    `called_models` are those that the user's own client asked for.
     """
 
     mode = "none"
@@ -45,6 +51,7 @@ class Provider:
     repeat = 0
     cache_key: str | None = None
     proxy_faults: list[ProxyFault] | None = None
+    called_models: frozenset[str] = frozenset()
 
     def embed(self, texts: Sequence[str]) -> Vectors:
         """One row of unit length for each text."""
@@ -71,11 +78,15 @@ class Provider:
     def transcribe(self, audio: Path) -> str:
         raise self._lacks("transcription")
 
-    def relay_chat(self, request: Mapping[str, Any]) -> dict[str, Any]:
-        """For the proxy: a whole chat completion, for a request in the form of OpenAI's API."""
-        raise self._lacks("chat")
+    def relay(
+        self, service: str, request: Mapping[str, Any], headers: Mapping[str, str]
+    ) -> dict[str, Any]:
+        """For the proxy: the whole reply to a request for `chat`, `responses` or `messages`."""
+        raise self._lacks(service)
 
-    def relay_embeddings(self, inputs: Sequence[Any], fields: Mapping[str, Any]) -> list[Vectors]:
+    def relay_embeddings(
+        self, inputs: Sequence[Any], fields: Mapping[str, Any], headers: Mapping[str, str]
+    ) -> list[Vectors]:
         """For the proxy. An input is a text or its tokens, and `fields` the rest of the request."""
         if fields.get("dimensions") or not all(isinstance(text, str) for text in inputs):
             raise self._lacks("embeddings of tokens, or of a chosen size")

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from recoeval.core.job import DriftSettings
 from recoeval.core.progress import stage
+from recoeval.core.provider import MODELS, REPLACED_MODEL
 from recoeval.drift.baseline import (
     baseline_of,
     opened,
@@ -35,7 +36,7 @@ from recoeval.drift.shared import (
 from recoeval.evaluation.fingerprints import SELF_MATCHES_KEPT, combined, definition_part
 from recoeval.records.baseline import Baseline, BaselineHead
 from recoeval.records.results import Questions, Results
-from recoeval.records.verdict import Finding, Note, SettingChange
+from recoeval.records.verdict import OTHER_MODELS, Finding, Note, SettingChange
 
 
 def against_baseline(
@@ -52,10 +53,23 @@ def against_baseline(
         config_diff=_config_diff(head, results),
         changed_files=changed_code(head, results) if changed_files is None else changed_files,
     )
+    finding = _given_the_models(finding, head, results)
     if finding.comparison is None:
         return finding
     around = *limit_notes(drift), *context_notes(head, results, finding)
     return replace(finding, notes=(*around, *finding.notes))
+
+
+def _given_the_models(finding: Finding, head: BaselineHead, results: Results) -> Finding:
+    """Equal results do not make a system unchanged if its own client calls another model."""
+    if REPLACED_MODEL in results.report.observations and finding.changed_files:
+        text = f"Your code changed, and may now ask for another model. {REPLACED_MODEL}"
+        return Finding("incomparable", (Note("replaced-model", text),))
+    old, new = (side.fingerprint_parts.system.get(MODELS) for side in (head, results.report))
+    if finding.status == "unchanged" and old and new and old != new:
+        text = "No regression found: your code calls other models, and the results are the same."
+        return replace(finding, status="ok", notes=(Note(OTHER_MODELS, text), *finding.notes))
+    return finding
 
 
 @stage("comparing the results")

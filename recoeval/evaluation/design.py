@@ -1,7 +1,7 @@
 """Whether a job's parts fit its case, and which measures and references it will then have."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from recoeval.core.capabilities import FROM_PROVIDER, unmet
 from recoeval.core.case import Case
@@ -15,10 +15,10 @@ from recoeval.evaluation.judging import (
     measure_options,
 )
 from recoeval.evaluation.proxying import (
+    declares_calls,
     in_its_host,
     is_proxied,
     proxy_misfits,
-    refuse_calls_at_import,
 )
 from recoeval.measures.families.item_groups import groups_named
 from recoeval.measures.measure import Measure, MeasureOptions
@@ -41,9 +41,27 @@ def uses_provider(system: System) -> bool:
     return any(part.needed() & FROM_PROVIDER.keys() or part.uses_provider() for part in parts)
 
 
+@in_its_host
 def depends_on_provider(job: Job) -> bool:
     """Whether the provider is a part of the system, and so of its fingerprint and its name."""
-    return is_proxied(job) or uses_provider(job.system)
+    return declares_calls(job) or uses_provider(job.system)
+
+
+def with_todays_approval(old: Job, today: Job) -> Job:
+    """An old revision's own client is served as today's is, unless its config chose a provider."""
+    is_served = today.provider.type in ("live", "replay")
+    if is_served and old.provider.type == "offline" and not depends_on_provider(old):
+        provider = today.provider.model_copy(update={"repeats": old.provider.repeats})
+        return replace(old, provider=provider, provider_name=today.provider_name)
+    return old
+
+
+def check_provider(job: Job, opens_provider: bool) -> None:
+    """The user's own client brings its model and its address, so its calls need fewer settings."""
+    if is_proxied(job) and not opens_provider:
+        job.provider.preflight_proxy()
+    elif opens_provider or job.provider.type == "live":
+        job.provider.preflight()
 
 
 @in_its_host
@@ -64,7 +82,6 @@ def design(job: Job, case: Case) -> Design:
     offers |= {"written_text"} if job.system.strategy.writes_text else set()
     offers |= {"candidates"} if "retriever" in job.system.parts else set()
     measures = _measures(job, case, options, offers, misfits)
-    refuse_calls_at_import(job)
     if misfits:
         raise MisfitError(
             "; ".join(misfits),
@@ -72,11 +89,12 @@ def design(job: Job, case: Case) -> Design:
             "choose parts that fit together; `recoeval list` shows which do",
         )
     judged = any("judge" in measure.needs for measure in measures)
-    calls_models = depends_on_provider(job) or any(map(uses_provider, references.values()))
+    calls_models = any(map(uses_provider, (job.system, *references.values())))
     asks_provider = any(measure.calls for measure in measures)
     only_judge = not calls_models and (judged or asks_provider) and bool(job.judge.needs)
     calls_models |= only_judge or asks_provider
-    is_dry = job.provider.type == "dry" and (calls_models or "provider" in job.chosen)
+    is_meant = calls_models or declares_calls(job) or "provider" in job.chosen
+    is_dry = job.provider.type == "dry" and is_meant
     definitions = _definitions(job, measures)
     return Design(measures, references, definitions, is_dry, calls_models, only_judge)
 

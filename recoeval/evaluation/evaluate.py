@@ -19,7 +19,12 @@ from recoeval.evaluation.design import Design, depends_on_provider
 from recoeval.evaluation.item_details import item_details
 from recoeval.evaluation.judging import checked_against_people, grading_provider, with_judges_model
 from recoeval.evaluation.prepared import PreparedCase
-from recoeval.evaluation.proxying import in_its_host, notes_of_a_dry_run, proxy_to
+from recoeval.evaluation.proxying import (
+    in_its_host,
+    notes_of_a_dry_run,
+    proxy_to,
+    with_called_models,
+)
 from recoeval.evaluation.references import compare_with_references
 from recoeval.evaluation.repeats import combined
 from recoeval.evaluation.report import case_report, statuses
@@ -62,7 +67,7 @@ def evaluate(
         notes = notes_of_a_dry_run(job) if design.is_dry else []
         scored = {SYSTEM: not_run(job.system, design.measures, len(case.queries))}
     else:
-        with proxy_to(provider, job) as notes:
+        with proxy_to(provider, job, len(case.queries)) as notes:
             answers, scored = _run_systems(
                 job, design, prepared, provider, judges_provider or provider, keep
             )
@@ -78,6 +83,7 @@ def evaluate(
         for name, result in scored.items()
     }
     parts = replace(parts, results=fingerprints.results_parts(questions.ids, own.responses))
+    parts = with_called_models(parts, job, provider)
     status, review_status = statuses(case, systems, design.is_dry)
     planned = _planned_calls(job, design, prepared, provider) if design.is_dry else {}
     report = Report(

@@ -1,6 +1,6 @@
 """Any OpenAI-compatible server, under a budget."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,12 @@ _REQUIRED = {
 
 class Settings(LiveSettings):
     def preflight(self) -> None:
+        self._check(_REQUIRED)
+
+    def preflight_proxy(self) -> None:
+        self._check(["max_calls"])
+
+    def _check(self, required: Iterable[str]) -> None:
         key = self.api_key()
         if not (key.isascii() and key.isprintable()):
             cause = (
@@ -27,11 +33,11 @@ class Settings(LiveSettings):
         given = {name: getattr(self, name) for name in _REQUIRED}
         given["model"] = self.model or self.embedding_model or self.transcription_model
         errors = [
-            InputError(f"provider=live does not start without provider.{name}", fix=fix)
-            for name, fix in _REQUIRED.items()
+            InputError(f"provider=live does not start without provider.{name}", fix=_REQUIRED[name])
+            for name in required
             if given[name] is None
         ]
-        has_price = any(price is not None for _, price in self.prices)
+        has_price = self.model_prices or any(price is not None for _, price in self.prices)
         if self.max_usd is not None and not (has_price and self.max_tokens):
             fix = "set provider.prices.input and provider.prices.output, for a million tokens each"
             errors.append(InputError("provider.max_usd needs prices and max_tokens", fix=fix))

@@ -5,8 +5,8 @@ from typing import Any
 
 from recoeval.core.errors import InputError
 from recoeval.core.provider import Provider
+from recoeval.core.secrets import HIDDEN
 from recoeval.core.settings import LocalPath
-from recoeval.formats.text.secrets import HIDDEN
 from recoeval.providers.served.cassette import Recording, read_cassette
 from recoeval.providers.served.recorded import Recorded
 from recoeval.providers.served.settings import ServedSettings

@@ -45,6 +45,7 @@ QUESTIONS_DIFFER = "questions-differ"
 DATA_CHANGED = "data-changed"
 SLICES_HIDDEN = "slices-hidden"
 AGAINST_REVISION = "against-revision"
+OTHER_MODELS = "other-models"
 UNJUDGED = "unjudged"
 UNJUDGED_COULD_EXPLAIN = "unjudged-could-explain"
 # Nobody should read the status without these.

@@ -8,6 +8,7 @@ from recoeval.records.results import Results
 from recoeval.records.verdict import (
     HEADLINE_CAVEATS,
     MET,
+    OTHER_MODELS,
     UNANSWERED,
     WORSE_NOT_GATED,
     Verdict,
@@ -40,6 +41,8 @@ def verdict_sentences(results: Results, verdict: Verdict) -> list[str]:
         subject, doubt = _moved(report, comparison, "improved")
         rest = "no gated measure" if verdict.texts(WORSE_NOT_GATED) else "nothing"
         text = f"Improved: {subject} better than in the baseline{doubt}, and {rest} regressed."
+    elif verdict.status == "ok" and verdict.texts(OTHER_MODELS):
+        text = verdict.texts(OTHER_MODELS)[0]
     elif verdict.status == "ok" and verdict.texts(WORSE_NOT_GATED):
         text = "No regression found in the gated measures."
     has_moved = verdict.status in MET and verdict.status != "unchanged"

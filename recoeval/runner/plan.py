@@ -15,9 +15,15 @@ from recoeval.core.job import Job
 from recoeval.core.settings import Settings
 from recoeval.drift.redaction import KEYS_WITH_IDS, without_data
 from recoeval.drift.store import baseline_name, baseline_path, job_name
-from recoeval.evaluation.design import depends_on_provider, design, system_misfits
+from recoeval.evaluation.design import (
+    check_provider,
+    depends_on_provider,
+    design,
+    system_misfits,
+    uses_provider,
+)
 from recoeval.evaluation.judging import check_judge
-from recoeval.evaluation.proxying import in_its_host
+from recoeval.evaluation.proxying import in_its_host, is_proxied
 from recoeval.records.job_folder import QUERIES, report_file
 from recoeval.records.outcome import Failure
 from recoeval.render.blocks import setting
@@ -82,8 +88,8 @@ def check(job: Job, cases: CaseStore) -> None:
         for group, part in system.parts.items():
             _check_files(group, part)
     check_judge(job, designed.measures)
-    if not designed.only_judge_calls and (designed.opens_provider or job.provider.type == "live"):
-        job.provider.preflight()
+    if not designed.only_judge_calls:
+        check_provider(job, designed.opens_provider)
 
 
 @in_its_host
@@ -93,8 +99,8 @@ def check_system(job: Job, case: Case) -> None:
         raise MisfitError("; ".join(misfits))
     for group, part in job.system.parts.items():
         _check_files(group, part)
-    if depends_on_provider(job):
-        job.provider.preflight()
+    if uses_provider(job.system) or is_proxied(job):
+        check_provider(job, uses_provider(job.system))
 
 
 def _check_files(group: str, part: Settings) -> None:

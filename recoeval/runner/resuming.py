@@ -7,6 +7,7 @@ from recoeval.core.canonical import canonical
 from recoeval.core.errors import RecoevalError
 from recoeval.core.hashing import Digest, hash_path
 from recoeval.core.job import Job, System
+from recoeval.core.provider import MODELS
 from recoeval.core.version import __version__
 from recoeval.evaluation.design import Design, design
 from recoeval.evaluation.evaluate import identify
@@ -55,12 +56,13 @@ def kept_results(folder: Path, job: Job, prepared: PreparedCase) -> Results | No
     except RecoevalError:
         return None
     designed, provenance = design(job, prepared.case), results.provenance
+    parts = results.report.fingerprint_parts
+    system = {name: hashed for name, hashed in parts.system.items() if name != MODELS}
     is_same = (
         results.report.status != "incomplete"
         and canonical(results.config) == canonical(job.config)
         and before_checks(results.report.definitions) == before_checks(designed.definitions)
-        and replace(results.report.fingerprint_parts, results={})
-        == identify(job, designed, prepared)
+        and replace(parts, system=system, results={}) == identify(job, designed, prepared)
         and provenance.resume_key == resume_key(job, designed, prepared)
         and not Sources(provenance.code, provenance.files_read).changed()
     )

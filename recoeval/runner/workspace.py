@@ -11,10 +11,10 @@ from recoeval.core.job import Job
 from recoeval.core.own_files import note_read
 from recoeval.core.provider import Provider
 from recoeval.core.temporary import temporary_folder
-from recoeval.evaluation.design import Design, design
+from recoeval.evaluation.design import Design, design, with_todays_approval
 from recoeval.evaluation.evaluate import evaluate
 from recoeval.evaluation.prepared import PreparedCase
-from recoeval.evaluation.proxying import host_of
+from recoeval.evaluation.proxying import host_of, proxy_to
 from recoeval.measures.measure import Measure
 from recoeval.measures.registry import is_import_path
 from recoeval.plugins.hosts import hosted
@@ -52,12 +52,8 @@ class Workspace:
         """The system of `other`, started by `launch`, under the measures and the judge of `job`."""
         prepared = self.prepare(job)
         designed = design(job, prepared.case)
-        with host_of(job):
-            # The user's own measures stay in today's process.
-            today = copy_context()
         designed = replace(
             designed,
-            measures=tuple(_computed_in(today, measure) for measure in designed.measures),
             # Only an oracle's run goes into the system's own values.
             references={
                 name: system
@@ -68,8 +64,17 @@ class Workspace:
         with ExitStack() as stack:
             has_judge = job.judge.type != "none"
             judges_provider = stack.enter_context(self.provider_for(job)) if has_judge else None
+            # The user's own measures stay in today's process, and under today's provider.
+            stack.enter_context(host_of(job))
+            if any(map(is_import_path, job.measures)):
+                provider = stack.enter_context(self.provider_for(job))
+                stack.enter_context(proxy_to(provider, job, len(prepared.case.queries)))
+            today = copy_context()
+            measures = tuple(_computed_in(today, measure) for measure in designed.measures)
+            designed = replace(designed, measures=measures)
             if launch is not None:
                 stack.enter_context(hosted(launch))
+                other = with_todays_approval(other, job)
             check_system(other, prepared.case)
             return self._measured(other, designed, prepared, judges_provider)
 

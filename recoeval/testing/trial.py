@@ -20,7 +20,7 @@ from recoeval.core.ids import decode
 from recoeval.core.job import Job, System
 from recoeval.core.run import Run
 from recoeval.evaluation.answering import Answer, answer
-from recoeval.evaluation.design import design
+from recoeval.evaluation.design import check_provider, design
 from recoeval.evaluation.prepared import PreparedCase
 from recoeval.evaluation.proxying import host_of, proxy_to
 from recoeval.runner.case_store import CaseStore
@@ -72,15 +72,14 @@ class Trial:
         case = job.case.model_copy(update={"max_queries": job.case.max_queries or _QUERIES})
         with host_of(job):
             prepared = CaseStore().prepare(case, job.seed)
-        if design(job, prepared.case).opens_provider or job.provider.type == "live":
-            job.provider.preflight()
+        check_provider(job, design(job, prepared.case).opens_provider)
         return prepared
 
     def answer(self, system: System | None = None, prepared: PreparedCase | None = None) -> Answer:
         prepared = prepared or self.prepared
         with (
             closing(self.job.provider.open(self.scratch)) as provider,
-            proxy_to(provider, self.job),
+            proxy_to(provider, self.job, len(prepared.case.queries)),
         ):
             return answer(system or self.job.system, prepared, self.job.seed, provider)
 

@@ -8,7 +8,6 @@ from http.server import ThreadingHTTPServer
 import pytest
 
 import recoeval
-from recoeval.formats.text import secrets
 from recoeval.testing import check_strategy
 from tests.adapters.test_http import Handler
 
@@ -34,7 +33,6 @@ class Model(Handler):
 
 @pytest.fixture
 def model(monkeypatch):
-    monkeypatch.setattr(secrets, "_known", set())
     for name, value in {"OPENAI_API_KEY": KEY, "COPY": KEY, "HEADER": f"Bearer {KEY}"}.items():
         monkeypatch.setenv(name, value)
     with ThreadingHTTPServer(("127.0.0.1", 0), Model) as server:
@@ -52,7 +50,7 @@ def model(monkeypatch):
 PIPELINE = """
 import os
 import openai
-from recoeval.formats.text.secrets import known_secrets
+from recoeval.core.secrets import known_secrets
 
 client = openai.OpenAI()
 TOOL = {"type": "function", "function": {"name": "find", "parameters": {"type": "object"}}}
@@ -91,9 +89,8 @@ def test_the_openai_client_is_recorded_once_and_replayed_with_the_server_gone(cl
     live = plugin("strategy", PIPELINE, *model.live)
     assert live.measures["mrr@10"] == 1 and live.json["provider"]["calls"] == 17
     assert live.queries[0]["text"] == "reply 4 [hidden]|reply 5 [hidden]"
-    assert [request["model"] for request in model.requests[:3]] == ["embedder", "e", "small"]
+    assert [request["model"] for request in model.requests[:3]] == ["embedder", "e", "big"]
     assert (model.requests[2]["seed"], model.requests[2]["max_completion_tokens"]) == (7, 2048)
-    assert "model=big" in " ".join(live.json["observations"])
     assert "provider" in live.json["fingerprint_parts"]["system"]
     model.shutdown()
     model.server_close()
@@ -178,7 +175,7 @@ def test_each_call_of_run_has_a_token_of_its_own(cli, shop, model):
 
 IN_PREPARE = """
 class target:
-    def prepare(self, context): ask("", "/responses")
+    def prepare(self, context): ask("", "/batches")
     def select(self, query, candidates): return ["a"]
 """
 
@@ -187,10 +184,10 @@ class target:
     ("source", "setting", "code", "message"),
     [
         ("", "provider=dry", 0, "not among the planned calls"),
-        ("", "strategy.params.token=guessed", 0, "lacked this run's token"),
+        ("", "strategy.params.token=guessed", 3, "lacked this run's token"),
         ("", "strategy.params.token=${oc.env:COPY}", 2, "the real key would reach your code"),
         ("ask('index')", "seed=1", 2, "while it was imported"),
-        (IN_PREPARE, "seed=1", 3, "does not serve /responses"),
+        (IN_PREPARE, "seed=1", 3, "does not serve /batches"),
     ],
     ids=["dry", "wrong token", "key in params", "call at import", "other path"],
 )

@@ -1,4 +1,5 @@
 import json
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -127,4 +128,45 @@ def test_the_cap_and_the_cassette_of_a_live_run_are_valid_for_a_replay(cli, serv
     assert server.calls == 0
     cli("case=duo", "provider=live", *keys, "provider.max_usd=1")
     cli("case=duo", "provider=replay", *keys, "provider.max_usd=0.0001")
+    assert server.calls == 1
+
+
+def in_company(server, reply, seconds=0.1):
+    """Holds a reply until another request is in flight, if one comes."""
+    deadline = time.monotonic() + seconds
+    while server.in_flight < 2 and server.most_in_flight < 2 and time.monotonic() < deadline:
+        time.sleep(0.005)
+    return reply
+
+
+def with_tokens(count, finish_reason="stop"):
+    usage = {"prompt_tokens": 1, "completion_tokens": count}
+    return Response(completion("Hello", finish_reason).body | {"usage": usage})
+
+
+def test_short_replies_do_not_show_that_the_server_keeps_the_limit(server, live):
+    server.script += [with_tokens(5), with_tokens(9, "length")]
+    server.chat = lambda body: in_company(server, with_tokens(10_000))
+    jobs = [live(max_usd=0.1, max_tokens=100, prices={"input": 0, "output": 10}) for _ in range(3)]
+    with ThreadPoolExecutor(12) as pool:
+        list(pool.map(ask, jobs * 4, range(12)))
+    assert (server.calls, server.most_in_flight) == (3, 1)
+
+
+def test_requests_go_side_by_side_once_a_reply_was_cut_at_the_limit(server, live):
+    server.script.append(with_tokens(100, "length"))
+    server.chat = lambda body: in_company(server, "Hello", 20)
+    first, second = (
+        live(max_usd=9, max_tokens=100, prices={"input": 0, "output": 1}) for _ in "ab"
+    )
+    ask(first, 0)
+    assert second.map(lambda number: ask(second, number), [1, 2]) == ["Hello"] * 2
+    assert server.most_in_flight == 2
+
+
+def test_workers_pass_the_cap_by_one_reply_at_most(cli, server):
+    server.chat = lambda body: in_company(server, with_tokens(10_000), 3)
+    cap = server.live(max_calls=9, max_usd=0.1, max_tokens=100, prices="{input:0,output:10}")
+    workers = "hydra/launcher=joblib", "hydra.launcher.n_jobs=3"
+    cli.process("-m", "case=duo", "seed=range(3)", *cap, *workers, code=3)
     assert server.calls == 1

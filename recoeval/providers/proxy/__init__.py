@@ -1,1 +1,1 @@
-"""A loopback endpoint through which the user's own OpenAI client reaches the job's provider."""
+"""A loopback endpoint through which the user's own model client reaches the job's provider."""

@@ -1,17 +1,22 @@
 """The budget of one invocation, shared by its jobs on whichever machines they run.
 
 The ledger is a chain of numbered files, each with the totals so far. Spending is creating the next
-file, which only one writer can do. No lock is held, so a killed worker blocks nobody, and what it
-had reserved stays spent.
+file, which only one writer can do. The ledger needs no lock, so a killed worker blocks nobody, and
+what it had reserved stays spent.
 """
 
+import hashlib
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import orjson
 
 from recoeval.core.errors import IncompleteError
-from recoeval.core.files import write_atomic
+from recoeval.core.files import locked, write_atomic
+
+_turn = threading.Lock()  # For systems without file locks.
 
 
 class Budget:
@@ -50,6 +55,31 @@ class Budget:
             self._changed.notify_all()
             while cost != reserved and not self._extend(0, cost - reserved):
                 self._catch_up()
+
+    @contextmanager
+    def turn(self, limit: str) -> Iterator[None]:
+        """Lets one request run at a time, in all jobs, until `trust` is called for this limit."""
+        mark = self._mark("kept", limit)
+        if self._max_usd is not None and not mark.exists():
+            self._folder.mkdir(parents=True, exist_ok=True)
+            with _turn, locked(self._folder):
+                if not mark.exists():
+                    yield
+                    return
+        yield
+
+    def trust(self, limit: str) -> None:
+        """Notes that a server has ended a reply at this token limit."""
+        write_atomic(self._mark("kept", limit), b"", replace=False)
+
+    def first_model(self, kind: str, model: str) -> str:
+        """The first model that any job has named for this kind of call."""
+        if not (mark := self._mark("model", kind)).exists():
+            write_atomic(mark, model.encode(), replace=False)
+        return mark.read_bytes().decode()
+
+    def _mark(self, kind: str, subject: str) -> Path:
+        return self._folder / f"{kind}-{hashlib.sha256(subject.encode()).hexdigest()[:16]}"
 
     def halt(self, reason: IncompleteError) -> None:
         """Refuse every further request, of any job."""

@@ -1,9 +1,11 @@
 """The live provider: what the recording lacks is sent, and recorded before it is used."""
 
 import logging
+import re
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -14,6 +16,7 @@ from recoeval.core.errors import IncompleteError
 from recoeval.core.progress import progress
 from recoeval.core.provider import Usage
 from recoeval.formats.documents.audio import audio_seconds
+from recoeval.formats.text.server_settings import Prices
 from recoeval.providers.served import cassette, relayed, replies
 from recoeval.providers.served.batches import batches
 from recoeval.providers.served.budget import Budget
@@ -21,16 +24,18 @@ from recoeval.providers.served.cassette import Recording, Reply
 from recoeval.providers.served.faults import quoted
 from recoeval.providers.served.hiding import Hider
 from recoeval.providers.served.judging import summed
-from recoeval.providers.served.prices import Size
+from recoeval.providers.served.prices import Size, cost
 from recoeval.providers.served.recorded import Recorded, Request
 from recoeval.providers.served.schemas import without_refused_enums
 from recoeval.providers.served.settings import LiveSettings
-from recoeval.providers.served.wire import Call, RefusedInputError, Wire
+from recoeval.providers.served.vendors import ANTHROPIC, OPENAI, Vendor, destination
+from recoeval.providers.served.wire import Call, Received, RefusedInputError, Wire
 
 T = TypeVar("T")
 R = TypeVar("R")
 Deliver = Callable[[Request, Reply], None]
 _TEMPLATE_TOKENS = 256  # What a server's chat template may add to the messages.
+_SET_BY_THE_CLIENT = re.compile(r"provider\.(\w*model|temperature|options|max_tokens_field)\b")
 
 
 class Live(Recorded):
@@ -42,8 +47,10 @@ class Live(Recorded):
         super().__init__(settings.shape(), recording, [settings.base_url, settings.cassette])
         self._settings, self._reused = settings, 0
         self._batch_size, self._loosened = settings.embedding_batch, 0
-        budget = Budget(shared / "budget", settings.max_calls or 0, settings.max_usd)
-        self._wire = Wire(settings, budget)
+        self._budget = Budget(shared / "budget", settings.max_calls or 0, settings.max_usd)
+        self._wire = Wire(settings, self._budget)
+        # The provider's own, and one for each vendor whose client the user's code has called.
+        self._wires: dict[Vendor | None, Wire] = {None: self._wire}
         self._shared = shared
         self._role: dict[str, str] = {}
 
@@ -54,7 +61,8 @@ class Live(Recorded):
             futures = [pool.submit(copy_context().run, work, value) for value in inputs]
             return [future.result() for future in futures]
         except KeyboardInterrupt:
-            self._wire.stop()
+            for wire in list(self._wires.values()):
+                wire.stop()
             logging.getLogger(__name__).warning(
                 "Waiting to record the pending replies. Interrupt again to discard them."
             )
@@ -64,7 +72,8 @@ class Live(Recorded):
             pool.shutdown(cancel_futures=True)
 
     def usage(self) -> Usage:
-        return summed([self._wire.usage, *(judge.usage() for judge in self._judges)])
+        own = [wire.usage for wire in self._wires.values()]
+        return summed([*own, *(judge.usage() for judge in self._judges)])
 
     def _judge(self, own: Mapping[str, Any]) -> Recorded:
         judge = Live(self._settings.for_judge(own), self._shared)
@@ -72,14 +81,16 @@ class Live(Recorded):
         return judge
 
     def observations(self) -> list[str]:
+        wires = self._wires.values()
+        estimated = sum(wire.estimated for wire in wires)
         counted = {
             "Replies reused from the cassette, at no cost: {}.": self._reused,
-            "Requests with unknown tokens, charged at the maximum: {}.": self._wire.estimated,
+            "Requests with unknown tokens, charged at the maximum: {}.": estimated,
             "Requests whose schema was sent without a list of allowed values that strict mode "
             "refuses, so that the model was free to answer outside it: {}.": self._loosened,
         }
         notes = [note.format(count) for note, count in counted.items() if count]
-        if overrun := self._wire.overrun:
+        for overrun in filter(None, (wire.overrun for wire in wires)):
             notes.append(f"The server went past its limit: {overrun.cause}. Fix: {overrun.fix}.")
         if self._batch_size < self._settings.embedding_batch:
             notes.append(
@@ -89,7 +100,8 @@ class Live(Recorded):
         return [*super().observations(), *notes]
 
     def close(self) -> None:
-        self._wire.close()
+        for wire in self._wires.values():
+            wire.close()
         for judge in self._judges:
             judge.close()
 
@@ -99,7 +111,9 @@ class Live(Recorded):
             with self._lock:
                 self._reused += 1
             # Another job may yet record a later reply. This job must keep the one that it used.
-            if "vector" not in reply and self.job not in self._recording.replies[request.key]:
+            if "vector" not in reply and self.job not in self._recording.replies.get(
+                request.key, ()
+            ):
                 self._record([request], [reply])
         return reply
 
@@ -121,12 +135,11 @@ class Live(Recorded):
 
     def _fetch_text(self, request: Request, deliver: Deliver) -> None:
         service, body, audio = request.service, request.body, request.audio
-        if service == relayed.SERVICE:
-            size = Size(
-                len(orjson.dumps(body)) + _TEMPLATE_TOKENS, relayed.most_output_tokens(body)
-            )
-            received = self._wire.send(Call("chat", body, size))
-            reply = replies.whole_chat_reply(received.document)
+        if request.headers is not None:
+            most = relayed.most_output_tokens(service, body)
+            size = Size(len(orjson.dumps(body)) + _TEMPLATE_TOKENS, most)
+            received = self._send_for_client(Call(service, body, size, headers=request.headers))
+            reply = replies.whole_reply(service, received.document)
         elif audio is None:
             size = Size(len(orjson.dumps(body)) + _TEMPLATE_TOKENS, self._settings.max_tokens or 0)
             received = self._wire.send(Call(service, self._sendable(body), size))
@@ -141,6 +154,42 @@ class Live(Recorded):
         if received.halt:
             raise received.halt
         deliver(request, reply)
+
+    def _send_for_client(self, call: Call) -> Received:
+        settings, model = self._settings, str(call.body.get("model"))
+        prices = self._prices_of(call.service, model)
+        if settings.max_usd is not None:
+            if cost(prices, call.service, call.most) is None:
+                keys = "embedding:USD" if call.service == "embeddings" else "input:USD,output:USD"
+                raise IncompleteError(
+                    f"provider.max_usd cannot be kept without a price for the model {model}",
+                    fix=f"set provider.model_prices={{{model}:{{{keys}}}}}, for a million tokens",
+                )
+            if part := next(relayed.unbounded_parts(call.body), None):
+                cause = f"provider.max_usd cannot be kept for a request with {part}"
+                raise IncompleteError(cause, fix="leave that out, or cap provider.max_calls alone")
+        vendor = ANTHROPIC if call.service == "messages" else OPENAI
+        with self._lock:
+            if vendor not in self._wires:
+                url, key_name = destination(vendor, settings.base_url, settings.api_key_env)
+                own = settings.model_copy(update={"base_url": url, "api_key_env": key_name})
+                self._wires[vendor] = Wire(own, self._budget)
+        try:
+            return self._wires[vendor].send(replace(call, prices=prices))
+        except IncompleteError as error:
+            if not _SET_BY_THE_CLIENT.search(error.fix):
+                raise
+            fix = "correct the request in your code, and check the server's address"
+            raise type(error)(error.cause, fix=fix) from None
+
+    def _prices_of(self, service: str, model: str) -> Prices:
+        """`provider.prices` are for one model: the provider's, or else the first one called."""
+        settings, is_embedding = self._settings, service == "embeddings"
+        if model in (settings.model_prices or {}):
+            return (settings.model_prices or {})[model]
+        named = settings.embedding_model if is_embedding else settings.model
+        priced = named or self._budget.first_model("embeddings" if is_embedding else "text", model)
+        return settings.prices if model == priced else Prices()
 
     def _sendable(self, body: dict[str, Any]) -> dict[str, Any]:
         """Only what is sent changes: a reply's key covers the schema as it was asked for."""
@@ -173,7 +222,11 @@ class Live(Recorded):
 
     def _fetch_batch(self, batch: list[Request], deliver: Deliver) -> None:
         body = batch[0].body | {"input": [request.body["input"] for request in batch]}
-        received = self._wire.send(Call("embeddings", body, Size(len(orjson.dumps(body)))))
+        headers = batch[0].headers
+        send = self._wire.send if headers is None else self._send_for_client
+        received = send(
+            Call("embeddings", body, Size(len(orjson.dumps(body))), None, headers or {})
+        )
         vectors = replies.embedding_replies(received.document, len(batch))
         self._record(batch, vectors)
         for request, reply in zip(batch, vectors, strict=True):

@@ -12,16 +12,19 @@ class Size:
     """`seconds` is None for audio of unknown length.
 
     `extra_reasoning` is the part of `output_tokens` that the server reported on top of the reply.
+    `surcharge` is what writing Anthropic's prompt cache cost on top, in input tokens.
     """
 
     input_tokens: int = 0
     output_tokens: int = 0
     seconds: float | None = None
     extra_reasoning: int = 0
+    surcharge: float = 0
 
 
+TEXT_SERVICES = ("chat", "responses", "messages")
 NEEDED = {
-    "chat": "provider.prices.input and provider.prices.output",
+    **dict.fromkeys(TEXT_SERVICES, "provider.prices.input and provider.prices.output"),
     "embeddings": "provider.prices.embedding",
     "transcription": "provider.prices.audio_minute, and audio in WAV or FLAC",
 }
@@ -29,8 +32,9 @@ NEEDED = {
 
 def cost(prices: Prices, service: str, size: Size) -> float | None:
     """None where a price is missing."""
-    if service == "chat" and prices.input is not None and prices.output is not None:
-        return (size.input_tokens * prices.input + size.output_tokens * prices.output) / 1e6
+    if service in TEXT_SERVICES and prices.input is not None and prices.output is not None:
+        read = size.input_tokens + size.surcharge
+        return (read * prices.input + size.output_tokens * prices.output) / 1e6
     if service == "embeddings" and prices.embedding is not None:
         return size.input_tokens * prices.embedding / 1e6
     if service == "transcription" and prices.audio_minute is not None and size.seconds is not None:
@@ -48,14 +52,23 @@ def reported_size(document: Any, service: str) -> Size | None:
     total = _count(usage, "total_tokens") or 0
     if service == "embeddings":
         return Size(most) if (most := max(read or 0, total)) else None
-    if not read or (written is None and total <= read and service == "chat"):
+    stored = 0
+    if service == "messages":
+        # Anthropic leaves cached tokens out of the input, where OpenAI includes them.
+        stored = _count(usage, "cache_creation_input_tokens") or 0
+        read = (read or 0) + stored + (_count(usage, "cache_read_input_tokens") or 0)
+    if not read or (written is None and total <= read and service in TEXT_SERVICES):
         return None
     written = written or 0
     # xAI and Gemini count reasoning in the total alone, where OpenAI counts it in the completion.
-    details = usage.get("completion_tokens_details")
+    details = usage.get("completion_tokens_details") or usage.get("output_tokens_details")
     reasoning = _count(details if isinstance(details, dict) else usage, "reasoning_tokens") or 0
     billed = max(written, total - read, written + reasoning if reasoning > written else 0)
-    return Size(read, billed, extra_reasoning=billed - written)
+    # A write costs 1.25 times the input price for five minutes, and twice that price for an hour.
+    kept = usage.get("cache_creation")
+    for_an_hour = _count(kept, "ephemeral_1h_input_tokens") if isinstance(kept, dict) else 0
+    surcharge = 0.25 * stored + 0.75 * (for_an_hour or 0)
+    return Size(read, billed, extra_reasoning=billed - written, surcharge=surcharge)
 
 
 def _count(usage: dict[str, Any], *names: str) -> int | None:

@@ -15,7 +15,7 @@ import orjson
 from recoeval.core.arrays import Vectors
 from recoeval.core.errors import IncompleteError
 from recoeval.core.hashing import hash_path
-from recoeval.core.provider import Provider, Role
+from recoeval.core.provider import REPLACED_MODEL, Provider, Role
 from recoeval.providers.served import relayed
 from recoeval.providers.served.cassette import Recording, Reply
 from recoeval.providers.served.hiding import restored
@@ -29,6 +29,7 @@ class Request:
     """For a transcription, `body` holds the hash of the file at `audio`.
 
     `occurrence` counts the times that the user's own client has sent this request before.
+    Only such a client's requests have `headers`, and `older`, which 0.2.0 would have sent for them.
     """
 
     service: str
@@ -36,11 +37,14 @@ class Request:
     repeat: int
     audio: Path | None = None
     occurrence: int = 0
+    headers: Mapping[str, str] | None = None
+    older: "Request | None" = None
 
     @property
     def key(self) -> str:
         # Keys are not sorted: the order of a schema's properties steers the model.
         parts = [self.service, self.body, self.repeat, *filter(None, [self.occurrence])]
+        parts += [] if self.headers is None else ["client"]
         return hashlib.sha256(orjson.dumps(parts)).hexdigest()
 
 
@@ -55,7 +59,7 @@ class Recorded(Provider):
         self._still_hidden: set[str] = set()
         self._judges: list[Recorded] = []
         self._occurrences: Counter[str] = Counter()
-        self._overruled: set[str] = set()
+        self._has_replaced_model = False
 
     @property
     def cache_key(self) -> str:  # type: ignore[override]
@@ -102,35 +106,43 @@ class Recorded(Provider):
         prefix = self._shape.get(f"{role}_prefix", "")
         return self.embed([prefix + text for text in texts])
 
-    def relay_chat(self, request: Mapping[str, Any]) -> dict[str, Any]:
+    def relay(
+        self, service: str, request: Mapping[str, Any], headers: Mapping[str, str]
+    ) -> dict[str, Any]:
+        body, older = relayed.body_to_send(service, request, self._shape), None
+        if service == "chat":
+            older_body = relayed.chat_body_of_0_2(request, self._shape)
+            older = self._counted(Request("proxied chat", older_body, self.repeat))
+        asked = self._counted(Request(service, body, self.repeat, headers=headers, older=older))
+        document: dict[str, Any] = orjson.loads(self._text(asked))
+        # A reply that only our limit cut off is not what the user's code would have got.
+        is_ours = relayed.token_limit(service, body) != relayed.token_limit(service, request)
+        if is_ours and relayed.is_cut(document):
+            raise IncompleteError("the reply was cut off", fix="raise provider.max_tokens")
+        return document
+
+    def _counted(self, request: Request) -> Request:
         """Code that sends a request again wants another sample, so each gets its own reply."""
-        body = relayed.chat_body(request, self._shape)
-        first = Request(relayed.SERVICE, body, self.repeat)
         with self._lock:
-            occurrence = self._occurrences[key := first.key]
+            occurrence = self._occurrences[key := request.key]
             self._occurrences[key] += 1
-        self._note_overruled(request, body, "model", "temperature", *self._shape.get("options", ()))
-        text = self._text(replace(first, occurrence=occurrence))
-        return relayed.completion_in(text, request, body)
+        return replace(request, occurrence=occurrence)
 
-    def relay_embeddings(self, inputs: Sequence[Any], fields: Mapping[str, Any]) -> list[Vectors]:
+    def relay_embeddings(
+        self, inputs: Sequence[Any], fields: Mapping[str, Any], headers: Mapping[str, str]
+    ) -> list[Vectors]:
         """The vectors keep their lengths. `provider.model` may be a chat model, and is not used."""
-        model = self._shape.get("embedding_model") or fields.get("model")
-        rest = dict(sorted({**fields, "model": model}.items()))
-        self._note_overruled(fields, rest, "model")
-        requests = [Request("embeddings", rest | {"input": text}, self.repeat) for text in inputs]
-        return [reply["vector"] for reply in self._replies(requests)]
+        own, asked = self._shape.get("embedding_model"), fields.get("model")
 
-    def _note_overruled(
-        self, asked: Mapping[str, Any], sent: Mapping[str, Any], *names: str
-    ) -> None:
-        with self._lock:
-            self._overruled.update(
-                f"Your client asked for {name}={asked[name]}, and the proxy sent the provider's "
-                f"{name}={sent[name]} in its place."
-                for name in names
-                if asked.get(name) not in (None, sent.get(name))
-            )
+        def request(text: Any, model: Any, **rest: Any) -> Request:
+            body = dict(sorted({**fields, "model": model}.items())) | {"input": text}
+            return Request("embeddings", body, self.repeat, **rest)
+
+        requests = [
+            request(text, asked or own, headers=headers, older=request(text, own or asked))
+            for text in inputs
+        ]
+        return [reply["vector"] for reply in self._replies(requests)]
 
     def for_judge(self, own: Mapping[str, Any]) -> Provider:
         self._judges.append(self._judge(own))
@@ -145,7 +157,7 @@ class Recorded(Provider):
         return Recorded(shape, self._recording, self._source)
 
     def observations(self) -> list[str]:
-        notes = sorted(self._overruled)
+        notes = [REPLACED_MODEL] if self._has_replaced_model else []
         if self._asked and self.mode == "replay":
             notes += [
                 "Model replies were replayed from a recording. They do not show today's model."
@@ -192,8 +204,27 @@ class Recorded(Provider):
 
     def _recorded(self, request: Request) -> Reply | None:
         reply = self._recording.find(request.key, self.job)
+        if request.headers is not None:
+            reply = self._for_client(request, reply)
         if reply is not None and "hidden" in (reply := restored(reply)):
             self._still_hidden.add(request.key)
+        return reply
+
+    def _for_client(self, request: Request, reply: Reply | None) -> Reply | None:
+        """Falls back on a recording of 0.2.0, whose baselines have no models in their fingerprint.
+
+        That release did not record which model the client had asked for. Another model's reply is
+        therefore replayed only to the job that recorded it.
+        """
+        if reply is None and (older := request.older) and older.key in self._recording.replies:
+            asked, sent = request.body, older.body
+            if all(asked.get(name) in (None, sent.get(name)) for name in ("model", "temperature")):
+                return self._recording.find(older.key, self.job)
+            if self.mode == "replay" and self.job in self._recording.replies[older.key]:
+                self._has_replaced_model = True
+                return self._recording.find(older.key, self.job)
+        with self._lock:
+            self.called_models |= {str(request.body.get("model"))}
         return reply
 
     def _fetch(self, requests: list[Request], deliver: Callable[[Request, Reply], None]) -> None:
@@ -201,5 +232,6 @@ class Recorded(Provider):
         raise IncompleteError(
             f"the cassette has no reply to this {requests[0].service} request{repeat}: it was "
             "never recorded, or its prompt, data or model settings have changed",
-            fix="record it with provider=live provider.reuse=true and the same provider.cassette",
+            fix="record it with provider=live provider.reuse=true, a cap in provider.max_calls "
+            "and the same provider.cassette",
         )

@@ -1,37 +1,75 @@
-"""Requests that the user's own client wrote, with the provider's settings laid over them."""
+"""Requests for text that the user's own client wrote, in OpenAI's or Anthropic's form."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
-
-import orjson
 
 from recoeval.core.errors import IncompleteError
 
-# Its replies are recorded whole, as JSON text, where those of `chat` are the message alone.
-SERVICE = "proxied chat"
-_LIMITS = ("max_completion_tokens", "max_tokens")
+# The names of the token limit in each API. Replies are recorded whole, as JSON text.
+LIMIT_FIELDS = {
+    "chat": ("max_completion_tokens", "max_tokens"),
+    "responses": ("max_output_tokens",),
+    "messages": ("max_tokens",),
+}
+# With these the server reads input that is not in the request, or bills more than tokens.
+_UNBOUNDED_FIELDS = (
+    "previous_response_id",
+    "conversation",
+    "prompt",
+    "web_search_options",
+    "mcp_servers",
+    "container",
+    "audio",
+)
+_LINKS = ("url", "image_url", "file_url", "file_id")
+_TOOLS_OF_THE_CLIENT = ("function", "custom", "bash_", "text_editor_", "memory_")
 
 
-def chat_body(given: Mapping[str, Any], shape: Mapping[str, Any]) -> dict[str, Any]:
-    """The prices are those of the provider's model, and the cap rests on its token limit."""
-    body = {**given, **shape.get("options", {})}
-    body |= {name: shape[name] for name in ("model", "temperature") if name in shape}
-    if "max_tokens" in shape:
-        field = shape.get("max_tokens_field", _LIMITS[0])
-        # A server that needs the older name reads no other. Otherwise the client's name stays.
-        if field == _LIMITS[0] and body.get("max_tokens") is not None:
-            field = "max_tokens"
-        body = {name: value for name, value in body.items() if name not in _LIMITS}
-        body[field] = min(filter(None, [token_limit(given), shape["max_tokens"]]))
+def body_to_send(
+    service: str, given: Mapping[str, Any], shape: Mapping[str, Any]
+) -> dict[str, Any]:
+    """The client's request, with a token limit no higher than the provider's."""
+    if given.get("background"):
+        cause = "a background response runs on after its request, and so cannot be capped"
+        raise IncompleteError(cause, fix="leave out background=True")
+    body = dict(given)
+    if service == "chat" and "model" in shape:
+        body.setdefault("model", shape["model"])
+        if body["model"] == shape["model"]:
+            body = shape.get("options", {}) | body
+    if most := shape.get("max_tokens"):
+        names = LIMIT_FIELDS[service]
+        usual = shape.get("max_tokens_field", names[0]) if service == "chat" else names[0]
+        for name in [name for name in names if _count(body, name)] or [usual]:
+            body[name] = min(_count(body, name) or most, most)
+        thinking = body.get("thinking")
+        if isinstance(thinking, dict) and (_count(thinking, "budget_tokens") or 0) >= most:
+            cause = f"the request's thinking budget does not fit into provider.max_tokens={most}"
+            raise IncompleteError(cause, fix="raise provider.max_tokens")
     return dict(sorted(body.items()))
 
 
-def token_limit(body: Mapping[str, Any]) -> int | None:
-    return min(filter(None, (_count(body, name) for name in _LIMITS)), default=None)
+def chat_body_of_0_2(given: Mapping[str, Any], shape: Mapping[str, Any]) -> dict[str, Any]:
+    """What release 0.2.0 sent and keyed its cassettes by: the provider's settings prevailed."""
+    body, names = {**given, **shape.get("options", {})}, LIMIT_FIELDS["chat"]
+    body |= {name: shape[name] for name in ("model", "temperature") if name in shape}
+    if "max_tokens" in shape:
+        field = shape.get("max_tokens_field", names[0])
+        if body.get("max_tokens") is not None:
+            field = "max_tokens"
+        body = {name: value for name, value in body.items() if name not in names}
+        body[field] = min(filter(None, [token_limit("chat", given), shape["max_tokens"]]))
+    return dict(sorted(body.items()))
 
 
-def most_output_tokens(body: Mapping[str, Any]) -> int:
-    return (token_limit(body) or 0) * max(_count(body, "n") or 1, _count(body, "best_of") or 1)
+def token_limit(service: str, body: Mapping[str, Any]) -> int | None:
+    """Of two limits, a server may read the higher."""
+    return max(filter(None, (_count(body, name) for name in LIMIT_FIELDS[service])), default=None)
+
+
+def most_output_tokens(service: str, body: Mapping[str, Any]) -> int:
+    samples = max(_count(body, "n") or 1, _count(body, "best_of") or 1)
+    return (token_limit(service, body) or 0) * samples
 
 
 def _count(body: Mapping[str, Any], name: str) -> int | None:
@@ -41,11 +79,35 @@ def _count(body: Mapping[str, Any], name: str) -> int | None:
     raise IncompleteError(f"the request's {name} is not a whole number above 0")
 
 
-def completion_in(text: str, given: Mapping[str, Any], sent: Mapping[str, Any]) -> dict[str, Any]:
-    """A reply that only our limit cut off is not what the pipeline would have got."""
-    document: dict[str, Any] = orjson.loads(text)
-    is_cut = any(choice.get("finish_reason") == "length" for choice in document["choices"])
-    if is_cut and token_limit(sent) != token_limit(given):
-        cause = "the reply was cut off (finish_reason: length)"
-        raise IncompleteError(cause, fix="raise provider.max_tokens")
-    return document
+def is_cut(document: Mapping[str, Any]) -> bool:
+    """Whether the server ended this reply at the token limit."""
+    choices = document.get("choices")
+    parts = [document, document.get("incomplete_details")]
+    return any(
+        part.get(name) in ("length", "max_tokens", "max_output_tokens")
+        for part in parts + (choices if isinstance(choices, list) else [])
+        if isinstance(part, dict)
+        for name in ("finish_reason", "stop_reason", "reason")
+    )
+
+
+def unbounded_parts(body: Mapping[str, Any]) -> Iterator[str]:
+    """The parts of a request whose cost follows neither from its size nor from its token limit."""
+    yield from (name for name in _UNBOUNDED_FIELDS if body.get(name) not in (None, [], ""))
+    for tool in body.get("tools") or ():
+        if not (kind := str(tool.get("type") or "custom")).startswith(_TOOLS_OF_THE_CLIENT):
+            yield f"the server's tool {kind}"
+    if _has_link(body.get("messages") or body.get("input")):
+        yield "a link to an image or a file"
+
+
+def _has_link(content: Any) -> bool:
+    if isinstance(content, list):
+        return any(map(_has_link, content))
+    if not isinstance(content, dict):
+        return False
+    links = (content.get(name) for name in _LINKS)
+    return any(isinstance(link, str) and not link.startswith("data:") for link in links) or any(
+        _has_link(content.get(name))
+        for name in ("content", "output", "source", "image_url", "file")
+    )

@@ -42,12 +42,16 @@ def chat_reply(document: dict[str, Any]) -> Reply:
     return {"text": text}
 
 
-def whole_chat_reply(document: dict[str, Any]) -> Reply:
+def whole_reply(service: str, document: dict[str, Any]) -> Reply:
     """For the user's own client, which deals with tool calls and refusals itself."""
-    choices = document.get("choices")
-    listed = choices if isinstance(choices, list) and choices else [None]
-    if not all(isinstance(one, dict) and isinstance(one.get("message"), dict) for one in listed):
+    field = {"chat": "choices", "responses": "output", "messages": "content"}[service]
+    parts = document.get(field)
+    if not isinstance(parts, list) or not all(isinstance(part, dict) for part in parts):
+        raise _lacks(f"no {field}", document)
+    if service == "chat" and not all(isinstance(one.get("message"), dict) for one in parts or [{}]):
         raise _lacks("no choices with a message", document)
+    if service == "responses" and document.get("status") not in (None, "completed", "incomplete"):
+        raise _lacks(f"the status {quoted(document['status'])}", document)
     return {"text": orjson.dumps(document).decode()}
 
 

@@ -1,6 +1,5 @@
 """The keys of a live run. `dry` and `replay` take them too, so one config serves all three."""
 
-import os
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
@@ -8,10 +7,11 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 
 from recoeval.core.components import ProviderSettings
 from recoeval.core.provider import EMBEDDING_BATCH
+from recoeval.core.secrets import remember
 from recoeval.core.settings import LocalPath, Text
-from recoeval.formats.text.secrets import remember_secret
 from recoeval.formats.text.server_settings import BaseUrl, ChatOptions, KeyVariable, Prices
 from recoeval.providers.served.judging import judge_connection, judge_shape
+from recoeval.providers.served.vendors import variable
 
 Concurrency = Annotated[int, Field(ge=1, le=256)]
 Seconds = Annotated[float, Field(gt=0, le=86_400)]
@@ -48,6 +48,7 @@ class ServedSettings(ProviderSettings):
     max_calls: NonNegativeInt | None = None
     max_usd: NonNegativeFloat | None = None
     prices: Prices | None = None
+    model_prices: dict[Text, Prices] | None = None
     api_key_env: KeyVariable | None = None
     reuse: bool | None = None
     concurrency: Concurrency | None = None
@@ -57,8 +58,8 @@ class ServedSettings(ProviderSettings):
 
     def api_key(self) -> str:
         """Empty where the variable is not set, since a server on this machine may need none."""
-        key = os.environ.get(self.api_key_env or "OPENAI_API_KEY", "").strip()
-        remember_secret(key)
+        key = variable(self.api_key_env or "OPENAI_API_KEY")
+        remember(key)
         return key
 
     def offers(self) -> frozenset[str]:

@@ -4,7 +4,8 @@ import random
 import threading
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from contextlib import nullcontext
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import httpx
@@ -12,13 +13,18 @@ import orjson
 
 from recoeval.core.errors import IncompleteError, InputError
 from recoeval.core.provider import Usage
+from recoeval.formats.text.server_settings import Prices
 from recoeval.providers.served.budget import Budget
 from recoeval.providers.served.faults import FaultError, quoted, status_fault
-from recoeval.providers.served.prices import NEEDED, Size, cost, reported_size
+from recoeval.providers.served.prices import NEEDED, TEXT_SERVICES, Size, cost, reported_size
+from recoeval.providers.served.relayed import LIMIT_FIELDS, is_cut
 from recoeval.providers.served.settings import LiveSettings
+from recoeval.providers.served.vendors import BEARER_OF_ANTHROPIC, LOOPBACK
 
 _PATHS = {
     "chat": "chat/completions",
+    "responses": "responses",
+    "messages": "messages",
     "embeddings": "embeddings",
     "transcription": "audio/transcriptions",
 }
@@ -29,12 +35,17 @@ _FAILURES_IN_A_ROW = 5  # Then the server is taken to be down, and the rest of t
 
 @dataclass(frozen=True)
 class Call:
-    """`most` bounds its size. With `audio`, a file's name and bytes, the body is sent as a form."""
+    """`most` bounds its size. With `audio`, a file's name and bytes, the body is sent as a form.
+
+    `prices` is for a model other than the provider's.
+    """
 
     service: str
     body: Mapping[str, Any]
     most: Size
     audio: tuple[str, bytes] | None = None
+    headers: Mapping[str, str] = field(default_factory=dict)
+    prices: Prices | None = None
 
 
 @dataclass(frozen=True)
@@ -56,12 +67,11 @@ class Wire:
     def __init__(self, settings: LiveSettings, budget: Budget) -> None:
         self._settings, self._budget = settings, budget
         self._url = httpx.URL(settings.base_url or "")
-        key = settings.api_key()
+        self._key = settings.api_key()
         self._client = httpx.Client(
-            headers={"Authorization": f"Bearer {key}"} if key else {},
             timeout=settings.timeout,
             limits=httpx.Limits(max_connections=None),
-            trust_env=self._url.host not in ("localhost", "127.0.0.1", "::1"),
+            trust_env=self._url.host not in LOOPBACK,
         )
         self._slots = threading.BoundedSemaphore(settings.concurrency)
         self._lock, self._stopped = threading.Lock(), threading.Event()
@@ -70,19 +80,20 @@ class Wire:
         self.usage = Usage(usd=0.0)
         self.estimated = 0
         self.overrun: IncompleteError | None = None
-        self._first_chat, self._has_chatted = threading.Lock(), False
 
     def send(self, call: Call) -> Received:
-        if call.service == "chat" and self._settings.max_usd is not None:
-            # The first reply shows whether the server keeps to max_tokens, so it is sent alone.
-            with self._first_chat:
-                if not self._has_chatted:
-                    received, self._has_chatted = self._send(call), True
-                    return received
-        return self._send(call)
+        """Under `max_usd`, requests for text take turns until the server has kept their limit."""
+        is_limited = call.service in TEXT_SERVICES
+        with self._budget.turn(self._limit_of(call)) if is_limited else nullcontext():
+            return self._send(call)
+
+    def _limit_of(self, call: Call) -> str:
+        """A server may read one name of the limit and not another, or for one model alone."""
+        names = [name for name in LIMIT_FIELDS[call.service] if call.body.get(name)]
+        return repr([str(self._url), call.service, call.body.get("model"), names])
 
     def _send(self, call: Call) -> Received:
-        most = cost(self._settings.prices, call.service, call.most)
+        most = cost(call.prices or self._settings.prices, call.service, call.most)
         if most is None and self._settings.max_usd is not None:
             raise InputError(
                 f"provider.max_usd cannot be kept without a price for {call.service}",
@@ -138,9 +149,9 @@ class Wire:
             document = self._exchange(call)
             size, self._failures = reported_size(document, call.service), 0
             if size is not None and call.audio is None:
-                usd = cost(self._settings.prices, call.service, size)
+                usd = cost(call.prices or self._settings.prices, call.service, size)
             is_estimate = size is None and call.audio is None
-            return Received(document, self._check_length(call, size))
+            return Received(document, self._check_length(call, size, document))
         except FaultError as fault:
             if not fault.may_be_billed:
                 usd, is_estimate = None if most is None else 0.0, False
@@ -157,14 +168,23 @@ class Wire:
                     None if usd is None or before.usd is None else before.usd + usd,
                 )
 
-    def _check_length(self, call: Call, size: Size | None) -> IncompleteError | None:
+    def _check_length(
+        self, call: Call, size: Size | None, document: dict[str, Any]
+    ) -> IncompleteError | None:
         """The cap in dollars rests on the server keeping to max_tokens."""
         limit = call.most.output_tokens
+        # A reply that ends well short of the limit met the end of the model's context.
+        if size and limit and 0.9 * limit <= size.output_tokens <= limit and is_cut(document):
+            self._budget.trust(self._limit_of(call))
         if size is None or not 0 < limit < size.output_tokens:
             return None
         cause = f"a reply used {size.output_tokens:,} tokens, over provider.max_tokens={limit}"
+        if limit != self._settings.max_tokens:
+            cause = f"a reply used {size.output_tokens:,} tokens, over its limit of {limit:,}"
         if size.output_tokens - size.extra_reasoning <= limit:
             fix = "this server does not limit reasoning; raise provider.max_tokens to cover it"
+        elif call.prices is not None:
+            fix = "give your client the name of the limit that this server reads, or raise it"
         elif "max_tokens" in call.body:
             fix = (
                 "try provider.max_tokens_field=max_completion_tokens, or raise provider.max_tokens"
@@ -183,6 +203,7 @@ class Wire:
         content: dict[str, Any] = {"json": call.body}
         if call.audio is not None:
             content = {"data": call.body, "files": {"file": call.audio}}
+        content["headers"] = {**call.headers, **self._credentials(call)}
         deadline, body = time.monotonic() + self._settings.timeout, bytearray()
         try:
             with self._client.stream("POST", url, **content) as response:
@@ -210,6 +231,11 @@ class Wire:
             )
             raise FaultError(cause, "check provider.base_url", may_be_billed=True)
         return document
+
+    def _credentials(self, call: Call) -> dict[str, str]:
+        if call.service == "messages" and self._settings.api_key_env != BEARER_OF_ANTHROPIC:
+            return {"x-api-key": self._key} if self._key else {}
+        return {"Authorization": f"Bearer {self._key}"} if self._key else {}
 
     def _transport_fault(self, error: httpx.HTTPError) -> FaultError:
         detail = quoted(error) or type(error).__name__

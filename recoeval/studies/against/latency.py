@@ -2,6 +2,7 @@
 
 import math
 from contextlib import ExitStack, closing
+from contextvars import copy_context
 from dataclasses import replace
 
 import numpy as np
@@ -10,7 +11,9 @@ from recoeval.core.arrays import Floats, Ints
 from recoeval.core.errors import RecoevalError
 from recoeval.core.job import Job
 from recoeval.core.progress import stage
-from recoeval.evaluation.timing import timer_for
+from recoeval.evaluation.design import with_todays_approval
+from recoeval.evaluation.proxying import proxy_to
+from recoeval.evaluation.timing import Timer, timer_for
 from recoeval.plugins.hosts import ChildHost, current_launch
 from recoeval.records.verdict import Finding, Latency, Note
 from recoeval.stats.paired import Paired
@@ -60,15 +63,28 @@ def _times_in_turns(side: NewSide, old: Job, checkout: Checkout) -> Floats:
         timers = []
         for job, launch in zip((in_copy(checkout, old), side.job), launches, strict=True):
             host = stack.enter_context(closing(ChildHost(launch)))
-            provider = stack.enter_context(side.workspace.provider_for(job))
-            with host.current():
-                timers.append((host, stack.enter_context(timer_for(job, prepared, provider))))
-                timers[-1][1](warm_up)
+            timers.append(_timer_in(host, job, side, stack))
+            timers[-1](warm_up)
         for turn, rows in enumerate(blocks):
             for index in (0, 1) if turn % 2 else (1, 0):
-                with timers[index][0].current():
-                    times[index, turn] = timers[index][1](rows)
+                times[index, turn] = timers[index](rows)
     return np.maximum(times, 1e-6)
+
+
+def _timer_in(host: ChildHost, job: Job, side: NewSide, stack: ExitStack) -> Timer:
+    """The two sides take turns, so each keeps its host and its proxy in a context of its own."""
+    context, own = copy_context(), ExitStack()
+    stack.push(lambda *error: context.run(own.__exit__, *error))
+
+    def start() -> Timer:
+        own.enter_context(host.current())
+        served, prepared = with_todays_approval(job, side.job), side.workspace.prepare(side.job)
+        provider = own.enter_context(side.workspace.provider_for(served))
+        own.enter_context(proxy_to(provider, served, len(prepared.case.queries)))
+        return own.enter_context(timer_for(served, prepared, provider))
+
+    timer = context.run(start)
+    return lambda rows: context.run(timer, rows)
 
 
 def _blocks(queries: int) -> list[Ints]:

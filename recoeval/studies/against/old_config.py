@@ -21,7 +21,7 @@ from recoeval.studies.new_side import SYSTEM_GROUPS, NewSide
 
 # They say where a user's own system is, and nothing of how it behaves.
 _LOCATING_KEYS = ("target", "argv", "url", "path", "users", "items")
-_BUDGET_KEYS = ("max_calls", "max_usd")
+_BUDGET_KEYS = ("max_calls", "max_usd", "model_prices")
 
 
 class NoComparisonError(Exception):
@@ -147,6 +147,8 @@ def old_job(side: NewSide, recipe: Recipe, revision: str) -> Job:
             )
         for key in _BUDGET_KEYS:
             tree = assign(tree, ("provider", key), getattr(new.provider, key))
+    if False in (new.provider.proxy, select(tree, ("provider", "proxy"))):
+        tree = assign(tree, ("provider", "proxy"), new.provider.proxy)
     for group in SYSTEM_GROUPS:
         if new.drift.url is not None and select(tree, (group, "type")) == "http":
             tree = assign(tree, (group, "url"), side.recipe.tree["drift"]["url"])

@@ -19,6 +19,7 @@ from recoeval.core.errors import InputError, MisfitError, raise_all
 from recoeval.core.job import Job
 from recoeval.evaluation.design import design
 from recoeval.evaluation.gated import canonical_name
+from recoeval.evaluation.prepared import PreparedCase
 from recoeval.evaluation.proxying import host_of
 from recoeval.measures.measure import MeasureOptions
 from recoeval.measures.registry import find_measure
@@ -67,7 +68,7 @@ def set_up(space: SearchSpace, cases: CaseStore) -> Setup:
     )
     checked_job(space.recipe(anchor, "test"), cases)
     job = checked_job(space.recipe(anchor, "validation"), cases)
-    prepared = cases.prepare(job.case, job.seed)
+    prepared = _prepared(job, cases)
     yardstick = Yardstick.of(job, prepared, measure)
     notes += left_out + _check_case_keys(space, points, yardstick, cases)
     return Setup(space, job, untuned, yardstick, tuple(notes))
@@ -136,7 +137,9 @@ def _first_usable(space: SearchSpace, branch: Branch, cases: CaseStore) -> tuple
             errors[str(point)] = error
         # Data that cannot be read is not read again for each probe.
         if not any(axis.key.startswith("case.") for axis in branch.axes):
-            cases.prepare(*validate_case(recipe))
+            case, seed = validate_case(recipe)
+            if case.type != "python":  # Without a job, its code would run outside the proxy.
+                cases.prepare(case, seed)
     raise next(iter(errors.values()))
 
 
@@ -187,10 +190,15 @@ def _with_integers(branch: Branch, keys: set[str]) -> Branch:
     return replace(branch, axes=tuple(whole(a) if a.key in keys else a for a in branch.axes))
 
 
+def _prepared(job: Job, cases: CaseStore) -> PreparedCase:
+    with host_of(job):
+        return cases.prepare(job.case, job.seed)
+
+
 def _with_measure(space: SearchSpace, job: Job, cases: CaseStore) -> tuple[SearchSpace, str]:
     """A `tune.measure` that the job lacks is added to its measures."""
     defined, asked = (
-        design(job, cases.prepare(job.case, job.seed).case).definitions,
+        design(job, _prepared(job, cases).case).definitions,
         space.settings.measure,
     )
     if asked is None:
@@ -206,7 +214,7 @@ def _with_measure(space: SearchSpace, job: Job, cases: CaseStore) -> tuple[Searc
         find_measure(asked, MeasureOptions(job.dialect), "tune.measure")
     names = [asked, *(job.measures if "measures" in job.chosen else defined)]
     wider = replace(job, measures=tuple(names), chosen=job.chosen | {"measures"})
-    defined = design(wider, cases.prepare(job.case, job.seed).case).definitions
+    defined = design(wider, _prepared(job, cases).case).definitions
     return space.with_fixed(Override("measures", (names,))), next(iter(defined))
 
 
@@ -225,7 +233,7 @@ def _check_case_keys(
                 job = checked_job(space.recipe(moved, "validation"), cases)
             except InputError:
                 continue
-            prepared = cases.prepare(job.case, job.seed)
+            prepared = _prepared(job, cases)
             keys = " or ".join(own.key for own in moved if own.key.startswith("case."))
             if not yardstick.asks_the_same(prepared):
                 raise InputError(
