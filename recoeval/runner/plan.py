@@ -24,8 +24,9 @@ from recoeval.evaluation.design import (
 )
 from recoeval.evaluation.judging import check_judge
 from recoeval.evaluation.proxying import in_its_host, is_proxied
-from recoeval.records.job_folder import QUERIES, report_file
+from recoeval.records.job_folder import report_file
 from recoeval.records.outcome import Failure
+from recoeval.records.run_files import QUERIES
 from recoeval.render.blocks import setting
 from recoeval.runner.case_store import CaseStore, data_key
 from recoeval.runner.self_grading import refuse_self_grading
