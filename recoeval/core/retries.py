@@ -45,11 +45,14 @@ class RetryPolicy:
         if attempts > self.retries or wait > min(LONGEST_WAIT, self._patience - (now - since)):
             return None
         if asked is not None:
-            self._not_before = max(self._not_before, now + asked)
+            self.hold_back(asked)
         return max(wait, self.held_back())
 
+    def hold_back(self, seconds: float) -> None:
+        self._not_before = max(self._not_before, time.monotonic() + seconds)
+
     def held_back(self) -> float:
-        """Return the seconds that any call must still wait, because the server asked for it."""
+        """Return the seconds that any call must still wait."""
         return max(0.0, self._not_before - time.monotonic())
 
     def note_answer(self) -> None:

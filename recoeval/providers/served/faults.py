@@ -8,8 +8,8 @@ from typing import Any
 import httpx
 import orjson
 
+from recoeval.core.retries import asked_wait
 from recoeval.core.secrets import hide
-from recoeval.formats.text.retry_after import asked_wait
 
 _NO_MONEY = re.compile("insufficient_quota|credit.balance|spend_limit|usage_limit|billing_hard")
 _NO_MODEL = re.compile(

@@ -1,6 +1,5 @@
 """Sending requests: each attempt is reserved in the budget first, and counted after."""
 
-import random
 import threading
 import time
 from collections.abc import Mapping
@@ -13,6 +12,7 @@ import orjson
 
 from recoeval.core.errors import IncompleteError, InputError
 from recoeval.core.provider import Usage
+from recoeval.core.retries import LONGEST_WAIT, RetryPolicy
 from recoeval.formats.text.server_settings import Prices
 from recoeval.providers.served.budget import Budget
 from recoeval.providers.served.faults import FaultError, quoted, status_fault
@@ -28,7 +28,6 @@ _PATHS = {
     "embeddings": "embeddings",
     "transcription": "audio/transcriptions",
 }
-_LONGEST_WAIT = 120.0
 _LARGEST_REPLY = 256 << 20
 _FAILURES_IN_A_ROW = 5  # Then the server is taken to be down, and the rest of the budget is kept.
 
@@ -76,7 +75,7 @@ class Wire:
         self._slots = threading.BoundedSemaphore(settings.concurrency)
         self._lock, self._stopped = threading.Lock(), threading.Event()
         self._final = FaultError("the run was stopped")
-        self._not_before, self._failures = 0.0, 0
+        self._retries, self._failures = RetryPolicy(settings.retries, first_wait=0.5), 0
         self.usage = Usage(usd=0.0)
         self.estimated = 0
         self.overrun: IncompleteError | None = None
@@ -122,15 +121,13 @@ class Wire:
 
     def _prepare_retry(self, fault: FaultError, attempts: int) -> None:
         """Hold back every thread for the wait, or raise where there is to be no retry."""
-        wait = fault.wait
-        if wait is None:
-            wait = min(8.0, 0.25 * 2 ** min(attempts, 8)) * random.uniform(0.75, 1)
-        if wait > _LONGEST_WAIT:
-            fault = replace(fault, cause=f"{fault.cause}; it asks for a wait of {wait:.0f} s")
+        if (fault.wait or 0) > LONGEST_WAIT:
+            fault = replace(fault, cause=f"{fault.cause}; it asks for a wait of {fault.wait:.0f} s")
             fault.can_retry, fault.is_final = False, True
         with self._lock:
-            if fault.can_retry and attempts <= self._settings.retries:
-                self._not_before = max(self._not_before, time.monotonic() + wait)
+            wait = self._retries.wait_after(attempts, fault.wait) if fault.can_retry else None
+            if wait is not None:
+                self._retries.hold_back(wait)
                 return
             self._failures += fault.can_retry
             if fault.is_final or self._failures >= _FAILURES_IN_A_ROW:
@@ -141,7 +138,7 @@ class Wire:
         raise kind(fault.cause + tries, fix=fault.fix) from None
 
     def _attempt(self, call: Call, most: float | None) -> Received:
-        if self._stopped.wait(max(0.0, self._not_before - time.monotonic())):
+        if self._stopped.wait(self._retries.held_back()):
             self._budget.settle(most or 0.0, 0.0)
             raise IncompleteError(self._final.cause, fix=self._final.fix)
         size, usd, is_estimate = None, most, True
