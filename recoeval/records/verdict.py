@@ -6,6 +6,7 @@ from itertools import chain, repeat
 from typing import Any, Literal, NamedTuple, Self
 
 from recoeval.core.errors import Exit
+from recoeval.core.secrets import hide_settings
 from recoeval.core.stored import Json, StoredKind
 from recoeval.records.blame import Blame
 from recoeval.records.comparison import Comparison
@@ -75,6 +76,14 @@ class SettingChange(Record):
     key: str
     before: Any
     after: Any
+
+    @classmethod
+    def fields_from(cls, stored: Json) -> Json:
+        # Older releases stored keys that were typed into a config.
+        key = str(stored.get("key"))
+        return {
+            name: hide_settings(own, key) if name != "key" else own for name, own in stored.items()
+        }
 
 
 @dataclass(frozen=True)

@@ -46,7 +46,9 @@ def plan(proposed: Sequence[Job], cases: CaseStore, *, is_sweep: bool) -> Plan:
     """In a sweep each job gets a folder of its own, and one that does not fit is skipped."""
     distinct: dict[bytes, Job] = {}
     for job in proposed:
-        distinct.setdefault(compact_json(job.config), job)
+        # The config hides keys, and jobs with different keys may get different answers.
+        given = [getattr(part, "params", None) for part in (job.case, *job.system.parts.values())]
+        distinct.setdefault(compact_json([job.config, given]), job)
     by_data: dict[bytes, list[Job]] = defaultdict(list)
     for job in distinct.values():
         by_data[data_key(job.case, job.seed)].append(job)

@@ -104,6 +104,12 @@ def test_a_typed_key_is_not_stored_and_another_is_no_change(cli):
     assert leaks(cli, first, acceptance, second, sweep, cli(*typed(KEY), "--cfg", "job")) == []
 
 
+def test_a_sweep_over_keys_runs_each_and_names_none(cli):
+    cli.write("mine.py", "def retrieve(query, depth, token):\n    return ['hit'][: token < 'z']")
+    sweep = cli("-m", *MINE, f"retriever.params.token={KEY},{OTHER}", code=None)
+    assert len(list(sweep.folder.glob("*/report.json"))) == 2 and leaks(cli, sweep) == []
+
+
 def test_blame_undoes_a_setting_with_todays_password(cli):
     cli.write("mine.py", NEEDS_IT)
     accepted(cli, *typed(KEY))

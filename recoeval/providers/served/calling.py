@@ -22,7 +22,6 @@ from recoeval.providers.served.batches import batches
 from recoeval.providers.served.budget import Budget
 from recoeval.providers.served.cassette import Recording, Reply
 from recoeval.providers.served.faults import quoted
-from recoeval.providers.served.hiding import Hider
 from recoeval.providers.served.judging import summed
 from recoeval.providers.served.prices import Size, cost
 from recoeval.providers.served.recorded import Recorded, Request
@@ -233,7 +232,8 @@ class Live(Recorded):
             deliver(request, reply)
 
     def _record(self, batch: list[Request], received: list[Reply]) -> None:
-        hider = Hider(self._shape, self._settings.api_key())
+        self._settings.api_key()  # It must be known, to be hidden.
+        hider = cassette.EntryHider(self._shape)
         entries = [
             {
                 "key": request.key,
@@ -241,7 +241,7 @@ class Live(Recorded):
                 **self._role,
                 "repeat": request.repeat,
                 "service": request.service,
-                "settings": hider.data(self._shape),
+                "settings": hider.settings,
                 "request": hider.data(request.body),
                 "reply": hider.reply(reply),
             }

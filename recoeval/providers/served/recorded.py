@@ -17,8 +17,7 @@ from recoeval.core.errors import IncompleteError
 from recoeval.core.hashing import hash_path
 from recoeval.core.provider import REPLACED_MODEL, Provider, Role
 from recoeval.providers.served import relayed
-from recoeval.providers.served.cassette import Recording, Reply
-from recoeval.providers.served.hiding import restored
+from recoeval.providers.served.cassette import Recording, Reply, restored
 from recoeval.providers.served.judging import JudgeProvider, judge_shape
 from recoeval.providers.served.reasoning import without_reasoning
 from recoeval.providers.served.schemas import is_strict
