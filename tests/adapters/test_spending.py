@@ -311,3 +311,12 @@ GATEWAY, LOCAL = "https://gateway.invalid/v1", "http://127.0.0.1:9/v1"
 )
 def test_a_key_is_never_meant_for_the_other_vendors_host(no_variables, provider, expected):
     assert [destination(vendor, *provider) for vendor in (OPENAI, ANTHROPIC)] == expected
+
+
+def test_the_providers_server_gets_no_calls_of_the_other_vendor(plugin, gpt, claude):
+    plugin("strategy", PLAIN, *LIVE, f"provider.base_url={claude.url}")
+    assert (gpt.calls, claude.calls) == (5, 0)
+    plugin(
+        "strategy", PLAIN, *LIVE, f"provider.base_url={gpt.url}", "strategy.params.path=/messages"
+    )
+    assert (gpt.calls, claude.calls) == (5, 5) and OPENAI_KEY not in repr(claude.requests)

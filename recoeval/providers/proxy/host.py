@@ -139,7 +139,7 @@ def _key_names(job: Job) -> frozenset[str]:
     own = getattr(job.provider, "api_key_env", None) or OPENAI.key_names[0]
     names = set(filter(variable, (*OPENAI.key_names, *ANTHROPIC.key_names)))
     if job.provider.type in ("live", "replay") or job.provider.proxy:
-        named = [vendor for vendor in VENDORS if vendor.own_url() != vendor.default_url]
+        named = [vendor for vendor in VENDORS if vendor.has_own_url()]
         names |= {vendor.key_name() for vendor in (named if names else VENDORS)}
     if variable(own) or job.provider.proxy:
         names |= {own, *OPENAI.key_names}

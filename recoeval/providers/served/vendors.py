@@ -30,6 +30,9 @@ class Vendor(NamedTuple):
         """The base URL of a client that recoeval does not run."""
         return next(filter(None, map(variable, self.url_names)), self.default_url).rstrip("/")
 
+    def has_own_url(self) -> bool:
+        return self.own_url() != self.default_url
+
     def key_name(self) -> str:
         return next(filter(variable, self.key_names), self.key_names[0])
 
@@ -54,19 +57,19 @@ def destination(vendor: Vendor, base_url: str | None, key_name: str) -> tuple[st
     may have both. All other calls go where the client would have sent them.
     """
     own = vendor.own_url() + vendor.version, vendor.key_name()
-    has_own_url = vendor.own_url() != vendor.default_url
-    is_anthropics = key_name in ANTHROPIC.key_names or (
-        base_url is not None
-        and _origin(base_url) in (_origin(ANTHROPIC.own_url()), _origin(ANTHROPIC.default_url))
-        and _origin(base_url) != _origin(OPENAI.own_url())
-        and urlsplit(base_url).hostname not in LOOPBACK
-    )
-    is_local = base_url is not None and urlsplit(base_url).hostname in LOOPBACK
-    if vendor is OPENAI:
-        if not is_anthropics or (is_local and not has_own_url):
-            return base_url or own[0], own[1] if is_anthropics else key_name
-    elif base_url and not has_own_url and (is_anthropics or is_local):
-        return base_url, own[1] if key_name in OPENAI.key_names else key_name
+    is_anthropics_key = key_name in ANTHROPIC.key_names
+    if base_url is None:
+        return own if vendor is ANTHROPIC or is_anthropics_key else (own[0], key_name)
+    # A gateway in ANTHROPIC_BASE_URL may have both APIs, unless OpenAI's calls have another.
+    is_apart = OPENAI.has_own_url() and _origin(OPENAI.own_url()) != _origin(base_url)
+    hosts = _origin(ANTHROPIC.default_url), _origin(ANTHROPIC.own_url()) if is_apart else None
+    is_anthropics = is_anthropics_key or _origin(base_url) in hosts
+    is_local = urlsplit(base_url).hostname in LOOPBACK
+    if vendor is OPENAI and not is_anthropics:
+        return base_url, key_name
+    if not vendor.has_own_url() and (is_local or (vendor is ANTHROPIC and is_anthropics)):
+        is_a_vendors_key = is_anthropics_key or key_name in OPENAI.key_names
+        return base_url, own[1] if is_a_vendors_key else key_name
     return own
 
 
