@@ -16,12 +16,14 @@ Json = dict[str, Any]
 class StoredKind:
     """`name` names the file in messages, and `repair` says how to get a good one.
 
-    The first migration turns format 1 into format 2, and so on. Adding a key needs none.
+    The first migration turns format 1 into format 2, and so on. Adding a key needs none,
+    but `completed` may supply it for the files that lack it. Both are in records/migrations.py.
     """
 
     name: str
     repair: str
     migrations: tuple[Callable[[Json], Json], ...] = ()
+    completed: Callable[[Json], Json] | None = None
 
     @property
     def version(self) -> int:
@@ -59,6 +61,7 @@ class StoredKind:
         try:
             for migrate in self.migrations[version - 1 :]:
                 current = migrate(current) | {"format": current["format"] + 1}
+            current = current if self.completed is None else self.completed(current)
         except KeyError as error:
             raise self.damaged(f"it lacks {error}", place) from None
         except (IndexError, TypeError, ValueError, AttributeError) as error:

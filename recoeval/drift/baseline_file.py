@@ -18,19 +18,14 @@ from recoeval.core.stored import Json, StoredKind
 from recoeval.drift.packed_baseline import MOST_LINES, as_text, packed, unpacked
 from recoeval.evaluation.fingerprints import values_hash
 from recoeval.measures.measure import mean_of
+from recoeval.records import migrations
 from recoeval.records.baseline import Baseline, BaselineHead
 from recoeval.records.results import IdRows
-
-
-def _to_format_2(document: Json) -> Json:
-    """Format 2 records the slices and the user's code, and may have more or packed columns."""
-    return document | {"slices": None, "code": None}
-
 
 BASELINE_FILE = StoredKind(
     "baseline",
     "restore it from git, or delete it and accept a new run; it was left untouched",
-    (_to_format_2, dict),
+    (migrations.baseline_format_2, migrations.baseline_format_3),
 )
 # A reader of a diff looks here first.
 _FIRST = ("name", "experiment", "measures")

@@ -1,14 +1,11 @@
 """Comparisons that were expected and could not be made. Each one fails a gate."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
-from pathlib import Path
 
-from recoeval.core.errors import InputError
-from recoeval.core.ids import Ids
 from recoeval.core.job import DriftSettings
 from recoeval.drift.redaction import HIDDEN_SLICE, column_redactor_of, own_redactor, redactor_of
 from recoeval.evaluation.comparison import MIN_SLICE
+from recoeval.records import migrations
 from recoeval.records.baseline import BaselineHead
 from recoeval.records.comparison import Change
 from recoeval.records.results import Results
@@ -56,7 +53,8 @@ def slice_gaps(head: BaselineHead, results: Results) -> tuple[list[Note], list[N
     """Gaps, and notes. On the same data, a tested slice must stay testable and keep half."""
     sizes = {label: len(rows) for label, rows in results.questions.slices.items()}
     cluster = results.config["case"].get("cluster")
-    expected = head.slices if head.slices is not None else _slices_of_format_1(head, results)
+    if (expected := head.slices) is None:
+        expected = migrations.slices_of_format_1(head.config, results.config, results.questions.ids)
     is_same_data = head.fingerprints.inputs == results.report.fingerprints.inputs
     # Among other questions a label may be absent, as long as its column is there.
     is_unpaired = not is_same_data and results.config["drift"].get("queries") == "unpaired"
@@ -105,20 +103,6 @@ def slice_gaps(head: BaselineHead, results: Results) -> tuple[list[Note], list[N
         )
         notes.append(Note(SLICES_HIDDEN, text))
     return gaps, notes
-
-
-def _slices_of_format_1(head: BaselineHead, results: Results) -> dict[str, int]:
-    """Format 1 recorded only the file that defined them."""
-    file = head.config.get("case", {}).get("slices")
-    if not file or file == results.config["case"]["slices"]:
-        return {}
-    from recoeval.formats.runs.slices import read_slices
-
-    with suppress(InputError):
-        slices, _ = read_slices(Path(file).expanduser(), Ids(results.questions.ids))
-        return {label: len(rows) for label, rows in slices.items()}
-    is_replaced = results.config["case"]["slices"] is not None
-    return {} if is_replaced else {f"those of {file}": len(results.questions.ids)}
 
 
 def _some(names: list[str]) -> str:

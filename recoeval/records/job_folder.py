@@ -5,6 +5,7 @@ Under `output.compact` the queries are packed, and a sweep's job has its text fi
 
 import hashlib
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -17,6 +18,7 @@ from recoeval.core.errors import InputError
 from recoeval.core.progress import stage
 from recoeval.core.secrets import hide_record, hide_settings
 from recoeval.core.stored import Json, StoredKind
+from recoeval.records import migrations
 from recoeval.records.provenance import PROVENANCE_FILE, JobProvenance
 from recoeval.records.query_lines import read_lines, write_lines
 from recoeval.records.report import REPORT_FILE, Report
@@ -157,12 +159,14 @@ class StoredJob:
         return kind.read(self.folder / name)
 
     def verdict(self, report: Report | None = None) -> Verdict:
-        """Version 0.1.0 stored no exit code, which the `report` then completes."""
+        """With the `report`, its exit code is whole in a folder of any release."""
         stored = self._document(VERDICT, VERDICT_FILE)
         verdict = Verdict.from_json(stored, VERDICT_FILE, self._place(VERDICT))
         if report is None:
             return verdict
-        return replace(verdict, exit_code=max(verdict.exit_code, report.exit_code))
+        return replace(
+            verdict, exit_code=migrations.completed_exit_code(verdict.exit_code, report.exit_code)
+        )
 
     def report(self) -> Report:
         stored = self._document(REPORT, REPORT_FILE)
@@ -185,10 +189,13 @@ class StoredJob:
     def results(self) -> Results:
         stored, provenance = self._document(REPORT, REPORT_FILE), self.provenance()
         self._verified(REPORT, provenance.report_sha256)
-        report = Report.from_json(stored, REPORT_FILE, self._place(REPORT))
         questions, systems = self._queries(provenance.queries_sha256)
-        items = self._document(TITLES, _TITLES_FILE) if self._has(TITLES) else {}
         config = self.config()
+        # A file that lacks a section is reported below, or by whoever needs that section.
+        with suppress(KeyError, TypeError):
+            stored = migrations.completed_report(stored, config, questions.slices)
+        report = Report.from_json(stored, REPORT_FILE, self._place(REPORT))
+        items = self._document(TITLES, _TITLES_FILE) if self._has(TITLES) else {}
         return Results(
             *(report, config, questions, systems, items.get("titles", {}), hide_record(provenance)),
             details=items.get("details", {}),

@@ -2,6 +2,9 @@
 
 A packed column is a tree of JSON whose leaves are zlib streams. A leaf may also be read from the
 base64 that a text file holds in its place.
+
+Parquet would be plainer, but it takes a baseline with UUIDs past 40 bytes a query even with one
+item of each list, and writing it takes over a fifth of the time of a sweep of small jobs.
 """
 
 import zlib
@@ -46,7 +49,7 @@ def _packed(content: bytes) -> bytes:
     return _deflated(content, next(way for way in ways if sizes[way] <= 1.03 * min(sizes.values())))
 
 
-def _unpacked(leaf: Leaf) -> bytes:
+def inflated(leaf: Leaf) -> bytes:
     reader = zlib.decompressobj()
     try:
         stream = b64decode(leaf, validate=True) if isinstance(leaf, str) else leaf
@@ -59,7 +62,7 @@ def _unpacked(leaf: Leaf) -> bytes:
 
 
 def _planes(leaves: Sequence[Leaf]) -> NDArray[np.uint8]:
-    return np.column_stack([np.frombuffer(_unpacked(leaf), np.uint8) for leaf in leaves])
+    return np.column_stack([np.frombuffer(inflated(leaf), np.uint8) for leaf in leaves])
 
 
 def pack_numbers(numbers: NDArray[Any]) -> list[bytes]:
@@ -118,17 +121,14 @@ def _pack_pattern(texts: Sequence[str], joined: str) -> Json | None:
 def unpack_values(packed: Json) -> list[Any]:
     """The inverse of `pack_values` and of `pack_texts`."""
     if "json" in packed:
-        return list(orjson.loads(_unpacked(packed["json"])))
+        return list(orjson.loads(inflated(packed["json"])))
     if "numbers" in packed:
         return list(map(str, unpack_numbers(packed["numbers"]).tolist()))
-    if "hex" in packed:
-        joined, width = _unpacked(packed["hex"]).hex(), packed["width"]
-    else:
-        like, digits = (np.frombuffer(packed[k].encode(), np.uint8) for k in ("like", "digits"))
-        pairs, places = _planes(packed["pairs"]), packed["places"]
-        letters = np.tile(like, (len(pairs), 1))
-        letters[:, places[::2]], letters[:, places[1::2]] = digits[pairs >> 4], digits[pairs & 15]
-        joined, width = letters.tobytes().decode(), len(like)
+    like, digits = (np.frombuffer(packed[k].encode(), np.uint8) for k in ("like", "digits"))
+    pairs, places = _planes(packed["pairs"]), packed["places"]
+    letters = np.tile(like, (len(pairs), 1))
+    letters[:, places[::2]], letters[:, places[1::2]] = digits[pairs >> 4], digits[pairs & 15]
+    joined, width = letters.tobytes().decode(), len(like)
     return [joined[start : start + width] for start in range(0, len(joined), width)]
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from recoeval.core.errors import Exit
 from recoeval.core.stored import Json, StoredKind
+from recoeval.records import migrations
 from recoeval.records.outcome import Ending
 from recoeval.records.record import Record
 from recoeval.records.report import Report
@@ -13,7 +14,9 @@ from recoeval.records.run_files import COMPACT_SWEEP, SWEEP
 from recoeval.records.standings import Leaderboard, OverSeeds
 from recoeval.records.verdict import Note, Verdict, notes_from
 
-SWEEP_FILE = StoredKind("sweep's summary", "run the sweep again")
+SWEEP_FILE = StoredKind(
+    "sweep's summary", "run the sweep again", completed=migrations.completed_sweep
+)
 
 
 def sweep_file(folder: Path) -> Path | None:
@@ -39,18 +42,6 @@ class SweepJob(Record):
     def to_json(self) -> Json:
         return super().to_json() | {"exit_code": int(self.exit_code)}
 
-    @classmethod
-    def fields_from(cls, stored: Json) -> Json:
-        return stored if "exit_code" in stored else stored | {"exit_code": _code_in_0_1(stored)}
-
-
-def _code_in_0_1(job: Json) -> Exit:
-    """Version 0.1.0 stored no exit code, and only its reason tells two kinds of skip apart."""
-    if job.get("outcome") == "skipped":
-        return Exit.FAILED if str(job.get("reason")).endswith("fails the gate") else Exit.DONE
-    failed = Exit.FAILED if job.get("folder") else Exit.BAD_INPUT
-    return {"failed": failed, "incomplete": Exit.INCOMPLETE}.get(job.get("outcome", ""), Exit.DONE)
-
 
 @dataclass(frozen=True, kw_only=True)
 class Sweep(Record):
@@ -71,5 +62,4 @@ class Sweep(Record):
 
     @classmethod
     def fields_from(cls, stored: Json) -> Json:
-        own_code = Exit.FAILED if stored.get("reasons") else Exit.DONE
-        return {"exit_code": own_code} | stored | {"reasons": notes_from(stored, "reason")}
+        return stored | {"reasons": notes_from(stored, "reason")}

@@ -13,6 +13,7 @@ from recoeval.core.errors import InputError
 from recoeval.core.files import write_atomic
 from recoeval.core.hashing import Digest
 from recoeval.core.stored import Json
+from recoeval.records import migrations
 from recoeval.records.report import Report
 from recoeval.records.results import Results
 from recoeval.review.places import REVIEWS as REVIEWS
@@ -50,9 +51,8 @@ class Review:
         return self._read(_UNBLINDED, Unblinded).rounds if exists else ()
 
     def finish_time(self, round_: Round) -> tuple[str, float]:
-        """Version 0.1.0 stored only the date, but never wrote to a finished round again."""
         path = self.folder / f"rounds/{round_.number}.json"
-        return round_.finished or "", round_.finished_at or path.stat().st_mtime
+        return round_.finished or "", migrations.completed_finish_time(round_.finished_at, path)
 
     def address(self, number: int) -> Address | None:
         with suppress(InputError):

@@ -161,15 +161,13 @@ def test_accepting_old_runs_gives_the_old_baselines(cli, old):
     for name in (*JOBS, "sweep"):
         cli("accept", f"runs/{name}")
     assert len(before) == len(JOBS) + 4 and set(folder.rglob("*.json")) == set(before)
-    for path, old_one in before.items():
-        if old_one["redaction"]:
-            # The hashes now have a key, so the values alone stay.
-            old_one["queries"] = [
-                {k: v for k, v in q.items() if k not in ("query", "items")}
-                for q in old_one["queries"]
-            ]
-            assert stored(path)["redaction"] != old_one.pop("redaction")
-    assert [path for path in before if not holds(stored_baseline(path), before[path])] == []
+    after = {path: stored_baseline(path) for path in before}
+    for baseline in (*before.values(), *after.values()):
+        if baseline.pop("redaction"):
+            # The hashes now have a key and order the rows, so the values alone stay.
+            values = next(name for name in baseline["queries"][0] if name.startswith("["))
+            baseline["queries"] = sorted(str(query[values]) for query in baseline["queries"])
+    assert [path for path in before if not holds(after[path], before[path])] == []
     assert cli(*JOBS["log"], "drift=gate").verdict["status"] == "unchanged"
 
 
