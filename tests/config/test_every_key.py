@@ -167,6 +167,7 @@ FINGERPRINTED = {
 }
 
 _PRICES = "prices.input prices.output prices.embedding prices.audio_minute"
+_MODEL_PRICES = _PRICES.replace("prices.", "model_prices.")
 _SENDING = "timeout concurrency retries batch_size"
 # By reason, the keys that need be in no fingerprint. `section=option` names one option's.
 NOT_FINGERPRINTED = {
@@ -189,7 +190,8 @@ NOT_FINGERPRINTED = {
         "retriever": _SENDING,
         "strategy": _SENDING,
         "retriever=full": "depth",
-        "provider": f"{_SENDING} {_PRICES} max_calls max_usd api_key_env embedding_batch cache",
+        "provider": f"{_SENDING} {_PRICES} {_MODEL_PRICES} max_calls max_usd api_key_env "
+        "embedding_batch cache",
         "judge": f"{_PRICES} api_key_env",
         "judge=llm": "max_tokens embedding_model",
     },
