@@ -2,17 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import chain, repeat
 from typing import Any, Literal, NamedTuple, Self
 
 from recoeval.core.errors import Exit
 from recoeval.core.secrets import hide_settings
 from recoeval.core.stored import Json, StoredKind
+from recoeval.records import migrations
 from recoeval.records.blame import Blame
 from recoeval.records.comparison import Comparison
 from recoeval.records.record import Record
 
-VERDICT_FILE = StoredKind("verdict", "run the job again")
+VERDICT_FILE = StoredKind("verdict", "run the job again", completed=migrations.completed_verdict)
 
 VerdictStatus = Literal[
     "unchanged",
@@ -193,9 +193,8 @@ class Finding(Record):
 
 
 def notes_from(stored: Json, name: str) -> list[tuple[Any, Any]]:
-    """Version 0.1.0 stored the texts alone."""
-    codes = chain(stored.get(f"{name}_codes") or (), repeat("other"))
-    return list(zip(codes, stored.get(f"{name}s") or (), strict=False))
+    """The file has the texts and their codes as two lists."""
+    return list(zip(stored.get(f"{name}_codes") or (), stored.get(f"{name}s") or (), strict=True))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -213,8 +212,3 @@ class Verdict(Finding):
             "format": VERDICT_FILE.version,
             "exit_code": int(self.exit_code),
         }
-
-    @classmethod
-    def fields_from(cls, stored: Json) -> Json:
-        gate = Exit.FAILED if stored.get("fails_gate") else Exit.DONE
-        return {"exit_code": gate} | super().fields_from(stored)

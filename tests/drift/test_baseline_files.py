@@ -16,7 +16,7 @@ BASELINE = "experiments/baselines/dense/full+current/seed-7.json"
         (lambda text: "", "damaged"),
         (lambda text: "[]", "no format version"),
         (lambda text: '{"format": 1}', "damaged"),
-        (lambda text: text.replace('"format": 2', '"format": 99'), "upgrade recoeval"),
+        (lambda text: text.replace('"format": 3', '"format": 99'), "upgrade recoeval"),
         (lambda text: text.replace("\n", "\n<<<<<<< HEAD\n", 1), "merge conflict"),
         (lambda text: text.replace('"fill": 1.0', '"fill": "high"'), "not a number"),
         (lambda text: text.replace("[118.0,1.0,", "[118.0,0.5,"), "do not match"),

@@ -105,7 +105,7 @@ def test_versions_that_cannot_be_read_are_named_and_the_rest_stay(cli):
     whole = (cli.home / FILE).read_text()
     faults = {
         whole[:-30]: "damaged",
-        whole.replace('"format": 2', '"format": 99'): "format 99",
+        whole.replace('"format": 3', '"format": 99'): "format 99",
         whole.replace('    ["q1"', '<<<<<<< HEAD\n    ["q1"'): "merge conflict",
         "version https://git-lfs.github.com/spec/v1\n": "Git LFS",
     }
