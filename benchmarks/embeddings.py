@@ -14,9 +14,9 @@ from benchmarks.peer_environments import python_with
 from benchmarks.records import ROOT, Json, UnavailableError, public_data
 from benchmarks.rows import agree, row
 from benchmarks.timing import Sample, run_process
-from recoeval.core.arrays import Vectors
-from recoeval.core.errors import InputError
-from recoeval.providers.local import Settings
+from recoeval.model.arrays import Vectors
+from recoeval.model.errors import InputError
+from recoeval.providers.local import LocalProviderSettings
 from recoeval.providers.local.model_files import MINILM
 
 _PEER = "sentence-transformers"
@@ -75,7 +75,7 @@ def _embedded(model: str, texts: list[str], folder: Path) -> Vectors:
     """With an empty cache, which it fills."""
     cache = Path(mkdtemp(dir=folder))
     return (
-        Settings(type="local", model=model, rerank_model=model, cache=cache)
+        LocalProviderSettings(type="local", model=model, rerank_model=model, cache=cache)
         .open(cache)
         .embed(texts)
     )

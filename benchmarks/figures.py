@@ -7,7 +7,7 @@ from pathlib import Path
 from benchmarks import chunks, gate_tables, logs, sizes
 from benchmarks.records import ROOT, Json, read_report
 from benchmarks.rows import met
-from recoeval.core.files import write_atomic
+from recoeval.io.files import write_atomic
 
 PAGES = [ROOT / "README.md", ROOT / "docs" / "performance.md", ROOT / "docs" / "quality.md"]
 _MARKED = re.compile(r"(<!-- figures: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)

@@ -9,8 +9,8 @@ from benchmarks.gate_tables import SIZES
 from benchmarks.in_process import load
 from benchmarks.records import Json, public_data, record
 from benchmarks.simulation import DENSE, SPARSE, Traffic, blamed, side_of
-from recoeval.drift.baseline import baseline_of
-from recoeval.drift.finding import Sides, finding_on
+from recoeval.pipeline.gate.finding import Sides, finding_on
+from recoeval.store.baselines import baseline_of
 
 _KINDS = {"Dense": DENSE, "Sparse": SPARSE}
 _SHIFTS = {"Dense": (0.05, 0.1, 0.2, 0.4), "Sparse": (0.025, 0.05, 0.1, 0.2, 0.4)}

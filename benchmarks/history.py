@@ -15,9 +15,9 @@ from benchmarks.records import Json
 from benchmarks.rows import row
 from benchmarks.run_files import MEASURES
 from benchmarks.timing import RECOEVAL, processes
-from recoeval.drift.baseline import baseline_to_store
-from recoeval.drift.baseline_file import baseline_text
-from recoeval.records.baseline import Baseline
+from recoeval.model.records.results import Baseline
+from recoeval.store.baseline_file import baseline_text
+from recoeval.store.baselines import baseline_to_store
 
 COMMITS = 200
 FOLDER = "experiments/baselines"

@@ -3,16 +3,15 @@
 from dataclasses import dataclass
 
 from recoeval.config.jobs import one_job
-from recoeval.config.library import Library
-from recoeval.core.bundled import bundled_root
-from recoeval.core.job import Job
-from recoeval.core.provider import Provider
-from recoeval.evaluation.answering import Answer, answer
-from recoeval.evaluation.design import design
-from recoeval.evaluation.evaluate import evaluate
-from recoeval.evaluation.prepared import PreparedCase
-from recoeval.records.results import Results
-from recoeval.runner.case_store import CaseStore
+from recoeval.config.library import Library, bundled_root
+from recoeval.model.job import Job
+from recoeval.model.provider import Provider
+from recoeval.model.records.results import Results
+from recoeval.pipeline.evaluation.answering import Answer, answer
+from recoeval.pipeline.evaluation.design import design
+from recoeval.pipeline.evaluation.evaluate import evaluate
+from recoeval.pipeline.evaluation.fingerprints import PreparedCase
+from recoeval.pipeline.prepare import CaseStore
 
 
 @dataclass(frozen=True)

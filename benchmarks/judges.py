@@ -7,8 +7,8 @@ import numpy as np
 
 from benchmarks.records import Json, public_data, record
 from benchmarks.timing import RECOEVAL, run_process
-from recoeval.formats.runs.judgments import read_judgments
-from recoeval.stats.prediction_powered import corrected_mean
+from recoeval.io.runs.judgments import read_judgments
+from recoeval.stats.agreement import corrected_mean
 
 # Cohen's kappa and Krippendorff's alpha, from Table 3 of the LLMJudge benchmark's repository.
 PUBLISHED = {

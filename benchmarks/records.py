@@ -9,10 +9,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from recoeval.core.canonical import pretty_json
-from recoeval.core.files import write_atomic
-from recoeval.records.provenance import Provenance
-from recoeval.runner.provenance import repository_state, stamped
+from recoeval.io.files import write_atomic
+from recoeval.model.hashing import pretty_json
+from recoeval.model.records.results import Provenance
+from recoeval.pipeline.workspace import repository_state, stamped
 
 Json = dict[str, Any]
 ROOT = Path(__file__).resolve().parents[1]

@@ -10,7 +10,7 @@ from benchmarks.records import Json, record
 from benchmarks.run_files import MEASURES, QRELS_JOB
 from benchmarks.sizes import baselines, folders
 from benchmarks.timing import RECOEVAL, commit, processes, run_process
-from recoeval.runner.case_store import CaseStore
+from recoeval.pipeline.prepare import CaseStore
 
 _NEXT_ITEM = "case: interactions\nretriever: next_item\n"
 

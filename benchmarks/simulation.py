@@ -7,14 +7,13 @@ from functools import cache
 import numpy as np
 
 from benchmarks.in_process import load
-from recoeval.core.arrays import Floats
-from recoeval.core.job import DriftSettings
-from recoeval.drift.baseline import baseline_of
-from recoeval.drift.finding import Sides, finding_on
-from recoeval.evaluation.gated import under_gate
-from recoeval.records.baseline import Baseline, BaselineHead
-from recoeval.records.results import IdRows, Questions
-from recoeval.studies.blame.search import NOTHING, Search
+from recoeval.model.arrays import Floats
+from recoeval.model.job import DriftSettings
+from recoeval.model.records.results import Baseline, BaselineHead, IdRows, Questions
+from recoeval.pipeline.blame.search import NOTHING, CauseSearch
+from recoeval.pipeline.evaluation.design import under_gate
+from recoeval.pipeline.gate.finding import Sides, finding_on
+from recoeval.store.baselines import baseline_of
 
 DENSE, SPARSE = 1.2, 3.8
 _NOISE = 0.35
@@ -119,7 +118,7 @@ def blamed(traffic: Traffic, changes: int, random: np.random.Generator) -> tuple
     everything = frozenset(names)
     values = {NOTHING: run(NOTHING), everything: run(everything)}
     loss = float((values[NOTHING] - values[everything]).mean())
-    causes = Search(names, run, values, loss).find().causes
+    causes = CauseSearch(names, run, values, loss).find().causes
     for rest in [everything - cause for cause in causes if everything - cause not in values]:
         values[rest] = run(rest)
     first = max(causes, key=lambda cause: values[everything - cause].mean(), default=None)

@@ -6,19 +6,19 @@ The names in `__all__` are the Python API. Everything else is private.
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from recoeval.core.version import __version__
+from recoeval.model.version import __version__
 
 if TYPE_CHECKING:
     from recoeval.api import compare, evaluate, history, run
-    from recoeval.core.errors import RecoevalError
-    from recoeval.core.plugin import PluginContext, Query, Response
+    from recoeval.model.errors import RecoevalError
+    from recoeval.model.plugin import PluginContext, Query, Response
 
 # Imported on first use, so that the command line starts quickly.
 _HOMES = {
-    "PluginContext": "recoeval.core.plugin",
-    "Query": "recoeval.core.plugin",
-    "RecoevalError": "recoeval.core.errors",
-    "Response": "recoeval.core.plugin",
+    "PluginContext": "recoeval.model.plugin",
+    "Query": "recoeval.model.plugin",
+    "RecoevalError": "recoeval.model.errors",
+    "Response": "recoeval.model.plugin",
     "compare": "recoeval.api",
     "evaluate": "recoeval.api",
     "history": "recoeval.api",

@@ -10,34 +10,32 @@ from typing import Any, Literal
 import orjson
 
 from recoeval.cases.qrels import case_from
+from recoeval.commands.history import read_history
 from recoeval.config.jobs import one_job
-from recoeval.config.library import Library
-from recoeval.core.arrays import Ints
-from recoeval.core.bundled import bundled_root
-from recoeval.core.canonical import canonical
-from recoeval.core.case import Case
-from recoeval.core.errors import InputError
-from recoeval.core.ids import Ids
-from recoeval.core.job import Job
-from recoeval.core.own_files import guarding_inputs
-from recoeval.core.provider import Provider
-from recoeval.core.stored import Json
-from recoeval.core.temporary import remove_abandoned
-from recoeval.drift.baseline import baseline_of
-from recoeval.drift.comparing import compare as compare_results
-from recoeval.evaluation.clusters import numbered
-from recoeval.evaluation.design import design
-from recoeval.evaluation.evaluate import evaluate as evaluate_job
-from recoeval.evaluation.prepared import prepared_from
-from recoeval.evaluation.saved_runs import GivenRun
-from recoeval.formats.runs.slices import read_slices
-from recoeval.plugins.hosts import end_of_run
-from recoeval.records.record import as_json
-from recoeval.records.results import Results
-from recoeval.render.history import flat_records
-from recoeval.studies.grid import run_grid
-from recoeval.studies.history import read_history
-from recoeval.systems.retrievers.file import run_from
+from recoeval.config.library import Library, bundled_root
+from recoeval.hosting.hosts import end_of_run
+from recoeval.io.files import remove_abandoned
+from recoeval.io.own_files import guarding_inputs
+from recoeval.io.runs.queries import read_slices
+from recoeval.model.arrays import Ints
+from recoeval.model.case import Case
+from recoeval.model.errors import InputError
+from recoeval.model.hashing import canonical
+from recoeval.model.ids import Ids
+from recoeval.model.job import Job
+from recoeval.model.provider import Provider
+from recoeval.model.records.record import Json, as_json
+from recoeval.model.records.results import Results
+from recoeval.pipeline.evaluation.answering import GivenRun
+from recoeval.pipeline.evaluation.clusters import numbered
+from recoeval.pipeline.evaluation.design import design
+from recoeval.pipeline.evaluation.evaluate import evaluate as evaluate_job
+from recoeval.pipeline.evaluation.fingerprints import prepared_from
+from recoeval.pipeline.gate.comparing import compare as compare_results
+from recoeval.pipeline.main import run_jobs
+from recoeval.report.history import flat_records
+from recoeval.store.baselines import baseline_of
+from recoeval.systems.saved import run_from
 
 logger = logging.getLogger(__name__)
 
@@ -73,7 +71,7 @@ def run(*overrides: str) -> Finished:
     remove_abandoned()
     try:
         with guarding_inputs():
-            summary, printed, _ = run_grid(own, multirun=not flags.isdisjoint(overrides))
+            summary, printed, _ = run_jobs(own, multirun=not flags.isdisjoint(overrides))
     finally:
         end_of_run()
     finished = Finished(canonical(printed))

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from recoeval.core.secrets import forget_secrets
+from recoeval.model.secrets import forget_secrets
 from tests.browser import browser, page  # noqa: F401
 from tests.support import ROOT, Command
 

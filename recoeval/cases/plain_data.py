@@ -7,23 +7,20 @@ from typing import Any, TypeVar
 import numpy as np
 
 from recoeval.cases.logs.further import FurtherColumns, further_of
-from recoeval.cases.logs.users import user_notes
-from recoeval.core.arrays import Ints, Ragged, offsets_from
-from recoeval.core.case import COLUMNS, Case, Judgments, Queries
-from recoeval.core.corpus import Corpus, Interactions
-from recoeval.core.errors import InputError, suggest
-from recoeval.core.events import Events, Histories
-from recoeval.core.id_matching import explain_mismatch, lookalike_notes, match_queries
-from recoeval.core.ids import Ids, encode
-from recoeval.core.sorting import oldest_first
-from recoeval.formats.runs.judgments import read_judgments
-from recoeval.formats.runs.slices import read_slices
-from recoeval.formats.tables.assumptions import announce, note_day_numbers
-from recoeval.formats.tables.id_columns import matched_to, refuse_dates_as_ids
-from recoeval.formats.tables.reader import read_table
-from recoeval.formats.tables.schema import ITEM_NAMES, TIME_NAMES, USER_NAMES, Schema
-from recoeval.formats.tables.table import Table
-from recoeval.formats.tables.values import is_sequence
+from recoeval.cases.logs.rows import user_notes
+from recoeval.io.runs.judgments import read_judgments
+from recoeval.io.runs.queries import read_slices
+from recoeval.io.tables.cells import is_sequence
+from recoeval.io.tables.ids import matched_to, refuse_dates_as_ids
+from recoeval.io.tables.reader import read_table
+from recoeval.io.tables.schema import ITEM_NAMES, TIME_NAMES, USER_NAMES, Schema
+from recoeval.io.tables.table import Table, announce, note_day_numbers
+from recoeval.model.arrays import Ints, Ragged, offsets_from, oldest_first
+from recoeval.model.case import COLUMNS, Case, Judgments, Queries
+from recoeval.model.corpus import Corpus, Events, Histories, Interactions
+from recoeval.model.errors import InputError, suggest
+from recoeval.model.id_matching import explain_mismatch, lookalike_notes, match_queries
+from recoeval.model.ids import Ids, encode
 
 Half = TypeVar("Half", Queries, Judgments)
 _PARTS = ("corpus", "queries", "judgments", "slices", "interactions", "version")

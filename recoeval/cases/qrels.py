@@ -4,37 +4,37 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from recoeval.core.case import Case, Judgments, Queries
-from recoeval.core.components import CaseSettings
-from recoeval.core.settings import LocalPath, Text
-from recoeval.core.settings import Settings as BaseSettings
+from recoeval.model.case import Case, Judgments, Queries
+from recoeval.model.components import CaseSettings
+from recoeval.model.settings import LocalPath, Text
+from recoeval.model.settings import Settings as BaseSettings
 
 
 def case_from(
     source: Any, relevant_from: float = 1.0, columns: Mapping[str, str | None] | None = None
 ) -> Case:
     """`source` is a path, a dict, a list of records or a data frame."""
-    from recoeval.formats.runs.judgments import read_judgments
+    from recoeval.io.runs.judgments import read_judgments
 
     judged = read_judgments(source, columns)
     judgments = Judgments(judged.grades, judged.items, relevant_from, other_ids=judged.other_ids)
     return Case(Queries(judged.queries), judgments=judgments, observations=judged.observations)
 
 
-class ColumnSettings(BaseSettings):
+class JudgmentColumns(BaseSettings):
     query: Text | None = None
     item: Text | None = None
     grade: Text | None = None
 
 
-class Settings(CaseSettings):
+class QrelsCaseSettings(CaseSettings):
     path: LocalPath
     relevant_from: float
     queries: LocalPath | None = None
-    columns: ColumnSettings = ColumnSettings()
+    columns: JudgmentColumns = JudgmentColumns()
 
     def load(self, seed: int) -> Case:
-        from recoeval.formats.runs.topics import read_topics
+        from recoeval.io.runs.queries import read_topics
 
         case = case_from(self.path, self.relevant_from, self.columns.model_dump())
         if self.queries is None:

@@ -9,15 +9,14 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import NoReturn
 
-from recoeval.cli.interrupts import interrupts
-from recoeval.cli.progress import showing_progress
-from recoeval.cli.screen import safe
-from recoeval.core import ending
-from recoeval.core.errors import Exit, InputError, RecoevalError, suggest
-from recoeval.core.own_files import guarding_inputs
-from recoeval.core.secrets import hide
-from recoeval.core.temporary import remove_abandoned
-from recoeval.plugins.hosts import hosted
+from recoeval.cli.progress import safe, showing_progress
+from recoeval.commands.console import interrupts
+from recoeval.hosting.hosts import hosted
+from recoeval.io.files import remove_abandoned
+from recoeval.io.own_files import guarding_inputs
+from recoeval.model.errors import Exit, InputError, RecoevalError, suggest
+from recoeval.model.progress import if_abandoned, run_steps
+from recoeval.model.secrets import hide
 
 _VERBS = {
     "accept": "accept",
@@ -40,7 +39,7 @@ def main(arguments: Sequence[str]) -> int:
     verb = next((word for word in arguments[:1] if word in _VERBS), None)
     try:
         with (
-            ending.if_abandoned(_interrupted),
+            if_abandoned(_interrupted),
             _reporting(),
             showing_progress(f"running `{verb}`" if verb else "running"),
             guarding_inputs(),
@@ -70,12 +69,10 @@ def main(arguments: Sequence[str]) -> int:
 def _dispatch(arguments: Sequence[str]) -> int:
     first = arguments[0] if arguments else ""
     if first in _VERBS:
-        return int(
-            importlib.import_module(f"recoeval.cli.verbs.{_VERBS[first]}").run(arguments[1:])
-        )
+        return int(importlib.import_module(f"recoeval.commands.{_VERBS[first]}").run(arguments[1:]))
     if first.isalpha():
         raise InputError(f"unknown command {first!r}", "the command line", suggest(first, _VERBS))
-    from recoeval.cli.run import run
+    from recoeval.commands.run import run
 
     return int(run(arguments))
 
@@ -144,7 +141,7 @@ def entry_point() -> NoReturn:
         code = _interrupted()
     if interrupts.has_arrived:
         # It may have cut some cleaning up short, or a library may have swallowed it.
-        ending.run_steps()
+        run_steps()
         code = Exit.INCOMPLETE
     gc.freeze()
     sys.exit(code)

@@ -7,13 +7,13 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout, suppress
 from dataclasses import dataclass, field
+from typing import Any, TextIO, cast
 
-from recoeval.cli.screen import Screen, safe
-from recoeval.core import ending
-from recoeval.core.progress import IDLE, Advance, display
+from recoeval.model.progress import IDLE, Advance, display, if_abandoned
+from recoeval.model.secrets import hide
 
 _TICK_SECONDS = 0.2
 _TERMINAL_QUIET_SECONDS = 1.0
@@ -22,6 +22,8 @@ _LONGEST_GAP_SECONDS = 10.0
 # The lines about a long step thin out: the gap is this share of its time so far.
 _GAP_SHARE = 0.1
 _BAR_WIDTH = 20
+
+_USUAL_WIDTH = 80
 
 
 @dataclass(eq=False)
@@ -39,6 +41,64 @@ class _Step:
     @property
     def count(self) -> str:
         return "" if self.total is None else f": {self.done:,}/{self.total:,} ({self.share:.0%})"
+
+
+class Screen:
+    """Progress never lands within another line, and a status line gives way to other output."""
+
+    def __init__(self, errors: TextIO, is_terminal: bool) -> None:
+        self.is_terminal, self.written_at = is_terminal, time.monotonic()
+        self._errors, self._process = errors, os.getpid()
+        self._lock = threading.RLock()
+        self._drawn, self._is_within_a_line = 0, False
+
+    def sharing(self, stream: TextIO) -> TextIO:
+        """A stand-in for a stream that may lead to the same place. A closed one is None."""
+        return stream and cast(TextIO, _SharedStream(stream, self))
+
+    def write(self, stream: TextIO, text: str) -> int:
+        text = hide(text) if stream is self._errors else text
+        # In a forked copy, the lock may be held by a thread that is not there.
+        if os.getpid() != self._process or not text:
+            return stream.write(text)
+        with self._lock:
+            self.draw("")
+            written = stream.write(text)
+            if self.is_terminal:
+                # A pager blocks this, and nothing is drawn over it meanwhile.
+                stream.flush()
+            if stream is self._errors or stream.isatty():
+                self.written_at, self._is_within_a_line = time.monotonic(), text[-1] != "\n"
+            return written
+
+    def log(self, line: str) -> None:
+        if os.getpid() != self._process:
+            return
+        with self._lock:
+            if not self._is_within_a_line or time.monotonic() - self.written_at > 1:
+                self._send("\n" * self._is_within_a_line + line + "\n")
+                self.written_at, self._is_within_a_line = time.monotonic(), False
+
+    def draw(self, text: str, extra: str = "") -> None:
+        """Replaces the status line. An unfinished line, such as a debugger's prompt, stays."""
+        with self._lock:
+            if self._is_within_a_line or not (text or self._drawn):
+                return
+            room = self._width() - 1
+            line = text + extra if _columns(text + extra) <= room else _shortened(text, room)
+            # The cursor goes back, so that a child process's own output starts at the margin.
+            self._send(f"\r{line}{' ' * (min(self._drawn, room) - _columns(line))}\r")
+            self._drawn = _columns(line)
+
+    def _width(self) -> int:
+        with suppress(OSError, ValueError):
+            return os.get_terminal_size(self._errors.fileno()).columns or _USUAL_WIDTH
+        return _USUAL_WIDTH
+
+    def _send(self, text: str) -> None:
+        with suppress(OSError, ValueError, AttributeError):
+            self._errors.write(text)
+            self._errors.flush()
 
 
 class _Ticker:
@@ -118,7 +178,45 @@ def showing_progress(label: str) -> Iterator[None]:
         if is_terminal:
             stack.enter_context(redirect_stdout(screen.sharing(sys.stdout)))
         stack.callback(display.reset, display.set(ticker.step))
-        stack.enter_context(ending.if_abandoned(end))
+        stack.enter_context(if_abandoned(end))
         thread.start()
         stack.callback(end)
         yield
+
+
+# Standard error, shared between progress and everything else that is written there.
+
+
+def safe(message: str) -> str:
+    """Messages quote users' files, which must not steer the terminal."""
+    return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in hide(message))
+
+
+def _columns(text: str) -> int:
+    from unicodedata import east_asian_width
+
+    return sum(1 + (east_asian_width(letter) in "WF") for letter in text)
+
+
+def _shortened(text: str, room: int) -> str:
+    """The middle goes, as the time is at the start and the current step at the end."""
+    start, _, rest = text.partition("] ")
+    while text and _columns(text) > room:
+        rest = rest[1:]
+        text = f"{start}] ...{rest}" if rest else ""
+    return text
+
+
+class _SharedStream:
+    def __init__(self, stream: TextIO, screen: Screen) -> None:
+        self._stream, self._screen = stream, screen
+
+    def write(self, text: str) -> int:
+        return self._screen.write(self._stream, text)
+
+    def writelines(self, lines: Iterable[str]) -> None:
+        for line in lines:
+            self.write(line)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)

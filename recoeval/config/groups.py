@@ -1,20 +1,57 @@
 """The config groups, and the settings class behind each option's `type`."""
 
 import importlib
-import pkgutil
 from functools import cache
 
-from recoeval.core.job import DriftSettings
-from recoeval.core.settings import Settings
+from recoeval.model.job import DriftSettings
+from recoeval.model.settings import Settings
 
-_PACKAGES = {
-    "case": "recoeval.cases",
-    "retriever": "recoeval.systems.retrievers",
-    "strategy": "recoeval.systems.strategies",
-    "provider": "recoeval.providers",
-    "judge": "recoeval.measures.judges",
+# The module of each option's `type`, which is imported only when a job chooses that type. Its class
+# is named after the type and the group: `ItemKnnRetrieverSettings` for `retriever=item_knn`.
+_TYPES_BY_MODULE: dict[str, dict[str, tuple[str, ...]]] = {
+    "case": {
+        "cases.logs.options": ("interactions", "shop"),
+        "cases.own": ("python",),
+        "cases.playlist.options": ("catalog", "playlist_fixture", "synthetic"),
+        "cases.protocol": ("protocol",),
+        "cases.qrels": ("qrels",),
+        "cases.speech": ("speech",),
+        "cases.text.options": ("beir", "golden_qa", "qa", "traces"),
+    },
+    "retriever": {
+        "adapters.options": ("python",),
+        "adapters.service_options": ("command", "http"),
+        "systems.basic": ("full", "none"),
+        "systems.collaborative.ease": ("ease", "sparse_ease"),
+        "systems.collaborative.options": ("als", "item_knn", "next_item", "popular"),
+        "systems.playlist.options": ("bounded",),
+        "systems.saved": ("file",),
+        "systems.text.options": ("bm25", "hybrid", "naive", "pathrag"),
+        "systems.vectors": ("vectors",),
+    },
+    "strategy": {
+        "adapters.options": ("python",),
+        "adapters.service_options": ("command", "http"),
+        "systems.basic": ("as_is",),
+        "systems.mmr": ("mmr",),
+        "systems.playlist.options": ("current", "exhaustive_oracle", "sonic_novelty_baseline"),
+        "systems.protocol": ("bridge_fit", "llm_pick"),
+        "systems.saved": ("file", "recorded"),
+        "systems.text.agent": ("agentic",),
+        "systems.text.options": ("rerank",),
+        "systems.transcribe": ("transcribe",),
+    },
+    "provider": {
+        "providers.local": ("local",),
+        "providers.offline": ("offline",),
+        "providers.options": ("dry", "live", "replay"),
+    },
+    "judge": {
+        "measures.judges.options": ("llm", "nli", "none", "ragas"),
+        "measures.judges.proxy": ("proxy",),
+    },
 }
-COMPONENT_GROUPS = tuple(_PACKAGES)
+COMPONENT_GROUPS = tuple(_TYPES_BY_MODULE)
 CASE_PICKS = ("retriever", "strategy", "provider", "judge")
 OPTION_GROUPS = (*COMPONENT_GROUPS, "drift")
 GROUPS = (*OPTION_GROUPS, "experiment")
@@ -24,7 +61,7 @@ def settings_class(group: str, kind: object) -> type[Settings] | None:
     """Only our own modules are candidates, so a config cannot make this import anything else."""
     if group == "drift":
         return DriftSettings
-    return _load(group, kind) if isinstance(kind, str) and kind in _modules(group) else None
+    return _load(group, kind) if isinstance(kind, str) and kind in types_of(group) else None
 
 
 def keys_of(group: str, kind: object) -> frozenset[str]:
@@ -33,13 +70,13 @@ def keys_of(group: str, kind: object) -> frozenset[str]:
 
 
 @cache
-def _modules(group: str) -> frozenset[str]:
-    package = importlib.import_module(_PACKAGES[group])
-    return frozenset(module.name for module in pkgutil.iter_modules(package.__path__))
+def types_of(group: str) -> dict[str, str]:
+    """Return the types of a group, each with its module."""
+    return {kind: module for module, kinds in _TYPES_BY_MODULE[group].items() for kind in kinds}
 
 
 @cache
-def _load(group: str, kind: str) -> type[Settings] | None:
-    module = importlib.import_module(f"{_PACKAGES[group]}.{kind}")
-    found = getattr(module, "Settings", None)
-    return found if found is not None and found.__module__ == module.__name__ else None
+def _load(group: str, kind: str) -> type[Settings]:
+    module = importlib.import_module(f"recoeval.{types_of(group)[kind]}")
+    found: type[Settings] = getattr(module, f"{kind}_{group}_settings".title().replace("_", ""))
+    return found

@@ -2,19 +2,26 @@
 
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
-from recoeval.config.expansion import MAX_REFERENCES, Allowance, bounded, counted
 from recoeval.config.trees import Tree, assign, leaves
-from recoeval.core.errors import InputError, raise_all
-from recoeval.core.secrets import Reach, remember
-from recoeval.formats.text.yaml_files import KeyPath
+from recoeval.io.yaml_files import KeyPath, parse_yaml
+from recoeval.model.errors import InputError, raise_all
+from recoeval.model.secrets import Reach, remember
 
 _RESOLVER_CALL = re.compile(r"(?<!\\)\$\{.*:", re.DOTALL)
 _ENVIRONMENT = re.compile(r"oc\.env\s*:\s*['\"]?(\w+)")
 # Jobs never change folder, so Hydra's name for the starting folder is the current one.
 _STARTING_FOLDER = "${hydra:runtime.cwd}"
+
+MAX_REFERENCES = 2_000
+MAX_VALUES = 100_000
+MAX_CHARACTERS = 10_000_000
 
 
 def interpolated(tree: Tree) -> list[tuple[KeyPath, str]]:
@@ -73,3 +80,158 @@ def _bad_interpolation(error: Exception, key: str, place: str) -> InputError:
         place,
         "name a key or a variable that exists, or write \\${ for the text ${",
     )
+
+
+# A bound on what `${...}` may expand to, since ten short lines can refer to ten billion values.
+
+
+class ExpansionError(InputError):
+    pass
+
+
+class _ExhaustedError(Exception):
+    pass
+
+
+@dataclass
+class Allowance:
+    references: int = 0
+    values: int = 0
+    characters: int = 0
+
+    @property
+    def is_exceeded(self) -> bool:
+        return (
+            self.references > MAX_REFERENCES
+            or self.values > MAX_VALUES
+            or self.characters > MAX_CHARACTERS
+        )
+
+    def charge(self, result: Any) -> None:
+        waiting = [result]
+        while waiting and not self.is_exceeded:
+            value = waiting.pop()
+            self.values += 1
+            if isinstance(value, str):
+                self.characters += len(value)
+            elif isinstance(value, dict):
+                self.characters += sum(len(str(key)) for key in value)
+                waiting.extend(value.values())
+            elif isinstance(value, list):
+                waiting.extend(value)
+
+    def error(self, key: str, place: str) -> ExpansionError:
+        return ExpansionError(
+            f"{key} exceeds the limit on ${{...}}: one job may follow {MAX_REFERENCES:,} "
+            f"references, to {MAX_VALUES:,} values or {MAX_CHARACTERS:,} characters in all",
+            place,
+            "use fewer references to values that hold references themselves",
+        )
+
+
+_allowance: ContextVar[Allowance] = ContextVar("allowance")
+
+
+@contextmanager
+def bounded() -> Iterator[Allowance]:
+    """Within it, a config from `counted` fails to resolve once the allowance is exceeded."""
+    from omegaconf import OmegaConf
+
+    for name, resolver in _RESOLVERS.items():
+        if not OmegaConf.has_resolver(name):
+            OmegaConf.register_new_resolver(name, resolver)
+    token = _allowance.set(allowance := Allowance())
+    try:
+        yield allowance
+    finally:
+        _allowance.reset(token)
+
+
+def counted(value: Any) -> Any:
+    """A plain copy in which each `${...}` passes its result through a resolver that counts it."""
+    if isinstance(value, dict):
+        return {key: counted(entry) for key, entry in value.items()}
+    if isinstance(value, list):
+        return [counted(entry) for entry in value]
+    # OmegaConf refuses subclasses of str.
+    return _rewritten(str(value)) if isinstance(value, str) else value
+
+
+@lru_cache(MAX_REFERENCES)
+def _rewritten(text: str, *rule_and_mode: str) -> str:
+    from omegaconf.errors import GrammarParseError
+    from omegaconf.grammar_parser import parse
+
+    if "${" not in text:
+        return text
+    try:
+        tree = parse(text, *rule_and_mode)
+    except GrammarParseError:
+        return text  # OmegaConf reports it, with the key.
+    parts, done = [], 0
+    for at, inserted in _insertions(tree):
+        parts += [text[done:at], inserted]
+        done = at
+    return "".join(parts) + text[done:]
+
+
+def _insertions(node: Any, wrapper: str | None = None) -> Iterator[tuple[int, str]]:
+    """The places in the text at which a call of one of our resolvers opens or closes, in order.
+
+    `node` is of OmegaConf's parse tree, whose classes are named after the rules of its grammar.
+    """
+    kind, arguments = type(node).__name__, None
+    if kind == "InterpolationNodeContext":
+        wrapper = "recoeval.reference"
+    elif kind == "InterpolationResolverContext":
+        name, wrapper = node.resolverName().getText(), "recoeval.call"
+        # These two make references of their own, which no reading of the config would find.
+        if name in ("oc.create", "oc.decode"):
+            arguments = f"recoeval.{name}"
+        elif "${" in name:
+            cause = f"the name of the resolver in {node.getText()} is itself a reference"
+            raise ExpansionError(cause, "the config", "write the resolver's name out")
+    if wrapper:
+        yield node.start.start, f"${{{wrapper}:"
+    for child in getattr(node, "children", None) or ():
+        is_arguments = type(child).__name__ == "SequenceContext"
+        yield from _insertions(child, arguments if is_arguments else None)
+    if wrapper:
+        yield node.stop.stop + 1, "}"
+
+
+def _charged(result: Any, *, resolve: bool) -> Any:
+    """A reference gives a part of the config, whose own references are counted when they are read.
+    A resolver may give a new list, whose references would not be.
+    """
+    from omegaconf import OmegaConf
+
+    allowance = _allowance.get()
+    allowance.references += 1
+    is_config = OmegaConf.is_config(result)
+    allowance.charge(OmegaConf.to_container(result, resolve=resolve) if is_config else result)
+    if allowance.is_exceeded:
+        raise _ExhaustedError
+    return result
+
+
+def _for_create(source: Any) -> Any:
+    from omegaconf import OmegaConf
+
+    if isinstance(source, str):
+        # The text is read as YAML, whose aliases multiply too. Our reader bounds them.
+        parse_yaml(source, "oc.create")
+        source = OmegaConf.to_container(OmegaConf.create(source))
+    return counted(source)
+
+
+def _for_decode(source: Any) -> Any:
+    return _rewritten(source, "singleElement", "VALUE_MODE") if isinstance(source, str) else source
+
+
+_RESOLVERS: dict[str, Callable[[Any], Any]] = {
+    "recoeval.reference": lambda result: _charged(result, resolve=False),
+    "recoeval.call": lambda result: _charged(result, resolve=True),
+    "recoeval.oc.create": _for_create,
+    "recoeval.oc.decode": _for_decode,
+}

@@ -3,21 +3,24 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
 from recoeval.config.groups import GROUPS, OPTION_GROUPS
-from recoeval.config.trees import Tree, expand_dotted
-from recoeval.core.bundled import bundled_root
-from recoeval.core.errors import InputError
-from recoeval.core.own_files import note_read
-from recoeval.formats.text.yaml_files import KeyPath, read_yaml
+from recoeval.config.overrides import Override
+from recoeval.config.trees import Tree, expand_dotted, merge, nest, without
+from recoeval.io.own_files import note_read
+from recoeval.io.yaml_files import KeyPath, read_yaml
+from recoeval.model.errors import InputError
 
 PRIMARY = "config"
 _SUFFIXES = (".yaml", ".yml")
 _PACKAGE_HEADER = re.compile(r"^#\s*@package\s+(\S+)", re.MULTILINE)
 _OPENING_COMMENT = re.compile(r"(#.*\n)+")
 _DEFAULTS_KEY = re.compile(r"(?:override\s+)?/?(\S+)")
+
+_PACKAGE = Path(__file__).resolve().parents[1]
 
 
 @dataclass(frozen=True)
@@ -167,3 +170,50 @@ def _as_experiment(file: ConfigFile) -> ConfigFile:
         choices=choices,
         is_pasted=is_pasted,
     )
+
+
+# Where the configs that ship with recoeval lie.
+
+
+def bundled_root() -> Path:
+    """The folder that holds `conf/` and `experiments/`: inside a wheel, beside a checkout."""
+    installed = _PACKAGE / "bundled"
+    return installed if (installed / "conf").is_dir() else _PACKAGE.parent
+
+
+# The files that make a job, in the order in which they are merged.
+
+
+@dataclass(frozen=True)
+class Layer:
+    """`group` is the folder that the file lies in, and `dropped` its values that do not apply."""
+
+    file: ConfigFile
+    package: KeyPath
+    group: str
+    dropped: tuple[KeyPath, ...] = ()
+
+    @property
+    def tree(self) -> Tree:
+        tree: Tree = nest(self.package, self.file.body)
+        return reduce(without, self.dropped, tree)
+
+
+def merged(layers: Sequence[Layer]) -> Tree:
+    return reduce(merge, (layer.tree for layer in layers), {})
+
+
+@dataclass(frozen=True)
+class Selection:
+    """`choices` has the option of each group, and `explicit` the groups that someone chose."""
+
+    layers: tuple[Layer, ...]
+    choices: dict[str, str | None]
+    explicit: frozenset[str]
+
+
+def option_of(choice: Override) -> str | None:
+    if choice.value is None or choice.prefix == "~":
+        return None
+    name = str(choice.value).removeprefix("./").removeprefix("experiments/")
+    return name.removesuffix(".yaml").removesuffix(".yml")

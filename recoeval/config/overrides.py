@@ -9,10 +9,10 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
-from recoeval.core.errors import InputError
-from recoeval.core.secrets import hide_settings
-from recoeval.core.settings import Numeral
-from recoeval.formats.text.yaml_files import parse_yaml, scalar
+from recoeval.io.yaml_files import parse_yaml, scalar
+from recoeval.model.errors import InputError
+from recoeval.model.secrets import hide_settings
+from recoeval.model.settings import Numeral
 
 if TYPE_CHECKING:
     from hydra.core.override_parser.types import IntervalSweep

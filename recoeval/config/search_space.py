@@ -1,4 +1,4 @@
-"""The overrides of `recoeval tune` as the settings to search, and a point of them as a recipe."""
+"""Reads the overrides of `recoeval tune` as a search space, whose points are job configs."""
 
 import math
 from collections.abc import Sequence
@@ -8,26 +8,26 @@ from typing import Annotated
 
 from pydantic import Field, NonNegativeInt, PositiveInt, ValidationError
 
-from recoeval.config.composition import Composer, Recipe
+from recoeval.config.composition import Composer, JobConfig
 from recoeval.config.defaults import Defaults
 from recoeval.config.groups import COMPONENT_GROUPS
-from recoeval.config.hydra_keys import checked_hydra, run_folder
 from recoeval.config.interpolation import interpolated, resolve
-from recoeval.config.layers import merged
-from recoeval.config.library import Library
+from recoeval.config.library import Library, merged
 from recoeval.config.overrides import COMMAND_LINE, MAX_JOBS, Interval, Override
-from recoeval.config.problems import explain
 from recoeval.config.sweeps import (
+    checked_hydra,
     compose_all,
     overlay,
     parse_all,
+    run_folder,
     sweeper_axes,
     variants_of,
     without_keys_of_other_options,
 )
 from recoeval.config.trees import Tree, assign, merge
-from recoeval.core.errors import InputError, raise_all
-from recoeval.core.settings import Settings, Text, as_plain
+from recoeval.config.validation import explain
+from recoeval.model.errors import InputError, raise_all
+from recoeval.model.settings import Settings, Text, as_plain
 
 # One value for each searched key that applies.
 Point = tuple[Override, ...]
@@ -61,7 +61,7 @@ class Branch:
 
     choices: Point
     axes: tuple[Override, ...]
-    recipe: Recipe
+    job_config: JobConfig
 
     @property
     def size(self) -> int:
@@ -83,7 +83,7 @@ class SearchSpace:
     launcher: str
     launcher_settings: Tree
     composer: Composer
-    unused: tuple[Recipe, ...] = ()
+    unused: tuple[JobConfig, ...] = ()
 
     @property
     def is_grid(self) -> bool:
@@ -94,9 +94,9 @@ class SearchSpace:
         others = (own for own in self.fixed if own.key != override.key)
         return replace(self, fixed=(*others, override))
 
-    def recipe(self, point: Point, part: str) -> Recipe:
+    def job_config(self, point: Point, part: str) -> JobConfig:
         own = self.composer.compose([*self.fixed, *point, Override("case.part", (part,))])
-        others = (*(branch.recipe for branch in self.branches), *self.unused)
+        others = (*(branch.job_config for branch in self.branches), *self.unused)
         return without_keys_of_other_options([own, *others])[0]
 
 
@@ -183,16 +183,16 @@ def _branches(
         taken = {override.key for override in variant}
         free = [_distinct(option).each() for option in options if option.key not in taken]
         points += ((*chosen, *variant) for chosen in product(*free))
-    # The axes stand in whole, so that each recipe shows which of them its options have.
+    # The axes stand in whole, so that each job config shows which of them its options have.
     combinations = [
         [*fixed, *point, *(a for a in axes if all(a.key != own.key for own in point))]
         for point in points
     ]
     branches = []
-    for recipe in compose_all(composer, combinations):
-        own = [override for override in recipe.overrides if override not in fixed]
+    for job_config in compose_all(composer, combinations):
+        own = [override for override in job_config.overrides if override not in fixed]
         choices = tuple(override for override in own if override not in axes)
-        branches.append(Branch(choices, tuple(axis for axis in own if axis in axes), recipe))
+        branches.append(Branch(choices, tuple(axis for axis in own if axis in axes), job_config))
     return tuple(branches)
 
 

@@ -1,28 +1,41 @@
-"""A command's overrides to all of its jobs' recipes. Nothing runs until each one is valid."""
+"""A command's overrides to all of its jobs' job configs. Nothing runs until each one is valid."""
 
 import logging
 import math
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import reduce
 from itertools import product
+from pathlib import Path
 from typing import Any
 
-from recoeval.config.composition import Composer, Recipe, known_keys
+from recoeval.config.composition import Composer, JobConfig, known_keys
 from recoeval.config.defaults import Defaults
 from recoeval.config.groups import COMPONENT_GROUPS, GROUPS
-from recoeval.config.hydra_keys import checked_hydra, run_folder
-from recoeval.config.layers import merged
-from recoeval.config.library import Library
+from recoeval.config.interpolation import resolve
+from recoeval.config.library import Library, merged
 from recoeval.config.overrides import MAX_JOBS, Override, parse_override, too_many_jobs
 from recoeval.config.trees import MISSING, Tree, assign, leaves, merge, select, without
-from recoeval.core.errors import InputError, raise_all
-from recoeval.core.progress import stage
-from recoeval.core.secrets import hide_settings
+from recoeval.io.own_files import note_named
+from recoeval.model.errors import InputError, raise_all, suggest
+from recoeval.model.progress import stage
+from recoeval.model.secrets import hide_settings
 
 logger = logging.getLogger(__name__)
 
 _NAMING_KEYS = {*COMPONENT_GROUPS, "seed", "case.name", "case.part", "drift.name"} - {"judge"}
+
+_KEYS = ("launcher", "launcher_name", "mode", "run.dir", "sweep.dir", "sweeper.params")
+_UNDER_TUNE = {
+    "sweeper.n_trials": "tune.trials",
+    "sweeper.n_jobs": "tune.batch",
+    "sweeper.direction": "tune.measure",
+    "sweeper.sampler.seed": "tune.seed",
+}
+
+_OUTPUT_KEYS = ("output", "hydra")
+_FOLDER_KEYS = ("output.dir", "hydra.run.dir", "hydra.sweep.dir")
 
 
 @dataclass(frozen=True)
@@ -33,7 +46,7 @@ class Invocation:
     all of them: it has a glob, or it names each of the user's own, as the workflow of `init` does.
     """
 
-    recipes: tuple[Recipe, ...]
+    job_configs: tuple[JobConfig, ...]
     is_sweep: bool
     whole_experiments: frozenset[str] = frozenset()
     launcher: str = "basic"
@@ -46,10 +59,10 @@ def expand(arguments: Sequence[str], library: Library, *, multirun: bool = False
     return _expanded(*parse_all(arguments, library), library, multirun, " ".join(arguments))
 
 
-def recipes_of(overrides: Sequence[Override], library: Library) -> list[Recipe]:
+def job_configs_of(overrides: Sequence[Override], library: Library) -> list[JobConfig]:
     """For overrides that have been parsed already."""
     given = {o.key + ".*" * (o.key in GROUPS and isinstance(o.value, dict)): o for o in overrides}
-    return list(_expanded(given, {}, library, True, "").recipes)
+    return list(_expanded(given, {}, library, True, "").job_configs)
 
 
 def _expanded(
@@ -199,42 +212,110 @@ def _refuse_lists(overrides: list[Override]) -> None:
     )
 
 
-def compose_all(composer: Composer, combinations: list[list[Override]]) -> tuple[Recipe, ...]:
-    recipes, errors = [], []
+def compose_all(composer: Composer, combinations: list[list[Override]]) -> tuple[JobConfig, ...]:
+    job_configs, errors = [], []
     for overrides in combinations:
         try:
-            recipes.append(composer.compose(overrides))
+            job_configs.append(composer.compose(overrides))
         except InputError as error:
             errors.append(error)
     raise_all(errors)
-    return without_keys_of_other_options(_without_unusable_matches(recipes))
+    return without_keys_of_other_options(_without_unusable_matches(job_configs))
 
 
-def _without_unusable_matches(recipes: list[Recipe]) -> list[Recipe]:
+def _without_unusable_matches(job_configs: list[JobConfig]) -> list[JobConfig]:
     """`case=glob(*)` also matches the options that only work with a file of the user's."""
     usable = []
-    for recipe in recipes:
+    for job_config in job_configs:
         lacking = [
             (choice, ".".join((choice.key, *path)))
-            for choice in recipe.overrides
+            for choice in job_config.overrides
             if choice.is_glob
-            for path, value in leaves(recipe.tree.get(choice.key))
+            for path, value in leaves(job_config.tree.get(choice.key))
             if value == MISSING
         ]
         if lacking:
             logger.warning("%s is left out of the glob: it needs %s.", *lacking[0])
         else:
-            usable.append(recipe)
-    return usable or recipes
+            usable.append(job_config)
+    return usable or job_configs
 
 
-def without_keys_of_other_options(recipes: list[Recipe]) -> tuple[Recipe, ...]:
+def without_keys_of_other_options(job_configs: list[JobConfig]) -> tuple[JobConfig, ...]:
     """In `retriever=popular,ease retriever.l2=1,10`, the l2 is for EASE alone."""
-    known = [{g: known_keys(g, recipe.tree) for g in COMPONENT_GROUPS} for recipe in recipes]
+    known = [
+        {g: known_keys(g, job_config.tree) for g in COMPONENT_GROUPS} for job_config in job_configs
+    ]
     anywhere = {g: frozenset().union(*(keys[g] for keys in known)) for g in COMPONENT_GROUPS}
     trimmed = []
-    for recipe, keys in zip(recipes, known, strict=True):
+    for job_config, keys in zip(job_configs, known, strict=True):
         foreign = [(g, key) for g in COMPONENT_GROUPS for key in anywhere[g] - keys[g] if keys[g]]
-        kept = tuple(o for o in recipe.overrides if tuple(o.key.split(".")[:2]) not in foreign)
-        trimmed.append(replace(recipe, tree=reduce(without, foreign, recipe.tree), overrides=kept))
+        kept = tuple(o for o in job_config.overrides if tuple(o.key.split(".")[:2]) not in foreign)
+        trimmed.append(
+            replace(job_config, tree=reduce(without, foreign, job_config.tree), overrides=kept)
+        )
     return tuple(trimmed)
+
+
+# The keys under `hydra` that apply here, and what to use in place of the others.
+
+
+def checked_hydra(hydra: Tree, source: str) -> Tree:
+    place = f"the command line or {source}"
+    if (sweeper := hydra.get("sweeper_name") or "basic") != "basic":
+        raise InputError(
+            f"hydra/sweeper={sweeper} is not supported: recoeval expands its sweeps itself",
+            place,
+            "leave it out and run `recoeval tune`, which searches intervals with Optuna, as in "
+            "`recoeval tune 'retriever.k1=interval(0.5,2)' tune.trials=30`",
+        )
+    for path, _ in leaves(without(hydra, ("sweeper_name",))):
+        key = ".".join(path)
+        if not any(f"{key}.".startswith(f"{known}.") for known in _KEYS):
+            raise InputError(
+                f"hydra.{key} has no effect here: recoeval runs the jobs and keeps their folders",
+                place,
+                f"`recoeval tune` has {_UNDER_TUNE[key]} for it"
+                if key in _UNDER_TUNE
+                else suggest(key, set(_KEYS) - {"launcher_name"}, "hydra."),
+            )
+    return hydra
+
+
+def run_folder(hydra: Tree, *, is_sweep: bool) -> dict[str, Override]:
+    """As in Hydra, a sweep has `sweep.dir` and one job `run.dir`. Either serves for both."""
+    single, sweep = select(hydra, ("run", "dir")), select(hydra, ("sweep", "dir"))
+    folder = (sweep or single) if is_sweep else (single or sweep)
+    return {"output.dir": Override("output.dir", (folder,))} if folder else {}
+
+
+# Where a command would have written, for when its config is too broken to run.
+
+
+def output_places(arguments: Sequence[str], config_dirs: Sequence[Path]) -> dict[str, Path]:
+    """`dir` and `file`, as far as the overrides that can be read and their experiment name them.
+
+    Any other file that they name is taken as an input.
+    """
+    library = Library(Path.cwd(), [folder for folder in config_dirs if folder.is_dir()])
+    tree: Tree = {}
+    for argument in sorted(
+        arguments, key=lambda text: not text.lstrip("+").startswith("experiment=")
+    ):
+        if not argument.lstrip("+").startswith(_OUTPUT_KEYS):
+            note_named(argument)
+        with suppress(InputError):
+            override = parse_override(argument, library.options)
+            if override.key == "experiment":
+                tree = merged(Defaults(library).select(override.each()[:1]).layers)
+            elif override.key.startswith(_OUTPUT_KEYS):
+                tree = assign(tree, tuple(override.key.split(".")), override.value)
+    note_named([value for key, value in tree.items() if not key.startswith(_OUTPUT_KEYS)])
+    places = {}
+    for name, keys in {"dir": _FOLDER_KEYS, "file": ("output.file",)}.items():
+        values = (select(tree, tuple(key.split("."))) for key in keys)
+        if (value := next(filter(None, values), None)) is not None:
+            with suppress(InputError, RuntimeError):
+                resolved = resolve({name: str(value)}, lambda _: "", call_resolvers=True)
+                places[name] = Path(str(resolved[name])).expanduser()
+    return places

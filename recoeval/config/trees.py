@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from recoeval.formats.text.yaml_files import KeyPath
+from recoeval.io.yaml_files import KeyPath
 
 Tree = dict[str, Any]
 MISSING = "???"

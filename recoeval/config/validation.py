@@ -1,20 +1,21 @@
-"""A recipe to a validated job, with every error reported at once."""
+"""A job config to a validated job, with every error reported at once."""
 
-from collections.abc import Iterable, Mapping
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, TypeVar, get_args
 
-from pydantic import NonNegativeInt, PositiveInt, ValidationError
+from pydantic import BaseModel, NonNegativeInt, PositiveInt, ValidationError
 
-from recoeval.config.composition import Recipe, key_path, known_keys
-from recoeval.config.expansion import ExpansionError
+from recoeval.config.composition import JobConfig, key_path, known_keys
 from recoeval.config.groups import COMPONENT_GROUPS, settings_class
-from recoeval.config.interpolation import interpolated, resolve
+from recoeval.config.interpolation import ExpansionError, interpolated, resolve
 from recoeval.config.overrides import parse_override
-from recoeval.config.problems import explain, fields_at
 from recoeval.config.trees import MISSING, Tree, assign, leaves, merge, select, without
-from recoeval.core.components import CaseSettings
-from recoeval.core.errors import InputError, raise_all, suggest
-from recoeval.core.job import (
+from recoeval.io.yaml_files import KeyPath
+from recoeval.measures.measure import MeasureOptions
+from recoeval.measures.registry import find_measure, is_import_path
+from recoeval.model.components import CaseSettings
+from recoeval.model.errors import InputError, raise_all, suggest
+from recoeval.model.job import (
     COSTS,
     Dialect,
     DriftSettings,
@@ -23,11 +24,8 @@ from recoeval.core.job import (
     RequireSettings,
     System,
 )
-from recoeval.core.secrets import hide_in_name, hide_settings, without_login
-from recoeval.core.settings import Settings, Texts, as_plain
-from recoeval.formats.text.yaml_files import KeyPath
-from recoeval.measures.measure import MeasureOptions
-from recoeval.measures.registry import find_measure, is_import_path
+from recoeval.model.secrets import hide, hide_in_name, hide_settings, without_login
+from recoeval.model.settings import Settings, Texts, as_plain
 
 _SECTIONS = (*COMPONENT_GROUPS, "drift")
 _NO_LIMITS = RequireSettings.model_construct()
@@ -51,14 +49,14 @@ class _TopLevel(Settings):
     require: Any = None
 
 
-def validate(recipe: Recipe, *, call_resolvers: bool = True) -> Job:
+def validate(job_config: JobConfig, *, call_resolvers: bool = True) -> Job:
     """With `call_resolvers` off nothing is read from the environment, as `diff` requires."""
-    return _Validation(recipe, call_resolvers).job()
+    return _Validation(job_config, call_resolvers).job()
 
 
-def validate_case(recipe: Recipe) -> tuple[CaseSettings, int]:
+def validate_case(job_config: JobConfig) -> tuple[CaseSettings, int]:
     """The case and the seed alone, for when no system has been set up yet."""
-    return _Validation(recipe, call_resolvers=True).case()
+    return _Validation(job_config, call_resolvers=True).case()
 
 
 def stored_drift(config: Mapping[str, Any]) -> DriftSettings:
@@ -91,22 +89,22 @@ def with_gate_overrides(config: Mapping[str, Any], arguments: Iterable[str]) -> 
 
 
 class _Validation:
-    def __init__(self, recipe: Recipe, call_resolvers: bool) -> None:
-        self.recipe = recipe
+    def __init__(self, job_config: JobConfig, call_resolvers: bool) -> None:
+        self.job_config = job_config
         self.call_resolvers = call_resolvers
-        self.errors = list(recipe.problems)
-        self.choices = dict(recipe.choices)
-        self.tree = self._without_unread_retriever(recipe.tree)
+        self.errors = list(job_config.problems)
+        self.choices = dict(job_config.choices)
+        self.tree = self._without_unread_retriever(job_config.tree)
         if self.tree.get("repeats") is not None:
             self.tree = assign(self.tree, ("provider", "repeats"), self.tree["repeats"])
         self.unresolved: list[tuple[KeyPath, str]] = []
         self.verbatim = self._set_aside_verbatim()
         if interpolated(self.tree):
-            raise_all(recipe.refusals)
+            raise_all(job_config.refusals)
             try:
                 self._resolve()
             except ExpansionError as error:
-                recipe.refusals.append(error)
+                job_config.refusals.append(error)
                 raise
         hide_settings(self.tree)  # From here on, messages hide the secrets that it holds.
         self._check_deletions()
@@ -124,7 +122,7 @@ class _Validation:
         require = self._check(RequireSettings, limits, ("require",)) if limits else _NO_LIMITS
         whole = merge(self.tree, self.verbatim)
         parts = {group: self._component(group, whole.get(group)) for group in _SECTIONS}
-        references = {name: self._reference(name) for name in self.recipe.references}
+        references = {name: self._reference(name) for name in self.job_config.references}
         self._check_measure_names()
         raise_all(self.errors)
         case = parts["case"]
@@ -168,7 +166,7 @@ class _Validation:
             dialect=top.dialect,
             drift=parts["drift"],
             output=output,
-            chosen=self.recipe.chosen,
+            chosen=self.job_config.chosen,
             config=hide_settings(config),
             require=require,
         )
@@ -178,7 +176,7 @@ class _Validation:
         strategy = settings_class("strategy", select(tree, ("strategy", "type")))
         may_skip = getattr(strategy, "reads_candidates", "always") != "always"
         lacks_values = any(value == MISSING for _, value in leaves(tree.get("retriever")))
-        if may_skip and lacks_values and "retriever" not in self.recipe.chosen:
+        if may_skip and lacks_values and "retriever" not in self.job_config.chosen:
             self.choices["retriever"] = "none"
             return {**tree, "retriever": {"type": "none"}}
         return tree
@@ -193,11 +191,11 @@ class _Validation:
     def _resolve(self) -> None:
         # So that `${case.limit}` resolves where the limit is left at its default.
         complete = merge(self._scalar_defaults(), self.tree)
-        stored = resolve(complete, self.recipe.origin, call_resolvers=False)
+        stored = resolve(complete, self.job_config.origin, call_resolvers=False)
         self.unresolved = interpolated(stored)
         self.tree = stored
         if self.call_resolvers and self.unresolved:
-            self.tree = resolve(complete, self.recipe.origin, call_resolvers=True)
+            self.tree = resolve(complete, self.job_config.origin, call_resolvers=True)
 
     def _scalar_defaults(self) -> Tree:
         classes = {g: settings_class(g, select(self.tree, (g, "type"))) for g in _SECTIONS}
@@ -217,7 +215,7 @@ class _Validation:
             self.errors.append(
                 InputError(
                     f"{group}={self.choices.get(group)} has no known `type`",
-                    self.recipe.origin((group, "type")),
+                    self.job_config.origin((group, "type")),
                     f"start its file with `defaults: [NAME]`, where NAME is the {group} it extends",
                 )
             )
@@ -226,12 +224,12 @@ class _Validation:
 
     def _reference(self, name: str) -> System:
         parts: list[Any] = []
-        for group, (option, tree) in self.recipe.references[name].items():
+        for group, (option, tree) in self.job_config.references[name].items():
             if interpolated(tree):
                 beside_job = {**self.tree, group: tree}
-                tree = resolve(beside_job, self.recipe.origin, call_resolvers=self.call_resolvers)[
-                    group
-                ]
+                tree = resolve(
+                    beside_job, self.job_config.origin, call_resolvers=self.call_resolvers
+                )[group]
             hide_settings(tree)
             parts += [option, self._component(group, tree, ("references", name))]
         return System(*parts)
@@ -246,7 +244,9 @@ class _Validation:
         except ValidationError as error:
             if (patched := self._with_stand_ins(tree, prefix, error)) is not tree:
                 return self._check(settings, patched, prefix)
-            self.errors.extend(explain(error, settings, prefix, self.recipe.origin, self._keys()))
+            self.errors.extend(
+                explain(error, settings, prefix, self.job_config.origin, self._keys())
+            )
             return None
 
     def _with_stand_ins(self, tree: Any, prefix: KeyPath, error: ValidationError) -> Any:
@@ -270,7 +270,7 @@ class _Validation:
 
     def _check_deletions(self) -> None:
         """`~key` of a real key that is unset has its way. Any other was meant to do something."""
-        for override in self.recipe.idle_deletions:
+        for override in self.job_config.idle_deletions:
             *parents, last = path = key_path(override.key)
             model: type[Settings] | None = _TopLevel
             if parents and path[0] in (*_SECTIONS, "output"):
@@ -278,7 +278,7 @@ class _Validation:
                 model = OutputSettings if path[0] == "output" else settings_class(path[0], kind)
                 parents = parents[1:]
             keys = fields_at(model, tuple(parents)) if model else []
-            if last not in keys and override in self.recipe.overrides:
+            if last not in keys and override in self.job_config.overrides:
                 fix = suggest(last, keys, "~" + override.key.removesuffix(last))
                 if not fix.endswith("?"):
                     fix = "name a key, or a list's position from 0, that `--cfg job` shows"
@@ -300,9 +300,89 @@ class _Validation:
                 if path[0] == "require" and name in COSTS:
                     continue
                 try:
-                    find_measure(name, MeasureOptions(), self.recipe.origin(path))
+                    find_measure(name, MeasureOptions(), self.job_config.origin(path))
                 except InputError as error:
                     self.errors.append(error)
 
     def _has_own_measures(self) -> bool:
         return any(is_import_path(str(name)) for _, name in leaves(self.tree.get("measures")))
+
+
+# Pydantic's findings as messages with a cause, a place and a fix.
+
+
+def explain(
+    error: ValidationError,
+    model: type[BaseModel],
+    prefix: KeyPath,
+    origin: Callable[[KeyPath], str],
+    other_keys: list[str],
+) -> Iterator[InputError]:
+    """`other_keys` are the job's dotted keys, for a key that was put in the wrong place."""
+    seen = set()
+    for finding in error.errors():
+        # A union adds the name of each member that it tried.
+        inner = tuple(str(part) for part in finding["loc"] if "[" not in str(part))
+        path = (*prefix, *inner)
+        if path in seen:
+            continue
+        seen.add(path)
+        key = ".".join(path)
+        if finding["type"] == "extra_forbidden":
+            fix = _nearest(path, fields_at(model, inner[:-1]), other_keys)
+            yield InputError(f"unknown key {key}", origin(path), fix)
+        elif finding["type"] == "missing":
+            yield InputError(f"{key} is required", origin(path), f"add {key}=...")
+        else:
+            message = finding["msg"].removeprefix("Value error, ").replace("tuple", "list")
+            given = finding["input"]
+            shown = "" if isinstance(given, dict) else f" is {_short(given)}"
+            yield InputError(
+                f"{key}{shown}: {message[:1].lower()}{message[1:]}",
+                origin(path),
+                f"correct {key}; `--cfg job` shows a valid job's keys and values",
+            )
+
+
+def _short(value: Any) -> str:
+    text = hide(repr(value))
+    return text if len(text) <= 80 else f"{text[:77]}..."
+
+
+def _nearest(path: KeyPath, siblings: list[str], other_keys: list[str]) -> str:
+    prefix = "".join(f"{part}." for part in path[:-1])
+    elsewhere = [key for key in other_keys if key.rpartition(".")[2] == path[-1]]
+    if elsewhere:
+        return f"did you mean {' or '.join(elsewhere)}?"
+    return suggest(path[-1], [name for name in siblings if name not in ("type", "default")], prefix)
+
+
+def fields_at(model: type[BaseModel], path: KeyPath) -> list[str]:
+    for key in path:
+        if key in model.model_fields:
+            inner = _model_in(model.model_fields[key].annotation)
+            if inner is None:
+                return []
+            model = inner
+    return list(model.model_fields)
+
+
+def is_integer_key(model: type[BaseModel], path: KeyPath) -> bool:
+    """Whether the key takes whole numbers alone. Free-form data has no such type."""
+    annotation: Any = model
+    for key in (key for key in path if not key.isdecimal()):
+        inner = _model_in(annotation)
+        if inner is None or key not in inner.model_fields:
+            return False
+        annotation = inner.model_fields[key].annotation
+    return _holds(annotation, int) and not _holds(annotation, float)
+
+
+def _holds(annotation: Any, kind: type) -> bool:
+    return annotation is kind or any(_holds(inner, kind) for inner in get_args(annotation))
+
+
+def _model_in(annotation: Any) -> type[BaseModel] | None:
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        return annotation
+    return next(filter(None, map(_model_in, get_args(annotation))), None)

@@ -5,9 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from recoeval.core.case import Case
-from recoeval.core.run import Run
-from recoeval.formats.text.words import words
+from recoeval.io.words import words
+from recoeval.model.case import Case, Run
 
 _REFUSALS = frozenset(
     ["", "idontknow", "idonotknow", "noanswer", "unanswerable", "不知道", "我不知道", "无法回答"]

@@ -5,10 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
-from recoeval.core.arrays import Floats, Ints, Mask, Ragged
-from recoeval.core.case import Case
-from recoeval.core.run import Run
 from recoeval.measures.measure import Scoring
+from recoeval.model.arrays import Floats, Ints, Mask, Ragged
+from recoeval.model.case import Case, Run
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,18 +1,27 @@
 """Hard rules, checked on every system's response as it was returned."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from recoeval.core.arrays import Ints, Mask, Ragged, spans
-from recoeval.core.canonical import DECIMALS
-from recoeval.core.case import Case
-from recoeval.core.corpus import Corpus
-from recoeval.core.ids import decode
-from recoeval.core.request import Exclusion, GroupCap, Inclusion, Range, UserMatch
-from recoeval.core.run import Run
-from recoeval.measures.eligibility import breaks, forbidden_seed_items, groups_of, mismatches
+from recoeval.measures.hits import candidate_positions, returned_positions
+from recoeval.measures.measure import Scoring
+from recoeval.model.arrays import Ints, Mask, Prefixes, Ragged, as_prefixes, spans
+from recoeval.model.case import (
+    Case,
+    Exclusion,
+    GroupCap,
+    Inclusion,
+    ItemRule,
+    Range,
+    Run,
+    UserMatch,
+)
+from recoeval.model.corpus import Corpus, Labels, Numbers, Tags, as_number, as_tags
+from recoeval.model.hashing import DECIMALS
+from recoeval.model.ids import decode
 
 INVARIANTS = {
     "duplicates": "is in the list twice",
@@ -33,6 +42,8 @@ _BROKEN = {Range: "range", Exclusion: "excluded", Inclusion: "not_included"}
 EXAMPLES_EACH = 10
 _NONE: Ints = np.empty(0, np.int64)
 _BLOCK_ENTRIES = 1 << 19
+
+STAGES = ("not_eligible", "not_retrieved", "dropped_by_constraint", "ranked_too_low")
 
 
 @dataclass(frozen=True)
@@ -160,3 +171,175 @@ def _beyond_the_first(keys: Ints, allowed: int) -> Ints:
     ordered = keys[order]
     earlier = np.arange(len(keys)) - np.searchsorted(ordered, ordered)
     return np.sort(order[earlier >= allowed])
+
+
+# Which items a request allows. Written apart from the systems' filter, which it checks.
+
+
+def breaks(corpus: Corpus, rule: ItemRule, items: Ints) -> Mask:
+    if isinstance(rule, Inclusion):
+        return ~breaks(corpus, Exclusion(rule.field, rule.include), items)
+    column = corpus.column(rule.field)
+    if isinstance(rule, Range):
+        assert isinstance(column, Numbers)
+        low = -np.inf if rule.min is None else rule.min
+        high = np.inf if rule.max is None else rule.max
+        return ~((column.values[items] >= low) & (column.values[items] <= high))
+    if isinstance(column, Numbers):
+        return np.isin(column.values[items], [as_number(value) for value in rule.exclude])
+    unwanted = {value.casefold() for value in rule.exclude}
+    forbidden = [code for code, name in enumerate(column.names) if name.casefold() in unwanted]
+    if isinstance(column, Labels):
+        return np.isin(column.codes[items], forbidden)
+    tags = column.rows.take(items)
+    return np.bincount(tags.owners()[np.isin(tags.codes, forbidden)], minlength=len(items)) > 0
+
+
+def mismatches(case: Case, rule: UserMatch, rows: Ints, items: Ints) -> Mask:
+    """For each (query row, item): they share no value, as where either has none."""
+    assert case.corpus is not None
+    column = case.corpus.column(rule.field)
+    ours, theirs = as_tags(column), as_tags(case.queries.user_fields[rule.match_user])
+    plain: Callable[[str], object] = as_number if isinstance(column, Numbers) else str.casefold
+    numbers = {plain(name): number for number, name in enumerate(ours.names)}
+    of_items, of_users = (
+        np.array([numbers.get(plain(name), -1) for name in side.names], np.int64)
+        for side in (ours, theirs)
+    )
+    wanted = Ragged(theirs.rows.offsets, of_users[theirs.rows.codes])
+    offered = ours.rows.take(items)
+    entries = offered.owners()
+    is_shared = wanted.where(wanted.codes >= 0).locate(rows[entries], of_items[offered.codes]) >= 0
+    apart: Mask = np.bincount(entries[is_shared], minlength=len(items)) == 0
+    return apart
+
+
+def groups_of(corpus: Corpus, field: str, items: Ints) -> tuple[Ints, Ints]:
+    """Pairs of a position in `items` and a group that it is in. Group 0 is "no value"."""
+    column = corpus.column(field)
+    positions = np.arange(len(items))
+    if isinstance(column, Tags):
+        tags = column.rows.take(items)
+        untagged = positions[tags.lengths == 0]
+        members = np.concatenate([tags.owners(), untagged])
+        groups = np.concatenate([tags.codes + 1, np.zeros(len(untagged), np.int32)])
+        order = np.argsort(members, kind="stable")
+        return members[order], groups[order]
+    if isinstance(column, Labels):
+        return positions, column.codes[items] + 1
+    values = column.values[items]
+    known = np.unique(column.values[~np.isnan(column.values)])
+    return positions, np.where(np.isnan(values), 0, np.searchsorted(known, values) + 1)
+
+
+def forbidden_seed_items(case: Case) -> Ragged | Prefixes | None:
+    """A history may come back under `allow_seen`; a playlist's own seeds never may."""
+    may_repeat = case.request.allow_seen and case.interactions is not None
+    return None if may_repeat else case.queries.seed_items
+
+
+def is_eligible(case: Case, rows: Ints, codes: Ints) -> Mask:
+    """For each (query row, item code): in the corpus, within the rules, and no seed."""
+    if case.corpus is None:
+        return np.ones(len(codes), bool)
+    eligible = (codes >= 0) & (codes < len(case.corpus))
+    eligible[eligible] = _within_rules(case, case.corpus, codes[eligible])
+    for rule in case.request.constraints:
+        if isinstance(rule, UserMatch):
+            eligible[eligible] = ~mismatches(case, rule, rows[eligible], codes[eligible])
+    if (seed_items := forbidden_seed_items(case)) is not None:
+        eligible &= seed_items.locate(rows, codes) < 0
+    return eligible
+
+
+def eligible_counts(case: Case) -> Ints:
+    """For playlists, which have no users to match."""
+    assert case.corpus is not None
+    allowed = _within_rules(case, case.corpus, np.arange(len(case.corpus)))
+    counts = np.full(len(case.queries), int(allowed.sum()))
+    if (seed_items := forbidden_seed_items(case)) is not None:
+        counts -= as_prefixes(seed_items).recoded(np.where(allowed, 0, -1)).lengths
+    return counts
+
+
+def _within_rules(case: Case, corpus: Corpus, items: Ints) -> Mask:
+    allowed = np.ones(len(items), bool)
+    for rule in case.request.constraints:
+        if isinstance(rule, ItemRule):
+            allowed &= ~breaks(corpus, rule, items)
+    return allowed
+
+
+# For each relevant item that a list lacks, the stage at which it was lost.
+
+
+@dataclass(frozen=True, eq=False)
+class Losses:
+    """Relevant items in the judgments' codes. `stages` has an index into STAGES for each miss.
+
+    A query on which the system failed has its `relevant` items, and no miss.
+    """
+
+    relevant: Ragged
+    found: Ragged
+    missed: Ragged
+    stages: Ints
+
+    def counts(self) -> dict[str, int]:
+        totals = np.bincount(self.stages, minlength=len(STAGES)).tolist()
+        return dict(zip(STAGES, totals, strict=True))
+
+
+def attribute_losses(scoring: Scoring) -> Losses | None:
+    judgments = scoring.case.judgments
+    if judgments.grades is None or judgments.grades.values is None:
+        return None
+    relevant = judgments.grades.values >= max(judgments.relevant_from, 0)
+    returned = scoring.once(returned_positions) >= 0
+    is_missed = relevant & ~returned
+    if scoring.run.errors:
+        is_missed &= ~np.isin(judgments.grades.owners(), list(scoring.run.errors))
+    missed = judgments.grades.where(is_missed)
+    rows = missed.owners()
+    eligible = is_eligible(scoring.case, rows, missed.codes)
+    if scoring.candidates is None:
+        # A whole system shows no candidates, so all that is known is that it never offered them.
+        retrieved = np.zeros(len(rows), bool)
+    elif scoring.candidates.all_eligible:
+        retrieved = eligible
+    else:
+        retrieved = scoring.once(candidate_positions)[is_missed] >= 0
+    dropped = eligible & retrieved
+    dropped[dropped] = _dropped(scoring, rows[dropped], missed.codes[dropped])
+    if scoring.candidates is not None and scoring.candidates.passed_over is not None:
+        dropped |= scoring.candidates.passed_over.locate(rows, missed.codes) >= 0
+    stages = np.select([~eligible, dropped, ~retrieved], [0, 2, 1], 3)
+    found = judgments.grades.where(relevant & returned)
+    # In rank order, so that cutting them keeps those of the stored part of each list.
+    by_rank = np.argsort(scoring.once(returned_positions)[relevant & returned])
+    in_order = Ragged(found.offsets, found.codes[by_rank])
+    return Losses(judgments.grades.where(relevant), in_order, missed, stages)
+
+
+def _dropped(scoring: Scoring, rows: Ints, codes: Ints) -> Mask:
+    """Whether a cap or the threshold, and not its rank, kept each candidate out of its list."""
+    case, run = scoring.case, scoring.run
+    lists, request = run.lists, case.request
+    if case.corpus is None or not len(rows):
+        return np.zeros(len(rows), bool)
+    is_short = lists.lengths[rows] < (request.limit or np.inf)
+    dropped = is_short & (request.min_score is not None)
+    capped = np.zeros(len(rows), bool)
+    known = lists.where(lists.codes < len(case.corpus))
+    for rule in request.constraints:
+        if isinstance(rule, GroupCap):
+            members, groups = groups_of(case.corpus, rule.field, known.codes)
+            taken = np.sort((known.owners()[members].astype(np.int64) << 32) | groups)
+            members, groups = groups_of(case.corpus, rule.field, codes)
+            wanted = (rows[members].astype(np.int64) << 32) | groups
+            used = np.searchsorted(taken, wanted, side="right") - np.searchsorted(taken, wanted)
+            capped[members[used >= rule.max_per_value]] = True
+    if run.passed_over is not None:
+        capped &= is_short | (run.passed_over.locate(rows, codes) >= 0)
+    result: Mask = dropped | capped
+    return result

@@ -6,11 +6,10 @@ from typing import Any, Literal, TypeVar
 
 import numpy as np
 
-from recoeval.core.arrays import Floats
-from recoeval.core.case import Case
-from recoeval.core.components import Judge, JudgeSettings, ProviderSettings
-from recoeval.core.provider import Provider
-from recoeval.core.run import Run
+from recoeval.model.arrays import Floats
+from recoeval.model.case import Case, Run
+from recoeval.model.components import Judge, JudgeSettings, ProviderSettings
+from recoeval.model.provider import Provider
 
 T = TypeVar("T")
 Direction = Literal["higher", "lower"]

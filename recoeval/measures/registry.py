@@ -12,9 +12,9 @@ import re
 from functools import cache
 from types import ModuleType
 
-from recoeval.core.errors import InputError, suggest
 from recoeval.measures import families
 from recoeval.measures.measure import Measure, MeasureOptions
+from recoeval.model.errors import InputError, suggest
 
 
 @cache

@@ -10,10 +10,10 @@ from pathlib import Path
 
 import numpy as np
 
-from recoeval.core.arrays import Floats, Vectors
-from recoeval.core.components import ProviderSettings
-from recoeval.core.provider import Provider
-from recoeval.formats.text.words import content_terms
+from recoeval.io.words import content_terms
+from recoeval.model.arrays import Floats, Vectors
+from recoeval.model.components import ProviderSettings
+from recoeval.model.provider import Provider
 
 _DIMENSIONS = 1024
 _GRAM = 4
@@ -78,7 +78,7 @@ def _features(term: str) -> list[tuple[int, float]]:
     return [(code % _DIMENSIONS, weight if code >> 31 else -weight) for code, weight in hashes]
 
 
-class Settings(ProviderSettings):
+class OfflineProviderSettings(ProviderSettings):
     def offers(self) -> frozenset[str]:
         return frozenset({"embeddings", "reranking", "answering"})
 

@@ -1,14 +1,22 @@
 """How well two raters agree. A confusion matrix has the first rater's grades as its rows."""
 
 from collections.abc import Callable
+from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
 
-from recoeval.core.arrays import Floats, Ints, Mask
-from recoeval.stats.proportions import Interval, wilson_by_variance
+from recoeval.model.arrays import Floats, Ints, Mask
 
 _RESAMPLES = 2000
+
+Bounds = tuple[float, float]
+Z = NormalDist().inv_cdf(0.975)
+
+# With fewer labels than this at either end of the scale, the normal interval is too narrow.
+_ENOUGH_AT_EACH_END = 25
+_SUSPECT_BELOW = 0.005
+_DRAWS = 1000
 
 
 def confusion_matrix(first: Floats, second: Floats) -> tuple[Floats, Ints]:
@@ -39,7 +47,7 @@ def ordinal_alpha(counts: Ints) -> Floats:
         return np.asarray(1 - (uses.sum(-1) - 1) * observed / expected)
 
 
-def resampled_interval(statistic: Callable[[Ints], Floats], counts: Ints) -> Interval | None:
+def resampled_interval(statistic: Callable[[Ints], Floats], counts: Ints) -> Bounds | None:
     """The 95% percentile bootstrap over rows, with a fixed seed."""
     total = int(counts.sum())
     drawn = np.random.default_rng(0).multinomial(total, counts.ravel() / total, _RESAMPLES)
@@ -54,7 +62,7 @@ class Separation(NamedTuple):
     """`p` is the one-sided Mann-Whitney test that positive rows score higher."""
 
     auc: float
-    interval: Interval
+    interval: Bounds
     p: float
 
 
@@ -79,3 +87,84 @@ def _share_below(values: Floats, others: Floats) -> Floats:
     others = np.sort(others)
     both = np.searchsorted(others, values, "left") + np.searchsorted(others, values, "right")
     return both / (2 * len(others))
+
+
+# Intervals for a share, which keep their width where every case fell on one side.
+
+
+def wilson(share: float, size: float) -> Bounds:
+    """The 95% score interval (Wilson 1927)."""
+    weight = Z * Z / size
+    centre = (share + weight / 2) / (1 + weight)
+    half = (weight * share * (1 - share) + weight * weight / 4) ** 0.5 / (1 + weight)
+    return max(0.0, centre - half), min(1.0, centre + half)
+
+
+def wilson_by_variance(share: float, variance: float, size: int) -> Bounds:
+    """At the number of coin flips that would vary as much, or at `size` where nothing varied."""
+    is_spread = variance > 1e-15 and 0 < share < 1
+    return wilson(share, share * (1 - share) / variance if is_spread else size)
+
+
+# A mean from few true labels and many predictions: prediction-powered inference.
+#
+# Angelopoulos et al. 2023, with the weight of PPI++ (Angelopoulos, Duchi and Zrnic 2023), which
+# falls to zero for useless predictions and so leaves the labels' own mean.
+
+
+def corrected_mean(
+    labels: Floats, predicted: Floats, unlabelled: Floats, scale: Bounds
+) -> tuple[float, Bounds]:
+    """With its 95% interval. `predicted` runs beside `labels`, which lie within `scale`."""
+    from scipy.stats import t
+
+    size, (lowest, highest) = len(labels), scale
+    weight = _weight(labels, predicted, unlabelled)
+    residuals = labels - weight * predicted
+    mean, variance = float(residuals.mean()), float(residuals.var()) / size
+    if weight:
+        mean += weight * float(unlabelled.mean())
+        variance += weight**2 * float(unlabelled.var()) / len(unlabelled)
+    mean, width = min(max(mean, lowest), highest), highest - lowest
+    share, half = (mean - lowest) / width, Z * variance**0.5
+    if size * min(share, 1 - share) >= _ENOUGH_AT_EACH_END:
+        return mean, (max(lowest, mean - half), min(highest, mean + half))
+    # The weight was fitted on these labels too, which costs a degree of freedom.
+    freedom = max(size - 1 - (weight > 0), 1)
+    variance *= size / freedom
+    half = float(t.ppf(0.975, freedom)) * variance**0.5
+    low, high = (
+        lowest + width * end for end in wilson_by_variance(share, variance / width**2, size)
+    )
+    return mean, (max(lowest, min(low, mean - half)), min(highest, max(high, mean + half)))
+
+
+def _weight(labels: Floats, predicted: Floats, unlabelled: Floats) -> float:
+    every = np.concatenate([predicted, unlabelled])
+    if not len(unlabelled) or np.ptp(every) == 0:
+        return 0.0
+    covariance = ((labels - labels.mean()) * (predicted - predicted.mean())).mean()
+    return float(np.clip(covariance / (len(every) / len(unlabelled) * every.var(ddof=1)), 0, 1))
+
+
+def differs_from_rest(values: Floats, rows: Ints) -> bool:
+    """Whether these rows' values are unlike a random sample's, in their mean or their spread."""
+    from scipy.stats import ks_2samp
+
+    rest = np.delete(values, rows)
+    if not len(rest) or np.ptp(values) == 0:
+        return False
+    variance = values.var(ddof=1) / len(rows) * len(rest) / len(values)
+    is_shifted = abs(values[rows].mean() - values.mean()) > 3 * variance**0.5
+    return bool(is_shifted or ks_2samp(values[rows], rest).pvalue < _SUSPECT_BELOW)
+
+
+def covers_few_groups(groups: Ints, rows: Ints) -> bool:
+    """Whether random samples of this size nearly always touch more groups than these rows do."""
+    draw, own = np.random.default_rng(0), len(np.unique(groups[rows]))
+    as_few = 0
+    for _ in range(_DRAWS):
+        as_few += len(np.unique(draw.choice(groups, len(rows), replace=False))) <= own
+        if as_few >= _SUSPECT_BELOW * _DRAWS:
+            return False
+    return True

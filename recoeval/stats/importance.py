@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from recoeval.core.arrays import Floats
+from recoeval.model.arrays import Floats
 
 _TRIALS_FOR_A_CUBIC = 8
 

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from recoeval.core.arrays import Ints, Mask, Ragged, spans
-from recoeval.core.case import Queries
-from recoeval.core.corpus import Corpus, Field, Labels, Numbers, Tags, as_number, as_tags
-from recoeval.core.request import Exclusion, GroupCap, Inclusion, Range, Request, UserMatch
+from recoeval.model.arrays import Ints, Mask, Ragged, spans
+from recoeval.model.case import Exclusion, GroupCap, Inclusion, Queries, Range, Request, UserMatch
+from recoeval.model.corpus import Corpus, Field, Labels, Numbers, Tags, as_number, as_tags
 
 _NO_VALUE = -1
 _LARGEST_STEP = 4096

@@ -3,7 +3,8 @@ from textwrap import dedent
 
 import pytest
 
-from recoeval.plugins.hosts import ChildHost, Launch
+from recoeval.hosting.child import ChildHost
+from recoeval.hosting.launch import Launch
 
 SAVES_ITS_STATE = """
 import atexit, pathlib, pickle

@@ -4,8 +4,8 @@ import sys
 import psutil
 import pytest
 
-from recoeval.plugins.hosts import Launch
-from recoeval.systems.adapters import program
+from recoeval.adapters import program
+from recoeval.hosting.launch import Launch
 
 PROGRAM = """
 import json, os, subprocess, sys, time

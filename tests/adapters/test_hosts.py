@@ -12,14 +12,15 @@ from pathlib import Path
 import pytest
 
 import recoeval
-from recoeval.core.context import Context
-from recoeval.core.errors import IncompleteError
-from recoeval.core.provider import Provider
-from recoeval.core.request import Request
-from recoeval.plugins.hosts import ChildHost, Launch, hosted
-from recoeval.plugins.sources import Sources, used_sources
-from recoeval.systems.adapters.hosted_system import Target
-from recoeval.systems.adapters.python_system import connect
+from recoeval.adapters.hosted_system import Target
+from recoeval.adapters.python_system import connect
+from recoeval.hosting.child import ChildHost
+from recoeval.hosting.hosts import Sources, hosted, used_sources
+from recoeval.hosting.launch import Launch
+from recoeval.model.case import Request
+from recoeval.model.context import Context
+from recoeval.model.errors import IncompleteError
+from recoeval.model.provider import Provider
 from recoeval.testing import check_retriever
 
 CASE = ("case=qrels", "case.path=qrels.txt", "measures=[mrr]", "drift=none")

@@ -8,8 +8,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from recoeval.core.secrets import hide_settings, without_login
-from recoeval.systems.adapters import service
+from recoeval.adapters import service
+from recoeval.model.secrets import hide_settings, without_login
 
 GOOD = b'{"items": ["b", "a"], "scores": [2, 1], "text": "two beers"}'
 

@@ -203,7 +203,7 @@ def test_a_thread_or_an_exit_handler_that_never_ends_is_not_waited_for(cli, monk
     def retrieve(query, depth): return ["a"]
     """
     cli.write("mine.py", source)
-    monkeypatch.setattr("recoeval.plugins.child_host._GRACE_SECONDS", 0.2)
+    monkeypatch.setattr("recoeval.hosting.child._GRACE_SECONDS", 0.2)
     assert cli(*job(cli), *RETRIEVER).measures["mrr"] == 1
 
 
@@ -270,7 +270,7 @@ def test_a_sweep_imports_once_and_built_in_parts_start_no_child(cli, monkeypatch
     cli.write("mine.py", source)
     outcome = cli("-m", "seed=1,2,3", *job(cli), *RETRIEVER)
     assert outcome.err.count("importing") == outcome.err.count("warning: from the plugin") == 1
-    monkeypatch.setattr("recoeval.plugins.child_session.ChildSession", None)
+    monkeypatch.setattr("recoeval.hosting.child.ChildSession", None)
     assert cli("case=dense", "drift=none").code == 0
 
 

@@ -10,9 +10,9 @@ from urllib.parse import parse_qs, unquote, urlsplit
 import pytest
 
 from recoeval import Query
-from recoeval.core.ids import Ids
-from recoeval.systems.adapters.failures import MalformedError
-from recoeval.systems.strategies.http import Settings as StrategySettings
+from recoeval.adapters.replies import MalformedError
+from recoeval.adapters.service_options import HttpStrategySettings
+from recoeval.model.ids import Ids
 from tests.adapters.test_http import Handler, server  # noqa: F401
 
 HITS = [("b", 3.0), ("b", 2.5), ("a", 2.0), ("b", 1.0)]
@@ -208,7 +208,7 @@ def test_typed_secrets_reach_the_service_and_no_file(cli, search):
 
 def settings(**keys):
     usual = {"type": "http", "url": "http://127.0.0.1/", "headers": {}, "params": {}}
-    return StrategySettings(**usual, timeout=1, concurrency=1, send_candidates=False, **keys)
+    return HttpStrategySettings(**usual, timeout=1, concurrency=1, send_candidates=False, **keys)
 
 
 def test_only_keys_that_change_results_join_the_fingerprint():

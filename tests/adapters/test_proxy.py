@@ -50,7 +50,7 @@ def model(monkeypatch):
 PIPELINE = """
 import os
 import openai
-from recoeval.core.secrets import known_secrets
+from recoeval.model.secrets import known_secrets
 
 client = openai.OpenAI()
 TOOL = {"type": "function", "function": {"name": "find", "parameters": {"type": "object"}}}

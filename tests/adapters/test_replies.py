@@ -7,9 +7,8 @@ import polars as pl
 import pytest
 
 from recoeval import Query, Response
-from recoeval.systems.adapters import replies
-from recoeval.systems.adapters.failures import MalformedError
-from recoeval.systems.adapters.replies import read_reply
+from recoeval.adapters import replies
+from recoeval.adapters.replies import MalformedError, read_reply
 
 QUERY = Query("q")
 

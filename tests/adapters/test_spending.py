@@ -9,7 +9,7 @@ import sys
 import pytest
 
 import recoeval
-from recoeval.providers.served.vendors import ANTHROPIC, OPENAI, VENDORS, destination
+from recoeval.providers.served.relayed import ANTHROPIC, OPENAI, VENDORS, destination
 from tests.adapters.conftest import SHOP
 from tests.model_server import ModelServer, message, response
 from tests.support import commit_all

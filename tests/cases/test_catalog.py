@@ -8,9 +8,9 @@ import numpy as np
 import polars as pl
 import pytest
 
-from recoeval.cases.catalog import Settings
-from recoeval.core.errors import InputError
-from recoeval.core.request import Exclusion, GroupCap, Range
+from recoeval.cases.playlist.options import CatalogCaseSettings
+from recoeval.model.case import Exclusion, GroupCap, Range
+from recoeval.model.errors import InputError
 
 WEIGHTS = dict.fromkeys(["sonic", "popularity", "style", "genre", "era", "novelty"], 1)
 EXPORT = """\
@@ -24,7 +24,7 @@ EXPORT = """\
 
 def settings_for(path, **more):
     base = {"mode": "recommend", "per_seed_limit": 12, "weights": WEIGHTS, "columns": {}}
-    return Settings(type="catalog", path=path, artist_max=2, **{**base, **more})
+    return CatalogCaseSettings(type="catalog", path=path, artist_max=2, **{**base, **more})
 
 
 @pytest.fixture

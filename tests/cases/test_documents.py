@@ -4,9 +4,9 @@ import zipfile
 
 import pytest
 
-from recoeval.cases.text import folders
-from recoeval.core.errors import InputError
-from recoeval.formats import limits
+from recoeval.cases.text import documents as folders
+from recoeval.io import text
+from recoeval.model.errors import InputError
 from tests.cases.documents import pdf, word, write_handbook
 from tests.support import ROOT
 
@@ -72,7 +72,7 @@ def test_tracked_changes_count_as_accepted(tmp_path):
     ],
 )
 def test_a_file_that_cannot_be_read_is_named(tmp_path, caplog, monkeypatch, name, content, cause):
-    monkeypatch.setattr(limits, "ALWAYS_UNPACKED_BYTES", limits.MIB)
+    monkeypatch.setattr(text, "ALWAYS_UNPACKED_BYTES", text.MIB)
     (tmp_path / name).write_bytes(content())
     with pytest.raises(InputError, match=f"(?s){cause}.*{name}"):
         read(tmp_path)

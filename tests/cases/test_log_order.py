@@ -12,9 +12,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from recoeval.cases.plain_data import case_from as plain_case
-from recoeval.core.request import Request
-from recoeval.core.sorting import stable_order
-from recoeval.plugins.plain_objects import query_at
+from recoeval.hosting.plain_objects import query_at
+from recoeval.model.arrays import stable_order
+from recoeval.model.case import Request
 from tests.cases.test_log_splits import ROWS, case_of
 
 SPY = """

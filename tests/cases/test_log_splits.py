@@ -6,11 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from recoeval.cases.logs.building import case_from
+from recoeval.cases.logs.periods import LogCaseSettings
 from recoeval.cases.logs.rows import Log
-from recoeval.cases.logs.settings import LogCaseSettings
-from recoeval.core.errors import InputError
-from recoeval.core.ids import Ids, decode
-from recoeval.evaluation.prepared import prepared_from
+from recoeval.model.errors import InputError
+from recoeval.model.ids import Ids, decode
+from recoeval.pipeline.evaluation.fingerprints import prepared_from
 
 ROWS = st.lists(
     st.tuples(

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from recoeval.cases.text.assembly import read_case
-from recoeval.core.errors import InputError
+from recoeval.model.errors import InputError
 from tests.cases.test_qa import lines, relevant, table, whole
 
 KITES, FERRY = "Red kites nest in oak trees.", "The ferry leaves at noon."

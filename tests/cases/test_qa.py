@@ -3,11 +3,11 @@ import json
 
 import pytest
 
-from recoeval.cases import golden_qa
+from recoeval.cases.text import options
 from recoeval.cases.text.assembly import read_case
-from recoeval.cases.text.beir_folder import read_beir
-from recoeval.core.errors import InputError
-from recoeval.evaluation.prepared import prepared_from
+from recoeval.cases.text.beir import read_beir
+from recoeval.model.errors import InputError
+from recoeval.pipeline.evaluation.fingerprints import prepared_from
 
 DOCUMENTS = [
     {"id": "007", "title": "Café", "text": "The café opens at nine, except on Sundays."},
@@ -266,7 +266,7 @@ def test_beir_faults(beir):
 
 def test_golden_qa_is_frozen():
     """New data needs a new version, since baselines were accepted on the old."""
-    case = golden_qa.Settings(type="golden_qa").load(7)
+    case = options.GoldenQaCaseSettings(type="golden_qa").load(7)
     hashes = [fingerprint(case)[part][:8] for part in ("corpus", "queries", "judgments")]
     assert (case.version, hashes) == (1, ["7896fc0e", "fe973df8", "d1c02fc6"])
     assert {name: len(rows) for name, rows in case.slices.items()} == {

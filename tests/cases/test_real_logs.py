@@ -4,11 +4,11 @@ from datetime import UTC, datetime
 
 import pytest
 
-from recoeval.cases.interactions import Settings
-from recoeval.cases.items.columns import ColumnSettings
-from recoeval.cases.playlist.reading import read_catalog
-from recoeval.core.errors import InputError
-from tests.formats.samples import stored
+from recoeval.cases.item_columns import CatalogColumns
+from recoeval.cases.logs.options import InteractionsCaseSettings
+from recoeval.cases.playlist.catalog import read_catalog
+from recoeval.model.errors import InputError
+from tests.io.samples import stored
 
 DAY, START = 86_400, 1_704_067_200
 PAIRS = [(1, 212), (1, 211), (2, 211), (2, 213), (3, 213), (3, 212)]
@@ -30,7 +30,7 @@ def load(cli):
         files = {"path": log, "items": items, "test": test}
         paths = {k: cli.write(k, v) if isinstance(v, str) else v for k, v in files.items()}
         usual = {"split": "leave_last", "cutoff": 0.8, "graded": False, "columns": {}}
-        return Settings(type="interactions", **paths, **usual | keys).load(0)
+        return InteractionsCaseSettings(type="interactions", **paths, **usual | keys).load(0)
 
     return load
 
@@ -163,10 +163,10 @@ def test_movielens_100k_items(load):
 
 def test_a_catalogue_with_day_numbers_and_an_unusual_id(cli):
     path = cli.write("c.csv", "catalog_no,title,release_date\na,A,45322\nb,B,1999\n")
-    catalog = read_catalog(path, ColumnSettings())
+    catalog = read_catalog(path, CatalogColumns())
     assert catalog.corpus.fields["year"].values.tolist() == [2024, 1999]
     assert "day numbers" in str(catalog.observations) and "catalog_no" in str(catalog.observations)
-    bare = read_catalog(cli.write("d.csv", "A,7,Ann\nB,8,Bo\n"), ColumnSettings(id=2, artist=3))
+    bare = read_catalog(cli.write("d.csv", "A,7,Ann\nB,8,Bo\n"), CatalogColumns(id=2, artist=3))
     assert (bare.corpus.ids.tolist(), bare.corpus.fields["artist"].value_of(1)) == (
         ["7", "8"],
         "Bo",

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from recoeval.cases.text.assembly import read_case
-from recoeval.core.errors import InputError
+from recoeval.model.errors import InputError
 
 BEIR = ["case=beir", "case.path=beir", "case.limit=2", "measures=[recall@2]"]
 TEXTS = {"q1": "red kites nest in oaks", "d1": "red kites nest", "d2": "kites fly", "d3": "boats"}

@@ -15,10 +15,10 @@ from tests.support import ROOT
 PROGRAM = """
 import hashlib, importlib, sys, tempfile, time
 from pathlib import Path
-from recoeval.cli.interrupts import interrupts
+from recoeval.commands.console import interrupts
 from recoeval.cli.main import entry_point
-from recoeval.core.ending import waited_for
-from recoeval.core.files import write_atomic
+from recoeval.model.progress import waited_for
+from recoeval.io.files import write_atomic
 
 def endless():
     print("stuck", file=sys.stderr, flush=True)
@@ -67,9 +67,9 @@ def replaced(*arguments):
 setattr(holder, name, replaced)
 entry_point()
 """
-STARTING = ("recoeval.cli.run", "stage")
-LOADING = ("recoeval.runner.case_store", "_apply")
-SCORING = ("recoeval.evaluation.evaluate", "score")
+STARTING = ("recoeval.commands.run", "stage")
+LOADING = ("recoeval.pipeline.prepare", "_apply")
+SCORING = ("recoeval.pipeline.evaluation.evaluate", "score")
 PLACES = ("output.dir=run", "output.file=copy.json")
 
 
@@ -123,7 +123,7 @@ def test_the_users_processes_end_too(cli):
     cli.write("mine.py", note + "def retrieve(query, k): return [2, 3]")
     cli.write("own.py", note + "input()\nprint('[2, 3]', flush=True)\ntime.sleep(60)")
     job = ("retriever=python", "retriever.target=mine:retrieve", "strategy=command")
-    closing = ("recoeval.systems.adapters.program:_Child", "end")
+    closing = ("recoeval.adapters.program:_Child", "end")
     interrupted(cli, closing, *job, f"strategy.argv=[{sys.executable},own.py]")
     processes = Path("pids").read_text().split()
     assert len(processes) == 2

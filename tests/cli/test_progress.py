@@ -11,8 +11,8 @@ from contextlib import redirect_stderr, suppress
 import pytest
 
 from recoeval.cli import progress as shown
-from recoeval.cli.screen import Screen
-from recoeval.core.progress import IDLE, progress, stage
+from recoeval.cli.progress import Screen
+from recoeval.model.progress import IDLE, progress, stage
 from tests.support import PROGRESS
 
 SLOW_PREPARE = """

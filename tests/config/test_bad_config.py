@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from recoeval.core.errors import InputError
-from recoeval.formats.text.yaml_files import parse_yaml
+from recoeval.io.yaml_files import parse_yaml
+from recoeval.model.errors import InputError
 
 
 @pytest.mark.parametrize(

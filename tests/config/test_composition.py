@@ -7,7 +7,7 @@ from omegaconf import OmegaConf
 
 from recoeval.config.library import Library
 from recoeval.config.sweeps import expand
-from recoeval.core.settings import as_plain
+from recoeval.model.settings import as_plain
 from tests.support import ROOT
 
 
@@ -36,7 +36,7 @@ def test_a_job_equals_what_hydra_composes(tmp_path, case, retriever, values):
     overrides = [*choices, "provider=offline", "judge=none", *values]
     with initialize_config_dir(str(ROOT / "conf"), version_base="1.3"):
         expected = OmegaConf.to_container(compose("config", overrides))
-    assert as_plain(expand(overrides, Library(tmp_path)).recipes[0].tree) == expected
+    assert as_plain(expand(overrides, Library(tmp_path)).job_configs[0].tree) == expected
 
 
 @pytest.mark.slow

@@ -16,12 +16,11 @@ from recoeval.config import groups
 from recoeval.config.jobs import one_job
 from recoeval.config.library import Library
 from recoeval.config.validation import _TopLevel
-from recoeval.core.job import DriftSettings, OutputSettings, RequireSettings
-from recoeval.evaluation.design import design
-from recoeval.evaluation.evaluate import identify
-from recoeval.evaluation.fingerprints import system_parts
-from recoeval.evaluation.proxying import in_its_host
-from recoeval.runner.case_store import CaseStore
+from recoeval.model.job import DriftSettings, OutputSettings, RequireSettings
+from recoeval.pipeline.evaluation.design import design, in_its_host
+from recoeval.pipeline.evaluation.evaluate import identify
+from recoeval.pipeline.evaluation.fingerprints import system_parts
+from recoeval.pipeline.prepare import CaseStore
 from tests.release.small_cases import CASES, write_data
 
 _RULE = "case.constraints=[{field:price,min:1,max:15}]"
@@ -264,7 +263,7 @@ def keys_of_all(model):
 
 def options():
     for group in groups.COMPONENT_GROUPS:
-        for kind in sorted(groups._modules(group)):
+        for kind in sorted(groups.types_of(group)):
             if model := groups.settings_class(group, kind):
                 yield group, kind, model
     yield "drift", "", DriftSettings

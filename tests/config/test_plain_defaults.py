@@ -8,11 +8,11 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from recoeval.config.defaults import plain_selection
 from recoeval.config.groups import GROUPS
-from recoeval.config.hydra_defaults import HydraDefaults
+from recoeval.config.hydra_plugins import HydraDefaults
 from recoeval.config.library import Library
 from recoeval.config.overrides import Override, _parse_value, _simple_value
-from recoeval.config.plain_defaults import plain_selection
 
 
 @pytest.mark.parametrize("group", GROUPS)

@@ -241,7 +241,7 @@ def test_the_prompt_file_is_part_of_the_system_fingerprint(cli):
     assert first["system"] != changed["system"]
     assert first["inputs"] == changed["inputs"]
     assert fingerprints("b.txt", "Be fair.\r\n") == first
-    bundled = (ROOT / "recoeval/systems/protocol/llm_pick.txt").read_text()
+    bundled = (ROOT / "recoeval/systems/prompts/llm_pick.txt").read_text()
     assert fingerprints("c.txt", bundled) == cli("case=duo").json["fingerprints"]
 
 

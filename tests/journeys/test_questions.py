@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from recoeval.studies.questions.drafts import Asked, Draft, DroppedError, check_wording
+from recoeval.commands.questions.drafts import Asked, Draft, DroppedError, check_wording
 from tests.cases.documents import write_handbook
 from tests.cases.test_qa import lines
 from tests.model_server import ModelServer

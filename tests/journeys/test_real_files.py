@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 import recoeval
-from recoeval.core.errors import InputError
-from tests.formats.samples import FORMS, stored
+from recoeval.model.errors import InputError
+from tests.io.samples import FORMS, stored
 
 JUDGED = {"1": {"11": 1}, "2": {"22": 1}}
 LISTS = [[11, 12, 13], [21, 22, 23]]

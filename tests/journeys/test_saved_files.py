@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.formats.samples import FORMS, stored
+from tests.io.samples import FORMS, stored
 
 QRELS = "q1 0 a 1\nq2 0 c 1\n"
 RUN = "q1 Q0 a 1 2.0 s\nq1 Q0 b 2 1.0 s\nq2 Q0 d 1 2.0 s\nq2 Q0 c 2 1.0 s\n"

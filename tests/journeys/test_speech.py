@@ -4,9 +4,9 @@ import wave
 
 import pytest
 
-from recoeval.core.errors import InputError
-from recoeval.formats.documents.audio import audio_seconds
+from recoeval.io.audio import audio_seconds
 from recoeval.measures.families.speech import normalised
+from recoeval.model.errors import InputError
 from recoeval.providers.local.model_files import ModelFiles, ModelName
 from tests.model_server import ModelServer, failure
 

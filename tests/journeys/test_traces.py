@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from recoeval.stats.unpaired import Clustering, Sample, Unpaired, p_of_a_rise
+from recoeval.stats.differences import Clustering, Sample, Unpaired, p_of_a_rise
 from tests.cases.test_qa import lines, table, whole
 
 FACT, OTHER = "Staff get 28 days of leave.", "Receipts are due in two weeks."

@@ -1,15 +1,14 @@
 import numpy as np
 import pytest
 
-from recoeval.core.arrays import Ragged
-from recoeval.core.case import Case, Judgments, Queries
-from recoeval.core.components import Grades
-from recoeval.core.corpus import Corpus
-from recoeval.core.ids import Ids
-from recoeval.core.run import Run
-from recoeval.measures.judges.proxy import Overlap
+from recoeval.measures.judges.proxy import WordOverlapJudge
 from recoeval.measures.measure import MeasureOptions, Scoring
 from recoeval.measures.registry import find_measure
+from recoeval.model.arrays import Ragged
+from recoeval.model.case import Case, Judgments, Queries, Run
+from recoeval.model.components import Grades
+from recoeval.model.corpus import Corpus
+from recoeval.model.ids import Ids
 
 CORPUS = Corpus(
     Ids(["a", "b", "c"]),
@@ -25,7 +24,9 @@ def measured(name, text, evidence=None, items=(0, 1), answers=("1887",), judge=N
         judgments=Judgments(answers=[answers], unanswerable=np.array([not answers])),
     )
     response = Run(Ragged.from_rows([items]), texts=[text], evidence=[evidence], **run)
-    return find_measure(name, PROXY).compute(Scoring(case, response, judge=judge or Overlap()))
+    return find_measure(name, PROXY).compute(
+        Scoring(case, response, judge=judge or WordOverlapJudge())
+    )
 
 
 @pytest.mark.parametrize(

@@ -5,13 +5,12 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import pdist
 
-from recoeval.core.arrays import Ragged
-from recoeval.core.case import Case, Queries
-from recoeval.core.corpus import Corpus, Interactions, Labels, Tags
-from recoeval.core.ids import Ids
-from recoeval.core.run import Run
 from recoeval.measures.measure import MeasureOptions, Scoring
 from recoeval.measures.registry import find_measure
+from recoeval.model.arrays import Ragged
+from recoeval.model.case import Case, Queries, Run
+from recoeval.model.corpus import Corpus, Interactions, Labels, Tags
+from recoeval.model.ids import Ids
 
 # Popularity is 4, 2, 1, 1, 1, and f has no training row. Code 6 is outside the corpus.
 FIELDS = {

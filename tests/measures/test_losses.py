@@ -1,13 +1,11 @@
 import numpy as np
 
-from recoeval.core.arrays import Ragged
-from recoeval.core.case import Case, Judgments, Queries
-from recoeval.core.corpus import Corpus, Labels, Numbers
-from recoeval.core.ids import Ids
-from recoeval.core.request import GroupCap, Range, Request
-from recoeval.core.run import Run
-from recoeval.measures.losses import STAGES, attribute_losses
+from recoeval.measures.invariants import STAGES, attribute_losses
 from recoeval.measures.measure import Scoring
+from recoeval.model.arrays import Ragged
+from recoeval.model.case import Case, GroupCap, Judgments, Queries, Range, Request, Run
+from recoeval.model.corpus import Corpus, Labels, Numbers
+from recoeval.model.ids import Ids
 
 NAMES = ["a1", "a2", "a3", "b1", "c1", "far", "old", "seed", "unknown"]
 

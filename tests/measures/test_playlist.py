@@ -4,14 +4,12 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from recoeval.core.arrays import Ragged
-from recoeval.core.case import Case, Queries
-from recoeval.core.corpus import Corpus, Labels, Numbers, Tags
-from recoeval.core.ids import Ids
-from recoeval.core.request import Request
-from recoeval.core.run import Run
 from recoeval.measures.families.playlist import find
 from recoeval.measures.measure import MeasureOptions, Scoring
+from recoeval.model.arrays import Ragged
+from recoeval.model.case import Case, Queries, Request, Run
+from recoeval.model.corpus import Corpus, Labels, Numbers, Tags
+from recoeval.model.ids import Ids
 
 NAN = np.nan
 CORPUS = Corpus(Ids("abcdef"), fields={"artist": Labels.of(["x", "x", "y", None, None, "z"])})

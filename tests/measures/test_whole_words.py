@@ -1,6 +1,6 @@
 import pytest
 
-from recoeval.measures.whole_words import mentions
+from recoeval.measures.families.protocol import mentions
 
 
 @pytest.mark.parametrize(

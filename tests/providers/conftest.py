@@ -21,7 +21,7 @@ def live(server, tmp_path):
     """Opens a live provider on the server. Those of one test share a budget and a cassette."""
     import yaml
 
-    from recoeval.providers.live import Settings
+    from recoeval.providers.options import LiveProviderSettings
     from tests.support import ROOT
 
     defaults = yaml.safe_load((ROOT / "conf/provider/live.yaml").read_text())
@@ -29,7 +29,9 @@ def live(server, tmp_path):
     opened = []
 
     def open_provider(**settings):
-        chosen = Settings(**defaults | {"cassette": tmp_path / "calls.jsonl"} | settings)
+        chosen = LiveProviderSettings(
+            **defaults | {"cassette": tmp_path / "calls.jsonl"} | settings
+        )
         chosen.preflight()
         opened.append(chosen.open(tmp_path / "shared"))
         return opened[-1]

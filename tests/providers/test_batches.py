@@ -5,8 +5,8 @@ from contextlib import contextmanager
 import numpy as np
 import pytest
 
-from recoeval.core import progress
-from recoeval.providers.local import batches
+from recoeval.model import progress
+from recoeval.providers.local import encoders
 from recoeval.providers.local.encoders import Embedder
 from recoeval.providers.local.model_files import ModelName
 from tests.providers.test_local import local
@@ -47,7 +47,7 @@ def test_a_network_that_cannot_keep_rows_apart_gets_each_text_alone(tmp_path, ca
 def test_an_interrupted_run_keeps_what_it_finished_and_the_next_does_the_rest(
     tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(batches, "BATCH_TOKENS", 10)
+    monkeypatch.setattr(encoders, "BATCH_TOKENS", 10)
     folder, shown = str(write_model(tmp_path / "model")), []
 
     @contextmanager

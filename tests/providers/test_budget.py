@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from recoeval.core.errors import IncompleteError, InputError
+from recoeval.model.errors import IncompleteError, InputError
 from recoeval.providers.served.budget import Budget
 from tests.model_server import Response, completion, failure
 

@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 import yaml
 
-from recoeval.core.errors import InputError
-from recoeval.providers.local import Settings, batches
+from recoeval.model.errors import InputError
+from recoeval.providers.local import LocalProviderSettings, encoders
 from recoeval.providers.local.encoders import Embedder
 from recoeval.providers.local.model_files import MINILM, ModelFiles, ModelName
-from recoeval.providers.local.vector_cache import VectorCache
+from recoeval.providers.local.serving import VectorCache
 from tests.support import ROOT
 
 DEFAULTS = yaml.safe_load((ROOT / "conf/provider/local.yaml").read_text())
@@ -34,17 +34,19 @@ def published_weights():
 
 
 def local(cache, **settings):
-    return Settings(**DEFAULTS | {"cache": cache} | settings).open(cache)
+    return LocalProviderSettings(**DEFAULTS | {"cache": cache} | settings).open(cache)
 
 
 def test_each_spelling_of_a_model_is_one_system():
     names = ["all-MiniLM-L6-v2", MINILM, "Xenova/all-MiniLM-L6-v2", "openai/whisper-tiny"]
-    *same, other = (Settings(**DEFAULTS | {"model": name}).identity() for name in names)
+    *same, other = (
+        LocalProviderSettings(**DEFAULTS | {"model": name}).identity() for name in names
+    )
     assert same[0] == same[1] == same[2] != other
 
 
 def test_the_model_key_takes_a_speech_model():
-    identity = Settings(**DEFAULTS | {"model": "tiny"}).identity()
+    identity = LocalProviderSettings(**DEFAULTS | {"model": "tiny"}).identity()
     assert identity["transcription"] == "openai/whisper-tiny"
 
 
@@ -102,7 +104,7 @@ def test_a_vector_has_the_same_bits_in_any_company(tmp_path, monkeypatch, weight
     ]
     sizes, vectors = [], Embedder._vectors
     monkeypatch.setattr(Embedder, "_vectors", lambda e, b: sizes.append(len(b)) or vectors(e, b))
-    monkeypatch.setattr(batches, "BATCH_TOKENS", 70)
+    monkeypatch.setattr(encoders, "BATCH_TOKENS", 70)
     together = local(tmp_path / "a", model=model).embed(texts)
     assert sorted(sizes) == [1, 1, 5, 7, 7]
     alone = local(tmp_path / "b", model=model)

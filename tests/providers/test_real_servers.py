@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 
-from recoeval.core.errors import IncompleteError
+from recoeval.model.errors import IncompleteError
 from tests.model_server import Response, completion, failure
 from tests.providers.conftest import PICK
 

@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from recoeval.core import secrets
-from recoeval.providers import replay
+from recoeval.model import secrets
+from recoeval.providers import options
 from tests.providers.conftest import PICK
 
 KEY = "sk-test-0123456789abcdefghij"
@@ -13,7 +13,9 @@ REPLAY = ["provider=replay", "provider.cassette=calls.jsonl"]
 
 def replaying(folder):
     secrets.forget_secrets()
-    return replay.Settings(type="replay", cassette=folder / "calls.jsonl").open(folder)
+    return options.ReplayProviderSettings(type="replay", cassette=folder / "calls.jsonl").open(
+        folder
+    )
 
 
 @pytest.mark.parametrize(

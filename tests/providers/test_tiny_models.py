@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pytest
 
-from recoeval.core.errors import InputError
+from recoeval.model.errors import InputError
 from tests.providers.test_local import local
 from tests.providers.tiny_models import WORDS, hub, write_model
 

@@ -7,7 +7,7 @@ import pytest
 
 from recoeval.config.jobs import one_job
 from recoeval.config.library import Library
-from recoeval.core.first_keys import first_keys
+from recoeval.model.first_keys import first_keys
 from tests.release.running import commands, python
 from tests.release.small_cases import CASES, write_data
 from tests.support import ROOT
@@ -17,7 +17,12 @@ _KEYS = """
 import json, typing
 from pydantic import BaseModel
 from recoeval.config import groups
-from recoeval.core.job import DriftSettings, OutputSettings
+try:
+    from recoeval.config.groups import types_of
+    from recoeval.model.job import DriftSettings, OutputSettings
+except ImportError:
+    from recoeval.config.groups import _modules as types_of
+    from recoeval.core.job import DriftSettings, OutputSettings
 
 def models(annotation):
     if isinstance(annotation, type) and issubclass(annotation, BaseModel):
@@ -33,7 +38,7 @@ def keys(model, prefix=""):
 
 options = {"drift": DriftSettings, "output": OutputSettings}
 for group in groups.COMPONENT_GROUPS:
-    for kind in groups._modules(group):
+    for kind in types_of(group):
         options[f"{group}={kind}"] = groups.settings_class(group, kind)
 print(json.dumps({name: dict(keys(model)) for name, model in options.items() if model}))
 """

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.core.test_hidden_secrets import KEY, NEEDS_IT, OTHER, judgments, typed  # noqa: F401
+from tests.model.test_hidden_secrets import KEY, NEEDS_IT, OTHER, judgments, typed  # noqa: F401
 from tests.release.running import commands
 from tests.support import commit_all
 

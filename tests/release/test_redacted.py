@@ -1,7 +1,7 @@
 import pytest
 
-from tests.drift.test_redaction import JOB, write_log
 from tests.release.running import commands
+from tests.store.test_redaction import JOB, write_log
 
 
 @pytest.mark.parametrize("key", ["", "a key"])

@@ -5,17 +5,14 @@ import numpy as np
 import pytest
 from hypothesis import strategies as st
 
-from recoeval.core.arrays import Ragged
-from recoeval.core.case import Queries
-from recoeval.core.context import Candidates, Context
-from recoeval.core.corpus import Corpus, Interactions, Labels, Numbers
-from recoeval.core.errors import InputError
-from recoeval.core.ids import Ids
-from recoeval.core.request import GroupCap, Range, Request
-from recoeval.core.run import Run
-from recoeval.systems import blocks
-from recoeval.systems.retrievers import als, ease, item_knn, popular
-from recoeval.systems.strategies import mmr
+from recoeval.model.arrays import Ragged
+from recoeval.model.case import GroupCap, Queries, Range, Request, Run
+from recoeval.model.context import Candidates, Context
+from recoeval.model.corpus import Corpus, Interactions, Labels, Numbers
+from recoeval.model.errors import InputError
+from recoeval.model.ids import Ids
+from recoeval.systems import mmr, top_k
+from recoeval.systems.collaborative import ease, options
 
 
 def world(marks, request):
@@ -49,9 +46,9 @@ def ease_scores(marks):
 
 
 MODELS = [
-    (popular.Settings(type="popular"), lambda marks: marks.sum(axis=0) + 0 * marks),
-    (item_knn.Settings(type="item_knn", neighbors=4, shrink=1), knn_scores),
-    (ease.Settings(type="ease", l2=3), ease_scores),
+    (options.PopularRetrieverSettings(type="popular"), lambda marks: marks.sum(axis=0) + 0 * marks),
+    (options.ItemKnnRetrieverSettings(type="item_knn", neighbors=4, shrink=1), knn_scores),
+    (ease.EaseRetrieverSettings(type="ease", l2=3), ease_scores),
 ]
 
 
@@ -67,7 +64,7 @@ MODELS = [
 def test_lists_equal_a_plain_full_ranking(
     monkeypatch, settings, formula, seed, shape, rules, allow_seen, limit
 ):
-    monkeypatch.setattr(blocks, "_BLOCK_SCORES", 1)
+    monkeypatch.setattr(top_k, "_BLOCK_SCORES", 1)
     marks = (np.random.default_rng(seed).random(shape) < 0.12).astype(float)
     marks[3], marks[:, 5] = 0, 0
     context, queries = world(marks, Request(limit, rules, allow_seen))
@@ -97,7 +94,7 @@ def test_als_recommends_what_implicit_does():
 
     marks = (np.random.default_rng(0).random((40, 30)) < 0.3).astype(float)
     context, queries = world(marks, Request(5))
-    settings = als.Settings(type="als", factors=4, l2=1, alpha=2, iterations=3)
+    settings = options.AlsRetrieverSettings(type="als", factors=4, l2=1, alpha=2, iterations=3)
     lists = settings.build(context).retrieve(queries, 5).lists
     with threadpool_limits(1):
         model = AlternatingLeastSquares(4, 1, 2, iterations=3, random_state=context.random("als"))
@@ -111,7 +108,7 @@ def test_ease_refuses_a_catalogue_beyond_memory():
     histories = Ragged(np.array([0, len(ids)]), np.arange(len(ids)))
     context = Context(Corpus(ids), Interactions(Ids(["u"]), histories), Request(10), 7)
     with pytest.raises(InputError, match=r"needs 8,000.2 GB of memory for 1,000,000 items"):
-        ease.Settings(type="ease", l2=1).build(context)
+        ease.EaseRetrieverSettings(type="ease", l2=1).build(context)
 
 
 def test_a_model_is_fitted_once_for_all_requests(monkeypatch):
@@ -119,14 +116,20 @@ def test_a_model_is_fitted_once_for_all_requests(monkeypatch):
     monkeypatch.setattr(ease, "item_weights", lambda x, l2: fits.append(l2) or fit(x, l2))
     context, _ = world(np.eye(4), Request(2))
     for l2, limit in [(1, 2), (2, 2), (1, 3)]:
-        ease.Settings(type="ease", l2=l2).build(replace(context, request=Request(limit)))
+        ease.EaseRetrieverSettings(type="ease", l2=l2).build(
+            replace(context, request=Request(limit))
+        )
     assert fits == [1, 2]
 
 
 def diversified(context, queries, lists, diversity):
     candidates = Candidates(None, queries, None)
     candidates.fetched = Run(lists, Ids(["unknown"]))
-    return mmr.Settings(type="mmr", diversity=diversity).build(context).select(queries, candidates)
+    return (
+        mmr.MmrStrategySettings(type="mmr", diversity=diversity)
+        .build(context)
+        .select(queries, candidates)
+    )
 
 
 @pytest.mark.parametrize("described_by", ["vectors", "labels", "users"])

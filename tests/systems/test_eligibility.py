@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from recoeval.core.corpus import Corpus, Labels, Numbers, Tags
-from recoeval.core.ids import Ids
-from recoeval.core.request import Exclusion, GroupCap, Range, Request
+from recoeval.model.case import Exclusion, GroupCap, Range, Request
+from recoeval.model.corpus import Corpus, Labels, Numbers, Tags
+from recoeval.model.ids import Ids
 from recoeval.systems.eligibility import GroupCaps, allowed_items
 
 CORPUS = Corpus(

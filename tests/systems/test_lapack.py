@@ -1,7 +1,7 @@
 import numpy as np
 from scipy import linalg
 
-from recoeval.systems.collaborative.lapack import lapack
+from recoeval.systems.collaborative.gram import lapack
 
 
 def test_the_routines_give_scipys_own_bytes():

@@ -5,10 +5,9 @@ import pytest
 from scipy.sparse import csr_array
 from threadpoolctl import threadpool_limits
 
-from recoeval.core.errors import InputError
-from recoeval.systems.collaborative import gram
-from recoeval.systems.collaborative.item_clusters import clusters_with_context
-from recoeval.systems.retrievers import ease
+from recoeval.model.errors import InputError
+from recoeval.systems.collaborative import ease, gram
+from recoeval.systems.collaborative.ease import clusters_with_context
 
 SHOP = ("case=shop", "references=[]", "drift=none")
 
@@ -83,5 +82,5 @@ def test_sparse_ease_is_exact_in_one_block_and_close_in_many(cli):
 
 
 def test_sparse_ease_refuses_what_does_not_fit(cli, monkeypatch):
-    monkeypatch.setattr("recoeval.systems.collaborative.memory.free_bytes", lambda: 1000)
+    monkeypatch.setattr("recoeval.systems.collaborative.recommender.free_bytes", lambda: 1000)
     assert "lower retriever.block" in cli(*SHOP, "retriever=sparse_ease", code=2).err

@@ -7,10 +7,10 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from recoeval.core.context import Context
-from recoeval.core.request import Request
-from recoeval.systems.collaborative import transitions
-from recoeval.systems.retrievers.next_item import Settings
+from recoeval.model.case import Request
+from recoeval.model.context import Context
+from recoeval.systems.collaborative import sparse
+from recoeval.systems.collaborative.options import NextItemRetrieverSettings
 from tests.cases.test_log_order import queries_of
 from tests.cases.test_log_splits import ROWS, case_of
 from tests.support import ROOT
@@ -40,11 +40,13 @@ def by_the_formula(rows, history, s):
 def test_scores_follow_the_formula_in_blocks_of_any_size(rows, window, backward, allow_seen, tiny):
     if not (case := case_of(rows, "next_item", cutoff=5, allow_seen=allow_seen)):
         return
-    settings = Settings(**DEFAULTS | {"window": window, "backward": backward, "history": 3})
+    settings = NextItemRetrieverSettings(
+        **DEFAULTS | {"window": window, "backward": backward, "history": 3}
+    )
     context = Context(case.corpus, case.interactions, Request(10, allow_seen=allow_seen), 7)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(transitions, "_BLOCK_PAIRS", 2 if tiny else 1000)
-        patch.setattr("recoeval.systems.blocks._FEWEST_BLOCKS_FOR_THREADS", 1000)
+        patch.setattr(sparse, "_BLOCK_PAIRS", 2 if tiny else 1000)
+        patch.setattr("recoeval.systems.top_k._FEWEST_BLOCKS_FOR_THREADS", 1000)
         lists = settings.build(context).retrieve(case.queries, 10).lists
     training = [row for row in rows if row[3] < 5]
     for at, query in enumerate(queries_of(case)):

@@ -6,24 +6,26 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from recoeval.cases.playlist.generated import generated_library, generated_requests
-from recoeval.core.arrays import Ragged
-from recoeval.core.case import Queries
-from recoeval.core.context import Candidates, Context
-from recoeval.core.corpus import Corpus, Labels, Numbers, Tags
-from recoeval.core.ids import Ids
-from recoeval.core.request import Exclusion, GroupCap, PlaylistControls, Range, Request
-from recoeval.core.run import Run
-from recoeval.systems.playlist.estimates import Estimator
-from recoeval.systems.playlist.index import Index
-from recoeval.systems.playlist.pools import BoundedPools
-from recoeval.systems.playlist.signals import SIGNALS, shares_of, signal_values, weighted_mean
-from recoeval.systems.playlist.tracks import Tracks
-from recoeval.systems.strategies import current, exhaustive_oracle
+from recoeval.cases.playlist.libraries import generated_library, generated_requests
+from recoeval.model.arrays import Ragged
+from recoeval.model.case import Exclusion, GroupCap, PlaylistControls, Queries, Range, Request, Run
+from recoeval.model.context import Candidates, Context
+from recoeval.model.corpus import Corpus, Labels, Numbers, Tags
+from recoeval.model.ids import Ids
+from recoeval.systems.playlist import options
+from recoeval.systems.playlist.fast import BoundedPools
+from recoeval.systems.playlist.shortlist import Estimator, Index
+from recoeval.systems.playlist.signals import (
+    SIGNALS,
+    Tracks,
+    shares_of,
+    signal_values,
+    weighted_mean,
+)
 
 WEIGHTS = dict(zip(SIGNALS, (0.3, 0.15, 0.1, 0.15, 0.05, 0.1), strict=True))
-CURRENT = current.Settings(type="current", weights={})
-ORACLE = exhaustive_oracle.Settings(type="exhaustive_oracle")
+CURRENT = options.CurrentStrategySettings(type="current", weights={})
+ORACLE = options.ExhaustiveOracleStrategySettings(type="exhaustive_oracle")
 RULES = (
     Range("year", 1990, 2010),
     Range("popularity", max=60),

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 from pytest import approx
 
-from recoeval.core.arrays import Ragged
-from recoeval.core.corpus import Corpus, Numbers, Tags
-from recoeval.core.ids import Ids
+from recoeval.model.arrays import Ragged
+from recoeval.model.corpus import Corpus, Numbers, Tags
+from recoeval.model.ids import Ids
 from recoeval.systems.playlist import signals
-from recoeval.systems.playlist.tracks import Tracks
+from recoeval.systems.playlist.signals import Tracks
 
 NAN = np.nan
 

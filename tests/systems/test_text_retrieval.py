@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from recoeval.formats.text.words import sentences, words
-from recoeval.systems.text.chunks import cut
+from recoeval.io.words import sentences, words
+from recoeval.systems.text.ranking import cut
 
 RETRIEVERS = ["bm25", "naive", "hybrid", "pathrag"]
 CHAIN = {

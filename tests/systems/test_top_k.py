@@ -4,8 +4,8 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from recoeval.core.arrays import Ragged
-from recoeval.systems import blocks
+from recoeval.model.arrays import Ragged
+from recoeval.systems import top_k
 from recoeval.systems.top_k import top_by_product, top_in_rows
 
 
@@ -49,7 +49,7 @@ def test_blocks_do_not_change_the_result(monkeypatch):
     queries, items = random.normal(size=(50, 8)), random.normal(size=(200, 8))
     excluded = Ragged.from_rows([[row, row + 100] for row in range(50)])
     whole = top_by_product(queries, items, 5, excluded=excluded)
-    monkeypatch.setattr(blocks, "_BLOCK_SCORES", 1)
+    monkeypatch.setattr(top_k, "_BLOCK_SCORES", 1)
     parts = top_by_product(queries, items, 5, excluded=excluded)
     assert parts.codes.tolist() == whole.codes.tolist()
     assert parts.values.tolist() == whole.values.tolist()

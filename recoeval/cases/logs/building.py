@@ -1,27 +1,33 @@
 """From a log to a case."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from recoeval.cases.logs.assembly import assembled, with_clusters
-from recoeval.cases.logs.audit import audit_of, observations_on
-from recoeval.cases.logs.folds import backtest_of
-from recoeval.cases.logs.matching import check_given_test, check_item_table
-from recoeval.cases.logs.periods import in_window, with_last_time
-from recoeval.cases.logs.rows import Log
-from recoeval.cases.logs.settings import LogCaseSettings
-from recoeval.cases.logs.splits import Sides, for_validation, given_sides, sides_of
-from recoeval.cases.logs.targets import Split, settled
-from recoeval.cases.logs.users import outsized_notes
-from recoeval.core.case import Case
-from recoeval.core.corpus import Corpus
-from recoeval.core.errors import InputError
-from recoeval.core.ids import Ids
-from recoeval.core.own_files import guarding_inputs, note_named
-from recoeval.core.progress import stage
+from recoeval.cases.logs.periods import LogCaseSettings, in_window, with_last_time
+from recoeval.cases.logs.rows import Log, outsized_notes
+from recoeval.cases.logs.splits import (
+    Split,
+    SplitRows,
+    Steps,
+    audit_of,
+    for_validation,
+    given_sides,
+    history_slices,
+    observations_on,
+    settled,
+    sides_of,
+)
+from recoeval.io.own_files import guarding_inputs, note_named
+from recoeval.model.arrays import Ints, Ragged, is_first, offsets_from, oldest_first
+from recoeval.model.case import Case, Judgments, Queries
+from recoeval.model.corpus import Corpus, Events, Histories, Interactions
+from recoeval.model.errors import InputError
+from recoeval.model.id_matching import Overlap
+from recoeval.model.ids import Ids, encode
+from recoeval.model.progress import stage
 
 
 @stage("splitting the log")
@@ -65,7 +71,7 @@ def case_from(
 
 def _sides(
     logs: Sequence[Log], settings: LogCaseSettings, seed: int, dropped: Counter[str]
-) -> Iterator[Sides]:
+) -> Iterator[SplitRows]:
     if settings.part == "test" and len(logs) == 1:
         return sides_of(logs[0], settings, seed, "split")
     if settings.part == "test":
@@ -142,4 +148,155 @@ def _dislikes(logs: Sequence[Log]) -> list[str]:
     return [
         f"{count:,} rows have a rating of 0 or less and still count as interactions; "
         "case.min_rating would drop them."
+    ]
+
+
+# A split as a case: its corpus, training interactions, queries and judgments.
+
+
+def assembled(split: Split, items: Corpus | None, graded: bool, suffix: str) -> Case:
+    """The corpus leaves out items that only the test side has: their ids would give it away.
+
+    `suffix` ends the id of a user's query, to tell it from the user's queries in other folds.
+    """
+    train, test = split.train, split.test
+    corpus = _corpus(train, items)
+    codes, extra_ids = encode(train.item_ids.tolist(), corpus.ids)
+    pairs, events = _by_user(train, codes), _events(split.events, codes)
+    trained = np.flatnonzero(pairs.lengths)
+    interactions = Interactions(
+        Ids(train.user_ids.take(trained)),
+        _without_empty_rows(pairs),
+        train.times,
+        Ragged(_without_empty_rows(events.rows).offsets, events.rows.codes),
+    )
+    if split.steps is None:
+        opens = np.diff(test.users, prepend=-1) > 0
+        asked, rows = test.users[opens], np.cumsum(opens) - 1
+        users = train.user_ids.take(asked)
+        queries = Queries(
+            Ids(user + suffix for user in users),
+            seed_items=Ragged(pairs.offsets, pairs.codes).take(asked),
+            history=Histories.of(events).take(asked),
+            users=users if suffix else None,
+        )
+    else:
+        queries, rows = _steps(split.steps, codes, corpus, extra_ids), np.arange(len(test))
+    grades = test.ratings if graded and test.ratings is not None else np.ones(len(test))
+    judgments = Judgments(
+        Ragged.from_pairs(len(queries), rows, codes[test.items], grades),
+        extra_ids,
+        relevant_from=float(grades[grades > 0].min(initial=1.0)),
+    )
+    assert queries.seed_items is not None
+    lengths = queries.seed_items.lengths if split.steps is None else split.steps.lengths
+    slices = history_slices(lengths)
+    return Case(
+        queries, corpus, interactions, judgments, slices=slices, human_measure="user_satisfaction"
+    )
+
+
+def with_clusters(case: Case, log: Log, has_sessions: bool) -> Case:
+    """A person's queries are related, and those of an anonymous session to each other alone."""
+    owners = case.queries.user_ids.tolist()
+    if case.queries.users is None and not has_sessions:
+        return case
+    columns = {"user": owners}
+    if has_sessions:
+        people = [log.people.get(session, f"session {session}") for session in owners]
+        columns = {"user": people, "session": owners}
+    cluster = next((name for name, own in columns.items() if len(set(own)) > 1), None)
+    notes = []
+    if cluster is None and len(owners) > 1:
+        notes = ["All queries are one user's, so a test says nothing about other users."]
+    return replace(
+        case, query_columns=columns, cluster=cluster, observations=[*case.observations, *notes]
+    )
+
+
+def _steps(steps: Steps, codes: Ints, corpus: Corpus, extra_ids: Ids) -> Queries:
+    """A query is named by its user and by the place of its event among the user's, from 1."""
+    log, lengths = steps.rows, steps.lengths
+    events = replace(_events(log, codes), extra_ids=extra_ids)
+    targets = log.take(steps.targets)
+    by_line = np.argsort(targets.lines)
+    times = None if targets.times is None else targets.times[by_line]
+    turns = np.argsort(by_line[oldest_first(np.zeros(len(targets), np.int32), times)])
+    history = Histories(events, targets.users, lengths, turns)
+    is_seed = is_first(log.users, log.items) & (events.rows.codes < len(corpus))
+    users = log.user_ids.take(targets.users)
+    ids = Ids(f"{user}#{n + 1}" for user, n in zip(users, lengths.tolist(), strict=True))
+    return Queries(ids, seed_items=history.items.where(is_seed), history=history, users=users)
+
+
+def _by_user(log: Log, codes: Ints) -> Ragged:
+    counts = np.bincount(log.users, minlength=len(log.user_ids))
+    return Ragged(offsets_from(counts), codes[log.items], log.ratings)
+
+
+def _without_empty_rows(rows: Ragged) -> Ragged:
+    return Ragged(offsets_from(rows.lengths[rows.lengths > 0]), rows.codes, rows.values)
+
+
+def _events(log: Log, codes: Ints) -> Events:
+    return Events(_by_user(log, codes), log.times, log.further_columns())
+
+
+def _corpus(train: Log, items: Corpus | None) -> Corpus:
+    trained = train.item_ids.take(np.flatnonzero(np.bincount(train.items)))
+    if items is None:
+        return Corpus(Ids(trained))
+    if (items.ids.find(trained) >= 0).all():
+        return items
+    from recoeval.cases.logs.tables import widened
+
+    return widened(items, Ids.in_tie_order([*items.ids, *trained]))
+
+
+# The folds of a backtest as one case, which is scored and tested as a whole.
+
+
+def backtest_of(folds: Sequence[Case]) -> Case:
+    """The whole backtest as one case. It uses the last fold's data, which contains the others'."""
+    last, starts = folds[-1], offsets_from([len(fold.queries) for fold in folds]).tolist()
+    slices: dict[str, list[Ints]] = defaultdict(list)
+    for number, (fold, start) in enumerate(zip(folds, starts, strict=False), 1):
+        for name, rows in {**fold.slices, f"fold={number}": np.arange(len(fold.queries))}.items():
+            slices[name].append(start + rows)
+    sizes, items = [len(fold.queries) for fold in folds], [fold.items for fold in folds]
+    queries = Queries.joined([fold.queries for fold in folds], sizes, items)
+    judgments = Judgments.joined([fold.judgments for fold in folds], sizes, items)
+    lowest = min(fold.judgments.relevant_from for fold in folds)
+    return replace(
+        last,
+        queries=queries,
+        judgments=replace(judgments, relevant_from=lowest),
+        slices={name: np.concatenate(parts) for name, parts in slices.items()},
+        folds=folds,
+    )
+
+
+# Checks a log's ids against those of its test side and its item table.
+
+
+def check_given_test(train: Log, test: Log) -> list[str]:
+    """All users or all items may be new, as long as spelling is not the reason."""
+    sides = {"user": (test.user_ids, train.user_ids), "item": (test.item_ids, train.item_ids)}
+    notes = []
+    for what, ids in sides.items():
+        if (met := Overlap(*ids)).is_misspelled:
+            met.require(f"training and test share no {what}", "the test", test.origin)
+        notes += met.spelling_notes(f"{what} ids of the test", "training")
+    return notes
+
+
+def check_item_table(log: Log, listed: Ids) -> list[str]:
+    met, fix = Overlap(log.item_ids, listed), "name its id column with case.columns.id=NAME"
+    met.require("the item table has none of the log's items", "the log", "case.items", fix)
+    if not met.missing:
+        return []
+    return [
+        *met.spelling_notes("ids of the log", "the item table"),
+        f"The item table lacks {len(met.missing):,} of the log's {len(log.item_ids):,} items, "
+        "which have no fields and so fail every min or max constraint.",
     ]

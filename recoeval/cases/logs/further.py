@@ -8,12 +8,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from recoeval.core.arrays import Ints
-from recoeval.core.corpus import Field, Labels
-from recoeval.formats.tables.cells import is_nested
-from recoeval.formats.tables.coding import encoded
-from recoeval.formats.tables.schema import USER_NAMES, is_id_name, name_key
-from recoeval.formats.tables.table import Table
+from recoeval.io.tables.cells import encoded, is_nested
+from recoeval.io.tables.schema import USER_NAMES, is_id_name, name_key
+from recoeval.io.tables.table import Table
+from recoeval.model.arrays import Ints
+from recoeval.model.corpus import Field, Labels
 
 
 def further_of(table: Table) -> Table | None:

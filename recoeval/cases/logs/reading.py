@@ -2,27 +2,27 @@
 
 import logging
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 
-from recoeval.cases.items.columns import UNUSED
-from recoeval.cases.logs import sessions
+from recoeval.cases.item_columns import UNUSED
 from recoeval.cases.logs.further import further_of
-from recoeval.cases.logs.roles import with_roles_settled
-from recoeval.cases.logs.rows import Log
-from recoeval.cases.logs.settings import ColumnSettings
-from recoeval.cases.logs.users import user_notes
-from recoeval.core.arrays import Floats
-from recoeval.core.errors import InputError
-from recoeval.core.id_matching import lookalike_notes
-from recoeval.formats.tables.assumptions import announce, note_day_numbers, warn
-from recoeval.formats.tables.members import LIST_NAMES
-from recoeval.formats.tables.reader import read_table
-from recoeval.formats.tables.schema import ITEM_NAMES, TIME_NAMES, USER_NAMES, Schema
-from recoeval.formats.tables.table import Table
+from recoeval.cases.logs.periods import LEAST_EPOCH, LogColumns
+from recoeval.cases.logs.rows import MARKERS, Log, user_notes
+from recoeval.io.tables.cells import encoded, is_nested
+from recoeval.io.tables.ids import holds_dates, holds_epochs, sample_of
+from recoeval.io.tables.members import LIST_NAMES
+from recoeval.io.tables.reader import read_table
+from recoeval.io.tables.schema import ITEM_NAMES, TIME_NAMES, USER_NAMES, Schema, name_key
+from recoeval.io.tables.table import Table, announce, layout_of, note_day_numbers, warn
+from recoeval.model.arrays import Floats, Ints, Mask
+from recoeval.model.errors import InputError, suggest
+from recoeval.model.id_matching import lookalike_notes
+from recoeval.model.ids import Ids
 
 LOG = Schema(
     "interaction log",
@@ -51,8 +51,21 @@ _DROP = "set case.anonymous=drop"
 _WHOLE_FLOAT = re.compile(r"\d+\.0+")
 _log = logging.getLogger(__name__)
 
+_SAMPLE = 100
+_TIME_WORD = re.compile(r"(?i)time|date|day|[ _](at|on|ts)$")
+_HIGHEST_USUAL_RATING = 10
+_ASIN, _AMAZON_USER = r"^(B[0-9A-Z]{9}|\d{9}[\dX])$", r"^A[0-9A-Z]{8,}$"
 
-def log_schema(columns: ColumnSettings) -> Schema:
+# Where there are sessions they have the role "user", and the person has this one.
+PERSON, EVENT = "session's user", "event type"
+_PERSON_NAMES = tuple(name for name in USER_NAMES if not name.startswith("session"))
+_EVENT_NAMES = (
+    *("event_type", "event", "event_name", "action", "action_type", "behavior", "behaviour"),
+    *("behavior_type", "interaction_type", "interaction", "activity", "type"),
+)
+
+
+def log_schema(columns: LogColumns) -> Schema:
     named = columns.model_dump(include=set(LOG.roles), exclude_none=True)
     chosen = {r: name for r, name in named.items() if name != UNUSED or r not in _OPTIONAL}
     if columns.session not in (None, UNUSED):
@@ -60,7 +73,7 @@ def log_schema(columns: ColumnSettings) -> Schema:
     return replace(LOG, chosen=chosen)
 
 
-def read_log_table(path: Path, columns: ColumnSettings, *, has_events: bool = False) -> Table:
+def read_log_table(path: Path, columns: LogColumns, *, has_events: bool = False) -> Table:
     schema, has_sessions = log_schema(columns), columns.session not in (None, UNUSED)
     try:
         table = read_table(path, schema, schema.chosen)
@@ -73,8 +86,8 @@ def read_log_table(path: Path, columns: ColumnSettings, *, has_events: bool = Fa
         raise InputError("no user has an item", table.origin, "check what wrote the log")
     unused = [role for role in _OPTIONAL if getattr(columns, role) == UNUSED]
     table = with_roles_settled(table, schema.chosen, unused)
-    table = sessions.with_person(table, columns.user) if has_sessions else table
-    return sessions.with_event_type(table, columns.event) if has_events else table
+    table = with_person(table, columns.user) if has_sessions else table
+    return with_event_type(table, columns.event) if has_events else table
 
 
 def log_of(
@@ -89,8 +102,8 @@ def log_of(
             raise
         raise InputError(error.cause, error.place, f"{error.fix}; or {_DROP}") from None
     people, remarks = dict[str, str](), list[str]()
-    if table.has(sessions.PERSON):
-        users, user_ids, people, remarks = sessions.sessions_of(table)
+    if table.has(PERSON):
+        users, user_ids, people, remarks = sessions_of(table)
     items, item_ids = table.codes("item")
     for ids in (user_ids, item_ids):
         if all(map(_WHOLE_FLOAT.fullmatch, ids)):
@@ -113,16 +126,16 @@ def log_of(
     return Log(
         *(table.origin, user_ids, item_ids, users, items, ratings, times, dropped),
         observations=notes + remarks,
-        targets=sessions.targets_of(table, events) if events else None,
+        targets=targets_of(table, events) if events else None,
         further=further_of(table),
         people=people,
     )
 
 
 def _without_anonymous(table: Table) -> Table:
-    is_known = sessions.known(table, "user").is_not_null()
-    if table.has(sessions.PERSON):
-        is_known &= sessions.known(table, sessions.PERSON).is_not_null()
+    is_known = known(table, "user").is_not_null()
+    if table.has(PERSON):
+        is_known &= known(table, PERSON).is_not_null()
     if not is_known.any():
         fix = "name another column with case.columns.user, or keep them with case.columns.session"
         raise InputError("every row is anonymous", table.origin, fix)
@@ -134,3 +147,197 @@ def _ratings(table: Table) -> Floats | None:
     if len(odd := np.flatnonzero(np.isinf(ratings))):
         raise InputError("the rating is not finite", table.place(int(odd[0])), "write a number")
     return None if np.isnan(ratings).all() else ratings
+
+
+# Which column of a log holds what, as far as its content shows.
+
+
+def with_roles_settled(table: Table, chosen: Collection[str], unused: Collection[str]) -> Table:
+    """`chosen` are the roles whose column the user named, and `unused` those to do without."""
+    if table.named:
+        table = table if "time" in unused else _with_only_time(table)
+        return _without(table, unused)
+    table = replace(table, roles=_around(table, chosen) if chosen else _by_content(table))
+    table = _without(table, unused)
+    if {"user", "item"} <= set(chosen) or (table.roles["user"], table.roles["item"]) == ("1", "2"):
+        return table
+    return table.assuming(
+        f"The log has no header, and is read as: {layout_of(table)}. "
+        "case.columns can name other positions."
+    )
+
+
+def _without(table: Table, unused: Collection[str]) -> Table:
+    return replace(table, roles={r: name for r, name in table.roles.items() if r not in unused})
+
+
+def _with_only_time(table: Table) -> Table:
+    """A time under an unusual name is taken if it is the only one."""
+    if table.has("time"):
+        return table
+    timely = [name for name in table.others if _TIME_WORD.search(name)]
+    dated = [name for name in timely if _holds_times(table, name)]
+    dated = dated or [name for name in timely if _holds_day_numbers(table, name)]
+    if len(dated) != 1:
+        return table
+    note = f"The log's column {dated[0]!r} is read as the time (case.columns.time)."
+    return table.with_role("time", dated[0]).assuming(note)
+
+
+def _around(table: Table, chosen: Collection[str]) -> dict[str, str]:
+    """The time is the only other column that holds times, wherever it stands."""
+    roles = dict(table.roles)
+    for role in ("user", "item"):
+        if role not in chosen and (holds_dates(table, role) or _is_clock(table, roles[role])):
+            raise _contradiction(table, roles[role], role)
+    taken = {roles[role] for role in (*chosen, "user", "item")}
+    free = [name for name in table.columns if name not in taken]
+    dated = [name for name in free if holds_dates(table, name) or holds_epochs(table, name)]
+    if "time" not in chosen and len(dated) == 1:
+        return dict(table.with_role("time", dated[0]).roles)
+    return roles
+
+
+def _by_content(table: Table) -> dict[str, str]:
+    """The usual order is user, item, rating and time. Four columns may be TREC's qrels."""
+    roles, names = dict(table.roles), list(table.columns)
+    for name, role in (("1", "user"), ("2", "item")):
+        if holds_dates(table, name) or (table.grouped is None and _is_clock(table, name)):
+            if len(names) < 3 or any(holds_dates(table, other) for other in names if other != name):
+                raise _contradiction(table, name, role)
+            if _looks_like_ratings(table, "3") and not holds_dates(table, name):
+                raise _contradiction(table, name, role)
+            # As in Yoochoose. Nothing says what a further column holds, so it is left unread.
+            user, item = [other for other in names if other != name][:2]
+            return {"user": user, "item": item, "time": name}
+    if table.has("time") and table.strings("item").head(_SAMPLE).is_in(["0", "Q0"]).all():
+        if not _holds_times(table, "time"):
+            return {"user": "1", "item": "3", "rating": "4"}
+    elif table.has("rating") and _holds_times(table, "rating"):
+        time = roles.pop("rating")
+        roles |= {"time": time} | ({"rating": roles["time"]} if "time" in roles else {})
+    if _all_match(table, "1", _ASIN) and _all_match(table, "2", _AMAZON_USER):
+        # Amazon's reviews of 2018 have the item first.
+        roles |= {"user": "2", "item": "1"}
+    return roles
+
+
+def _is_clock(table: Table, name: str) -> bool:
+    """Long ids look like epoch seconds, but they repeat, and the log has its times elsewhere."""
+    others = [other for other in table.columns if other != name]
+    if len(others) < 2 or not holds_epochs(table, name):
+        return False
+    if any(holds_dates(table, other) or holds_epochs(table, other) for other in others):
+        return False
+    cells = sample_of(table, name)
+    is_varied = cells.n_unique() >= 0.9 * len(cells)
+    if name == "1" or _looks_like_ratings(table, "3"):
+        return is_varied
+    return is_varied or not table.holds_numbers("3") or _never_falls_within_a_user(table, name)
+
+
+def _never_falls_within_a_user(table: Table, name: str) -> bool:
+    users, times = table.codes("1")[0], table.numbers(name)
+    return bool((np.diff(times)[np.diff(users) == 0] >= 0).all())
+
+
+def _looks_like_ratings(table: Table, name: str) -> bool:
+    return table.holds_numbers(name) and bool(
+        np.nanmax(table.numbers(name)) <= _HIGHEST_USUAL_RATING
+    )
+
+
+def _all_match(table: Table, name: str, pattern: str) -> bool:
+    cells = sample_of(table, name)
+    return len(cells) > 0 and cells.str.contains(pattern).all()
+
+
+def _contradiction(table: Table, name: str, role: str) -> InputError:
+    return InputError(
+        f"the log has no header, and column {name} would be the {role}, but it looks like times",
+        table.place(0),
+        "name the columns by position, from 1, as in case.columns.user=1 case.columns.item=3",
+    )
+
+
+def _holds_times(table: Table, role: str) -> bool:
+    first = table.take(np.arange(min(len(table), _SAMPLE)))
+    if first.holds_numbers(role):
+        return bool(np.nanmin(first.numbers(role)) > LEAST_EPOCH)
+    return not is_nested(first.raw(role)) and first.strings(role).str.contains(r"\d{4}").any()
+
+
+def _holds_day_numbers(table: Table, name: str) -> bool:
+    if not re.search(r"(?i)date|[ _](at|on)$", name) or not table.holds_numbers(name):
+        return False
+    return bool(np.nanmin(table.times(name)) > LEAST_EPOCH)
+
+
+# `case.columns.session` and `case.events`: whose rows they are, and which are to be predicted.
+
+
+def with_person(table: Table, chosen: str | None) -> Table:
+    name = None if chosen == UNUSED else _column(table, chosen, _PERSON_NAMES, "user")
+    return table if name is None else table.with_role(PERSON, name)
+
+
+def with_event_type(table: Table, chosen: str | None) -> Table:
+    if (name := _column(table, chosen, _EVENT_NAMES, "event")) is None:
+        cause = "case.events needs each row's type of event, and the log has no such column"
+        raise InputError(cause, table.origin, "name it with case.columns.event=NAME")
+    return table.with_role(EVENT, name)
+
+
+def _column(table: Table, chosen: str | None, usual: Sequence[str], key: str) -> str | None:
+    if chosen is None:
+        free = {name_key(name): name for name in table.columns if name not in table.roles.values()}
+        return next((free[name] for name in map(name_key, usual) if name in free), None)
+    # A column named `user` must not be taken for the role, which the session has.
+    name = replace(table, roles={}).name_of(chosen)
+    if name in (table.name_of("user"), table.name_of("item")):
+        cause = f"column {name!r} already holds the log's items, users or sessions"
+        raise InputError(cause, f"case.columns.{key}", "name another column")
+    return name
+
+
+def known(table: Table, role: str) -> pl.Series:
+    """The ids, with null for an empty cell or a missing-value marker."""
+    ids = table.strings(role)
+    return pl.select(pl.when(~ids.is_in(MARKERS)).then(ids)).to_series()
+
+
+def sessions_of(table: Table) -> tuple[Ints, Ids, dict[str, str], list[str]]:
+    """Each row's session, the sessions' ids, the user of each that has one, and observations."""
+    rows = pl.DataFrame({"session": table.ids("user"), "user": known(table, PERSON)})
+    session, user = pl.col("session"), pl.col("user")
+    pairs = rows.drop_nulls().unique()
+    shared = pairs.filter(session.is_duplicated())["session"].unique()
+    notes = []
+    if len(shared):
+        # Sessions that are numbered for each user would otherwise join strangers' rows.
+        is_shared = session.is_in(shared.implode()) & user.is_not_null()
+        apart = pl.when(is_shared).then(user + "/" + session).otherwise(session).alias("session")
+        rows, pairs = rows.with_columns(apart), pairs.with_columns(apart)
+        notes.append(
+            f"{len(shared):,} session ids have several users. Each user's rows are a session of "
+            "their own, named USER/SESSION."
+        )
+    return *encoded(rows["session"]), dict(pairs.iter_rows()), notes
+
+
+def event_types(table: Table) -> pl.Series:
+    return table.strings(EVENT).str.to_lowercase()
+
+
+def targets_of(table: Table, events: Sequence[str]) -> Mask:
+    wanted = [event.lower() for event in events]
+    return event_types(table).is_in(wanted).fill_null(False).to_numpy()
+
+
+def check_events(tables: Sequence[Table], events: Sequence[str]) -> None:
+    """A misspelt type would silently leave its rows out of the test."""
+    present = {name for table in tables for name in event_types(table).drop_nulls().unique()}
+    for event in events:
+        if event.lower() not in present:
+            cause = f"no row of the log has the event type {event!r}"
+            raise InputError(cause, "case.events", suggest(event.lower(), sorted(present)))

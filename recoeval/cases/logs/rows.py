@@ -1,5 +1,6 @@
 """The rows of a log as columns."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -7,13 +8,25 @@ from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-from recoeval.core.arrays import Floats, Ints, Mask
-from recoeval.core.corpus import Field
-from recoeval.core.ids import Ids
-from recoeval.core.sorting import oldest_first, stable_order
+from recoeval.model.arrays import Floats, Ints, Mask, oldest_first, stable_order
+from recoeval.model.corpus import Field
+from recoeval.model.id_matching import lookalike_notes
+from recoeval.model.ids import Ids
 
 if TYPE_CHECKING:
-    from recoeval.formats.tables.table import Table
+    from recoeval.io.tables.table import Table
+
+
+logger = logging.getLogger(__name__)
+
+# In these spellings alone, because Na and Nan are also names.
+MARKERS = (
+    *("NA", "N/A", "n/a", "#N/A", "#NA", "<NA>", "n.a.", "NaN", "nan", "NAN", "NaT", "\\N"),
+    *("null", "NULL", "Null", "(null)", "<null>", "None", "none", "NONE", "nil", "undefined"),
+    *("(not set)", "-", "?"),
+)
+# A user is outsized with this share of the rows, and this many times those of the median user.
+_OUTSIZED_SHARE, _OUTSIZED_TIMES, _LEAST_ROWS = 0.05, 10, 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -150,3 +163,37 @@ class Log:
         firsts = np.flatnonzero(self.opens_pair)
         ratings = None if self.ratings is None else np.fmax.reduceat(self.ratings, firsts)
         return replace(self.take(firsts), ratings=ratings)
+
+
+# Rows whose user is nobody in particular. Taken for one person, they can outweigh all others.
+
+
+def user_notes(users: Ints, ids: Ids, origin: str, fix: str) -> list[str]:
+    """Warnings on `users`, which are codes into `ids`. `fix` removes anonymous rows."""
+    counts, notes = np.bincount(users, minlength=len(ids)), []
+    marked = ids.find(MARKERS)
+    if len(marked := marked[marked >= 0]):
+        notes.append(
+            f"{counts[marked].sum():,} of {len(users):,} rows have a missing-value marker as "
+            f"their user, and count as one user for each marker; if they are anonymous, {fix}."
+        )
+        logger.warning("%s: %s The marker is %r.", origin, notes[-1], ids[int(marked[0])])
+    notes += outsized_notes(users, ids, origin, "rows", _OUTSIZED_SHARE)
+    return notes + lookalike_notes(ids, "user ids")
+
+
+def outsized_notes(users: Ints, ids: Ids, origin: str, rows: str, share: float) -> list[str]:
+    counts = np.bincount(users)
+    largest = int(counts.argmax())
+    others = np.sort(counts[counts > 0])[:-1]
+    if not len(others) or counts[largest] < max(_LEAST_ROWS, share * len(users)):
+        return []
+    has_most = len(others) > 2 and counts[largest] * 2 > len(users)
+    if not has_most and counts[largest] < _OUTSIZED_TIMES * others[len(others) // 2]:
+        return []
+    note = (
+        f"One user has {counts[largest]:,} of the {len(users):,} {rows} "
+        f"({counts[largest] / len(users):.0%}), and may stand for anonymous visitors or a robot."
+    )
+    logger.warning("%s: %s The user is %r.", origin, note, ids[largest])
+    return [note]

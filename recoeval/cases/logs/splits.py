@@ -6,21 +6,30 @@ from typing import Any
 
 import numpy as np
 
-from recoeval.cases.logs.cutoffs import described, is_relative, share_in, training_size
-from recoeval.cases.logs.periods import extent, periods_of, with_last_time
+from recoeval.cases.logs.periods import (
+    LogCaseSettings,
+    described,
+    extent,
+    is_relative,
+    periods_of,
+    share_in,
+    training_size,
+    with_last_time,
+)
 from recoeval.cases.logs.rows import Log
-from recoeval.cases.logs.settings import LogCaseSettings
-from recoeval.core.arrays import Floats, Ints, Mask
-from recoeval.core.context import random_stream
-from recoeval.core.errors import InputError, MisfitError
+from recoeval.model.arrays import Floats, Ints, Mask, is_first, offsets_from
+from recoeval.model.context import random_stream
+from recoeval.model.errors import InputError, MisfitError
 
 # What a fixed date leaves of the training side for validation.
 _VALIDATION_CUTOFF = "0.8"
 _NO_TIMES = "The log has no times, so each user's last line was taken as the latest."
 
+_HISTORY_BANDS = {"cold": 0, "1-4": 1, "5-19": 5, "20-99": 20, "100+": 100}
+
 
 @dataclass(frozen=True, eq=False)
-class Sides:
+class SplitRows:
     """Both have every row that was dealt to them, in `Log.order`, under the same ids."""
 
     train: Log
@@ -30,11 +39,11 @@ class Sides:
     dropped: Mapping[str, int] = field(default_factory=dict)
 
 
-def given_sides(train: Log, test: Log) -> Sides:
-    return Sides(train.take(train.order()), test.take(test.order()), {"method": "given"})
+def given_sides(train: Log, test: Log) -> SplitRows:
+    return SplitRows(train.take(train.order()), test.take(test.order()), {"method": "given"})
 
 
-def sides_of(log: Log, settings: LogCaseSettings, seed: int, stream: str) -> Iterator[Sides]:
+def sides_of(log: Log, settings: LogCaseSettings, seed: int, stream: str) -> Iterator[SplitRows]:
     """One for each fold, oldest first."""
     if settings.split == "leave_last":
         yield _leave_last(log, settings) if log.targets is None else _leave_last_target(log)
@@ -53,7 +62,7 @@ def for_validation(log: Log, settings: LogCaseSettings, seed: int) -> tuple[Log,
     return with_last_time(train.in_file_order().compacted()), settings
 
 
-def _by_time(log: Log, settings: LogCaseSettings) -> Iterator[Sides]:
+def _by_time(log: Log, settings: LogCaseSettings) -> Iterator[SplitRows]:
     by_line = log.times is None
     can_go_by_line = settings.split == "next_item" and settings.horizon is None
     if by_line and not (can_go_by_line and share_in(settings.cutoff)):
@@ -75,7 +84,7 @@ def _by_time(log: Log, settings: LogCaseSettings) -> Iterator[Sides]:
         method = {"method": settings.split, "cutoff": described(start)}
         method |= {"until": described(stop)} if stop < np.inf else {}
         dropped = {"after_horizon": int(is_later.sum())} if stop < np.inf else {}
-        yield Sides(log.take(is_train), log.take(is_test), method, notes, dropped)
+        yield SplitRows(log.take(is_train), log.take(is_test), method, notes, dropped)
 
 
 def _empty_side(
@@ -91,7 +100,7 @@ def _empty_side(
     )
 
 
-def _leave_last(log: Log, settings: LogCaseSettings) -> Sides:
+def _leave_last(log: Log, settings: LogCaseSettings) -> SplitRows:
     notes = []
     if share_in(settings.cutoff) is None:
         notes.append("case.cutoff has no effect on a leave_last split.")
@@ -109,7 +118,7 @@ def _leave_last(log: Log, settings: LogCaseSettings) -> Sides:
         raise InputError("the test side is empty: no user has two items", log.origin, fix)
     is_test = is_latest[np.cumsum(counted) - 1]
     sides = log.take(lines[~is_test]), log.take(lines[is_test])
-    return Sides(*sides, {"method": "leave_last"}, notes)
+    return SplitRows(*sides, {"method": "leave_last"}, notes)
 
 
 def _latest(users: Ints, times: Floats, lines: Ints) -> Mask:
@@ -122,7 +131,7 @@ def _latest(users: Ints, times: Floats, lines: Ints) -> Mask:
     return is_latest
 
 
-def _leave_last_target(log: Log) -> Sides:
+def _leave_last_target(log: Log) -> SplitRows:
     """What a user did after the last event of a target type is on neither side."""
     log = log.oldest_first()
     assert log.targets is not None
@@ -142,7 +151,7 @@ def _leave_last_target(log: Log) -> Sides:
     )
 
 
-def _at_random(log: Log, settings: LogCaseSettings, random: np.random.Generator) -> Sides:
+def _at_random(log: Log, settings: LogCaseSettings, random: np.random.Generator) -> SplitRows:
     if (share := share_in(settings.cutoff)) is None:
         cause = f"a random split needs a share of the rows, and the cutoff is {settings.cutoff}"
         raise MisfitError(cause, "case.cutoff", "set it between 0 and 1, such as 0.8")
@@ -156,7 +165,7 @@ def _at_random(log: Log, settings: LogCaseSettings, random: np.random.Generator)
     draws = random.random(size)
     is_test = np.ones(len(log), bool) if log.targets is None else log.targets.copy()
     is_test[is_test] = (draws >= np.partition(draws, training)[training])[np.cumsum(counted) - 1]
-    return Sides(log.take(~is_test), log.take(is_test), {"method": "random", "cutoff": share})
+    return SplitRows(log.take(~is_test), log.take(is_test), {"method": "random", "cutoff": share})
 
 
 def _counted(log: Log, allow_seen: bool) -> Mask:
@@ -164,3 +173,196 @@ def _counted(log: Log, allow_seen: bool) -> Mask:
     if not allow_seen or log.times is None:
         return log.opens_pair
     return log.opens_pair | (np.diff(log.times, prepend=np.inf) > 0)
+
+
+# Which rows of the test side are to be predicted, and what a system may know before each.
+
+
+@dataclass(frozen=True, eq=False)
+class Steps:
+    """All rows of the tested users, oldest first, and the positions of those to predict."""
+
+    rows: Log
+    targets: Ints
+
+    @property
+    def lengths(self) -> Ints:
+        """How many of its user's rows come before each target."""
+        starts = offsets_from(np.bincount(self.rows.users))
+        return self.targets - starts[self.rows.users[self.targets]]
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    """`train` has distinct pairs by user and item, and `events` its rows by user and time.
+
+    `test` is like `train`, unless there are `steps`: it then has one row for each query. `overlap`
+    counts the test rows whose user had the item before. They leave the test side, unless seen
+    items may be recommended.
+    """
+
+    train: Log
+    events: Log
+    test: Log
+    method: Mapping[str, Any]
+    repeats: int
+    overlap: int
+    observations: Sequence[str]
+    dropped: Mapping[str, int]
+    steps: Steps | None = None
+
+
+def settled(sides: SplitRows, settings: LogCaseSettings) -> Split:
+    train, wanted, dropped = sides.train.merged(), sides.test, dict(sides.dropped)
+    if wanted.targets is not None:
+        dropped["other_event"] = int((~wanted.targets).sum())
+        if not len(wanted := wanted.take(wanted.targets)):
+            cause = "the test side is empty: it has no event of the types in case.events"
+            raise InputError(cause, wanted.origin, "name more types, or hold out other rows")
+    steps, events = None, sides.train
+    if settings.split == "next_item":
+        steps, dropped["first_event"], repeats, overlap = _steps(sides, settings.allow_seen)
+        test = steps.rows.take(steps.targets)
+    else:
+        test = wanted.merged()
+        known, pairs = train.pairs(), test.pairs()
+        is_seen = known[np.minimum(np.searchsorted(known, pairs), len(known) - 1)] == pairs
+        repeats, overlap = len(wanted) - len(test), int(is_seen.sum())
+        if sides.method["method"] == "leave_last" and len(train) < len(events):
+            events = _before(test, events)
+        test = test if settings.allow_seen else test.take(~is_seen)
+    if not len(test):
+        raise _nothing_to_predict(test, overlap)
+    repeats += len(sides.train) - len(train)
+    counts = sides.method, repeats, overlap, sides.observations, dropped
+    return Split(train, events.oldest_first(), test, *counts, steps)
+
+
+def _before(test: Log, rows: Log) -> Log:
+    """A repeat of a training item can be later than its user's one test row."""
+    lines = np.full(len(rows.user_ids), np.iinfo(np.int64).max)
+    lines[test.users] = test.lines
+    is_earlier = rows.lines < lines[rows.users]
+    if rows.times is None:
+        return rows.take(is_earlier)
+    by_user = np.full(len(rows.user_ids), np.inf)
+    by_user[test.users] = test.times
+    times = by_user[rows.users]
+    return rows.take((rows.times < times) | ((rows.times == times) & is_earlier))
+
+
+def _steps(sides: SplitRows, allow_seen: bool) -> tuple[Steps, int, int, int]:
+    """With the numbers of first events, of doubled rows, and of items that were seen before."""
+    train, test = sides.train, sides.test
+    is_tested = np.bincount(test.users, minlength=len(test.user_ids)) > 0
+    is_given = sides.method["method"] == "given"
+    rows = train.take(is_tested[train.users]).followed_by(test, is_another_file=is_given)
+    order = rows.by_user_and_time()
+    wanted, rows = order >= len(rows) - len(test), rows.take(order)
+    wanted &= True if rows.targets is None else rows.targets
+    opens = wanted & (np.diff(rows.users, prepend=-1) != 0)
+    wanted &= ~opens
+    is_double = np.zeros(len(rows), bool)
+    if rows.times is not None:
+        is_double[1:] = (np.diff(rows.items) == 0) & (np.diff(rows.times) == 0)
+        is_double[1:] &= wanted[1:] & (wanted | opens)[:-1]
+    wanted &= ~is_double
+    is_seen = wanted & ~is_first(rows.users, rows.items)
+    steps = Steps(rows, np.flatnonzero(wanted if allow_seen else wanted & ~is_seen))
+    return steps, int(opens.sum()), int(is_double.sum()), int(is_seen.sum())
+
+
+def _nothing_to_predict(test: Log, overlap: int) -> InputError:
+    if not overlap:
+        cause = "the test side is empty: none of its events follows another of the same user"
+        return InputError(cause, test.origin, "check the user or session, or hold out more rows")
+    return InputError(
+        "the test side is empty: each of its rows repeats a user and item of training",
+        test.origin,
+        "hold out other rows; or set case.allow_seen=true if repeats are to be predicted",
+    )
+
+
+# What a split did to the rows, and what a reader of the results must know about it.
+
+
+def history_slices(lengths: Ints) -> dict[str, Ints]:
+    """Fixed bands, so that a slice means the same in every report."""
+    bands = np.searchsorted(list(_HISTORY_BANDS.values()), lengths, side="right") - 1
+    rows = {name: np.flatnonzero(bands == band) for band, name in enumerate(_HISTORY_BANDS)}
+    return {f"history={name}": members for name, members in rows.items() if len(members)}
+
+
+def audit_of(split: Split, filtered: Mapping[str, int], allow_seen: bool) -> dict[str, Any]:
+    """`rows` is the sum of `dropped`, `training_rows` and `test_rows`."""
+    train, test = split.train, split.test
+    dropped = {
+        **filtered,
+        **split.dropped,
+        "repeated_pair": split.repeats,
+        "seen_in_training": 0 if allow_seen else split.overlap,
+    }
+    users, items = (
+        [np.bincount(codes, minlength=size) > 0 for codes in sides]
+        for sides, size in (
+            ((train.users, test.users), len(train.user_ids)),
+            ((train.items, test.items), len(train.item_ids)),
+        )
+    )
+    return {
+        "rows": sum(dropped.values()) + len(train) + len(test),
+        "dropped": dropped,
+        "training_rows": len(train),
+        "training_users": int(users[0].sum()),
+        "training_items": int(items[0].sum()),
+        "test_rows": len(test),
+        "test_users": int(users[1].sum()),
+        "test_items": int(items[1].sum()),
+        "cold_users": int((users[1] & ~users[0]).sum()),
+        "cold_items": int((items[1] & ~items[0]).sum()),
+        "test_rows_of_cold_items": int((~items[0][test.items]).sum()),
+        "overlap": split.overlap,
+        "training_rows_later_than_test": _later_than_test(split),
+    }
+
+
+def _later_than_test(split: Split) -> int | None:
+    if split.train.times is None or split.test.times is None:
+        return None
+    return int((split.train.times > np.fmin.reduce(split.test.times)).sum())
+
+
+def observations_on(audit: Mapping[str, Any], settings: LogCaseSettings) -> list[str]:
+    notes, allow_seen, is_stepwise = [], settings.allow_seen, settings.split == "next_item"
+    if (cold := audit["cold_users"]) and not is_stepwise:
+        notes.append(
+            f"{cold:,} of {audit['test_users']:,} test users are cold: they have no training "
+            "history. The slice history=cold reports them separately."
+        )
+    if unreachable := audit["test_rows_of_cold_items"]:
+        notes.append(
+            f"{unreachable:,} of {audit['test_rows']:,} test rows are of items without a training "
+            "row, which a model of the log alone cannot find."
+        )
+    if overlap := audit["overlap"]:
+        outcome = (
+            "they count as test items, because case.allow_seen is set"
+            if allow_seen
+            else "they stay in training only. Set case.allow_seen=true to predict repeats"
+        )
+        if not is_stepwise and not settings.events:
+            notes.append(
+                f"Training and test overlap in {overlap:,} pairs of user and item; {outcome}."
+            )
+        elif not allow_seen:
+            notes.append(
+                f"{overlap:,} events are not predicted, because their item is already in the "
+                "user's history, as when a view precedes a purchase. Set case.allow_seen=true to "
+                "predict them."
+            )
+    if later := audit["training_rows_later_than_test"]:
+        notes.append(
+            f"{later:,} of {audit['training_rows']:,} training rows are later than the first test "
+            "row, so a model can learn from the future. A time split rules that out."
+        )
+    return notes

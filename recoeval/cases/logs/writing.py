@@ -9,15 +9,13 @@ import numpy as np
 import polars as pl
 
 from recoeval.cases.logs.rows import Log
-from recoeval.cases.logs.targets import Split
-from recoeval.core.arrays import Floats
-from recoeval.core.case import Queries
-from recoeval.core.files import cannot_write, write_atomic
-from recoeval.core.hashing import hash_path
-from recoeval.core.own_files import check_replaceable, starts_with
-from recoeval.core.sorting import first_positions
-from recoeval.formats.tables.cells import is_nested
-from recoeval.formats.tables.coding import series_of
+from recoeval.cases.logs.splits import Split
+from recoeval.io.files import cannot_write, write_atomic
+from recoeval.io.own_files import check_replaceable, starts_with
+from recoeval.io.tables.cells import is_nested, series_of
+from recoeval.model.arrays import Floats, first_positions
+from recoeval.model.case import Queries
+from recoeval.model.hashing import hash_path
 
 _log = logging.getLogger(__name__)
 # A table cannot say who wrote it, so this file has the hash of each that recoeval wrote beside it.

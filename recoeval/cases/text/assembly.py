@@ -8,16 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from recoeval.cases.text.documents import (
-    Document,
-    corpus_of,
-    distinct,
-    named,
-    titled,
-)
-from recoeval.cases.text.finder import Finder
-from recoeval.cases.text.folders import read_corpus
-from recoeval.cases.text.grading import graded, with_relevant
+from recoeval.cases.text.documents import Document, corpus_of, distinct, named, read_corpus, titled
+from recoeval.cases.text.judgments import Finder, graded, with_relevant
 from recoeval.cases.text.questions import (
     MODEL_WRITTEN,
     STAND_IN,
@@ -25,12 +17,12 @@ from recoeval.cases.text.questions import (
     Question,
     read_questions,
 )
-from recoeval.core.arrays import Ints
-from recoeval.core.case import Case, Judgments, Queries, Quote
-from recoeval.core.errors import InputError
-from recoeval.core.id_matching import lookalike_notes
-from recoeval.core.ids import Ids
-from recoeval.formats.text.quotes import word_count
+from recoeval.io.words import word_count
+from recoeval.model.arrays import Ints
+from recoeval.model.case import Case, Judgments, Queries, Quote
+from recoeval.model.errors import InputError
+from recoeval.model.id_matching import lookalike_notes
+from recoeval.model.ids import Ids
 
 logger = logging.getLogger(__name__)
 

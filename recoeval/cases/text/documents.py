@@ -2,19 +2,24 @@
 
 import hashlib
 import logging
+import os
+import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from recoeval.cases.text.records import Record, json_in, records_from, table_records, text_of
-from recoeval.core.corpus import Corpus, Field
-from recoeval.core.errors import InputError
-from recoeval.core.id_matching import Match, choose, lookalike_notes
-from recoeval.core.ids import Ids, tie_order
-from recoeval.formats.tables.schema import Schema, is_id_name
-from recoeval.formats.text.json_text import pairs_of
+from recoeval.cases.text.records import FileRecord, json_in, records_from, table_records, text_of
+from recoeval.io.documents import RICH_SUFFIXES, read_rich_text, reader_of
+from recoeval.io.own_files import is_own_file, is_page, is_summary
+from recoeval.io.tables.schema import Schema, is_id_name
+from recoeval.io.text import cannot_read, pairs_of, read_text
+from recoeval.model.corpus import Corpus, Field
+from recoeval.model.errors import InputError
+from recoeval.model.id_matching import Match, choose, lookalike_notes
+from recoeval.model.ids import Ids, tie_order
 
 logger = logging.getLogger(__name__)
 
@@ -32,6 +37,14 @@ DOCUMENTS = Schema(
 )
 # As a table of lines or a mapping from ids, a corpus always has its ids.
 _KEYED = replace(DOCUMENTS, required=("id", "text"), layouts=(("id", "text"),), text="text")
+
+TEXT_SUFFIXES = (".md", ".markdown", ".mdx", ".txt", ".text", ".rst")
+SUFFIXES = (*TEXT_SUFFIXES, *RICH_SUFFIXES)
+_OTHER_SUFFIXES = (".doc", ".odt", ".rtf", ".pptx", ".epub", ".mhtml")
+_NAMED_FILES = 20
+_FRONT_MATTER = re.compile(r"---[ \t]*\n([\w-]+:.*?)\n(?:---|\.\.\.)[ \t]*(?:\n|$)", re.DOTALL)
+_TITLE_KEY = re.compile(r"""^title:[ \t]*(["']?)(.+?)\1[ \t]*$""", re.MULTILINE)
+_HEADING = re.compile(r"#{1,6}[ \t]+(.+?)(?:[ \t]+#+)?[ \t]*(?:\n|$)|(.+)\n(?:==+|--+)[ \t]*\n")
 
 
 @dataclass(frozen=True)
@@ -67,8 +80,8 @@ def read_documents(path: Path, wanted: Sequence[str] = ()) -> tuple[list[Documen
 
 
 def _on_wanted_ids(
-    records: list[Record], wanted: set[str], path: Path
-) -> tuple[list[Record], list[str]]:
+    records: list[FileRecord], wanted: set[str], path: Path
+) -> tuple[list[FileRecord], list[str]]:
     """Of several columns that could be the id, takes the one that holds the judged ids."""
     if not records or not wanted:
         return records, []
@@ -104,7 +117,7 @@ def _on_wanted_ids(
     ], [note]
 
 
-def _plain_id(record: Record, key: str) -> str:
+def _plain_id(record: FileRecord, key: str) -> str:
     return "" if isinstance(record.values.get(key), Mapping | list) else record.text(key)
 
 
@@ -123,7 +136,7 @@ def _is_one_document(value: dict[str, Any]) -> bool:
     return at is not None and not isinstance(list(value.values())[at], dict | list)
 
 
-def _document(record: Record) -> Document:
+def _document(record: FileRecord) -> Document:
     others = {key: value for key, value in record.values.items() if key not in DOCUMENTS.roles}
     if isinstance(metadata := others.get("metadata"), Mapping):
         del others["metadata"]
@@ -195,9 +208,117 @@ def _fields(documents: Sequence[Document]) -> dict[str, Field]:
     """Further columns, which constraints may name."""
     if not any(document.fields for document in documents):
         return {}
-    from recoeval.formats.tables.reader import read_table
+    from recoeval.io.tables.reader import read_table
 
     rows = [{**document.fields, "id": document.id} for document in documents]
     table = read_table(rows, Schema("corpus", {"id": ("id",)}, required=("id",)))
     columns = {name: table.inferred(name) for name in table.others if name != "title"}
     return {name: column for name, column in columns.items() if column is not None}
+
+
+# A folder of documents. A file's id is its path inside the folder.
+
+
+def read_corpus(
+    path: Path, questions: Path, wanted: Sequence[str] = ()
+) -> tuple[list[Document], list[str]]:
+    """A folder, a table of documents, or one document alone. `wanted` are the judged ids."""
+    if path.is_dir():
+        return read_folder(path, questions)
+    if path.suffix.lower() in (*RICH_SUFFIXES, ".md", ".markdown"):
+        return _read_files([path], path.parent)
+    return read_documents(path, wanted)
+
+
+def read_folder(folder: Path, questions: Path) -> tuple[list[Document], list[str]]:
+    """With observations. The file of questions and the summaries of runs are no documents."""
+    files = [file for file in _visible_files(folder) if file.resolve() != questions.resolve()]
+    return _read_files([file for file in files if not _is_summary_of_a_run(file)], folder)
+
+
+def _is_summary_of_a_run(file: Path) -> bool:
+    is_own = {"summary.md": is_summary, "summary.html": is_page}.get(file.name)
+    return is_own is not None and is_own_file(file, is_own)
+
+
+def _read_files(files: Sequence[Path], folder: Path) -> tuple[list[Document], list[str]]:
+    """An HTML, PDF or Word file that cannot be read is named and left out."""
+    documents, left_out, partly_scanned = [], [], []
+    for file in files:
+        if (suffix := file.suffix.lower()) in TEXT_SUFFIXES:
+            documents.append(_file_as_document(file, folder, read_text(file)))
+        elif suffix in _OTHER_SUFFIXES:
+            fix = "save it as PDF, docx, HTML or text"
+            left_out.append(InputError(f"{suffix} files are not read", str(file), fix))
+        elif suffix in RICH_SUFFIXES and not _is_byproduct(file):
+            # A missing library stops the job, or the corpus would depend on the machine.
+            reader_of(file)
+            try:
+                found = read_rich_text(file)
+            except InputError as error:
+                left_out.append(error)
+                continue
+            documents.append(_file_as_document(file, folder, found.text, found.title))
+            if pages := ", ".join(map(str, found.scanned_pages[:10])):
+                cause = f"{len(found.scanned_pages):,} of its pages are pictures without text"
+                partly_scanned.append(InputError(cause, f"{file}, page {pages}", "run OCR on it"))
+    if not documents:
+        raise _nothing_read(folder, left_out)
+    return distinct(documents), [
+        *_named(left_out, "could not be read, and the corpus lacks {them}."),
+        *_named(partly_scanned, "had pages that are pictures, which were not read."),
+    ]
+
+
+def _is_byproduct(file: Path) -> bool:
+    """Word's lock on an open file, or a frame that a browser saved beside its page."""
+    page = file.parent.name.removesuffix("_files")
+    is_frame = page != file.parent.name and (file.parent.parent / f"{page}.html").exists()
+    return file.name.startswith("~$") or (is_frame and "htm" in file.suffix.lower())
+
+
+def _nothing_read(folder: Path, left_out: Sequence[InputError]) -> InputError:
+    if left_out:
+        shown = map(str, left_out[:_NAMED_FILES])
+        return InputError("\n\n".join([f"no document in {folder} can be read", *shown]))
+    fix = f"put {', '.join(SUFFIXES)} files there, or set case.corpus to a file of documents"
+    return InputError("the folder holds no document", str(folder), fix)
+
+
+def _named(problems: Sequence[InputError], remark: str) -> list[str]:
+    """The log names the files, and the observation, which may be posted, counts them."""
+    if not problems:
+        return []
+    files, them = ("files", "them") if problems[1:] else ("file", "it")
+    observation = f"{len(problems):,} {files} {remark.format(them=them)}"
+    lines = [f"  {p.place}: {p.cause}; {p.fix}" for p in problems[:_NAMED_FILES]]
+    more = [f"  and {len(problems) - _NAMED_FILES:,} more"] * (len(problems) > _NAMED_FILES)
+    logger.warning("%s", "\n".join([observation, *lines, *more]))
+    return [observation]
+
+
+def _visible_files(folder: Path) -> list[Path]:
+    def refuse(error: OSError) -> None:
+        raise cannot_read(Path(error.filename), error)
+
+    files, visited = [], set()
+    for parent, folders, names in os.walk(folder, onerror=refuse, followlinks=True):
+        is_new = (real := Path(parent).resolve()) not in visited
+        visited.add(real)
+        folders[:] = sorted(n for n in folders if is_new and n[0] != "." and n != "node_modules")
+        files += [Path(parent, name) for name in sorted(names) if is_new and name[0] != "."]
+    return files
+
+
+def _file_as_document(file: Path, folder: Path, text: str, stored_title: str = "") -> Document:
+    # macOS stores accents apart from their letters, and questions are typed with them joined.
+    name = os.fsencode(file.relative_to(folder).as_posix()).decode(errors="replace")
+    name = unicodedata.normalize("NFC", name)
+    text, title = text.strip(), ""
+    if front := _FRONT_MATTER.match(text):
+        text = text[front.end() :].strip()
+        title = key[2] if (key := _TITLE_KEY.search(front[1])) else ""
+    if not title and (heading := _HEADING.match(text)):
+        title, text = heading[1] or heading[2], text[heading.end() :].strip() or text
+    title = title or stored_title or re.sub(r"[-_]+", " ", Path(name).stem)
+    return Document(name, title, text, str(file))

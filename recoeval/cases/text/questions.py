@@ -8,18 +8,17 @@ from pathlib import Path
 from typing import Any
 
 from recoeval.cases.text.documents import Document, hashed_id, titled
-from recoeval.cases.text.exports import contexts_in, unwrapped
 from recoeval.cases.text.records import (
-    Record,
+    FileRecord,
     json_in,
     records_from,
     table_records,
     text_of,
     unpacked,
 )
-from recoeval.core.errors import InputError
-from recoeval.formats.tables.schema import Schema, name_key
-from recoeval.formats.text.words import sentence_spans
+from recoeval.io.tables.schema import Schema, name_key
+from recoeval.io.words import sentence_spans
+from recoeval.model.errors import InputError
 
 # The `origin` of a question that `recoeval questions` drafted.
 MODEL_WRITTEN, STAND_IN = "model-written", "stand-in"
@@ -62,6 +61,14 @@ QUESTIONS = Schema(
     },
     required=("question",),
 )
+
+Rows = list[tuple[str, Any]]
+
+_WRAPPERS = ("examples", "goldens", "samples", "test_cases", "testCases", "traces")
+_TEXT_KEYS = ("text", "page_content", "content", "contents", "chunk", "passage", "context")
+_ID_KEYS = ("id", "doc_id", "document_id", "id_", "node_id", "source")
+# Ragas puts it before each context of a multi-hop question.
+_HOP = re.compile(r"^\s*<\d+-hop>\s*")
 
 
 @dataclass(frozen=True)
@@ -130,7 +137,7 @@ def read_questions(path: Path) -> tuple[list[Question], list[Document]]:
     return questions, passages or [own for question in questions for own in question.passages]
 
 
-def _with_contexts(question: Question, record: Record) -> Question:
+def _with_contexts(question: Question, record: FileRecord) -> Question:
     """Adds what Ragas, DeepEval and LlamaIndex save. Our own columns come first."""
     values, columns = record.values, set(map(name_key, record.columns))
     is_deepeval = {"input", "expectedoutput"} <= columns or {"input", "actualoutput"} <= columns
@@ -186,7 +193,7 @@ def _squad(articles: list[Any], path: Path) -> tuple[list[tuple[str, Any]], list
     return flat, passages
 
 
-def _question(record: Record) -> Question:
+def _question(record: FileRecord) -> Question:
     if not (text := record.text("question")):
         raise InputError("the question is missing", record.place, "fill it in, or remove it")
     question = Question(
@@ -227,7 +234,7 @@ def _malformed(form: str, error: Exception, place: str) -> InputError:
     return InputError(f"this looks like {form}, but {cause}", place, f"follow {form}'s layout")
 
 
-def _with_passages(question: Question, record: Record) -> Question:
+def _with_passages(question: Question, record: FileRecord) -> Question:
     values, place = record.values, record.place
     labels = dict(question.labels)
     evidence: dict[str, tuple[str, ...]] = {}
@@ -292,7 +299,7 @@ def _pairs(value: Any, second: str) -> list[Any]:
     return list(value or ())
 
 
-def _answers(record: Record, *roles: str) -> tuple[str, ...]:
+def _answers(record: FileRecord, *roles: str) -> tuple[str, ...]:
     found: list[Any] = []
     for entry in (entry for role in roles for entry in record.entries(role)):
         given = entry.get("text", entry) if isinstance(entry, Mapping) else entry
@@ -300,7 +307,7 @@ def _answers(record: Record, *roles: str) -> tuple[str, ...]:
     return tuple(sorted({text_of(answer, "answer", record.place) for answer in found} - {""}))
 
 
-def _relevant(record: Record) -> tuple[Wanted, ...] | None:
+def _relevant(record: FileRecord) -> tuple[Wanted, ...] | None:
     if all(record.values.get(role) is None for role in ("relevant", "quotes")):
         return None
     entries = [*record.entries("relevant"), *({"quote": q} for q in record.entries("quotes"))]
@@ -323,3 +330,76 @@ def _grade(value: Any, place: str) -> float:
         fix = 'write "relevant": ["id"], {"id": 2} or [{"quote": "..."}]'
         raise InputError(f"the grade {value!r} is not a usable number", place, fix)
     return float(value)
+
+
+# The shapes in which Ragas, DeepEval and LlamaIndex save their test sets and results.
+
+
+def unwrapped(values: Rows, path: Path) -> tuple[Rows, list[Document]]:
+    """One flat object for each question, and the documents that the file holds beside them."""
+    whole = values[0][1] if len(values) == 1 and isinstance(values[0][1], dict) else {}
+    if isinstance(whole.get("queries"), dict) and whole.keys() & {"relevant_docs", "responses"}:
+        return _keyed_by_query(whole, path)
+    for key in _WRAPPERS:
+        if isinstance(rows := whole.get(key), list) and rows and isinstance(rows[0], dict):
+            values = [(f"{path}, record {at}", row) for at, row in enumerate(rows, 1)]
+    return [(place, _flat(row)) for place, row in values], []
+
+
+def _flat(row: Any) -> Any:
+    is_nested = isinstance(row, dict) and isinstance(row.get("eval_sample"), dict)
+    return row | row["eval_sample"] if is_nested else row
+
+
+def _keyed_by_query(whole: dict[str, Any], path: Path) -> tuple[Rows, list[Document]]:
+    """LlamaIndex's EmbeddingQAFinetuneDataset and QueryResponseDataset."""
+    corpus, relevant, responses = parts = [
+        whole.get(key) or {} for key in ("corpus", "relevant_docs", "responses")
+    ]
+    if not all(isinstance(part, dict) for part in parts):
+        cause = "this looks like a LlamaIndex data set, but a part of it is not keyed by id"
+        raise InputError(cause, str(path), "save it with its save_json method")
+    documents = [
+        Document(name, "", text_of(text, "text", place), place)
+        for name, text in corpus.items()
+        for place in [f"{path}, document {name!r}"]
+    ]
+    rows = []
+    for name, text in whole["queries"].items():
+        ids = relevant.get(name) or []
+        ids = ids if isinstance(ids, list) else [ids]
+        row = {
+            "id": name,
+            "question": text,
+            "answer": responses.get(name),
+            "reference_context_ids": ids,
+            "reference_contexts": [corpus[str(one)] for one in ids if str(one) in corpus],
+        }
+        rows.append((f"{path}, query {name!r}", row))
+    return rows, documents
+
+
+def contexts_in(record: FileRecord, role: str, *, is_joined: bool = False) -> list[tuple[str, str]]:
+    """The id, if any, and the text of each context. `is_joined`: by `|`, as DeepEval saves them."""
+    value = unpacked(record.values.get(role))
+    if is_joined and isinstance(value, str):
+        has_table = re.search(r"(?m)^\s*\|.*\||-\s*\|\s*:?-", value)
+        entries = re.split(r"(?<![\s|:-])\|(?![\s|:-])" if has_table else r"\|", value)
+    else:
+        entries = record.entries(role)
+    found = (_context(entry, record.place) for entry in entries)
+    return [(name, _HOP.sub("", text)) for name, text in found if name or text]
+
+
+def _context(entry: Any, place: str) -> tuple[str, str]:
+    """A string, or an object such as a LangChain document or a LlamaIndex node."""
+    if not isinstance(entry, Mapping):
+        return "", text_of(entry, "context", place)
+    entry = entry["node"] if isinstance(entry.get("node"), Mapping) else entry
+    key = next((key for key in _TEXT_KEYS if entry.get(key) is not None), None)
+    if key is None:
+        found = ", ".join(repr(str(name)[:40]) for name in list(entry)[:8])
+        cause = f"a context has no text; found the keys {found}"
+        raise InputError(cause, place, 'write each context as a string, or as {"id", "text"}')
+    name = next((entry[key] for key in _ID_KEYS if isinstance(entry.get(key), str | int)), None)
+    return text_of(name, "context's id", place), text_of(entry[key], "context", place)

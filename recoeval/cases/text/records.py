@@ -6,15 +6,14 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from recoeval.core.errors import InputError
-from recoeval.formats.tables.schema import Schema
-from recoeval.formats.text.decoding import as_utf8, read_bytes
-from recoeval.formats.text.json_text import RepeatedKeys, is_json, json_values
-from recoeval.formats.text.literals import printed_value
+from recoeval.io.literals import printed_value
+from recoeval.io.tables.schema import Schema
+from recoeval.io.text import RepeatedKeys, as_utf8, is_json, json_values, read_bytes
+from recoeval.model.errors import InputError
 
 
 @dataclass(frozen=True)
-class Record:
+class FileRecord:
     """`values` are by role, where a key has one. `columns` are the names as written."""
 
     values: Mapping[str, Any]
@@ -85,7 +84,7 @@ def json_in(path: Path) -> list[tuple[str, Any]] | None:
     return [(f"{path}, line {line}", value) for line, value in values]
 
 
-def records_from(values: list[tuple[str, Any]], schema: Schema) -> list[Record]:
+def records_from(values: list[tuple[str, Any]], schema: Schema) -> list[FileRecord]:
     @cache
     def renamed(names: tuple[str, ...]) -> list[str]:
         roles = {at: role for role, at in schema.match(names).items()}
@@ -99,21 +98,23 @@ def records_from(values: list[tuple[str, Any]], schema: Schema) -> list[Record]:
         if isinstance(value, RepeatedKeys):
             raise InputError("an object has the same key twice", place, "remove one")
         names = tuple(value)
-        records.append(Record(dict(zip(renamed(names), value.values(), strict=True)), place, names))
+        records.append(
+            FileRecord(dict(zip(renamed(names), value.values(), strict=True)), place, names)
+        )
     return records
 
 
 def table_records(
     path: Path, schema: Schema, columns: Mapping[str, str] | None = None
-) -> list[Record]:
-    from recoeval.formats.tables.assumptions import announce
-    from recoeval.formats.tables.reader import read_table
+) -> list[FileRecord]:
+    from recoeval.io.tables.reader import read_table
+    from recoeval.io.tables.table import announce
 
     table = read_table(path, schema, columns)
     announce(table)
     keys, names = [*table.roles, *table.others], tuple(table.columns)
     rows = zip(*(table.raw(key).to_list() for key in keys), strict=True)
     return [
-        Record(dict(zip(keys, cells, strict=True)), table.place(row), names)
+        FileRecord(dict(zip(keys, cells, strict=True)), table.place(row), names)
         for row, cells in enumerate(rows)
     ]

@@ -13,8 +13,7 @@ from functools import partial
 
 import numpy as np
 
-from recoeval.core.ids import decode
-from recoeval.formats.text.words import UNSPACED, folded
+from recoeval.io.words import UNSPACED, folded
 from recoeval.measures.contexts import (
     answer_of,
     citations_of,
@@ -24,6 +23,7 @@ from recoeval.measures.contexts import (
     writes_answers,
 )
 from recoeval.measures.measure import Measure, MeasureOptions, Scoring, Values
+from recoeval.model.ids import decode
 
 NAMES = ("exact_match", "token_f1", "citation_validity", "abstention", "answer_rate")
 MEANINGS = {

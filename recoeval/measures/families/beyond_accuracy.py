@@ -10,12 +10,11 @@ from functools import partial
 
 import numpy as np
 
-from recoeval.core.arrays import Floats, Ints, Ragged
-from recoeval.core.features import feature_names, unit_features
-from recoeval.formats.tables.schema import name_key
-from recoeval.measures.item_fields import described_by
-from recoeval.measures.item_groups import least_in_head
+from recoeval.io.tables.schema import name_key
+from recoeval.measures.families.item_groups import described_by, least_in_head
 from recoeval.measures.measure import Direction, Measure, MeasureOptions, Scoring, Values
+from recoeval.model.arrays import Floats, Ints, Ragged
+from recoeval.model.corpus import feature_names, unit_features
 
 Formula = Callable[[Scoring, Ragged], Values]
 _BLOCK_ENTRIES = 1 << 15

@@ -10,13 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recoeval.core.arrays import Ragged
-from recoeval.core.case import Case
-from recoeval.core.components import Grades
-from recoeval.core.run import Run
 from recoeval.measures.families import ranking
 from recoeval.measures.hits import find_hits
 from recoeval.measures.measure import UNCHECKED, Measure, MeasureOptions, Scoring, Values
+from recoeval.model.arrays import Ragged
+from recoeval.model.case import Case, Run
+from recoeval.model.components import Grades
 
 NAMES = ()
 _PREFIX = "filled_"

@@ -1,19 +1,31 @@
-"""One group's recall or exposure as a measure, such as `recall/tail` or `exposure/supplier/acme`.
+"""Recall and exposure for groups of items: by a field's values, and by popularity.
 
-None is gated unasked. `measures.item_groups` has the formulas.
+A group's recall is the mean, over the queries with a relevant item in the group, of the share of
+those items that is listed. Its exposure is the mean share of a list that the group fills, over the
+lists that are not empty.
 """
 
+import math
 import re
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
 
-from recoeval.core.case import Case
-from recoeval.measures import item_groups
-from recoeval.measures.item_groups import BY_POPULARITY, NO_VALUE, Grouping
+from recoeval.io.tables.schema import name_key
+from recoeval.measures.hits import returned_positions
 from recoeval.measures.measure import Measure, MeasureOptions, Scoring, Values
+from recoeval.model.arrays import Floats, Ints, Mask, Ragged
+from recoeval.model.case import Case
+from recoeval.model.corpus import Corpus, Tags, as_tags
+from recoeval.model.errors import InputError, MisfitError, suggest
+
+BY_POPULARITY = ("cold", "tail", "head")
+NO_VALUE = "(no value)"
+_HEAD_SHARE = 0.2
+_DENSE_CELLS = 1 << 22
 
 T = TypeVar("T")
 NAMES = tuple(f"{stem}/{group}" for stem in ("recall", "exposure") for group in BY_POPULARITY)
@@ -23,6 +35,160 @@ _NAME = re.compile(
     rf"(?:(?P<field>[^/]+)/(?P<value>.+)|(?P<group>{'|'.join(BY_POPULARITY)}))",
     re.IGNORECASE,
 )
+
+VECTOR = "vector"
+_DIVERSITY = "case.diversity_over"
+
+
+@dataclass(frozen=True, eq=False)
+class Grouping:
+    """`members` has the groups of each item, and then those of an item outside the corpus.
+
+    In a backtest it has such rows for each fold, and `starts` says where those of a query begin.
+    """
+
+    field: str | None
+    names: Sequence[str]
+    members: Ragged
+    size: int
+    starts: Ints | None = None
+
+    def of(self, rows: Ints, codes: Ints) -> tuple[Ints | slice, Ints]:
+        """Positions among the (query row, item code) pairs, and a group that each is in."""
+        at = np.minimum(codes, self.size)
+        at = at if self.starts is None else at + self.starts[rows]
+        if len(self.members.codes) == len(self.members):
+            return slice(None), self.members.codes[at]
+        found = self.members.take(at)
+        return found.owners(), found.codes
+
+    def item_counts(self) -> Ints:
+        """In the corpus, and for a backtest in its last fold."""
+        stop = len(self.members) - 1
+        own = self.members.block(stop - self.size, stop)
+        return np.bincount(own.codes, minlength=len(self.names))
+
+    def find(self, name: str, place: str) -> int:
+        folded = [own.casefold() for own in self.names]
+        if name.casefold() not in folded:
+            cause = f"no item has the value {name!r} for {self.field!r}"
+            raise InputError(cause, place, suggest(name, self.names))
+        return folded.index(name.casefold())
+
+
+def least_in_head(popularity: Ints) -> int:
+    """The popularity of the last item of the catalogue's top fifth."""
+    catalog = np.sort(popularity[popularity > 0])
+    return int(catalog[-math.ceil(round(_HEAD_SHARE * len(catalog), 6))]) if len(catalog) else 1
+
+
+def by_popularity(case: Case) -> Grouping:
+    """Each query sees the popularity of its own training side, so no fold looks ahead."""
+    size, parts = len(case.item_ids), []
+    starts = np.zeros(len(case.queries), np.int64) if case.folds else None
+    for number, fold in enumerate(case.folds or [case]):
+        assert fold.interactions is not None
+        popularity = np.bincount(fold.interactions.histories.codes, minlength=len(fold.item_ids))
+        groups = (popularity > 0).astype(np.int32) + (popularity >= least_in_head(popularity))
+        if starts is not None:
+            groups = np.append(groups, 0)[case.item_ids.codes_in(fold.item_ids)]
+            starts[case.queries.ids.codes_in(fold.queries.ids) >= 0] = number * (size + 1)
+        parts.append(np.append(groups, 0))
+    codes = np.concatenate(parts)
+    return Grouping(None, BY_POPULARITY, Ragged(np.arange(len(codes) + 1), codes), size, starts)
+
+
+def by_field(corpus: Corpus | None, given: str, place: str) -> Grouping:
+    """Labels that differ only in letter case are one group, as they are in constraints."""
+    field = field_named(corpus, given, place)
+    assert corpus is not None
+    tags = as_tags(corpus.fields[field])
+    spellings = {name.casefold(): name for name in reversed([*tags.names, NO_VALUE])}
+    names = [*sorted(set(spellings.values()) - {NO_VALUE}), NO_VALUE]
+    numbers = {name.casefold(): number for number, name in enumerate(names)}
+    merged = np.array([numbers[name.casefold()] for name in tags.names], np.int64)
+    blank = np.flatnonzero(np.append(tags.rows.lengths, 0) == 0)
+    known = tags.rows.owners().astype(np.int64) * len(names) + merged[tags.rows.codes]
+    items, groups = np.divmod(np.union1d(known, (blank + 1) * len(names) - 1), len(names))
+    return Grouping(field, names, Ragged.from_pairs(len(corpus) + 1, items, groups), len(corpus))
+
+
+def relevant_items(case: Case) -> tuple[Ints, Ints, Mask]:
+    """The query row and the code of each, and which of the judgments they are."""
+    grades = case.judgments.grades
+    if grades is None or grades.values is None:
+        return np.empty(0, np.int32), np.empty(0, np.int32), np.empty(0, bool)
+    is_relevant = grades.values >= max(case.judgments.relevant_from, 0)
+    return grades.owners()[is_relevant], grades.codes[is_relevant], is_relevant
+
+
+def group_recalls(
+    scoring: Scoring, grouping: Grouping, cutoff: int | None
+) -> tuple[Ints, Ints, Floats]:
+    """Each pair of a query row and a group in which it has a relevant item, and its recall."""
+    rows, codes, is_relevant = relevant_items(scoring.case)
+    if not len(rows):
+        return rows, codes, np.empty(0)
+    positions = scoring.once(returned_positions)[is_relevant]
+    depth = cutoff or scoring.case.request.limit or np.inf
+    is_found = (positions >= 0) & (positions - scoring.run.lists.offsets[rows] < depth)
+    at, groups = grouping.of(rows, codes)
+    width = len(grouping.names)
+    keys, pairs = rows[at].astype(np.int64) * width + groups, None
+    if len(scoring.case.queries) * width > _DENSE_CELLS:
+        pairs, keys = np.unique(keys, return_inverse=True)
+    totals = np.bincount(keys)
+    met = np.flatnonzero(totals)
+    rows, groups = np.divmod(met if pairs is None else pairs, width)
+    return rows, groups, np.bincount(keys, is_found[at])[met] / totals[met]
+
+
+def places(scoring: Scoring, grouping: Grouping, cutoff: int | None) -> tuple[Ints, Ints, Ints]:
+    """The query row and a group of each listed item, and the length of each list."""
+    case, run = scoring.case, scoring.run
+    lists = run.lists.head(cutoff or case.request.limit)
+    lengths = lists.lengths
+    if grouping.field is None and len(run.extra_ids):
+        # An id that the log does not have must not pass for a cold item.
+        is_in_log = run.extra_ids.codes_in(case.judgments.extra_ids) >= 0
+        lists = lists.where(np.append(np.ones(grouping.size, bool), is_in_log)[lists.codes])
+    rows = lists.owners()
+    at, groups = grouping.of(rows, lists.codes)
+    return rows[at], groups, lengths
+
+
+def group_report(scoring: Scoring) -> list[dict[str, Any]]:
+    """A row for each group that the case has unasked or through `case.item_groups`."""
+    case = scoring.case
+    groupings = [] if case.interactions is None else [by_popularity(case)]
+    groupings += [by_field(case.corpus, name, "case.item_groups") for name in case.item_groups]
+    return [row for grouping in groupings for row in _rows(scoring, grouping)]
+
+
+def _rows(scoring: Scoring, grouping: Grouping) -> list[dict[str, Any]]:
+    width = len(grouping.names)
+    _, groups, values = group_recalls(scoring, grouping, None)
+    queries, found = np.bincount(groups, minlength=width), np.bincount(groups, values, width)
+    rows, groups, lengths = places(scoring, grouping, None)
+    shares = np.bincount(groups, (1 / np.maximum(lengths, 1))[rows], width)
+    answered, items = np.count_nonzero(lengths), grouping.item_counts()
+    return [
+        {
+            "field": grouping.field,
+            "group": name,
+            "items": int(items[at]),
+            "queries": int(queries[at]),
+            "recall": float(found[at] / queries[at]) if queries[at] else None,
+            "exposure": float(shares[at] / answered) if answered else None,
+        }
+        for at, name in enumerate(grouping.names)
+        if grouping.field is None or items[at] or queries[at] or shares[at]
+    ]
+
+
+# One group's recall or exposure as a measure, such as `recall/tail` or `exposure/supplier/acme`.
+#
+# None is gated unasked. `measures.item_groups` has the formulas.
 
 
 def find(name: str, options: MeasureOptions) -> Measure | None:
@@ -59,7 +225,7 @@ def groups_named(names: Iterable[str], case: Case) -> list[str]:
             continue
         present = np.flatnonzero(grouping.item_counts())
         if match["stem"].lower() == "recall":
-            present = np.unique(grouping.of(*item_groups.relevant_items(case)[:2])[1])
+            present = np.unique(grouping.of(*relevant_items(case)[:2])[1])
         values = (grouping.names[at] for at in present.tolist())
         found += [match[0][:-1] + value for value in values if value != NO_VALUE]
     return found
@@ -67,8 +233,8 @@ def groups_named(names: Iterable[str], case: Case) -> list[str]:
 
 def _grouping(case: Case, name: str, field: str | None) -> Grouping:
     if field is None:
-        return item_groups.by_popularity(case)
-    return item_groups.by_field(case.corpus, field, f"measure {name}")
+        return by_popularity(case)
+    return by_field(case.corpus, field, f"measure {name}")
 
 
 def _derived(_: Scoring) -> dict[Hashable, Any]:
@@ -94,7 +260,7 @@ def _for_all_groups(
 def _recall(
     name: str, field: str | None, group: str, cutoff: int | None, scoring: Scoring
 ) -> Values:
-    grouping, found = _for_all_groups(item_groups.recalls, name, field, cutoff, scoring)
+    grouping, found = _for_all_groups(group_recalls, name, field, cutoff, scoring)
     (rows, groups, recalls), wanted = found, grouping.find(group, f"measure {name}")
     values = np.full(len(scoring.case.queries), np.nan)
     values[rows[groups == wanted]] = recalls[groups == wanted]
@@ -104,7 +270,37 @@ def _recall(
 def _exposure(
     name: str, field: str | None, group: str, cutoff: int | None, scoring: Scoring
 ) -> Values:
-    grouping, found = _for_all_groups(item_groups.places, name, field, cutoff, scoring)
+    grouping, found = _for_all_groups(places, name, field, cutoff, scoring)
     (rows, groups, lengths), wanted = found, grouping.find(group, f"measure {name}")
     counts = np.bincount(rows[groups == wanted], minlength=len(lengths))
     return Values(np.where(lengths > 0, counts / np.maximum(lengths, 1), np.nan))
+
+
+# The fields of the items that a setting names, for groups and for diversity.
+
+
+def field_named(corpus: Corpus | None, given: str, place: str) -> str:
+    """A setting may spell a column as the file does."""
+    if corpus is None or not corpus.fields:
+        cause = f"{given!r} must be a field of the items, and this case's items have none"
+        raise MisfitError(cause, place, "give an item table, as with case.items")
+    fields = {name_key(name.removesuffix("_column")): name for name in corpus.fields}
+    found = given if given in corpus.fields else fields.get(name_key(given))
+    if found is None:
+        raise InputError(f"the items have no field {given!r}", place, suggest(given, corpus.fields))
+    if not len(as_tags(corpus.fields[found]).rows.codes):
+        raise InputError(f"no item has a value for {given!r}", place, "fill in the column")
+    return found
+
+
+def described_by(corpus: Corpus | None, chosen: Sequence[str]) -> Corpus:
+    """The items with only the chosen features. Each number counts as a label."""
+    if VECTOR in map(name_key, chosen) and corpus is not None and corpus.vectors is not None:
+        if len(set(map(name_key, chosen))) > 1:
+            cause = "vectors and labels cannot be mixed in one cosine"
+            raise InputError(cause, _DIVERSITY, f"name {VECTOR} alone, or leave it out")
+        return corpus
+    names = [field_named(corpus, name, _DIVERSITY) for name in chosen]
+    assert corpus is not None
+    fields: dict[str, Tags] = {name: as_tags(corpus.fields[name]) for name in names}
+    return replace(corpus, fields=fields, vectors=None)

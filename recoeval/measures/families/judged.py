@@ -54,9 +54,9 @@ def find(name: str, options: MeasureOptions) -> Measure | None:
 def rubric_measures(options: MeasureOptions) -> list[Measure]:
     if options.judging is None or options.judging.type != "llm":
         return []
-    from recoeval.measures.judges.llm import Settings
+    from recoeval.measures.judges.options import LlmJudgeSettings
 
-    assert isinstance(options.judging, Settings)
+    assert isinstance(options.judging, LlmJudgeSettings)
     return [
         Measure(
             rubric.name,

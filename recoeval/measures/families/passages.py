@@ -6,10 +6,10 @@ from functools import cache, partial
 
 import numpy as np
 
-from recoeval.core.case import Case, Quote
-from recoeval.formats.text.quotes import plain, plain_forms, word_count, word_starts
+from recoeval.io.words import plain, plain_forms, word_count, word_starts
 from recoeval.measures.contexts import Passage, contexts_of, is_answerable
 from recoeval.measures.measure import Measure, MeasureOptions, Scoring, Values
+from recoeval.model.case import Case, Quote
 
 NAMES = ("quote_recall@k", "quote_recall@300w", "context_words")
 MEANINGS = {

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from recoeval.core.arrays import Floats, Ints, Mask, Ragged
-from recoeval.core.corpus import Labels, Numbers
-from recoeval.core.run import Run
-from recoeval.measures.eligibility import eligible_counts, is_eligible
+from recoeval.measures.invariants import eligible_counts, is_eligible
 from recoeval.measures.measure import Measure, MeasureOptions, Scoring, Values
+from recoeval.model.arrays import Floats, Ints, Mask, Ragged
+from recoeval.model.case import Run
+from recoeval.model.corpus import Labels, Numbers
 
 _LISTED_QUERIES = 20
 

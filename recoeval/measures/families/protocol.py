@@ -1,21 +1,25 @@
 """A protocol's response checks. They can block a response; they cannot show that it is good."""
 
+import re
+import unicodedata
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from recoeval.core.corpus import Corpus
-from recoeval.core.run import Run
-from recoeval.formats.documents.picks import item_named, read_pick
+from recoeval.io.picks import folded, item_named, read_pick
 from recoeval.measures.measure import Measure, MeasureOptions, Scoring, Values
-from recoeval.measures.whole_words import mentions
+from recoeval.model.case import Run
+from recoeval.model.corpus import Corpus
 
 NAMES = REQUIRED = ("checks_passed",)
 MEANINGS = {
     "checks_passed": "how the response did on the protocol's automated checks",
 }
+
+# Scripts that put no space after a word, so that any of their letters may start or end one.
+_UNSPACED = ("CJK", "HIRAGANA", "KATAKANA", "HANGUL", "THAI", "LAO", "KHMER", "MYANMAR")
 
 
 @dataclass(frozen=True)
@@ -102,3 +106,24 @@ def _faults(rule: Mapping[str, Any], response: _Response) -> Iterator[str]:
 
 def _quoted(phrases: Iterable[str]) -> str:
     return ", ".join(f'"{phrase}"' for phrase in phrases)
+
+
+# Whether a text holds a word or a phrase as a whole: "same" does not name Sam.
+
+
+def mentions(text: str, phrase: str) -> bool:
+    text, phrase = f" {folded(text)} ", folded(phrase)
+    starts = (found.start() for found in re.finditer(f"(?={re.escape(phrase)})", text))
+    return bool(phrase) and any(
+        not _one_word(text[start - 1], phrase[0])
+        and not _one_word(phrase[-1], text[start + len(phrase)])
+        for start in starts
+    )
+
+
+def _one_word(*letters: str) -> bool:
+    return all(
+        unicodedata.category(letter)[0] in "LMN"
+        and not unicodedata.name(letter, "").startswith(_UNSPACED)
+        for letter in letters
+    )

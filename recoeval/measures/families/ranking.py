@@ -12,9 +12,9 @@ from functools import partial
 
 import numpy as np
 
-from recoeval.core.arrays import Floats, Ints
 from recoeval.measures.hits import Hits, find_hits, tie_extremes
 from recoeval.measures.measure import Measure, MeasureOptions, Scoring, Values, mean_of
+from recoeval.model.arrays import Floats, Ints
 
 logger = logging.getLogger(__name__)
 Formula = Callable[[Hits, int | None, str], Floats]

@@ -9,7 +9,7 @@ from functools import partial
 
 import numpy as np
 
-from recoeval.formats.text.words import is_unspaced
+from recoeval.io.words import is_unspaced
 from recoeval.measures.measure import Measure, MeasureOptions, Scoring, Values
 
 NAMES = ("wer", "cer")

@@ -5,12 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from recoeval.core.case import Case
-from recoeval.core.components import Grades, Judge, JudgeSettings, ProviderSettings
-from recoeval.core.provider import Provider
-from recoeval.core.run import Run
-from recoeval.formats.text.words import content_terms, sentences, words
+from recoeval.io.words import content_terms, sentences, words
 from recoeval.measures.contexts import Passage, answer_of, contexts_of, rows_to_grade
+from recoeval.model.case import Case, Run
+from recoeval.model.components import Grades, Judge, JudgeSettings, ProviderSettings
+from recoeval.model.provider import Provider
 
 _VERSION = 1
 _SUPPORTED_FROM = 0.8
@@ -18,7 +17,7 @@ _ON_TOPIC_FROM = 0.5
 _NEGATIONS = frozenset({"not", "no", "never", "cannot", "t"})
 
 
-class Overlap:
+class WordOverlapJudge:
     def grade(self, aspect: str, case: Case, run: Run) -> Grades:
         assert case.queries.texts is not None
         values = np.full(len(case.queries), np.nan)
@@ -85,9 +84,9 @@ def _precision(question: str, references: Sequence[str], passages: Sequence[Pass
     return float((np.arange(1, len(ranks) + 1) / ranks).mean()) if len(ranks) else 0.0
 
 
-class Settings(JudgeSettings):
+class ProxyJudgeSettings(JudgeSettings):
     def build(self, provider: Provider) -> Judge:
-        return Overlap()
+        return WordOverlapJudge()
 
     def describe(self, provider: ProviderSettings) -> Mapping[str, Any]:
         return {**super().describe(provider), "version": _VERSION}

@@ -4,16 +4,16 @@ import os
 from pathlib import Path
 from typing import Any
 
-from recoeval.core.components import ProviderSettings
-from recoeval.core.hashing import hash_path
-from recoeval.core.provider import Provider, Role
-from recoeval.core.settings import LocalPath, Text
+from recoeval.model.components import ProviderSettings
+from recoeval.model.hashing import hash_path
+from recoeval.model.provider import Provider, Role
+from recoeval.model.settings import LocalPath, Text
 from recoeval.providers.local.model_files import MINILM, ModelFiles, ModelName
 
 _WHISPER = "openai/whisper-base"
 
 
-class Settings(ProviderSettings):
+class LocalProviderSettings(ProviderSettings):
     operational = ProviderSettings.operational | {"cache"}
 
     model: Text

@@ -3,35 +3,34 @@
 No input is padded or split between threads, so its result depends on nothing but itself.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager
 from copy import copy, deepcopy
+from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path, PurePosixPath
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 
-from recoeval.core.arrays import Vectors
-from recoeval.core.errors import RecoevalError, missing_extra
-from recoeval.core.hashing import Digest, hash_path
-from recoeval.core.provider import Role
-from recoeval.providers.local.batches import keeps_rows_apart, of_equal_length
-from recoeval.providers.local.bert import REVISION, Bert, first_position, is_plain_bert
-from recoeval.providers.local.conventions import (
-    POOLINGS,
-    network_settings,
-    read_conventions,
-    unit_rows,
-)
-from recoeval.providers.local.model_files import MINILM, ModelFiles, ModelName
-from recoeval.providers.local.onnx_network import (
+from recoeval.model.arrays import Vectors
+from recoeval.model.errors import RecoevalError, missing_extra
+from recoeval.model.hashing import Digest, hash_path
+from recoeval.model.provider import Role
+from recoeval.providers.local.model_files import MINILM, ModelFiles, ModelName, read_weights
+from recoeval.providers.local.networks import (
+    REVISION,
     SENTENCE_OUTPUT,
     TOKEN_OUTPUTS,
+    Bert,
     Network,
     OnnxNetwork,
     external_files,
+    first_position,
+    is_plain_bert,
 )
-from recoeval.providers.local.weights import read_weights
 
 Inputs = Mapping[bytes, tuple[str, str]]
 Task = Callable[[], dict[bytes, Vectors]]
@@ -39,6 +38,30 @@ _WEIGHTS = ("onnx/model.onnx", "model.onnx", "model.safetensors")
 _USUAL_LENGTH = 512
 # A tokenizer without a limit states a huge one.
 _NO_LIMIT = 10**9
+
+_ENTAILED = ("entailment", "entailed", "entails", "supported", "supports", "consistent")
+
+T = TypeVar("T")
+# Enough to repay fetching the weights from memory. A longer text runs alone.
+BATCH_TOKENS = 256
+_WAITING_FOR_EACH_THREAD = 4
+_TRIED_SHAPES = ((3, 3), (2, 9))
+
+POOLINGS: dict[str, Callable[[Vectors], Vectors]] = {
+    "mean_tokens": lambda states: states.mean(0),
+    "cls_token": lambda states: states[0],
+    "lasttoken": lambda states: states[-1],
+    "max_tokens": lambda states: states.max(0),
+}
+_SHORT_NAMES = {"mean": "mean_tokens", "cls": "cls_token", "max": "max_tokens"}
+_PROMPT_NAMES: dict[Role, tuple[str, ...]] = {
+    "query": ("query",),
+    "passage": ("document", "passage", "corpus"),
+}
+_LENGTH_KEYS: dict[Role, str] = {"query": "query_length", "passage": "document_length"}
+# Early releases named the file of the network's settings after its family.
+_FAMILIES = ("bert", "roberta", "distilbert", "camembert", "albert", "xlm-roberta", "xlnet")
+SIMILARITIES = ("cosine", "dot", "euclidean")
 
 
 class _Tokenized(NamedTuple):
@@ -240,3 +263,189 @@ def _bert(files: ModelFiles, weights: Path) -> Network:
     network = Bert(config, read_weights(weights))
     network(*np.zeros((2, 1, 1), np.int64))  # A missing tensor shows up here.
     return network
+
+
+# A model of natural language inference: how probable it is that a premise entails a claim.
+
+
+class EntailmentModel(Encoder):
+    service = "entailment"
+    also_known_as = "reranking"
+
+    def __call__(self, texts: tuple[str, str]) -> Vectors:
+        return np.array([self._probability(*texts)], np.float32)
+
+    def _probability(self, premise: str, claim: str) -> float:
+        """A pair that is too long for the model is read in parts, so that no text is cut off."""
+        if len(self._tokenizer.encode(premise, claim).ids) <= self._length:
+            logits = self._run(premise, claim).astype(np.float64)
+            odds = np.exp(logits - logits.max())
+            return float(odds[self._entailed] / odds.sum())
+        if len(claim) > len(premise):
+            middle = _near_a_space(claim, len(claim) // 2)
+            return min(self._probability(premise, c) for c in (claim[:middle], claim[middle:]))
+        third = len(premise) // 3
+        overlapping = premise[: len(premise) - third], premise[third:]
+        return max(self._probability(part, claim) for part in overlapping)
+
+    def _prepare(self, files: ModelFiles) -> list[Any]:
+        self._tokenizer.no_truncation()
+        if isinstance(self._network, OnnxNetwork):
+            self._network.prefer("logits")
+        labels = files.json("config.json").get("id2label") or {}
+        entailed = [int(at) for at, label in labels.items() if str(label).lower() in _ENTAILED]
+        if len(entailed) != 1 or len(labels) < 2 or self._run("a", "a").shape != (len(labels),):
+            raise self.name.unusable(
+                "it has no class named entailment",
+                "name a model of natural language inference, with its classes under id2label in "
+                "config.json",
+            )
+        self._entailed = entailed[0]
+        return [self._entailed]
+
+
+def _near_a_space(text: str, at: int) -> int:
+    space = text.rfind(" ", at // 2 + 1, at + 1)
+    return at if space < 0 else space
+
+
+# Batches that leave no trace in their results: none is padded, and each runs on one thread.
+
+
+def of_equal_length(members: Iterable[T], length: Callable[[T], int]) -> Iterator[list[T]]:
+    """A batch is given as soon as it is full, so few members are held at a time."""
+    waiting: dict[int, list[T]] = defaultdict(list)
+    for member in members:
+        waiting[tokens := length(member)].append(member)
+        if (len(waiting[tokens]) + 1) * tokens > BATCH_TOKENS:
+            yield waiting.pop(tokens)
+    yield from waiting.values()
+
+
+def keeps_rows_apart(network: Network, vocabulary: int) -> bool:
+    """Whether trial batches give each row the very bits that it gets alone."""
+    if network.scales_by_batch:
+        return False
+    random = np.random.default_rng(0)
+    for shape in _TRIED_SHAPES:
+        tokens, segments = random.integers(0, vocabulary, shape), np.zeros(shape, np.int64)
+        try:
+            together = network(tokens, segments)
+            alone = [network(row[None], segments[:1])[0] for row in tokens]
+        except Exception:  # The runtime raises plain exceptions, as for an export of one row.
+            return False
+        if not np.array_equal(together, alone):
+            return False
+    return True
+
+
+def side_by_side(
+    tasks: Iterable[Callable[[], T]],
+    threads: int,
+    take: Callable[[T], None],
+    stopping: Callable[[], AbstractContextManager[None]],
+) -> None:
+    """Hands each result to `take`. Within `stopping`, the tasks that have begun end early."""
+    pool, running = ThreadPoolExecutor(threads), deque[Future[T]]()
+    try:
+        for task in tasks:
+            running.append(pool.submit(task))
+            if len(running) > threads * _WAITING_FOR_EACH_THREAD:
+                take(running.popleft().result())
+        while running:
+            take(running.popleft().result())
+    except KeyboardInterrupt:
+        with stopping():
+            pool.shutdown(cancel_futures=True)
+        raise
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+# How an embedding model is meant to be used, by the files that sentence-transformers saves.
+
+
+@dataclass(frozen=True)
+class Conventions:
+    """`pooling` is None where no file states it. `unknown_steps` are those that we cannot run.
+
+    `dimensions` is the number that a vector is cut to, after the model's own step `normalizes` it.
+    `lengths` has the tokens that a text is cut to, for each role with a limit of its own.
+    """
+
+    pooling: str | None
+    unknown_steps: tuple[str, ...]
+    pools_prefix: bool
+    prefixes: Mapping[Role, str]
+    similarity: str
+    normalizes: bool
+    dimensions: int | None
+    lengths: Mapping[Role, int]
+
+
+def network_settings(files: ModelFiles) -> dict[str, Any]:
+    stated = (files.json(f"sentence_{family}_config.json") for family in _FAMILIES)
+    return next(filter(None, stated), {})
+
+
+def read_conventions(files: ModelFiles) -> Conventions:
+    steps = {step["type"].rpartition(".")[2]: step for step in files.json("modules.json")}
+    stated = files.json(f"{steps.get('Pooling', {}).get('path') or '1_Pooling'}/config.json")
+    modes = [
+        key.removeprefix("pooling_mode_")
+        for key, is_on in stated.items()
+        if key.startswith("pooling_mode_") and is_on
+    ]
+    if mode := stated.get("pooling_mode"):
+        names = [mode] if isinstance(mode, str) else mode
+        modes = [_SHORT_NAMES.get(name, name) for name in names]
+    unknown = set(steps) - {"Transformer", "Pooling", "Normalize"}
+    unknown |= set(modes) if len(modes) > 1 else set(modes) - set(POOLINGS)
+
+    use = files.json("config_sentence_transformers.json")
+    prompts = use.get("prompts") or {}
+    default = prompts.get(use.get("default_prompt_name")) or ""
+    prefixes = {
+        role: str(next(filter(None, map(prompts.get, names)), default))
+        for role, names in _PROMPT_NAMES.items()
+    }
+    similarity = use.get("similarity_fn_name") or "cosine"
+    similarity = "dot" if similarity == "dot_product" else similarity
+    normalizes, dimensions = "Normalize" in steps, use.get("truncate_dim")
+    if dimensions is not None and (type(dimensions) is not int or dimensions < 1):
+        cause = f"its truncate_dim is {dimensions!r}"
+        fix = "make it a positive whole number in config_sentence_transformers.json"
+        raise files.name.unusable(cause, fix)
+    if normalizes and dimensions is None and similarity in SIMILARITIES:
+        similarity = "cosine"  # Between unit vectors, all three give one order.
+    pools_prefix = stated.get("include_prompt", True)
+    pooling = modes[0] if modes else None
+    network = network_settings(files)
+    return Conventions(
+        pooling=pooling,
+        unknown_steps=tuple(sorted(unknown)),
+        pools_prefix=pools_prefix,
+        prefixes=prefixes,
+        similarity=similarity,
+        normalizes=normalizes,
+        dimensions=dimensions,
+        lengths={role: int(network[key]) for role, key in _LENGTH_KEYS.items() if network.get(key)},
+    )
+
+
+def unit_rows(vectors: Vectors) -> Vectors:
+    return np.array([row / (np.linalg.norm(row) or 1.0) for row in vectors], np.float32)
+
+
+def for_dot_product(vectors: Vectors, role: Role, similarity: str) -> Vectors:
+    """Rows such that a query's times a passage's is the similarity."""
+    if similarity == "cosine":
+        return unit_rows(vectors)
+    if similarity == "dot":
+        return vectors
+    # Minus the squared distance is 2 q.p - |q|^2 - |p|^2.
+    squares = np.square(vectors).sum(1, keepdims=True)
+    ones = np.ones_like(squares)
+    return np.hstack(
+        [2 * vectors, -squares, -ones] if role == "query" else [vectors, ones, squares]
+    )

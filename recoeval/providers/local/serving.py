@@ -1,9 +1,12 @@
 """The local provider. A model is loaded at its first call, and kept for the jobs that follow."""
 
 import hashlib
+import logging
 import os
+import sqlite3
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
 from functools import cached_property, lru_cache
 from pathlib import Path
 
@@ -11,18 +14,26 @@ import numpy as np
 import orjson
 from threadpoolctl import threadpool_limits
 
-from recoeval.core.arrays import Floats, Vectors
-from recoeval.core.progress import progress, stage
-from recoeval.core.provider import Provider, Role
-from recoeval.providers.local.batches import side_by_side
-from recoeval.providers.local.conventions import SIMILARITIES, for_dot_product, unit_rows
-from recoeval.providers.local.encoders import CrossEncoder, Embedder, Encoder, Inputs
-from recoeval.providers.local.entailment import EntailmentModel
+from recoeval.model.arrays import Floats, Vectors
+from recoeval.model.progress import progress, stage
+from recoeval.model.provider import Provider, Role
+from recoeval.providers.local.encoders import (
+    SIMILARITIES,
+    CrossEncoder,
+    Embedder,
+    Encoder,
+    EntailmentModel,
+    Inputs,
+    for_dot_product,
+    side_by_side,
+    unit_rows,
+)
 from recoeval.providers.local.model_files import ModelName
-from recoeval.providers.local.vector_cache import VectorCache
 from recoeval.providers.local.whisper import Whisper
 
 _SAVE_EVERY_SECONDS = 2.0
+
+FORMAT = 2
 
 
 @lru_cache(maxsize=2)
@@ -143,6 +154,56 @@ class Local(Provider):
         if missing := {key: texts for key, texts in by_key.items() if key not in known}:
             known |= _computed(encoder, missing, cache)
         return [known[key] for key in keys]
+
+
+# Model outputs on disk, by the hash of the model and of the input. Parallel jobs may share it.
+
+
+class VectorCache:
+    """It only saves time, so a cache that cannot be used is a warning."""
+
+    def __init__(self, folder: Path, model_key: str) -> None:
+        self._path = folder / f"vectors-{FORMAT}" / f"{model_key[:32]}.sqlite"
+        self._is_usable = True
+
+    def read(self, keys: Sequence[bytes]) -> dict[bytes, Vectors]:
+        found: dict[bytes, Vectors] = {}
+        with self._tolerant():
+            if self._is_usable:
+                with closing(self._connect()) as database:
+                    for key in keys:
+                        for (blob,) in database.execute("SELECT v FROM vectors WHERE k = ?", [key]):
+                            found[key] = np.frombuffer(blob, "<f4")
+        return found
+
+    def write(self, vectors: Mapping[bytes, Vectors]) -> None:
+        rows = [(key, vector.astype("<f4").tobytes()) for key, vector in vectors.items()]
+        with self._tolerant():
+            if self._is_usable:
+                with closing(self._connect()) as database, database:
+                    database.executemany("INSERT OR IGNORE INTO vectors VALUES (?, ?)", rows)
+
+    def _connect(self) -> sqlite3.Connection:
+        self._path.parent.mkdir(parents=True, exist_ok=True)
+        database = sqlite3.connect(self._path, timeout=60)
+        try:
+            database.execute("CREATE TABLE IF NOT EXISTS vectors (k BLOB PRIMARY KEY, v BLOB)")
+        except sqlite3.Error:
+            database.close()
+            raise
+        return database
+
+    @contextmanager
+    def _tolerant(self) -> Iterator[None]:
+        try:
+            yield
+        except (sqlite3.Error, OSError) as error:
+            self._is_usable = False
+            logging.getLogger(__name__).warning(
+                "Going on without the cache %s (%s). Delete it, or set provider.cache.",
+                self._path,
+                error,
+            )
 
 
 def _computed(encoder: Encoder, inputs: Inputs, cache: VectorCache) -> dict[bytes, Vectors]:

@@ -8,11 +8,10 @@ from typing import Any
 
 import orjson
 
-from recoeval.core.errors import IncompleteError
-from recoeval.core.secrets import HIDDEN, spellings
-from recoeval.formats.limits import MAX_RESPONSE_BYTES
-from recoeval.providers.proxy.forms import error_document
-from recoeval.providers.proxy.relay import JSON
+from recoeval.io.text import MAX_RESPONSE_BYTES
+from recoeval.model.errors import IncompleteError
+from recoeval.model.secrets import HIDDEN, spellings
+from recoeval.providers.proxy.relay import JSON, error_document
 
 _NO_JOB = (
     "recoeval made this client's address, and serves it only while a job runs; call the model in "

@@ -9,30 +9,31 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
+import numpy as np
 import orjson
 
-from recoeval.core.ending import waited_for
-from recoeval.core.errors import IncompleteError
-from recoeval.core.progress import progress
-from recoeval.core.provider import Usage
-from recoeval.formats.documents.audio import audio_seconds
-from recoeval.formats.text.server_settings import Prices
-from recoeval.providers.served import cassette, relayed, replies
-from recoeval.providers.served.batches import batches
-from recoeval.providers.served.budget import Budget
+from recoeval.io.audio import audio_seconds
+from recoeval.model.errors import IncompleteError
+from recoeval.model.progress import progress, waited_for
+from recoeval.model.provider import Prices, Usage
+from recoeval.providers.served import cassette, relayed
+from recoeval.providers.served.budget import Budget, Size, cost
 from recoeval.providers.served.cassette import Recording, Reply
-from recoeval.providers.served.faults import quoted
-from recoeval.providers.served.judging import summed
-from recoeval.providers.served.prices import Size, cost
-from recoeval.providers.served.recorded import Recorded, Request
-from recoeval.providers.served.schemas import without_refused_enums
-from recoeval.providers.served.settings import LiveSettings
-from recoeval.providers.served.vendors import ANTHROPIC, OPENAI, Vendor, destination
-from recoeval.providers.served.wire import Call, Received, RefusedInputError, Wire
+from recoeval.providers.served.recorded import ModelRequest, Recorded, summed, without_refused_enums
+from recoeval.providers.served.relayed import ANTHROPIC, OPENAI, Vendor, destination
+from recoeval.providers.served.settings import LiveSettings, batches
+from recoeval.providers.served.wire import (
+    Call,
+    ModelConnection,
+    Received,
+    RefusedInputError,
+    error_in,
+    quoted,
+)
 
 T = TypeVar("T")
 R = TypeVar("R")
-Deliver = Callable[[Request, Reply], None]
+Deliver = Callable[[ModelRequest, Reply], None]
 _TEMPLATE_TOKENS = 256  # What a server's chat template may add to the messages.
 _SET_BY_THE_CLIENT = re.compile(r"provider\.(\w*model|temperature|options|max_tokens_field)\b")
 
@@ -47,9 +48,9 @@ class Live(Recorded):
         self._settings, self._reused = settings, 0
         self._batch_size, self._loosened = settings.embedding_batch, 0
         self._budget = Budget(shared / "budget", settings.max_calls or 0, settings.max_usd)
-        self._wire = Wire(settings, self._budget)
+        self._wire = ModelConnection(settings, self._budget)
         # The provider's own, and one for each vendor whose client the user's code has called.
-        self._wires: dict[Vendor | None, Wire] = {None: self._wire}
+        self._wires: dict[Vendor | None, ModelConnection] = {None: self._wire}
         self._shared = shared
         self._role: dict[str, str] = {}
 
@@ -104,7 +105,7 @@ class Live(Recorded):
         for judge in self._judges:
             judge.close()
 
-    def _recorded(self, request: Request) -> Reply | None:
+    def _recorded(self, request: ModelRequest) -> Reply | None:
         reply = super()._recorded(request)
         if reply is not None:
             with self._lock:
@@ -116,7 +117,7 @@ class Live(Recorded):
                 self._record([request], [reply])
         return reply
 
-    def _fetch(self, requests: list[Request], deliver: Deliver) -> None:
+    def _fetch(self, requests: list[ModelRequest], deliver: Deliver) -> None:
         if requests[0].service != "embeddings":
             self._fetch_text(requests[0], deliver)
         elif len(requests) == 1:
@@ -132,23 +133,23 @@ class Live(Recorded):
 
                 self.map(fetch, parts)
 
-    def _fetch_text(self, request: Request, deliver: Deliver) -> None:
+    def _fetch_text(self, request: ModelRequest, deliver: Deliver) -> None:
         service, body, audio = request.service, request.body, request.audio
         if request.headers is not None:
             most = relayed.most_output_tokens(service, body)
             size = Size(len(orjson.dumps(body)) + _TEMPLATE_TOKENS, most)
             received = self._send_for_client(Call(service, body, size, headers=request.headers))
-            reply = replies.whole_reply(service, received.document)
+            reply = whole_reply(service, received.document)
         elif audio is None:
             size = Size(len(orjson.dumps(body)) + _TEMPLATE_TOKENS, self._settings.max_tokens or 0)
             received = self._wire.send(Call(service, self._sendable(body), size))
-            reply = replies.chat_reply(received.document)
+            reply = chat_reply(received.document)
         else:
             form = {name: value for name, value in body.items() if name != "sha256"}
             size = Size(seconds=audio_seconds(audio))
             upload = (f"audio{audio.suffix.lower()}", audio.read_bytes())
             received = self._wire.send(Call(service, form, size, upload))
-            reply = replies.transcription_reply(received.document)
+            reply = transcription_reply(received.document)
         self._record([request], [reply])
         if received.halt:
             raise received.halt
@@ -172,7 +173,7 @@ class Live(Recorded):
             if vendor not in self._wires:
                 url, key_name = destination(vendor, settings.base_url, settings.api_key_env)
                 own = settings.model_copy(update={"base_url": url, "api_key_env": key_name})
-                self._wires[vendor] = Wire(own, self._budget)
+                self._wires[vendor] = ModelConnection(own, self._budget)
         try:
             return self._wires[vendor].send(replace(call, prices=prices))
         except IncompleteError as error:
@@ -200,7 +201,7 @@ class Live(Recorded):
             self._loosened += taken != wanted
         return body | {"response_format": taken}
 
-    def _fetch_vectors(self, requests: list[Request], deliver: Deliver) -> None:
+    def _fetch_vectors(self, requests: list[ModelRequest], deliver: Deliver) -> None:
         """A batch that is refused is halved, down to the one text that is to blame."""
         while requests:
             size = self._batch_size
@@ -219,19 +220,19 @@ class Live(Recorded):
                 with self._lock:
                     self._batch_size = min(self._batch_size, half)
 
-    def _fetch_batch(self, batch: list[Request], deliver: Deliver) -> None:
+    def _fetch_batch(self, batch: list[ModelRequest], deliver: Deliver) -> None:
         body = batch[0].body | {"input": [request.body["input"] for request in batch]}
         headers = batch[0].headers
         send = self._wire.send if headers is None else self._send_for_client
         received = send(
             Call("embeddings", body, Size(len(orjson.dumps(body))), None, headers or {})
         )
-        vectors = replies.embedding_replies(received.document, len(batch))
+        vectors = embedding_replies(received.document, len(batch))
         self._record(batch, vectors)
         for request, reply in zip(batch, vectors, strict=True):
             deliver(request, reply)
 
-    def _record(self, batch: list[Request], received: list[Reply]) -> None:
+    def _record(self, batch: list[ModelRequest], received: list[Reply]) -> None:
         self._settings.api_key()  # It must be known, to be hidden.
         hider = cassette.EntryHider(self._shape)
         entries = [
@@ -248,3 +249,71 @@ class Live(Recorded):
             for request, reply in zip(batch, received, strict=True)
         ]
         cassette.append(self._settings.cassette, entries)
+
+
+# Reading what a server sent with status 200, which is not always an answer.
+
+
+def _lacks(what: str, document: dict[str, Any]) -> IncompleteError:
+    message = error_in(document)[0]
+    return IncompleteError(
+        f"the server's reply has {what}" + (f": {message}" if message else ""),
+        fix="run again with provider.reuse=true; if it persists, check provider.model",
+    )
+
+
+def chat_reply(document: dict[str, Any]) -> Reply:
+    """What the model itself did is a reply to record. A reply with nothing in it is not."""
+    try:
+        choice = document["choices"][0]
+        content, refusal = choice["message"].get("content"), choice["message"].get("refusal")
+        if isinstance(content, list):
+            refusal = refusal or "".join(part.get("refusal", "") for part in content)
+            content = "".join(part["text"] for part in content if part.get("type") == "text")
+    except (KeyError, IndexError, TypeError, AttributeError):
+        raise _lacks("no choices with a message", document) from None
+    text = content if isinstance(content, str) else ""
+    reason = choice.get("finish_reason")
+    if refusal:
+        return {"error": f"the model refused: {quoted(refusal)}"}
+    if reason == "content_filter":
+        return {"error": "the model refused: the server's content filter stopped the reply"}
+    if reason == "length":
+        cause = "the reply was cut off (finish_reason: length); raise provider.max_tokens"
+        return {"error": cause, "text": text}
+    if reason == "error" or not text.strip():
+        raise _lacks("no finished text", choice)
+    return {"text": text}
+
+
+def whole_reply(service: str, document: dict[str, Any]) -> Reply:
+    """For the user's own client, which deals with tool calls and refusals itself."""
+    field = {"chat": "choices", "responses": "output", "messages": "content"}[service]
+    parts = document.get(field)
+    if not isinstance(parts, list) or not all(isinstance(part, dict) for part in parts):
+        raise _lacks(f"no {field}", document)
+    if service == "chat" and not all(isinstance(one.get("message"), dict) for one in parts or [{}]):
+        raise _lacks("no choices with a message", document)
+    if service == "responses" and document.get("status") not in (None, "completed", "incomplete"):
+        raise _lacks(f"the status {quoted(document['status'])}", document)
+    return {"text": orjson.dumps(document).decode()}
+
+
+def embedding_replies(document: dict[str, Any], count: int) -> list[Reply]:
+    try:
+        rows = document["data"]
+        by_index = {row.get("index", at): row["embedding"] for at, row in enumerate(rows)}
+        vectors = np.array([by_index[index] for index in range(count)], np.float32)
+    except (KeyError, TypeError, ValueError, AttributeError):
+        raise _lacks("not one embedding for each text", document) from None
+    if len(rows) != count or vectors.ndim != 2:
+        raise _lacks("not one embedding for each text", document)
+    if not np.isfinite(vectors).all() or not vectors.size:
+        raise _lacks("an embedding that is empty or not finite", document)
+    return [{"vector": vector} for vector in vectors]
+
+
+def transcription_reply(document: dict[str, Any]) -> Reply:
+    if not isinstance(text := document.get("text"), str):
+        raise _lacks("no transcript", document)
+    return {"text": text.strip()}

@@ -13,10 +13,10 @@ from typing import Any
 import numpy as np
 import orjson
 
-from recoeval.core.errors import InputError
-from recoeval.core.files import locked
-from recoeval.core.secrets import HIDDEN, Hider, Reach, hide_settings, known_secrets
-from recoeval.core.stored import StoredKind
+from recoeval.io.files import locked
+from recoeval.model.errors import InputError
+from recoeval.model.records.record import StoredKind
+from recoeval.model.secrets import HIDDEN, Hider, Reach, hide_settings, known_secrets
 
 # Each line has its own format, since recording again appends to an older file.
 CASSETTE = StoredKind(

@@ -1,30 +1,43 @@
 """A provider whose every request has a key. This one answers from a recording alone."""
 
 import hashlib
+import re
 import threading
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
+from urllib.parse import urlsplit
 
 import numpy as np
 import orjson
 
-from recoeval.core.arrays import Vectors
-from recoeval.core.errors import IncompleteError
-from recoeval.core.hashing import hash_path
-from recoeval.core.provider import REPLACED_MODEL, Provider, Role
+from recoeval.model.arrays import Vectors
+from recoeval.model.errors import IncompleteError
+from recoeval.model.hashing import hash_path
+from recoeval.model.provider import REPLACED_MODEL, Prices, Provider, Role, Usage
 from recoeval.providers.served import relayed
 from recoeval.providers.served.cassette import Recording, Reply, restored
-from recoeval.providers.served.judging import JudgeProvider, judge_shape
-from recoeval.providers.served.reasoning import without_reasoning
-from recoeval.providers.served.schemas import is_strict
+
+_TAGS = ("think", "thought")  # Gemini and Gemma write the second.
+
+_NEEDS_AN_ESCAPE = re.compile(r'["\\\x00-\x1f]')
+_MOST_VALUES, _MOST_CHARACTERS = 1000, 110_000  # Names count towards the limit of 120,000 too.
+_LONG_ENUM, _MOST_CHARACTERS_OF_A_LONG_ENUM = 250, 15_000
+
+T = TypeVar("T")
+R = TypeVar("R")
+KEY_OF_ANOTHER_HOST = "JUDGE_API_KEY"
+_MAX_TOKENS = 2048
+_OF_ITS_MODEL = ("model", "temperature", "max_tokens", "options")
+_OF_THE_SERVER = ("embedding_model", "max_tokens_field")
 
 
 @dataclass(frozen=True, eq=False)
-class Request:
+class ModelRequest:
     """For a transcription, `body` holds the hash of the file at `audio`.
 
     `occurrence` counts the times that the user's own client has sent this request before.
@@ -37,7 +50,7 @@ class Request:
     audio: Path | None = None
     occurrence: int = 0
     headers: Mapping[str, str] | None = None
-    older: "Request | None" = None
+    older: "ModelRequest | None" = None
 
     @property
     def key(self) -> str:
@@ -78,13 +91,13 @@ class Recorded(Provider):
         if "max_tokens" in shape:
             body[shape.get("max_tokens_field", "max_completion_tokens")] = shape["max_tokens"]
         body |= sorted(shape.get("options", {}).items())
-        return without_reasoning(self._text(Request("chat", body, self.repeat)))
+        return without_reasoning(self._text(ModelRequest("chat", body, self.repeat)))
 
     def transcribe(self, audio: Path) -> str:
         body = {"model": self._model("transcription"), "sha256": hash_path(audio)}
         if "language" in self._shape:
             body["language"] = self._shape["language"]
-        return self._text(Request("transcription", body, self.repeat, audio))
+        return self._text(ModelRequest("transcription", body, self.repeat, audio))
 
     def embed(self, texts: Sequence[str]) -> Vectors:
         """Each text has its own key, so a replay does not depend on how texts were batched."""
@@ -93,7 +106,7 @@ class Recorded(Provider):
         model = self._model("embedding")
         # The API rejects an empty string.
         bodies = [{"model": model, "input": text or " "} for text in texts]
-        replies = self._replies([Request("embeddings", body, self.repeat) for body in bodies])
+        replies = self._replies([ModelRequest("embeddings", body, self.repeat) for body in bodies])
         if len({reply["vector"].shape for reply in replies}) > 1:
             raise IncompleteError("the embeddings differ in length", fix="record a new cassette")
         vectors = np.stack([reply["vector"] for reply in replies]).astype(np.float64)
@@ -111,8 +124,10 @@ class Recorded(Provider):
         body, older = relayed.body_to_send(service, request, self._shape), None
         if service == "chat":
             older_body = relayed.chat_body_of_0_2(request, self._shape)
-            older = self._counted(Request("proxied chat", older_body, self.repeat))
-        asked = self._counted(Request(service, body, self.repeat, headers=headers, older=older))
+            older = self._counted(ModelRequest("proxied chat", older_body, self.repeat))
+        asked = self._counted(
+            ModelRequest(service, body, self.repeat, headers=headers, older=older)
+        )
         document: dict[str, Any] = orjson.loads(self._text(asked))
         # A reply that only our limit cut off is not what the user's code would have got.
         is_ours = relayed.token_limit(service, body) != relayed.token_limit(service, request)
@@ -120,7 +135,7 @@ class Recorded(Provider):
             raise IncompleteError("the reply was cut off", fix="raise provider.max_tokens")
         return document
 
-    def _counted(self, request: Request) -> Request:
+    def _counted(self, request: ModelRequest) -> ModelRequest:
         """Code that sends a request again wants another sample, so each gets its own reply."""
         with self._lock:
             occurrence = self._occurrences[key := request.key]
@@ -133,9 +148,9 @@ class Recorded(Provider):
         """The vectors keep their lengths. `provider.model` may be a chat model, and is not used."""
         own, asked = self._shape.get("embedding_model"), fields.get("model")
 
-        def request(text: Any, model: Any, **rest: Any) -> Request:
+        def request(text: Any, model: Any, **rest: Any) -> ModelRequest:
             body = dict(sorted({**fields, "model": model}.items())) | {"input": text}
-            return Request("embeddings", body, self.repeat, **rest)
+            return ModelRequest("embeddings", body, self.repeat, **rest)
 
         requests = [
             request(text, asked or own, headers=headers, older=request(text, own or asked))
@@ -173,13 +188,13 @@ class Recorded(Provider):
     def _model(self, kind: str) -> Any:
         return self._shape.get(f"{kind}_model", self._shape.get("model"))
 
-    def _text(self, request: Request) -> str:
+    def _text(self, request: ModelRequest) -> str:
         (reply,) = self._replies([request])
         if reply.get("error"):
             raise IncompleteError(reply["error"])
         return str(reply["text"])
 
-    def _replies(self, requests: Sequence[Request]) -> list[Reply]:
+    def _replies(self, requests: Sequence[ModelRequest]) -> list[Reply]:
         """A job asks for each key once, or a replay could not give the job's results again."""
         keys = [request.key for request in requests]
         with self._lock:
@@ -201,7 +216,7 @@ class Recorded(Provider):
             raise
         return [self._asked[key].result() for key in keys]
 
-    def _recorded(self, request: Request) -> Reply | None:
+    def _recorded(self, request: ModelRequest) -> Reply | None:
         reply = self._recording.find(request.key, self.job)
         if request.headers is not None:
             reply = self._for_client(request, reply)
@@ -209,7 +224,7 @@ class Recorded(Provider):
             self._still_hidden.add(request.key)
         return reply
 
-    def _for_client(self, request: Request, reply: Reply | None) -> Reply | None:
+    def _for_client(self, request: ModelRequest, reply: Reply | None) -> Reply | None:
         """Falls back on a recording of 0.2.0, whose baselines have no models in their fingerprint.
 
         That release did not record which model the client had asked for. Another model's reply is
@@ -226,7 +241,9 @@ class Recorded(Provider):
             self.called_models |= {str(request.body.get("model"))}
         return reply
 
-    def _fetch(self, requests: list[Request], deliver: Callable[[Request, Reply], None]) -> None:
+    def _fetch(
+        self, requests: list[ModelRequest], deliver: Callable[[ModelRequest, Reply], None]
+    ) -> None:
         repeat = f" in repeat {self.repeat + 1}" if self.repeat else ""
         raise IncompleteError(
             f"the cassette has no reply to this {requests[0].service} request{repeat}: it was "
@@ -234,3 +251,142 @@ class Recorded(Provider):
             fix="record it with provider=live provider.reuse=true, a cap in provider.max_calls "
             "and the same provider.cassette",
         )
+
+
+# The reasoning that some servers leave in front of a reply's text.
+
+
+def without_reasoning(text: str) -> str:
+    """A reply that only quotes the tags is left as it is."""
+    for tag in _TAGS:
+        text = _after(f"<{tag}>", f"</{tag}>", text)
+    return text
+
+
+def _after(opening: str, closing: str, text: str) -> str:
+    head, closed, rest = text.partition(closing)
+    # Some chat templates write the opening tag themselves, so the reply has only the closing one.
+    was_opened_by_template = (
+        closed and opening not in head and not head.lstrip().startswith(('{"', "{\n", '["', "```"))
+    )
+    if not was_opened_by_template and not text.lstrip().startswith(opening):
+        return text
+    while rest.lstrip().startswith(opening):
+        rest = rest.partition(closing)[2]
+    if not rest.strip():
+        raise IncompleteError(
+            "the model's reply holds reasoning and no answer",
+            fix="raise provider.max_tokens, or turn the model's reasoning off",
+        )
+    return rest.lstrip()
+
+
+# What OpenAI's strict mode takes of a JSON Schema.
+
+
+def is_strict(schema: Any) -> bool:
+    """Strict mode takes a schema only if each object requires all its properties and no others."""
+    if isinstance(schema, list | tuple):
+        return all(map(is_strict, schema))
+    if not isinstance(schema, Mapping):
+        return True
+    if schema.get("type") == "object":
+        is_closed = schema.get("additionalProperties") is False
+        if not is_closed or set(schema.get("required", ())) != set(schema.get("properties", ())):
+            return False
+    return all(map(is_strict, schema.values()))
+
+
+def without_refused_enums(schema: Any) -> Any:
+    """Each list of allowed values that strict mode would refuse gives way to its plain type."""
+    values_left, characters_left = _MOST_VALUES, _MOST_CHARACTERS
+
+    def is_taken(values: list[Any]) -> bool:
+        nonlocal values_left, characters_left
+        text = "".join(value for value in values if isinstance(value, str))
+        most = _MOST_CHARACTERS_OF_A_LONG_ENUM if len(values) > _LONG_ENUM else _MOST_CHARACTERS
+        is_too_large = len(values) > values_left or len(text) > min(most, characters_left)
+        if is_too_large or _NEEDS_AN_ESCAPE.search(text):
+            return False
+        values_left, characters_left = values_left - len(values), characters_left - len(text)
+        return True
+
+    def adapted(node: Any) -> Any:
+        if isinstance(node, list | tuple):
+            return type(node)(map(adapted, node))
+        if not isinstance(node, Mapping):
+            return node
+        values = [node["const"]] if isinstance(node.get("const"), str) else node.get("enum")
+        if isinstance(values, list | tuple) and not is_taken(list(values)):
+            kind = "string" if any(isinstance(value, str) for value in values) else "number"
+            node = {"type": kind} | {k: v for k, v in node.items() if k not in ("enum", "const")}
+        return {name: adapted(part) for name, part in node.items()}
+
+    return adapted(schema)
+
+
+# A judge's own model beside the job's provider, inside the same budget and cassette.
+#
+# `own` holds the keys that were set under `judge`. The rest come from the provider.
+
+
+def judge_shape(shape: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any]:
+    """A judge that names its model takes no sampling setting from the model that answers."""
+    inherited = _OF_THE_SERVER if "model" in own else (*_OF_THE_SERVER, *_OF_ITS_MODEL)
+    values = {"max_tokens": _MAX_TOKENS} if "model" in own else {}
+    values |= {name: shape[name] for name in inherited if name in shape}
+    return values | {name: own[name] for name in (*_OF_THE_SERVER, *_OF_ITS_MODEL) if name in own}
+
+
+def judge_connection(
+    base_url: str | None, prices: Prices, own: Mapping[str, Any]
+) -> dict[str, Any]:
+    """The settings that differ from the provider's. Its key never goes to another host unasked."""
+    changed = {name: own[name] for name in ("base_url", "api_key_env") if name in own}
+    hosts = {urlsplit(url).hostname for url in (base_url, own.get("base_url")) if url}
+    if len(hosts) > 1:
+        changed.setdefault("api_key_env", KEY_OF_ANOTHER_HOST)
+    given = {name: price for name, price in own.get("prices", ()) if price is not None}
+    return changed | {"prices": prices.model_copy(update=given)}
+
+
+def summed(usages: Sequence[Usage]) -> Usage:
+    costs = [usage.usd for usage in usages]
+    return Usage(
+        sum(usage.calls for usage in usages),
+        sum(usage.input_tokens for usage in usages),
+        sum(usage.output_tokens for usage in usages),
+        None if None in costs else sum(filter(None, costs), 0.0),
+    )
+
+
+class JudgeProvider(Provider):
+    """Follows the job's provider from repeat to repeat, and names the judge's keys in errors."""
+
+    def __init__(self, inner: Provider, leader: Provider, own: Mapping[str, Any]) -> None:
+        self.mode, self._inner, self._leader = inner.mode, inner, leader
+        keys = {*own, *(_OF_ITS_MODEL if "model" in own else ())}
+        keys |= {"api_key_env"} if "base_url" in own else set()
+        self._keys = re.compile(rf"provider\.(?=({'|'.join(sorted(keys))})\b)")
+
+    def chat(
+        self, messages: Sequence[Mapping[str, str]], schema: Mapping[str, Any] | None = None
+    ) -> str:
+        with self._following():
+            return self._inner.chat(messages, schema)
+
+    def embed(self, texts: Sequence[str]) -> Vectors:
+        with self._following():
+            return self._inner.embed(texts)
+
+    def map(self, work: Callable[[T], R], inputs: Sequence[T]) -> list[R]:
+        return self._inner.map(work, inputs)
+
+    @contextmanager
+    def _following(self) -> Iterator[None]:
+        self._inner.job, self._inner.repeat = self._leader.job, self._leader.repeat
+        try:
+            yield
+        except IncompleteError as error:
+            cause, fix = (self._keys.sub("judge.", text) for text in (error.cause, error.fix))
+            raise IncompleteError(cause, error.place, fix) from None

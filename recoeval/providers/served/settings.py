@@ -1,17 +1,16 @@
 """The keys of a live run. `dry` and `replay` take them too, so one config serves all three."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 
-from recoeval.core.components import ProviderSettings
-from recoeval.core.provider import EMBEDDING_BATCH
-from recoeval.core.secrets import remember
-from recoeval.core.settings import LocalPath, Text
-from recoeval.formats.text.server_settings import BaseUrl, ChatOptions, KeyVariable, Prices
-from recoeval.providers.served.judging import judge_connection, judge_shape
-from recoeval.providers.served.vendors import variable
+from recoeval.model.components import ProviderSettings
+from recoeval.model.provider import EMBEDDING_BATCH, BaseUrl, ChatOptions, KeyVariable, Prices
+from recoeval.model.secrets import remember
+from recoeval.model.settings import LocalPath, Text
+from recoeval.providers.served.recorded import judge_connection, judge_shape
+from recoeval.providers.served.relayed import variable
 
 Concurrency = Annotated[int, Field(ge=1, le=256)]
 Seconds = Annotated[float, Field(gt=0, le=86_400)]
@@ -27,6 +26,9 @@ _SHAPING = (
     "query_prefix",
     "passage_prefix",
 )
+
+# A token is at least a byte. OpenAI takes 300,000 tokens in one request for embeddings.
+_MOST_BYTES = 290_000
 
 
 class ServedSettings(ProviderSettings):
@@ -93,3 +95,18 @@ class LiveSettings(ServedSettings):
     def for_judge(self, own: Mapping[str, Any]) -> Self:
         shape = dict.fromkeys(_SHAPING) | judge_shape(self.shape(), own)
         return self.model_copy(update=shape | judge_connection(self.base_url, self.prices, own))
+
+
+# Texts in the batches in which they are sent. A dry run counts these same batches.
+
+
+def batches(texts: Sequence[str], most_texts: int) -> Iterator[slice]:
+    start = size = 0
+    for at, text in enumerate(texts):
+        length = len(text.encode())
+        if at > start and (at - start == most_texts or size + length > _MOST_BYTES):
+            yield slice(start, at)
+            start, size = at, 0
+        size += length
+    if texts:
+        yield slice(start, len(texts))

@@ -1,29 +1,62 @@
 """What the models share: full ranking in blocks, the request's rules, and users without history."""
 
+import sys
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import ClassVar
+from functools import cached_property
+from pathlib import Path
+from typing import Any, ClassVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from recoeval.core.arrays import Ints, Mask, Ragged
-from recoeval.core.canonical import rounded
-from recoeval.core.case import Queries
-from recoeval.core.components import RetrieverSettings
-from recoeval.core.context import Context, Retriever
-from recoeval.core.prefixes import Prefixes, as_prefixes
-from recoeval.core.progress import Advance, progress
-from recoeval.core.run import Run
-from recoeval.systems.blocks import block_rows, even_parts, in_blocks, parts_by_width, stacked
-from recoeval.systems.collaborative.fixed_order import FixedOrder
-from recoeval.systems.collaborative.training import Training, training_of
+from recoeval.model.arrays import (
+    Floats,
+    Ints,
+    Mask,
+    Prefixes,
+    Ragged,
+    as_prefixes,
+    offsets_from,
+    spans,
+)
+from recoeval.model.case import Queries, Run
+from recoeval.model.components import RetrieverSettings
+from recoeval.model.context import Context, Retriever
+from recoeval.model.errors import InputError
+from recoeval.model.hashing import rounded
+from recoeval.model.ids import Ids
+from recoeval.model.progress import Advance, progress
 from recoeval.systems.eligibility import Audiences, GroupCaps, allowed_items, passed_over
+from recoeval.systems.top_k import block_rows, even_parts, in_blocks, parts_by_width, stacked
 
 Top = Callable[[Ints, int, Ragged], Ragged]
 _DEEPENING = 8
 _LARGEST_BLOCK = 4096
 # A block of narrow rows is kept to about as many.
 _LEAST_WIDTH = 1024
+
+_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+
+
+# The training side as models see it. A column is an item that has a training row.
+
+
+@dataclass(frozen=True, eq=False)
+class Training:
+    """`items` has each column's corpus code, ascending, and `columns` each code's column or -1."""
+
+    users: Ids
+    histories: Ragged
+    items: Ints
+    columns: Ints
+    counts: Floats
+
+    @cached_property
+    def matrix(self) -> Any:
+        """Users by columns, with 1 for each interaction, whatever its rating."""
+        return as_matrix(self.histories, len(self.items))
 
 
 @dataclass(frozen=True, eq=False)
@@ -174,3 +207,79 @@ class Recommender:
         for start in range(0, len(short), step := block_rows(_DEEPENING * reach)):
             blocks.append(self._ranked(top, task, rows[short[start : start + step]], depth, reach))
         return stacked(blocks).take(np.argsort(np.concatenate([full, short])))
+
+
+def training_of(context: Context) -> Training:
+    def build() -> Training:
+        assert context.interactions is not None
+        histories = context.interactions.histories
+        counts = np.bincount(histories.codes, minlength=len(context.items))
+        items = np.flatnonzero(counts).astype(np.int32)
+        columns = np.where(counts > 0, np.cumsum(counts > 0) - 1, -1).astype(np.int32)
+        own = Ragged(histories.offsets, columns[histories.codes])
+        users = context.interactions.users
+        return Training(users, own, items, columns, counts[items].astype(np.float64))
+
+    return context.memo("training", build)
+
+
+def as_matrix(rows: Ragged, width: int, value: ArrayLike = 1.0) -> Any:
+    from scipy.sparse import csr_array
+
+    # SciPy would widen the indices of both sides of each product to match 64-bit offsets.
+    index = np.int32 if len(rows.codes) < 2**31 else np.int64
+    parts = np.full(len(rows.codes), value), rows.codes.astype(index), rows.offsets.astype(index)
+    return csr_array(parts, shape=(len(rows), width))
+
+
+def as_rows(matrix: Any) -> Ragged:
+    """The rows of a CSR matrix, without a copy. Those of a product have their codes in no order."""
+    return Ragged(matrix.indptr, matrix.indices, matrix.data)
+
+
+# One ranking for every user, less what each has seen.
+
+
+class FixedOrder:
+    def __init__(self, scores: Floats, allowed: Mask) -> None:
+        order = np.argsort(-scores, kind="stable").astype(np.int32)
+        self._order = order[allowed[order]]
+        self._scores = scores[self._order]
+        self._ranks = np.full(len(scores), len(scores))
+        self._ranks[self._order] = np.arange(len(self._order))
+
+    def top(self, depth: int, excluded: Ragged) -> Ragged:
+        """No user needs more than the first `depth` items and one for each that is excluded."""
+        lengths = np.minimum(depth + excluded.lengths, len(self._order))
+        offsets, ranks = offsets_from(lengths), spans(np.zeros_like(lengths), lengths)
+        rows, barred = excluded.owners(), self._ranks[excluded.codes]
+        keep = np.ones(len(ranks), bool)
+        keep[(offsets[rows] + barred)[barred < lengths[rows]]] = False
+        kept = Ragged(offsets, ranks).where(keep).head(depth)
+        return Ragged(kept.offsets, self._order[kept.codes], self._scores[kept.codes])
+
+
+# How much memory this process may still take.
+
+
+def free_bytes() -> int:
+    """The least that the machine, a container's limit and `ulimit -v` leave."""
+    import psutil
+
+    own = psutil.Process().memory_info()
+    room = [psutil.virtual_memory().available]
+    for name in _CONTAINER_LIMITS:
+        with suppress(OSError, ValueError):
+            room.append(int(Path(name).read_text()) - own.rss)
+    if sys.platform == "linux":
+        import resource
+
+        if (limit := resource.getrlimit(resource.RLIMIT_AS)[0]) != resource.RLIM_INFINITY:
+            room.append(limit - own.vms)
+    return max(0, int(min(room)))
+
+
+def check_memory(needed: int, items: int, place: str, fix: str) -> None:
+    if (free := free_bytes()) < needed:
+        cause = f"the model needs {needed / 1e9:,.1f} GB of memory for {items:,} items"
+        raise InputError(f"{cause}, and {free / 1e9:,.1f} GB is free", place, fix)

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import dropwhile
 
-from recoeval.formats.text.words import FUNCTION_WORDS, is_unspaced, words
+from recoeval.io.words import FUNCTION_WORDS, is_unspaced, words
 
 Name = tuple[str, ...]
 

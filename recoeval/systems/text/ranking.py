@@ -1,19 +1,26 @@
 """From a search over chunks to lists of documents, each ranked by its best chunk."""
 
-from collections.abc import Callable, Sequence
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from typing import Annotated, Any, ClassVar, Self
 
-from recoeval.core.arrays import Floats, Ints, Mask, Ragged
-from recoeval.core.case import Queries
-from recoeval.core.context import Context
-from recoeval.core.run import Run
-from recoeval.systems.text.chunks import Chunks
-from recoeval.systems.text.passages import passage
-from recoeval.systems.text.rules import Rules
-from recoeval.systems.text.settings import ChunkedSettings
+import numpy as np
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
+
+from recoeval.io.words import sentence_spans, word_starts
+from recoeval.model.arrays import Floats, Ints, Mask, Ragged
+from recoeval.model.case import Queries, Run
+from recoeval.model.components import RetrieverSettings
+from recoeval.model.context import Context
+from recoeval.model.corpus import Corpus
+from recoeval.model.ids import Ids, decode
+from recoeval.systems.eligibility import GroupCaps, allowed_items
 
 _WIDENING = 4
+
+Passage = dict[str, str]
 
 
 @dataclass(frozen=True)
@@ -27,6 +34,44 @@ class Ranking:
 # A searcher prepares a batch of queries once. Its search can then be asked at any depth.
 Search = Callable[[Sequence[int], int | None], Ranking]
 Searcher = Callable[[Sequence[str], Mask], Search]
+
+
+# Settings that the text retrievers share.
+
+
+class ChunkedSettings(RetrieverSettings):
+    needs: ClassVar[frozenset[str]] = frozenset({"text"})
+
+    chunk_size: PositiveInt | None = None
+    chunk_overlap: NonNegativeInt
+    chunks_per_document: PositiveInt = 1
+
+    @model_validator(mode="after")
+    def _chunks_advance(self) -> Self:
+        if self.chunk_size is not None and self.chunk_overlap >= self.chunk_size:
+            raise ValueError("chunk_overlap must be less than chunk_size")
+        return self
+
+
+# Documents cut into the pieces that are indexed.
+
+
+@dataclass(frozen=True, eq=False)
+class Chunks:
+    """In the order of their documents, each of which has at least one. `key` names the cut."""
+
+    documents: Ints
+    titles: Sequence[str]
+    bodies: Sequence[str]
+    key: tuple[int, int] | None
+
+    def __len__(self) -> int:
+        return len(self.documents)
+
+    @cached_property
+    def texts(self) -> list[str]:
+        """Every piece keeps its document's title."""
+        return [f"{t} {body}".strip() for t, body in zip(self.titles, self.bodies, strict=True)]
 
 
 class DocumentRetriever:
@@ -89,3 +134,124 @@ class DocumentRetriever:
                 for chunk in listed
             ]
         }
+
+
+class LexicalSettings(ChunkedSettings):
+    k1: NonNegativeFloat
+    b: Annotated[float, Field(ge=0, le=1)]
+
+
+def chunks_for(context: Context, settings: ChunkedSettings) -> Chunks:
+    key = None if settings.chunk_size is None else (settings.chunk_size, settings.chunk_overlap)
+    return context.memo(("chunks", key), lambda: _cut_corpus(context.items, key))
+
+
+def _cut_corpus(corpus: Corpus, key: tuple[int, int] | None) -> Chunks:
+    assert corpus.texts is not None
+    titles = corpus.titles or [""] * len(corpus)
+    if key is None:
+        return Chunks(np.arange(len(corpus)), titles, corpus.texts, key)
+    pieces = [cut(text, *key) for text in corpus.texts]
+    documents = np.repeat(np.arange(len(corpus)), [len(own) for own in pieces])
+    bodies = [piece for own in pieces for piece in own]
+    return Chunks(documents, [titles[code] for code in documents.tolist()], bodies, key)
+
+
+def cut(text: str, size: int, overlap: int) -> list[str]:
+    """Pieces of at most `size` words. One ends with a sentence if it is then over half full."""
+    starts = word_starts(text)
+    if len(starts) <= size:
+        return [text]
+    breaks = [bisect_left(starts, start) for start, _ in sentence_spans(text)]
+    pieces, first = [], 0
+    while first + size < len(starts):
+        stop = breaks[bisect_right(breaks, first + size) - 1]
+        if stop - first <= max(size // 2, overlap):
+            stop = first + size
+        pieces.append(text[starts[first] : starts[stop]].strip())
+        first = stop - overlap
+    return [*pieces, text[starts[first] :]]
+
+
+# The text that stands for each retrieved document.
+
+
+def passage(corpus: Corpus, code: int, body: str | None = None) -> Passage:
+    """The title, a blank line, and the body, which is the whole text unless one is given."""
+    assert corpus.texts is not None
+    title = corpus.titles[code] if corpus.titles is not None else ""
+    parts = [title, corpus.texts[code] if body is None else body]
+    return {"id": corpus.ids[code], "text": "\n\n".join(filter(None, parts))}
+
+
+def retrieved_passages(corpus: Corpus, run: Run, row: int, codes: list[int]) -> list[Passage]:
+    """One for each of `codes`: what the retriever showed of the document, or else all of it."""
+    shown: dict[str, Passage] = {}
+    for entry in _entries(evidence_of(run, row), "passages"):
+        if isinstance(entry, Mapping) and isinstance(entry.get("text"), str):
+            name = str(entry.get("id"))
+            shown.setdefault(name, {"id": name, "text": entry["text"]})
+    return [shown.get(corpus.ids[code]) or passage(corpus, code) for code in codes]
+
+
+def evidence_of(run: Run, row: int) -> Mapping[str, Any]:
+    return (run.evidence[row] if run.evidence is not None else None) or {}
+
+
+def evidence_within(
+    run: Run, limit: int | None, item_ids: Ids
+) -> Sequence[Mapping[str, Any] | None] | None:
+    """The evidence for lists that are cut to `limit`."""
+    if run.evidence is None or limit is None:
+        return run.evidence
+    trimmed: list[Mapping[str, Any] | None] = []
+    for row, evidence in enumerate(run.evidence):
+        if evidence and run.lists.lengths[row] > limit:
+            ids = decode(run.lists.row(row), item_ids, run.extra_ids)
+            evidence = without_documents(evidence, set(ids[limit:]) - set(ids[:limit]))
+        trimmed.append(evidence)
+    return trimmed
+
+
+def without_documents(evidence: Mapping[str, Any], dropped: set[str]) -> dict[str, Any]:
+    """Evidence less the passages of, and the paths to, documents that were cut from the list."""
+    kept = dict(evidence)
+    for key in ("passages", "paths"):
+        if entries := _entries(evidence, key):
+            kept[key] = [
+                entry
+                for entry in entries
+                if not (isinstance(entry, Mapping) and str(entry.get("id")) in dropped)
+            ]
+    return kept
+
+
+def _entries(evidence: Mapping[str, Any], key: str) -> list[Any]:
+    entries = evidence.get(key)
+    return list(entries) if isinstance(entries, list | tuple) else []
+
+
+# A request's constraints, applied to a ranked list of documents.
+
+
+class Rules:
+    def __init__(self, context: Context) -> None:
+        self.allowed = allowed_items(context.items, context.request)
+        self._caps = GroupCaps(context.items, context.request)
+
+    def eligible(self, documents: Ints) -> Ints:
+        """The first position of each document that is in the corpus and allowed."""
+        positions = np.sort(np.unique(documents, return_index=True)[1])
+        positions = positions[documents[positions] < len(self.allowed)]
+        return positions[self.allowed[documents[positions]]]
+
+    def select(self, documents: Ints, limit: int | None) -> Ints:
+        """Those of the eligible positions that the caps and the limit leave."""
+        positions = self.eligible(documents)
+        return positions[self._caps.select(documents[positions], limit)]
+
+
+def unknown_candidates(corpus: Corpus, found: Run) -> list[str]:
+    """A strategy that reads documents must drop these, which would hide the retriever's fault."""
+    count = int((found.lists.codes >= len(corpus)).sum())
+    return [f"{count:,} candidates are not in the corpus, and were left out."] if count else []

@@ -4,8 +4,7 @@ import re
 
 import gguf
 
-from recoeval.providers.local.model_files import ModelFiles, ModelName
-from recoeval.providers.local.weights import read_weights
+from recoeval.providers.local.model_files import ModelFiles, ModelName, read_weights
 
 
 def write_gguf(model, path):

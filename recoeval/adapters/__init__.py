@@ -1,0 +1,1 @@
+"""Reaches the user's system: Python code, an HTTP service or a program."""

@@ -1,0 +1,204 @@
+"""Finds the parts of a reply in a service's own shape, by JMESPath expressions."""
+
+import json
+import re
+from collections.abc import Callable, Iterator, Mapping
+from itertools import islice
+from typing import Any
+
+import jmespath
+from jmespath.exceptions import JMESPathError
+from jmespath.visitor import TreeInterpreter
+
+from recoeval.adapters.replies import TEXT_KEYS, MalformedError, UnrecognisedError, id_in, shown
+from recoeval.hosting.sessions import one_short_line
+from recoeval.model.errors import InputError
+from recoeval.model.ids import Ids
+from recoeval.model.plugin import Response
+
+_USUAL = {"items": list, "scores": list, "text": str, "evidence": dict}
+
+_DEEPEST, _MOST_KEYS, _SHOWN_KEYS = 8, 300, 16
+# The likeliest first. A hit's `_id` is often that of a chunk, and its `doc` the document's.
+_ID_NAMES = ("doc_id", "document_id", "docid", "doc", "item_id", "item", "sku", "id", "_id", "ids")
+_LIST_NAMES = ("source", "sources", "results", "documents", "docs", "hits", "items", "data")
+_SCORE_NAMES = ("score", "_score", "scores", "relevance_score", "similarity")
+_PASSAGE_NAMES = ("text", "content", "page_content", "passage", "chunk", "body", "contexts")
+
+
+class _Search(TreeInterpreter):
+    """Notes a key that is absent, which JMESPath itself does not tell from a null."""
+
+    has_missed = False
+
+    def visit_field(self, node: Any, value: Any) -> Any:
+        if value is not None and not (isinstance(value, dict) and node["value"] in value):
+            self.has_missed = True
+        return super().visit_field(node, value)
+
+
+class _SearchKeepingNulls(_Search):
+    """A projection drops nulls. That would move hits up, and put them beside others' scores."""
+
+    def visit_projection(self, node: Any, value: Any) -> Any:
+        return self._projected(super().visit_projection, node, value)
+
+    def visit_filter_projection(self, node: Any, value: Any) -> Any:
+        return self._projected(super().visit_filter_projection, node, value)
+
+    def visit_value_projection(self, node: Any, value: Any) -> Any:
+        return self._projected(super().visit_value_projection, node, value)
+
+    def visit_boxed(self, node: Any, value: Any) -> list[Any]:
+        return [self.visit(node["children"][0], value)]
+
+    def _projected(self, project: Callable[[Any, Any], Any], node: Any, value: Any) -> Any:
+        source, each, *rest = node["children"]
+        boxed = {"type": "boxed", "children": [each]}
+        boxes = project({**node, "children": [source, boxed, *rest]}, value)
+        # Something other than a list stands where the hits were expected.
+        self.has_missed |= boxes is None and self.visit(_listed_by(source), value) is not None
+        return boxes and [box[0] for box in boxes]
+
+
+def _listed_by(source: Any) -> Any:
+    return source["children"][0] if source["type"] == "flatten" else source
+
+
+class ReplyMapping:
+    def __init__(self, expressions: Mapping[str, str], role: str) -> None:
+        self._expressions, self._place = expressions, f"{role}.reply"
+        self._trees = {part: self._compiled(part) for part in expressions}
+
+    def response_in(self, document: Any) -> Response:
+        """A part that has no expression is read under its usual name."""
+        parts: dict[str, Any] = {"items": document} if isinstance(document, list) else {}
+        if isinstance(document, dict):
+            parts = {k: document[k] for k, kind in _USUAL.items() if type(document.get(k)) is kind}
+        if "items" in self._trees:
+            parts.pop("scores", None)
+        parts |= {part: self._found(part, document) for part in self._trees}
+        evidence = dict(parts.get("evidence") or {})
+        if "passages" in self._trees:
+            evidence["passages"] = self._passages(parts["passages"], parts.get("items"))
+        if "citations" in self._trees:
+            evidence["citations"] = self._ids("citations", parts["citations"])
+        if "items" not in parts:
+            named = [id_in(passage) for passage in evidence.get("passages") or ()]
+            named = [name for name in named if name is not None] or evidence.get("citations") or []
+            if not named and not {"text", "passages", "citations"} & {*parts}:
+                raise UnrecognisedError(f'it has no "items", and {self._place}.items is not set')
+            parts["items"] = list(dict.fromkeys(named))
+        return Response(parts["items"], parts.get("scores"), parts.get("text"), evidence or None)
+
+    def _compiled(self, part: str) -> Any:
+        try:
+            return jmespath.compile(self._expressions[part]).parsed
+        except (JMESPathError, RecursionError) as error:
+            reason = str(error).partition("\n")[0].rstrip(":")
+            fix = 'write a path such as hits.hits[]._id, with a key like "doc-id" in double quotes'
+            cause = f"{self._expressions[part]!r} is not JMESPath: {reason}"
+            raise InputError(cause, f"{self._place}.{part}", fix) from None
+
+    def _found(self, part: str, document: Any) -> Any:
+        search = _Search() if part == "text" else _SearchKeepingNulls()
+        what = f"{self._place}.{part} ({self._expressions[part]})"
+        try:
+            found = search.visit(self._trees[part], document)
+        except (JMESPathError, TypeError) as error:
+            raise MalformedError(one_short_line(f"{what} failed: {error}")) from None
+        is_all_null = isinstance(found, list) and set(map(type, found)) == {type(None)}
+        if search.has_missed and (found is None or is_all_null):
+            raise UnrecognisedError(f"{what} finds nothing")
+        if part == "text":
+            return found
+        if found is None:
+            return None if part == "scores" else []
+        if not isinstance(found, list):
+            raise MalformedError(f"{what} finds {shown(found)}, where a list is needed")
+        if part != "scores" and None in found:
+            raise MalformedError(
+                f"{what} finds nothing in hit {found.index(None) + 1} of {len(found)}; "
+                "to leave such hits out, filter them as in hits[?id].id"
+            )
+        return found
+
+    def _passages(self, found: list[Any], items: Any) -> list[Any]:
+        """Bare texts get the items' ids where both come from one list of hits."""
+        if not all(isinstance(e.get("text") if isinstance(e, dict) else e, str) for e in found):
+            raise MalformedError(
+                f"{self._place}.passages must find texts, or objects with a text, as "
+                "hits[].{id: doc, text: content} does"
+            )
+        hits = {self._expressions.get(p, "").rpartition("]")[0] for p in ("items", "passages")}
+        if len(hits) == 1 and hits != {""} and len(found) == len(items):
+            ids = self._ids("items", items)
+            found = [
+                {"id": name, "text": entry} if isinstance(entry, str) else entry
+                for name, entry in zip(ids, found, strict=True)
+            ]
+        return [
+            entry | {"id": name} if isinstance(entry, dict) and (name := id_in(entry)) else entry
+            for entry in found
+        ]
+
+    def _ids(self, part: str, found: list[Any]) -> list[str | None]:
+        ids = [id_in(entry if isinstance(entry, dict) else {"id": entry}) for entry in found]
+        if None in ids:
+            odd = shown(found[ids.index(None)])
+            raise MalformedError(f"{self._place}.{part} finds {odd}, which is not an id")
+        return ids
+
+
+# For a reply that cannot be read: the keys that it has, and a mapping that would read it.
+
+
+def keys_and_mapping(document: Any, role: str, known: Ids) -> str:
+    """Holds keys alone, and never a value. It is empty where the reply has no keys."""
+    leaves = dict(islice(_leaves(document, "", 0), _MOST_KEYS))
+    if not leaves.keys() - {"", "[]"}:
+        return ""
+    # The hits come first, since a reply may start with many keys about itself.
+    paths = sorted(leaves, key=lambda path: "[]" not in path)
+    keys = one_short_line(", ".join(paths[:_SHOWN_KEYS]) + ", ..." * (len(paths) > _SHOWN_KEYS))
+    if not (mapping := _mapping(leaves, role, known)):
+        return f"; its keys are {keys}; say where its parts are with {role}.reply"
+    written = ", ".join(f"{part}: '{path}'" for part, path in mapping.items())
+    return f"; its keys are {keys}; try {role}.reply: {{{one_short_line(written)}}}"
+
+
+def _leaves(value: Any, path: str, depth: int) -> Iterator[tuple[str, Any]]:
+    """Each path with a sample of its values. A list's first entry stands for all."""
+    if isinstance(value, dict) and value and depth < _DEEPEST:
+        for key, entry in value.items():
+            name = key if re.fullmatch(r"[A-Za-z_]\w*", key, re.ASCII) else json.dumps(key)
+            yield from _leaves(entry, f"{path}.{name}" if path else name, depth + 1)
+    elif isinstance(value, list) and depth < _DEEPEST:
+        yield from _leaves(value[0] if value else None, f"{path}[]", depth + 1)
+    else:
+        yield path, value
+
+
+def _mapping(leaves: dict[str, Any], role: str, known: Ids) -> dict[str, str]:
+    ids = [path for path, value in leaves.items() if "[]" in path and type(value) in (str, int)]
+    samples = [str(leaves[path]).encode(errors="replace").decode() for path in ids]
+    codes = known.find(samples).tolist()
+    in_corpus = [path for path, code in zip(ids, codes, strict=True) if code >= 0]
+    texts = [path for path, value in leaves.items() if isinstance(value, str)]
+    named = (*_ID_NAMES, *_LIST_NAMES)
+    items = _named(in_corpus, named) or next((p for p in in_corpus if p in texts), None)
+    found = {"items": items or _named(ids, named)}
+    hits = (found["items"] or "").rpartition("[]")[0]
+    beside = [path for path in leaves if "[]" in path and path.rpartition("[]")[0] == hits]
+    found["scores"] = _named(beside, _SCORE_NAMES) if found["items"] else None
+    if role == "strategy":
+        found["text"] = _named([path for path in texts if "[]" not in path], ("text", *TEXT_KEYS))
+        if "choices[].message.content" in texts:
+            found["text"] = "choices[0].message.content"
+        found["passages"] = _named([path for path in beside if path in texts], _PASSAGE_NAMES)
+    return {part: path for part, path in found.items() if path}
+
+
+def _named(paths: list[str], names: tuple[str, ...]) -> str | None:
+    by_name = {path.rpartition(".")[2].rstrip("[]").lower(): path for path in reversed(paths)}
+    return next((by_name[name] for name in names if name in by_name), None)

@@ -1,0 +1,97 @@
+"""An HTTP service as the user's system. Messages never hold its address."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+from urllib.parse import urlsplit
+
+import httpx
+
+from recoeval.adapters.own_system import OwnSystem, known_ids
+from recoeval.adapters.replies import TOO_LARGE, CallError, MalformedError, OutageError
+from recoeval.adapters.wire import Wire, excerpt, over_lines, parse_json
+from recoeval.hosting.sessions import one_short_line
+from recoeval.io.retries import asked_wait
+from recoeval.io.text import MAX_RESPONSE_BYTES
+from recoeval.model.context import Context
+from recoeval.model.ids import Ids
+from recoeval.model.plugin import Query
+
+_LOOPBACK = ("localhost", "127.0.0.1", "::1")
+_PASSING_STATUSES = (408, 429, 502, 503, 504)
+_LOST = (httpx.NetworkError, httpx.TimeoutException, httpx.RemoteProtocolError)
+_OWN_REQUEST = "write the request that the service expects in {role}.body or {role}.query"
+_HINTS = {
+    3: "redirects are not followed, so give the final url",
+    400: _OWN_REQUEST,
+    401: "check the headers",
+    403: "check the headers",
+    405: "check {role}.method",
+    422: _OWN_REQUEST,
+    429: "lower the concurrency, or raise {role}.retries",
+    **dict.fromkeys((502, 503, 504), "if such errors are temporary, raise {role}.retries"),
+}
+
+
+class _HttpLine:
+    def __init__(self, client: httpx.Client, method: str, wire: Wire, known: Ids) -> None:
+        self._client, self._method, self._wire, self._known = client, method, wire, known
+
+    def ask(self, queries: Sequence[Query], given: Any) -> Sequence[Any]:
+        query, wire = queries[0], self._wire
+        values = wire.values(query, given)
+        content = None if self._method == "GET" and wire.body is None else wire.request(values)
+        assert wire.url is not None
+        url = wire.url.filled(values)
+        try:
+            with self._client.stream(self._method, url, content=content) as response:
+                body = _body(response)
+        except httpx.InvalidURL as error:
+            raise CallError(one_short_line(f"its url cannot be sent: {error}")) from None
+        except httpx.DecodingError:
+            raise MalformedError("its compression is damaged") from None
+        except httpx.TransportError as error:
+            cause = f"no reply from the service: {type(error).__name__}: {error}"
+            is_passing = isinstance(error, _LOST) and "CERTIFICATE" not in cause
+            raise OutageError(one_short_line(cause), is_passing=is_passing) from None
+        if not response.is_success:
+            status = response.status_code
+            hint = _HINTS.get(status, _HINTS.get(status // 100, "")).format(role=wire.role)
+            raise CallError(
+                "; ".join(filter(None, [f"HTTP {status}: {excerpt(body)}", hint])),
+                is_passing=status in _PASSING_STATUSES,
+                wait=asked_wait(response.headers),
+            )
+        return [wire.reply(parse_json(body), query, self._known)]
+
+    def close(self, *, is_hung: bool) -> None:
+        """The lines share one client, which is closed with the job."""
+
+
+def _body(response: httpx.Response) -> bytes:
+    body = bytearray()
+    for chunk in response.iter_bytes():
+        body += chunk
+        if len(body) > MAX_RESPONSE_BYTES:
+            raise MalformedError(TOO_LARGE)
+    return bytes(body)
+
+
+def connect(
+    url: str, method: str, given_headers: Mapping[str, str], wire: Wire, context: Context
+) -> OwnSystem:
+    headers = httpx.Headers({"Content-Type": "application/json", "Accept": "application/json"})
+    headers.update({name: value.strip() for name, value in given_headers.items()})
+    address = urlsplit(url)
+    client = httpx.Client(
+        headers=headers,
+        # The dispatcher keeps the time. This only frees the socket of a call that it gave up on.
+        timeout=2 * wire.timeout + 1,
+        limits=httpx.Limits(max_connections=None, max_keepalive_connections=wire.concurrency),
+        # A proxy from the environment cannot reach this machine's loopback.
+        mounts={f"all://{address.netloc.rpartition('@')[2]}": None}
+        if address.hostname in _LOOPBACK
+        else None,
+    )
+    context.on_close(client.close)
+    hint, known = f"; raise {wire.role}.timeout", known_ids(context)
+    return over_lines(lambda: _HttpLine(client, method, wire, known), wire, hint, context)

@@ -1,0 +1,190 @@
+"""The JSON that `http` and `command` send and read."""
+
+import json
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Protocol
+
+import orjson
+
+from recoeval.adapters.asking import Asking, FailureTexts
+from recoeval.adapters.own_system import OwnSystem
+from recoeval.adapters.replies import (
+    CallError,
+    MalformedError,
+    OutageError,
+    Reply,
+    read_object,
+    read_reply,
+    refuse_error,
+    shown,
+)
+from recoeval.adapters.requests import filled
+from recoeval.hosting.scheduler import Limits, Rows, Scheduler
+from recoeval.hosting.sessions import BEGUN, Inbox, OwnThread, Raised, Session, Tasks
+from recoeval.io.retries import RetryPolicy
+from recoeval.model.context import Context
+from recoeval.model.ids import Ids
+from recoeval.model.plugin import Query
+
+if TYPE_CHECKING:
+    from recoeval.adapters.reply_mapping import ReplyMapping
+    from recoeval.adapters.requests import UrlTemplate
+
+
+@dataclass(frozen=True)
+class Wire:
+    """What a service and a program have in common. Without `body`, all values are sent."""
+
+    role: str
+    params: Mapping[str, Any]
+    sends_candidates: bool
+    sends_id: bool
+    sends_history: bool
+    concurrency: int
+    timeout: float
+    retries: RetryPolicy
+    dedupe: bool
+    body: Any
+    mapping: "ReplyMapping | None"
+    url: "UrlTemplate | None"
+
+    def values(self, query: Query, given: int | Sequence[Sequence[str]]) -> dict[str, Any]:
+        values = {
+            name: str(value) if isinstance(value, Path) else value
+            for name, value in {**vars(query), **query.further, "params": self.params}.items()
+        }
+        if self.sends_history:
+            values |= {"user_id": query.user_id, "history": list(query.history)}
+        if query.user_fields:
+            values["user_fields"] = query.user_fields
+        if isinstance(given, int):
+            values["depth"] = given
+        elif self.sends_candidates:
+            values["candidates"] = list(given[0])
+        return values
+
+    def request(self, values: Mapping[str, Any]) -> bytes:
+        body = values if self.body is None else filled(self.body, values)
+        return orjson.dumps(body, option=orjson.OPT_NON_STR_KEYS)
+
+    def reply(self, document: Any, query: Query, known: Ids) -> Reply:
+        """A bare object is never read as scores by id: `{"status": 200}` would pass for that."""
+        try:
+            if self.mapping is None:
+                return (read_object if isinstance(document, dict) else read_reply)(document, query)
+            if isinstance(document, dict):
+                refuse_error(document)
+            return read_reply(self.mapping.response_in(document), query)
+        except MalformedError as error:
+            from recoeval.adapters.reply_mapping import keys_and_mapping
+
+            cause = error.args[0].partition("; return ")[0]
+            hint = keys_and_mapping(document, self.role, known)
+            raise type(error)(cause + hint if hint else error.args[0]) from None
+
+
+def parse_json(data: bytes) -> Any:
+    """Unlike orjson, `json` reads NaN and ids beyond 64 bits, and both must reach the checks."""
+    try:
+        return json.loads(data)
+    except (ValueError, RecursionError):
+        raise MalformedError(f"not JSON: {excerpt(data)}") from None
+
+
+def excerpt(data: bytes) -> str:
+    return shown(data[:20_000].decode(errors="replace"))
+
+
+# The scheduler's transport for a service or a program: a thread and a line for each call.
+
+
+class Line(Protocol):
+    """Carries one call at a time to the system."""
+
+    def ask(self, queries: Sequence[Query], given: Any) -> Sequence[Any]:
+        """A reply for each query. `given` is a retriever's depth, or each query's candidates."""
+
+    def close(self, *, is_hung: bool) -> None: ...
+
+
+@dataclass(frozen=True, eq=False)
+class _Lane:
+    line: Line
+    thread: OwnThread = field(default_factory=OwnThread)
+    is_closed: threading.Event = field(default_factory=threading.Event)
+
+    def close(self, *, is_hung: bool) -> None:
+        self.is_closed.set()
+        self.thread.retire()
+        self.line.close(is_hung=is_hung)
+
+
+class _Lines(Session):
+    """Unlike a process, it can abandon one call while the others go on."""
+
+    def __init__(self, open_line: Callable[[], Line]) -> None:
+        self._open_line, self._failures = open_line, FailureTexts()
+        self._idle: list[_Lane] = []
+        self._busy: dict[int, _Lane] = {}
+        self._of_thread = threading.local()
+
+    def answer(self, asking: Asking, rows: Rows) -> Any:
+        try:
+            return asking.replies(rows, self._of_thread.line.ask, self._failures)
+        except CallError as error:
+            is_outage = isinstance(error, OutageError)
+            return Raised(str(error), None, is_outage, error.is_passing, error.wait)
+        except BaseException as error:
+            return Raised(self._failures.text(error))
+
+    def start(self, tasks: Tasks, inbox: Inbox) -> None:
+        self._tasks, self._inbox = tasks, inbox
+        inbox.put((BEGUN, None))
+        for index in range(min(tasks.concurrency, len(tasks.inputs))):
+            self.send(index, 0)
+
+    def send(self, index: int, wait: float) -> None:
+        lane = self._busy[index] = self._idle.pop() if self._idle else _Lane(self._open_line())
+        work, inbox = partial(self._tasks.work, self._tasks.inputs[index]), self._inbox
+
+        def call() -> None:
+            self._of_thread.line = lane.line
+            if not (wait and lane.is_closed.wait(wait)):
+                inbox.put([lane, index, work()])
+
+        lane.thread.submit(call)
+
+    def next_event(self, inbox: Inbox, seconds: float) -> Any:
+        """Skip the late result of an abandoned call, whose task may have been sent again."""
+        deadline = time.monotonic() + seconds
+        while isinstance(event := super().next_event(inbox, deadline - time.monotonic()), list):
+            lane, index, result = event
+            if self._busy.get(index) is lane:
+                self._idle.append(self._busy.pop(index))
+                return index, result
+        return event
+
+    def abandon(self, index: int) -> bool:
+        self._busy.pop(index).close(is_hung=True)
+        return True
+
+    def end(self, grace: float = 0) -> None:
+        for index in list(self._busy):
+            self.abandon(index)
+        while self._idle:
+            self._idle.pop().close(is_hung=False)
+
+
+def over_lines(open_line: Callable[[], Line], wire: Wire, hint: str, context: Context) -> OwnSystem:
+    lines = _Lines(open_line)
+    context.on_close(lines.end)
+    scheduler = Scheduler(lambda: lines, "system")
+    limits = Limits(wire.timeout, wire.concurrency, hint, wire.retries)
+    return OwnSystem(
+        context, wire.role, scheduler, limits, lines.answer, dedupe=wire.dedupe, is_json=True
+    )

@@ -1,1 +1,0 @@
-"""The table of items, which playlists and logs share."""

@@ -1,0 +1,295 @@
+"""Reads the item table: titles, fields for constraints, and features for diversity."""
+
+import logging
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cache, partial
+from pathlib import Path
+
+import numpy as np
+
+from recoeval.cases.item_columns import UNUSED, USUAL_NAMES
+from recoeval.cases.items import Merger, other_fields, read_vectors, with_columns_named, years_in
+from recoeval.cases.logs.periods import LogColumns
+from recoeval.io.tables.cells import encoded
+from recoeval.io.tables.ids import SAMPLE, distinct_ids, rivals_of, sample_of, taking
+from recoeval.io.tables.reader import read_table
+from recoeval.io.tables.schema import ITEM_NAMES, USER_NAMES, MissingColumnError, Schema, name_key
+from recoeval.io.tables.table import Table, announce
+from recoeval.model.arrays import Ints, Ragged, offsets_from
+from recoeval.model.case import Case
+from recoeval.model.corpus import Corpus, Field, Labels, Numbers, Tags
+from recoeval.model.errors import InputError
+from recoeval.model.id_matching import Match, Overlap, choose, lookalike_notes
+from recoeval.model.ids import Ids
+
+_log = logging.getLogger(__name__)
+# Cells under these names are lists, even where a comma is all that separates their members.
+_TAG_NAMES = ("genres", "genre", "tags", "categories", "styles", "keywords")
+_TITLE_NAMES = ("title", "name", "product_name", "item_name", "movie_title", "book_title")
+
+logger = logging.getLogger(__name__)
+_ID = "users_id"
+_NAME_IT = f"name its id column with case.columns.{_ID}=NAME"
+
+
+def items_of(table: Table, columns: LogColumns) -> tuple[Corpus, list[str]]:
+    """The items, and observations."""
+    table = with_columns_named(table, finds_title=columns.title is None)
+    # The first column was taken for the id until the log showed which is.
+    first = next(iter(table.columns))
+    is_title = first in table.others and name_key(first) in map(name_key, _TITLE_NAMES)
+    if is_title and columns.title is None and not table.has("title"):
+        table = table.with_role("title", first)
+    codes, ids = table.codes("id")
+    merger = Merger(codes, len(ids))
+    vectors, spent = None, list[str]()
+    chosen = [table.name_of("vector")] if table.has("vector") else list(columns.vector or ())
+    if chosen not in ([], [UNUSED]):
+        vectors, spent = read_vectors(table, chosen)
+        vectors = merger.vectors(vectors) if vectors.any() else None
+    fields = {name: merger.field(name, column) for name, column in _fields(table, spent).items()}
+    titles = None
+    if table.has("title"):
+        labels = merger.labels("title", Labels(*encoded(table.strings("title"))))
+        titles = Ids([*labels.names, ""]).take(labels.codes)
+        if "year" not in fields and (years := years_in(titles)):
+            fields["year"] = years
+    notes = announce(table) + lookalike_notes(ids, "ids of the item table")
+    for name, (count, rows) in sorted(merger.conflicts.items()):
+        notes.append(
+            f"Rows of the item table conflict on {name} for {count:,} items; "
+            "the lowest value was kept."
+        )
+        _log.warning("%s See %s.", notes[-1], table.place(*rows))
+    return Corpus(ids, titles, fields=fields, vectors=vectors), notes
+
+
+def read_item_table(
+    path: Path, columns: LogColumns, item_column: str
+) -> tuple[Table, dict[str, bool]]:
+    """With the columns that could be its id, and whether each name is a usual one for that.
+
+    `item_column` is what the log calls the items.
+    """
+    own = () if item_column.isdigit() else (item_column,)
+    roles = {"id": (*own, *ITEM_NAMES[:1], "id", *ITEM_NAMES[1:])}
+    chosen = {"id": columns.id}
+    if columns.title != UNUSED:
+        roles["title"], chosen["title"] = (*_TITLE_NAMES, *USUAL_NAMES["title"]), columns.title
+    if columns.vector is None:
+        roles["vector"] = USUAL_NAMES["vector"]
+    # MovieLens 1M and 10M list their films without a header.
+    layouts = (("id", "title", "genres"),) if path.name == "movies.dat" else ()
+    schema = Schema(
+        "item table", roles, ("id",), layouts=layouts, setting="case.columns", trusts_order=False
+    )
+    try:
+        table = read_table(path, schema, chosen)
+    except MissingColumnError as error:
+        if columns.id is not None:
+            raise
+        try:
+            table = read_table(path, schema, chosen | {"id": "1"})
+        except InputError:
+            raise error from None
+        # No name marks the id, so any column of distinct values may be it.
+        name = table.name_of("id")
+        keys = [n for n in table.others if _is_key(table, n) and (table.named or n == "2")]
+        if table.named and not keys:
+            table = table.assuming(f"Column {name!r} of the item table is read as the id.")
+        return table, {name: True, **dict.fromkeys(keys, table.named)}
+    rivals = {} if columns.id else rivals_of(table, "id", schema)
+    return table, {table.name_of("id"): True, **rivals}
+
+
+def _is_key(table: Table, name: str) -> bool:
+    cells = sample_of(table, name)
+    return cells.n_unique() == len(cells) == min(len(table), SAMPLE)
+
+
+def _fields(table: Table, spent: list[str]) -> dict[str, Field]:
+    listed = [name for name in table.others if name_key(name) in _TAG_NAMES]
+    listed += ["genres"] if table.has("genres") else []
+    fields: dict[str, Field] = {name_key(name): table.tags(name) for name in listed}
+    for name, column in other_fields(table, [*spent, *listed]).items():
+        plain = name.removesuffix("_column")
+        fields[name if plain in ("id", "title") else plain] = column
+    return dict(sorted(fields.items()))
+
+
+def widened(items: Corpus, ids: Ids) -> Corpus:
+    """The same items among `ids`, the rest of which have no title and no values."""
+    if len(ids) == len(items):
+        return items
+    # Each column is given a blank last row, which the other ids take.
+    rows = ids.codes_in(items.ids)
+    rows[rows < 0] = len(items)
+    vectors = items.vectors
+    padded = Corpus(
+        Ids([*items.ids, ""]),
+        None if items.titles is None else [*items.titles, ""],
+        fields={name: with_blank(column) for name, column in items.fields.items()},
+        vectors=None if vectors is None else np.pad(vectors, ((0, 1), (0, 0))),
+    )
+    return replace(padded.take(rows), ids=ids)
+
+
+def with_blank(column: Field) -> Field:
+    """With a last row that has no value."""
+    if isinstance(column, Numbers):
+        return Numbers(np.append(column.values, np.nan))
+    if isinstance(column, Labels):
+        return Labels(np.append(column.codes, -1).astype(np.int32), column.names)
+    offsets = offsets_from(np.append(column.rows.lengths, 0))
+    return Tags(Ragged(offsets, column.rows.codes), column.names)
+
+
+# `case.users`: a table of users, joined to the queries that are theirs.
+
+
+def with_users(case: Case, path: Path, id_column: str | None, log_column: str | None) -> Case:
+    """A session's queries have the fields of its user. `log_column` is the log's name for users."""
+    table = _read(path, id_column, log_column)
+    codes, listed = table.codes(_ID)
+    people = case.query_columns.get("user") or case.queries.user_ids.tolist()
+    asked = listed.find(person or "" for person in people)
+    met = Overlap(Ids(sorted({person or "" for person in people})), listed)
+    met.require("the user table has none of the test's users", "the log", table.origin, _NAME_IT)
+    first_rows = np.unique(codes, return_index=True)[1]
+    rows = np.append(first_rows, len(table))[asked]
+    fields = {
+        name: with_blank(column).take(rows)
+        for name, column in _user_fields(table, first_rows[codes], listed, codes).items()
+    }
+    notes = announce(table)
+    if met.missing:
+        notes += met.spelling_notes("user ids of the log", "the user table")
+        notes.append(
+            f"The user table lacks the users of {(asked < 0).sum():,} of {len(asked):,} queries, "
+            "which have no fields and are in none of its slices."
+        )
+        logger.warning(notes[-1])
+    return replace(case.with_user_fields(fields), observations=(*case.observations, *notes))
+
+
+def _read(path: Path, id_column: str | None, log_column: str | None) -> Table:
+    own = () if log_column is None or log_column.isdigit() else (log_column,)
+    roles = {_ID: (*own, *USER_NAMES[:2], "id", *USER_NAMES[2:])}
+    schema = Schema("user table", roles, (_ID,), setting="case.columns", trusts_order=False)
+    try:
+        return read_table(path, schema, {_ID: id_column})
+    except MissingColumnError as error:
+        cause = error.cause.replace(f"no {_ID} column", "no column of user ids")
+        raise InputError(cause, str(path), f"give it a header row, or {_NAME_IT}") from None
+
+
+def _user_fields(table: Table, first_rows: Ints, listed: Ids, codes: Ints) -> dict[str, Field]:
+    """`first_rows` has, for each row, the first row of the same user."""
+    fields: dict[str, Field] = {}
+    repeated = np.flatnonzero(first_rows != np.arange(len(table))).tolist()
+    for name in table.others:
+        if (column := table.inferred(name)) is None:
+            continue
+        if twin := next((other for other in fields if name_key(other) == name_key(name)), None):
+            cause = f"the columns {twin!r} and {name!r} have nearly the same name"
+            raise InputError(cause, table.origin, "rename one")
+        for row in repeated:
+            if column.value_of(row) != column.value_of(first := int(first_rows[row])):
+                raise InputError(
+                    f"user {listed[int(codes[row])]!r} has two values for {name!r}",
+                    table.place(first, row),
+                    "give each user one row; several values go in one cell, as a|b",
+                )
+        fields[name] = column
+    if not fields:
+        fix = "after the id, add a column such as region, with a value for each user"
+        raise InputError("the user table has no values beside its ids", table.origin, fix)
+    return dict(sorted(fields.items()))
+
+
+# Puts two files on the columns in which their ids agree, such as a parent's id.
+
+
+def with_test(train: Table, test: Table, schema: Schema) -> tuple[Table, Table]:
+    """Sides that use one name for a role agree, however few ids they share."""
+    for role in ("user", "item"):
+        if name_key(train.name_of(role)) == name_key(test.name_of(role)):
+            continue
+        own = train.name_of(role)
+        if own in rivals_of(test, role, schema):
+            test = taking(test, role, own, [test.name_of(role)], "test side", "training side")
+            continue
+        ours, theirs = (_candidates(side, role, schema) for side in (train, test))
+        if len(ours) + len(theirs) > 2 and (pair := _best_pair(test, theirs, train, ours, role)):
+            test = _on(test, role, pair[0], theirs, "test side", "training side")
+            train = _on(train, role, pair[1], ours, "training side", "test side")
+    return train, test
+
+
+def with_items(
+    log: Table, schema: Schema, items: Table, listed: Mapping[str, bool]
+) -> tuple[Table, Table]:
+    """`listed` are the columns that could be the item table's id, the likeliest first."""
+    logged = _candidates(log, "item", schema)
+    if len(logged) + len(listed) > 2 and (pair := _best_pair(log, logged, items, listed, "id")):
+        return (
+            _on(log, "item", pair[0], logged, "log", "item table"),
+            _on(items, "id", pair[1], listed, "item table", "log"),
+        )
+    return log, items
+
+
+def noting_rivals(log: Table, schema: Schema) -> Table:
+    """With no other file there is nothing to disagree with, so the more usual name stands."""
+    for name, is_usual in rivals_of(log, "item", schema).items():
+        if is_usual and len(distinct_ids(log, name)) != len(distinct_ids(log, "item")):
+            log = log.assuming(
+                f"Column {log.name_of('item')!r} of the log is read as the item, and not {name!r}; "
+                "set case.columns.item to change that."
+            )
+    return log
+
+
+def _candidates(table: Table, role: str, schema: Schema) -> dict[str, bool]:
+    return {table.name_of(role): True, **rivals_of(table, role, schema)}
+
+
+def _best_pair(
+    asking: Table, wanted: Mapping[str, bool], knowing: Table, known: Mapping[str, bool], role: str
+) -> tuple[str, str] | None:
+    """The columns of which the second holds the most of the first's ids; None if no pair meets."""
+    held = cache(partial(distinct_ids, knowing))
+    asked = cache(partial(distinct_ids, asking))
+    pairs: list[tuple[str, str]] = []
+    matches = []
+    for name, is_usual in wanted.items():
+        for other in known:
+            is_namesake = name_key(name) == name_key(other)
+            if not is_usual and not is_namesake:
+                continue
+            met = Overlap(asked(name), held(other))
+            share = met.shared / max(1, len(met.wanted))
+            if not pairs and is_namesake and share >= 0.5:
+                return name, other
+            if not pairs and met.is_misspelled:
+                return None
+            label = other if len(wanted) == 1 else name if len(known) == 1 else f"{name}/{other}"
+            is_likely = is_namesake or known[other]
+            is_exact = is_likely and 0 < met.shared == len(met.wanted) == len(met.known)
+            pairs.append((name, other))
+            matches.append(Match(label, round(share * len(asking)), share, is_likely, is_exact))
+    if not any(match.count for match in matches):
+        return None
+    role = "item" if role == "id" and len(known) == 1 else role
+    best = choose(matches, role, f"{asking.origin} and {knowing.origin}", "case.columns")
+    return pairs[matches.index(best)]
+
+
+def _on(
+    table: Table, role: str, name: str, among: Mapping[str, bool], what: str, other: str
+) -> Table:
+    if name == table.name_of(role) and sum(among.values()) <= 1:
+        return table
+    names = sorted(among, key=lambda rival: not among[rival])
+    return taking(table, role, name, names, what, other)

@@ -1,0 +1,144 @@
+"""Reads a catalogue: a row for each track, or for each place of a track in a playlist."""
+
+import logging
+import unicodedata
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from recoeval.cases.item_columns import UNUSED, USUAL_NAMES, CatalogColumns
+from recoeval.cases.items import (
+    Merger,
+    credited,
+    other_fields,
+    read_vectors,
+    signal_fields,
+    with_columns_named,
+    years_in,
+)
+from recoeval.io.tables.cells import encoded
+from recoeval.io.tables.ids import matched_to
+from recoeval.io.tables.reader import read_table
+from recoeval.io.tables.schema import Schema
+from recoeval.io.tables.table import Table, announce, note_day_numbers
+from recoeval.model.corpus import Corpus, Field, Labels, Numbers, Tags, as_tags
+from recoeval.model.id_matching import lookalike_notes
+from recoeval.model.ids import Ids
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, eq=False)
+class Catalog:
+    """`playlists` has each track's playlists, and `columns` the source of each role."""
+
+    corpus: Corpus
+    playlists: Tags | None
+    columns: Mapping[str, str | list[str]]
+    observations: Sequence[str]
+
+
+def read_catalog(path: Path, columns: CatalogColumns, seed_items: Sequence[str] = ()) -> Catalog:
+    table = _read(path, columns, seed_items)
+    tracks, ids = table.codes("id")
+    merger = Merger(tracks, len(ids))
+    sources: dict[str, str | list[str]] = dict(table.roles)
+    vectors, spent = None, list[str]()
+    chosen = [table.name_of("vector")] if table.has("vector") else list(columns.vector or ())
+    if chosen not in ([], [UNUSED]):
+        vectors, spent = read_vectors(table, chosen)
+        vectors = merger.vectors(vectors) if vectors.any() else None
+        sources["vector"] = [Path(name).name if name.endswith(".npy") else name for name in chosen]
+    by_row = {**other_fields(table, spent), **signal_fields(table)}
+    fields = {name: merger.field(name, by_row[name]) for name in sorted(by_row)}
+    titles = None
+    if table.has("title"):
+        labels = merger.labels("title", Labels(*encoded(table.strings("title"))))
+        names = [*labels.names, ""]
+        titles = [names[code] for code in labels.codes.tolist()]
+        if "year" not in fields and columns.year is None and (years := years_in(titles)):
+            fields["year"], sources["year"] = years, sources["title"]
+    corpus = Corpus(ids, titles, fields=fields, vectors=vectors)
+    playlists = None
+    if table.has("playlist"):
+        playlists = merger.tags(as_tags(credited(table, "playlist")))
+    if table.has("year") and isinstance(dated := by_row["year"], Numbers):
+        table = note_day_numbers(table, "year", dated.values)
+    observations = announce(table) + lookalike_notes(ids, "track ids")
+    observations += [*_merge_notes(table, merger, len(ids)), *_gap_notes(corpus)]
+    named = {role: fields.get(role) for role in ("artist", "styles", "genres")}
+    observations += _lookalike_notes({**named, "playlist": playlists})
+    return Catalog(corpus, playlists, sources, observations)
+
+
+def _read(path: Path, columns: CatalogColumns, seed_items: Sequence[str]) -> Table:
+    chosen = columns.model_dump(exclude={"vector"}, exclude_none=True)
+    unused = {role for role, name in chosen.items() if name == UNUSED and role != "id"}
+    if columns.vector is not None:
+        unused.add("vector")
+    roles = {role: names for role, names in USUAL_NAMES.items() if role not in unused}
+    schema = Schema(
+        "catalogue", roles, ("id",), ("popularity", "plays"), setting="case.columns", ids=("id",)
+    )
+    table = read_table(path, schema, {role: chosen[role] for role in chosen if role in roles})
+    name = table.name_of("id")
+    # An album's id would merge its tracks.
+    if (
+        columns.id is None
+        and not schema.is_usual("id", name)
+        and not table.has("playlist")
+        and table.ids("id").is_duplicated().any()
+    ):
+        raise schema.lacks("id", list(table.columns), table.origin)
+    if columns.id is None and seed_items and (table.codes("id")[1].find(seed_items) < 0).any():
+        table = matched_to(table, "id", schema, Ids(seed_items), "seed items")
+    return with_columns_named(table, finds_title=columns.title is None)
+
+
+def _merge_notes(table: Table, merger: Merger, tracks: int) -> list[str]:
+    notes = []
+    if tracks < len(table) and not table.has("playlist"):
+        notes.append(f"{len(table)} rows repeat some ids, and were merged into {tracks} tracks.")
+    for name, (count, rows) in sorted(merger.conflicts.items()):
+        notes.append(
+            f"Rows with one id conflict on {name} for {count} of {tracks} tracks; "
+            "the lowest value was kept."
+        )
+        _log.warning("%s See id %r in %s.", notes[-1], table.ids("id")[rows[0]], table.place(*rows))
+    return notes
+
+
+def _gap_notes(corpus: Corpus) -> list[str]:
+    """Said aloud, because a column under an unusual name would otherwise be ignored in silence."""
+    notes = []
+    signals = ("year", "popularity", "plays", "styles", "genres")
+    absent = [name for name in signals if name not in corpus.fields]
+    if corpus.vectors is None:
+        absent.append("vector")
+    elif lacking := int((~corpus.vectors.any(axis=1)).sum()):
+        notes.append(f"{lacking} of {len(corpus)} tracks have no complete vector.")
+    if absent:
+        notes.append(f"The catalogue has no {', '.join(absent)}; case.columns can name columns.")
+    if "artist" not in corpus.fields:
+        notes.append("The catalogue has no artist column, so there is no artist cap.")
+    return notes
+
+
+def _lookalike_notes(columns: Mapping[str, Field | None]) -> list[str]:
+    notes = []
+    for role, column in columns.items():
+        if not isinstance(column, Labels | Tags):
+            continue
+        first: dict[str, str] = {}
+        twins = []
+        for name in column.names:
+            plain = unicodedata.normalize("NFKC", name).casefold().rstrip(".")
+            if first.setdefault(plain, name) != name:
+                twins.append((first[plain], name))
+        if twins:
+            notes.append(
+                f"{len(twins)} of {len(column.names)} {role} names differ from another only in "
+                "letter case or the like, and count as different."
+            )
+            _log.warning("%s See %r and %r.", notes[-1], *twins[0])
+    return notes

@@ -1,0 +1,366 @@
+"""Each question's relevant documents and quotes, found in the corpus."""
+
+import logging
+import re
+import unicodedata
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+from itertools import accumulate
+from typing import TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from recoeval.cases.text.documents import SUFFIXES, TEXT_SUFFIXES, Document, titled
+from recoeval.cases.text.questions import Question, Wanted
+from recoeval.cases.text.records import text_of
+from recoeval.io.literals import printed_list
+from recoeval.io.words import plain, plain_forms, sentences
+from recoeval.model.arrays import Ragged
+from recoeval.model.case import Quote
+from recoeval.model.errors import InputError, suggest
+from recoeval.model.id_matching import explain_mismatch
+
+logger = logging.getLogger(__name__)
+
+_MOST_PROBLEMS = 10
+
+Key = TypeVar("Key")
+
+# Another tool's excerpt is in a document if sentences that make up this share of it are.
+_LEAST_FOUND = 0.6
+_SHORTEST_PART = 12
+
+_WIDTHS = (16, 8, 4)
+_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
+_BLOCK = 1 << 16
+# Reading this many bytes takes as long as one look-up in an index.
+_FEW_BYTES = 50_000
+# An index takes 8 bytes for each byte of text, and as long to build as this many scans.
+_SCANS_PER_INDEX = 50
+
+
+# Finds the texts that contain a string, in a time that barely depends on the size of all texts.
+
+
+class Substrings:
+    """Exact search in texts, which scans them until an index is the cheaper way.
+
+    An index has one sorted number for each window of bytes: its hash, and its position in the low
+    bits. A string can only stand where its rarest window does, and is compared there.
+    """
+
+    def __init__(self, texts: Iterable[str]) -> None:
+        encoded = [text.encode() for text in texts]
+        # UTF-8 never uses this byte, so no match spans two texts.
+        self._bytes = b"\xff".join(encoded)
+        self._starts = [0, *accumulate(len(text) + 1 for text in encoded)]
+        self._low_bits = np.uint64((1 << len(self._bytes).bit_length()) - 1)
+        self._scanned = dict.fromkeys(_WIDTHS, 0)
+        self._indexes: dict[int, NDArray[np.uint64]] = {}
+
+    def holding(self, string: str, among: Sequence[int] | None = None) -> list[int]:
+        """The numbers of the texts that contain it, in rising order or in that of `among`."""
+        wanted, starts = string.encode(), self._starts
+        size = starts[-1] if among is None else sum(starts[n + 1] - starts[n] for n in among)
+        width = next((width for width in _WIDTHS if width <= len(wanted)), None)
+        if width and size > _FEW_BYTES:
+            self._scanned[width] += size
+            if self._scanned[width] > _SCANS_PER_INDEX * starts[-1]:
+                found = self._looked_up(wanted, width)
+                return sorted(found) if among is None else [n for n in among if n in found]
+        if among is None:
+            return self._scanned_for(wanted)
+        return [n for n in among if self._bytes.find(wanted, starts[n], starts[n + 1]) >= 0]
+
+    def _scanned_for(self, wanted: bytes) -> list[int]:
+        found, start = [], 0
+        while (at := self._bytes.find(wanted, start)) >= 0:
+            found.append(bisect_right(self._starts, at) - 1)
+            start = self._starts[found[-1] + 1]
+        return found
+
+    def _looked_up(self, wanted: bytes, width: int) -> set[int]:
+        if width not in self._indexes:
+            self._indexes[width] = self._index(width)
+        index, hashes = self._indexes[width], _window_hashes(wanted, width) & ~self._low_bits
+        firsts, ends = index.searchsorted(hashes), index.searchsorted(hashes | self._low_bits)
+        rarest = int((ends - firsts).argmin())
+        positions = (index[firsts[rarest] : ends[rarest]] & self._low_bits).tolist()
+        return {
+            bisect_right(self._starts, at) - 1
+            for at in positions
+            if at >= rarest and self._bytes.startswith(wanted, at - rarest)
+        }
+
+    def _index(self, width: int) -> NDArray[np.uint64]:
+        index = np.arange(len(self._bytes) - width + 1, dtype=np.uint64)
+        for at in range(0, len(index), _BLOCK):
+            block = self._bytes[at : at + _BLOCK + width - 1]
+            index[at : at + _BLOCK] |= _window_hashes(block, width) & ~self._low_bits
+        index.sort()
+        return index
+
+
+# Finds the documents that a judgment names.
+
+
+class Finder:
+    """Looking for the id that was meant is slow, so `explains` can turn that off."""
+
+    def __init__(self, documents: Sequence[Document]) -> None:
+        self.explains = True
+        self.documents = documents
+        self._by_id = {document.id: code for code, document in enumerate(documents)}
+
+    def codes(self, wanted: Wanted, question: Question) -> list[int]:
+        if wanted.passage is not None:
+            return self._passage(wanted.passage, question)
+        named = self._named(wanted.name, question) if wanted.name or not wanted.quote else None
+        if not wanted.quote:
+            return named or []
+        if found := self._holding(wanted.quote, named):
+            return found
+        where = "any document" if named is None else f"document {wanted.name!r}"
+        raise InputError(
+            f"question {question.id!r} quotes {wanted.quote[:80]!r}, which is not in {where}",
+            question.place,
+            "copy the quote from the document; only case, spacing and punctuation may differ",
+        )
+
+    def excerpt(self, text: str, among: Sequence[int] | None = None) -> tuple[list[int], Quote]:
+        """The documents that hold it, if any.
+
+        Another tool read the files in its own way, so page numbers or front matter may be in it.
+        """
+        if codes := self._holding(text, among):
+            return codes, self.quote([text], codes)
+        held = defaultdict(list)
+        for sentence in sentences(text):
+            if len(plain(sentence)) >= _SHORTEST_PART:
+                for code in self._holding(sentence, among):
+                    held[code].append(sentence)
+        best: list[str] = max(held.values(), key=lambda own: len("".join(own)), default=[])
+        if not best or len(plain("".join(best))) < _LEAST_FOUND * len(plain(text)):
+            return [], Quote(())
+        codes = sorted(code for code, own in held.items() if own == best)
+        return codes, self.quote(best, codes)
+
+    def quote(self, parts: Iterable[str], codes: Iterable[int]) -> Quote:
+        return Quote(tuple(parts), tuple(self.documents[code].id for code in codes))
+
+    def _holding(self, text: str, among: Sequence[int] | None) -> list[int]:
+        quote = plain(text)
+        return self._plain_texts.holding(quote, among) if quote else []
+
+    def in_folder(self, path: str) -> str:
+        """The id of a file that is named by its path from some folder above the corpus."""
+        steps = re.split(r"[/\\]", path)
+        ends = ("/".join(steps[at:]) for at in range(len(steps)))
+        is_file = path.lower().endswith(SUFFIXES)
+        return next((end for end in ends if is_file and self._code(end) is not None), path)
+
+    def knows(self, name: str) -> bool:
+        """Whether this is the id of a document, or a cell of ids that holds one."""
+        parts = _parts(name) if re.search(r"[|;,\n]", name) else []
+        return any(self._code(part) is not None for part in (name, *parts))
+
+    def _named(self, name: str, question: Question) -> list[int]:
+        if (code := self._code(name)) is not None:
+            return [code]
+        parts = _parts(name)
+        codes = [self._code(part) for part in parts]
+        if None not in codes:
+            return [code for code in codes if code is not None]
+        missing = parts[codes.index(None)] if set(codes) != {None} else name
+        if not self.explains:
+            fix = ""
+        elif cause := explain_mismatch([missing], self._by_id):
+            fix = f"write the id as the corpus does; the two differ by {cause}"
+        elif len(missing.split()) > 3:
+            fix = 'if this is a quote, write {"quote": "..."}; otherwise correct the id'
+        else:
+            nearest = suggest(missing, list(self._by_id)[:20_000])
+            fix = nearest if nearest.endswith("?") else "add the document, or correct the id"
+        cause = f"question {question.id!r} names the relevant id {missing!r}"
+        raise InputError(f"{cause}, which is not in the corpus", question.place, fix)
+
+    def _code(self, name: str) -> int | None:
+        """A file may also be named as Windows spells its path, or without its suffix."""
+        if name in self._by_id:
+            return self._by_id[name]
+        path = unicodedata.normalize("NFC", name).replace("\\", "/").removeprefix("./")
+        for endings in (("",) * path.lower().endswith(SUFFIXES), TEXT_SUFFIXES, SUFFIXES):
+            if found := [self._by_id[path + end] for end in endings if path + end in self._by_id]:
+                return found[0] if len(found) == 1 else None
+        return None
+
+    def _passage(self, passage: Document, question: Question) -> list[int]:
+        """Titles repeat, so the text decides between passages that share one."""
+        same = self._by_content.get((passage.title, passage.text))
+        if not same and passage.text:
+            same = self._by_text.get(plain(passage.text), [])
+            same = [code for code in same if self.documents[code].title == passage.title] or same
+        if same:
+            return same[:1]
+        # Only HotpotQA names a passage by its title alone.
+        if passage.id and (code := self._by_id.get(passage.id)) is not None:
+            return [code]
+        if passage.id and len(titled := self._by_title.get(passage.title, [])) == 1:
+            return titled
+        if not passage.id and (holding := self.excerpt(passage.text)[0]):
+            return holding
+        raise InputError(
+            f"question {question.id!r} needs the passage "
+            f"{passage.title or passage.text[:80]!r}, "
+            "which is not in the corpus",
+            question.place,
+            "set case.corpus to the passages that belong to these questions",
+        )
+
+    @cached_property
+    def _plain_texts(self) -> Substrings:
+        """A plain quote has no space, so it cannot span two forms of a document."""
+        forms = (plain_forms(f"{one.title}\n{one.text}") for one in self.documents)
+        return Substrings(" ".join(dict.fromkeys(own)) for own in forms)
+
+    @cached_property
+    def _by_content(self) -> dict[tuple[str, str], list[int]]:
+        return self._grouped(lambda document: (document.title, document.text))
+
+    @cached_property
+    def _by_title(self) -> dict[str, list[int]]:
+        return self._grouped(lambda document: document.title)
+
+    @cached_property
+    def _by_text(self) -> dict[str, list[int]]:
+        return self._grouped(lambda document: plain(document.text))
+
+    def _grouped(self, key: Callable[[Document], Key]) -> dict[Key, list[int]]:
+        groups = defaultdict(list)
+        for code, document in enumerate(self.documents):
+            groups[key(document)].append(code)
+        return groups
+
+
+def with_relevant(questions: list[Question], finder: Finder) -> list[Question]:
+    """Where no column of ours says what is relevant, another column may.
+
+    A `source` may also say where a question came from, and another tool's ids may be those of its
+    own chunks, so both must name some document.
+    """
+    if any(question.relevant for question in questions):
+        return questions
+    ids = [[Wanted(name) for name in q.contexts.ids] for q in questions]
+    files = [[Wanted(finder.in_folder(s.name)) for s in q.sources if s.name] for q in questions]
+    texts = [
+        [Wanted(passage=titled("", text, q.place)) for text in q.contexts.texts] for q in questions
+    ]
+    for rows in (ids, files):
+        if any(finder.knows(wanted.name) for own in rows for wanted in own):
+            break
+    else:
+        rows = [own or named for own, named in zip(texts, ids, strict=True)]
+    return [
+        replace(question, relevant=tuple(own or passages)) if any(rows) else question
+        for question, own, passages in zip(questions, rows, texts, strict=True)
+    ]
+
+
+def graded(
+    questions: Sequence[Question], finder: Finder, observations: list[str], *, is_pooled: bool
+) -> tuple[Ragged, list[tuple[Quote, ...]]]:
+    """In a corpus that `is_pooled` from the questions, a context is a document and no quote."""
+    rows: list[dict[int, float]] = []
+    quotes: list[tuple[Quote, ...]] = []
+    errors: dict[tuple[str, str], InputError] = {}
+    widespread: list[Question] = []
+    lacking: list[Question] = []
+    for question in questions:
+        rows.append({})
+        found: list[Quote] = []
+        for wanted in () if question.unanswerable else question.relevant or ():
+            try:
+                codes = finder.codes(wanted, question)
+                widespread += [question] if len(codes) > 1 and not wanted.name else []
+                for code in codes:
+                    _check(finder.documents[code], question, rows[-1].get(code), wanted.grade)
+                    rows[-1][code] = wanted.grade
+                found += _quotes(wanted, codes, finder, is_pooled or bool(question.contexts.texts))
+            except InputError as error:
+                errors.setdefault((error.cause, error.place), error)
+                finder.explains = len(errors) < _MOST_PROBLEMS
+        if not (found or is_pooled) and (among := [c for c, g in rows[-1].items() if g > 0]):
+            found = [finder.excerpt(text, among)[1] for text in question.contexts.texts]
+            lacking += [question for quote in found if not quote.parts]
+        by_words = {plain("".join(quote.parts)): quote for quote in sorted(found)}
+        quotes.append(tuple(quote for words, quote in by_words.items() if words))
+    _raise_any(list(errors.values()))
+    unjudged = [q for q, row in zip(questions, rows, strict=True) if not (row or q.unanswerable)]
+    in_several = "in several documents, which all count as relevant"
+    score_0 = 'no relevant document, which scores 0 unless marked "unanswerable"'
+    left_out = "in no relevant document, which quote_recall leaves out"
+    for affected, one, many, remark in (
+        (widespread, "quote stands", "quotes stand", in_several),
+        (unjudged, "question names", "questions name", score_0),
+        (lacking, "context stands", "contexts stand", left_out),
+    ):
+        if affected:
+            observations.append(f"{len(affected):,} {many if affected[1:] else one} {remark}.")
+            logger.warning("%s One is at %s.", observations[-1], affected[0].place)
+    grades = [[row[code] for code in sorted(row)] for row in rows]
+    return Ragged.from_rows([sorted(row) for row in rows], grades), quotes
+
+
+def _quotes(
+    wanted: Wanted, codes: list[int], finder: Finder, skips_passage: bool
+) -> Iterator[Quote]:
+    if wanted.grade <= 0:
+        return
+    if wanted.quote:
+        yield finder.quote([wanted.quote], codes)
+    elif wanted.evidence:
+        yield from (finder.excerpt(sentence, codes)[1] for sentence in wanted.evidence)
+    elif wanted.passage is not None and not (skips_passage or wanted.passage.title):
+        yield finder.excerpt(wanted.passage.text, codes)[1]
+
+
+def _raise_any(errors: Sequence[InputError]) -> None:
+    """Counts them all, and shows the first few."""
+    if len(errors) == 1:
+        raise errors[0]
+    if errors:
+        shown = f"; the first {_MOST_PROBLEMS} follow" if len(errors) > _MOST_PROBLEMS else ""
+        count = f"{len(errors):,} problems in the questions{shown}"
+        raise InputError("\n\n".join([count, *map(str, errors[:_MOST_PROBLEMS])]))
+
+
+def _check(document: Document, question: Question, earlier: float | None, grade: float) -> None:
+    if earlier is not None and earlier != grade:
+        cause = (
+            f"question {question.id!r} gives {document.id!r} the grades {earlier:g} and {grade:g}"
+        )
+        raise InputError(cause, question.place, "keep one of the two")
+    if not document.text and grade > 0:
+        cause = f"document {document.id!r} is empty, yet relevant to question {question.id!r}"
+        raise InputError(cause, document.place, f"fill it in, or correct {question.place}")
+
+
+def _parts(cell: str) -> list[str]:
+    """A table's cell may hold several ids."""
+    if isinstance(members := printed_list(cell), list) and members != [cell]:
+        return [text_of(member, "relevant id", cell) for member in members]
+    separator = next((mark for mark in "|;,\n" if mark in cell), None)
+    return [part.strip() for part in cell.split(separator) if part.strip()]
+
+
+def _window_hashes(data: bytes, width: int) -> NDArray[np.uint64]:
+    """A hash of each run of `width` bytes."""
+    hashes = np.zeros(len(data) - width + 1, np.uint64)
+    for offset in range(0, width, 4):
+        hashes += np.ndarray(len(hashes), np.uint32, data, offset, strides=(1,))
+        hashes *= _MULTIPLIER
+    return hashes

@@ -1,0 +1,335 @@
+"""Traces as a case: the questions and their labels, and apart from them what was answered."""
+
+import logging
+import math
+import re
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from recoeval.cases.text.documents import hashed_id
+from recoeval.cases.text.questions import SLICED_BY, contexts_in, unwrapped
+from recoeval.cases.text.records import (
+    FileRecord,
+    json_in,
+    records_from,
+    table_records,
+    text_of,
+    unpacked,
+)
+from recoeval.io.tables.schema import Schema, is_id_name, name_key
+from recoeval.io.words import folded, plain
+from recoeval.model.arrays import Ints, Ragged
+from recoeval.model.case import Case, Judgments, Queries, Quote, Run
+from recoeval.model.errors import InputError, suggest
+from recoeval.model.ids import Ids
+
+logger = logging.getLogger(__name__)
+
+_MOST_LABELS, _LONGEST_LABEL = 50, 40
+_FEWEST_MILLISECONDS = 60
+_PERSONAL = re.compile(r"(user|customer|client|account|session|author|person)(name)?|name|ip")
+# Numbers, dates and addresses are no labels.
+_NO_LABEL = re.compile(r"^[-+\d\s.,:/]+$|^\d{4}-\d\d-\d\d|@")
+
+_TIMES = ("latency", "duration", "elapsed", "response_time", "execution_time")
+MILLISECONDS = tuple(f"{name}_{unit}" for name in _TIMES for unit in ("ms", "millis"))
+SECONDS = (
+    *(f"{name}_{unit}" for name in _TIMES for unit in ("s", "sec", "seconds")),
+    "completion_time",
+)
+_TRACES = Schema(
+    "traces",
+    {
+        "question": ("question", "user_input", "input", "query", "user_query", "prompt"),
+        "id": ("id", "trace_id", "request_id", "run_id", "question_id", "query_id", "qid"),
+        "answer": (
+            *("response", "actual_output", "generated_answer", "predicted_answer", "answer"),
+            *("output", "completion", "prediction"),
+        ),
+        "contexts": (
+            *("retrieved_contexts", "retrieval_context", "contexts", "source_nodes", "passages"),
+            *("retrieved_documents", "context", "chunks", "documents", "sources"),
+        ),
+        "reference": (
+            *("reference", "ground_truth", "ground_truths", "expected_output", "reference_answer"),
+            *("expected_answer", "references", "answers", "answer"),
+        ),
+        "reference_contexts": ("reference_contexts", "quotes", "quote", "context"),
+        "retrieved_context_ids": ("retrieved_context_ids", "context_ids", "retrieved_ids"),
+        "reference_context_ids": ("reference_context_ids", "relevant", "relevant_ids"),
+        "unanswerable": (),
+        "abstained": (),
+        "latency": (*MILLISECONDS, *SECONDS, *_TIMES),
+        "cost": ("cost_usd", "total_cost", "total_cost_usd", "cost", "token_cost"),
+    },
+    required=("question", "answer"),
+    setting="case.columns",
+)
+_NESTED = ("metadata", "additional_metadata")
+_MISSING = ("", "nan", "na", "n/a", "null", "none")
+
+
+# Traces as they stand in a file, under the names that Ragas, DeepEval and LlamaIndex use.
+
+
+@dataclass(frozen=True)
+class Trace:
+    """`contexts` have an id, which may be empty, and a text. `further` has the other columns."""
+
+    id: str
+    question: str
+    answer: str | None
+    contexts: tuple[tuple[str, str], ...]
+    references: tuple[str, ...]
+    quotes: tuple[str, ...]
+    relevant: tuple[str, ...]
+    unanswerable: bool
+    abstained: bool | None
+    latency: float
+    cost: float
+    further: Mapping[str, str]
+
+
+@dataclass(frozen=True, eq=False)
+class _Responses:
+    by_id: Mapping[str, Trace]
+    milliseconds: float
+
+    def __call__(self, queries: Ids) -> Run:
+        traces = [self.by_id[query] for query in queries]
+        # A list names each document once, however many of its chunks were retrieved.
+        lists = [dict.fromkeys(name for name, _ in trace.contexts if name) for trace in traces]
+        items = Ids.in_tie_order(name for own in lists for name in own)
+        cost = float(np.sum([trace.cost for trace in traces]))
+        return Run(
+            Ragged.from_rows([items.find(own) for own in lists]),
+            items,
+            texts=[trace.answer for trace in traces],
+            evidence=list(map(_evidence, traces)),
+            latency_ms=np.array([trace.latency for trace in traces]) * self.milliseconds,
+            is_recorded=True,
+            recorded_cost_usd=None if np.isnan(cost) else cost,
+        )
+
+
+def _evidence(trace: Trace) -> dict[str, Any]:
+    passages = [{"id": name or None, "text": text} for name, text in trace.contexts]
+    said = {} if trace.abstained is None else {"abstained": trace.abstained}
+    return {"passages": passages, **said}
+
+
+def read_traces(
+    path: Path, columns: Mapping[str, str], slice_by: Sequence[str] | None, unit: str | None
+) -> Case:
+    traces, roles = read_rows(path, columns)
+    observations = [
+        f"{lacking:,} of {len(traces):,} traces have no {role}, so {outcome}."
+        for role, outcome in (
+            ("latency", "its percentiles cover the others"),
+            ("cost", "the total cost is unknown"),
+        )
+        if role in roles and (lacking := sum(np.isnan(getattr(one, role)) for one in traces))
+    ]
+    if "contexts" not in roles:
+        observations.append(
+            "The traces have no column of contexts; case.columns.contexts names it."
+        )
+    scale = _milliseconds(traces, roles.get("latency", ""), unit, observations)
+    for observation in observations:
+        logger.warning("%s: %s", path, observation)
+    judgments = _judgments(traces)
+    names = dict.fromkeys(name for trace in traces for name in trace.further)
+    further = {name: [trace.further.get(name) or None for trace in traces] for name in names}
+    has_ids = any(name for trace in traces for name, _ in trace.contexts)
+    has_contexts = "contexts" in roles
+    return Case(
+        Queries(Ids(trace.id for trace in traces), tuple(trace.question for trace in traces)),
+        judgments=judgments,
+        slices=_slices(further, slice_by, path),
+        query_columns=further,
+        observations=observations,
+        first_measures=("faithfulness", "context_precision") * has_contexts,
+        last_measures=(
+            *("recall@5", "mrr") * has_ids,
+            *("abstention",) * (judgments.unanswerable is not None),
+            *("quote_recall@5", "context_words") * has_contexts,
+        ),
+        recorded=_Responses({trace.id: trace for trace in traces}, scale),
+    )
+
+
+def _judgments(traces: Sequence[Trace]) -> Judgments:
+    judged = Ids.in_tie_order(name for trace in traces for name in trace.relevant)
+    rows = [sorted(judged.find(set(trace.relevant)).tolist()) for trace in traces]
+    unanswerable = np.array([trace.unanswerable for trace in traces])
+    answers = tuple(() if trace.unanswerable else trace.references for trace in traces)
+    quotes = [tuple(Quote((q,)) for q in sorted(set(t.quotes)) if plain(q)) for t in traces]
+    return Judgments(
+        Ragged.from_rows(rows, [[1.0] * len(row) for row in rows]) if len(judged) else None,
+        judged,
+        answers=answers if any(answers) or unanswerable.any() else None,
+        unanswerable=unanswerable if unanswerable.any() else None,
+        quotes=quotes if any(quotes) else None,
+    )
+
+
+def _milliseconds(
+    traces: Sequence[Trace], column: str, unit: str | None, observations: list[str]
+) -> float:
+    """How many make one unit of the latencies."""
+    known = dict.fromkeys(map(name_key, MILLISECONDS), "ms")
+    known |= dict.fromkeys(map(name_key, SECONDS), "s")
+    suffix = re.search(r"[\W_](ms|s)\)?$", column)
+    unit = unit or known.get(name_key(column)) or (suffix[1] if suffix else None)
+    timed = sorted(trace.latency for trace in traces if not np.isnan(trace.latency))
+    if unit is None and timed:
+        unit = "ms" if timed[len(timed) // 2] >= _FEWEST_MILLISECONDS else "s"
+        observations.append(
+            f"Column {column!r} names no unit, and is read in {'milli' * (unit == 'ms')}seconds, "
+            "judging by its values. To be sure, set case.latency_unit to ms or s."
+        )
+    return 1000.0 if unit == "s" else 1.0
+
+
+def _slices(
+    further: Mapping[str, Sequence[str | None]], chosen: Sequence[str] | None, path: Path
+) -> dict[str, Ints]:
+    by_key = {name_key(name): name for name in further}
+    for name in chosen or ():
+        if name_key(name) not in by_key:
+            cause = f"there is no column {name!r} to slice by (case.slice_by)"
+            raise InputError(cause, str(path), suggest(name, further))
+    named = {by_key.get(name_key(name)) for name in (SLICED_BY if chosen is None else chosen)}
+    slices: dict[str, Ints] = {}
+    for column, labels in further.items():
+        members = _by_label(labels)
+        if column in named or (chosen is None and _holds_labels(column, members)):
+            # A value that one trace alone has may be a person's own words.
+            fewest = 1 if column in named else 2
+            slices |= {
+                f"{column}={label}": np.array(rows)
+                for label, rows in members.items()
+                if len(rows) >= fewest
+            }
+    return dict(sorted(slices.items()))
+
+
+def _by_label(labels: Sequence[str | None]) -> dict[str, list[int]]:
+    """Spellings that differ only in case or encoding go under the most common one."""
+    rows = defaultdict(list)
+    for row, label in enumerate(labels):
+        if label is not None:
+            rows[folded(label)].append(row)
+    spellings = (Counter(labels[row] or "" for row in own) for own in rows.values())
+    names = (max(sorted(counts), key=counts.__getitem__) for counts in spellings)
+    return dict(zip(names, rows.values(), strict=True))
+
+
+def _holds_labels(column: str, members: Mapping[str, list[int]]) -> bool:
+    is_personal = is_id_name(column) or _PERSONAL.fullmatch(name_key(column))
+    are_labels = all(len(one) <= _LONGEST_LABEL and not _NO_LABEL.search(one) for one in members)
+    return not is_personal and are_labels and len(members) <= _MOST_LABELS
+
+
+def read_rows(path: Path, columns: Mapping[str, str]) -> tuple[list[Trace], dict[str, str]]:
+    """With the name of the column that serves each role."""
+    schema = replace(_TRACES, chosen=columns)
+    values, _ = unwrapped(json_in(path) or [], path)
+    if values and isinstance(first := values[0][1], dict) and not _is_by_column(first):
+        rows = [(place, _with_metadata(row)) for place, row in values]
+        records = records_from(rows, schema)
+    else:
+        records = table_records(path, schema, columns)
+    names = list(dict.fromkeys(name for record in records for name in record.columns))
+    roles = {role: names[at] for role, at in schema.assign(names, str(path)).items()}
+    is_deepeval = name_key(roles.get("contexts", "")) == "retrievalcontext"
+    return _distinct([(r.place, _trace(r, is_deepeval)) for r in records]), roles
+
+
+def _is_by_column(value: Mapping[str, object]) -> bool:
+    return all(isinstance(column, dict | list) for column in value.values())
+
+
+def _with_metadata(row: object) -> object:
+    if not isinstance(row, dict) or not any(isinstance(row.get(key), dict) for key in _NESTED):
+        return row
+    inner = {k: v for key in _NESTED if isinstance(row.get(key), dict) for k, v in row[key].items()}
+    return row | {name: value for name, value in inner.items() if name not in row}
+
+
+def _trace(record: FileRecord, is_deepeval: bool) -> Trace:
+    values, place = record.values, record.place
+    if not (question := record.text("question")):
+        raise InputError("the question is missing", place, "fill it in, or remove the trace")
+    contexts = contexts_in(record, "contexts", is_joined=is_deepeval)
+    if ids := _texts(record, "retrieved_context_ids"):
+        if contexts and len(ids) != len(contexts):
+            cause = f"the trace has {len(contexts)} contexts and {len(ids)} context ids"
+            raise InputError(cause, place, "give one id for each context")
+        contexts = list(zip(ids, [text for _, text in contexts] or [""] * len(ids), strict=True))
+    wanted = contexts_in(record, "reference_contexts", is_joined=is_deepeval)
+    is_list = isinstance(unpacked(values.get("reference")), list | tuple)
+    references = _texts(record, "reference") if is_list else [record.text("reference")]
+    return Trace(
+        record.text("id"),
+        question,
+        record.text("answer") or None,
+        tuple(contexts),
+        tuple(sorted(set(references) - {""})),
+        tuple(text for _, text in wanted),
+        tuple(_texts(record, "reference_context_ids")),
+        bool(record.flag("unanswerable")),
+        record.flag("abstained"),
+        _amount(record, "latency"),
+        _amount(record, "cost"),
+        {
+            name: str(value).lower() if isinstance(value, bool) else text_of(value, name, place)
+            for name, value in values.items()
+            if name not in _TRACES.roles and isinstance(value, str | int | float)
+        },
+    )
+
+
+def _texts(record: FileRecord, role: str) -> list[str]:
+    return [text_of(entry, role, record.place) for entry in record.entries(role)]
+
+
+def _amount(record: FileRecord, role: str) -> float:
+    """NaN where there is none."""
+    text = record.text(role)
+    if text.lower() in _MISSING:
+        return math.nan
+    written = text.strip("$ ")
+    # 1,200 may be either of two numbers, and is refused.
+    if re.fullmatch(r"0,\d+|\d+,(\d{1,2}|\d{4,})", written):
+        written = written.replace(",", ".")
+    try:
+        amount = float(written)
+    except ValueError:
+        amount = math.nan
+    if not 0 <= amount < math.inf:
+        fix = "write a plain number that is not negative, or leave it empty"
+        raise InputError(f"the {role} is {text[:40]!r}", record.place, fix)
+    return amount
+
+
+def _distinct(rows: list[tuple[str, Trace]]) -> list[Trace]:
+    """People ask the same question again, so only an id of the file's own marks a repeated row."""
+    by_id: dict[str, tuple[str, Trace]] = {}
+    asked: Counter[str] = Counter()
+    for place, trace in rows:
+        if not trace.id:
+            asked[trace.question] += 1
+            again = f"-{asked[trace.question]}" * (asked[trace.question] > 1)
+            trace = replace(trace, id=hashed_id("q", trace.question) + again)
+        first_place, first = by_id.setdefault(trace.id, (place, trace))
+        if first is not trace and repr(first) != repr(trace):
+            cause = f"two different traces have the id {trace.id!r}"
+            fix = "give each its own id, or name another column with case.columns.id"
+            raise InputError(cause, f"{first_place} and {place}", fix)
+    return [trace for _, trace in by_id.values()]

@@ -1,1 +1,0 @@
-"""What `init` writes: templates, and sample data for each kind of system."""

@@ -1,1 +1,0 @@
-"""Each module is a verb, with `run(arguments) -> Exit`."""

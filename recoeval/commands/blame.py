@@ -1,0 +1,119 @@
+"""Find which change made a job worse, by running it again with changes undone.
+
+Give it the same key=value arguments as the gate that failed. Against a stored baseline it tests
+each changed setting. With drift.against=REV it also tests each changed file. It writes nothing.
+"""
+
+import sys
+from collections.abc import Sequence
+from contextlib import redirect_stdout
+from dataclasses import replace
+from pathlib import Path
+
+from recoeval.commands.console import Parser, chosen_format, print_page
+from recoeval.config.jobs import jobs_of
+from recoeval.config.library import Library
+from recoeval.config.sweeps import expand
+from recoeval.model.errors import Exit, IncompleteError, InputError
+from recoeval.model.job import Job
+from recoeval.model.records.verdict import Blame
+from recoeval.pipeline.blame.explaining import MAX_RUNS, blame
+from recoeval.pipeline.blame.trials import with_spare_cassette
+from recoeval.pipeline.main import measure_and_compare
+from recoeval.pipeline.plan import plan
+from recoeval.pipeline.workspace import NewSide, temporary_workspace
+from recoeval.report.blame import blame_blocks, blame_sentence
+from recoeval.report.blocks import Block, Heading, Paragraph
+from recoeval.store.baselines import find_baseline
+from recoeval.store.redaction import own_redactor, slice_hider, without_data
+
+
+def run(arguments: Sequence[str]) -> Exit:
+    parser = Parser("blame", __doc__)
+    add = parser.add_argument
+    add("overrides", nargs="*", help="the key=value arguments of the gate that failed")
+    add("--commits", action="store_true", help="find the first bad commit instead")
+    add(
+        "--max-runs",
+        type=int,
+        default=MAX_RUNS,
+        metavar="N",
+        help="stop after N runs (default: %(default)s)",
+    )
+    add("--multirun", "-m", action="store_true", help="explain each job of a sweep")
+    parser.add_config_dirs()
+    options = parser.parse_with_format(arguments)
+    if options.max_runs < 2:
+        parser.error("--max-runs must be at least 2")
+    form = chosen_format(options.format)
+    with redirect_stdout(sys.stderr):
+        found = blame_jobs(
+            options.overrides,
+            options.config_dir,
+            options.max_runs,
+            by_commit=options.commits,
+            public=form == "markdown",
+        )
+    found.sort(key=lambda pair: pair[1].measure is None)
+    blocks: list[Block] = []
+    for job, causes in [pair for pair in found if pair[1].measure] or found[:1]:
+        show = without_data() if job.redact and form == "markdown" else str
+        blocks += [Heading(blame_sentence(causes), 1), Paragraph(job.label.name, "quiet")]
+        blocks += blame_blocks(causes, show)
+    each = [
+        own.to_json() | {"job": job.label.name, "summary": blame_sentence(own)}
+        for job, own in found
+    ]
+    print_page(blocks, each[0] | ({"jobs": each} if len(each) > 1 else {}), form)
+    return Exit.DONE
+
+
+# `recoeval blame`: the gate's comparison and the search for its causes, with nothing written.
+
+
+def blame_jobs(
+    overrides: Sequence[str],
+    config_dirs: Sequence[Path],
+    max_runs: int,
+    *,
+    by_commit: bool,
+    public: bool,
+) -> list[tuple[Job, Blame]]:
+    """`max_runs` holds for each job. What is `public` has no slice value that redaction hides."""
+    invocation = expand(overrides, Library(Path.cwd(), config_dirs), multirun=True)
+    found = []
+    with temporary_workspace() as workspace:
+        jobs = [_writing_nothing(job, workspace.scratch) for job in jobs_of(invocation)]
+        for job in plan(jobs, workspace.cases, is_sweep=len(jobs) > 1).to_run:
+            side = NewSide(job, invocation.job_configs[job.label.source], workspace, config_dirs)
+            found.append((job, _blamed(side, max_runs, by_commit, public)))
+    if not found:
+        raise InputError("no job fits its case", "the command line", "run the gate to see why")
+    return found
+
+
+def _writing_nothing(job: Job, scratch: Path) -> Job:
+    if getattr(job.case, "write_split", None) is not None:
+        job = replace(job, case=job.case.model_copy(update={"write_split": None}))
+    mode = "local" if job.drift.type == "none" else job.drift.type
+    drift = job.drift.model_copy(update={"type": mode, "latency": None})
+    return with_spare_cassette(replace(job, drift=drift), scratch)
+
+
+def _blamed(side: NewSide, max_runs: int, by_commit: bool, public: bool) -> Blame:
+    label = side.job.label
+    stored, _ = find_baseline(side.job.drift, label.baseline)
+    if stored is None and side.job.drift.against is None:
+        cause = f"there is no baseline named {label.baseline}, so there is no loss to explain"
+        raise InputError(cause, label.name, "accept a good run first, or set drift.against=REV")
+    results, finding, baseline = measure_and_compare(side, None, stored)
+    if finding.comparison is None:
+        kind = IncompleteError if results.report.status == "incomplete" else InputError
+        cause = " ".join(note.text for note in finding.reasons)
+        raise kind(
+            f"there is no comparison to explain. {cause}", label.name, "run the gate to see more"
+        )
+    found = blame(side, baseline, results, finding, max_runs=max_runs, by_commit=by_commit)
+    return (
+        slice_hider(results, own_redactor(results))(found) if public and results.redact else found
+    )

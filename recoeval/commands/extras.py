@@ -1,0 +1,80 @@
+"""Print the requirements of the extras that your experiments need, for `pip install -r`.
+
+It reads the configs alone, and runs nothing that they name.
+"""
+
+import logging
+import re
+from collections.abc import Iterator, Sequence
+from importlib import metadata
+from pathlib import Path
+
+from recoeval.cases.text.options import QaCaseSettings
+from recoeval.commands.config_diff import copy_configs
+from recoeval.commands.console import Parser
+from recoeval.config.hydra_plugins import LAUNCHER_EXTRAS
+from recoeval.config.jobs import jobs_of
+from recoeval.config.library import Library
+from recoeval.config.sweeps import expand
+from recoeval.io import git
+from recoeval.io.documents import RICH_SUFFIXES
+from recoeval.io.files import temporary_folder
+from recoeval.model.errors import Exit, InputError
+from recoeval.model.job import Job
+
+logger = logging.getLogger(__name__)
+
+
+def run(arguments: Sequence[str]) -> Exit:
+    parser = Parser("extras", __doc__)
+    parser.add_argument(
+        "revision",
+        nargs="?",
+        metavar="REV",
+        help="also cover the experiments at the merge base with this git revision, whose "
+        "systems drift.against runs",
+    )
+    revision = parser.parse_args(arguments).revision
+    extras = set(_of_experiments(Path.cwd()))
+    if revision:
+        with temporary_folder() as scratch:
+            copy_configs(git.merge_base(revision, "recoeval extras"), scratch)
+            extras.update(_of_experiments(scratch))
+    # The libraries are named, and not `recoeval[extra]`, which pip might look for in an index.
+    for line in metadata.requires("recoeval") or ():
+        found = re.fullmatch(r"""(.+); *extra == ["'](.+)["']""", line)
+        if found and found[2] in extras:
+            print(f"{found[1]}  # {found[2]}")
+    return Exit.DONE
+
+
+def _of_experiments(root: Path) -> Iterator[str]:
+    library = Library(root)
+    for name in library.options("experiment", bundled=False):
+        try:
+            invocation = expand([f"experiment={name}"], library, multirun=True)
+            jobs = jobs_of(invocation, call_resolvers=False)
+        except InputError as error:
+            # Running it reports the fault, and the other experiments can still be checked.
+            logger.warning("The experiment %s is left out: %s", name, error.one_line())
+            continue
+        if invocation.launcher in LAUNCHER_EXTRAS:
+            yield LAUNCHER_EXTRAS[invocation.launcher]
+        for job in jobs:
+            yield from _of_job(job)
+
+
+def _of_job(job: Job) -> list[str]:
+    systems = job.system, *job.references.values()
+    is_local, is_speech = job.provider.type == "local", job.case.type == "speech"
+    transcribes = any(system.strategy.type in ("transcribe", "python") for system in systems)
+    corpus = job.case.corpus if isinstance(job.case, QaCaseSettings) else None
+    needed = {
+        "als": any(system.retriever.type == "als" for system in systems),
+        # A folder may be fetched later, so what it holds now does not count.
+        "documents": corpus and (not corpus.is_file() or corpus.suffix.lower() in RICH_SUFFIXES),
+        "local": (is_local and not is_speech) or job.judge.local_model(),
+        "ragas": job.judge.type == "ragas",
+        "speech": is_local and is_speech and transcribes,
+    }
+    return [extra for extra, is_needed in needed.items() if is_needed]

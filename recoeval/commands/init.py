@@ -1,0 +1,273 @@
+"""Write an example system, sample data, an experiment, a test and a GitHub workflow here.
+
+A file that is already there is kept as it is.
+"""
+
+import json
+import os
+import re
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import date, timedelta
+from importlib import metadata
+from itertools import product
+from pathlib import Path
+from random import Random
+from textwrap import indent
+from typing import TypeVar
+
+from recoeval.commands.console import Parser
+from recoeval.io.files import write_atomic
+from recoeval.model.errors import Exit
+
+# No credentials, port or address, and nothing that has a meaning in YAML or in a shell.
+_PUBLIC_URL = re.compile(r"https://(?:[a-z0-9-]+\.)+([a-z]{2,})/[\w./~-]+", re.ASCII)
+_PRIVATE_DOMAINS = ("local", "localhost", "localdomain", "internal", "lan", "home", "corp", "arpa")
+
+WORKFLOW = ".github/workflows/recoeval.yml"
+_SCRIPT_INDENT = " " * 10
+
+Choice = TypeVar("Choice")
+
+_DEPARTMENTS = {
+    "camping": ("tent", "hammock", "lantern", "stove"),
+    "clothing": ("jacket", "scarf", "sweater", "cap"),
+    "kitchen": ("kettle", "pan", "bowl", "mug"),
+    "cycling": ("helmet", "saddle", "pump", "bell"),
+    "office": ("desk", "chair", "lamp", "shelf"),
+    "garden": ("spade", "hose", "planter", "bench"),
+}
+_COLOURS = ("red", "blue", "green", "black", "white", "yellow")
+_PRODUCTS = [
+    (department, colour, thing)
+    for department, things in _DEPARTMENTS.items()
+    for thing, colour in product(things, _COLOURS)
+]
+_CUSTOMERS, _DAYS, _FIRST_DAY = 400, 90, date(2025, 1, 1)
+
+_OFFICES = ("Lisbon", "Oslo", "Nairobi", "Osaka", "Denver", "Lima", "Perth", "Dublin")
+# A sentence with a place for a number, the least such number, and a question that it answers.
+_FACTS = (
+    ("Staff get {} days of paid leave a year.", 22, "How many days of leave do {} staff get?"),
+    ("Travel receipts are due within {} days.", 7, "When are travel receipts due in {}?"),
+    ("The front door opens at {} in the morning.", 5, "When does the {} front door unlock?"),
+    ("Laptops are replaced after {} months.", 24, "How often are laptops replaced in {}?"),
+    ("The garage has {} parking spaces.", 12, "How many parking spaces does {} offer?"),
+    ("New parents may stay home for {} weeks.", 14, "How long can new parents in {} stay home?"),
+)
+_NOT_COVERED = ("Is there a pension plan in {}?", "Can I bring my dog to the {} office?")
+
+
+def run(arguments: Sequence[str]) -> Exit:
+    parser = Parser("init", __doc__)
+    parser.add_argument(
+        "--kind",
+        choices=list(KINDS),
+        help="the kind of example, whose gate also works when the data changes "
+        "(default: a tiny search on fixed data)",
+    )
+    example = KINDS.get(parser.parse_args(arguments).kind, PLAIN)
+    source = git_source()
+    files, kept = example.files(source or ""), []
+    for name, text in files.items():
+        if not os.path.lexists(name) and write_atomic(Path(name), text.encode(), replace=False):
+            print(f"created {name}")
+        else:
+            print(f"kept    {name} (already exists)")
+            kept.append(name)
+    print(_next_steps(example))
+    if 0 < len(kept) < len(files):
+        print("\nThe new files use those that were kept, so check that they fit together.")
+    for note in _on_kept_workflow(example) if WORKFLOW in kept else _on_new_workflow(source):
+        print(f"\n{note}")
+    return Exit.DONE
+
+
+@dataclass(frozen=True)
+class Example:
+    """`name` is that of its module and its experiment. Setting `setting` to `harmful` hurts it."""
+
+    name: str
+    data: Callable[[], dict[str, str]]
+    setting: str
+    harmful: str
+    is_against_base: bool = False
+
+    def files(self, source: str) -> dict[str, str]:
+        """The text of each, by its path. `source` is where pip finds recoeval."""
+        test = _template("test_my_system.py").replace(PLAIN.name, self.name)
+        return {
+            f"{self.name}.py": _template(f"{self.name}.py"),
+            f"experiments/{self.name}.yaml": _template(f"{self.name}.yaml"),
+            **{f"experiments/data/{name}": text for name, text in self.data().items()},
+            f"tests/test_{self.name}.py": test,
+            WORKFLOW: self._workflow(source),
+        }
+
+    def _workflow(self, source: str) -> str:
+        gate, gated_on = "gate_on_changing_data.sh", "its base branch or the accepted baselines"
+        if self is PLAIN:
+            gate, gated_on = "gate_on_baselines.sh", "the accepted baselines"
+        values = {
+            "@GATE@": indent(_template(gate), _SCRIPT_INDENT).rstrip(),
+            "@GATED_ON@": gated_on,
+            "@AGAINST_BASE@": self.name if self.is_against_base else "",
+            "@PYTHON@": "{}.{}".format(*sys.version_info),
+            "@SOURCE@": source,
+        }
+        text = _template("recoeval.yml")
+        for marker, value in values.items():
+            text = text.replace(marker, value)
+        return text
+
+
+def _next_steps(example: Example) -> str:
+    name = example.name
+    job = f"experiment={name}"
+    against = " drift.against=HEAD" if example.is_against_base else ""
+    gate = f"{job} drift=gate{against}"
+    commands = ("diff HEAD", gate) if example is PLAIN else (gate, f"blame {job}{against}")
+    return f"""
+Next:
+  python -m recoeval {job}
+  python -m recoeval accept
+  git add {name}.py experiments tests/test_{name}.py {WORKFLOW}
+  git commit -m "Gate {name} with recoeval"
+
+Then set {example.setting} to {example.harmful} in experiments/{name}.yaml, and see it caught:
+  python -m recoeval {commands[0]}
+  python -m recoeval {commands[1]}"""
+
+
+def _on_kept_workflow(example: Example) -> Iterator[str]:
+    if example.is_against_base:
+        yield (
+            f"The workflow compares {example.name} with the base branch only if its against_base\n"
+            "list has that name. If it has no such list, move it aside and run this command again."
+        )
+
+
+def _on_new_workflow(source: str | None) -> Iterator[str]:
+    if source is None:
+        yield (
+            "The workflow fails until it knows where to install recoeval from. Set SOURCE in\n"
+            f"{WORKFLOW}, such as git+https://HOST/OWNER/recoeval@COMMIT."
+        )
+    if not Path(".git").exists() and any((up / ".git").exists() for up in Path.cwd().parents):
+        yield (
+            "GitHub reads workflows only at the root of a repository. Move .github there, and\n"
+            "set the gate job's `defaults.run.working-directory` to this folder."
+        )
+
+
+# Where this copy of recoeval was installed from, if CI could install it from there too.
+
+
+def git_source() -> str | None:
+    """A pip requirement that pins the installed commit, from the record of PEP 610."""
+    try:
+        record = json.loads(metadata.distribution("recoeval").read_text("direct_url.json") or "")
+        url, origin = record["url"], record["vcs_info"]
+        kind, commit = origin["vcs"], origin["commit_id"]
+    except (metadata.PackageNotFoundError, ValueError, KeyError, TypeError):
+        return None
+    match = _PUBLIC_URL.fullmatch(str(url))
+    if not match or match[1] in _PRIVATE_DOMAINS or "subdirectory" in record:
+        return None
+    is_pinned = kind == "git" and re.fullmatch(r"[0-9a-f]{40,64}", str(commit))
+    return f"git+{url}@{commit}" if is_pinned else None
+
+
+# The examples that `init` offers, each with its files and an edit that makes it worse.
+
+
+def _template(name: str) -> str:
+    return (Path(__file__).with_name("templates") / f"{name}.template").read_text(encoding="utf-8")
+
+
+def _plain_data() -> dict[str, str]:
+    names = (f"{name}.csv" for name in ("items", "queries", "judgments", "slices"))
+    return {name: _template(name) for name in names}
+
+
+PLAIN = Example("my_system", _plain_data, "title_weight", "0.0")
+
+
+def orders() -> dict[str, str]:
+    """Each customer buys mostly from one department, and some products sell better than others."""
+    random, rows = Random(0), set()
+    for customer in range(1, _CUSTOMERS + 1):
+        favourite = _pick(random, list(_DEPARTMENTS))
+        liked = [own for own in _PRODUCTS if own[0] == favourite]
+        for _ in range(_pick(random, range(3, 16))):
+            _, colour, thing = _pick(random, liked if random.random() < 0.85 else _PRODUCTS, 1.5)
+            day = _FIRST_DAY + timedelta(_pick(random, range(_DAYS)))
+            rows.add((day, f"c{customer:03}", f"{colour}-{thing}"))
+    products = ((f"{c}-{thing}", f"{c.title()} {thing}", own) for own, c, thing in _PRODUCTS)
+    return {
+        "recommender/orders.csv": _csv("date,user_id,item_id", sorted(rows)),
+        "recommender/products.csv": _csv("item_id,title,department", products),
+    }
+
+
+def catalogue() -> dict[str, str]:
+    """Each description also names another product, which misleads a search that ignores titles."""
+    random, documents = Random(0), []
+    for department, colour, thing in _PRODUCTS:
+        _, other_colour, other = _pick(random, [own for own in _PRODUCTS if own[2] != thing])
+        text = f"A {thing} from our {department} range. It suits the {other_colour} {other}."
+        documents.append((f"{colour}-{thing}", f"{colour.title()} {thing}", text))
+    queries: list[dict[str, object]] = []
+    for thing in (thing for things in _DEPARTMENTS.values() for thing in things):
+        any_colour = {f"{colour}-{thing}": 1 for colour in _COLOURS}
+        queries.append({"query": thing, "kind": "broad", "relevant": any_colour})
+        for colour in (_pick(random, _COLOURS[:3]), _pick(random, _COLOURS[3:])):
+            grades = any_colour | {f"{colour}-{thing}": 3}
+            queries.append({"query": f"{colour} {thing}", "kind": "specific", "relevant": grades})
+    return {
+        "search/products.csv": _csv("id,title,text", documents),
+        "search/queries.jsonl": _numbered(queries),
+    }
+
+
+def handbook() -> dict[str, str]:
+    """A page for each office of a company, and questions, of which the pages leave some open."""
+    random, pages = Random(0), {}
+    questions: list[dict[str, object]] = []
+    for number, office in enumerate(_OFFICES):
+        page, lines = f"{office.lower()}.md", [f"# {office} office"]
+        for fact, least, question in _FACTS:
+            lines.append(fact.format(least + _pick(random, range(6))))
+            asked = question.format(office)
+            questions.append({"question": asked, "relevant": [page], "answers": lines[-1:]})
+        asked = _NOT_COVERED[number % len(_NOT_COVERED)].format(office)
+        questions.append({"question": asked, "unanswerable": True})
+        pages[f"rag/handbook/{page}"] = "\n\n".join(lines) + "\n"
+    return pages | {"rag/questions.jsonl": _numbered(questions)}
+
+
+KINDS = {
+    "recommender": Example("my_recommender", orders, "neighbors", "1", True),
+    "search": Example("my_search", catalogue, "title_weight", "0.0", True),
+    # A second run of a language model costs money, so its answers are stored.
+    "rag": Example("my_rag", handbook, "min_match", "0.9"),
+}
+
+
+# Made-up data for the examples: model-written words, combined by a seeded generator.
+#
+# Each function returns the text of its files, by their path under experiments/data.
+
+
+def _pick(random: Random, choices: Sequence[Choice], skew: float = 1.0) -> Choice:
+    """A `skew` above 1 favours the first. Only `random()` is the same in every Python version."""
+    return choices[int(len(choices) * random.random() ** skew)]
+
+
+def _csv(header: str, rows: Iterable[Iterable[object]]) -> str:
+    return "".join(f"{line}\n" for line in (header, *(",".join(map(str, row)) for row in rows)))
+
+
+def _numbered(queries: Iterable[dict[str, object]]) -> str:
+    return "".join(json.dumps({"id": f"q{n:02}"} | own) + "\n" for n, own in enumerate(queries, 1))

@@ -1,1 +1,0 @@
-"""Frozen types, protocols, the tie order, canonical JSON and errors."""

@@ -1,1 +1,0 @@
-"""Run a system, score it, compare two, and assemble the report."""

@@ -1,1 +1,0 @@
-"""Bytes to tables. Errors carry the file and the line."""

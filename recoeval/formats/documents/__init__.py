@@ -1,1 +1,0 @@
-"""The content of items and answers: audio, transcripts, vectors and picks."""

@@ -1,1 +1,0 @@
-"""Tables that are keyed by query: runs, judgments, topics and slices."""

@@ -1,1 +1,0 @@
-"""Any table, from a file or from memory, as typed columns."""

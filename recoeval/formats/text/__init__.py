@@ -1,1 +1,0 @@
-"""Bytes to text, JSON and YAML, and text to words. Importing this is cheap."""

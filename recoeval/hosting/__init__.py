@@ -1,0 +1,1 @@
+"""Runs users' Python code, in a child process or in this one."""

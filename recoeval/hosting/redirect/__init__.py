@@ -1,0 +1,1 @@
+"""This folder is put on the path of an old revision's Python processes."""

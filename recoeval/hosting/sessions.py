@@ -1,0 +1,384 @@
+"""One life of a host, from its start until its code ends it or has to be stopped."""
+
+import contextvars
+import importlib
+import inspect
+import itertools
+import os
+import sys
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from functools import partial, reduce
+from operator import call
+from pathlib import Path
+from queue import Empty, SimpleQueue
+from threading import Lock
+from typing import Any, ClassVar, TypeVar
+
+from recoeval.model.components import CAPABILITIES
+from recoeval.model.errors import InputError, RecoevalError, suggest
+from recoeval.model.progress import stage
+from recoeval.model.provider import Provider
+from recoeval.model.secrets import hide
+
+T = TypeVar("T")
+# For a process to start and take in a request. None of it is the plugin's time.
+ARRIVAL_SECONDS = 120.0
+# It gets (index, result) for each task, and `Lost` if the session ends.
+Inbox = SimpleQueue[Any]
+
+# In place of a task's index: the request has arrived, and its time starts.
+BEGUN = -1
+
+_LONGEST_MESSAGE = 500
+
+
+@dataclass(frozen=True)
+class Lost:
+    message: str
+
+
+class HostedError(Exception):
+    """Hosted code raised an exception, ended its process or ran out of time."""
+
+    def about(self, what: str) -> str:
+        return f"{what} failed: {self}"
+
+
+class HostedTimeoutError(HostedError):
+    def about(self, what: str) -> str:
+        return f"{what} {self}"
+
+
+class Callback:
+    """A function of this process that hosted code can call, for as long as this object is kept."""
+
+    _numbers = itertools.count()
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.function, self.number = function, next(self._numbers)
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self.function(*arguments)
+
+
+@dataclass(frozen=True)
+class Tasks:
+    """Each result frees its thread for the next task, so the results tell which are running."""
+
+    work: Callable[[Any], Any]
+    inputs: Sequence[Any]
+    concurrency: int = 1
+
+    def start(self, emit: Callable[[int, Any], None], is_wanted: Callable[[], bool]) -> None:
+        waiting, lock, process = iter(range(len(self.inputs))), Lock(), os.getpid()
+
+        def work_through(thread: OwnThread, index: int | None) -> None:
+            while index is not None:
+                try:
+                    result = self.work(self.inputs[index])
+                except BaseException as error:
+                    result = Raised.of(error)
+                if os.getpid() != process:
+                    os._exit(0)  # A forked copy came back from the call, and must not answer.
+                with lock:
+                    done, index = index, next(waiting, None) if is_wanted() else None
+                    if index is None:
+                        thread.release()
+                    emit(done, result)
+
+        emit(BEGUN, None)
+        first = [next(waiting) for _ in range(min(self.concurrency, len(self.inputs)))]
+        for thread, index in [(OwnThread.borrow(), index) for index in first]:
+            thread.submit(partial(work_through, thread, index))
+
+
+class Session:
+    """A transport for the scheduler. `is_explained` says that a query was blamed for its end."""
+
+    is_alive = True
+    is_explained = False
+    _is_debugged = False
+
+    def start(self, tasks: Tasks, inbox: Inbox) -> None:
+        """Start as many of the tasks as may run at once."""
+        raise NotImplementedError
+
+    def send(self, index: int, wait: float) -> None:
+        """Start one more after `wait` seconds. Hosted code does so itself, to save a round trip."""
+
+    def abandon(self, index: int) -> bool:
+        """Stop waiting for one task. False where that takes the end of the whole session."""
+        return False
+
+    def end(self, grace: float = 0) -> None:
+        raise NotImplementedError
+
+    def fault(self) -> Lost | None:
+        """Asked before a last result is accepted: what the code did may end the session late."""
+        return None
+
+    def edited_modules(self) -> list[str]:
+        """Those that the next session would load in another version than this one did."""
+        return []
+
+    def share(self, provider: Provider) -> Provider:
+        """The provider in the form that hosted code can be given."""
+        return provider
+
+    def running(self) -> AbstractContextManager[None]:
+        """Surrounds a wait for hosted code."""
+        return nullcontext()
+
+    def paused(self) -> AbstractContextManager[None]:
+        """Surrounds work of ours in the middle of such a wait."""
+        return nullcontext()
+
+    def debugger_entered(self) -> None:
+        """Time-outs are lifted where a person can be at the prompt."""
+        self._is_debugged = bool(os.environ.get("RECOEVAL_DEBUG")) or os.isatty(0)
+
+    def next_event(self, inbox: Inbox, seconds: float) -> Any:
+        """None once the time is up."""
+        try:
+            return inbox.get(timeout=max(0, seconds))
+        except Empty:
+            return inbox.get() if self._is_debugged else None
+
+    def call(self, work: Callable[[], T], timeout: float, *, own_errors: bool = True) -> T:
+        """With `own_errors`, a RecoevalError is raised as it is. All else is a HostedError."""
+        inbox = Inbox()
+        with self.running():
+            try:
+                self.start(Tasks(call, [work]), inbox)
+                event = self.next_event(inbox, ARRIVAL_SECONDS)
+                if isinstance(event, tuple) and event[0] == BEGUN:
+                    event = self.next_event(inbox, timeout)
+                if isinstance(event, tuple):
+                    event = self.fault() or event
+            except BaseException:
+                self.end()
+                raise
+        if not isinstance(event, tuple):
+            self.end()
+            if event is None:
+                raise HostedTimeoutError(f"did not finish within {timeout:g} s")
+            raise HostedError(event.message)
+        if isinstance(raised := event[1], Raised):
+            raise (own_errors and raised.error) or HostedError(raised.message)
+        result: T = event[1]
+        return result
+
+    def load(self, target: str, setting: str, timeout: float) -> None:
+        self.examine(partial(_load, target, setting), target, setting, timeout)
+
+    @stage("loading your code")
+    def examine(self, work: Callable[[], T], target: str, setting: str, timeout: float) -> T:
+        """For work that imports the target or looks at it. Any failure of that is bad input."""
+        module, place = split_target(target, setting)[0], f"{setting}={target}"
+        try:
+            return self.call(work, timeout)
+        except HostedTimeoutError as error:
+            raise InputError(error.about("the import"), place, "raise its timeout") from None
+        except HostedError as error:
+            fix = f"make `python -c 'import {module}'` work"
+            raise InputError(f"cannot import {module}: {error}", place, fix) from None
+
+
+def _load(target: str, setting: str) -> None:
+    # Cached bytecode would hide an edit of the same length made within the same second.
+    before, sys.dont_write_bytecode = sys.dont_write_bytecode, True
+    try:
+        import_target(target, setting)
+    finally:
+        sys.dont_write_bytecode = before
+
+
+# The hosted side of a request: its tasks are worked through in order, several at once.
+
+
+@dataclass(frozen=True)
+class Raised:
+    """The result of a task that failed.
+
+    error         The exception, if it is one of recoeval's own.
+    is_outage     The system hung or went away. After a few of these it is given up on.
+    is_transient  The same call may succeed later.
+    wait          The seconds that the system asked for before that.
+    """
+
+    message: str
+    error: RecoevalError | None = None
+    is_outage: bool = False
+    is_transient: bool = False
+    wait: float | None = None
+
+    @classmethod
+    def of(cls, error: BaseException) -> "Raised":
+        if isinstance(error, RecoevalError) and type(error).__module__ == RecoevalError.__module__:
+            return cls(crash_text(error), error)
+        return cls(crash_text(error))
+
+
+# Calls to users' systems run on daemon threads, which can be left behind when one hangs.
+#
+# The oldest idle thread is used first, so that what a module binds to its thread when it is
+# imported, such as a SQLite connection, still works in the calls that follow.
+
+
+class OwnThread:
+    _idle: ClassVar[list["OwnThread"]] = []
+    _lock: ClassVar[threading.Lock] = threading.Lock()
+    _ages: ClassVar["itertools.count[int]"] = itertools.count()
+
+    def __init__(self, *, start: bool = True) -> None:
+        """Without `start`, the caller lends its own thread by calling `serve`."""
+        self._tasks: SimpleQueue[Callable[[], object] | None] = SimpleQueue()
+        self._age = next(self._ages)
+        if start:
+            threading.Thread(target=self.serve, name="recoeval-own-code", daemon=True).start()
+
+    @classmethod
+    def borrow(cls) -> "OwnThread":
+        with cls._lock:
+            if cls._idle:
+                return cls._idle.pop()
+        return cls()
+
+    @classmethod
+    def forget_all(cls) -> None:
+        cls._idle, cls._lock = [], threading.Lock()
+
+    def release(self) -> None:
+        with self._lock:
+            self._idle.append(self)
+            self._idle.sort(key=lambda thread: -thread._age)
+
+    def submit(self, work: Callable[[], object]) -> None:
+        self._tasks.put(partial(contextvars.copy_context().run, work))
+
+    def retire(self) -> None:
+        """It ends when its work does, if ever."""
+        self._tasks.put(None)
+
+    def serve(self) -> None:
+        while (task := self._tasks.get()) is not None:
+            task()
+            del task  # It may hold a whole case.
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=OwnThread.forget_all)
+
+
+# A failure of the user's code as one line for the report.
+
+
+def describe_exception(error: BaseException) -> str:
+    """Its kind, message and innermost line, with the file's name and not its path."""
+    import traceback
+
+    frames = [
+        frame
+        for frame in traceback.extract_tb(error.__traceback__)
+        if "importlib" not in frame.filename
+        and not Path(frame.filename).is_relative_to(Path(__file__).parents[1])
+    ]
+    place = f" ({Path(frames[-1].filename).name}, line {frames[-1].lineno})" if frames else ""
+    try:
+        return f"{type(error).__name__}: {error}{place}"
+    except Exception:
+        return f"{type(error).__name__}{place}"
+
+
+def crash_text(error: BaseException) -> str:
+    if isinstance(error, RecoevalError):
+        return one_short_line(error.one_line())
+    return one_short_line(describe_exception(error))
+
+
+def one_short_line(text: str) -> str:
+    """Secrets go first, since one that is cut in half would no longer be found."""
+    line = " ".join(hide(text).split()).encode(errors="replace").decode()
+    if len(line) <= _LONGEST_MESSAGE:
+        return line
+    return f"{line[: _LONGEST_MESSAGE - 100]} ... {line[-95:]}"
+
+
+# The user's own code, named as `module:attribute`. It is imported only where it is hosted.
+
+
+def split_target(target: str, setting: str) -> tuple[str, str]:
+    module_name, _, attribute = target.partition(":") if ":" in target else target.rpartition(".")
+    if not module_name or not attribute:
+        raise InputError(f"{target!r} is not an import path", setting, "write my_module:my_name")
+    return module_name.removesuffix(".py").removeprefix("./").replace("/", "."), attribute
+
+
+def import_target(target: str, setting: str) -> Any:
+    module_name, attribute = split_target(target, setting)
+    if module_name not in sys.modules:
+        importlib.invalidate_caches()
+    try:
+        module = importlib.import_module(module_name)
+    except BaseException as error:
+        absent = isinstance(error, ModuleNotFoundError) and module_name.startswith(error.name or "")
+        raise InputError(
+            f"cannot import {module_name}: {describe_exception(error)}",
+            f"{setting}={target}",
+            "run from the folder that holds it, or install it"
+            if absent
+            else f"make `python -c 'import {module_name}'` work",
+        ) from None
+    try:
+        return reduce(getattr, attribute.split("."), module)
+    except AttributeError:
+        public = [name for name in vars(module) if not name.startswith("_")]
+        raise InputError(
+            f"{module_name} has no {attribute!r}", f"{setting}={target}", suggest(attribute, public)
+        ) from None
+
+
+# What a user's function or class says about itself. Read only where that code is hosted.
+
+
+def declared(owner: Any, name: str) -> Any:
+    """An attribute's value. A property of a class has none until there is an instance."""
+    value = getattr(owner, name, None)
+    return None if callable(value) or inspect.isdatadescriptor(value) else value
+
+
+def declared_needs(owner: Any, place: str) -> frozenset[str]:
+    given = declared(owner, "needs") or ()
+    names = frozenset(
+        map(str, given if isinstance(given, list | tuple | set | frozenset) else [given])
+    )
+    for name in sorted(names - CAPABILITIES.keys()):
+        raise InputError(f"unknown need {name!r}", place, suggest(name, CAPABILITIES))
+    return names
+
+
+def declared_version(owner: Any) -> str | None:
+    version = declared(owner, "version")
+    return None if version is None else str(version)
+
+
+def check_call(
+    function: Any, arguments: tuple[str, ...], keywords: Mapping[str, Any], place: str
+) -> None:
+    """Refuses, once and as bad input, a signature on which every call would fail."""
+    name = getattr(function, "__name__", type(function).__name__)
+    call = f"{name}({', '.join([*arguments, *(f'{key}=...' for key in keywords)])})"
+    if not callable(function):
+        raise InputError(f"a {name} cannot be called", place, "name a function or a class")
+    try:
+        signature = inspect.signature(function, follow_wrapped=False)
+    except (TypeError, ValueError):
+        return
+    try:
+        signature.bind(*arguments, **keywords)
+    except TypeError as error:
+        fix = "change its parameters" + " or the params in the config" * bool(keywords)
+        raise InputError(f"cannot call {call}: {error}", place, fix) from None

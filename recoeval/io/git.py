@@ -1,0 +1,203 @@
+"""Every call to git. The folder decides which repository is read, and nothing in it changes."""
+
+import os
+import re
+import shutil
+import subprocess
+from collections.abc import Generator, Mapping, Sequence
+from pathlib import Path
+from tempfile import TemporaryFile
+
+from recoeval.io.files import temporary_folder
+from recoeval.model.errors import InputError
+
+REGULAR_FILE = b"100"
+# A partial clone would otherwise download what it lacks.
+NO_FETCH = {"GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": ""}
+# These name a repository or its parts, as in a hook, or change how paths are read. Variables that
+# hold settings are kept, because they may be how the user trusts a repository.
+_MISLEADING = re.compile(
+    r"GIT_(DIR|COMMON_DIR|(IMPLICIT_)?WORK_TREE|(INDEX|GRAFT|SHALLOW)_FILE|OBJECT_DIRECTORY"
+    r"|ALTERNATE_OBJECT_DIRECTORIES|QUARANTINE_PATH|NAMESPACE|REPLACE_REF_BASE"
+    r"|(INTERNAL_SUPER_)?PREFIX|\w+_PATHSPECS)"
+)
+_TRUST_COMMAND = re.compile(rb"git config --global --add safe\.directory .*")
+_UNSHALLOW = "run `git fetch --unshallow`, or give actions/checkout `fetch-depth: 0`"
+
+
+class UntrustedRepositoryError(InputError):
+    """Git refuses a repository that another user owns."""
+
+
+def run(
+    *arguments: str,
+    folder: Path | None = None,
+    variables: Mapping[str, str] | None = None,
+    timeout: float | None = None,
+) -> subprocess.CompletedProcess[bytes]:
+    """Runs git in `folder`, or the current one. The caller reads the exit code."""
+    try:
+        done = subprocess.run(
+            ["git", *arguments],
+            cwd=folder,
+            env=_environment(variables),
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=timeout,
+        )
+    except OSError:
+        raise InputError("git was not found", "PATH", "install git") from None
+    if done.returncode and (command := _TRUST_COMMAND.search(done.stderr)):
+        raise UntrustedRepositoryError(
+            f"git refuses a repository that another user owns ({complaint(done)})",
+            str(folder or Path.cwd()),
+            f"if you trust it, run: {command[0].decode(errors='replace').strip()}",
+        )
+    return done
+
+
+def output(
+    *arguments: str, folder: Path | None = None, variables: Mapping[str, str] | None = None
+) -> bytes:
+    """What git prints. A failure is an error, so it cannot pass for an empty answer."""
+    done = run(*arguments, folder=folder, variables=variables)
+    if done.returncode:
+        cause = f"git {arguments[0]} failed ({complaint(done)})"
+        raise InputError(cause, str(folder or Path.cwd()), "check the repository with `git fsck`")
+    return done.stdout
+
+
+def complaint(done: subprocess.CompletedProcess[bytes]) -> str:
+    return done.stderr.decode(errors="replace").strip().partition("\n")[0].removeprefix("fatal: ")
+
+
+def names(listing: bytes) -> list[str]:
+    """The paths that a command printed under `-z`."""
+    return [os.fsdecode(name) for name in listing.split(b"\0") if name]
+
+
+def repository_root() -> Path:
+    return Path(os.fsdecode(output("rev-parse", "--show-toplevel").rstrip(b"\n"))).resolve()
+
+
+def commit_of(revision: str, key: str | None = None) -> str:
+    """The commit that a revision names. `key` is its setting, or None for a word of `diff`."""
+    found = run("rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{commit}}")
+    if not found.returncode:
+        return found.stdout.decode().strip()
+    place = key or "recoeval diff"
+    if (outside := run("rev-parse", "--git-dir", variables={"LC_ALL": "C"})).returncode:
+        if b"not a git repository (or any" not in outside.stderr:
+            cause = f"git cannot read this repository ({complaint(outside)})"
+            raise InputError(cause, place, "correct that, until `git status` works here")
+        raise InputError(
+            f"{revision!r} is not a {'revision' if key else 'run folder'}, and the current "
+            "folder is not in a git repository",
+            place,
+            "run this in a repository"
+            if key
+            else "name two run folders, or run it in a repository",
+        )
+    what = "no git revision" if key else "neither a git revision nor one of two run folders"
+    if _is_shallow():
+        raise InputError(f"{revision!r} is {what} in this shallow clone", place, _UNSHALLOW)
+    raise InputError(
+        f"{revision!r} is {what}", place, "check the name, or fetch that revision first"
+    )
+
+
+def merge_base(revision: str, key: str | None = None) -> str:
+    """The last commit of a revision that the work tree has, also in the middle of a merge."""
+    merging = run("rev-parse", "--verify", "--quiet", "MERGE_HEAD").stdout.decode().split()
+    found = run("merge-base", commit_of(revision, key), "HEAD", *merging)
+    if not found.returncode:
+        return found.stdout.decode().strip()
+    cause, place = f"{revision!r} and HEAD have no commit in common", key or "recoeval diff"
+    if _is_shallow():
+        raise InputError(f"{cause} in this shallow clone", place, _UNSHALLOW)
+    both = f", or name both sides: recoeval diff {revision} HEAD"
+    raise InputError(cause, place, "name the branch that this one began on" + ("" if key else both))
+
+
+def files_at(
+    commit: str, *paths: str, folder: Path | None = None, variables: Mapping[str, str] | None = None
+) -> dict[str, str]:
+    """The blob of each file below the folder, by its path from there. Links are left out."""
+    listing = output(
+        "ls-tree", "-r", "-z", commit, "--", *paths, folder=folder, variables=variables
+    )
+    entries = (entry.partition(b"\t") for entry in listing.split(b"\0"))
+    return {
+        os.fsdecode(path): details.split()[2].decode()
+        for details, _, path in entries
+        if details.startswith(REGULAR_FILE)
+    }
+
+
+def content_at(commit: str | None, path: Path) -> bytes | None:
+    """A file at a commit, or with None in the work tree; None where it is absent."""
+    if commit is None:
+        return path.read_bytes() if path.is_file() else None
+    shown = run("cat-file", "blob", f"{commit}:./{os.path.relpath(path)}")
+    return None if shown.returncode else shown.stdout
+
+
+def local_blobs(folder: Path, blobs: Sequence[str]) -> Generator[bytes | None, None, None]:
+    """The content of each blob from one process, and None for one that the clone lacks."""
+    # The names come from a file, so git reads ahead while its answers are parsed.
+    with TemporaryFile() as asked:
+        asked.write("".join(f"{blob}\n" for blob in blobs).encode())
+        asked.seek(0)
+        with subprocess.Popen(
+            ["git", "cat-file", "--batch"],
+            cwd=folder,
+            env=_environment(NO_FETCH),
+            stdin=asked,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+        ) as git:
+            assert git.stdout is not None
+            while header := git.stdout.readline().split():
+                if header[1] != b"blob":
+                    yield None
+                    continue
+                content = git.stdout.read(int(header[2]))
+                if not git.stdout.read(1):
+                    return
+                yield content
+
+
+def changed_files(commits: Sequence[str]) -> set[Path]:
+    """The absolute paths that differ between two commits, or between one and the work tree."""
+    options = ["-z", "--no-ext-diff", "--no-renames", "--no-relative", "--name-only", *commits]
+    index = Path(os.fsdecode(output("rev-parse", "--git-path", "index").rstrip(b"\n")))
+    root = repository_root()
+    with temporary_folder() as scratch:
+        # `git diff` rewrites the index when a file has only been touched, so it gets a copy.
+        spare = scratch / "index"
+        if index.exists():
+            shutil.copy2(index, spare)
+        variables = {"GIT_INDEX_FILE": str(spare)}
+        listing = output("diff", *options, "--", folder=root, variables=variables)
+    return {root / name for name in names(listing)}
+
+
+def commits_since(commit: str) -> list[tuple[str, str]]:
+    """The commits along the first parents to HEAD, oldest first, each with its subject."""
+    options = ["--first-parent", "--reverse", "--no-show-signature", "--format=%H %s"]
+    lines = output("log", *options, f"{commit}..HEAD", "--").decode(errors="replace")
+    return [line.partition(" ")[::2] for line in lines.split("\n") if line]
+
+
+def last_commit_of(path: Path) -> str | None:
+    found = run("rev-list", "--first-parent", "--max-count=1", "HEAD", "--", f":(literal){path}")
+    return found.stdout.decode().strip() or None
+
+
+def _is_shallow() -> bool:
+    return output("rev-parse", "--is-shallow-repository").strip() == b"true"
+
+
+def _environment(variables: Mapping[str, str] | None) -> dict[str, str]:
+    kept = {name: value for name, value in os.environ.items() if not _MISLEADING.fullmatch(name)}
+    return {**kept, "GIT_OPTIONAL_LOCKS": "0", **(variables or {})}

@@ -1,0 +1,251 @@
+"""The lines of a run as columns, in the order of the source."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from recoeval.io.tables.cells import codes_among, encoded, series_of
+from recoeval.io.tables.ids import refuse_dates_as_ids
+from recoeval.io.tables.members import LIST_NAMES, every_key
+from recoeval.io.tables.schema import (
+    ITEM_NAMES,
+    QUERY_NAMES,
+    TIME_NAMES,
+    Schema,
+    is_id_name,
+    name_key,
+)
+from recoeval.io.tables.table import Table, announce
+from recoeval.model.arrays import Floats, Ints, Mask, offsets_from
+from recoeval.model.errors import InputError
+from recoeval.model.ids import Ids
+
+log = logging.getLogger(__name__)
+Order = Literal["score", "distance", "rank"]
+
+_HIGHEST_FIRST_RANK = 10
+_RISING_FOR_EACH_FALLING = 10
+DISTANCE_NAMES = ("distance", "dist", "distances", "l2", "cosine_distance", "l2_distance")
+RUN = Schema(
+    "run",
+    {
+        "query": QUERY_NAMES,
+        "item": (*ITEM_NAMES, *LIST_NAMES, "id", "d"),
+        "score": (
+            *("score", "scores", "similarity", "sim", "prediction", "pred", "predicted_rating"),
+            *("predicted_score", "relevance_score", "retrieval_score", "rsv", "probability"),
+            *("prob", "est", *DISTANCE_NAMES, "relevance", "rating", "value"),
+        ),
+        "rank": ("rank", "ranks", "position", "pos", "ranking", "order", "rnk"),
+        "system": (),
+        "iteration": ("iter", "Q0", "index"),
+        "tag": ("run", "run_id", "run_name", "run_tag", "name", "model"),
+        "time": TIME_NAMES,
+    },
+    required=("query", "item"),
+    numeric=("score", "rank"),
+    layouts=(
+        ("query", None, "item", "rank", "score", None),
+        ("query", "item", "rank", "score"),
+        ("query", None, "item", "score"),
+        ("query", "item", "score"),
+        ("query", "item"),
+    ),
+    members=("query", "item", "score"),
+    ids=("query", "item"),
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Entries:
+    """Neighbouring lines of one query form a stretch: `owners` has its code in `queries`.
+
+    `unscored` marks queries whose list came without scores. `observations` say what was assumed.
+    """
+
+    origin: str
+    queries: Ids
+    owners: Ints
+    lengths: Ints
+    items: pl.Series
+    scores: Floats | None = None
+    ranks: NDArray[Any] | None = None
+    unscored: Mask | None = None
+    observations: Sequence[str] = ()
+
+
+def stretches(query_ids: pl.Series, queries: Ids) -> tuple[Ints, Ints]:
+    lengths, values = query_ids.rle().struct.unnest().get_columns()
+    return codes_among(values, series_of(queries)), lengths.to_numpy().astype(np.int64)
+
+
+def is_ordered_list(table: Table) -> bool:
+    """Whether the items came as lists, whose order means something, unlike an object's."""
+    if table.grouped is None or len(table) <= len(table.grouped):
+        return False
+    cells = table.grouped.raw("item")
+    if cells.dtype == pl.String:
+        return not cells.str.contains(r"^\s*\{.*:").any()
+    return cells.dtype != pl.Object or not any(hasattr(cell, "keys") for cell in cells)
+
+
+def entries_of(table: Table, order: Order, setting: str) -> Entries:
+    queries = encoded(every_key(table, "query"))[1]
+    owners, lengths = stretches(table.ids("query"), queries)
+    entries = Entries(table.origin, queries, owners, lengths, table.ids("item"))
+    if not len(table):
+        return entries
+    refuse_dates_as_ids(table, "item")
+    table = _with_roles_settled(table, entries, order, setting)
+    scores = table.numbers("score") if table.has("score") else None
+    unscored = None
+    if scores is not None and table.grouped is not None:
+        given = table.raw("score").is_not_null().to_numpy()
+        unscored = np.bincount(np.repeat(owners, lengths), given, len(queries)) == 0
+        scores = (
+            np.where(np.repeat(unscored[owners], lengths), 0.0, scores) if given.any() else None
+        )
+    ranks: NDArray[Any] | None = None
+    if table.has("rank"):
+        ranks = table.numbers("rank", required=scores is None or order == "rank")
+    elif is_ordered_list(table):
+        refuse_repeats(table.grouped or table)
+        ranks = np.arange(len(table))
+    return replace(
+        entries, scores=scores, ranks=ranks, unscored=unscored, observations=announce(table)
+    )
+
+
+def refuse_repeats(table: Table) -> None:
+    ids = table.ids("query")
+    if not (is_first := ids.is_first_distinct()).all():
+        second = int((~is_first).arg_true()[0])
+        place = table.place(int((ids == ids[second]).arg_true()[0]), second)
+        raise InputError(f"query {ids[second]!r} has two responses", place, "keep one of them")
+
+
+def one_system(table: Table) -> Table:
+    """A run folder's queries.jsonl also holds the lines of the reference systems."""
+    whole = table if table.grouped is None else table.grouped
+    if not whole.has("system") or (names := whole.strings("system")).n_unique() == 1:
+        return table
+    if "system" not in names:
+        shown = ", ".join(map(repr, names.unique(maintain_order=True).head(5)))
+        raise InputError(f"the file holds several systems: {shown}", table.origin, "keep one")
+
+    def own(part: Table) -> Table:
+        return part.take((part.strings("system") == "system").arg_true().to_numpy())
+
+    return replace(own(table), grouped=None if table.grouped is None else own(table.grouped))
+
+
+def _with_roles_settled(table: Table, entries: Entries, order: Order, setting: str) -> Table:
+    if table.named and (not table.has("score") or "score" in RUN.match([table.name_of("score")])):
+        _check_names(table, order, setting)
+        return table
+    _check_not_judgments(table)
+    roles = dict(table.roles)
+    if "6" in table.columns:
+        _check_tags(table)
+    elif roles.get("rank") == "3":
+        is_whole = [bool((table.numbers(name) % 1 == 0).all()) for name in ("3", "4")]
+        counts = [_counts_up(table.numbers(name), entries) for name in ("3", "4")]
+        if (is_whole[1] and not is_whole[0]) or (counts[1] and not counts[0]):
+            roles |= {"rank": "4", "score": "3"}
+    elif "score" in roles and "rank" not in roles and _is_rank(table, entries, order, setting):
+        roles["rank"] = roles.pop("score")
+        if order == "score" and _counts_up(table.numbers("score"), entries):
+            log.warning("%s: the last column counts up, so it is read as the rank", table.origin)
+        elif order == "score":
+            table = table.assuming(
+                "The run's last column holds rising whole numbers, so it is read as the rank; "
+                "its gaps are closed."
+            )
+    return replace(table, roles=roles)
+
+
+def _check_names(table: Table, order: Order, setting: str) -> None:
+    if table.has("score") and order == "score":
+        if name_key(name := table.name_of("score")) in map(name_key, DISTANCE_NAMES):
+            cause = f"column {name!r} holds distances, which would be ranked highest first"
+            raise InputError(cause, table.origin, f"set {setting}=distance")
+    elif not table.has("score") and not table.has("rank") and table.grouped is None:
+        for name in table.others:
+            is_id = is_id_name(name) or RUN.is_usual("item", name)
+            if order != "rank" and not is_id and table.holds_numbers(name):
+                raise InputError(
+                    f"no score or rank column in the run, but column {name!r} may be one",
+                    table.origin,
+                    f"rename it to score or rank; or set {setting}=rank to keep the rows' order",
+                )
+
+
+def _check_not_judgments(table: Table) -> None:
+    """TREC judgments read as a run would score perfectly against themselves."""
+    if len(table.columns) == 4 and table.roles.get("item") == "3" and "2" in table.columns:
+        is_iteration = (table.strings("2") == "0").all()
+        if is_iteration and (table.numbers("score") % 1 == 0).all():
+            raise InputError(
+                "this looks like judgments (query 0 item grade), not like a run",
+                table.origin,
+                "name the run's file; if this is one, write Q0 in column two or add a header row",
+            )
+
+
+def _check_tags(table: Table) -> None:
+    """In `q1 Q0 phone 12 1 2.5 tag`, the space in the id moves the score into the tag's place."""
+    is_number = table.raw("6").str.contains(r"^-?[\d.]+(e-?\d+)?$")
+    if is_number.any() and not is_number.all():
+        raise InputError(
+            "this line has a number in column six, where others have the run's name",
+            table.place(int(is_number.arg_true()[0])),
+            "separate the columns by tabs if ids hold spaces",
+        )
+
+
+def _counts_up(values: Floats, entries: Entries) -> bool:
+    """Whether each query's values, sorted, are 1, 2, 3... or 0, 1, 2..."""
+    owners = np.repeat(entries.owners, entries.lengths)
+    if not (values % 1 == 0).all() or (first := values.min()) not in (0, 1):
+        return False
+    order = np.lexsort((values, owners))
+    starts = offsets_from(np.bincount(owners))[owners[order]]
+    return bool((values[order] == first + np.arange(len(values)) - starts).all())
+
+
+def _is_rank(table: Table, entries: Entries, order: Order, setting: str) -> bool:
+    """The one number of MS MARCO's `query item rank` stands where others have a score."""
+    values = table.numbers("score")
+    is_whole = bool((values % 1 == 0).all())
+    if order != "score" or not is_whole or values.min() < 0:
+        return order == "rank" and is_whole
+    owners = np.repeat(entries.owners, entries.lengths)
+    grouped = np.argsort(owners, kind="stable")
+    steps = np.diff(values[grouped])[np.diff(owners[grouped]) == 0]
+    rising, falling = int((steps > 0).sum()), int((steps < 0).sum())
+    if not rising:
+        return False
+    starts_low = values.min() <= _HIGHEST_FIRST_RANK
+    if not falling and starts_low and rising * 2 > len(steps):
+        return True
+    if rising > falling * _RISING_FOR_EACH_FALLING or (
+        starts_low and _are_shuffled(values, owners)
+    ):
+        raise InputError(
+            "the last column could hold ranks or scores",
+            table.origin,
+            f"set {setting}=rank, or add a header row that names it score",
+        )
+    return False
+
+
+def _are_shuffled(values: Floats, owners: Ints) -> bool:
+    """Whether each query's values could be its ranks in any order, with up to half left out."""
+    order = np.lexsort((values, owners))
+    steps = np.diff(values[order])[np.diff(owners[order]) == 0]
+    return bool((steps > 0).all() and steps.mean() <= 2 and values.min() <= 2)

@@ -1,0 +1,274 @@
+"""Relevance judgments: TREC qrels, or any table of query, item and grade."""
+
+import re
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from recoeval.io.tables.cells import encoded
+from recoeval.io.tables.ids import (
+    holds_dates,
+    holds_epochs,
+    matched_to,
+    refuse_dates_as_ids,
+    rivals_of,
+    sample_of,
+)
+from recoeval.io.tables.members import LIST_NAMES, every_key
+from recoeval.io.tables.reader import read_table
+from recoeval.io.tables.schema import (
+    ITEM_NAMES,
+    QUERY_NAMES,
+    TIME_NAMES,
+    MissingColumnError,
+    Schema,
+    is_id_name,
+    name_key,
+)
+from recoeval.io.tables.sniffing import LEAST_EPOCH
+from recoeval.io.tables.table import Table, announce, layout_of
+from recoeval.model.arrays import Floats, Ragged, offsets_from
+from recoeval.model.errors import InputError
+from recoeval.model.id_matching import lookalike_notes
+from recoeval.model.ids import Ids
+
+JUDGMENTS = Schema(
+    "judgments",
+    {
+        "query": QUERY_NAMES,
+        "item": (*ITEM_NAMES, *LIST_NAMES, "id", "relevant", "d"),
+        "grade": (
+            *("relevance", "rel", "grade", "judgment", "judgement", "label", "relevance_score"),
+            *("relevance_grade", "relevance_label", "relevancy", "is_relevant", "relevant"),
+            *("rating", "score", "gain", "grades", "ratings", "scores", "labels", "target"),
+        ),
+        "iteration": ("iter", "Q0", "0", "round", "subtopic", "index"),
+        "time": TIME_NAMES,
+    },
+    required=("query", "item"),
+    numeric=("grade",),
+    layouts=(("query", None, "item", "grade"), ("query", "item", "grade"), ("query", "item")),
+    members=("query", "item", "grade"),
+    ids=("query", "item"),
+)
+
+RELEVANCE = "relevance"
+STAMP = "label_id"
+_LABELS = Schema(
+    "labels",
+    {
+        "stamp": (STAMP,),
+        "query": QUERY_NAMES,
+        "item": ITEM_NAMES,
+        "answer": ("answer", "response", "generated_answer", "model_answer"),
+    },
+    required=("query",),
+)
+# What a sheet shows to people, which is no label even where it holds only numbers.
+_SHOWN = ("question", "references", "contexts", "text", "rank", "influence", "notes")
+# A spreadsheet saves its truth values in its user's language.
+_WORDS = {
+    **dict.fromkeys(("y", "t", "pass", "wahr", "vrai", "verdadero", "vero", "waar"), "1"),
+    **dict.fromkeys(("n", "f", "fail", "falsch", "faux", "falso", "onwaar"), "0"),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Judged:
+    """Ids are in tie order. `grades` has a row for each query, of ascending codes into `items`.
+
+    `other_ids` has, for each other column that could be the item, pairs of its id and the item's.
+    """
+
+    queries: Ids
+    items: Ids
+    grades: Ragged
+    other_ids: Mapping[str, Sequence[tuple[str, str]]] = field(default_factory=dict)
+    observations: Sequence[str] = ()
+
+
+def read_judgments(
+    source: Any, columns: Mapping[str, str | None] | None = None, corpus: Ids | None = None
+) -> Judged:
+    """Without a grade column, each pair has grade 1. `columns` are those of `case.columns`."""
+    chosen = {role: name for role, name in (columns or {}).items() if name}
+    schema = replace(JUDGMENTS, chosen=chosen, setting=None if columns is None else "case.columns")
+    table = read_table(source, schema, chosen)
+    table = table if chosen else _with_roles_settled(table)
+    if corpus is not None:
+        table = matched_to(table, "item", schema, corpus, "corpus")
+    if not len(table):
+        raise InputError("no item is judged", table.origin, "list the items of each query")
+    queries = encoded(every_key(table, "query"))[1]
+    codes, own = table.codes("query")
+    rows = own.codes_in(queries)[codes]
+    item_codes, items = table.codes("item")
+    grades = _grades(table)
+    keys = rows.astype(np.int64) * len(items) + item_codes
+    order = np.argsort(keys, kind="stable")
+    repeated = keys[order[1:]] == keys[order[:-1]]
+    if len(clashes := np.flatnonzero(repeated & (grades[order[1:]] != grades[order[:-1]]))):
+        first, second = order[clashes[0] : clashes[0] + 2].tolist()
+        raise InputError(
+            f"conflicting judgments: query {queries[rows[first]]!r} has item "
+            f"{items[item_codes[first]]!r} with grades {grades[first]:g} and {grades[second]:g}",
+            f"{table.place(first)} and {table.unit} {table.lines[second]}",
+            "keep one of the two",
+        )
+    order = order[np.concatenate([[True], ~repeated])]
+    offsets = offsets_from(np.bincount(rows[order], minlength=len(queries)))
+    rivals = rivals_of(table, "item", schema) if corpus is None else {}
+    other_ids = {name: _pairs(table, name) for name in rivals}
+    observations = announce(table)
+    observations += lookalike_notes(queries, "query ids of the judgments")
+    observations += lookalike_notes(items, "item ids of the judgments")
+    by_query = Ragged(offsets, item_codes[order], grades[order] + 0.0)
+    return Judged(queries, items, by_query, other_ids, observations)
+
+
+def _pairs(table: Table, name: str) -> list[tuple[str, str]]:
+    pairs = pl.DataFrame({"other": table.strings(name), "own": table.ids("item")})
+    return pairs.drop_nulls().unique(maintain_order=True).rows()
+
+
+def _with_roles_settled(table: Table) -> Table:
+    """MovieLens' `user item rating time` has as many columns as TREC's qrels."""
+    if table.named or not len(table) or table.grouped is not None:
+        return table
+
+    def holds_times(name: str) -> bool:
+        numbers = sample_of(table, name).cast(pl.Float64, strict=False)
+        are_large = (
+            len(numbers) > 0 and (numbers.fill_nan(None) > LEAST_EPOCH).fill_null(False).all()
+        )
+        return are_large or holds_dates(table, name)
+
+    width, roles = len(table.columns), table.roles
+    if width == 4 and holds_times("4"):
+        roles = {"query": "1", "item": "2", "grade": "3", "time": "4"}
+    elif width == 3 and holds_times("3"):
+        roles = {"query": "1", "item": "2", "time": "3"}
+    # TREC's second column is a round or a subtopic, and has few values.
+    if (
+        width == 4
+        and (holds_dates(table, "3") or holds_epochs(table, "3"))
+        and (holds_dates(table, "3") or not sample_of(table, "2").str.contains(r"^Q?\d$").all())
+    ):
+        roles = {"query": "1", "item": "2", "time": "3", "grade": "4"}
+    table = replace(table, roles=roles)
+    for role in ("query", "item"):
+        refuse_dates_as_ids(table, role)
+    if not table.has("time"):
+        return table
+    return table.assuming(f"The judgments have no header, and are read as: {layout_of(table)}.")
+
+
+def _grades(table: Table) -> Floats:
+    if table.has("grade"):
+        return table.numbers("grade", required=True)
+    for name in table.others:
+        if not table.named or is_id_name(name) or JUDGMENTS.is_usual("item", name):
+            continue
+        if table.holds_numbers(name) or re.search("relev|grade|label|judg", name.lower()):
+            raise InputError(
+                f"no grade column in the judgments, but column {name!r} may be one",
+                table.origin,
+                "rename it to relevance; or remove it, if every row is a relevant item",
+            )
+    return np.ones(len(table))
+
+
+# A table of labels: judgments of query and item, or a query and a column for each measure.
+
+
+@dataclass(frozen=True, eq=False)
+class LabelTable:
+    """`items` is None where whole answers are labelled. A label is NaN where a cell is empty.
+
+    `stamps` and `answers` say what each row's labels were given to, where the table says so.
+    """
+
+    origin: str
+    queries: Sequence[str]
+    items: Sequence[str] | None
+    columns: dict[str, Floats]
+    stamps: Sequence[str] | None = None
+    answers: Sequence[str] | None = None
+
+
+def measure_key(name: str) -> str:
+    """`Answer relevance (0-1)` is the column of `answer_relevancy`."""
+    return name_key(re.sub(r"\s*\(.*\)\s*$", "", name)).replace("relevance", "relevancy")
+
+
+def read_labels(path: Path, measures: Collection[str], queries: Sequence[str] = ()) -> LabelTable:
+    """A column that is named after one of `measures` takes its name.
+
+    Where there is none, every other column of numbers is read. Of several columns that could be the
+    query, the one that holds `queries` is taken.
+    """
+    try:
+        table = read_table(path, _LABELS)
+    except InputError as error:
+        try:
+            return _judgments(path)
+        except MissingColumnError:
+            raise error from None
+    known = {measure_key(name): name for name in measures}
+    names = {known[measure_key(n)]: n for n in table.others if measure_key(n) in known}
+    if any("passage" not in name and "context" not in name for name in names):
+        # Beside a label of the answer, a column such as `passage` is only there to be read.
+        table = replace(table, roles={r: name for r, name in table.roles.items() if r != "item"})
+    if table.has("item"):
+        grades = [name for name in table.others if JUDGMENTS.is_usual("grade", name)]
+        grades.sort(key=lambda name: name_key(name) != RELEVANCE)
+        names = dict(zip([RELEVANCE], [*names.values(), *grades], strict=False))
+    # In JSON's `{query: {item: grade}}`, each item would pass for a measure.
+    elif not names and ".json" not in path.suffixes:
+        free = [name for name in table.others if name_key(name) not in _SHOWN]
+        names = {name: name for name in free if _worded(table, name).holds_numbers(name)}
+    if not names and table.has("stamp"):
+        raise InputError("the sheet holds no label", table.origin, "fill it in, and save it")
+    if not names or not table.named:
+        return _judgments(path)
+    if queries and not table.has("stamp"):
+        table = matched_to(table, "query", _LABELS, Ids(dict.fromkeys(queries)), "run")
+    announce(table)
+    columns = {measure: _numbers(table, name) for measure, name in names.items()}
+    return LabelTable(
+        table.origin,
+        table.ids("query").to_list(),
+        table.ids("item").to_list() if table.has("item") else None,
+        columns,
+        table.texts("stamp") if table.has("stamp") else None,
+        table.texts("answer") if table.has("answer") else None,
+    )
+
+
+def _judgments(path: Path) -> LabelTable:
+    judged = read_judgments(path)
+    grades = judged.grades
+    assert grades.values is not None
+    # As in trec_eval, a negative grade is no judgment.
+    values = np.where(grades.values < 0, np.nan, grades.values)
+    queries, items = judged.queries.take(grades.owners()), judged.items.take(grades.codes)
+    return LabelTable(str(path), queries, items, {RELEVANCE: values})
+
+
+def _worded(table: Table, name: str) -> Table:
+    if (column := table.raw(name)).dtype != pl.String:
+        return table
+    words = column.str.strip_chars().str.to_lowercase()
+    read = words.replace_strict(_WORDS, default=column, return_dtype=pl.String)
+    return replace(table, columns={**table.columns, name: read})
+
+
+def _numbers(table: Table, name: str) -> Floats:
+    values = _worded(table, name).numbers(name)
+    if len(endless := np.flatnonzero(np.isinf(values))):
+        raise InputError(f"{name}: a label is not finite", table.place(endless[0]), "correct it")
+    return np.where(values < 0, np.nan, values) if table.has("item") else values

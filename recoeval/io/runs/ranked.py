@@ -1,0 +1,320 @@
+"""A saved run: ranked items for each query, from a TREC file or any other table."""
+
+import logging
+import os
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import orjson
+import polars as pl
+
+from recoeval.io.runs.entries import (
+    RUN,
+    Entries,
+    Order,
+    entries_of,
+    is_ordered_list,
+    one_system,
+    refuse_repeats,
+)
+from recoeval.io.runs.ordering import Agreement, ordered
+from recoeval.io.runs.plain_runs import read_plain_run
+from recoeval.io.tables.cells import ColumnIds, encoded, too_deep
+from recoeval.io.tables.ids import SAMPLE, matched_to, rivals_of, sample_of
+from recoeval.io.tables.members import declares_lists, may_hold_lists, spread
+from recoeval.io.tables.reader import read_table
+from recoeval.io.tables.schema import QUERY_NAMES, Schema, name_key
+from recoeval.io.tables.table import Table, announce
+from recoeval.io.text import is_json, json_values, read_text
+from recoeval.model.arrays import Ints, Ragged
+from recoeval.model.case import Run
+from recoeval.model.context import Reading, UndecidedRun
+from recoeval.model.errors import InputError
+from recoeval.model.id_matching import lookalike_notes, match_queries
+from recoeval.model.ids import Ids
+from recoeval.model.progress import stage
+
+log = logging.getLogger(__name__)
+# Ranks that have nothing to do with the scores are reversed about half of the time.
+_REVERSED_FOR_EACH_SAME = 10
+_MOST_SPELLINGS_CHECKED = 100_000
+_SETTING = "strategy.order"
+_LARGEST_LONE_RESPONSE = 1 << 20
+_TEXT_NAMES = (
+    *("text", "transcript", "transcription", "hypothesis", "hyp", "pred_text", "response"),
+    *("predicted_answer", "generated_text", "answer", "output", "completion", "sentence"),
+)
+_QUERY_NAMES = (*QUERY_NAMES, "utterance", "utt", "file_id", "audio_id")
+
+RESPONSES = replace(
+    RUN,
+    what="responses",
+    roles={**RUN.roles, "query": _QUERY_NAMES, "text": _TEXT_NAMES, "evidence": (), "error": ()},
+    required=("query",),
+    text="text",
+    ids=("query",),
+)
+TEXTS = Schema(
+    "responses",
+    {"query": _QUERY_NAMES, "text": (*_TEXT_NAMES, "prediction"), "system": (), "error": ()},
+    required=("query", "text"),
+    layouts=(("query", "text"),),
+    text="text",
+    ids=("query",),
+)
+
+
+@stage("reading the run")
+def read_run(source: Any, queries: Ids, item_ids: Ids, order: Order, setting: str) -> Run:
+    """A row for each of `queries`. Repeated items and scores that are not finite are kept.
+
+    `setting` is the name under which the user gives `order`.
+    """
+    entries = read_plain_run(Path(source)) if isinstance(source, str | os.PathLike) else None
+    if entries is not None:
+        return run_of(entries, queries, item_ids, order, setting)
+    table = matched_to(one_system(read_table(source, RUN)), "query", RUN, queries, "case")
+    return run_of_table(table, queries, item_ids, order, setting)
+
+
+def run_of_table(table: Table, queries: Ids, item_ids: Ids, order: Order, setting: str) -> Run:
+    """Where the items can be read in several ways, the run offers each of them."""
+    tables = _readings(table)
+
+    def read(chosen: Table) -> Run:
+        return run_of(entries_of(chosen, order, setting), queries, item_ids, order, setting)
+
+    if len(tables) == 1:
+        return read(table)
+    readings = [
+        Reading(name, is_usual, partial(_pairs, own, queries), partial(read, own))
+        for name, is_usual, own in tables
+    ]
+    return UndecidedRun(**vars(read(table)), readings=readings, origin=table.origin)
+
+
+def _readings(table: Table) -> list[tuple[str, bool, Table]]:
+    """Each with its name, and whether it is as likely as the first."""
+    own, whole = table.name_of("item"), table if table.grouped is None else table.grouped
+    if not declares_lists(whole, "item") and may_hold_lists(whole, RUN):
+        other = whole if table.grouped is not None else spread(whole, RUN, as_list=True)
+        return [(own, True, table), (own, False, other)]
+    rivals = rivals_of(table, "item", RUN)
+    if table.grouped is not None:
+        rivals = {name: usual for name, usual in rivals.items() if name not in whole.columns}
+    found = [(own, True, table)]
+    for name, is_usual in rivals.items():
+        # A category's id repeats within a list, and an item's does not.
+        head = pl.DataFrame({key: table.raw(key).head(SAMPLE) for key in ("query", name)})
+        if is_usual or not head.is_duplicated().any():
+            found.append((name, is_usual, table.with_role("item", name)))
+    # PyTerrier's docid is a row of its index, and docno the id.
+    return sorted(found, key=lambda reading: name_key(reading[0]) != "docno")
+
+
+def _pairs(table: Table, queries: Ids) -> tuple[Ints, Ints, Ids]:
+    (codes, asked), (items, ids) = table.codes("query"), encoded(table.strings("item"))
+    rows = asked.codes_in(queries)[codes]
+    kept = (rows >= 0) & (items >= 0)
+    return rows[kept], items[kept], ids
+
+
+def meet(found: Ids, queries: Ids, origin: str) -> tuple[Ints, list[str]]:
+    return match_queries(found, queries, "run", origin, "they count as unanswered")
+
+
+def run_of(entries: Entries, queries: Ids, item_ids: Ids, order: Order, setting: str) -> Run:
+    if order == "distance" and entries.scores is None and len(entries.items):
+        cause = f"{setting}=distance needs a column of distances"
+        raise InputError(cause, entries.origin, "name that column distance or score")
+    rows, notes = meet(entries.queries, queries, entries.origin)
+    unknown = int((rows < 0).sum())
+    lists, agreement = ordered(entries, rows, len(queries), order)
+    lists, extra_ids = _against_corpus(lists, entries, item_ids)
+    return Run(
+        lists,
+        extra_ids,
+        scored=_scored(entries, rows, len(queries)),
+        ties_matter=entries.scores is not None and order != "rank",
+        counts={"queries_not_in_case": unknown} if unknown else {},
+        observations=[
+            *entries.observations,
+            *notes,
+            *_checked(agreement, entries, order, setting),
+            *_lookalikes(entries),
+        ],
+    )
+
+
+def _lookalikes(entries: Entries) -> list[str]:
+    """A large run is spared this; `evaluation.run_ids` holds its ids against the judged ones."""
+    if len(entries.items) > _MOST_SPELLINGS_CHECKED:
+        return []
+    return lookalike_notes(entries.items.unique(maintain_order=True), "item ids of the run")
+
+
+def _scored(entries: Entries, rows: Ints, size: int) -> list[bool] | None:
+    if entries.scores is None or entries.unscored is None:
+        return None
+    lacking = rows[entries.owners[entries.unscored[entries.owners]]]
+    scored: list[bool] = np.isin(np.arange(size), lacking, invert=True).tolist()
+    return None if all(scored) else scored
+
+
+def _against_corpus(lists: Ragged, entries: Entries, item_ids: Ids) -> tuple[Ragged, Ids]:
+    items = ColumnIds(entries.items)
+    if not len(item_ids):
+        return lists, items
+    codes = items.codes_in(item_ids)[lists.codes]
+    unknown = np.flatnonzero(codes < 0)
+    extra_codes, extra = encoded(entries.items.gather(lists.codes[unknown]))
+    codes[unknown] = len(item_ids) + extra_codes
+    return replace(lists, codes=codes), extra
+
+
+def _checked(agreement: Agreement, entries: Entries, order: Order, setting: str) -> list[str]:
+    """Stops where the scores would turn the lists upside down."""
+    note = None
+    if agreement.reversed > agreement.same * _REVERSED_FOR_EACH_SAME:
+        trend, kind, other = ("rise", "distances", "distance")
+        if order == "distance":
+            trend, kind, other = ("fall", "not distances", "score")
+        if entries.ranks is not None:
+            raise InputError(
+                f"the scores {trend} with the rank, so they are probably {kind}",
+                entries.origin,
+                f"set {setting}={other}, or {setting}=rank to follow the ranks",
+            )
+        message = "%s: the scores %s down each list; if they are %s, set %s=%s"
+        log.warning(message, entries.origin, trend, kind, setting, other)
+    elif agreement.reversed and entries.ranks is not None:
+        note = f"The run's ranks disagree with its scores, which decide; see {setting}=rank."
+    elif agreement.equal_ranks:
+        note = "Some items of the run share a rank, and keep the order of their rows."
+    if note:
+        log.warning("%s: %s", entries.origin, note)
+    return [note] if note else []
+
+
+# Saved whole responses: for each query its items, scores, text and evidence, or some of them.
+
+
+def read_responses(path: Path, queries: Ids, item_ids: Ids, order: Order, spoken: bool) -> Run:
+    """With `spoken` queries, a line `id word word` is a transcript, and not a list of items."""
+    if (entries := read_plain_run(path)) is not None and not spoken:
+        return run_of(entries, queries, item_ids, order, _SETTING)
+    source = _lone_response(path, queries) or path
+    table = one_system(_read(source, str(path), spoken))
+    table = matched_to(table, "query", RESPONSES, queries, "case")
+    if table.has("item"):
+        saved = "rank" if order == "score" and is_ordered_list(table) else order
+        run = run_of_table(table, queries, item_ids, saved, _SETTING)
+    else:
+        refuse_repeats(table)
+        _, notes = meet(table.codes("query")[1], queries, table.origin)
+        run = Run(Ragged.empty(len(queries)), observations=[*announce(table), *notes])
+    whole = table if table.grouped is None else table.grouped
+    rows = queries.find(whole.ids("query")).tolist()
+    texts, evidence, errors = (
+        _by_query(whole, role, rows) for role in ("text", "evidence", "error")
+    )
+    return replace(
+        run,
+        texts=[texts.get(row) for row in range(len(queries))] if whole.has("text") else None,
+        evidence=[evidence.get(row) for row in range(len(queries))] if evidence else None,
+        errors=errors,
+    )
+
+
+def _read(source: Any, origin: str, spoken: bool) -> Table:
+    if not spoken:
+        table = read_table(source, RESPONSES, origin=origin)
+        if table.has("item") or table.has("text"):
+            return table
+        with suppress(InputError):
+            # Items under an unusual name come before a text under one, if they are lists of ids.
+            table = read_table(source, RUN, origin=origin)
+            has_ids = sample_of(table, "item").str.contains(r"\d").all()
+            is_ranking = has_ids and len(table) > table.ids("query").n_unique()
+            if is_ranking or not _has_texts(source, origin):
+                return table
+    return read_table(source, TEXTS, origin=origin)
+
+
+def _has_texts(source: Any, origin: str) -> bool:
+    try:
+        return read_table(source, TEXTS, origin=origin).has("text")
+    except InputError:
+        return False
+
+
+def _lone_response(path: Path, queries: Ids) -> list[dict[str, Any]] | None:
+    """For a case of one query, a JSON object need not name it, and may be the text itself."""
+    if len(queries) != 1 or not path.is_file() or path.stat().st_size > _LARGEST_LONE_RESPONSE:
+        return None
+    try:
+        text = read_text(path)
+    except InputError:
+        return None
+    values = (
+        list(json_values(text.encode(), str(path))) if is_json(text.encode(), path.name) else []
+    )
+    if len(values) != 1 or not isinstance(value := values[0][1], dict) or queries[0] in value:
+        return None
+    roles = RESPONSES.match(list(value))
+    if "query" in roles:
+        return None
+    if roles.keys() & {"item", "text"}:
+        return [{"query": queries[0], **value}]
+    if len(value) > 1 and any(isinstance(entry, str) for entry in value.values()):
+        return [{"query": queries[0], "text": text.strip()}]
+    return None
+
+
+def _by_query(table: Table, role: str, rows: list[int]) -> dict[int, Any]:
+    if not table.has(role):
+        return {}
+    cells = _evidence(table) if role == "evidence" else _texts(table, role)
+    found: dict[int, Any] = {}
+    for row, cell in zip(rows, cells, strict=True):
+        if row >= 0 and cell and found.setdefault(row, cell) != cell:
+            message = "%s: column %r differs between a query's items, so it is left out"
+            log.warning(message, table.origin, table.name_of(role))
+            return {}
+    if role == "text":
+        # An empty text is an answer, such as the transcript of silence.
+        return {row: "" for row, cell in zip(rows, cells, strict=True) if cell == ""} | found
+    return found
+
+
+def _texts(table: Table, role: str) -> list[str | None]:
+    """An object in place of the text stands for its JSON."""
+    cells = table.raw(role).to_list()
+    if any(isinstance(cell, Mapping) for cell in cells):
+        return [_json(cell, table, row) for row, cell in enumerate(cells)]
+    return [None if c is None else text for c, text in zip(cells, table.texts(role), strict=True)]
+
+
+def _json(cell: Any, table: Table, row: int) -> str | None:
+    try:
+        return cell if cell is None or isinstance(cell, str) else orjson.dumps(cell).decode()
+    except TypeError as error:
+        raise InputError(f"not plain JSON: {error}", table.place(row), "correct it") from None
+
+
+def _evidence(table: Table) -> list[Any]:
+    cells = table.raw("evidence").to_list()
+    for row, cell in enumerate(cells):
+        try:
+            cells[row] = cell = orjson.loads(_json(cell, table, row) or "null")
+        except orjson.JSONDecodeError:
+            cell = ""
+        if not isinstance(cell, dict | None) or too_deep(cell):
+            fix = 'write an object such as {"citations": ["doc1"]}'
+            raise InputError("the evidence is not a plain JSON object", table.place(row), fix)
+    return cells

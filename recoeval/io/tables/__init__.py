@@ -1,0 +1,1 @@
+"""The table reader, from bytes of any format to typed columns."""

@@ -1,0 +1,340 @@
+"""The one way in for every table.
+
+LOG = Schema(
+    "interaction log",
+    roles={"user": USER_NAMES, "item": ITEM_NAMES, "rating": ("rating",), "time": TIME_NAMES},
+    required=("user", "item"),
+    numeric=("rating",),
+    layouts=(("user", "item"), ("user", "item", "rating"), ("user", "item", "rating", "time")),
+    members=("user", "item", "rating"),
+    setting="case.columns",
+)
+table = read_table(path, LOG, columns={"user": "customer"})
+codes, users = table.codes("user")
+times = table.times("time", required=True) if table.has("time") else None
+"""
+
+from __future__ import annotations
+
+import io
+import os
+import re
+import zipfile
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
+from dataclasses import replace
+from functools import cache, partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import polars as pl
+
+from recoeval.io.tables import records
+from recoeval.io.tables.cells import choose, column_of
+from recoeval.io.tables.delimited import read_delimited
+from recoeval.io.tables.ids import could_hold_ids
+from recoeval.io.tables.members import spread
+from recoeval.io.tables.records import from_columns, read_grid
+from recoeval.io.tables.schema import MissingColumnError, Schema
+from recoeval.io.tables.table import Table
+from recoeval.io.text import (
+    MAX_SHEET_CELLS,
+    as_utf8,
+    cannot_read,
+    is_json,
+    max_unpacked_bytes,
+    read_bytes,
+    unpacks_too_far,
+)
+from recoeval.model.errors import InputError, suggest
+from recoeval.model.hashing import split_part
+from recoeval.model.progress import stage
+
+if TYPE_CHECKING:
+    import sqlite3
+
+    import fastexcel
+
+
+_SQLITE, _PARQUET, _ZIP = b"SQLite format 3\0", b"PAR1\x15", b"PK\x03\x04"
+_OLD_EXCEL = b"\xd0\xcf\x11\xe0"
+
+_TABLES = (
+    "SELECT name FROM sqlite_master WHERE type IN ('table', 'view') "
+    "AND substr(name, 1, 7) != 'sqlite_' ORDER BY name"
+)
+
+_COLUMN = re.compile(rb'\sr="([A-Z]{1,4})\d')
+_ROW = re.compile(rb'\sr="[A-Z]*(\d{1,10})"')
+_DAMAGED = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError, OSError)
+
+
+def read_table(
+    source: Any,
+    schema: Schema,
+    columns: Mapping[str, str | None] | None = None,
+    origin: str | None = None,
+) -> Table:
+    """`source` is a path, a dict, a list of records or rows, or a pandas or polars frame.
+
+    It is never changed. A file's content decides its format, not its name. `columns` maps roles
+    to the user's names or positions, and `origin` says where data in memory came from. Any fault
+    is an InputError with the file and the line.
+    """
+    schema = replace(schema, chosen={role: name for role, name in (columns or {}).items() if name})
+    if isinstance(source, str | os.PathLike):
+        read = _file_reader(Path(source))
+    else:
+        source = list(source) if isinstance(source, Iterator) else source
+        read = partial(_from_memory, source, origin=origin or f"the given {schema.what}")
+    try:
+        with stage(f"reading the {schema.what}"):
+            table = read(schema)
+    except MissingColumnError as error:
+        table = _guessed(read, schema, error)
+    if not len(table):
+        raise InputError(f"no rows in the {schema.what}", table.origin, "check what wrote it")
+    return spread(table, schema)
+
+
+def _guessed(read: Callable[[Schema], Table], schema: Schema, error: InputError) -> Table:
+    """A second look, for an id column that has an unusual name and is the only candidate."""
+    if not schema.ids:
+        raise error
+    try:
+        table = read(replace(schema, guessing=True))
+    except InputError:
+        raise error from None
+    for role in schema.ids:
+        if (
+            table.has(role)
+            and role not in schema.chosen
+            and not schema.is_usual(role, name := table.name_of(role))
+        ):
+            if not len(table) or not could_hold_ids(table, role, schema):
+                raise error
+            table = table.assuming(f"Column {name!r} of the {schema.what} is read as the {role}.")
+    return table
+
+
+def _from_memory(source: Any, schema: Schema, origin: str) -> Table:
+    if isinstance(source, pl.DataFrame | pl.LazyFrame):
+        frame = source.collect() if isinstance(source, pl.LazyFrame) else source
+        return from_polars(frame, schema, origin)
+    if hasattr(source, "iloc") and hasattr(source, "columns"):
+        return from_pandas(source, schema, origin)
+    if hasattr(source, "iloc"):
+        source = source.to_dict()
+    if not isinstance(source, Iterable) or isinstance(source, bytes):
+        fix = "pass a path, a dict, a list of records or a data frame"
+        raise InputError(f"cannot read a table from {type(source).__name__}", origin, fix)
+    return records.from_data(source, schema, origin)
+
+
+def _file_reader(named: Path) -> Callable[[Schema], Table]:
+    """The bytes are read once, as a pipe requires."""
+    path, part = split_part(named)
+    origin, magic = str(path), _magic(path)
+    if magic.startswith(_SQLITE):
+        return partial(read_sqlite, path, part)
+    if magic.startswith(_PARQUET) and part is None:
+        return partial(read_parquet, path, origin=origin)
+    data = read_bytes(path)
+    if data.startswith(_ZIP):
+        return partial(read_xlsx, data, part, origin=origin)
+    if data.startswith(_OLD_EXCEL):
+        cause = "this is an old .xls workbook, or one with a password"
+        raise InputError(cause, origin, "save it as .xlsx or CSV")
+    if not (is_parquet := data.startswith(_PARQUET)):
+        data = as_utf8(data, origin)
+        if is_json(data, path.name):
+            return partial(records.from_json, data, origin=origin, part=part)
+    if part is not None:
+        cause = "only SQLite, xlsx and nested JSON files have parts"
+        raise InputError(cause, str(named), f"remove #{part}")
+    return partial(read_parquet if is_parquet else read_delimited, data, origin=origin)
+
+
+def _magic(path: Path) -> bytes:
+    try:
+        if not path.is_file():
+            return b""  # A pipe can be read only once.
+        with path.open("rb") as stream:
+            return stream.read(len(_SQLITE))
+    except (OSError, ValueError) as error:
+        raise cannot_read(path, error) from None
+
+
+# Tables from Parquet files and from polars or pandas frames.
+
+
+def read_parquet(source: Path | bytes, schema: Schema, origin: str) -> Table:
+    try:
+        frame = pl.read_parquet(source, glob=False, hive_partitioning=False)
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
+        cause = f"the Parquet file is damaged or cut short: {str(error).splitlines()[0]}"
+        raise InputError(cause, origin, "copy or write it again") from None
+    return from_polars(frame, schema, origin)
+
+
+def from_polars(frame: pl.DataFrame, schema: Schema, origin: str) -> Table:
+    return _from_named(frame.columns, frame.get_columns(), schema, origin)
+
+
+def from_pandas(frame: Any, schema: Schema, origin: str) -> Table:
+    """Goes through NumPy, as polars' own conversion needs pyarrow."""
+    indexed = [name for name in frame.index.names if name is not None and name not in frame.columns]
+    frame = frame.reset_index(indexed) if indexed else frame
+    columns = [_pandas_column(frame.iloc[:, at]) for at in range(frame.shape[1])]
+    return _from_named([str(name) for name in frame.columns], columns, schema, origin)
+
+
+def _pandas_column(column: Any) -> Any:
+    if getattr(column.dtype, "tz", None) is not None:
+        column = column.dt.tz_convert("UTC").dt.tz_localize(None)
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "iufbM":
+        values = column.to_numpy()
+        return pl.Series(
+            values.astype("datetime64[us]" if values.dtype.kind == "M" else values.dtype)
+        )
+    values = column.to_numpy(dtype=object, copy=True)
+    values[column.isna().to_numpy()] = None
+    return values.tolist()
+
+
+def _from_named(names: list[str], columns: list[Any], schema: Schema, origin: str) -> Table:
+    """A frame that was read without a header has numbers for names."""
+    if (
+        names
+        and all(name.removeprefix("column_").isdigit() for name in names)
+        and not schema.chosen
+    ):
+        built = [c if isinstance(c, pl.Series) else column_of(c) for c in columns]
+        return replace(read_grid(built, schema, origin), unit="row")
+    return from_columns(names, columns, schema, origin)
+
+
+# A table of a SQLite file, opened read-only.
+
+
+def read_sqlite(path: Path, part: str | None, schema: Schema) -> Table:
+    # A database in WAL mode cannot be opened in a read-only folder unless it is called immutable.
+    import sqlite3
+
+    frozen = not os.access(path.parent, os.W_OK) and not Path(f"{path}-wal").exists()
+    address = f"{path.absolute().as_uri()}?mode=ro{'&immutable=1' * frozen}"
+    try:
+        with closing(sqlite3.connect(address, uri=True)) as database:
+
+            def fits(name: str) -> bool:
+                return schema.fits(_names(_select(database, name, "LIMIT 0")))
+
+            tables = [name for (name,) in database.execute(_TABLES)]
+            name = choose_part(tables, part, fits, "table", str(path))
+            cursor = _select(database, name, "NOT INDEXED")
+            names = _names(cursor)
+            columns: list[list[Any]] = [[] for _ in names]
+            while rows := cursor.fetchmany(50_000):
+                for column, values in zip(columns, zip(*rows, strict=True), strict=True):
+                    column += values
+    except (sqlite3.Error, UnicodeError) as error:
+        cause = f"cannot read the SQLite file: {error}"
+        raise InputError(cause, str(path), "check that it is complete and not locked") from None
+    return from_columns(names, columns, schema, f"{path}#{name}")
+
+
+def _select(database: sqlite3.Connection, table: str, clause: str) -> sqlite3.Cursor:
+    quoted = table.replace('"', '""')
+    return database.execute(f'SELECT * FROM "{quoted}" {clause}')
+
+
+def _names(cursor: sqlite3.Cursor) -> list[str]:
+    return [column[0] for column in cursor.description]
+
+
+# A sheet of an Excel workbook.
+
+
+def read_xlsx(data: bytes, part: str | None, schema: Schema, origin: str) -> Table:
+    import fastexcel
+
+    try:
+        _check_size(data, origin)
+        book = fastexcel.read_excel(data)
+        cells = cache(lambda name: _cells(book, name))
+
+        def fits(name: str) -> bool:
+            try:
+                return read_grid(cells(name), schema, origin).named
+            except InputError:
+                return False
+
+        names = book.sheet_names
+        if part is None:
+            names = [name for name in names if cells(name)] or names[:1]
+        name = choose_part(names, part, fits, "sheet", origin)
+        columns = cells(name)
+    except (fastexcel.FastExcelError, *_DAMAGED) as error:
+        cause = f"cannot read the workbook: {(str(error).splitlines() or [''])[0]}"
+        raise InputError(cause, origin, "save it again as .xlsx or CSV") from None
+    return read_grid(columns, schema, origin if len(names) == 1 else f"{origin}#{name}")
+
+
+def _cells(book: fastexcel.ExcelReader, name: str) -> list[pl.Series]:
+    """As text. fastexcel prints nine decimals, so the digits come from a second reading."""
+    texts = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string").to_polars()
+    numbers = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="float").to_polars()
+    return [
+        choose(text.cast(pl.Float64, strict=False) != number, number.cast(pl.String), text)
+        for text, number in zip(texts, numbers, strict=True)
+    ]
+
+
+def _check_size(data: bytes, origin: str) -> None:
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        if not any(name.startswith("xl/") for name in archive.namelist()):
+            raise InputError("this is an archive, not a table", origin, "unpack it")
+        if sum(part.file_size for part in archive.infolist()) > max_unpacked_bytes(len(data)):
+            raise unpacks_too_far(origin, len(data), "if the file is not damaged, save it as CSV")
+        for name in archive.namelist():
+            if name.startswith("xl/worksheets/") and name.endswith(".xml"):
+                _check_extent(archive.read(name), origin)
+
+
+def _check_extent(sheet: bytes, origin: str) -> None:
+    """One far cell makes the reader hold every cell up to it."""
+    letters = max(set(_COLUMN.findall(sheet)), key=lambda name: (len(name), name), default=b"A")
+    width = sum((letter - 64) * 26**power for power, letter in enumerate(reversed(letters)))
+    height = max(map(int, set(_ROW.findall(sheet))), default=1)
+    if width * height > MAX_SHEET_CELLS:
+        raise InputError(
+            f"a sheet spans more than {MAX_SHEET_CELLS:,} cells",
+            f"{origin}, up to {letters.decode()}{height}",
+            "delete stray cells far from the table, or save it as CSV",
+        )
+
+
+# Picks one table of a database, or one sheet of a workbook.
+
+
+def choose_part(
+    names: Sequence[str], wanted: str | None, fits: Callable[[str], bool], kind: str, origin: str
+) -> str:
+    """The one that the path names after `#`, or else the only one with the right columns."""
+    if wanted is not None:
+        for name in sorted(names, key=lambda name: name != wanted):
+            if name.casefold() == wanted.casefold():
+                return name
+        raise InputError(f"there is no {kind} {wanted!r}", origin, suggest(wanted, names))
+    if not names:
+        raise InputError(f"the file has no {kind}", origin, "check what wrote it")
+    fitting = names if len(names) == 1 else [name for name in names if fits(name)]
+    if len(fitting) == 1:
+        return fitting[0]
+    raise (InputError if fitting else MissingColumnError)(
+        f"the file has several {kind}s: {', '.join(names[:20])}",
+        origin,
+        f"name one after the path, as in '{origin}#{(fitting or names)[0]}'",
+    )

@@ -1,0 +1,195 @@
+"""What a caller expects of a table: its columns by role, and the shapes it may have."""
+
+import re
+import unicodedata
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+
+from recoeval.model.errors import InputError, suggest
+
+Layout = tuple[str | None, ...]
+
+USER_NAMES = (
+    *("user_id", "user", "uid", "userid", "user_idx", "customer_id", "customer", "reviewer_id"),
+    *("visitor_id", "member_id", "account_id", "client_id", "session_id", "session", "username"),
+)
+QUERY_NAMES = (
+    *("query_id", "qid", "topic_id", "question_id", "request_id", "playlist_id", "utterance_id"),
+    *("utt_id", "query_no", "query_number", "topic_no", "topic_number", "query", "topic"),
+    *(*USER_NAMES, "id", "question", "q"),
+)
+ITEM_NAMES = (
+    *("item_id", "doc_id", "docno", "document_id", "corpus_id", "passage_id", "pid", "did", "iid"),
+    *("chunk_id", "product_id", "movie_id", "track_id", "song_id", "article_id", "book_id"),
+    *("video_id", "business_id", "item_idx", "item", "doc", "document", "passage", "product"),
+    *("movie", "track", "song", "article", "book", "sku", "asin", "parent_asin", "isbn"),
+)
+TIME_NAMES = (
+    *("timestamp", "time", "datetime", "date", "ts", "created_at", "event_time", "unix_time"),
+    *("unix_review_time", "played_at", "rated_at", "t_dat"),
+)
+
+_ID_SUFFIX = re.compile(r"[\s_-](?i:id)$|[a-z]I[dD]$")
+_ID_LIKE = re.compile(
+    r"(?i:[\s_.-](?:id|idx|no|nr|num|number|code|key|uri)|uuid|guid)$|[a-z](?:I[dD]|No|Code|Key)$"
+)
+_WORDS = ("paid", "valid", "invalid", "bid", "grid", "void", "android", "hybrid", "acid")
+_RECBOLE_TYPE = re.compile(r":(token|float)(_seq)?$")
+
+
+@lru_cache(maxsize=4096)
+def name_key(name: str) -> str:
+    """`Query ID`, `query-id`, `queryId` and RecBole's `query_id:token` are one name."""
+    plain = unicodedata.normalize("NFKC", plain_name(name)).casefold()
+    return re.sub(r"[\s_.#-]+", "", plain)
+
+
+def plain_name(name: str) -> str:
+    return _RECBOLE_TYPE.sub("", name.strip())
+
+
+def is_unnamed(name: str) -> bool:
+    """Such as the index that pandas writes."""
+    return not name or name.startswith(("Unnamed: ", "__index_level_"))
+
+
+def is_id_name(name: str) -> bool:
+    """Such as `wine_id`, `StockCode` or `productid`."""
+    return bool(_ID_LIKE.search(name)) or (
+        name_key(name).endswith("id") and name.lower() not in _WORDS
+    )
+
+
+def position_in(name: str) -> int | None:
+    """The place, from 0, of a column that the user named by its position, from 1."""
+    return int(name) - 1 if re.fullmatch(r"[1-9][0-9]{0,5}", name) else None
+
+
+class MissingColumnError(InputError):
+    """No column has a name that is known for a required role."""
+
+
+@dataclass(frozen=True)
+class Schema:
+    """
+    what      For messages, such as "interaction log".
+    roles     Each role's usual column names, best first. A column serves one role, the earlier.
+    required  Roles that must be there. The first is the key of JSON such as `{id: {...}}`.
+    numeric   Roles that hold numbers. They tell a header from data, and a good split from a bad.
+    layouts   The roles in order, for a file without a header: one layout for each width. None
+              marks a column to skip, and as the last entry, any number of them.
+    members   `(key, member, value)` roles, where a key's members may also come as a list: in lines
+              of `user item item ...`, in `{user: {item: value}}`, `{user: [item]}`, or a list
+              cell. The table then has a row for each member, in order.
+    text      The role of the text in lines of `id some text` and in `{id: "some text"}`.
+              Beside `members`, such lines are lists.
+    setting   Where users map roles to columns, such as "case.columns".
+    key_first The first column of a header is the first required role, whatever its name.
+    ids       Roles that hold ids. If none has a usual name, the only candidate is taken.
+    trusts_order  Under a header of unknown names, the columns may be read by `layouts`.
+    chosen    The user's own names or positions for roles, which `read_table` fills in.
+    guessing  Set by `read_table` for its second look, when a role of `ids` was not found.
+    """
+
+    what: str
+    roles: Mapping[str, Sequence[str]]
+    required: tuple[str, ...]
+    numeric: tuple[str, ...] = ()
+    layouts: tuple[Layout, ...] = ()
+    members: tuple[str, str, str] | None = None
+    text: str | None = None
+    setting: str | None = None
+    key_first: bool = False
+    ids: tuple[str, ...] = ()
+    trusts_order: bool = True
+    chosen: Mapping[str, str] = field(default_factory=dict)
+    guessing: bool = False
+
+    @property
+    def positions(self) -> dict[str, int]:
+        """The roles that were chosen by position."""
+        places = {role: position_in(name) for role, name in self.chosen.items()}
+        return {role: at for role, at in places.items() if at is not None}
+
+    def is_usual(self, role: str, name: str) -> bool:
+        return name_key(name) in map(name_key, (*self.roles[role], role))
+
+    @property
+    def has_text_lines(self) -> bool:
+        return self.text is not None and self.members is None
+
+    def match(self, names: Sequence[str]) -> dict[str, int]:
+        """The position among `names` of each role that is there."""
+        keys = [name_key(name) for name in names]
+        found = {self.required[0]: 0} if self.key_first and names else {}
+        for role, name in self.chosen.items():
+            if name in names:
+                found[role] = names.index(name)
+            elif name_key(name) in keys:
+                found[role] = keys.index(name_key(name))
+            elif (at := position_in(name)) is not None and at < len(names):
+                found[role] = at
+        free = {key: at for at, key in reversed(list(enumerate(keys))) if at not in found.values()}
+        for role, usual in self.roles.items():
+            if role not in self.chosen and role not in found:
+                key = next((key for key in map(name_key, (*usual, role)) if key in free), None)
+                if key is not None:
+                    found[role] = free.pop(key)
+        return self._with_only_candidate(names, found) if self.guessing else found
+
+    def _with_only_candidate(self, names: Sequence[str], found: dict[str, int]) -> dict[str, int]:
+        missing = [role for role in self.ids if role not in found and role not in self.chosen]
+        if not missing or not all(re.search(r"[^\W\d]|^$", name) for name in names):
+            return found
+        named = [at for at, name in enumerate(names) if not is_unnamed(name)]
+        if self.members and len(named) == 2 and self.members[1] in missing:
+            # A competition's file: a key, and its list under any name, such as `prediction`.
+            key = found.get(self.members[0], named[0])
+            return {self.members[0]: key, self.members[1]: sum(named) - key}
+        free = [at for at in named if at not in found.values()]
+        candidates = [at for at in free if _ID_SUFFIX.search(names[at])]
+        candidates = candidates or [at for at in free if is_id_name(names[at])]
+        candidates = candidates or (free if found.keys() & set(self.required) else [])
+        if len(missing) == len(candidates) == 1:
+            return found | {missing[0]: candidates[0]}
+        if self.members and missing == [self.members[1]] and self.members[2] in found:
+            # `prediction` may hold the list, and not a score. Its cells must then bear that out.
+            return {missing[0] if r == self.members[2] else r: at for r, at in found.items()}
+        return found
+
+    def fits(self, names: Sequence[str]) -> bool:
+        return self.match(names).keys() >= set(self.required)
+
+    def assign(self, names: Sequence[str], place: str) -> dict[str, int]:
+        """As `match`, but a role that is needed and missing, or there twice, is an error."""
+        found = self.match(names)
+        for role, name in self.chosen.items():
+            if role not in found:
+                cause = f"there is no column {name!r} ({self.setting}.{role})"
+                fix = suggest(name, filter(None, names))
+                if name.isdigit():
+                    fix = f"positions count from 1 to {len(names)}"
+                raise InputError(cause, place, fix)
+        twins = [role for role in self.ids if role in self.positions]
+        if len({found[role] for role in twins}) < len(twins):
+            cause = " and ".join(f"{self.setting}.{role}" for role in twins)
+            raise InputError(f"{cause} name the same column", place, "give each its own")
+        for role in self.required:
+            if role not in found:
+                raise self.lacks(role, names, place)
+        for at in found.values():
+            if [name.casefold() for name in names].count(names[at].casefold()) > 1:
+                raise InputError(f"two columns are named {names[at]!r}", place, "rename one")
+        return found
+
+    def lacks(self, role: str, names: Sequence[str], place: str) -> InputError:
+        shown = ", ".join(repr(name[:40]) for name in names[:12]) or "nothing"
+        fix = f"name a column {' or '.join(self.roles[role][:3]) or role} in a header row"
+        return MissingColumnError(
+            f"no {role} column in the {self.what}; found {shown}",
+            place,
+            f"set {self.setting}.{role}=NAME (or a position, from 1), or {fix}"
+            if self.setting
+            else fix,
+        )

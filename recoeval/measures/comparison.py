@@ -1,0 +1,342 @@
+"""Two systems on the same queries: overall, on each slice, and the queries that lost most."""
+
+from collections.abc import Collection, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import pairwise
+from typing import Protocol, Self
+
+import numpy as np
+
+from recoeval.measures.measure import mean_of
+from recoeval.model.arrays import Floats, Ints
+from recoeval.model.hashing import DECIMALS, canonical
+from recoeval.model.records.report import Change, Churn, Comparison, QueryChange
+from recoeval.model.records.results import IdRows, Questions, Results
+from recoeval.stats.differences import (
+    Clustering,
+    Paired,
+    Sample,
+    Unpaired,
+    halves,
+    holm,
+    mean_over_runs,
+)
+
+MIN_SLICE = 20
+WORST_QUERIES = 10
+
+SliceSamples = Mapping[str, Mapping[str, tuple[int, float, float]]]
+
+
+@dataclass(frozen=True, eq=False)
+class Side:
+    """`items` is None where the lists cannot be compared."""
+
+    means: Mapping[str, float | None]
+    values: Mapping[str, Floats]
+    items: IdRows | None = None
+    replicates: Mapping[str, Floats] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, results: Results) -> Self:
+        own = results.responses
+        return cls(results.report.system.measures, own.values, own.items, own.replicates)
+
+    def runs(self, name: str) -> Floats:
+        """A row of values for each run."""
+        return self.replicates[name] if name in self.replicates else self.values[name][None]
+
+    def mean(self, name: str, weights: Floats | None) -> float | None:
+        if name not in self.replicates:
+            return self.means.get(name)
+        mean: float | None = canonical(mean_of(mean_over_runs(self.replicates[name]), weights))
+        return mean
+
+
+@dataclass(frozen=True, eq=False)
+class Pair:
+    """One measure's values on the `rows` that both sides measured, with a row for each run."""
+
+    rows: Ints
+    before: Floats
+    after: Floats
+    weights: Floats | None
+    clusters: Ints | None
+
+    @classmethod
+    def of(cls, before: Side, after: Side, name: str, questions: Questions) -> "Pair":
+        rows, weights = np.arange(len(questions.ids)), questions.weights.get(name)
+        pair = cls(rows, before.runs(name), after.runs(name), weights, questions.clusters)
+        return pair._at(np.flatnonzero(~np.isnan(pair.differences)))
+
+    def on(self, rows: Ints) -> "Pair":
+        """`rows` are in ascending order."""
+        at = np.searchsorted(self.rows, rows)
+        at = at[at < len(self.rows)]
+        return self._at(at[self.rows[at] == rows[: len(at)]])
+
+    def _at(self, positions: Ints) -> "Pair":
+        if len(positions) == len(self.rows):
+            return self
+        weights = None if self.weights is None else self.weights[positions]
+        clusters = None if self.clusters is None else self.clusters[positions]
+        sides = self.before[:, positions], self.after[:, positions]
+        return Pair(self.rows[positions], *sides, weights, clusters)
+
+    @cached_property
+    def differences(self) -> Floats:
+        return mean_over_runs(self.after) - mean_over_runs(self.before)
+
+    @cached_property
+    def paired(self) -> Paired:
+        return Paired.between(self.before, self.after, self.weights, self.clusters)
+
+    def means(self) -> tuple[float | None, float | None]:
+        old, new = (mean_of(mean_over_runs(s), self.weights) for s in (self.before, self.after))
+        return old, new
+
+    def identity(self, sign: int) -> Hashable:
+        """Equal for tests that are one test, as recall and precision are with one relevant item."""
+        paired, gains = self.paired, sign * self.differences
+        t = sign * paired.mean / paired.cautious.error if paired.cautious.value > 1e-24 else 0
+        moved = (hash(self.rows[side].tobytes()) for side in (gains > 0, gains < 0))
+        return paired.size, *moved, round(t, 6)
+
+
+class Testable(Protocol):
+    @property
+    def paired(self) -> Paired: ...
+
+    def identity(self, sign: int) -> Hashable: ...
+
+
+@dataclass(frozen=True, eq=False)
+class Test:
+    """`leads` puts it among the tests that share the first half of alpha."""
+
+    change: Change
+    pair: Testable
+    sign: int
+    leads: bool
+
+
+def compare_sides(
+    before: Side,
+    after: Side,
+    questions: Questions,
+    signs: Mapping[str, int],
+    tested: Sequence[str],
+    alpha: float,
+    primary: str | None = None,
+) -> Comparison:
+    """Compares the measures in `signs` (+1 where higher is better), and tests those in `tested`."""
+    measures: dict[str, Change] = {}
+    tests: dict[tuple[str, str | None], Test] = {}
+    large = {label: rows for label, rows in questions.slices.items() if len(rows) >= MIN_SLICE}
+    for name, sign in signs.items():
+        old, new = (side.mean(name, questions.weights.get(name)) for side in (before, after))
+        measures[name] = change_of(old, new)
+        if old is None or new is None or name not in before.values or name not in after.values:
+            continue
+        pair = Pair.of(before, after, name, questions)
+        measures[name] = _with_spread(measures[name], pair, sign, alpha)
+        if name not in tested:
+            continue
+        tests[name, None] = Test(measures[name], pair, sign, primary in (None, name))
+        for label in sorted(large):
+            if len((part := pair.on(large[label])).rows) >= MIN_SLICE:
+                change = replace(change_of(*part.means()), slice=label, measure=name)
+                tests[name, label] = Test(
+                    _with_spread(change, part, sign, alpha), part, sign, False
+                )
+    changes, count = corrected(list(tests.values()), alpha)
+    by_key = dict(zip(tests, changes, strict=True))
+    overall = {name: test for (name, label), test in tests.items() if label is None}
+    fallen = {
+        name for (name, _), change in by_key.items() if change.p is not None and change.p < alpha
+    }
+    return Comparison(
+        measures | {name: by_key[name, None] for name in overall},
+        tuple(change for change in changes if change.slice),
+        count,
+        alpha,
+        _churn(before.items, after.items),
+        _worst_queries(questions.ids, overall, fallen),
+    )
+
+
+def change_of(before: float | None, after: float | None) -> Change:
+    difference = None if before is None or after is None else round(after - before, DECIMALS)
+    return Change(before=before, after=after, difference=difference)
+
+
+def _with_spread(change: Change, pair: Pair, sign: int, alpha: float) -> Change:
+    paired = pair.paired
+    wins, losses = (paired.rises, paired.falls)[::sign]
+    return replace(
+        change,
+        queries=paired.size,
+        clusters=None if pair.clusters is None else paired.units,
+        interval=paired.interval(alpha),
+        wins=wins,
+        ties=paired.size - wins - losses,
+        losses=losses,
+    )
+
+
+def corrected(tests: Sequence[Test], alpha: float) -> tuple[list[Change], int]:
+    """Each change with its corrected p values, and the number of distinct tests.
+
+    A test in which nothing moved cannot raise an alarm, so it takes no share of alpha.
+    """
+    keys = [
+        test.pair.identity(test.sign) if test.pair.paired.is_testable else None for test in tests
+    ]
+    distinct: dict[Hashable, Test] = {}
+    for key, test in zip(keys, tests, strict=True):
+        if key is not None and (key not in distinct or test.leads):
+            distinct[key] = test
+    moved = {key: test for key, test in distinct.items() if test.pair.paired.changed_units}
+    weights = halves([test.leads for test in moved.values()])
+    worse, better = (
+        holm([test.pair.paired.p_value(way * test.sign) for test in moved.values()], weights)
+        for way in (-1, 1)
+    )
+    found = dict(zip(moved, zip(worse, better, weights, strict=True), strict=True))
+    changes = []
+    for key, test in zip(keys, tests, strict=True):
+        p, p_better, weight = found.get(key, (1.0, 1.0, 1.0))
+        paired = test.pair.paired
+        tested = replace(
+            test.change,
+            p=p,
+            p_better=p_better,
+            detectable_drop=paired.detectable(alpha * weight),
+            possible_drop=paired.possible_drop(test.sign, alpha),
+        )
+        changes.append(test.change if key is None else tested)
+    return changes, len(distinct)
+
+
+def _churn(before: IdRows | None, after: IdRows | None) -> Churn | None:
+    if before is None or after is None or not (before.flat or after.flat):
+        return None
+    changed = new_items = 0
+    bounds = zip(pairwise(before.offsets.tolist()), pairwise(after.offsets.tolist()), strict=True)
+    for (old_start, old_stop), (start, stop) in bounds:
+        old, new = before.flat[old_start:old_stop], after.flat[start:stop]
+        if old != new:
+            changed += 1
+            new_items += len(set(new).difference(old))
+    return Churn(changed / (len(after.offsets) - 1), new_items / max(1, len(after.flat)))
+
+
+def _worst_queries(
+    query_ids: list[str], tests: Mapping[str, Test], fallen: Collection[str]
+) -> tuple[QueryChange, ...]:
+    """By the first measure on which any query lost: a `fallen` one if any, then the primary."""
+    for name in sorted(tests, key=lambda name: (name not in fallen, not tests[name].leads)):
+        test = tests[name]
+        assert isinstance(test.pair, Pair)
+        if worst := queries_that_lost_most(query_ids, name, test.pair, test.sign):
+            return worst
+    return ()
+
+
+def queries_that_lost_most(
+    query_ids: list[str], name: str, pair: Pair, sign: int
+) -> tuple[QueryChange, ...]:
+    gains = sign * pair.differences
+    lost = np.flatnonzero(gains < 0)
+    worst = lost[np.argsort(gains[lost], kind="stable")[:WORST_QUERIES]]
+    old, new = (mean_over_runs(side[:, worst]).tolist() for side in (pair.before, pair.after))
+    return tuple(
+        QueryChange(query_ids[row], name, was, now, round(now - was, DECIMALS))
+        for row, was, now in zip(pair.rows[worst].tolist(), old, new, strict=True)
+    )
+
+
+# Two systems, or two days, on different queries: overall and on each slice.
+
+
+@dataclass(frozen=True)
+class _Samples:
+    before: Sample
+    after: Sample
+    paired: Unpaired
+
+    @classmethod
+    def of(cls, before: Sample, values: Floats, clusters: Ints | None) -> "_Samples":
+        after, clustering = Sample.of(values), Clustering.of(values, clusters)
+        return cls(before, after, Unpaired.between_samples(before, after, clustering))
+
+    def identity(self, sign: int) -> Hashable:
+        return self.before, self.after, sign
+
+    def described(self, change: Change, alpha: float) -> Change:
+        old, new, interval = self.before.size, self.after.size, self.paired.interval(alpha)
+        return replace(change, queries=new, queries_before=old, interval=interval)
+
+
+def _values(side: Side, name: str) -> Floats:
+    return mean_over_runs(side.runs(name))
+
+
+def slice_samples(
+    side: Side, questions: Questions
+) -> dict[str, dict[str, tuple[int, float, float]]]:
+    """What a later comparison needs of each slice that is large enough to be tested."""
+    values = {name: _values(side, name) for name in side.values if name not in questions.weights}
+    return {
+        label: {
+            name: (sample.size, sample.mean, sample.variance)
+            for name in sorted(values)
+            if (sample := Sample.of(values[name][rows])).size >= MIN_SLICE
+        }
+        for label, rows in sorted(questions.slices.items())
+        if len(rows) >= MIN_SLICE
+    }
+
+
+def compare_samples(
+    before: Side,
+    after: Side,
+    questions: Questions,
+    signs: Mapping[str, int],
+    tested: Sequence[str],
+    alpha: float,
+    primary: str | None,
+    old_slices: SliceSamples,
+) -> Comparison:
+    """As `compare_sides`. `questions` are those of `after`.
+
+    A ratio of sums cannot be tested without the old weights, so its means are compared alone.
+    """
+    measures: dict[str, Change] = {}
+    tests: dict[tuple[str, str | None], Test] = {}
+    clusters = questions.clusters
+    for name, sign in signs.items():
+        is_plain = name in before.values and name in after.values and name not in questions.weights
+        old, new = (s.mean(name, None) if is_plain else s.means[name] for s in (before, after))
+        measures[name] = change_of(old, new)
+        if old is None or new is None or not is_plain:
+            continue
+        values = _values(after, name)
+        whole = _Samples.of(Sample.of(_values(before, name)), values, clusters)
+        measures[name] = whole.described(measures[name], alpha)
+        if name not in tested:
+            continue
+        tests[name, None] = Test(measures[name], whole, sign, primary in (None, name))
+        for label, rows in sorted(questions.slices.items()):
+            stored = old_slices.get(label, {}).get(name)
+            if stored is not None and np.count_nonzero(~np.isnan(values[rows])) >= MIN_SLICE:
+                own = None if clusters is None else clusters[rows]
+                part = _Samples.of(Sample(*stored), values[rows], own)
+                change = change_of(part.before.mean, part.after.mean)
+                change = part.described(replace(change, slice=label, measure=name), alpha)
+                tests[name, label] = Test(change, part, sign, False)
+    changes, count = corrected(list(tests.values()), alpha)
+    overall = {name: c for (name, label), c in zip(tests, changes, strict=True) if label is None}
+    slices = tuple(change for change in changes if change.slice)
+    return Comparison(measures | overall, slices, count, alpha, None, ())

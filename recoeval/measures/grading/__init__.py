@@ -1,1 +1,0 @@
-"""What the judges of `measures.judges` are made of."""

@@ -1,0 +1,164 @@
+"""The options of the judges that ask a model, and `judge=none`."""
+
+from collections import Counter
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, NonNegativeFloat, PositiveInt
+
+from recoeval.measures.contexts import ABOUT_CONTEXTS, is_answerable
+from recoeval.measures.judges.llm import VERSION, Rubric, read_rubric
+from recoeval.model.case import Case
+from recoeval.model.components import Judge, JudgeSettings, ProviderSettings
+from recoeval.model.errors import InputError, missing_extra
+from recoeval.model.hashing import hash_path
+from recoeval.model.provider import BaseUrl, ChatOptions, KeyVariable, Prices, Provider
+from recoeval.model.settings import LocalPath, Text
+
+_Paths = Annotated[
+    tuple[LocalPath, ...],
+    BeforeValidator(lambda v: () if v is None else v if isinstance(v, list | tuple) else [v]),
+]
+
+_VERSION = 1
+
+_KEYS = (
+    *("model", "base_url", "api_key_env", "prices"),
+    *("embedding_model", "temperature", "max_tokens", "options"),
+)
+
+
+# No judge.
+
+
+class NoneJudgeSettings(JudgeSettings):
+    def build(self, provider: Provider) -> None:
+        return None
+
+
+# The keys of a judge that asks a served model. Each one that is unset is the provider's.
+
+
+class ServedJudgeSettings(JudgeSettings):
+    needs = frozenset({"chat"})
+
+    model: Text | None = None
+    base_url: BaseUrl | None = None
+    api_key_env: KeyVariable | None = None
+    prices: Prices | None = None
+    embedding_model: Text | None = None
+    temperature: NonNegativeFloat | None = None
+    max_tokens: PositiveInt | None = None
+    options: ChatOptions | None = None
+
+    def own_model(self) -> Mapping[str, Any]:
+        values = {name: getattr(self, name) for name in _KEYS}
+        return {name: value for name, value in values.items() if value not in (None, {})}
+
+    def title(self, provider: ProviderSettings) -> str:
+        return f"{self.type} {self.model_identity(provider).get('model', '')}".strip()
+
+
+# A chat model as the judge, with recoeval's own prompts and the user's rubrics.
+
+
+class LlmJudgeSettings(ServedJudgeSettings):
+    aspects = frozenset({"faithfulness", "correctness", "answer_relevancy", *ABOUT_CONTEXTS})
+
+    rubric: _Paths = ()
+    fill: bool = False
+    fill_depth: PositiveInt = 10
+
+    def rubrics(self) -> list[Rubric]:
+        return [read_rubric(path) for path in self.rubric]
+
+    def build(self, provider: Provider) -> Judge:
+        from recoeval.measures.judges.llm import LlmJudge
+
+        return LlmJudge(provider, self.rubrics())
+
+    def planned_calls(self, case: Case, aspects: list[str]) -> dict[str, int]:
+        longest = case.request.limit or len(case.item_ids)
+        filled = [name for name in aspects if name.startswith("filled_")]
+        each = len(set(aspects) - ABOUT_CONTEXTS - set(filled))
+        each += longest * bool(ABOUT_CONTEXTS & set(aspects))
+        each += min(longest, self.fill_depth) * bool(filled)
+        questions = sum(is_answerable(case, row) for row in range(len(case.queries)))
+        return {"chat": each * questions} if each else {}
+
+    def describe(self, provider: ProviderSettings) -> Mapping[str, Any]:
+        """A token limit can fail a grade but not change it, so it is left out."""
+        model = self.model_identity(provider)
+        deciding = {k: v for k, v in model.items() if k in ("model", "temperature", "options")}
+        return {"type": self.type, "version": VERSION, **deciding}
+
+
+# Faithfulness from an entailment model on this machine. It needs no key and costs nothing.
+
+
+class NliJudgeSettings(JudgeSettings):
+    aspects = frozenset({"faithfulness"})
+
+    model: Text
+
+    def local_model(self) -> str:
+        return self.model
+
+    def build(self, provider: Provider) -> Judge:
+        from recoeval.measures.judges.entailment import EntailmentJudge
+
+        return EntailmentJudge(provider)
+
+    def describe(self, provider: ProviderSettings) -> Mapping[str, Any]:
+        folder = self._folder()
+        model = hash_path(folder) if folder else self.model
+        return {"type": self.type, "version": _VERSION, "model": model}
+
+    def title(self, provider: ProviderSettings) -> str:
+        return f"{self.type} {Path(self.model).name}"
+
+    def _folder(self) -> Path | None:
+        path = Path(self.model).expanduser() if self.model.startswith("~/") else Path(self.model)
+        return path if path.is_dir() else None
+
+
+# The Ragas library as a judge.
+
+
+def _ragas_version() -> str:
+    """Imported when a job is planned, so that a broken install is found before money is spent."""
+    import os
+
+    os.environ["RAGAS_DO_NOT_TRACK"] = "true"
+    try:
+        import ragas.metrics.collections
+    except ImportError as error:
+        absent = missing_extra("judge=ragas", "ragas")
+        if error.name == "ragas":
+            raise absent from None
+        raise InputError(f"Ragas does not import: {error}", fix=absent.fix) from None
+    return str(ragas.__version__)
+
+
+class RagasJudgeSettings(ServedJudgeSettings):
+    def build(self, provider: Provider) -> Judge:
+        _ragas_version()
+        from recoeval.measures.judges.ragas import RagasJudge
+
+        return RagasJudge(provider)
+
+    def planned_calls(self, case: Case, aspects: list[str]) -> dict[str, int]:
+        each = {
+            "faithfulness": {"chat": 2},
+            "answer_relevancy": {"chat": 1, "embeddings": 2},
+            "context_precision": {"chat": case.request.limit or len(case.item_ids)},
+        }
+        calls = sum((Counter(each[aspect]) for aspect in aspects), Counter[str]())
+        questions = sum(is_answerable(case, row) for row in range(len(case.queries)))
+        return {service: count * questions for service, count in calls.items()}
+
+    def describe(self, provider: ProviderSettings) -> Mapping[str, Any]:
+        # A dry run calls no judge, so it can be planned where Ragas is not installed.
+        library = None if provider.type == "dry" else _ragas_version()
+        return {**super().describe(provider), "version": _VERSION, "ragas": library}

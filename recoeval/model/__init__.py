@@ -1,0 +1,1 @@
+"""The types that every layer shares: the query table, corpus, run, settings and errors."""

@@ -1,0 +1,343 @@
+"""A case: a corpus, and a table with a row for each query.
+
+The table has two halves: `Queries`, which systems see, and `Judgments`, which they never do. Each
+column is declared once, here. Selecting, joining, hashing, storing and what users' code is given
+all follow from its `Column`.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+import numpy as np
+
+from recoeval.model.arrays import Floats, Ints, Mask, Prefixes, Ragged
+from recoeval.model.columns import (
+    FIELDS,
+    FILES,
+    FLAGS,
+    HISTORIES,
+    ITEM_SETS,
+    ITEM_VALUES,
+    JSON,
+    QUERY_IDS,
+    SHARED,
+    TEXTS,
+    Column,
+    ColumnTable,
+    Items,
+)
+from recoeval.model.corpus import Corpus, Field, Histories, Interactions, Labels, Tags, pick
+from recoeval.model.ids import Ids
+
+
+@dataclass(frozen=True, eq=False)
+class Queries(ColumnTable):
+    """A batch of queries: all that a system is told about them.
+
+    `seed_items` holds a playlist's seeds or a user's training history, as distinct corpus codes:
+    ascending, unless they are prefixes. `history` has the same in order and with repeats.
+    `profiles` holds JSON data, such as the people of a protocol. `users` names each query's user
+    as the training side does, where that is not the query's id. `user_fields` has the columns of
+    the user table, with a row for each query.
+    """
+
+    ids: Annotated[Ids, Column(QUERY_IDS, "queries", given_as="id")]
+    texts: Annotated[Sequence[str] | None, Column(TEXTS, "queries", given_as="text")] = None
+    seed_items: Annotated[
+        Ragged | Prefixes | None,
+        Column(ITEM_SETS, "queries", ("seeds", "seed items or a history for each query")),
+    ] = None
+    audio: Annotated[
+        Sequence[Path | None] | None,
+        Column(FILES, "queries", ("audio", "audio files"), given_as="audio"),
+    ] = None
+    profiles: Annotated[
+        Sequence[Mapping[str, Any]] | None,
+        Column(JSON, "queries", ("profiles", "people's profiles"), given_as="profiles"),
+    ] = None
+    history: Annotated[Histories | None, Column(HISTORIES, "queries")] = None
+    # A query's id is made from its user, so the ids cover this column.
+    users: Annotated[Sequence[str] | None, Column(TEXTS, None)] = None
+    user_fields: Annotated[
+        Mapping[str, Field], Column(FIELDS, "queries", given_as="user_fields")
+    ] = field(default_factory=dict)
+
+    @property
+    def user_ids(self) -> Ids:
+        return self.ids if self.users is None else Ids(self.users)
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+
+@dataclass(frozen=True, order=True)
+class Quote:
+    """Words that answer a question, and the ids of the documents that hold them.
+
+    It has several `parts` where only those sentences of a longer excerpt are in the document.
+    """
+
+    parts: tuple[str, ...]
+    documents: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Judgments(ColumnTable):
+    """What is right for each query.
+
+    `grades` has distinct ascending item codes in each row, and the grades as its values. A code
+    beyond the corpus points into `extra_ids`, which are distinct and in tie order. `rubrics` holds
+    the hidden side of a protocol as JSON data. `other_ids` has, for each further column of ids in
+    the judgments' file, pairs of its id and the item's.
+    """
+
+    grades: Annotated[
+        Ragged | None, Column(ITEM_VALUES, "judgments", ("judgments", "relevance judgments"))
+    ] = None
+    extra_ids: Annotated[Ids, Column(SHARED, "judgments")] = field(default_factory=Ids)
+    relevant_from: Annotated[float, Column(SHARED, "judgments")] = 1.0
+    answers: Annotated[
+        Sequence[tuple[str, ...]] | None,
+        Column(TEXTS, "judgments", ("answers", "reference answers"), given_as="answers"),
+    ] = None
+    unanswerable: Annotated[Mask | None, Column(FLAGS, "judgments")] = None
+    transcripts: Annotated[
+        Sequence[str] | None, Column(TEXTS, "judgments", ("transcripts", "reference transcripts"))
+    ] = None
+    rubrics: Annotated[
+        Sequence[Mapping[str, Any]] | None,
+        Column(JSON, "judgments", ("protocol", "a protocol's checks")),
+    ] = None
+    other_ids: Annotated[Mapping[str, Sequence[tuple[str, str]]], Column(SHARED, None)] = field(
+        default_factory=dict
+    )
+    quotes: Annotated[
+        Sequence[tuple[Quote, ...]] | None,
+        Column(JSON, "quotes", ("quotes", "questions with quotes")),
+    ] = None
+
+
+COLUMNS = {**Queries.columns(), **Judgments.columns()}
+
+
+@dataclass(frozen=True)
+class UserMatch:
+    """An inclusion of the values that the query's user has. A user without one may get no item."""
+
+    field: str
+    match_user: str
+
+
+@dataclass(frozen=True)
+class GroupCap:
+    """Items without a value share one cap. An item with several tags counts towards each."""
+
+    field: str
+    max_per_value: int
+
+
+# What every query of a case asks for: a length, hard rules and a playlist's controls.
+
+
+@dataclass(frozen=True)
+class Range:
+    """Both ends are included. An item without a value is outside."""
+
+    field: str
+    min: float | None = None
+    max: float | None = None
+
+
+@dataclass(frozen=True)
+class Exclusion:
+    """Labels match in any letter case. An item with several tags is excluded by any one."""
+
+    field: str
+    exclude: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Inclusion:
+    """Labels match in any letter case, and one tag is enough. An item without a value is out."""
+
+    field: str
+    include: tuple[str, ...]
+
+
+# What an item meets or breaks by itself, whoever asks.
+ItemRule = Range | Exclusion | Inclusion
+Constraint = ItemRule | UserMatch | GroupCap
+
+
+@dataclass(frozen=True)
+class PlaylistControls:
+    mode: str
+    per_seed_limit: int
+    weights: Mapping[str, float]
+
+
+@dataclass(frozen=True)
+class Request:
+    """`controls` repeats, for the report alone, settings that became constraints.
+
+    `keeps_self_matches` lifts BEIR's rule that a query may not retrieve the item with its own id.
+    """
+
+    limit: int | None = None
+    constraints: tuple[Constraint, ...] = ()
+    allow_seen: bool = False
+    min_score: float | None = None
+    playlist: PlaylistControls | None = None
+    controls: Mapping[str, Any] = field(default_factory=dict)
+    keeps_self_matches: bool = False
+
+
+# A run: one response for each query, exactly as a system returned it.
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """`lists` holds item codes, best first, and their scores as its values.
+
+    A code beyond the corpus points into `extra_ids`. An id may stand there more than once, but
+    within one query it always has the same code.
+
+    lists         An unanswered or failed query has an empty row.
+    scored        Where only some queries came with scores, which ones; the rest hold zeros.
+    all_eligible  A retriever offers every eligible item, and leaves `lists` empty.
+    ties_matter   The order came from the scores, so equal scores could have fallen either way.
+    is_oracle     The exhaustive oracle made these lists, from every eligible item.
+    is_recorded   It comes from traces, so its latency and cost are theirs, or else unknown.
+    passed_over   Candidates that ranked high enough for the list and that a cap kept out of it.
+    evidence      JSON data for each query. Pages understand `signals` (name to one value for each
+                  item), `passages` (each with `id` and `text`), `citations` (ids), `abstained`
+                  and `paths`.
+    errors        Query row to message. Any error makes the run incomplete.
+    latency_ms    For each query, where they were timed apart.
+    counts, details, observations
+                  Join the report, so they hold no clock, path or machine. Observations hold no ids.
+    """
+
+    lists: Ragged
+    extra_ids: Ids = field(default_factory=Ids)
+    scored: Sequence[bool] | None = None
+    all_eligible: bool = False
+    ties_matter: bool = False
+    passed_over: Ragged | None = None
+    texts: Sequence[str | None] | None = None
+    evidence: Sequence[Mapping[str, Any] | None] | None = None
+    errors: Mapping[int, str] = field(default_factory=dict)
+    latency_ms: Floats | None = None
+    counts: Mapping[str, int] = field(default_factory=dict)
+    details: Mapping[str, Any] = field(default_factory=dict)
+    observations: Sequence[str] = ()
+    is_oracle: bool = False
+    is_recorded: bool = False
+    recorded_cost_usd: float | None = None
+
+    @classmethod
+    def failed(cls, size: int, message: str) -> Self:
+        return cls(Ragged.empty(size), errors=dict.fromkeys(range(size), message))
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    """`slices` maps `column=value` to query rows, and `details` joins the report's `case` block.
+
+    `checks` must all hold before a system is run. `human_measure` names what only a person can
+    judge, and `review_questions` are what that person is asked. Observations may be posted in a
+    pull request, so they hold counts and never ids. With `skips_own_id`, the item that has a
+    query's id is left out of every list for that query. `query_columns` are the further columns
+    of the queries' table, and `cluster` names the one that relates them unless the user does.
+    A backtest has `folds`, oldest first: a system answers each query within the fold that has it.
+    `item_groups` are the fields by whose values the report groups the items.
+    """
+
+    queries: Queries
+    corpus: Corpus | None = None
+    interactions: Interactions | None = None
+    judgments: Judgments = field(default_factory=Judgments)
+    request: Request = field(default_factory=Request)
+    slices: Mapping[str, Ints] = field(default_factory=dict)
+    version: int | str | None = None
+    # Default measures that depend on the data, to go before and after those of the case's option.
+    first_measures: Sequence[str] = field(default=(), kw_only=True)
+    last_measures: Sequence[str] = field(default=(), kw_only=True)
+    # For traces: the responses that were recorded for the queries with these ids.
+    recorded: Callable[[Ids], Run] | None = field(default=None, kw_only=True)
+    details: Mapping[str, Any] = field(default_factory=dict)
+    observations: Sequence[str] = ()
+    checks: Mapping[str, bool] = field(default_factory=dict)
+    human_measure: str = "usefulness"
+    review_questions: Sequence[str] = ()
+    skips_own_id: bool = False
+    query_columns: Mapping[str, Sequence[str | None]] = field(default_factory=dict)
+    cluster: str | None = None
+    folds: Sequence["Case"] = ()
+    item_groups: Sequence[str] = ()
+
+    @property
+    def item_ids(self) -> Ids:
+        return Ids() if self.corpus is None else self.corpus.ids
+
+    @property
+    def items(self) -> Items:
+        return Items(self.item_ids, self.judgments.extra_ids)
+
+    def column(self, name: str) -> Any:
+        """The values of one of `COLUMNS`."""
+        return getattr(self.queries if name in Queries.columns() else self.judgments, name)
+
+    def take(self, rows: Ints) -> Self:
+        """The same case with only these queries, in this order."""
+        new_rows = np.full(len(self.queries), -1)
+        new_rows[rows] = np.arange(len(rows))
+        moved = {name: new_rows[members] for name, members in self.slices.items()}
+        return replace(
+            self,
+            queries=self.queries.take(rows),
+            judgments=self.judgments.take(rows),
+            query_columns={name: pick(own, rows) or () for name, own in self.query_columns.items()},
+            slices={name: np.sort(at[at >= 0]) for name, at in moved.items() if (at >= 0).any()},
+        )
+
+    def with_user_fields(self, fields: Mapping[str, Field]) -> Self:
+        """`fields` have a row for each query, and each fold gets those of its own."""
+        folds = []
+        for fold in self.folds:
+            rows = fold.queries.ids.codes_in(self.queries.ids)
+            folds.append(fold.with_user_fields({n: own.take(rows) for n, own in fields.items()}))
+        return replace(self, queries=replace(self.queries, user_fields=fields), folds=folds)
+
+    def as_asked(self, row: int) -> tuple["Case", int]:
+        """The case in which a system met this query, and its row there."""
+        for fold in self.folds:
+            if (own := int(fold.queries.ids.find([self.queries.ids[row]])[0])) >= 0:
+                return fold, own
+        return self, row
+
+    @cached_property
+    def offers(self) -> frozenset[str]:
+        """Capabilities, derived from the data. `core.capabilities` says what each means."""
+        corpus = self.corpus if self.corpus is not None else Corpus(Ids())
+        described = any(isinstance(column, Labels | Tags) for column in corpus.fields.values())
+        has_features = corpus.vectors is not None or described
+        present = {
+            "corpus": self.corpus is not None,
+            "text": corpus.texts is not None and self.queries.texts is not None,
+            "vectors": corpus.vectors is not None,
+            "item_features": has_features,
+            "item_similarity": has_features or self.interactions is not None,
+            "artists": "artist" in corpus.fields,
+            "interactions": self.interactions is not None,
+            "passages": corpus.texts is not None or self.recorded is not None,
+            "traces": self.recorded is not None,
+            "playlist": self.request.playlist is not None,
+            "limit": self.request.limit is not None,
+        }
+        columns = self.queries.filled() | self.judgments.filled()
+        present |= {column.offers[0]: True for column in columns.values() if column.offers}
+        return frozenset(name for name, has in present.items() if has)

@@ -1,0 +1,363 @@
+"""The settings that each group's components extend.
+
+A component is a module named after its `type`, with a class `Settings`. Importing that module must
+be cheap and validating must touch no file, because `diff` and `list` do both.
+"""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, NamedTuple, Protocol, Self
+
+from pydantic import (
+    Field,
+    NonNegativeInt,
+    PlainSerializer,
+    PositiveInt,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
+    model_validator,
+)
+
+from recoeval.model.arrays import Floats
+from recoeval.model.case import (
+    COLUMNS,
+    Case,
+    Constraint,
+    Exclusion,
+    GroupCap,
+    Inclusion,
+    Queries,
+    Range,
+    Request,
+    Run,
+    UserMatch,
+)
+from recoeval.model.context import Context, Retriever, Strategy
+from recoeval.model.provider import Provider
+from recoeval.model.settings import LocalPath, Settings, Text, Texts
+
+FROM_CASE = {
+    "corpus": "a corpus of items",
+    "text": "documents and queries with text",
+    "vectors": "item vectors",
+    "item_features": "item vectors, labels or tags",
+    "item_similarity": "item vectors, labels, tags or interactions",
+    "artists": "an artist column",
+    "interactions": "training interactions",
+    **dict(column.offers for column in COLUMNS.values() if column.offers),
+    "passages": "documents with text, or traces",
+    "traces": "recorded traces (case=traces)",
+    "playlist": "a playlist request",
+    "limit": "a list length (case.limit)",
+}
+FROM_PROVIDER = {
+    "embeddings": "a provider of embeddings",
+    "reranking": "a provider that reranks",
+    "answering": "a provider that answers questions",
+    "chat": "a provider with a chat model",
+    "transcription": "a provider that transcribes",
+}
+FROM_JOB = {
+    "candidates": "a retriever",
+    "written_text": "a strategy that writes text",
+    "judge": "a judge (such as judge=proxy)",
+    "llm_judge": "a judge that grades it (such as judge=llm)",
+}
+CAPABILITIES = FROM_CASE | FROM_PROVIDER | FROM_JOB
+
+
+def _path_or_columns(value: Any, handler: ValidatorFunctionWrapHandler) -> Any:
+    return tuple(map(str, value)) if isinstance(value, list | tuple) else handler(value)
+
+
+# A union would report a bad value twice, once for each of its members.
+if TYPE_CHECKING:
+    _PathOrColumns = Path | tuple[str, ...]
+else:
+    _PathOrColumns = Annotated[
+        LocalPath,
+        WrapValidator(_path_or_columns),
+        PlainSerializer(lambda value: list(value) if isinstance(value, tuple) else str(value)),
+    ]
+
+
+class ConstraintSettings(Settings):
+    field: Text
+    min: float | None = None
+    max: float | None = None
+    exclude: Texts | None = None
+    max_per_value: NonNegativeInt | None = None
+    include: Texts | None = None
+    match_user: Text | None = None
+
+    @model_validator(mode="after")
+    def _says_something(self) -> Self:
+        if self.include == ():
+            raise ValueError("include is empty, so no item would be allowed")
+        if not self.constraints():
+            raise ValueError(
+                "a constraint needs min, max, exclude, include, match_user or max_per_value"
+            )
+        if self.min is not None and self.max is not None and self.min > self.max:
+            raise ValueError("min is above max")
+        return self
+
+    def constraints(self) -> list[Constraint]:
+        found: list[Constraint] = []
+        if self.min is not None or self.max is not None:
+            found.append(Range(self.field, self.min, self.max))
+        if self.exclude:
+            found.append(Exclusion(self.field, tuple(sorted(set(self.exclude)))))
+        if self.include:
+            found.append(Inclusion(self.field, tuple(sorted(set(self.include)))))
+        if self.match_user is not None:
+            found.append(UserMatch(self.field, self.match_user))
+        if self.max_per_value is not None:
+            found.append(GroupCap(self.field, self.max_per_value))
+        return found
+
+
+class CaseDefaults(Settings):
+    """What a case picks unless the experiment or the command line chooses otherwise.
+
+    A default measure that the data or the system cannot support is left out.
+    """
+
+    retriever: Text = "none"
+    strategy: Text = "as_is"
+    provider: Text = "offline"
+    judge: Text = "none"
+    references: Texts = ()
+    measures: Texts = ()
+    redact: bool = False
+
+
+class CaseSettings(Settings):
+    """`load` must not read `request_keys`: jobs that differ only in those share one load."""
+
+    section: ClassVar[str] = "case"
+    request_keys: ClassVar[frozenset[str]] = frozenset(
+        {
+            "name",
+            "limit",
+            "max_queries",
+            "constraints",
+            "allow_seen",
+            "slices",
+            "cluster",
+            "part",
+            "holdout",
+            "judged_only",
+            "item_groups",
+            "diversity_over",
+            "default",
+        }
+    )
+    # Whether `load` makes the side that `part` names. Other cases need `holdout` to have two.
+    has_validation_side: ClassVar[bool] = False
+
+    type: str
+    name: Text | None = None
+    limit: PositiveInt | None = 10
+    max_queries: PositiveInt | None = None
+    constraints: tuple[ConstraintSettings, ...] = ()
+    allow_seen: bool = False
+    slices: _PathOrColumns | None = None
+    cluster: Text | None = None
+    part: Literal["test", "validation"] = "test"
+    holdout: Annotated[float, Field(gt=0, lt=1)] | None = None
+    judged_only: bool = False
+    item_groups: Texts = ()
+    diversity_over: Texts = ()
+    default: CaseDefaults = CaseDefaults.model_construct()
+
+    @model_validator(mode="after")
+    def _has_the_part(self) -> Self:
+        if self.part == "validation" and self.holdout is None and not self.has_validation_side:
+            raise ValueError(
+                "case.part=validation needs queries set aside for the test, as by case.holdout=0.3"
+            )
+        return self
+
+    def named_for_part(self, name: str) -> str:
+        """The validation side has its own name, and so its own baselines."""
+        return name if self.part == "test" else f"{name}-{self.part}"
+
+    def load(self, seed: int) -> Case:
+        """The data, with its queries in the order in which `max_queries` should cut them."""
+        raise NotImplementedError
+
+    def uses_seed(self) -> bool:
+        return False
+
+    def unnamed_columns(self, case: Case) -> set[str]:
+        """The columns of the user's data that may define slices without the user naming them."""
+        if isinstance(self.slices, tuple):
+            return set()
+        # One column may be written without brackets.
+        return {name.casefold() for name in case.queries.user_fields} - {
+            str(self.slices).casefold()
+        }
+
+    def default_name(self) -> str | None:
+        """From the file's name; None leaves the name of the option."""
+        path = getattr(self, "path", None)
+        if not isinstance(path, Path):
+            return None
+        return Path(path.absolute().name.removesuffix(".gz")).stem or None
+
+    def request(self, data: Case) -> Request:
+        declared = tuple(rule for entry in self.constraints for rule in entry.constraints())
+        return Request(self.limit, declared, self.allow_seen)
+
+
+class SystemPartSettings(Settings):
+    """`needs` is a class's fixed need; override `needed` where it depends on the settings."""
+
+    needs: ClassVar[frozenset[str]] = frozenset()
+
+    type: str
+
+    def needed(self) -> frozenset[str]:
+        """Called when a job is planned, so it may import the user's code."""
+        return self.needs
+
+    def uses_provider(self) -> bool:
+        """True for a part that calls the provider when it can, without needing to."""
+        return False
+
+    def planned_calls(self, context: Context, queries: Queries) -> dict[str, int]:
+        """For a dry run: the most requests that a live run would send, by service."""
+        return {}
+
+
+class RetrieverSettings(SystemPartSettings):
+    section: ClassVar[str] = "retriever"
+    ranks: ClassVar[bool] = True
+
+    depth: PositiveInt | None = None
+
+    def build(self, context: Context) -> Retriever:
+        raise NotImplementedError
+
+    def planned_search_calls(self, queries: Queries, context: Context) -> dict[str, int]:
+        """As `planned_calls`, for one more search once the index is built."""
+        return {}
+
+
+class StrategySettings(SystemPartSettings):
+    section: ClassVar[str] = "strategy"
+    reads_candidates: ClassVar[Literal["always", "maybe", "never"]] = "always"
+    needs_ranked_candidates: ClassVar[bool] = False
+    writes_text: ClassVar[bool] = False
+
+    def build(self, context: Context) -> Strategy:
+        raise NotImplementedError
+
+    def candidate_depth(self, limit: int | None) -> int | None:
+        """How many candidates to ask for, unless `retriever.depth` says."""
+        return limit
+
+    def further_searches(self) -> int:
+        """The most times that it asks the retriever again."""
+        return 0
+
+
+class ProviderSettings(Settings):
+    """`baseline_name` is its part of a baseline's name, where that is not the option's name.
+
+    `proxy` is on unless it is false. True also makes the provider a part of the system.
+    """
+
+    section: ClassVar[str] = "provider"
+    operational: ClassVar[frozenset[str]] = frozenset({"repeats", "proxy"})
+    baseline_name: ClassVar[str | None] = None
+
+    type: str
+    repeats: PositiveInt = 1
+    proxy: bool | None = None
+
+    def offers(self) -> frozenset[str]:
+        raise NotImplementedError
+
+    def preflight(self) -> None:
+        """Refuse, before any job runs, what would fail at the first call."""
+
+    def preflight_proxy(self) -> None:
+        """As `preflight`, where only the user's own client may call."""
+        if self.proxy:
+            self.preflight()
+
+    def preflight_judge(self, own: Mapping[str, Any]) -> None:
+        """As `preflight`, for the calls of a judge with these keys of its own."""
+        self.preflight()
+
+    def judge_identity(self, own: Mapping[str, Any]) -> dict[str, Any]:
+        return self.identity()
+
+    def open(self, shared: Path) -> Provider:
+        """`shared` is a folder, perhaps not yet made, for all jobs of one invocation alone."""
+        raise NotImplementedError
+
+
+class Grades(NamedTuple):
+    """A value for each query (NaN for none). By row: what failed, why, and each item's grade."""
+
+    values: Floats
+    errors: Mapping[int, str] = {}
+    reasons: Mapping[int, str] = {}
+    items: Mapping[int, Mapping[str, float]] = {}
+
+
+class Judge(Protocol):
+    def grade(self, aspect: str, case: Case, run: Run) -> Grades: ...
+
+
+class JudgeSettings(Settings):
+    """`aspects` are the built-in measures that it grades. People's labels change no value."""
+
+    section: ClassVar[str] = "judge"
+    needs: ClassVar[frozenset[str]] = frozenset()
+    aspects: ClassVar[frozenset[str]] = frozenset(
+        {"faithfulness", "answer_relevancy", "context_precision"}
+    )
+    operational: ClassVar[frozenset[str]] = frozenset({"labels", "relevant_from"})
+
+    type: str
+    labels: LocalPath | None = None
+    relevant_from: float | None = None
+
+    def build(self, provider: Provider) -> Judge | None:
+        raise NotImplementedError
+
+    def own_model(self) -> Mapping[str, Any]:
+        """The provider's keys that the judge sets for itself."""
+        return {}
+
+    def local_model(self) -> str | None:
+        """An entailment model that it is to be given in place of the job's provider."""
+        return None
+
+    def planned_calls(self, case: Case, aspects: list[str]) -> dict[str, int]:
+        return {}
+
+    def model_identity(self, provider: ProviderSettings) -> dict[str, Any]:
+        own = self.own_model()
+        return provider.judge_identity(own) if own else provider.identity()
+
+    def describe(self, provider: ProviderSettings) -> Mapping[str, Any]:
+        """Its part of the definition of each judged measure."""
+        model = {"provider": self.model_identity(provider)} if self.needs else {}
+        return {"type": self.type, **model}
+
+    def title(self, provider: ProviderSettings) -> str:
+        """What pages call it."""
+        return self.type
+
+
+# Cases, providers and systems offer capabilities; components and measures need them.
+
+
+def unmet(needs: Iterable[str], offers: Iterable[str]) -> list[str]:
+    """What is needed and not offered, in words."""
+    return [CAPABILITIES.get(need, repr(need)) for need in sorted(set(needs) - set(offers))]

@@ -1,0 +1,138 @@
+"""What a built-in system is given, and the two batch protocols that it implements."""
+
+import hashlib
+from collections import OrderedDict
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
+
+from recoeval.model.arrays import Ints
+from recoeval.model.case import Queries, Request, Run
+from recoeval.model.corpus import Corpus, Interactions
+from recoeval.model.ids import Ids
+from recoeval.model.provider import Provider
+
+T = TypeVar("T")
+
+
+def random_stream(seed: int, name: str) -> np.random.Generator:
+    """A generator of its own for each use, so that adding one use does not move another."""
+    return np.random.default_rng([seed, int.from_bytes(hashlib.sha256(name.encode()).digest()[:8])])
+
+
+class Memo:
+    """Indexes and fitted models, shared by the jobs of a sweep that load the same data."""
+
+    def __init__(self, size: int = 12) -> None:
+        self._size = size
+        self._built: OrderedDict[Hashable, Any] = OrderedDict()
+
+    def __call__(self, key: Hashable, build: Callable[[], T]) -> T:
+        """`key` must cover every setting that `build` reads, the request's among them."""
+        if key not in self._built:
+            self._built[key] = build()
+        self._built.move_to_end(key)
+        value: T = self._built[key]
+        while len(self._built) > self._size:
+            self._built.popitem(last=False)
+        return value
+
+
+@dataclass
+class Activity:
+    """What a system did on the way to its answers. It goes to the provenance, never to a report.
+
+    `retry_seconds` is the time spent in attempts that failed and in the waits after them.
+    """
+
+    draws_random_numbers: bool = False
+    retries: int = 0
+    retry_seconds: float = 0.0
+
+
+@dataclass(frozen=True, eq=False)
+class Context:
+    """It never holds judgments. `on_close` registers clean-up to run when the system is done."""
+
+    corpus: Corpus | None
+    interactions: Interactions | None
+    request: Request
+    seed: int
+    provider: Provider = field(default_factory=Provider)
+    memo: Memo = field(default_factory=Memo)
+    on_close: Callable[[Callable[[], object]], object] = lambda _cleanup: None
+    activity: Activity = field(default_factory=Activity)
+    recorded: Callable[[Ids], Run] | None = None
+
+    @property
+    def items(self) -> Corpus:
+        """The corpus, for a component that declared a need for one."""
+        assert self.corpus is not None
+        return self.corpus
+
+    def random(self, name: str) -> np.random.Generator:
+        return random_stream(self.seed, name)
+
+    def random_for_training(self, name: str) -> np.random.Generator:
+        """Ask for it outside `memo`, so that a job which reuses the model is marked too."""
+        self.activity.draws_random_numbers = True
+        return self.random(name)
+
+
+class Retriever(Protocol):
+    def retrieve(self, queries: Queries, depth: int | None) -> Run:
+        """Candidates for each query. `depth` is how many are wanted; None sets no bound."""
+        ...
+
+
+class Candidates:
+    """The job's retriever, which is built and run only if the strategy reads from it."""
+
+    def __init__(self, build: Callable[[], Retriever], queries: Queries, depth: int | None) -> None:
+        self._build, self._queries = build, queries
+        self._retriever: Retriever | None = None
+        self.depth = depth
+        self.fetched: Run | None = None
+
+    @property
+    def retriever(self) -> Retriever:
+        """For a strategy that asks further queries of its own."""
+        if self._retriever is None:
+            self._retriever = self._build()
+        return self._retriever
+
+    def fetch(self) -> Run:
+        """Its errors, counts, details and observations join the strategy's run by themselves."""
+        if self.fetched is None:
+            self.fetched = self.retriever.retrieve(self._queries, self.depth)
+        return self.fetched
+
+
+class Strategy(Protocol):
+    def select(self, queries: Queries, candidates: Candidates) -> Run: ...
+
+
+# A saved run whose items can be read in several ways. Importing this is cheap.
+#
+# Systems never see judgments, so the reader offers each way, and `evaluation.run_ids` takes the one
+# whose ids the case knows.
+
+
+@dataclass(frozen=True)
+class Reading:
+    """`pairs` gives each entry's query row and item code, and the ids that the codes stand for."""
+
+    column: str
+    is_usual: bool
+    pairs: Callable[[], tuple[Ints, Ints, Ids]]
+    run: Callable[[], Run]
+
+
+@dataclass(frozen=True, eq=False)
+class UndecidedRun(Run):
+    """The first reading is the one that the names favour."""
+
+    readings: Sequence[Reading] = ()
+    origin: str = ""

@@ -1,0 +1,99 @@
+"""Errors that users see, and the exit codes that go with them."""
+
+import difflib
+from collections.abc import Iterable, Sequence
+from enum import IntEnum
+from typing import Any
+
+from recoeval.model.secrets import hide
+
+# Set in the environment, it shows tracebacks.
+DEBUG_VARIABLE = "RECOEVAL_DEBUG"
+
+
+class Exit(IntEnum):
+    DONE = 0
+    FAILED = 1
+    BAD_INPUT = 2
+    INCOMPLETE = 3
+
+
+class RecoevalError(Exception):
+    """A fault with a cause, a place and a fix. It is shown without a traceback."""
+
+    exit_code = Exit.BAD_INPUT
+
+    def __init__(self, cause: str, place: str = "", fix: str = "") -> None:
+        cause, place, fix = (text and hide(str(text)) for text in (cause, place, fix))
+        super().__init__(cause, place, fix)
+        self.cause, self.place, self.fix = cause, place, fix
+
+    def __str__(self) -> str:
+        lines = [self.cause]
+        if self.place:
+            lines.append(f"  at:  {self.place}")
+        if self.fix:
+            lines.append(f"  fix: {self.fix}")
+        return "\n".join(lines)
+
+    def one_line(self) -> str:
+        return "; ".join(filter(None, [self.cause, self.place, self.fix]))
+
+
+class InputError(RecoevalError):
+    """Bad config or input."""
+
+
+class MisfitError(InputError):
+    """Valid parts that do not fit together. A sweep skips the job instead of stopping."""
+
+
+class ManyInputErrors(InputError):  # noqa: N818
+    """Every problem that one check found, so that one edit can fix them all."""
+
+    def __init__(self, errors: Sequence[InputError]) -> None:
+        super().__init__(f"{len(errors)} problems in the config")
+        self.errors = tuple(errors)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.errors,)
+
+    def __str__(self) -> str:
+        return "\n\n".join([self.cause, *map(str, self.errors)])
+
+
+class IncompleteError(RecoevalError):
+    """A system or a provider failed, or the budget ran out."""
+
+    exit_code = Exit.INCOMPLETE
+
+
+def raise_all(errors: Sequence[InputError]) -> None:
+    flat = [
+        part
+        for error in errors
+        for part in (error.errors if isinstance(error, ManyInputErrors) else (error,))
+    ]
+    distinct = list({str(error): error for error in flat}.values())
+    if len(distinct) == 1:
+        raise distinct[0]
+    if distinct:
+        raise ManyInputErrors(distinct)
+
+
+def suggest(name: str, known: Iterable[str], prefix: str = "") -> str:
+    """A fix for a name that is not known: the nearest one, or else what there is."""
+    names = sorted(set(known))
+    nearest = difflib.get_close_matches(name, names, n=1, cutoff=0.55)
+    if nearest:
+        return f"did you mean {prefix}{nearest[0]}?"
+    if not names:
+        return "remove it"
+    return "use one of: " + ", ".join(names[:40]) + (", ..." if len(names) > 40 else "")
+
+
+def missing_extra(what: str, extra: str) -> InputError:
+    return InputError(
+        f"{what} needs the '{extra}' extra, which is not installed",
+        fix=f"in a clone of recoeval, run: pip install '.[{extra}]'",
+    )

@@ -1,0 +1,222 @@
+"""Matches the ids of two files: how they overlap, which column holds them, and why they differ.
+
+Ids are compared as text. Two spellings of one id are never joined, only pointed out, because a file
+whose ids miss the other's would otherwise score a silent zero.
+"""
+
+import logging
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from recoeval.model.arrays import Ints
+from recoeval.model.errors import InputError
+from recoeval.model.ids import Ids
+
+logger = logging.getLogger(__name__)
+
+_SAME_SPELLING = "write the ids the same way on both sides; ids are compared as text"
+_SPELLING = "letter case, character width or a trailing point or .0"
+_CAUSES: tuple[tuple[str, Callable[[str], str]], ...] = (
+    ("leading zeros", lambda text: re.sub(r"(?<!\d)0+(?=\d)", "", text)),
+    ("letter case", str.casefold),
+    ("character width", lambda text: unicodedata.normalize("NFKC", text)),
+    ("a trailing .0", lambda text: re.sub(r"\.0+$", "", text)),
+    ("surrounding spaces or quotes", lambda text: text.strip().strip("\"'").strip()),
+)
+
+
+class Overlap:
+    """How the distinct ids that are `wanted` meet those that are `known`.
+
+    `codes` has each wanted id's code among the known, or -1, and `shared` counts those found.
+    """
+
+    def __init__(self, wanted: Ids, known: Ids) -> None:
+        self.wanted, self.known = wanted, known
+        self.codes = wanted.codes_in(known)
+        self.shared = int((self.codes >= 0).sum())
+
+    @cached_property
+    def missing(self) -> list[str]:
+        """The wanted ids that are not known."""
+        return self.wanted.take(np.flatnonzero(self.codes < 0))
+
+    @cached_property
+    def spare(self) -> list[str]:
+        """The known ids that are not wanted."""
+        return self.known.take(np.setdiff1d(np.arange(len(self.known)), self.codes))
+
+    @cached_property
+    def cause(self) -> str | None:
+        """The difference in spelling that keeps a missing id from a spare one, if there is one."""
+        return explain_mismatch(self.missing, self.spare) if self.missing else None
+
+    @property
+    def is_misspelled(self) -> bool:
+        """No id is shared, and spelling is the reason."""
+        return not self.shared and self.cause is not None
+
+    def require(self, problem: str, other: str, place: str, fix: str = _SAME_SPELLING) -> None:
+        """Raises `problem` if no id is shared. `other` names the source of the wanted ids."""
+        if self.is_misspelled:
+            raise InputError(f"{problem}: the ids differ by {self.cause}", place, _SAME_SPELLING)
+        if not self.shared:
+            examples = f"it has {_some(self.spare)}, and {other} has {_some(self.missing)}"
+            raise InputError(f"{problem}: {examples}", place, fix)
+
+    def spelling_notes(self, what: str, other: str) -> list[str]:
+        """Warns of wanted ids that are missing by their spelling alone."""
+        if not self.cause:
+            return []
+        spare = set(plain_spellings(self.spare))
+        count = max(1, sum(key in spare for key in plain_spellings(self.missing)))
+        note = f"{count:,} {what} differ from those of {other} only in spelling, and do not match."
+        logger.warning("%s Some differ only by %s.", note, self.cause)
+        return [note]
+
+
+def match_queries(
+    found: Ids, queries: Ids, what: str, origin: str, if_absent: str
+) -> tuple[Ints, list[str]]:
+    """The case's row for each of a file's query ids, or -1, and notes on a partial overlap."""
+    met = Overlap(queries, found)
+    met.require(f"the {what} shares no query with the case", "the case", origin)
+    notes = []
+    for ids, note in (
+        (met.missing, f"The {what} lacks {{:,}} of the {len(queries):,} queries; {if_absent}."),
+        (met.spare, f"The case lacks {{:,}} of the {what}'s queries, which are left out."),
+    ):
+        if ids:
+            notes.append(note.format(len(ids)))
+            logger.warning("%s: %s (%s)", origin, notes[-1], _some(ids))
+    back = Overlap(found, queries)
+    return back.codes, notes + back.spelling_notes(f"query ids of the {what}", "the case")
+
+
+def _some(ids: Sequence[str]) -> str:
+    return ", ".join(repr(one[:60]) for one in ids[:3]) + (", ..." if len(ids) > 3 else "")
+
+
+def _all_causes(text: str) -> str:
+    for _, normalise in reversed(_CAUSES):
+        text = normalise(text)
+    return text
+
+
+def explain_mismatch(left: Iterable[str], right: Iterable[str]) -> str | None:
+    """Words such as "leading zeros ('007' against '7')", if ids of the two differ only by that."""
+    left, right = list(left), list(right)
+    for cause, normalise in (*_CAUSES, ("zeros, letter case or a trailing .0", _all_causes)):
+        originals = {normalise(identifier): identifier for identifier in left}
+        for identifier in right:
+            twin = originals.get(normalise(identifier))
+            if twin is not None and twin != identifier:
+                return f"{cause} ({twin!r} against {identifier!r})"
+    return None
+
+
+def plain_spellings(ids: Sequence[str]) -> list[str]:
+    """One spelling for ids that differ only in case, width or zeros. One long text is quickest."""
+    joined = "\n".join(["", *ids, ""])
+    if joined.count("\n") != len(ids) + 1:
+        return plain_spellings([identifier.replace("\n", " ") for identifier in ids])
+    plain = unicodedata.normalize("NFKC", joined).casefold()
+    plain = re.sub(r"\n0+(?=\d+\n)", "\n", re.sub(r"\.0*\n", "\n", plain))
+    return plain.split("\n")[1:-1]
+
+
+def lookalike_notes(ids: Iterable[str], what: str) -> list[str]:
+    """Warns of distinct ids that may be meant as one. `what` is such as "user ids".
+
+    Codes such as 007 and 7 are often meant as two, so zeros in front give no observation.
+    """
+    ids = list(ids)
+    plain = plain_spellings(ids)
+    if plain == ids or len(counts := Counter(plain)) == len(ids):
+        return []
+    groups: dict[str, list[str]] = {}
+    for key, one in zip(plain, ids, strict=True):
+        if counts[key] > 1:
+            groups.setdefault(key, []).append(one)
+    padded, spelled = list[list[str]](), list[list[str]]()
+    for group in groups.values():
+        (padded if all(one.isascii() and one.isdigit() for one in group) else spelled).append(group)
+    notes = []
+    for twins, cause in ((padded, "leading zeros"), (spelled, _SPELLING)):
+        if twins:
+            count = sum(map(len, twins))
+            note = f"{count:,} {what} differ from another only in {cause}, and count as different."
+            logger.warning("%s See %r and %r.", note, *twins[0][:2])
+            notes += [note] if twins is spelled else []
+    return notes
+
+
+class UndecidedColumnError(InputError):
+    """Two columns match the other file about as well."""
+
+
+@dataclass(frozen=True)
+class Match:
+    """How a column's ids meet the other file's.
+
+    count     The ids, or the pairs of query and id, that both have.
+    share     That count over the most that it could be; 0 where there is no such bound.
+    is_usual  The column has a usual name for its role. Any other must be the only one that matches.
+    is_exact  Both have the very same ids.
+    """
+
+    name: str
+    count: int
+    share: float = 0.0
+    is_usual: bool = True
+    is_exact: bool = False
+
+
+def best_match(matches: Sequence[Match]) -> Match | None:
+    """The first is the column that its name favours, which needs only to match best.
+
+    Numeric ids also meet by chance, so another must match twice as often, or miss half as often.
+    """
+    first = matches[0]
+    if first.is_exact and not any(match.is_exact and match.is_usual for match in matches[1:]):
+        return first
+    field = [
+        match
+        for match in matches
+        if match.count and (match.is_usual or (match.is_exact and first.share < 1))
+    ]
+    field = field or [match for match in matches if match.count]
+    if not field:
+        return None if any(match.is_usual for match in matches[1:]) else first
+    best, *rest = sorted(field, key=lambda match: (-match.is_exact, -match.count))
+    return best if all(_beats(best, other, best is first) for other in rest) else None
+
+
+def _beats(best: Match, other: Match, is_favoured: bool) -> bool:
+    if best.is_exact or other.is_exact:
+        return not other.is_exact
+    if best.count == other.count:
+        return False
+    misses_less = best.share > other.share and 2 * (1 - best.share) <= 1 - other.share
+    return is_favoured or best.count >= 2 * other.count or misses_less
+
+
+def choose(matches: Sequence[Match], role: str, place: str, setting: str | None = None) -> Match:
+    """The best match, or an error that names the two closest and the setting that decides."""
+    if best := best_match(matches):
+        return best
+    close = sorted(matches, key=lambda match: (-match.count, -match.is_usual))[:2]
+    names = " and ".join(repr(match.name) for match in close)
+    counts = " and ".join(f"{match.count:,}" for match in close)
+    raise UndecidedColumnError(
+        f"the columns {names} could both be the {role}, and the other file's ids do not decide: "
+        f"they have {counts} matches",
+        place,
+        f"set {setting}.{role}=NAME" if setting else "remove the column that is not the id",
+    )

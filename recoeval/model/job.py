@@ -1,0 +1,158 @@
+"""A job: one resolved and validated config."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, PositiveInt, model_validator
+
+from recoeval.model.components import (
+    CaseSettings,
+    JudgeSettings,
+    ProviderSettings,
+    RetrieverSettings,
+    StrategySettings,
+)
+from recoeval.model.secrets import hide_in_name
+from recoeval.model.settings import LocalPath, Settings, Share, Text, Texts, Tolerance, as_list
+
+OUTPUTS = Path("outputs")
+DEFAULT_KEEP = 20
+DEFAULT_TOLERANCE = 0.05
+COSTS = ("latency_p50_ms", "latency_p95_ms", "cost_usd")
+Dialect = Literal["trec", "recbole", "rectools", "lenskit"]
+
+
+class DriftSettings(Settings):
+    section = "drift"
+
+    type: Literal["local", "gate", "none"] = "local"
+    dir: LocalPath = Path("experiments/baselines")
+    name: Text | None = None
+    measures: Texts | None = None
+    also: Texts = ()
+    primary: Text | None = None
+    tolerance: Tolerance = DEFAULT_TOLERANCE
+    tolerances: dict[str, Tolerance] = Field(default_factory=dict)
+    min_effect: Annotated[float, Field(ge=0, lt=1)] = 0.02
+    alpha: Annotated[float, Field(gt=0, lt=1)] = 0.05
+    exact: bool = False
+    max_unanswered: Share = "1%"
+    max_drop: Tolerance | None = None
+    seeds: Annotated[int, Field(ge=1, le=1000)] = 1
+    queries: Literal["same", "shared", "unpaired"] = "same"
+    allow: Annotated[tuple[Literal["corpus"], ...], BeforeValidator(as_list)] = ()
+    anchor: Text | None = None
+    against: Text | None = None
+    python: LocalPath | None = None
+    url: Text | None = None
+    latency: Annotated[float, Field(ge=1)] | None = None
+    blame: bool = False
+
+    @model_validator(mode="after")
+    def _has_an_old_side(self) -> Self:
+        for key in ("python", "url", "latency"):
+            if getattr(self, key) is not None and self.against is None and self.type == "gate":
+                raise ValueError(f"drift.{key} is about the old system, so it needs drift.against")
+        if self.against == "":
+            raise ValueError("drift.against is empty; name a revision")
+        return self
+
+
+class RequireSettings(Settings):
+    """Fixed limits, by the name of a measure or of one of `COSTS`."""
+
+    min: dict[str, float] = Field(default_factory=dict)
+    max: dict[str, float] = Field(default_factory=dict)
+
+
+class OutputSettings(Settings):
+    section = "output"
+    operational = frozenset({"compact", "dir", "file", "format", "provenance", "resume"})
+
+    dir: LocalPath | None = None
+    file: LocalPath | None = None
+    keep: PositiveInt | None = None
+    redact: bool | None = None
+    format: Literal["json", "table"] | None = None
+    provenance: bool = False
+    resume: bool = False
+    compact: bool = False
+
+
+@dataclass(frozen=True)
+class System:
+    """A retriever followed by a strategy, each with the name of its option."""
+
+    retriever_name: str
+    retriever: RetrieverSettings
+    strategy_name: str
+    strategy: StrategySettings
+
+    @property
+    def parts(self) -> dict[str, RetrieverSettings | StrategySettings]:
+        """Those that can take part in a run, by group."""
+        if self.strategy.reads_candidates == "never":
+            return {"strategy": self.strategy}
+        return {"retriever": self.retriever, "strategy": self.strategy}
+
+
+@dataclass(frozen=True)
+class Label:
+    """What a job is called in its run. It holds no settings, so it may be written down anywhere.
+
+    source           Its position among the invocation's job configs.
+    family           Its name without the seed.
+    folder           Its folder within the run's; empty where it has that folder to itself.
+    shares_baseline  Several jobs of a parameter sweep have this baseline's name.
+    varied           Its value of each swept key.
+    """
+
+    source: int = 0
+    name: str = ""
+    family: str = ""
+    folder: str = ""
+    baseline: str = ""
+    shares_baseline: bool = False
+    overrides: tuple[str, ...] = ()
+    varied: Mapping[str, Any] = field(default_factory=dict)
+    redact: bool = False
+
+
+@dataclass(frozen=True)
+class Job:
+    """`chosen` names the groups and lists that the user set, where the case has a default.
+
+    `config` is the resolved config as it may be stored: values from the environment are left out.
+    `reseeded` has the system under each further seed of `drift.seeds`, since `${seed}` may stand
+    in its settings.
+    """
+
+    experiment: str | None
+    case_name: str
+    case: CaseSettings
+    system: System
+    references: Mapping[str, System]
+    provider_name: str
+    provider: ProviderSettings
+    judge: JudgeSettings
+    seed: int
+    measures: tuple[str, ...]
+    dialect: Dialect
+    drift: DriftSettings
+    output: OutputSettings
+    chosen: frozenset[str]
+    config: Mapping[str, Any]
+    require: RequireSettings = field(default_factory=RequireSettings.model_construct)
+    reseeded: Mapping[int, System] = field(default_factory=dict)
+    label: Label = field(default_factory=Label)
+
+    @property
+    def pinned_name(self) -> str | None:
+        """The baseline's name, where `drift.name` sets it."""
+        return self.drift.name and hide_in_name(self.case.named_for_part(self.drift.name))
+
+    @property
+    def redact(self) -> bool:
+        return bool(self.config["output"]["redact"])

@@ -1,0 +1,1 @@
+"""The typed records of results, which become JSON only where they are written."""

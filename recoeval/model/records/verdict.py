@@ -1,0 +1,255 @@
+"""A job's verdict: what the comparison with its baseline found, and the exit code that follows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal, NamedTuple, Self
+
+from recoeval.model.errors import Exit
+from recoeval.model.records.record import Json, Record, StoredKind
+from recoeval.model.records.report import Comparison, QueryChange
+from recoeval.model.secrets import hide_settings
+
+VERDICT_FILE = StoredKind("verdict", "run the job again")
+
+VerdictStatus = Literal[
+    "unchanged",
+    "ok",
+    "improved",
+    "regressed",
+    "inconclusive",
+    "changed",
+    "incomparable",
+    "no-baseline",
+    "baseline-created",
+    "not-checked",
+]
+Mode = Literal["local", "gate", "none", "diff"]
+MET: tuple[VerdictStatus, ...] = ("unchanged", "ok", "improved")
+
+# The codes that recoeval itself acts on.
+MEAN_REGRESSED = "regressed"
+UNANSWERED = "unanswered"
+LIMIT_BROKEN = "limit-broken"
+LIMIT_CAVEAT = "limit-caveat"
+ANCHOR = "anchor"
+CAUSE_UNTESTED = "cause-untested"
+KEPT = "kept"
+RUN_FAILED = "run-failed"
+WORSE_NOT_GATED = "worse-not-gated"
+WITHIN_NOISE = "large-within-noise"
+LOOSENED = "limits-loosened"
+ON_SHARED_QUERIES = "on-shared-queries"
+QUESTIONS_DIFFER = "questions-differ"
+DATA_CHANGED = "data-changed"
+SLICES_HIDDEN = "slices-hidden"
+AGAINST_REVISION = "against-revision"
+OTHER_MODELS = "other-models"
+UNJUDGED = "unjudged"
+UNJUDGED_COULD_EXPLAIN = "unjudged-could-explain"
+# Nobody should read the status without these.
+HEADLINE_CAVEATS = (
+    LIMIT_CAVEAT,
+    UNJUDGED_COULD_EXPLAIN,
+    WORSE_NOT_GATED,
+    WITHIN_NOISE,
+    LOOSENED,
+    ON_SHARED_QUERIES,
+    QUESTIONS_DIFFER,
+    DATA_CHANGED,
+    SLICES_HIDDEN,
+    AGAINST_REVISION,
+)
+
+BLAME_OUTPUT = StoredKind("blame", "run it again")
+
+
+class Note(NamedTuple):
+    """Programs read the code, and people the text."""
+
+    code: str
+    text: str
+
+
+@dataclass(frozen=True)
+class SettingChange(Record):
+    key: str
+    before: Any
+    after: Any
+
+    @classmethod
+    def fields_from(cls, stored: Json) -> Json:
+        # Older releases stored keys that were typed into a config.
+        key = str(stored.get("key"))
+        return {
+            name: hide_settings(own, key) if name != "key" else own for name, own in stored.items()
+        }
+
+
+@dataclass(frozen=True)
+class BaselinePlace(Record):
+    """`source` is None where none was found. The jobs of a parameter sweep share one name."""
+
+    name: str
+    source: Literal["accepted", "local", "run", "revision"] | None
+    shared: bool
+
+
+@dataclass(frozen=True)
+class SharedQueries(Record):
+    """`counts` has the full number of each list, which holds the first thousand ids."""
+
+    shared: int
+    counts: dict[str, int]
+    added: tuple[str, ...]
+    removed: tuple[str, ...]
+    edited: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Limit(Record):
+    """One entry of `require`."""
+
+    name: str
+    kind: Literal["min", "max"]
+    limit: float
+    value: float | None
+
+    @property
+    def is_met(self) -> bool:
+        if self.value is None:
+            return False
+        return self.value >= self.limit if self.kind == "min" else self.value <= self.limit
+
+    def to_json(self) -> Json:
+        return super().to_json() | {"met": self.is_met}
+
+
+@dataclass(frozen=True)
+class Anchor(Record):
+    """The comparison with the baseline as it stood at `drift.anchor`."""
+
+    revision: str
+    status: VerdictStatus
+    comparison: Comparison | None
+
+
+@dataclass(frozen=True)
+class Latency(Record):
+    """Mean times for a query, and their ratio (after over before) with its interval."""
+
+    before_ms: float
+    after_ms: float
+    ratio: float
+    interval: tuple[float, float]
+    turns: int
+
+
+@dataclass(frozen=True)
+class OldSide(Record):
+    """The system of `drift.against`. `untracked` are the files that both sides share."""
+
+    revision: str
+    commit: str
+    untracked: tuple[str, ...] = ()
+    latency: Latency | None = None
+
+
+# Which changes explain a loss.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Cause(Record):
+    """Changes that harm together. `described` has each with its old and new value.
+
+    share        Of the loss, what undoing these changes recovers, with its `interval`.
+    share_alone  Of the loss, what they cause with all other changes undone.
+    is_clear     False where noise could explain both shares.
+    """
+
+    changes: tuple[str, ...]
+    kind: Literal["changes", "code", "commit"]
+    described: tuple[str, ...]
+    share: float
+    interval: tuple[float, float] | None
+    share_alone: float | None
+    is_clear: bool
+    worst_queries: tuple[QueryChange, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Blame(Record):
+    """`measure` and `slice` say which `loss` it explains. `runs` includes the two sides' own.
+
+    `undecided` are the changes that were neither cleared nor blamed, and `why_undecided` says why.
+    """
+
+    measure: str | None
+    slice: str | None
+    loss: float | None
+    causes: tuple[Cause, ...]
+    harmless: tuple[str, ...]
+    undecided: tuple[str, ...]
+    why_undecided: Literal["noise", "max-runs", "budget", "cannot-run", "other-questions"] | None
+    runs: int
+
+    def to_json(self) -> Json:
+        return super().to_json() | {"format": BLAME_OUTPUT.version}
+
+
+@dataclass(frozen=True)
+class Finding(Record):
+    """What a comparison found, whatever it is then used for."""
+
+    status: VerdictStatus
+    reasons: tuple[Note, ...] = ()
+    notes: tuple[Note, ...] = ()
+    config_diff: tuple[SettingChange, ...] = ()
+    comparison: Comparison | None = None
+    changed_files: tuple[str, ...] = ()
+    queries: SharedQueries | None = None
+    anchor: Anchor | None = None
+    against: OldSide | None = None
+    blame: Blame | None = None
+
+    def with_gaps(self, gaps: Sequence[Note], notes: Sequence[Note] = ()) -> Self:
+        """A gap is a comparison that was expected and could not be made."""
+        status = "incomparable" if gaps and self.status != "regressed" else self.status
+        reasons = *self.reasons, *gaps
+        return replace(self, status=status, reasons=reasons, notes=(*self.notes, *notes))
+
+    def texts(self, *codes: str) -> list[str]:
+        """Of the reasons and notes with these codes."""
+        return [note.text for note in (*self.reasons, *self.notes) if note.code in codes]
+
+    def to_json(self) -> Json:
+        lists: Json = {"config_diff": [], "comparison": None} | super().to_json()
+        for name, notes in (("reason", self.reasons), ("note", self.notes)):
+            lists[f"{name}s"] = [note.text for note in notes]
+            lists[f"{name}_codes"] = [note.code for note in notes]
+        return lists
+
+    @classmethod
+    def fields_from(cls, stored: Json) -> Json:
+        return stored | {f"{name}s": notes_from(stored, name) for name in ("reason", "note")}
+
+
+def notes_from(stored: Json, name: str) -> list[tuple[Any, Any]]:
+    """The file has the texts and their codes as two lists."""
+    return list(zip(stored.get(f"{name}_codes") or (), stored.get(f"{name}s") or (), strict=True))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Verdict(Finding):
+    """`exit_code` also covers the fixed `limits`, a broken rule and a run that is incomplete."""
+
+    mode: Mode
+    fails_gate: bool
+    baseline: BaselinePlace
+    exit_code: Exit
+    limits: tuple[Limit, ...] = ()
+
+    def to_json(self) -> Json:
+        return super().to_json() | {
+            "format": VERDICT_FILE.version,
+            "exit_code": int(self.exit_code),
+        }

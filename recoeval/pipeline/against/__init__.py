@@ -1,0 +1,1 @@
+"""Runs the system of another git revision on today's data."""

@@ -1,0 +1,1 @@
+"""Finds the settings, files or commit that explain a loss."""

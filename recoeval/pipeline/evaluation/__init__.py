@@ -1,0 +1,1 @@
+"""Runs a system on a loaded case and scores it. Nothing here writes a file."""

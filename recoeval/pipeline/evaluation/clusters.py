@@ -1,0 +1,84 @@
+"""`case.cluster`: which queries are related, such as those of one user or one session."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from recoeval.model.arrays import Ints
+from recoeval.model.case import Case
+from recoeval.model.errors import InputError, suggest
+
+_OWNERS = ("user", "session", "customer", "visitor", "account", "conversation", "thread", "member")
+_PLACE = "case.cluster"
+
+
+def numbered(labels: Sequence[Hashable | None], place: str = _PLACE) -> Ints:
+    """A number for each query's cluster. A query without a label is a cluster of its own."""
+    numbers: dict[Hashable, int] = {}
+    keys = ((row,) if label in (None, "") else label for row, label in enumerate(labels))
+    clusters = np.array([numbers.setdefault(key, len(numbers)) for key in keys])
+    if len(numbers) < min(2, len(labels)):
+        cause = "all queries are in one cluster, so nothing could be tested"
+        raise InputError(cause, place, "name a column such as user, which has many values")
+    return clusters
+
+
+def cluster_labels(case: Case, column: str | None) -> Sequence[str | None]:
+    """Each query's own value, which other queries cannot change."""
+    name = (column or case.cluster or "").casefold()
+    labels: list[str | None] = [None] * len(case.queries)
+    groups = {key: rows for key, rows in case.slices.items() if key.startswith(f"{name}=")}
+    for key, rows in groups.items():
+        for row in rows.tolist():
+            labels[row] = key.partition("=")[2]
+    of_queries = {key.casefold(): values for key, values in case.query_columns.items()}
+    return labels if groups or not name else of_queries.get(name, labels)
+
+
+def with_clusters(case: Case, column: str | None) -> tuple[Case, Ints | None]:
+    """The column of the clusters defines no slices."""
+    column = column or case.cluster
+    if column is None:
+        return _with_suggestion(case), None
+    prefix = f"{column.casefold()}="
+    groups = {name: rows for name, rows in case.slices.items() if name.startswith(prefix)}
+    of_queries = {name.casefold(): values for name, values in case.query_columns.items()}
+    if not groups and column.casefold() in of_queries:
+        return case, numbered(of_queries[column.casefold()])
+    if not groups:
+        known = [*of_queries, *(name.partition("=")[0] for name in case.slices)]
+        fix = suggest(column, known) if known else "add it to the queries, or to case.slices"
+        raise InputError(
+            f"neither the slices nor the queries have a column {column!r}", _PLACE, fix
+        )
+    labels: list[str | None] = [None] * len(case.queries)
+    for name, rows in groups.items():
+        for row in rows.tolist():
+            if labels[row] is not None:
+                cause = f"query {case.queries.ids[row]!r} has several values for {column}"
+                raise InputError(cause, _PLACE, "give each query one")
+            labels[row] = name
+    others = {name: rows for name, rows in case.slices.items() if name not in groups}
+    return replace(case, slices=others), numbered(labels)
+
+
+def _with_suggestion(case: Case) -> Case:
+    repeating = [name.partition("=")[0] for name, rows in case.slices.items() if len(rows) > 1]
+    for name, values in case.query_columns.items():
+        if _names_an_owner(name) and len(set(given := list(filter(None, values)))) < len(given):
+            repeating.append(name)
+    return replace(case, observations=(*case.observations, *suggestion(repeating)))
+
+
+def suggestion(repeating: Sequence[str]) -> list[str]:
+    """For the first of these columns whose name says that its queries are related."""
+    return [
+        f"Several queries have the same {column}, and the tests take them as independent, which "
+        f"raises false alarms. Set case.cluster={column}."
+        for column in sorted(filter(_names_an_owner, set(repeating)))[:1]
+    ]
+
+
+def _names_an_owner(column: str) -> bool:
+    return column.casefold().removesuffix("id").rstrip("_- ") in _OWNERS

@@ -1,0 +1,390 @@
+"""Whether a job's parts fit its case, and which measures and references it will then have."""
+
+import shlex
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import wraps
+from typing import Concatenate, ParamSpec, TypeVar
+
+from recoeval.measures.families.item_groups import EVERY_GROUP, groups_named
+from recoeval.measures.measure import Measure, MeasureOptions
+from recoeval.measures.registry import find_measure, is_import_path, required_measures
+from recoeval.model.case import Case
+from recoeval.model.components import FROM_PROVIDER, unmet
+from recoeval.model.errors import InputError, MisfitError, RecoevalError, suggest
+from recoeval.model.hashing import Digest
+from recoeval.model.job import COSTS, DriftSettings, Job, RequireSettings, System
+from recoeval.model.provider import MODELS, Provider
+from recoeval.model.records.report import Definition, FingerprintParts
+from recoeval.pipeline.evaluation.judging import (
+    added_by_judge,
+    check_rubric_names,
+    judges_defaults,
+    measure_options,
+)
+
+P = ParamSpec("P")
+R = TypeVar("R")
+_UNCOUNTED = (
+    "Any calls that your code makes with its own client are not among the planned calls, since "
+    "a dry run runs no system. provider.max_calls caps them in a live run."
+)
+
+
+@dataclass(frozen=True)
+class Design:
+    measures: tuple[Measure, ...]
+    references: Mapping[str, System]
+    definitions: dict[str, Definition]
+    is_dry: bool
+    opens_provider: bool
+    only_judge_calls: bool = False
+
+
+def uses_provider(system: System) -> bool:
+    parts = system.parts.values()
+    return any(part.needed() & FROM_PROVIDER.keys() or part.uses_provider() for part in parts)
+
+
+def in_its_host(work: Callable[Concatenate[Job, P], R]) -> Callable[Concatenate[Job, P], R]:
+    """`host_of` around a function of a job."""
+
+    @wraps(work)
+    def hosted(job: Job, /, *arguments: P.args, **keywords: P.kwargs) -> R:
+        with host_of(job):
+            return work(job, *arguments, **keywords)
+
+    return hosted
+
+
+@in_its_host
+def depends_on_provider(job: Job) -> bool:
+    """Whether the provider is a part of the system, and so of its fingerprint and its name."""
+    return declares_calls(job) or uses_provider(job.system)
+
+
+def with_todays_approval(old: Job, today: Job) -> Job:
+    """An old revision's own client is served as today's is, unless its config chose a provider."""
+    is_served = today.provider.type in ("live", "replay")
+    if is_served and old.provider.type == "offline" and not depends_on_provider(old):
+        provider = today.provider.model_copy(update={"repeats": old.provider.repeats})
+        return replace(old, provider=provider, provider_name=today.provider_name)
+    return old
+
+
+def check_provider(job: Job, opens_provider: bool) -> None:
+    """The user's own client brings its model and its address, so its calls need fewer settings."""
+    if is_proxied(job) and not opens_provider:
+        job.provider.preflight_proxy()
+    elif opens_provider or job.provider.type == "live":
+        job.provider.preflight()
+
+
+@in_its_host
+def design(job: Job, case: Case) -> Design:
+    offers = case.offers | job.provider.offers()
+    misfits = [*system_misfits(job.system, offers), *proxy_misfits(job)]
+    references = {}
+    for name, system in job.references.items():
+        lacking = [f"reference {name}: {misfit}" for misfit in system_misfits(system, offers)]
+        if not lacking:
+            references[name] = system
+        elif "references" in job.chosen:
+            misfits += lacking
+    misfits += _lacks(f"judge={job.judge.type}", job.judge.needs, offers)
+    has_judge = job.judge.type != "none"
+    options = measure_options(job)
+    offers |= {"judge"} if has_judge else set()
+    offers |= {"written_text"} if job.system.strategy.writes_text else set()
+    offers |= {"candidates"} if "retriever" in job.system.parts else set()
+    measures = _measures(job, case, options, offers, misfits)
+    if misfits:
+        raise MisfitError(
+            "; ".join(misfits),
+            f"case={job.case_name}",
+            "choose parts that fit together; `recoeval list` shows which do",
+        )
+    judged = any("judge" in measure.needs for measure in measures)
+    calls_models = any(map(uses_provider, (job.system, *references.values())))
+    asks_provider = any(measure.calls for measure in measures)
+    only_judge = not calls_models and (judged or asks_provider) and bool(job.judge.needs)
+    calls_models |= only_judge or asks_provider
+    is_meant = calls_models or declares_calls(job) or "provider" in job.chosen
+    is_dry = job.provider.type == "dry" and is_meant
+    definitions = _definitions(job, measures)
+    return Design(measures, references, definitions, is_dry, calls_models, only_judge)
+
+
+def _lacks(subject: str, needs: Iterable[str], offers: frozenset[str]) -> list[str]:
+    missing = unmet(needs, offers)
+    return [f"{subject} needs {' and '.join(missing)}"] if missing else []
+
+
+def system_misfits(system: System, offers: frozenset[str]) -> Iterator[str]:
+    names = {"retriever": system.retriever_name, "strategy": system.strategy_name}
+    for group, part in system.parts.items():
+        yield from _lacks(f"{group}={names[group]}", part.needed(), offers)
+    if system.strategy.reads_candidates == "always" and system.retriever.type == "none":
+        yield f"strategy={system.strategy_name} needs a retriever"
+    if system.strategy.needs_ranked_candidates and not system.retriever.ranks:
+        yield (
+            f"strategy={system.strategy_name} needs a ranked list, and "
+            f"retriever={system.retriever_name} offers an unranked set"
+        )
+
+
+def _measures(
+    job: Job, case: Case, options: MeasureOptions, offers: frozenset[str], misfits: list[str]
+) -> tuple[Measure, ...]:
+    """What the user asked for must fit. The case's defaults adapt to the data and the limit."""
+    check_rubric_names(options)
+    limit, is_chosen = case.request.limit, "measures" in job.chosen
+    measures: dict[str, Measure] = {}
+    defaults = *case.first_measures, *job.measures, *judges_defaults(job), *case.last_measures
+    for name in _spelt_out(job.measures, case) if is_chosen else defaults:
+        measure = find_measure(name, options)
+        lacking = _lacks(f"measure {measure.name}", measure.needs, offers)
+        if limit is not None and (measure.cutoff or 0) > limit:
+            if is_chosen:
+                lacking.append(
+                    f"measure {measure.name} looks beyond case.limit={limit}: raise the limit "
+                    "or lower the cutoff"
+                )
+            measure = find_measure(f"{measure.name.partition('@')[0]}@{limit}", options)
+        if not lacking:
+            _add(measures, measure)
+        elif is_chosen:
+            misfits += lacking
+    for name in groups_named(_held(job), case):
+        measure = find_measure(name, options)
+        misfits += _lacks(f"measure {measure.name}", measure.needs, offers)
+        if limit is not None and (measure.cutoff or 0) > limit:
+            misfits.append(f"measure {measure.name} looks beyond case.limit={limit}")
+        _add(measures, measure)
+    for measure in added_by_judge(options, list(measures.values())):
+        misfits += _lacks(f"measure {measure.name}", measure.needs, offers)
+        _add(measures, measure)
+    for measure in required_measures(options):
+        if measure.needs <= offers:
+            _add(measures, measure)
+    if not measures and not misfits:
+        misfits.append("no measure applies, so nothing would be measured: name some in `measures`")
+    return tuple(measures.values())
+
+
+def _spelt_out(names: Iterable[str], case: Case) -> Iterator[str]:
+    for name in names:
+        yield from groups_named([name], case) or [name]
+
+
+def _held(job: Job) -> list[str]:
+    """What the gate and the fixed limits name. A group of items is measured once it is named."""
+    drift, require = job.drift, job.require
+    named = *(drift.measures or ()), *drift.also, drift.primary, *drift.tolerances
+    return list(filter(None, (*named, *require.min, *require.max)))
+
+
+def _add(measures: dict[str, Measure], measure: Measure) -> None:
+    if measures.setdefault(measure.name, measure).definition != measure.definition:
+        cause = f"two different measures are named {measure.name}"
+        raise InputError(cause, "measures", "give your own function another name")
+
+
+def _definitions(job: Job, measures: tuple[Measure, ...]) -> dict[str, Definition]:
+    measured = {
+        measure.name: Definition(
+            order,
+            measure.direction,
+            False,
+            measure.gated,
+            None,
+            measure.label,
+            judge=measure.judge,
+            checked_against_people=False if measure.judge else None,
+        )
+        for order, measure in enumerate(measures)
+    }
+    required_names(job.require, measured, job.dialect)
+    return under_gate(measured, job.drift, job.dialect)
+
+
+# Which of a job's measures the gate checks, and within which limits.
+
+
+def canonical_name(name: str, measured: Mapping[str, Definition], dialect: str, key: str) -> str:
+    """As the job reports the measure that the setting `key` names in any spelling."""
+    if name in measured:
+        return name
+    own = name.replace(":", ".").rpartition(".")[2]
+    found = own if ":" in name else find_measure(name, MeasureOptions(dialect), key).name
+    if found not in measured:
+        fix = f"add it to `measures`; {suggest(found, measured)}"
+        raise InputError(f"{found} is not among this job's measures", key, fix)
+    return found
+
+
+def canonical_names(
+    name: str, measured: Mapping[str, Definition], dialect: str, key: str
+) -> list[str]:
+    """As `canonical_name`, where a name such as `recall/supplier/*` stands for several."""
+    if not name.endswith(EVERY_GROUP):
+        return [canonical_name(name, measured, dialect, key)]
+    start = name[:-1].casefold()
+    if not (found := [own for own in measured if own.casefold().startswith(start)]):
+        raise InputError(f"{name} matches none of this job's measures", key, "name other groups")
+    return found
+
+
+def under_gate(
+    measured: Mapping[str, Definition], drift: DriftSettings, dialect: str
+) -> dict[str, Definition]:
+    def names(key: str, given: list[str]) -> dict[str, str]:
+        """From each canonical name to the given one. A group's own name overrules `/*`."""
+        found = {}
+        for name in sorted(given, key=lambda name: not name.endswith(EVERY_GROUP)):
+            try:
+                for own in canonical_names(name, measured, dialect, f"drift.{key}"):
+                    found[own] = name
+            except InputError:
+                # An experiment's gate may name a measure that a run without a gate leaves out.
+                if drift.type != "none" or not _is_a_measure(name, dialect):
+                    raise
+        return found
+
+    gated = {name for name, definition in measured.items() if definition.ranks_systems}
+    if drift.measures is not None:
+        gated = set(names("measures", list(drift.measures)))
+    primary = set(names("primary", [drift.primary] if drift.primary else []))
+    gated |= primary | set(names("also", list(drift.also)))
+    spelt = names("tolerances", list(drift.tolerances))
+    own = {name: drift.tolerances[given] for name, given in spelt.items()}
+    return {
+        name: replace(
+            definition,
+            gated=name in gated,
+            tolerance=own.get(name, drift.tolerance) if name in gated else None,
+            own_tolerance=name in own,
+            primary=name in primary,
+        )
+        for name, definition in measured.items()
+    }
+
+
+def _is_a_measure(name: str, dialect: str) -> bool:
+    try:
+        return ":" in name or bool(find_measure(name, MeasureOptions(dialect)))
+    except InputError:
+        return False
+
+
+def required_names(
+    require: RequireSettings, measured: Mapping[str, Definition], dialect: str
+) -> dict[str, list[str]]:
+    """The canonical names of the values that each fixed limit is for."""
+    return {
+        name: [name]
+        if name in COSTS
+        else canonical_names(name, measured, dialect, f"require.{key}")
+        for key, limits in (("min", require.min), ("max", require.max))
+        for name in limits
+    }
+
+
+# The proxy as the pipeline sees it. A job without code of the user's loads nothing of it.
+
+
+def _is_own(system: System) -> bool:
+    return any(part.type in ("python", "command") for part in system.parts.values())
+
+
+def is_proxied(job: Job) -> bool:
+    """Whether the job runs code of the user's, and has not turned the proxy off."""
+    return job.provider.proxy is not False and (
+        any(map(_is_own, (job.system, *job.references.values())))
+        or job.case.type == "python"
+        or any(map(is_import_path, job.measures))
+    )
+
+
+def declares_calls(job: Job) -> bool:
+    """Whether `provider.proxy=true` makes the provider a part of the system."""
+    return bool(job.provider.proxy) and _is_own(job.system)
+
+
+def proxy_misfits(job: Job) -> list[str]:
+    has_service = any(part.type == "http" for part in job.system.parts.values())
+    if job.provider.proxy and has_service and not _is_own(job.system):
+        return ["provider.proxy serves Python code and commands, and cannot reach an HTTP service"]
+    return []
+
+
+@contextmanager
+def host_of(job: Job) -> Iterator[None]:
+    """Must surround all that may import or call the job's own code.
+
+    A call outside `proxy_to` fails the block, since code that hid the refusal would go on without
+    its index.
+    """
+    if not is_proxied(job):
+        yield
+        return
+    from recoeval.providers.proxy.host import proxied
+
+    with proxied(job) as endpoint:
+        try:
+            yield
+        except RecoevalError:
+            if not endpoint.was_called_too_early:
+                raise
+        if endpoint.was_called_too_early:
+            endpoint.was_called_too_early = False
+            fix = "make the client there if you like, but call it in a class's __init__ or prepare"
+            if job.provider.type not in ("live", "replay"):
+                fix += f", and approve it with `{_approval(job, 100)}`"
+            raise InputError(
+                "your code called a model while it was imported or loaded a case, before any job "
+                "ran, so the call was not sent",
+                fix=f"{fix}; provider.proxy=false gives up the cap",
+            )
+
+
+@contextmanager
+def proxy_to(provider: Provider, job: Job, queries: int) -> Iterator[list[str]]:
+    """Serves the calls of the job's code. After the block, the list has notes for the report."""
+    notes: list[str] = []
+    if not is_proxied(job):
+        yield notes
+        return
+    from recoeval.providers.proxy.host import relayed_to
+
+    with relayed_to(provider, job, _approval(job, queries)) as relay:
+        yield notes
+    notes += relay.observations()
+
+
+def _approval(job: Job, queries: int) -> str:
+    """The job's command as a live run, with a cap of one call for each query that it asks."""
+    runs = job.provider.repeats * job.drift.seeds * (2 if job.drift.against else 1)
+    # Only `dry` takes the keys of `live`.
+    stale = ("provider=", "provider.max_calls=") if job.provider.type == "dry" else ("provider",)
+    kept = [
+        word
+        for word in job.label.overrides
+        if not word.lstrip("+").startswith(stale)
+        or word.startswith(("provider.repeats=", "provider.proxy="))
+    ]
+    approving = "provider=live", f"provider.max_calls={queries * runs}"
+    return f"python -m recoeval {shlex.join([*kept, *approving])}"
+
+
+def with_called_models(parts: FingerprintParts, job: Job, provider: Provider) -> FingerprintParts:
+    """Code chooses its models as it runs, so they join the system's fingerprint afterwards."""
+    if not provider.called_models or not _is_own(job.system):
+        return parts
+    models = Digest(MODELS).data(sorted(provider.called_models)).hex()
+    return replace(parts, system={**parts.system, MODELS: models})
+
+
+def notes_of_a_dry_run(job: Job) -> list[str]:
+    return [_UNCOUNTED] if is_proxied(job) and _is_own(job.system) else []

@@ -1,0 +1,464 @@
+"""One job from its prepared case to its results."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, replace
+from pathlib import PurePosixPath
+from typing import Any
+
+from recoeval.measures.comparison import Side, compare_sides
+from recoeval.measures.measure import Scoring
+from recoeval.model.case import Case
+from recoeval.model.corpus import Corpus, Field, Numbers
+from recoeval.model.hashing import Digest, canonical
+from recoeval.model.ids import Ids
+from recoeval.model.job import DEFAULT_KEEP, Job, System
+from recoeval.model.progress import stage
+from recoeval.model.provider import Provider
+from recoeval.model.records.report import (
+    FEW_QUERIES,
+    SYSTEM,
+    CaseReport,
+    Comparison,
+    FingerprintParts,
+    ProviderReport,
+    Report,
+    ReviewStatus,
+    Status,
+    SystemReport,
+    combined_fingerprints,
+)
+from recoeval.model.records.results import (
+    MEDIA_TYPES,
+    IdRows,
+    ItemDetails,
+    JobProvenance,
+    Questions,
+    Responses,
+    Results,
+    is_web_address,
+)
+from recoeval.model.secrets import hide_record
+from recoeval.pipeline.evaluation.answering import Answer, answer, context_for
+from recoeval.pipeline.evaluation.design import (
+    Design,
+    depends_on_provider,
+    in_its_host,
+    notes_of_a_dry_run,
+    proxy_to,
+    with_called_models,
+)
+from recoeval.pipeline.evaluation.fingerprints import (
+    PreparedCase,
+    measure_hash,
+    results_parts,
+    system_parts,
+)
+from recoeval.pipeline.evaluation.judging import (
+    checked_against_people,
+    grading_provider,
+    with_judges_model,
+)
+from recoeval.pipeline.evaluation.scoring import SystemResult, combined, not_run, score
+from recoeval.pipeline.evaluation.unjudged import about_lead, moved_by_holes, pooled_judgments
+
+_LISTED_SLICES = 200
+_ITEMS_IN_THE_SALT = 100
+
+_CREDITS = ("artist", "artists", "artist_name", "author", "authors", "book_author")
+_KIND_BY_NAME = {
+    "picture": re.compile("image|img|picture|photo|cover|poster|thumb|artwork"),
+    "audio": re.compile("audio|preview|mp3|clip"),
+    "link": re.compile("url|uri|link|href|website|path|file|location"),
+}
+
+
+@in_its_host
+@stage("fingerprinting the inputs")
+def identify(job: Job, design: Design, prepared: PreparedCase) -> FingerprintParts:
+    """The parts of the three fingerprints that are known before the job runs."""
+    return FingerprintParts(
+        inputs=prepared.input_parts,
+        measures={m.name: measure_hash(m, prepared.case) for m in design.measures},
+        system=system_parts(job, depends_on_provider(job)),
+        results={},
+    )
+
+
+@in_its_host
+def evaluate(
+    job: Job,
+    design: Design,
+    prepared: PreparedCase,
+    provider: Provider,
+    judges_provider: Provider | None = None,
+) -> Results:
+    """The judge has a provider of its own where the system is another revision's."""
+    case = prepared.case
+    keep = job.output.keep or max(DEFAULT_KEEP, case.request.limit or 0)
+    parts = identify(job, design, prepared)
+    known = {"inputs": parts.inputs, "measures": parts.measures, "system": parts.system}
+    provider.job = Digest("job").data([known, job.seed]).hex()[:16]
+    if design.is_dry or not all(case.checks.values()):
+        answers: dict[str, Answer] = {}
+        notes = notes_of_a_dry_run(job) if design.is_dry else []
+        scored = {SYSTEM: not_run(job.system, design.measures, len(case.queries))}
+    else:
+        with proxy_to(provider, job, len(case.queries)) as notes:
+            answers, scored = _run_systems(
+                job, design, prepared, provider, judges_provider or provider, keep
+            )
+    own = scored[SYSTEM]
+    questions = _questions(prepared, own, keep)
+    comparisons, remarks = compare_with_references(scored, design, questions, job.drift.alpha)
+    systems = {
+        name: replace(
+            result.report,
+            measures=canonical(result.report.measures),
+            comparison=comparisons.get(name),
+        )
+        for name, result in scored.items()
+    }
+    parts = replace(parts, results=results_parts(questions.ids, own.responses))
+    parts = with_called_models(parts, job, provider)
+    status, review_status = statuses(case, systems, design.is_dry)
+    planned = _planned_calls(job, design, prepared, provider) if design.is_dry else {}
+    report = Report(
+        case=case_report(job, case),
+        fingerprints=combined_fingerprints(parts),
+        fingerprint_parts=parts,
+        definitions=design.definitions,
+        dialect=job.dialect,
+        human={case.human_measure: "unmeasured"},
+        status=status,
+        review_status=review_status,
+        provider=ProviderReport(job.provider.type, provider.usage().calls, planned),
+        system=systems.pop(SYSTEM),
+        references=systems,
+        observations=(
+            *case.observations,
+            *own.observations,
+            *remarks,
+            *provider.observations(),
+            *notes,
+        ),
+    )
+    responses = {name: result.responses for name, result in scored.items()}
+    titles = _titles(case, questions, responses)
+    details = item_details(case, lambda: _stored_ids(questions, responses))
+    costs = _costs(answers, provider)
+    results = Results(report, job.config, questions, responses, titles, costs, details=details)
+    # All has been measured and hashed, and every file and view is made from what is returned.
+    return hide_record(checked_against_people(job, results), lambda text: _is_id(case, text))
+
+
+def _is_id(case: Case, text: str) -> bool:
+    known = case.queries.ids, case.item_ids, case.judgments.extra_ids
+    return any(ids.find([text])[0] >= 0 for ids in known)
+
+
+def _run_systems(
+    job: Job,
+    design: Design,
+    prepared: PreparedCase,
+    provider: Provider,
+    judges_provider: Provider,
+    keep: int,
+) -> tuple[dict[str, Answer], dict[str, SystemResult]]:
+    # The system under test goes first: if a budget runs out, it is the references that go short.
+    systems = {SYSTEM: job.system, **design.references}
+    answers = {}
+    for name, system in systems.items():
+        with stage("running the system" if name == SYSTEM else f"running the reference {name}"):
+            answers[name] = answer(system, prepared, job.seed, provider)
+    runs = {name: answers[name].run for name in design.references}
+    judging = with_judges_model(job, judges_provider)
+    judge = job.judge.build(grading_provider(job, judging))
+
+    def scored(system: System, given: Answer) -> SystemResult:
+        scoring = Scoring(prepared.case, given.run, given.candidates, runs, judge, judging)
+        return score(system, scoring, design.measures, keep)
+
+    results = {name: scored(systems[name], given) for name, given in answers.items()}
+    by_seed = {job.seed: [results[SYSTEM]]}
+    for seed, system in {job.seed: job.system, **job.reseeded}.items():
+        for index in range(len(by_seed.setdefault(seed, [])), job.provider.repeats):
+            provider.repeat = index
+            with stage("running the system again"):
+                again = answer(system, prepared, seed, provider, answers[SYSTEM].activity)
+            by_seed[seed].append(scored(system, again))
+    results[SYSTEM] = combined(by_seed, prepared.case.queries.ids.tolist())
+    return answers, results
+
+
+def _planned_calls(
+    job: Job, design: Design, prepared: PreparedCase, provider: Provider
+) -> dict[str, int]:
+    context = context_for(prepared, job.seed, provider)
+    aspects = [measure.name for measure in design.measures if "judge" in measure.needs]
+    calls: Counter[str] = Counter()
+    own = [job.system, *job.reseeded.values()] * job.provider.repeats
+    # The old revision's system is taken to call as much as this one.
+    own *= 2 if job.drift.against else 1
+    for system in (*own, *design.references.values()):
+        calls.update(job.judge.planned_calls(prepared.case, aspects))
+        for measure in design.measures:
+            calls.update(
+                {kind: n * len(prepared.case.queries) for kind, n in measure.calls.items()}
+            )
+        for part in system.parts.values():
+            calls.update(part.planned_calls(context, prepared.case.queries))
+        for _ in range(system.strategy.further_searches()):
+            calls.update(system.retriever.planned_search_calls(prepared.case.queries, context))
+    return {**calls, "total": calls.total()}
+
+
+@stage("making the report")
+def _questions(prepared: PreparedCase, scored: SystemResult, keep: int) -> Questions:
+    case = prepared.case
+    queries, judgments = case.queries, case.judgments
+    seen = queries.seed_items
+    transcripts = [(text,) for text in judgments.transcripts or ()]
+    return Questions(
+        queries.ids.tolist(),
+        queries.texts,
+        None if seen is None else IdRows.decoded(seen.head(keep), case.item_ids, Ids()),
+        judgments.answers or transcripts or None,
+        case.slices,
+        scored.weights,
+        prepared.clusters,
+        judgments.unanswerable,
+        prepared.digests,
+        pooled_judgments(case),
+        _stored_columns(case),
+    )
+
+
+def _stored_columns(case: Case) -> dict[str, list[Any]]:
+    rows, items = range(len(case.queries)), case.items
+    return {
+        name: [canonical(column.type.plain(case.column(name), row, items)) for row in rows]
+        for name, column in (case.queries.filled() | case.judgments.filled()).items()
+        if column.stored
+    }
+
+
+def _stored_ids(questions: Questions, systems: Mapping[str, Responses]) -> list[str]:
+    lists = (rows for own in systems.values() for rows in (own.items, own.missed))
+    shown = [questions.seed_items, *lists]
+    return sorted(set().union(*(rows.flat for rows in shown if rows is not None)))
+
+
+def _titles(case: Case, questions: Questions, systems: Mapping[str, Responses]) -> dict[str, str]:
+    if case.corpus is None or (titles := case.corpus.titles) is None:
+        return {}
+    ids = _stored_ids(questions, systems)
+    codes = case.corpus.ids.find(ids).tolist()
+    return {
+        i: titles[code] for i, code in zip(ids, codes, strict=True) if code >= 0 and titles[code]
+    }
+
+
+def _costs(answers: Mapping[str, Answer], provider: Provider) -> JobProvenance:
+    timed = {name: given.latency for name, given in answers.items() if given.latency}
+    retried = {name: given.activity for name, given in answers.items() if given.activity.retries}
+    usage = provider.usage()
+    return JobProvenance(
+        latency_p50_ms={name: round(latency["p50"], 4) for name, latency in timed.items()},
+        latency_p95_ms={name: round(latency["p95"], 4) for name, latency in timed.items()},
+        latency_method={name: latency["method"] for name, latency in timed.items()},
+        tokens={"input": usage.input_tokens, "output": usage.output_tokens},
+        cost_usd=usage.usd,
+        recorded_cost_usd=answers[SYSTEM].run.recorded_cost_usd if answers else None,
+        longest_list=int(answers[SYSTEM].run.lists.lengths.max()) if answers else 0,
+        draws_random_numbers=bool(answers) and answers[SYSTEM].activity.draws_random_numbers,
+        retries={name: own.retries for name, own in retried.items()},
+        retry_seconds={name: round(own.retry_seconds, 3) for name, own in retried.items()},
+    )
+
+
+# The parts of a job's report that describe its case, and the status that follows from its runs.
+
+
+def statuses(
+    case: Case, systems: Mapping[str, SystemReport], is_dry: bool
+) -> tuple[Status, ReviewStatus]:
+    is_protocol = "protocol" in case.offers
+    if any(system.failed for system in systems.values()):
+        return "incomplete", "not-run"
+    if not all({**case.checks, **systems[SYSTEM].checks}.values()):
+        return "automated-checks-failed", "blocked-by-automated-checks"
+    if any(any(system.violations.values()) for system in systems.values()):
+        return "invariants-violated", "blocked-by-automated-checks" if is_protocol else "not-run"
+    if is_dry:
+        return "protocol-ready" if is_protocol else "dry-run", "not-run"
+    if is_protocol:
+        return "awaiting-owner-review", "pending-owner-review"
+    return "complete", "not-run"
+
+
+def case_report(job: Job, case: Case) -> CaseReport:
+    request = case.request
+    described = {
+        "limit": request.limit,
+        "constraints": [asdict(rule) for rule in request.constraints],
+        "allow_seen": request.allow_seen,
+        "min_score": request.min_score,
+        **(asdict(request.playlist) if request.playlist else {}),
+        **request.controls,
+    }
+    return CaseReport(
+        job.case_name,
+        case.version,
+        job.seed,
+        len(case.queries),
+        canonical(described),
+        dict(sorted(case.checks.items())),
+        tuple(case.review_questions),
+        {name: len(case.slices[name]) for name in sorted(case.slices)[:_LISTED_SLICES]},
+        canonical(case.details),
+        unnamed_slices=tuple(
+            column
+            for column in sorted(job.case.unnamed_columns(case))
+            if any(label.startswith(f"{column}=") for label in case.slices)
+        ),
+        # A baseline of few queries needs it, also after the case has grown.
+        salt=_salt(case) if len(case.queries) < FEW_QUERIES or job.redact else None,
+    )
+
+
+def _salt(case: Case) -> str:
+    digest = Digest("salt")
+    if (corpus := case.corpus) is not None:
+        rows = range(min(len(corpus), _ITEMS_IN_THE_SALT))
+        digest.texts([corpus.ids[row] for row in rows])
+        for texts in (corpus.titles, corpus.texts):
+            digest.texts(texts and [texts[row] for row in rows])
+        for _, column in sorted(corpus.fields.items()):
+            digest.data([column.value_of(row) for row in rows])
+        digest.array(None if corpus.vectors is None else corpus.vectors[: len(rows)], "<f4")
+    return digest.hex()[:32]
+
+
+# What a person needs beside a title to judge an item. None of it enters a fingerprint.
+
+
+def item_details(case: Case, shown: Callable[[], Sequence[str]]) -> dict[str, ItemDetails]:
+    """Of the items that `shown` lists, or of all the candidates of a protocol."""
+    if (corpus := case.corpus) is None or not len(corpus):
+        return {}
+    if case.judgments.rubrics is not None:
+        return {item: _candidate(corpus, code) for code, item in enumerate(corpus.ids)}
+    credit = next(filter(_has_names, map(corpus.fields.get, _CREDITS)), None)
+    columns = _address_columns(corpus)
+    if credit is None and not columns:
+        return {}
+    ids, details = shown(), {}
+    for item, code in zip(ids, corpus.ids.find(ids).tolist(), strict=True):
+        if code >= 0:
+            artist = "" if credit is None else ", ".join(_cells(credit, code))
+            if own := ({"artist": artist} if artist else {}) | _addresses(columns, code):
+                details[item] = own
+    return details
+
+
+def _has_names(column: Field | None) -> bool:
+    """A column of artists' numbers tells a person nothing."""
+    if column is None or isinstance(column, Numbers):
+        return False
+    return not all(name.isdigit() for name in column.names)
+
+
+def _candidate(corpus: Corpus, code: int) -> ItemDetails:
+    cells = {name: ", ".join(_cells(column, code)) for name, column in corpus.fields.items()}
+    return {
+        "title": corpus.titles[code] if corpus.titles else "",
+        "description": corpus.texts[code] if corpus.texts else "",
+        "facts": "; ".join(f"{name}: {cell}" for name, cell in cells.items() if cell),
+        **_addresses(_address_columns(corpus), code),
+    }
+
+
+def _cells(column: Field, code: int) -> list[str]:
+    value = column.value_of(code)
+    return value if isinstance(value, list) else [] if value is None else [str(value)]
+
+
+def _address_columns(corpus: Corpus) -> list[tuple[str, Field]]:
+    """Each with the kind of address that its name suggests."""
+    columns: list[tuple[str, Field]] = []
+    for name, column in sorted(corpus.fields.items()):
+        kind = next((kind for kind, words in _KIND_BY_NAME.items() if words.search(name)), None)
+        if kind and not isinstance(column, Numbers):
+            columns.append((kind, column))
+    if _kind_of(corpus.ids[0], "link"):
+        columns.append(("link", corpus.column("id")))
+    return columns
+
+
+def _addresses(columns: Sequence[tuple[str, Field]], code: int) -> ItemDetails:
+    found: ItemDetails = {}
+    for suggested, column in columns:
+        for cell in _cells(column, code):
+            if kind := _kind_of(cell, suggested):
+                found.setdefault(kind, cell)
+    return found
+
+
+def _kind_of(cell: str, suggested: str) -> str | None:
+    """The ending says more than the column's name, and a file must have one."""
+    is_web = is_web_address(cell)
+    ending = PurePosixPath(cell.partition("?")[0] if is_web else cell).suffix.lower()
+    if ending in MEDIA_TYPES:
+        return "picture" if MEDIA_TYPES[ending].startswith("image/") else "audio"
+    return suggested if is_web else None
+
+
+# The system under test against each reference system, on the same queries.
+
+
+@stage("comparing with the references")
+def compare_with_references(
+    scored: Mapping[str, SystemResult], design: Design, questions: Questions, alpha: float
+) -> tuple[dict[str, Comparison], list[str]]:
+    """Comparisons by name, with the reference as `before`, and observations about them."""
+    ranking = [measure for measure in design.measures if measure.gated]
+    signs = {measure.name: design.definitions[measure.name].sign for measure in ranking}
+    headline = next((measure.name for measure in ranking if "judgments" in measure.needs), "")
+    comparisons, observations = {}, []
+    for name, reference in scored.items():
+        if name == SYSTEM:
+            continue
+        comparison = compare_sides(
+            _side(reference), _side(scored[SYSTEM]), questions, signs, list(signs), alpha
+        )
+        comparisons[name] = comparison
+        observations += [
+            f"Reference {name}: {text}"
+            for text in reference.observations
+            if text not in scored[SYSTEM].observations
+        ]
+        change = comparison.measures.get(headline)
+        if change is None or change.queries is None:
+            continue
+        dialect = next(m.definition.get("dialect", "") for m in ranking if m.name == headline)
+        measure = moved_by_holes(headline, design.definitions[headline], dialect)
+        lists = {name: reference.responses.items, "this system": scored[SYSTEM].responses.items}
+        observations += filter(None, [about_lead(measure, questions, lists, change.difference)])
+        is_ahead = change.gain(signs[headline]) > 0
+        if not is_ahead if change.p_better is None else change.p_better > alpha:
+            observations.append(
+                f"The system does not beat {name} on {headline}: {change.after:.4f} against "
+                f"{change.before:.4f}{', a lead that noise could explain' if is_ahead else ''}."
+            )
+    return comparisons, observations
+
+
+def _side(scored: SystemResult) -> Side:
+    own = scored.responses
+    # The report gives the first of several repeats, and so does its comparison.
+    is_reseeded = scored.report.repeats is not None and scored.report.repeats.seeds
+    return Side(
+        scored.report.measures, own.values, own.items, own.replicates if is_reseeded else {}
+    )

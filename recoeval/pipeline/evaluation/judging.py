@@ -1,0 +1,170 @@
+"""A job's judge: its provider, what is checked before it runs, and its check against people."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from recoeval.measures.contexts import ABOUT_CONTEXTS
+from recoeval.measures.families.filled import filled_measures
+from recoeval.measures.families.judged import rubric_measures
+from recoeval.measures.measure import UNCHECKED, Measure, MeasureOptions
+from recoeval.measures.registry import find_measure
+from recoeval.model.errors import InputError
+from recoeval.model.job import Job
+from recoeval.model.provider import Provider
+from recoeval.model.records.report import Calibration, Definition
+from recoeval.model.records.results import Results
+
+if TYPE_CHECKING:
+    from recoeval.pipeline.evaluation.calibration import Labelled
+
+_HOW_TO_CHECK = (
+    "`recoeval export RUN --format labels` writes a sheet for them to label, and judge.labels=FILE "
+    "reads it."
+)
+
+
+def measure_options(job: Job) -> MeasureOptions:
+    described = job.judge.describe(job.provider) if job.judge.type != "none" else None
+    of_case = job.case.judged_only, job.case.diversity_over
+    return MeasureOptions(job.dialect, described, job.judge, job.provider, *of_case)
+
+
+def judges_defaults(job: Job) -> list[str]:
+    """Where the case's own measures ask for a judge, they also get what only this one grades."""
+    if "measures" in job.chosen or "faithfulness" not in job.measures:
+        return []
+    return sorted(job.judge.aspects - set(job.measures))
+
+
+def added_by_judge(options: MeasureOptions, measures: Sequence[Measure]) -> list[Measure]:
+    """What `judge.rubric` and `judge.fill` ask for."""
+    return [*rubric_measures(options), *filled_measures(options, measures)]
+
+
+def check_rubric_names(options: MeasureOptions) -> None:
+    for name in filter(_is_built_in, (rubric.name for rubric in rubric_measures(options))):
+        cause = f"the rubric has the name of a built-in measure, {name}"
+        raise InputError(cause, "judge.rubric", f"rename it, as in own_{name}")
+
+
+def _is_built_in(name: str) -> bool:
+    try:
+        find_measure(name, MeasureOptions())
+    except InputError:
+        return name.startswith("filled_")
+    return True
+
+
+def with_judges_model(job: Job, provider: Provider) -> Provider:
+    """For the judge and for own measures: the job's provider, with the judge's own model."""
+    own = job.judge.own_model()
+    return provider.for_judge(own) if own else provider
+
+
+def grading_provider(job: Job, provider: Provider) -> Provider:
+    """`provider`, unless the judge runs a model on this machine."""
+    if (model := job.judge.local_model()) is None:
+        return provider
+    from recoeval.providers.local import entailment_provider
+
+    return entailment_provider(model, "judge.model")
+
+
+def check_judge(job: Job, measures: Sequence[Measure]) -> None:
+    """Refuses, before a system has cost anything, what would fail when it is judged."""
+    is_judged = any(measure.judge for measure in measures)
+    if is_judged and job.judge.needs:
+        job.provider.preflight_judge(job.judge.own_model())
+    if is_judged and job.judge.local_model() and job.provider.type != "dry":
+        grading_provider(job, Provider()).entail([])
+    if job.judge.labels is not None:
+        from recoeval.io.runs.judgments import read_labels
+        from recoeval.pipeline.evaluation.labels import label_columns
+
+        names = [measure.name for measure in measures]
+        labels = read_labels(job.judge.labels, names)
+        if labels.items is None:
+            label_columns(labels, names, None, [m.name for m in measures if m.judge])
+
+
+def checked_against_people(job: Job, results: Results) -> Results:
+    """With each judged measure's calibration, or else with the caveat that it has none."""
+    report = results.report
+    judged = [name for name in report.measure_names if report.definitions[name].judge]
+    if report.is_dry or not (judged or job.judge.labels):
+        return results
+    calibrations, notes = _calibrations(job, results) if job.judge.labels else ({}, [])
+    definitions = dict(report.definitions)
+    for name in judged:
+        if found := calibrations.get(name):
+            definitions[name] = _checked(definitions[name], found)
+    unchecked = [
+        n for n in judged if n not in calibrations and report.system.measures[n] is not None
+    ]
+    if unchecked:
+        names = ", ".join(unchecked)
+        notes.append(f"The judge of {names} has not been checked against people. {_HOW_TO_CHECK}")
+    observations = (*report.observations, *dict.fromkeys(notes))
+    report = replace(
+        report, definitions=definitions, calibration=calibrations, observations=observations
+    )
+    return replace(results, report=report)
+
+
+def _calibrations(job: Job, results: Results) -> tuple[dict[str, Calibration], list[str]]:
+    from recoeval.io.runs.judgments import read_labels
+    from recoeval.pipeline.evaluation.calibration import Cuts, calibration_of
+    from recoeval.pipeline.evaluation.labels import FEWEST_LABELS, with_run
+
+    assert job.judge.labels is not None
+    cuts = Cuts(job.judge.relevant_from, setting="judge.relevant_from")
+    calibrations: dict[str, Calibration] = {}
+    notes = []
+    try:
+        labels = read_labels(job.judge.labels, results.report.measure_names, results.questions.ids)
+        for labelled in with_run(labels, results):
+            if len(labelled.rows) < FEWEST_LABELS:
+                name = labelled.scores.measure
+                notes += [
+                    f"There are too few usable labels for {name} to check its judge.",
+                    *labelled.notes,
+                ]
+                continue
+            found = calibration_of(labelled, cuts)
+            calibrations |= dict.fromkeys(_measures_behind(labelled, results), found)
+            notes += [found.summary, estimate_sentence(found), *found.notes]
+    except InputError as error:
+        # The run has been paid for, so it is kept, with its judge unchecked.
+        notes.append(f"judge.labels could not be used: {error.cause}; {error.fix}.")
+    return calibrations, notes
+
+
+def _measures_behind(labelled: "Labelled", results: Results) -> list[str]:
+    """Labels of items check every measure that is computed from the judge's grades of items."""
+    if labelled.scores.items is None:
+        return [labelled.scores.measure]
+    names = results.report.measure_names
+    return [name for name in names if name in ABOUT_CONTEXTS or name.startswith("filled_")]
+
+
+def estimate_sentence(found: Calibration) -> str:
+    estimate, (low, high) = found.estimate, found.estimate.interval
+    return (
+        f"Corrected by people's labels, the mean of {found.measure} is {estimate.corrected:.4f} "
+        f"(95% interval {low:.4f} to {high:.4f}), where the judge's is {estimate.judge:.4f}."
+    )
+
+
+def _checked(definition: Definition, found: Calibration) -> Definition:
+    outcome = "checked against people" if found.better_than_chance else "no better than chance"
+    kept = [part for part in (definition.label or "").split(", ") if part not in ("", UNCHECKED)]
+    return replace(definition, label=", ".join([*kept, outcome]), checked_against_people=True)
+
+
+def before_checks(definitions: Mapping[str, Definition]) -> dict[str, Definition]:
+    """Without what only a finished run can know: how its judge did against people's labels."""
+    return {
+        name: replace(own, label=None, checked_against_people=None) if own.judge else own
+        for name, own in definitions.items()
+    }

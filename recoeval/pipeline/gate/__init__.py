@@ -1,0 +1,1 @@
+"""Compares results with a baseline, and decides the exit code."""

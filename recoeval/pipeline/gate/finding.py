@@ -1,0 +1,344 @@
+"""The gate's rule on two sides: the status, and its reasons."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from recoeval.measures.comparison import MIN_SLICE, Side, change_of, compare_samples, compare_sides
+from recoeval.measures.measure import mean_of
+from recoeval.model.job import DEFAULT_TOLERANCE, DriftSettings
+from recoeval.model.records.report import Change, Comparison, Definition
+from recoeval.model.records.results import Baseline, BaselineHead, Questions
+from recoeval.model.records.verdict import (
+    MEAN_REGRESSED,
+    WITHIN_NOISE,
+    WORSE_NOT_GATED,
+    Finding,
+    Note,
+    VerdictStatus,
+)
+from recoeval.model.settings import amount, spelt
+from recoeval.pipeline.evaluation.clusters import suggestion
+from recoeval.pipeline.evaluation.fingerprints import definition_part
+from recoeval.pipeline.gate.checks import (
+    lost_values,
+    measure_gaps,
+    open_drop,
+    thinned_values,
+    unanswered,
+    unanswered_share,
+    unjudged_notes,
+    unpaired_notes,
+)
+from recoeval.store.baseline_file import have_same_lists
+from recoeval.store.baselines import SMALLEST_NAMED_SLICE
+from recoeval.store.redaction import Redactor
+
+WHOLE_RUN_TOLERANCE = "20%"
+# From here on, the noise among clusters or runs is measured well enough to be trusted.
+_ENOUGH_QUERIES, _ENOUGH_CLUSTERS = 200, 10
+
+_NAMED_SLICES = 3
+_FEW_CLUSTERS = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Sides:
+    """Without `has_same_ids`, two keys hashed the sides' items, so the lists cannot be compared.
+
+    With `has_other_labels`, the comparison allows for queries whose quotes differ.
+    The `redactor` hashed both sides.
+    """
+
+    before: Baseline
+    after: Baseline
+    questions: Questions
+    has_same_ids: bool = True
+    seeds_untested: bool = False
+    has_other_labels: bool = False
+    are_paired: bool = True
+    redactor: Redactor | None = None
+
+    @property
+    def alike(self) -> list[str]:
+        """The measures that both sides define in the same way."""
+        old, new = (side.head.fingerprint_parts.measures for side in (self.before, self.after))
+        part = definition_part if self.has_other_labels else str
+        return [n for n in self.after.head.measure_names if part(old.get(n, "")) == part(new[n])]
+
+
+def finding_on(sides: Sides, drift: DriftSettings) -> Finding:
+    before, after, questions, head = sides.before, sides.after, sides.questions, sides.after.head
+    old, new = (Side(s.head.measures, s.values, s.items, s.replicates) for s in (before, after))
+    new = new if sides.has_same_ids else replace(new, items=None)
+    is_same = sides.are_paired and _has_same_responses(sides, drift)
+    is_same = is_same and all(_is_same(old, new, name) for name in sides.alike)
+    if is_same and not (old.replicates and new.replicates):
+        # One side has only the first of the other's repeats, and there the two agree.
+        old, new = replace(old, replicates={}), replace(new, replicates={})
+    rules = {
+        name: Rule(
+            definition, drift, not sides.are_paired or name in {*old.replicates, *new.replicates}
+        )
+        for name, definition in head.definitions.items()
+    }
+    comparison = _ruled_comparison(old, new, sides, rules, drift.alpha)
+    is_same &= not any(change.has_moved for change in comparison.measures.values())
+    regressions = [
+        Note(MEAN_REGRESSED, rules[name].describe_regression(name, change, sides.seeds_untested))
+        for name, change in comparison.changes
+        if change.status == "regressed"
+    ]
+    compared = [n for n in head.gated_measures if comparison.measures[n].difference is not None]
+    if sides.are_paired:
+        emptied, few_emptied = unanswered(before, after, questions, drift)
+        lost = lost_values(before, after, questions, compared, drift)
+    else:
+        emptied, few_emptied = unanswered_share(before, after, drift)
+        lost = thinned_values(before, after, compared), [*unpaired_notes(before, after, questions)]
+    status: VerdictStatus
+    if reasons := [*regressions, *emptied]:
+        status = "regressed"
+    elif is_same:
+        status = "unchanged"
+    elif drift.exact:
+        text = "The results differ from the baseline's, under drift.exact."
+        status, reasons = "changed", [Note("not-exact", text)]
+    elif doubt := open_drop(old, new, head, questions, comparison, drift):
+        status, reasons = "inconclusive", [doubt]
+    else:
+        improved = any(change.status == "improved" for change in comparison.measures.values())
+        status = "improved" if improved else "ok"
+    notes = *sample_notes(before, after, questions, comparison, rules), *few_emptied
+    notes += tuple(
+        unjudged_notes(before, after, questions, comparison, status, drift, sides.redactor)
+    )
+    return (
+        Finding(status, tuple(reasons), notes, comparison=comparison)
+        .with_gaps(measure_gaps(before.head, head, comparison.measures, drift))
+        .with_gaps(*lost)
+    )
+
+
+# The gate's rule: a measure regressed when its drop is large, or else real.
+
+
+@dataclass(frozen=True)
+class Rule:
+    """`has_runs` says that a side ran under several seeds, was repeated, or had other queries."""
+
+    definition: Definition
+    drift: DriftSettings
+    has_runs: bool = False
+
+    def applied_to(self, change: Change) -> Change:
+        """The change with its status, and the rules that gave it."""
+        if change.difference is None or change.before is None:
+            return replace(change, status="not-measured")
+        if not self.definition.gated:
+            return replace(change, status="not-gated")
+        gain = change.gain(self.definition.sign)
+        p = change.p_of_its_direction(self.definition.sign)
+        is_significant = p is not None and p <= self.drift.alpha
+        holds = {
+            "large": self.exceeded(change) is not None and not self.is_within_noise(change),
+            "real": is_significant and abs(gain) > self.drift.min_effect * abs(change.before),
+        }
+        if not any(holds.values()):
+            return replace(change, status="ok" if change.has_moved else "unchanged")
+        return replace(
+            change,
+            status="regressed" if gain < 0 else "improved",
+            rules=tuple(name for name, held in holds.items() if held),
+            noise_could_explain=None if change.queries and p is None else not is_significant,
+        )
+
+    def exceeded(self, change: Change) -> float | str | None:
+        """The tolerance that the change is beyond, if any. A slice has the test alone."""
+        tolerance = self.definition.tolerance
+        if tolerance is None or change.slice:
+            return None
+        limits = [tolerance]
+        if change.queries is None and not (self.definition.own_tolerance or type(tolerance) is str):
+            limits.append(WHOLE_RUN_TOLERANCE)
+        size = abs(change.difference or 0)
+        return next((limit for limit in limits if size > amount(limit, change.before or 0)), None)
+
+    def is_within_noise(self, change: Change) -> bool:
+        """Whole clusters or runs can move a mean beyond the default tolerance by chance."""
+        is_grouped = self.has_runs or change.clusters is not None
+        if not (is_grouped and self._has_default_tolerance) or change.interval is None:
+            return False
+        queries = change.queries or 0
+        is_enough = queries >= _ENOUGH_QUERIES and (change.clusters or queries) >= _ENOUGH_CLUSTERS
+        return is_enough and change.interval[0] < 0 < change.interval[1]
+
+    @property
+    def _has_default_tolerance(self) -> bool:
+        return self.definition.tolerance == DEFAULT_TOLERANCE and not self.definition.own_tolerance
+
+    def describe_regression(self, name: str, change: Change, seeds_untested: bool) -> str:
+        where = f" for {change.slice} ({change.queries} queries)" if change.slice else ""
+        text = f"{name} went from {change.before:.4f} to {change.after:.4f}{where}"
+        if "large" not in change.rules:
+            return f"{text}{_about_noise(change, seeds_untested)}."
+        limit = self.exceeded(change) or 0
+        text += f", worse by more than the tolerance of {spelt(limit)}"
+        text += f"{_about_noise(change, seeds_untested)}."
+        if (
+            limit == DEFAULT_TOLERANCE
+            and self._has_default_tolerance
+            and abs(change.before or 0) > 1
+        ):
+            text += (
+                f" That default suits values from 0 to 1; for {name}, set a share, as in "
+                f"drift.tolerances={{{name}:10%}}."
+            )
+        return text
+
+
+def _ruled_comparison(
+    old: Side, new: Side, sides: Sides, rules: dict[str, Rule], alpha: float
+) -> Comparison:
+    """With a status for each slice, and for each of the job's measures."""
+    head, alike = sides.after.head, sides.alike
+    signs = {name: head.definitions[name].sign for name in alike}
+    primary = next((name for name in alike if head.definitions[name].primary), None)
+    given = old, new, sides.questions, signs, head.gated_measures, alpha, primary
+    old_slices = sides.before.head.slice_samples or {}
+    found = compare_sides(*given) if sides.are_paired else compare_samples(*given, old_slices)
+    measures = {
+        name: rules[name].applied_to(found.measures[name])
+        if name in alike
+        else replace(
+            change_of(None, head.measures[name]),
+            status="incomparable" if name in sides.before.head.measures else "new",
+        )
+        for name in head.measure_names
+    }
+    slices = tuple(rules[change.measure].applied_to(change) for change in found.slices)
+    return replace(found, measures=measures, slices=slices)
+
+
+def _has_same_responses(sides: Sides, drift: DriftSettings) -> bool:
+    """The fingerprint covers all queries. Of the shared ones, only the lists are stored."""
+    before, after = sides.before, sides.after
+    old, new = (side.head.fingerprint_parts for side in (before, after))
+    if old.results["responses"] == new.results["responses"]:
+        return True
+    if old.inputs == new.inputs or (drift.exact and after.has_text is not None):
+        return False
+    return have_same_lists(before, after)
+
+
+def _is_same(before: Side, after: Side, name: str) -> bool:
+    if name not in before.values or name not in after.values:
+        return before.means[name] == after.means[name]
+    return np.array_equal(before.values[name], after.values[name], equal_nan=True)
+
+
+def _about_noise(change: Change, seeds_untested: bool) -> str:
+    if change.queries is None:
+        return "; it is a whole-run measure, which has no test"
+    if change.p is None:
+        return ""
+    if change.noise_could_explain:
+        return (
+            f"; on {change.queries} queries, noise could explain it (corrected p = {change.p:.2f})"
+        )
+    p = "< 0.001" if change.p < 0.001 else f"= {change.p:.3f}"
+    noise = "the choice of queries" if seeds_untested else "noise"
+    return f"; {noise} is unlikely to explain it (corrected p {p})"
+
+
+# What a comparison did not test, and what got worse without failing the gate.
+
+
+def sample_notes(
+    before: Baseline,
+    after: Baseline,
+    questions: Questions,
+    comparison: Comparison,
+    rules: Mapping[str, Rule],
+) -> Iterator[Note]:
+    yield from _passed_although_worse(before.head, comparison, rules)
+    slices = questions.slices
+    untested = len(slices) - len({change.slice for change in comparison.slices})
+    if not comparison.slices:
+        why = f"none has {MIN_SLICE} measured queries" if slices else "the case has none"
+        yield Note("no-slices", f"No slices were checked: {why}.")
+    elif untested:
+        text = f"{untested} of {len(slices)} slices have under {MIN_SLICE} queries: untested."
+        yield Note("small-slices", text)
+    yield from _small_slices_that_lost(before, after, questions, comparison)
+    yield from _about_clusters(questions, comparison)
+
+
+def _passed_although_worse(
+    head: BaselineHead, comparison: Comparison, rules: Mapping[str, Rule]
+) -> Iterator[Note]:
+    not_gated = []
+    for name, change in comparison.measures.items():
+        rule = rules[name]
+        drop = -change.gain(rule.definition.sign)
+        if drop <= 0 or change.before is None:
+            continue
+        moved = f"{name} went from {change.before:.4f} to {change.after:.4f}"
+        is_expected = rule.definition.ranks_systems or head.definitions[name].gated
+        if change.status == "not-gated" and is_expected:
+            if drop > rule.drift.min_effect * abs(change.before):
+                not_gated.append(moved)
+        elif change.status == "ok" and rule.exceeded(change) is not None:
+            source = "seeds or repeats" if change.clusters is None else "clusters"
+            source = source if change.queries_before is None else "questions"
+            text = f"{moved}, beyond the tolerance but within the variation among {source}."
+            yield Note(WITHIN_NOISE, text)
+    if not_gated:
+        yield Note(WORSE_NOT_GATED, f"Worse, and not gated: {'; '.join(not_gated)}.")
+    dropped = [n for n, old in head.definitions.items() if old.gated and n not in rules]
+    if dropped and all(rule.drift.measures is not None for rule in rules.values()):
+        text = f"Gated in the baseline, and no longer measured: {', '.join(dropped)}."
+        yield Note(WORSE_NOT_GATED, text)
+
+
+def _small_slices_that_lost(
+    before: Baseline, after: Baseline, questions: Questions, comparison: Comparison
+) -> Iterator[Note]:
+    """They are not gated, but the group that was harmed may be among them."""
+    name = next((n for n in after.head.gated_measures if comparison.measures[n].queries), None)
+    if name is None or comparison.measures[name].queries_before is not None:
+        return
+    definition, weights = after.head.definitions[name], questions.weights.get(name)
+    losses = []
+    for label, rows in sorted(questions.slices.items()):
+        if SMALLEST_NAMED_SLICE <= len(rows) < MIN_SLICE:
+            sides = before.values[name][rows], after.values[name][rows]
+            old, new = (mean_of(side, None if weights is None else weights[rows]) for side in sides)
+            loss = 0 if old is None or new is None else definition.sign * (old - new)
+            if loss > amount(definition.tolerance or 0, old or 0):
+                losses.append((-loss, f"{label} ({len(rows)} queries) from {old:.4f} to {new:.4f}"))
+    if worst := "; ".join(text for _, text in sorted(losses)[:_NAMED_SLICES]):
+        text = f"Too small to test, and not gated, but worse on {name}: {worst}."
+        yield Note("small-slices-worse", text)
+
+
+def _about_clusters(questions: Questions, comparison: Comparison) -> Iterator[Note]:
+    if questions.clusters is None:
+        repeating = [
+            name.partition("=")[0] for name, rows in questions.slices.items() if len(rows) > 1
+        ]
+        yield from (Note("clusters-suggested", text) for text in suggestion(repeating))
+        return
+    thin = [
+        change.slice or "the whole case"
+        for _, change in comparison.changes
+        if change.status == "ok" and (change.clusters or _FEW_CLUSTERS) < _FEW_CLUSTERS
+    ]
+    if names := list(dict.fromkeys(thin)):
+        more = f" and {len(names) - _NAMED_SLICES} more" * (len(names) > _NAMED_SLICES)
+        yield Note(
+            "few-clusters",
+            f"With under {_FEW_CLUSTERS} clusters, a test can hardly find a drop: "
+            f"{', '.join(names[:_NAMED_SLICES])}{more}.",
+        )

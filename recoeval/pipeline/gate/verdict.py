@@ -1,0 +1,223 @@
+"""A job's verdict under `drift=local`, `drift=gate` or `drift=none`, and with it the exit code."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from recoeval.io.git import commit_of, content_at
+from recoeval.model.errors import Exit
+from recoeval.model.job import COSTS, DriftSettings, Job, Label, RequireSettings
+from recoeval.model.records.report import SYSTEM, Report
+from recoeval.model.records.results import Acceptance, Baseline, Results
+from recoeval.model.records.verdict import (
+    ANCHOR,
+    HEADLINE_CAVEATS,
+    LIMIT_BROKEN,
+    LIMIT_CAVEAT,
+    MET,
+    Anchor,
+    BaselinePlace,
+    Finding,
+    Limit,
+    Mode,
+    Note,
+    Verdict,
+)
+from recoeval.pipeline.evaluation.design import required_names
+from recoeval.pipeline.gate.comparing import against_baseline, compare, compare_baselines
+from recoeval.store.baseline_file import BASELINE_FILE, baseline_from
+from recoeval.store.baselines import LOCAL, baseline_path, baseline_to_store, write_baseline
+from recoeval.store.redaction import own_redactor, redactor_of, slice_hider
+
+
+def verdict_of(
+    finding: Finding, results: Results, require: RequireSettings, mode: Mode, place: BaselinePlace
+) -> Verdict:
+    """The one place that turns results into an exit code."""
+    limits = checked_limits(results, require)
+    broken = limit_reasons(limits)
+    fails_gate = mode == "gate" and (finding.status not in MET or bool(broken))
+    # To ask for an old system and get no comparison is a failure under any option.
+    lacks_old_side = finding.against is not None and finding.comparison is None
+    has_failed = fails_gate or broken or lacks_old_side
+    notes = *finding.notes, *limit_caveats(results, require)
+    return Verdict(
+        **vars(replace(finding, reasons=(*finding.reasons, *broken), notes=notes)),
+        mode=mode,
+        fails_gate=fails_gate,
+        baseline=place,
+        exit_code=max(results.report.exit_code, Exit.FAILED if has_failed else Exit.DONE),
+        limits=limits,
+    )
+
+
+def finding_for(
+    results: Results, drift: DriftSettings, label: Label, baseline: Baseline | None
+) -> Finding:
+    """Under `drift=local`, a sound run that has no baseline becomes the local one."""
+    if (unchecked := why_not_compared(results.report, drift)) is not None:
+        return unchecked
+    if baseline is not None:
+        return against_baseline(baseline, results, drift)
+    if drift.type == "gate":
+        text = f"There is no accepted baseline named {label.baseline}, so nothing was checked."
+        return Finding("no-baseline", (Note("no-baseline", text),))
+    if not results.report.is_sound:
+        return _not_checked(
+            "unsound", "There is no baseline, and a failed run does not become one."
+        )
+    if label.shares_baseline:
+        text = "Several jobs share this baseline's name; accept one of them."
+        return _not_checked("shared-name", text)
+    created = baseline_to_store(results, label.baseline)
+    if not write_baseline(LOCAL, created, replace=False):
+        return _not_checked("created-elsewhere", "Another run has just created this baseline.")
+    text = "This run is now the local baseline; nothing was compared."
+    return Finding("baseline-created", (Note("baseline-created", text),))
+
+
+def why_not_compared(report: Report, drift: DriftSettings) -> Finding | None:
+    if drift.type == "none":
+        return _not_checked("drift-none", "drift=none compares with no baseline.")
+    if report.is_dry:
+        return _not_checked("dry-run", "A dry run has no results to compare.")
+    if not report.is_measured:
+        return _not_checked("incomplete", "An incomplete run is not compared with a baseline.")
+    return None
+
+
+def _not_checked(code: str, text: str) -> Finding:
+    return Finding("not-checked", (Note(code, text),))
+
+
+# `require`: fixed limits, which need no baseline.
+
+
+def checked_limits(results: Results, require: RequireSettings) -> tuple[Limit, ...]:
+    """A value that is missing has not met its limit. A dry run has no values to check."""
+    report = results.report
+    if report.is_dry:
+        return ()
+    names = required_names(require, report.definitions, report.dialect)
+    values = {**_costs(results), **report.system.measures}
+    low = (Limit(n, "min", at, values[n]) for key, at in require.min.items() for n in names[key])
+    high = (Limit(n, "max", at, values[n]) for key, at in require.max.items() for n in names[key])
+    return (*low, *high)
+
+
+def _costs(results: Results) -> dict[str, float | None]:
+    made, calls = results.provenance, results.report.provider.calls
+    cost = 0.0 if made.cost_usd is None and not calls else made.cost_usd
+    cost = made.recorded_cost_usd if results.is_of_traces else cost
+    values = made.latency_p50_ms.get(SYSTEM), made.latency_p95_ms.get(SYSTEM), cost
+    return dict(zip(COSTS, values, strict=True))
+
+
+def limit_reasons(limits: tuple[Limit, ...]) -> list[Note]:
+    return [Note(LIMIT_BROKEN, _described(limit)) for limit in limits if not limit.is_met]
+
+
+def _described(limit: Limit) -> str:
+    asked = f"require.{limit.kind} of {limit.limit:g}"
+    if limit.value is None:
+        fix = (
+            " Set provider.prices, or give every trace its cost."
+            if limit.name == "cost_usd"
+            else ""
+        )
+        return f"{limit.name} could not be measured, so its {asked} is not met.{fix}"
+    side = "below" if limit.kind == "min" else "above"
+    return f"{limit.name} is {limit.value:.6g}, {side} its {asked}."
+
+
+def limit_caveats(results: Results, require: RequireSettings) -> list[Note]:
+    """Where a limit is met more easily than its name suggests."""
+    names, report, texts = {*require.min, *require.max}, results.report, []
+    if names and report.is_dry:
+        texts.append("A dry run measures nothing, so the limits in `require` were not checked.")
+    if names and (most := results.config["case"].get("max_queries")) == report.case.queries:
+        texts.append(f"The limits in `require` were checked on a sample of {most:,} queries.")
+    if "latency_p95_ms" in names and "batch" in results.provenance.latency_method.get(SYSTEM, ""):
+        texts.append("The system answers in batches, so latency_p95_ms is a batch's mean.")
+    retries = results.provenance.retries.get(SYSTEM)
+    if retries and any(name.startswith("latency_") for name in names):
+        texts.append(f"Latency leaves out the waits between attempts (retries: {retries:,}).")
+    if names.intersection(COSTS) and report.provider.mode == "replay" and not results.is_of_traces:
+        texts.append("Replayed calls cost nothing and take no time; live ones would.")
+    for name in dict.fromkeys(limit.name for limit in checked_limits(results, require)):
+        values = results.responses.values.get(name)
+        if values is not None and 0 < 2 * (had := int(np.isfinite(values).sum())) < len(values):
+            texts.append(f"The limit on {name} rests on {had:,} of {len(values):,} queries.")
+    return [Note(LIMIT_CAVEAT, text) for text in texts]
+
+
+# `drift.anchor`: the baseline as it stood at a revision, so that small steps cannot add up.
+
+
+def anchor_baseline(job: Job) -> Baseline | None:
+    if job.drift.anchor is None or job.drift.type == "none":
+        return None
+    path = baseline_path(job.drift.dir, job.label.baseline)
+    content = content_at(commit_of(job.drift.anchor, "drift.anchor"), path)
+    place = f"{path} at {job.drift.anchor}"
+    return None if content is None else baseline_from(BASELINE_FILE.parse(content, place), place)
+
+
+def with_anchor(finding: Finding, job: Job, results: Results, anchor: Baseline | None) -> Finding:
+    """The worse of the two comparisons decides."""
+    revision = job.drift.anchor
+    if revision is None or job.drift.type == "none" or not results.report.is_measured:
+        return finding
+    if anchor is None:
+        text = f"there is no baseline named {job.label.baseline}. Anchor at a commit that has one."
+        found = Finding("incomparable", (Note("no-baseline", text),))
+    else:
+        found = compare(anchor, results, job.drift.model_copy(update={"exact": False}))
+    finding = replace(finding, anchor=Anchor(revision, found.status, found.comparison))
+    if found.status in MET:
+        note = Note("anchor-met", f"Against the anchor {revision}: {found.status}.")
+        return replace(finding, notes=(*finding.notes, note))
+    reasons = (
+        Note(ANCHOR, f"Against the anchor {revision}, {text[0].lower()}{text[1:]}")
+        for _, text in found.reasons
+    )
+    decides = found.status == "regressed" or finding.status in (*MET, "baseline-created")
+    status = found.status if decides else finding.status
+    return replace(finding, status=status, reasons=(*finding.reasons, *reasons))
+
+
+# What a new baseline accepts, said before it replaces the old one and kept for its reviewer.
+
+
+def _on_shared_queries(drift: DriftSettings) -> DriftSettings:
+    return drift.model_copy(update={"queries": "shared", "allow": ("corpus",), "exact": False})
+
+
+def _acceptance(old: Baseline, finding: Finding) -> Acceptance:
+    reasons = *(note.text for note in finding.reasons), *finding.texts(*HEADLINE_CAVEATS)
+    return Acceptance(old.head.fingerprints.results, finding.status, reasons)
+
+
+def accepted_over(
+    old: Baseline, new: Baseline, results: Results, drift: DriftSettings
+) -> tuple[Baseline, Acceptance]:
+    """The new baseline with its verdict against the old one, and that verdict."""
+    acceptance = _acceptance(old, compare(old, results, _on_shared_queries(drift)))
+    stored = acceptance
+    if results.redact:
+        redactor = redactor_of(new.head, results) or own_redactor(results)
+        stored = slice_hider(results, redactor)(acceptance)
+    # Accepting the same results again must not wipe out what they replaced.
+    is_again = old.head.fingerprints.results == new.head.fingerprints.results
+    kept = old.head.acceptance if is_again else stored
+    return replace(new, head=replace(new.head, acceptance=kept)), acceptance
+
+
+def acceptance_between(old: Baseline, new: Baseline) -> Acceptance:
+    """The stored verdict has the slices, but other baselines may have come between the two."""
+    stored = new.head.acceptance
+    if stored is not None and stored.replaced == old.head.fingerprints.results:
+        return stored
+    found = _acceptance(old, compare_baselines(old, new, _on_shared_queries(DriftSettings())))
+    is_news = stored is not None and stored != old.head.acceptance and stored.status == "regressed"
+    return stored if stored is not None and is_news and found.status != "regressed" else found

@@ -1,0 +1,178 @@
+"""The main path, from YAML to the exit code.
+
+`run_jobs` plans a command's jobs and publishes their summary. `run_job` takes each job through
+the other steps: run, score, compare, decide and publish.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from recoeval.config.jobs import jobs_of
+from recoeval.config.library import Library
+from recoeval.config.sweeps import Invocation, expand
+from recoeval.model.errors import Exit, InputError
+from recoeval.model.job import OutputSettings
+from recoeval.model.records.outcome import Outcome, Summary
+from recoeval.model.records.record import Json
+from recoeval.model.records.results import Baseline, Provenance, Results
+from recoeval.model.records.verdict import CAUSE_UNTESTED, KEPT, BaselinePlace, Note
+from recoeval.pipeline.evaluation.design import design
+from recoeval.pipeline.gate.verdict import anchor_baseline, finding_for, verdict_of, with_anchor
+from recoeval.pipeline.plan import Plan, plan, unclaimed_baselines
+from recoeval.pipeline.prepare import CaseStore
+from recoeval.pipeline.publish import (
+    failures_published,
+    leaderboards,
+    over_seeds,
+    publish_job,
+    publish_summary,
+)
+from recoeval.pipeline.sweep import SweepRun, launcher_of
+from recoeval.pipeline.workspace import Compared, NewSide, Workspace, kept_results, stamped
+from recoeval.report.summary import add_provenance
+from recoeval.store.baselines import find_baseline, with_baseline_titles
+from recoeval.store.job_folder import void_job
+from recoeval.store.run_folder import (
+    check_outputs,
+    make_run_folder,
+    mark_finished,
+    mark_unfinished,
+    running_in,
+    write_printed_copy,
+)
+
+_KEPT = Note(KEPT, "This job was not run: output.resume kept its results from an earlier run.")
+
+
+class FinishedRun(NamedTuple):
+    """A run that has been written. `summary.exit_code` ends the command, which prints `printed`."""
+
+    summary: Summary
+    printed: Json
+    output: OutputSettings
+
+
+def run_jobs(
+    overrides: Sequence[str], *, multirun: bool = False, config_dirs: Sequence[Path] = ()
+) -> FinishedRun:
+    """Run the jobs that the overrides describe, and write their files."""
+    mark_unfinished()
+
+    # Plan. Every job is composed, validated and fitted to its case before anything is written.
+    with failures_published(overrides, config_dirs):
+        library = Library(Path.cwd(), config_dirs)
+        invocation = expand(overrides, library, multirun=multirun)
+        jobs, cases = jobs_of(invocation), CaseStore()
+        output = jobs[0].output
+        if output.resume and output.dir is None:
+            fix = "name it with output.dir=RUN"
+            raise InputError("there is no run to resume", "output.resume", fix)
+        check_outputs(jobs)
+        planned = plan(jobs, cases, is_sweep=invocation.is_sweep)
+        # Planning has imported the user's code and named the jobs' folders, so check again.
+        check_outputs(planned.jobs)
+        launcher = launcher_of(invocation, library)
+        folder = make_run_folder(output.dir)
+
+    # Run each job, and publish the summary of all.
+    with (
+        failures_published(overrides, config_dirs, folder),
+        running_in(folder, output.file) as scratch,
+    ):
+        workspace = Workspace(scratch, cases=cases)
+        sides = {
+            job.label.source: NewSide(
+                job, invocation.job_configs[job.label.source], workspace, library.given_dirs
+            )
+            for job in planned.jobs
+        }
+
+        def publish(outcomes: list[Outcome]) -> FinishedRun:
+            summary = _summarise(planned, outcomes, workspace, folder, invocation)
+            summary, printed = publish_summary(summary, is_compact=output.compact)
+            if output.provenance:
+                add_provenance(printed, summary)
+            write_printed_copy(output.file, printed)
+            return FinishedRun(summary, printed, output)
+
+        if invocation.is_sweep:
+            finished = SweepRun(planned, sides, folder).run(run_job, launcher, publish)
+        else:
+            finished = publish([run_job(side, folder) for side in sides.values()])
+    mark_finished()
+    return finished
+
+
+def run_job(side: NewSide, run_folder: Path) -> Outcome:
+    """Take one job from its config to its written verdict."""
+    job, label = side.job, side.job.label
+    folder, prepared = run_folder / label.folder, side.workspace.prepare(job)
+    # The baselines are read first, so that a damaged one stops the job before it costs anything.
+    (stored, source), anchor = find_baseline(job.drift, label.baseline), anchor_baseline(job)
+    kept = kept_results(folder, job, prepared) if job.output.resume else None
+    if kept is None:
+        void_job(folder)
+
+    # Run, score and compare.
+    results, finding, baseline = measure_and_compare(side, kept, stored)
+    if job.drift.blame and finding.status == "regressed":
+        from recoeval.pipeline.blame.explaining import blame
+
+        notes = tuple(note for note in finding.notes if note.code != CAUSE_UNTESTED)
+        finding = replace(finding, notes=notes, blame=blame(side, baseline, results, finding))
+    finding = with_anchor(finding, job, results, anchor)
+    if kept is not None:
+        finding = replace(finding, notes=(_KEPT, *finding.notes))
+
+    # Decide. The verdict holds the job's exit code.
+    is_revisions = finding.against is not None and finding.status != "no-baseline"
+    place = BaselinePlace(
+        label.baseline, "revision" if is_revisions else source, label.shares_baseline
+    )
+    verdict = verdict_of(finding, results, job.require, job.drift.type, place)
+
+    # Publish.
+    if baseline is not None and verdict.comparison:
+        results = with_baseline_titles(results, baseline, prepared.case.corpus)
+    return publish_job(Outcome(label, folder, results, verdict, baseline), job.output)
+
+
+def measure_and_compare(side: NewSide, kept: Results | None, stored: Baseline | None) -> Compared:
+    """Measure a job, unless its results were `kept`, and compare it with its baseline."""
+    job = side.job
+    has_old_side = job.drift.against is not None and job.drift.type != "none"
+    if has_old_side and not design(job, side.workspace.prepare(job).case).is_dry:
+        from recoeval.pipeline.against.old_side import against_revision
+
+        return against_revision(side, kept, stored)
+    results = kept or side.workspace.measure(job)
+    return Compared(results, finding_for(results, job.drift, job.label, stored), stored)
+
+
+def _summarise(
+    planned: Plan,
+    jobs: list[Outcome],
+    workspace: Workspace,
+    folder: Path,
+    invocation: Invocation,
+) -> Summary:
+    """Collect the outcomes, with the failures that belong to no single job."""
+    reasons = unclaimed_baselines(planned, invocation)
+    code = Exit.FAILED if reasons else Exit.DONE
+    if not planned.to_run:
+        reasons.insert(0, Note("all-skipped", "Every job was skipped, so nothing was checked."))
+        code = Exit.BAD_INPUT
+    summary = Summary(
+        folder,
+        jobs,
+        reasons,
+        code,
+        leaderboards(jobs, planned.jobs[0].drift.alpha),
+        over_seeds(jobs),
+        planned.duplicates,
+    )
+    own = summary.single and summary.single.results
+    made = own.provenance if own else stamped(Provenance(), workspace.repository)
+    return replace(summary, provenance=made)

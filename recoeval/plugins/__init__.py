@@ -1,1 +1,0 @@
-"""Hosts for users' code: a child process, or this one."""

@@ -1,1 +1,0 @@
-"""Typed reports, comparisons, verdicts and outcomes, with the files that store them."""

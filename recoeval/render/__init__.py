@@ -1,1 +1,0 @@
-"""Terminal, Markdown, HTML and JUnit views. They decide nothing."""

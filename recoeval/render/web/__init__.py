@@ -1,1 +1,0 @@
-"""summary.html: one file that needs no network."""

@@ -1,0 +1,1 @@
+"""Shows records in the terminal, Markdown, HTML and JUnit. Nothing here decides."""

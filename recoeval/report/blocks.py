@@ -1,0 +1,297 @@
+"""A page as plain blocks, which the terminal, Markdown and HTML each draw in their own way."""
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+import orjson
+
+from recoeval.measures.registry import counting_measures, measure_meanings
+from recoeval.model.records.outcome import Outcome
+from recoeval.model.records.report import Comparison, Report
+from recoeval.model.records.results import Results
+from recoeval.model.records.verdict import Verdict
+from recoeval.store.redaction import own_redactor
+
+Tone = Literal["plain", "good", "bad", "quiet"]
+# Control characters, and those that turn the direction of the text around them.
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+MAX_ROWS = 40
+# Cells under these headings hold our own words for an outcome, which a view may colour.
+STATE_COLUMNS = ("status", "result")
+STATE_TONES: dict[str, Tone] = {
+    **dict.fromkeys(("improved", "passed", "winner"), "good"),
+    **dict.fromkeys(("regressed", "FAILED", "failed", "incomplete", "no-baseline"), "bad"),
+    **dict.fromkeys(("invariants-violated", "automated-checks-failed", "changed"), "bad"),
+    **dict.fromkeys(("broke a rule", "inconclusive", "limit-broken"), "bad"),
+    **dict.fromkeys(("wrong abstention", "wrongly answered", "wrong answer", "no answer"), "bad"),
+    **dict.fromkeys(("not-gated", "not-measured", "not-checked", "skipped"), "quiet"),
+}
+
+OWN_MEASURE = "a measure or a rubric of your own"
+_MEASURE = re.compile(r"(filled_)?([a-z_\d]+)(?:@(\d+)(w?))?(?: by .*| \(.*\))?")
+_TERMS = {
+    "baseline": "the earlier results that this run is compared with",
+    "reference": "another system that ran on the same queries, as a yardstick",
+    "slice": "a group of queries that share a property",
+    "n": "the number of queries",
+    "change": "this run's value minus the baseline's",
+    "gap": "this system's value minus the first one's",
+    "interval": "the range of true values that fit these queries",
+    "p": "how often noise alone would give such a difference, corrected for the number of tests",
+    "win/tie/loss": "the queries that got better, stayed the same and got worse",
+    "detectable drop": "the smallest drop that these queries would show four times in five",
+    "sd": "the standard deviation among the runs",
+    "fold": "one period of a backtest",
+    "trial": "one run of the search, with one choice of settings",
+    "untuned": "the value with the settings from before the search",
+    "p50 latency, ms": "the median time for one query, in milliseconds",
+    "regressed": "worse by more than the tolerance, or worse beyond noise",
+    "improved": "better by more than the tolerance, or better beyond noise",
+    "ok": "moved, but by too little to count as regressed or improved",
+    "unchanged": "equal to the baseline",
+    "changed": "not exactly the baseline's results, which drift.exact asks for",
+    "inconclusive": "the queries do not rule out a drop beyond drift.max_drop",
+    "incomparable": "the data or the measure differs from the baseline's",
+    "new": "the baseline lacks this measure",
+    "not-measured": "this run has no value for it",
+    "not-checked": "measured, and not compared with a baseline",
+    "no-baseline": "there is no accepted baseline to compare with",
+    "baseline-created": "there was no baseline, so this run became the local one",
+    "incomplete": "the system or its provider failed on some queries",
+    "invariants-violated": "a list broke a hard rule",
+    "limit-broken": "a fixed limit under `require` is not met",
+    "not eligible": "the item is not in the corpus, was already seen, or breaks a constraint",
+    "not retrieved": "the item was not among the retriever's candidates",
+    "dropped by a constraint": "a cap or the minimum score kept the item out",
+    "ranked too low": "the item was a candidate that did not make the list",
+    "wrong abstention": "the system declined a question that has an answer",
+    "wrongly answered": "the system answered a question that has no answer",
+    "no answer": "the system neither answered nor declined",
+    "wrong answer": "the judge rejected the answer, or it shares no word with a reference answer",
+    "possibly wrong answer": "the answer differs from every reference answer, perhaps in wording",
+}
+
+
+@dataclass(frozen=True)
+class Heading:
+    text: str
+    level: int = 2
+    tone: Tone = "plain"
+
+
+@dataclass(frozen=True)
+class Paragraph:
+    text: str
+    tone: Tone = "plain"
+
+
+@dataclass(frozen=True)
+class Bullets:
+    items: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Command:
+    text: str
+
+
+class Mark(NamedTuple):
+    """A row's part of a plot: a bar, or a point with its interval."""
+
+    value: float
+    bounds: Sequence[float] | None = None
+    tone: Tone = "plain"
+
+
+class Plot(NamedTuple):
+    """A column that only HTML draws, in front of the column `at`."""
+
+    kind: Literal["interval", "bar"]
+    at: int
+    marks: Sequence[Mark | None]
+
+
+@dataclass(frozen=True)
+class TableBlock:
+    """The first `text_columns` hold words, and the others numbers.
+
+    A terminal that is too narrow starts a second table at the column `details`. Views of text show
+    `most` rows; HTML shows all of them, with the `caption` and the `plot`.
+    """
+
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    text_columns: int = 1
+    details: int | None = None
+    most: int | None = None
+    caption: str = ""
+    plot: Plot | None = None
+
+    @property
+    def left_out(self) -> str:
+        count = len(self.rows) - len(self.rows[: self.most])
+        return f"{counted(count, 'more row')} left out." if count else ""
+
+
+Block = Heading | Paragraph | Bullets | Command | TableBlock
+
+
+def printable(text: str, most: int = 600) -> str:
+    """One line that cannot steer a terminal or break an XML file."""
+    line = _UNPRINTABLE.sub("\ufffd", " ".join(text.split()))
+    return line if len(line) <= most else f"{line[: most - 3]}..."
+
+
+def titled_table(
+    title: str,
+    header: Sequence[str],
+    rows: Sequence[Sequence[str]],
+    text_columns: int = 1,
+    **options: Any,
+) -> list[Block]:
+    """Nothing where there are no rows."""
+    table = TableBlock(header, rows, text_columns, **{"most": MAX_ROWS, **options})
+    return [Heading(title, 3), table] if rows else []
+
+
+def numbers(values: Sequence[float | None]) -> list[str]:
+    """Values of one kind, with the same decimals: none for counts, and four for shares."""
+    known = [abs(value) for value in values if value is not None]
+    largest = max(known, default=0)
+    is_count = largest > 1 and all(value % 1 == 0 for value in known)
+    places = 0 if is_count or largest >= 1000 else 2 if largest >= 10 else 4
+    return ["n/a" if value is None else _decimal(value, places) for value in values]
+
+
+def _decimal(value: float, places: int) -> str:
+    """What is not zero never reads as zero."""
+    return f"{value:.2g}" if value and not round(value, places) else f"{value:,.{places}f}"
+
+
+def number(value: float | None) -> str:
+    return numbers([value])[0]
+
+
+def signed(value: float | None) -> str:
+    if not value:
+        return "" if value is None else "0"
+    return "+" * (value > 0) + number(value)
+
+
+def milliseconds(value: float | None) -> str:
+    if value is None:
+        return "n/a"
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
+def interval(bounds: Sequence[float] | None) -> str:
+    if bounds is None:
+        return ""
+    places = 4 if min(map(abs, bounds)) < 0.001 else 3
+    return f"{bounds[0]:+,.{places}f} to {bounds[1]:+,.{places}f}"
+
+
+def p_value(value: float | None) -> str:
+    if value is None:
+        return ""
+    return "<0.001" if value < 0.001 else f"{value:.3f}"
+
+
+def setting(value: Any) -> str:
+    return value if isinstance(value, str) else orjson.dumps(value).decode()
+
+
+def counted(count: int, singular: str, plural: str = "") -> str:
+    return f"{count:,} {singular if count == 1 else plural or singular + 's'}"
+
+
+def listed(names: Sequence[str], most: int = 2) -> str:
+    """As in "a", "a and b" and "a, b and 3 more"."""
+    parts = list(names) if len(names) <= most + 1 else [*names[:most], f"{len(names) - most} more"]
+    return " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
+
+
+# What a page's sections need to know about the job and about where they will be shown.
+
+
+def id_view(job: Outcome, public: bool) -> Callable[[str], str]:
+    return own_redactor(job.results) if public and job.label.redact and job.results else str
+
+
+class View(NamedTuple):
+    """A `public` page gets posted, and a `roomy` one has space for every row and column."""
+
+    job: Outcome
+    results: Results
+    verdict: Verdict
+    public: bool = False
+    roomy: bool = False
+
+    @property
+    def report(self) -> Report:
+        return self.results.report
+
+    @property
+    def comparison(self) -> Comparison | None:
+        return self.verdict.comparison
+
+    @property
+    def hides(self) -> bool:
+        return self.public and self.job.label.redact
+
+    @property
+    def show(self) -> Callable[[str], str]:
+        return id_view(self.job, self.public)
+
+    def label(self, measure: str) -> str:
+        return measure_label(self.report, measure, self.roomy)
+
+
+Section = Callable[[View], list[Block]]
+
+
+def measure_label(report: Report, name: str, with_direction: bool = False) -> str:
+    definition = report.definitions[name]
+    is_falling = with_direction and definition.direction == "lower"
+    remarks = ", ".join(filter(None, [definition.label, "lower is better" * is_falling]))
+    return f"{name} ({remarks})" if remarks else name
+
+
+# What each measure, column and status means, for a page to say in place.
+
+
+def measure_meaning(label: str) -> str | None:
+    """`label` is a measure's name, with or without its judge and its caveats."""
+    if (match := _MEASURE.fullmatch(label)) is None or match[2] not in measure_meanings():
+        return None
+    is_filled, stem, cutoff, in_words = match.groups()
+    top = f"the first {cutoff} {'words' if in_words else 'results'}" if cutoff else "the list"
+    filled = ", with a model's grades for unjudged documents" if is_filled else ""
+    return measure_meanings()[stem].format(top=top) + filled
+
+
+def term_meaning(term: str) -> str | None:
+    return _TERMS.get("interval" if term.endswith("% interval") else term) or measure_meaning(term)
+
+
+def meanings(terms: Iterable[str]) -> dict[str, str]:
+    return {term: text for term in dict.fromkeys(terms) if (text := term_meaning(term))}
+
+
+def is_count(measure: str, values: Sequence[float | None]) -> bool:
+    known = [abs(value) for value in values if value is not None]
+    is_whole = all(value % 1 == 0 for value in known)
+    return is_whole and (measure in counting_measures() or max(known, default=0) > 1)
+
+
+def values_of(measure: str, values: Sequence[float | None]) -> list[str]:
+    """As `numbers`, which cannot know that a 0 or a 1 is a count."""
+    if not is_count(measure, values):
+        return numbers(values)
+    return ["n/a" if value is None else f"{value:,.0f}" for value in values]
+
+
+def change_of(measure: str, before: float | None, after: float | None, by: float | None) -> str:
+    return f"{by:+,.0f}" if by and is_count(measure, [before, after]) else signed(by)

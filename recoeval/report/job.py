@@ -1,0 +1,238 @@
+"""One job's page, in the order of a report or of a comment on a change."""
+
+import shlex
+from collections.abc import Sequence
+from typing import Any
+
+from recoeval.model.records.outcome import Outcome
+from recoeval.model.records.verdict import MEAN_REGRESSED, SettingChange
+from recoeval.report.blame import blame_blocks
+from recoeval.report.blocks import (
+    Block,
+    Bullets,
+    Command,
+    Heading,
+    Mark,
+    Paragraph,
+    Plot,
+    Section,
+    Tone,
+    View,
+    counted,
+    listed,
+    numbers,
+    setting,
+    titled_table,
+)
+from recoeval.report.faults import (
+    answers,
+    audit,
+    checks,
+    losses,
+    only_response,
+    violations,
+    worst_queries,
+)
+from recoeval.report.measures import (
+    against_baseline,
+    against_references,
+    folds,
+    measures,
+    not_gated,
+    slices,
+    spreads,
+)
+from recoeval.report.sentences import accept_command, is_acceptable, problems
+
+_SHOWN_REGRESSIONS = 3
+_LISTED_QUERIES = 20
+
+_SHOWN_GROUPS = 10
+_GROUPS_WITH_ROOM = 500
+_VALUES = ("recall", "exposure")
+_HOW_TO_READ = (
+    "Recall is over the n queries with a relevant item in the group. Exposure, which the bars "
+    "show, is the group's mean share of a list. Nothing is tested here."
+)
+_POPULARITY = "Cold items have no training row, and the head is the top fifth of the others. "
+
+_TONES: dict[str, Tone] = {"accepted": "good", "rejected": "bad", "blocked": "bad"}
+_UNANSWERED = ("pending", "stale")
+
+
+def job_blocks(
+    job: Outcome, *, public: bool, brief: bool = False, diff_first: bool = True
+) -> list[Block]:
+    """`brief` leaves out what a sweep's own tables already show."""
+    blocks = problem_list(job, public)
+    if job.results is None or job.verdict is None:
+        return blocks
+    view = View(job, job.results, job.verdict, public)
+    closing = [worst_queries, only_response, review, audit, notes, how_to_accept]
+    sections = [*findings(view, diff_first), *closing]
+    if brief:
+        left_out = [against_references, answers, spreads, losses, only_response, audit, notes]
+        left_out += [item_groups, measures if view.comparison else slices]
+        sections = [section for section in sections if section not in left_out]
+    return blocks + [block for section in sections for block in section(view)]
+
+
+def findings(view: View, diff_first: bool = False) -> Sequence[Section]:
+    """The comparison that decided the verdict comes first, and the references after its cause."""
+    beside: list[Section] = [measures, against_references]
+    first, last = ([against_baseline], beside) if view.comparison else (beside, [])
+    values: list[Section] = [*first, folds, slices]
+    values = [config_diff, *values] if diff_first else [*values, config_diff]
+    return [
+        causes,
+        *values,
+        other_queries,
+        limits,
+        checks,
+        violations,
+        answers,
+        losses,
+        item_groups,
+        not_gated,
+        *last,
+        spreads,
+    ]
+
+
+def problem_list(job: Outcome, public: bool) -> list[Block]:
+    found = problems(job, public=public)
+    # The tables repeat each of these.
+    regressions = job.verdict.texts(MEAN_REGRESSED) if job.verdict else []
+    if len(hidden := regressions[_SHOWN_REGRESSIONS:]) > 1:
+        found = [text for text in found if text not in hidden]
+        found.append(f"The tables show {counted(len(hidden), 'more regression')}.")
+    return [Bullets(found)] if found else []
+
+
+def causes(view: View) -> list[Block]:
+    return blame_blocks(view.verdict.blame, view.show) if view.verdict.blame else []
+
+
+def config_diff(view: View) -> list[Block]:
+    files = [[path] for path in view.verdict.changed_files]
+    return [
+        *config_table(view.verdict.config_diff),
+        *titled_table("Changed files", ["file"], files),
+    ]
+
+
+def other_queries(view: View) -> list[Block]:
+    """Those that `drift.queries=shared` left out."""
+    if (queries := view.verdict.queries) is None:
+        return []
+    lists = {"added": queries.added, "edited": queries.edited, "removed": queries.removed}
+    rows = [
+        [kind, f"{queries.counts[kind]:,}", listed([*map(view.show, ids)], _LISTED_QUERIES)]
+        for kind, ids in lists.items()
+        if ids
+    ]
+    return titled_table("Queries that were not compared", ["change", "count", "queries"], rows, 3)
+
+
+def limits(view: View) -> list[Block]:
+    rows = [
+        [
+            limit.name,
+            "passed" if limit.is_met else "FAILED",
+            limit.kind,
+            *numbers([limit.limit, limit.value]),
+        ]
+        for limit in view.verdict.limits
+    ]
+    return titled_table("Fixed limits", ["value", "result", "kind", "limit", "now"], rows, 3)
+
+
+def config_table(changes: Sequence[SettingChange]) -> list[Block]:
+    rows = [[c.key, setting(c.before), setting(c.after)] for c in changes]
+    return titled_table("Config diff", ["setting", "before", "after"], rows, 3)
+
+
+def notes(view: View) -> list[Block]:
+    remarks = [*(note.text for note in view.verdict.notes), *view.report.observations]
+    return [Heading("Notes", 3), Bullets(list(dict.fromkeys(remarks)))] if remarks else []
+
+
+def how_to_accept(view: View) -> list[Block]:
+    if not is_acceptable(view.job):
+        return []
+    return [
+        Paragraph("If these results are what you intend, make them the baseline:"),
+        Command(accept_command(view.verdict, view.job.folder)),
+    ]
+
+
+# Recall and exposure for each group of items.
+
+
+def item_groups(view: View) -> list[Block]:
+    by_field: dict[str | None, list[dict[str, Any]]] = {}
+    for row in view.report.system.details.get("item_groups", ()):
+        by_field.setdefault(row["field"], []).append(row)
+    return [block for field, rows in by_field.items() for block in _table(view, field, rows)]
+
+
+def _table(view: View, field: str | None, every: list[dict[str, Any]]) -> list[Block]:
+    shown = every
+    if field is not None:
+        shown = sorted(every, key=lambda row: (-row["queries"], -(row["exposure"] or 0)))
+        shown = shown[: _GROUPS_WITH_ROOM if view.roomy else _SHOWN_GROUPS]
+    header = ["group", "items", "n", *_VALUES]
+    columns = [[row[value] for row in shown] for value in _VALUES]
+    for name, reference in view.report.references.items() if view.roomy else ():
+        rows = reference.details.get("item_groups", ())
+        theirs = {row["group"]: row for row in rows if row["field"] == field}
+        header += [f"{value} of {name}" for value in _VALUES]
+        columns += [[theirs.get(row["group"], {}).get(v) for row in shown] for v in _VALUES]
+    title = "Cold, tail and head items" if field is None else f"Items by {field}"
+    if len(shown) < len(every):
+        title += f" (the {len(shown):,} of {len(every):,} groups with the most queries)"
+    repeats = view.report.system.repeats
+    first = f" These are the values of the first of {repeats.count} runs." if repeats else ""
+    return titled_table(
+        title,
+        header,
+        [
+            [row["group"], f"{row['items']:,}", f"{row['queries']:,}", *cells]
+            for row, *cells in zip(shown, *map(numbers, columns), strict=True)
+        ],
+        caption=_POPULARITY * (field is None) + _HOW_TO_READ + first,
+        plot=Plot("bar", 1, [None if share is None else Mark(share) for share in columns[1]]),
+    )
+
+
+# What people said of a job's results. It stands beside the report and is no part of it.
+
+
+def review(view: View) -> list[Block]:
+    status, report = view.job.review, view.report
+    if status is None and not view.roomy:
+        return []
+    blocks: list[Block] = [Heading("Review by people", 3)]
+    if status is None or status.state not in ("accepted", "rejected", "compared"):
+        blocks.append(Paragraph(unmeasured(list(report.human))))
+    if status is not None:
+        # It may name a file, and its tables name people and queries.
+        text = f"The review's state: {status.state}." if view.hides else status.description
+        blocks.append(Paragraph(text, _TONES.get(status.state, "plain")))
+    if status is not None and status.tally and not view.public:
+        for table in [*status.tally["tables"], *status.tally.get("letters", ())]:
+            title, *parts = (table[key] for key in ("title", "header", "rows", "text_columns"))
+            blocks += titled_table(title, *parts)
+        blocks.append(Bullets(status.tally["notes"]))
+    elif report.is_sound and (status is None or status.state in _UNANSWERED):
+        questions = () if view.hides else report.case.review_questions
+        blocks += [Bullets(questions)] if questions else []
+        blocks += [
+            Paragraph("To judge the responses blind:"),
+            Command(f"python -m recoeval review {shlex.quote(str(view.job.folder))}"),
+        ]
+    return blocks
+
+
+def unmeasured(names: list[str]) -> str:
+    return f"{', '.join(names).replace('_', ' ').capitalize()}: unmeasured."

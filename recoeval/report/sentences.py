@@ -1,0 +1,297 @@
+"""Verdicts and failures in words. With `public`, a redacted job shows no id, title or message."""
+
+import shlex
+from collections import Counter
+from collections.abc import Callable
+from pathlib import Path
+
+from recoeval.measures.invariants import INVARIANTS
+from recoeval.model.errors import Exit
+from recoeval.model.records.outcome import Outcome, Summary
+from recoeval.model.records.report import (
+    SYSTEM,
+    Comparison,
+    Report,
+    SystemReport,
+    leading_measure,
+    share_of,
+)
+from recoeval.model.records.results import Results
+from recoeval.model.records.verdict import (
+    ANCHOR,
+    HEADLINE_CAVEATS,
+    KEPT,
+    LIMIT_BROKEN,
+    LOOSENED,
+    MET,
+    OTHER_MODELS,
+    UNANSWERED,
+    WORSE_NOT_GATED,
+    Verdict,
+)
+from recoeval.model.settings import spelt
+from recoeval.report.blame import blame_sentence
+from recoeval.report.blocks import Tone, counted, id_view, listed
+
+NO_PROOF = (
+    "Passing checks is no proof of quality: these values describe these queries and judgments "
+    "alone, and only a person can say whether the results are good."
+)
+_BY_STATUS = {
+    "incomplete": "Incomplete: the system or its provider failed on some queries.",
+    "invariants-violated": "Violation: a hard rule was broken.",
+    "automated-checks-failed": "Blocked: an automated check failed.",
+    "protocol-ready": "Protocol ready: a dry run, with no call made and nothing measured.",
+    "dry-run": "Dry run: no call was made and nothing was measured.",
+}
+_BY_ENDING = {
+    "skipped": "Skipped.",
+    "incomplete": "Incomplete: the run failed before it had a verdict, and nothing was checked.",
+    "failed": "Bad input: the run failed, and nothing was checked.",
+}
+_WITHHELD = "details are withheld by output.redact; see the job's log"
+_NOTABLE = ("regressed", "incomparable", "changed", "inconclusive")
+_NAMED_EACH = 3
+_IN_A_TALLY = {
+    "not-checked": "not compared with a baseline",
+    "baseline-created": "stored as the first baseline",
+    "no-baseline": "without a baseline",
+    "ok": "with no regression found",
+    "invariants-violated": "broke a hard rule",
+    "automated-checks-failed": "failed a check",
+    LIMIT_BROKEN: "beyond a fixed limit",
+}
+
+_HEADLINE_BY_STATUS = {
+    "changed": "Changed: the results are not exactly the baseline's.",
+    "incomparable": "Incomparable: a comparison with the baseline could not be made.",
+    "inconclusive": "Inconclusive: these queries do not rule out a drop beyond drift.max_drop.",
+    "no-baseline": "No baseline: nothing was compared.",
+    "baseline-created": "Baseline created: the next run will be compared with this one.",
+    "not-checked": "Measured, and not compared with a baseline.",
+    "unchanged": "Unchanged: the results equal the baseline's.",
+    "regressed": "Regressed.",
+    "ok": "No regression found: the results moved, within the limits.",
+}
+
+
+def state(job: Outcome) -> str:
+    """One or two words for a table."""
+    if job.report is None or job.verdict is None:
+        return job.ending
+    if job.report.status in _BY_STATUS:
+        return job.report.status
+    is_limit_alone = job.verdict.texts(LIMIT_BROKEN) and job.verdict.status != "regressed"
+    return LIMIT_BROKEN if is_limit_alone else job.verdict.status
+
+
+def was_kept(job: Outcome) -> bool:
+    return job.verdict is not None and bool(job.verdict.texts(KEPT))
+
+
+def is_acceptable(job: Outcome) -> bool:
+    """Whether making these results the baseline would settle the verdict."""
+    if (
+        job.report is None
+        or job.verdict is None
+        or job.verdict.baseline.source in ("run", "revision")
+    ):
+        return False
+    # A new baseline would not move the anchor.
+    if {note.code for note in job.verdict.reasons} <= {ANCHOR, LIMIT_BROKEN}:
+        return False
+    return job.report.is_sound and job.verdict.status in ("no-baseline", *_NOTABLE)
+
+
+def job_headline(job: Outcome) -> str:
+    return " ".join(job_sentences(job))
+
+
+def job_sentences(job: Outcome) -> list[str]:
+    """The verdict, then its caveats."""
+    if job.results is None or job.verdict is None:
+        return [_BY_ENDING[job.ending]]
+    status = job.results.report.status
+    own = _BY_STATUS.get(status)
+    text, *caveats = [own] if own else verdict_sentences(job.results, job.verdict)
+    if (broken := job.verdict.texts(LIMIT_BROKEN)) and status != "incomplete":
+        text = f"A fixed limit is not met: {broken[0]} {text}"
+    if job.decision:
+        text = f"{text} A person's review {job.decision} these results."
+    elif status == "awaiting-owner-review":
+        text = f"The automated checks passed; a person must still review the answer. {text}"
+    text = " ".join([*["Gate failed."] * job.verdict.fails_gate, *_causes(job), text])
+    return [text, *caveats, *job.verdict.texts(KEPT)]
+
+
+def _causes(job: Outcome) -> list[str]:
+    blame = job.verdict.blame if job.verdict else None
+    return [] if blame is None or blame.measure is None else [blame_sentence(blame)]
+
+
+def headline(summary: Summary) -> str:
+    return " ".join(headline_sentences(summary))
+
+
+def headline_sentences(summary: Summary) -> list[str]:
+    """The verdict, then its caveats. A sweep in which nothing failed opens with who leads."""
+    if summary.single and not summary.reasons:
+        return job_sentences(summary.single)
+    from recoeval.report.leaderboards import who_leads
+
+    states = Counter(map(state, summary.jobs))
+    tally = ", ".join(f"{n:,} {_IN_A_TALLY.get(name, name)}" for name, n in states.most_common())
+    jobs, standings = f"{counted(len(summary.jobs), 'job')} ({tally}).", who_leads(summary)
+    lead = {Exit.DONE: "Done", Exit.INCOMPLETE: "Incomplete"}.get(summary.exit_code, "Failed")
+    if summary.exit_code == Exit.DONE and "regressed" in states:
+        lead = "Regressed"
+    if lead == "Done" and standings:
+        if len(states) == 1:
+            jobs = f"{len(summary.jobs):,} jobs, each {tally.partition(' ')[2]}."
+        found = [*standings, f"The sweep has {jobs}"]
+    else:
+        found = [" ".join([f"{lead}: {jobs}", *standings[:1]]), *standings[1:]]
+    if blamed := next(filter(_causes, summary.jobs), None):
+        found[0] += f" In {blamed.name}: {_causes(blamed)[0]}"
+    found += [t for job in summary.jobs if job.verdict for t in job.verdict.texts(LOOSENED)][:1]
+    if worse := sum(map(_is_worse_and_not_gated, summary.jobs)):
+        found.append(f"In {counted(worse, 'job')}, a measure is worse and not gated.")
+    if kept := sum(map(was_kept, summary.jobs)):
+        found.append(f"Kept from an earlier run, and not run again: {counted(kept, 'job')}.")
+    return found
+
+
+def _is_worse_and_not_gated(job: Outcome) -> bool:
+    return job.verdict is not None and bool(job.verdict.texts(WORSE_NOT_GATED))
+
+
+def tone(summary: Summary) -> Tone:
+    """Good only where something was compared and met, and no review is outstanding."""
+    states = {state(job) for job in summary.jobs} | {job.decision or "ok" for job in summary.jobs}
+    if summary.exit_code != Exit.DONE or states & {"regressed", "changed", "rejected"}:
+        return "bad"
+    reports = [job.report for job in summary.jobs if job.report and not job.decision]
+    is_open = any(report.status == "awaiting-owner-review" for report in reports)
+    is_open |= any(map(_is_worse_and_not_gated, summary.jobs))
+    return "good" if states <= {*MET, "accepted"} and not is_open else "plain"
+
+
+def problems(job: Outcome, *, public: bool = False) -> list[str]:
+    """Why the job failed, was skipped or regressed."""
+    hides = public and job.label.redact
+    if job.report is None or job.verdict is None:
+        if hides and job.exit_code == Exit.BAD_INPUT:
+            return ["The message may quote your data, so only the log has it."]
+        return [job.failure.text] if job.failure else []
+    report, show = job.report, id_view(job, public)
+    found = []
+    # Checks fail on a response that never came, and the failure to answer is the news.
+    failed = [name for name, held in sorted(report.checks.items()) if not held]
+    if failed and report.status != "incomplete":
+        found.append(f"{len(failed)} of {len(report.checks)} checks failed: {', '.join(failed)}.")
+    for name, system in report.systems.items():
+        who = "" if name == SYSTEM else f"Reference {name}: "
+        texts = *_failures(system, show, hides), *_violations(system, show)
+        found += [who + text for text in texts]
+    verdict = job.verdict
+    if verdict.fails_gate or verdict.status in _NOTABLE or verdict.against:
+        return found + [note.text for note in verdict.reasons]
+    return found + verdict.texts(LIMIT_BROKEN)
+
+
+def _failures(system: SystemReport, show: Callable[[str], str], hides: bool) -> list[str]:
+    if not system.failed:
+        return []
+    first_by_message: dict[str, str] = {}
+    for error in system.errors:
+        first_by_message.setdefault(_WITHHELD if hides else error.message, error.query)
+    return [
+        f"{system.failed:,} of {counted(system.counts['queries'], 'query', 'queries')} failed.",
+        *(f"Query {show(q)}: {text}" for text, q in list(first_by_message.items())[:_NAMED_EACH]),
+    ]
+
+
+def _violations(system: SystemReport, show: Callable[[str], str]) -> list[str]:
+    found = []
+    for name, meaning in INVARIANTS.items():
+        if count := system.violations.get(name):
+            examples = [e for e in system.violation_examples if e.invariant == name]
+            named = [
+                f"item {show(example.item)} of query {show(example.query)} {meaning}"
+                for example in examples[:_NAMED_EACH]
+            ]
+            found.append(f"{name}, {counted(count, 'violation')}: {'; '.join(named)}.")
+    return found
+
+
+# What a comparison with a baseline found, in a sentence or two.
+
+
+def verdict_sentences(results: Results, verdict: Verdict) -> list[str]:
+    """The finding, then its caveats: what it could not rule out, and what got worse regardless."""
+    report, comparison = results.report, verdict.comparison
+    caveats = verdict.texts(*HEADLINE_CAVEATS)
+    text = _HEADLINE_BY_STATUS.get(verdict.status, "")
+    if comparison is None:
+        return [text, *caveats]
+    if verdict.status == "regressed":
+        text = _regressed(report, comparison, verdict)
+    elif verdict.status == "improved":
+        subject, doubt = _moved(report, comparison, "improved")
+        rest = "no gated measure" if verdict.texts(WORSE_NOT_GATED) else "nothing"
+        text = f"Improved: {subject} better than in the baseline{doubt}, and {rest} regressed."
+    elif verdict.status == "ok" and verdict.texts(OTHER_MODELS):
+        text = verdict.texts(OTHER_MODELS)[0]
+    elif verdict.status == "ok" and verdict.texts(WORSE_NOT_GATED):
+        text = "No regression found in the gated measures."
+    has_moved = verdict.status in MET and verdict.status != "unchanged"
+    return [text, *(_open_drop(results, comparison) if has_moved else ()), *caveats]
+
+
+def _moved(report: Report, comparison: Comparison, status: str) -> tuple[str, str]:
+    """The measures of this status with their verb, and a doubt if noise could explain them all."""
+    names = [name for name in report.measure_names if comparison.measures[name].status == status]
+    changes = [change for _, change in comparison.changes if change.status == status]
+    is_doubtful = all(change.noise_could_explain and change.queries for change in changes)
+    subject = f"{listed(names)} {'is' if len(names) == 1 else 'are'}" if names else ""
+    return subject, ", though noise could explain it" * is_doubtful
+
+
+def _regressed(report: Report, comparison: Comparison, verdict: Verdict) -> str:
+    subject, doubt = _moved(report, comparison, "regressed")
+    slices = [change for change in comparison.slices if change.status == "regressed"]
+    names = list(dict.fromkeys(change.measure for change in slices))
+    slices.sort(key=lambda change: -abs(change.difference or 0))
+    where = list(dict.fromkeys(change.slice for change in slices))
+    if emptied := verdict.texts(UNANSWERED):
+        worse = f" {subject} also worse than in the baseline." if subject else ""
+        return f"Regressed: {emptied[0]}{worse}"
+    if subject:
+        most = f"; of the slices, {where[0]} lost most" if where else ""
+        return f"Regressed: {subject} worse than in the baseline{most}{doubt}."
+    if where:
+        return (
+            f"Regressed: the results are worse for {listed(where)} ({listed(names)}), "
+            "though no overall mean regressed."
+        )
+    return f"Regressed: {verdict.reasons[0].text}"
+
+
+def _open_drop(results: Results, comparison: Comparison) -> list[str]:
+    if (name := leading_measure(results.report, comparison)) is None:
+        return []
+    change = comparison.measures[name]
+    if change.possible_drop is None:
+        return []
+    if (limit := results.config["drift"].get("max_drop")) is not None:
+        return [f"A drop in {name} of more than {spelt(limit)} is ruled out."]
+    if not change.has_moved and change.queries_before is None:
+        return [f"No query's {name} changed, a drop of 0% on these {change.queries:,} queries."]
+    if change.possible_drop <= 0:
+        return [f"Any drop in {name} is ruled out."]
+    return [f"A drop in {name} of up to {share_of(change.possible_drop, change)} is not ruled out."]
+
+
+def accept_command(verdict: Verdict, folder: Path) -> str:
+    is_local = verdict.mode == "local" and verdict.baseline.source != "accepted"
+    return f"python -m recoeval accept {'--local ' * is_local}{shlex.quote(str(folder))}"

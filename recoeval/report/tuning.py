@@ -1,0 +1,262 @@
+"""The result of tuning as blocks, the test side first."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from recoeval.model.records.report import Change
+from recoeval.model.records.studies import Trial, Tuning
+from recoeval.report.blocks import (
+    Block,
+    Bullets,
+    Command,
+    Heading,
+    Mark,
+    Paragraph,
+    Plot,
+    TableBlock,
+    Tone,
+    counted,
+    interval,
+    number,
+    numbers,
+    setting,
+    signed,
+    titled_table,
+)
+from recoeval.report.overview import (
+    COMPARED,
+    HAPPENED,
+    NEXT,
+    TO_WHOM,
+    WHY,
+    OverviewEntry,
+    explained,
+    said,
+)
+from recoeval.report.web import plots
+from recoeval.report.web.document import html_page
+from recoeval.report.web.drawing import PagePart, header, parts_of
+from recoeval.report.web.markup import Markup, tag
+
+_SHOWN_TRIALS = 10
+_SEARCHES = {
+    "grid": "the whole grid",
+    "sampled-grid": "drawn at random from the grid",
+    "tpe": "proposed by TPE",
+}
+_STATES = {"broke-a-rule": "broke a rule"}
+
+_SERIES = ("trial", "winner", "could not win")
+_MOST_DOTS = 2000
+_MOST_NAMES = 60
+_PRIVATE = "Messages on this page may quote real ids, although output.redact is on."
+
+
+def _tone(change: Change | None, sign: int) -> Tone:
+    """Good or bad only where the interval leaves out zero."""
+    if change is None or change.interval is None:
+        return "plain"
+    low, high = sorted(sign * end for end in change.interval)
+    return "good" if low > 0 else "bad" if high < 0 else "plain"
+
+
+def headline(tuning: Tuning) -> Heading:
+    measure, change = tuning.measure, tuning.comparison.get(tuning.measure)
+    if tuning.best is None:
+        return Heading(f"No winner among {counted(len(tuning.trials), 'trial')}", 1, "bad")
+    if tuning.exit_code:
+        return Heading("The winner was not confirmed on the test side", 1, "bad")
+    value = number((tuning.test or {}).get(measure))
+    if change is None or change.before is None or change.after is None:
+        return Heading(f"The winner has {measure} {value} on the test side", 1)
+    if not change.has_moved:
+        return Heading(f"Tuning left {measure} unchanged on the test side, at {value}", 1)
+    tone = _tone(change, tuning.sign)
+    words = {"good": "Tuning helped", "bad": "Tuning did harm"}.get(
+        tone, "No clear gain from tuning"
+    )
+    values = f"{measure} {number(change.before)} untuned, {value} tuned"
+    bounds = f" ({interval(change.interval)})" * (change.interval is not None)
+    return Heading(f"{words} on the test side: {values}{bounds}", 1, tone)
+
+
+def about_the_search(tuning: Tuning) -> str:
+    sizes = " and ".join(f"{count:,} {side}" for side, count in tuning.queries.items())
+    held = "" if tuning.holdout is None else f", by case.holdout={tuning.holdout:g}"
+    return (
+        f"{counted(len(tuning.trials), 'trial')} on {tuning.case}, {_SEARCHES[tuning.search]}, "
+        f"judged by {tuning.measure} ({tuning.direction} is better). There are {sizes} "
+        f"queries{held}."
+    )
+
+
+def lead(tuning: Tuning, command: str | None) -> list[Block]:
+    blocks: list[Block] = []
+    if tuning.best is not None:
+        blocks.append(Paragraph(f"Best: {' '.join(tuning.best.overrides)}"))
+    blocks.append(Paragraph(about_the_search(tuning), "quiet"))
+    if remarks := [note.text for note in (*tuning.reasons, *tuning.notes)]:
+        blocks.append(Bullets(remarks))
+    return blocks + ([Command(command)] if command else [])
+
+
+def scores(tuning: Tuning) -> list[Block]:
+    if tuning.test is None or tuning.best is None or tuning.untuned_settings is None:
+        return []
+    rows, marks = [], []
+    for name in sorted(tuning.test, key=lambda name: name != tuning.measure):
+        change = tuning.comparison.get(name) or Change(before=None, after=None, difference=None)
+        sides = numbers([(tuning.untuned or {}).get(name), tuning.test[name]])
+        bounds = interval(change.interval) if change.has_moved else ""
+        rows.append([name, *sides, signed(change.difference), bounds])
+        tone = _tone(change, tuning.sign) if name == tuning.measure else "quiet"
+        has_mark = change.difference is not None and change.interval is not None
+        # A measure in larger units would squeeze the tuned one's interval into a dot.
+        has_mark &= name == tuning.measure or abs(change.after or 0) <= 1
+        marks.append(Mark(change.difference or 0, change.interval, tone) if has_mark else None)
+    chosen = (own.validation.get(tuning.measure) for own in (tuning.untuned_settings, tuning.best))
+    untuned = " ".join(tuning.untuned_settings.overrides) or "the job without the searched keys"
+    caption = (
+        f"Untuned is {untuned}. On the validation side, {tuning.measure} went from "
+        f"{' to '.join(numbers(list(chosen)))}; the best of many trials is optimistic there."
+    )
+    header = ["measure", "untuned", "tuned", "difference", f"{1 - tuning.alpha:.0%} interval"]
+    return titled_table(
+        "The test side", header, rows, caption=caption, plot=Plot("interval", 3, marks)
+    )
+
+
+def importance(tuning: Tuning) -> list[Block]:
+    shares = [key.importance for key in tuning.searched]
+    rows = [
+        [key.key, key.values, "n/a" if key.importance is None else f"{key.importance:.0%}"]
+        for key in tuning.searched
+    ]
+    caption = (
+        f"The share of the variance of {tuning.measure} among the trials that each key alone "
+        "explains. It is a rough guide: it depends on the ranges, and leaves out interactions."
+    )
+    plot = Plot("bar", 3, [None if share is None else Mark(share) for share in shares])
+    header = ["key", "searched", "share"]
+    return titled_table("Which settings mattered", header, rows, 2, caption=caption, plot=plot)
+
+
+def trial_table(tuning: Tuning) -> list[Block]:
+    def rank(trial: Trial) -> tuple[bool, bool, float]:
+        value = trial.validation.get(tuning.measure)
+        return trial.status != "complete", value is None, -tuning.sign * (value or 0)
+
+    trials, keys = sorted(tuning.trials, key=rank), [key.key for key in tuning.searched]
+    values = numbers([trial.validation.get(tuning.measure) for trial in trials])
+    rows = [
+        [
+            "winner"
+            if trial.number == tuning.best_trial
+            else _STATES.get(trial.status, trial.status),
+            *(setting(trial.settings[key]) if key in trial.settings else "" for key in keys),
+            value,
+            str(trial.number),
+        ]
+        for trial, value in zip(trials, values, strict=True)
+    ]
+    table = TableBlock(
+        ["status", *keys, tuning.measure, "trial"], rows, 1 + len(keys), most=_SHOWN_TRIALS
+    )
+    reasons = [[str(trial.number), trial.reason] for trial in tuning.trials if trial.reason]
+    return [
+        Heading("Trials on the validation side", 3),
+        table,
+        *titled_table(
+            "Trials that could not win", ["trial", "reason"], reasons, 2, most=_SHOWN_TRIALS
+        ),
+    ]
+
+
+def tuning_blocks(tuning: Tuning, command: str | None) -> list[Block]:
+    sections = *scores(tuning), *importance(tuning), *trial_table(tuning)
+    return [headline(tuning), *lead(tuning, command), *sections]
+
+
+# The page of `recoeval tune`. In its plots a dot is one trial.
+
+
+def tuning_page(tuning: Tuning, command: str | None, *, is_private: bool) -> bytes:
+    title = headline(tuning)
+    may_quote = is_private and any(trial.reason for trial in tuning.trials)
+    private = tag("p", _PRIVATE, class_="quiet") if may_quote else None
+    top = header([title.text], title.tone, "", _answers(tuning, command), private)
+    parts = parts_of([*scores(tuning), *importance(tuning)])
+    return html_page(title.text, top, [*parts, *_plots(tuning), *parts_of(trial_table(tuning))])
+
+
+def _answers(tuning: Tuning, command: str | None) -> list[OverviewEntry]:
+    method = "The winner is chosen on the validation side, then checked on the test side."
+    best = f"Best: {' '.join(tuning.best.overrides)}" if tuning.best else "No trial could win."
+    remarks = [Paragraph(note.text) for note in (*tuning.reasons, *tuning.notes)]
+    whom = why = ""
+    if (change := tuning.comparison.get(tuning.measure)) and change.wins is not None:
+        whom = (
+            f"Of {change.queries:,} test queries, {change.wins:,} got better than without tuning "
+            f"and {change.losses:,} worse."
+        )
+    if keys := [key for key in tuning.searched if key.importance]:
+        first = max(keys, key=lambda key: key.importance or 0)
+        why = f"{first.key} explains {first.importance:.0%} of the variance among the trials."
+    steps = said("Read the trials' reasons below, put them right, and tune again.")
+    if command:
+        is_gain = headline(tuning).tone == "good"
+        advice = "" if is_gain else "These results give no reason to change the settings."
+        steps = [*said(advice, "To run the winner:"), Command(command)]
+    return [
+        OverviewEntry(COMPARED, said(about_the_search(tuning), method)),
+        OverviewEntry(HAPPENED, [Paragraph(best), *remarks, explained(tuning.measure)]),
+        OverviewEntry(TO_WHOM, said(whom)),
+        OverviewEntry(WHY, said(why)),
+        OverviewEntry(NEXT, steps),
+    ]
+
+
+def _plots(tuning: Tuning) -> list[PagePart]:
+    measured = [
+        trial for trial in tuning.trials if trial.validation.get(tuning.measure) is not None
+    ]
+    if len(measured) < 2:
+        return []
+    step = -(-len(measured) // _MOST_DOTS)
+    trials = [t for n, t in enumerate(measured) if n % step == 0 or t.number == tuning.best_trial]
+    figures = [
+        _figure(
+            tuning, key.key, [(t, t.settings[key.key]) for t in trials if key.key in t.settings]
+        )
+        for key in tuning.searched
+    ]
+    if tuning.search == "tpe":
+        figures.append(_figure(tuning, "trial", [(trial, trial.number) for trial in trials]))
+    names = _SERIES if any(trial.status != "complete" for trial in trials) else _SERIES[:2]
+    thinned = tag("p", f"One trial in {step} is drawn.", class_="quiet") if step > 1 else None
+    body = plots.legend(names), thinned, tag("div", figures, class_="figures")
+    return [PagePart("The search", body)]
+
+
+def _figure(tuning: Tuning, key: str, values: Sequence[tuple[Trial, Any]]) -> Markup | None:
+    if not values:
+        return None
+    is_numeric = all(type(value) in (int, float) for _, value in values)
+    places: dict[str, int] = {}
+    points = []
+    for trial, value in values:
+        measured = trial.validation[tuning.measure] or 0.0
+        series = 1 if trial.number == tuning.best_trial else 2 * (trial.status != "complete")
+        x = value if is_numeric else places.setdefault(setting(value), len(places))
+        title = f"Trial {trial.number}, {' '.join(trial.overrides)}: {number(measured)}"
+        points.append(plots.Point(x, measured, series, title))
+    points.sort(key=lambda point: point.series == 1)
+    description = f"{tuning.measure} by {key}"
+    if is_numeric:
+        drawn, is_log = plots.lines(points, len(_SERIES), description, joins=False)
+        description += " (log scale)" * is_log
+    else:
+        kept = [point for point in points if point.x < _MOST_NAMES]
+        drawn = plots.strips(kept, list(places)[:_MOST_NAMES], len(_SERIES), description)
+        description += f" (the first {_MOST_NAMES} values)" * (len(places) > _MOST_NAMES)
+    return tag("figure", tag("figcaption", description), drawn)

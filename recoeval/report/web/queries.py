@@ -1,0 +1,403 @@
+"""The table of queries, worst first. The page's script searches it, sorts it and opens a row."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from recoeval.measures.invariants import INVARIANTS
+from recoeval.model.arrays import Floats
+from recoeval.model.hashing import canonical
+from recoeval.model.job import DEFAULT_KEEP
+from recoeval.model.records.outcome import Outcome
+from recoeval.model.records.record import Json
+from recoeval.model.records.results import IdRows, Responses, Results
+from recoeval.model.records.verdict import QUESTIONS_DIFFER
+from recoeval.report.blocks import (
+    OWN_MEASURE,
+    View,
+    change_of,
+    counted,
+    is_count,
+    meanings,
+    measure_label,
+    measure_meaning,
+    printable,
+    values_of,
+)
+from recoeval.report.faults import (
+    STAGES,
+    Excerpt,
+    answer_measures,
+    broken_rules,
+    excerpt,
+    faults_by_row,
+    query_measures,
+    regressed_measures,
+    strongest_reference,
+)
+from recoeval.report.web.drawing import PagePart, badge, column_heading, glossary, scrolling
+from recoeval.report.web.markup import Markup, breakable, data, tag
+from recoeval.store.baselines import on_rows_of, opened, readable_ids
+
+MOST_QUERIES = 1000
+# A query with an answer and passages, or with a score breakdown, takes several times the room.
+_HEAVIER = 3
+_OTHER_MEASURES = 5
+_SLICES_EACH = 8
+
+MOST_ITEMS = 30
+_LONGEST_ANSWER = 6000
+_LONGEST_EVIDENCE = 900
+_DEEPEST_EVIDENCE = 6
+_SAMPLED_VALUES = 1000
+
+
+def cut_at(results: Results) -> int | None:
+    """None where `output.keep` cut none of the system's lists."""
+    longest = _longest(results.responses.items)
+    return longest if results.provenance.longest_list > longest else None
+
+
+# Whose lists stand beside a job's own on its page.
+
+
+class ListsBeside(NamedTuple):
+    """`readable` gives the id that a stored one stands for.
+
+    `cut_at` is the length at which its stored lists may have been cut.
+    """
+
+    name: str
+    responses: Responses
+    titles: Mapping[str, str]
+    readable: Callable[[str], str] = str
+    is_unreadable: bool = False
+    cut_at: int | None = None
+
+
+def queries_part(view: View, rival: ListsBeside | None, most: int = MOST_QUERIES) -> list[PagePart]:
+    results, own = view.results, view.results.responses
+    if not view.job.has_lists:
+        rest = "its folder has queries.jsonl"
+        rest = f"{results.where_all_queries_are} has them" if results.is_compact else rest
+        text = f"This sweep is too large to show every job's lists; {rest}."
+        return [PagePart("Queries", tag("p", text))]
+    if not view.report.system.examples:
+        return []
+    if own.texts or own.evidence:
+        most = max(most // _HEAVIER, min(most, 50))
+    is_against_baseline = rival is not None and rival.name == "baseline"
+    preferred = regressed_measures(view.report, view.verdict)
+    preferred += [] if is_against_baseline else answer_measures(results)
+    chosen = excerpt(results, rival.responses.values if rival else {}, most, preferred)
+    faults, slices = faults_by_row(results), _slices_by_row(view, chosen.rows)
+    head, rows = _table(view, rival, chosen, _first_cells(results, slices, faults))
+    payload = query_data(results, rival, chosen.rows)
+    payload["slices"] = names = sorted({name for own in slices.values() for name in own})
+    codes = {name: code for code, name in enumerate(names)}
+    for query, row in zip(payload["queries"], chosen.rows, strict=True):
+        query |= {"slices": [codes[name] for name in slices[row]]} if slices[row] else {}
+    kinds = Counter(kind for row in chosen.rows for kind in faults.get(row, ()))
+    controls = _controls(view, chosen.measure, kinds)
+    body = [
+        tag("p", _scope(view, rival, chosen), class_="quiet"),
+        tag("div", controls, class_="controls", hidden=True),
+        scrolling(tag("table", head, rows, class_="sortable"), "Queries"),
+        tag("noscript", tag("p", "Opening a query needs JavaScript.", class_="quiet")),
+        glossary(meanings([*map(view.label, query_measures(results)), *kinds])),
+        data(payload),
+    ]
+    return [PagePart("Queries", tag("div", body, class_="queries"))]
+
+
+def _controls(view: View, lead: str | None, kinds: Counter[str]) -> list[Markup]:
+    search = tag("input", type="search", placeholder="query, text, slice or item")
+    controls = [tag("label", "Search ", search)]
+    if len(names := query_measures(view.results)) > 1:
+        options = (tag("option", view.label(name), selected=name == lead) for name in names)
+        controls.append(tag("label", "Worst first by ", tag("select", options, name="measure")))
+    if kinds:
+        faults = [tag("option", f"{kind} ({n:,})", value=kind) for kind, n in kinds.most_common()]
+        every = tag("option", "all queries", value="")
+        controls.append(tag("label", "Show ", tag("select", every, faults, name="fault")))
+    return [*controls, tag("span", class_="quiet", role="status")]
+
+
+def _scope(view: View, rival: ListsBeside | None, chosen: Excerpt) -> str:
+    total, shown = len(view.results.questions.ids), len(chosen.rows)
+    text = f"All {total:,} queries" if total > 1 else "The one query"
+    if chosen.sampled:
+        text = (
+            f"{shown:,} of {counted(total, 'query', 'queries')}: the {shown - chosen.sampled:,} "
+            f"worst and an even sample of {chosen.sampled:,} of the rest"
+        )
+    if chosen.measure and total > 1:
+        is_compared = rival and chosen.measure in rival.responses.values
+        against = f" against {rival.name}" if rival and is_compared else ""
+        text += f". The table opens worst first by {view.label(chosen.measure)}{against}"
+    rest = f" Search covers only these; {view.results.where_all_queries_are} has all of them."
+    rest *= bool(chosen.sampled)
+    return f"{text}.{rest} {remark_on(rival, view.job)}".strip()
+
+
+def _listed(values: Floats) -> list[float | None]:
+    return [None if value != value else value for value in values.tolist()]
+
+
+def _table(
+    view: View, rival: ListsBeside | None, chosen: Excerpt, firsts: list[str]
+) -> tuple[Markup, Markup]:
+    values, rows, lead = view.results.responses.values, np.array(chosen.rows), chosen.measure
+    # One cutoff of each measure; an opened query shows all of them.
+    others = {name.partition("@")[0]: name for name in query_measures(view.results) if name != lead}
+    telling = [*regressed_measures(view.report, view.verdict), *answer_measures(view.results)]
+    names = [n for n in dict.fromkeys([*telling, *others.values()]) if n != lead and n in values]
+    del names[_OTHER_MEASURES:]
+    columns: list[tuple[str, str, list[str]]] = []
+    if lead is not None:
+        now = values[lead][rows]
+        columns.append((view.label(lead), "number", values_of(lead, _listed(now))))
+        if rival and rival.responses.values.keys() & values.keys():
+            theirs, sign = rival.responses.values.get(lead), view.report.definitions[lead].sign
+            before = np.full(len(rows), np.nan) if theirs is None else theirs[rows]
+            changes = [
+                _change(lead, sign, *pair)
+                for pair in zip(_listed(before), _listed(now), strict=True)
+            ]
+            columns.append((rival.name, "number", values_of(lead, _listed(before))))
+            columns.append(("difference", "number", changes))
+    columns += [
+        (view.label(n), "number extra", values_of(n, _listed(values[n][rows]))) for n in names
+    ]
+    head = [column_heading("query", "text"), *(column_heading(*own[:2]) for own in columns)]
+    cells = ([f'<td class="{kind}">{cell}</td>' for cell in own] for _, kind, own in columns)
+    lines = (f"<tr>{''.join(row)}</tr>\n" for row in zip(firsts, *cells, strict=True))
+    return tag("thead", tag("tr", head)), tag("tbody", Markup("".join(lines)))
+
+
+def _change(measure: str, sign: int, before: float | None, now: float | None) -> str:
+    difference = None if before is None or now is None else round(now - before, 12)
+    text = change_of(measure, before, now, difference)
+    if not difference:
+        return text
+    return tag("span", text, class_="good" if sign * difference > 0 else "bad")
+
+
+def _slices_by_row(view: View, rows: Sequence[int]) -> dict[int, list[str]]:
+    """Those that regressed most come first, since a row shows only a few."""
+    questions, changes = view.results.questions, view.comparison.slices if view.comparison else ()
+    losses: dict[str, float] = {}
+    for change in changes:
+        if change.status == "regressed":
+            losses[change.slice] = max(losses.get(change.slice, 0), abs(change.difference or 0))
+    slices: dict[int, list[str]] = {row: [] for row in rows}
+    is_shown = np.zeros(len(questions.ids), bool)
+    is_shown[rows] = True
+    for name in sorted(questions.slices, key=lambda name: (-losses.get(name, 0), name)):
+        members = questions.slices[name]
+        for row in members[is_shown[members]].tolist():
+            slices[row].append(name)
+    return slices
+
+
+def _first_cells(
+    results: Results, slices: dict[int, list[str]], faults: dict[int, list[str]]
+) -> list[str]:
+    questions, cells = results.questions, []
+    for row, names in slices.items():
+        parts = [f'<span class="id">{breakable(questions.ids[row])}</span>']
+        parts += map(badge, faults.get(row, ()))
+        if questions.texts and questions.texts[row]:
+            parts.append(f"<span>{breakable(printable(questions.texts[row], 140))}</span>")
+        if names:
+            more = [f"{len(names) - _SLICES_EACH} more"] * (len(names) > _SLICES_EACH)
+            parts.append(f"<small>{breakable(' · '.join([*names[:_SLICES_EACH], *more]))}</small>")
+        cells.append(f'<td class="text">{" ".join(parts)}</td>')
+    return cells
+
+
+# What the page's script needs to open a query: both lists, and all that explains them.
+
+
+def query_data(results: Results, rival: ListsBeside | None, rows: Sequence[int]) -> Json:
+    measures = query_measures(results)
+    questions, own = results.questions, results.responses
+    broken, cuts = broken_rules(results), [cut_at(results), rival and rival.cut_at]
+    queries = []
+    ids: set[str] = set()
+    systems = [own, *([rival.responses] if rival else [])]
+    values = [_values(responses, measures, rows) for responses in systems]
+    for index, row in enumerate(rows):
+        lists = [own.items.row(row)]
+        lists += [list(map(rival.readable, rival.responses.items.row(row)))] if rival else []
+        sides = [
+            _side(responses, row, items) for responses, items in zip(systems, lists, strict=True)
+        ]
+        for at, side in enumerate(sides):
+            side["values"] = values[at][index]
+            side |= _beyond_the_page(lists[at], lists[at - 1], cuts[at])
+        shown = [item for side in sides for item in side["items"]]
+        relevant = _relevant(systems, row)
+        missed = _row(own.missed, row)
+        stages = own.stages[own.missed.span(row)] if own.missed else ()
+        query = {
+            "question": questions.texts and _cut(questions.texts[row], _LONGEST_ANSWER),
+            "answers": questions.answers and _bounded(list(questions.answers[row])),
+            "seeds": _row(questions.seed_items, row),
+            "missed": [[item, STAGES[stage]] for item, stage in zip(missed, stages, strict=False)],
+            "relevant": sorted(relevant.intersection(shown)),
+            "unlisted": _unlisted(own, row, len(missed)),
+            "broken": [[item, INVARIANTS[rule]] for rule, item in broken.get(row, ())],
+            "sides": sides,
+        }
+        queries.append({key: value for key, value in query.items() if value})
+        ids.update(missed, _row(questions.seed_items, row), *(side["items"] for side in sides))
+    others = rival.titles if rival else {}
+    titles = {item: results.titles.get(item) or others.get(item) for item in sorted(ids)}
+    return {
+        "names": ["this system", *([rival.name] if rival else [])],
+        "measures": [measure_label(results.report, name) for name in measures],
+        "meanings": [measure_meaning(name) or OWN_MEASURE for name in measures],
+        "signs": [results.report.definitions[name].sign for name in measures],
+        "counts": [is_count(name, _some_values(systems, name)) for name in measures],
+        "titles": [[item, _cut(title, 200)] for item, title in titles.items() if title],
+        "queries": queries,
+    }
+
+
+def _relevant(systems: Sequence[Responses], row: int) -> set[str]:
+    known = (ids for own in systems for ids in (own.found, own.missed, own.relevant))
+    return {item for ids in known if ids is not None for item in ids.row(row)}
+
+
+def _unlisted(own: Responses, row: int, named: int) -> int:
+    """The relevant items that are neither in the shown list nor named among its misses."""
+    if row in own.errors:
+        return 0
+    return len(_relevant([own], row).difference(_row(own.items, row))) - named
+
+
+def _beyond_the_page(items: list[str], others: list[str], cut: int | None) -> Json:
+    """Where the other list's items stand in the part of this one that is not shown."""
+    side: Json = {"cut": True} if cut is not None and len(items) >= cut else {}
+    if hidden := items[MOST_ITEMS:]:
+        wanted, ranks = set(others[:MOST_ITEMS]), enumerate(hidden, MOST_ITEMS)
+        side |= {"more": len(hidden), "below": [[i, rank] for rank, i in ranks if i in wanted]}
+    return side
+
+
+def _some_values(systems: Sequence[Responses], name: str) -> list[float]:
+    columns = (own.values[name][:_SAMPLED_VALUES] for own in systems if name in own.values)
+    return [value for column in columns for value in column[np.isfinite(column)].tolist()]
+
+
+def _values(responses: Responses, measures: list[str], rows: Sequence[int]) -> list[list[float]]:
+    table = np.full((len(rows), len(measures)), np.nan)
+    for column, name in enumerate(measures):
+        if name in responses.values:
+            table[:, column] = responses.values[name][rows]
+    listed: list[list[float]] = table.round(4).tolist()
+    return listed
+
+
+def _row(ids: IdRows | None, row: int) -> list[str]:
+    return [] if ids is None else ids.row(row)[:MOST_ITEMS]
+
+
+def _side(responses: Responses, row: int, items: list[str]) -> Json:
+    side: Json = {"items": items[:MOST_ITEMS]}
+    if responses.scores is not None:
+        scores = responses.scores[responses.items.span(row)][:MOST_ITEMS]
+        side["scores"] = list(map(_short, scores.tolist()))
+    if responses.texts and (text := responses.texts[row]):
+        side["text"] = _cut(text, _LONGEST_ANSWER)
+    if responses.evidence and (evidence := responses.evidence[row]):
+        side["evidence"] = _bounded(evidence)
+    if reasons := [(name, own[row]) for name, own in responses.reasons.items() if own[row]]:
+        # The filled measures share one reason, which is shown once.
+        by_text = {text or "": name for name, text in reversed(reasons)}
+        side["reasons"] = sorted([n, _cut(text, _LONGEST_ANSWER)] for text, n in by_text.items())
+    if row in responses.errors:
+        side["error"] = _cut(responses.errors[row], _LONGEST_EVIDENCE)
+    return side
+
+
+def _cut(text: str, most: int) -> str:
+    return text if len(text) <= most else f"{text[:most]} [{len(text) - most:,} more characters]"
+
+
+def _short(value: float) -> float | None:
+    return float(f"{value:.5g}") if math.isfinite(value) else None
+
+
+def _bounded(value: Any, depth: int = _DEEPEST_EVIDENCE) -> Any:
+    """A system's own data may be of any size."""
+    if isinstance(value, float):
+        return _short(value)
+    if isinstance(value, str):
+        return _cut(value, _LONGEST_EVIDENCE)
+    if not isinstance(value, list | Mapping):
+        value = canonical(value)
+    if isinstance(value, list):
+        return [_bounded(entry, depth - 1) for entry in value[:MOST_ITEMS]] if depth else "..."
+    if isinstance(value, Mapping):
+        pairs = list(value.items())[:MOST_ITEMS]
+        return {str(key): _bounded(entry, depth - 1) for key, entry in pairs} if depth else "..."
+    return value
+
+
+def _longest(items: IdRows) -> int:
+    return int(items.lengths.max(initial=0))
+
+
+def _may_be_cut_at(items: IdRows, results: Results) -> int | None:
+    """For lists whose full length is not stored: a baseline's, or a reference's."""
+    longest, keep = _longest(items), results.config["output"].get("keep") or DEFAULT_KEEP
+    is_whole = longest < min(keep, DEFAULT_KEEP) or longest == results.report.case.request.get(
+        "limit"
+    )
+    return None if is_whole else longest
+
+
+def has_moved(job: Outcome) -> bool:
+    verdict = job.verdict
+    return bool(verdict and verdict.comparison and verdict.status != "unchanged")
+
+
+def rival_of(view: View, peer: tuple[str, Outcome] | None = None) -> ListsBeside | None:
+    """The baseline if anything differs from it; or else a `peer` of the sweep, or a reference."""
+    results, baseline = view.results, view.job.baseline
+    is_paired = not view.verdict.texts(QUESTIONS_DIFFER)
+    if baseline is not None and view.comparison and has_moved(view.job) and is_paired:
+        if view.verdict.queries is not None:
+            baseline = on_rows_of(baseline, results)
+        else:
+            baseline = opened(baseline, results)
+        # A measure that is defined differently now was not compared.
+        compared = [n for n, entry in view.comparison.measures.items() if entry.queries]
+        responses = Responses(baseline.items, {name: baseline.values[name] for name in compared})
+        readable = readable_ids(baseline, results)
+        cut = baseline.head.lists_cut_at
+        cut = _may_be_cut_at(baseline.items, results) if cut is None else cut
+        return ListsBeside("baseline", responses, {}, readable or str, readable is None, cut)
+    if peer is not None and (other := peer[1].results) is not None and peer[1].has_lists:
+        return ListsBeside(peer[0], other.responses, other.titles, cut_at=cut_at(other))
+    if (name := strongest_reference(results)) is not None:
+        own = results.systems[name]
+        return ListsBeside(name, own, {}, cut_at=_may_be_cut_at(own.items, results))
+    return None
+
+
+def remark_on(rival: ListsBeside | None, job: Outcome) -> str:
+    if rival is not None and rival.is_unreadable:
+        return "The baseline's ids were hashed with another key, so they match nothing here."
+    if job.verdict and job.verdict.texts(QUESTIONS_DIFFER):
+        return "The baseline had other questions, so its responses are not shown."
+    if job.baseline is None and has_moved(job):
+        if job.verdict and job.verdict.against:
+            return "The old system's lists were not stored, so they are not shown."
+        return "The baseline of this run has since been replaced, so its lists are not shown."
+    return ""

@@ -1,1 +1,0 @@
-"""Plan jobs, measure them, and publish their files."""

@@ -1,0 +1,1 @@
+"""Blind reviews as they are stored, and their tally."""

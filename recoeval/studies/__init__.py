@@ -1,1 +1,0 @@
-"""Whatever runs jobs to answer one question."""

@@ -1,1 +1,0 @@
-"""`drift.against`: the system of a git revision, run on today's data as the baseline."""

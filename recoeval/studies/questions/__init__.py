@@ -1,1 +1,0 @@
-"""Drafting a test set from documents."""

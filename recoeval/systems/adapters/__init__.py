@@ -1,1 +1,0 @@
-"""The user's own system: a Python object, an HTTP service or a child process."""

@@ -1,0 +1,76 @@
+"""The options that compute nothing: no retriever, every item, and the retriever's list as it is."""
+
+from dataclasses import dataclass, field
+from typing import ClassVar
+
+from pydantic import field_validator
+
+from recoeval.model.arrays import Ragged
+from recoeval.model.case import Queries, Run
+from recoeval.model.components import RetrieverSettings, StrategySettings
+from recoeval.model.context import Candidates, Context, Retriever, Strategy
+from recoeval.model.errors import InputError
+from recoeval.model.ids import Ids
+from recoeval.systems.text.ranking import evidence_within
+
+# No retriever, for a strategy that is a whole system.
+
+
+class NoneRetrieverSettings(RetrieverSettings):
+    def build(self, context: Context) -> Retriever:
+        raise InputError(
+            "the strategy reads its candidates, but the job has no retriever",
+            "retriever=none",
+            "choose one, such as retriever=file retriever.path=RUN",
+        )
+
+
+# Every eligible item. It says so instead of listing them.
+
+
+class Everything:
+    def retrieve(self, queries: Queries, depth: int | None) -> Run:
+        return Run(Ragged.empty(len(queries)), all_eligible=True)
+
+
+class FullRetrieverSettings(RetrieverSettings):
+    needs: ClassVar[frozenset[str]] = frozenset({"corpus"})
+    ranks: ClassVar[bool] = False
+
+    @field_validator("depth")
+    @classmethod
+    def _has_no_depth(cls, depth: int | None) -> None:
+        if depth is not None:
+            raise ValueError("retriever=full offers every eligible item, so it has no depth")
+
+    def build(self, context: Context) -> Retriever:
+        return Everything()
+
+
+# The retriever's list, cut to the limit. Nothing is cleaned up, so its faults stay visible.
+
+
+@dataclass(frozen=True)
+class AsIs:
+    limit: int | None
+    item_ids: Ids = field(default_factory=Ids)
+
+    def select(self, queries: Queries, candidates: Candidates) -> Run:
+        found = candidates.fetch()
+        return Run(
+            found.lists.head(self.limit),
+            found.extra_ids,
+            scored=found.scored,
+            passed_over=Ragged.empty(len(queries)),
+            ties_matter=found.ties_matter,
+            texts=found.texts,
+            evidence=evidence_within(found, self.limit, self.item_ids),
+            latency_ms=found.latency_ms,
+        )
+
+
+class AsIsStrategySettings(StrategySettings):
+    needs_ranked_candidates = True
+
+    def build(self, context: Context) -> Strategy:
+        return AsIs(context.request.limit, Ids() if context.corpus is None else context.corpus.ids)

@@ -1,1 +1,0 @@
-"""What the strategies that pick one item for several people share."""

@@ -1,1 +1,0 @@
-"""Which items are considered. Each `type` in conf/retriever is a module here."""

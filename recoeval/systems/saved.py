@@ -1,0 +1,94 @@
+"""Systems that answer with what was saved earlier: a run, whole responses, or traces."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from recoeval.model.case import Queries, Run
+from recoeval.model.components import RetrieverSettings, StrategySettings
+from recoeval.model.context import Candidates, Context, Retriever, Strategy
+from recoeval.model.ids import Ids
+from recoeval.model.settings import LocalPath
+
+Order = Literal["score", "distance", "rank"]
+
+
+# Candidates from a saved run.
+
+
+def run_from(source: Any, queries: Queries, item_ids: Ids, order: Order = "score") -> Run:
+    """`source` is a path, a dict, a list of records or a data frame."""
+    from recoeval.io.runs.ranked import read_run
+
+    return read_run(source, queries.ids, item_ids, order, "retriever.order")
+
+
+@dataclass(frozen=True)
+class SavedRun:
+    path: Path
+    order: Order
+    item_ids: Ids
+
+    def retrieve(self, queries: Queries, depth: int | None) -> Run:
+        """The whole file at any depth, so that a miss can be told from a low rank."""
+        return run_from(self.path, queries, self.item_ids, self.order)
+
+
+class FileRetrieverSettings(RetrieverSettings):
+    path: LocalPath
+    order: Order
+
+    def build(self, context: Context) -> Retriever:
+        return SavedRun(
+            self.path, self.order, Ids() if context.corpus is None else context.corpus.ids
+        )
+
+
+# Whole responses that a system saved earlier. They are neither cut nor cleaned up.
+
+
+@dataclass(frozen=True)
+class SavedResponses:
+    path: Path
+    order: Order
+    item_ids: Ids
+
+    def select(self, queries: Queries, candidates: Candidates) -> Run:
+        from recoeval.io.runs.ranked import read_responses
+
+        spoken = queries.audio is not None
+        return read_responses(self.path, queries.ids, self.item_ids, self.order, spoken)
+
+
+class FileStrategySettings(StrategySettings):
+    reads_candidates = "never"
+    writes_text = True
+
+    path: LocalPath
+    order: Order
+
+    def build(self, context: Context) -> Strategy:
+        item_ids = Ids() if context.corpus is None else context.corpus.ids
+        return SavedResponses(self.path, self.order, item_ids)
+
+
+# The responses that came with a case's traces.
+
+
+@dataclass(frozen=True)
+class RecordedResponses:
+    responses: Callable[[Ids], Run]
+
+    def select(self, queries: Queries, candidates: Candidates) -> Run:
+        return self.responses(queries.ids)
+
+
+class RecordedStrategySettings(StrategySettings):
+    needs = frozenset({"traces"})
+    reads_candidates = "never"
+    writes_text = True
+
+    def build(self, context: Context) -> Strategy:
+        assert context.recorded is not None
+        return RecordedResponses(context.recorded)

@@ -1,0 +1,185 @@
+"""From a run to its verdict, and which answers count as a person's."""
+
+import json
+
+import pytest
+
+from recoeval.commands.review import rounds
+from recoeval.store.job_folder import read_job
+from recoeval.store.reviews.pair import ReviewPair
+from recoeval.store.reviews.status import review_status
+from tests.browser import serious_faults
+from tests.commands.review.reviewing import (
+    complete_round,
+    fill_in,
+    finish,
+    likes,
+    reviewed,
+    saved,
+    show_tally,
+    two_runs,
+)
+from tests.journeys.test_protocols import GOOD, OFFLINE, as_json
+from tests.model_server import ModelServer
+
+VISIBLE = "Mozilla/5.0 (X11; Linux x86_64) AppleWebKit/537.36 Chrome/140.0.0.0 Safari/537.36"
+
+
+@pytest.fixture
+def new_tab(browser):
+    """By default, it has neither of the two signs by which the server knows automation."""
+    contexts = []
+
+    def make(*, driven=False, headless=False):
+        contexts.append(browser.new_context(user_agent=None if headless else VISIBLE))
+        if not driven:
+            contexts[-1].add_init_script(
+                "Object.defineProperty(navigator, 'webdriver', {value: false})"
+            )
+        return contexts[-1].new_page()
+
+    yield make
+    for context in contexts:
+        context.close()
+
+
+def decide(cli, tab, decision, *arguments):
+    """Reviews the one query of a protocol, and returns the tally's headline."""
+    said = []
+
+    def work(url):
+        tab.goto(url)
+        fill_in(tab, decision)
+        finish(tab)
+        said.append(show_tally(tab))
+
+    reviewed(cli, *arguments, work=work)
+    return said[0]
+
+
+@pytest.mark.slow
+def test_a_replayed_pick_goes_from_its_run_to_a_persons_verdict(cli, new_tab, monkeypatch):
+    monkeypatch.delenv("OPENAI_API_KEY", raising=False)
+    job = ("case=duo", "strategy=llm_pick")
+    with ModelServer(chat=lambda body: as_json("Baby Driver")) as server:
+        cli(*job, *server.live(max_calls=1))
+    run = cli(*job, "provider=replay", "provider.cassette=calls.jsonl")
+    assert run.json["status"] == "awaiting-owner-review"
+    report, tab = run.read("report.json"), new_tab()
+
+    def look(url):
+        tab.goto(url)
+        assert GOOD in tab.locator(".response", has_text="Baby Driver").text_content()
+        assert tab.locator(".candidates .title").all_text_contents() == [
+            *("Baby Driver", "Run Lola Run", "Scott Pilgrim vs. the World"),
+            "The Grand Budapest Hotel",
+        ]
+        described = tab.locator(".candidates").text_content()
+        assert "devoted concierge" in described and "minutes: 81" in described
+        assert "bridge" not in described
+        assert serious_faults(tab) == []
+
+    reviewed(cli, work=look)
+    tab.goto("about:blank")
+    assert decide(cli, tab, "accept") == "One person accepted the response of this run."
+    tab.goto((run.folder / "summary.html").as_uri())
+    assert "accepted these results" in tab.locator("header").first.text_content()
+    assert cli("review", "--tally").json["state"] == "accepted"
+    assert run.read("report.json") == report
+
+
+@pytest.mark.parametrize("sign", ["driven", "headless", "flag", "one answer"])
+def test_any_sign_of_automation_keeps_a_round_from_being_a_persons(cli, new_tab, sign):
+    cli("case=duo", *OFFLINE)
+    if sign == "one answer":
+
+        def answer_once(url):
+            driven = new_tab(driven=True)
+            driven.goto(url)
+            driven.get_by_label("Why?").fill("From a driver.")
+            saved(driven)
+
+        reviewed(cli, work=answer_once)
+    tab = new_tab(driven=sign == "driven", headless=sign == "headless")
+    said = decide(cli, tab, "accept", *["--automated"] * (sign == "flag"))
+    assert said == "Only automation has answered, which gives no verdict."
+    assert tab.get_by_text("This round counts as automated").is_visible()
+
+
+def test_the_headline_reports_the_latest_review_first(cli, new_tab):
+    cli("case=duo", *OFFLINE)
+    cli.write("mine.yaml", "questions: [Is it short?]")
+    tab, again = new_tab(), ("--questions", "mine.yaml")
+    decide(cli, tab, "reject")
+    assert decide(cli, tab, "accept", *again) == (
+        "One person accepted the response of this run. "
+        "In an earlier review, one person rejected the response of this run."
+    )
+    assert cli("review", "--tally").json["state"] == "accepted"
+
+
+def test_the_latest_comparison_leads_and_only_its_own_rater_takes_a_rejection_back(cli):
+    contest = two_runs(cli)
+    for size, liked, wins in [(5, "new", 5), (6, "old", 0), (5, "new", 5)]:
+        complete_round(rounds.review_for(contest, size), contest, likes(liked))
+        said = cli("review", "challenger", "--tally").json["description"]
+        assert said.startswith(f"One person preferred this run on {wins} of {size} queries")
+    alone = ReviewPair.alone(contest.results)
+    complete_round(rounds.review_for(alone, 5), alone, likes("old"), "ann")
+    complete_round(rounds.review_for(alone, 10), alone, likes("new", "accept"), "bob")
+    assert cli("review", "challenger", "--tally").json["state"] == "rejected"
+    complete_round(rounds.review_for(alone, 6), alone, likes("new", "accept"), automated=True)
+    said = cli("review", "challenger", "--tally").json["description"]
+    assert said.startswith("The latest review was automated")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("place", ["project/outputs/run", "project/run", "outside/run"])
+def test_a_review_from_another_folder_keeps_the_verdict(cli, page, monkeypatch, place):
+    run, project = cli.home / place, cli.write("project/notes.txt", "").parent
+    monkeypatch.chdir(project)
+    cli("case=duo", *OFFLINE, f"output.dir={run}")
+    contest = ReviewPair.alone(read_job(run))
+    complete_round(rounds.review_for(contest, 8), contest, likes("Run", "accept"))
+    cli("review", "--tally")
+    if place != "outside/run":
+        # As version 0.1.0 left it.
+        (run / "review-folders.txt").unlink()
+    monkeypatch.chdir(cli.write("elsewhere/notes.txt", "").parent)
+
+    def begin(url):
+        page.goto(url)
+        page.get_by_text("Round 2").wait_for()
+        fill_in(page)
+        saved(page)
+
+    reviewed(cli, run, work=begin)
+    page.goto((run / "summary.html").as_uri())
+    assert "accepted these results" in page.locator("header").first.text_content()
+    assert not (cli.home / "elsewhere/outputs").exists()
+
+
+@pytest.mark.slow
+def test_an_unfinished_round_of_the_first_release_is_resumed(cli, page):
+    contest = two_runs(cli)
+    review = rounds.review_for(contest, 5)
+    complete_round(review, contest, likes("new"), finish=False)
+    later = {"folder", "questions_file", "finished_at", "candidates", "abstained", "citations"}
+    later |= {"passages", "artist", "facts", "link", "picture", "audio", "unanswerable"}
+    for path in review.folder.rglob("*.json"):
+        old = json.loads(
+            path.read_text(), object_hook=lambda keys: {k: keys[k] for k in keys.keys() - later}
+        )
+        if "sample" in old:
+            # That release counted an abstention as no response.
+            old["sample"]["unanswered"] = 3
+        path.write_text(json.dumps(old, sort_keys=True))
+    review.folder.rename(review.folder.with_name(review.folder.name[:-12] + "0" * 12))
+
+    def work(url):
+        page.goto(f"{url}#5")
+        finish(page)
+
+    said = reviewed(cli, "challenger", "--against", "incumbent", "--queries", "5", work=work).err
+    assert "Resuming round 1" in said
+    assert "finished" not in said and review_status(contest.results).state == "pending"
