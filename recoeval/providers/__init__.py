@@ -1,1 +1,1 @@
-"""Model calls. Each `type` in conf/provider is a module here."""
+"""Model providers: offline stand-ins, local models, served models, and the proxy."""

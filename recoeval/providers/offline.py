@@ -25,6 +25,14 @@ _STAND_INS = {
 }
 
 
+class OfflineProviderSettings(ProviderSettings):
+    def offers(self) -> frozenset[str]:
+        return frozenset({"embeddings", "reranking", "answering"})
+
+    def open(self, shared: Path) -> Provider:
+        return Offline()
+
+
 class Offline(Provider):
     mode = "offline"
     cache_key = "offline"
@@ -41,7 +49,7 @@ class Offline(Provider):
         return vectors
 
     def rerank(self, query: str, passages: Sequence[str]) -> Floats:
-        """The query's terms that each passage holds, rare ones first, and then its word pairs."""
+        """Score passages by the query's terms and word pairs in them. Rare ones weigh more."""
         self._used.add("reranking")
         asked = content_terms(query)
         held = [{*terms, *pairwise(terms)} for terms in map(content_terms, passages)]
@@ -70,17 +78,9 @@ def _hashed(text: str) -> Floats:
 
 @lru_cache(maxsize=1 << 16)
 def _features(term: str) -> list[tuple[int, float]]:
-    """The term and its runs of letters, so that related forms and misspellings stay close."""
+    """Hash a term and its letter n-grams, so that related forms and misspellings stay close."""
     marked = f"<{term}>"
     grams = [marked[at : at + _GRAM] for at in range(len(marked) - _GRAM + 1)]
     weighted = [(term, 1.0), *((gram, len(grams) ** -0.5) for gram in grams)]
     hashes = [(zlib.crc32(feature.encode()), weight) for feature, weight in weighted]
     return [(code % _DIMENSIONS, weight if code >> 31 else -weight) for code, weight in hashes]
-
-
-class OfflineProviderSettings(ProviderSettings):
-    def offers(self) -> frozenset[str]:
-        return frozenset({"embeddings", "reranking", "answering"})
-
-    def open(self, shared: Path) -> Provider:
-        return Offline()

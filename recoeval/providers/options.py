@@ -21,10 +21,9 @@ _REQUIRED = {
 }
 
 
-# Any OpenAI-compatible server, under a budget.
-
-
 class LiveProviderSettings(LiveSettings):
+    """Calls any OpenAI-compatible server, under a budget."""
+
     def preflight(self) -> None:
         self._check(_REQUIRED)
 
@@ -78,14 +77,13 @@ class LiveProviderSettings(LiveSettings):
         return Live(self, shared)
 
 
-# Answers from a cassette. Nothing here can send a request.
-
-
 class ReplayProviderSettings(ServedSettings):
+    """Answers from a cassette, and cannot send a request."""
+
     cassette: LocalPath
 
     def shape(self) -> dict[str, Any]:
-        """What is not given is taken from the recording that agrees with what is."""
+        """Return the request settings, filling unset ones from the recording that matches."""
         given = super().shape()
         recording = self._recording()
         shapes = recording.shapes or recording.judge_shapes[-1:]
@@ -124,11 +122,20 @@ class ReplayProviderSettings(ServedSettings):
         return Recorded(self.shape(), self._recording(), self.cassette)
 
     def _recording(self) -> Recording:
-        """A job that calls no model needs no cassette."""
+        """Read the cassette if it exists, since a job that calls no model needs none."""
         return read_cassette(self.cassette) if self.cassette.exists() else Recording()
 
 
-# The provider of a rehearsal: everything fits it, and the pipeline then runs no system.
+class DryProviderSettings(ServedSettings):
+    """Plans calls without making them. It offers every service, and no system is run."""
+
+    baseline_name = "dry"
+
+    def offers(self) -> frozenset[str]:
+        return frozenset(FROM_PROVIDER)
+
+    def open(self, shared: Path) -> Provider:
+        return Dry(self)
 
 
 class Dry(Provider):
@@ -141,13 +148,3 @@ class Dry(Provider):
         prefix = self._settings.shape().get(f"{role}_prefix", "")
         distinct = [prefix + text for text in dict.fromkeys(texts)]
         return len(list(batches(distinct, self._settings.embedding_batch)))
-
-
-class DryProviderSettings(ServedSettings):
-    baseline_name = "dry"
-
-    def offers(self) -> frozenset[str]:
-        return frozenset(FROM_PROVIDER)
-
-    def open(self, shared: Path) -> Provider:
-        return Dry(self)

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from recoeval.model.errors import IncompleteError
+from recoeval.providers.served.faults import status_fault
 from recoeval.providers.served.recorded import is_strict
-from recoeval.providers.served.wire import status_fault
 from tests.model_server import Response, completion, failure, word_counts
 
 HELLO = [{"role": "user", "content": "Hello"}]

@@ -1,4 +1,4 @@
-"""Real models on this machine, by hub name or folder."""
+"""The option `provider=local`: models that run on this machine, named by hub name or folder."""
 
 import os
 from pathlib import Path
@@ -28,7 +28,7 @@ class LocalProviderSettings(ProviderSettings):
         return frozenset({"embeddings", "reranking", "transcription", "answering"})
 
     def models(self) -> dict[str, ModelName]:
-        """By service. `model` is the key that people reach for, whatever kind they name."""
+        """Return the model for each service. `provider.model` may name a model of any kind."""
         main = ModelName(self.model, "provider.model")
         is_default, kind = main.repository == MINILM and not main.folder, main.service()
         speech = ModelName(_WHISPER, main.setting) if is_default else main
@@ -42,7 +42,7 @@ class LocalProviderSettings(ProviderSettings):
         }
 
     def prefixes(self) -> dict[Role, str]:
-        """Those that replace the model's own."""
+        """Return the prefixes that the user set, which replace the model's own."""
         given: dict[Role, str | None] = {"query": self.query_prefix, "passage": self.passage_prefix}
         return {role: prefix for role, prefix in given.items() if prefix is not None}
 
@@ -55,7 +55,7 @@ class LocalProviderSettings(ProviderSettings):
         return {"type": self.type, "language": self.language, **models, **prefixes}
 
     def preflight(self) -> None:
-        """A misspelt `model` must not pass unseen in a job that happens not to embed."""
+        """Check that `model` exists, so that a typo fails even a job that embeds nothing."""
         main = ModelName(self.model, "provider.model")
         if main.repository != MINILM:
             ModelFiles(main).need("config.json")
@@ -67,7 +67,7 @@ class LocalProviderSettings(ProviderSettings):
 
 
 def entailment_provider(model: str, setting: str) -> Provider:
-    """It serves `entail` alone, so a job may have it beside any other provider."""
+    """Open a provider that serves only `entail`, for use beside the job's own provider."""
     from recoeval.providers.local.serving import Local
 
     return Local({"entailment": ModelName(model, setting)}, {}, None, _default_cache())

@@ -1,14 +1,11 @@
-"""Text encoders: a sentence embedder and a cross-encoder.
+"""Text encoders: a sentence embedder, a cross-encoder and an entailment model.
 
-No input is padded or split between threads, so its result depends on nothing but itself.
+No input is padded or split between threads, so its result does not depend on the other inputs.
 """
 
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager
 from copy import copy, deepcopy
-from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple, Self, TypeVar
@@ -19,6 +16,12 @@ from recoeval.model.arrays import Vectors
 from recoeval.model.errors import RecoevalError, missing_extra
 from recoeval.model.hashing import Digest, hash_path
 from recoeval.model.provider import Role
+from recoeval.providers.local.conventions import (
+    POOLINGS,
+    network_settings,
+    read_conventions,
+    unit_rows,
+)
 from recoeval.providers.local.model_files import MINILM, ModelFiles, ModelName, read_weights
 from recoeval.providers.local.networks import (
     REVISION,
@@ -32,6 +35,8 @@ from recoeval.providers.local.networks import (
     is_plain_bert,
 )
 
+T = TypeVar("T")
+
 Inputs = Mapping[bytes, tuple[str, str]]
 Task = Callable[[], dict[bytes, Vectors]]
 _WEIGHTS = ("onnx/model.onnx", "model.onnx", "model.safetensors")
@@ -40,28 +45,9 @@ _USUAL_LENGTH = 512
 _NO_LIMIT = 10**9
 
 _ENTAILED = ("entailment", "entailed", "entails", "supported", "supports", "consistent")
-
-T = TypeVar("T")
 # Enough to repay fetching the weights from memory. A longer text runs alone.
 BATCH_TOKENS = 256
-_WAITING_FOR_EACH_THREAD = 4
 _TRIED_SHAPES = ((3, 3), (2, 9))
-
-POOLINGS: dict[str, Callable[[Vectors], Vectors]] = {
-    "mean_tokens": lambda states: states.mean(0),
-    "cls_token": lambda states: states[0],
-    "lasttoken": lambda states: states[-1],
-    "max_tokens": lambda states: states.max(0),
-}
-_SHORT_NAMES = {"mean": "mean_tokens", "cls": "cls_token", "max": "max_tokens"}
-_PROMPT_NAMES: dict[Role, tuple[str, ...]] = {
-    "query": ("query",),
-    "passage": ("document", "passage", "corpus"),
-}
-_LENGTH_KEYS: dict[Role, str] = {"query": "query_length", "passage": "document_length"}
-# Early releases named the file of the network's settings after its family.
-_FAMILIES = ("bert", "roberta", "distilbert", "camembert", "albert", "xlm-roberta", "xlnet")
-SIMILARITIES = ("cosine", "dot", "euclidean")
 
 
 class _Tokenized(NamedTuple):
@@ -72,7 +58,7 @@ class _Tokenized(NamedTuple):
 
 
 class Encoder:
-    """`key` covers all that decides its outputs."""
+    """A tokenizer with its network. `key` is a hash of everything that decides its outputs."""
 
     service: str
     # What `ModelName.service` may call a model of this kind, where that is not `service`.
@@ -114,7 +100,7 @@ class Encoder:
         self.key = Digest("encoder").data(parts).hex()
 
     def tasks(self, inputs: Inputs) -> Iterator[Task]:
-        """Each gives the results of some inputs, under their keys."""
+        """Yield tasks, each of which returns the results of some inputs by their keys."""
         for key, texts in inputs.items():
             yield partial(self._alone, key, texts)
 
@@ -125,7 +111,7 @@ class Encoder:
         return {key: self(texts)}
 
     def _prepare(self, files: ModelFiles) -> list[Any]:
-        """Chooses how the network's output is read, and returns those choices."""
+        """Choose how the network's output is read, and return those choices for the key."""
         raise NotImplementedError
 
     def _run(self, first: str, second: str | None = None) -> Vectors:
@@ -136,29 +122,13 @@ class Encoder:
         return self._network(np.array(ids, np.int64), np.array(segments, np.int64))
 
 
-class CrossEncoder(Encoder):
-    service = "reranking"
-
-    def __call__(self, texts: tuple[str, str]) -> Vectors:
-        """The score of a query and a passage."""
-        output = self._run(*texts)
-        if output.shape not in ((1,), (2,)):
-            raise self.name.unusable("it gives no score for a pair", "name a cross-encoder")
-        return output if len(output) == 1 else output[1:] - output[:1]
-
-    def _prepare(self, files: ModelFiles) -> list[Any]:
-        if isinstance(self._network, OnnxNetwork):
-            self._network.prefer("logits")
-        return []
-
-
 class Embedder(Encoder):
     service = "embeddings"
 
     def tasks(self, inputs: Inputs) -> Iterator[Task]:
-        """The vector of each text after its prefix, at the length that the model gives it."""
+        """Yield tasks that embed each text after its prefix, without normalising the vector."""
         members = (self._tokenized(key, texts) for key, texts in inputs.items())
-        for batch in of_equal_length(members, lambda member: len(member.ids)):
+        for batch in _of_equal_length(members, lambda member: len(member.ids)):
             if len(batch) > 1 and self._takes_batches:
                 yield partial(self._vectors, batch)
             else:
@@ -176,7 +146,7 @@ class Embedder(Encoder):
 
     @cached_property
     def _takes_batches(self) -> bool:
-        return keeps_rows_apart(self._network, self._tokenizer.get_vocab_size(False))
+        return _keeps_rows_apart(self._network, self._tokenizer.get_vocab_size(False))
 
     def _tokenized(self, key: bytes, texts: tuple[str, str]) -> _Tokenized:
         prefix, text = (part.lower() if self._lowers else part for part in texts)
@@ -229,8 +199,62 @@ class Embedder(Encoder):
         return [self._pooling, stated.pools_prefix, self._lowers, *shortening]
 
 
+class CrossEncoder(Encoder):
+    service = "reranking"
+
+    def __call__(self, texts: tuple[str, str]) -> Vectors:
+        """The score of a query and a passage."""
+        output = self._run(*texts)
+        if output.shape not in ((1,), (2,)):
+            raise self.name.unusable("it gives no score for a pair", "name a cross-encoder")
+        return output if len(output) == 1 else output[1:] - output[:1]
+
+    def _prepare(self, files: ModelFiles) -> list[Any]:
+        if isinstance(self._network, OnnxNetwork):
+            self._network.prefer("logits")
+        return []
+
+
+class EntailmentModel(Encoder):
+    """A natural language inference model: the probability that a premise entails a claim."""
+
+    service = "entailment"
+    also_known_as = "reranking"
+
+    def __call__(self, texts: tuple[str, str]) -> Vectors:
+        return np.array([self._probability(*texts)], np.float32)
+
+    def _probability(self, premise: str, claim: str) -> float:
+        """Score a pair. One that is too long for the model is read in parts, and not cut."""
+        if len(self._tokenizer.encode(premise, claim).ids) <= self._length:
+            logits = self._run(premise, claim).astype(np.float64)
+            odds = np.exp(logits - logits.max())
+            return float(odds[self._entailed] / odds.sum())
+        if len(claim) > len(premise):
+            middle = _near_a_space(claim, len(claim) // 2)
+            return min(self._probability(premise, c) for c in (claim[:middle], claim[middle:]))
+        third = len(premise) // 3
+        overlapping = premise[: len(premise) - third], premise[third:]
+        return max(self._probability(part, claim) for part in overlapping)
+
+    def _prepare(self, files: ModelFiles) -> list[Any]:
+        self._tokenizer.no_truncation()
+        if isinstance(self._network, OnnxNetwork):
+            self._network.prefer("logits")
+        labels = files.json("config.json").get("id2label") or {}
+        entailed = [int(at) for at, label in labels.items() if str(label).lower() in _ENTAILED]
+        if len(entailed) != 1 or len(labels) < 2 or self._run("a", "a").shape != (len(labels),):
+            raise self.name.unusable(
+                "it has no class named entailment",
+                "name a model of natural language inference, with its classes under id2label in "
+                "config.json",
+            )
+        self._entailed = entailed[0]
+        return [self._entailed]
+
+
 def _is_minilm(config: dict[str, Any]) -> bool:
-    """Its ONNX export lacks the files that state its length (256) and its pooling (the mean)."""
+    """Recognise MiniLM, whose ONNX export states neither its length (256) nor its mean pooling."""
     return config.get("_name_or_path") == MINILM
 
 
@@ -265,55 +289,13 @@ def _bert(files: ModelFiles, weights: Path) -> Network:
     return network
 
 
-# A model of natural language inference: how probable it is that a premise entails a claim.
-
-
-class EntailmentModel(Encoder):
-    service = "entailment"
-    also_known_as = "reranking"
-
-    def __call__(self, texts: tuple[str, str]) -> Vectors:
-        return np.array([self._probability(*texts)], np.float32)
-
-    def _probability(self, premise: str, claim: str) -> float:
-        """A pair that is too long for the model is read in parts, so that no text is cut off."""
-        if len(self._tokenizer.encode(premise, claim).ids) <= self._length:
-            logits = self._run(premise, claim).astype(np.float64)
-            odds = np.exp(logits - logits.max())
-            return float(odds[self._entailed] / odds.sum())
-        if len(claim) > len(premise):
-            middle = _near_a_space(claim, len(claim) // 2)
-            return min(self._probability(premise, c) for c in (claim[:middle], claim[middle:]))
-        third = len(premise) // 3
-        overlapping = premise[: len(premise) - third], premise[third:]
-        return max(self._probability(part, claim) for part in overlapping)
-
-    def _prepare(self, files: ModelFiles) -> list[Any]:
-        self._tokenizer.no_truncation()
-        if isinstance(self._network, OnnxNetwork):
-            self._network.prefer("logits")
-        labels = files.json("config.json").get("id2label") or {}
-        entailed = [int(at) for at, label in labels.items() if str(label).lower() in _ENTAILED]
-        if len(entailed) != 1 or len(labels) < 2 or self._run("a", "a").shape != (len(labels),):
-            raise self.name.unusable(
-                "it has no class named entailment",
-                "name a model of natural language inference, with its classes under id2label in "
-                "config.json",
-            )
-        self._entailed = entailed[0]
-        return [self._entailed]
-
-
 def _near_a_space(text: str, at: int) -> int:
     space = text.rfind(" ", at // 2 + 1, at + 1)
     return at if space < 0 else space
 
 
-# Batches that leave no trace in their results: none is padded, and each runs on one thread.
-
-
-def of_equal_length(members: Iterable[T], length: Callable[[T], int]) -> Iterator[list[T]]:
-    """A batch is given as soon as it is full, so few members are held at a time."""
+def _of_equal_length(members: Iterable[T], length: Callable[[T], int]) -> Iterator[list[T]]:
+    """Group members into batches that need no padding, and yield each as soon as it is full."""
     waiting: dict[int, list[T]] = defaultdict(list)
     for member in members:
         waiting[tokens := length(member)].append(member)
@@ -322,8 +304,8 @@ def of_equal_length(members: Iterable[T], length: Callable[[T], int]) -> Iterato
     yield from waiting.values()
 
 
-def keeps_rows_apart(network: Network, vocabulary: int) -> bool:
-    """Whether trial batches give each row the very bits that it gets alone."""
+def _keeps_rows_apart(network: Network, vocabulary: int) -> bool:
+    """Whether trial batches give each row exactly the output that it gets alone."""
     if network.scales_by_batch:
         return False
     random = np.random.default_rng(0)
@@ -337,115 +319,3 @@ def keeps_rows_apart(network: Network, vocabulary: int) -> bool:
         if not np.array_equal(together, alone):
             return False
     return True
-
-
-def side_by_side(
-    tasks: Iterable[Callable[[], T]],
-    threads: int,
-    take: Callable[[T], None],
-    stopping: Callable[[], AbstractContextManager[None]],
-) -> None:
-    """Hands each result to `take`. Within `stopping`, the tasks that have begun end early."""
-    pool, running = ThreadPoolExecutor(threads), deque[Future[T]]()
-    try:
-        for task in tasks:
-            running.append(pool.submit(task))
-            if len(running) > threads * _WAITING_FOR_EACH_THREAD:
-                take(running.popleft().result())
-        while running:
-            take(running.popleft().result())
-    except KeyboardInterrupt:
-        with stopping():
-            pool.shutdown(cancel_futures=True)
-        raise
-    finally:
-        pool.shutdown(cancel_futures=True)
-
-
-# How an embedding model is meant to be used, by the files that sentence-transformers saves.
-
-
-@dataclass(frozen=True)
-class Conventions:
-    """`pooling` is None where no file states it. `unknown_steps` are those that we cannot run.
-
-    `dimensions` is the number that a vector is cut to, after the model's own step `normalizes` it.
-    `lengths` has the tokens that a text is cut to, for each role with a limit of its own.
-    """
-
-    pooling: str | None
-    unknown_steps: tuple[str, ...]
-    pools_prefix: bool
-    prefixes: Mapping[Role, str]
-    similarity: str
-    normalizes: bool
-    dimensions: int | None
-    lengths: Mapping[Role, int]
-
-
-def network_settings(files: ModelFiles) -> dict[str, Any]:
-    stated = (files.json(f"sentence_{family}_config.json") for family in _FAMILIES)
-    return next(filter(None, stated), {})
-
-
-def read_conventions(files: ModelFiles) -> Conventions:
-    steps = {step["type"].rpartition(".")[2]: step for step in files.json("modules.json")}
-    stated = files.json(f"{steps.get('Pooling', {}).get('path') or '1_Pooling'}/config.json")
-    modes = [
-        key.removeprefix("pooling_mode_")
-        for key, is_on in stated.items()
-        if key.startswith("pooling_mode_") and is_on
-    ]
-    if mode := stated.get("pooling_mode"):
-        names = [mode] if isinstance(mode, str) else mode
-        modes = [_SHORT_NAMES.get(name, name) for name in names]
-    unknown = set(steps) - {"Transformer", "Pooling", "Normalize"}
-    unknown |= set(modes) if len(modes) > 1 else set(modes) - set(POOLINGS)
-
-    use = files.json("config_sentence_transformers.json")
-    prompts = use.get("prompts") or {}
-    default = prompts.get(use.get("default_prompt_name")) or ""
-    prefixes = {
-        role: str(next(filter(None, map(prompts.get, names)), default))
-        for role, names in _PROMPT_NAMES.items()
-    }
-    similarity = use.get("similarity_fn_name") or "cosine"
-    similarity = "dot" if similarity == "dot_product" else similarity
-    normalizes, dimensions = "Normalize" in steps, use.get("truncate_dim")
-    if dimensions is not None and (type(dimensions) is not int or dimensions < 1):
-        cause = f"its truncate_dim is {dimensions!r}"
-        fix = "make it a positive whole number in config_sentence_transformers.json"
-        raise files.name.unusable(cause, fix)
-    if normalizes and dimensions is None and similarity in SIMILARITIES:
-        similarity = "cosine"  # Between unit vectors, all three give one order.
-    pools_prefix = stated.get("include_prompt", True)
-    pooling = modes[0] if modes else None
-    network = network_settings(files)
-    return Conventions(
-        pooling=pooling,
-        unknown_steps=tuple(sorted(unknown)),
-        pools_prefix=pools_prefix,
-        prefixes=prefixes,
-        similarity=similarity,
-        normalizes=normalizes,
-        dimensions=dimensions,
-        lengths={role: int(network[key]) for role, key in _LENGTH_KEYS.items() if network.get(key)},
-    )
-
-
-def unit_rows(vectors: Vectors) -> Vectors:
-    return np.array([row / (np.linalg.norm(row) or 1.0) for row in vectors], np.float32)
-
-
-def for_dot_product(vectors: Vectors, role: Role, similarity: str) -> Vectors:
-    """Rows such that a query's times a passage's is the similarity."""
-    if similarity == "cosine":
-        return unit_rows(vectors)
-    if similarity == "dot":
-        return vectors
-    # Minus the squared distance is 2 q.p - |q|^2 - |p|^2.
-    squares = np.square(vectors).sum(1, keepdims=True)
-    ones = np.ones_like(squares)
-    return np.hstack(
-        [2 * vectors, -squares, -ones] if role == "query" else [vectors, ones, squares]
-    )

@@ -1,4 +1,4 @@
-"""Finding a model's files, in a folder or on the Hugging Face hub. No code of a model is run."""
+"""A model's files, from a folder or the Hugging Face hub. No code of a model is run."""
 
 import json
 import re
@@ -14,7 +14,7 @@ from recoeval.model.errors import InputError, missing_extra
 from recoeval.model.progress import stage
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
-MINILM_EXPORT = "Xenova/all-MiniLM-L6-v2"
+_MINILM_EXPORT = "Xenova/all-MiniLM-L6-v2"
 _WHISPER_SIZE = re.compile(r"(whisper-)?(?P<size>(tiny|base|small|medium)(\.en)?|large(-v\d)?)")
 
 _FLOATS = {"F32": "<f4", "F16": "<f2", "BF16": "<u2"}
@@ -22,7 +22,7 @@ _FLOATS = {"F32": "<f4", "F16": "<f2", "BF16": "<u2"}
 
 @dataclass(frozen=True)
 class ModelName:
-    """What the user wrote, and under which key."""
+    """A model as the user named it, with the config key that names it."""
 
     text: str
     setting: str
@@ -35,14 +35,14 @@ class ModelName:
 
     @property
     def repository(self) -> str:
-        """One spelling for each model."""
+        """The model's canonical name on the hub."""
         if size := _WHISPER_SIZE.fullmatch(self.text):
             return f"openai/whisper-{size['size']}"
         name = self.text if "/" in self.text else f"sentence-transformers/{self.text}"
-        return MINILM if name.lower() in (MINILM.lower(), MINILM_EXPORT.lower()) else name
+        return MINILM if name.lower() in (MINILM.lower(), _MINILM_EXPORT.lower()) else name
 
     def service(self) -> str:
-        """By the model's `architectures`. Its name decides only where those cannot be read."""
+        """Tell the model's kind by its `architectures`, or by its name if those are unreadable."""
         is_whisper = self.repository.startswith("openai/whisper-")
         if self.folder is None and (self.repository == MINILM or is_whisper):
             return "embeddings" if self.repository == MINILM else "transcription"
@@ -73,7 +73,7 @@ class ModelName:
 class ModelFiles:
     def __init__(self, name: ModelName) -> None:
         self.name = name
-        self._repository = MINILM_EXPORT if name.repository == MINILM else name.repository
+        self._repository = _MINILM_EXPORT if name.repository == MINILM else name.repository
 
     def find(self, *candidates: str) -> Path | None:
         """The first of these files that the model has."""
@@ -91,7 +91,7 @@ class ModelFiles:
         return path
 
     def json(self, file: str) -> Any:
-        """An empty map where the model has no such file."""
+        """Read a JSON file of the model, or return an empty map where it has none."""
         path = self.find(file)
         try:
             return {} if path is None else json.loads(path.read_bytes())
@@ -100,7 +100,7 @@ class ModelFiles:
 
     @stage("fetching the model")
     def _download(self, file: str) -> Path | None:
-        """What was fetched once is used from then on, also without a network."""
+        """Fetch a file from the hub. A cached copy is always used, so it also works offline."""
         if not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", self._repository):
             raise self.name.unusable("it is neither a folder nor a hub name")
         try:
@@ -120,7 +120,7 @@ class ModelFiles:
 
 @cache
 def _listing(repository: str) -> frozenset[str]:
-    """Out of reach of the hub, a model that was fetched before has the files that it got then."""
+    """List a model's files on the hub. Offline, a cached model has only its cached files."""
     from huggingface_hub import model_info, try_to_load_from_cache
 
     try:
@@ -131,13 +131,11 @@ def _listing(repository: str) -> frozenset[str]:
         raise
 
 
-# Reading a safetensors file: a JSON header, then the tensors' bytes.
-
-
 def read_weights(path: Path) -> dict[str, Vectors]:
-    """The floating-point tensors, as float32. numpy has no bfloat16, so that is widened here.
+    """Read the floating-point tensors of a safetensors file as float32.
 
-    They may be views of the file, so copy those that are kept.
+    The file is a JSON header followed by the tensors' bytes. NumPy has no bfloat16, so that is
+    widened here. The tensors may be views of the file, so copy those that are kept.
     """
     content = np.memmap(path, np.uint8, "r")
     start = 8 + int.from_bytes(content[:8].tobytes(), "little")

@@ -1,4 +1,4 @@
-"""A network in ONNX format, whose weights may lie in files beside it."""
+"""Networks on ONNX Runtime: a model's own ONNX file, or BERT built from its weights."""
 
 import mmap
 import re
@@ -23,34 +23,12 @@ _FIELD_13 = re.compile(rb"j[\x80-\xff]?[\x00-\x7f]\Z")
 REVISION = 2
 _ROBERTAS = ("roberta", "xlm-roberta")
 
-INPUT = "input"
+_INPUT = "input"
 _IR_VERSION, _OPSET = 9, 20
 
 
-def external_files(model: Path) -> list[PurePosixPath]:
-    """The files that hold the model's weights, relative to its folder."""
-    names = set()
-    with _mapped(model) as content:
-        at = 0
-        while (at := content.find(_LOCATION_KEY, at + 1)) >= 0:
-            if _FIELD_13.search(content[max(0, at - 3) : at]):
-                start = at + len(_LOCATION_KEY) + 1
-                if (length := content[start - 1]) >= 128:
-                    length, start = length - 128 + 128 * content[start], start + 1
-                names.add(PurePosixPath(content[start : start + length].decode()))
-    for name in names:
-        if name.is_absolute() or ".." in name.parts:
-            raise ValueError(f"it refers to weights outside its folder, at {name}")
-    return sorted(names)
-
-
-def _mapped(path: Path) -> mmap.mmap:
-    with path.open("rb") as file:
-        return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-
-
 class Network:
-    """Takes sequences of one length, without padding, and gives an output for each."""
+    """A network that takes unpadded sequences of one length and gives an output for each."""
 
     scales_by_batch = False
 
@@ -75,7 +53,7 @@ class Network:
 
     @contextmanager
     def stopping(self) -> Iterator[None]:
-        """Calls in other threads fail at their next step. One call can take many seconds."""
+        """Make calls in other threads fail at their next step, since one can take seconds."""
         self._running.terminate = True
         try:
             yield
@@ -87,7 +65,7 @@ class Network:
 
 
 class OnnxNetwork(Network):
-    """Gives the output that `output` names."""
+    """A network from an ONNX file. It returns the output that `output` names."""
 
     def __init__(self, path: Path) -> None:
         super().__init__(str(path), {})
@@ -109,27 +87,12 @@ class OnnxNetwork(Network):
         return list(self._run({name: inputs[name] for name in self._inputs}))
 
 
-# BERT's forward pass (Devlin et al. 2019), for models that are published without an ONNX file.
-#
-# RoBERTa (Liu et al. 2019) has the same layers, counts positions from 2, and names its head apart.
-
-
-def first_position(config: Mapping[str, Any]) -> int:
-    return int(config.get("pad_token_id", 1)) + 1 if config.get("model_type") in _ROBERTAS else 0
-
-
-def is_plain_bert(config: Mapping[str, Any]) -> bool:
-    return bool(
-        config.get("model_type") in ("bert", *_ROBERTAS)
-        and config.get("hidden_act", "gelu") == "gelu"
-        and config.get("position_embedding_type", "absolute") == "absolute"
-    )
-
-
 class Bert(Network):
-    """Gives a sequence's logits if it has a classifier, else a row a token.
+    """BERT's forward pass (Devlin et al. 2019), for models published without an ONNX file.
 
-    The layers run as an ONNX graph, and the look-ups before them and the head after them in NumPy.
+    It returns a sequence's logits if it has a classifier, and otherwise a row for each token. The
+    layers run as an ONNX graph, and the embedding look-ups and the head run in NumPy. RoBERTa (Liu
+    et al. 2019) has the same layers, counts positions from 2, and has other names for its head.
     """
 
     def __init__(self, config: Mapping[str, Any], weights: Mapping[str, Vectors]) -> None:
@@ -151,7 +114,7 @@ class Bert(Network):
             + self._weights["embeddings.token_type_embeddings.weight"][segments]
             + positions[: tokens.shape[1]]
         )
-        return [self._head(states) for states in self._run({INPUT: embedded})]
+        return [self._head(states) for states in self._run({_INPUT: embedded})]
 
     def _head(self, states: Vectors) -> Vectors:
         if "classifier.out_proj.weight" in self._weights:
@@ -166,13 +129,15 @@ class Bert(Network):
 
 
 class _Layers:
+    """Builds BERT's layers as an ONNX graph."""
+
     def __init__(self, config: Mapping[str, Any], named: dict[str, Vectors]) -> None:
-        self._config, self._named, self._graph = config, named, OnnxGraph()
+        self._config, self._named, self._graph = config, named, _OnnxGraph()
         self._width = named["embeddings.word_embeddings.weight"].shape[1]
         self.weights = self._graph.weights
 
     def model(self) -> bytes:
-        states = self._normalised(INPUT, "embeddings")
+        states = self._normalised(_INPUT, "embeddings")
         for index in range(self._config["num_hidden_layers"]):
             name = f"encoder.layer.{index}"
             mixed = self._attention(states, f"{name}.attention.self")
@@ -213,11 +178,11 @@ class _Layers:
         return [self._graph.weight(np.multiply(part.T, scale, order="C")) for part in parts]
 
 
-# Builds a small ONNX model, one operator at a time.
+class _OnnxGraph:
+    """Builds an ONNX model with one input and one output of floats, an operator at a time.
 
-
-class OnnxGraph:
-    """It has one input and one output, of floats. `weights` are handed to the runtime apart."""
+    `weights` are passed to the runtime separately.
+    """
 
     def __init__(self) -> None:
         try:
@@ -228,7 +193,7 @@ class OnnxGraph:
         self.weights: dict[str, Vectors] = {}
 
     def step(self, operator: str, *inputs: str, **attributes: float | Sequence[int]) -> str:
-        """Adds a node, and gives the name of its output."""
+        """Add a node, and return the name of its output."""
         helper, name = self._onnx.helper, self._next_name()
         node = helper.make_node(operator, inputs, [name])
         node.attribute.extend(helper.make_attribute(*pair) for pair in attributes.items())
@@ -251,9 +216,9 @@ class OnnxGraph:
         return name
 
     def model(self, output: str, sizes: Sequence[int | str]) -> bytes:
-        """Input and output both have these sizes, where a name stands for any size."""
+        """Serialise the model. Input and output have `sizes`, where a name means any size."""
         helper, floats = self._onnx.helper, self._onnx.TensorProto.FLOAT
-        self._graph.input.append(helper.make_tensor_value_info(INPUT, floats, sizes))
+        self._graph.input.append(helper.make_tensor_value_info(_INPUT, floats, sizes))
         self._graph.output.append(helper.make_tensor_value_info(output, floats, sizes))
         opsets = [helper.make_opsetid("", _OPSET)]
         model = helper.make_model(self._graph, ir_version=_IR_VERSION, opset_imports=opsets)
@@ -261,3 +226,37 @@ class OnnxGraph:
 
     def _next_name(self) -> str:
         return f"v{len(self._graph.node) + len(self._graph.initializer)}"
+
+
+def first_position(config: Mapping[str, Any]) -> int:
+    return int(config.get("pad_token_id", 1)) + 1 if config.get("model_type") in _ROBERTAS else 0
+
+
+def is_plain_bert(config: Mapping[str, Any]) -> bool:
+    return bool(
+        config.get("model_type") in ("bert", *_ROBERTAS)
+        and config.get("hidden_act", "gelu") == "gelu"
+        and config.get("position_embedding_type", "absolute") == "absolute"
+    )
+
+
+def external_files(model: Path) -> list[PurePosixPath]:
+    """The files that hold the model's weights, relative to its folder."""
+    names = set()
+    with _mapped(model) as content:
+        at = 0
+        while (at := content.find(_LOCATION_KEY, at + 1)) >= 0:
+            if _FIELD_13.search(content[max(0, at - 3) : at]):
+                start = at + len(_LOCATION_KEY) + 1
+                if (length := content[start - 1]) >= 128:
+                    length, start = length - 128 + 128 * content[start], start + 1
+                names.add(PurePosixPath(content[start : start + length].decode()))
+    for name in names:
+        if name.is_absolute() or ".." in name.parts:
+            raise ValueError(f"it refers to weights outside its folder, at {name}")
+    return sorted(names)
+
+
+def _mapped(path: Path) -> mmap.mmap:
+    with path.open("rb") as file:
+        return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)

@@ -5,10 +5,13 @@ import logging
 import os
 import sqlite3
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager, closing, contextmanager
 from functools import cached_property, lru_cache
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 import orjson
@@ -17,62 +20,23 @@ from threadpoolctl import threadpool_limits
 from recoeval.model.arrays import Floats, Vectors
 from recoeval.model.progress import progress, stage
 from recoeval.model.provider import Provider, Role
+from recoeval.providers.local.conventions import SIMILARITIES, for_dot_product, unit_rows
 from recoeval.providers.local.encoders import (
-    SIMILARITIES,
     CrossEncoder,
     Embedder,
     Encoder,
     EntailmentModel,
     Inputs,
-    for_dot_product,
-    side_by_side,
-    unit_rows,
 )
 from recoeval.providers.local.model_files import ModelName
 from recoeval.providers.local.whisper import Whisper
 
+T = TypeVar("T")
+_WAITING_FOR_EACH_THREAD = 4
+
 _SAVE_EVERY_SECONDS = 2.0
 
-FORMAT = 2
-
-
-@lru_cache(maxsize=2)
-@stage("loading the embedding model")
-def _embedder(name: ModelName, stamp: str) -> Embedder:
-    return Embedder(name)
-
-
-@lru_cache(maxsize=2)
-@stage("loading the reranking model")
-def _cross_encoder(name: ModelName, stamp: str) -> CrossEncoder:
-    return CrossEncoder(name)
-
-
-@lru_cache(maxsize=1)
-@stage("loading the entailment model")
-def _entailment_model(name: ModelName, stamp: str) -> EntailmentModel:
-    return EntailmentModel(name)
-
-
-@lru_cache(maxsize=1)
-@stage("loading the speech model")
-def _whisper(name: ModelName, cache: Path, stamp: str) -> Whisper:
-    # Its threads wait by spinning, so taking every core of a busy machine is many times slower.
-    return Whisper(name, cache, max(1, min(8, _cores() // 2)))
-
-
-def _stamp(name: ModelName) -> str:
-    """Changes when a model's folder does."""
-    if name.folder is None:
-        return ""
-    files = sorted(name.folder.resolve().rglob("*"))
-    statuses = {file: file.stat() for file in files if file.is_file()}
-    # A copy can keep the time of modification, but not the time of change.
-    return repr([(file, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for file, s in statuses.items()])
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+_CACHE_FORMAT = 2
 
 
 class Local(Provider):
@@ -156,14 +120,14 @@ class Local(Provider):
         return [known[key] for key in keys]
 
 
-# Model outputs on disk, by the hash of the model and of the input. Parallel jobs may share it.
-
-
 class VectorCache:
-    """It only saves time, so a cache that cannot be used is a warning."""
+    """Model outputs on disk, by the hash of the model and the input. Parallel jobs may share it.
+
+    It only saves time, so a cache that cannot be used causes a warning and no error.
+    """
 
     def __init__(self, folder: Path, model_key: str) -> None:
-        self._path = folder / f"vectors-{FORMAT}" / f"{model_key[:32]}.sqlite"
+        self._path = folder / f"vectors-{_CACHE_FORMAT}" / f"{model_key[:32]}.sqlite"
         self._is_usable = True
 
     def read(self, keys: Sequence[bytes]) -> dict[bytes, Vectors]:
@@ -207,7 +171,7 @@ class VectorCache:
 
 
 def _computed(encoder: Encoder, inputs: Inputs, cache: VectorCache) -> dict[bytes, Vectors]:
-    """What is finished reaches the cache, also when the run is interrupted."""
+    """Encode the inputs in threads. Finished results are cached even if the run is interrupted."""
     results: dict[bytes, Vectors] = {}
     unsaved: dict[bytes, Vectors] = {}
     saved_at = time.monotonic()
@@ -224,7 +188,69 @@ def _computed(encoder: Encoder, inputs: Inputs, cache: VectorCache) -> dict[byte
 
     with threadpool_limits(1, "blas"), progress(encoder.service, len(inputs)) as advance:
         try:
-            side_by_side(encoder.tasks(inputs), _cores(), take, encoder.stopping)
+            _run_in_threads(encoder.tasks(inputs), _cores(), take, encoder.stopping)
         finally:
             cache.write(unsaved)
     return results
+
+
+def _run_in_threads(
+    tasks: Iterable[Callable[[], T]],
+    threads: int,
+    take: Callable[[T], None],
+    stopping: Callable[[], AbstractContextManager[None]],
+) -> None:
+    """Run tasks and pass each result to `take`. On an interrupt, `stopping` ends running tasks."""
+    pool, running = ThreadPoolExecutor(threads), deque[Future[T]]()
+    try:
+        for task in tasks:
+            running.append(pool.submit(task))
+            if len(running) > threads * _WAITING_FOR_EACH_THREAD:
+                take(running.popleft().result())
+        while running:
+            take(running.popleft().result())
+    except KeyboardInterrupt:
+        with stopping():
+            pool.shutdown(cancel_futures=True)
+        raise
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+@lru_cache(maxsize=2)
+@stage("loading the embedding model")
+def _embedder(name: ModelName, stamp: str) -> Embedder:
+    return Embedder(name)
+
+
+@lru_cache(maxsize=2)
+@stage("loading the reranking model")
+def _cross_encoder(name: ModelName, stamp: str) -> CrossEncoder:
+    return CrossEncoder(name)
+
+
+@lru_cache(maxsize=1)
+@stage("loading the entailment model")
+def _entailment_model(name: ModelName, stamp: str) -> EntailmentModel:
+    return EntailmentModel(name)
+
+
+@lru_cache(maxsize=1)
+@stage("loading the speech model")
+def _whisper(name: ModelName, cache: Path, stamp: str) -> Whisper:
+    # Its threads wait by spinning, so taking every core of a busy machine is many times slower.
+    return Whisper(name, cache, max(1, min(8, _cores() // 2)))
+
+
+def _stamp(name: ModelName) -> str:
+    """Return a text that changes whenever a file in the model's folder does."""
+    if name.folder is None:
+        return ""
+    files = sorted(name.folder.resolve().rglob("*"))
+    statuses = {file: file.stat() for file in files if file.is_file()}
+    # A copy can keep the time of modification, but not the time of change.
+    return repr([(file, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for file, s in statuses.items()])
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -17,7 +17,7 @@ from recoeval.providers.local.model_files import ModelFiles, ModelName, read_wei
 
 _FORMAT = 1
 
-COPIED = ("tokenizer.json", "preprocessor_config.json")
+_COPIED = ("tokenizer.json", "preprocessor_config.json")
 
 
 class Whisper:
@@ -54,7 +54,7 @@ class Whisper:
 
 
 def _converted(files: ModelFiles, cache: Path) -> Path:
-    """A folder in CTranslate2's format: the model's own, or one that is written once."""
+    """Return a folder in CTranslate2's format: the model's own, or a cached conversion."""
 
     files.need("config.json")
     files.need("tokenizer.json")
@@ -67,7 +67,7 @@ def _converted(files: ModelFiles, cache: Path) -> Path:
         raise files.name.unusable(
             "it is not a Whisper model", "name one, such as openai/whisper-base"
         )
-    sources = [files.find(name) for name in ("config.json", "generation_config.json", *COPIED)]
+    sources = [files.find(name) for name in ("config.json", "generation_config.json", *_COPIED)]
     key = Digest("whisper").texts([hash_path(path) for path in [weights, *sources] if path]).hex()
     folder = cache / f"whisper-{_FORMAT}" / key[:32]
     if not folder.exists():
@@ -85,10 +85,8 @@ def _converted(files: ModelFiles, cache: Path) -> Path:
     return folder
 
 
-# Write Whisper's published weights in CTranslate2's format, without needing PyTorch.
-
-
 def convert(files: ModelFiles, folder: Path) -> None:
+    """Write Whisper's published weights in CTranslate2's format, without needing PyTorch."""
     from ctranslate2.specs import WhisperSpec
     from tokenizers import Tokenizer
 
@@ -115,11 +113,13 @@ def convert(files: ModelFiles, folder: Path) -> None:
     spec.validate()
     spec.optimize()
     spec.save(str(folder))
-    for name in COPIED:
+    for name in _COPIED:
         shutil.copyfile(files.need(name), folder / name)
 
 
 class _Filler:
+    """Copies Whisper's weights into a CTranslate2 model specification."""
+
     def __init__(self, weights: Mapping[str, Vectors]) -> None:
         self._weights = {name.removeprefix("model."): value for name, value in weights.items()}
 
@@ -142,7 +142,7 @@ class _Filler:
                 self._linear(layer.ffn.linear_1, f"{name}.fc2")
 
     def _attention(self, spec: Any, name: str, fused: list[str]) -> None:
-        """`fused` says which projections CTranslate2 keeps in one matrix."""
+        """Fill an attention block. `fused` groups the projections that share one matrix."""
         self._norm(spec, f"{name}_layer_norm")
         for linear, parts in zip(spec.linear, [*fused, ["out"]], strict=True):
             self._linear(linear, *(f"{name}.{part}_proj" for part in parts))

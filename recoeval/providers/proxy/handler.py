@@ -56,14 +56,14 @@ class Handler(BaseHTTPRequestHandler):
     do_GET = do_PUT = do_PATCH = do_DELETE = do_POST  # noqa: N815
 
     def log_message(self, format: str, *arguments: Any) -> None:
-        """A line for each request would drown the user's own output."""
+        """Log nothing, since a line for each request would drown the user's own output."""
 
     def _has_token(self, texts: Iterable[str]) -> bool:
         token = self.server.token.encode()
         return any(hmac.compare_digest(text.encode(errors="replace"), token) for text in texts)
 
     def _passed_on(self) -> dict[str, str]:
-        """Such as the API's version, its betas, and the project to bill."""
+        """Return the headers to forward, such as the API's version and the project to bill."""
         headers = {name.lower(): value for name, value in self.headers.items()}
         return {
             name: value

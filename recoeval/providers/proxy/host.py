@@ -1,4 +1,4 @@
-"""Starting the user's code with the proxy's address, and a token where an API key would be."""
+"""The proxy's server, and running the user's code with its address and a token for an API key."""
 
 import gc
 import os
@@ -35,15 +35,12 @@ _CLIENTS = {
 }
 
 
-# The server on loopback. It outlives a job, as a client that was made at import time does.
-#
-# Every job with code of the user's has one, so HTTP is imported only when a client connects.
-
-
 class Endpoint:
-    """The last of `relays` serves the requests. Without one, no job is running.
+    """The server on loopback. It outlives a job, as a client made at import time does.
 
-    `token` stands in for API keys. It is also in the URL, for a client with a key of its own.
+    The last of `relays` serves the requests, and without one no job is running. `token` stands in
+    for API keys, and is also in the URL, for a client with a key of its own. Every job with user
+    code has an endpoint, so HTTP is imported only when a client connects.
     """
 
     def __init__(self) -> None:
@@ -81,8 +78,61 @@ class Endpoint:
 _current: ContextVar[tuple[Endpoint, ChildHost | None] | None] = ContextVar("proxy", default=None)
 
 
+@contextmanager
+def relayed_to(provider: Provider, job: Job, approval: str) -> Iterator[Relay]:
+    """Relay the job's model calls to its provider within the block.
+
+    A failed call that no query has been blamed for fails the whole job.
+    """
+    relay = Relay(provider, approval, is_declared=bool(job.provider.proxy))
+    provider.proxy_faults = relay.faults
+    with proxied(job) as endpoint:
+        endpoint.relays.append(relay)
+        try:
+            yield relay
+        finally:
+            endpoint.relays.remove(relay)
+            relay.finish()
+    if relay.faults:
+        raise IncompleteError(relay.faults[0].message)
+
+
+@contextmanager
+def proxied(job: Job) -> Iterator[Endpoint]:
+    """Give all of the user's code the proxy's address and token within the block."""
+    if (current := _current.get()) is not None and current[1] is current_host.get():
+        yield current[0]
+        return
+    names = _key_names(job)
+    values = set(map(variable, names))
+    for value in values:
+        remember(value)
+    # A placeholder such as `ollama` is no secret, and may well stand in a path.
+    keys = frozenset(values & known_secrets(Reach.EVERYWHERE))
+    with ExitStack() as stack:
+        if job.provider.proxy:
+            _refuse_real_keys(job, keys)
+        if not job.provider.proxy and (current_host.get() is None or sys.platform == "win32"):
+            process = _this_process(os.getpid())
+            stack.enter_context(process.redirected(names))
+            endpoint = process.endpoint
+        else:
+            usual = child_host()
+            host = usual.companion((names, keys), lambda: ProxiedHost(usual, names, keys))
+            assert isinstance(host, ProxiedHost)
+            endpoint = stack.enter_context(host.current()).endpoint
+        endpoint.real_keys = keys
+        if keys:
+            remember(endpoint.token)
+        stack.callback(_current.reset, _current.set((endpoint, current_host.get())))
+        yield endpoint
+
+
 class ProxiedHost(ChildHost):
-    """A child of its own, since a module that another job has imported may hold the real key."""
+    """A separate child process for proxied code.
+
+    In the usual child, a module that another job has imported may hold the real key.
+    """
 
     def __init__(self, usual: ChildHost, key_names: frozenset[str], keys: frozenset[str]) -> None:
         self.endpoint = Endpoint()
@@ -107,7 +157,7 @@ class ProxiedHost(ChildHost):
 
 
 class _ThisProcess:
-    """The proxy for code that runs in the calling program, whose environment is put back after."""
+    """The proxy for code that runs in the calling program. It restores the environment after."""
 
     def __init__(self) -> None:
         self.endpoint, self._users, self._lock = Endpoint(), 0, threading.Lock()
@@ -140,7 +190,7 @@ class _ThisProcess:
         self._point_clients(to_proxy=False)
 
     def _point_clients(self, *, to_proxy: bool) -> None:
-        """A client read its address when it was made, which may be before or during a run."""
+        """Point existing clients to the proxy or back, since each reads its address only once."""
         for vendor, (module, *names) in _CLIENTS.items():
             kinds = {getattr(sys.modules.get(module), name, None) for name in names} - {None}
             urls = vendor.own_url(), self.endpoint.url + "/v1".removesuffix(vendor.version)
@@ -190,37 +240,6 @@ def _key_names(job: Job) -> frozenset[str]:
     return frozenset(names)
 
 
-@contextmanager
-def proxied(job: Job) -> Iterator[Endpoint]:
-    """Within the block, all of the user's code has the proxy's address and token."""
-    if (current := _current.get()) is not None and current[1] is current_host.get():
-        yield current[0]
-        return
-    names = _key_names(job)
-    values = set(map(variable, names))
-    for value in values:
-        remember(value)
-    # A placeholder such as `ollama` is no secret, and may well stand in a path.
-    keys = frozenset(values & known_secrets(Reach.EVERYWHERE))
-    with ExitStack() as stack:
-        if job.provider.proxy:
-            _refuse_real_keys(job, keys)
-        if not job.provider.proxy and (current_host.get() is None or sys.platform == "win32"):
-            process = _this_process(os.getpid())
-            stack.enter_context(process.redirected(names))
-            endpoint = process.endpoint
-        else:
-            usual = child_host()
-            host = usual.companion((names, keys), lambda: ProxiedHost(usual, names, keys))
-            assert isinstance(host, ProxiedHost)
-            endpoint = stack.enter_context(host.current()).endpoint
-        endpoint.real_keys = keys
-        if keys:
-            remember(endpoint.token)
-        stack.callback(_current.reset, _current.set((endpoint, current_host.get())))
-        yield endpoint
-
-
 def _refuse_real_keys(job: Job, keys: frozenset[str]) -> None:
     parts = {"case": job.case, **job.system.parts}
     if sys.platform == "win32" and any(part.type == "python" for part in parts.values()):
@@ -231,19 +250,3 @@ def _refuse_real_keys(job: Job, keys: frozenset[str]) -> None:
             if any(key in repr(getattr(part, name, None)) for key in keys):
                 fix = "remove it, and let the client read its usual variable, which holds a token"
                 raise InputError("the real key would reach your code", f"{group}.{name}", fix)
-
-
-@contextmanager
-def relayed_to(provider: Provider, job: Job, approval: str) -> Iterator[Relay]:
-    """Serves the job's calls. A fault that no query has been blamed for fails the whole job."""
-    relay = Relay(provider, approval, is_declared=bool(job.provider.proxy))
-    provider.proxy_faults = relay.faults
-    with proxied(job) as endpoint:
-        endpoint.relays.append(relay)
-        try:
-            yield relay
-        finally:
-            endpoint.relays.remove(relay)
-            relay.finish()
-    if relay.faults:
-        raise IncompleteError(relay.faults[0].message)

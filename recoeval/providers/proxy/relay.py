@@ -1,4 +1,8 @@
-"""One job's side of the proxy: requests go to its provider, and each that fails is remembered."""
+"""One job's side of the proxy. It passes requests to the provider and records each failure.
+
+Replies take the form of OpenAI's or Anthropic's API. A streamed reply is built from the whole one,
+so that one recording serves both forms.
+"""
 
 import base64
 import logging
@@ -28,7 +32,7 @@ _SERVICES = {
 
 class Relay:
     def __init__(self, provider: Provider, approval: str, *, is_declared: bool) -> None:
-        """`approval` is the command that approves calls. `is_declared`: `provider.proxy=true`."""
+        """`approval` is the command that approves calls, and `is_declared` is `provider.proxy`."""
         self._provider, self._approval, self.is_declared = provider, approval, is_declared
         self.faults: list[ProxyFault] = []
         self.was_asked = False
@@ -61,7 +65,7 @@ class Relay:
             raise IncompleteError("the request lacked this run's token", fix=fix)
 
     def finish(self) -> None:
-        """Requests under way are paid for, so they are waited for and recorded."""
+        """Wait for the requests under way, which are paid for and must be recorded."""
         with self._changed:
             self._changed.wait_for(lambda: not self._under_way)
 
@@ -75,7 +79,7 @@ class Relay:
 
     @contextmanager
     def _call(self) -> Iterator[bool]:
-        """Remembers a failure, which the user's code may hide. Gives True for the first call."""
+        """Record a failure, which the user's code may hide. Yield True for the first call."""
         with self._changed:
             is_first, self.was_asked = not self.was_asked, True
             self._under_way += 1
@@ -96,10 +100,10 @@ class Relay:
         self, service: str, body: dict[str, Any], headers: Mapping[str, str]
     ) -> tuple[str, bytes]:
         if service == "embeddings":
-            inputs = embedding_inputs(body.pop("input", None))
+            inputs = _embedding_inputs(body.pop("input", None))
             as_base64 = body.pop("encoding_format", None) == "base64"
             vectors = self._provider.relay_embeddings(inputs, body, headers)
-            reply = embeddings_document(vectors, body.get("model"), as_base64=as_base64)
+            reply = _embeddings_document(vectors, body.get("model"), as_base64=as_base64)
             return JSON, orjson.dumps(reply)
         is_streamed, options = body.pop("stream", False), body.pop("stream_options", None) or {}
         document = self._provider.relay(service, body, headers)
@@ -107,8 +111,8 @@ class Relay:
             return JSON, orjson.dumps(document)
         if service == "chat":
             with_usage = bool(options.get("include_usage"))
-            return EVENTS, chat_events(document, with_usage=with_usage)
-        events = message_events if service == "messages" else response_events
+            return EVENTS, _chat_events(document, with_usage=with_usage)
+        events = _message_events if service == "messages" else _response_events
         return EVENTS, events(document)
 
 
@@ -124,11 +128,8 @@ def _object_in(data: bytes | None) -> dict[str, Any]:
     return body
 
 
-# Requests and replies in the forms of OpenAI's and Anthropic's APIs.
-
-
-def embedding_inputs(given: Any) -> list[Any]:
-    """Each is a text or a list of token numbers, which is what LangChain sends."""
+def _embedding_inputs(given: Any) -> list[Any]:
+    """Return the inputs to embed. Each is a text, or a list of token ids as LangChain sends."""
     inputs = [given] if isinstance(given, str) or _is_tokens(given) else given
     is_list = isinstance(inputs, list) and inputs
     if not is_list or not all(isinstance(entry, str) or _is_tokens(entry) for entry in inputs):
@@ -140,8 +141,8 @@ def _is_tokens(given: Any) -> bool:
     return isinstance(given, list) and set(map(type, given)) == {int}
 
 
-def embeddings_document(vectors: Sequence[Vectors], model: Any, *, as_base64: bool) -> Any:
-    """A cassette has no token counts for single texts, so none are given in any mode."""
+def _embeddings_document(vectors: Sequence[Vectors], model: Any, *, as_base64: bool) -> Any:
+    """Build an embeddings reply. Its token counts are 0, as a cassette has none for each text."""
 
     def encoded(vector: Vectors) -> Any:
         numbers = np.asarray(vector, "<f4")
@@ -155,8 +156,8 @@ def embeddings_document(vectors: Sequence[Vectors], model: Any, *, as_base64: bo
     return {"object": "list", "data": data, "model": model, "usage": usage}
 
 
-def chat_events(document: dict[str, Any], *, with_usage: bool) -> bytes:
-    """A whole reply as server-sent events, so that one recording serves both forms."""
+def _chat_events(document: dict[str, Any], *, with_usage: bool) -> bytes:
+    """Turn a whole chat completion into server-sent events."""
     head = {name: value for name, value in document.items() if name not in ("choices", "usage")}
     head["object"] = "chat.completion.chunk"
     chunks = [
@@ -182,7 +183,7 @@ def _pieces(choice: dict[str, Any], index: int) -> Iterator[dict[str, Any]]:
     yield {"index": index, "delta": {}, "finish_reason": choice.get("finish_reason") or "stop"}
 
 
-def response_events(document: dict[str, Any]) -> bytes:
+def _response_events(document: dict[str, Any]) -> bytes:
     """A whole reply of the Responses API as its events."""
     begun: dict[str, Any] = document | {"status": "in_progress", "output": [], "usage": None}
     events: list[dict[str, Any]] = [
@@ -215,7 +216,7 @@ def _item_events(item: dict[str, Any]) -> Iterator[dict[str, Any]]:
         yield {"type": "response.content_part.done", "part": part, **place}
 
 
-def message_events(document: dict[str, Any]) -> bytes:
+def _message_events(document: dict[str, Any]) -> bytes:
     """A whole reply of Anthropic's Messages API as its events."""
     usage = document.get("usage") or {"input_tokens": 0, "output_tokens": 0}
     ending = {name: document.get(name) for name in ("stop_reason", "stop_sequence", "stop_details")}

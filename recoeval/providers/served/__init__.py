@@ -1,1 +1,1 @@
-"""What the live and replay providers share: requests, the cassette, the budget and the wire."""
+"""Models behind an API: live calls under a budget, and their replay from a cassette."""

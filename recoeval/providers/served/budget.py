@@ -24,14 +24,33 @@ _turn = threading.Lock()  # For systems without file locks.
 
 
 TEXT_SERVICES = ("chat", "responses", "messages")
-NEEDED = {
+NEEDED_PRICES = {
     **dict.fromkeys(TEXT_SERVICES, "provider.prices.input and provider.prices.output"),
     "embeddings": "provider.prices.embedding",
     "transcription": "provider.prices.audio_minute, and audio in WAV or FLAC",
 }
 
 
+@dataclass(frozen=True)
+class Size:
+    """The tokens or the seconds of audio that a request is billed for.
+
+    `seconds` is None for audio of unknown length.
+
+    `extra_reasoning` is the part of `output_tokens` that the server reported on top of the reply.
+    `surcharge` is what writing Anthropic's prompt cache cost on top, in input tokens.
+    """
+
+    input_tokens: int = 0
+    output_tokens: int = 0
+    seconds: float | None = None
+    extra_reasoning: int = 0
+    surcharge: float = 0
+
+
 class Budget:
+    """The caps on calls and dollars, enforced through the ledger in a folder."""
+
     def __init__(self, folder: Path, max_calls: int, max_usd: float | None) -> None:
         self._folder, self._max_calls, self._max_usd = folder, max_calls, max_usd
         self._next, self._calls, self._usd = 0, 0, 0.0
@@ -62,6 +81,7 @@ class Budget:
                     )
 
     def settle(self, reserved: float, cost: float) -> None:
+        """Replace a reservation with what the request really cost."""
         with self._changed:
             self._unsettled -= 1
             self._changed.notify_all()
@@ -70,7 +90,7 @@ class Budget:
 
     @contextmanager
     def turn(self, limit: str) -> Iterator[None]:
-        """Lets one request run at a time, in all jobs, until `trust` is called for this limit."""
+        """Run one request at a time across all jobs, until `trust` is called for this limit."""
         mark = self._mark("kept", limit)
         if self._max_usd is not None and not mark.exists():
             self._folder.mkdir(parents=True, exist_ok=True)
@@ -81,7 +101,7 @@ class Budget:
         yield
 
     def trust(self, limit: str) -> None:
-        """Notes that a server has ended a reply at this token limit."""
+        """Record that a server has ended a reply at this token limit."""
         write_atomic(self._mark("kept", limit), b"", replace=False)
 
     def first_model(self, kind: str, model: str) -> str:
@@ -125,26 +145,8 @@ def has_refused(folder: Path) -> bool:
     return any((folder / mark).exists() for mark in ("spent", "halt"))
 
 
-# What a request can cost at most, and what it did cost.
-
-
-@dataclass(frozen=True)
-class Size:
-    """`seconds` is None for audio of unknown length.
-
-    `extra_reasoning` is the part of `output_tokens` that the server reported on top of the reply.
-    `surcharge` is what writing Anthropic's prompt cache cost on top, in input tokens.
-    """
-
-    input_tokens: int = 0
-    output_tokens: int = 0
-    seconds: float | None = None
-    extra_reasoning: int = 0
-    surcharge: float = 0
-
-
 def cost(prices: Prices, service: str, size: Size) -> float | None:
-    """None where a price is missing."""
+    """Return the cost in dollars, or None where a price is missing."""
     if service in TEXT_SERVICES and prices.input is not None and prices.output is not None:
         read = size.input_tokens + size.surcharge
         return (read * prices.input + size.output_tokens * prices.output) / 1e6
@@ -156,7 +158,7 @@ def cost(prices: Prices, service: str, size: Size) -> float | None:
 
 
 def reported_size(document: Any, service: str) -> Size | None:
-    """The tokens that the server says it used, if it says."""
+    """Read the token usage from a reply, or return None where the server reports none."""
     usage = document.get("usage")
     if not isinstance(usage, dict):
         return None

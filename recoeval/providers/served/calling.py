@@ -1,4 +1,4 @@
-"""The live provider: what the recording lacks is sent, and recorded before it is used."""
+"""The live provider. It sends what the cassette lacks, and records each reply before using it."""
 
 import logging
 import re
@@ -19,17 +19,11 @@ from recoeval.model.provider import Prices, Usage
 from recoeval.providers.served import cassette, relayed
 from recoeval.providers.served.budget import Budget, Size, cost
 from recoeval.providers.served.cassette import Recording, Reply
-from recoeval.providers.served.recorded import ModelRequest, Recorded, summed, without_refused_enums
+from recoeval.providers.served.faults import error_in, quoted
+from recoeval.providers.served.recorded import ModelRequest, Recorded, without_refused_enums
 from recoeval.providers.served.relayed import ANTHROPIC, OPENAI, Vendor, destination
 from recoeval.providers.served.settings import LiveSettings, batches
-from recoeval.providers.served.wire import (
-    Call,
-    ModelConnection,
-    Received,
-    RefusedInputError,
-    error_in,
-    quoted,
-)
+from recoeval.providers.served.wire import Call, ModelConnection, Received, RefusedInputError
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -73,7 +67,7 @@ class Live(Recorded):
 
     def usage(self) -> Usage:
         own = [wire.usage for wire in self._wires.values()]
-        return summed([*own, *(judge.usage() for judge in self._judges)])
+        return _summed([*own, *(judge.usage() for judge in self._judges)])
 
     def _judge(self, own: Mapping[str, Any]) -> Recorded:
         judge = Live(self._settings.for_judge(own), self._shared)
@@ -139,17 +133,17 @@ class Live(Recorded):
             most = relayed.most_output_tokens(service, body)
             size = Size(len(orjson.dumps(body)) + _TEMPLATE_TOKENS, most)
             received = self._send_for_client(Call(service, body, size, headers=request.headers))
-            reply = whole_reply(service, received.document)
+            reply = _whole_reply(service, received.document)
         elif audio is None:
             size = Size(len(orjson.dumps(body)) + _TEMPLATE_TOKENS, self._settings.max_tokens or 0)
             received = self._wire.send(Call(service, self._sendable(body), size))
-            reply = chat_reply(received.document)
+            reply = _chat_reply(received.document)
         else:
             form = {name: value for name, value in body.items() if name != "sha256"}
             size = Size(seconds=audio_seconds(audio))
             upload = (f"audio{audio.suffix.lower()}", audio.read_bytes())
             received = self._wire.send(Call(service, form, size, upload))
-            reply = transcription_reply(received.document)
+            reply = _transcription_reply(received.document)
         self._record([request], [reply])
         if received.halt:
             raise received.halt
@@ -183,7 +177,10 @@ class Live(Recorded):
             raise type(error)(error.cause, fix=fix) from None
 
     def _prices_of(self, service: str, model: str) -> Prices:
-        """`provider.prices` are for one model: the provider's, or else the first one called."""
+        """Return a model's prices.
+
+        `provider.prices` are for one model: the provider's, or else the first one called.
+        """
         settings, is_embedding = self._settings, service == "embeddings"
         if model in (settings.model_prices or {}):
             return (settings.model_prices or {})[model]
@@ -192,7 +189,7 @@ class Live(Recorded):
         return settings.prices if model == priced else Prices()
 
     def _sendable(self, body: dict[str, Any]) -> dict[str, Any]:
-        """Only what is sent changes: a reply's key covers the schema as it was asked for."""
+        """Remove the enums that strict mode refuses. The cassette's key keeps the full schema."""
         wanted = body.get("response_format")
         if not isinstance(wanted, dict) or not wanted.get("json_schema", {}).get("strict"):
             return body
@@ -202,7 +199,7 @@ class Live(Recorded):
         return body | {"response_format": taken}
 
     def _fetch_vectors(self, requests: list[ModelRequest], deliver: Deliver) -> None:
-        """A batch that is refused is halved, down to the one text that is to blame."""
+        """Embed in batches. A refused batch is halved until the text at fault is found."""
         while requests:
             size = self._batch_size
             batch, requests = requests[:size], requests[size:]
@@ -227,7 +224,7 @@ class Live(Recorded):
         received = send(
             Call("embeddings", body, Size(len(orjson.dumps(body))), None, headers or {})
         )
-        vectors = embedding_replies(received.document, len(batch))
+        vectors = _embedding_replies(received.document, len(batch))
         self._record(batch, vectors)
         for request, reply in zip(batch, vectors, strict=True):
             deliver(request, reply)
@@ -251,19 +248,8 @@ class Live(Recorded):
         cassette.append(self._settings.cassette, entries)
 
 
-# Reading what a server sent with status 200, which is not always an answer.
-
-
-def _lacks(what: str, document: dict[str, Any]) -> IncompleteError:
-    message = error_in(document)[0]
-    return IncompleteError(
-        f"the server's reply has {what}" + (f": {message}" if message else ""),
-        fix="run again with provider.reuse=true; if it persists, check provider.model",
-    )
-
-
-def chat_reply(document: dict[str, Any]) -> Reply:
-    """What the model itself did is a reply to record. A reply with nothing in it is not."""
+def _chat_reply(document: dict[str, Any]) -> Reply:
+    """Read a chat completion. A refusal or a cut-off is recorded, and an empty reply raises."""
     try:
         choice = document["choices"][0]
         content, refusal = choice["message"].get("content"), choice["message"].get("refusal")
@@ -271,7 +257,7 @@ def chat_reply(document: dict[str, Any]) -> Reply:
             refusal = refusal or "".join(part.get("refusal", "") for part in content)
             content = "".join(part["text"] for part in content if part.get("type") == "text")
     except (KeyError, IndexError, TypeError, AttributeError):
-        raise _lacks("no choices with a message", document) from None
+        raise _unusable("no choices with a message", document) from None
     text = content if isinstance(content, str) else ""
     reason = choice.get("finish_reason")
     if refusal:
@@ -282,38 +268,57 @@ def chat_reply(document: dict[str, Any]) -> Reply:
         cause = "the reply was cut off (finish_reason: length); raise provider.max_tokens"
         return {"error": cause, "text": text}
     if reason == "error" or not text.strip():
-        raise _lacks("no finished text", choice)
+        raise _unusable("no finished text", choice)
     return {"text": text}
 
 
-def whole_reply(service: str, document: dict[str, Any]) -> Reply:
-    """For the user's own client, which deals with tool calls and refusals itself."""
+def _whole_reply(service: str, document: dict[str, Any]) -> Reply:
+    """Keep a whole reply for the user's own client, which handles tool calls and refusals."""
     field = {"chat": "choices", "responses": "output", "messages": "content"}[service]
     parts = document.get(field)
     if not isinstance(parts, list) or not all(isinstance(part, dict) for part in parts):
-        raise _lacks(f"no {field}", document)
+        raise _unusable(f"no {field}", document)
     if service == "chat" and not all(isinstance(one.get("message"), dict) for one in parts or [{}]):
-        raise _lacks("no choices with a message", document)
+        raise _unusable("no choices with a message", document)
     if service == "responses" and document.get("status") not in (None, "completed", "incomplete"):
-        raise _lacks(f"the status {quoted(document['status'])}", document)
+        raise _unusable(f"the status {quoted(document['status'])}", document)
     return {"text": orjson.dumps(document).decode()}
 
 
-def embedding_replies(document: dict[str, Any], count: int) -> list[Reply]:
+def _embedding_replies(document: dict[str, Any], count: int) -> list[Reply]:
     try:
         rows = document["data"]
         by_index = {row.get("index", at): row["embedding"] for at, row in enumerate(rows)}
         vectors = np.array([by_index[index] for index in range(count)], np.float32)
     except (KeyError, TypeError, ValueError, AttributeError):
-        raise _lacks("not one embedding for each text", document) from None
+        raise _unusable("not one embedding for each text", document) from None
     if len(rows) != count or vectors.ndim != 2:
-        raise _lacks("not one embedding for each text", document)
+        raise _unusable("not one embedding for each text", document)
     if not np.isfinite(vectors).all() or not vectors.size:
-        raise _lacks("an embedding that is empty or not finite", document)
+        raise _unusable("an embedding that is empty or not finite", document)
     return [{"vector": vector} for vector in vectors]
 
 
-def transcription_reply(document: dict[str, Any]) -> Reply:
+def _transcription_reply(document: dict[str, Any]) -> Reply:
     if not isinstance(text := document.get("text"), str):
-        raise _lacks("no transcript", document)
+        raise _unusable("no transcript", document)
     return {"text": text.strip()}
+
+
+def _unusable(what: str, document: dict[str, Any]) -> IncompleteError:
+    """Build the error for a reply that has status 200 but no usable answer."""
+    message = error_in(document)[0]
+    return IncompleteError(
+        f"the server's reply has {what}" + (f": {message}" if message else ""),
+        fix="run again with provider.reuse=true; if it persists, check provider.model",
+    )
+
+
+def _summed(usages: Sequence[Usage]) -> Usage:
+    costs = [usage.usd for usage in usages]
+    return Usage(
+        sum(usage.calls for usage in usages),
+        sum(usage.input_tokens for usage in usages),
+        sum(usage.output_tokens for usage in usages),
+        None if None in costs else sum(filter(None, costs), 0.0),
+    )

@@ -28,9 +28,10 @@ Reply = dict[str, Any]
 
 @dataclass
 class Recording:
-    """`replies` maps a key to each job's reply, the latest last.
+    """The contents of a cassette.
 
-    `shapes` has no duplicates, and neither has `judge_shapes`, of judges with their own model.
+    `replies` maps a key to each job's reply, the latest last. `shapes` lists the distinct request
+    settings, and `judge_shapes` those of judges with their own model.
     """
 
     replies: dict[str, dict[str, Reply]] = field(default_factory=dict)
@@ -38,7 +39,7 @@ class Recording:
     judge_shapes: list[dict[str, Any]] = field(default_factory=list)
 
     def find(self, key: str, job: str) -> Reply | None:
-        """Two jobs of a sweep may have sent one request and got different replies."""
+        """Return this job's reply, or else the latest. Jobs may differ in their replies."""
         by_job = self.replies.get(key, {})
         return by_job.get(job) or next(reversed(by_job.values()), None)
 
@@ -103,7 +104,7 @@ def _add(recording: Recording, entry: Any, place: str) -> None:
 
 
 def append(path: Path, entries: Sequence[Mapping[str, Any]]) -> None:
-    """The entries are on disk when this returns: they were paid for."""
+    """Append entries and sync them to disk, since they were paid for."""
     options = orjson.OPT_APPEND_NEWLINE | orjson.OPT_SERIALIZE_NUMPY
     head = {"format": CASSETTE.version}
     lines = b"".join(orjson.dumps({**head, **entry}, option=options) for entry in entries)
@@ -145,7 +146,7 @@ class EntryHider:
         return self._in_requests(value) if isinstance(value, str) else value
 
     def reply(self, reply: Reply) -> Reply:
-        """`hidden` has the place that each secret had in the text, and a tag to find it by."""
+        """Hide the secrets in a reply, and list each one's position and tag under `hidden`."""
         if "text" not in reply or "hidden" in reply:
             return reply
         text = reply["text"]
@@ -168,7 +169,7 @@ def restored(reply: Reply) -> Reply:
 
 
 def _tag(secret: str) -> str:
-    """Enough to tell a run's few secrets apart, and too short to identify one among guesses."""
+    """Return a hash that tells a run's few secrets apart, but is too short to confirm a guess."""
     return hashlib.sha256(secret.encode(errors="replace")).hexdigest()[:4]
 
 

@@ -1,4 +1,8 @@
-"""A provider whose every request has a key. This one answers from a recording alone."""
+"""The replay provider, which builds each model request and looks up its reply by key.
+
+The live provider extends it, so both build the same requests. A judge with its own model gets a
+second provider, which shares the job's budget and cassette.
+"""
 
 import hashlib
 import re
@@ -10,7 +14,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
-from urllib.parse import urlsplit
 
 import numpy as np
 import orjson
@@ -18,30 +21,30 @@ import orjson
 from recoeval.model.arrays import Vectors
 from recoeval.model.errors import IncompleteError
 from recoeval.model.hashing import hash_path
-from recoeval.model.provider import REPLACED_MODEL, Prices, Provider, Role, Usage
+from recoeval.model.provider import REPLACED_MODEL, Provider, Role
 from recoeval.providers.served import relayed
 from recoeval.providers.served.cassette import Recording, Reply, restored
 
-_TAGS = ("think", "thought")  # Gemini and Gemma write the second.
+T = TypeVar("T")
+R = TypeVar("R")
+
+_REASONING_TAGS = ("think", "thought")  # Gemini and Gemma write the second.
 
 _NEEDS_AN_ESCAPE = re.compile(r'["\\\x00-\x1f]')
 _MOST_VALUES, _MOST_CHARACTERS = 1000, 110_000  # Names count towards the limit of 120,000 too.
 _LONG_ENUM, _MOST_CHARACTERS_OF_A_LONG_ENUM = 250, 15_000
-
-T = TypeVar("T")
-R = TypeVar("R")
-KEY_OF_ANOTHER_HOST = "JUDGE_API_KEY"
-_MAX_TOKENS = 2048
+_JUDGE_MAX_TOKENS = 2048
 _OF_ITS_MODEL = ("model", "temperature", "max_tokens", "options")
 _OF_THE_SERVER = ("embedding_model", "max_tokens_field")
 
 
 @dataclass(frozen=True, eq=False)
 class ModelRequest:
-    """For a transcription, `body` holds the hash of the file at `audio`.
+    """One request to a model, whose hash is its key in the cassette.
 
-    `occurrence` counts the times that the user's own client has sent this request before.
-    Only such a client's requests have `headers`, and `older`, which 0.2.0 would have sent for them.
+    For a transcription, `body` holds the hash of the file at `audio`. `occurrence` counts the times
+    that the user's own client has sent this request before. Only that client's requests have
+    `headers` and `older`, which is the request as release 0.2.0 keyed it.
     """
 
     service: str
@@ -61,10 +64,12 @@ class ModelRequest:
 
 
 class Recorded(Provider):
+    """A provider that answers from a recording. A missing reply is an error."""
+
     mode = "replay"
 
     def __init__(self, shape: Mapping[str, Any], recording: Recording, source: object) -> None:
-        """`source` tells apart providers of one shape whose replies may differ."""
+        """`shape` holds the request settings, and `source` names where the replies come from."""
         self._shape, self._recording, self._source = shape, recording, source
         self._asked: dict[str, Future[Reply]] = {}
         self._lock = threading.Lock()
@@ -91,7 +96,7 @@ class Recorded(Provider):
         if "max_tokens" in shape:
             body[shape.get("max_tokens_field", "max_completion_tokens")] = shape["max_tokens"]
         body |= sorted(shape.get("options", {}).items())
-        return without_reasoning(self._text(ModelRequest("chat", body, self.repeat)))
+        return _without_reasoning(self._text(ModelRequest("chat", body, self.repeat)))
 
     def transcribe(self, audio: Path) -> str:
         body = {"model": self._model("transcription"), "sha256": hash_path(audio)}
@@ -100,7 +105,7 @@ class Recorded(Provider):
         return self._text(ModelRequest("transcription", body, self.repeat, audio))
 
     def embed(self, texts: Sequence[str]) -> Vectors:
-        """Each text has its own key, so a replay does not depend on how texts were batched."""
+        """Return unit vectors. Each text has its own key, so batching cannot affect a replay."""
         if not len(texts):
             return np.empty((0, 0), np.float32)
         model = self._model("embedding")
@@ -124,8 +129,8 @@ class Recorded(Provider):
         body, older = relayed.body_to_send(service, request, self._shape), None
         if service == "chat":
             older_body = relayed.chat_body_of_0_2(request, self._shape)
-            older = self._counted(ModelRequest("proxied chat", older_body, self.repeat))
-        asked = self._counted(
+            older = self._numbered(ModelRequest("proxied chat", older_body, self.repeat))
+        asked = self._numbered(
             ModelRequest(service, body, self.repeat, headers=headers, older=older)
         )
         document: dict[str, Any] = orjson.loads(self._text(asked))
@@ -135,8 +140,8 @@ class Recorded(Provider):
             raise IncompleteError("the reply was cut off", fix="raise provider.max_tokens")
         return document
 
-    def _counted(self, request: ModelRequest) -> ModelRequest:
-        """Code that sends a request again wants another sample, so each gets its own reply."""
+    def _numbered(self, request: ModelRequest) -> ModelRequest:
+        """Number a repeated request: code that sends it again wants another sample."""
         with self._lock:
             occurrence = self._occurrences[key := request.key]
             self._occurrences[key] += 1
@@ -145,7 +150,10 @@ class Recorded(Provider):
     def relay_embeddings(
         self, inputs: Sequence[Any], fields: Mapping[str, Any], headers: Mapping[str, str]
     ) -> list[Vectors]:
-        """The vectors keep their lengths. `provider.model` may be a chat model, and is not used."""
+        """Embed for the user's own client, without normalising the vectors.
+
+        `provider.model` may be a chat model, and is not used.
+        """
         own, asked = self._shape.get("embedding_model"), fields.get("model")
 
         def request(text: Any, model: Any, **rest: Any) -> ModelRequest:
@@ -195,7 +203,10 @@ class Recorded(Provider):
         return str(reply["text"])
 
     def _replies(self, requests: Sequence[ModelRequest]) -> list[Reply]:
-        """A job asks for each key once, or a replay could not give the job's results again."""
+        """Return a reply for each request, fetching those that are not recorded.
+
+        A job fetches each key only once. Otherwise a replay could not reproduce its results.
+        """
         keys = [request.key for request in requests]
         with self._lock:
             new = {key: r for key, r in zip(keys, requests, strict=True) if key not in self._asked}
@@ -225,10 +236,11 @@ class Recorded(Provider):
         return reply
 
     def _for_client(self, request: ModelRequest, reply: Reply | None) -> Reply | None:
-        """Falls back on a recording of 0.2.0, whose baselines have no models in their fingerprint.
+        """Return the reply for the user's own client, falling back on a recording of 0.2.0.
 
-        That release did not record which model the client had asked for. Another model's reply is
-        therefore replayed only to the job that recorded it.
+        That release recorded neither the model that the client asked for, nor any model in a
+        baseline's fingerprint. Another model's reply is therefore replayed only to the job that
+        recorded it.
         """
         if reply is None and (older := request.older) and older.key in self._recording.replies:
             asked, sent = request.body, older.body
@@ -253,115 +265,8 @@ class Recorded(Provider):
         )
 
 
-# The reasoning that some servers leave in front of a reply's text.
-
-
-def without_reasoning(text: str) -> str:
-    """A reply that only quotes the tags is left as it is."""
-    for tag in _TAGS:
-        text = _after(f"<{tag}>", f"</{tag}>", text)
-    return text
-
-
-def _after(opening: str, closing: str, text: str) -> str:
-    head, closed, rest = text.partition(closing)
-    # Some chat templates write the opening tag themselves, so the reply has only the closing one.
-    was_opened_by_template = (
-        closed and opening not in head and not head.lstrip().startswith(('{"', "{\n", '["', "```"))
-    )
-    if not was_opened_by_template and not text.lstrip().startswith(opening):
-        return text
-    while rest.lstrip().startswith(opening):
-        rest = rest.partition(closing)[2]
-    if not rest.strip():
-        raise IncompleteError(
-            "the model's reply holds reasoning and no answer",
-            fix="raise provider.max_tokens, or turn the model's reasoning off",
-        )
-    return rest.lstrip()
-
-
-# What OpenAI's strict mode takes of a JSON Schema.
-
-
-def is_strict(schema: Any) -> bool:
-    """Strict mode takes a schema only if each object requires all its properties and no others."""
-    if isinstance(schema, list | tuple):
-        return all(map(is_strict, schema))
-    if not isinstance(schema, Mapping):
-        return True
-    if schema.get("type") == "object":
-        is_closed = schema.get("additionalProperties") is False
-        if not is_closed or set(schema.get("required", ())) != set(schema.get("properties", ())):
-            return False
-    return all(map(is_strict, schema.values()))
-
-
-def without_refused_enums(schema: Any) -> Any:
-    """Each list of allowed values that strict mode would refuse gives way to its plain type."""
-    values_left, characters_left = _MOST_VALUES, _MOST_CHARACTERS
-
-    def is_taken(values: list[Any]) -> bool:
-        nonlocal values_left, characters_left
-        text = "".join(value for value in values if isinstance(value, str))
-        most = _MOST_CHARACTERS_OF_A_LONG_ENUM if len(values) > _LONG_ENUM else _MOST_CHARACTERS
-        is_too_large = len(values) > values_left or len(text) > min(most, characters_left)
-        if is_too_large or _NEEDS_AN_ESCAPE.search(text):
-            return False
-        values_left, characters_left = values_left - len(values), characters_left - len(text)
-        return True
-
-    def adapted(node: Any) -> Any:
-        if isinstance(node, list | tuple):
-            return type(node)(map(adapted, node))
-        if not isinstance(node, Mapping):
-            return node
-        values = [node["const"]] if isinstance(node.get("const"), str) else node.get("enum")
-        if isinstance(values, list | tuple) and not is_taken(list(values)):
-            kind = "string" if any(isinstance(value, str) for value in values) else "number"
-            node = {"type": kind} | {k: v for k, v in node.items() if k not in ("enum", "const")}
-        return {name: adapted(part) for name, part in node.items()}
-
-    return adapted(schema)
-
-
-# A judge's own model beside the job's provider, inside the same budget and cassette.
-#
-# `own` holds the keys that were set under `judge`. The rest come from the provider.
-
-
-def judge_shape(shape: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any]:
-    """A judge that names its model takes no sampling setting from the model that answers."""
-    inherited = _OF_THE_SERVER if "model" in own else (*_OF_THE_SERVER, *_OF_ITS_MODEL)
-    values = {"max_tokens": _MAX_TOKENS} if "model" in own else {}
-    values |= {name: shape[name] for name in inherited if name in shape}
-    return values | {name: own[name] for name in (*_OF_THE_SERVER, *_OF_ITS_MODEL) if name in own}
-
-
-def judge_connection(
-    base_url: str | None, prices: Prices, own: Mapping[str, Any]
-) -> dict[str, Any]:
-    """The settings that differ from the provider's. Its key never goes to another host unasked."""
-    changed = {name: own[name] for name in ("base_url", "api_key_env") if name in own}
-    hosts = {urlsplit(url).hostname for url in (base_url, own.get("base_url")) if url}
-    if len(hosts) > 1:
-        changed.setdefault("api_key_env", KEY_OF_ANOTHER_HOST)
-    given = {name: price for name, price in own.get("prices", ()) if price is not None}
-    return changed | {"prices": prices.model_copy(update=given)}
-
-
-def summed(usages: Sequence[Usage]) -> Usage:
-    costs = [usage.usd for usage in usages]
-    return Usage(
-        sum(usage.calls for usage in usages),
-        sum(usage.input_tokens for usage in usages),
-        sum(usage.output_tokens for usage in usages),
-        None if None in costs else sum(filter(None, costs), 0.0),
-    )
-
-
 class JudgeProvider(Provider):
-    """Follows the job's provider from repeat to repeat, and names the judge's keys in errors."""
+    """A judge's own model. It follows the job's repeat, and its errors name `judge.*` keys."""
 
     def __init__(self, inner: Provider, leader: Provider, own: Mapping[str, Any]) -> None:
         self.mode, self._inner, self._leader = inner.mode, inner, leader
@@ -390,3 +295,86 @@ class JudgeProvider(Provider):
         except IncompleteError as error:
             cause, fix = (self._keys.sub("judge.", text) for text in (error.cause, error.fix))
             raise IncompleteError(cause, error.place, fix) from None
+
+
+def judge_shape(shape: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any]:
+    """Return a judge's request settings: the keys set under `judge` (`own`) over the provider's.
+
+    A judge that names its model inherits no sampling setting from the model that answers.
+    """
+    inherited = _OF_THE_SERVER if "model" in own else (*_OF_THE_SERVER, *_OF_ITS_MODEL)
+    values = {"max_tokens": _JUDGE_MAX_TOKENS} if "model" in own else {}
+    values |= {name: shape[name] for name in inherited if name in shape}
+    return values | {name: own[name] for name in (*_OF_THE_SERVER, *_OF_ITS_MODEL) if name in own}
+
+
+def _without_reasoning(text: str) -> str:
+    """Strip the reasoning that some servers leave in front of a reply's text.
+
+    A reply that only quotes the tags is left as it is.
+    """
+    for tag in _REASONING_TAGS:
+        text = _after_reasoning(f"<{tag}>", f"</{tag}>", text)
+    return text
+
+
+def _after_reasoning(opening: str, closing: str, text: str) -> str:
+    head, closed, rest = text.partition(closing)
+    # Some chat templates write the opening tag themselves, so the reply has only the closing one.
+    was_opened_by_template = (
+        closed and opening not in head and not head.lstrip().startswith(('{"', "{\n", '["', "```"))
+    )
+    if not was_opened_by_template and not text.lstrip().startswith(opening):
+        return text
+    while rest.lstrip().startswith(opening):
+        rest = rest.partition(closing)[2]
+    if not rest.strip():
+        raise IncompleteError(
+            "the model's reply holds reasoning and no answer",
+            fix="raise provider.max_tokens, or turn the model's reasoning off",
+        )
+    return rest.lstrip()
+
+
+def is_strict(schema: Any) -> bool:
+    """Whether OpenAI's strict mode accepts a JSON Schema.
+
+    Each object must require all its properties and allow no others.
+    """
+    if isinstance(schema, list | tuple):
+        return all(map(is_strict, schema))
+    if not isinstance(schema, Mapping):
+        return True
+    if schema.get("type") == "object":
+        is_closed = schema.get("additionalProperties") is False
+        if not is_closed or set(schema.get("required", ())) != set(schema.get("properties", ())):
+            return False
+    return all(map(is_strict, schema.values()))
+
+
+def without_refused_enums(schema: Any) -> Any:
+    """Replace each enum that OpenAI's strict mode would refuse with its plain type."""
+    values_left, characters_left = _MOST_VALUES, _MOST_CHARACTERS
+
+    def is_taken(values: list[Any]) -> bool:
+        nonlocal values_left, characters_left
+        text = "".join(value for value in values if isinstance(value, str))
+        most = _MOST_CHARACTERS_OF_A_LONG_ENUM if len(values) > _LONG_ENUM else _MOST_CHARACTERS
+        is_too_large = len(values) > values_left or len(text) > min(most, characters_left)
+        if is_too_large or _NEEDS_AN_ESCAPE.search(text):
+            return False
+        values_left, characters_left = values_left - len(values), characters_left - len(text)
+        return True
+
+    def adapted(node: Any) -> Any:
+        if isinstance(node, list | tuple):
+            return type(node)(map(adapted, node))
+        if not isinstance(node, Mapping):
+            return node
+        values = [node["const"]] if isinstance(node.get("const"), str) else node.get("enum")
+        if isinstance(values, list | tuple) and not is_taken(list(values)):
+            kind = "string" if any(isinstance(value, str) for value in values) else "number"
+            node = {"type": kind} | {k: v for k, v in node.items() if k not in ("enum", "const")}
+        return {name: adapted(part) for name, part in node.items()}
+
+    return adapted(schema)

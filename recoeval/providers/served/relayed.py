@@ -1,4 +1,4 @@
-"""Requests for text that the user's own client wrote, in OpenAI's or Anthropic's form."""
+"""Requests from the user's own OpenAI or Anthropic client: where they go, and their limits."""
 
 import os
 from collections.abc import Iterator, Mapping
@@ -32,6 +32,70 @@ BEARER_OF_ANTHROPIC = "ANTHROPIC_AUTH_TOKEN"
 replaced_variables: dict[str, str | None] = {}
 
 
+class Vendor(NamedTuple):
+    """An API vendor, with the variables that its clients read, in order of precedence.
+
+    `version` is the part of the path that a client adds to its base URL.
+    """
+
+    url_names: tuple[str, ...]
+    key_names: tuple[str, ...]
+    default_url: str
+    version: str
+
+    def own_url(self) -> str:
+        """The base URL of a client that recoeval does not run."""
+        return next(filter(None, map(variable, self.url_names)), self.default_url).rstrip("/")
+
+    def has_own_url(self) -> bool:
+        return self.own_url() != self.default_url
+
+    def key_name(self) -> str:
+        return next(filter(variable, self.key_names), self.key_names[0])
+
+
+# LlamaIndex and LangChain read the second name of each URL.
+OPENAI = Vendor(
+    ("OPENAI_BASE_URL", "OPENAI_API_BASE"), ("OPENAI_API_KEY",), "https://api.openai.com/v1", ""
+)
+ANTHROPIC = Vendor(
+    ("ANTHROPIC_BASE_URL", "ANTHROPIC_API_URL"),
+    ("ANTHROPIC_API_KEY", BEARER_OF_ANTHROPIC),
+    "https://api.anthropic.com",
+    "/v1",
+)
+VENDORS = (OPENAI, ANTHROPIC)
+
+
+def destination(vendor: Vendor, base_url: str | None, key_name: str) -> tuple[str, str]:
+    """Return the API root and the key's variable for a call from this vendor's client.
+
+    `base_url` and `key_name` are the provider's settings. The provider's server takes the calls of
+    the vendor whose API it has, and a server on this machine may have both. All other calls go
+    where the client would have sent them.
+    """
+    own = vendor.own_url() + vendor.version, vendor.key_name()
+    is_anthropics_key = key_name in ANTHROPIC.key_names
+    if base_url is None:
+        return own if vendor is ANTHROPIC or is_anthropics_key else (own[0], key_name)
+    # A gateway in ANTHROPIC_BASE_URL may have both APIs, unless OpenAI's calls have another.
+    is_apart = OPENAI.has_own_url() and _origin(OPENAI.own_url()) != _origin(base_url)
+    hosts = _origin(ANTHROPIC.default_url), _origin(ANTHROPIC.own_url()) if is_apart else None
+    is_anthropics = is_anthropics_key or _origin(base_url) in hosts
+    is_local = urlsplit(base_url).hostname in LOOPBACK
+    if vendor is OPENAI and not is_anthropics:
+        return base_url, key_name
+    if not vendor.has_own_url() and (is_local or (vendor is ANTHROPIC and is_anthropics)):
+        is_a_vendors_key = is_anthropics_key or key_name in OPENAI.key_names
+        return base_url, own[1] if is_a_vendors_key else key_name
+    return own
+
+
+def variable(name: str) -> str:
+    """An environment variable as the user set it."""
+    return (replaced_variables.get(name, os.environ.get(name)) or "").strip()
+
+
 def body_to_send(
     service: str, given: Mapping[str, Any], shape: Mapping[str, Any]
 ) -> dict[str, Any]:
@@ -57,7 +121,7 @@ def body_to_send(
 
 
 def chat_body_of_0_2(given: Mapping[str, Any], shape: Mapping[str, Any]) -> dict[str, Any]:
-    """What release 0.2.0 sent and keyed its cassettes by: the provider's settings prevailed."""
+    """Return the body that keys a cassette of 0.2.0, in which the provider's settings won."""
     body, names = {**given, **shape.get("options", {})}, LIMIT_FIELDS["chat"]
     body |= {name: shape[name] for name in ("model", "temperature") if name in shape}
     if "max_tokens" in shape:
@@ -70,7 +134,7 @@ def chat_body_of_0_2(given: Mapping[str, Any], shape: Mapping[str, Any]) -> dict
 
 
 def token_limit(service: str, body: Mapping[str, Any]) -> int | None:
-    """Of two limits, a server may read the higher."""
+    """Return a request's token limit. Of two limits, the server may read the higher one."""
     return max(filter(None, (_count(body, name) for name in LIMIT_FIELDS[service])), default=None)
 
 
@@ -118,72 +182,6 @@ def _has_link(content: Any) -> bool:
         _has_link(content.get(name))
         for name in ("content", "output", "source", "image_url", "file")
     )
-
-
-# Where a call of the user's own client is sent, and with which key.
-
-
-def variable(name: str) -> str:
-    """An environment variable as the user set it."""
-    return (replaced_variables.get(name, os.environ.get(name)) or "").strip()
-
-
-class Vendor(NamedTuple):
-    """The variables that a vendor's clients read, in the order of precedence.
-
-    `version` is the part of the path that a client adds to its base URL.
-    """
-
-    url_names: tuple[str, ...]
-    key_names: tuple[str, ...]
-    default_url: str
-    version: str
-
-    def own_url(self) -> str:
-        """The base URL of a client that recoeval does not run."""
-        return next(filter(None, map(variable, self.url_names)), self.default_url).rstrip("/")
-
-    def has_own_url(self) -> bool:
-        return self.own_url() != self.default_url
-
-    def key_name(self) -> str:
-        return next(filter(variable, self.key_names), self.key_names[0])
-
-
-# LlamaIndex and LangChain read the second name of each URL.
-OPENAI = Vendor(
-    ("OPENAI_BASE_URL", "OPENAI_API_BASE"), ("OPENAI_API_KEY",), "https://api.openai.com/v1", ""
-)
-ANTHROPIC = Vendor(
-    ("ANTHROPIC_BASE_URL", "ANTHROPIC_API_URL"),
-    ("ANTHROPIC_API_KEY", BEARER_OF_ANTHROPIC),
-    "https://api.anthropic.com",
-    "/v1",
-)
-VENDORS = (OPENAI, ANTHROPIC)
-
-
-def destination(vendor: Vendor, base_url: str | None, key_name: str) -> tuple[str, str]:
-    """The root of the API and the key's variable, given the provider's settings for both.
-
-    The provider's server takes the calls of the vendor whose API it has. A server on this machine
-    may have both. All other calls go where the client would have sent them.
-    """
-    own = vendor.own_url() + vendor.version, vendor.key_name()
-    is_anthropics_key = key_name in ANTHROPIC.key_names
-    if base_url is None:
-        return own if vendor is ANTHROPIC or is_anthropics_key else (own[0], key_name)
-    # A gateway in ANTHROPIC_BASE_URL may have both APIs, unless OpenAI's calls have another.
-    is_apart = OPENAI.has_own_url() and _origin(OPENAI.own_url()) != _origin(base_url)
-    hosts = _origin(ANTHROPIC.default_url), _origin(ANTHROPIC.own_url()) if is_apart else None
-    is_anthropics = is_anthropics_key or _origin(base_url) in hosts
-    is_local = urlsplit(base_url).hostname in LOOPBACK
-    if vendor is OPENAI and not is_anthropics:
-        return base_url, key_name
-    if not vendor.has_own_url() and (is_local or (vendor is ANTHROPIC and is_anthropics)):
-        is_a_vendors_key = is_anthropics_key or key_name in OPENAI.key_names
-        return base_url, own[1] if is_a_vendors_key else key_name
-    return own
 
 
 def _origin(url: str) -> str:

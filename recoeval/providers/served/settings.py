@@ -1,7 +1,8 @@
-"""The keys of a live run. `dry` and `replay` take them too, so one config serves all three."""
+"""The settings of served models. `live`, `dry` and `replay` share them, so one config fits all."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 
@@ -9,11 +10,12 @@ from recoeval.model.components import ProviderSettings
 from recoeval.model.provider import EMBEDDING_BATCH, BaseUrl, ChatOptions, KeyVariable, Prices
 from recoeval.model.secrets import remember
 from recoeval.model.settings import LocalPath, Text
-from recoeval.providers.served.recorded import judge_connection, judge_shape
+from recoeval.providers.served.recorded import judge_shape
 from recoeval.providers.served.relayed import variable
 
 Concurrency = Annotated[int, Field(ge=1, le=256)]
 Seconds = Annotated[float, Field(gt=0, le=86_400)]
+_KEY_OF_ANOTHER_HOST = "JUDGE_API_KEY"
 _SHAPING = (
     "model",
     "embedding_model",
@@ -59,7 +61,7 @@ class ServedSettings(ProviderSettings):
     embedding_batch: PositiveInt = EMBEDDING_BATCH
 
     def api_key(self) -> str:
-        """Empty where the variable is not set, since a server on this machine may need none."""
+        """Return the key, or "" if its variable is unset, since a local server may need none."""
         key = variable(self.api_key_env or "OPENAI_API_KEY")
         remember(key)
         return key
@@ -82,7 +84,7 @@ class ServedSettings(ProviderSettings):
 
 
 class LiveSettings(ServedSettings):
-    """With a value for each key that sending a request depends on."""
+    """The served settings, in which every key that sending a request needs has a value."""
 
     cassette: LocalPath
     prices: Prices
@@ -97,10 +99,8 @@ class LiveSettings(ServedSettings):
         return self.model_copy(update=shape | judge_connection(self.base_url, self.prices, own))
 
 
-# Texts in the batches in which they are sent. A dry run counts these same batches.
-
-
 def batches(texts: Sequence[str], most_texts: int) -> Iterator[slice]:
+    """Split texts into the batches of embedding requests. A dry run counts the same batches."""
     start = size = 0
     for at, text in enumerate(texts):
         length = len(text.encode())
@@ -110,3 +110,18 @@ def batches(texts: Sequence[str], most_texts: int) -> Iterator[slice]:
         size += length
     if texts:
         yield slice(start, len(texts))
+
+
+def judge_connection(
+    base_url: str | None, prices: Prices, own: Mapping[str, Any]
+) -> dict[str, Any]:
+    """Return the judge's address, key variable and prices where they differ from the provider's.
+
+    The provider's key goes to another host only if the user names it.
+    """
+    changed = {name: own[name] for name in ("base_url", "api_key_env") if name in own}
+    hosts = {urlsplit(url).hostname for url in (base_url, own.get("base_url")) if url}
+    if len(hosts) > 1:
+        changed.setdefault("api_key_env", _KEY_OF_ANOTHER_HOST)
+    given = {name: price for name, price in own.get("prices", ()) if price is not None}
+    return changed | {"prices": prices.model_copy(update=given)}

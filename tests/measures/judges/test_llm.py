@@ -5,7 +5,7 @@ import json
 import pytest
 
 from recoeval.model.provider import Prices
-from recoeval.providers.served.recorded import judge_connection
+from recoeval.providers.served.settings import judge_connection
 from tests.measures.judges.judging import verdicts
 from tests.model_server import ModelServer, completion, failure
 from tests.providers.llama_cpp.record_judge import CASSETTE, LIVE_RUN, judged_job
