@@ -1,1 +1,1 @@
-"""Shows records in the terminal, Markdown, HTML and JUnit. Nothing here decides."""
+"""Records shown in the terminal, Markdown, HTML and JUnit. No verdict is decided here."""

@@ -39,17 +39,6 @@ def blame_sentence(blame: Blame) -> str:
     return f"{text if starts_with_a_name else text[0].upper() + text[1:]}."
 
 
-def _explains(cause: Cause, loss: str) -> str:
-    subject, alone = listed(cause.described, 4), cause.share_alone or 0
-    if cause.kind == "commit" and len(cause.changes) > 1:
-        subject = f"one of {subject}, of which only the last can run,"
-    verb = "together explain" if cause.kind == "changes" and len(cause.changes) > 1 else "explains"
-    text = f"{subject} {verb} {cause.share:.0%} of {loss}"
-    if alone > 2 * max(cause.share, 0.1):
-        text = f"{subject} would cause {alone:.0%} of {loss} alone, but another cause overlaps it"
-    return text if cause.is_clear else f"{text}, though noise could hide the true cause"
-
-
 def blame_blocks(blame: Blame, show: Callable[[str], str] = str) -> list[Block]:
     if blame.measure is None:
         return []
@@ -76,3 +65,14 @@ def blame_blocks(blame: Blame, show: Callable[[str], str] = str) -> list[Block]:
     ]
     header = ["cause", "query", "without it", "with it"]
     return [*blocks, *titled_table("Queries that each cause hurt most", header, hurt, 2)]
+
+
+def _explains(cause: Cause, loss: str) -> str:
+    subject, alone = listed(cause.described, 4), cause.share_alone or 0
+    if cause.kind == "commit" and len(cause.changes) > 1:
+        subject = f"one of {subject}, of which only the last can run,"
+    verb = "together explain" if cause.kind == "changes" and len(cause.changes) > 1 else "explains"
+    text = f"{subject} {verb} {cause.share:.0%} of {loss}"
+    if alone > 2 * max(cause.share, 0.1):
+        text = f"{subject} would cause {alone:.0%} of {loss} alone, but another cause overlaps it"
+    return text if cause.is_clear else f"{text}, though noise could hide the true cause"

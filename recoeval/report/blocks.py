@@ -1,4 +1,7 @@
-"""A page as plain blocks, which the terminal, Markdown and HTML each draw in their own way."""
+"""What every page is built from: blocks, number formats, and the meanings of its terms.
+
+The terminal, Markdown and HTML each draw the same blocks in their own way.
+"""
 
 import re
 from collections.abc import Callable, Iterable, Sequence
@@ -17,7 +20,7 @@ from recoeval.store.redaction import own_redactor
 Tone = Literal["plain", "good", "bad", "quiet"]
 # Control characters, and those that turn the direction of the text around them.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
-MAX_ROWS = 40
+_MAX_ROWS = 40
 # Cells under these headings hold our own words for an outcome, which a view may colour.
 STATE_COLUMNS = ("status", "result")
 STATE_TONES: dict[str, Tone] = {
@@ -115,10 +118,10 @@ class Plot(NamedTuple):
 
 @dataclass(frozen=True)
 class TableBlock:
-    """The first `text_columns` hold words, and the others numbers.
+    """A table whose first `text_columns` hold words, and whose other columns hold numbers.
 
-    A terminal that is too narrow starts a second table at the column `details`. Views of text show
-    `most` rows; HTML shows all of them, with the `caption` and the `plot`.
+    A terminal that is too narrow starts a second table at the column `details`. Text views show
+    `most` rows. HTML shows all of them, with the `caption` and the `plot`.
     """
 
     header: Sequence[str]
@@ -138,90 +141,12 @@ class TableBlock:
 Block = Heading | Paragraph | Bullets | Command | TableBlock
 
 
-def printable(text: str, most: int = 600) -> str:
-    """One line that cannot steer a terminal or break an XML file."""
-    line = _UNPRINTABLE.sub("\ufffd", " ".join(text.split()))
-    return line if len(line) <= most else f"{line[: most - 3]}..."
-
-
-def titled_table(
-    title: str,
-    header: Sequence[str],
-    rows: Sequence[Sequence[str]],
-    text_columns: int = 1,
-    **options: Any,
-) -> list[Block]:
-    """Nothing where there are no rows."""
-    table = TableBlock(header, rows, text_columns, **{"most": MAX_ROWS, **options})
-    return [Heading(title, 3), table] if rows else []
-
-
-def numbers(values: Sequence[float | None]) -> list[str]:
-    """Values of one kind, with the same decimals: none for counts, and four for shares."""
-    known = [abs(value) for value in values if value is not None]
-    largest = max(known, default=0)
-    is_count = largest > 1 and all(value % 1 == 0 for value in known)
-    places = 0 if is_count or largest >= 1000 else 2 if largest >= 10 else 4
-    return ["n/a" if value is None else _decimal(value, places) for value in values]
-
-
-def _decimal(value: float, places: int) -> str:
-    """What is not zero never reads as zero."""
-    return f"{value:.2g}" if value and not round(value, places) else f"{value:,.{places}f}"
-
-
-def number(value: float | None) -> str:
-    return numbers([value])[0]
-
-
-def signed(value: float | None) -> str:
-    if not value:
-        return "" if value is None else "0"
-    return "+" * (value > 0) + number(value)
-
-
-def milliseconds(value: float | None) -> str:
-    if value is None:
-        return "n/a"
-    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
-
-
-def interval(bounds: Sequence[float] | None) -> str:
-    if bounds is None:
-        return ""
-    places = 4 if min(map(abs, bounds)) < 0.001 else 3
-    return f"{bounds[0]:+,.{places}f} to {bounds[1]:+,.{places}f}"
-
-
-def p_value(value: float | None) -> str:
-    if value is None:
-        return ""
-    return "<0.001" if value < 0.001 else f"{value:.3f}"
-
-
-def setting(value: Any) -> str:
-    return value if isinstance(value, str) else orjson.dumps(value).decode()
-
-
-def counted(count: int, singular: str, plural: str = "") -> str:
-    return f"{count:,} {singular if count == 1 else plural or singular + 's'}"
-
-
-def listed(names: Sequence[str], most: int = 2) -> str:
-    """As in "a", "a and b" and "a, b and 3 more"."""
-    parts = list(names) if len(names) <= most + 1 else [*names[:most], f"{len(names) - most} more"]
-    return " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
-
-
-# What a page's sections need to know about the job and about where they will be shown.
-
-
-def id_view(job: Outcome, public: bool) -> Callable[[str], str]:
-    return own_redactor(job.results) if public and job.label.redact and job.results else str
-
-
 class View(NamedTuple):
-    """A `public` page gets posted, and a `roomy` one has space for every row and column."""
+    """A finished job, and the kind of page that shows it.
+
+    A `public` page gets posted, so redaction applies. A `roomy` one has space for every row and
+    column.
+    """
 
     job: Outcome
     results: Results
@@ -252,6 +177,23 @@ class View(NamedTuple):
 Section = Callable[[View], list[Block]]
 
 
+def titled_table(
+    title: str,
+    header: Sequence[str],
+    rows: Sequence[Sequence[str]],
+    text_columns: int = 1,
+    **options: Any,
+) -> list[Block]:
+    """Return a heading and a table, or nothing if there are no rows."""
+    table = TableBlock(header, rows, text_columns, **{"most": _MAX_ROWS, **options})
+    return [Heading(title, 3), table] if rows else []
+
+
+def id_view(job: Outcome, public: bool) -> Callable[[str], str]:
+    """Return the function that shows an id, which redacts it on a redacted job's public page."""
+    return own_redactor(job.results) if public and job.label.redact and job.results else str
+
+
 def measure_label(report: Report, name: str, with_direction: bool = False) -> str:
     definition = report.definitions[name]
     is_falling = with_direction and definition.direction == "lower"
@@ -259,11 +201,88 @@ def measure_label(report: Report, name: str, with_direction: bool = False) -> st
     return f"{name} ({remarks})" if remarks else name
 
 
-# What each measure, column and status means, for a page to say in place.
+def printable(text: str, most: int = 600) -> str:
+    """Make text one line that cannot steer a terminal or break an XML file."""
+    line = _UNPRINTABLE.sub("\ufffd", " ".join(text.split()))
+    return line if len(line) <= most else f"{line[: most - 3]}..."
+
+
+def numbers(values: Sequence[float | None]) -> list[str]:
+    """Format values of one kind with the same decimals: none for counts, and four for shares."""
+    known = [abs(value) for value in values if value is not None]
+    largest = max(known, default=0)
+    is_count = largest > 1 and all(value % 1 == 0 for value in known)
+    places = 0 if is_count or largest >= 1000 else 2 if largest >= 10 else 4
+    return ["n/a" if value is None else _decimal(value, places) for value in values]
+
+
+def _decimal(value: float, places: int) -> str:
+    """Format a number so that a small value never reads as zero."""
+    return f"{value:.2g}" if value and not round(value, places) else f"{value:,.{places}f}"
+
+
+def number(value: float | None) -> str:
+    return numbers([value])[0]
+
+
+def signed(value: float | None) -> str:
+    if not value:
+        return "" if value is None else "0"
+    return "+" * (value > 0) + number(value)
+
+
+def is_count(measure: str, values: Sequence[float | None]) -> bool:
+    known = [abs(value) for value in values if value is not None]
+    is_whole = all(value % 1 == 0 for value in known)
+    return is_whole and (measure in counting_measures() or max(known, default=0) > 1)
+
+
+def values_of(measure: str, values: Sequence[float | None]) -> list[str]:
+    """Format a measure's values. Unlike `numbers`, it knows when a 0 or a 1 is a count."""
+    if not is_count(measure, values):
+        return numbers(values)
+    return ["n/a" if value is None else f"{value:,.0f}" for value in values]
+
+
+def change_of(measure: str, before: float | None, after: float | None, by: float | None) -> str:
+    return f"{by:+,.0f}" if by and is_count(measure, [before, after]) else signed(by)
+
+
+def milliseconds(value: float | None) -> str:
+    if value is None:
+        return "n/a"
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
+def interval(bounds: Sequence[float] | None) -> str:
+    if bounds is None:
+        return ""
+    places = 4 if min(map(abs, bounds)) < 0.001 else 3
+    return f"{bounds[0]:+,.{places}f} to {bounds[1]:+,.{places}f}"
+
+
+def p_value(value: float | None) -> str:
+    if value is None:
+        return ""
+    return "<0.001" if value < 0.001 else f"{value:.3f}"
+
+
+def setting(value: Any) -> str:
+    return value if isinstance(value, str) else orjson.dumps(value).decode()
+
+
+def counted(count: int, singular: str, plural: str = "") -> str:
+    return f"{count:,} {singular if count == 1 else plural or singular + 's'}"
+
+
+def listed(names: Sequence[str], most: int = 2) -> str:
+    """Join names as in "a", "a and b" or "a, b and 3 more"."""
+    parts = list(names) if len(names) <= most + 1 else [*names[:most], f"{len(names) - most} more"]
+    return " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
 
 
 def measure_meaning(label: str) -> str | None:
-    """`label` is a measure's name, with or without its judge and its caveats."""
+    """Explain a measure, given its name with or without its judge and its caveats."""
     if (match := _MEASURE.fullmatch(label)) is None or match[2] not in measure_meanings():
         return None
     is_filled, stem, cutoff, in_words = match.groups()
@@ -278,20 +297,3 @@ def term_meaning(term: str) -> str | None:
 
 def meanings(terms: Iterable[str]) -> dict[str, str]:
     return {term: text for term in dict.fromkeys(terms) if (text := term_meaning(term))}
-
-
-def is_count(measure: str, values: Sequence[float | None]) -> bool:
-    known = [abs(value) for value in values if value is not None]
-    is_whole = all(value % 1 == 0 for value in known)
-    return is_whole and (measure in counting_measures() or max(known, default=0) > 1)
-
-
-def values_of(measure: str, values: Sequence[float | None]) -> list[str]:
-    """As `numbers`, which cannot know that a 0 or a 1 is a count."""
-    if not is_count(measure, values):
-        return numbers(values)
-    return ["n/a" if value is None else f"{value:,.0f}" for value in values]
-
-
-def change_of(measure: str, before: float | None, after: float | None, by: float | None) -> str:
-    return f"{by:+,.0f}" if by and is_count(measure, [before, after]) else signed(by)

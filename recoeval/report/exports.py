@@ -29,7 +29,7 @@ _LIGATURE = re.compile(r"([-',])(?=\1)")
 
 
 class Row(NamedTuple):
-    """One system. `report` is None for a job that did not finish, and `means` is then empty."""
+    """One system's row. For a job that did not finish, `report` is None and `means` is empty."""
 
     name: str
     status: str
@@ -42,7 +42,7 @@ class Row(NamedTuple):
 
 
 def settings_of(config: Mapping[str, Any], reference: SystemReport | None = None) -> dict[str, Any]:
-    """By the keys that overrides use, without those that are null.
+    """Flatten a config to the dotted keys of overrides, leaving out null values.
 
     A `reference` shares the job's case, and has a retriever and a strategy of its own.
     """
@@ -51,23 +51,6 @@ def settings_of(config: Mapping[str, Any], reference: SystemReport | None = None
         return settings
     own = {"retriever": reference.retriever, "strategy": reference.strategy}
     return {key: value for key, value in settings.items() if key.split(".")[0] not in own} | own
-
-
-def _columns(rows: Sequence[Row]) -> dict[str, list[float | None]]:
-    return {
-        column.label: [row.means[column.name] if column.is_in(row.report) else None for row in rows]
-        for column in measure_columns([row.report for row in rows if row.report])
-    }
-
-
-def _judges(rows: Sequence[Row]) -> dict[str, list[str]]:
-    """A column that names each row's judge, where there is one."""
-    named = [judges_of(row.report) if row.report else "" for row in rows]
-    return {"judged by": named} if any(named) else {}
-
-
-def _cell(value: Any) -> Cell:
-    return value if type(value) in (int, float) else setting(value)
 
 
 def as_csv(rows: Sequence[Row]) -> str:
@@ -101,12 +84,8 @@ def as_csv(rows: Sequence[Row]) -> str:
     return csv_text(lines)
 
 
-def latex_text(text: str) -> str:
-    return _LIGATURE.sub(r"\1{}", printable(text).translate(str.maketrans(_COMMANDS)))
-
-
 def as_latex(rows: Sequence[Row]) -> str:
-    """A column for the status appears as soon as any system's is not `complete`."""
+    """Write a booktabs table. It has a status column if any system is not `complete`."""
     names = short_names([row.name for row in rows])
     words = {"system": [names[row.name] for row in rows]}
     if any(row.status != "complete" for row in rows):
@@ -125,3 +104,24 @@ def as_latex(rows: Sequence[Row]) -> str:
         r"\end{tabular}",
     ]
     return "\n".join(lines) + "\n"
+
+
+def latex_text(text: str) -> str:
+    return _LIGATURE.sub(r"\1{}", printable(text).translate(str.maketrans(_COMMANDS)))
+
+
+def _columns(rows: Sequence[Row]) -> dict[str, list[float | None]]:
+    return {
+        column.label: [row.means[column.name] if column.is_in(row.report) else None for row in rows]
+        for column in measure_columns([row.report for row in rows if row.report])
+    }
+
+
+def _judges(rows: Sequence[Row]) -> dict[str, list[str]]:
+    """A column that names each row's judge, where there is one."""
+    named = [judges_of(row.report) if row.report else "" for row in rows]
+    return {"judged by": named} if any(named) else {}
+
+
+def _cell(value: Any) -> Cell:
+    return value if type(value) in (int, float) else setting(value)

@@ -1,18 +1,14 @@
 """What went wrong in a job and where: checks, violations, lost items and the worst queries."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from recoeval.io.picks import folded, read_pick
 from recoeval.measures.invariants import INVARIANTS
-from recoeval.measures.measure import mean_of
-from recoeval.model.arrays import Floats, Ints
-from recoeval.model.records.report import SYSTEM, Report
+from recoeval.model.arrays import Floats
+from recoeval.model.records.report import SYSTEM
 from recoeval.model.records.results import Results
-from recoeval.model.records.verdict import Verdict
 from recoeval.report.blocks import (
     Block,
     Heading,
@@ -35,7 +31,7 @@ STAGES = {
 _ANSWER_LINES = 12
 _AUDIT_ORDER = {"rows": 0, "dropped:": 1, "training": 2, "test": 3}
 
-FAILED, BROKE_A_RULE = "failed", "broke a rule"
+_FAILED, _BROKE_A_RULE = "failed", "broke a rule"
 _COUNTED_AS = {
     "wrong abstention": ("wrong abstention", ""),
     "wrongly answered": ("answer to an unanswerable question", "answers to unanswerable questions"),
@@ -43,11 +39,6 @@ _COUNTED_AS = {
     "wrong answer": ("wrong answer", ""),
     "possibly wrong answer": ("possibly wrong answer", ""),
 }
-
-_SAMPLED_SHARE = 0.3
-_MOST_SLICES = 2000
-_SLICED_MEASURES = 6
-_OF_ANSWERS = ("correctness", "token_f1", "exact_match", "abstention", "faithfulness")
 
 
 def checks(view: View) -> list[Block]:
@@ -65,7 +56,7 @@ def checks(view: View) -> list[Block]:
 
 
 def violations(view: View) -> list[Block]:
-    """Only with room: the list of problems under the verdict names the first few."""
+    """Show broken hard rules on a roomy page. Other pages name a few under the verdict."""
     counts = view.report.system.violations
     if not view.roomy or not counts:
         return []
@@ -92,7 +83,7 @@ def violations(view: View) -> list[Block]:
 
 
 def answers(view: View) -> list[Block]:
-    counts = Counter(answer_faults(view.results).values()).most_common()
+    counts = Counter(_answer_faults(view.results).values()).most_common()
     rows = [[kind, f"{count:,}"] for kind, count in counts]
     caption = "To read them, choose a kind under Queries."
     return titled_table("Answers at fault", ["result", "questions"], rows, caption=caption)
@@ -122,7 +113,7 @@ def losses(view: View) -> list[Block]:
 
 
 def audit(view: View) -> list[Block]:
-    """What became of the rows of a log; in text, only the totals."""
+    """Show what became of the rows of a log. Text views have only the totals."""
     if not isinstance(counts := view.report.case.details.get("audit"), dict):
         return []
     flat = {name: count for name, count in counts.items() if not isinstance(count, dict)}
@@ -170,11 +161,11 @@ def only_response(view: View) -> list[Block]:
     return blocks
 
 
-# What is wrong with single queries: a failure, a broken rule, or a wrong answer.
-
-
 def broken_rules(results: Results) -> dict[int, list[tuple[str, str]]]:
-    """Rules and items by row. The report's examples stand in for other repeats and older runs."""
+    """Return the broken rules with their items, by query row.
+
+    The report's examples fill in for other repeats and for older runs.
+    """
     broken = {row: list(own) for row, own in results.responses.violations.items()}
     examples = defaultdict(list)
     for example in results.report.system.violation_examples:
@@ -185,8 +176,8 @@ def broken_rules(results: Results) -> dict[int, list[tuple[str, str]]]:
     return broken
 
 
-def answer_faults(results: Results) -> dict[int, str]:
-    """By row, as the job's answer measures found them."""
+def _answer_faults(results: Results) -> dict[int, str]:
+    """Name what is wrong with each faulty answer, by query row, from the answer measures."""
     own, size = results.responses, len(results.questions.ids)
     if (has_text := own.has_text) is None and not own.evidence:
         return {}
@@ -222,128 +213,17 @@ def answer_faults(results: Results) -> dict[int, str]:
 def faults_by_row(results: Results) -> dict[int, list[str]]:
     faults = defaultdict(list)
     for row in results.responses.errors:
-        faults[row].append(FAILED)
+        faults[row].append(_FAILED)
     for row in broken_rules(results):
-        faults[row].append(BROKE_A_RULE)
-    for row, kind in answer_faults(results).items():
+        faults[row].append(_BROKE_A_RULE)
+    for row, kind in _answer_faults(results).items():
         faults[row].append(kind)
     return dict(faults)
 
 
 def about_answers(results: Results) -> str:
-    """Empty where no answer is at fault."""
-    counts = Counter(answer_faults(results).values()).most_common()
+    """Count the faulty answers in a sentence, which is empty if there are none."""
+    counts = Counter(_answer_faults(results).values()).most_common()
     parts = [counted(count, *_COUNTED_AS[kind]) for kind, count in counts]
     questions = counted(len(results.questions.ids), "question")
     return f"{questions} got {listed(parts, len(parts))}." if parts else ""
-
-
-# What a page picks from a run for people to read: the worst queries and slices, and a sample.
-
-
-class Excerpt(NamedTuple):
-    """Query rows, worst first by `measure`. The last `sampled` of them stand for all the rest."""
-
-    rows: list[int]
-    measure: str | None
-    sampled: int
-
-
-class SliceMeans(NamedTuple):
-    name: str
-    size: int
-    means: dict[str, float | None]
-
-
-def query_measures(results: Results) -> list[str]:
-    """Those with a value for some query; first the gated ones, then those that rank systems."""
-    definitions, values = results.report.definitions, results.responses.values
-    names = [
-        n for n in results.report.measure_names if n in values and not np.isnan(values[n]).all()
-    ]
-    return sorted(names, key=lambda n: (not definitions[n].gated, not definitions[n].ranks_systems))
-
-
-def regressed_measures(report: Report, verdict: Verdict) -> list[str]:
-    """Those that regressed overall, then those that did on a slice; the primary one first."""
-    changes = verdict.comparison.changes if verdict.comparison else []
-    worse = [(name, bool(own.slice)) for name, own in changes if own.status == "regressed"]
-    own = report.definitions
-    worse.sort(key=lambda pair: (pair[1], not own[pair[0]].primary, own[pair[0]].order))
-    return list(dict.fromkeys(name for name, _ in worse))
-
-
-def answer_measures(results: Results) -> list[str]:
-    names = query_measures(results)
-    return [name for name in _OF_ANSWERS if name in names]
-
-
-def strongest_reference(results: Results) -> str | None:
-    references = results.report.references
-    for measure in query_measures(results):
-        sign = results.report.definitions[measure].sign
-        means = {name: block.measures[measure] for name, block in references.items()}
-        if known := {name: sign * mean for name, mean in means.items() if mean is not None}:
-            best: str = max(sorted(known), key=known.__getitem__)
-            return best
-    return min(references, default=None)
-
-
-def excerpt(
-    results: Results, rival: Mapping[str, Floats], most: int, preferred: Sequence[str] = ()
-) -> Excerpt:
-    """Failed queries come first, then broken rules, then losses to `rival`, then low values.
-
-    The measure is the first `preferred` one that has a value for each query, if any has.
-    """
-    size, values = len(results.questions.ids), results.responses.values
-    names = query_measures(results)
-    signs = {name: results.report.definitions[name].sign for name in names}
-    gains = {name: signs[name] * (values[name] - rival[name]) for name in names if name in rival}
-    losing = [name for name in gains if (gains[name] < 0).any()]
-    gaining = [name for name in gains if (gains[name] > 0).any()]
-    measure = next(iter([*(n for n in preferred if n in names), *losing, *gaining, *names]), None)
-    own = gain = np.zeros(size)
-    if measure is not None:
-        own = signs[measure] * values[measure]
-        gain = np.nan_to_num(gains.get(measure, gain)).round(12)
-    order = np.lexsort((own, gain, _soundness(results, most)))
-    if size <= most:
-        return Excerpt(order.tolist(), measure, 0)
-    sampled = int(most * _SAMPLED_SHARE)
-    worst = most - sampled
-    # Even steps through the ranking give the same sample each time, and cover its whole range.
-    steps = np.linspace(worst, size - 1, sampled).round().astype(np.int64)
-    return Excerpt([*order[:worst].tolist(), *order[steps].tolist()], measure, sampled)
-
-
-def _soundness(results: Results, most: int) -> Ints:
-    ids = results.questions.ids
-    soundness = np.full(len(ids), 2)
-    soundness[list(broken_rules(results))] = 1
-    # A system that failed on most queries still leaves room for those that it answered.
-    soundness[sorted(results.responses.errors)[: most // 2]] = 0
-    return soundness
-
-
-def slice_means(
-    results: Results, most_measures: int = _SLICED_MEASURES
-) -> tuple[list[str], list[SliceMeans]]:
-    """The measures, and the largest slices, worst first by the first of them."""
-    questions, values = results.questions, results.responses.values
-    if not questions.slices or not (names := query_measures(results)[:most_measures]):
-        return [], []
-    largest = sorted(questions.slices.items(), key=lambda pair: (-len(pair[1]), pair[0]))
-
-    def mean(name: str, rows: Ints) -> float | None:
-        weights = questions.weights.get(name)
-        value = mean_of(values[name][rows], None if weights is None else weights[rows])
-        return value if value is not None and np.isfinite(value) else None
-
-    means = [
-        SliceMeans(label, len(rows), {name: mean(name, rows) for name in names})
-        for label, rows in largest[:_MOST_SLICES]
-    ]
-    sign = results.report.definitions[names[0]].sign
-    means.sort(key=lambda e: np.inf if (first := e.means[names[0]]) is None else sign * first)
-    return names, means

@@ -1,4 +1,4 @@
-"""A history as a page of text, as flat records and as CSV."""
+"""A history as a page of text, as an HTML page of trends, as flat records and as CSV."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -44,81 +44,53 @@ _READING = (
 )
 
 
+class _Dot(NamedTuple):
+    position: int
+    value: float
+    bounds: tuple[float, float] | None
+
+
 def history_page(history: History) -> list[Block]:
     blocks: list[Block] = []
     for name, rows in history.by_name.items():
-        blocks += [Heading(name), measures_table(rows)]
-        told = [f"{version(row)}: {what}" for row in rows if (what := what_changed(row))]
+        blocks += [Heading(name), _measures_table(rows)]
+        told = [f"{version(row)}: {what}" for row in rows if (what := _what_changed(row))]
         blocks += [Bullets(told)] if told else []
     if history.notes:
         blocks += [Heading("Notes"), Bullets([note.text for note in history.notes])]
     return blocks
 
 
-def version(row: HistoryRow) -> str:
-    """A short name for the row: its commit, or its run's folder."""
-    if row.origin.source == "run":
-        return row.origin.path.removeprefix("outputs/").partition("/")[0] or row.origin.path
-    return (row.origin.commit or "uncommitted")[: 7 if row.origin.commit else None]
+def trend_page(history: History) -> bytes:
+    """Draw each measure over a baseline's or a job's versions, with its interval."""
+    series = history.by_name
+    noun = "run" if history.rows and history.rows[0].origin.source == "run" else "version"
+    subject = counted(len(history.rows), noun)
+    if times := sorted(row.origin.time[:10] for row in history.rows):
+        subject += f" · {' to '.join(dict.fromkeys([times[0], times[-1]]))}"
+    kind = "job" if noun == "run" else "baseline"
+    title = f"History of {next(iter(series)) if len(series) == 1 else counted(len(series), kind)}"
+    reading = _READING.replace("version", noun).replace("Version", noun.title())
+    top = header(
+        [title], "plain", subject, _answers(history, noun), tag("p", reading, class_="quiet")
+    )
+    parts = [PagePart(name, _series(name, rows)) for name, rows in series.items()]
+    return html_page(title, top, parts, "trend.css")
 
 
-def labels_of(rows: Sequence[HistoryRow]) -> dict[str, str]:
-    """Each label's measure, so that a proxy never shares a column with what it stands in for."""
-    return {label: name for row in reversed(rows) for name, label in row.labels.items()}
-
-
-def value_of(row: HistoryRow, name: str, label: str) -> float | None:
-    own = row.definitions.get(name)
-    is_alike = own is not None and label == (f"{name} ({own.label})" if own.label else name)
-    return row.measures[name] if is_alike else None
-
-
-def measures_table(rows: Sequence[HistoryRow]) -> TableBlock:
-    columns = {
-        "run" if rows[0].origin.source == "run" else "commit": [version(row) for row in rows],
-        "time (UTC)": [row.origin.time[:16].replace("T", " ") for row in rows],
-    }
-    figures = {
-        label: numbers([value_of(row, name, label) for row in rows])
-        for label, name in labels_of(rows).items()
-    }
-    cells = list(zip(*columns.values(), *figures.values(), strict=True))
-    return TableBlock([*columns, *figures], cells, len(columns))
-
-
-def breaks(row: HistoryRow) -> list[str]:
-    """Why this row cannot be compared with the one before it."""
-    reasons = [f"the data changed ({', '.join(row.changed_data)})"] * bool(row.changed_data)
-    return reasons + [f"the definition of {listed(row.redefined)} changed"] * bool(row.redefined)
-
-
-def is_faulty(row: HistoryRow) -> bool:
-    return row.origin.status in ("invariants-violated", "automated-checks-failed")
-
-
-def what_changed(row: HistoryRow) -> str:
-    changes = [
-        f"{change.key} {_short(change.before)} to {_short(change.after)}" for change in row.changes
-    ]
-    changes += [f"{path} changed" for path in row.changed_files]
-    if len(changes) > _NAMED_CHANGES + 1:
-        changes[_NAMED_CHANGES:] = [f"{len(changes) - _NAMED_CHANGES} more changes"]
-    outcomes = [f"its status is {row.origin.status}"] * is_faulty(row)
-    outcomes += ["its verdict was regressed"] * (row.origin.verdict == "regressed")
-    return "; ".join([*breaks(row), *changes, *outcomes])
-
-
-def _short(value: Any) -> str:
-    text = setting(value)
-    return text if len(text) <= _LONGEST_VALUE else f"{text[: _LONGEST_VALUE - 3]}..."
+def history_csv(history: History) -> str:
+    records = flat_records(history)
+    lines = ([_cell(value) for value in record.values()] for record in records)
+    return csv_text([list(records[0] if records else _FACTS), *lines])
 
 
 def flat_records(history: History) -> list[dict[str, Any]]:
-    """All have the same keys, and each key has one type: a missing text is "", a number NaN.
+    """Return a record for each row, with the same keys and one type for each key.
 
-    A data frame that infers its types from the first rows could not take a late first value.
+    A missing text is "" and a missing number is NaN, because a data frame may infer its types from
+    the first rows alone.
     """
-    labels = labels_of(history.rows)
+    labels = _labels_of(history.rows)
     records = []
     for row in history.rows:
         record = _facts(row)
@@ -148,41 +120,68 @@ def _facts(row: HistoryRow) -> dict[str, Any]:
     return {key: facts[key] for key in _FACTS}
 
 
-def history_csv(history: History) -> str:
-    records = flat_records(history)
-    lines = ([_cell(value) for value in record.values()] for record in records)
-    return csv_text([list(records[0] if records else _FACTS), *lines])
-
-
 def _cell(value: Any) -> Any:
     if isinstance(value, float) and math.isnan(value):
         return None
     return setting(value) if isinstance(value, bool) else value
 
 
-# The trend page: each measure over a baseline's or a job's versions, with its interval.
+def version(row: HistoryRow) -> str:
+    """A short name for the row: its commit, or its run's folder."""
+    if row.origin.source == "run":
+        return row.origin.path.removeprefix("outputs/").partition("/")[0] or row.origin.path
+    return (row.origin.commit or "uncommitted")[: 7 if row.origin.commit else None]
 
 
-class _Dot(NamedTuple):
-    position: int
-    value: float
-    bounds: tuple[float, float] | None
+def _labels_of(rows: Sequence[HistoryRow]) -> dict[str, str]:
+    """Map each label to its measure. A proxy has its own label, and so its own column."""
+    return {label: name for row in reversed(rows) for name, label in row.labels.items()}
 
 
-def trend_page(history: History) -> bytes:
-    series = history.by_name
-    noun = "run" if history.rows and history.rows[0].origin.source == "run" else "version"
-    subject = counted(len(history.rows), noun)
-    if times := sorted(row.origin.time[:10] for row in history.rows):
-        subject += f" · {' to '.join(dict.fromkeys([times[0], times[-1]]))}"
-    kind = "job" if noun == "run" else "baseline"
-    title = f"History of {next(iter(series)) if len(series) == 1 else counted(len(series), kind)}"
-    reading = _READING.replace("version", noun).replace("Version", noun.title())
-    top = header(
-        [title], "plain", subject, _answers(history, noun), tag("p", reading, class_="quiet")
-    )
-    parts = [PagePart(name, _series(name, rows)) for name, rows in series.items()]
-    return html_page(title, top, parts, "trend.css")
+def value_of(row: HistoryRow, name: str, label: str) -> float | None:
+    own = row.definitions.get(name)
+    is_alike = own is not None and label == (f"{name} ({own.label})" if own.label else name)
+    return row.measures[name] if is_alike else None
+
+
+def _measures_table(rows: Sequence[HistoryRow]) -> TableBlock:
+    columns = {
+        "run" if rows[0].origin.source == "run" else "commit": [version(row) for row in rows],
+        "time (UTC)": [row.origin.time[:16].replace("T", " ") for row in rows],
+    }
+    figures = {
+        label: numbers([value_of(row, name, label) for row in rows])
+        for label, name in _labels_of(rows).items()
+    }
+    cells = list(zip(*columns.values(), *figures.values(), strict=True))
+    return TableBlock([*columns, *figures], cells, len(columns))
+
+
+def breaks(row: HistoryRow) -> list[str]:
+    """Why this row cannot be compared with the one before it."""
+    reasons = [f"the data changed ({', '.join(row.changed_data)})"] * bool(row.changed_data)
+    return reasons + [f"the definition of {listed(row.redefined)} changed"] * bool(row.redefined)
+
+
+def _is_faulty(row: HistoryRow) -> bool:
+    return row.origin.status in ("invariants-violated", "automated-checks-failed")
+
+
+def _what_changed(row: HistoryRow) -> str:
+    changes = [
+        f"{change.key} {_short(change.before)} to {_short(change.after)}" for change in row.changes
+    ]
+    changes += [f"{path} changed" for path in row.changed_files]
+    if len(changes) > _NAMED_CHANGES + 1:
+        changes[_NAMED_CHANGES:] = [f"{len(changes) - _NAMED_CHANGES} more changes"]
+    outcomes = [f"its status is {row.origin.status}"] * _is_faulty(row)
+    outcomes += ["its verdict was regressed"] * (row.origin.verdict == "regressed")
+    return "; ".join([*breaks(row), *changes, *outcomes])
+
+
+def _short(value: Any) -> str:
+    text = setting(value)
+    return text if len(text) <= _LONGEST_VALUE else f"{text[: _LONGEST_VALUE - 3]}..."
 
 
 def _answers(history: History, noun: str) -> list[OverviewEntry]:
@@ -201,8 +200,8 @@ def _answers(history: History, noun: str) -> list[OverviewEntry]:
 
 
 def _course(rows: Sequence[HistoryRow]) -> tuple[str, str]:
-    """The first measure since the last break in its line, and its worst step."""
-    for label, name in labels_of(rows).items():
+    """Describe the first measure's trend since the last break in its line, and its worst step."""
+    for label, name in _labels_of(rows).items():
         values: list[tuple[HistoryRow, float]] = []
         for row in rows:
             value = value_of(row, name, label)
@@ -221,24 +220,24 @@ def _course(rows: Sequence[HistoryRow]) -> tuple[str, str]:
         steps = [(sign * (old - new), row) for (_, old), (row, new) in pairwise(values)]
         loss, row = max(steps, key=lambda step: step[0])
         step = f"It lost most, {number(loss)}, at {version(row)}."
-        if changes := what_changed(row):
+        if changes := _what_changed(row):
             step += f" Recorded there: {changes.rstrip('.')}. No cause was tested."
         return course, step * (loss > 0)
     return "", ""
 
 
 def _series(name: str, rows: Sequence[HistoryRow]) -> Child:
-    figures = [_figure(rows, measure, label) for label, measure in labels_of(rows).items()]
+    figures = [_figure(rows, measure, label) for label, measure in _labels_of(rows).items()]
     keys = {
         "data": ("the data changed", any(row.changed_data for row in rows)),
         "definition": ("the measure's definition changed", any(row.redefined for row in rows)),
         "uncommitted": ("not committed", rows[-1].origin.source == "uncommitted"),
-        "faulty": ("broke a rule or failed a check", any(map(is_faulty, rows))),
+        "faulty": ("broke a rule or failed a check", any(map(_is_faulty, rows))),
     }
     legend = [tag("li", text, class_=kind) for kind, (text, is_used) in keys.items() if is_used]
-    values = measures_table(rows[::-1])
+    values = _measures_table(rows[::-1])
     told = [
-        [*cells[:2], " · ".join(filter(None, [row.origin.subject, what_changed(row)]))]
+        [*cells[:2], " · ".join(filter(None, [row.origin.subject, _what_changed(row)]))]
         for row, cells in zip(rows[::-1], values.rows, strict=True)
     ]
     return (
@@ -283,7 +282,7 @@ def _figure(rows: Sequence[HistoryRow], name: str, label: str) -> Markup | None:
         if dot.bounds:
             low, high = (f"{y(bound)}%" for bound in dot.bounds)
             shapes.append(tag("line", class_="span", x1=at, x2=at, y1=low, y2=high))
-        kind = "faulty" if is_faulty(row) else row.origin.source
+        kind = "faulty" if _is_faulty(row) else row.origin.source
         told = tag("title", _described(row, dot))
         shapes.append(tag("circle", told, class_=kind, cx=at, cy=f"{y(dot.value)}%", r=3.5))
     last = dots[-1]
@@ -301,7 +300,7 @@ def _figure(rows: Sequence[HistoryRow], name: str, label: str) -> Markup | None:
 
 
 def _stretches(dots: Sequence[_Dot], cuts: set[int]) -> list[list[_Dot]]:
-    """A line also ends at a version that lacks the measure."""
+    """Split dots into connected lines, which end at a cut or a version without the measure."""
     stretches = [[dots[0]]]
     for before, dot in pairwise(dots):
         if dot.position in cuts or dot.position != before.position + 1:
@@ -325,5 +324,5 @@ def _axes(rows: Sequence[HistoryRow], scale: Scale) -> Iterator[Markup]:
 
 def _described(row: HistoryRow, dot: _Dot) -> str:
     bounds = f" ({number(dot.bounds[0])} to {number(dot.bounds[1])})" if dot.bounds else ""
-    parts = [f"{number(dot.value)}{bounds}", version(row), row.origin.time[:10], what_changed(row)]
+    parts = [f"{number(dot.value)}{bounds}", version(row), row.origin.time[:10], _what_changed(row)]
     return " · ".join(filter(None, parts))

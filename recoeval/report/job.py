@@ -63,8 +63,8 @@ _UNANSWERED = ("pending", "stale")
 def job_blocks(
     job: Outcome, *, public: bool, brief: bool = False, diff_first: bool = True
 ) -> list[Block]:
-    """`brief` leaves out what a sweep's own tables already show."""
-    blocks = problem_list(job, public)
+    """Build a job's page below its headline. `brief` leaves out what a sweep's tables show."""
+    blocks = _problem_list(job, public)
     if job.results is None or job.verdict is None:
         return blocks
     view = View(job, job.results, job.verdict, public)
@@ -78,7 +78,7 @@ def job_blocks(
 
 
 def findings(view: View, diff_first: bool = False) -> Sequence[Section]:
-    """The comparison that decided the verdict comes first, and the references after its cause."""
+    """List the sections in order: the comparison behind the verdict precedes the references."""
     beside: list[Section] = [measures, against_references]
     first, last = ([against_baseline], beside) if view.comparison else (beside, [])
     values: list[Section] = [*first, folds, slices]
@@ -86,7 +86,7 @@ def findings(view: View, diff_first: bool = False) -> Sequence[Section]:
     return [
         causes,
         *values,
-        other_queries,
+        _other_queries,
         limits,
         checks,
         violations,
@@ -99,7 +99,7 @@ def findings(view: View, diff_first: bool = False) -> Sequence[Section]:
     ]
 
 
-def problem_list(job: Outcome, public: bool) -> list[Block]:
+def _problem_list(job: Outcome, public: bool) -> list[Block]:
     found = problems(job, public=public)
     # The tables repeat each of these.
     regressions = job.verdict.texts(MEAN_REGRESSED) if job.verdict else []
@@ -121,8 +121,8 @@ def config_diff(view: View) -> list[Block]:
     ]
 
 
-def other_queries(view: View) -> list[Block]:
-    """Those that `drift.queries=shared` left out."""
+def _other_queries(view: View) -> list[Block]:
+    """Show the queries that `drift.queries=shared` left out."""
     if (queries := view.verdict.queries) is None:
         return []
     lists = {"added": queries.added, "edited": queries.edited, "removed": queries.removed}
@@ -166,17 +166,15 @@ def how_to_accept(view: View) -> list[Block]:
     ]
 
 
-# Recall and exposure for each group of items.
-
-
 def item_groups(view: View) -> list[Block]:
+    """Show recall and exposure for each group of items."""
     by_field: dict[str | None, list[dict[str, Any]]] = {}
     for row in view.report.system.details.get("item_groups", ()):
         by_field.setdefault(row["field"], []).append(row)
-    return [block for field, rows in by_field.items() for block in _table(view, field, rows)]
+    return [block for field, rows in by_field.items() for block in _group_table(view, field, rows)]
 
 
-def _table(view: View, field: str | None, every: list[dict[str, Any]]) -> list[Block]:
+def _group_table(view: View, field: str | None, every: list[dict[str, Any]]) -> list[Block]:
     shown = every
     if field is not None:
         shown = sorted(every, key=lambda row: (-row["queries"], -(row["exposure"] or 0)))
@@ -205,10 +203,8 @@ def _table(view: View, field: str | None, every: list[dict[str, Any]]) -> list[B
     )
 
 
-# What people said of a job's results. It stands beside the report and is no part of it.
-
-
 def review(view: View) -> list[Block]:
+    """Show what people said of a job's results. A review is stored apart from the report."""
     status, report = view.job.review, view.report
     if status is None and not view.roomy:
         return []

@@ -1,4 +1,7 @@
-"""How a sweep's jobs rank where they share inputs, and how they spread over seeds."""
+"""How a sweep's jobs rank, in tables and in sentences, and how they spread over seeds.
+
+It also chooses the names and measure columns of any table over several jobs.
+"""
 
 import re
 from collections import Counter, defaultdict
@@ -43,36 +46,86 @@ _KEY = re.compile(r"(?<![^ ])((?:\w+\.)*)(\w+=)")
 _NAMED_RESULTS = 3
 
 
-def short_names(names: list[str]) -> dict[str, str]:
-    """Without the parts that all of them share, and with keys cut to their last part."""
-    words = [_WORD.findall(name) for name in names]
-    shared = set.intersection(*map(set, words))
-    kept = [[word for word in own if word not in shared] for own in words]
-    short = ["".join(w if w[0] == "+" else f" {w}" for w in own).lstrip(" +") for own in kept]
-    keys = {key for name in short for key in _KEY.findall(name)}
-    if len({last for _, last in keys}) == len(keys):
-        short = [_KEY.sub(r"\2", name) for name in short]
-    short = [name or "(default)" for name in short]
-    return dict(zip(names, short if len(set(short)) == len(names) > 1 else names, strict=True))
+@dataclass(frozen=True)
+class CaseStanding:
+    """The systems of one case, best first, with their mean `values` and their `jobs` by seed.
+
+    `close` lists the systems whose gap to the leader noise could explain under some seed.
+    `first_under` counts the seeds under which the leader is first, and `clear_under` those under
+    which it is first beyond noise.
+    """
+
+    case: str
+    measure: str
+    label: str
+    values: dict[str, float]
+    jobs: dict[str, list[Outcome]]
+    close: list[str]
+    is_tested: bool
+    first_under: int
+    clear_under: int
+
+    @property
+    def leader(self) -> str:
+        return next(iter(self.values))
+
+    @property
+    def losers(self) -> list[str]:
+        return [name for name, value in self.values.items() if value != self.values[self.leader]]
+
+    @property
+    def leaders(self) -> list[str]:
+        return list(self.values)[: len(self.values) - len(self.losers)]
+
+    @property
+    def seeds(self) -> int:
+        return len(self.jobs[self.leader])
+
+
+class _Key(NamedTuple):
+    """What identifies a column. `definition` is the measure's hash, where it has a judge."""
+
+    name: str
+    caveat: str | None
+    judge: str | None
+    definition: str | None
+
+
+class MeasureColumn(NamedTuple):
+    """A measure's column in a table of jobs. Values from two judges never share one."""
+
+    label: str
+    key: _Key
+
+    @property
+    def name(self) -> str:
+        return self.key.name
+
+    def is_in(self, report: Report | None) -> bool:
+        has_name = report is not None and self.name in report.definitions
+        return report is not None and has_name and _key(report, self.name) == self.key
+
+    def mean_in(self, report: Report | None) -> float | None:
+        return report.system.measures[self.name] if report and self.is_in(report) else None
 
 
 def leaderboard_blocks(summary: Summary, roomy: bool = False) -> list[Block]:
-    """A few in full; of many, only who leads each."""
+    """Show a few leaderboards in full, or only the leaders where there are many."""
     jobs, boards = {job.name: job for job in summary.jobs}, summary.leaderboards
     if len(boards) > BOARDS_IN_FULL:
         return _leaders(summary, jobs)
     return [block for board in boards for block in leaderboard(board, jobs, roomy)]
 
 
-def board_label(board: Leaderboard, jobs: dict[str, Outcome], roomy: bool = False) -> str:
+def _board_label(board: Leaderboard, jobs: dict[str, Outcome], roomy: bool = False) -> str:
     leader = jobs[board.rows[0].job].results
     assert leader is not None
     reports = [job.report for job in jobs.values() if job.report]
-    return label_among(measure_columns(reports, roomy), leader.report, board.measure)
+    return _label_among(measure_columns(reports, roomy), leader.report, board.measure)
 
 
 def leaderboard(board: Leaderboard, jobs: dict[str, Outcome], roomy: bool) -> list[Block]:
-    entries, label = board.rows, board_label(board, jobs, roomy)
+    entries, label = board.rows, _board_label(board, jobs, roomy)
     names = short_names([entry.job for entry in entries])
     rows = [
         [
@@ -123,7 +176,7 @@ def _leaders(summary: Summary, jobs: dict[str, Outcome]) -> list[Block]:
         rows.append(
             [
                 board.case + f" seed-{board.seed}" * has_seeds,
-                board_label(board, jobs),
+                _board_label(board, jobs),
                 names[first.job] if tied == 1 else f"{tied} of {len(entries)} tie",
                 names[entries[tied].job],
                 number(first.value),
@@ -137,19 +190,19 @@ def _leaders(summary: Summary, jobs: dict[str, Outcome]) -> list[Block]:
     blocks += [Paragraph(board.caveat) for board in decided if board.caveat][:BOARDS_IN_FULL]
     if undecided := [board for board in summary.leaderboards if board.is_all_tied]:
         share = f"{len(undecided)} of {len(summary.leaderboards)} leaderboards"
-        measures = listed(list(dict.fromkeys(board_label(board, jobs) for board in undecided)))
+        measures = listed(list(dict.fromkeys(_board_label(board, jobs) for board in undecided)))
         blocks.append(Paragraph(f"In {share}, all systems tie on {measures}."))
     return blocks
 
 
 def over_seeds(summary: Summary, roomy: bool = False) -> list[Block]:
-    """In text, only what the seed moved."""
+    """Show the spread over seeds. Text views have the first measure and those that varied."""
     if not summary.over_seeds:
         return []
     names = short_names([family.job for family in summary.over_seeds])
     columns = measure_columns(summary.reports)
     labels = {
-        (job.name.replace(f"/seed-{report.case.seed}", "", 1), name): label_among(
+        (job.name.replace(f"/seed-{report.case.seed}", "", 1), name): _label_among(
             columns, report, name
         )
         for job in summary.jobs
@@ -169,59 +222,22 @@ def over_seeds(summary: Summary, roomy: bool = False) -> list[Block]:
     return titled_table("Over seeds", ["job", "measure", "seeds", "mean", "sd"], rows, 2)
 
 
-# Who leads a sweep and who loses, in sentences. A case's leaderboards count as one over seeds.
-
-
-@dataclass(frozen=True)
-class CaseStanding:
-    """The systems of one case, best first, with their mean `values` and their `jobs` by seed.
-
-    close       The systems whose gap to the leader noise could explain under some seed.
-    first_under The seeds under which the leader is first, and `clear_under` first beyond noise.
-    """
-
-    case: str
-    measure: str
-    label: str
-    values: dict[str, float]
-    jobs: dict[str, list[Outcome]]
-    close: list[str]
-    is_tested: bool
-    first_under: int
-    clear_under: int
-
-    @property
-    def leader(self) -> str:
-        return next(iter(self.values))
-
-    @property
-    def losers(self) -> list[str]:
-        return [name for name, value in self.values.items() if value != self.values[self.leader]]
-
-    @property
-    def leaders(self) -> list[str]:
-        return list(self.values)[: len(self.values) - len(self.losers)]
-
-    @property
-    def seeds(self) -> int:
-        return len(self.jobs[self.leader])
-
-
-def contests(summary: Summary) -> list[CaseStanding]:
+def case_standings(summary: Summary) -> list[CaseStanding]:
+    """Merge each case's leaderboards over its seeds into one standing."""
     groups: dict[tuple[str, frozenset[str]], list[Leaderboard]] = defaultdict(list)
     for board in summary.leaderboards:
         groups[board.measure, frozenset(_family(row.job, board) for row in board.rows)].append(
             board
         )
     jobs = {job.name: job for job in summary.jobs}
-    return [_contest(boards, jobs) for boards in groups.values()]
+    return [_standing(boards, jobs) for boards in groups.values()]
 
 
 def _family(job: str, board: Leaderboard) -> str:
     return job.replace(f"/seed-{board.seed}", "", 1)
 
 
-def _contest(boards: Sequence[Leaderboard], jobs: dict[str, Outcome]) -> CaseStanding:
+def _standing(boards: Sequence[Leaderboard], jobs: dict[str, Outcome]) -> CaseStanding:
     first = boards[0]
     results = jobs[first.rows[0].job].results
     assert results is not None
@@ -240,7 +256,7 @@ def _contest(boards: Sequence[Leaderboard], jobs: dict[str, Outcome]) -> CaseSta
     return CaseStanding(
         case=first.case,
         measure=first.measure,
-        label=board_label(first, jobs),
+        label=_board_label(first, jobs),
         values={name: means[name] for name in ranked},
         jobs={name: [jobs[table[name].job] for table in tables] for name in ranked},
         close=[name for name in others if not all(name in own for own in beaten)],
@@ -251,15 +267,15 @@ def _contest(boards: Sequence[Leaderboard], jobs: dict[str, Outcome]) -> CaseSta
 
 
 def who_leads(summary: Summary) -> list[str]:
-    """The standings, then what nobody should read them without."""
-    if not (found := contests(summary)):
+    """Say who leads and who loses, followed by the first caveat of a leaderboard."""
+    if not (found := case_standings(summary)):
         return []
-    decided = [contest for contest in found if contest.losers]
+    decided = [standing for standing in found if standing.losers]
     regressed = [
-        name + f" on {contest.case}" * (len(found) > 1)
-        for contest in found
-        for name in contest.leaders
-        if any(job.verdict and job.verdict.status == "regressed" for job in contest.jobs[name])
+        name + f" on {standing.case}" * (len(found) > 1)
+        for standing in found
+        for name in standing.leaders
+        if any(job.verdict and job.verdict.status == "regressed" for job in standing.jobs[name])
     ]
     sentences = [_of_one(found[0]) if len(found) == 1 else _of_several(decided, found)]
     if regressed:
@@ -267,34 +283,34 @@ def who_leads(summary: Summary) -> list[str]:
     return sentences + [board.caveat for board in summary.leaderboards if board.caveat][:1]
 
 
-def _of_one(contest: CaseStanding) -> str:
-    seeds = contest.seeds
-    value = number(contest.values[contest.leader]) + f" over {seeds} seeds" * (seeds > 1)
-    if len(contest.leaders) > 1:
-        who = listed(contest.leaders) if contest.losers else "All systems"
-        return f"{who} tie on {contest.label}, at {value}."
-    text = f"{contest.leader} leads on {contest.label}, at {value}"
+def _of_one(standing: CaseStanding) -> str:
+    seeds = standing.seeds
+    value = number(standing.values[standing.leader]) + f" over {seeds} seeds" * (seeds > 1)
+    if len(standing.leaders) > 1:
+        who = listed(standing.leaders) if standing.losers else "All systems"
+        return f"{who} tie on {standing.label}, at {value}."
+    text = f"{standing.leader} leads on {standing.label}, at {value}"
     if seeds > 1:
-        text += f", and is first under {contest.first_under} of them"
-    if not contest.is_tested:
+        text += f", and is first under {standing.first_under} of them"
+    if not standing.is_tested:
         return f"{text}; there are too few queries to test whether the lead is real."
-    if not contest.close:
+    if not standing.close:
         return f"{text}; the lead is real{' under every seed' * (seeds > 1)}, beyond noise."
-    some = f" under {counted(seeds - contest.clear_under, 'seed')}" * (contest.clear_under > 0)
-    return f"{text}; noise could explain its lead over {listed(contest.close, 1)}{some}."
+    some = f" under {counted(seeds - standing.clear_under, 'seed')}" * (standing.clear_under > 0)
+    return f"{text}; noise could explain its lead over {listed(standing.close, 1)}{some}."
 
 
 def _of_several(decided: Sequence[CaseStanding], every: Sequence[CaseStanding]) -> str:
     if not decided:
         return f"All systems tie in each of {len(every):,} comparisons."
     alike: dict[tuple[str, str, str], list[CaseStanding]] = defaultdict(list)
-    for contest in decided:
-        verb = "loses" if len(contest.losers) == 1 else "lose"
-        losers = f"{listed(sorted(contest.losers))} {verb}"
-        alike[losers, listed(contest.leaders), contest.label].append(contest)
+    for standing in decided:
+        verb = "loses" if len(standing.losers) == 1 else "lose"
+        losers = f"{listed(sorted(standing.losers))} {verb}"
+        alike[losers, listed(standing.leaders), standing.label].append(standing)
     parts = []
     for (losers, leaders, label), own in list(alike.items())[:_NAMED_RESULTS]:
-        cases = listed(list(dict.fromkeys(contest.case for contest in own)))
+        cases = listed(list(dict.fromkeys(standing.case for standing in own)))
         parts.append(f"{losers} to {leaders} on {cases} ({label}, {_certainty(own)})")
     if more := sum(map(len, list(alike.values())[_NAMED_RESULTS:])):
         parts.append(f"the leaderboards have {counted(more, 'more result')}")
@@ -304,47 +320,19 @@ def _of_several(decided: Sequence[CaseStanding], every: Sequence[CaseStanding]) 
 
 
 def _certainty(alike: Sequence[CaseStanding]) -> str:
-    if not any(contest.is_tested for contest in alike):
+    if not any(standing.is_tested for standing in alike):
         return "with too few queries for a test"
     if close := [c.case for c in alike if set(c.close) & set(c.losers)]:
         return "which noise could explain" + f" on {listed(close)}" * (len(close) < len(alike))
     return "beyond noise"
 
 
-def telling_jobs(summary: Summary) -> list[Outcome]:
+def headline_jobs(summary: Summary) -> list[Outcome]:
     """The jobs that the headline is about: the first and the last, or else each case's last."""
-    decided = [contest for contest in contests(summary) if contest.losers]
-    lasts = [contest.jobs[contest.losers[-1]][0] for contest in decided]
-    firsts = [contest.jobs[contest.leader][0] for contest in decided]
+    decided = [standing for standing in case_standings(summary) if standing.losers]
+    lasts = [standing.jobs[standing.losers[-1]][0] for standing in decided]
+    firsts = [standing.jobs[standing.leader][0] for standing in decided]
     return [*firsts, *lasts] if len(decided) == 1 else [*lasts, *firsts]
-
-
-# The columns of a table over several jobs. Values from two judges never share one.
-
-
-class _Key(NamedTuple):
-    """`definition` is the measure's hash, where it has a judge."""
-
-    name: str
-    caveat: str | None
-    judge: str | None
-    definition: str | None
-
-
-class MeasureColumn(NamedTuple):
-    label: str
-    key: _Key
-
-    @property
-    def name(self) -> str:
-        return self.key.name
-
-    def is_in(self, report: Report | None) -> bool:
-        has_name = report is not None and self.name in report.definitions
-        return report is not None and has_name and _key(report, self.name) == self.key
-
-    def mean_in(self, report: Report | None) -> float | None:
-        return report.system.measures[self.name] if report and self.is_in(report) else None
 
 
 def _key(report: Report, name: str) -> _Key:
@@ -353,7 +341,7 @@ def _key(report: Report, name: str) -> _Key:
 
 
 def measure_columns(reports: Sequence[Report], with_direction: bool = False) -> list[MeasureColumn]:
-    """A label names the judge where the measure has several."""
+    """List the columns for these reports. A label names the judge if a measure has several."""
     labels: dict[_Key, str] = {}
     for report in reports:
         for name in report.measure_names:
@@ -370,12 +358,12 @@ def measure_columns(reports: Sequence[Report], with_direction: bool = False) -> 
     ]
 
 
-def label_among(columns: Sequence[MeasureColumn], report: Report, name: str) -> str:
+def _label_among(columns: Sequence[MeasureColumn], report: Report, name: str) -> str:
     return next(column.label for column in columns if column.key == _key(report, name))
 
 
 def _judges_by_measure(reports: Sequence[Report]) -> dict[str, dict[str, str]]:
-    """Names by definition. Judges that differ only in a setting or a rubric are numbered."""
+    """Name each measure's judges by definition, numbering those that share a name."""
     found: dict[str, dict[str, str]] = defaultdict(dict)
     for key in (_key(report, name) for report in reports for name in report.measure_names):
         if key.definition and key.judge:
@@ -399,10 +387,23 @@ def about_judges(reports: Sequence[Report]) -> list[str]:
 
 
 def judges_of(report: Report) -> str:
-    """Such as "proxy, not checked against people"."""
+    """Name a report's judges, as in "proxy, not checked against people"."""
     named = (
         f"{own.judge}, {'checked against people' if own.checked_against_people else UNCHECKED}"
         for own in report.definitions.values()
         if own.judge
     )
     return "; ".join(dict.fromkeys(named))
+
+
+def short_names(names: list[str]) -> dict[str, str]:
+    """Shorten job names by dropping the parts that all share and the prefixes of keys."""
+    words = [_WORD.findall(name) for name in names]
+    shared = set.intersection(*map(set, words))
+    kept = [[word for word in own if word not in shared] for own in words]
+    short = ["".join(w if w[0] == "+" else f" {w}" for w in own).lstrip(" +") for own in kept]
+    keys = {key for name in short for key in _KEY.findall(name)}
+    if len({last for _, last in keys}) == len(keys):
+        short = [_KEY.sub(r"\2", name) for name in short]
+    short = [name or "(default)" for name in short]
+    return dict(zip(names, short if len(set(short)) == len(names) > 1 else names, strict=True))

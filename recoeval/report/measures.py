@@ -18,7 +18,7 @@ from recoeval.report.blocks import (
     titled_table,
     values_of,
 )
-from recoeval.report.faults import slice_means
+from recoeval.report.excerpts import slice_means
 
 _SHOWN_SLICES = 10
 _SLICES_WITH_ROOM = 500
@@ -26,36 +26,6 @@ _HOW_TO_READ = (
     "A dot is the mean difference and its line the interval. The p values are corrected for the "
     "number of tests; the intervals are not."
 )
-
-
-def _confidence(comparison: Comparison) -> str:
-    return f"{100 * (1 - comparison.alpha):g}% interval"
-
-
-def _change(name: str, entry: Change) -> list[str]:
-    sides = entry.before, entry.after
-    return [*values_of(name, sides), change_of(name, *sides, entry.difference)]
-
-
-def _has_evidence(entry: Change) -> bool:
-    return bool(entry.wins or entry.losses or (entry.queries_before and entry.difference))
-
-
-def _evidence(entry: Change, report: Report, measure: str) -> list[str]:
-    if (entry.queries or 0) < 2 or not _has_evidence(entry):
-        return [""] * 3
-    return [
-        interval(entry.interval),
-        p_value(entry.p_of_its_direction(report.definitions[measure].sign)),
-        "" if entry.wins is None else f"{entry.wins}/{entry.ties}/{entry.losses}",
-    ]
-
-
-def _mark(entry: Change, tone: Tone | None = None) -> Mark | None:
-    if entry.difference is None:
-        return None
-    tone = tone or STATE_TONES.get(entry.status, "plain")
-    return Mark(entry.difference, entry.interval, tone)
 
 
 def against_baseline(view: View) -> list[Block]:
@@ -101,10 +71,6 @@ def not_gated(view: View) -> list[Block]:
     return titled_table("Measures that are not gated", header, rows, caption=caption)
 
 
-def _share(share: float) -> str:
-    return f"{share:.0%}" if 0.01 <= share <= 0.99 else f"{100 * share:.3g}%"
-
-
 def folds(view: View) -> list[Block]:
     """Each fold of a backtest, oldest first, whether or not it moved."""
     if not (periods := view.report.system.details.get("folds")):
@@ -120,7 +86,7 @@ def folds(view: View) -> list[Block]:
 
 
 def slices(view: View) -> list[Block]:
-    """Those that moved against the baseline; where there is none, each slice's own values."""
+    """Show the slices that moved against the baseline, or else each slice's own values."""
     comparison = view.comparison
     if comparison is None:
         return _slice_means(view)
@@ -191,7 +157,7 @@ def measures(view: View) -> list[Block]:
 
 
 def against_references(view: View) -> list[Block]:
-    """On the first measure that ranks systems; with room, on all of them."""
+    """Compare with each reference on the first ranking measure, or on all on a roomy page."""
     report, rows, marks, confidence = view.report, [], [], ""
     for name, block in report.references.items():
         if (comparison := block.comparison) is None:
@@ -236,3 +202,37 @@ def spreads(view: View) -> list[Block]:
         *titled_table("Under another order of ties", tied, ranges),
         *titled_table(f"Over the {runs}", ["measure", "mean", "sd", "min", "max"], repeats),
     ]
+
+
+def _confidence(comparison: Comparison) -> str:
+    return f"{100 * (1 - comparison.alpha):g}% interval"
+
+
+def _change(name: str, entry: Change) -> list[str]:
+    sides = entry.before, entry.after
+    return [*values_of(name, sides), change_of(name, *sides, entry.difference)]
+
+
+def _has_evidence(entry: Change) -> bool:
+    return bool(entry.wins or entry.losses or (entry.queries_before and entry.difference))
+
+
+def _evidence(entry: Change, report: Report, measure: str) -> list[str]:
+    if (entry.queries or 0) < 2 or not _has_evidence(entry):
+        return [""] * 3
+    return [
+        interval(entry.interval),
+        p_value(entry.p_of_its_direction(report.definitions[measure].sign)),
+        "" if entry.wins is None else f"{entry.wins}/{entry.ties}/{entry.losses}",
+    ]
+
+
+def _mark(entry: Change, tone: Tone | None = None) -> Mark | None:
+    if entry.difference is None:
+        return None
+    tone = tone or STATE_TONES.get(entry.status, "plain")
+    return Mark(entry.difference, entry.interval, tone)
+
+
+def _share(share: float) -> str:
+    return f"{share:.0%}" if 0.01 <= share <= 0.99 else f"{100 * share:.3g}%"

@@ -31,14 +31,8 @@ from recoeval.report.blocks import (
     setting,
     values_of,
 )
-from recoeval.report.faults import (
-    STAGES,
-    about_answers,
-    broken_rules,
-    query_measures,
-    regressed_measures,
-    slice_means,
-)
+from recoeval.report.excerpts import query_measures, regressed_measures, slice_means
+from recoeval.report.faults import STAGES, about_answers, broken_rules
 from recoeval.report.job import how_to_accept
 from recoeval.report.leaderboards import judges_of
 from recoeval.report.sentences import problems
@@ -80,16 +74,6 @@ class OverviewEntry(NamedTuple):
     blocks: Sequence[Block]
 
 
-def said(*sentences: str) -> list[Block]:
-    """As one paragraph, or none."""
-    text = " ".join(filter(None, sentences))
-    return [Paragraph(text)] if text else []
-
-
-def explained(measure: str) -> Paragraph:
-    return Paragraph(f"{measure} is {measure_meaning(measure) or OWN_MEASURE}.", "quiet")
-
-
 def job_overview(job: Outcome) -> list[OverviewEntry]:
     if job.results is None or job.verdict is None:
         return [
@@ -101,10 +85,20 @@ def job_overview(job: Outcome) -> list[OverviewEntry]:
     return [
         OverviewEntry(COMPARED, said(_sides(view), *_conditions(view))),
         OverviewEntry(HAPPENED, _happened(view)),
-        OverviewEntry(TO_WHOM, said(*to_whom(view))),
+        OverviewEntry(TO_WHOM, said(*_to_whom(view))),
         OverviewEntry(WHY, why(view)),
-        OverviewEntry(NEXT, next_steps(view)),
+        OverviewEntry(NEXT, _next_steps(view)),
     ]
+
+
+def said(*sentences: str) -> list[Block]:
+    """Join sentences into one paragraph, or into none if all are empty."""
+    text = " ".join(filter(None, sentences))
+    return [Paragraph(text)] if text else []
+
+
+def explained(measure: str) -> Paragraph:
+    return Paragraph(f"{measure} is {measure_meaning(measure) or OWN_MEASURE}.", "quiet")
 
 
 def _sides(view: View) -> str:
@@ -149,7 +143,7 @@ def _conditions(view: View) -> list[str]:
 
 
 def _happened(view: View) -> list[Block]:
-    verdict, shown = view.verdict, _telling_changes(view)
+    verdict, shown = view.verdict, _leading_changes(view)
     regressions = verdict.texts(MEAN_REGRESSED) if shown else []
     blocks: list[Block] = [Paragraph(t) for t in problems(view.job) if t not in regressions]
     blocks += said(*(_moved(view, name, change) for name, change in shown))
@@ -168,8 +162,8 @@ def _happened(view: View) -> list[Block]:
     return blocks + list(map(explained, names[:1]))
 
 
-def _telling_changes(view: View) -> list[tuple[str, Change]]:
-    """Overall means: those that regressed, or else improved, or else the leading one."""
+def _leading_changes(view: View) -> list[tuple[str, Change]]:
+    """Pick the overall means to name: regressed ones, else improved ones, else the leading one."""
     if (comparison := view.comparison) is None:
         return []
     names = regressed_measures(view.report, view.verdict) or [
@@ -208,7 +202,7 @@ def _beside_references(view: View, name: str) -> str:
     return f"{text}, against {listed(others, 3)}." if others else f"{text}."
 
 
-def to_whom(view: View) -> list[str]:
+def _to_whom(view: View) -> list[str]:
     results, total = view.results, view.report.case.queries
     if view.report.is_dry or total == 1:
         return []
@@ -223,7 +217,7 @@ def to_whom(view: View) -> list[str]:
             found.append(f"{count}{_mostly_in(view, list(rows))}.")
     if view.comparison is None:
         return found or _weakest_slice(view)
-    for name, change in _telling_changes(view)[:1]:
+    for name, change in _leading_changes(view)[:1]:
         if change.losses or change.wins:
             found.append(
                 f"On {name}, {change.losses:,} of {change.queries:,} queries got worse and "
@@ -235,7 +229,7 @@ def to_whom(view: View) -> list[str]:
 
 
 def _mostly_in(view: View, rows: list[int]) -> str:
-    """The smallest slice that holds all of these queries."""
+    """Name the smallest slice that holds all of these queries, if there is one."""
     is_hit = np.zeros(view.report.case.queries, bool)
     is_hit[rows] = True
     holding = [
@@ -274,11 +268,8 @@ def _weakest_slice(view: View) -> list[str]:
     return [f"The slice {worst.name} ({size}) does worst, with {name} {value}. This is not tested."]
 
 
-# Why a job's results are as they are, as far as that was tested, and what to do about it.
-
-
 def why(view: View) -> list[Block]:
-    """Only `blame` names a cause. Anything else is a difference."""
+    """Explain the results. Only `blame` names a cause, and anything else is called a difference."""
     verdict = view.verdict
     if verdict.blame is not None:
         return [Paragraph(_tested(verdict.blame))]
@@ -335,8 +326,8 @@ def _where_lost(view: View) -> list[Block]:
     return [Paragraph(f"{text}; {lost[stage] / total:.0%} of them were {STAGES[stage]}.")]
 
 
-def blame_steps(view: View) -> list[Block]:
-    """Nothing where `blame` has run, or has no loss against the baseline to test."""
+def _blame_steps(view: View) -> list[Block]:
+    """Suggest `blame`, unless it has run or there is no loss against the baseline to test."""
     verdict, comparison = view.verdict, view.comparison
     if verdict.status != "regressed" or verdict.blame or verdict.texts(QUESTIONS_DIFFER):
         return []
@@ -351,11 +342,11 @@ def blame_steps(view: View) -> list[Block]:
     ]
 
 
-def next_steps(view: View) -> list[Block]:
+def _next_steps(view: View) -> list[Block]:
     report, verdict, folder = view.report, view.verdict, shlex.quote(str(view.job.folder))
     if report.status in _BY_STATUS:
         return [Paragraph(_BY_STATUS[report.status])]
-    steps = blame_steps(view)
+    steps = _blame_steps(view)
     if verdict.blame and verdict.blame.causes:
         steps.append(Paragraph("Undo or repair the cause, and run the job again."))
     if verdict.texts(LIMIT_BROKEN):

@@ -75,8 +75,61 @@ _HEADLINE_BY_STATUS = {
 }
 
 
+def headline(summary: Summary) -> str:
+    return " ".join(headline_sentences(summary))
+
+
+def headline_sentences(summary: Summary) -> list[str]:
+    """Return the verdict and its caveats. A sweep without failures opens with who leads."""
+    if summary.single and not summary.reasons:
+        return _job_sentences(summary.single)
+    from recoeval.report.leaderboards import who_leads
+
+    states = Counter(map(state, summary.jobs))
+    tally = ", ".join(f"{n:,} {_IN_A_TALLY.get(name, name)}" for name, n in states.most_common())
+    jobs, standings = f"{counted(len(summary.jobs), 'job')} ({tally}).", who_leads(summary)
+    lead = {Exit.DONE: "Done", Exit.INCOMPLETE: "Incomplete"}.get(summary.exit_code, "Failed")
+    if summary.exit_code == Exit.DONE and "regressed" in states:
+        lead = "Regressed"
+    if lead == "Done" and standings:
+        if len(states) == 1:
+            jobs = f"{len(summary.jobs):,} jobs, each {tally.partition(' ')[2]}."
+        found = [*standings, f"The sweep has {jobs}"]
+    else:
+        found = [" ".join([f"{lead}: {jobs}", *standings[:1]]), *standings[1:]]
+    if blamed := next(filter(_causes, summary.jobs), None):
+        found[0] += f" In {blamed.name}: {_causes(blamed)[0]}"
+    found += [t for job in summary.jobs if job.verdict for t in job.verdict.texts(LOOSENED)][:1]
+    if worse := sum(map(_is_worse_and_not_gated, summary.jobs)):
+        found.append(f"In {counted(worse, 'job')}, a measure is worse and not gated.")
+    if kept := sum(map(was_kept, summary.jobs)):
+        found.append(f"Kept from an earlier run, and not run again: {counted(kept, 'job')}.")
+    return found
+
+
+def job_headline(job: Outcome) -> str:
+    return " ".join(_job_sentences(job))
+
+
+def _job_sentences(job: Outcome) -> list[str]:
+    """Return a job's verdict, followed by its caveats."""
+    if job.results is None or job.verdict is None:
+        return [_BY_ENDING[job.ending]]
+    status = job.results.report.status
+    own = _BY_STATUS.get(status)
+    text, *caveats = [own] if own else _verdict_sentences(job.results, job.verdict)
+    if (broken := job.verdict.texts(LIMIT_BROKEN)) and status != "incomplete":
+        text = f"A fixed limit is not met: {broken[0]} {text}"
+    if job.decision:
+        text = f"{text} A person's review {job.decision} these results."
+    elif status == "awaiting-owner-review":
+        text = f"The automated checks passed; a person must still review the answer. {text}"
+    text = " ".join([*["Gate failed."] * job.verdict.fails_gate, *_causes(job), text])
+    return [text, *caveats, *job.verdict.texts(KEPT)]
+
+
 def state(job: Outcome) -> str:
-    """One or two words for a table."""
+    """Name a job's outcome in one or two words, for a table."""
     if job.report is None or job.verdict is None:
         return job.ending
     if job.report.status in _BY_STATUS:
@@ -103,62 +156,9 @@ def is_acceptable(job: Outcome) -> bool:
     return job.report.is_sound and job.verdict.status in ("no-baseline", *_NOTABLE)
 
 
-def job_headline(job: Outcome) -> str:
-    return " ".join(job_sentences(job))
-
-
-def job_sentences(job: Outcome) -> list[str]:
-    """The verdict, then its caveats."""
-    if job.results is None or job.verdict is None:
-        return [_BY_ENDING[job.ending]]
-    status = job.results.report.status
-    own = _BY_STATUS.get(status)
-    text, *caveats = [own] if own else verdict_sentences(job.results, job.verdict)
-    if (broken := job.verdict.texts(LIMIT_BROKEN)) and status != "incomplete":
-        text = f"A fixed limit is not met: {broken[0]} {text}"
-    if job.decision:
-        text = f"{text} A person's review {job.decision} these results."
-    elif status == "awaiting-owner-review":
-        text = f"The automated checks passed; a person must still review the answer. {text}"
-    text = " ".join([*["Gate failed."] * job.verdict.fails_gate, *_causes(job), text])
-    return [text, *caveats, *job.verdict.texts(KEPT)]
-
-
 def _causes(job: Outcome) -> list[str]:
     blame = job.verdict.blame if job.verdict else None
     return [] if blame is None or blame.measure is None else [blame_sentence(blame)]
-
-
-def headline(summary: Summary) -> str:
-    return " ".join(headline_sentences(summary))
-
-
-def headline_sentences(summary: Summary) -> list[str]:
-    """The verdict, then its caveats. A sweep in which nothing failed opens with who leads."""
-    if summary.single and not summary.reasons:
-        return job_sentences(summary.single)
-    from recoeval.report.leaderboards import who_leads
-
-    states = Counter(map(state, summary.jobs))
-    tally = ", ".join(f"{n:,} {_IN_A_TALLY.get(name, name)}" for name, n in states.most_common())
-    jobs, standings = f"{counted(len(summary.jobs), 'job')} ({tally}).", who_leads(summary)
-    lead = {Exit.DONE: "Done", Exit.INCOMPLETE: "Incomplete"}.get(summary.exit_code, "Failed")
-    if summary.exit_code == Exit.DONE and "regressed" in states:
-        lead = "Regressed"
-    if lead == "Done" and standings:
-        if len(states) == 1:
-            jobs = f"{len(summary.jobs):,} jobs, each {tally.partition(' ')[2]}."
-        found = [*standings, f"The sweep has {jobs}"]
-    else:
-        found = [" ".join([f"{lead}: {jobs}", *standings[:1]]), *standings[1:]]
-    if blamed := next(filter(_causes, summary.jobs), None):
-        found[0] += f" In {blamed.name}: {_causes(blamed)[0]}"
-    found += [t for job in summary.jobs if job.verdict for t in job.verdict.texts(LOOSENED)][:1]
-    if worse := sum(map(_is_worse_and_not_gated, summary.jobs)):
-        found.append(f"In {counted(worse, 'job')}, a measure is worse and not gated.")
-    if kept := sum(map(was_kept, summary.jobs)):
-        found.append(f"Kept from an earlier run, and not run again: {counted(kept, 'job')}.")
-    return found
 
 
 def _is_worse_and_not_gated(job: Outcome) -> bool:
@@ -166,7 +166,7 @@ def _is_worse_and_not_gated(job: Outcome) -> bool:
 
 
 def tone(summary: Summary) -> Tone:
-    """Good only where something was compared and met, and no review is outstanding."""
+    """Choose the colour. It is good only if every comparison passed and no review is pending."""
     states = {state(job) for job in summary.jobs} | {job.decision or "ok" for job in summary.jobs}
     if summary.exit_code != Exit.DONE or states & {"regressed", "changed", "rejected"}:
         return "bad"
@@ -224,11 +224,11 @@ def _violations(system: SystemReport, show: Callable[[str], str]) -> list[str]:
     return found
 
 
-# What a comparison with a baseline found, in a sentence or two.
+def _verdict_sentences(results: Results, verdict: Verdict) -> list[str]:
+    """Say what the comparison with a baseline found, followed by its caveats.
 
-
-def verdict_sentences(results: Results, verdict: Verdict) -> list[str]:
-    """The finding, then its caveats: what it could not rule out, and what got worse regardless."""
+    These are the drops that it could not rule out, and what got worse regardless.
+    """
     report, comparison = results.report, verdict.comparison
     caveats = verdict.texts(*HEADLINE_CAVEATS)
     text = _HEADLINE_BY_STATUS.get(verdict.status, "")
@@ -249,7 +249,7 @@ def verdict_sentences(results: Results, verdict: Verdict) -> list[str]:
 
 
 def _moved(report: Report, comparison: Comparison, status: str) -> tuple[str, str]:
-    """The measures of this status with their verb, and a doubt if noise could explain them all."""
+    """Return the measures of this status with their verb, and a clause if all could be noise."""
     names = [name for name in report.measure_names if comparison.measures[name].status == status]
     changes = [change for _, change in comparison.changes if change.status == status]
     is_doubtful = all(change.noise_could_explain and change.queries for change in changes)

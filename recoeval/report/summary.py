@@ -1,4 +1,4 @@
-"""An invocation's page, verdict first."""
+"""An invocation's summary as blocks with the verdict first, as JSON, JUnit and Markdown."""
 
 import re
 from collections.abc import Sequence
@@ -29,7 +29,7 @@ from recoeval.report.sentences import NO_PROOF, headline, job_headline, problems
 from recoeval.store.redaction import to_post
 
 # GitHub takes 65,536 characters; the rest is room for a workflow's own lines.
-MAX_BYTES = 60_000
+_MAX_BYTES = 60_000
 _CUT = "The rest is left out to fit a comment; summary.html has all of it."
 _MARKUP = re.compile(r"[\\`*\[\]|~$!#]|(?<![^\W_])_|_(?![^\W_])")
 _LIST_MARKER = re.compile(r"^(\d*)([-+=.)])(?=\s|[-=]|$)")
@@ -38,9 +38,10 @@ _LIVE = re.compile(r"(?<!\w)@|@(?=[\w-]+\.\w)|#(?=\d)|:(?=//|\w+:)|\bwww(?=\.)|\
 
 
 def page(summary: Summary, *, public: bool) -> list[Block]:
-    """`public` pages get posted or committed, so `output.redact` applies to them.
+    """Build the summary's blocks.
 
-    They are read beside a change, and so they lead with the config diff.
+    A `public` page gets posted or committed, so `output.redact` applies. It is read beside a
+    change, so it leads with the config diff.
     """
     summary = to_post(summary) if public else summary
     blocks: list[Block] = [Heading(headline(summary), 1, tone(summary))]
@@ -90,10 +91,8 @@ def provenance_facts(provenance: Provenance) -> dict[str, str]:
     return facts
 
 
-# The JSON that an invocation prints: a job's report, or a sweep's jobs with theirs inline.
-
-
 def document(summary: Summary) -> Json:
+    """Return the JSON to print: a job's report, or a sweep's jobs with their reports inline."""
     own = summary.single and summary.single.report
     return (own or _sweep_record(summary)).to_json()
 
@@ -129,10 +128,8 @@ def _job(job: Outcome) -> SweepJob:
     )
 
 
-# junit.xml: one test for each job. A job that checked nothing is never shown as passed.
-
-
 def junit(summary: Summary) -> bytes:
+    """Write junit.xml, with a test for each job. A job that checked nothing never passes."""
     summary, root = to_post(summary), Element("testsuites")
     suite = SubElement(root, "testsuite", name="recoeval")
     suite.set("timestamp", summary.provenance.generated_at.removesuffix("Z"))
@@ -182,19 +179,10 @@ def _fail(case: Element, code: Exit, message: str, details: list[str]) -> None:
     SubElement(case, kind, message=printable(message)).text = "\n".join(map(printable, details))
 
 
-# Blocks as GitHub Markdown, within the size limit of a comment.
-
-
-def escape(text: str, most: int = 600) -> str:
-    text = _LIVE.sub("\\g<0>\u200b", printable(text, most))
-    text = _LIST_MARKER.sub(r"\1\\\2", _MARKUP.sub(r"\\\g<0>", text))
-    return text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
-
-
 def markdown(blocks: Sequence[Block], closing: Sequence[Block] = ()) -> str:
-    """`closing` is always kept; of `blocks`, as many as fit."""
+    """Write GitHub Markdown that fits a comment: as many `blocks` as fit, then `closing`."""
     end = [_draw(block) for block in closing]
-    room = MAX_BYTES - sum(len(part.encode()) + 2 for part in [*end, _CUT])
+    room = _MAX_BYTES - sum(len(part.encode()) + 2 for part in [*end, _CUT])
     parts = []
     for block in blocks:
         part = _draw(block)
@@ -203,6 +191,12 @@ def markdown(blocks: Sequence[Block], closing: Sequence[Block] = ()) -> str:
         if room < 0:
             break
     return "\n\n".join(parts + end) + "\n"
+
+
+def escape(text: str, most: int = 600) -> str:
+    text = _LIVE.sub("\\g<0>\u200b", printable(text, most))
+    text = _LIST_MARKER.sub(r"\1\\\2", _MARKUP.sub(r"\\\g<0>", text))
+    return text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
 
 
 def _draw(block: Block) -> str:

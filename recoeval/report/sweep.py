@@ -26,7 +26,7 @@ from recoeval.report.leaderboards import (
     CaseStanding,
     MeasureColumn,
     about_judges,
-    contests,
+    case_standings,
     leaderboard_blocks,
     measure_columns,
     over_seeds,
@@ -77,7 +77,7 @@ def sweep_blocks(summary: Summary, *, public: bool) -> list[Block]:
     return [
         *blocks,
         *([Heading("The sweep")] if blocks else []),
-        *map(Paragraph, about_all_answers(summary)[:_DETAILED_JOBS]),
+        *map(Paragraph, _about_all_answers(summary)[:_DETAILED_JOBS]),
         *leaderboard_blocks(summary),
         *jobs_table(summary),
         *skipped(summary, public),
@@ -86,14 +86,14 @@ def sweep_blocks(summary: Summary, *, public: bool) -> list[Block]:
     ]
 
 
-def about_all_answers(summary: Summary) -> list[str]:
+def _about_all_answers(summary: Summary) -> list[str]:
     names = short_names([job.name for job in summary.jobs])
     texts = ((job, about_answers(job.results)) for job in summary.jobs if job.results)
     return [f"With {names[job.name]}, {text}" for job, text in texts if text]
 
 
 def notable_jobs(summary: Summary) -> list[Outcome]:
-    """Those that failed, then those that regressed, then those that moved or have a review."""
+    """List the jobs that failed, then those that regressed, then moved or reviewed ones."""
 
     def moved(job: Outcome) -> bool:
         return bool(job.verdict and job.verdict.status in ("ok", "improved"))
@@ -106,8 +106,8 @@ def _urgency(job: Outcome) -> tuple[int, bool]:
     return -job.exit_code, state(job) != "regressed"
 
 
-def telling_measures(jobs: Sequence[Outcome]) -> list[MeasureColumn]:
-    """A measure on which all jobs agree says little, so it comes last."""
+def informative_measures(jobs: Sequence[Outcome]) -> list[MeasureColumn]:
+    """List the measure columns, with those on which all jobs agree last."""
     reports = [job.report for job in jobs if job.report is not None]
     values: dict[str, set[float]] = defaultdict(set)
     ranking: set[str] = set()
@@ -121,7 +121,7 @@ def telling_measures(jobs: Sequence[Outcome]) -> list[MeasureColumn]:
 
 
 def jobs_table(summary: Summary, roomy: bool = False) -> list[Block]:
-    """Nothing where the headline and the table of systems side by side say it all."""
+    """Show every job, unless the headline and the side-by-side table already say it all."""
     sizes = [len(board.rows) for board in summary.leaderboards]
     is_alike = len(set(map(state, summary.jobs))) == 1
     if is_alike and sizes == [len(summary.jobs)] and sizes[0] <= SIDE_BY_SIDE:
@@ -131,7 +131,7 @@ def jobs_table(summary: Summary, roomy: bool = False) -> list[Block]:
     boards = summary.leaderboards if len(sizes) > BOARDS_IN_FULL else ()
     losers = {row.job for board in boards for row in board.rows if row.rank > 1}
     jobs = sorted(summary.jobs, key=lambda job: (*_urgency(job), job.name not in losers))
-    shown = telling_measures(jobs)[: _COLUMNS_WITH_ROOM if roomy else _COLUMNS_IN_TEXT]
+    shown = informative_measures(jobs)[: _COLUMNS_WITH_ROOM if roomy else _COLUMNS_IN_TEXT]
     if not roomy and max(map(len, names.values())) > _LONG_NAME:
         shown = shown[: _COLUMNS_IN_TEXT - 1]
     columns = [values_of(own.name, [own.mean_in(job.report) for job in jobs]) for own in shown]
@@ -146,7 +146,7 @@ def skipped(summary: Summary, public: bool) -> list[Block]:
 
 
 def sweep_notes(summary: Summary) -> list[Block]:
-    """Each remark once, with the jobs that it is about."""
+    """Show each note once, with the jobs that it is about."""
     names = short_names([job.name for job in summary.jobs])
     about: dict[str, list[str]] = defaultdict(list)
     for job in summary.jobs:
@@ -168,19 +168,17 @@ def sweep_notes(summary: Summary) -> list[Block]:
     return [Heading("Notes", 3), Bullets(notes)] if notes else []
 
 
-# The top of a sweep's page. It answers the same questions as a job's.
-
-
 def sweep_overview(summary: Summary) -> list[OverviewEntry]:
-    names, every = short_names([job.name for job in summary.jobs]), contests(summary)
-    decided = [contest for contest in every if contest.losers]
+    """Build the top of a sweep's page, which answers the same questions as a job's."""
+    names, every = short_names([job.name for job in summary.jobs]), case_standings(summary)
+    decided = [standing for standing in every if standing.losers]
     failing = [job for job in notable_jobs(summary) if problems(job)]
     failing += [job for job in summary.jobs if job.exit_code and job not in failing]
     happened = [
         *said(*(note.text for note in summary.reasons)),
         *(Paragraph(f"{names[job.name]}: {job_headline(job)}") for job in failing[:1]),
         *said(*map(_first_and_last, decided[:_NAMED])),
-        *said(*about_all_answers(summary)[:_NAMED]),
+        *said(*_about_all_answers(summary)[:_NAMED]),
     ]
     happened = happened or said("No job failed, and none ranks above another.")
     answers = [
@@ -217,16 +215,16 @@ def _compared(summary: Summary) -> list[str]:
     ]
 
 
-def _first_and_last(contest: CaseStanding) -> str:
+def _first_and_last(standing: CaseStanding) -> str:
     first, last = (
-        f"{n} has {number(contest.values[n])}" for n in (contest.leader, contest.losers[-1])
+        f"{n} has {number(standing.values[n])}" for n in (standing.leader, standing.losers[-1])
     )
-    ends = f"{first} and {last}" if len(contest.values) == 2 else f"{first}, and the last, {last}"
-    return f"In {contest.label} on {contest.case}, {ends}."
+    ends = f"{first} and {last}" if len(standing.values) == 2 else f"{first}, and the last, {last}"
+    return f"In {standing.label} on {standing.case}, {ends}."
 
 
 def _about_failing(failing: Sequence[Outcome], names: dict[str, str]) -> list[OverviewEntry]:
-    """The most urgent job speaks for them."""
+    """Name the failing jobs, and take the answers from the overview of the most urgent one."""
     own = dict(job_overview(failing[0]))
     commands = (at for at, block in enumerate(own[NEXT]) if isinstance(block, Command))
     first_command = next(commands, len(own[NEXT]))
@@ -243,33 +241,33 @@ def _about_failing(failing: Sequence[Outcome], names: dict[str, str]) -> list[Ov
 def _who_lost(summary: Summary, decided: Sequence[CaseStanding]) -> list[str]:
     rows = {row.job: row for board in summary.leaderboards for row in board.rows}
     found = []
-    for contest in decided[:_NAMED]:
-        name = contest.losers[0]
-        row = rows[contest.jobs[name][0].name]
-        if row.wins is None or rows[contest.jobs[contest.leader][0].name].difference is not None:
+    for standing in decided[:_NAMED]:
+        name = standing.losers[0]
+        row = rows[standing.jobs[name][0].name]
+        if row.wins is None or rows[standing.jobs[standing.leader][0].name].difference is not None:
             continue
         total = row.wins + (row.ties or 0) + (row.losses or 0)
-        where = contest.case + " under the first seed" * (contest.seeds > 1)
+        where = standing.case + " under the first seed" * (standing.seeds > 1)
         queries = f"{row.losses:,} of {total:,} queries, and better on {row.wins:,}"
         found.append(
-            f"On {where}, {name} is worse than {contest.leader} on "
+            f"On {where}, {name} is worse than {standing.leader} on "
             f"{queries if total > 1 else 'the one query'}."
         )
     return found
 
 
-def _what_differs(contest: CaseStanding) -> list[str]:
-    first, last = (contest.jobs[name][0] for name in (contest.leader, contest.losers[-1]))
+def _what_differs(standing: CaseStanding) -> list[str]:
+    first, last = (standing.jobs[name][0] for name in (standing.leader, standing.losers[-1]))
     assert first.report is not None and last.report is not None
     ours, theirs = first.label.varied, last.label.varied
     keys = [key for key in {**ours, **theirs} if ours.get(key) != theirs.get(key)]
     keys = [key for key in keys if not key.startswith(("drift", "output."))]
     if not keys:
         return []
-    found = [f"{contest.leader} and {contest.losers[-1]} differ in {listed(keys, 4)}."]
+    found = [f"{standing.leader} and {standing.losers[-1]} differ in {listed(keys, 4)}."]
     found += ["Which of these matters was not tested."] * (len(keys) > 1)
     if own := [text for text in last.report.observations if text not in first.report.observations]:
-        found.append(f"A note on {contest.losers[-1]} in {contest.case}: {own[0]}")
+        found.append(f"A note on {standing.losers[-1]} in {standing.case}: {own[0]}")
     return found
 
 
@@ -278,14 +276,14 @@ def _next(summary: Summary, every: Sequence[CaseStanding]) -> list[Block]:
         return said("Put right what failed above, and run the sweep again.")
     if len(every) != 1 or not every[0].losers:
         return said("Open a job below to see its measures and its queries.")
-    contest = every[0]
-    if contest.close:
+    standing = every[0]
+    if standing.close:
         return said(
             "Do not choose by this ranking alone. Add queries, or choose among the close "
             "systems by cost or speed. Open a job below to see its queries."
         )
-    folder = shlex.quote(str(contest.jobs[contest.leader][0].folder))
+    folder = shlex.quote(str(standing.jobs[standing.leader][0].folder))
     return [
-        Paragraph(f"Confirm {contest.leader} on other queries. To make it the baseline:"),
+        Paragraph(f"Confirm {standing.leader} on other queries. To make it the baseline:"),
         Command(f"python -m recoeval accept {folder}"),
     ]

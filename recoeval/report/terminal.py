@@ -27,7 +27,7 @@ _NARROWEST = 20
 _LONGEST_TEXT = 4000
 _STYLES = {"plain": "", "good": "green", "bad": "red", "quiet": "dim"}
 
-GAP = 2
+_GAP = 2
 _LONGEST_UNBROKEN = 24
 # Where a line may break, from the best place to the worst.
 _BREAKS = tuple(map(re.compile, ("(?<= )", "(?<=[+/,])", "(?<=_)")))
@@ -90,13 +90,13 @@ def _table(table: TableBlock, widths: list[int]) -> Iterator[Text]:
         for index, (cell, style, room) in enumerate(zip(cells, styles, widths, strict=True)):
             fill = " " * (room - cell_len(cell))
             before, after = ("", fill) if index < table.text_columns else (fill, "")
-            line.append(before).append(cell, style).append(after + " " * GAP)
+            line.append(before).append(cell, style).append(after + " " * _GAP)
         return line
 
     headings = [reversed(lines) for lines in map(wrapped, table.header, widths)]
     for cells in reversed(list(zip_longest(*headings, fillvalue=""))):
         yield drawn(cells, ["dim"] * len(widths))
-    yield Text("─" * (sum(widths) + GAP * (len(widths) - 1)), "dim")
+    yield Text("─" * (sum(widths) + _GAP * (len(widths) - 1)), "dim")
     for row in table.rows:
         styles = [
             _STYLES[STATE_TONES.get(cell, "plain")] if title in STATE_COLUMNS else ""
@@ -106,28 +106,12 @@ def _table(table: TableBlock, widths: list[int]) -> Iterator[Text]:
             yield drawn(cells, styles)
 
 
-# Fitting a table into a terminal's width. Nothing is cropped, and no number is broken.
-
-
-def _pieces(text: str, width: int, level: int = 0) -> list[str]:
-    if cell_len(text.rstrip()) <= width:
-        return [text]
-    if level == len(_BREAKS):
-        return chop_cells(text, width)
-    return [p for part in _BREAKS[level].split(text) for p in _pieces(part, width, level + 1)]
-
-
-def wrapped(text: str, width: int) -> list[str]:
-    lines = [""]
-    for piece in _pieces(text, width):
-        if lines[-1] and cell_len((lines[-1] + piece).rstrip()) > width:
-            lines.append("")
-        lines[-1] += piece
-    return [line.strip() for line in lines]
-
-
 def fitted(table: TableBlock, width: int) -> Iterator[tuple[TableBlock, list[int]]]:
-    """One table with the width of each column, or several that each repeat the first columns."""
+    """Fit a table into a width, and yield its parts with their column widths.
+
+    A table that is too wide is split, and each part repeats the first columns. Nothing is cropped,
+    and no number is broken.
+    """
     count = len(table.header)
     least = [_least(table, column) for column in range(count)]
     keys = list(range(1 if table.details else min(table.text_columns, 2)))
@@ -150,7 +134,7 @@ def fitted(table: TableBlock, width: int) -> Iterator[tuple[TableBlock, list[int
 
 
 def _span(widths: Sequence[int]) -> int:
-    return sum(widths) + GAP * (len(widths) - 1)
+    return sum(widths) + _GAP * (len(widths) - 1)
 
 
 def _least(table: TableBlock, column: int) -> int:
@@ -162,7 +146,7 @@ def _least(table: TableBlock, column: int) -> int:
 
 
 def _widths(table: TableBlock, width: int) -> list[int]:
-    """Headings wrap first, then cells of text, and only then are words broken."""
+    """Choose column widths. Headings wrap first, then text cells, and words break last."""
     columns = range(len(table.header))
     least = [_least(table, column) for column in columns]
     cells = [max(least[c], *(cell_len(row[c]) for row in table.rows)) for c in columns]
@@ -177,3 +161,20 @@ def _widths(table: TableBlock, width: int) -> list[int]:
         max(1, *(cell_len(line) for cell in column for line in wrapped(cell, room)))
         for column, room in zip(zip(table.header, *table.rows, strict=True), widths, strict=True)
     ]
+
+
+def wrapped(text: str, width: int) -> list[str]:
+    lines = [""]
+    for piece in _pieces(text, width):
+        if lines[-1] and cell_len((lines[-1] + piece).rstrip()) > width:
+            lines.append("")
+        lines[-1] += piece
+    return [line.strip() for line in lines]
+
+
+def _pieces(text: str, width: int, level: int = 0) -> list[str]:
+    if cell_len(text.rstrip()) <= width:
+        return [text]
+    if level == len(_BREAKS):
+        return chop_cells(text, width)
+    return [p for part in _BREAKS[level].split(text) for p in _pieces(part, width, level + 1)]

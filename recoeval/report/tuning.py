@@ -1,4 +1,4 @@
-"""The result of tuning as blocks, the test side first."""
+"""The result of `recoeval tune` as blocks and as an HTML page, with the test side first."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -52,12 +52,18 @@ _MOST_NAMES = 60
 _PRIVATE = "Messages on this page may quote real ids, although output.redact is on."
 
 
-def _tone(change: Change | None, sign: int) -> Tone:
-    """Good or bad only where the interval leaves out zero."""
-    if change is None or change.interval is None:
-        return "plain"
-    low, high = sorted(sign * end for end in change.interval)
-    return "good" if low > 0 else "bad" if high < 0 else "plain"
+def tuning_blocks(tuning: Tuning, command: str | None) -> list[Block]:
+    sections = *scores(tuning), *importance(tuning), *_trial_table(tuning)
+    return [headline(tuning), *lead(tuning, command), *sections]
+
+
+def tuning_page(tuning: Tuning, command: str | None, *, is_private: bool) -> bytes:
+    title = headline(tuning)
+    may_quote = is_private and any(trial.reason for trial in tuning.trials)
+    private = tag("p", _PRIVATE, class_="quiet") if may_quote else None
+    top = header([title.text], title.tone, "", _answers(tuning, command), private)
+    parts = parts_of([*scores(tuning), *importance(tuning)])
+    return html_page(title.text, top, [*parts, *_plots(tuning), *parts_of(_trial_table(tuning))])
 
 
 def headline(tuning: Tuning) -> Heading:
@@ -80,7 +86,7 @@ def headline(tuning: Tuning) -> Heading:
     return Heading(f"{words} on the test side: {values}{bounds}", 1, tone)
 
 
-def about_the_search(tuning: Tuning) -> str:
+def _about_the_search(tuning: Tuning) -> str:
     sizes = " and ".join(f"{count:,} {side}" for side, count in tuning.queries.items())
     held = "" if tuning.holdout is None else f", by case.holdout={tuning.holdout:g}"
     return (
@@ -94,7 +100,7 @@ def lead(tuning: Tuning, command: str | None) -> list[Block]:
     blocks: list[Block] = []
     if tuning.best is not None:
         blocks.append(Paragraph(f"Best: {' '.join(tuning.best.overrides)}"))
-    blocks.append(Paragraph(about_the_search(tuning), "quiet"))
+    blocks.append(Paragraph(_about_the_search(tuning), "quiet"))
     if remarks := [note.text for note in (*tuning.reasons, *tuning.notes)]:
         blocks.append(Bullets(remarks))
     return blocks + ([Command(command)] if command else [])
@@ -141,7 +147,7 @@ def importance(tuning: Tuning) -> list[Block]:
     return titled_table("Which settings mattered", header, rows, 2, caption=caption, plot=plot)
 
 
-def trial_table(tuning: Tuning) -> list[Block]:
+def _trial_table(tuning: Tuning) -> list[Block]:
     def rank(trial: Trial) -> tuple[bool, bool, float]:
         value = trial.validation.get(tuning.measure)
         return trial.status != "complete", value is None, -tuning.sign * (value or 0)
@@ -172,21 +178,12 @@ def trial_table(tuning: Tuning) -> list[Block]:
     ]
 
 
-def tuning_blocks(tuning: Tuning, command: str | None) -> list[Block]:
-    sections = *scores(tuning), *importance(tuning), *trial_table(tuning)
-    return [headline(tuning), *lead(tuning, command), *sections]
-
-
-# The page of `recoeval tune`. In its plots a dot is one trial.
-
-
-def tuning_page(tuning: Tuning, command: str | None, *, is_private: bool) -> bytes:
-    title = headline(tuning)
-    may_quote = is_private and any(trial.reason for trial in tuning.trials)
-    private = tag("p", _PRIVATE, class_="quiet") if may_quote else None
-    top = header([title.text], title.tone, "", _answers(tuning, command), private)
-    parts = parts_of([*scores(tuning), *importance(tuning)])
-    return html_page(title.text, top, [*parts, *_plots(tuning), *parts_of(trial_table(tuning))])
+def _tone(change: Change | None, sign: int) -> Tone:
+    """Colour a change as good or bad only where its interval excludes zero."""
+    if change is None or change.interval is None:
+        return "plain"
+    low, high = sorted(sign * end for end in change.interval)
+    return "good" if low > 0 else "bad" if high < 0 else "plain"
 
 
 def _answers(tuning: Tuning, command: str | None) -> list[OverviewEntry]:
@@ -208,7 +205,7 @@ def _answers(tuning: Tuning, command: str | None) -> list[OverviewEntry]:
         advice = "" if is_gain else "These results give no reason to change the settings."
         steps = [*said(advice, "To run the winner:"), Command(command)]
     return [
-        OverviewEntry(COMPARED, said(about_the_search(tuning), method)),
+        OverviewEntry(COMPARED, said(_about_the_search(tuning), method)),
         OverviewEntry(HAPPENED, [Paragraph(best), *remarks, explained(tuning.measure)]),
         OverviewEntry(TO_WHOM, said(whom)),
         OverviewEntry(WHY, said(why)),
@@ -217,6 +214,7 @@ def _answers(tuning: Tuning, command: str | None) -> list[OverviewEntry]:
 
 
 def _plots(tuning: Tuning) -> list[PagePart]:
+    """Plot the measure against each searched key, with a dot for each trial."""
     measured = [
         trial for trial in tuning.trials if trial.validation.get(tuning.measure) is not None
     ]

@@ -1,4 +1,4 @@
-"""The whole page. Its policy allows its own style and script, by their hashes, and nothing else."""
+"""The HTML document, and the sections of a job's or a sweep's summary.html."""
 
 import hashlib
 import math
@@ -28,16 +28,22 @@ from recoeval.report.job import findings, notes, review
 from recoeval.report.leaderboards import (
     BOARDS_IN_FULL,
     MeasureColumn,
+    headline_jobs,
     leaderboard,
     leaderboard_blocks,
     over_seeds,
     short_names,
-    telling_jobs,
 )
 from recoeval.report.overview import job_overview
 from recoeval.report.sentences import headline_sentences, job_headline, problems, state, tone
 from recoeval.report.summary import caveat, provenance_facts
-from recoeval.report.sweep import jobs_table, notable_jobs, skipped, sweep_notes, telling_measures
+from recoeval.report.sweep import (
+    informative_measures,
+    jobs_table,
+    notable_jobs,
+    skipped,
+    sweep_notes,
+)
 from recoeval.report.web import plots
 from recoeval.report.web.drawing import (
     PagePart,
@@ -50,7 +56,7 @@ from recoeval.report.web.drawing import (
     subsections,
 )
 from recoeval.report.web.markup import Child, Markup, breakable, tag
-from recoeval.report.web.queries import MOST_QUERIES, queries_part, rival_of
+from recoeval.report.web.queries import MOST_QUERIES, lists_beside, queries_part
 
 _PRIVATE = (
     "This page shows real ids, titles and text, although output.redact is on. "
@@ -80,15 +86,15 @@ _UNSET = "(default)"
 
 
 def summary_page(summary: Summary) -> bytes:
-    view = view_of(summary.single) if summary.single else None
+    view = _view_of(summary.single) if summary.single else None
     if summary.single is None:
         from recoeval.report.sweep import sweep_overview
 
         answers, parts, details = sweep_overview(summary), sweep_parts(summary), []
     else:
-        answers, parts = job_overview(summary.single), job_parts(view) if view else []
+        answers, parts = job_overview(summary.single), _job_parts(view) if view else []
         details = [*(tag("p", note.text) for note in summary.reasons), reasons(summary.single)]
-    parts += [provenance_part(summary, view), limits_part(summary)]
+    parts += [_provenance_part(summary, view), _limits_part(summary)]
     if any(job.label.redact for job in summary.jobs):
         details.append(tag("p", _PRIVATE, class_="quiet"))
     sentences, subject = headline_sentences(summary), _subject(summary)
@@ -97,7 +103,7 @@ def summary_page(summary: Summary) -> bytes:
 
 
 def plain_page(blocks: Sequence[Block]) -> bytes:
-    """The blocks of a text view, which begin with their heading."""
+    """Draw the blocks of a text view, which begin with their heading, as a page."""
     first, *rest = blocks
     assert isinstance(first, Heading)
     top = tag("header", tag("h1", first.text), class_=f"verdict-{first.tone}")
@@ -105,7 +111,10 @@ def plain_page(blocks: Sequence[Block]) -> bytes:
 
 
 def html_page(title: str, top: Child, parts: list[PagePart], *styles: str) -> bytes:
-    """`styles` are files beside page.css."""
+    """Assemble a page. `styles` names further style sheets beside page.css.
+
+    Its content security policy allows only its own style and script, by their hashes.
+    """
     style, script = _asset("page.css", *styles), _asset("queries.js", "page.js", "search.js")
     policy = (
         f"default-src 'none'; style-src {_allowed(style)}; script-src {_allowed(script)}; "
@@ -154,121 +163,30 @@ def _main(parts: list[PagePart]) -> Markup:
     return tag("main", sections)
 
 
-# What a run was made of, and what it does not prove.
-
-
-def _flat(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
-    for key, value in sorted(tree.items(), key=lambda pair: str(pair[0])):
-        if isinstance(value, Mapping):
-            yield from _flat(value, f"{prefix}{key}.")
-        elif value is not None and value != []:
-            yield f"{prefix}{key}", setting(value)
-
-
-def _fact_list(pairs: Iterable[tuple[str, str]]) -> Markup:
-    facts = list(pairs)
-    if len(facts) > _MOST_FACTS:
-        facts[_MOST_FACTS:] = [("and", f"{len(facts) - _MOST_FACTS:,} more")]
-    rows = (tag("div", tag("dt", breakable(k)), tag("dd", breakable(v))) for k, v in facts)
-    return tag("dl", rows)
-
-
-def _without(block: Json, keys: set[str]) -> Json:
-    return {key: value for key, value in block.items() if key not in keys}
-
-
-def provenance_part(summary: Summary, view: View | None) -> PagePart:
-    provenance = summary.provenance
-    packages = ", ".join(f"{name} {v}" for name, v in sorted(provenance.packages.items()))
-    facts = provenance_facts(provenance) | {"platform": provenance.platform}
-    made = [job.results.provenance for job in summary.jobs if job.results is not None]
-    if datasets := list(dict.fromkeys(own.dataset_version for own in made)):
-        facts["dataset"] = listed(datasets, 12)
-    body = [_fact_list([*facts.items(), ("packages", packages)])]
-    if view is not None:
-        report = view.report
-        trees = {
-            "The case": _without(report.case.to_json(), _OF_THE_CASE),
-            "The system": _without(report.system.to_json(), _OF_THE_SYSTEM),
-            "The provider": report.provider.to_json(),
-            "The config": view.results.config,
-            "Fingerprints": report.fingerprints.to_json(),
-        }
-        body += [fold(title, _fact_list(_flat(canonical(tree)))) for title, tree in trees.items()]
-    return PagePart("Provenance", body)
-
-
-def limits_part(summary: Summary) -> PagePart:
-    measured = [report for report in summary.reports if not report.is_dry]
-    comparisons = [job.verdict.comparison for job in summary.jobs if job.verdict]
-    limits = [caveat(summary)]
-    if uncompared := len(summary.jobs) - sum(map(bool, comparisons)):
-        who = "This run" if summary.single else counted(uncompared, "job")
-        limits.append(f"{who} had no comparison with a baseline, so a regression would not show.")
-    if (fewest := min((r.case.queries for r in measured), default=_FEW_QUERIES)) < _FEW_QUERIES:
-        queries = counted(fewest, "query", "queries")
-        limits.append(f"With only {queries}, a real difference can go unseen.")
-    if summary.single and comparisons and (comparison := comparisons[0]):
-        entries = comparison.measures.items()
-        drops = [f"{n} under {number(d)}" for n, e in entries if (d := e.detectable_drop)]
-        if drops:
-            limits.append(f"These queries could miss a drop in {listed(drops, 3)}.")
-    if any(len(board.rows) > 2 for board in summary.leaderboards):
-        limits.append(
-            "The first of a leaderboard was picked on these queries, so its value is likely too "
-            "good. Confirm it on others."
-        )
-    labelled = {
-        measure_label(report, name): None
-        for report in measured
-        for name in report.measure_names
-        if report.definitions[name].label
-    }
-    if labelled:
-        limits.append(f"Not to be taken at face value: {', '.join(labelled)}.")
-    return PagePart("What this run does not prove", draw(Bullets(limits)))
-
-
-# One job's sections.
-
-
-def view_of(job: Outcome) -> View | None:
+def _view_of(job: Outcome) -> View | None:
     if job.results is None or job.verdict is None:
         return None
     return View(job, job.results, job.verdict, roomy=True)
 
 
-def reasons(job: Outcome) -> Markup:
-    """The gate's own words for each regression, of which the top of the page tells the first."""
-    if not (texts := job.verdict.texts(MEAN_REGRESSED) if job.verdict else []):
-        return Markup("")
-    title = tag("summary", f"The gate found {counted(len(texts), 'regression')}")
-    return tag("details", title, draw(Bullets(texts[:_MOST_REASONS])), class_="terms")
-
-
-def job_parts(
+def _job_parts(
     view: View, peer: tuple[str, Outcome] | None = None, most: int = MOST_QUERIES
 ) -> list[PagePart]:
     said, *tally = parts_of(review(view))
     return [
         *parts_of([block for section in findings(view) for block in section(view)]),
-        *queries_part(view, rival_of(view, peer), most),
+        *queries_part(view, lists_beside(view, peer), most),
         PagePart(said.title, [said.body, subsections(tally)]),
         *parts_of([*audit(view), *notes(view)]),
     ]
 
 
-# A sweep's sections. The jobs that most need a look get all that a single job would.
-
-
-def detailed_jobs(summary: Summary) -> list[Outcome]:
-    """Those that failed or moved, those that the headline names, and then the best."""
-    ranks = {row.job: row.rank for board in summary.leaderboards for row in board.rows}
-    ran = [job for job in summary.jobs if not job.is_skipped]
-    ran.sort(key=lambda job: ranks.get(job.name, 1))
-    notable = notable_jobs(summary)
-    first = notable[: _DETAILED_JOBS - _KEPT_FOR_THE_HEADLINE]
-    return list(dict.fromkeys([*first, *telling_jobs(summary), *notable, *ran]))[:_DETAILED_JOBS]
+def reasons(job: Outcome) -> Markup:
+    """List every regression in the gate's own words, in a collapsed section."""
+    if not (texts := job.verdict.texts(MEAN_REGRESSED) if job.verdict else []):
+        return Markup("")
+    title = tag("summary", f"The gate found {counted(len(texts), 'regression')}")
+    return tag("details", title, draw(Bullets(texts[:_MOST_REASONS])), class_="terms")
 
 
 def sweep_parts(summary: Summary) -> list[PagePart]:
@@ -287,12 +205,22 @@ def sweep_parts(summary: Summary) -> list[PagePart]:
         *_folds("Jobs that need a look", first, len(notable)),
         *parts_of(leaderboard_blocks(summary, roomy=True)),
         *_folded_boards(summary),
-        *curves_part(summary),
+        *_curves_part(summary),
         *parts_of([*jobs_table(summary, roomy=True), *skipped(summary, public=False)]),
         *parts_of(over_seeds(summary, roomy=True)),
         *_folds("The other jobs in detail" if first else "Jobs in detail", others, unremarkable),
         *parts_of(sweep_notes(summary)),
     ]
+
+
+def detailed_jobs(summary: Summary) -> list[Outcome]:
+    """Pick the jobs to show in full: failed or moved ones, those in the headline, the best."""
+    ranks = {row.job: row.rank for board in summary.leaderboards for row in board.rows}
+    ran = [job for job in summary.jobs if not job.is_skipped]
+    ran.sort(key=lambda job: ranks.get(job.name, 1))
+    notable = notable_jobs(summary)
+    first = notable[: _DETAILED_JOBS - _KEPT_FOR_THE_HEADLINE]
+    return list(dict.fromkeys([*first, *headline_jobs(summary), *notable, *ran]))[:_DETAILED_JOBS]
 
 
 def _folds(title: str, folds: list[Markup], total: int) -> list[PagePart]:
@@ -302,7 +230,7 @@ def _folds(title: str, folds: list[Markup], total: int) -> list[PagePart]:
 
 
 def _peer(summary: Summary, job: Outcome, names: dict[str, str]) -> tuple[str, Outcome] | None:
-    """The first of its leaderboard, or the second where it is the first itself."""
+    """Pick the job to show beside this one: its leaderboard's first, or else the second."""
     for board in summary.leaderboards:
         ranked = [row.job for row in board.rows]
         if job.name in ranked:
@@ -314,12 +242,12 @@ def _peer(summary: Summary, job: Outcome, names: dict[str, str]) -> tuple[str, O
 def _job_fold(
     job: Outcome, name: str, peer: tuple[str, Outcome] | None, most: int, is_open: bool
 ) -> Markup:
-    view = view_of(job)
+    view = _view_of(job)
     body = (
         tag("p", tag("strong", job_headline(job))),
         answer_list(job_overview(job)),
         reasons(job),
-        view and subsections(job_parts(view, peer, most)),
+        view and subsections(_job_parts(view, peer, most)),
     )
     return fold([tag("span", breakable(name)), " ", badge(state(job))], body, is_open)
 
@@ -338,16 +266,14 @@ def _folded_boards(summary: Summary) -> list[PagePart]:
     return _folds("Leaderboards", folds, len(boards))
 
 
-# A sweep's measures plotted against each swept key. A dot is one job.
-
-
-def curves_part(summary: Summary) -> list[PagePart]:
+def _curves_part(summary: Summary) -> list[PagePart]:
+    """Plot a sweep's measures against each swept key, with a dot for each job."""
     sound = [job for job in summary.jobs if job.results and job.results.report.is_sound]
     jobs = [replace(job, label=replace(job.label, varied=_settings(job))) for job in sound]
     names = dict.fromkeys(key for job in jobs for key in job.label.varied)
     keys = [key for key in names if len({_value(job, key) for job in jobs}) > 1]
     keys.sort(key="seed".__eq__)
-    columns = telling_measures(jobs)
+    columns = informative_measures(jobs)
     if not keys or not columns:
         return []
     shown = keys[:_MOST_KEYS]
@@ -377,7 +303,7 @@ def curves_part(summary: Summary) -> list[PagePart]:
 
 
 def _settings(job: Outcome) -> dict[str, Any]:
-    """An override that only some jobs have also sets them apart. The gate's settings do not."""
+    """Return a job's swept values and overrides, without those of the gate and the output."""
     pairs = (override.lstrip("+").partition("=") for override in job.label.overrides)
     own = {key: value for key, _, value in pairs} | dict(job.label.varied)
     return {key: value for key, value in own.items() if not key.startswith(("drift", "output."))}
@@ -422,3 +348,75 @@ def _figure(
     names = [name or _UNSET for name in series]
     legend = plots.legend(names) if 1 < len(series) <= plots.COLOURS else None
     return tag("figure", tag("figcaption", description), drawn, legend)
+
+
+def _provenance_part(summary: Summary, view: View | None) -> PagePart:
+    provenance = summary.provenance
+    packages = ", ".join(f"{name} {v}" for name, v in sorted(provenance.packages.items()))
+    facts = provenance_facts(provenance) | {"platform": provenance.platform}
+    made = [job.results.provenance for job in summary.jobs if job.results is not None]
+    if datasets := list(dict.fromkeys(own.dataset_version for own in made)):
+        facts["dataset"] = listed(datasets, 12)
+    body = [_fact_list([*facts.items(), ("packages", packages)])]
+    if view is not None:
+        report = view.report
+        trees = {
+            "The case": _without(report.case.to_json(), _OF_THE_CASE),
+            "The system": _without(report.system.to_json(), _OF_THE_SYSTEM),
+            "The provider": report.provider.to_json(),
+            "The config": view.results.config,
+            "Fingerprints": report.fingerprints.to_json(),
+        }
+        body += [fold(title, _fact_list(_flat(canonical(tree)))) for title, tree in trees.items()]
+    return PagePart("Provenance", body)
+
+
+def _limits_part(summary: Summary) -> PagePart:
+    measured = [report for report in summary.reports if not report.is_dry]
+    comparisons = [job.verdict.comparison for job in summary.jobs if job.verdict]
+    limits = [caveat(summary)]
+    if uncompared := len(summary.jobs) - sum(map(bool, comparisons)):
+        who = "This run" if summary.single else counted(uncompared, "job")
+        limits.append(f"{who} had no comparison with a baseline, so a regression would not show.")
+    if (fewest := min((r.case.queries for r in measured), default=_FEW_QUERIES)) < _FEW_QUERIES:
+        queries = counted(fewest, "query", "queries")
+        limits.append(f"With only {queries}, a real difference can go unseen.")
+    if summary.single and comparisons and (comparison := comparisons[0]):
+        entries = comparison.measures.items()
+        drops = [f"{n} under {number(d)}" for n, e in entries if (d := e.detectable_drop)]
+        if drops:
+            limits.append(f"These queries could miss a drop in {listed(drops, 3)}.")
+    if any(len(board.rows) > 2 for board in summary.leaderboards):
+        limits.append(
+            "The first of a leaderboard was picked on these queries, so its value is likely too "
+            "good. Confirm it on others."
+        )
+    labelled = {
+        measure_label(report, name): None
+        for report in measured
+        for name in report.measure_names
+        if report.definitions[name].label
+    }
+    if labelled:
+        limits.append(f"Not to be taken at face value: {', '.join(labelled)}.")
+    return PagePart("What this run does not prove", draw(Bullets(limits)))
+
+
+def _flat(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
+    for key, value in sorted(tree.items(), key=lambda pair: str(pair[0])):
+        if isinstance(value, Mapping):
+            yield from _flat(value, f"{prefix}{key}.")
+        elif value is not None and value != []:
+            yield f"{prefix}{key}", setting(value)
+
+
+def _fact_list(pairs: Iterable[tuple[str, str]]) -> Markup:
+    facts = list(pairs)
+    if len(facts) > _MOST_FACTS:
+        facts[_MOST_FACTS:] = [("and", f"{len(facts) - _MOST_FACTS:,} more")]
+    rows = (tag("div", tag("dt", breakable(k)), tag("dd", breakable(v))) for k, v in facts)
+    return tag("dl", rows)
+
+
+def _without(block: Json, keys: set[str]) -> Json:
+    return {key: value for key, value in block.items() if key not in keys}

@@ -1,4 +1,4 @@
-"""Blocks as HTML."""
+"""Blocks, page sections and a page's header, drawn as HTML."""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -36,8 +36,41 @@ class PagePart(NamedTuple):
     body: Child
 
 
+def header(
+    sentences: Sequence[str],
+    tone: Tone,
+    subject: str,
+    answers: Sequence[OverviewEntry],
+    *rest: Child,
+) -> Markup:
+    """Draw a page's first screen: the verdict, its caveats and the overview.
+
+    The first of `sentences` is the heading, and the others are its caveats.
+    """
+    heading, *caveats = sentences
+    title = tag("h1", prose(heading))
+    return tag(
+        "header",
+        tag("div", title, class_="long" if len(heading) > _LONG_HEADING else None),
+        tag("p", " ".join(caveats), class_="caveats") if caveats else None,
+        tag("p", breakable(subject), class_="subject") if subject else None,
+        answer_list(answers),
+        rest,
+        class_=f"verdict-{tone}",
+    )
+
+
+def answer_list(answers: Sequence[OverviewEntry]) -> Markup:
+    rows = (
+        tag("div", tag("dt", question), tag("dd", map(draw, blocks)))
+        for question, blocks in answers
+        if blocks
+    )
+    return tag("dl", rows, class_="answers")
+
+
 def parts_of(blocks: Sequence[Block]) -> list[PagePart]:
-    """Each heading starts a part, so `blocks` begins with one."""
+    """Split blocks into a section for each heading. The first block must be a heading."""
     groups: list[tuple[str, list[Block]]] = []
     for block in blocks:
         if isinstance(block, Heading):
@@ -81,7 +114,7 @@ def column_heading(title: str, kind: str) -> Markup:
 
 
 def glossary(terms: Mapping[str, str]) -> Markup | None:
-    """Under a table, for readers who cannot hover over a term."""
+    """Explain terms under a table, for readers who cannot hover over them."""
     rows = [tag("div", tag("dt", term), tag("dd", text)) for term, text in terms.items()]
     title = tag("summary", "What these terms mean")
     return tag("details", title, tag("dl", rows), class_="terms") if rows else None
@@ -140,36 +173,3 @@ def table(block: TableBlock, title: str) -> Markup:
 
 def scrolling(drawn: Markup, title: str) -> Markup:
     return tag("div", drawn, class_="scroll", role="group", aria_label=title, tabindex=0)
-
-
-# A page's first screen: the verdict, its caveats, and the answers to the first questions.
-
-
-def header(
-    sentences: Sequence[str],
-    tone: Tone,
-    subject: str,
-    answers: Sequence[OverviewEntry],
-    *rest: Child,
-) -> Markup:
-    """The first of `sentences` is the heading, and the others are its caveats."""
-    heading, *caveats = sentences
-    title = tag("h1", prose(heading))
-    return tag(
-        "header",
-        tag("div", title, class_="long" if len(heading) > _LONG_HEADING else None),
-        tag("p", " ".join(caveats), class_="caveats") if caveats else None,
-        tag("p", breakable(subject), class_="subject") if subject else None,
-        answer_list(answers),
-        rest,
-        class_=f"verdict-{tone}",
-    )
-
-
-def answer_list(answers: Sequence[OverviewEntry]) -> Markup:
-    rows = (
-        tag("div", tag("dt", question), tag("dd", map(draw, blocks)))
-        for question, blocks in answers
-        if blocks
-    )
-    return tag("dl", rows, class_="answers")

@@ -20,7 +20,7 @@ _JOINTS = (re.compile(r"(?<=[/+,=])"), re.compile(r"(?<=[_.:])"), re.compile(r"(
 
 
 class Markup(str):
-    """Already HTML."""
+    """A string that is already HTML, and so is not escaped."""
 
     __slots__ = ()
 
@@ -28,9 +28,34 @@ class Markup(str):
 Child = str | Iterable["Child"] | None
 
 
-def _shown(text: str) -> str:
-    is_fit = text.isprintable() and len(text) <= _LONGEST_TEXT
-    return text if is_fit else printable(text, _LONGEST_TEXT)
+def tag(element: str, /, *children: Child, **attributes: str | float | bool | None) -> Markup:
+    """Build an element, leaving out attributes that are None or False.
+
+    `class_` stands for `class`, and `aria_label` for `aria-label`.
+    """
+    start = element
+    for name, value in attributes.items():
+        if value is not None and value is not False:
+            start += f" {name.rstrip('_').replace('_', '-')}"
+            start += "" if value is True else f'="{escape(str(value))}"'
+    end = "" if element in ("meta", "input", "link") else f"</{element}>"
+    return Markup(f"<{start}>{_html(children)}{end}")
+
+
+def data(value: Any) -> Markup:
+    """JSON for the page's script. Without a `<`, nothing in it can end its element."""
+    text = orjson.dumps(value).decode().replace("<", "\\u003c")
+    return tag("script", Markup(text), type="application/json")
+
+
+def joined(child: Child) -> Markup:
+    return Markup(_html(child))
+
+
+def _html(child: Child) -> str:
+    if isinstance(child, str):
+        return child if isinstance(child, Markup) else escape(child)
+    return "" if child is None else "".join(map(_html, child))
 
 
 def escape(text: str) -> str:
@@ -58,28 +83,6 @@ def _pieces(word: str, level: int = 0) -> list[str]:
     return [p for part in _JOINTS[level].split(word) if part for p in _pieces(part, level + 1)]
 
 
-def joined(child: Child) -> Markup:
-    return Markup(_html(child))
-
-
-def _html(child: Child) -> str:
-    if isinstance(child, str):
-        return child if isinstance(child, Markup) else escape(child)
-    return "" if child is None else "".join(map(_html, child))
-
-
-def tag(element: str, /, *children: Child, **attributes: str | float | bool | None) -> Markup:
-    """`class_` is `class`, and `aria_label` is `aria-label`. None and False are left out."""
-    start = element
-    for name, value in attributes.items():
-        if value is not None and value is not False:
-            start += f" {name.rstrip('_').replace('_', '-')}"
-            start += "" if value is True else f'="{escape(str(value))}"'
-    end = "" if element in ("meta", "input", "link") else f"</{element}>"
-    return Markup(f"<{start}>{_html(children)}{end}")
-
-
-def data(value: Any) -> Markup:
-    """JSON for the page's script. Without a `<`, nothing in it can end its element."""
-    text = orjson.dumps(value).decode().replace("<", "\\u003c")
-    return tag("script", Markup(text), type="application/json")
+def _shown(text: str) -> str:
+    is_fit = text.isprintable() and len(text) <= _LONGEST_TEXT
+    return text if is_fit else printable(text, _LONGEST_TEXT)

@@ -22,7 +22,7 @@ class Scale(NamedTuple):
 
     @classmethod
     def over(cls, values: Sequence[float], steps: int = 4, *, is_tight: bool = True) -> Self:
-        """With about `steps` round numbers as ticks. Unless it is tight, it ends on two of them."""
+        """Cover values with about `steps` round ticks. Unless it is tight, it ends on ticks."""
         low, high = min(values), max(values)
         if high - low <= 1e-9 * max(abs(low), 1e-3):
             low, high = low - (abs(low) / 10 or 0.1), high + (abs(high) / 10 or 0.1)
@@ -38,7 +38,7 @@ class Scale(NamedTuple):
 
     @classmethod
     def through(cls, values: Sequence[float]) -> Self:
-        """For swept values, which are their own ticks where those stand far enough apart."""
+        """Cover swept values, which are their own ticks where they stand far enough apart."""
         distinct = sorted(set(values))
         low, high = distinct[0], distinct[-1]
         is_log = (
@@ -64,23 +64,6 @@ class Point(NamedTuple):
     title: str
 
 
-def _label(value: float, x: str, y: str, anchor: str, sign: str = "") -> Markup:
-    return tag("text", f"{value:{sign}.6g}" if value else "0", x=x, y=y, text_anchor=anchor)
-
-
-def _axis(scale: Scale, sign: str = "") -> Markup:
-    labels = (_label(tick, f"{scale.at(tick)}%", "12", "middle", sign) for tick in scale.ticks)
-    return tag("svg", labels, class_="axis", aria_hidden="true")
-
-
-def _grid(scale: Scale) -> str:
-    return "".join(
-        f'<line class="{"grid" if tick else "zero"}" x1="{x}%" x2="{x}%" y2="100%"/>'
-        for tick in scale.ticks
-        for x in [scale.at(tick)]
-    )
-
-
 def column(plot: Plot) -> tuple[Markup, list[Markup]]:
     """The heading and the cells of a plot in a table, whose other cells hold the same numbers."""
     marks = [mark for mark in plot.marks if mark is not None]
@@ -96,53 +79,10 @@ def column(plot: Plot) -> tuple[Markup, list[Markup]]:
     return Markup("") if is_bar else _axis(scale, "+"), list(map(cell, plot.marks))
 
 
-def _bar(mark: Mark, scale: Scale) -> str:
-    start, end = sorted([scale.at(0), scale.at(mark.value)])
-    return f'<rect x="{start}%" width="{end - start:.2f}%" y="30%" height="40%" rx="2"/>'
-
-
-def _interval(mark: Mark, scale: Scale) -> str:
-    dot = f'<circle cx="{scale.at(mark.value)}%" cy="50%" r="4.5"/>'
-    if not mark.bounds:
-        return dot
-    low, high = map(scale.at, mark.bounds)
-    return f'<line class="span" x1="{low}%" x2="{high}%" y1="50%" y2="50%"/>{dot}'
-
-
-def _colour(series: int, count: int) -> str:
-    return f"s{series}" if count <= COLOURS else "s0 many"
-
-
-def _dots(
-    points: Sequence[Point], places: Sequence[tuple[float, float]], count: int, *, across: bool
-) -> tuple[list[Markup], float]:
-    """Dots at one place stand side by side. Also the pixels that the widest such group takes."""
-    spots = [(round(x / 2), round(y / 3)) for x, y in places]
-    sizes, seen, dots = Counter(spots), Counter[tuple[int, int]](), []
-    room = _ROOM_ACROSS if across else _ROOM_UP
-    for point, (x, y), spot in zip(points, places, spots, strict=True):
-        gaps = sizes[spot] - 1
-        shift = round((seen[spot] - gaps / 2) * min(_DOT_STEP, room / (gaps or 1)), 1)
-        seen[spot] += 1
-        moved = f"translate({shift} 0)" if across else f"translate(0 {shift})"
-        dots.append(
-            tag(
-                "circle",
-                tag("title", point.title),
-                class_=_colour(point.series, count),
-                cx=f"{x}%",
-                cy=f"{y:.2f}%",
-                r=4,
-                transform=moved if shift else None,
-            )
-        )
-    return dots, min(room, _DOT_STEP * (max(sizes.values(), default=1) - 1))
-
-
 def lines(
     points: Sequence[Point], count: int, description: str, *, joins: bool = True
 ) -> tuple[Markup, bool]:
-    """One line for each of `count` series, and whether the swept values are on a log scale."""
+    """Draw a line for each of `count` series, and say whether the x axis is logarithmic."""
     across, up = (
         Scale.through([p.x for p in points]),
         Scale.over([p.y for p in points], 5, is_tight=False),
@@ -188,3 +128,63 @@ def legend(names: Sequence[str]) -> Markup:
         for index, name in enumerate(names)
     )
     return tag("ul", entries, class_="legend")
+
+
+def _bar(mark: Mark, scale: Scale) -> str:
+    start, end = sorted([scale.at(0), scale.at(mark.value)])
+    return f'<rect x="{start}%" width="{end - start:.2f}%" y="30%" height="40%" rx="2"/>'
+
+
+def _interval(mark: Mark, scale: Scale) -> str:
+    dot = f'<circle cx="{scale.at(mark.value)}%" cy="50%" r="4.5"/>'
+    if not mark.bounds:
+        return dot
+    low, high = map(scale.at, mark.bounds)
+    return f'<line class="span" x1="{low}%" x2="{high}%" y1="50%" y2="50%"/>{dot}'
+
+
+def _dots(
+    points: Sequence[Point], places: Sequence[tuple[float, float]], count: int, *, across: bool
+) -> tuple[list[Markup], float]:
+    """Draw dots, side by side where they would overlap, and return the widest group's pixels."""
+    spots = [(round(x / 2), round(y / 3)) for x, y in places]
+    sizes, seen, dots = Counter(spots), Counter[tuple[int, int]](), []
+    room = _ROOM_ACROSS if across else _ROOM_UP
+    for point, (x, y), spot in zip(points, places, spots, strict=True):
+        gaps = sizes[spot] - 1
+        shift = round((seen[spot] - gaps / 2) * min(_DOT_STEP, room / (gaps or 1)), 1)
+        seen[spot] += 1
+        moved = f"translate({shift} 0)" if across else f"translate(0 {shift})"
+        dots.append(
+            tag(
+                "circle",
+                tag("title", point.title),
+                class_=_colour(point.series, count),
+                cx=f"{x}%",
+                cy=f"{y:.2f}%",
+                r=4,
+                transform=moved if shift else None,
+            )
+        )
+    return dots, min(room, _DOT_STEP * (max(sizes.values(), default=1) - 1))
+
+
+def _colour(series: int, count: int) -> str:
+    return f"s{series}" if count <= COLOURS else "s0 many"
+
+
+def _axis(scale: Scale, sign: str = "") -> Markup:
+    labels = (_label(tick, f"{scale.at(tick)}%", "12", "middle", sign) for tick in scale.ticks)
+    return tag("svg", labels, class_="axis", aria_hidden="true")
+
+
+def _grid(scale: Scale) -> str:
+    return "".join(
+        f'<line class="{"grid" if tick else "zero"}" x1="{x}%" x2="{x}%" y2="100%"/>'
+        for tick in scale.ticks
+        for x in [scale.at(tick)]
+    )
+
+
+def _label(value: float, x: str, y: str, anchor: str, sign: str = "") -> Markup:
+    return tag("text", f"{value:{sign}.6g}" if value else "0", x=x, y=y, text_anchor=anchor)

@@ -27,17 +27,15 @@ from recoeval.report.blocks import (
     printable,
     values_of,
 )
-from recoeval.report.faults import (
-    STAGES,
+from recoeval.report.excerpts import (
     Excerpt,
     answer_measures,
-    broken_rules,
     excerpt,
-    faults_by_row,
     query_measures,
     regressed_measures,
     strongest_reference,
 )
+from recoeval.report.faults import STAGES, broken_rules, faults_by_row
 from recoeval.report.web.drawing import PagePart, badge, column_heading, glossary, scrolling
 from recoeval.report.web.markup import Markup, breakable, data, tag
 from recoeval.store.baselines import on_rows_of, opened, readable_ids
@@ -48,26 +46,18 @@ _HEAVIER = 3
 _OTHER_MEASURES = 5
 _SLICES_EACH = 8
 
-MOST_ITEMS = 30
+_MOST_ITEMS = 30
 _LONGEST_ANSWER = 6000
 _LONGEST_EVIDENCE = 900
 _DEEPEST_EVIDENCE = 6
 _SAMPLED_VALUES = 1000
 
 
-def cut_at(results: Results) -> int | None:
-    """None where `output.keep` cut none of the system's lists."""
-    longest = _longest(results.responses.items)
-    return longest if results.provenance.longest_list > longest else None
-
-
-# Whose lists stand beside a job's own on its page.
-
-
 class ListsBeside(NamedTuple):
-    """`readable` gives the id that a stored one stands for.
+    """The lists of a comparison system, which a page shows beside the job's own.
 
-    `cut_at` is the length at which its stored lists may have been cut.
+    `readable` gives the id that a stored one stands for. `cut_at` is the length at which the stored
+    lists may have been cut.
     """
 
     name: str
@@ -78,7 +68,9 @@ class ListsBeside(NamedTuple):
     cut_at: int | None = None
 
 
-def queries_part(view: View, rival: ListsBeside | None, most: int = MOST_QUERIES) -> list[PagePart]:
+def queries_part(
+    view: View, beside: ListsBeside | None, most: int = MOST_QUERIES
+) -> list[PagePart]:
     results, own = view.results, view.results.responses
     if not view.job.has_lists:
         rest = "its folder has queries.jsonl"
@@ -89,13 +81,13 @@ def queries_part(view: View, rival: ListsBeside | None, most: int = MOST_QUERIES
         return []
     if own.texts or own.evidence:
         most = max(most // _HEAVIER, min(most, 50))
-    is_against_baseline = rival is not None and rival.name == "baseline"
+    is_against_baseline = beside is not None and beside.name == "baseline"
     preferred = regressed_measures(view.report, view.verdict)
     preferred += [] if is_against_baseline else answer_measures(results)
-    chosen = excerpt(results, rival.responses.values if rival else {}, most, preferred)
+    chosen = excerpt(results, beside.responses.values if beside else {}, most, preferred)
     faults, slices = faults_by_row(results), _slices_by_row(view, chosen.rows)
-    head, rows = _table(view, rival, chosen, _first_cells(results, slices, faults))
-    payload = query_data(results, rival, chosen.rows)
+    head, rows = _table(view, beside, chosen, _first_cells(results, slices, faults))
+    payload = _query_data(results, beside, chosen.rows)
     payload["slices"] = names = sorted({name for own in slices.values() for name in own})
     codes = {name: code for code, name in enumerate(names)}
     for query, row in zip(payload["queries"], chosen.rows, strict=True):
@@ -103,7 +95,7 @@ def queries_part(view: View, rival: ListsBeside | None, most: int = MOST_QUERIES
     kinds = Counter(kind for row in chosen.rows for kind in faults.get(row, ()))
     controls = _controls(view, chosen.measure, kinds)
     body = [
-        tag("p", _scope(view, rival, chosen), class_="quiet"),
+        tag("p", _scope(view, beside, chosen), class_="quiet"),
         tag("div", controls, class_="controls", hidden=True),
         scrolling(tag("table", head, rows, class_="sortable"), "Queries"),
         tag("noscript", tag("p", "Opening a query needs JavaScript.", class_="quiet")),
@@ -111,6 +103,33 @@ def queries_part(view: View, rival: ListsBeside | None, most: int = MOST_QUERIES
         data(payload),
     ]
     return [PagePart("Queries", tag("div", body, class_="queries"))]
+
+
+def lists_beside(view: View, peer: tuple[str, Outcome] | None = None) -> ListsBeside | None:
+    """Choose the lists to compare with: the baseline's, a `peer` job's or a reference's.
+
+    The baseline is chosen only if something differs from it.
+    """
+    results, baseline = view.results, view.job.baseline
+    is_paired = not view.verdict.texts(QUESTIONS_DIFFER)
+    if baseline is not None and view.comparison and has_moved(view.job) and is_paired:
+        if view.verdict.queries is not None:
+            baseline = on_rows_of(baseline, results)
+        else:
+            baseline = opened(baseline, results)
+        # A measure that is defined differently now was not compared.
+        compared = [n for n, entry in view.comparison.measures.items() if entry.queries]
+        responses = Responses(baseline.items, {name: baseline.values[name] for name in compared})
+        readable = readable_ids(baseline, results)
+        cut = baseline.head.lists_cut_at
+        cut = _may_be_cut_at(baseline.items, results) if cut is None else cut
+        return ListsBeside("baseline", responses, {}, readable or str, readable is None, cut)
+    if peer is not None and (other := peer[1].results) is not None and peer[1].has_lists:
+        return ListsBeside(peer[0], other.responses, other.titles, cut_at=_cut_at(other))
+    if (name := strongest_reference(results)) is not None:
+        own = results.systems[name]
+        return ListsBeside(name, own, {}, cut_at=_may_be_cut_at(own.items, results))
+    return None
 
 
 def _controls(view: View, lead: str | None, kinds: Counter[str]) -> list[Markup]:
@@ -126,7 +145,7 @@ def _controls(view: View, lead: str | None, kinds: Counter[str]) -> list[Markup]
     return [*controls, tag("span", class_="quiet", role="status")]
 
 
-def _scope(view: View, rival: ListsBeside | None, chosen: Excerpt) -> str:
+def _scope(view: View, beside: ListsBeside | None, chosen: Excerpt) -> str:
     total, shown = len(view.results.questions.ids), len(chosen.rows)
     text = f"All {total:,} queries" if total > 1 else "The one query"
     if chosen.sampled:
@@ -135,12 +154,12 @@ def _scope(view: View, rival: ListsBeside | None, chosen: Excerpt) -> str:
             f"worst and an even sample of {chosen.sampled:,} of the rest"
         )
     if chosen.measure and total > 1:
-        is_compared = rival and chosen.measure in rival.responses.values
-        against = f" against {rival.name}" if rival and is_compared else ""
+        is_compared = beside and chosen.measure in beside.responses.values
+        against = f" against {beside.name}" if beside and is_compared else ""
         text += f". The table opens worst first by {view.label(chosen.measure)}{against}"
     rest = f" Search covers only these; {view.results.where_all_queries_are} has all of them."
     rest *= bool(chosen.sampled)
-    return f"{text}.{rest} {remark_on(rival, view.job)}".strip()
+    return f"{text}.{rest} {_remark_on(beside, view.job)}".strip()
 
 
 def _listed(values: Floats) -> list[float | None]:
@@ -148,7 +167,7 @@ def _listed(values: Floats) -> list[float | None]:
 
 
 def _table(
-    view: View, rival: ListsBeside | None, chosen: Excerpt, firsts: list[str]
+    view: View, beside: ListsBeside | None, chosen: Excerpt, firsts: list[str]
 ) -> tuple[Markup, Markup]:
     values, rows, lead = view.results.responses.values, np.array(chosen.rows), chosen.measure
     # One cutoff of each measure; an opened query shows all of them.
@@ -160,14 +179,14 @@ def _table(
     if lead is not None:
         now = values[lead][rows]
         columns.append((view.label(lead), "number", values_of(lead, _listed(now))))
-        if rival and rival.responses.values.keys() & values.keys():
-            theirs, sign = rival.responses.values.get(lead), view.report.definitions[lead].sign
+        if beside and beside.responses.values.keys() & values.keys():
+            theirs, sign = beside.responses.values.get(lead), view.report.definitions[lead].sign
             before = np.full(len(rows), np.nan) if theirs is None else theirs[rows]
             changes = [
                 _change(lead, sign, *pair)
                 for pair in zip(_listed(before), _listed(now), strict=True)
             ]
-            columns.append((rival.name, "number", values_of(lead, _listed(before))))
+            columns.append((beside.name, "number", values_of(lead, _listed(before))))
             columns.append(("difference", "number", changes))
     columns += [
         (view.label(n), "number extra", values_of(n, _listed(values[n][rows]))) for n in names
@@ -187,7 +206,7 @@ def _change(measure: str, sign: int, before: float | None, now: float | None) ->
 
 
 def _slices_by_row(view: View, rows: Sequence[int]) -> dict[int, list[str]]:
-    """Those that regressed most come first, since a row shows only a few."""
+    """List each row's slices, the most regressed first, since a row shows only a few."""
     questions, changes = view.results.questions, view.comparison.slices if view.comparison else ()
     losses: dict[str, float] = {}
     for change in changes:
@@ -219,20 +238,18 @@ def _first_cells(
     return cells
 
 
-# What the page's script needs to open a query: both lists, and all that explains them.
-
-
-def query_data(results: Results, rival: ListsBeside | None, rows: Sequence[int]) -> Json:
+def _query_data(results: Results, beside: ListsBeside | None, rows: Sequence[int]) -> Json:
+    """Build what the page's script needs to open a query: both lists and their evidence."""
     measures = query_measures(results)
     questions, own = results.questions, results.responses
-    broken, cuts = broken_rules(results), [cut_at(results), rival and rival.cut_at]
+    broken, cuts = broken_rules(results), [_cut_at(results), beside and beside.cut_at]
     queries = []
     ids: set[str] = set()
-    systems = [own, *([rival.responses] if rival else [])]
+    systems = [own, *([beside.responses] if beside else [])]
     values = [_values(responses, measures, rows) for responses in systems]
     for index, row in enumerate(rows):
         lists = [own.items.row(row)]
-        lists += [list(map(rival.readable, rival.responses.items.row(row)))] if rival else []
+        lists += [list(map(beside.readable, beside.responses.items.row(row)))] if beside else []
         sides = [
             _side(responses, row, items) for responses, items in zip(systems, lists, strict=True)
         ]
@@ -255,10 +272,10 @@ def query_data(results: Results, rival: ListsBeside | None, rows: Sequence[int])
         }
         queries.append({key: value for key, value in query.items() if value})
         ids.update(missed, _row(questions.seed_items, row), *(side["items"] for side in sides))
-    others = rival.titles if rival else {}
+    others = beside.titles if beside else {}
     titles = {item: results.titles.get(item) or others.get(item) for item in sorted(ids)}
     return {
-        "names": ["this system", *([rival.name] if rival else [])],
+        "names": ["this system", *([beside.name] if beside else [])],
         "measures": [measure_label(results.report, name) for name in measures],
         "meanings": [measure_meaning(name) or OWN_MEASURE for name in measures],
         "signs": [results.report.definitions[name].sign for name in measures],
@@ -274,7 +291,7 @@ def _relevant(systems: Sequence[Responses], row: int) -> set[str]:
 
 
 def _unlisted(own: Responses, row: int, named: int) -> int:
-    """The relevant items that are neither in the shown list nor named among its misses."""
+    """Count the relevant items that are neither in the shown list nor named among its misses."""
     if row in own.errors:
         return 0
     return len(_relevant([own], row).difference(_row(own.items, row))) - named
@@ -283,8 +300,8 @@ def _unlisted(own: Responses, row: int, named: int) -> int:
 def _beyond_the_page(items: list[str], others: list[str], cut: int | None) -> Json:
     """Where the other list's items stand in the part of this one that is not shown."""
     side: Json = {"cut": True} if cut is not None and len(items) >= cut else {}
-    if hidden := items[MOST_ITEMS:]:
-        wanted, ranks = set(others[:MOST_ITEMS]), enumerate(hidden, MOST_ITEMS)
+    if hidden := items[_MOST_ITEMS:]:
+        wanted, ranks = set(others[:_MOST_ITEMS]), enumerate(hidden, _MOST_ITEMS)
         side |= {"more": len(hidden), "below": [[i, rank] for rank, i in ranks if i in wanted]}
     return side
 
@@ -304,13 +321,13 @@ def _values(responses: Responses, measures: list[str], rows: Sequence[int]) -> l
 
 
 def _row(ids: IdRows | None, row: int) -> list[str]:
-    return [] if ids is None else ids.row(row)[:MOST_ITEMS]
+    return [] if ids is None else ids.row(row)[:_MOST_ITEMS]
 
 
 def _side(responses: Responses, row: int, items: list[str]) -> Json:
-    side: Json = {"items": items[:MOST_ITEMS]}
+    side: Json = {"items": items[:_MOST_ITEMS]}
     if responses.scores is not None:
-        scores = responses.scores[responses.items.span(row)][:MOST_ITEMS]
+        scores = responses.scores[responses.items.span(row)][:_MOST_ITEMS]
         side["scores"] = list(map(_short, scores.tolist()))
     if responses.texts and (text := responses.texts[row]):
         side["text"] = _cut(text, _LONGEST_ANSWER)
@@ -334,7 +351,7 @@ def _short(value: float) -> float | None:
 
 
 def _bounded(value: Any, depth: int = _DEEPEST_EVIDENCE) -> Any:
-    """A system's own data may be of any size."""
+    """Limit the length and depth of a system's own data, which may be of any size."""
     if isinstance(value, float):
         return _short(value)
     if isinstance(value, str):
@@ -342,11 +359,17 @@ def _bounded(value: Any, depth: int = _DEEPEST_EVIDENCE) -> Any:
     if not isinstance(value, list | Mapping):
         value = canonical(value)
     if isinstance(value, list):
-        return [_bounded(entry, depth - 1) for entry in value[:MOST_ITEMS]] if depth else "..."
+        return [_bounded(entry, depth - 1) for entry in value[:_MOST_ITEMS]] if depth else "..."
     if isinstance(value, Mapping):
-        pairs = list(value.items())[:MOST_ITEMS]
+        pairs = list(value.items())[:_MOST_ITEMS]
         return {str(key): _bounded(entry, depth - 1) for key, entry in pairs} if depth else "..."
     return value
+
+
+def _cut_at(results: Results) -> int | None:
+    """Return the length at which `output.keep` cut the system's lists, or None if it cut none."""
+    longest = _longest(results.responses.items)
+    return longest if results.provenance.longest_list > longest else None
 
 
 def _longest(items: IdRows) -> int:
@@ -354,7 +377,7 @@ def _longest(items: IdRows) -> int:
 
 
 def _may_be_cut_at(items: IdRows, results: Results) -> int | None:
-    """For lists whose full length is not stored: a baseline's, or a reference's."""
+    """Infer where a baseline's or a reference's lists were cut, as no full length is stored."""
     longest, keep = _longest(items), results.config["output"].get("keep") or DEFAULT_KEEP
     is_whole = longest < min(keep, DEFAULT_KEEP) or longest == results.report.case.request.get(
         "limit"
@@ -367,32 +390,8 @@ def has_moved(job: Outcome) -> bool:
     return bool(verdict and verdict.comparison and verdict.status != "unchanged")
 
 
-def rival_of(view: View, peer: tuple[str, Outcome] | None = None) -> ListsBeside | None:
-    """The baseline if anything differs from it; or else a `peer` of the sweep, or a reference."""
-    results, baseline = view.results, view.job.baseline
-    is_paired = not view.verdict.texts(QUESTIONS_DIFFER)
-    if baseline is not None and view.comparison and has_moved(view.job) and is_paired:
-        if view.verdict.queries is not None:
-            baseline = on_rows_of(baseline, results)
-        else:
-            baseline = opened(baseline, results)
-        # A measure that is defined differently now was not compared.
-        compared = [n for n, entry in view.comparison.measures.items() if entry.queries]
-        responses = Responses(baseline.items, {name: baseline.values[name] for name in compared})
-        readable = readable_ids(baseline, results)
-        cut = baseline.head.lists_cut_at
-        cut = _may_be_cut_at(baseline.items, results) if cut is None else cut
-        return ListsBeside("baseline", responses, {}, readable or str, readable is None, cut)
-    if peer is not None and (other := peer[1].results) is not None and peer[1].has_lists:
-        return ListsBeside(peer[0], other.responses, other.titles, cut_at=cut_at(other))
-    if (name := strongest_reference(results)) is not None:
-        own = results.systems[name]
-        return ListsBeside(name, own, {}, cut_at=_may_be_cut_at(own.items, results))
-    return None
-
-
-def remark_on(rival: ListsBeside | None, job: Outcome) -> str:
-    if rival is not None and rival.is_unreadable:
+def _remark_on(beside: ListsBeside | None, job: Outcome) -> str:
+    if beside is not None and beside.is_unreadable:
         return "The baseline's ids were hashed with another key, so they match nothing here."
     if job.verdict and job.verdict.texts(QUESTIONS_DIFFER):
         return "The baseline had other questions, so its responses are not shown."
