@@ -1,4 +1,4 @@
-"""What a user's system is asked and what it replies, in whichever process it is called."""
+"""Puts queries to the user's system and reads its replies, in whichever process it runs."""
 
 import logging
 import os
@@ -28,6 +28,8 @@ Answers = tuple[list[Reply | str], float, float, float]
 
 @dataclass
 class FailureTexts:
+    """Turns exceptions into messages. With RECOEVAL_DEBUG, it logs the first traceback."""
+
     _has_traced: bool = False
 
     def text(self, error: BaseException) -> str:
@@ -41,12 +43,12 @@ class FailureTexts:
         return crash_text(error)
 
 
-# The retriever's candidates as sequences of ids, which are fetched when one is first read.
-
-
 @dataclass(frozen=True, eq=False)
 class Offer:
-    """The retriever's run, with what it takes to read it. `allowed` stands for an unranked set."""
+    """The retriever's run, with the ids needed to decode it.
+
+    Where the retriever offers every eligible item unranked, `allowed` marks those items.
+    """
 
     lists: Ragged
     known: Ids
@@ -57,16 +59,18 @@ class Offer:
 
     @classmethod
     def of(cls, run: Run, context: Context, queries: Queries) -> "Offer":
-        known = Ids() if context.corpus is None else context.corpus.ids
         allowed, audiences = None, None
         if run.all_eligible:
             allowed = allowed_items(context.items, context.request)
             audiences = Audiences.of(context.items, context.request, queries)
-        return cls(run.lists, known, run.extra_ids, run.scored, allowed, audiences)
+        return cls(run.lists, known_ids(context), run.extra_ids, run.scored, allowed, audiences)
 
 
 class CandidateSource:
-    """`left_out` holds the seed items that an unranked set does not offer to each query."""
+    """Fetches the retriever's candidates when a strategy first reads one.
+
+    `left_out` holds each query's seed items, which an unranked set does not include.
+    """
 
     def __init__(self, fetch: Callable[[], Offer], left_out: Ragged | Prefixes | None) -> None:
         self._fetch, self._left_out = fetch, left_out
@@ -103,7 +107,7 @@ class CandidateSource:
 
 @dataclass(frozen=True, eq=False)
 class Asking:
-    """A retriever is given `depth`, and a strategy `candidates`."""
+    """The queries to ask, with a retriever's `depth` or a strategy's `candidates`."""
 
     queries: Queries
     seed_ids: Ids
@@ -112,7 +116,7 @@ class Asking:
     candidates: CandidateSource | None = None
 
     def replies(self, rows: Sequence[int], ask: Ask, failures: FailureTexts) -> Answers:
-        """A message stands for a reply that cannot be read."""
+        """Ask about some rows, and time the call. An unreadable reply becomes a message."""
         started, began = time.perf_counter() - self._waited(), time.monotonic()
         asked = [query_at(row, self.queries, self.seed_ids, self.request) for row in rows]
         source = self.candidates
@@ -127,13 +131,15 @@ class Asking:
         return replies, time.perf_counter() - self._waited() - started, began, time.monotonic()
 
     def _waited(self) -> float:
-        """The seconds so far in which the retriever was at work."""
+        """Return the seconds spent so far in waiting for the retriever."""
         if self.candidates is None or (since := self.candidates.asked_at) is None:
             return 0.0
         return (self.candidates.received_at or time.perf_counter()) - since
 
 
 class CandidateIds(Sequence[str]):
+    """One query's candidates, as a sequence of ids that is fetched on first use."""
+
     def __init__(self, source: CandidateSource, row: int) -> None:
         self._source, self._row = source, row
         self._read: list[str] | None = None
@@ -168,3 +174,7 @@ class CandidateIds(Sequence[str]):
 
     def __repr__(self) -> str:
         return repr(self._ids)
+
+
+def known_ids(context: Context) -> Ids:
+    return Ids() if context.corpus is None else context.corpus.ids

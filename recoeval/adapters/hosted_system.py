@@ -1,4 +1,4 @@
-"""A Python function, class or object as the user's system, on the side where it is hosted."""
+"""Inspects, builds and calls the user's Python system, in the process that hosts it."""
 
 from __future__ import annotations
 
@@ -46,8 +46,13 @@ _loops: dict[str, tuple[asyncio.AbstractEventLoop, OwnThread]] = {}
 _lock = Lock()
 
 
+_plugins: dict[int, _Plugin] = {}
+
+
 @dataclass(frozen=True)
 class Target:
+    """The user's function, class or object: its role, import path and parameters."""
+
     role: str
     path: str
     params: Mapping[str, Any]
@@ -65,8 +70,41 @@ class Target:
         return import_target(self.path, self.setting)
 
 
+@dataclass(frozen=True)
+class Handle:
+    """A reference to a plugin's instance, which never leaves its host. Its methods run there."""
+
+    number: int
+
+    def construct(self, target: Target) -> None:
+        _plugins[self.number] = _Plugin(target)
+
+    def check(self) -> tuple[bool, bool]:
+        return _plugins[self.number].check()
+
+    def prepare(self, *data: Any) -> None:
+        """Call the plugin's `prepare`. `data` is what `JobContext` takes after the role."""
+        _plugins[self.number].prepare(*data)
+
+    def answer(self, asking: Asking, rows: Sequence[int]) -> tuple[Any, ...]:
+        """Return `Answers` with the replies packed, or with one error message in their place."""
+        plugin, began = _plugins[self.number], time.monotonic()
+        try:
+            replies, *timing = asking.replies(rows, plugin.ask, plugin.failures)
+        except BaseException as error:
+            return plugin.failures.text(error), 0.0, began, time.monotonic()
+        return [r.packed() if isinstance(r, Reply) else r for r in replies], *timing
+
+    def close(self) -> bool:
+        """Close the plugin, and return whether it has drawn random numbers."""
+        if (plugin := _plugins.pop(self.number, None)) is None:
+            return False
+        plugin.close()
+        return plugin.has_drawn()
+
+
 def needs_of(target: Target) -> frozenset[str]:
-    """Also checks what can be told before anything of the user's is called."""
+    """Return what the target needs from a case, and check its signature without calling it."""
     found, name = target.imported(), _METHODS[target.role][0]
     if not inspect.isclass(found):
         _method(found, target, target.params)
@@ -83,7 +121,7 @@ def version_of(target: Target) -> str | None:
 
 
 def number_types(target: Target) -> dict[str, str]:
-    """By parameter, the annotation if it names int or float, or else the type of the default."""
+    """Return each parameter's type: int or float if so annotated, or else that of its default."""
     found = target.imported()
     name = _METHODS[target.role][0]
     try:
@@ -106,7 +144,7 @@ def has_batch_form(target: Target) -> bool:
 def _method(
     owner: Any, target: Target, params: Mapping[str, Any]
 ) -> tuple[Callable[..., Any], bool]:
-    """What to call, and whether it is the batch form."""
+    """Return the method to call, and whether it is the batch form."""
     name, second = _METHODS[target.role]
     single, batch = getattr(owner, name, None), getattr(owner, f"{name}_batch", None)
     if batch is not None and (single is None or target.batch_size > 1):
@@ -118,9 +156,11 @@ def _method(
 
 
 class _Plugin:
+    """One job's instance of the user's system."""
+
     def __init__(self, target: Target) -> None:
         self._target, self._found = target, target.imported()
-        self._generators = GlobalGenerators()
+        self._generators = _GlobalGenerators()
         self._params, self._owner = deepcopy(dict(target.params)), self._found
         if inspect.isclass(self._found):
             self._owner, self._params = self._found(**self._params), {}
@@ -129,7 +169,7 @@ class _Plugin:
         self.failures = FailureTexts()
 
     def check(self) -> tuple[bool, bool]:
-        """Whether it takes batches, and whether it has `prepare`."""
+        """Check its signatures. Return whether it takes batches, and whether it has `prepare`."""
         self._call, self._is_batch = _method(self._owner, self._target, self._params)
         if (prepare := getattr(self._owner, "prepare", None)) is not None:
             check_call(prepare, ("context",), {}, self._target.place)
@@ -159,7 +199,7 @@ class _Plugin:
 
     def close(self) -> None:
         for future in list(self._pending):
-            cancel(future, self._target.role)
+            _cancel(future, self._target.role)
         if self._context is not None:
             self._context.close()
 
@@ -167,7 +207,7 @@ class _Plugin:
         if type(value) is list or not (inspect.isawaitable(value) or inspect.isasyncgen(value)):
             return value
 
-        self._pending.add(future := start(value, self._target.role))
+        self._pending.add(future := _start_on_loop(value, self._target.role))
         try:
             value = future.result()
         finally:
@@ -184,6 +224,7 @@ class _Plugin:
 
 
 def _one_each(replies: Any, ids: list[str]) -> list[Any]:
+    """Return a batch's replies, one for each query and in their order."""
     if isinstance(replies, Mapping):
         by_id = {str(key): reply for key, reply in replies.items()}
         if missing := [query for query in ids if query not in by_id]:
@@ -198,47 +239,11 @@ def _one_each(replies: Any, ids: list[str]) -> list[Any]:
     return listed
 
 
-_plugins: dict[int, _Plugin] = {}
+def _start_on_loop(pending: Any, role: str) -> Future[Any]:
+    """Run an awaitable or an async generator on the role's event loop.
 
-
-@dataclass(frozen=True)
-class Handle:
-    """Names a plugin's instance, which never leaves its host. The methods run in that host."""
-
-    number: int
-
-    def construct(self, target: Target) -> None:
-        _plugins[self.number] = _Plugin(target)
-
-    def check(self) -> tuple[bool, bool]:
-        return _plugins[self.number].check()
-
-    def prepare(self, *data: Any) -> None:
-        """`data` is what `JobContext` takes after the role."""
-        _plugins[self.number].prepare(*data)
-
-    def answer(self, asking: Asking, rows: Sequence[int]) -> tuple[Any, ...]:
-        """`Answers` with the replies packed, or with one message in their place."""
-        plugin, began = _plugins[self.number], time.monotonic()
-        try:
-            replies, *timing = asking.replies(rows, plugin.ask, plugin.failures)
-        except BaseException as error:
-            return plugin.failures.text(error), 0.0, began, time.monotonic()
-        return [r.packed() if isinstance(r, Reply) else r for r in replies], *timing
-
-    def close(self) -> bool:
-        """Returns whether the plugin has drawn random numbers."""
-        if (plugin := _plugins.pop(self.number, None)) is None:
-            return False
-        plugin.close()
-        return plugin.has_drawn()
-
-
-# Event loops for async plugins. They outlive a job, as a module's own async clients do.
-
-
-def start(pending: Any, role: str) -> Future[Any]:
-    """The future's result is what `pending` gives, or the exception that it raises."""
+    The loop outlives a job, as a module's own async clients do.
+    """
     import asyncio
 
     with _lock:
@@ -248,8 +253,8 @@ def start(pending: Any, role: str) -> Future[Any]:
         return asyncio.run_coroutine_threadsafe(_outcome(pending), _loops[role][0])
 
 
-def cancel(future: Future[Any], role: str) -> None:
-    """A coroutine that blocks cannot be cancelled, so its loop is left behind with it."""
+def _cancel(future: Future[Any], role: str) -> None:
+    """Cancel a coroutine. One that blocks cannot be cancelled, so its loop is abandoned too."""
     future.cancel()
     with _lock:
         if role in _loops:
@@ -274,11 +279,8 @@ async def _outcome(pending: Any) -> Any:
         return error
 
 
-# Tells whether the user's code has drawn from a library's global random generator.
-
-
-class GlobalGenerators:
-    """Their states at one moment. Reading a state does not move it."""
+class _GlobalGenerators:
+    """Detects draws from the global random generators of Python, NumPy and PyTorch."""
 
     def __init__(self) -> None:
         self._before = _states()

@@ -1,4 +1,4 @@
-"""The settings that the adapters share between their two roles."""
+"""The settings that all adapters share, and those of a system written in Python."""
 
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, TypeVar
@@ -54,7 +54,7 @@ class AsStrategy(AdapterSettings, StrategySettings):
         return self.connect(context)
 
     def candidate_depth(self, limit: int | None) -> int | None:
-        """More than the list holds, or there would be nothing to select."""
+        """Ask for more candidates than the list holds, so that there is a choice."""
         return limit and max(_LEAST_CANDIDATES, 2 * limit)
 
 
@@ -68,7 +68,7 @@ class PythonSettings(AdapterSettings):
         return self._examine(needs_of).difference(FROM_JOB)
 
     def identity(self) -> dict[str, Any]:
-        """Has the target imported, for its version."""
+        """Add the target's declared version to the identity, which imports the target."""
         from recoeval.adapters.hosted_system import version_of
 
         return super().identity() | {"version": self._examine(version_of)}
@@ -99,15 +99,9 @@ class PythonSettings(AdapterSettings):
         return examine(question, self._target(), self.timeout)
 
 
-# Candidates from the user's Python function or class.
-
-
 class PythonRetrieverSettings(PythonSettings, AsRetriever):
-    pass
-
-
-# Responses from the user's Python function or class.
+    """`retriever=python`: candidates from the user's function or class."""
 
 
 class PythonStrategySettings(PythonSettings, AsStrategy):
-    pass
+    """`strategy=python`: responses from the user's function or class."""

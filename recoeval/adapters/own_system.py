@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from recoeval.adapters.asking import Asking, CandidateSource, Offer
+from recoeval.adapters.asking import Asking, CandidateSource, Offer, known_ids
 from recoeval.adapters.replies import Reply, advice, shown
 from recoeval.hosting.plain_objects import with_absolute_paths
 from recoeval.hosting.scheduler import Limits, Rows, Scheduler
@@ -29,16 +29,13 @@ _NO_CODES = np.empty(0, np.int32)
 _NO_REPLY = Reply([])
 
 
-def known_ids(context: Context) -> Ids:
-    return Ids() if context.corpus is None else context.corpus.ids
+class _Collector:
+    """Gathers replies, in whatever order they arrive, into the columns of a run.
 
+    `mapping_key` is the setting that says where a reply's parts are, if there is one.
+    """
 
-# Replies, in whatever order they arrive, as the columns of a run.
-
-
-class Collector:
     def __init__(self, size: int, known: Ids, mapping_key: str | None = None) -> None:
-        """`mapping_key` is the setting that says where a reply's parts are, if there is one."""
         self._known, self._mapping_key = known, mapping_key
         self._extra: dict[str, int] = {}
         self._codes: list[Ints] = [_NO_CODES] * size
@@ -47,7 +44,7 @@ class Collector:
         self.errors: dict[int, str] = {}
 
     def add(self, row: int, reply: Reply, seconds: float = np.nan) -> None:
-        """Only the codes are kept, since a large run has tens of millions of ids."""
+        """Store a reply with its ids as codes, since a large run has tens of millions of ids."""
         codes = self._known.find(reply.ids)
         unknown = np.flatnonzero(codes < 0).tolist()
         extra, start = self._extra, len(self._known)
@@ -90,7 +87,7 @@ class Collector:
         )
 
     def _drop_sources_that_are_no_ids(self) -> None:
-        """Sources may be links or file names. They are ids if the corpus has any one of them."""
+        """Drop the sources unless the corpus has one, as they may be links or file names."""
         size = len(self._known)
         keys = {row: reply.ids_from for row, reply in enumerate(self._replies) if reply.ids_from}
         if size and not any((self._codes[row] < size).any() for row in keys):
@@ -111,7 +108,10 @@ class Collector:
 
 
 class OwnSystem:
-    """`answer` runs in the scheduler's session. It returns `Answers`, or `Raised`."""
+    """A retriever or strategy that schedules calls to the user's system.
+
+    `answer` makes one call in the scheduler's session, and returns `Answers` or `Raised`.
+    """
 
     def __init__(
         self,
@@ -159,8 +159,8 @@ class OwnSystem:
         seed_ids = Ids() if queries.seed_items is None else self._known
         return Asking(with_absolute_paths(queries), seed_ids, self._context.request)
 
-    def _answer(self, asking: Asking, label: str) -> Collector:
-        replies = Collector(len(asking.queries), self._known, self._mapping_key)
+    def _answer(self, asking: Asking, label: str) -> _Collector:
+        replies = _Collector(len(asking.queries), self._known, self._mapping_key)
         rows, size = range(len(asking.queries)), self._batch_size
         batches = [tuple(rows[start : start + size]) for start in rows[::size]]
         if (history := asking.queries.history) is not None and history.turns is not None:
@@ -175,8 +175,8 @@ class OwnSystem:
         self._blame_for_proxy_faults(replies)
         return replies
 
-    def _blame_for_proxy_faults(self, replies: Collector) -> None:
-        """Code may hide a failed model call, so each query fails that was running at the time."""
+    def _blame_for_proxy_faults(self, replies: _Collector) -> None:
+        """Fail each query that was running when a model call failed, as code may hide that."""
         timings, self._timings = self._timings, []
         if not (faults := self._context.provider.proxy_faults):
             return
@@ -190,9 +190,9 @@ class OwnSystem:
             del faults[at]
 
     def _ask(
-        self, batches: Sequence[Rows], asking: Asking, replies: Collector, label: str
+        self, batches: Sequence[Rows], asking: Asking, replies: _Collector, label: str
     ) -> list[tuple[Rows, str]]:
-        """Returns the batches of several queries that failed as a whole."""
+        """Ask the batches, and return those of several queries that failed as a whole."""
         crashed: list[tuple[Rows, str]] = []
         activity = self._context.activity
         is_proxied = self._context.provider.proxy_faults is not None

@@ -1,4 +1,4 @@
-"""The context that a plugin's `prepare` is given."""
+"""The context that a plugin's `prepare` is given: corpus, log, random streams and SQLite copy."""
 
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
@@ -36,8 +36,66 @@ create index interactions_by_item on interactions (item_id);
 """
 
 
+class JobContext:
+    """The implementation of `PluginContext`. It keeps no reference to the job's context or memo."""
+
+    def __init__(
+        self,
+        role: str,
+        corpus: Corpus | None,
+        log: Interactions | None,
+        seed: int,
+        provider: Provider,
+        database_folder: Path,
+    ) -> None:
+        self._corpus, self._seed, self._role = corpus, seed, role
+        self._items: dict[str, dict[str, Any]] | None = None
+        self._rng: np.random.Generator | None = None
+        self._query_id: str | None = None
+        self.gave_a_generator = False
+        self.provider = provider
+        self.interactions: Sequence[Interaction] = ()
+        if log is not None and corpus is not None:
+            self.interactions = InteractionRows(log, corpus.ids)
+        self._database = _Database(corpus, self.interactions, database_folder)
+
+    @property
+    def corpus(self) -> dict[str, dict[str, Any]]:
+        if self._items is None:
+            self._items = items_by_id(self._corpus)
+        return self._items
+
+    @property
+    def rng(self) -> np.random.Generator:
+        self.gave_a_generator = True
+        if self._rng is None:
+            self._rng = self._stream_of_this_call()
+        return self._rng
+
+    def rng_for(self, name: str) -> np.random.Generator:
+        self.gave_a_generator = True
+        return random_stream(self._seed, f"own {self._role}/{name}")
+
+    def database(self) -> "sqlite3.Connection":
+        return self._database.connect()
+
+    def close(self) -> None:
+        self._database.interrupt()
+
+    def begin_call(self, query_id: str) -> None:
+        """Reseed `rng` for a query, so that its draws do not depend on earlier queries."""
+        self._query_id = query_id
+        if self._rng is not None:
+            self._rng.bit_generator.state = self._stream_of_this_call().bit_generator.state
+
+    def _stream_of_this_call(self) -> np.random.Generator:
+        if self._query_id is None:
+            return random_stream(self._seed, f"own {self._role}")
+        return self.rng_for(self._query_id)
+
+
 class InteractionRows(Sequence[Interaction]):
-    """Made as they are read, since a log can have more rows than fit in memory as objects."""
+    """The log's rows, oldest first. They are made on demand, as all may not fit in memory."""
 
     def __init__(self, log: Interactions, item_ids: Ids) -> None:
         self._log, self._item_ids = log, item_ids
@@ -71,69 +129,8 @@ class InteractionRows(Sequence[Interaction]):
         return self._log.oldest_first()
 
 
-class JobContext:
-    """Implements `PluginContext`. It keeps no reference to the job's own context or its memo."""
-
-    def __init__(
-        self,
-        role: str,
-        corpus: Corpus | None,
-        log: Interactions | None,
-        seed: int,
-        provider: Provider,
-        database_folder: Path,
-    ) -> None:
-        self._corpus, self._seed, self._role = corpus, seed, role
-        self._items: dict[str, dict[str, Any]] | None = None
-        self._rng: np.random.Generator | None = None
-        self._query_id: str | None = None
-        self.gave_a_generator = False
-        self.provider = provider
-        self.interactions: Sequence[Interaction] = ()
-        if log is not None and corpus is not None:
-            self.interactions = InteractionRows(log, corpus.ids)
-        self._database = Database(corpus, self.interactions, database_folder)
-
-    @property
-    def corpus(self) -> dict[str, dict[str, Any]]:
-        if self._items is None:
-            self._items = items_by_id(self._corpus)
-        return self._items
-
-    @property
-    def rng(self) -> np.random.Generator:
-        self.gave_a_generator = True
-        if self._rng is None:
-            self._rng = self._stream_of_this_call()
-        return self._rng
-
-    def rng_for(self, name: str) -> np.random.Generator:
-        self.gave_a_generator = True
-        return random_stream(self._seed, f"own {self._role}/{name}")
-
-    def database(self) -> "sqlite3.Connection":
-        return self._database.connect()
-
-    def close(self) -> None:
-        self._database.interrupt()
-
-    def begin_call(self, query_id: str) -> None:
-        """A query's draws then do not depend on which queries came before it."""
-        self._query_id = query_id
-        if self._rng is not None:
-            self._rng.bit_generator.state = self._stream_of_this_call().bit_generator.state
-
-    def _stream_of_this_call(self) -> np.random.Generator:
-        if self._query_id is None:
-            return random_stream(self._seed, f"own {self._role}")
-        return self.rng_for(self._query_id)
-
-
-# A temporary SQLite copy of the corpus and the training interactions, made on first use.
-
-
 class Connection(sqlite3.Connection):
-    """Also a path, for libraries that open the file themselves."""
+    """A connection that is also a path, for libraries that open the file themselves."""
 
     path: Path
 
@@ -144,7 +141,9 @@ class Connection(sqlite3.Connection):
         return str(self.path)
 
 
-class Database:
+class _Database:
+    """A temporary SQLite copy of the corpus and the training interactions, made on first use."""
+
     def __init__(
         self, corpus: Corpus | None, interactions: Sequence[Interaction], folder: Path
     ) -> None:
@@ -206,7 +205,7 @@ def _write_items(database: sqlite3.Connection, corpus: Corpus | None) -> None:
 
 
 def _quoted(names: Iterable[str]) -> list[str]:
-    """SQLite's column names ignore letter case, so `Title` beside `title` becomes `Title_`."""
+    """Quote column names. SQLite ignores their case, so `Title` beside `title` becomes `Title_`."""
     taken: dict[str, str] = {}
     for name in names:
         while name.lower() in taken:

@@ -10,7 +10,8 @@ from queue import SimpleQueue
 from threading import Thread
 from typing import Any
 
-from recoeval.adapters.own_system import OwnSystem, known_ids
+from recoeval.adapters.asking import known_ids
+from recoeval.adapters.own_system import OwnSystem
 from recoeval.adapters.replies import (
     TOO_LARGE,
     MalformedError,
@@ -34,8 +35,14 @@ _LAST_LOGS_SECONDS = 0.5
 _LOGS = "write one line for each query, and logs to standard error"
 
 
+def connect(argv: Sequence[str], wire: Wire, context: Context) -> OwnSystem:
+    hint = f"; flush the output after each line, or raise {wire.role}.timeout"
+    launch, known = current_launch(), known_ids(context)
+    return over_lines(lambda: _CommandLine(argv, launch, wire, known), wire, hint, context)
+
+
 class _Child:
-    """It leads a process group of its own, so that ending it also ends what it started."""
+    """A running command. It leads a process group, so that ending it ends what it started."""
 
     def __init__(self, argv: Sequence[str], launch: Launch) -> None:
         try:
@@ -79,7 +86,7 @@ class _Child:
         return line
 
     def end(self, grace: float) -> None:
-        """With some grace, it is first asked to leave by the end of its input."""
+        """End the process group. With `grace` seconds, first close its input and let it exit."""
         assert self._process.stdin is not None
         if grace:
             with suppress(OSError, subprocess.TimeoutExpired):
@@ -99,7 +106,7 @@ class _Child:
                 self._process.stdin.close()
 
     def _read(self) -> None:
-        """Stops at lines that nobody asked for, so a flood costs no memory."""
+        """Queue the output's lines. Stop at unrequested ones, so that a flood costs no memory."""
         assert self._process.stdout is not None
         with self._process.stdout as output:
             while line := output.readline(MAX_RESPONSE_BYTES + 1):
@@ -127,7 +134,7 @@ class _Child:
 
 
 class _CommandLine:
-    """After a fault, its lines may no longer match the queries, so a new child takes over."""
+    """A `Line` to one child. A fault restarts it, as its output may be out of step."""
 
     def __init__(self, argv: Sequence[str], launch: Launch, wire: Wire, known: Ids) -> None:
         self._argv, self._launch, self._wire, self._known = argv, launch, wire, known
@@ -157,9 +164,3 @@ class _CommandLine:
         child, self._child = self._child, None
         if child is not None:
             child.end(0 if is_hung else _GRACE_SECONDS)
-
-
-def connect(argv: Sequence[str], wire: Wire, context: Context) -> OwnSystem:
-    hint = f"; flush the output after each line, or raise {wire.role}.timeout"
-    launch, known = current_launch(), known_ids(context)
-    return over_lines(lambda: _CommandLine(argv, launch, wire, known), wire, hint, context)

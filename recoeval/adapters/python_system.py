@@ -23,7 +23,7 @@ _numbers = itertools.count()
 
 
 def examine(question: Callable[[Target], T], target: Target, timeout: float) -> T:
-    """`question` is answered where the target is hosted."""
+    """Call `question` on the target in the process that hosts it, and return the answer."""
     where = target.path, target.setting, _START_FACTOR * timeout
     return host_for(*where).session().examine(partial(question, target), *where)
 

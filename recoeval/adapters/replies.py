@@ -1,4 +1,7 @@
-"""Replies in the forms that users give them. A list is read as it is, and never cleaned up."""
+"""Reads a reply in any form that users give it, and defines how a call can fail.
+
+A list is read as it is, and never cleaned up.
+"""
 
 import math
 import numbers
@@ -23,22 +26,23 @@ TOO_LARGE = f"it is larger than {MAX_RESPONSE_BYTES // MIB} MiB"
 _FORMS = "return ids or (id, score) pairs, best first"
 _LARGEST_EXACT = 2**53
 
-ID_KEYS = ("id", "item_id", "doc_id", "item", "_id")
+_ID_KEYS = ("id", "item_id", "doc_id", "item", "_id")
 TEXT_KEYS = ("answer", "response", "output", "output_text", "result", "completion", "content")
-SOURCE_KEYS = (
+_SOURCE_KEYS = (
     *("sources", "source_documents", "documents", "docs", "contexts", "retrieved_contexts"),
     *("chunks", "passages", "citations"),
 )
 # These have one meaning, whether they stand in the evidence or beside it.
-EVIDENCE_KEYS = ("passages", "citations")
-_READ = ("items", "scores", "text", "evidence", *EVIDENCE_KEYS)
+_EVIDENCE_KEYS = ("passages", "citations")
+_READ = ("items", "scores", "text", "evidence", *_EVIDENCE_KEYS)
 
 
 @dataclass(frozen=True, eq=False)
 class Reply:
-    """`by_score` is true where the order came from the scores, and not from the system.
+    """One query's reply, checked and in one form.
 
-    `ids_from` is the key that stood in for "items", and `ignored` has keys that were not read.
+    `by_score` is true where the order came from the scores, and not from the system. `ids_from` is
+    the key that stood in for "items", and `ignored` has keys that were not read.
     """
 
     ids: list[str]
@@ -50,7 +54,7 @@ class Reply:
     ignored: tuple[str, ...] = ()
 
     def deduplicated(self) -> "Reply":
-        """An id's first hit is its best, also where the scores are distances."""
+        """Keep each id's first hit, which is its best even where the scores are distances."""
         first: dict[str, int] = {}
         for at, item in enumerate(self.ids):
             first.setdefault(item, at)
@@ -68,7 +72,7 @@ class Reply:
         return replace(self, ids=list(first), scores=scores, evidence=evidence)
 
     def packed(self) -> tuple[Any, ...]:
-        """In built-in types alone, which pass between processes several times as fast."""
+        """Return the fields as built-in types, which pass between processes much faster."""
         scores = None if self.scores is None else self.scores.tobytes()
         return (
             self.ids,
@@ -84,6 +88,35 @@ class Reply:
     def unpacked(cls, packed: tuple[Any, ...]) -> "Reply":
         ids, scores, *rest = packed
         return cls(ids, None if scores is None else np.frombuffer(scores), *rest)
+
+
+class CallError(Exception):
+    """A failed call to the user's system. Its message is complete, and goes into the report.
+
+    `is_passing` says that the same call may succeed later, and `wait` is the seconds that the
+    system asked to wait.
+    """
+
+    def __init__(
+        self, message: str, *, is_passing: bool = False, wait: float | None = None
+    ) -> None:
+        super().__init__(message)
+        self.is_passing, self.wait = is_passing, wait
+
+
+class MalformedError(CallError):
+    """A reply that cannot be read."""
+
+    def __str__(self) -> str:
+        return f"malformed reply: {self.args[0]}"
+
+
+class UnrecognisedError(MalformedError):
+    """Output with none of the parts of a reply, which may be a stray line."""
+
+
+class OutageError(CallError):
+    """The system hung, went away or cannot be reached. After a few of these it is given up on."""
 
 
 def read_reply(given: Any, query: Query) -> Reply:
@@ -110,7 +143,11 @@ def refuse_error(given: Mapping[Any, Any]) -> None:
 
 
 def read_object(given: Mapping[Any, Any], query: Query) -> Reply:
-    """Under a protocol, any other object is the answer itself, whose shape the protocol checks."""
+    """Read a reply that is a dict.
+
+    Under a protocol, one with neither items nor text is itself the answer, and the protocol checks
+    its shape.
+    """
     refuse_error(given)
     if "items" not in given and "text" not in given:
         if query.profiles is not None:
@@ -118,9 +155,9 @@ def read_object(given: Mapping[Any, Any], query: Query) -> Reply:
         cause = f'an object with neither "items" nor "text": {shown(list(given)[:8])}'
         raise UnrecognisedError(f"{cause}; {advice([], None)}")
     items, scores, text, evidence = map(given.get, ("items", "scores", "text", "evidence"))
-    beside = {k: given[k] for k in EVIDENCE_KEYS if _is_json_list(given.get(k))}
+    beside = {k: given[k] for k in _EVIDENCE_KEYS if _is_json_list(given.get(k))}
     ids_from = None
-    if items is None and scores is None and (sources := sources_in(given)):
+    if items is None and scores is None and (sources := _sources_in(given)):
         ids_from, items = sources
         entries = given[ids_from]
         if all(isinstance(e, Mapping) and isinstance(e.get("text"), str) for e in entries):
@@ -128,10 +165,40 @@ def read_object(given: Mapping[Any, Any], query: Query) -> Reply:
             beside.setdefault("passages", passages)
     if beside and isinstance(evidence, Mapping | None):
         evidence = {**beside, **(evidence or {})}
-    ignored = ignored_keys(given)
-    ignored += [k for k in EVIDENCE_KEYS if given.get(k) is not None and k not in beside]
+    ignored = _ignored_keys(given)
+    ignored += [k for k in _EVIDENCE_KEYS if given.get(k) is not None and k not in beside]
     reply = read_reply(Response(items, scores, text, evidence), query)  # type: ignore[arg-type]
     return replace(reply, ids_from=ids_from, ignored=tuple(k for k in ignored if k != ids_from))
+
+
+def shown(value: Any) -> str:
+    """Describe a value for a message, without the memory address that would vary between runs."""
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(shown, value[:8]))}{', ...' * (len(value) > 8)}]"
+    if isinstance(value, str):
+        return repr(one_short_line(value)[:120])
+    is_plain = value is None or isinstance(value, numbers.Number | np.generic)
+    return str(value)[:40] if is_plain else f"a {type(value).__name__}"
+
+
+def id_in(entry: Any) -> str | None:
+    """Return the id of an object, or None if it has none."""
+    if not isinstance(entry, Mapping):
+        return None
+    name = next((entry[key] for key in _ID_KEYS if key in entry), None)
+    return str(name) if isinstance(name, str | int) and not isinstance(name, bool) else None
+
+
+def advice(keys: list[str], mapping_key: str | None) -> str:
+    """Say how to make these keys count. `mapping_key` is a service's or program's setting."""
+    texts = [key for key in keys if key in TEXT_KEYS]
+    if mapping_key is not None:
+        parts = ["text"] * bool(texts) + ["items", "passages"] * (texts != keys)
+        return f"say where its parts are with {' and '.join(f'{mapping_key}.{p}' for p in parts)}"
+    return (
+        'return the ids under "items", the answer under "text", and what the model read under '
+        '"passages", as [{"id": ..., "text": ...}]'
+    )
 
 
 def _is_json_list(value: Any) -> bool:
@@ -139,16 +206,6 @@ def _is_json_list(value: Any) -> bool:
         return isinstance(value, list | tuple) and bool(_json({"list": value}, "list"))
     except MalformedError:
         return False
-
-
-def shown(value: Any) -> str:
-    """Other objects may print their address, which would change the report on every run."""
-    if isinstance(value, list | tuple):
-        return f"[{', '.join(map(shown, value[:8]))}{', ...' * (len(value) > 8)}]"
-    if isinstance(value, str):
-        return repr(one_short_line(value)[:120])
-    is_plain = value is None or isinstance(value, numbers.Number | np.generic)
-    return str(value)[:40] if is_plain else f"a {type(value).__name__}"
 
 
 def _is_number(value: Any) -> bool:
@@ -173,7 +230,7 @@ def _read_list(given: Any) -> Reply:
 
 
 def _from_series(series: Any) -> Any:
-    """A pandas Series holds ids, or else scores with the ids as its index."""
+    """Read a pandas Series as ids, or as scores with the ids as its index."""
     if series.dtype.kind == "f" and series.index.is_unique:
         return series.to_dict()
     if series.dtype.kind in "iu" and (series.index.name or series.index.dtype.kind not in "iu"):
@@ -182,7 +239,7 @@ def _from_series(series: Any) -> Any:
 
 
 def _by_score(given: Mapping[Any, Any]) -> Reply:
-    """The order of a run file: score descending, then id descending."""
+    """Rank a mapping of id to score as in a run file: score descending, then id descending."""
     ids, scores = _ids(list(given)), np.array(list(map(_score, given.values())), np.float64)
     keys = list(zip(np.where(np.isnan(scores), -np.inf, scores).tolist(), ids, strict=True))
     order = sorted(range(len(ids)), key=keys.__getitem__, reverse=True)
@@ -206,7 +263,7 @@ def _listed(given: Any, what: str) -> list[Any]:
 
 def _pair(entry: Any) -> tuple[Any, Any]:
     if isinstance(entry, Mapping):
-        key = next((key for key in ID_KEYS if key in entry), None)
+        key = next((key for key in _ID_KEYS if key in entry), None)
         if key is None:
             raise MalformedError(f'an item has no "id", only {shown(list(entry))}')
         return entry[key], entry.get("score", entry.get("_score"))
@@ -248,7 +305,7 @@ def _scores(entries: list[Any]) -> Floats | None:
 
 
 def _score(entry: Any) -> float:
-    """JSON has no NaN, so most languages write null for it."""
+    """Read a score. Null becomes NaN, since JSON has no NaN and most languages write null."""
     if entry is not None and not _is_number(entry):
         raise MalformedError(f"{shown(entry)} is not a score; scores are numbers")
     return math.nan if entry is None else float(entry)
@@ -286,7 +343,10 @@ def _evidence(evidence: Any) -> dict[str, Any] | None:
 
 
 def _depth(data: Any) -> int:
-    """The table readers' check would load their library in the child, on a query's clock."""
+    """Return how deeply the data is nested.
+
+    The table readers' own check would import their library while a query is being timed.
+    """
     if not isinstance(data, dict | list) or not data:
         return 0
     return 1 + max(map(_depth, data.values() if isinstance(data, dict) else data))
@@ -306,20 +366,9 @@ def _plain(value: Any) -> Any:
     return dict(value) if isinstance(value, Mapping) else value.tolist()
 
 
-# What a reply holds under names of its own, so that none of it is lost without a word.
-
-
-def id_in(entry: Any) -> str | None:
-    """The id of an object that has one."""
-    if not isinstance(entry, Mapping):
-        return None
-    name = next((entry[key] for key in ID_KEYS if key in entry), None)
-    return str(name) if isinstance(name, str | int) and not isinstance(name, bool) else None
-
-
-def sources_in(reply: Mapping[Any, Any]) -> tuple[str, list[str]] | None:
-    """The key and the distinct ids of the sources, where they have the form of ids."""
-    for key in SOURCE_KEYS:
+def _sources_in(reply: Mapping[Any, Any]) -> tuple[str, list[str]] | None:
+    """Return the key of a reply's sources and their distinct ids, if they look like ids."""
+    for key in _SOURCE_KEYS:
         if isinstance(entries := reply.get(key), list | tuple) and entries:
             ids = [id_in(entry) or _bare_id(entry) for entry in entries]
             if None not in ids:
@@ -332,8 +381,8 @@ def _bare_id(entry: Any) -> str | None:
     return None if is_a_passage else id_in({"id": entry})
 
 
-def ignored_keys(reply: Mapping[Any, Any]) -> list[str]:
-    """Those that seem to hold a part which the reply lacks. A key such as `took_ms` does not."""
+def _ignored_keys(reply: Mapping[Any, Any]) -> list[str]:
+    """Return the unread keys that seem to hold a part which the reply lacks, unlike `took_ms`."""
     lacks_items, lacks_text = reply.get("items") is None, reply.get("text") is None
     evidence = reply.get("evidence")
     has_passages = "passages" in reply or (isinstance(evidence, Mapping) and "passages" in evidence)
@@ -344,8 +393,8 @@ def ignored_keys(reply: Mapping[Any, Any]) -> list[str]:
         if value is None or (isinstance(value, list | tuple) and not value):
             continue
         if isinstance(value, str):
-            is_missed = (lacks_text and key in TEXT_KEYS) or (lacks_items and key in SOURCE_KEYS)
-        elif key in SOURCE_KEYS:
+            is_missed = (lacks_text and key in TEXT_KEYS) or (lacks_items and key in _SOURCE_KEYS)
+        elif key in _SOURCE_KEYS:
             is_missed = lacks_items or not has_passages
         else:
             is_missed = lacks_items and (isinstance(value, list | tuple | set) or _is_array(value))
@@ -356,44 +405,3 @@ def ignored_keys(reply: Mapping[Any, Any]) -> list[str]:
 
 def _is_array(value: Any) -> bool:
     return bool(getattr(value, "ndim", 0))
-
-
-def advice(keys: list[str], mapping_key: str | None) -> str:
-    """What to write instead. `mapping_key` is the setting that a service or a program has."""
-    texts = [key for key in keys if key in TEXT_KEYS]
-    if mapping_key is not None:
-        parts = ["text"] * bool(texts) + ["items", "passages"] * (texts != keys)
-        return f"say where its parts are with {' and '.join(f'{mapping_key}.{p}' for p in parts)}"
-    return (
-        'return the ids under "items", the answer under "text", and what the model read under '
-        '"passages", as [{"id": ..., "text": ...}]'
-    )
-
-
-# The ways in which one call to the user's system fails.
-
-
-class CallError(Exception):
-    """Its message is complete, and goes into the report.
-
-    `is_passing`: the same call may succeed later. `wait`: the seconds that the system asked for.
-    """
-
-    def __init__(
-        self, message: str, *, is_passing: bool = False, wait: float | None = None
-    ) -> None:
-        super().__init__(message)
-        self.is_passing, self.wait = is_passing, wait
-
-
-class MalformedError(CallError):
-    def __str__(self) -> str:
-        return f"malformed reply: {self.args[0]}"
-
-
-class UnrecognisedError(MalformedError):
-    """It has none of the parts of a reply, so it may be a stray line and no reply at all."""
-
-
-class OutageError(CallError):
-    """The system hung, went away or cannot be reached. After a few of these it is given up on."""

@@ -1,4 +1,4 @@
-"""Finds the parts of a reply in a service's own shape, by JMESPath expressions."""
+"""Finds the parts of a service's reply by JMESPath, and suggests expressions that would do so."""
 
 import json
 import re
@@ -26,52 +26,15 @@ _SCORE_NAMES = ("score", "_score", "scores", "relevance_score", "similarity")
 _PASSAGE_NAMES = ("text", "content", "page_content", "passage", "chunk", "body", "contexts")
 
 
-class _Search(TreeInterpreter):
-    """Notes a key that is absent, which JMESPath itself does not tell from a null."""
-
-    has_missed = False
-
-    def visit_field(self, node: Any, value: Any) -> Any:
-        if value is not None and not (isinstance(value, dict) and node["value"] in value):
-            self.has_missed = True
-        return super().visit_field(node, value)
-
-
-class _SearchKeepingNulls(_Search):
-    """A projection drops nulls. That would move hits up, and put them beside others' scores."""
-
-    def visit_projection(self, node: Any, value: Any) -> Any:
-        return self._projected(super().visit_projection, node, value)
-
-    def visit_filter_projection(self, node: Any, value: Any) -> Any:
-        return self._projected(super().visit_filter_projection, node, value)
-
-    def visit_value_projection(self, node: Any, value: Any) -> Any:
-        return self._projected(super().visit_value_projection, node, value)
-
-    def visit_boxed(self, node: Any, value: Any) -> list[Any]:
-        return [self.visit(node["children"][0], value)]
-
-    def _projected(self, project: Callable[[Any, Any], Any], node: Any, value: Any) -> Any:
-        source, each, *rest = node["children"]
-        boxed = {"type": "boxed", "children": [each]}
-        boxes = project({**node, "children": [source, boxed, *rest]}, value)
-        # Something other than a list stands where the hits were expected.
-        self.has_missed |= boxes is None and self.visit(_listed_by(source), value) is not None
-        return boxes and [box[0] for box in boxes]
-
-
-def _listed_by(source: Any) -> Any:
-    return source["children"][0] if source["type"] == "flatten" else source
-
-
 class ReplyMapping:
+    """The compiled expressions of a `reply` setting, one for each part."""
+
     def __init__(self, expressions: Mapping[str, str], role: str) -> None:
         self._expressions, self._place = expressions, f"{role}.reply"
         self._trees = {part: self._compiled(part) for part in expressions}
 
     def response_in(self, document: Any) -> Response:
-        """A part that has no expression is read under its usual name."""
+        """Extract the response. A part that has no expression is read under its usual name."""
         parts: dict[str, Any] = {"items": document} if isinstance(document, list) else {}
         if isinstance(document, dict):
             parts = {k: document[k] for k, kind in _USUAL.items() if type(document.get(k)) is kind}
@@ -124,7 +87,7 @@ class ReplyMapping:
         return found
 
     def _passages(self, found: list[Any], items: Any) -> list[Any]:
-        """Bare texts get the items' ids where both come from one list of hits."""
+        """Check the passages. Bare texts get the items' ids if both come from one list of hits."""
         if not all(isinstance(e.get("text") if isinstance(e, dict) else e, str) for e in found):
             raise MalformedError(
                 f"{self._place}.passages must find texts, or objects with a text, as "
@@ -150,11 +113,11 @@ class ReplyMapping:
         return ids
 
 
-# For a reply that cannot be read: the keys that it has, and a mapping that would read it.
-
-
 def keys_and_mapping(document: Any, role: str, known: Ids) -> str:
-    """Holds keys alone, and never a value. It is empty where the reply has no keys."""
+    """Return a hint for an unreadable reply: its keys, and a mapping that would read it.
+
+    The hint never holds a value, and is empty where the reply has no keys.
+    """
     leaves = dict(islice(_leaves(document, "", 0), _MOST_KEYS))
     if not leaves.keys() - {"", "[]"}:
         return ""
@@ -167,8 +130,50 @@ def keys_and_mapping(document: Any, role: str, known: Ids) -> str:
     return f"; its keys are {keys}; try {role}.reply: {{{one_short_line(written)}}}"
 
 
+class _Search(TreeInterpreter):
+    """An interpreter that records an absent key, which JMESPath does not tell from a null."""
+
+    has_missed = False
+
+    def visit_field(self, node: Any, value: Any) -> Any:
+        if value is not None and not (isinstance(value, dict) and node["value"] in value):
+            self.has_missed = True
+        return super().visit_field(node, value)
+
+
+class _SearchKeepingNulls(_Search):
+    """An interpreter whose projections keep nulls.
+
+    Dropping them, as JMESPath does, would move hits up and put them beside others' scores.
+    """
+
+    def visit_projection(self, node: Any, value: Any) -> Any:
+        return self._projected(super().visit_projection, node, value)
+
+    def visit_filter_projection(self, node: Any, value: Any) -> Any:
+        return self._projected(super().visit_filter_projection, node, value)
+
+    def visit_value_projection(self, node: Any, value: Any) -> Any:
+        return self._projected(super().visit_value_projection, node, value)
+
+    def visit_boxed(self, node: Any, value: Any) -> list[Any]:
+        return [self.visit(node["children"][0], value)]
+
+    def _projected(self, project: Callable[[Any, Any], Any], node: Any, value: Any) -> Any:
+        source, each, *rest = node["children"]
+        boxed = {"type": "boxed", "children": [each]}
+        boxes = project({**node, "children": [source, boxed, *rest]}, value)
+        # Something other than a list stands where the hits were expected.
+        self.has_missed |= boxes is None and self.visit(_listed_by(source), value) is not None
+        return boxes and [box[0] for box in boxes]
+
+
+def _listed_by(source: Any) -> Any:
+    return source["children"][0] if source["type"] == "flatten" else source
+
+
 def _leaves(value: Any, path: str, depth: int) -> Iterator[tuple[str, Any]]:
-    """Each path with a sample of its values. A list's first entry stands for all."""
+    """Yield each path with a sample of its values. A list's first entry stands for all."""
     if isinstance(value, dict) and value and depth < _DEEPEST:
         for key, entry in value.items():
             name = key if re.fullmatch(r"[A-Za-z_]\w*", key, re.ASCII) else json.dumps(key)

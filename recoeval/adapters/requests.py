@@ -1,4 +1,4 @@
-"""Requests in a service's own shape. A placeholder is a whole value, and never a part of a text."""
+"""Templates for a request's body and URL. A placeholder is a whole value, never part of a text."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -14,16 +14,11 @@ from recoeval.model.plugin import QUERY_NAMES
 from recoeval.model.secrets import known_secrets
 
 _OF_THE_ROLE = {"retriever": "depth", "strategy": "candidates"}
-NAMES = (*QUERY_NAMES, "params", *_OF_THE_ROLE.values())
+_NAMES = (*QUERY_NAMES, "params", *_OF_THE_ROLE.values())
 _OTHER_WORDS = {"query": "text", "question": "text", "q": "text", "k": "depth", "user": "id"}
 _WHOLE = re.compile(r"\$([A-Za-z_]\w*(?:\.[\w-]+)*)")
-_WITHIN = re.compile(rf"(?<!\$)\$({'|'.join(NAMES)})\b")
+_WITHIN = re.compile(rf"(?<!\$)\$({'|'.join(_NAMES)})\b")
 _ESCAPED = re.compile(r"\$\$(?=[A-Za-z_])")
-
-
-def is_placeholder(value: object) -> bool:
-    match = _WHOLE.fullmatch(value) if isinstance(value, str) else None
-    return match is not None and match[1].partition(".")[0] in NAMES
 
 
 @dataclass(frozen=True)
@@ -44,19 +39,8 @@ class Slot:
         return values
 
 
-def filled(template: Any, values: Mapping[str, Any]) -> Any:
-    """What is put in is not looked at again."""
-    if isinstance(template, Slot):
-        return template.value(values)
-    if isinstance(template, dict):
-        return {key: filled(entry, values) for key, entry in template.items()}
-    if isinstance(template, list):
-        return [filled(entry, values) for entry in template]
-    return template
-
-
 class Templates:
-    """Reads the parts of one request. `used` collects the names of their placeholders."""
+    """Parses the parts of one request. `used` collects the names of their placeholders."""
 
     def __init__(self, role: str, params: Mapping[str, Any]) -> None:
         self._role, self._params = role, params
@@ -64,7 +48,7 @@ class Templates:
         self.used: set[str] = set()
 
     def read(self, given: Any, key: str) -> Any:
-        """`given`, with a `Slot` for each placeholder. `key` is the setting that holds it."""
+        """Return `given` with a `Slot` for each placeholder. `key` is the setting that holds it."""
         return self._read(given, f"{self._role}.{key}", frozenset(_keys_in(given)))
 
     def _read(self, given: Any, place: str, keys: frozenset[str]) -> Any:
@@ -88,7 +72,7 @@ class Templates:
     def _slot(self, written: str, place: str) -> Slot:
         name, *keys = path = tuple(written.split("."))
         literal = f"For the text ${written}, write $${written}"
-        if name in NAMES and name not in self._names:
+        if name in _NAMES and name not in self._names:
             fix = "use $limit" if name == "depth" else "use it in a strategy"
             raise InputError(f"a {self._role} has no ${name}", place, fix)
         if name not in self._names:
@@ -108,25 +92,17 @@ class Templates:
         return Slot(path)
 
 
-def _keys_in(given: Any) -> Iterator[str]:
-    if isinstance(given, dict):
-        yield from given
-        given = list(given.values())
-    for entry in given if isinstance(given, list) else ():
-        yield from _keys_in(entry)
-
-
-# The address of one query's request: its path and query parameters, filled in and encoded.
-
-
 class UrlTemplate:
-    """What the URL holds beside placeholders is sent as it is written, already encoded."""
+    """A URL whose path and query parameters are filled in and encoded for each query.
+
+    Whatever is not a placeholder is sent as it is written, so it must already be encoded.
+    """
 
     def __init__(self, url: str, query: Mapping[str, Any], templates: Templates) -> None:
         self._address = urlsplit(url)
         # Other names are left alone in a path, where OData writes `$metadata` and `$batch`.
         self._segments = [
-            templates.read(part, "url") if is_placeholder(part.replace("$$", "$", 1)) else part
+            templates.read(part, "url") if _is_placeholder(part.replace("$$", "$", 1)) else part
             for part in self._address.path.split("/")
         ]
         written = [part.partition("=") for part in self._address.query.split("&") if part]
@@ -144,6 +120,30 @@ class UrlTemplate:
         return self._address._replace(path=path, query="&".join(parameters)).geturl()
 
 
+def filled(template: Any, values: Mapping[str, Any]) -> Any:
+    """Replace each `Slot` by its value. The values are not searched for placeholders."""
+    if isinstance(template, Slot):
+        return template.value(values)
+    if isinstance(template, dict):
+        return {key: filled(entry, values) for key, entry in template.items()}
+    if isinstance(template, list):
+        return [filled(entry, values) for entry in template]
+    return template
+
+
+def _is_placeholder(value: object) -> bool:
+    match = _WHOLE.fullmatch(value) if isinstance(value, str) else None
+    return match is not None and match[1].partition(".")[0] in _NAMES
+
+
+def _keys_in(given: Any) -> Iterator[str]:
+    if isinstance(given, dict):
+        yield from given
+        given = list(given.values())
+    for entry in given if isinstance(given, list) else ():
+        yield from _keys_in(entry)
+
+
 def _segment(part: Slot | str, values: Mapping[str, Any]) -> str:
     if isinstance(part, str):
         return part
@@ -155,7 +155,7 @@ def _segment(part: Slot | str, values: Mapping[str, Any]) -> str:
 
 
 def _pairs(name: str, value: Any) -> Iterator[str]:
-    """A list repeats the parameter, and null leaves it out."""
+    """Yield `name=value` for a parameter. A list repeats it, and null leaves it out."""
     for entry in value if isinstance(value, list | tuple) else [value]:
         if entry is not None:
             yield f"{name}={_encoded(entry)}"

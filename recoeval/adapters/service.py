@@ -6,7 +6,8 @@ from urllib.parse import urlsplit
 
 import httpx
 
-from recoeval.adapters.own_system import OwnSystem, known_ids
+from recoeval.adapters.asking import known_ids
+from recoeval.adapters.own_system import OwnSystem
 from recoeval.adapters.replies import TOO_LARGE, CallError, MalformedError, OutageError
 from recoeval.adapters.wire import Wire, excerpt, over_lines, parse_json
 from recoeval.hosting.sessions import one_short_line
@@ -32,7 +33,30 @@ _HINTS = {
 }
 
 
+def connect(
+    url: str, method: str, given_headers: Mapping[str, str], wire: Wire, context: Context
+) -> OwnSystem:
+    headers = httpx.Headers({"Content-Type": "application/json", "Accept": "application/json"})
+    headers.update({name: value.strip() for name, value in given_headers.items()})
+    address = urlsplit(url)
+    client = httpx.Client(
+        headers=headers,
+        # The scheduler enforces the timeout. This only frees the socket of an abandoned call.
+        timeout=2 * wire.timeout + 1,
+        limits=httpx.Limits(max_connections=None, max_keepalive_connections=wire.concurrency),
+        # A proxy from the environment cannot reach this machine's loopback.
+        mounts={f"all://{address.netloc.rpartition('@')[2]}": None}
+        if address.hostname in _LOOPBACK
+        else None,
+    )
+    context.on_close(client.close)
+    hint, known = f"; raise {wire.role}.timeout", known_ids(context)
+    return over_lines(lambda: _HttpLine(client, method, wire, known), wire, hint, context)
+
+
 class _HttpLine:
+    """A `Line` that sends each query as one HTTP request."""
+
     def __init__(self, client: httpx.Client, method: str, wire: Wire, known: Ids) -> None:
         self._client, self._method, self._wire, self._known = client, method, wire, known
 
@@ -64,7 +88,7 @@ class _HttpLine:
         return [wire.reply(parse_json(body), query, self._known)]
 
     def close(self, *, is_hung: bool) -> None:
-        """The lines share one client, which is closed with the job."""
+        """Do nothing: the lines share one client, which is closed with the job."""
 
 
 def _body(response: httpx.Response) -> bytes:
@@ -74,24 +98,3 @@ def _body(response: httpx.Response) -> bytes:
         if len(body) > MAX_RESPONSE_BYTES:
             raise MalformedError(TOO_LARGE)
     return bytes(body)
-
-
-def connect(
-    url: str, method: str, given_headers: Mapping[str, str], wire: Wire, context: Context
-) -> OwnSystem:
-    headers = httpx.Headers({"Content-Type": "application/json", "Accept": "application/json"})
-    headers.update({name: value.strip() for name, value in given_headers.items()})
-    address = urlsplit(url)
-    client = httpx.Client(
-        headers=headers,
-        # The dispatcher keeps the time. This only frees the socket of a call that it gave up on.
-        timeout=2 * wire.timeout + 1,
-        limits=httpx.Limits(max_connections=None, max_keepalive_connections=wire.concurrency),
-        # A proxy from the environment cannot reach this machine's loopback.
-        mounts={f"all://{address.netloc.rpartition('@')[2]}": None}
-        if address.hostname in _LOOPBACK
-        else None,
-    )
-    context.on_close(client.close)
-    hint, known = f"; raise {wire.role}.timeout", known_ids(context)
-    return over_lines(lambda: _HttpLine(client, method, wire, known), wire, hint, context)

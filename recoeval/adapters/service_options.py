@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 from pydantic import BeforeValidator, Field, field_serializer, field_validator
 
 from recoeval.adapters.options import AdapterSettings, AsRetriever, AsStrategy
-from recoeval.adapters.requests import Templates
+from recoeval.adapters.requests import Templates, UrlTemplate
 from recoeval.hosting.hosts import current_launch
 from recoeval.io.retries import RetryPolicy
 from recoeval.model.case import Queries
@@ -22,7 +22,6 @@ from recoeval.model.settings import FreeForm, Settings, Text, Texts, as_plain
 if TYPE_CHECKING:
     from recoeval.adapters.own_system import OwnSystem
     from recoeval.adapters.reply_mapping import ReplyMapping
-    from recoeval.adapters.requests import UrlTemplate
     from recoeval.adapters.wire import Wire
 
 
@@ -48,6 +47,8 @@ class ReplySettings(Settings):
 
 
 class WireSettings(AdapterSettings):
+    """The request and reply settings that a service and a program share."""
+
     version: Text | None = None
     body: Annotated[Any, BeforeValidator(as_plain)] = None
     reply: ReplySettings | None = None
@@ -106,7 +107,7 @@ class WireSettings(AdapterSettings):
 
         return ReplyMapping(expressions, self.role)
 
-    def _url(self, templates: Templates) -> "UrlTemplate | None":
+    def _url(self, templates: Templates) -> UrlTemplate | None:
         return None
 
     def _sends_all_values(self) -> bool:
@@ -114,7 +115,10 @@ class WireSettings(AdapterSettings):
 
 
 class HttpSettings(WireSettings):
-    """Values are checked in `needed`, because `diff` validates with `${oc.env:...}` unresolved."""
+    """The settings of an HTTP service.
+
+    Values are checked in `needed`, because `diff` validates with `${oc.env:...}` unresolved.
+    """
 
     url: Text
     headers: dict[str, Text]
@@ -149,14 +153,12 @@ class HttpSettings(WireSettings):
         return super().needed()
 
     def _retry_policy(self) -> RetryPolicy:
-        """By default, a service that is down or hangs fails about as soon as without retries."""
+        """Return the retry policy. By default, a service that is down or hangs still fails soon."""
         if self.retries is None:
             return RetryPolicy(3, patience=60, timeouts=False)
         return super()._retry_policy()
 
-    def _url(self, templates: Templates) -> "UrlTemplate":
-        from recoeval.adapters.requests import UrlTemplate
-
+    def _url(self, templates: Templates) -> UrlTemplate:
         return UrlTemplate(self.url, self.query or {}, templates)
 
     def _sends_all_values(self) -> bool:
@@ -168,17 +170,14 @@ class HttpSettings(WireSettings):
         return connect(self.url, self.method, self.headers, self.wire(), context)
 
 
-def _is_program(name: str) -> bool:
-    launch = current_launch()
-    place = launch.folder / name if launch.folder and os.sep in name else name
-    return shutil.which(place, path=launch.environment.get("PATH")) is not None
-
-
 class CommandSettings(WireSettings):
     argv: Annotated[Texts, Field(min_length=1)]
 
     def command(self) -> list[str]:
-        """A lone string that names no program is split as a shell would, with nothing expanded."""
+        """Return the arguments.
+
+        A lone string that names no program is split as a shell would, with nothing expanded.
+        """
         if len(self.argv) > 1 or _is_program(self.argv[0]):
             return list(self.argv)
         try:
@@ -202,29 +201,27 @@ class CommandSettings(WireSettings):
         return connect(self.command(), self.wire(), context)
 
 
-# Candidates from the user's HTTP service.
-
-
 class HttpRetrieverSettings(HttpSettings, AsRetriever):
-    pass
-
-
-# Candidates from the user's program, over pipes.
+    """`retriever=http`: candidates from the user's service."""
 
 
 class CommandRetrieverSettings(CommandSettings, AsRetriever):
-    pass
-
-
-# Responses from the user's HTTP service.
+    """`retriever=command`: candidates from the user's program."""
 
 
 class HttpStrategySettings(HttpSettings, AsStrategy):
+    """`strategy=http`: responses from the user's service."""
+
     send_candidates: bool
-
-
-# Responses from the user's program, over pipes.
 
 
 class CommandStrategySettings(CommandSettings, AsStrategy):
+    """`strategy=command`: responses from the user's program."""
+
     send_candidates: bool
+
+
+def _is_program(name: str) -> bool:
+    launch = current_launch()
+    place = launch.folder / name if launch.folder and os.sep in name else name
+    return shutil.which(place, path=launch.environment.get("PATH")) is not None

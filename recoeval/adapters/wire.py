@@ -1,4 +1,4 @@
-"""The JSON that `http` and `command` send and read."""
+"""What `http` and `command` share: the JSON that they exchange, and a thread for each call."""
 
 import json
 import threading
@@ -38,7 +38,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Wire:
-    """What a service and a program have in common. Without `body`, all values are sent."""
+    """How to write requests and read replies. Without `body`, all values are sent."""
 
     role: str
     params: Mapping[str, Any]
@@ -73,7 +73,7 @@ class Wire:
         return orjson.dumps(body, option=orjson.OPT_NON_STR_KEYS)
 
     def reply(self, document: Any, query: Query, known: Ids) -> Reply:
-        """A bare object is never read as scores by id: `{"status": 200}` would pass for that."""
+        """Read a reply. An object is never scores by id, or `{"status": 200}` would pass."""
         try:
             if self.mapping is None:
                 return (read_object if isinstance(document, dict) else read_reply)(document, query)
@@ -88,8 +88,28 @@ class Wire:
             raise type(error)(cause + hint if hint else error.args[0]) from None
 
 
+class Line(Protocol):
+    """A connection that carries one call at a time to the system."""
+
+    def ask(self, queries: Sequence[Query], given: Any) -> Sequence[Any]:
+        """Return a reply for each query. `given` is the depth, or each query's candidates."""
+
+    def close(self, *, is_hung: bool) -> None: ...
+
+
+def over_lines(open_line: Callable[[], Line], wire: Wire, hint: str, context: Context) -> OwnSystem:
+    """Return a system that opens a line for each concurrent call. `hint` follows a timeout."""
+    lines = _Lines(open_line)
+    context.on_close(lines.end)
+    scheduler = Scheduler(lambda: lines, "system")
+    limits = Limits(wire.timeout, wire.concurrency, hint, wire.retries)
+    return OwnSystem(
+        context, wire.role, scheduler, limits, lines.answer, dedupe=wire.dedupe, is_json=True
+    )
+
+
 def parse_json(data: bytes) -> Any:
-    """Unlike orjson, `json` reads NaN and ids beyond 64 bits, and both must reach the checks."""
+    """Parse with `json`, since orjson refuses NaN and huge ids, which must reach the checks."""
     try:
         return json.loads(data)
     except (ValueError, RecursionError):
@@ -100,20 +120,10 @@ def excerpt(data: bytes) -> str:
     return shown(data[:20_000].decode(errors="replace"))
 
 
-# The scheduler's transport for a service or a program: a thread and a line for each call.
-
-
-class Line(Protocol):
-    """Carries one call at a time to the system."""
-
-    def ask(self, queries: Sequence[Query], given: Any) -> Sequence[Any]:
-        """A reply for each query. `given` is a retriever's depth, or each query's candidates."""
-
-    def close(self, *, is_hung: bool) -> None: ...
-
-
 @dataclass(frozen=True, eq=False)
 class _Lane:
+    """A line, and the thread that makes its calls."""
+
     line: Line
     thread: OwnThread = field(default_factory=OwnThread)
     is_closed: threading.Event = field(default_factory=threading.Event)
@@ -125,7 +135,7 @@ class _Lane:
 
 
 class _Lines(Session):
-    """Unlike a process, it can abandon one call while the others go on."""
+    """A scheduler session over lines. Unlike a process, it can abandon one call alone."""
 
     def __init__(self, open_line: Callable[[], Line]) -> None:
         self._open_line, self._failures = open_line, FailureTexts()
@@ -178,13 +188,3 @@ class _Lines(Session):
             self.abandon(index)
         while self._idle:
             self._idle.pop().close(is_hung=False)
-
-
-def over_lines(open_line: Callable[[], Line], wire: Wire, hint: str, context: Context) -> OwnSystem:
-    lines = _Lines(open_line)
-    context.on_close(lines.end)
-    scheduler = Scheduler(lambda: lines, "system")
-    limits = Limits(wire.timeout, wire.concurrency, hint, wire.retries)
-    return OwnSystem(
-        context, wire.role, scheduler, limits, lines.answer, dedupe=wire.dedupe, is_json=True
-    )

@@ -1,1 +1,1 @@
-"""Cases: a corpus, queries and judgments. Each `type` in conf/case is a module here."""
+"""Cases: a corpus, queries and judgments, read from the user's files or built in."""

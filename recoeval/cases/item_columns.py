@@ -1,4 +1,4 @@
-"""How a catalogue's columns are found, and what they are called once read."""
+"""The names of an item table's columns, and of the fields that they become."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -52,7 +52,7 @@ class CatalogColumns(Settings):
 
 
 def field_name(column: str) -> str:
-    """The field of a column without a role. It never takes a role's name, which signals read."""
+    """Name the field of a column that has no role. It avoids roles' names, which signals read."""
     name = re.sub(r"[\s-]+", "_", column.casefold())
     return f"{name}_column" if name in USUAL_NAMES else name
 
@@ -60,7 +60,10 @@ def field_name(column: str) -> str:
 def with_field_names(
     rules: Iterable[Constraint], corpus: Corpus, columns: Mapping[str, object]
 ) -> tuple[Constraint, ...]:
-    """A constraint may name a column as the file does. `columns` maps roles to such names."""
+    """Rewrite constraints that name a file's column, so that they name its field.
+
+    `columns` maps each role to the file's name for it.
+    """
     fields = {
         **{name_key(name.removesuffix("_column")): name for name in corpus.field_names},
         **{name_key(str(name)): role for role, name in columns.items() if role != "vector"},

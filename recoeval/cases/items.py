@@ -1,8 +1,8 @@
-"""Reads a table of items: its fields and vectors."""
+"""Reads the fields and vectors of an item table, and merges rows that repeat an id."""
 
 import logging
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -12,10 +12,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from recoeval.cases.item_columns import TRUTH_VALUES, UNUSED, field_name
-from recoeval.io.tables.cells import MISSING, blank_where, is_nested
+from recoeval.cases.item_columns import TRUTH_VALUES, field_name
+from recoeval.io.tables.cells import MISSING, blank_where
 from recoeval.io.tables.ids import sample_of
-from recoeval.io.tables.schema import name_key
 from recoeval.io.tables.table import Table
 from recoeval.io.text import cannot_read
 from recoeval.model.arrays import Floats, Ints, Mask, Ragged, Vectors
@@ -23,11 +22,9 @@ from recoeval.model.corpus import Field, Labels, Numbers, Tags
 from recoeval.model.errors import InputError
 from recoeval.model.ids import tie_key
 
-_log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 _YEAR_IN_TITLE = re.compile(r"\(((?:18|19|20)\d\d)(?:[-–]\d*)?\)+$")
 _WITH_UNIT = r"^([$€£¥] ?\d[\d.,]*|\d[\d.,]*( ?[$€£¥%]| [A-Za-z]{1,3}))$"
-_PLURALS = {"artists", "artistnames", "artistname(s)", "playlists", "playlistids"}
-_LARGEST_COUNT = 2**63
 
 # The flags of MovieLens 100K's u.item, in the order of its u.genre.
 _GENRES = (
@@ -43,143 +40,11 @@ _SETTING = "case.columns.vector"
 _DOMINANT_SHARE = 0.9
 
 
-# A catalogue's columns as fields, with a value for each row.
-
-
-def signal_fields(table: Table) -> dict[str, Field]:
-    readers: dict[str, Callable[[], Field]] = {
-        "artist": lambda: credited(table, "artist"),
-        "year": lambda: Numbers(table.years("year")),
-        "popularity": lambda: _bounded(table, "popularity", 100, "between 0 and 100"),
-        "plays": lambda: _bounded(_ungrouped(table, "plays"), "plays", _LARGEST_COUNT, "a count"),
-        "styles": lambda: table.tags("styles"),
-        "genres": lambda: table.tags("genres"),
-    }
-    return {role: read() for role, read in readers.items() if table.has(role)}
-
-
-def _ungrouped(table: Table, role: str) -> Table:
-    """Counts are whole, so among them 1.200 and 1,200 both mean twelve hundred."""
-    if table.raw(role).dtype != pl.String:
-        return table
-    text = table.strings(role)
-    numerals = text.filter(text.str.contains(r"\d"))
-    grouped = numerals.str.contains(r"^(0|[1-9]\d{0,2}([.,]\d{3})*)$").all()
-    if not grouped or numerals.str.contains(r"^\d+[.,]000$").all():
-        return table
-    plain = text.str.replace_all(r"[.,](\d{3})", "$1")
-    return replace(table, columns={**table.columns, table.name_of(role): plain})
-
-
-def _bounded(table: Table, role: str, highest: float, expected: str) -> Numbers:
-    values = table.numbers(role)
-    if len(odd := np.flatnonzero((values < 0) | (values > highest))):
-        raise InputError(
-            f"{role}: {values[odd[0]]:g} is not {expected}",
-            f"{table.place(int(odd[0]))}, column {table.name_of(role)}",
-            f"correct or empty the cell, or ignore the column with case.columns.{role}={UNUSED}",
-        )
-    return Numbers(values)
-
-
-def _holds_lists(table: Table, role: str) -> bool:
-    """Names may hold commas and the like, so cells are split only where they are plainly lists."""
-    if is_nested(table.raw(role)):
-        return True
-    text = table.strings(role).drop_nulls()
-    if (
-        len(text)
-        and text.str.contains(
-            r"""(?s)^(\[(\s*(['"\d]|np\.).*)?\]|array\(\[.*\)|\(['"].*['"],?\))$"""
-        ).all()
-    ):
-        return True
-    if name_key(table.name_of(role)) in _PLURALS:
-        return text.str.contains("[|;]").any()
-    return text.str.contains(r"\S\|\S").any() and not table.ids("id").is_duplicated().any()
-
-
-def credited(table: Table, role: str) -> Labels | Tags:
-    """A row's artist or playlist, or several of them."""
-    if not _holds_lists(table, role):
-        return table.labels(role)
-    tags = table.tags(role)
-    if tags.rows.lengths.max() > 1:
-        return tags
-    codes = np.full(len(table), -1, np.int32)
-    codes[tags.rows.owners()] = tags.rows.codes
-    return Labels(codes, tags.names)
-
-
-def other_fields(table: Table, spent: Sequence[str]) -> dict[str, Field]:
-    fields: dict[str, Field] = {}
-    columns: dict[str, str] = {}
-    for name in table.others:
-        if name in spent or (column := table.inferred(name)) is None:
-            continue
-        if isinstance(column, Labels) and set(column.names) <= TRUTH_VALUES.keys():
-            # As numbers, because that is all that SQLite keeps of them.
-            column = Numbers(table.numbers(name))
-        elif isinstance(column, Labels):
-            _warn_of_stray_text(table, name)
-        if (earlier := columns.setdefault(field_name(name), name)) != name:
-            cause = f"the columns {earlier!r} and {name!r} have nearly the same name"
-            raise InputError(cause, table.origin, "rename one")
-        fields[field_name(name)] = column
-    return fields
-
-
-def _warn_of_stray_text(table: Table, name: str) -> None:
-    """One cell such as "about 5" turns a column of numbers into labels."""
-    cells = table.strings(name)
-    cells = blank_where(cells.is_in(MISSING), cells)
-    is_text = cells.is_not_null() & cells.cast(pl.Float64, strict=False).is_null()
-    has_units = cells.count() > 0 and cells.str.contains(_WITH_UNIT).all()
-    if has_units or 0 < is_text.sum() * 2 < cells.count():
-        row = int(is_text.arg_true()[0])
-        message = "%s: column %r holds mostly numbers, but is read as labels because of %r."
-        _log.warning(message, table.place(row), name, cells[row][:60])
-
-
-def years_in(titles: Sequence[str]) -> Numbers | None:
-    """From titles such as "Heat (1995)", where at least half are written so."""
-    found = map(_YEAR_IN_TITLE.search, titles)
-    years = np.array([float(match[1]) if match else np.nan for match in found])
-    return Numbers(years) if np.isnan(years).mean() <= 0.5 else None
-
-
-# Names the columns of an item table without a header, where their content shows what they are.
-
-
-def with_columns_named(table: Table, *, finds_title: bool) -> Table:
-    """The text after the id is the title, and MovieLens's genres are known by their form."""
-    if table.named or table.name_of("id") != "1":
-        return table
-    if finds_title and not table.has("title") and "2" in table.others:
-        cells = sample_of(table, "2")
-        if not table.holds_numbers("2") and cells.n_unique() > 0.9 * len(cells):
-            table = table.with_role("title", "2")
-    flags = list(table.columns)[_BEFORE_THE_FLAGS:]
-    if len(flags) == len(_GENRES) and all(table.strings(f).is_in(["0", "1"]).all() for f in flags):
-        marks = pl.DataFrame({g: table.strings(f) for g, f in zip(_GENRES, flags, strict=True)})
-        names = [pl.when(pl.col(genre) == "1").then(pl.lit(genre)) for genre in _GENRES[1:]]
-        genres = marks.select(pl.concat_str(names, separator="|", ignore_nulls=True)).to_series()
-        kept = {name: table.columns[name] for name in table.roles.values()}
-        name = f"{flags[0]}-{flags[-1]}"
-        return replace(table, columns=kept | {name: genres}).with_role("genres", name)
-    is_three = len(table.columns) == 3 and "3" in table.others and not table.has("genres")
-    if is_three and sample_of(table, "3").str.contains(r"\S\|\S").any():
-        return table.with_role("genres", "3")
-    return table
-
-
-# Rows that repeat an id become one track, with the same result in any order of rows.
-
-
 class Merger:
-    """Tags are united. Of other values a gap gives way, and in a conflict the lowest is kept.
+    """Merges rows that repeat an id into one item, with the same result in any order of rows.
 
-    `conflicts` holds, for each column that has any, the number of tracks and two rows of one.
+    Tags are united. Otherwise a value beats a gap, and in a conflict the lowest is kept.
+    `conflicts` holds, by column, the number of conflicting items and two rows of one of them.
     """
 
     def __init__(self, tracks: Ints, size: int) -> None:
@@ -227,11 +92,74 @@ class Merger:
         return merged
 
 
-# A catalogue's vectors, one for each row: from a list column, numeric columns or an .npy file.
+def other_fields(table: Table, spent: Sequence[str]) -> dict[str, Field]:
+    """Read the columns without a role as fields, except the `spent` ones that are already used."""
+    fields: dict[str, Field] = {}
+    columns: dict[str, str] = {}
+    for name in table.others:
+        if name in spent or (column := table.inferred(name)) is None:
+            continue
+        if isinstance(column, Labels) and set(column.names) <= TRUTH_VALUES.keys():
+            # As numbers, because that is all that SQLite keeps of them.
+            column = Numbers(table.numbers(name))
+        elif isinstance(column, Labels):
+            _warn_of_stray_text(table, name)
+        if (earlier := columns.setdefault(field_name(name), name)) != name:
+            cause = f"the columns {earlier!r} and {name!r} have nearly the same name"
+            raise InputError(cause, table.origin, "rename one")
+        fields[field_name(name)] = column
+    return fields
+
+
+def _warn_of_stray_text(table: Table, name: str) -> None:
+    """Warn where a cell such as "about 5" turns a column of numbers into labels."""
+    cells = table.strings(name)
+    cells = blank_where(cells.is_in(MISSING), cells)
+    is_text = cells.is_not_null() & cells.cast(pl.Float64, strict=False).is_null()
+    has_units = cells.count() > 0 and cells.str.contains(_WITH_UNIT).all()
+    if has_units or 0 < is_text.sum() * 2 < cells.count():
+        row = int(is_text.arg_true()[0])
+        message = "%s: column %r holds mostly numbers, but is read as labels because of %r."
+        logger.warning(message, table.place(row), name, cells[row][:60])
+
+
+def years_in(titles: Sequence[str]) -> Numbers | None:
+    """Read years from titles such as "Heat (1995)", if at least half are written so."""
+    found = map(_YEAR_IN_TITLE.search, titles)
+    years = np.array([float(match[1]) if match else np.nan for match in found])
+    return Numbers(years) if np.isnan(years).mean() <= 0.5 else None
+
+
+def with_columns_named(table: Table, *, finds_title: bool) -> Table:
+    """Give roles to the columns of a table without a header, where their content shows them.
+
+    The text after the id is the title, and MovieLens's genres are known by their form.
+    """
+    if table.named or table.name_of("id") != "1":
+        return table
+    if finds_title and not table.has("title") and "2" in table.others:
+        cells = sample_of(table, "2")
+        if not table.holds_numbers("2") and cells.n_unique() > 0.9 * len(cells):
+            table = table.with_role("title", "2")
+    flags = list(table.columns)[_BEFORE_THE_FLAGS:]
+    if len(flags) == len(_GENRES) and all(table.strings(f).is_in(["0", "1"]).all() for f in flags):
+        marks = pl.DataFrame({g: table.strings(f) for g, f in zip(_GENRES, flags, strict=True)})
+        names = [pl.when(pl.col(genre) == "1").then(pl.lit(genre)) for genre in _GENRES[1:]]
+        genres = marks.select(pl.concat_str(names, separator="|", ignore_nulls=True)).to_series()
+        kept = {name: table.columns[name] for name in table.roles.values()}
+        name = f"{flags[0]}-{flags[-1]}"
+        return replace(table, columns=kept | {name: genres}).with_role("genres", name)
+    is_three = len(table.columns) == 3 and "3" in table.others and not table.has("genres")
+    if is_three and sample_of(table, "3").str.contains(r"\S\|\S").any():
+        return table.with_role("genres", "3")
+    return table
 
 
 def read_vectors(table: Table, chosen: Sequence[str]) -> tuple[Vectors, list[str]]:
-    """The vectors, and the columns that served only as their source. A gap empties a vector."""
+    """Read a vector for each row from a list column, numeric columns or an .npy file.
+
+    Also return the columns that served only as their source. A vector with a gap becomes zeros.
+    """
     first = chosen[0]
     if len(chosen) == 1 and first.lower().endswith(".npy") and first not in table.columns:
         return _without_gaps(_from_npy(Path(first).expanduser(), table), first), []
@@ -289,7 +217,7 @@ def _without_gaps(values: NDArray[Any], origin: str) -> Vectors:
 def _warn_of_scale(vectors: Vectors, names: Sequence[str]) -> None:
     sizes = np.square(vectors, dtype=np.float64).sum(axis=0)
     if len(names) > 2 and sizes.max() > _DOMINANT_SHARE * sizes.sum():
-        _log.warning(
+        logger.warning(
             "%s outweighs the other columns of %s, so all tracks will sound alike. Vectors are "
             "used as stored: put the columns on one scale first.",
             names[int(sizes.argmax())],

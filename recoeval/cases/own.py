@@ -5,23 +5,26 @@ from collections.abc import Callable, Mapping
 from copy import deepcopy
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, TypeVar
+from typing import Annotated, Any, ClassVar, TypeVar
 
 from pydantic import Field
 
-from recoeval.hosting.sessions import check_call, crash_text, import_target
+from recoeval.hosting.sessions import (
+    HostedError,
+    HostedTimeoutError,
+    Session,
+    check_call,
+    crash_text,
+    import_target,
+)
 from recoeval.model.case import Case
 from recoeval.model.components import CaseSettings
 from recoeval.model.errors import InputError
 from recoeval.model.settings import FreeForm, Text
 
-if TYPE_CHECKING:
-    from recoeval.hosting.sessions import Session
-
-
 T = TypeVar("T")
 
-SETTING = "case.target"
+_SETTING = "case.target"
 
 
 class PythonCaseSettings(CaseSettings):
@@ -38,15 +41,13 @@ class PythonCaseSettings(CaseSettings):
     def load(self, seed: int) -> Case:
         from recoeval.hosting.hosts import host_for
 
-        function = CaseFunction(self.target, self.params, self.relevant_from)
-        host = host_for(self.target, SETTING, self.timeout)
+        function = _CaseFunction(self.target, self.params, self.relevant_from)
+        host = host_for(self.target, _SETTING, self.timeout)
         case = self._call(function.case, function.place, host.session())
         host.replay_on_restart(self.target, partial(self._call, function.run_again, function.place))
         return case
 
-    def _call(self, work: Callable[[], T], place: str, session: "Session") -> T:
-        from recoeval.hosting.sessions import HostedError, HostedTimeoutError
-
+    def _call(self, work: Callable[[], T], place: str, session: Session) -> T:
         try:
             return session.call(work, self.timeout)
         except HostedError as error:
@@ -55,31 +56,30 @@ class PythonCaseSettings(CaseSettings):
             raise InputError(error.about("the case"), place, fix) from None
 
 
-# The user's case function, on the side where it is hosted.
-
-
 @dataclass(frozen=True)
-class CaseFunction:
+class _CaseFunction:
+    """The user's case function. Its methods run in the process that hosts it."""
+
     target: str
     params: Mapping[str, Any]
     relevant_from: float
 
     @property
     def place(self) -> str:
-        return f"{SETTING}={self.target}"
+        return f"{_SETTING}={self.target}"
 
     def case(self) -> Case:
-        """Its data is read here too, since a frame or a mapping of the user's runs their code."""
+        """Call the function and read its data here, since a frame or mapping may run user code."""
         from recoeval.cases.plain_data import case_from
 
         return case_from(self._data(), self.relevant_from, self.place)
 
     def run_again(self) -> None:
-        """For what the function leaves in its module."""
+        """Call the function after a restart, to restore the state that it leaves in its module."""
         self._data()
 
     def _data(self) -> object:
-        function = import_target(self.target, SETTING)
+        function = import_target(self.target, _SETTING)
         check_call(function, (), self.params, self.place)
         try:
             return _with_generators_read(function(**deepcopy(self.params)))
@@ -89,7 +89,7 @@ class CaseFunction:
 
 
 def _with_generators_read(data: object) -> object:
-    """They are the user's code too, and can fail as the function can."""
+    """Read generators into lists, since they are the user's code and can fail too."""
     if not isinstance(data, dict):
         return data
     return {key: list(part) if hasattr(part, "__next__") else part for key, part in data.items()}

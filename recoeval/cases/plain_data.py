@@ -131,7 +131,7 @@ def _parts(data: Any, place: str) -> dict[str, Any]:
 
 
 def _keyed_table(source: Any, schema: Schema) -> Table:
-    """A plain list of ids is a table too, and no id may stand twice."""
+    """Read a table, or a plain list of ids, and refuse an id that appears twice."""
     if is_sequence(source) or isinstance(source, range):
         source = [{"id": row} if isinstance(row, str | int | np.integer) else row for row in source]
     table = read_table(source, schema)
@@ -144,7 +144,7 @@ def _keyed_table(source: Any, schema: Schema) -> Table:
 
 
 def _items_of(log: Table, queries: Table | None) -> Corpus:
-    """Without a corpus, the items are those that a system is shown, as for any other log."""
+    """Make a corpus of the items that a system is shown, where the case gives none."""
     seeds = queries.tags("seed_items").names if queries and queries.has("seed_items") else Ids()
     return Corpus(Ids.in_tie_order([*log.codes("item")[1], *seeds]))
 
@@ -205,7 +205,7 @@ def _in_corpus(names: Ids, codes: Ints, known: Ids, table: Table, rows: Ints) ->
 
 
 def _interactions(table: Table, known: Ids, observations: list[str]) -> tuple[Interactions, Events]:
-    """Of a user's rows for one item, the latest counts, and of those the highest rating."""
+    """Read the log. Of a user's rows for an item the latest counts, then the highest rating."""
     refuse_dates_as_ids(table, "item")
     (rows, users), (codes, items) = table.codes("user"), table.codes("item")
     codes = _in_corpus(items, codes, known, table, np.arange(len(table)))
@@ -239,7 +239,7 @@ def _with_histories(queries: Queries, log: Interactions, events: Events) -> Quer
 
 
 def _slices(source: Any, query_ids: Ids) -> tuple[dict[str, Ints], list[str]]:
-    """Besides a table, `{"cold": [query ids]}` or `{"segment=cold": [query ids]}`."""
+    """Read slices from a table, `{"cold": [query ids]}` or `{"segment=cold": [query ids]}`."""
     if isinstance(source, Mapping) and source and all(map(is_sequence, source.values())):
         names = {str(name) for name in source}
         if not names & {"query", "query_id", "qid", "id", *query_ids}:

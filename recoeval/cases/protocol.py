@@ -35,7 +35,7 @@ _GUIDE = "docs/protocols.md"
 # So that a copy of a case option can be read as a protocol file.
 _CONFIG_ONLY = ("defaults", "type")
 
-QUERY_ID = "pick"
+_QUERY_ID = "pick"
 _OWN_FIELDS = ("id", "title", "traits")
 
 _SPECIFIC_CHARACTERS = 120
@@ -43,12 +43,12 @@ _ALWAYS_CHECKED = ("response-shape", "bounded-selection")
 
 
 def _keyed(people: Any) -> Any:
-    """A list becomes a map by handle. A repeated name stays, for the protocol's check to find."""
+    """Turn a list of people into a map by handle. A repeated name stays, for a check to find."""
     if not isinstance(people, list):
         return people
     keyed: dict[str, Any] = {}
     for position, person in enumerate(people):
-        key = handle(str(person.get("name") or "")) if isinstance(person, dict) else ""
+        key = _handle(str(person.get("name") or "")) if isinstance(person, dict) else ""
         keyed[key if key and key not in keyed else str(position)] = person
     return keyed
 
@@ -65,6 +65,14 @@ def _tidied(phrases: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(filter(None, map(str.strip, phrases))))
 
 
+def _any_case(word: Any) -> Any:
+    return folded(word) if isinstance(word, str) else word
+
+
+def _one_line(text: str) -> str:
+    return " ".join(text.split())
+
+
 # `warm, charming` means the same as `[warm, charming]`.
 Phrases = Annotated[Texts, BeforeValidator(_split), AfterValidator(_tidied)]
 
@@ -76,16 +84,12 @@ class Person(Settings):
     tone: Phrases | None = None
 
 
-def _any_case(word: Any) -> Any:
-    return folded(word) if isinstance(word, str) else word
-
-
-def _one_line(text: str) -> str:
-    return " ".join(text.split())
-
-
 class Candidate(Settings):
-    """`role` and `signals` (what the author sees in it for each person) are hidden from systems."""
+    """An item to pick.
+
+    Its `role`, and the `signals` that the author sees in it for each person, are hidden from
+    systems.
+    """
 
     title: Annotated[Text, AfterValidator(_one_line)]
     id: Text | None = None
@@ -118,6 +122,8 @@ class TextCheck(Settings):
 
 
 class ProtocolDefinition(Settings):
+    """A protocol as its author writes it. Any key may be left out, so one can overlay another."""
+
     version: int | Text | None = None
     prompt: Text | None = None
     occasion: Text | None = None
@@ -129,7 +135,7 @@ class ProtocolDefinition(Settings):
     human_measure: Text | None = None
 
     def under(self, overlay: "ProtocolDefinition") -> "ProtocolDefinition":
-        """People and checks merge by key, as they do in a config; any other value is replaced."""
+        """Apply an overlay. People and checks merge by key, and any other value is replaced."""
         given = {key: getattr(overlay, key) for key in ProtocolDefinition.model_fields}
         people = dict(self.people or {})
         for key, person in (overlay.people or {}).items():
@@ -162,9 +168,9 @@ class ProtocolCaseSettings(CaseSettings, ProtocolDefinition):
         place = str(self.path or "case")
         protocol = self._protocol(place)
         rules = tuple(rule for entry in protocol.constraints for rule in entry.constraints())
-        corpus = corpus_of(protocol.candidates or (), rules, place)
-        faults = protocol_faults(protocol, corpus, rules)
-        rubric = response_rubric(protocol, place)
+        corpus = _corpus_of(protocol.candidates or (), rules, place)
+        faults = _protocol_faults(protocol, corpus, rules)
+        rubric = _response_rubric(protocol, place)
         if taken := faults.keys() & rubric["checks"].keys():
             cause = f"{min(taken)} is the name of a check of the protocol itself"
             raise InputError(cause, place, "give your check another name")
@@ -172,12 +178,12 @@ class ProtocolCaseSettings(CaseSettings, ProtocolDefinition):
             if found:
                 logger.warning("The protocol fails its check %s: %s.", name, "; ".join(found))
         return Case(
-            query_of(protocol, rules),
+            _query_of(protocol, rules),
             corpus,
             judgments=Judgments(rubrics=[rubric]),
             request=Request(len(corpus), rules),
             version=protocol.version,
-            observations=list(caveats(protocol)),
+            observations=list(_caveats(protocol)),
             checks={name: not found for name, found in faults.items()},
             human_measure=protocol.human_measure or "fairness",
             review_questions=protocol.questions or (),
@@ -197,18 +203,13 @@ class ProtocolCaseSettings(CaseSettings, ProtocolDefinition):
         return protocol
 
 
-# A protocol as its author writes it. Any key may be left out, so that one can overlay another.
-
-
-def handle(name: str) -> str:
-    """A name as it stands in a key or in a check's name: `Mary Jo` is `mary-jo`."""
+def _handle(name: str) -> str:
+    """Write a name as it stands in a key or in a check's name: `Mary Jo` is `mary-jo`."""
     return re.sub(r"[\s.]+", "-", folded(name)).strip("-")
 
 
-# What a system is told: the candidates as a corpus, and the people as a query.
-
-
-def corpus_of(candidates: Sequence[Candidate], rules: Sequence[Constraint], place: str) -> Corpus:
+def _corpus_of(candidates: Sequence[Candidate], rules: Sequence[Constraint], place: str) -> Corpus:
+    """Return the candidates as a corpus, without what is hidden from systems."""
     distinct = list({candidate.key: candidate for candidate in reversed(candidates)}.values())
     rows = [candidate.fields or {} for candidate in distinct]
     fields: dict[str, Field] = {"traits": Tags.of([candidate.traits for candidate in distinct])}
@@ -252,7 +253,8 @@ def _label(value: Any) -> str:
     return str(value).lower() if isinstance(value, bool) else str(value).strip()
 
 
-def query_of(protocol: ProtocolDefinition, rules: Sequence[Constraint]) -> Queries:
+def _query_of(protocol: ProtocolDefinition, rules: Sequence[Constraint]) -> Queries:
+    """Return the one query, which describes the people in words and as a profile."""
     profile = {
         "prompt": (protocol.prompt or "").strip(),
         "occasion": (protocol.occasion or "").strip(),
@@ -266,7 +268,7 @@ def query_of(protocol: ProtocolDefinition, rules: Sequence[Constraint]) -> Queri
             for person in protocol.present.values()
         ],
     }
-    return Queries(Ids([QUERY_ID]), [_in_words(profile, rules)], profiles=[profile])
+    return Queries(Ids([_QUERY_ID]), [_in_words(profile, rules)], profiles=[profile])
 
 
 def _in_words(profile: dict[str, Any], rules: Sequence[Constraint]) -> str:
@@ -299,13 +301,10 @@ def _rule(rule: Constraint) -> str:
     return f"{rule.field}: at most {rule.max_per_value} of each"
 
 
-# What no system sees: the checks of the protocol itself, and the rubric for a response.
-
-
-def protocol_faults(
+def _protocol_faults(
     protocol: ProtocolDefinition, corpus: Corpus, rules: Sequence[Constraint]
 ) -> dict[str, list[str]]:
-    """For each of the four protocol checks, what breaks it."""
+    """Return what breaks each of the four checks of the protocol itself."""
     return {
         "valid-people": list(_invalid_people(protocol)),
         "unique-candidates": list(_repeated(protocol.candidates or ())),
@@ -317,7 +316,7 @@ def protocol_faults(
 def _invalid_people(protocol: ProtocolDefinition) -> Iterator[str]:
     seen = set()
     for key, person in protocol.present.items():
-        name = handle(person.name or "")
+        name = _handle(person.name or "")
         if not name:
             yield f"person {key} has no name"
         elif name in seen:
@@ -367,11 +366,15 @@ def _bridges(protocol: ProtocolDefinition) -> list[Candidate]:
 def _bridge_signals(
     protocol: ProtocolDefinition,
 ) -> Iterator[tuple[Candidate, str, tuple[str, ...]]]:
-    """Each bridge with each person's key, and what the author says it holds for that person."""
+    """Yield each bridge with each person's key, and its signals for that person."""
     for bridge in _bridges(protocol):
-        listed = {handle(key): signals for key, signals in (bridge.signals or {}).items()}
+        listed = {_handle(key): signals for key, signals in (bridge.signals or {}).items()}
         for key, person in protocol.present.items():
-            yield bridge, key, listed.get(handle(key)) or listed.get(handle(person.name or ""), ())
+            yield (
+                bridge,
+                key,
+                listed.get(_handle(key)) or listed.get(_handle(person.name or ""), ()),
+            )
 
 
 def _weak_bridges(protocol: ProtocolDefinition) -> Iterator[str]:
@@ -382,7 +385,7 @@ def _weak_bridges(protocol: ProtocolDefinition) -> Iterator[str]:
             yield f"the bridge {bridge.title} lists no signals for {key}"
 
 
-def caveats(protocol: ProtocolDefinition) -> Iterator[str]:
+def _caveats(protocol: ProtocolDefinition) -> Iterator[str]:
     people, bridges = protocol.present, _bridges(protocol)
     outdated = set()
     for bridge, key, signals in _bridge_signals(protocol):
@@ -398,13 +401,13 @@ def caveats(protocol: ProtocolDefinition) -> Iterator[str]:
         yield "Every candidate is a bridge, so any valid pick passes bridge-selection."
 
 
-def response_rubric(protocol: ProtocolDefinition, place: str) -> dict[str, Any]:
-    """The response checks beyond its shape and its bounds, each as a rule."""
+def _response_rubric(protocol: ProtocolDefinition, place: str) -> dict[str, Any]:
+    """Return the rules that a response is checked by, beyond its shape and its bounds."""
     people = [((p.name or "").strip(), p.signals or ()) for p in protocol.present.values()]
     checks: dict[str, Any] = {
         "bridge-selection": {"pick_among": sorted(bridge.key for bridge in _bridges(protocol))},
         "participant-names": {"all_of": [name for name, _ in people]},
-        **{f"{handle(name)}-representation": {"any_of": list(words)} for name, words in people},
+        **{f"{_handle(name)}-representation": {"any_of": list(words)} for name, words in people},
         "specific-explanation": {"min_characters": _SPECIFIC_CHARACTERS},
     }
     for name, check in (protocol.checks or {}).items():

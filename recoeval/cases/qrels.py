@@ -6,22 +6,10 @@ from typing import Any
 
 from recoeval.model.case import Case, Judgments, Queries
 from recoeval.model.components import CaseSettings
-from recoeval.model.settings import LocalPath, Text
-from recoeval.model.settings import Settings as BaseSettings
+from recoeval.model.settings import LocalPath, Settings, Text
 
 
-def case_from(
-    source: Any, relevant_from: float = 1.0, columns: Mapping[str, str | None] | None = None
-) -> Case:
-    """`source` is a path, a dict, a list of records or a data frame."""
-    from recoeval.io.runs.judgments import read_judgments
-
-    judged = read_judgments(source, columns)
-    judgments = Judgments(judged.grades, judged.items, relevant_from, other_ids=judged.other_ids)
-    return Case(Queries(judged.queries), judgments=judgments, observations=judged.observations)
-
-
-class JudgmentColumns(BaseSettings):
+class JudgmentColumns(Settings):
     query: Text | None = None
     item: Text | None = None
     grade: Text | None = None
@@ -46,3 +34,14 @@ class QrelsCaseSettings(CaseSettings):
             query_columns=columns,
             observations=[*case.observations, *observations],
         )
+
+
+def case_from(
+    source: Any, relevant_from: float = 1.0, columns: Mapping[str, str | None] | None = None
+) -> Case:
+    """Build the case from a path, a dict, a list of records or a data frame."""
+    from recoeval.io.runs.judgments import read_judgments
+
+    judged = read_judgments(source, columns)
+    judgments = Judgments(judged.grades, judged.items, relevant_from, other_ids=judged.other_ids)
+    return Case(Queries(judged.queries), judgments=judgments, observations=judged.observations)

@@ -1,4 +1,4 @@
-"""A case of spoken clips with reference transcripts. It has no corpus."""
+"""A case of spoken clips with reference transcripts, from a table, LJSpeech or LibriSpeech."""
 
 import re
 from collections import Counter
@@ -16,7 +16,7 @@ from recoeval.model.errors import InputError
 from recoeval.model.ids import Ids
 from recoeval.model.settings import LocalPath
 
-REFERENCES = Schema(
+_REFERENCES = Schema(
     "reference transcripts",
     {
         "id": ("id", "utterance_id", "utt_id", "clip_id", "audio_id", "file_id", "query_id", "key"),
@@ -33,7 +33,7 @@ REFERENCES = Schema(
     layouts=(("id", "text"),),
     text="text",
 )
-_BY_AUDIO = Schema(REFERENCES.what, REFERENCES.roles, required=("audio", "text"))
+_BY_AUDIO = Schema(_REFERENCES.what, _REFERENCES.roles, required=("audio", "text"))
 _LISTS = ("metadata.csv", "metadata.jsonl", "references.json", "references.jsonl", "references.csv")
 _AUDIO_FOLDERS = ("", "wavs", "audio", "clips")
 
@@ -43,7 +43,7 @@ class SpeechCaseSettings(CaseSettings):
 
     def load(self, seed: int) -> Case:
 
-        clips = read_clips(self.path)
+        clips = _read_clips(self.path)
         return Case(
             Queries(Ids(clip.id for clip in clips), audio=tuple(clip.audio for clip in clips)),
             judgments=Judgments(transcripts=tuple(clip.text for clip in clips)),
@@ -51,12 +51,9 @@ class SpeechCaseSettings(CaseSettings):
         )
 
 
-# Reference transcripts and where their audio lies: a table, LJSpeech or LibriSpeech.
-
-
 @dataclass(frozen=True)
-class Clip:
-    """`audio` is None where there is no such file."""
+class _Clip:
+    """One utterance. `audio` is None where there is no such file."""
 
     id: str
     text: str
@@ -64,8 +61,8 @@ class Clip:
     place: str
 
 
-def read_clips(path: Path) -> list[Clip]:
-    clips: dict[str, Clip] = {}
+def _read_clips(path: Path) -> list[_Clip]:
+    clips: dict[str, _Clip] = {}
     for file in _lists_in(path) if path.is_dir() else [path]:
         for clip in _clips(file):
             first = clips.setdefault(clip.id, clip)
@@ -87,7 +84,7 @@ def _lists_in(folder: Path) -> list[Path]:
     return found
 
 
-def _clips(file: Path) -> Iterator[Clip]:
+def _clips(file: Path) -> Iterator[_Clip]:
     if file.name.endswith(".trans.txt"):
         return _from_lines(file, None)
     if file.suffix.lower() in (".csv", ".txt") and (separator := _ljspeech_separator(file)):
@@ -96,16 +93,19 @@ def _clips(file: Path) -> Iterator[Clip]:
 
 
 def _ljspeech_separator(file: Path) -> str | None:
-    """A bar, or a tab in its place, after an id that is not the name of a column."""
+    """Return the bar or tab after the first id, or None if the file has another layout."""
     found = re.match(r'\s*(?:sep=.\s+)?"?([^,;|\t\n"]+)"?([|\t])', read_text(file))
     if found is None or (found[2] == "\t" and file.name != "metadata.csv"):
         return None
     first_line = found.string[found.start(1) :].partition("\n")[0].replace('"', "")
-    return None if REFERENCES.match(first_line.split(found[2])).keys() - {"text"} else found[2]
+    return None if _REFERENCES.match(first_line.split(found[2])).keys() - {"text"} else found[2]
 
 
-def _from_lines(file: Path, separator: str | None) -> Iterator[Clip]:
-    """Neither layout escapes its quotes. LJSpeech's last text has its numbers spelled out."""
+def _from_lines(file: Path, separator: str | None) -> Iterator[_Clip]:
+    """Read LJSpeech's or LibriSpeech's lines.
+
+    Neither escapes its quotes. LJSpeech's last text has its numbers spelled out.
+    """
     for number, line in enumerate(read_text(file).split("\n"), 1):
         cells = [cell.strip() for cell in line.split(separator, -1 if separator else 1)]
         if not any(cells) or line.startswith("sep="):
@@ -114,12 +114,12 @@ def _from_lines(file: Path, separator: str | None) -> Iterator[Clip]:
         if not name or any(cells[3:]) or (separator and len(cells) == 1):
             raise InputError("this line is not `id|text` or `id|text|normalised text`", place)
         text = next(filter(None, reversed(cells[1:])), "")
-        yield Clip(name, text, _audio(file.parent, name), place)
+        yield _Clip(name, text, _audio(file.parent, name), place)
 
 
-def _from_table(file: Path) -> Iterator[Clip]:
+def _from_table(file: Path) -> Iterator[_Clip]:
     try:
-        table = read_table(file, REFERENCES)
+        table = read_table(file, _REFERENCES)
     except InputError as error:
         try:
             table = read_table(file, _BY_AUDIO)
@@ -135,11 +135,11 @@ def _from_table(file: Path) -> Iterator[Clip]:
         if cells[row] is None:
             fix = 'fill it in; for a clip without speech, write "" in a JSON file'
             raise InputError("the reference transcript is missing", table.place(row), fix)
-        yield Clip(ids[row], text, _audio(file.parent, files[row] or ids[row]), table.place(row))
+        yield _Clip(ids[row], text, _audio(file.parent, files[row] or ids[row]), table.place(row))
 
 
 def _ids_from_files(files: list[str]) -> list[str]:
-    """Names without folder and suffix, unless only those tell the clips apart."""
+    """Return the names without folder and suffix, unless only those tell the clips apart."""
     stems = [PurePosixPath(name.replace("\\", "/")).stem for name in files]
     return stems if max(Counter(stems).values()) == 1 else files
 

@@ -1,4 +1,4 @@
-"""From a log to a case."""
+"""Builds a case from a log: filters it, splits it, and makes queries of each fold."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -38,7 +38,7 @@ def case_from(
     test: Log | None = None,
     items: Corpus | None = None,
 ) -> Case:
-    """`test` is a given test side."""
+    """Build the case. `test` is the test side, where the user gives one."""
     if settings.min_rating is not None and log.ratings is None:
         raise _no_ratings("case.min_rating", log)
     dropped = Counter({"below_min_rating": 0, "no_rating": 0})
@@ -47,8 +47,8 @@ def case_from(
     for side in logs:
         dropped.update(side.dropped)
     logs = in_window(logs, settings, dropped)
-    notes += [] if items is None else check_item_table(logs[0], items.ids)
-    notes += [] if test is None else check_given_test(*logs)
+    notes += [] if items is None else _check_item_table(logs[0], items.ids)
+    notes += [] if test is None else _check_given_test(*logs)
     kept = [_filtered(with_last_time(side), settings, dropped) for side in logs]
     folds = []
     for number, sides in enumerate(_sides(kept, settings, seed, dropped), 1):
@@ -66,7 +66,7 @@ def case_from(
         )
     if test is not None:
         log = replace(log, people={**log.people, **test.people})
-    return with_clusters(replace(case, observations=notes), log, settings.has_sessions())
+    return _with_clusters(replace(case, observations=notes), log, settings.has_sessions())
 
 
 def _sides(
@@ -99,7 +99,7 @@ def _fold(
     if settings.graded and (ratings is None or np.isnan(ratings).any()):
         raise _no_ratings("case.graded", split.test)
     is_one = settings.folds == 1
-    case = assembled(split, items, settings.graded, "" if is_one else f"@{number}")
+    case = _assembled(split, items, settings.graded, "" if is_one else f"@{number}")
     if (folder := settings.write_split) is not None:
         from recoeval.cases.logs.writing import write_split
 
@@ -120,7 +120,27 @@ def _backtest(folds: Sequence[Case]) -> Case:
     }
     details["split"].pop("until")
     notes = [f"In the last fold: {note}" for note in folds[-1].observations]
-    return replace(backtest_of(folds), details=details, observations=notes)
+    return replace(_joined(folds), details=details, observations=notes)
+
+
+def _joined(folds: Sequence[Case]) -> Case:
+    """Join the folds into one case. It uses the last fold's data, which contains the others'."""
+    last, starts = folds[-1], offsets_from([len(fold.queries) for fold in folds]).tolist()
+    slices: dict[str, list[Ints]] = defaultdict(list)
+    for number, (fold, start) in enumerate(zip(folds, starts, strict=False), 1):
+        for name, rows in {**fold.slices, f"fold={number}": np.arange(len(fold.queries))}.items():
+            slices[name].append(start + rows)
+    sizes, items = [len(fold.queries) for fold in folds], [fold.items for fold in folds]
+    queries = Queries.joined([fold.queries for fold in folds], sizes, items)
+    judgments = Judgments.joined([fold.judgments for fold in folds], sizes, items)
+    lowest = min(fold.judgments.relevant_from for fold in folds)
+    return replace(
+        last,
+        queries=queries,
+        judgments=replace(judgments, relevant_from=lowest),
+        slices={name: np.concatenate(parts) for name, parts in slices.items()},
+        folds=folds,
+    )
 
 
 def _no_ratings(setting: str, log: Log) -> InputError:
@@ -141,7 +161,7 @@ def _filtered(log: Log, settings: LogCaseSettings, dropped: Counter[str]) -> Log
 
 
 def _dislikes(logs: Sequence[Log]) -> list[str]:
-    """Rows are counted as the file has them, before repeats are merged."""
+    """Note ratings of 0 or less. Rows are counted before repeats are merged."""
     sides = [log.ratings for log in logs if log.ratings is not None]
     if not (count := sum(int((ratings <= 0).sum()) for ratings in sides)):
         return []
@@ -151,13 +171,11 @@ def _dislikes(logs: Sequence[Log]) -> list[str]:
     ]
 
 
-# A split as a case: its corpus, training interactions, queries and judgments.
+def _assembled(split: Split, items: Corpus | None, graded: bool, suffix: str) -> Case:
+    """Turn a split into a case.
 
-
-def assembled(split: Split, items: Corpus | None, graded: bool, suffix: str) -> Case:
-    """The corpus leaves out items that only the test side has: their ids would give it away.
-
-    `suffix` ends the id of a user's query, to tell it from the user's queries in other folds.
+    The corpus leaves out items that only the test side has, since their ids would leak it. `suffix`
+    ends the id of a user's query, to tell it from the user's queries in other folds.
     """
     train, test = split.train, split.test
     corpus = _corpus(train, items)
@@ -196,8 +214,8 @@ def assembled(split: Split, items: Corpus | None, graded: bool, suffix: str) -> 
     )
 
 
-def with_clusters(case: Case, log: Log, has_sessions: bool) -> Case:
-    """A person's queries are related, and those of an anonymous session to each other alone."""
+def _with_clusters(case: Case, log: Log, has_sessions: bool) -> Case:
+    """Cluster the queries by user. An anonymous session is a cluster of its own."""
     owners = case.queries.user_ids.tolist()
     if case.queries.users is None and not has_sessions:
         return case
@@ -215,7 +233,7 @@ def with_clusters(case: Case, log: Log, has_sessions: bool) -> Case:
 
 
 def _steps(steps: Steps, codes: Ints, corpus: Corpus, extra_ids: Ids) -> Queries:
-    """A query is named by its user and by the place of its event among the user's, from 1."""
+    """Make a query for each event to predict, named USER#N for the user's Nth event."""
     log, lengths = steps.rows, steps.lengths
     events = replace(_events(log, codes), extra_ids=extra_ids)
     targets = log.take(steps.targets)
@@ -253,34 +271,8 @@ def _corpus(train: Log, items: Corpus | None) -> Corpus:
     return widened(items, Ids.in_tie_order([*items.ids, *trained]))
 
 
-# The folds of a backtest as one case, which is scored and tested as a whole.
-
-
-def backtest_of(folds: Sequence[Case]) -> Case:
-    """The whole backtest as one case. It uses the last fold's data, which contains the others'."""
-    last, starts = folds[-1], offsets_from([len(fold.queries) for fold in folds]).tolist()
-    slices: dict[str, list[Ints]] = defaultdict(list)
-    for number, (fold, start) in enumerate(zip(folds, starts, strict=False), 1):
-        for name, rows in {**fold.slices, f"fold={number}": np.arange(len(fold.queries))}.items():
-            slices[name].append(start + rows)
-    sizes, items = [len(fold.queries) for fold in folds], [fold.items for fold in folds]
-    queries = Queries.joined([fold.queries for fold in folds], sizes, items)
-    judgments = Judgments.joined([fold.judgments for fold in folds], sizes, items)
-    lowest = min(fold.judgments.relevant_from for fold in folds)
-    return replace(
-        last,
-        queries=queries,
-        judgments=replace(judgments, relevant_from=lowest),
-        slices={name: np.concatenate(parts) for name, parts in slices.items()},
-        folds=folds,
-    )
-
-
-# Checks a log's ids against those of its test side and its item table.
-
-
-def check_given_test(train: Log, test: Log) -> list[str]:
-    """All users or all items may be new, as long as spelling is not the reason."""
+def _check_given_test(train: Log, test: Log) -> list[str]:
+    """Compare the two sides' ids. All may be new, as long as spelling is not the reason."""
     sides = {"user": (test.user_ids, train.user_ids), "item": (test.item_ids, train.item_ids)}
     notes = []
     for what, ids in sides.items():
@@ -290,7 +282,7 @@ def check_given_test(train: Log, test: Log) -> list[str]:
     return notes
 
 
-def check_item_table(log: Log, listed: Ids) -> list[str]:
+def _check_item_table(log: Log, listed: Ids) -> list[str]:
     met, fix = Overlap(log.item_ids, listed), "name its id column with case.columns.id=NAME"
     met.require("the item table has none of the log's items", "the log", "case.items", fix)
     if not met.missing:

@@ -15,34 +15,8 @@ from recoeval.model.arrays import Ints
 from recoeval.model.corpus import Field, Labels
 
 
-def further_of(table: Table) -> Table | None:
-    """The table without the columns that the log's own arrays hold."""
-    own = {table.name_of(role) for role in ("user", "item", "rating", "time") if table.has(role)}
-    columns = {name: column for name, column in table.columns.items() if name not in own}
-    roles = {role: name for role, name in table.roles.items() if name in columns}
-    return replace(table, columns=columns, roles=roles, grouped=None) if columns else None
-
-
-def stacked(first: Table | None, second: Table | None, sizes: tuple[int, int]) -> Table | None:
-    """One table's rows after the other's. A column that one of them lacks is empty there."""
-    if (model := first if first is not None else second) is None:
-        return None
-    columns = {}
-    sides = [{} if table is None else table.columns for table in (first, second)]
-    for name, column in {**sides[0], **sides[1]}.items():
-        parts = [
-            side[name] if name in side else column.clear(size)
-            for side, size in zip(sides, sizes, strict=True)
-        ]
-        if parts[0].dtype == parts[1].dtype:
-            columns[name] = pl.concat(parts)
-        elif not any(map(is_nested, parts)):
-            columns[name] = pl.concat([part.cast(pl.String) for part in parts])
-    return replace(model, columns=columns, lines=np.arange(sum(sizes)) + 1)
-
-
 class FurtherColumns(Mapping[str, Field]):
-    """Typed when they are first read, which the built-in models never do."""
+    """The further columns as fields. They are typed on first use, which built-in models skip."""
 
     def __init__(self, table: Table, rows: Ints) -> None:
         self._table, self._rows = table, rows
@@ -57,7 +31,7 @@ class FurtherColumns(Mapping[str, Field]):
         return len(self._fields)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """The table has the test rows too, which must not reach the user's process."""
+        """Pickle only the fields, since the table's test rows must not reach the user's process."""
         return dict, (self._fields,)
 
     @cached_property
@@ -65,6 +39,32 @@ class FurtherColumns(Mapping[str, Field]):
         table = self._table.take(self._rows)
         fields = {name: _field(table, name) for name in table.columns}
         return {name: field for name, field in fields.items() if field is not None}
+
+
+def further_of(table: Table) -> Table | None:
+    """Return the table without the columns that the log's own arrays hold."""
+    own = {table.name_of(role) for role in ("user", "item", "rating", "time") if table.has(role)}
+    columns = {name: column for name, column in table.columns.items() if name not in own}
+    roles = {role: name for role, name in table.roles.items() if name in columns}
+    return replace(table, columns=columns, roles=roles, grouped=None) if columns else None
+
+
+def stacked(first: Table | None, second: Table | None, sizes: tuple[int, int]) -> Table | None:
+    """Put one table's rows after the other's. A column that one of them lacks is empty there."""
+    if (model := first if first is not None else second) is None:
+        return None
+    columns = {}
+    sides = [{} if table is None else table.columns for table in (first, second)]
+    for name, column in {**sides[0], **sides[1]}.items():
+        parts = [
+            side[name] if name in side else column.clear(size)
+            for side, size in zip(sides, sizes, strict=True)
+        ]
+        if parts[0].dtype == parts[1].dtype:
+            columns[name] = pl.concat(parts)
+        elif not any(map(is_nested, parts)):
+            columns[name] = pl.concat([part.cast(pl.String) for part in parts])
+    return replace(model, columns=columns, lines=np.arange(sum(sizes)) + 1)
 
 
 def _field(table: Table, name: str) -> Field | None:

@@ -27,9 +27,6 @@ _SECONDS = {"s": 1, "min": 60, "h": 3600, "d": 86_400, "w": 7 * 86_400}
 _SPAN = re.compile(r"(\d{1,12}(?:\.\d+)?) ?([A-Za-z]*)")
 
 
-# The settings that a user's log and the generated one share.
-
-
 class LogColumns(Settings):
     user: Text | None = None
     item: Text | None = None
@@ -44,6 +41,8 @@ class LogColumns(Settings):
 
 
 class LogCaseSettings(CaseSettings):
+    """The settings that a user's log and the generated one share."""
+
     # Whether a repeat can be a test item is part of the split, and so is the side to measure.
     request_keys: ClassVar[frozenset[str]] = CaseSettings.request_keys - {"allow_seen", "part"}
     has_validation_side: ClassVar[bool] = True
@@ -82,11 +81,11 @@ class LogCaseSettings(CaseSettings):
         return replace(request, constraints=with_field_names(request.constraints, data.corpus, {}))
 
 
-# The stretches of time that a case uses: its window of the log, and its test periods.
-
-
 def in_window(logs: Sequence[Log], settings: LogCaseSettings, dropped: Counter[str]) -> list[Log]:
-    """Rows outside leave no trace, not even an id, so `until` holds a growing log still."""
+    """Keep the rows between `since` and `until`.
+
+    The other rows leave no trace, not even an id, so `until` freezes a log that keeps growing.
+    """
     for key, text in (("until", settings.until), ("since", settings.since)):
         if text is None:
             continue
@@ -94,7 +93,7 @@ def in_window(logs: Sequence[Log], settings: LogCaseSettings, dropped: Counter[s
             fix = f"name it with case.columns.time=NAME, or remove case.{key}"
             raise InputError(f"case.{key} needs times, and the log has none", logs[0].origin, fix)
         times = np.concatenate([log.times for log in logs if log.times is not None])
-        moment = fixed_or_relative(text, times, float(times.max()), f"case.{key}")
+        moment = _fixed_or_relative(text, times, float(times.max()), f"case.{key}")
         logs = [_cut(log, key, moment, dropped) for log in logs]
     return list(logs)
 
@@ -111,21 +110,22 @@ def _cut(log: Log, key: str, moment: float, dropped: Counter[str]) -> Log:
 
 
 def extent(times: Floats) -> str:
+    """Say when the log starts and ends, for a message."""
     return f"the log runs from {described(times.min())} to {described(times.max())}"
 
 
 def with_last_time(log: Log) -> Log:
-    """Noted before any rating is filtered, so that `-7d` means the same under each filter."""
+    """Record the log's last time. Call it before filtering, so that no filter moves `-7d`."""
     return log if log.times is None else replace(log, last=float(np.fmax.reduce(log.times)))
 
 
 def periods_of(times: Floats, last: float, settings: LogCaseSettings) -> list[tuple[float, float]]:
-    """Each fold's first moment, and the first after it. `times` are those that a share counts."""
-    start, folds = moment_of(settings.cutoff, times, last), settings.folds
+    """Return each fold's start and exclusive end. A share is counted among `times`."""
+    start, folds = _moment_of(settings.cutoff, times, last), settings.folds
     if settings.horizon is None:
         starts = [start + fold * (last - start) / folds for fold in range(folds)]
         return list(pairwise([*starts, np.inf]))
-    horizon = span_of(settings.horizon, times, "case.horizon")
+    horizon = _span_of(settings.horizon, times, "case.horizon")
     if share_in(settings.cutoff) is not None:
         return list(pairwise([*(last - left * horizon for left in range(folds, 0, -1)), np.inf]))
     bounds = [start + fold * horizon for fold in range(folds + 1)]
@@ -133,10 +133,8 @@ def periods_of(times: Floats, last: float, settings: LogCaseSettings) -> list[tu
     return list(pairwise([*bounds[:-1], np.inf if bounds[-1] == last else bounds[-1]]))
 
 
-# Shares, moments and spans of time, as `case.cutoff` and its kin are written.
-
-
 def share_in(cutoff: str) -> float | None:
+    """Return the cutoff as a share between 0 and 1, or None if it is no share."""
     with suppress(ValueError):
         if 0 < float(cutoff) < 1:
             return float(cutoff)
@@ -144,7 +142,7 @@ def share_in(cutoff: str) -> float | None:
 
 
 def training_size(share: float, rows: int) -> int:
-    """Rounding first keeps 0.29 of 100 rows from being 28."""
+    """Return the number of training rows. Rounding first keeps 0.29 of 100 from being 28."""
     return min(math.floor(round(share * rows, 6)), rows - 1)
 
 
@@ -152,8 +150,8 @@ def is_relative(text: str) -> bool:
     return text.startswith("-") and text[-1].isalpha()
 
 
-def span_of(text: str, times: Floats, key: str) -> float:
-    """Such as `7d`, in seconds; or a plain number, where the log's times are a counter."""
+def _span_of(text: str, times: Floats, key: str) -> float:
+    """Read a span such as `7d` as seconds, or a plain number if the times are a counter."""
     is_counter = abs(times).max() < LEAST_EPOCH
     found = _SPAN.fullmatch(text)
     amount, unit = (float(found[1]), found[2].lower()) if found else (0.0, "")
@@ -166,18 +164,18 @@ def span_of(text: str, times: Floats, key: str) -> float:
     return amount * _SECONDS.get(unit, 1)
 
 
-def moment_of(cutoff: str, times: Floats, last: float) -> float:
-    """The first time that belongs to the test side."""
+def _moment_of(cutoff: str, times: Floats, last: float) -> float:
+    """Return the first time that belongs to the test side."""
     if (share := share_in(cutoff)) is not None:
         position = training_size(share, len(times))
         return float(np.partition(times, position)[position])
-    return fixed_or_relative(cutoff, times, last, "case.cutoff")
+    return _fixed_or_relative(cutoff, times, last, "case.cutoff")
 
 
-def fixed_or_relative(text: str, times: Floats, last: float, key: str) -> float:
-    """A date, a value of the log's counter, or a span such as `-7d` before `last`."""
+def _fixed_or_relative(text: str, times: Floats, last: float, key: str) -> float:
+    """Read a date, a value of the log's counter, or a span such as `-7d` before `last`."""
     if is_relative(text):
-        return last - span_of(text[1:], times, key)
+        return last - _span_of(text[1:], times, key)
     with suppress(ValueError):
         if abs(times).max() < LEAST_EPOCH and math.isfinite(float(text)):
             return float(text)
@@ -202,6 +200,7 @@ def fixed_or_relative(text: str, times: Floats, last: float, key: str) -> float:
 
 
 def described(moment: float) -> str:
+    """Write a time as an ISO date, or as a number where it is a counter's."""
     if abs(moment) >= LEAST_EPOCH:
         with suppress(ValueError, OverflowError, OSError):
             return datetime.fromtimestamp(moment, UTC).isoformat().replace("+00:00", "Z")

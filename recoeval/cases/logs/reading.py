@@ -1,4 +1,4 @@
-"""Reads a log from any table."""
+"""Reads a log from any table: which column holds what, its sessions, and its event types."""
 
 import logging
 import re
@@ -24,7 +24,7 @@ from recoeval.model.errors import InputError, suggest
 from recoeval.model.id_matching import lookalike_notes
 from recoeval.model.ids import Ids
 
-LOG = Schema(
+_LOG = Schema(
     "interaction log",
     {
         "user": USER_NAMES,
@@ -49,7 +49,7 @@ LOG = Schema(
 _OPTIONAL = ("rating", "time")
 _DROP = "set case.anonymous=drop"
 _WHOLE_FLOAT = re.compile(r"\d+\.0+")
-_log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 _SAMPLE = 100
 _TIME_WORD = re.compile(r"(?i)time|date|day|[ _](at|on|ts)$")
@@ -57,7 +57,7 @@ _HIGHEST_USUAL_RATING = 10
 _ASIN, _AMAZON_USER = r"^(B[0-9A-Z]{9}|\d{9}[\dX])$", r"^A[0-9A-Z]{8,}$"
 
 # Where there are sessions they have the role "user", and the person has this one.
-PERSON, EVENT = "session's user", "event type"
+_PERSON, _EVENT = "session's user", "event type"
 _PERSON_NAMES = tuple(name for name in USER_NAMES if not name.startswith("session"))
 _EVENT_NAMES = (
     *("event_type", "event", "event_name", "action", "action_type", "behavior", "behaviour"),
@@ -66,11 +66,11 @@ _EVENT_NAMES = (
 
 
 def log_schema(columns: LogColumns) -> Schema:
-    named = columns.model_dump(include=set(LOG.roles), exclude_none=True)
+    named = columns.model_dump(include=set(_LOG.roles), exclude_none=True)
     chosen = {r: name for r, name in named.items() if name != UNUSED or r not in _OPTIONAL}
     if columns.session not in (None, UNUSED):
         chosen["user"] = columns.session
-    return replace(LOG, chosen=chosen)
+    return replace(_LOG, chosen=chosen)
 
 
 def read_log_table(path: Path, columns: LogColumns, *, has_events: bool = False) -> Table:
@@ -85,9 +85,9 @@ def read_log_table(path: Path, columns: LogColumns, *, has_events: bool = False)
     if not len(table):
         raise InputError("no user has an item", table.origin, "check what wrote the log")
     unused = [role for role in _OPTIONAL if getattr(columns, role) == UNUSED]
-    table = with_roles_settled(table, schema.chosen, unused)
-    table = with_person(table, columns.user) if has_sessions else table
-    return with_event_type(table, columns.event) if has_events else table
+    table = _with_roles_settled(table, schema.chosen, unused)
+    table = _with_person(table, columns.user) if has_sessions else table
+    return _with_event_type(table, columns.event) if has_events else table
 
 
 def log_of(
@@ -102,13 +102,13 @@ def log_of(
             raise
         raise InputError(error.cause, error.place, f"{error.fix}; or {_DROP}") from None
     people, remarks = dict[str, str](), list[str]()
-    if table.has(PERSON):
-        users, user_ids, people, remarks = sessions_of(table)
+    if table.has(_PERSON):
+        users, user_ids, people, remarks = _sessions_of(table)
     items, item_ids = table.codes("item")
     for ids in (user_ids, item_ids):
         if all(map(_WHOLE_FLOAT.fullmatch, ids)):
             message = "%s: ids such as %r are sorted as text in ties; save them as integers."
-            _log.warning(message, table.origin, ids[0])
+            logger.warning(message, table.origin, ids[0])
     ratings = _ratings(table) if table.has("rating") else None
     times = table.times("time") if table.has("time") else None
     if times is not None and np.isnan(times).all():
@@ -126,16 +126,25 @@ def log_of(
     return Log(
         *(table.origin, user_ids, item_ids, users, items, ratings, times, dropped),
         observations=notes + remarks,
-        targets=targets_of(table, events) if events else None,
+        targets=_targets_of(table, events) if events else None,
         further=further_of(table),
         people=people,
     )
 
 
+def check_events(tables: Sequence[Table], events: Sequence[str]) -> None:
+    """Refuse an event type that no row has, since a typo would silently shrink the test."""
+    present = {name for table in tables for name in _event_types(table).drop_nulls().unique()}
+    for event in events:
+        if event.lower() not in present:
+            cause = f"no row of the log has the event type {event!r}"
+            raise InputError(cause, "case.events", suggest(event.lower(), sorted(present)))
+
+
 def _without_anonymous(table: Table) -> Table:
-    is_known = known(table, "user").is_not_null()
-    if table.has(PERSON):
-        is_known &= known(table, PERSON).is_not_null()
+    is_known = _known_ids(table, "user").is_not_null()
+    if table.has(_PERSON):
+        is_known &= _known_ids(table, _PERSON).is_not_null()
     if not is_known.any():
         fix = "name another column with case.columns.user, or keep them with case.columns.session"
         raise InputError("every row is anonymous", table.origin, fix)
@@ -149,15 +158,15 @@ def _ratings(table: Table) -> Floats | None:
     return None if np.isnan(ratings).all() else ratings
 
 
-# Which column of a log holds what, as far as its content shows.
+def _with_roles_settled(table: Table, chosen: Collection[str], unused: Collection[str]) -> Table:
+    """Decide which column holds what, as far as the content shows.
 
-
-def with_roles_settled(table: Table, chosen: Collection[str], unused: Collection[str]) -> Table:
-    """`chosen` are the roles whose column the user named, and `unused` those to do without."""
+    `chosen` are the roles whose column the user named, and `unused` those to do without.
+    """
     if table.named:
         table = table if "time" in unused else _with_only_time(table)
         return _without(table, unused)
-    table = replace(table, roles=_around(table, chosen) if chosen else _by_content(table))
+    table = replace(table, roles=_around_chosen(table, chosen) if chosen else _by_content(table))
     table = _without(table, unused)
     if {"user", "item"} <= set(chosen) or (table.roles["user"], table.roles["item"]) == ("1", "2"):
         return table
@@ -172,7 +181,7 @@ def _without(table: Table, unused: Collection[str]) -> Table:
 
 
 def _with_only_time(table: Table) -> Table:
-    """A time under an unusual name is taken if it is the only one."""
+    """Take a column of times under an unusual name as the time, if it is the only one."""
     if table.has("time"):
         return table
     timely = [name for name in table.others if _TIME_WORD.search(name)]
@@ -184,8 +193,8 @@ def _with_only_time(table: Table) -> Table:
     return table.with_role("time", dated[0]).assuming(note)
 
 
-def _around(table: Table, chosen: Collection[str]) -> dict[str, str]:
-    """The time is the only other column that holds times, wherever it stands."""
+def _around_chosen(table: Table, chosen: Collection[str]) -> dict[str, str]:
+    """Assign roles around the chosen ones. The time is the only free column that holds times."""
     roles = dict(table.roles)
     for role in ("user", "item"):
         if role not in chosen and (holds_dates(table, role) or _is_clock(table, roles[role])):
@@ -199,7 +208,10 @@ def _around(table: Table, chosen: Collection[str]) -> dict[str, str]:
 
 
 def _by_content(table: Table) -> dict[str, str]:
-    """The usual order is user, item, rating and time. Four columns may be TREC's qrels."""
+    """Assign roles by content.
+
+    The usual order is user, item, rating and time, but four columns may be TREC's qrels.
+    """
     roles, names = dict(table.roles), list(table.columns)
     for name, role in (("1", "user"), ("2", "item")):
         if holds_dates(table, name) or (table.grouped is None and _is_clock(table, name)):
@@ -223,7 +235,10 @@ def _by_content(table: Table) -> dict[str, str]:
 
 
 def _is_clock(table: Table, name: str) -> bool:
-    """Long ids look like epoch seconds, but they repeat, and the log has its times elsewhere."""
+    """Return whether a column holds epoch times.
+
+    Long ids look the same, but they repeat, or the log has its times elsewhere.
+    """
     others = [other for other in table.columns if other != name]
     if len(others) < 2 or not holds_epochs(table, name):
         return False
@@ -273,19 +288,17 @@ def _holds_day_numbers(table: Table, name: str) -> bool:
     return bool(np.nanmin(table.times(name)) > LEAST_EPOCH)
 
 
-# `case.columns.session` and `case.events`: whose rows they are, and which are to be predicted.
-
-
-def with_person(table: Table, chosen: str | None) -> Table:
+def _with_person(table: Table, chosen: str | None) -> Table:
+    """Find the column of the user to whom each session belongs."""
     name = None if chosen == UNUSED else _column(table, chosen, _PERSON_NAMES, "user")
-    return table if name is None else table.with_role(PERSON, name)
+    return table if name is None else table.with_role(_PERSON, name)
 
 
-def with_event_type(table: Table, chosen: str | None) -> Table:
+def _with_event_type(table: Table, chosen: str | None) -> Table:
     if (name := _column(table, chosen, _EVENT_NAMES, "event")) is None:
         cause = "case.events needs each row's type of event, and the log has no such column"
         raise InputError(cause, table.origin, "name it with case.columns.event=NAME")
-    return table.with_role(EVENT, name)
+    return table.with_role(_EVENT, name)
 
 
 def _column(table: Table, chosen: str | None, usual: Sequence[str], key: str) -> str | None:
@@ -300,15 +313,15 @@ def _column(table: Table, chosen: str | None, usual: Sequence[str], key: str) ->
     return name
 
 
-def known(table: Table, role: str) -> pl.Series:
-    """The ids, with null for an empty cell or a missing-value marker."""
+def _known_ids(table: Table, role: str) -> pl.Series:
+    """Return the ids, with null for an empty cell or a missing-value marker."""
     ids = table.strings(role)
     return pl.select(pl.when(~ids.is_in(MARKERS)).then(ids)).to_series()
 
 
-def sessions_of(table: Table) -> tuple[Ints, Ids, dict[str, str], list[str]]:
-    """Each row's session, the sessions' ids, the user of each that has one, and observations."""
-    rows = pl.DataFrame({"session": table.ids("user"), "user": known(table, PERSON)})
+def _sessions_of(table: Table) -> tuple[Ints, Ids, dict[str, str], list[str]]:
+    """Return each row's session, the session ids, each session's user, and observations."""
+    rows = pl.DataFrame({"session": table.ids("user"), "user": _known_ids(table, _PERSON)})
     session, user = pl.col("session"), pl.col("user")
     pairs = rows.drop_nulls().unique()
     shared = pairs.filter(session.is_duplicated())["session"].unique()
@@ -325,19 +338,10 @@ def sessions_of(table: Table) -> tuple[Ints, Ids, dict[str, str], list[str]]:
     return *encoded(rows["session"]), dict(pairs.iter_rows()), notes
 
 
-def event_types(table: Table) -> pl.Series:
-    return table.strings(EVENT).str.to_lowercase()
+def _event_types(table: Table) -> pl.Series:
+    return table.strings(_EVENT).str.to_lowercase()
 
 
-def targets_of(table: Table, events: Sequence[str]) -> Mask:
+def _targets_of(table: Table, events: Sequence[str]) -> Mask:
     wanted = [event.lower() for event in events]
-    return event_types(table).is_in(wanted).fill_null(False).to_numpy()
-
-
-def check_events(tables: Sequence[Table], events: Sequence[str]) -> None:
-    """A misspelt type would silently leave its rows out of the test."""
-    present = {name for table in tables for name in event_types(table).drop_nulls().unique()}
-    for event in events:
-        if event.lower() not in present:
-            cause = f"no row of the log has the event type {event!r}"
-            raise InputError(cause, "case.events", suggest(event.lower(), sorted(present)))
+    return _event_types(table).is_in(wanted).fill_null(False).to_numpy()

@@ -1,4 +1,4 @@
-"""The rows of a log as columns."""
+"""The rows of a log as columns, and warnings about users that may not be one person."""
 
 import logging
 from collections.abc import Mapping, Sequence
@@ -31,12 +31,13 @@ _OUTSIZED_SHARE, _OUTSIZED_TIMES, _LEAST_ROWS = 0.05, 10, 10
 
 @dataclass(frozen=True, eq=False)
 class Log:
-    """`users` and `items` are codes into ids in tie order. A missing rating or time is NaN.
+    """An interaction log, as one array for each column.
 
-    `dropped` counts the rows that the reader left out, by cause, and `observations` are its own.
+    `users` and `items` are codes into ids in tie order. A missing rating or time is NaN. `dropped`
+    counts the rows that the reader left out, by cause, and `observations` are the reader's.
     `targets` marks the rows of the types in `case.events`. `further` has the other columns of all
-    rows that were read, and `positions` says which of those these are. Where the users are
-    sessions, `people` has the user of each that has one. `last` is the time that `-7d` counts from.
+    rows that were read, and `positions` has each row's place in it. Where the users are sessions,
+    `people` maps each session to its user. `last` is the time that `-7d` counts from.
     """
 
     origin: str
@@ -77,7 +78,7 @@ class Log:
         return self.take(stable_order(self.lines))
 
     def by_user_and_time(self) -> Ints:
-        """Without times, and on ties, the order is the file's."""
+        """Return the order by user and time. Without times, and on ties, it is the file's."""
         by_line = stable_order(self.lines)
         times = None if self.times is None else self.times[by_line]
         return by_line[oldest_first(self.users[by_line], times)]
@@ -93,7 +94,7 @@ class Log:
         return FurtherColumns(self.further, self.lines)
 
     def followed_by(self, other: Self, *, is_another_file: bool) -> Self:
-        """Both are under the same ids. Times count only if the first rows have them."""
+        """Append a log that has the same ids. Times are kept only if this log has them."""
 
         def joined(first: Floats | None, second: Floats | None) -> Floats:
             parts = (first, len(self)), (second, len(other))
@@ -122,12 +123,12 @@ class Log:
         return int(self.lines.max(initial=0)) + 1 if self.further is None else len(self.further)
 
     def compacted(self) -> Self:
-        """Without the ids that no row has."""
+        """Drop the ids that no row has."""
         users, items = (np.flatnonzero(np.bincount(codes)) for codes in (self.users, self.items))
         return self.recoded(Ids(self.user_ids.take(users)), Ids(self.item_ids.take(items)))
 
     def recoded(self, user_ids: Ids, item_ids: Ids) -> Self:
-        """The same rows under other ids, which include those of every row."""
+        """Return the same rows under other ids, which must include those of every row."""
         return replace(
             self,
             user_ids=user_ids,
@@ -137,11 +138,11 @@ class Log:
         )
 
     def pairs(self) -> Ints:
-        """One number for each row's user and item, which sorts by user and then by item."""
+        """Return one number for each row's user and item, which sorts by user and then item."""
         return self.users.astype(np.int64) * len(self.item_ids) + self.items
 
     def order(self) -> Ints:
-        """By user, item and time. Of rows that agree in all three, the later line comes first."""
+        """Return the order by user, item and time. On a tie, the later line comes first."""
         pairs = self.pairs()
         order = stable_order(pairs)
         is_repeat = np.diff(pairs[order], prepend=-1, append=-1) == 0
@@ -157,7 +158,7 @@ class Log:
         return np.diff(self.pairs(), prepend=-1) > 0
 
     def merged(self) -> Self:
-        """An ordered log with one row for each pair: its first time and its highest rating."""
+        """Reduce an ordered log to one row a pair, with its first time and highest rating."""
         if self.opens_pair.all():
             return self
         firsts = np.flatnonzero(self.opens_pair)
@@ -165,11 +166,11 @@ class Log:
         return replace(self.take(firsts), ratings=ratings)
 
 
-# Rows whose user is nobody in particular. Taken for one person, they can outweigh all others.
-
-
 def user_notes(users: Ints, ids: Ids, origin: str, fix: str) -> list[str]:
-    """Warnings on `users`, which are codes into `ids`. `fix` removes anonymous rows."""
+    """Warn of user ids that may stand for nobody in particular, and so outweigh all others.
+
+    `users` are codes into `ids`, and `fix` says how to remove anonymous rows.
+    """
     counts, notes = np.bincount(users, minlength=len(ids)), []
     marked = ids.find(MARKERS)
     if len(marked := marked[marked >= 0]):
@@ -183,6 +184,7 @@ def user_notes(users: Ints, ids: Ids, origin: str, fix: str) -> list[str]:
 
 
 def outsized_notes(users: Ints, ids: Ids, origin: str, rows: str, share: float) -> list[str]:
+    """Warn of a user who has at least `share` of the rows, and far more than the others."""
     counts = np.bincount(users)
     largest = int(counts.argmax())
     others = np.sort(counts[counts > 0])[:-1]

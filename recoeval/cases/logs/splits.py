@@ -1,4 +1,4 @@
-"""Deals the rows of a log to a training side and a test side."""
+"""Splits a log into a training side and a test side, and audits what that did to the rows."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -30,7 +30,7 @@ _HISTORY_BANDS = {"cold": 0, "1-4": 1, "5-19": 5, "20-99": 20, "100+": 100}
 
 @dataclass(frozen=True, eq=False)
 class SplitRows:
-    """Both have every row that was dealt to them, in `Log.order`, under the same ids."""
+    """The rows of each side before repeats are merged, in `Log.order` and under the same ids."""
 
     train: Log
     test: Log
@@ -39,12 +39,47 @@ class SplitRows:
     dropped: Mapping[str, int] = field(default_factory=dict)
 
 
+@dataclass(frozen=True, eq=False)
+class Steps:
+    """All rows of the tested users, oldest first, and the positions of those to predict."""
+
+    rows: Log
+    targets: Ints
+
+    @property
+    def lengths(self) -> Ints:
+        """How many of its user's rows come before each target."""
+        starts = offsets_from(np.bincount(self.rows.users))
+        return self.targets - starts[self.rows.users[self.targets]]
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    """A finished split: what a system may know, and what it must predict.
+
+    `train` has distinct pairs by user and item, and `events` its rows by user and time. `test` is
+    like `train`, unless there are `steps`: it then has one row for each query. `overlap` counts the
+    test rows whose user had the item before. They leave the test side, unless seen items may be
+    recommended.
+    """
+
+    train: Log
+    events: Log
+    test: Log
+    method: Mapping[str, Any]
+    repeats: int
+    overlap: int
+    observations: Sequence[str]
+    dropped: Mapping[str, int]
+    steps: Steps | None = None
+
+
 def given_sides(train: Log, test: Log) -> SplitRows:
     return SplitRows(train.take(train.order()), test.take(test.order()), {"method": "given"})
 
 
 def sides_of(log: Log, settings: LogCaseSettings, seed: int, stream: str) -> Iterator[SplitRows]:
-    """One for each fold, oldest first."""
+    """Yield the two sides of each fold, oldest first."""
     if settings.split == "leave_last":
         yield _leave_last(log, settings) if log.targets is None else _leave_last_target(log)
     elif settings.split == "random":
@@ -54,7 +89,7 @@ def sides_of(log: Log, settings: LogCaseSettings, seed: int, stream: str) -> Ite
 
 
 def for_validation(log: Log, settings: LogCaseSettings, seed: int) -> tuple[Log, LogCaseSettings]:
-    """The training side as a log of its own, and the settings that split it again."""
+    """Return the training side as a log of its own, and the settings that split it again."""
     train = next(sides_of(log, settings, seed, "split")).train
     # The length of the test period is the test side's knowledge, so it cannot set this one's.
     if share_in(settings.cutoff) is None and not is_relative(settings.cutoff):
@@ -122,7 +157,7 @@ def _leave_last(log: Log, settings: LogCaseSettings) -> SplitRows:
 
 
 def _latest(users: Ints, times: Floats, lines: Ints) -> Mask:
-    """Among rows grouped by user, the latest of each user who has more than one."""
+    """Mark the latest row of each user who has more than one. The rows are grouped by user."""
     starts = np.flatnonzero(np.diff(users, prepend=-1))
     sizes = np.diff(starts, append=len(users))
     at_the_end = np.where(times == np.repeat(np.maximum.reduceat(times, starts), sizes), lines, -1)
@@ -132,7 +167,7 @@ def _latest(users: Ints, times: Floats, lines: Ints) -> Mask:
 
 
 def _leave_last_target(log: Log) -> SplitRows:
-    """What a user did after the last event of a target type is on neither side."""
+    """Hold out each user's last event of a target type. Later events are on neither side."""
     log = log.oldest_first()
     assert log.targets is not None
     eligible = np.flatnonzero(log.targets & (np.diff(log.users, prepend=-1) == 0))
@@ -169,50 +204,14 @@ def _at_random(log: Log, settings: LogCaseSettings, random: np.random.Generator)
 
 
 def _counted(log: Log, allow_seen: bool) -> Mask:
-    """The rows of an ordered log that a split deals out: a repeat only if it could be predicted."""
+    """Mark the rows of an ordered log that a split counts. A repeat counts if it is predictable."""
     if not allow_seen or log.times is None:
         return log.opens_pair
     return log.opens_pair | (np.diff(log.times, prepend=np.inf) > 0)
 
 
-# Which rows of the test side are to be predicted, and what a system may know before each.
-
-
-@dataclass(frozen=True, eq=False)
-class Steps:
-    """All rows of the tested users, oldest first, and the positions of those to predict."""
-
-    rows: Log
-    targets: Ints
-
-    @property
-    def lengths(self) -> Ints:
-        """How many of its user's rows come before each target."""
-        starts = offsets_from(np.bincount(self.rows.users))
-        return self.targets - starts[self.rows.users[self.targets]]
-
-
-@dataclass(frozen=True, eq=False)
-class Split:
-    """`train` has distinct pairs by user and item, and `events` its rows by user and time.
-
-    `test` is like `train`, unless there are `steps`: it then has one row for each query. `overlap`
-    counts the test rows whose user had the item before. They leave the test side, unless seen
-    items may be recommended.
-    """
-
-    train: Log
-    events: Log
-    test: Log
-    method: Mapping[str, Any]
-    repeats: int
-    overlap: int
-    observations: Sequence[str]
-    dropped: Mapping[str, int]
-    steps: Steps | None = None
-
-
 def settled(sides: SplitRows, settings: LogCaseSettings) -> Split:
+    """Merge repeated pairs, and decide which rows of the test side are to be predicted."""
     train, wanted, dropped = sides.train.merged(), sides.test, dict(sides.dropped)
     if wanted.targets is not None:
         dropped["other_event"] = int((~wanted.targets).sum())
@@ -239,7 +238,7 @@ def settled(sides: SplitRows, settings: LogCaseSettings) -> Split:
 
 
 def _before(test: Log, rows: Log) -> Log:
-    """A repeat of a training item can be later than its user's one test row."""
+    """Keep the rows before each user's test row, as a repeat of a training item can be later."""
     lines = np.full(len(rows.user_ids), np.iinfo(np.int64).max)
     lines[test.users] = test.lines
     is_earlier = rows.lines < lines[rows.users]
@@ -252,7 +251,7 @@ def _before(test: Log, rows: Log) -> Log:
 
 
 def _steps(sides: SplitRows, allow_seen: bool) -> tuple[Steps, int, int, int]:
-    """With the numbers of first events, of doubled rows, and of items that were seen before."""
+    """Return the steps, and the counts of first events, doubled rows and items seen before."""
     train, test = sides.train, sides.test
     is_tested = np.bincount(test.users, minlength=len(test.user_ids)) > 0
     is_given = sides.method["method"] == "given"
@@ -283,18 +282,15 @@ def _nothing_to_predict(test: Log, overlap: int) -> InputError:
     )
 
 
-# What a split did to the rows, and what a reader of the results must know about it.
-
-
 def history_slices(lengths: Ints) -> dict[str, Ints]:
-    """Fixed bands, so that a slice means the same in every report."""
+    """Slice the queries by history length, in fixed bands that mean the same in every report."""
     bands = np.searchsorted(list(_HISTORY_BANDS.values()), lengths, side="right") - 1
     rows = {name: np.flatnonzero(bands == band) for band, name in enumerate(_HISTORY_BANDS)}
     return {f"history={name}": members for name, members in rows.items() if len(members)}
 
 
 def audit_of(split: Split, filtered: Mapping[str, int], allow_seen: bool) -> dict[str, Any]:
-    """`rows` is the sum of `dropped`, `training_rows` and `test_rows`."""
+    """Count what became of the rows. `rows` sums `dropped`, `training_rows` and `test_rows`."""
     train, test = split.train, split.test
     dropped = {
         **filtered,
@@ -333,6 +329,7 @@ def _later_than_test(split: Split) -> int | None:
 
 
 def observations_on(audit: Mapping[str, Any], settings: LogCaseSettings) -> list[str]:
+    """Say what a reader of the results must know about the split."""
     notes, allow_seen, is_stepwise = [], settings.allow_seen, settings.split == "next_item"
     if (cold := audit["cold_users"]) and not is_stepwise:
         notes.append(

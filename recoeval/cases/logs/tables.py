@@ -1,4 +1,4 @@
-"""Reads the item table: titles, fields for constraints, and features for diversity."""
+"""Reads a log's item table and user table, and finds the id columns that join its files."""
 
 import logging
 from collections.abc import Mapping
@@ -23,54 +23,22 @@ from recoeval.model.errors import InputError
 from recoeval.model.id_matching import Match, Overlap, choose, lookalike_notes
 from recoeval.model.ids import Ids
 
-_log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 # Cells under these names are lists, even where a comma is all that separates their members.
 _TAG_NAMES = ("genres", "genre", "tags", "categories", "styles", "keywords")
 _TITLE_NAMES = ("title", "name", "product_name", "item_name", "movie_title", "book_title")
 
-logger = logging.getLogger(__name__)
 _ID = "users_id"
 _NAME_IT = f"name its id column with case.columns.{_ID}=NAME"
-
-
-def items_of(table: Table, columns: LogColumns) -> tuple[Corpus, list[str]]:
-    """The items, and observations."""
-    table = with_columns_named(table, finds_title=columns.title is None)
-    # The first column was taken for the id until the log showed which is.
-    first = next(iter(table.columns))
-    is_title = first in table.others and name_key(first) in map(name_key, _TITLE_NAMES)
-    if is_title and columns.title is None and not table.has("title"):
-        table = table.with_role("title", first)
-    codes, ids = table.codes("id")
-    merger = Merger(codes, len(ids))
-    vectors, spent = None, list[str]()
-    chosen = [table.name_of("vector")] if table.has("vector") else list(columns.vector or ())
-    if chosen not in ([], [UNUSED]):
-        vectors, spent = read_vectors(table, chosen)
-        vectors = merger.vectors(vectors) if vectors.any() else None
-    fields = {name: merger.field(name, column) for name, column in _fields(table, spent).items()}
-    titles = None
-    if table.has("title"):
-        labels = merger.labels("title", Labels(*encoded(table.strings("title"))))
-        titles = Ids([*labels.names, ""]).take(labels.codes)
-        if "year" not in fields and (years := years_in(titles)):
-            fields["year"] = years
-    notes = announce(table) + lookalike_notes(ids, "ids of the item table")
-    for name, (count, rows) in sorted(merger.conflicts.items()):
-        notes.append(
-            f"Rows of the item table conflict on {name} for {count:,} items; "
-            "the lowest value was kept."
-        )
-        _log.warning("%s See %s.", notes[-1], table.place(*rows))
-    return Corpus(ids, titles, fields=fields, vectors=vectors), notes
 
 
 def read_item_table(
     path: Path, columns: LogColumns, item_column: str
 ) -> tuple[Table, dict[str, bool]]:
-    """With the columns that could be its id, and whether each name is a usual one for that.
+    """Read the item table, and list the columns that could be its id.
 
-    `item_column` is what the log calls the items.
+    Each is listed with whether its name is a usual one for an id. `item_column` is what the log
+    calls the items.
     """
     own = () if item_column.isdigit() else (item_column,)
     roles = {"id": (*own, *ITEM_NAMES[:1], "id", *ITEM_NAMES[1:])}
@@ -103,6 +71,38 @@ def read_item_table(
     return table, {table.name_of("id"): True, **rivals}
 
 
+def items_of(table: Table, columns: LogColumns) -> tuple[Corpus, list[str]]:
+    """Return the item table as a corpus, and observations."""
+    table = with_columns_named(table, finds_title=columns.title is None)
+    # The first column was taken for the id until the log showed which is.
+    first = next(iter(table.columns))
+    is_title = first in table.others and name_key(first) in map(name_key, _TITLE_NAMES)
+    if is_title and columns.title is None and not table.has("title"):
+        table = table.with_role("title", first)
+    codes, ids = table.codes("id")
+    merger = Merger(codes, len(ids))
+    vectors, spent = None, list[str]()
+    chosen = [table.name_of("vector")] if table.has("vector") else list(columns.vector or ())
+    if chosen not in ([], [UNUSED]):
+        vectors, spent = read_vectors(table, chosen)
+        vectors = merger.vectors(vectors) if vectors.any() else None
+    fields = {name: merger.field(name, column) for name, column in _fields(table, spent).items()}
+    titles = None
+    if table.has("title"):
+        labels = merger.labels("title", Labels(*encoded(table.strings("title"))))
+        titles = Ids([*labels.names, ""]).take(labels.codes)
+        if "year" not in fields and (years := years_in(titles)):
+            fields["year"] = years
+    notes = announce(table) + lookalike_notes(ids, "ids of the item table")
+    for name, (count, rows) in sorted(merger.conflicts.items()):
+        notes.append(
+            f"Rows of the item table conflict on {name} for {count:,} items; "
+            "the lowest value was kept."
+        )
+        logger.warning("%s See %s.", notes[-1], table.place(*rows))
+    return Corpus(ids, titles, fields=fields, vectors=vectors), notes
+
+
 def _is_key(table: Table, name: str) -> bool:
     cells = sample_of(table, name)
     return cells.n_unique() == len(cells) == min(len(table), SAMPLE)
@@ -119,7 +119,7 @@ def _fields(table: Table, spent: list[str]) -> dict[str, Field]:
 
 
 def widened(items: Corpus, ids: Ids) -> Corpus:
-    """The same items among `ids`, the rest of which have no title and no values."""
+    """Extend the corpus to `ids`. The new items have no title and no values."""
     if len(ids) == len(items):
         return items
     # Each column is given a blank last row, which the other ids take.
@@ -129,14 +129,14 @@ def widened(items: Corpus, ids: Ids) -> Corpus:
     padded = Corpus(
         Ids([*items.ids, ""]),
         None if items.titles is None else [*items.titles, ""],
-        fields={name: with_blank(column) for name, column in items.fields.items()},
+        fields={name: _with_blank(column) for name, column in items.fields.items()},
         vectors=None if vectors is None else np.pad(vectors, ((0, 1), (0, 0))),
     )
     return replace(padded.take(rows), ids=ids)
 
 
-def with_blank(column: Field) -> Field:
-    """With a last row that has no value."""
+def _with_blank(column: Field) -> Field:
+    """Append a row that has no value."""
     if isinstance(column, Numbers):
         return Numbers(np.append(column.values, np.nan))
     if isinstance(column, Labels):
@@ -145,12 +145,12 @@ def with_blank(column: Field) -> Field:
     return Tags(Ragged(offsets, column.rows.codes), column.names)
 
 
-# `case.users`: a table of users, joined to the queries that are theirs.
-
-
 def with_users(case: Case, path: Path, id_column: str | None, log_column: str | None) -> Case:
-    """A session's queries have the fields of its user. `log_column` is the log's name for users."""
-    table = _read(path, id_column, log_column)
+    """Join the table in `case.users` to the queries. A session gets the fields of its user.
+
+    `log_column` is the log's name for its users.
+    """
+    table = _read_user_table(path, id_column, log_column)
     codes, listed = table.codes(_ID)
     people = case.query_columns.get("user") or case.queries.user_ids.tolist()
     asked = listed.find(person or "" for person in people)
@@ -159,7 +159,7 @@ def with_users(case: Case, path: Path, id_column: str | None, log_column: str | 
     first_rows = np.unique(codes, return_index=True)[1]
     rows = np.append(first_rows, len(table))[asked]
     fields = {
-        name: with_blank(column).take(rows)
+        name: _with_blank(column).take(rows)
         for name, column in _user_fields(table, first_rows[codes], listed, codes).items()
     }
     notes = announce(table)
@@ -173,7 +173,7 @@ def with_users(case: Case, path: Path, id_column: str | None, log_column: str | 
     return replace(case.with_user_fields(fields), observations=(*case.observations, *notes))
 
 
-def _read(path: Path, id_column: str | None, log_column: str | None) -> Table:
+def _read_user_table(path: Path, id_column: str | None, log_column: str | None) -> Table:
     own = () if log_column is None or log_column.isdigit() else (log_column,)
     roles = {_ID: (*own, *USER_NAMES[:2], "id", *USER_NAMES[2:])}
     schema = Schema("user table", roles, (_ID,), setting="case.columns", trusts_order=False)
@@ -185,7 +185,7 @@ def _read(path: Path, id_column: str | None, log_column: str | None) -> Table:
 
 
 def _user_fields(table: Table, first_rows: Ints, listed: Ids, codes: Ints) -> dict[str, Field]:
-    """`first_rows` has, for each row, the first row of the same user."""
+    """Read the users' fields. `first_rows` has, for each row, the first row of the same user."""
     fields: dict[str, Field] = {}
     repeated = np.flatnonzero(first_rows != np.arange(len(table))).tolist()
     for name in table.others:
@@ -208,11 +208,11 @@ def _user_fields(table: Table, first_rows: Ints, listed: Ids, codes: Ints) -> di
     return dict(sorted(fields.items()))
 
 
-# Puts two files on the columns in which their ids agree, such as a parent's id.
-
-
 def with_test(train: Table, test: Table, schema: Schema) -> tuple[Table, Table]:
-    """Sides that use one name for a role agree, however few ids they share."""
+    """Choose the user and item columns in which the two sides' ids agree.
+
+    Sides that use one name for a role agree, however few ids they share.
+    """
     for role in ("user", "item"):
         if name_key(train.name_of(role)) == name_key(test.name_of(role)):
             continue
@@ -222,26 +222,29 @@ def with_test(train: Table, test: Table, schema: Schema) -> tuple[Table, Table]:
             continue
         ours, theirs = (_candidates(side, role, schema) for side in (train, test))
         if len(ours) + len(theirs) > 2 and (pair := _best_pair(test, theirs, train, ours, role)):
-            test = _on(test, role, pair[0], theirs, "test side", "training side")
-            train = _on(train, role, pair[1], ours, "training side", "test side")
+            test = _with_chosen_column(test, role, pair[0], theirs, "test side", "training side")
+            train = _with_chosen_column(train, role, pair[1], ours, "training side", "test side")
     return train, test
 
 
 def with_items(
     log: Table, schema: Schema, items: Table, listed: Mapping[str, bool]
 ) -> tuple[Table, Table]:
-    """`listed` are the columns that could be the item table's id, the likeliest first."""
+    """Choose the columns in which the ids of the log and the item table agree.
+
+    `listed` are the columns that could be the item table's id, the likeliest first.
+    """
     logged = _candidates(log, "item", schema)
     if len(logged) + len(listed) > 2 and (pair := _best_pair(log, logged, items, listed, "id")):
         return (
-            _on(log, "item", pair[0], logged, "log", "item table"),
-            _on(items, "id", pair[1], listed, "item table", "log"),
+            _with_chosen_column(log, "item", pair[0], logged, "log", "item table"),
+            _with_chosen_column(items, "id", pair[1], listed, "item table", "log"),
         )
     return log, items
 
 
-def noting_rivals(log: Table, schema: Schema) -> Table:
-    """With no other file there is nothing to disagree with, so the more usual name stands."""
+def noting_other_item_columns(log: Table, schema: Schema) -> Table:
+    """Note other columns that could be the item. With no second file, the usual name stands."""
     for name, is_usual in rivals_of(log, "item", schema).items():
         if is_usual and len(distinct_ids(log, name)) != len(distinct_ids(log, "item")):
             log = log.assuming(
@@ -258,7 +261,7 @@ def _candidates(table: Table, role: str, schema: Schema) -> dict[str, bool]:
 def _best_pair(
     asking: Table, wanted: Mapping[str, bool], knowing: Table, known: Mapping[str, bool], role: str
 ) -> tuple[str, str] | None:
-    """The columns of which the second holds the most of the first's ids; None if no pair meets."""
+    """Return the two columns that share the most ids, or None if no pair shares any."""
     held = cache(partial(distinct_ids, knowing))
     asked = cache(partial(distinct_ids, asking))
     pairs: list[tuple[str, str]] = []
@@ -286,7 +289,7 @@ def _best_pair(
     return pairs[matches.index(best)]
 
 
-def _on(
+def _with_chosen_column(
     table: Table, role: str, name: str, among: Mapping[str, bool], what: str, other: str
 ) -> Table:
     if name == table.name_of(role) and sum(among.values()) <= 1:

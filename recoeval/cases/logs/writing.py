@@ -17,7 +17,7 @@ from recoeval.model.arrays import Floats, first_positions
 from recoeval.model.case import Queries
 from recoeval.model.hashing import hash_path
 
-_log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 # A table cannot say who wrote it, so this file has the hash of each that recoeval wrote beside it.
 _LIST = ".recoeval-split"
 _BLOCK_ROWS = 1 << 20
@@ -25,7 +25,7 @@ _LARGEST_EXACT = 2**53
 
 
 def write_split(split: Split, queries: Queries, folder: Path, *later_folders: Path) -> None:
-    """Ids are written exactly as they were read, because a run must come back with them.
+    """Write the split as CSV files, with ids as they were read, since a run must return them.
 
     The folders of later folds are checked too, so that a refusal comes before any writing.
     """
@@ -38,7 +38,7 @@ def write_split(split: Split, queries: Queries, folder: Path, *later_folders: Pa
     _add_to_list(folder, [*hashes.values(), *map(hash_path, filter(Path.is_file, changed))])
     for path in changed:
         if path.exists():
-            _log.warning("%s held other rows, and was replaced.", path)
+            logger.warning("%s held other rows, and was replaced.", path)
         write_atomic(path, _csv(frames[path]))
 
 
@@ -71,7 +71,10 @@ def _is_written(path: Path) -> bool:
 
 
 def _is_of_an_unlisted_split(path: Path) -> bool:
-    """Versions up to 0.2.0 kept no list. They wrote users.csv last, with the users of test.csv."""
+    """Recognise a split that 0.2.0 or earlier wrote, without a list of hashes.
+
+    Those releases wrote users.csv last, with the users of test.csv.
+    """
     test, users = path.with_name("test.csv"), path.with_name("users.csv")
     if path.stat().st_mtime_ns > users.stat().st_mtime_ns:
         return False
@@ -90,7 +93,10 @@ def _is_of_an_unlisted_split(path: Path) -> bool:
 
 
 def _frames(split: Split, queries: Queries) -> dict[str, pl.DataFrame]:
-    """Each user's rows are oldest first, and a repeated item stands where it first came."""
+    """Return the tables by file name.
+
+    A user's rows are oldest first, and a repeated item stands where it first came.
+    """
     firsts = first_positions(split.events.users, split.events.items)
     frames = {"train.csv": _frame(split.train.take(np.argsort(firsts)))}
     test = _frame(split.test.oldest_first())

@@ -1,1 +1,1 @@
-"""What the playlist cases share: the request, and the built-in libraries."""
+"""Playlist cases: the request, the user's catalogue, and the built-in libraries."""

@@ -2,35 +2,36 @@
 
 import logging
 import unicodedata
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
+import polars as pl
+
 from recoeval.cases.item_columns import UNUSED, USUAL_NAMES, CatalogColumns
-from recoeval.cases.items import (
-    Merger,
-    credited,
-    other_fields,
-    read_vectors,
-    signal_fields,
-    with_columns_named,
-    years_in,
-)
-from recoeval.io.tables.cells import encoded
+from recoeval.cases.items import Merger, other_fields, read_vectors, with_columns_named, years_in
+from recoeval.io.tables.cells import encoded, is_nested
 from recoeval.io.tables.ids import matched_to
 from recoeval.io.tables.reader import read_table
-from recoeval.io.tables.schema import Schema
+from recoeval.io.tables.schema import Schema, name_key
 from recoeval.io.tables.table import Table, announce, note_day_numbers
 from recoeval.model.corpus import Corpus, Field, Labels, Numbers, Tags, as_tags
+from recoeval.model.errors import InputError
 from recoeval.model.id_matching import lookalike_notes
 from recoeval.model.ids import Ids
 
-_log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
+_PLURALS = {"artists", "artistnames", "artistname(s)", "playlists", "playlistids"}
+_LARGEST_COUNT = 2**63
 
 
 @dataclass(frozen=True, eq=False)
 class Catalog:
-    """`playlists` has each track's playlists, and `columns` the source of each role."""
+    """A catalogue as read.
+
+    `playlists` has each track's playlists, and `columns` the source of each role.
+    """
 
     corpus: Corpus
     playlists: Tags | None
@@ -49,7 +50,7 @@ def read_catalog(path: Path, columns: CatalogColumns, seed_items: Sequence[str] 
         vectors, spent = read_vectors(table, chosen)
         vectors = merger.vectors(vectors) if vectors.any() else None
         sources["vector"] = [Path(name).name if name.endswith(".npy") else name for name in chosen]
-    by_row = {**other_fields(table, spent), **signal_fields(table)}
+    by_row = {**other_fields(table, spent), **_signal_fields(table)}
     fields = {name: merger.field(name, by_row[name]) for name in sorted(by_row)}
     titles = None
     if table.has("title"):
@@ -61,7 +62,7 @@ def read_catalog(path: Path, columns: CatalogColumns, seed_items: Sequence[str] 
     corpus = Corpus(ids, titles, fields=fields, vectors=vectors)
     playlists = None
     if table.has("playlist"):
-        playlists = merger.tags(as_tags(credited(table, "playlist")))
+        playlists = merger.tags(as_tags(_credited(table, "playlist")))
     if table.has("year") and isinstance(dated := by_row["year"], Numbers):
         table = note_day_numbers(table, "year", dated.values)
     observations = announce(table) + lookalike_notes(ids, "track ids")
@@ -95,6 +96,72 @@ def _read(path: Path, columns: CatalogColumns, seed_items: Sequence[str]) -> Tab
     return with_columns_named(table, finds_title=columns.title is None)
 
 
+def _signal_fields(table: Table) -> dict[str, Field]:
+    """Read the columns that playlist signals and rules use, with a value for each row."""
+    readers: dict[str, Callable[[], Field]] = {
+        "artist": lambda: _credited(table, "artist"),
+        "year": lambda: Numbers(table.years("year")),
+        "popularity": lambda: _bounded(table, "popularity", 100, "between 0 and 100"),
+        "plays": lambda: _bounded(_ungrouped(table, "plays"), "plays", _LARGEST_COUNT, "a count"),
+        "styles": lambda: table.tags("styles"),
+        "genres": lambda: table.tags("genres"),
+    }
+    return {role: read() for role, read in readers.items() if table.has(role)}
+
+
+def _ungrouped(table: Table, role: str) -> Table:
+    """Remove thousands separators. Counts are whole, so 1.200 and 1,200 both mean 1200."""
+    if table.raw(role).dtype != pl.String:
+        return table
+    text = table.strings(role)
+    numerals = text.filter(text.str.contains(r"\d"))
+    grouped = numerals.str.contains(r"^(0|[1-9]\d{0,2}([.,]\d{3})*)$").all()
+    if not grouped or numerals.str.contains(r"^\d+[.,]000$").all():
+        return table
+    plain = text.str.replace_all(r"[.,](\d{3})", "$1")
+    return replace(table, columns={**table.columns, table.name_of(role): plain})
+
+
+def _bounded(table: Table, role: str, highest: float, expected: str) -> Numbers:
+    values = table.numbers(role)
+    if len(odd := np.flatnonzero((values < 0) | (values > highest))):
+        raise InputError(
+            f"{role}: {values[odd[0]]:g} is not {expected}",
+            f"{table.place(int(odd[0]))}, column {table.name_of(role)}",
+            f"correct or empty the cell, or ignore the column with case.columns.{role}={UNUSED}",
+        )
+    return Numbers(values)
+
+
+def _holds_lists(table: Table, role: str) -> bool:
+    """Return whether the cells are plainly lists, since a single name may hold a comma too."""
+    if is_nested(table.raw(role)):
+        return True
+    text = table.strings(role).drop_nulls()
+    if (
+        len(text)
+        and text.str.contains(
+            r"""(?s)^(\[(\s*(['"\d]|np\.).*)?\]|array\(\[.*\)|\(['"].*['"],?\))$"""
+        ).all()
+    ):
+        return True
+    if name_key(table.name_of(role)) in _PLURALS:
+        return text.str.contains("[|;]").any()
+    return text.str.contains(r"\S\|\S").any() and not table.ids("id").is_duplicated().any()
+
+
+def _credited(table: Table, role: str) -> Labels | Tags:
+    """Read each row's artist or playlist, or several of them."""
+    if not _holds_lists(table, role):
+        return table.labels(role)
+    tags = table.tags(role)
+    if tags.rows.lengths.max() > 1:
+        return tags
+    codes = np.full(len(table), -1, np.int32)
+    codes[tags.rows.owners()] = tags.rows.codes
+    return Labels(codes, tags.names)
+
+
 def _merge_notes(table: Table, merger: Merger, tracks: int) -> list[str]:
     notes = []
     if tracks < len(table) and not table.has("playlist"):
@@ -104,12 +171,14 @@ def _merge_notes(table: Table, merger: Merger, tracks: int) -> list[str]:
             f"Rows with one id conflict on {name} for {count} of {tracks} tracks; "
             "the lowest value was kept."
         )
-        _log.warning("%s See id %r in %s.", notes[-1], table.ids("id")[rows[0]], table.place(*rows))
+        logger.warning(
+            "%s See id %r in %s.", notes[-1], table.ids("id")[rows[0]], table.place(*rows)
+        )
     return notes
 
 
 def _gap_notes(corpus: Corpus) -> list[str]:
-    """Said aloud, because a column under an unusual name would otherwise be ignored in silence."""
+    """Name the missing signals, or a column under an unusual name would be ignored silently."""
     notes = []
     signals = ("year", "popularity", "plays", "styles", "genres")
     absent = [name for name in signals if name not in corpus.fields]
@@ -140,5 +209,5 @@ def _lookalike_notes(columns: Mapping[str, Field | None]) -> list[str]:
                 f"{len(twins)} of {len(column.names)} {role} names differ from another only in "
                 "letter case or the like, and count as different."
             )
-            _log.warning("%s See %r and %r.", notes[-1], *twins[0])
+            logger.warning("%s See %r and %r.", notes[-1], *twins[0])
     return notes

@@ -1,6 +1,7 @@
-"""The libraries of the built-in playlist cases, after the MusicSeed project's evaluation fixtures.
+"""The libraries of `case=synthetic` and of the built-in playlist cases.
 
-Any change to their content needs a new `VERSION`.
+The built-in ones follow the MusicSeed project's evaluation fixtures. Any change to a library's
+content, or to what is drawn, needs a new `VERSION`.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -28,8 +29,8 @@ _GAPS = {"artist": 0.03, "year": 0.1, "popularity": 0.15, "plays": 0.4, "vector"
 
 
 @dataclass(frozen=True)
-class Track:
-    """A vector's remaining dimensions are zero."""
+class _Track:
+    """A track of a built-in library. Its vector is padded with zeros."""
 
     artist: int
     year: int | None = None
@@ -40,68 +41,6 @@ class Track:
     vector: Sequence[float] = ()
 
 
-def _dense() -> list[Track]:
-    """Six clusters, with every value present. The vectors are drawn by `_dense_vectors`."""
-    return [
-        Track(
-            artist=(number - 1) % 24 + 1,
-            year=1980 + number % 40,
-            popularity=number % 101,
-            plays=number % 17,
-            styles=(f"style-{(number - 1) % 6}", "shared"),
-            genres=(f"genre-{(number - 1) % 3}",),
-        )
-        for number in range(1, 121)
-    ]
-
-
-def _dense_vectors(size: int, seed: int) -> Vectors:
-    vectors = np.random.default_rng(seed).normal(0, 0.03, (size, _DIMENSIONS))
-    vectors[np.arange(size), np.arange(size) % 6] += 1
-    return vectors.astype(np.float32)
-
-
-def _sparse() -> list[Track]:
-    return [
-        Track(
-            number % 15,
-            plays=None if number % 4 else number,
-            vector=(1, number / 100) if 2 < number < 80 and number % 3 else (),
-        )
-        for number in range(1, 81)
-    ]
-
-
-def _two_eras() -> list[Track]:
-    old = [Track(number, year=1980, vector=(1, 0)) for number in range(1, 72)]
-    return old + [Track(number, year=2001, vector=(1, number / 100)) for number in range(72, 84)]
-
-
-def _bare() -> list[Track]:
-    return [Track(number) for number in range(1, 81)]
-
-
-def _one_style() -> list[Track]:
-    return [
-        Track(number, styles=("alternative", "art") if number in (1, 63) else ("alternative",))
-        for number in range(1, 64)
-    ]
-
-
-def _one_artist() -> list[Track]:
-    return [Track(1, vector=(1, 0))] * 20
-
-
-_LIBRARIES: Mapping[str, Callable[[], list[Track]]] = {
-    "dense": _dense,
-    "sparse": _sparse,
-    "two_eras": _two_eras,
-    "bare": _bare,
-    "one_style": _one_style,
-    "one_artist": _one_artist,
-}
-
-
 def built_in_library(name: str, seed: int) -> Corpus:
     library = _library(name)
     if name != "dense":
@@ -109,9 +48,38 @@ def built_in_library(name: str, seed: int) -> Corpus:
     return replace(library, vectors=_dense_vectors(len(library), seed))
 
 
+def generated_library(size: int, seed: int) -> Corpus:
+    """Draw a library whose tracks fall into scenes that share a sound, an era and tags."""
+    try:
+        return _generated_library(size, random_stream(seed, "synthetic library"))
+    except MemoryError:
+        raise InputError(
+            f"{size:,} tracks do not fit in memory", "case.tracks", "ask for fewer"
+        ) from None
+
+
+def generated_requests(tracks: int, requests: int, seeds_each: int, seed: int) -> Queries:
+    """Draw requests. A request's seeds come from one scene, where that is large enough."""
+    if seeds_each > tracks:
+        raise InputError(
+            f"{seeds_each} seeds cannot be drawn from {tracks} tracks",
+            "case.seeds_per_request",
+            "lower it, or raise case.tracks",
+        )
+    random = random_stream(seed, "synthetic requests")
+    rows = []
+    for _ in range(requests):
+        pool = range(random.integers(_SCENES), tracks, _SCENES)
+        if len(pool) < 2 * seeds_each:
+            pool = range(tracks)
+        drawn = np.sort(random.choice(len(pool), seeds_each, replace=False))
+        rows.append(pool.start + drawn * pool.step)
+    return Queries(_numbered(requests), seed_items=Ragged.from_rows(rows))
+
+
 @cache
 def _library(name: str) -> Corpus:
-    """The jobs of a sweep over seeds share it."""
+    """Build a library once, so that the jobs of a sweep over seeds share it."""
     tracks = _LIBRARIES[name]()
     vectors = np.zeros((len(tracks), _DIMENSIONS), np.float32)
     for row, track in zip(vectors, tracks, strict=True):
@@ -130,18 +98,66 @@ def _library(name: str) -> Corpus:
     )
 
 
-# A seeded library whose tracks fall into scenes that share a sound, an era and tags.
-#
-# Any change to what is drawn needs a new `VERSION`.
+def _dense() -> list[_Track]:
+    """Six clusters, with every value present. The vectors are drawn by `_dense_vectors`."""
+    return [
+        _Track(
+            artist=(number - 1) % 24 + 1,
+            year=1980 + number % 40,
+            popularity=number % 101,
+            plays=number % 17,
+            styles=(f"style-{(number - 1) % 6}", "shared"),
+            genres=(f"genre-{(number - 1) % 3}",),
+        )
+        for number in range(1, 121)
+    ]
 
 
-def generated_library(size: int, seed: int) -> Corpus:
-    try:
-        return _generated_library(size, random_stream(seed, "synthetic library"))
-    except MemoryError:
-        raise InputError(
-            f"{size:,} tracks do not fit in memory", "case.tracks", "ask for fewer"
-        ) from None
+def _dense_vectors(size: int, seed: int) -> Vectors:
+    vectors = np.random.default_rng(seed).normal(0, 0.03, (size, _DIMENSIONS))
+    vectors[np.arange(size), np.arange(size) % 6] += 1
+    return vectors.astype(np.float32)
+
+
+def _sparse() -> list[_Track]:
+    return [
+        _Track(
+            number % 15,
+            plays=None if number % 4 else number,
+            vector=(1, number / 100) if 2 < number < 80 and number % 3 else (),
+        )
+        for number in range(1, 81)
+    ]
+
+
+def _two_eras() -> list[_Track]:
+    old = [_Track(number, year=1980, vector=(1, 0)) for number in range(1, 72)]
+    return old + [_Track(number, year=2001, vector=(1, number / 100)) for number in range(72, 84)]
+
+
+def _bare() -> list[_Track]:
+    return [_Track(number) for number in range(1, 81)]
+
+
+def _one_style() -> list[_Track]:
+    return [
+        _Track(number, styles=("alternative", "art") if number in (1, 63) else ("alternative",))
+        for number in range(1, 64)
+    ]
+
+
+def _one_artist() -> list[_Track]:
+    return [_Track(1, vector=(1, 0))] * 20
+
+
+_LIBRARIES: Mapping[str, Callable[[], list[_Track]]] = {
+    "dense": _dense,
+    "sparse": _sparse,
+    "two_eras": _two_eras,
+    "bare": _bare,
+    "one_style": _one_style,
+    "one_artist": _one_artist,
+}
 
 
 def _generated_library(size: int, random: np.random.Generator) -> Corpus:
@@ -166,25 +182,6 @@ def _generated_library(size: int, random: np.random.Generator) -> Corpus:
     return Corpus(_numbered(size), fields=fields, vectors=vectors)
 
 
-def generated_requests(tracks: int, requests: int, seeds_each: int, seed: int) -> Queries:
-    """A request's seeds come from one scene where it is large enough."""
-    if seeds_each > tracks:
-        raise InputError(
-            f"{seeds_each} seeds cannot be drawn from {tracks} tracks",
-            "case.seeds_per_request",
-            "lower it, or raise case.tracks",
-        )
-    random = random_stream(seed, "synthetic requests")
-    rows = []
-    for _ in range(requests):
-        pool = range(random.integers(_SCENES), tracks, _SCENES)
-        if len(pool) < 2 * seeds_each:
-            pool = range(tracks)
-        drawn = np.sort(random.choice(len(pool), seeds_each, replace=False))
-        rows.append(pool.start + drawn * pool.step)
-    return Queries(_numbered(requests), seed_items=Ragged.from_rows(rows))
-
-
 def _numbered(count: int) -> Ids:
     return Ids(map(str, range(1, count + 1)))
 
@@ -205,7 +202,7 @@ def _vectors(size: int, random: np.random.Generator) -> Vectors:
 def _tags(
     kind: str, count: int, chances: tuple[float, ...], scenes: Ints, random: np.random.Generator
 ) -> Tags:
-    """A track has up to one tag for each chance, most often one near its scene's own."""
+    """Draw up to one tag a track for each chance, most often one near its scene's own."""
     shape = (len(scenes), len(chances))
     spread = count // _SCENES + 2
     drawn = (scenes[:, None] * count // _SCENES + random.geometric(1 / spread, shape)) % count

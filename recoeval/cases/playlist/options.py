@@ -26,10 +26,9 @@ from recoeval.model.settings import LocalPath, Texts
 Count = Annotated[int, Field(gt=0, lt=2**31)]
 
 
-# The user's own catalogue under the playlist rules.
-
-
 class CatalogCaseSettings(PlaylistCaseSettings):
+    """`case=catalog`: the user's own catalogue under the playlist rules."""
+
     path: LocalPath
     columns: CatalogColumns
     seed_items: Texts | None = None
@@ -64,10 +63,9 @@ class CatalogCaseSettings(PlaylistCaseSettings):
         return replace(request, constraints=rules)
 
 
-# A built-in playlist case: one request on a small, versioned library.
-
-
 class PlaylistFixtureCaseSettings(PlaylistCaseSettings):
+    """A built-in playlist case: one request on a small, versioned library."""
+
     library: Literal["dense", "sparse", "two_eras", "bare", "one_style", "one_artist"]
     seed_items: Texts
 
@@ -79,10 +77,9 @@ class PlaylistFixtureCaseSettings(PlaylistCaseSettings):
         return self.library == "dense"
 
 
-# A generated playlist library of any size.
-
-
 class SyntheticCaseSettings(PlaylistCaseSettings):
+    """`case=synthetic`: a generated playlist library of any size."""
+
     tracks: Count
     requests: Count
     seeds_per_request: Count

@@ -1,4 +1,4 @@
-"""A playlist request's controls, and the case that they are put to."""
+"""The settings of a playlist request, and the queries made from seed tracks or from playlists."""
 
 import hashlib
 from collections.abc import Sequence
@@ -124,15 +124,11 @@ def one_request(corpus: Corpus, seed_items: Sequence[str]) -> Case:
     return playlist_case(corpus, Queries(Ids(["request"]), seed_items=rows))
 
 
-def _some(ids: Sequence[str]) -> str:
-    return ", ".join(map(repr, ids[:_SHOWN_IDS])) + (", ..." if len(ids) > _SHOWN_IDS else "")
-
-
-# Each playlist becomes a request: half of its tracks are seeds, and the rest are hidden.
-
-
 def halved_playlists(corpus: Corpus, playlists: Tags, seed: int, origin: str) -> Case:
-    """`playlists` has each track's playlists. The odd track of a playlist is a seed."""
+    """Make a request of each playlist: half of its tracks are seeds, and the rest are hidden.
+
+    `playlists` has each track's playlists. The odd track of a playlist is a seed.
+    """
     members = Ragged.from_pairs(len(playlists.names), playlists.rows.codes, playlists.rows.owners())
     usable = np.flatnonzero(members.lengths > 1)
     if not len(usable):
@@ -159,8 +155,12 @@ def halved_playlists(corpus: Corpus, playlists: Tags, seed: int, origin: str) ->
     )
 
 
+def _some(ids: Sequence[str]) -> str:
+    return ", ".join(map(repr, ids[:_SHOWN_IDS])) + (", ..." if len(ids) > _SHOWN_IDS else "")
+
+
 def _keys(ids: Ids, salt: str) -> NDArray[np.uint64]:
-    """From the ids alone, so that a change to one playlist does not redraw the others."""
+    """Hash each id alone, so that a change to one playlist does not redraw the others."""
     digests = (hashlib.sha256(f"{salt}/{name}".encode()).digest()[:8] for name in ids)
     return np.frombuffer(b"".join(digests), "<u8")
 

@@ -91,7 +91,7 @@ def read_case(path: Path, corpus_path: Path | None) -> Case:
 def _pooled(
     questions: Sequence[Question], passages: list[Document], path: Path, observations: list[str]
 ) -> list[Document]:
-    """The documents that came with the questions."""
+    """Return the documents that came with the questions."""
     if passages:
         return distinct(passages) if all(one.id for one in passages) else named(passages)
     if contexts := [titled("", text, q.place) for q in questions for text in q.contexts.texts]:
@@ -134,7 +134,10 @@ def _origins(questions: Sequence[Question]) -> list[str]:
 def _quote_measures(
     questions: Sequence[Question], quotes: Sequence[tuple[Quote, ...]], observations: list[str]
 ) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """The first and last defaults. Quote recall leads where it speaks for every question."""
+    """Return the default measures to list first and last.
+
+    Quote recall leads if it covers every question.
+    """
     within, others = f"quote_recall@{_BUDGET}w", ("quote_recall@1", "quote_recall@5")
     too_long = sum(word_count(" ".join(one.parts)) > _BUDGET for own in quotes for one in own)
     if too_long:
@@ -153,7 +156,7 @@ def _columns(questions: Sequence[Question]) -> str:
 
 
 def _distinct(questions: Sequence[Question], observations: list[str]) -> list[Question]:
-    """A table may give a question once for each of its documents or answers."""
+    """Merge rows of one question, which a table may repeat for each document or answer."""
     by_id: dict[str, Question] = {}
     twins = 0
     for question in questions:

@@ -77,7 +77,7 @@ def _file(folder: Path, stem: str, setting: str = "") -> Path:
 
 
 def _read_qrels(path: Path) -> tuple[Ids, Ids, Ragged, Sequence[str]]:
-    """A file just as BEIR publishes it is read without polars, whose import takes longer."""
+    """Read the qrels. A file as BEIR publishes it is read without polars, which loads slowly."""
     if plain := _PLAIN_QRELS.fullmatch(read_bytes(path)):
         cells = plain[1].decode().split()
         asked, named = cells[0::3], cells[1::3]
@@ -112,7 +112,10 @@ def _query_texts(path: Path, queries: Ids, qrels: Path) -> tuple[str, ...]:
 
 
 def _absent_documents(absent: Ids, judged: int, known: Ids, qrels: Path) -> str:
-    """Published sets have a few, so they count as misses instead of stopping the run."""
+    """Note judged documents that the corpus lacks.
+
+    Published sets have a few, so they count as misses and do not stop the run.
+    """
     cause = explain_mismatch(absent, known)
     are = "is" if len(absent) == 1 else "are"
     remark = f"{len(absent):,} of {judged:,} judged documents {are} not in the corpus"

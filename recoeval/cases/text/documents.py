@@ -23,7 +23,7 @@ from recoeval.model.ids import Ids, tie_order
 
 logger = logging.getLogger(__name__)
 
-DOCUMENTS = Schema(
+_DOCUMENTS = Schema(
     "corpus",
     {
         "text": (
@@ -36,7 +36,7 @@ DOCUMENTS = Schema(
     required=("text",),
 )
 # As a table of lines or a mapping from ids, a corpus always has its ids.
-_KEYED = replace(DOCUMENTS, required=("id", "text"), layouts=(("id", "text"),), text="text")
+_KEYED = replace(_DOCUMENTS, required=("id", "text"), layouts=(("id", "text"),), text="text")
 
 TEXT_SUFFIXES = (".md", ".markdown", ".mdx", ".txt", ".text", ".rst")
 SUFFIXES = (*TEXT_SUFFIXES, *RICH_SUFFIXES)
@@ -56,20 +56,34 @@ class Document:
     fields: Mapping[str, Any] = field(default_factory=dict)
 
 
+def read_corpus(
+    path: Path, questions: Path, wanted: Sequence[str] = ()
+) -> tuple[list[Document], list[str]]:
+    """Read a folder, a table of documents, or one document. `wanted` are the judged ids."""
+    if path.is_dir():
+        return read_folder(path, questions)
+    if path.suffix.lower() in (*RICH_SUFFIXES, ".md", ".markdown"):
+        return _read_files([path], path.parent)
+    return read_documents(path, wanted)
+
+
 def read_documents(path: Path, wanted: Sequence[str] = ()) -> tuple[list[Document], list[str]]:
-    """Distinct documents in tie order, and observations. `wanted` are the ids that are judged."""
+    """Read a file as distinct documents in tie order, with observations.
+
+    `wanted` are the judged ids.
+    """
     values = json_in(path)
     if values is not None and len(values) == 1 and _is_sentences_by_title(values[0][1]):
         pairs = pairs_of(values[0][1])
         return named(titled(title, text, f"{path}, entry {title!r}") for title, text in pairs), []
     if values and isinstance(first := values[0][1], dict) and _is_one_document(first):
-        records = records_from(values, DOCUMENTS)
+        records = records_from(values, _DOCUMENTS)
     else:
         try:
             records = table_records(path, _KEYED)
         except InputError as error:
             try:
-                records = table_records(path, DOCUMENTS)
+                records = table_records(path, _DOCUMENTS)
             except InputError:
                 raise error from None
     records, notes = _on_wanted_ids(records, set(wanted), path)
@@ -79,27 +93,87 @@ def read_documents(path: Path, wanted: Sequence[str] = ()) -> tuple[list[Documen
     return distinct(documents), notes
 
 
+def corpus_of(documents: Sequence[Document], origin: Path) -> tuple[Corpus, list[str]]:
+    """Return a corpus and observations. `documents` must be distinct and in tie order."""
+    empty = [document for document in documents if not document.text]
+    if len(empty) == len(documents):
+        raise InputError("every document is empty", str(origin), "check what wrote the corpus")
+    # An id that is a title was not chosen by anyone, and "Red Hat" is not "Red hat".
+    given = (document.id for document in documents if document.id != document.title)
+    observations = lookalike_notes(given, "document ids")
+    if empty:
+        have = "has" if len(empty) == 1 else "have"
+        observations.append(f"{len(empty):,} of {len(documents):,} documents {have} no text.")
+        shown = "; ".join(f"{document.id!r} ({document.place})" for document in empty[:3])
+        logger.warning("%s Fill in or remove each empty document: %s", observations[-1], shown)
+    corpus = Corpus(
+        Ids(document.id for document in documents),
+        tuple(document.title for document in documents),
+        tuple(document.text for document in documents),
+        _fields(documents),
+    )
+    return corpus, observations
+
+
+def titled(title: Any, text: Any, place: str) -> Document:
+    """Make a passage without an id. Its text may be a list of sentences."""
+    if isinstance(text, list):
+        text = " ".join(filter(None, (text_of(part, "sentence", place) for part in text)))
+    return Document("", text_of(title, "title", place), text_of(text, "text", place), place)
+
+
+def named(documents: Iterable[Document]) -> list[Document]:
+    """Use titles as ids. A repeated title gets a hash of the text, so order plays no part."""
+    unique = {(document.title, document.text): document for document in documents}
+    repeats = Counter(title for title, _ in unique)
+    return distinct(
+        replace(document, id=title if title and repeats[title] == 1 else hashed_id(title, text))
+        for (title, text), document in unique.items()
+    )
+
+
+def hashed_id(prefix: str, text: str) -> str:
+    return f"{prefix}#{hashlib.sha256(text.encode()).hexdigest()[:12]}"
+
+
+def distinct(documents: Iterable[Document]) -> list[Document]:
+    """Return each document once, in tie order, and refuse two different ones with one id."""
+    by_id: dict[str, Document] = {}
+    for document in documents:
+        if not document.id:
+            raise InputError("the document has no id", document.place, "give it one")
+        first = by_id.setdefault(document.id, document)
+        if first is not document and replace(document, place=first.place) != first:
+            raise InputError(
+                f"two different documents have the id {document.id!r}",
+                f"{first.place} and {document.place}",
+                "give each its own id",
+            )
+    found = list(by_id.values())
+    return [found[at] for at in tie_order(list(by_id)).tolist()]
+
+
 def _on_wanted_ids(
     records: list[FileRecord], wanted: set[str], path: Path
 ) -> tuple[list[FileRecord], list[str]]:
-    """Of several columns that could be the id, takes the one that holds the judged ids."""
+    """Of several columns that could be the id, take the one that holds the judged ids."""
     if not records or not wanted:
         return records, []
     first = records[0]
-    at = DOCUMENTS.match(first.columns).get("id")
+    at = _DOCUMENTS.match(first.columns).get("id")
     own = "title" if at is None else first.columns[at]
     keys = {own: "id" if "id" in first.values else "title"}
     for name, value in first.values.items():
         is_candidate = (
-            DOCUMENTS.is_usual("id", name) or is_id_name(name) or "id" not in first.values
+            _DOCUMENTS.is_usual("id", name) or is_id_name(name) or "id" not in first.values
         )
-        if name not in DOCUMENTS.roles and is_candidate and isinstance(value, str | int | float):
+        if name not in _DOCUMENTS.roles and is_candidate and isinstance(value, str | int | float):
             keys[name] = name
     if len(keys) == 1:
         return records, []
     columns = {name: [_plain_id(record, key) for record in records] for name, key in keys.items()}
     matches = [
-        Match(name, count, count / len(wanted), name == own or DOCUMENTS.is_usual("id", name))
+        Match(name, count, count / len(wanted), name == own or _DOCUMENTS.is_usual("id", name))
         for name, ids in columns.items()
         if name == own or (ids != columns[own] and all(ids) and len(set(ids)) == len(ids))
         for count in [len(wanted.intersection(ids))]
@@ -122,8 +196,8 @@ def _plain_id(record: FileRecord, key: str) -> str:
 
 
 def _is_sentences_by_title(value: Any) -> bool:
-    """HotpotQA's corpus."""
-    if not isinstance(value, dict) or not value or DOCUMENTS.fits(list(value)[:3]):
+    """Recognise the form of HotpotQA's corpus."""
+    if not isinstance(value, dict) or not value or _DOCUMENTS.fits(list(value)[:3]):
         return False
     return all(
         isinstance(text, list) and all(isinstance(part, str) for part in text)
@@ -132,12 +206,12 @@ def _is_sentences_by_title(value: Any) -> bool:
 
 
 def _is_one_document(value: dict[str, Any]) -> bool:
-    at = DOCUMENTS.match(list(value)).get("text")
+    at = _DOCUMENTS.match(list(value)).get("text")
     return at is not None and not isinstance(list(value.values())[at], dict | list)
 
 
 def _document(record: FileRecord) -> Document:
-    others = {key: value for key, value in record.values.items() if key not in DOCUMENTS.roles}
+    others = {key: value for key, value in record.values.items() if key not in _DOCUMENTS.roles}
     if isinstance(metadata := others.get("metadata"), Mapping):
         del others["metadata"]
         others = {**metadata, **others}
@@ -145,67 +219,8 @@ def _document(record: FileRecord) -> Document:
     return Document(name, title, text, record.place, others)
 
 
-def titled(title: Any, text: Any, place: str) -> Document:
-    """A passage without an id. Its text may be a list of sentences."""
-    if isinstance(text, list):
-        text = " ".join(filter(None, (text_of(part, "sentence", place) for part in text)))
-    return Document("", text_of(title, "title", place), text_of(text, "text", place), place)
-
-
-def named(documents: Iterable[Document]) -> list[Document]:
-    """The title is the id. Where it repeats, a hash of the text follows, so order plays no part."""
-    unique = {(document.title, document.text): document for document in documents}
-    repeats = Counter(title for title, _ in unique)
-    return distinct(
-        replace(document, id=title if title and repeats[title] == 1 else hashed_id(title, text))
-        for (title, text), document in unique.items()
-    )
-
-
-def hashed_id(prefix: str, text: str) -> str:
-    return f"{prefix}#{hashlib.sha256(text.encode()).hexdigest()[:12]}"
-
-
-def distinct(documents: Iterable[Document]) -> list[Document]:
-    by_id: dict[str, Document] = {}
-    for document in documents:
-        if not document.id:
-            raise InputError("the document has no id", document.place, "give it one")
-        first = by_id.setdefault(document.id, document)
-        if first is not document and replace(document, place=first.place) != first:
-            raise InputError(
-                f"two different documents have the id {document.id!r}",
-                f"{first.place} and {document.place}",
-                "give each its own id",
-            )
-    found = list(by_id.values())
-    return [found[at] for at in tie_order(list(by_id)).tolist()]
-
-
-def corpus_of(documents: Sequence[Document], origin: Path) -> tuple[Corpus, list[str]]:
-    """With observations. `documents` are distinct and in tie order."""
-    empty = [document for document in documents if not document.text]
-    if len(empty) == len(documents):
-        raise InputError("every document is empty", str(origin), "check what wrote the corpus")
-    # An id that is a title was not chosen by anyone, and "Red Hat" is not "Red hat".
-    given = (document.id for document in documents if document.id != document.title)
-    observations = lookalike_notes(given, "document ids")
-    if empty:
-        have = "has" if len(empty) == 1 else "have"
-        observations.append(f"{len(empty):,} of {len(documents):,} documents {have} no text.")
-        shown = "; ".join(f"{document.id!r} ({document.place})" for document in empty[:3])
-        logger.warning("%s Fill in or remove each empty document: %s", observations[-1], shown)
-    corpus = Corpus(
-        Ids(document.id for document in documents),
-        tuple(document.title for document in documents),
-        tuple(document.text for document in documents),
-        _fields(documents),
-    )
-    return corpus, observations
-
-
 def _fields(documents: Sequence[Document]) -> dict[str, Field]:
-    """Further columns, which constraints may name."""
+    """Read the further columns, which constraints may name."""
     if not any(document.fields for document in documents):
         return {}
     from recoeval.io.tables.reader import read_table
@@ -216,22 +231,11 @@ def _fields(documents: Sequence[Document]) -> dict[str, Field]:
     return {name: column for name, column in columns.items() if column is not None}
 
 
-# A folder of documents. A file's id is its path inside the folder.
-
-
-def read_corpus(
-    path: Path, questions: Path, wanted: Sequence[str] = ()
-) -> tuple[list[Document], list[str]]:
-    """A folder, a table of documents, or one document alone. `wanted` are the judged ids."""
-    if path.is_dir():
-        return read_folder(path, questions)
-    if path.suffix.lower() in (*RICH_SUFFIXES, ".md", ".markdown"):
-        return _read_files([path], path.parent)
-    return read_documents(path, wanted)
-
-
 def read_folder(folder: Path, questions: Path) -> tuple[list[Document], list[str]]:
-    """With observations. The file of questions and the summaries of runs are no documents."""
+    """Read a folder, except the file of questions and the summaries of runs.
+
+    A file's id is its path inside the folder.
+    """
     files = [file for file in _visible_files(folder) if file.resolve() != questions.resolve()]
     return _read_files([file for file in files if not _is_summary_of_a_run(file)], folder)
 
@@ -242,7 +246,7 @@ def _is_summary_of_a_run(file: Path) -> bool:
 
 
 def _read_files(files: Sequence[Path], folder: Path) -> tuple[list[Document], list[str]]:
-    """An HTML, PDF or Word file that cannot be read is named and left out."""
+    """Read files as documents. An unreadable HTML, PDF or Word file is named and left out."""
     documents, left_out, partly_scanned = [], [], []
     for file in files:
         if (suffix := file.suffix.lower()) in TEXT_SUFFIXES:
@@ -265,13 +269,13 @@ def _read_files(files: Sequence[Path], folder: Path) -> tuple[list[Document], li
     if not documents:
         raise _nothing_read(folder, left_out)
     return distinct(documents), [
-        *_named(left_out, "could not be read, and the corpus lacks {them}."),
-        *_named(partly_scanned, "had pages that are pictures, which were not read."),
+        *_file_notes(left_out, "could not be read, and the corpus lacks {them}."),
+        *_file_notes(partly_scanned, "had pages that are pictures, which were not read."),
     ]
 
 
 def _is_byproduct(file: Path) -> bool:
-    """Word's lock on an open file, or a frame that a browser saved beside its page."""
+    """Recognise Word's lock on an open file, or a frame that a browser saved beside its page."""
     page = file.parent.name.removesuffix("_files")
     is_frame = page != file.parent.name and (file.parent.parent / f"{page}.html").exists()
     return file.name.startswith("~$") or (is_frame and "htm" in file.suffix.lower())
@@ -285,8 +289,8 @@ def _nothing_read(folder: Path, left_out: Sequence[InputError]) -> InputError:
     return InputError("the folder holds no document", str(folder), fix)
 
 
-def _named(problems: Sequence[InputError], remark: str) -> list[str]:
-    """The log names the files, and the observation, which may be posted, counts them."""
+def _file_notes(problems: Sequence[InputError], remark: str) -> list[str]:
+    """Log the files' names, and return only a count, since an observation may be posted."""
     if not problems:
         return []
     files, them = ("files", "them") if problems[1:] else ("file", "it")

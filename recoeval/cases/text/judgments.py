@@ -43,9 +43,6 @@ _FEW_BYTES = 50_000
 _SCANS_PER_INDEX = 50
 
 
-# Finds the texts that contain a string, in a time that barely depends on the size of all texts.
-
-
 class Substrings:
     """Exact search in texts, which scans them until an index is the cheaper way.
 
@@ -63,7 +60,7 @@ class Substrings:
         self._indexes: dict[int, NDArray[np.uint64]] = {}
 
     def holding(self, string: str, among: Sequence[int] | None = None) -> list[int]:
-        """The numbers of the texts that contain it, in rising order or in that of `among`."""
+        """Return the numbers of the texts that contain it, rising or in the order of `among`."""
         wanted, starts = string.encode(), self._starts
         size = starts[-1] if among is None else sum(starts[n + 1] - starts[n] for n in among)
         width = next((width for width in _WIDTHS if width <= len(wanted)), None)
@@ -105,11 +102,11 @@ class Substrings:
         return index
 
 
-# Finds the documents that a judgment names.
-
-
 class Finder:
-    """Looking for the id that was meant is slow, so `explains` can turn that off."""
+    """Finds the documents that a judgment names.
+
+    Looking for the id that was meant is slow, so `explains` can turn that off.
+    """
 
     def __init__(self, documents: Sequence[Document]) -> None:
         self.explains = True
@@ -132,7 +129,7 @@ class Finder:
         )
 
     def excerpt(self, text: str, among: Sequence[int] | None = None) -> tuple[list[int], Quote]:
-        """The documents that hold it, if any.
+        """Return the documents that hold an excerpt, if any, and the quote that they hold.
 
         Another tool read the files in its own way, so page numbers or front matter may be in it.
         """
@@ -189,7 +186,7 @@ class Finder:
         raise InputError(f"{cause}, which is not in the corpus", question.place, fix)
 
     def _code(self, name: str) -> int | None:
-        """A file may also be named as Windows spells its path, or without its suffix."""
+        """Find a document by id. A file may also be named by a Windows path, or with no suffix."""
         if name in self._by_id:
             return self._by_id[name]
         path = unicodedata.normalize("NFC", name).replace("\\", "/").removeprefix("./")
@@ -199,7 +196,7 @@ class Finder:
         return None
 
     def _passage(self, passage: Document, question: Question) -> list[int]:
-        """Titles repeat, so the text decides between passages that share one."""
+        """Find a passage. Titles repeat, so the text decides between passages that share one."""
         same = self._by_content.get((passage.title, passage.text))
         if not same and passage.text:
             same = self._by_text.get(plain(passage.text), [])
@@ -223,7 +220,7 @@ class Finder:
 
     @cached_property
     def _plain_texts(self) -> Substrings:
-        """A plain quote has no space, so it cannot span two forms of a document."""
+        """An index of the texts. A plain quote has no space, so it cannot span two forms."""
         forms = (plain_forms(f"{one.title}\n{one.text}") for one in self.documents)
         return Substrings(" ".join(dict.fromkeys(own)) for own in forms)
 
@@ -247,7 +244,7 @@ class Finder:
 
 
 def with_relevant(questions: list[Question], finder: Finder) -> list[Question]:
-    """Where no column of ours says what is relevant, another column may.
+    """Take the relevant documents from sources or contexts, where no column names any.
 
     A `source` may also say where a question came from, and another tool's ids may be those of its
     own chunks, so both must name some document.
@@ -273,7 +270,10 @@ def with_relevant(questions: list[Question], finder: Finder) -> list[Question]:
 def graded(
     questions: Sequence[Question], finder: Finder, observations: list[str], *, is_pooled: bool
 ) -> tuple[Ragged, list[tuple[Quote, ...]]]:
-    """In a corpus that `is_pooled` from the questions, a context is a document and no quote."""
+    """Return each question's grades by document, and its quotes.
+
+    In a corpus that `is_pooled` from the questions, a context is a document and no quote.
+    """
     rows: list[dict[int, float]] = []
     quotes: list[tuple[Quote, ...]] = []
     errors: dict[tuple[str, str], InputError] = {}
@@ -329,7 +329,7 @@ def _quotes(
 
 
 def _raise_any(errors: Sequence[InputError]) -> None:
-    """Counts them all, and shows the first few."""
+    """Raise one error that counts all problems and shows the first few, if there are any."""
     if len(errors) == 1:
         raise errors[0]
     if errors:
@@ -350,7 +350,7 @@ def _check(document: Document, question: Question, earlier: float | None, grade:
 
 
 def _parts(cell: str) -> list[str]:
-    """A table's cell may hold several ids."""
+    """Split a table's cell that holds several ids."""
     if isinstance(members := printed_list(cell), list) and members != [cell]:
         return [text_of(member, "relevant id", cell) for member in members]
     separator = next((mark for mark in "|;,\n" if mark in cell), None)

@@ -6,8 +6,7 @@ from typing import Literal
 
 from recoeval.model.case import Case, Request
 from recoeval.model.components import CaseSettings
-from recoeval.model.settings import LocalPath, Text, Texts
-from recoeval.model.settings import Settings as Keys
+from recoeval.model.settings import LocalPath, Settings, Text, Texts
 
 # Any edit to the data needs a new version.
 VERSION = 1
@@ -18,10 +17,9 @@ _ORIGIN = (
 )
 
 
-# The user's questions over the user's documents.
-
-
 class QaCaseSettings(CaseSettings):
+    """`case=qa`: the user's questions over the user's documents."""
+
     path: LocalPath
     corpus: LocalPath | None = None
 
@@ -36,10 +34,9 @@ class QaCaseSettings(CaseSettings):
         return set(SLICED_BY)
 
 
-# A frozen set of questions about a fictional island. A language model wrote all of it.
-
-
 class GoldenQaCaseSettings(CaseSettings):
+    """`case=golden_qa`: frozen questions about a fictional island, all model-written."""
+
     def load(self, seed: int) -> Case:
         from recoeval.cases.text.assembly import read_case
 
@@ -47,10 +44,9 @@ class GoldenQaCaseSettings(CaseSettings):
         return replace(case, version=VERSION, observations=(_ORIGIN, *case.observations))
 
 
-# A folder in BEIR's layout: corpus.jsonl, queries.jsonl and qrels/<subset>.tsv.
-
-
 class BeirCaseSettings(CaseSettings):
+    """`case=beir`: a folder with corpus.jsonl, queries.jsonl and qrels/<subset>.tsv."""
+
     path: LocalPath
     subset: Text
     keep_self_matches: bool = False
@@ -64,15 +60,12 @@ class BeirCaseSettings(CaseSettings):
         return replace(super().request(data), keeps_self_matches=self.keep_self_matches)
 
     def default_name(self) -> str | None:
-        """Each subset has baselines of its own."""
+        """Name the case by its folder and subset, so that each subset has its own baselines."""
         name = self.path.resolve().name if self.path.name in ("", "..") else self.path.name
         return name if self.subset == "test" else f"{name}-{self.subset}"
 
 
-# What a running system was asked, retrieved and answered.
-
-
-class Columns(Keys):
+class Columns(Settings):
     id: Text | None = None
     question: Text | None = None
     contexts: Text | None = None
@@ -83,6 +76,8 @@ class Columns(Keys):
 
 
 class TracesCaseSettings(CaseSettings):
+    """`case=traces`: what a running system was asked, retrieved and answered."""
+
     path: LocalPath
     columns: Columns
     slice_by: Texts | None
@@ -98,5 +93,5 @@ class TracesCaseSettings(CaseSettings):
         return set(case.query_columns) if self.slice_by is None else set()
 
     def default_name(self) -> str | None:
-        """Each day's file has another name, and all of them share one baseline."""
+        """Take no name from the file, so that each day's file shares one baseline."""
         return None

@@ -1,4 +1,4 @@
-"""Questions as they stand in a file: our own form, a published set's, or another tool's."""
+"""Reads questions in our own form, a published set's, or that of Ragas, DeepEval or LlamaIndex."""
 
 import math
 import re
@@ -31,7 +31,7 @@ SLICED_BY = (
     "synthesizer_name",
     "evolution_type",
 )
-QUESTIONS = Schema(
+_QUESTIONS = Schema(
     "questions",
     {
         "question": ("question", "query", "query_text", "user_input", "text", "input"),
@@ -95,10 +95,11 @@ class Contexts:
 
 @dataclass(frozen=True)
 class Question:
-    """`relevant` is None where nothing was judged. `passages` came with the question.
+    """A question as it stands in its file.
 
-    `sources` come from a column such as `source`, which may or may not name documents. `further`
-    has its plain values by column, any of which may relate it to other questions.
+    `relevant` is None where nothing was judged. `passages` came with the question. `sources` come
+    from a column such as `source`, which may or may not name documents. `further` has its plain
+    values by column, any of which may relate it to other questions.
     """
 
     id: str
@@ -117,55 +118,28 @@ class Question:
 
 
 def read_questions(path: Path) -> tuple[list[Question], list[Document]]:
-    """With every passage in the file, also those that no question is about."""
+    """Return the questions and every passage in the file, even those that none is about."""
     values = json_in(path)
     values, passages = unwrapped(values or [], path)
     first = values[0][1] if values else None
     if values and isinstance(first, dict) and len(values) == 1 and _is_squad(first):
         flat, passages = _squad(first["data"], path)
-        records = records_from(flat, QUESTIONS)
+        records = records_from(flat, _QUESTIONS)
     elif values and isinstance(first, dict) and _is_one_question(first):
-        records = records_from(values, QUESTIONS)
+        records = records_from(values, _QUESTIONS)
     else:
         try:
-            records = table_records(path, replace(QUESTIONS, required=("id", "question")))
+            records = table_records(path, replace(_QUESTIONS, required=("id", "question")))
         except InputError:
-            records = table_records(path, QUESTIONS)
+            records = table_records(path, _QUESTIONS)
     if not records:
         raise InputError("the file holds no question", str(path), "check what wrote it")
     questions = [_question(record) for record in records]
     return questions, passages or [own for question in questions for own in question.passages]
 
 
-def _with_contexts(question: Question, record: FileRecord) -> Question:
-    """Adds what Ragas, DeepEval and LlamaIndex save. Our own columns come first."""
-    values, columns = record.values, set(map(name_key, record.columns))
-    is_deepeval = {"input", "expectedoutput"} <= columns or {"input", "actualoutput"} <= columns
-    # `contexts` beside an answer are what a system retrieved, and say nothing of what is right.
-    is_result = "contexts" in values and not columns.isdisjoint({"answer", "response"})
-    roles = ["reference_contexts", *["contexts"] * (not is_result)]
-    cell = unpacked(values.get("context"))
-    is_list = isinstance(cell, list) and all(isinstance(entry, str) for entry in cell)
-    roles += ["context"] * (is_deepeval or is_list)
-    role = next((role for role in roles if role in values), "")
-    found = contexts_in(record, role, is_joined=is_deepeval)
-    ids = [text_of(one, "id", record.place) for one in record.entries("reference_context_ids")]
-    question = replace(
-        question,
-        contexts=Contexts(tuple(ids), tuple(text for _, text in found if text)),
-        origin=origin if isinstance(origin := values.get("origin"), str) else "",
-    )
-    has_own_labels = question.relevant is not None or ("source" in values and not role)
-    is_answer_recorded = is_result and not columns.isdisjoint({"groundtruth", "groundtruths"})
-    if is_answer_recorded and "answer" in columns and not has_own_labels:
-        return replace(question, answers=_answers(record, "ground_truth", "expected_output"))
-    if not question.answers and (is_deepeval or not has_own_labels):
-        return replace(question, answers=_answers(record, "expected_output"))
-    return question
-
-
 def _is_one_question(value: dict[str, Any]) -> bool:
-    at = QUESTIONS.match(list(value)).get("question")
+    at = _QUESTIONS.match(list(value)).get("question")
     return at is not None and not isinstance(list(value.values())[at], dict | list)
 
 
@@ -177,7 +151,7 @@ def _is_squad(value: dict[str, Any]) -> bool:
 
 
 def _squad(articles: list[Any], path: Path) -> tuple[list[tuple[str, Any]], list[Document]]:
-    """One flat record for each question, and the paragraphs."""
+    """Return one flat record for each of SQuAD's questions, and the paragraphs."""
     flat, passages = [], []
     for number, article in enumerate(articles, 1):
         place = f"{path}, article {number}"
@@ -229,6 +203,33 @@ def _question(record: FileRecord) -> Question:
     return replace(question, unanswerable=question.unanswerable or is_marked)
 
 
+def _with_contexts(question: Question, record: FileRecord) -> Question:
+    """Add what Ragas, DeepEval and LlamaIndex save. Our own columns take precedence."""
+    values, columns = record.values, set(map(name_key, record.columns))
+    is_deepeval = {"input", "expectedoutput"} <= columns or {"input", "actualoutput"} <= columns
+    # `contexts` beside an answer are what a system retrieved, and say nothing of what is right.
+    is_result = "contexts" in values and not columns.isdisjoint({"answer", "response"})
+    roles = ["reference_contexts", *["contexts"] * (not is_result)]
+    cell = unpacked(values.get("context"))
+    is_list = isinstance(cell, list) and all(isinstance(entry, str) for entry in cell)
+    roles += ["context"] * (is_deepeval or is_list)
+    role = next((role for role in roles if role in values), "")
+    found = contexts_in(record, role, is_joined=is_deepeval)
+    ids = [text_of(one, "id", record.place) for one in record.entries("reference_context_ids")]
+    question = replace(
+        question,
+        contexts=Contexts(tuple(ids), tuple(text for _, text in found if text)),
+        origin=origin if isinstance(origin := values.get("origin"), str) else "",
+    )
+    has_own_labels = question.relevant is not None or ("source" in values and not role)
+    is_answer_recorded = is_result and not columns.isdisjoint({"groundtruth", "groundtruths"})
+    if is_answer_recorded and "answer" in columns and not has_own_labels:
+        return replace(question, answers=_answers(record, "ground_truth", "expected_output"))
+    if not question.answers and (is_deepeval or not has_own_labels):
+        return replace(question, answers=_answers(record, "expected_output"))
+    return question
+
+
 def _malformed(form: str, error: Exception, place: str) -> InputError:
     cause = f"{error} is missing" if isinstance(error, KeyError) else "a value has another shape"
     return InputError(f"this looks like {form}, but {cause}", place, f"follow {form}'s layout")
@@ -265,7 +266,7 @@ def _with_passages(question: Question, record: FileRecord) -> Question:
 
 
 def _supporting_sentences(pairs: list[Any], marked: list[Any]) -> dict[str, tuple[str, ...]]:
-    """HotpotQA's facts by title. A few of its marks lie beyond the paragraph."""
+    """Return HotpotQA's facts by title. A few of its marks lie beyond the paragraph."""
     wanted = {(title, at) for title, at in marked if isinstance(at, int)}
     return {
         str(title).strip(): tuple(str(s) for at, s in enumerate(text) if (title, at) in wanted)
@@ -275,7 +276,7 @@ def _supporting_sentences(pairs: list[Any], marked: list[Any]) -> dict[str, tupl
 
 
 def _answer_sentence(context: str, answers: Any) -> tuple[str, ...]:
-    """The sentence in which SQuAD marks the first answer. The answer alone may be one word."""
+    """Return the sentence in which SQuAD marks the first answer, which alone may be one word."""
     answers = unpacked(answers)
     first = answers[0] if isinstance(answers, list) and answers else answers
     if not isinstance(first, Mapping):
@@ -293,7 +294,7 @@ def _answer_sentence(context: str, answers: Any) -> tuple[str, ...]:
 
 
 def _pairs(value: Any, second: str) -> list[Any]:
-    """`[[title, x], ...]`, or the same as two columns."""
+    """Read `[[title, x], ...]`, or the same as two columns."""
     if isinstance(value := unpacked(value), Mapping):
         return list(zip(value["title"], value[second], strict=True))
     return list(value or ())
@@ -332,11 +333,8 @@ def _grade(value: Any, place: str) -> float:
     return float(value)
 
 
-# The shapes in which Ragas, DeepEval and LlamaIndex save their test sets and results.
-
-
 def unwrapped(values: Rows, path: Path) -> tuple[Rows, list[Document]]:
-    """One flat object for each question, and the documents that the file holds beside them."""
+    """Flatten another tool's file to one object a question, and return its documents too."""
     whole = values[0][1] if len(values) == 1 and isinstance(values[0][1], dict) else {}
     if isinstance(whole.get("queries"), dict) and whole.keys() & {"relevant_docs", "responses"}:
         return _keyed_by_query(whole, path)
@@ -352,7 +350,7 @@ def _flat(row: Any) -> Any:
 
 
 def _keyed_by_query(whole: dict[str, Any], path: Path) -> tuple[Rows, list[Document]]:
-    """LlamaIndex's EmbeddingQAFinetuneDataset and QueryResponseDataset."""
+    """Read LlamaIndex's EmbeddingQAFinetuneDataset or QueryResponseDataset."""
     corpus, relevant, responses = parts = [
         whole.get(key) or {} for key in ("corpus", "relevant_docs", "responses")
     ]
@@ -380,7 +378,7 @@ def _keyed_by_query(whole: dict[str, Any], path: Path) -> tuple[Rows, list[Docum
 
 
 def contexts_in(record: FileRecord, role: str, *, is_joined: bool = False) -> list[tuple[str, str]]:
-    """The id, if any, and the text of each context. `is_joined`: by `|`, as DeepEval saves them."""
+    """Return each context's id, if any, and text. `is_joined` splits at `|`, for DeepEval."""
     value = unpacked(record.values.get(role))
     if is_joined and isinstance(value, str):
         has_table = re.search(r"(?m)^\s*\|.*\||-\s*\|\s*:?-", value)
@@ -392,7 +390,7 @@ def contexts_in(record: FileRecord, role: str, *, is_joined: bool = False) -> li
 
 
 def _context(entry: Any, place: str) -> tuple[str, str]:
-    """A string, or an object such as a LangChain document or a LlamaIndex node."""
+    """Read a string, or an object such as a LangChain document or a LlamaIndex node."""
     if not isinstance(entry, Mapping):
         return "", text_of(entry, "context", place)
     entry = entry["node"] if isinstance(entry.get("node"), Mapping) else entry

@@ -14,7 +14,10 @@ from recoeval.model.errors import InputError
 
 @dataclass(frozen=True)
 class FileRecord:
-    """`values` are by role, where a key has one. `columns` are the names as written."""
+    """One row or object of a file.
+
+    `values` are by role, where a key has one, and `columns` are the names as written.
+    """
 
     values: Mapping[str, Any]
     place: str
@@ -24,7 +27,7 @@ class FileRecord:
         return text_of(self.values.get(role), role, self.place)
 
     def entries(self, role: str) -> list[Any]:
-        """A list, a list written into a cell, or one value alone."""
+        """Read a list, a list written into a cell, or one value alone."""
         value = unpacked(self.values.get(role))
         if value is None or value == "":
             return []
@@ -52,7 +55,7 @@ def text_of(value: Any, what: str, place: str) -> str:
 
 
 def unpacked(cell: Any) -> Any:
-    """A list or an object that a table holds as text, as JSON, Python or NumPy print it."""
+    """Parse a cell that holds a list or an object, as JSON, Python or NumPy print it."""
     # An answer may be "(1, 2)" or "c(1)".
     if not isinstance(cell, str) or not cell.strip().startswith(("[", "{", "('", '("', "array(")):
         return cell
@@ -68,7 +71,7 @@ def unpacked(cell: Any) -> Any:
 
 
 def json_in(path: Path) -> list[tuple[str, Any]] | None:
-    """Each line's value, or each entry of one list, with its place. None for another format."""
+    """Return each JSON line or list entry with its place, or None for another format."""
     if not path.is_file():
         return None
     data = read_bytes(path)

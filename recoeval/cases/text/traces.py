@@ -1,4 +1,7 @@
-"""Traces as a case: the questions and their labels, and apart from them what was answered."""
+"""Reads traces as a case, under the column names that Ragas, DeepEval and LlamaIndex use.
+
+The questions and their labels are kept apart from what was answered.
+"""
 
 import logging
 import math
@@ -37,8 +40,8 @@ _PERSONAL = re.compile(r"(user|customer|client|account|session|author|person)(na
 _NO_LABEL = re.compile(r"^[-+\d\s.,:/]+$|^\d{4}-\d\d-\d\d|@")
 
 _TIMES = ("latency", "duration", "elapsed", "response_time", "execution_time")
-MILLISECONDS = tuple(f"{name}_{unit}" for name in _TIMES for unit in ("ms", "millis"))
-SECONDS = (
+_MILLISECONDS = tuple(f"{name}_{unit}" for name in _TIMES for unit in ("ms", "millis"))
+_SECONDS = (
     *(f"{name}_{unit}" for name in _TIMES for unit in ("s", "sec", "seconds")),
     "completion_time",
 )
@@ -64,7 +67,7 @@ _TRACES = Schema(
         "reference_context_ids": ("reference_context_ids", "relevant", "relevant_ids"),
         "unanswerable": (),
         "abstained": (),
-        "latency": (*MILLISECONDS, *SECONDS, *_TIMES),
+        "latency": (*_MILLISECONDS, *_SECONDS, *_TIMES),
         "cost": ("cost_usd", "total_cost", "total_cost_usd", "cost", "token_cost"),
     },
     required=("question", "answer"),
@@ -74,12 +77,12 @@ _NESTED = ("metadata", "additional_metadata")
 _MISSING = ("", "nan", "na", "n/a", "null", "none")
 
 
-# Traces as they stand in a file, under the names that Ragas, DeepEval and LlamaIndex use.
-
-
 @dataclass(frozen=True)
 class Trace:
-    """`contexts` have an id, which may be empty, and a text. `further` has the other columns."""
+    """One recorded call.
+
+    `contexts` have an id, which may be empty, and a text. `further` has the other columns.
+    """
 
     id: str
     question: str
@@ -97,6 +100,8 @@ class Trace:
 
 @dataclass(frozen=True, eq=False)
 class _Responses:
+    """The recorded answers, which are replayed as a run."""
+
     by_id: Mapping[str, Trace]
     milliseconds: float
 
@@ -117,16 +122,10 @@ class _Responses:
         )
 
 
-def _evidence(trace: Trace) -> dict[str, Any]:
-    passages = [{"id": name or None, "text": text} for name, text in trace.contexts]
-    said = {} if trace.abstained is None else {"abstained": trace.abstained}
-    return {"passages": passages, **said}
-
-
 def read_traces(
     path: Path, columns: Mapping[str, str], slice_by: Sequence[str] | None, unit: str | None
 ) -> Case:
-    traces, roles = read_rows(path, columns)
+    traces, roles = _read_rows(path, columns)
     observations = [
         f"{lacking:,} of {len(traces):,} traces have no {role}, so {outcome}."
         for role, outcome in (
@@ -163,6 +162,12 @@ def read_traces(
     )
 
 
+def _evidence(trace: Trace) -> dict[str, Any]:
+    passages = [{"id": name or None, "text": text} for name, text in trace.contexts]
+    said = {} if trace.abstained is None else {"abstained": trace.abstained}
+    return {"passages": passages, **said}
+
+
 def _judgments(traces: Sequence[Trace]) -> Judgments:
     judged = Ids.in_tie_order(name for trace in traces for name in trace.relevant)
     rows = [sorted(judged.find(set(trace.relevant)).tolist()) for trace in traces]
@@ -181,9 +186,9 @@ def _judgments(traces: Sequence[Trace]) -> Judgments:
 def _milliseconds(
     traces: Sequence[Trace], column: str, unit: str | None, observations: list[str]
 ) -> float:
-    """How many make one unit of the latencies."""
-    known = dict.fromkeys(map(name_key, MILLISECONDS), "ms")
-    known |= dict.fromkeys(map(name_key, SECONDS), "s")
+    """Return the number of milliseconds in one unit of the latencies."""
+    known = dict.fromkeys(map(name_key, _MILLISECONDS), "ms")
+    known |= dict.fromkeys(map(name_key, _SECONDS), "s")
     suffix = re.search(r"[\W_](ms|s)\)?$", column)
     unit = unit or known.get(name_key(column)) or (suffix[1] if suffix else None)
     timed = sorted(trace.latency for trace in traces if not np.isnan(trace.latency))
@@ -220,7 +225,10 @@ def _slices(
 
 
 def _by_label(labels: Sequence[str | None]) -> dict[str, list[int]]:
-    """Spellings that differ only in case or encoding go under the most common one."""
+    """Group rows by label.
+
+    Spellings that differ only in case or encoding go under the most common one.
+    """
     rows = defaultdict(list)
     for row, label in enumerate(labels):
         if label is not None:
@@ -236,8 +244,8 @@ def _holds_labels(column: str, members: Mapping[str, list[int]]) -> bool:
     return not is_personal and are_labels and len(members) <= _MOST_LABELS
 
 
-def read_rows(path: Path, columns: Mapping[str, str]) -> tuple[list[Trace], dict[str, str]]:
-    """With the name of the column that serves each role."""
+def _read_rows(path: Path, columns: Mapping[str, str]) -> tuple[list[Trace], dict[str, str]]:
+    """Return the traces, and the name of the column that serves each role."""
     schema = replace(_TRACES, chosen=columns)
     values, _ = unwrapped(json_in(path) or [], path)
     if values and isinstance(first := values[0][1], dict) and not _is_by_column(first):
@@ -300,7 +308,7 @@ def _texts(record: FileRecord, role: str) -> list[str]:
 
 
 def _amount(record: FileRecord, role: str) -> float:
-    """NaN where there is none."""
+    """Read a latency or a cost, which is NaN where there is none."""
     text = record.text(role)
     if text.lower() in _MISSING:
         return math.nan
@@ -319,7 +327,10 @@ def _amount(record: FileRecord, role: str) -> float:
 
 
 def _distinct(rows: list[tuple[str, Trace]]) -> list[Trace]:
-    """People ask the same question again, so only an id of the file's own marks a repeated row."""
+    """Drop rows that repeat an id of the file's own.
+
+    Rows without an id are all kept, since people ask the same question again.
+    """
     by_id: dict[str, tuple[str, Trace]] = {}
     asked: Counter[str] = Counter()
     for place, trace in rows:
