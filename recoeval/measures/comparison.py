@@ -1,4 +1,4 @@
-"""Two systems on the same queries: overall, on each slice, and the queries that lost most."""
+"""Compares two systems overall and on each slice: paired on the same queries, or unpaired."""
 
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -26,12 +26,12 @@ from recoeval.stats.differences import (
 MIN_SLICE = 20
 WORST_QUERIES = 10
 
-SliceSamples = Mapping[str, Mapping[str, tuple[int, float, float]]]
+_SliceSamples = Mapping[str, Mapping[str, tuple[int, float, float]]]
 
 
 @dataclass(frozen=True, eq=False)
 class Side:
-    """`items` is None where the lists cannot be compared."""
+    """One system's means and per-query values. `items` is None where lists cannot be compared."""
 
     means: Mapping[str, float | None]
     values: Mapping[str, Floats]
@@ -71,7 +71,7 @@ class Pair:
         return pair._at(np.flatnonzero(~np.isnan(pair.differences)))
 
     def on(self, rows: Ints) -> "Pair":
-        """`rows` are in ascending order."""
+        """Restrict the pair to `rows`, which are in ascending order."""
         at = np.searchsorted(self.rows, rows)
         at = at[at < len(self.rows)]
         return self._at(at[self.rows[at] == rows[: len(at)]])
@@ -97,14 +97,14 @@ class Pair:
         return old, new
 
     def identity(self, sign: int) -> Hashable:
-        """Equal for tests that are one test, as recall and precision are with one relevant item."""
+        """Return a key that equivalent tests share, such as recall and precision with one item."""
         paired, gains = self.paired, sign * self.differences
         t = sign * paired.mean / paired.cautious.error if paired.cautious.value > 1e-24 else 0
         moved = (hash(self.rows[side].tobytes()) for side in (gains > 0, gains < 0))
         return paired.size, *moved, round(t, 6)
 
 
-class Testable(Protocol):
+class _Testable(Protocol):
     @property
     def paired(self) -> Paired: ...
 
@@ -112,13 +112,34 @@ class Testable(Protocol):
 
 
 @dataclass(frozen=True, eq=False)
-class Test:
-    """`leads` puts it among the tests that share the first half of alpha."""
+class _Test:
+    """One hypothesis test. Those that `leads` marks share the first half of alpha."""
 
     change: Change
-    pair: Testable
+    pair: _Testable
     sign: int
     leads: bool
+
+
+@dataclass(frozen=True)
+class _Samples:
+    """One measure's values on two different sets of queries."""
+
+    before: Sample
+    after: Sample
+    paired: Unpaired
+
+    @classmethod
+    def of(cls, before: Sample, values: Floats, clusters: Ints | None) -> "_Samples":
+        after, clustering = Sample.of(values), Clustering.of(values, clusters)
+        return cls(before, after, Unpaired.between_samples(before, after, clustering))
+
+    def identity(self, sign: int) -> Hashable:
+        return self.before, self.after, sign
+
+    def described(self, change: Change, alpha: float) -> Change:
+        old, new, interval = self.before.size, self.after.size, self.paired.interval(alpha)
+        return replace(change, queries=new, queries_before=old, interval=interval)
 
 
 def compare_sides(
@@ -132,7 +153,7 @@ def compare_sides(
 ) -> Comparison:
     """Compares the measures in `signs` (+1 where higher is better), and tests those in `tested`."""
     measures: dict[str, Change] = {}
-    tests: dict[tuple[str, str | None], Test] = {}
+    tests: dict[tuple[str, str | None], _Test] = {}
     large = {label: rows for label, rows in questions.slices.items() if len(rows) >= MIN_SLICE}
     for name, sign in signs.items():
         old, new = (side.mean(name, questions.weights.get(name)) for side in (before, after))
@@ -143,14 +164,14 @@ def compare_sides(
         measures[name] = _with_spread(measures[name], pair, sign, alpha)
         if name not in tested:
             continue
-        tests[name, None] = Test(measures[name], pair, sign, primary in (None, name))
+        tests[name, None] = _Test(measures[name], pair, sign, primary in (None, name))
         for label in sorted(large):
             if len((part := pair.on(large[label])).rows) >= MIN_SLICE:
                 change = replace(change_of(*part.means()), slice=label, measure=name)
-                tests[name, label] = Test(
+                tests[name, label] = _Test(
                     _with_spread(change, part, sign, alpha), part, sign, False
                 )
-    changes, count = corrected(list(tests.values()), alpha)
+    changes, count = _corrected(list(tests.values()), alpha)
     by_key = dict(zip(tests, changes, strict=True))
     overall = {name: test for (name, label), test in tests.items() if label is None}
     fallen = {
@@ -164,6 +185,65 @@ def compare_sides(
         _churn(before.items, after.items),
         _worst_queries(questions.ids, overall, fallen),
     )
+
+
+def compare_samples(
+    before: Side,
+    after: Side,
+    questions: Questions,
+    signs: Mapping[str, int],
+    tested: Sequence[str],
+    alpha: float,
+    primary: str | None,
+    old_slices: _SliceSamples,
+) -> Comparison:
+    """Compare two systems, or two days, on different queries. `questions` are those of `after`.
+
+    A ratio of sums cannot be tested without the old weights, so its means are compared alone.
+    """
+    measures: dict[str, Change] = {}
+    tests: dict[tuple[str, str | None], _Test] = {}
+    clusters = questions.clusters
+    for name, sign in signs.items():
+        is_plain = name in before.values and name in after.values and name not in questions.weights
+        old, new = (s.mean(name, None) if is_plain else s.means[name] for s in (before, after))
+        measures[name] = change_of(old, new)
+        if old is None or new is None or not is_plain:
+            continue
+        values = _values(after, name)
+        whole = _Samples.of(Sample.of(_values(before, name)), values, clusters)
+        measures[name] = whole.described(measures[name], alpha)
+        if name not in tested:
+            continue
+        tests[name, None] = _Test(measures[name], whole, sign, primary in (None, name))
+        for label, rows in sorted(questions.slices.items()):
+            stored = old_slices.get(label, {}).get(name)
+            if stored is not None and np.count_nonzero(~np.isnan(values[rows])) >= MIN_SLICE:
+                own = None if clusters is None else clusters[rows]
+                part = _Samples.of(Sample(*stored), values[rows], own)
+                change = change_of(part.before.mean, part.after.mean)
+                change = part.described(replace(change, slice=label, measure=name), alpha)
+                tests[name, label] = _Test(change, part, sign, False)
+    changes, count = _corrected(list(tests.values()), alpha)
+    overall = {name: c for (name, label), c in zip(tests, changes, strict=True) if label is None}
+    slices = tuple(change for change in changes if change.slice)
+    return Comparison(measures | overall, slices, count, alpha, None, ())
+
+
+def slice_samples(
+    side: Side, questions: Questions
+) -> dict[str, dict[str, tuple[int, float, float]]]:
+    """Summarise each slice that is large enough to be tested, for a later unpaired comparison."""
+    values = {name: _values(side, name) for name in side.values if name not in questions.weights}
+    return {
+        label: {
+            name: (sample.size, sample.mean, sample.variance)
+            for name in sorted(values)
+            if (sample := Sample.of(values[name][rows])).size >= MIN_SLICE
+        }
+        for label, rows in sorted(questions.slices.items())
+        if len(rows) >= MIN_SLICE
+    }
 
 
 def change_of(before: float | None, after: float | None) -> Change:
@@ -185,15 +265,15 @@ def _with_spread(change: Change, pair: Pair, sign: int, alpha: float) -> Change:
     )
 
 
-def corrected(tests: Sequence[Test], alpha: float) -> tuple[list[Change], int]:
-    """Each change with its corrected p values, and the number of distinct tests.
+def _corrected(tests: Sequence[_Test], alpha: float) -> tuple[list[Change], int]:
+    """Return each change with its Holm-corrected p values, and the number of distinct tests.
 
     A test in which nothing moved cannot raise an alarm, so it takes no share of alpha.
     """
     keys = [
         test.pair.identity(test.sign) if test.pair.paired.is_testable else None for test in tests
     ]
-    distinct: dict[Hashable, Test] = {}
+    distinct: dict[Hashable, _Test] = {}
     for key, test in zip(keys, tests, strict=True):
         if key is not None and (key not in distinct or test.leads):
             distinct[key] = test
@@ -233,18 +313,18 @@ def _churn(before: IdRows | None, after: IdRows | None) -> Churn | None:
 
 
 def _worst_queries(
-    query_ids: list[str], tests: Mapping[str, Test], fallen: Collection[str]
+    query_ids: list[str], tests: Mapping[str, _Test], fallen: Collection[str]
 ) -> tuple[QueryChange, ...]:
-    """By the first measure on which any query lost: a `fallen` one if any, then the primary."""
+    """Return the queries that lost most on one measure: a `fallen` one, or else the primary."""
     for name in sorted(tests, key=lambda name: (name not in fallen, not tests[name].leads)):
         test = tests[name]
         assert isinstance(test.pair, Pair)
-        if worst := queries_that_lost_most(query_ids, name, test.pair, test.sign):
+        if worst := _queries_that_lost_most(query_ids, name, test.pair, test.sign):
             return worst
     return ()
 
 
-def queries_that_lost_most(
+def _queries_that_lost_most(
     query_ids: list[str], name: str, pair: Pair, sign: int
 ) -> tuple[QueryChange, ...]:
     gains = sign * pair.differences
@@ -257,86 +337,5 @@ def queries_that_lost_most(
     )
 
 
-# Two systems, or two days, on different queries: overall and on each slice.
-
-
-@dataclass(frozen=True)
-class _Samples:
-    before: Sample
-    after: Sample
-    paired: Unpaired
-
-    @classmethod
-    def of(cls, before: Sample, values: Floats, clusters: Ints | None) -> "_Samples":
-        after, clustering = Sample.of(values), Clustering.of(values, clusters)
-        return cls(before, after, Unpaired.between_samples(before, after, clustering))
-
-    def identity(self, sign: int) -> Hashable:
-        return self.before, self.after, sign
-
-    def described(self, change: Change, alpha: float) -> Change:
-        old, new, interval = self.before.size, self.after.size, self.paired.interval(alpha)
-        return replace(change, queries=new, queries_before=old, interval=interval)
-
-
 def _values(side: Side, name: str) -> Floats:
     return mean_over_runs(side.runs(name))
-
-
-def slice_samples(
-    side: Side, questions: Questions
-) -> dict[str, dict[str, tuple[int, float, float]]]:
-    """What a later comparison needs of each slice that is large enough to be tested."""
-    values = {name: _values(side, name) for name in side.values if name not in questions.weights}
-    return {
-        label: {
-            name: (sample.size, sample.mean, sample.variance)
-            for name in sorted(values)
-            if (sample := Sample.of(values[name][rows])).size >= MIN_SLICE
-        }
-        for label, rows in sorted(questions.slices.items())
-        if len(rows) >= MIN_SLICE
-    }
-
-
-def compare_samples(
-    before: Side,
-    after: Side,
-    questions: Questions,
-    signs: Mapping[str, int],
-    tested: Sequence[str],
-    alpha: float,
-    primary: str | None,
-    old_slices: SliceSamples,
-) -> Comparison:
-    """As `compare_sides`. `questions` are those of `after`.
-
-    A ratio of sums cannot be tested without the old weights, so its means are compared alone.
-    """
-    measures: dict[str, Change] = {}
-    tests: dict[tuple[str, str | None], Test] = {}
-    clusters = questions.clusters
-    for name, sign in signs.items():
-        is_plain = name in before.values and name in after.values and name not in questions.weights
-        old, new = (s.mean(name, None) if is_plain else s.means[name] for s in (before, after))
-        measures[name] = change_of(old, new)
-        if old is None or new is None or not is_plain:
-            continue
-        values = _values(after, name)
-        whole = _Samples.of(Sample.of(_values(before, name)), values, clusters)
-        measures[name] = whole.described(measures[name], alpha)
-        if name not in tested:
-            continue
-        tests[name, None] = Test(measures[name], whole, sign, primary in (None, name))
-        for label, rows in sorted(questions.slices.items()):
-            stored = old_slices.get(label, {}).get(name)
-            if stored is not None and np.count_nonzero(~np.isnan(values[rows])) >= MIN_SLICE:
-                own = None if clusters is None else clusters[rows]
-                part = _Samples.of(Sample(*stored), values[rows], own)
-                change = change_of(part.before.mean, part.after.mean)
-                change = part.described(replace(change, slice=label, measure=name), alpha)
-                tests[name, label] = Test(change, part, sign, False)
-    changes, count = corrected(list(tests.values()), alpha)
-    overall = {name: c for (name, label), c in zip(tests, changes, strict=True) if label is None}
-    slices = tuple(change for change in changes if change.slice)
-    return Comparison(measures | overall, slices, count, alpha, None, ())

@@ -1,4 +1,4 @@
-"""What a run says for each query, and the contexts that it had to say it from."""
+"""Reads a run's answers, citations and context passages, and says which queries a judge grades."""
 
 import re
 from collections.abc import Mapping
@@ -19,7 +19,7 @@ _BRACKETED = re.compile(r"\s*\[([^\[\]]+)\]")
 
 @dataclass(frozen=True)
 class Passage:
-    """`id` names the document that the text came from, where the system said which."""
+    """A context passage. `id` names its document, where the system said which."""
 
     id: str | None
     text: str
@@ -40,7 +40,7 @@ def _contexts(case: Case, run: Run, row: int) -> list[Passage]:
 
 
 def _passage(case: Case, entry: Any) -> Passage:
-    """An object with `id` and `text`, or one of the two alone."""
+    """Read an evidence entry: an object with `id` and `text`, or one of the two alone."""
     name = _named(entry)
     text = entry.get("text") if isinstance(entry, Mapping) else None
     if isinstance(text, str):
@@ -59,7 +59,7 @@ def _document(case: Case, code: int) -> Passage:
 
 
 def citations_of(run: Run, row: int) -> list[str | None] | None:
-    """None where the response has no `citations`, and for an entry that names nothing."""
+    """Return the cited ids, or None without `citations`. An entry that names nothing is None."""
     given = _evidence(run, row).get("citations")
     return None if given is None else list(dict.fromkeys(map(_named, _listed(given))))
 
@@ -74,7 +74,7 @@ def answer_of(run: Run, row: int) -> str:
 
 
 def has_abstained(run: Run, row: int) -> bool:
-    """A failed or missing response is not an abstention."""
+    """Whether the system declined to answer. A failed or missing response is no abstention."""
     if row in run.errors:
         return False
     if isinstance(declared := _evidence(run, row).get("abstained"), bool):
@@ -84,7 +84,7 @@ def has_abstained(run: Run, row: int) -> bool:
 
 
 def writes_answers(run: Run) -> bool:
-    """False for a system that only ranks, whose answers are not measured at all."""
+    """Whether the system answers at all. One that only ranks gets no answer measures."""
     has_text = any(text is not None for text in run.texts or ())
     has_text |= run.is_recorded
     return has_text or any("abstained" in (evidence or {}) for evidence in run.evidence or ())
@@ -106,7 +106,7 @@ def rows_to_score(aspect: str, case: Case) -> list[int]:
 
 
 def rows_to_grade(aspect: str, case: Case, run: Run) -> list[int]:
-    """The queries that need a judge. The others that are scored get 0, whatever it says."""
+    """Return the queries that need a judge. The other scored ones get the worst value."""
     contexts = contexts_of(case, run)
     return [
         row

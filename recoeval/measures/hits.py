@@ -1,4 +1,4 @@
-"""Where the judged items stand in a run. Ranking measures need no more of it than that."""
+"""Finds the ranks of a run's judged items, which is all that the ranking measures need."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -54,7 +54,7 @@ class Hits:
         return running
 
 
-def judged_positions(case: Case, run: Run) -> Ints:
+def _judged_positions(case: Case, run: Run) -> Ints:
     """For each judgment, the position of its item in `run.lists`, or -1."""
     grades, lists = case.judgments.grades, run.lists
     assert grades is not None
@@ -68,14 +68,14 @@ def judged_positions(case: Case, run: Run) -> Ints:
 
 
 def returned_positions(scoring: Scoring) -> Ints:
-    return judged_positions(scoring.case, scoring.run)
+    return _judged_positions(scoring.case, scoring.run)
 
 
 def candidate_positions(scoring: Scoring) -> Ints:
     assert scoring.candidates is not None
     if scoring.candidates.lists is scoring.run.lists:
         return scoring.once(returned_positions)
-    return judged_positions(scoring.case, scoring.candidates)
+    return _judged_positions(scoring.case, scoring.candidates)
 
 
 def find_hits(scoring: Scoring) -> Hits:

@@ -1,4 +1,7 @@
-"""Hard rules, checked on every system's response as it was returned."""
+"""Checks the hard rules on each response, and finds the stage that lost each relevant item.
+
+The rules are written apart from the systems' own filter, so that they can check it.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable
@@ -39,7 +42,7 @@ INVARIANTS = {
 # These have a count only where there is such a rule.
 _WITH_A_RULE = ("not_included", "user_mismatch")
 _BROKEN = {Range: "range", Exclusion: "excluded", Inclusion: "not_included"}
-EXAMPLES_EACH = 10
+_EXAMPLES_EACH = 10
 _NONE: Ints = np.empty(0, np.int64)
 _BLOCK_ENTRIES = 1 << 19
 
@@ -48,9 +51,10 @@ STAGES = ("not_eligible", "not_retrieved", "dropped_by_constraint", "ranked_too_
 
 @dataclass(frozen=True)
 class Violations:
-    """A count is None where the response gives no way to check it.
+    """The broken rules of a run.
 
-    `positions` has each rule's offending entries of the run's lists.
+    A count is None where the response gives no way to check it. `positions` has each rule's
+    offending entries of the run's lists.
     """
 
     counts: dict[str, int | None]
@@ -58,11 +62,29 @@ class Violations:
     positions: dict[str, Ints]
 
 
+@dataclass(frozen=True, eq=False)
+class Losses:
+    """The relevant items that each list found and missed, in the judgments' codes.
+
+    `stages` has an index into STAGES for each miss. A query on which the system failed has its
+    `relevant` items, and no miss.
+    """
+
+    relevant: Ragged
+    found: Ragged
+    missed: Ragged
+    stages: Ints
+
+    def counts(self) -> dict[str, int]:
+        totals = np.bincount(self.stages, minlength=len(STAGES)).tolist()
+        return dict(zip(STAGES, totals, strict=True))
+
+
 def check_invariants(case: Case, run: Run) -> Violations:
     lists = run.lists
     found = {name: _NONE for name in INVARIANTS if name not in _WITH_A_RULE}
     found["duplicates"] = _duplicates(lists)
-    if (seed_items := forbidden_seed_items(case)) is not None:
+    if (seed_items := _forbidden_seed_items(case)) is not None:
         is_seen = seed_items.locate(lists.owners(), lists.codes) >= 0
         if (history := case.queries.history) is not None and len(history.events.extra_ids):
             # A history in the test period can hold items that the corpus lacks.
@@ -91,7 +113,7 @@ def check_invariants(case: Case, run: Run) -> Violations:
     examples = [
         {"invariant": name, "query": query, "item": item}
         for name, positions in found.items()
-        if len(shown := positions[:EXAMPLES_EACH])
+        if len(shown := positions[:_EXAMPLES_EACH])
         for query, item in zip(
             case.queries.ids.take(lists.owners_of(shown)),
             decode(lists.codes[shown], case.item_ids, run.extra_ids),
@@ -114,180 +136,6 @@ def violations_by_row(
             for row, item in zip(run.lists.owners_of(kept).tolist(), items, strict=True):
                 by_row.setdefault(row, []).append((name, item))
     return by_row
-
-
-def _duplicates(lists: Ragged) -> Ints:
-    """In blocks of queries, so that checking a large run takes little memory."""
-    step = max(1, _BLOCK_ENTRIES * len(lists) // max(1, len(lists.codes)))
-    repeats = [_NONE]
-    for start in range(0, len(lists), step):
-        block = lists.block(start, start + step)
-        if _has_repeats(block):
-            keys = (block.owners().astype(np.int64) << 32) | block.codes
-            repeats.append(lists.offsets[start] + _beyond_the_first(keys, 1))
-    return np.concatenate(repeats)
-
-
-def _has_repeats(block: Ragged) -> bool:
-    if len(block.codes) and (block.lengths == block.lengths[0]).all():
-        # Lists of one length, as most are, sort several times faster one by one.
-        ordered = np.sort(block.codes.reshape(len(block), -1))
-    else:
-        ordered = np.sort((block.owners().astype(np.int64) << 32) | block.codes)
-    return bool((ordered[..., 1:] == ordered[..., :-1]).any())
-
-
-def _against_corpus(case: Case, corpus: Corpus, lists: Ragged) -> dict[str, Ints]:
-    known = np.flatnonzero(lists.codes < len(corpus))
-    items = lists.codes[known]
-    broken: dict[str, Mask] = defaultdict(lambda: np.zeros(len(items), bool))
-    for rule in case.request.constraints:
-        if isinstance(rule, GroupCap):
-            members, groups = groups_of(corpus, rule.field, items)
-            keys = (lists.owners_of(known[members]).astype(np.int64) << 32) | groups
-            broken["group_cap"][members[_beyond_the_first(keys, rule.max_per_value)]] = True
-        elif isinstance(rule, UserMatch):
-            broken["user_mismatch"] |= mismatches(case, rule, lists.owners_of(known), items)
-        else:
-            broken[_BROKEN[type(rule)]] |= breaks(corpus, rule, items)
-    return {name: known[mask] for name, mask in broken.items()}
-
-
-def _unknown(case: Case, run: Run) -> Ints:
-    """A log's items outside training are kept from systems, but they do exist.
-
-    They have no fields, so they cannot pass where there are constraints.
-    """
-    outside = np.flatnonzero(run.lists.codes >= len(case.item_ids))
-    if case.interactions is None or case.request.constraints or not len(outside):
-        return outside
-    is_in_log = run.extra_ids.codes_in(case.judgments.extra_ids) >= 0
-    return outside[~is_in_log[run.lists.codes[outside] - len(case.item_ids)]]
-
-
-def _beyond_the_first(keys: Ints, allowed: int) -> Ints:
-    """The positions at which a key stands for more than the `allowed`-th time."""
-    order = np.argsort(keys, kind="stable")
-    ordered = keys[order]
-    earlier = np.arange(len(keys)) - np.searchsorted(ordered, ordered)
-    return np.sort(order[earlier >= allowed])
-
-
-# Which items a request allows. Written apart from the systems' filter, which it checks.
-
-
-def breaks(corpus: Corpus, rule: ItemRule, items: Ints) -> Mask:
-    if isinstance(rule, Inclusion):
-        return ~breaks(corpus, Exclusion(rule.field, rule.include), items)
-    column = corpus.column(rule.field)
-    if isinstance(rule, Range):
-        assert isinstance(column, Numbers)
-        low = -np.inf if rule.min is None else rule.min
-        high = np.inf if rule.max is None else rule.max
-        return ~((column.values[items] >= low) & (column.values[items] <= high))
-    if isinstance(column, Numbers):
-        return np.isin(column.values[items], [as_number(value) for value in rule.exclude])
-    unwanted = {value.casefold() for value in rule.exclude}
-    forbidden = [code for code, name in enumerate(column.names) if name.casefold() in unwanted]
-    if isinstance(column, Labels):
-        return np.isin(column.codes[items], forbidden)
-    tags = column.rows.take(items)
-    return np.bincount(tags.owners()[np.isin(tags.codes, forbidden)], minlength=len(items)) > 0
-
-
-def mismatches(case: Case, rule: UserMatch, rows: Ints, items: Ints) -> Mask:
-    """For each (query row, item): they share no value, as where either has none."""
-    assert case.corpus is not None
-    column = case.corpus.column(rule.field)
-    ours, theirs = as_tags(column), as_tags(case.queries.user_fields[rule.match_user])
-    plain: Callable[[str], object] = as_number if isinstance(column, Numbers) else str.casefold
-    numbers = {plain(name): number for number, name in enumerate(ours.names)}
-    of_items, of_users = (
-        np.array([numbers.get(plain(name), -1) for name in side.names], np.int64)
-        for side in (ours, theirs)
-    )
-    wanted = Ragged(theirs.rows.offsets, of_users[theirs.rows.codes])
-    offered = ours.rows.take(items)
-    entries = offered.owners()
-    is_shared = wanted.where(wanted.codes >= 0).locate(rows[entries], of_items[offered.codes]) >= 0
-    apart: Mask = np.bincount(entries[is_shared], minlength=len(items)) == 0
-    return apart
-
-
-def groups_of(corpus: Corpus, field: str, items: Ints) -> tuple[Ints, Ints]:
-    """Pairs of a position in `items` and a group that it is in. Group 0 is "no value"."""
-    column = corpus.column(field)
-    positions = np.arange(len(items))
-    if isinstance(column, Tags):
-        tags = column.rows.take(items)
-        untagged = positions[tags.lengths == 0]
-        members = np.concatenate([tags.owners(), untagged])
-        groups = np.concatenate([tags.codes + 1, np.zeros(len(untagged), np.int32)])
-        order = np.argsort(members, kind="stable")
-        return members[order], groups[order]
-    if isinstance(column, Labels):
-        return positions, column.codes[items] + 1
-    values = column.values[items]
-    known = np.unique(column.values[~np.isnan(column.values)])
-    return positions, np.where(np.isnan(values), 0, np.searchsorted(known, values) + 1)
-
-
-def forbidden_seed_items(case: Case) -> Ragged | Prefixes | None:
-    """A history may come back under `allow_seen`; a playlist's own seeds never may."""
-    may_repeat = case.request.allow_seen and case.interactions is not None
-    return None if may_repeat else case.queries.seed_items
-
-
-def is_eligible(case: Case, rows: Ints, codes: Ints) -> Mask:
-    """For each (query row, item code): in the corpus, within the rules, and no seed."""
-    if case.corpus is None:
-        return np.ones(len(codes), bool)
-    eligible = (codes >= 0) & (codes < len(case.corpus))
-    eligible[eligible] = _within_rules(case, case.corpus, codes[eligible])
-    for rule in case.request.constraints:
-        if isinstance(rule, UserMatch):
-            eligible[eligible] = ~mismatches(case, rule, rows[eligible], codes[eligible])
-    if (seed_items := forbidden_seed_items(case)) is not None:
-        eligible &= seed_items.locate(rows, codes) < 0
-    return eligible
-
-
-def eligible_counts(case: Case) -> Ints:
-    """For playlists, which have no users to match."""
-    assert case.corpus is not None
-    allowed = _within_rules(case, case.corpus, np.arange(len(case.corpus)))
-    counts = np.full(len(case.queries), int(allowed.sum()))
-    if (seed_items := forbidden_seed_items(case)) is not None:
-        counts -= as_prefixes(seed_items).recoded(np.where(allowed, 0, -1)).lengths
-    return counts
-
-
-def _within_rules(case: Case, corpus: Corpus, items: Ints) -> Mask:
-    allowed = np.ones(len(items), bool)
-    for rule in case.request.constraints:
-        if isinstance(rule, ItemRule):
-            allowed &= ~breaks(corpus, rule, items)
-    return allowed
-
-
-# For each relevant item that a list lacks, the stage at which it was lost.
-
-
-@dataclass(frozen=True, eq=False)
-class Losses:
-    """Relevant items in the judgments' codes. `stages` has an index into STAGES for each miss.
-
-    A query on which the system failed has its `relevant` items, and no miss.
-    """
-
-    relevant: Ragged
-    found: Ragged
-    missed: Ragged
-    stages: Ints
-
-    def counts(self) -> dict[str, int]:
-        totals = np.bincount(self.stages, minlength=len(STAGES)).tolist()
-        return dict(zip(STAGES, totals, strict=True))
 
 
 def attribute_losses(scoring: Scoring) -> Losses | None:
@@ -333,9 +181,9 @@ def _dropped(scoring: Scoring, rows: Ints, codes: Ints) -> Mask:
     known = lists.where(lists.codes < len(case.corpus))
     for rule in request.constraints:
         if isinstance(rule, GroupCap):
-            members, groups = groups_of(case.corpus, rule.field, known.codes)
+            members, groups = _groups_of(case.corpus, rule.field, known.codes)
             taken = np.sort((known.owners()[members].astype(np.int64) << 32) | groups)
-            members, groups = groups_of(case.corpus, rule.field, codes)
+            members, groups = _groups_of(case.corpus, rule.field, codes)
             wanted = (rows[members].astype(np.int64) << 32) | groups
             used = np.searchsorted(taken, wanted, side="right") - np.searchsorted(taken, wanted)
             capped[members[used >= rule.max_per_value]] = True
@@ -343,3 +191,155 @@ def _dropped(scoring: Scoring, rows: Ints, codes: Ints) -> Mask:
         capped &= is_short | (run.passed_over.locate(rows, codes) >= 0)
     result: Mask = dropped | capped
     return result
+
+
+def is_eligible(case: Case, rows: Ints, codes: Ints) -> Mask:
+    """Mark each (query row, item code) that is in the corpus, within the rules, and no seed."""
+    if case.corpus is None:
+        return np.ones(len(codes), bool)
+    eligible = (codes >= 0) & (codes < len(case.corpus))
+    eligible[eligible] = _within_rules(case, case.corpus, codes[eligible])
+    for rule in case.request.constraints:
+        if isinstance(rule, UserMatch):
+            eligible[eligible] = ~_mismatches(case, rule, rows[eligible], codes[eligible])
+    if (seed_items := _forbidden_seed_items(case)) is not None:
+        eligible &= seed_items.locate(rows, codes) < 0
+    return eligible
+
+
+def eligible_counts(case: Case) -> Ints:
+    """Count each query's eligible items. It is for playlists, so it ignores `match_user`."""
+    assert case.corpus is not None
+    allowed = _within_rules(case, case.corpus, np.arange(len(case.corpus)))
+    counts = np.full(len(case.queries), int(allowed.sum()))
+    if (seed_items := _forbidden_seed_items(case)) is not None:
+        counts -= as_prefixes(seed_items).recoded(np.where(allowed, 0, -1)).lengths
+    return counts
+
+
+def _duplicates(lists: Ragged) -> Ints:
+    """Return the positions of repeated items. It works in blocks, to take little memory."""
+    step = max(1, _BLOCK_ENTRIES * len(lists) // max(1, len(lists.codes)))
+    repeats = [_NONE]
+    for start in range(0, len(lists), step):
+        block = lists.block(start, start + step)
+        if _has_repeats(block):
+            keys = (block.owners().astype(np.int64) << 32) | block.codes
+            repeats.append(lists.offsets[start] + _beyond_the_first(keys, 1))
+    return np.concatenate(repeats)
+
+
+def _has_repeats(block: Ragged) -> bool:
+    if len(block.codes) and (block.lengths == block.lengths[0]).all():
+        # Lists of one length, as most are, sort several times faster one by one.
+        ordered = np.sort(block.codes.reshape(len(block), -1))
+    else:
+        ordered = np.sort((block.owners().astype(np.int64) << 32) | block.codes)
+    return bool((ordered[..., 1:] == ordered[..., :-1]).any())
+
+
+def _against_corpus(case: Case, corpus: Corpus, lists: Ragged) -> dict[str, Ints]:
+    known = np.flatnonzero(lists.codes < len(corpus))
+    items = lists.codes[known]
+    broken: dict[str, Mask] = defaultdict(lambda: np.zeros(len(items), bool))
+    for rule in case.request.constraints:
+        if isinstance(rule, GroupCap):
+            members, groups = _groups_of(corpus, rule.field, items)
+            keys = (lists.owners_of(known[members]).astype(np.int64) << 32) | groups
+            broken["group_cap"][members[_beyond_the_first(keys, rule.max_per_value)]] = True
+        elif isinstance(rule, UserMatch):
+            broken["user_mismatch"] |= _mismatches(case, rule, lists.owners_of(known), items)
+        else:
+            broken[_BROKEN[type(rule)]] |= _breaks(corpus, rule, items)
+    return {name: known[mask] for name, mask in broken.items()}
+
+
+def _unknown(case: Case, run: Run) -> Ints:
+    """Return the positions of items that do not exist.
+
+    A log's items outside training are kept from systems, but they do exist. They have no fields, so
+    they cannot pass where there are constraints.
+    """
+    outside = np.flatnonzero(run.lists.codes >= len(case.item_ids))
+    if case.interactions is None or case.request.constraints or not len(outside):
+        return outside
+    is_in_log = run.extra_ids.codes_in(case.judgments.extra_ids) >= 0
+    return outside[~is_in_log[run.lists.codes[outside] - len(case.item_ids)]]
+
+
+def _beyond_the_first(keys: Ints, allowed: int) -> Ints:
+    """The positions at which a key stands for more than the `allowed`-th time."""
+    order = np.argsort(keys, kind="stable")
+    ordered = keys[order]
+    earlier = np.arange(len(keys)) - np.searchsorted(ordered, ordered)
+    return np.sort(order[earlier >= allowed])
+
+
+def _breaks(corpus: Corpus, rule: ItemRule, items: Ints) -> Mask:
+    if isinstance(rule, Inclusion):
+        return ~_breaks(corpus, Exclusion(rule.field, rule.include), items)
+    column = corpus.column(rule.field)
+    if isinstance(rule, Range):
+        assert isinstance(column, Numbers)
+        low = -np.inf if rule.min is None else rule.min
+        high = np.inf if rule.max is None else rule.max
+        return ~((column.values[items] >= low) & (column.values[items] <= high))
+    if isinstance(column, Numbers):
+        return np.isin(column.values[items], [as_number(value) for value in rule.exclude])
+    unwanted = {value.casefold() for value in rule.exclude}
+    forbidden = [code for code, name in enumerate(column.names) if name.casefold() in unwanted]
+    if isinstance(column, Labels):
+        return np.isin(column.codes[items], forbidden)
+    tags = column.rows.take(items)
+    return np.bincount(tags.owners()[np.isin(tags.codes, forbidden)], minlength=len(items)) > 0
+
+
+def _mismatches(case: Case, rule: UserMatch, rows: Ints, items: Ints) -> Mask:
+    """Mark each (query row, item) whose user and item share no value, or where either has none."""
+    assert case.corpus is not None
+    column = case.corpus.column(rule.field)
+    ours, theirs = as_tags(column), as_tags(case.queries.user_fields[rule.match_user])
+    plain: Callable[[str], object] = as_number if isinstance(column, Numbers) else str.casefold
+    numbers = {plain(name): number for number, name in enumerate(ours.names)}
+    of_items, of_users = (
+        np.array([numbers.get(plain(name), -1) for name in side.names], np.int64)
+        for side in (ours, theirs)
+    )
+    wanted = Ragged(theirs.rows.offsets, of_users[theirs.rows.codes])
+    offered = ours.rows.take(items)
+    entries = offered.owners()
+    is_shared = wanted.where(wanted.codes >= 0).locate(rows[entries], of_items[offered.codes]) >= 0
+    apart: Mask = np.bincount(entries[is_shared], minlength=len(items)) == 0
+    return apart
+
+
+def _groups_of(corpus: Corpus, field: str, items: Ints) -> tuple[Ints, Ints]:
+    """Pairs of a position in `items` and a group that it is in. Group 0 is "no value"."""
+    column = corpus.column(field)
+    positions = np.arange(len(items))
+    if isinstance(column, Tags):
+        tags = column.rows.take(items)
+        untagged = positions[tags.lengths == 0]
+        members = np.concatenate([tags.owners(), untagged])
+        groups = np.concatenate([tags.codes + 1, np.zeros(len(untagged), np.int32)])
+        order = np.argsort(members, kind="stable")
+        return members[order], groups[order]
+    if isinstance(column, Labels):
+        return positions, column.codes[items] + 1
+    values = column.values[items]
+    known = np.unique(column.values[~np.isnan(column.values)])
+    return positions, np.where(np.isnan(values), 0, np.searchsorted(known, values) + 1)
+
+
+def _forbidden_seed_items(case: Case) -> Ragged | Prefixes | None:
+    """Return the items that no list may hold. `allow_seen` does not apply to playlists."""
+    may_repeat = case.request.allow_seen and case.interactions is not None
+    return None if may_repeat else case.queries.seed_items
+
+
+def _within_rules(case: Case, corpus: Corpus, items: Ints) -> Mask:
+    allowed = np.ones(len(items), bool)
+    for rule in case.request.constraints:
+        if isinstance(rule, ItemRule):
+            allowed &= ~_breaks(corpus, rule, items)
+    return allowed

@@ -53,6 +53,6 @@ def find_measure(name: str, options: MeasureOptions, setting: str = "measures") 
 
 
 def required_measures(options: MeasureOptions) -> list[Measure]:
-    """Computed wherever a job can support them, asked for or not: a family's `REQUIRED`."""
+    """Return the families' `REQUIRED` measures, which every job that supports them computes."""
     names = [name for family in _families() for name in getattr(family, "REQUIRED", ())]
     return [find_measure(name, options) for name in names]

@@ -13,10 +13,10 @@ from recoeval.model.errors import InputError
 from recoeval.model.ids import Ids
 from recoeval.systems.text.ranking import evidence_within
 
-# No retriever, for a strategy that is a whole system.
-
 
 class NoneRetrieverSettings(RetrieverSettings):
+    """No retriever, for a strategy that is a whole system."""
+
     def build(self, context: Context) -> Retriever:
         raise InputError(
             "the strategy reads its candidates, but the job has no retriever",
@@ -25,10 +25,9 @@ class NoneRetrieverSettings(RetrieverSettings):
         )
 
 
-# Every eligible item. It says so instead of listing them.
-
-
 class Everything:
+    """Offers every eligible item, with a flag in place of a list."""
+
     def retrieve(self, queries: Queries, depth: int | None) -> Run:
         return Run(Ragged.empty(len(queries)), all_eligible=True)
 
@@ -47,11 +46,10 @@ class FullRetrieverSettings(RetrieverSettings):
         return Everything()
 
 
-# The retriever's list, cut to the limit. Nothing is cleaned up, so its faults stay visible.
-
-
 @dataclass(frozen=True)
 class AsIs:
+    """Cuts the retriever's list to the limit. Nothing is cleaned up, so its faults stay visible."""
+
     limit: int | None
     item_ids: Ids = field(default_factory=Ids)
 

@@ -14,7 +14,7 @@ _LARGEST_STEP = 4096
 
 
 def allowed_items(corpus: Corpus, request: Request) -> Mask:
-    """The items that meet the rules for everyone. Seeds, caps and `Audiences` are the caller's."""
+    """Mark the items that meet the rules for everyone. The caller handles seeds, caps and users."""
     allowed = np.ones(len(corpus), bool)
     for rule in request.constraints:
         if isinstance(rule, Range):
@@ -39,7 +39,7 @@ class Audiences:
 
     @classmethod
     def of(cls, corpus: Corpus, request: Request, queries: Queries) -> "Audiences | None":
-        """None where the rules are the same for everyone."""
+        """Group the queries, or return None where the rules are the same for everyone."""
         if not (rules := [rule for rule in request.constraints if isinstance(rule, UserMatch)]):
             return None
         users = [as_tags(queries.user_fields[rule.match_user]) for rule in rules]
@@ -59,53 +59,12 @@ class Audiences:
         return ((number, rows.row(number)) for number in range(len(rows)))
 
     def allow(self, lists: Ragged) -> Mask:
-        """For each entry of the queries' lists, which must be in the corpus."""
+        """Mark the entries of `lists` that suit their users. All must be in the corpus."""
         allowed = np.zeros(len(lists.codes), bool)
         for number, rows in self.members():
             at = spans(lists.offsets[rows], lists.lengths[rows])
             allowed[at] = self.allowed(number, lists.codes[at])
         return allowed
-
-
-def _within(column: Field, rule: Range) -> Mask:
-    assert isinstance(column, Numbers)
-    low = -np.inf if rule.min is None else rule.min
-    high = np.inf if rule.max is None else rule.max
-    return (column.values >= low) & (column.values <= high)
-
-
-def _matching(column: Field, values: Iterable[str]) -> Mask:
-    if isinstance(column, Numbers):
-        return np.isin(column.values, list(map(as_number, values)))
-    folded = {value.casefold() for value in values}
-    # The last entry answers for code -1.
-    is_named = np.array([*(name.casefold() in folded for name in column.names), False])
-    if isinstance(column, Labels):
-        return is_named[column.codes]
-    return column.rows.where(is_named[column.rows.codes]).lengths > 0
-
-
-def _groups(column: Field) -> Ragged:
-    """The groups that each item counts towards: at least one."""
-    if isinstance(column, Tags):
-        untagged = np.flatnonzero(column.rows.lengths == 0)
-        codes = np.insert(column.rows.codes, column.rows.offsets[untagged], _NO_VALUE)
-        return Ragged(np.append(0, np.maximum(column.rows.lengths, 1).cumsum()), codes)
-    if isinstance(column, Numbers):
-        codes = np.unique(column.values, return_inverse=True, equal_nan=True)[1]
-    else:
-        codes = column.codes
-    return Ragged(np.arange(len(codes) + 1), codes)
-
-
-def passed_over(ranked: Ints, taken: Ints) -> Ints:
-    """The items ahead of the last of the positions `taken` that were not taken themselves."""
-    if not len(taken) or taken[-1] == len(taken) - 1:
-        return ranked[:0]
-    is_passed = np.ones(taken[-1], bool)
-    is_passed[taken[:-1]] = False
-    passed: Ints = ranked[: taken[-1]][is_passed]
-    return passed
 
 
 class GroupCaps:
@@ -164,3 +123,44 @@ class GroupCaps:
         for count, group in joined:
             count[group] = count.get(group, 0) + 1
         return True
+
+
+def passed_over(ranked: Ints, taken: Ints) -> Ints:
+    """Return the items that were skipped before the last of the positions `taken`."""
+    if not len(taken) or taken[-1] == len(taken) - 1:
+        return ranked[:0]
+    is_passed = np.ones(taken[-1], bool)
+    is_passed[taken[:-1]] = False
+    passed: Ints = ranked[: taken[-1]][is_passed]
+    return passed
+
+
+def _within(column: Field, rule: Range) -> Mask:
+    assert isinstance(column, Numbers)
+    low = -np.inf if rule.min is None else rule.min
+    high = np.inf if rule.max is None else rule.max
+    return (column.values >= low) & (column.values <= high)
+
+
+def _matching(column: Field, values: Iterable[str]) -> Mask:
+    if isinstance(column, Numbers):
+        return np.isin(column.values, list(map(as_number, values)))
+    folded = {value.casefold() for value in values}
+    # The last entry answers for code -1.
+    is_named = np.array([*(name.casefold() in folded for name in column.names), False])
+    if isinstance(column, Labels):
+        return is_named[column.codes]
+    return column.rows.where(is_named[column.rows.codes]).lengths > 0
+
+
+def _groups(column: Field) -> Ragged:
+    """The groups that each item counts towards: at least one."""
+    if isinstance(column, Tags):
+        untagged = np.flatnonzero(column.rows.lengths == 0)
+        codes = np.insert(column.rows.codes, column.rows.offsets[untagged], _NO_VALUE)
+        return Ragged(np.append(0, np.maximum(column.rows.lengths, 1).cumsum()), codes)
+    if isinstance(column, Numbers):
+        codes = np.unique(column.values, return_inverse=True, equal_nan=True)[1]
+    else:
+        codes = column.codes
+    return Ragged(np.arange(len(codes) + 1), codes)

@@ -23,7 +23,20 @@ from recoeval.systems.top_k import stacked
 _CANDIDATES_FOR_EACH_PLACE = 10
 _BLOCK_ENTRIES = 1 << 14
 _NARROWEST_BLOCK = 64
-Cosines = Callable[[Ints], Floats]
+_Cosines = Callable[[Ints], Floats]
+
+
+class MmrStrategySettings(StrategySettings):
+    needs: ClassVar[frozenset[str]] = frozenset({"item_similarity"})
+    needs_ranked_candidates = True
+
+    diversity: Annotated[float, Field(ge=0, le=1)]
+
+    def build(self, context: Context) -> Strategy:
+        return Diversifier(context, self.diversity)
+
+    def candidate_depth(self, limit: int | None) -> int | None:
+        return limit and limit * _CANDIDATES_FOR_EACH_PLACE
 
 
 class Diversifier:
@@ -83,7 +96,7 @@ class Diversifier:
 
 
 def _relevance(pool: Ragged, filled: Mask) -> Floats:
-    """From 1 for the first candidate to 0 for the last: by score if scores fall, or by rank."""
+    """Scale each row from 1 for its first candidate to 0: by score if scores fall, or by rank."""
     ranks = np.broadcast_to(-np.arange(filled.shape[1], dtype=np.float64), filled.shape)
     last = np.arange(len(pool)), np.maximum(pool.lengths - 1, 0)
     scores = np.zeros(filled.shape)
@@ -98,7 +111,7 @@ def _relevance(pool: Ragged, filled: Mask) -> Floats:
     return relevance
 
 
-def _cosines(context: Context, items: Ints) -> Cosines:
+def _cosines(context: Context, items: Ints) -> _Cosines:
     """A function from one item for each row of `items` to its cosines with that row."""
     corpus = context.items
     if corpus.vectors is not None:
@@ -119,7 +132,7 @@ def _cosines(context: Context, items: Ints) -> Cosines:
 
 
 def _sparse_features(context: Context) -> Any:
-    """Where nothing describes the items, those that the same users had are alike."""
+    """Return unit rows of the items' features, or of their users where they have none."""
     corpus = context.items
     if feature_names(corpus):
         return unit_features(corpus, np.arange(len(corpus)))
@@ -127,16 +140,3 @@ def _sparse_features(context: Context) -> Any:
 
     assert context.interactions is not None
     return with_unit_rows(as_matrix(context.interactions.histories, len(corpus)).T.tocsr())
-
-
-class MmrStrategySettings(StrategySettings):
-    needs: ClassVar[frozenset[str]] = frozenset({"item_similarity"})
-    needs_ranked_candidates = True
-
-    diversity: Annotated[float, Field(ge=0, le=1)]
-
-    def build(self, context: Context) -> Strategy:
-        return Diversifier(context, self.diversity)
-
-    def candidate_depth(self, limit: int | None) -> int | None:
-        return limit and limit * _CANDIDATES_FOR_EACH_PLACE

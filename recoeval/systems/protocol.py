@@ -1,4 +1,4 @@
-"""The strategies that pick one candidate for a protocol."""
+"""The strategies that pick one candidate for a protocol: `llm_pick` and `bridge_fit`."""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -22,7 +22,6 @@ from recoeval.model.settings import LocalPath
 from recoeval.systems.eligibility import GroupCaps, allowed_items
 
 _CHAT_MODES = ("live", "replay")
-_Ranking = dict[int, list["Fit"]]
 _TEMPLATE_NOTE = (
     "No model wrote the explanation: bridge_fit filled a template with the signals that matched, "
     "so the checks of its wording prove nothing."
@@ -41,53 +40,31 @@ _Stems = tuple[frozenset[str], frozenset[str]]
 
 @dataclass(frozen=True)
 class PickReply:
-    """`item` is None unless the text names one of the candidates that were offered."""
+    """A reply as it came. `item` is None unless it names a candidate that was offered."""
 
     text: str | None = None
     item: int | None = None
     error: str | None = None
 
 
-# A chat model picks one candidate and explains it, in one call for each query.
-
-
 @dataclass(frozen=True)
-class ModelPick:
-    context: Context
-    instructions: str
-    shuffle: bool
+class Fit:
+    """The wishes of one person that an item meets, judged by the words that describe it."""
 
-    def select(self, queries: Queries, candidates: Candidates) -> Run:
-        found, requests, rows = candidates.fetch(), queries.texts or (), range(len(queries))
-        orders = [offered(self.context, found, row) for row in rows]
-        if self.shuffle:
-            for query, order in zip(queries.ids, orders, strict=True):
-                self.context.random(f"llm_pick/{query}").shuffle(order)
+    name: str
+    met: tuple[str, ...]
+    wishes: int
 
-        def pick(row: int) -> PickReply:
-            notes = dict.fromkeys(orders[row], ())
-            return ask(self.context, self.instructions, requests[row], notes)
-
-        replies = self.context.provider.map(pick, rows)
-        return Run(
-            Ragged.from_rows([[] if reply.item is None else [reply.item] for reply in replies]),
-            texts=[reply.text for reply in replies],
-            evidence=list(map(self._evidence, orders, replies)),
-            errors={row: reply.error for row, reply in enumerate(replies) if reply.error},
-        )
-
-    def _evidence(self, order: list[int], reply: PickReply) -> dict[str, Any]:
-        return {
-            "presented": [self.context.items.ids[item] for item in order],
-            "picked_position": None if reply.item is None else order.index(reply.item) + 1,
-        }
+    @property
+    def share(self) -> float:
+        return len(self.met) / self.wishes if self.wishes else 0.0
 
 
-# One chat call that picks a candidate. Its reply is kept as it came, for the checks to judge.
+_Ranking = dict[int, list[Fit]]
 
 
 class PromptedSettings(StrategySettings):
-    """Without a `prompt`, the file in this folder that is named after the strategy is used."""
+    """Settings with a prompt file, which defaults to prompts/TYPE.txt."""
 
     writes_text: ClassVar[bool] = True
 
@@ -117,12 +94,57 @@ class LlmPickStrategySettings(PromptedSettings):
         return ModelPick(context, self.instructions(), self.shuffle)
 
 
-# Ranks candidates by the person whom each suits least, and gives a chat model that evidence.
+class BridgeFitStrategySettings(PromptedSettings):
+    needs: ClassVar[frozenset[str]] = frozenset({"profiles", "text"})
+
+    def uses_provider(self) -> bool:
+        return True
+
+    def build(self, context: Context) -> Strategy:
+        has_chat = context.provider.mode in _CHAT_MODES
+        return BridgeFit(context, self.instructions() if has_chat else None)
+
+
+@dataclass(frozen=True)
+class ModelPick:
+    """Has a chat model pick one candidate and explain it, in one call for each query."""
+
+    context: Context
+    instructions: str
+    shuffle: bool
+
+    def select(self, queries: Queries, candidates: Candidates) -> Run:
+        found, requests, rows = candidates.fetch(), queries.texts or (), range(len(queries))
+        orders = [_offered(self.context, found, row) for row in rows]
+        if self.shuffle:
+            for query, order in zip(queries.ids, orders, strict=True):
+                self.context.random(f"llm_pick/{query}").shuffle(order)
+
+        def pick(row: int) -> PickReply:
+            notes = dict.fromkeys(orders[row], ())
+            return _ask(self.context, self.instructions, requests[row], notes)
+
+        replies = self.context.provider.map(pick, rows)
+        return Run(
+            Ragged.from_rows([[] if reply.item is None else [reply.item] for reply in replies]),
+            texts=[reply.text for reply in replies],
+            evidence=list(map(self._evidence, orders, replies)),
+            errors={row: reply.error for row, reply in enumerate(replies) if reply.error},
+        )
+
+    def _evidence(self, order: list[int], reply: PickReply) -> dict[str, Any]:
+        return {
+            "presented": [self.context.items.ids[item] for item in order],
+            "picked_position": None if reply.item is None else order.index(reply.item) + 1,
+        }
 
 
 @dataclass(frozen=True)
 class BridgeFit:
-    """Without `instructions` there is no chat model, and the first candidate is the pick."""
+    """Ranks candidates by the person whom each suits least, and shows a chat model why.
+
+    Without `instructions` there is no chat model, and the first candidate is the pick.
+    """
 
     context: Context
     instructions: str | None
@@ -153,27 +175,27 @@ class BridgeFit:
         )
 
     def _ranking(self, queries: Queries, found: Run, row: int) -> _Ranking:
-        """By the least fit, then the next least, and so on; then by id."""
+        """Order the candidates by their least fit, then the next least, and so on; then by id."""
 
         people = (queries.profiles or ())[row]["people"]
-        items = sorted(offered(self.context, found, row))
-        scored = {item: fits(self.context.items, item, people) for item in items}
+        items = sorted(_offered(self.context, found, row))
+        scored = {item: _fits_of(self.context.items, item, people) for item in items}
         items.sort(key=lambda item: sorted(fit.share for fit in scored[item]), reverse=True)
         return {item: scored[item] for item in items}
 
     def _reply(self, request: str, ranking: _Ranking) -> PickReply:
         if self.instructions is not None:
             notes = {item: list(map(_note, fits)) for item, fits in ranking.items()}
-            return ask(self.context, self.instructions, request, notes)
+            return _ask(self.context, self.instructions, request, notes)
         if not ranking:
             return PickReply()
         item, fits = next(iter(ranking.items()))
-        title = title_of(self.context.items, item)
+        title = _title_of(self.context.items, item)
         opening = f"No candidate does more than {title} for the person whom it suits least."
         return PickReply(Pick(title, " ".join([opening, *map(_sentence, fits)])).as_text(), item)
 
     def _list(self, ranking: _Ranking, reply: PickReply) -> _Ranking:
-        """The pick, then the others by rank. A reply that picks nothing is not made up for."""
+        """List the pick, then the others by rank. A reply without a pick gives an empty list."""
         if reply.item is None:
             return {}
         order = np.array([reply.item, *(item for item in ranking if item != reply.item)])
@@ -182,16 +204,16 @@ class BridgeFit:
         return {item: ranking[item] for item in kept.tolist()}
 
 
-def _least(fits: list["Fit"]) -> float:
+def _least(fits: list[Fit]) -> float:
     return min(fit.share for fit in fits)
 
 
-def _note(fit: "Fit") -> str:
+def _note(fit: Fit) -> str:
     met = f" ({', '.join(fit.met)})" if fit.met else ""
     return f"fit to {fit.name}: {len(fit.met)} of {fit.wishes} wishes{met}"
 
 
-def _sentence(fit: "Fit") -> str:
+def _sentence(fit: Fit) -> str:
     if not fit.met:
         return f"It meets none of {fit.name}'s wishes."
     return f"It meets {len(fit.met)} of {fit.name}'s {fit.wishes} wishes: {', '.join(fit.met)}."
@@ -205,18 +227,7 @@ def _evidence(listed: _Ranking) -> dict[str, Any]:
     }
 
 
-class BridgeFitStrategySettings(PromptedSettings):
-    needs: ClassVar[frozenset[str]] = frozenset({"profiles", "text"})
-
-    def uses_provider(self) -> bool:
-        return True
-
-    def build(self, context: Context) -> Strategy:
-        has_chat = context.provider.mode in _CHAT_MODES
-        return BridgeFit(context, self.instructions() if has_chat else None)
-
-
-def offered(context: Context, candidates: Run, row: int) -> list[int]:
+def _offered(context: Context, candidates: Run, row: int) -> list[int]:
     allowed = allowed_items(context.items, context.request)
     if candidates.all_eligible:
         return np.flatnonzero(allowed).tolist()
@@ -224,14 +235,17 @@ def offered(context: Context, candidates: Run, row: int) -> list[int]:
     return [code for code in codes if code < len(allowed) and allowed[code]]
 
 
-def title_of(corpus: Corpus, item: int) -> str:
+def _title_of(corpus: Corpus, item: int) -> str:
     return corpus.titles[item] if corpus.titles else corpus.ids[item]
 
 
-def ask(
+def _ask(
     context: Context, instructions: str, request: str, notes: Mapping[int, Sequence[str]]
 ) -> PickReply:
-    """`notes` has the candidates in the order shown, each with any further lines about it."""
+    """Ask the chat model to pick a candidate. Its reply is kept as it came, for the checks.
+
+    `notes` has the candidates in the order shown, each with any further lines about it.
+    """
     if not notes:
         return PickReply()
     corpus = context.items
@@ -241,7 +255,7 @@ def ask(
         {"role": "user", "content": "\n\n".join([request, "Candidates", *entries])},
     ]
     try:
-        text = context.provider.chat(messages, _schema([title_of(corpus, item) for item in notes]))
+        text = context.provider.chat(messages, _schema([_title_of(corpus, item) for item in notes]))
     except IncompleteError as error:
         return PickReply(error=error.one_line())
     pick = read_pick(text)
@@ -256,7 +270,7 @@ def _entry(corpus: Corpus, item: int, notes: Sequence[str]) -> str:
         if value is not None:
             facts[name] = ", ".join(value) if isinstance(value, list) else str(value)
     lines = [*(f"{name}: {fact}" for name, fact in facts.items() if fact), *notes]
-    return "\n".join([f"Title: {title_of(corpus, item)}", *(f"- {line}" for line in lines)])
+    return "\n".join([f"Title: {_title_of(corpus, item)}", *(f"- {line}" for line in lines)])
 
 
 def _schema(titles: list[str]) -> dict[str, Any]:
@@ -271,22 +285,8 @@ def _schema(titles: list[str]) -> dict[str, Any]:
     }
 
 
-# How many of a person's wishes an item meets, judged by the words that describe it.
-
-
-@dataclass(frozen=True)
-class Fit:
-    name: str
-    met: tuple[str, ...]
-    wishes: int
-
-    @property
-    def share(self) -> float:
-        return len(self.met) / self.wishes if self.wishes else 0.0
-
-
-def fits(corpus: Corpus, item: int, people: Iterable[Mapping[str, Any]]) -> list[Fit]:
-    """A person's wishes are their taste signals and the tone that they want."""
+def _fits_of(corpus: Corpus, item: int, people: Iterable[Mapping[str, Any]]) -> list[Fit]:
+    """Return the item's fit to each person, whose wishes are their taste signals and tone."""
     traits = corpus.fields["traits"].value_of(item) if "traits" in corpus.fields else None
     phrases = [
         *(traits if isinstance(traits, list) else ()),
@@ -304,7 +304,7 @@ def fits(corpus: Corpus, item: int, people: Iterable[Mapping[str, Any]]) -> list
 
 
 def _is_met(wish: _Stems, item: _Stems) -> bool:
-    """A wish such as "not scary" needs the item to say so: silence is no evidence."""
+    """Whether the item meets the wish. For "not scary" it must say so: silence is no evidence."""
     (wanted, unwanted), (affirmed, denied) = wish, item
     return bool(wanted or unwanted) and wanted <= affirmed and unwanted <= denied - affirmed
 

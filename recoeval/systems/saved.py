@@ -14,11 +14,8 @@ from recoeval.model.settings import LocalPath
 Order = Literal["score", "distance", "rank"]
 
 
-# Candidates from a saved run.
-
-
 def run_from(source: Any, queries: Queries, item_ids: Ids, order: Order = "score") -> Run:
-    """`source` is a path, a dict, a list of records or a data frame."""
+    """Read a run from a path, a dict, a list of records or a data frame."""
     from recoeval.io.runs.ranked import read_run
 
     return read_run(source, queries.ids, item_ids, order, "retriever.order")
@@ -31,7 +28,7 @@ class SavedRun:
     item_ids: Ids
 
     def retrieve(self, queries: Queries, depth: int | None) -> Run:
-        """The whole file at any depth, so that a miss can be told from a low rank."""
+        """Return the whole file at any depth, so that a miss can be told from a low rank."""
         return run_from(self.path, queries, self.item_ids, self.order)
 
 
@@ -45,11 +42,10 @@ class FileRetrieverSettings(RetrieverSettings):
         )
 
 
-# Whole responses that a system saved earlier. They are neither cut nor cleaned up.
-
-
 @dataclass(frozen=True)
 class SavedResponses:
+    """Whole responses that a system saved earlier. They are neither cut nor cleaned up."""
+
     path: Path
     order: Order
     item_ids: Ids
@@ -73,11 +69,10 @@ class FileStrategySettings(StrategySettings):
         return SavedResponses(self.path, self.order, item_ids)
 
 
-# The responses that came with a case's traces.
-
-
 @dataclass(frozen=True)
 class RecordedResponses:
+    """The responses that came with a case's traces."""
+
     responses: Callable[[Ids], Run]
 
     def select(self, queries: Queries, candidates: Candidates) -> Run:

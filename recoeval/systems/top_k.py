@@ -1,6 +1,7 @@
-"""The exact best items for each query, in blocks, whatever the number of BLAS threads.
+"""Finds the exact best items for each query, in blocks that bound memory and use every core.
 
-Scores that are equal at 12 decimals tie, and the lower code comes first.
+Scores that are equal at 12 decimals tie, and the lower code comes first. No result depends on the
+number of BLAS threads.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -58,7 +59,7 @@ def top_by_product(
 
 
 class ProductIndex:
-    """A float32 product shortlists with a safe margin, and float64 without BLAS decides."""
+    """Exact search by dot product. Float32 makes a safe shortlist; float64 without BLAS decides."""
 
     def __init__(self, items: Matrix, allowed: Mask | None = None) -> None:
         self._items = items
@@ -68,7 +69,7 @@ class ProductIndex:
         np.divide(items, np.float64(self._scale), out=self._scaled, casting="same_kind")
 
     def top(self, queries: Matrix, depth: int | None, excluded: Ragged | None = None) -> Ragged:
-        """For one block of queries."""
+        """Return the best items for one block of queries."""
         norms = _norms(queries)
         is_zero = norms == 0
         norms[is_zero] = 1.0
@@ -133,7 +134,7 @@ def _ordered(size: int, rows: Ints, codes: Ints, values: Floats) -> Ragged:
 
 
 def _best_first(size: int, rows: Ints, codes: Ints, values: Floats) -> Ints:
-    """By row, falling value and code. One packed key sorts several times faster than three."""
+    """Order by row, falling value and code. One packed key sorts much faster than three."""
     width = int(codes.max(initial=0)) + 1
     if len(values) < _FEWEST_TO_PACK or size * len(values) * width >= 2**63:
         return np.lexsort((codes, -values, rows))
@@ -161,7 +162,11 @@ def _sparse_shortlist(offsets: Ints, values: Floats, depth: int | None) -> Ints:
 
 
 def _shortlist(scores: Matrix, depth: int | None, margin: Floats | float) -> tuple[Ints, Ints]:
-    """The `depth`-th largest of the groups' maxima is a floor that `depth` columns reach."""
+    """Return the rows and columns that may be among the best `depth`.
+
+    Columns are split into groups. At least `depth` columns reach the `depth`-th largest of the
+    groups' maxima, so that value less the margin is a safe floor.
+    """
     height, width = scores.shape
     if depth is None or depth >= width:
         rows, codes = np.nonzero(scores > -np.inf)
@@ -187,9 +192,6 @@ def _norms(vectors: Matrix) -> Floats:
     return norms
 
 
-# Scoring in blocks of queries, which bounds memory and lets every core work.
-
-
 def block_rows(width: int) -> int:
     """How many queries to score at once against `width` items."""
     return max(_FEWEST_BLOCK_ROWS, _BLOCK_SCORES // max(1, width))
@@ -210,7 +212,7 @@ def parts_by_width(widths: Ints) -> list[slice]:
 
 @contextmanager
 def worker_threads() -> Iterator["Executor"]:
-    """The threads that BLAS would use. Each calls BLAS alone, so no digit depends on them."""
+    """Open a pool of as many threads as BLAS would use, and hold BLAS to one in each."""
     from concurrent.futures import ThreadPoolExecutor
 
     from threadpoolctl import ThreadpoolController
@@ -228,7 +230,7 @@ def worker_threads() -> Iterator["Executor"]:
 def each_part(
     work: Callable[[slice], T], parts: Sequence[slice], advance: Callable[[T], None] | None = None
 ) -> list[T]:
-    """Each thread takes a part at a time, so all of the work shares them."""
+    """Run `work` on each part, in threads if there are enough parts, and keep their order."""
     done = []
     with ExitStack() as stack:
         results: Iterable[T] = map(work, parts)

@@ -19,20 +19,16 @@ from recoeval.model.provider import Provider
 _NO_AUDIO = "No audio was found, so nothing was transcribed."
 
 
-def _checked_audio(queries: Queries) -> list[Path]:
-    """All of it or none: a rate over whichever clips are at hand would pass for the whole."""
-    audio = list(queries.audio or ())
-    found = [path for path in audio if path is not None]
-    if found and len(found) < len(audio):
-        raise InputError(
-            f"{len(audio) - len(found)} of {len(audio)} clips have no audio file, "
-            f"such as {queries.ids[audio.index(None)]!r}",
-            "case.path",
-            "add the files or drop those references; a path starts at the references' folder",
-        )
-    for path in found:
-        audio_seconds(path)
-    return found
+class TranscribeStrategySettings(StrategySettings):
+    needs = frozenset({"transcripts", "transcription"})
+    reads_candidates = "never"
+    writes_text = True
+
+    def build(self, context: Context) -> Strategy:
+        return Transcriber(context.provider)
+
+    def planned_calls(self, context: Context, queries: Queries) -> dict[str, int]:
+        return {"transcription": len(_checked_audio(queries))}
 
 
 @dataclass(frozen=True)
@@ -68,13 +64,17 @@ class Transcriber:
         return Run(Ragged.empty(len(audio)), texts=texts, errors=errors, latency_ms=latency)
 
 
-class TranscribeStrategySettings(StrategySettings):
-    needs = frozenset({"transcripts", "transcription"})
-    reads_candidates = "never"
-    writes_text = True
-
-    def build(self, context: Context) -> Strategy:
-        return Transcriber(context.provider)
-
-    def planned_calls(self, context: Context, queries: Queries) -> dict[str, int]:
-        return {"transcription": len(_checked_audio(queries))}
+def _checked_audio(queries: Queries) -> list[Path]:
+    """Return all clips or none, since a rate over some of them would pass for the whole."""
+    audio = list(queries.audio or ())
+    found = [path for path in audio if path is not None]
+    if found and len(found) < len(audio):
+        raise InputError(
+            f"{len(audio) - len(found)} of {len(audio)} clips have no audio file, "
+            f"such as {queries.ids[audio.index(None)]!r}",
+            "case.path",
+            "add the files or drop those references; a path starts at the references' folder",
+        )
+    for path in found:
+        audio_seconds(path)
+    return found

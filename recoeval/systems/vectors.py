@@ -16,7 +16,7 @@ from recoeval.model.settings import LocalPath
 from recoeval.systems.collaborative.recommender import ModelSettings, Ranker, Task
 from recoeval.systems.top_k import Matrix, ProductIndex
 
-Keyed = tuple[Ids, Vectors]
+_Keyed = tuple[Ids, Vectors]
 
 
 class VectorsRetrieverSettings(ModelSettings):
@@ -29,7 +29,7 @@ class VectorsRetrieverSettings(ModelSettings):
     def fit(self, context: Context) -> Callable[[Task], Ranker]:
         from recoeval.io.vectors import read_keyed_vectors
 
-        def read(path: Path, side: str, ids: Path | None) -> Keyed:
+        def read(path: Path, side: str, ids: Path | None) -> _Keyed:
             return context.memo((path, side, ids), lambda: read_keyed_vectors(path, side, ids))
 
         users = read(self.users, "user", self.user_ids)
@@ -45,7 +45,7 @@ class VectorsRetrieverSettings(ModelSettings):
         _rows_of(context.interactions.users, users[0], "user", self.users)
         return partial(self._ranker, context.items.ids, users, items)
 
-    def _ranker(self, corpus: Ids, users: Keyed, items: Keyed, task: Task) -> Ranker:
+    def _ranker(self, corpus: Ids, users: _Keyed, items: _Keyed, task: Task) -> Ranker:
         own = task.queries.user_ids.codes_in(users[0])
         theirs = _rows_of(Ids(corpus.take(task.training.items)), items[0], "item", self.items)
         index = ProductIndex(self._scaled(items[1][theirs]), task.allowed & (theirs >= 0))

@@ -54,7 +54,7 @@ def _if_written(compute: Callable[[Scoring], Values], scoring: Scoring) -> Value
     return Values(np.full(len(scoring.case.queries), np.nan))
 
 
-def answer_tokens(text: str) -> list[str]:
+def _answer_tokens(text: str) -> list[str]:
     kept = "".join(
         letter
         for letter in folded(text)
@@ -78,13 +78,13 @@ def _best_match(match: Callable[[list[str], list[str]], float], scoring: Scoring
     values = np.full(len(case.queries), np.nan)
     for row, references in enumerate(case.judgments.answers or ()):
         if references and is_answerable(case, row):
-            given = answer_tokens(answer_of(scoring.run, row))
-            values[row] = max(match(given, answer_tokens(r)) for r in references) if given else 0
+            given = _answer_tokens(answer_of(scoring.run, row))
+            values[row] = max(match(given, _answer_tokens(r)) for r in references) if given else 0
     return Values(values)
 
 
 def _citation_validity(scoring: Scoring) -> Values:
-    """The share of cited ids that are in the corpus and that the system had before it."""
+    """The share of cited ids that are in the corpus and among the system's results or passages."""
     case, run = scoring.case, scoring.run
     values = np.full(len(case.queries), np.nan)
     citations = [citations_of(run, row) for row in range(len(values))]

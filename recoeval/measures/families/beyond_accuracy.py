@@ -1,4 +1,4 @@
-"""What a system shows, apart from whether it was right. None of these is gated unasked.
+"""Measures of what a system shows, whether or not it was right. None is gated by default.
 
 The catalogue is the items with a training row, and an item's popularity its number of training
 users. Ids outside the corpus are passed over, so that made-up ones cannot pass for novel.
@@ -16,8 +16,36 @@ from recoeval.measures.measure import Direction, Measure, MeasureOptions, Scorin
 from recoeval.model.arrays import Floats, Ints, Ragged
 from recoeval.model.corpus import feature_names, unit_features
 
-Formula = Callable[[Scoring, Ragged], Values]
+_Formula = Callable[[Scoring, Ragged], Values]
 _BLOCK_ENTRIES = 1 << 15
+
+
+def find(name: str, options: MeasureOptions) -> Measure | None:
+    match = re.fullmatch(r"([a-z]+)(?:@([1-9]\d{0,6}))?", re.sub(r"[_\- ]", "", name.lower()))
+    if match is None or (stem := _CANONICAL.get(match[1])) is None:
+        return None
+    cutoff = int(match[2]) if match[2] else None
+    formula, direction, need = _FORMULAS[stem]
+    definition: dict[str, object] = {"version": 1}
+    if stem == "intra_list_diversity" and (over := options.diversity_over):
+        formula, need = partial(_intra_list_diversity, over=over), "corpus"
+        definition["over"] = sorted(set(map(name_key, over)))
+    return Measure(
+        stem if cutoff is None else f"{stem}@{cutoff}",
+        partial(_compute, formula, cutoff),
+        definition,
+        frozenset({need}),
+        direction,
+        gated=False,
+        cutoff=cutoff,
+    )
+
+
+def _compute(formula: _Formula, cutoff: int | None, scoring: Scoring) -> Values:
+    """Apply the formula to the known items up to the cutoff, or else up to the limit."""
+    lists = scoring.run.lists.head(cutoff or scoring.case.request.limit)
+    is_known = lists.codes < len(scoring.case.item_ids)
+    return formula(scoring, lists if is_known.all() else lists.where(is_known))
 
 
 def _popularity(scoring: Scoring) -> Ints:
@@ -57,7 +85,7 @@ def _novelty(scoring: Scoring, lists: Ragged) -> Values:
 
 
 def _mean_popularity(scoring: Scoring, lists: Ragged) -> Values:
-    """An empty list is not measured: here a zero would be the best value."""
+    """The mean popularity of a list. An empty one is not measured, since 0 would be the best."""
     return _list_means(lists, scoring.once(_popularity).astype(np.float64), np.nan)
 
 
@@ -91,7 +119,7 @@ def _intra_list_diversity(scoring: Scoring, lists: Ragged, over: tuple[str, ...]
     )
 
 
-_FORMULAS: dict[str, tuple[Formula, Direction, str]] = {
+_FORMULAS: dict[str, tuple[_Formula, Direction, str]] = {
     "coverage": (_coverage, "higher", "interactions"),
     "gini": (_gini, "lower", "interactions"),
     "novelty": (_novelty, "higher", "interactions"),
@@ -120,31 +148,3 @@ MEANINGS = {
     "long_tail_share": "the share of a list from outside the catalogue's most popular fifth",
     "intra_list_diversity": "how unlike each other the items of a list are",
 }
-
-
-def find(name: str, options: MeasureOptions) -> Measure | None:
-    match = re.fullmatch(r"([a-z]+)(?:@([1-9]\d{0,6}))?", re.sub(r"[_\- ]", "", name.lower()))
-    if match is None or (stem := _CANONICAL.get(match[1])) is None:
-        return None
-    cutoff = int(match[2]) if match[2] else None
-    formula, direction, need = _FORMULAS[stem]
-    definition: dict[str, object] = {"version": 1}
-    if stem == "intra_list_diversity" and (over := options.diversity_over):
-        formula, need = partial(_intra_list_diversity, over=over), "corpus"
-        definition["over"] = sorted(set(map(name_key, over)))
-    return Measure(
-        stem if cutoff is None else f"{stem}@{cutoff}",
-        partial(_compute, formula, cutoff),
-        definition,
-        frozenset({need}),
-        direction,
-        gated=False,
-        cutoff=cutoff,
-    )
-
-
-def _compute(formula: Formula, cutoff: int | None, scoring: Scoring) -> Values:
-    """What stands beyond the limit is a violation, and earns nothing."""
-    lists = scoring.run.lists.head(cutoff or scoring.case.request.limit)
-    is_known = lists.codes < len(scoring.case.item_ids)
-    return formula(scoring, lists if is_known.all() else lists.where(is_known))

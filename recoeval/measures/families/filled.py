@@ -47,7 +47,7 @@ def find(name: str, options: MeasureOptions) -> Measure | None:
 
 
 def filled_measures(options: MeasureOptions, measures: Sequence[Measure]) -> list[Measure]:
-    """What `judge.fill` adds to these. Where none of them ranks, that is nDCG."""
+    """Return the measures that `judge.fill` adds: one for each ranking measure, or else nDCG."""
     if not getattr(options.judging, "fill", False):
         return []
     found = [own for measure in measures if (own := find(_PREFIX + measure.name, options))]
@@ -78,7 +78,7 @@ def _compute(base: Measure, depth: int, scoring: Scoring) -> Values:
 
 @cache
 def _filling(depth: int) -> "partial[_Filled]":
-    """One object for each depth, since `Scoring.once` goes by identity."""
+    """Return the same function for the same depth, since `Scoring.once` caches by identity."""
     return partial(_fill, depth)
 
 

@@ -1,4 +1,6 @@
-"""Recall and exposure for groups of items: by a field's values, and by popularity.
+"""Recall and exposure for groups of items, such as `recall/tail` or `exposure/supplier/acme`.
+
+Items are grouped by a field's values or by popularity. No such measure is gated by default.
 
 A group's recall is the mean, over the queries with a relevant item in the group, of the share of
 those items that is listed. Its exposure is the mean share of a list that the group fills, over the
@@ -22,27 +24,29 @@ from recoeval.model.case import Case
 from recoeval.model.corpus import Corpus, Tags, as_tags
 from recoeval.model.errors import InputError, MisfitError, suggest
 
-BY_POPULARITY = ("cold", "tail", "head")
-NO_VALUE = "(no value)"
+_BY_POPULARITY = ("cold", "tail", "head")
+_NO_VALUE = "(no value)"
 _HEAD_SHARE = 0.2
 _DENSE_CELLS = 1 << 22
 
 T = TypeVar("T")
-NAMES = tuple(f"{stem}/{group}" for stem in ("recall", "exposure") for group in BY_POPULARITY)
+NAMES = tuple(f"{stem}/{group}" for stem in ("recall", "exposure") for group in _BY_POPULARITY)
 EVERY_GROUP = "/*"
 _NAME = re.compile(
     r"(?P<stem>recall|exposure)(?:@(?P<cutoff>[1-9]\d{0,6}))?/"
-    rf"(?:(?P<field>[^/]+)/(?P<value>.+)|(?P<group>{'|'.join(BY_POPULARITY)}))",
+    rf"(?:(?P<field>[^/]+)/(?P<value>.+)|(?P<group>{'|'.join(_BY_POPULARITY)}))",
     re.IGNORECASE,
 )
 
-VECTOR = "vector"
+_VECTOR = "vector"
 _DIVERSITY = "case.diversity_over"
 
 
 @dataclass(frozen=True, eq=False)
 class Grouping:
-    """`members` has the groups of each item, and then those of an item outside the corpus.
+    """An assignment of items to groups.
+
+    `members` has the groups of each item, and then those of an item outside the corpus.
 
     In a backtest it has such rows for each fold, and `starts` says where those of a query begin.
     """
@@ -54,7 +58,7 @@ class Grouping:
     starts: Ints | None = None
 
     def of(self, rows: Ints, codes: Ints) -> tuple[Ints | slice, Ints]:
-        """Positions among the (query row, item code) pairs, and a group that each is in."""
+        """Return positions among the (query row, item code) pairs, and a group for each."""
         at = np.minimum(codes, self.size)
         at = at if self.starts is None else at + self.starts[rows]
         if len(self.members.codes) == len(self.members):
@@ -63,7 +67,7 @@ class Grouping:
         return found.owners(), found.codes
 
     def item_counts(self) -> Ints:
-        """In the corpus, and for a backtest in its last fold."""
+        """Count each group's items in the corpus, which for a backtest is that of the last fold."""
         stop = len(self.members) - 1
         own = self.members.block(stop - self.size, stop)
         return np.bincount(own.codes, minlength=len(self.names))
@@ -74,121 +78,6 @@ class Grouping:
             cause = f"no item has the value {name!r} for {self.field!r}"
             raise InputError(cause, place, suggest(name, self.names))
         return folded.index(name.casefold())
-
-
-def least_in_head(popularity: Ints) -> int:
-    """The popularity of the last item of the catalogue's top fifth."""
-    catalog = np.sort(popularity[popularity > 0])
-    return int(catalog[-math.ceil(round(_HEAD_SHARE * len(catalog), 6))]) if len(catalog) else 1
-
-
-def by_popularity(case: Case) -> Grouping:
-    """Each query sees the popularity of its own training side, so no fold looks ahead."""
-    size, parts = len(case.item_ids), []
-    starts = np.zeros(len(case.queries), np.int64) if case.folds else None
-    for number, fold in enumerate(case.folds or [case]):
-        assert fold.interactions is not None
-        popularity = np.bincount(fold.interactions.histories.codes, minlength=len(fold.item_ids))
-        groups = (popularity > 0).astype(np.int32) + (popularity >= least_in_head(popularity))
-        if starts is not None:
-            groups = np.append(groups, 0)[case.item_ids.codes_in(fold.item_ids)]
-            starts[case.queries.ids.codes_in(fold.queries.ids) >= 0] = number * (size + 1)
-        parts.append(np.append(groups, 0))
-    codes = np.concatenate(parts)
-    return Grouping(None, BY_POPULARITY, Ragged(np.arange(len(codes) + 1), codes), size, starts)
-
-
-def by_field(corpus: Corpus | None, given: str, place: str) -> Grouping:
-    """Labels that differ only in letter case are one group, as they are in constraints."""
-    field = field_named(corpus, given, place)
-    assert corpus is not None
-    tags = as_tags(corpus.fields[field])
-    spellings = {name.casefold(): name for name in reversed([*tags.names, NO_VALUE])}
-    names = [*sorted(set(spellings.values()) - {NO_VALUE}), NO_VALUE]
-    numbers = {name.casefold(): number for number, name in enumerate(names)}
-    merged = np.array([numbers[name.casefold()] for name in tags.names], np.int64)
-    blank = np.flatnonzero(np.append(tags.rows.lengths, 0) == 0)
-    known = tags.rows.owners().astype(np.int64) * len(names) + merged[tags.rows.codes]
-    items, groups = np.divmod(np.union1d(known, (blank + 1) * len(names) - 1), len(names))
-    return Grouping(field, names, Ragged.from_pairs(len(corpus) + 1, items, groups), len(corpus))
-
-
-def relevant_items(case: Case) -> tuple[Ints, Ints, Mask]:
-    """The query row and the code of each, and which of the judgments they are."""
-    grades = case.judgments.grades
-    if grades is None or grades.values is None:
-        return np.empty(0, np.int32), np.empty(0, np.int32), np.empty(0, bool)
-    is_relevant = grades.values >= max(case.judgments.relevant_from, 0)
-    return grades.owners()[is_relevant], grades.codes[is_relevant], is_relevant
-
-
-def group_recalls(
-    scoring: Scoring, grouping: Grouping, cutoff: int | None
-) -> tuple[Ints, Ints, Floats]:
-    """Each pair of a query row and a group in which it has a relevant item, and its recall."""
-    rows, codes, is_relevant = relevant_items(scoring.case)
-    if not len(rows):
-        return rows, codes, np.empty(0)
-    positions = scoring.once(returned_positions)[is_relevant]
-    depth = cutoff or scoring.case.request.limit or np.inf
-    is_found = (positions >= 0) & (positions - scoring.run.lists.offsets[rows] < depth)
-    at, groups = grouping.of(rows, codes)
-    width = len(grouping.names)
-    keys, pairs = rows[at].astype(np.int64) * width + groups, None
-    if len(scoring.case.queries) * width > _DENSE_CELLS:
-        pairs, keys = np.unique(keys, return_inverse=True)
-    totals = np.bincount(keys)
-    met = np.flatnonzero(totals)
-    rows, groups = np.divmod(met if pairs is None else pairs, width)
-    return rows, groups, np.bincount(keys, is_found[at])[met] / totals[met]
-
-
-def places(scoring: Scoring, grouping: Grouping, cutoff: int | None) -> tuple[Ints, Ints, Ints]:
-    """The query row and a group of each listed item, and the length of each list."""
-    case, run = scoring.case, scoring.run
-    lists = run.lists.head(cutoff or case.request.limit)
-    lengths = lists.lengths
-    if grouping.field is None and len(run.extra_ids):
-        # An id that the log does not have must not pass for a cold item.
-        is_in_log = run.extra_ids.codes_in(case.judgments.extra_ids) >= 0
-        lists = lists.where(np.append(np.ones(grouping.size, bool), is_in_log)[lists.codes])
-    rows = lists.owners()
-    at, groups = grouping.of(rows, lists.codes)
-    return rows[at], groups, lengths
-
-
-def group_report(scoring: Scoring) -> list[dict[str, Any]]:
-    """A row for each group that the case has unasked or through `case.item_groups`."""
-    case = scoring.case
-    groupings = [] if case.interactions is None else [by_popularity(case)]
-    groupings += [by_field(case.corpus, name, "case.item_groups") for name in case.item_groups]
-    return [row for grouping in groupings for row in _rows(scoring, grouping)]
-
-
-def _rows(scoring: Scoring, grouping: Grouping) -> list[dict[str, Any]]:
-    width = len(grouping.names)
-    _, groups, values = group_recalls(scoring, grouping, None)
-    queries, found = np.bincount(groups, minlength=width), np.bincount(groups, values, width)
-    rows, groups, lengths = places(scoring, grouping, None)
-    shares = np.bincount(groups, (1 / np.maximum(lengths, 1))[rows], width)
-    answered, items = np.count_nonzero(lengths), grouping.item_counts()
-    return [
-        {
-            "field": grouping.field,
-            "group": name,
-            "items": int(items[at]),
-            "queries": int(queries[at]),
-            "recall": float(found[at] / queries[at]) if queries[at] else None,
-            "exposure": float(shares[at] / answered) if answered else None,
-        }
-        for at, name in enumerate(grouping.names)
-        if grouping.field is None or items[at] or queries[at] or shares[at]
-    ]
-
-
-# One group's recall or exposure as a measure, such as `recall/tail` or `exposure/supplier/acme`.
-#
-# None is gated unasked. `measures.item_groups` has the formulas.
 
 
 def find(name: str, options: MeasureOptions) -> Measure | None:
@@ -210,7 +99,7 @@ def find(name: str, options: MeasureOptions) -> Measure | None:
 
 
 def groups_named(names: Iterable[str], case: Case) -> list[str]:
-    """Those of `names` that measure a group, with `/*` spelt out. An unknown group is an error."""
+    """Return the `names` that measure a group, with `/*` expanded. An unknown group is an error."""
     found = []
     for name in names:
         if (match := _NAME.fullmatch(name.strip())) is None:
@@ -225,16 +114,128 @@ def groups_named(names: Iterable[str], case: Case) -> list[str]:
             continue
         present = np.flatnonzero(grouping.item_counts())
         if match["stem"].lower() == "recall":
-            present = np.unique(grouping.of(*relevant_items(case)[:2])[1])
+            present = np.unique(grouping.of(*_relevant_items(case)[:2])[1])
         values = (grouping.names[at] for at in present.tolist())
-        found += [match[0][:-1] + value for value in values if value != NO_VALUE]
+        found += [match[0][:-1] + value for value in values if value != _NO_VALUE]
     return found
+
+
+def group_report(scoring: Scoring) -> list[dict[str, Any]]:
+    """Return a row for each popularity group, and for each group of `case.item_groups`."""
+    case = scoring.case
+    groupings = [] if case.interactions is None else [_by_popularity(case)]
+    groupings += [_by_field(case.corpus, name, "case.item_groups") for name in case.item_groups]
+    return [row for grouping in groupings for row in _report_rows(scoring, grouping)]
+
+
+def least_in_head(popularity: Ints) -> int:
+    """The popularity of the last item of the catalogue's top fifth."""
+    catalog = np.sort(popularity[popularity > 0])
+    return int(catalog[-math.ceil(round(_HEAD_SHARE * len(catalog), 6))]) if len(catalog) else 1
+
+
+def _by_popularity(case: Case) -> Grouping:
+    """Group items as cold, tail or head. Each fold uses its own training data alone."""
+    size, parts = len(case.item_ids), []
+    starts = np.zeros(len(case.queries), np.int64) if case.folds else None
+    for number, fold in enumerate(case.folds or [case]):
+        assert fold.interactions is not None
+        popularity = np.bincount(fold.interactions.histories.codes, minlength=len(fold.item_ids))
+        groups = (popularity > 0).astype(np.int32) + (popularity >= least_in_head(popularity))
+        if starts is not None:
+            groups = np.append(groups, 0)[case.item_ids.codes_in(fold.item_ids)]
+            starts[case.queries.ids.codes_in(fold.queries.ids) >= 0] = number * (size + 1)
+        parts.append(np.append(groups, 0))
+    codes = np.concatenate(parts)
+    return Grouping(None, _BY_POPULARITY, Ragged(np.arange(len(codes) + 1), codes), size, starts)
+
+
+def _by_field(corpus: Corpus | None, given: str, place: str) -> Grouping:
+    """Group items by a field. Labels that differ only in letter case are one, as in constraints."""
+    field = field_named(corpus, given, place)
+    assert corpus is not None
+    tags = as_tags(corpus.fields[field])
+    spellings = {name.casefold(): name for name in reversed([*tags.names, _NO_VALUE])}
+    names = [*sorted(set(spellings.values()) - {_NO_VALUE}), _NO_VALUE]
+    numbers = {name.casefold(): number for number, name in enumerate(names)}
+    merged = np.array([numbers[name.casefold()] for name in tags.names], np.int64)
+    blank = np.flatnonzero(np.append(tags.rows.lengths, 0) == 0)
+    known = tags.rows.owners().astype(np.int64) * len(names) + merged[tags.rows.codes]
+    items, groups = np.divmod(np.union1d(known, (blank + 1) * len(names) - 1), len(names))
+    return Grouping(field, names, Ragged.from_pairs(len(corpus) + 1, items, groups), len(corpus))
+
+
+def _relevant_items(case: Case) -> tuple[Ints, Ints, Mask]:
+    """Return each relevant item's query row and code, and a mask of them among the judgments."""
+    grades = case.judgments.grades
+    if grades is None or grades.values is None:
+        return np.empty(0, np.int32), np.empty(0, np.int32), np.empty(0, bool)
+    is_relevant = grades.values >= max(case.judgments.relevant_from, 0)
+    return grades.owners()[is_relevant], grades.codes[is_relevant], is_relevant
+
+
+def _group_recalls(
+    scoring: Scoring, grouping: Grouping, cutoff: int | None
+) -> tuple[Ints, Ints, Floats]:
+    """Each pair of a query row and a group in which it has a relevant item, and its recall."""
+    rows, codes, is_relevant = _relevant_items(scoring.case)
+    if not len(rows):
+        return rows, codes, np.empty(0)
+    positions = scoring.once(returned_positions)[is_relevant]
+    depth = cutoff or scoring.case.request.limit or np.inf
+    is_found = (positions >= 0) & (positions - scoring.run.lists.offsets[rows] < depth)
+    at, groups = grouping.of(rows, codes)
+    width = len(grouping.names)
+    keys, pairs = rows[at].astype(np.int64) * width + groups, None
+    if len(scoring.case.queries) * width > _DENSE_CELLS:
+        pairs, keys = np.unique(keys, return_inverse=True)
+    totals = np.bincount(keys)
+    met = np.flatnonzero(totals)
+    rows, groups = np.divmod(met if pairs is None else pairs, width)
+    return rows, groups, np.bincount(keys, is_found[at])[met] / totals[met]
+
+
+def _listed_groups(
+    scoring: Scoring, grouping: Grouping, cutoff: int | None
+) -> tuple[Ints, Ints, Ints]:
+    """The query row and a group of each listed item, and the length of each list."""
+    case, run = scoring.case, scoring.run
+    lists = run.lists.head(cutoff or case.request.limit)
+    lengths = lists.lengths
+    if grouping.field is None and len(run.extra_ids):
+        # An id that the log does not have must not pass for a cold item.
+        is_in_log = run.extra_ids.codes_in(case.judgments.extra_ids) >= 0
+        lists = lists.where(np.append(np.ones(grouping.size, bool), is_in_log)[lists.codes])
+    rows = lists.owners()
+    at, groups = grouping.of(rows, lists.codes)
+    return rows[at], groups, lengths
+
+
+def _report_rows(scoring: Scoring, grouping: Grouping) -> list[dict[str, Any]]:
+    width = len(grouping.names)
+    _, groups, values = _group_recalls(scoring, grouping, None)
+    queries, found = np.bincount(groups, minlength=width), np.bincount(groups, values, width)
+    rows, groups, lengths = _listed_groups(scoring, grouping, None)
+    shares = np.bincount(groups, (1 / np.maximum(lengths, 1))[rows], width)
+    answered, items = np.count_nonzero(lengths), grouping.item_counts()
+    return [
+        {
+            "field": grouping.field,
+            "group": name,
+            "items": int(items[at]),
+            "queries": int(queries[at]),
+            "recall": float(found[at] / queries[at]) if queries[at] else None,
+            "exposure": float(shares[at] / answered) if answered else None,
+        }
+        for at, name in enumerate(grouping.names)
+        if grouping.field is None or items[at] or queries[at] or shares[at]
+    ]
 
 
 def _grouping(case: Case, name: str, field: str | None) -> Grouping:
     if field is None:
-        return by_popularity(case)
-    return by_field(case.corpus, field, f"measure {name}")
+        return _by_popularity(case)
+    return _by_field(case.corpus, field, f"measure {name}")
 
 
 def _derived(_: Scoring) -> dict[Hashable, Any]:
@@ -248,7 +249,7 @@ def _for_all_groups(
     cutoff: int | None,
     scoring: Scoring,
 ) -> tuple[Grouping, T]:
-    """Computed once for the measures of a field, of which `/*` can make hundreds."""
+    """Compute `derive` once for all measures of a field, of which `/*` can make hundreds."""
     known, key = scoring.once(_derived), (derive, field, cutoff)
     if key not in known:
         grouping = _grouping(scoring.case, name, field)
@@ -260,7 +261,7 @@ def _for_all_groups(
 def _recall(
     name: str, field: str | None, group: str, cutoff: int | None, scoring: Scoring
 ) -> Values:
-    grouping, found = _for_all_groups(group_recalls, name, field, cutoff, scoring)
+    grouping, found = _for_all_groups(_group_recalls, name, field, cutoff, scoring)
     (rows, groups, recalls), wanted = found, grouping.find(group, f"measure {name}")
     values = np.full(len(scoring.case.queries), np.nan)
     values[rows[groups == wanted]] = recalls[groups == wanted]
@@ -270,17 +271,14 @@ def _recall(
 def _exposure(
     name: str, field: str | None, group: str, cutoff: int | None, scoring: Scoring
 ) -> Values:
-    grouping, found = _for_all_groups(places, name, field, cutoff, scoring)
+    grouping, found = _for_all_groups(_listed_groups, name, field, cutoff, scoring)
     (rows, groups, lengths), wanted = found, grouping.find(group, f"measure {name}")
     counts = np.bincount(rows[groups == wanted], minlength=len(lengths))
     return Values(np.where(lengths > 0, counts / np.maximum(lengths, 1), np.nan))
 
 
-# The fields of the items that a setting names, for groups and for diversity.
-
-
 def field_named(corpus: Corpus | None, given: str, place: str) -> str:
-    """A setting may spell a column as the file does."""
+    """Return the item field that a setting names, which may be spelt as in the file."""
     if corpus is None or not corpus.fields:
         cause = f"{given!r} must be a field of the items, and this case's items have none"
         raise MisfitError(cause, place, "give an item table, as with case.items")
@@ -295,10 +293,10 @@ def field_named(corpus: Corpus | None, given: str, place: str) -> str:
 
 def described_by(corpus: Corpus | None, chosen: Sequence[str]) -> Corpus:
     """The items with only the chosen features. Each number counts as a label."""
-    if VECTOR in map(name_key, chosen) and corpus is not None and corpus.vectors is not None:
+    if _VECTOR in map(name_key, chosen) and corpus is not None and corpus.vectors is not None:
         if len(set(map(name_key, chosen))) > 1:
             cause = "vectors and labels cannot be mixed in one cosine"
-            raise InputError(cause, _DIVERSITY, f"name {VECTOR} alone, or leave it out")
+            raise InputError(cause, _DIVERSITY, f"name {_VECTOR} alone, or leave it out")
         return corpus
     names = [field_named(corpus, name, _DIVERSITY) for name in chosen]
     assert corpus is not None

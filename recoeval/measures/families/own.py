@@ -1,4 +1,7 @@
-"""The user's own measures, named by import path."""
+"""The user's own measures, named by import path and run where the user's code is hosted.
+
+Each is a function `(query, response, judgments) -> number or None`.
+"""
 
 import inspect
 import math
@@ -38,7 +41,7 @@ NAMES = ()
 
 _IMPORT_SECONDS = 1200.0
 
-SETTING = "measures"
+_SETTING = "measures"
 # A function that has a parameter of one of these names is given it, and so needs it.
 _OPTIONAL = ("corpus", *Judgments.given_names(), "provider")
 # A hosted provider belongs to one session, so it cannot travel with work that outlasts a restart.
@@ -47,18 +50,23 @@ _DEFAULT_TIMEOUT = 300.0
 _LONGEST_TIMEOUT = 1e7
 
 
-def find(name: str, options: MeasureOptions) -> Measure | None:
-    if ":" not in name:
+@dataclass(frozen=True)
+class Declaration:
+    """What the user's function declares. `extras` are the optional parameters that it takes."""
+
+    target: str
+    extras: tuple[str, ...]
+    direction: Literal["higher", "lower"]
+    version: str | None
+    needs: frozenset[str]
+    timeout: float
+    calls: Mapping[str, int]
+
+
+def find(target: str, options: MeasureOptions) -> Measure | None:
+    if ":" not in target:
         return None
-
-    return own_measure(name, options)
-
-
-# A measure from the user's function `(query, response, judgments) -> number or None`.
-
-
-def own_measure(target: str, options: MeasureOptions) -> Measure:
-    where = target, SETTING, _IMPORT_SECONDS
+    where = target, _SETTING, _IMPORT_SECONDS
     declared = host_for(*where).session().examine(partial(declaration_of, target), *where)
     name = re.split(r"[:.]", target)[-1]
     measure = Measure(
@@ -80,20 +88,6 @@ def own_measure(target: str, options: MeasureOptions) -> Measure:
     )
 
 
-# The user's measure, on the side where it is hosted.
-
-
-@dataclass(frozen=True)
-class Declaration:
-    target: str
-    extras: tuple[str, ...]
-    direction: Literal["higher", "lower"]
-    version: str | None
-    needs: frozenset[str]
-    timeout: float
-    calls: Mapping[str, int]
-
-
 def _compute(declared: Declaration, name: str, scoring: Scoring) -> Values:
     values = np.full(len(scoring.case.queries), np.nan)
     errors: dict[int, str] = {}
@@ -112,7 +106,7 @@ def _compute(declared: Declaration, name: str, scoring: Scoring) -> Values:
             session.call(partial(keep_provider, session.share(scoring.provider)), _IMPORT_SECONDS)
         return session
 
-    where = declared.target, SETTING, _IMPORT_SECONDS
+    where = declared.target, _SETTING, _IMPORT_SECONDS
     host = host_for(*where)
     scheduler = Scheduler(open_session, "measure")
     limits = Limits(declared.timeout, hint=f"; set {name}.timeout to more seconds")
@@ -124,6 +118,8 @@ def _compute(declared: Declaration, name: str, scoring: Scoring) -> Values:
 
 @dataclass(frozen=True, eq=False)
 class Measuring:
+    """Calls the user's function for one query. It is sent to the side that hosts the function."""
+
     declaration: Declaration
     case: Case
     run: Run
@@ -142,7 +138,7 @@ class Measuring:
 
     @cached_property
     def _function(self) -> Callable[..., Any]:
-        function: Callable[..., Any] = import_target(self.declaration.target, SETTING)
+        function: Callable[..., Any] = import_target(self.declaration.target, _SETTING)
         return function
 
     @cached_property
@@ -168,7 +164,7 @@ class Measuring:
 
 
 def _measuring(declared: Declaration, case: Case, run: Run) -> Measuring:
-    """With no more of the case and the run than the function is given."""
+    """Build the work with only those parts of the case and the run that the function is given."""
     corpus = case.corpus if "corpus" in declared.extras else Corpus(case.item_ids)
     queries = with_absolute_paths(case.queries)
     folds = [Case(fold.queries, Corpus(fold.item_ids)) for fold in case.folds]
@@ -184,7 +180,7 @@ def keep_provider(provider: Provider) -> None:
 
 
 def declaration_of(target: str) -> Declaration:
-    place, function = f"measures=[{target}]", import_target(target, SETTING)
+    place, function = f"measures=[{target}]", import_target(target, _SETTING)
     try:
         extras = tuple(name for name in _OPTIONAL if name in inspect.signature(function).parameters)
     except (TypeError, ValueError):
@@ -212,7 +208,7 @@ def _needs_of(extras: Sequence[str]) -> set[str]:
 
 
 def _calls(function: Any, needs: frozenset[str], place: str) -> dict[str, int]:
-    """For a dry run. They go to the services that the function needs, or else to chat."""
+    """Plan a query's calls for a dry run: to the services that it needs, or else to chat."""
     count = declared(function, "calls")
     count = 1 if count is None else count
     if type(count) is not int or count < 1:

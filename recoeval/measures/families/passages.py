@@ -61,7 +61,7 @@ def _quote_recall(count: int | None, budget: int | None, scoring: Scoring) -> Va
 
 
 def _within(passages: Sequence[Passage], budget: int) -> Iterator[Passage]:
-    """The passage that crosses the budget is cut there."""
+    """Yield passages up to a budget of words. The one that crosses the budget is cut there."""
     for passage in passages:
         if (size := word_count(passage.text)) > budget:
             yield Passage(passage.id, passage.text[: word_starts(passage.text)[budget]])
@@ -76,7 +76,7 @@ class _Coverage:
         self._document = cache(partial(_document_text, scoring.case))
 
     def covers(self, passages: Sequence[Passage], quote: Quote) -> bool:
-        """The same words in another document of the corpus earn nothing."""
+        """Whether the passages hold the quote. Its words in another document do not count."""
         texts = [
             passage.text
             for passage in passages

@@ -14,6 +14,10 @@ from recoeval.model.corpus import Labels, Numbers
 _LISTED_QUERIES = 20
 
 
+def find(name: str, options: MeasureOptions) -> Measure | None:
+    return _MEASURES.get(name.lower())
+
+
 def _oracle(scoring: Scoring) -> Run | None:
     return next((run for run in scoring.references.values() if run.is_oracle), None)
 
@@ -50,7 +54,7 @@ def _why_short(scoring: Scoring, limit: int) -> list[str]:
 
 
 def _oracle_lists(scoring: Scoring) -> Ragged:
-    """Empty where the oracle is not among the references."""
+    """Return the oracle's lists, which are empty where it is not among the references."""
     oracle = _oracle(scoring)
     return Ragged.empty(len(scoring.run.lists)) if oracle is None else oracle.lists
 
@@ -162,7 +166,3 @@ MEANINGS = {
     "mean_score": "the mean of the system's own scores, which cannot rank systems",
 }
 COUNTS = ("candidates", "unique_artists")
-
-
-def find(name: str, options: MeasureOptions) -> Measure | None:
-    return _MEASURES.get(name.lower())

@@ -24,7 +24,7 @@ _UNSPACED = ("CJK", "HIRAGANA", "KATAKANA", "HANGUL", "THAI", "LAO", "KHMER", "M
 
 @dataclass(frozen=True)
 class _Response:
-    """`pick` is the id of a candidate, or None where none was picked."""
+    """A parsed response. `pick` is the id of a candidate, or None where none was picked."""
 
     pick: str | None
     description: str
@@ -45,7 +45,7 @@ def _checks_passed(scoring: Scoring) -> Values:
     shares = np.full(len(rubrics), np.nan)
     reasons: dict[str, str] = {}
     for row, rubric in enumerate(rubrics):
-        response = _read(corpus, run, row)
+        response = _parse_response(corpus, run, row)
         faults = {
             "response-shape": response.shape_fault,
             "bounded-selection": "" if response.pick is not None else "no candidate was picked",
@@ -62,8 +62,8 @@ def _checks_passed(scoring: Scoring) -> Values:
     )
 
 
-def _read(corpus: Corpus, run: Run, row: int) -> _Response:
-    """Text that is `{"title", "description"}`, or a list headed by the pick, with prose."""
+def _parse_response(corpus: Corpus, run: Run, row: int) -> _Response:
+    """Parse text that is `{"title", "description"}`, or prose with a list headed by the pick."""
     text = (run.texts[row] if run.texts else None) or ""
     listed = run.lists.row(row)[:1].tolist()
     pick = read_pick(text)
@@ -84,7 +84,7 @@ def _read(corpus: Corpus, run: Run, row: int) -> _Response:
 
 
 def _faults(rule: Mapping[str, Any], response: _Response) -> Iterator[str]:
-    """Nothing where the rule holds."""
+    """Yield each way in which the response breaks the rule."""
     if "pick_among" in rule:
         if response.pick not in rule["pick_among"]:
             yield "the pick is not a bridge"
@@ -108,10 +108,8 @@ def _quoted(phrases: Iterable[str]) -> str:
     return ", ".join(f'"{phrase}"' for phrase in phrases)
 
 
-# Whether a text holds a word or a phrase as a whole: "same" does not name Sam.
-
-
 def mentions(text: str, phrase: str) -> bool:
+    """Whether a text holds a word or a phrase as a whole: "same" does not name Sam."""
     text, phrase = f" {folded(text)} ", folded(phrase)
     starts = (found.start() for found in re.finditer(f"(?={re.escape(phrase)})", text))
     return bool(phrase) and any(

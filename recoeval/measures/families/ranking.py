@@ -46,19 +46,52 @@ _CANONICAL = {other: name for name, others in _SPELLINGS.items() for other in ot
 _WITH_CUTOFF = re.compile(r"(.*?)(?:[_-]?(?:cut|at))?[@_.-]?([1-9]\d{0,6})")
 
 
-def _ratio(numerator: Floats, denominator: Floats | Ints | int) -> Floats:
-    """Zero where there is nothing to divide by: such a query scores 0 and is counted."""
-    positive = np.greater(denominator, 0)
-    ratio: Floats = np.divide(numerator, denominator, out=np.zeros(len(numerator)), where=positive)
-    return ratio
+def find(name: str, options: MeasureOptions) -> Measure | None:
+    match = _WITH_CUTOFF.fullmatch(name.lower())
+    stem, cutoff = (match[1], int(match[2])) if match else (name.lower(), None)
+    stem = re.sub(r"[_\- ]", "", stem)
+    if stem == "hits" and cutoff is not None:
+        logger.warning(
+            "hits@%d is read as success@%d: 1 if any of the first %d is relevant. In ranx, hits "
+            "counts the relevant items, which is precision@%d times %d.",
+            *[cutoff] * 5,
+        )
+    stem = _CANONICAL.get(stem, stem)
+    if (stem if cutoff is None else f"{stem}@k") not in NAMES:
+        return None
+    # Among judged items alone, the judged share would say nothing.
+    judged_only = options.judged_only and stem != "judged"
+    return Measure(
+        stem if cutoff is None else f"{stem}@{cutoff}",
+        partial(_compute, _FORMULAS[stem], cutoff, options.dialect, judged_only),
+        {"version": 1, "dialect": options.dialect} | ({"judged_only": True} if judged_only else {}),
+        needs=frozenset({"judgments"}),
+        cutoff=cutoff,
+        label="judged only" if judged_only else None,
+    )
 
 
-def _capped(counts: Ints, k: int | None) -> Ints:
-    return counts if k is None else np.minimum(counts, k)
+def _compute(
+    formula: Formula, cutoff: int | None, dialect: str, judged_only: bool, scoring: Scoring
+) -> Values:
+    def per_query(hits: Hits) -> Floats:
+        values = formula(_condensed(hits) if judged_only else hits, cutoff, dialect)
+        unanswerable = scoring.case.judgments.unanswerable
+        return values if unanswerable is None else np.where(unanswerable, np.nan, values)
+
+    values = per_query(scoring.once(find_hits))
+    if (extremes := scoring.once(tie_extremes)) is None:
+        return Values(values)
+    lowest, highest = (mean_of(per_query(hits)) for hits in extremes)
+    if lowest is None or highest is None or lowest == highest:
+        return Values(values)
+    return Values(values, tie_range=(lowest, highest))
 
 
-def _found(hits: Hits, k: int | None) -> Floats:
-    return hits.total(hits.relevant & hits.within(k))
+def _condensed(hits: Hits) -> Hits:
+    """Drop the unjudged items from the lists, as trec_eval's -J does."""
+    every = hits.within(None)
+    return replace(hits, rank=hits.running_count(every), lengths=hits.total(every).astype(np.int64))
 
 
 def precision(hits: Hits, k: int | None, dialect: str) -> Floats:
@@ -148,6 +181,21 @@ def ndcg(hits: Hits, k: int | None, dialect: str) -> Floats:
     return _ratio(achieved, np.bincount(owners, ideal, len(hits.judged)))
 
 
+def _ratio(numerator: Floats, denominator: Floats | Ints | int) -> Floats:
+    """Divide, with 0 where there is nothing to divide by: such a query scores 0 and is counted."""
+    positive = np.greater(denominator, 0)
+    ratio: Floats = np.divide(numerator, denominator, out=np.zeros(len(numerator)), where=positive)
+    return ratio
+
+
+def _capped(counts: Ints, k: int | None) -> Ints:
+    return counts if k is None else np.minimum(counts, k)
+
+
+def _found(hits: Hits, k: int | None) -> Floats:
+    return hits.total(hits.relevant & hits.within(k))
+
+
 _FORMULAS: dict[str, Formula] = {
     "precision": precision,
     "recall": recall,
@@ -159,51 +207,3 @@ _FORMULAS: dict[str, Formula] = {
     "bpref": bpref,
     "judged": judged,
 }
-
-
-def find(name: str, options: MeasureOptions) -> Measure | None:
-    match = _WITH_CUTOFF.fullmatch(name.lower())
-    stem, cutoff = (match[1], int(match[2])) if match else (name.lower(), None)
-    stem = re.sub(r"[_\- ]", "", stem)
-    if stem == "hits" and cutoff is not None:
-        logger.warning(
-            "hits@%d is read as success@%d: 1 if any of the first %d is relevant. In ranx, hits "
-            "counts the relevant items, which is precision@%d times %d.",
-            *[cutoff] * 5,
-        )
-    stem = _CANONICAL.get(stem, stem)
-    if (stem if cutoff is None else f"{stem}@k") not in NAMES:
-        return None
-    # Among judged items alone, the judged share would say nothing.
-    judged_only = options.judged_only and stem != "judged"
-    return Measure(
-        stem if cutoff is None else f"{stem}@{cutoff}",
-        partial(_compute, _FORMULAS[stem], cutoff, options.dialect, judged_only),
-        {"version": 1, "dialect": options.dialect} | ({"judged_only": True} if judged_only else {}),
-        needs=frozenset({"judgments"}),
-        cutoff=cutoff,
-        label="judged only" if judged_only else None,
-    )
-
-
-def _condensed(hits: Hits) -> Hits:
-    """As if the lists held only their judged items, which is trec_eval's -J."""
-    every = hits.within(None)
-    return replace(hits, rank=hits.running_count(every), lengths=hits.total(every).astype(np.int64))
-
-
-def _compute(
-    formula: Formula, cutoff: int | None, dialect: str, judged_only: bool, scoring: Scoring
-) -> Values:
-    def per_query(hits: Hits) -> Floats:
-        values = formula(_condensed(hits) if judged_only else hits, cutoff, dialect)
-        unanswerable = scoring.case.judgments.unanswerable
-        return values if unanswerable is None else np.where(unanswerable, np.nan, values)
-
-    values = per_query(scoring.once(find_hits))
-    if (extremes := scoring.once(tie_extremes)) is None:
-        return Values(values)
-    lowest, highest = (mean_of(per_query(hits)) for hits in extremes)
-    if lowest is None or highest is None or lowest == highest:
-        return Values(values)
-    return Values(values, tie_range=(lowest, highest))

@@ -25,18 +25,11 @@ NORMALISATION = (
 _EDITS = ("substitutions", "deletions", "insertions")
 
 
-def normalised(text: str) -> str:
-    def replacement(found: re.Match[str]) -> str:
-        is_punctuation = unicodedata.category(found[0])[0] == "P" and found[0] not in "%&#@"
-        return " " if is_punctuation and found["inner"] is None else found[0]
-
-    text = unicodedata.normalize("NFKC", text).lower().replace("’", "'")
-    marks = r"(?P<inner>(?<=\w)'(?=\w)|(?<=\d)[.,](?=\d))|[^\w\s]|_"
-    return " ".join(re.sub(marks, replacement, text).split())
-
-
 class _CorpusRate(Values):
-    """A clip without speech has a weight of 1 in comparisons, and adds nothing to the length."""
+    """Values whose mean is the rate over the whole corpus.
+
+    A clip without speech has a weight of 1 in comparisons, and adds nothing to the length.
+    """
 
     @property
     def mean(self) -> float | None:
@@ -87,3 +80,13 @@ def _error_rate(unit: str, scoring: Scoring) -> Values:
         details={"normalisation": NORMALISATION},
         observations=notes,
     )
+
+
+def normalised(text: str) -> str:
+    def replacement(found: re.Match[str]) -> str:
+        is_punctuation = unicodedata.category(found[0])[0] == "P" and found[0] not in "%&#@"
+        return " " if is_punctuation and found["inner"] is None else found[0]
+
+    text = unicodedata.normalize("NFKC", text).lower().replace("’", "'")
+    marks = r"(?P<inner>(?<=\w)'(?=\w)|(?<=\d)[.,](?=\d))|[^\w\s]|_"
+    return " ".join(re.sub(marks, replacement, text).split())

@@ -1,1 +1,1 @@
-"""Graders of answers. Each `type` in conf/judge is a module here."""
+"""The judges that grade answers and passages, and their options."""

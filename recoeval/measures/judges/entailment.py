@@ -57,7 +57,7 @@ class EntailmentJudge:
 
 
 def _support(probabilities: Sequence[float]) -> float:
-    """From the joined sentences, which come first, and the best single one.
+    """Combine the probability from the joined sentences, which is first, and the best single one.
 
     Either reading can support a claim, and one that both support is the surer.
     """
@@ -102,11 +102,8 @@ def _premises(claim: str, asked: frozenset[str], sources: Sequence[_Source]) -> 
     return [joined, *alone]
 
 
-# An answer as the sentences that are checked one by one, and what is said about them.
-
-
 def claims_of(answer: str) -> list[str]:
-    """An entry of a list is a sentence, and its number is none."""
+    """Split an answer into the sentences that are checked. A list entry is one, less its number."""
     found = sentences(_LIST_MARKER.sub("\n\n", answer))
     return [claim for claim in found if any(map(str.isalnum, claim))] or [answer]
 

@@ -1,5 +1,6 @@
 """The options of the judges that ask a model, and `judge=none`."""
 
+import os
 from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, NonNegativeFloat, PositiveInt
 
 from recoeval.measures.contexts import ABOUT_CONTEXTS, is_answerable
-from recoeval.measures.judges.llm import VERSION, Rubric, read_rubric
+from recoeval.measures.judges.llm import VERSION, LlmJudge, Rubric, read_rubric
 from recoeval.model.case import Case
 from recoeval.model.components import Judge, JudgeSettings, ProviderSettings
 from recoeval.model.errors import InputError, missing_extra
@@ -29,18 +30,14 @@ _KEYS = (
 )
 
 
-# No judge.
-
-
 class NoneJudgeSettings(JudgeSettings):
     def build(self, provider: Provider) -> None:
         return None
 
 
-# The keys of a judge that asks a served model. Each one that is unset is the provider's.
-
-
 class ServedJudgeSettings(JudgeSettings):
+    """The keys of a judge that asks a served model. Each one that is unset is the provider's."""
+
     needs = frozenset({"chat"})
 
     model: Text | None = None
@@ -60,10 +57,9 @@ class ServedJudgeSettings(JudgeSettings):
         return f"{self.type} {self.model_identity(provider).get('model', '')}".strip()
 
 
-# A chat model as the judge, with recoeval's own prompts and the user's rubrics.
-
-
 class LlmJudgeSettings(ServedJudgeSettings):
+    """A chat model as the judge, with recoeval's own prompts and the user's rubrics."""
+
     aspects = frozenset({"faithfulness", "correctness", "answer_relevancy", *ABOUT_CONTEXTS})
 
     rubric: _Paths = ()
@@ -74,8 +70,6 @@ class LlmJudgeSettings(ServedJudgeSettings):
         return [read_rubric(path) for path in self.rubric]
 
     def build(self, provider: Provider) -> Judge:
-        from recoeval.measures.judges.llm import LlmJudge
-
         return LlmJudge(provider, self.rubrics())
 
     def planned_calls(self, case: Case, aspects: list[str]) -> dict[str, int]:
@@ -88,16 +82,15 @@ class LlmJudgeSettings(ServedJudgeSettings):
         return {"chat": each * questions} if each else {}
 
     def describe(self, provider: ProviderSettings) -> Mapping[str, Any]:
-        """A token limit can fail a grade but not change it, so it is left out."""
+        """Describe what decides a grade. A token limit can only fail one, so it is left out."""
         model = self.model_identity(provider)
         deciding = {k: v for k, v in model.items() if k in ("model", "temperature", "options")}
         return {"type": self.type, "version": VERSION, **deciding}
 
 
-# Faithfulness from an entailment model on this machine. It needs no key and costs nothing.
-
-
 class NliJudgeSettings(JudgeSettings):
+    """Faithfulness from a local entailment model. It needs no key and costs nothing."""
+
     aspects = frozenset({"faithfulness"})
 
     model: Text
@@ -123,25 +116,9 @@ class NliJudgeSettings(JudgeSettings):
         return path if path.is_dir() else None
 
 
-# The Ragas library as a judge.
-
-
-def _ragas_version() -> str:
-    """Imported when a job is planned, so that a broken install is found before money is spent."""
-    import os
-
-    os.environ["RAGAS_DO_NOT_TRACK"] = "true"
-    try:
-        import ragas.metrics.collections
-    except ImportError as error:
-        absent = missing_extra("judge=ragas", "ragas")
-        if error.name == "ragas":
-            raise absent from None
-        raise InputError(f"Ragas does not import: {error}", fix=absent.fix) from None
-    return str(ragas.__version__)
-
-
 class RagasJudgeSettings(ServedJudgeSettings):
+    """The Ragas library as the judge."""
+
     def build(self, provider: Provider) -> Judge:
         _ragas_version()
         from recoeval.measures.judges.ragas import RagasJudge
@@ -162,3 +139,16 @@ class RagasJudgeSettings(ServedJudgeSettings):
         # A dry run calls no judge, so it can be planned where Ragas is not installed.
         library = None if provider.type == "dry" else _ragas_version()
         return {**super().describe(provider), "version": _VERSION, "ragas": library}
+
+
+def _ragas_version() -> str:
+    """Import Ragas and return its version. Planning does so, to fail before money is spent."""
+    os.environ["RAGAS_DO_NOT_TRACK"] = "true"
+    try:
+        import ragas.metrics.collections
+    except ImportError as error:
+        absent = missing_extra("judge=ragas", "ragas")
+        if error.name == "ragas":
+            raise absent from None
+        raise InputError(f"Ragas does not import: {error}", fix=absent.fix) from None
+    return str(ragas.__version__)

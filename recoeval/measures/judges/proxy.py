@@ -17,6 +17,14 @@ _ON_TOPIC_FROM = 0.5
 _NEGATIONS = frozenset({"not", "no", "never", "cannot", "t"})
 
 
+class ProxyJudgeSettings(JudgeSettings):
+    def build(self, provider: Provider) -> Judge:
+        return WordOverlapJudge()
+
+    def describe(self, provider: ProviderSettings) -> Mapping[str, Any]:
+        return {**super().describe(provider), "version": _VERSION}
+
+
 class WordOverlapJudge:
     def grade(self, aspect: str, case: Case, run: Run) -> Grades:
         assert case.queries.texts is not None
@@ -32,14 +40,6 @@ class WordOverlapJudge:
                 references = case.judgments.answers[row] if case.judgments.answers else ()
                 values[row] = _precision(question, references, contexts[row])
         return Grades(values)
-
-
-def _share(terms: set[str], among: set[str]) -> float:
-    return len(terms & among) / len(terms) if terms else 0.0
-
-
-def _terms(text: str) -> set[str]:
-    return set(content_terms(text))
 
 
 def _faithfulness(answer: str, passages: Sequence[Passage]) -> float:
@@ -84,9 +84,9 @@ def _precision(question: str, references: Sequence[str], passages: Sequence[Pass
     return float((np.arange(1, len(ranks) + 1) / ranks).mean()) if len(ranks) else 0.0
 
 
-class ProxyJudgeSettings(JudgeSettings):
-    def build(self, provider: Provider) -> Judge:
-        return WordOverlapJudge()
+def _share(terms: set[str], among: set[str]) -> float:
+    return len(terms & among) / len(terms) if terms else 0.0
 
-    def describe(self, provider: ProviderSettings) -> Mapping[str, Any]:
-        return {**super().describe(provider), "version": _VERSION}
+
+def _terms(text: str) -> set[str]:
+    return set(content_terms(text))

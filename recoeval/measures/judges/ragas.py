@@ -1,6 +1,6 @@
-"""Ragas's metrics and prompts, on a model and an embedder that are our provider.
+"""Ragas's metrics and prompts, with the job's provider as their model and embedder.
 
-Import it only after telemetry has been turned off, as `judges.ragas` does.
+Import it only after telemetry has been turned off, as `judges.options` does.
 """
 
 import asyncio
@@ -25,16 +25,8 @@ from recoeval.model.provider import Provider
 Model = TypeVar("Model", bound=BaseModel)
 
 
-def _closed(schema: Any) -> Any:
-    """No object allows further properties, so that a server can enforce the schema."""
-    if not isinstance(schema, dict):
-        return schema
-    closed = {name: _closed(part) for name, part in schema.items()}
-    return closed | {"additionalProperties": False} if schema.get("type") == "object" else closed
-
-
 class _Chat(InstructorBaseRagasLLM):  # type: ignore[misc]
-    """Serves one query. It refuses replies that Ragas would turn into a score they do not earn."""
+    """The chat model for one query. It refuses replies that Ragas would score too well."""
 
     def __init__(self, provider: Provider) -> None:
         self._provider = provider
@@ -84,6 +76,14 @@ class _Embedder(BaseRagasEmbedding):  # type: ignore[misc]
 
     async def aembed_text(self, text: str, **_options: Any) -> list[float]:
         return self.embed_text(text)
+
+
+def _closed(schema: Any) -> Any:
+    """Forbid further properties in every object, so that a server can enforce the schema."""
+    if not isinstance(schema, dict):
+        return schema
+    closed = {name: _closed(part) for name, part in schema.items()}
+    return closed | {"additionalProperties": False} if schema.get("type") == "object" else closed
 
 
 class RagasJudge:

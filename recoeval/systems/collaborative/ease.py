@@ -1,6 +1,10 @@
-"""EASE (Steck, 2019). With P = (X'X + l2 I)^-1, item i gives j the weight -P[i, j] / P[j, j]."""
+"""EASE (Steck, 2019), and a sparse approximation for catalogues whose matrix is too large.
+
+With P = (X'X + l2 I)^-1, item i gives j the weight -P[i, j] / P[j, j].
+"""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import Annotated, Any
 
@@ -12,12 +16,12 @@ from recoeval.model.arrays import Floats, Ints, Ragged
 from recoeval.model.context import Context
 from recoeval.model.progress import Advance, progress
 from recoeval.systems.collaborative.gram import (
+    PRECISIONS,
     as_weights,
     gram_of,
     inverse_at_once,
     inverse_in_tiles,
     one_blas_thread,
-    too_weak,
 )
 from recoeval.systems.collaborative.recommender import (
     ModelSettings,
@@ -38,7 +42,7 @@ from recoeval.systems.collaborative.sparse import (
 from recoeval.systems.top_k import Matrix, block_rows, each_part, even_parts, top_of
 
 _WORKING_BYTES = 200_000_000
-# Of earlier fits. A search over l2 never comes back to one.
+# The most memory that earlier fits may hold. A search over l2 never comes back to one.
 _KEPT_BYTES = 1_000_000_000
 _ITEMS_FOR_EACH_USER = 4
 # Above this many items, single precision and all cores make the fit about four times as fast.
@@ -52,58 +56,6 @@ _BYTES_FOR_EACH_WEIGHT = 16
 _GROWTH = 0.25
 # The share of a block that goes to the most popular items, which every history has.
 _POPULAR_SHARE = 0.125
-
-
-def item_weights(matrix: Any, l2: float) -> Matrix:
-    if not _has_few_users(matrix):
-        return as_weights(_inverse(matrix, matrix.T.tocsr(), l2, (np.float32, np.float64)), l2)
-    # By Woodbury's identity, l2 P = I - X' (XX' + l2 I)^-1 X, which has a far smaller inverse.
-    smaller = _inverse(matrix, matrix, l2, (np.float64,))
-    inverse: Matrix = matrix.T @ np.ascontiguousarray(-(smaller @ matrix))
-    inverse[np.diag_indices_from(inverse)] += 1
-    return as_weights(inverse, l2)
-
-
-def _has_few_users(matrix: Any) -> bool:
-    return bool(matrix.shape[0] * _ITEMS_FOR_EACH_USER < matrix.shape[1])
-
-
-def _inverse(matrix: Any, rows: Any, l2: float, precisions: Sequence[DTypeLike]) -> Matrix:
-    """A large one is taken in the first of `precisions` that is accurate enough."""
-    if (size := rows.shape[0]) <= _LARGEST_SMALL:
-        _check_memory(matrix, np.float64)
-        gram = gram_of(rows, l2)
-        with one_blas_thread(), progress("fitting EASE", size) as advance:
-            gram = inverse_at_once(gram, l2)
-            advance(size)
-        return gram
-    for precision in precisions:
-        _check_memory(matrix, precision)
-        with progress("fitting EASE", size) as advance:
-            if (inverse := inverse_in_tiles(rows, l2, precision, advance)) is not None:
-                return inverse
-    raise too_weak(l2)
-
-
-def _bytes_needed(matrix: Any, precision: DTypeLike) -> int:
-    users, items = matrix.shape
-    cells = items * (items + 2 * users * _has_few_users(matrix))
-    return int(np.dtype(precision).itemsize * cells + _WORKING_BYTES)
-
-
-def _check_memory(matrix: Any, precision: DTypeLike) -> None:
-    fix = "use retriever=sparse_ease, which comes close to it in far less memory"
-    check_memory(_bytes_needed(matrix, precision), matrix.shape[1], "retriever=ease", fix)
-
-
-def _ranker(weights: Matrix, task: Task) -> Ranker:
-    def top(rows: Ints, depth: int, excluded: Ragged) -> Ragged:
-        scores = as_matrix(task.seen(rows), len(weights), weights.dtype.type(1)) @ weights
-        scores[:, ~task.allowed] = -np.inf
-        scores[excluded.owners(), excluded.codes] = -np.inf
-        return top_of(scores, depth)
-
-    return Ranker(top)
 
 
 class EaseRetrieverSettings(ModelSettings):
@@ -120,13 +72,75 @@ class EaseRetrieverSettings(ModelSettings):
         return partial(_ranker, fitted[self.l2])
 
 
-# An approximation of EASE for catalogues whose full matrix does not fit in memory.
-#
-# EASE is solved exactly within blocks of related items, and each item keeps its largest weights.
-# Steck (2019, "Markov random fields for collaborative filtering") showed that this loses little.
+class SparseEaseRetrieverSettings(ModelSettings):
+    l2: PositiveFloat
+    block: Annotated[int, Field(ge=2)]
+    max_weights: PositiveInt
+
+    def fit(self, context: Context) -> Callable[[Task], Ranker]:
+        # One fit is kept, because each is large.
+        fitted: dict[object, SparseScores] = context.memo("sparse_ease", dict)
+        if (key := (self.l2, self.block, self.max_weights)) not in fitted:
+            fitted.clear()
+            fitted[key] = SparseScores(_sparse_weights(training_of(context), *key))
+        return partial(ranker_by_sums, fitted[key])
 
 
-def sparse_weights(training: Training, l2: float, block: int, max_weights: int) -> Any:
+def item_weights(matrix: Any, l2: float) -> Matrix:
+    """Return EASE's dense item-to-item weights for a matrix of users by items."""
+    if not _has_few_users(matrix):
+        return as_weights(_inverse(matrix, matrix.T.tocsr(), l2, PRECISIONS), l2)
+    # By Woodbury's identity, l2 P = I - X' (XX' + l2 I)^-1 X, which has a far smaller inverse.
+    smaller = _inverse(matrix, matrix, l2, (np.float64,))
+    inverse: Matrix = matrix.T @ np.ascontiguousarray(-(smaller @ matrix))
+    inverse[np.diag_indices_from(inverse)] += 1
+    return as_weights(inverse, l2)
+
+
+def _has_few_users(matrix: Any) -> bool:
+    return bool(matrix.shape[0] * _ITEMS_FOR_EACH_USER < matrix.shape[1])
+
+
+def _inverse(matrix: Any, rows: Any, l2: float, precisions: Sequence[DTypeLike]) -> Matrix:
+    """Return (RR' + l2 I)^-1 for `rows`. A small one is always taken in double precision."""
+    size = rows.shape[0]
+
+    def attempt(precision: DTypeLike) -> AbstractContextManager[Advance]:
+        fix = "use retriever=sparse_ease, which comes close to it in far less memory"
+        check_memory(_bytes_needed(matrix, precision), matrix.shape[1], "retriever=ease", fix)
+        return progress("fitting EASE", size)
+
+    if size > _LARGEST_SMALL:
+        return inverse_in_tiles(rows, l2, attempt, precisions)
+    with attempt(np.float64) as advance:
+        gram = gram_of(rows, l2)
+        with one_blas_thread():
+            inverse = inverse_at_once(gram, l2)
+        advance(size)
+    return inverse
+
+
+def _bytes_needed(matrix: Any, precision: DTypeLike) -> int:
+    users, items = matrix.shape
+    cells = items * (items + 2 * users * _has_few_users(matrix))
+    return int(np.dtype(precision).itemsize * cells + _WORKING_BYTES)
+
+
+def _ranker(weights: Matrix, task: Task) -> Ranker:
+    def top(rows: Ints, depth: int, excluded: Ragged) -> Ragged:
+        scores = as_matrix(task.seen(rows), len(weights), weights.dtype.type(1)) @ weights
+        scores[:, ~task.allowed] = -np.inf
+        scores[excluded.owners(), excluded.codes] = -np.inf
+        return top_of(scores, depth)
+
+    return Ranker(top)
+
+
+def _sparse_weights(training: Training, l2: float, block: int, max_weights: int) -> Any:
+    """Approximate EASE: solve it within blocks of related items, and keep the largest weights.
+
+    Steck (2019, "Markov random fields for collaborative filtering") showed that this loses little.
+    """
     from scipy.sparse import csr_array
 
     size, by_item = len(training.items), training.matrix.T.tocsr()
@@ -148,10 +162,14 @@ def sparse_weights(training: Training, l2: float, block: int, max_weights: int) 
         columns[items] = np.take_along_axis(targets, largest, axis=1)
         values[items] = np.take_along_axis(found, largest, axis=1)
 
+    def attempt(precision: DTypeLike) -> AbstractContextManager[Advance]:
+        # A block that is solved again has been counted already.
+        return nullcontext(advance if precision is PRECISIONS[0] else lambda _rows: None)
+
     with progress("fitting sparse EASE", len(blocks) * min(block, size)) as advance:
         for cluster, context in blocks:
             members = np.concatenate([cluster, context])
-            weights = _exact_weights(by_item[members], l2, advance)
+            weights = as_weights(inverse_in_tiles(by_item[members], l2, attempt), l2)
             parts = even_parts(len(cluster), block_rows(COPIES * len(members)))
             each_part(partial(keep_largest, weights, members), parts)
             del weights
@@ -161,21 +179,12 @@ def sparse_weights(training: Training, l2: float, block: int, max_weights: int) 
     return model
 
 
-def _exact_weights(by_item: Any, l2: float, advance: Advance) -> Matrix:
-    inverse = inverse_in_tiles(by_item, l2, np.float32, advance)
-    if inverse is None:
-        inverse = inverse_in_tiles(by_item, l2, np.float64, lambda _rows: None)
-    if inverse is None:
-        raise too_weak(l2)
-    return as_weights(inverse, l2)
-
-
 def _beyond_the_block(
     inside: Matrix, items: Ints, members: Ints, nearest: Any, counts: Floats, l2: float
 ) -> tuple[Ints, Matrix]:
-    """The neighbours of `items`, with estimated weights for those that their block lacks.
+    """Return the neighbours of `items`, with estimated weights for those outside the block.
 
-    Each shared user earns such a neighbour what it earns the item's neighbours within the block.
+    The estimate gives each shared user the mean weight that one has within the block.
     """
     near = nearest[items]
     is_filled = np.arange(_NEIGHBORS) < np.diff(near.indptr)[:, None]
@@ -191,27 +200,11 @@ def _beyond_the_block(
     return others, np.where(is_inside, 0, shared * np.maximum(rate, 0)[:, None]).astype(np.float32)
 
 
-class SparseEaseRetrieverSettings(ModelSettings):
-    l2: PositiveFloat
-    block: Annotated[int, Field(ge=2)]
-    max_weights: PositiveInt
-
-    def fit(self, context: Context) -> Callable[[Task], Ranker]:
-        # One fit is kept, because each is large.
-        fitted: dict[object, SparseScores] = context.memo("sparse_ease", dict)
-        if (key := (self.l2, self.block, self.max_weights)) not in fitted:
-            fitted.clear()
-            fitted[key] = SparseScores(sparse_weights(training_of(context), *key))
-        return partial(ranker_by_sums, fitted[key])
-
-
-# Clusters of related items, each with the other items that explain most about it.
-
-
 def clusters_with_context(nearest: Any, counts: Floats, block: int) -> Iterator[tuple[Ints, Ints]]:
-    """Every item is in one cluster. It and its context fill a block, in about equal parts.
+    """Yield clusters of related items, each with the other items that explain most about it.
 
-    `nearest` has each item's neighbours. Each cluster grows from the most popular item left.
+    Every item is in one cluster, which grows from the most popular item left. A cluster and its
+    context fill a block, in about equal parts. `nearest` has each item's neighbours.
     """
     if len(counts) <= block:
         yield np.arange(len(counts)), np.arange(0)

@@ -1,10 +1,11 @@
-"""(RR' + l2 I)^-1 for sparse rows R, in the memory of one such matrix.
+"""Computes (RR' + l2 I)^-1 for sparse rows R, in the memory of one such matrix.
 
 No digit depends on the number of threads: each call of BLAS runs on one.
 """
 
 import ctypes
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, suppress
 from functools import cache, partial
 from importlib import import_module
 from itertools import product
@@ -18,25 +19,44 @@ from recoeval.model.errors import InputError
 from recoeval.model.progress import Advance
 from recoeval.systems.top_k import Matrix, block_rows, each_part, even_parts, worker_threads
 
+PRECISIONS = (np.float32, np.float64)
 _TILE = 1024
 _PROBES = 4
 _LARGEST_RELATIVE_ERROR = 1e-4
 
 # A matrix is read in Fortran's order, so one in C's order stands for its transpose.
-Argument = str | int | NDArray[Any]
+_Argument = str | int | NDArray[Any]
 
 
-def too_weak(l2: float) -> InputError:
-    return InputError(f"EASE cannot be solved with l2={l2:g}", "retriever.l2", "raise it")
+def inverse_in_tiles(
+    rows: Any,
+    l2: float,
+    attempt: Callable[[DTypeLike], AbstractContextManager[Advance]],
+    precisions: Sequence[DTypeLike] = PRECISIONS,
+) -> Matrix:
+    """Return the inverse in the first of `precisions` that is accurate enough.
+
+    Each try runs within `attempt(precision)`, which gives the function that counts finished rows.
+    """
+    for precision in precisions:
+        with attempt(precision) as advance, suppress(InputError):
+            inverse = _swept(gram_of(rows.astype(precision, copy=False), l2), l2, advance)
+            if _relative_error(inverse, rows, l2) <= _LARGEST_RELATIVE_ERROR:
+                return inverse
+            del inverse  # The next try needs its memory.
+    raise _too_weak(l2)
 
 
-def one_blas_thread() -> AbstractContextManager[object]:
-    # SciPy brings a BLAS of its own, which a limit reaches only once it is loaded.
-    import_module("scipy.linalg")
-    from threadpoolctl import threadpool_limits
-
-    limits: AbstractContextManager[object] = threadpool_limits(1, "blas")
-    return limits
+def inverse_at_once(gram: Matrix, l2: float) -> Matrix:
+    """Invert `gram` in place by its Cholesky factor. The caller holds BLAS to one thread."""
+    gram, size = np.ascontiguousarray(gram, np.float64), len(gram)
+    if lapack("dpotrf", "U", size, gram, max(1, size)):
+        raise _too_weak(l2)
+    lapack("dpotri", "U", size, gram, max(1, size))
+    for part in even_parts(size, block_rows(size)):
+        gram[part] = np.tril(gram[part], part.start)
+        gram[part] += np.triu(gram[:, part].T, part.start + 1)
+    return gram
 
 
 def gram_of(rows: Any, l2: float) -> Matrix:
@@ -49,29 +69,8 @@ def gram_of(rows: Any, l2: float) -> Matrix:
     return gram
 
 
-def inverse_at_once(gram: Matrix, l2: float) -> Matrix:
-    """In place. The caller holds BLAS to one thread."""
-    gram, size = np.ascontiguousarray(gram, np.float64), len(gram)
-    if lapack("dpotrf", "U", size, gram, max(1, size)):
-        raise too_weak(l2)
-    lapack("dpotri", "U", size, gram, max(1, size))
-    for part in even_parts(size, block_rows(size)):
-        gram[part] = np.tril(gram[part], part.start)
-        gram[part] += np.triu(gram[:, part].T, part.start + 1)
-    return gram
-
-
-def inverse_in_tiles(rows: Any, l2: float, precision: DTypeLike, advance: Advance) -> Matrix | None:
-    """None where l2 is too weak for that precision. `advance` counts the rows."""
-    try:
-        inverse = _swept(gram_of(rows.astype(precision, copy=False), l2), l2, advance)
-    except InputError:
-        return None
-    return inverse if _relative_error(inverse, rows, l2) <= _LARGEST_RELATIVE_ERROR else None
-
-
 def _swept(gram: Matrix, l2: float, advance: Advance) -> Matrix:
-    """In place and on every core, by the sweep operator (Goodnight, 1979) on the lower tiles.
+    """Invert in place on every core, by the sweep operator (Goodnight, 1979) on the lower tiles.
 
     Sweeping every tile of the diagonal leaves minus the inverse.
     """
@@ -106,7 +105,7 @@ def _swept(gram: Matrix, l2: float, advance: Advance) -> Matrix:
 
 
 def _relative_error(inverse: Matrix, rows: Any, l2: float) -> float:
-    """How far the entries off the diagonal are from exact, as seen along a few fixed directions."""
+    """Estimate the error of the entries off the diagonal, along a few fixed directions."""
     probes: Floats = np.random.default_rng(0).choice([-1.0, 1.0], (len(inverse), _PROBES))
 
     def times_inverse(vectors: Floats) -> Floats:
@@ -121,30 +120,41 @@ def _relative_error(inverse: Matrix, rows: Any, l2: float) -> float:
 
 
 def as_weights(inverse: Matrix, l2: float) -> Matrix:
-    """In place: item i gives j the weight -P[i, j] / P[j, j], and none to itself."""
+    """Turn the inverse P into weights in place: -P[i, j] / P[j, j], and 0 on the diagonal."""
     if not (inverse.diagonal() > 0).all():
-        raise too_weak(l2)
+        raise _too_weak(l2)
     inverse /= -inverse.diagonal()
     np.fill_diagonal(inverse, 0)
     return inverse
 
 
-# LAPACK without the interpreter's lock.
-#
-# `scipy.linalg.lapack` holds it, so that until a routine returned, no progress would be shown and
-# Ctrl-C would not be heard. These are the same routines, as SciPy offers them to Cython.
-# `numpy.linalg` releases the lock, but has no inverse from a Cholesky factor and none in place.
+def one_blas_thread() -> AbstractContextManager[object]:
+    # SciPy brings a BLAS of its own, which a limit reaches only once it is loaded.
+    import_module("scipy.linalg")
+    from threadpoolctl import threadpool_limits
+
+    limits: AbstractContextManager[object] = threadpool_limits(1, "blas")
+    return limits
 
 
-def lapack(routine: str, *arguments: Argument) -> int:
-    """Takes the routine's arguments up to INFO, which it returns. Arrays are changed in place."""
+def _too_weak(l2: float) -> InputError:
+    return InputError(f"EASE cannot be solved with l2={l2:g}", "retriever.l2", "raise it")
+
+
+def lapack(routine: str, *arguments: _Argument) -> int:
+    """Call a LAPACK routine with its arguments up to INFO, and return INFO. It works in place.
+
+    `scipy.linalg.lapack` holds the interpreter's lock, which stalls progress and Ctrl-C, so this
+    calls the same routines as SciPy offers them to Cython. `numpy.linalg` releases the lock, but
+    has no inverse from a Cholesky factor and none in place.
+    """
     info = np.zeros(1, np.intc)
     held = [*map(_as_array, arguments), info]
     _function(routine)(*(ctypes.c_void_p(array.ctypes.data) for array in held))
     return int(info[0])
 
 
-def _as_array(argument: Argument) -> NDArray[Any]:
+def _as_array(argument: _Argument) -> NDArray[Any]:
     if isinstance(argument, str):
         return np.array(argument, "S")
     return np.array(argument, np.intc) if isinstance(argument, int) else argument

@@ -36,21 +36,20 @@ from recoeval.systems.top_k import ProductIndex
 _Power = Annotated[float, Field(ge=0, le=10)]
 
 
-# Items by the number of users who had them in training.
-
-
 class PopularRetrieverSettings(ModelSettings):
+    """Ranks items by the number of users who had them in training."""
+
     def fit(self, context: Context) -> Callable[[Task], Ranker]:
         return popular_ranker
 
 
-# Item-based neighbours (Deshpande and Karypis, 2004).
-#
-# An item's score is the sum of its similarities to those items of the history that count it among
-# their nearest. Similarity is shared users / (sqrt(users of one x users of the other) + shrink).
-
-
 class ItemKnnRetrieverSettings(ModelSettings):
+    """Item-based nearest neighbours (Deshpande and Karypis, 2004).
+
+    An item's score is the sum of its similarities to those items of the history that count it among
+    their nearest. Similarity is shared users / (sqrt(users of one x users of the other) + shrink).
+    """
+
     neighbors: PositiveInt
     shrink: NonNegativeFloat
 
@@ -63,12 +62,12 @@ class ItemKnnRetrieverSettings(ModelSettings):
         )
 
 
-# Items that followed those of the history, with the latest events counting most.
-#
-# score(j) = the sum over the history's items i of age(i)^-`age_decay` x transitions(i, j).
-
-
 class NextItemRetrieverSettings(ModelSettings):
+    """Ranks the items that followed those of the history. The latest events count most.
+
+    score(j) = the sum over the history's items i of age(i)^-`age_decay` x transitions(i, j).
+    """
+
     window: Annotated[int, Field(ge=1, le=1000)]
     distance_decay: _Power
     backward: Annotated[float, Field(ge=0, le=10)]
@@ -93,7 +92,7 @@ class NextItemRetrieverSettings(ModelSettings):
 
     def _ranker(self, scores: SparseScores, task: Task) -> Ranker:
         width, ordered = len(task.allowed), _in_order(task)
-        # Their scores lie below zero.
+        # Popular items fill short lists, with scores below zero.
         popular = FixedOrder(-1 / task.training.counts, task.allowed)
 
         def top(rows: Ints, depth: int, excluded: Ragged) -> Ragged:
@@ -108,23 +107,16 @@ class NextItemRetrieverSettings(ModelSettings):
 
 
 def _in_order(task: Task) -> Prefixes:
-    """In columns. Items without a training row are passed over."""
+    """Return each history in time order, as columns. Items without a training row are left out."""
     if (history := task.queries.history) is None:
         return task.histories
     unknown = np.full(len(history.events.extra_ids), -1, np.int32)
     return history.items.recoded(np.concatenate([task.training.columns, unknown]))
 
 
-# Matrix factorisation for implicit feedback (Hu, Koren and Volinsky, 2008).
-
-
-def _ranker(users: Vectors, items: Vectors, task: Task) -> Ranker:
-    index = ProductIndex(items, task.allowed)
-    own = task.queries.user_ids.codes_in(task.training.users)
-    return Ranker(lambda rows, depth, seen: index.top(users[own[rows]], depth, seen), own >= 0)
-
-
 class AlsRetrieverSettings(ModelSettings):
+    """Matrix factorisation for implicit feedback (Hu, Koren and Volinsky, 2008)."""
+
     factors: PositiveInt
     l2: PositiveFloat
     alpha: PositiveFloat
@@ -133,7 +125,9 @@ class AlsRetrieverSettings(ModelSettings):
     def fit(self, context: Context) -> Callable[[Task], Ranker]:
         key = ("als", self.factors, self.l2, self.alpha, self.iterations, context.seed)
         random = context.random_for_training("als")
-        return partial(_ranker, *context.memo(key, lambda: self._factorised(context, random)))
+        return partial(
+            _factor_ranker, *context.memo(key, lambda: self._factorised(context, random))
+        )
 
     def _factorised(self, context: Context, random: Generator) -> tuple[Vectors, Vectors]:
         self._check_memory(context)
@@ -163,7 +157,7 @@ class AlsRetrieverSettings(ModelSettings):
         return model.user_factors, model.item_factors
 
     def _check_memory(self, context: Context) -> None:
-        """The system would end the whole process, and a sweep with it, before Python noticed."""
+        """Refuse a model that is too large, before the operating system ends the whole sweep."""
         needed = 4 * self.factors * (sum(training_of(context).matrix.shape) + self.factors)
         if needed > (free := free_bytes()):
             raise InputError(
@@ -172,3 +166,9 @@ class AlsRetrieverSettings(ModelSettings):
                 "retriever.factors",
                 "use fewer factors",
             )
+
+
+def _factor_ranker(users: Vectors, items: Vectors, task: Task) -> Ranker:
+    index = ProductIndex(items, task.allowed)
+    own = task.queries.user_ids.codes_in(task.training.users)
+    return Ranker(lambda rows, depth, seen: index.top(users[own[rows]], depth, seen), own >= 0)

@@ -1,4 +1,7 @@
-"""What the models share: full ranking in blocks, the request's rules, and users without history."""
+"""What collaborative models share: training data, ranking under the rules, and memory checks.
+
+A column is an item that has a training row. Users without a history get the popular list.
+"""
 
 import sys
 from collections.abc import Callable, Mapping, Sequence
@@ -31,21 +34,20 @@ from recoeval.model.progress import Advance, progress
 from recoeval.systems.eligibility import Audiences, GroupCaps, allowed_items, passed_over
 from recoeval.systems.top_k import block_rows, even_parts, in_blocks, parts_by_width, stacked
 
-Top = Callable[[Ints, int, Ragged], Ragged]
+_Top = Callable[[Ints, int, Ragged], Ragged]
 _DEEPENING = 8
-_LARGEST_BLOCK = 4096
-# A block of narrow rows is kept to about as many.
+# Each row counts as at least this wide, which bounds the number of users in a block.
 _LEAST_WIDTH = 1024
 
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
-# The training side as models see it. A column is an item that has a training row.
-
-
 @dataclass(frozen=True, eq=False)
 class Training:
-    """`items` has each column's corpus code, ascending, and `columns` each code's column or -1."""
+    """The training interactions as models see them.
+
+    `items` has each column's corpus code, ascending, and `columns` each code's column or -1.
+    """
 
     users: Ids
     histories: Ragged
@@ -79,31 +81,24 @@ class Task:
 
 @dataclass(frozen=True, eq=False)
 class Ranker:
-    """`top(query rows, depth, excluded columns)` gives the best allowed columns with their scores.
+    """A fitted model, ready to rank for the users of one task.
+
+    `top(query rows, depth, excluded columns)` gives the best allowed columns with their scores.
 
     `knows` marks the users whom it can rank for, if a history is not enough. `widths` has how
     many scores it holds for each user, if not one for each column.
     """
 
-    top: Top
+    top: _Top
     knows: Mask | None = None
     widths: Ints | None = None
     counts: Mapping[str, int] = field(default_factory=dict)
     observations: Sequence[str] = ()
 
 
-def popular_ranker(task: Task) -> Ranker:
-    order = FixedOrder(task.training.counts, task.allowed)
-    widths = task.histories.lengths
-    return Ranker(lambda _rows, depth, excluded: order.top(depth, excluded), widths=widths)
-
-
-def _is_personal(ranker: Ranker, task: Task) -> Mask:
-    has_history = task.histories.lengths > 0
-    return has_history if ranker.knows is None else has_history & ranker.knows
-
-
 class ModelSettings(RetrieverSettings):
+    """The base of the models' settings. `fit` returns a function from a task to its ranker."""
+
     needs: ClassVar[frozenset[str]] = frozenset({"interactions", "seeds"})
 
     def fit(self, context: Context) -> Callable[[Task], Ranker]:
@@ -114,6 +109,8 @@ class ModelSettings(RetrieverSettings):
 
 
 class Recommender:
+    """A retriever that ranks with a fitted model, in blocks and under the request's rules."""
+
     def __init__(self, context: Context, model: Callable[[Task], Ranker]) -> None:
         self._model, self._request, self._corpus = model, context.request, context.items
         self._training = training_of(context)
@@ -164,12 +161,11 @@ class Recommender:
         groups = np.flatnonzero(is_personal), np.flatnonzero(~is_personal)
 
         def lists_for(own: Ranker, rows: Ints) -> Ragged:
-            least = _DEEPENING * depth
+            least = max(_DEEPENING * depth, _LEAST_WIDTH)
             if own.widths is None:
-                step = block_rows(max(len(task.allowed), least))
-                parts = even_parts(len(rows), min(_LARGEST_BLOCK, step))
+                parts = even_parts(len(rows), block_rows(max(len(task.allowed), least)))
             else:
-                parts = parts_by_width(np.maximum(own.widths[rows], max(least, _LEAST_WIDTH)))
+                parts = parts_by_width(np.maximum(own.widths[rows], least))
             return in_blocks(
                 lambda part: self._ranked(own.top, task, rows[part], depth), parts, advance
             )
@@ -178,28 +174,28 @@ class Recommender:
         return stacked(blocks).take(np.argsort(np.concatenate(groups)))
 
     def _ranked(
-        self, top: Top, task: Task, rows: Ints, depth: int, reach: int | None = None
+        self, top: _Top, task: Task, rows: Ints, depth: int, reach: int | None = None
     ) -> Ragged:
-        """In corpus codes. Where caps leave a list short, its user is ranked further down."""
+        """Rank a block, as corpus codes. Where caps leave a list short, rank further down."""
         reach = reach or depth * (_DEEPENING if self._caps else 1)
         seen = Ragged.empty(len(rows)) if self._request.allow_seen else task.seen(rows)
         found = top(rows, reach, seen)
         found = replace(found, codes=self._training.items[found.codes])
         if not self._caps:
             return found
+        wanted = min(depth, self._request.limit or depth)
         taken = np.zeros(len(found.codes), bool)
         for row in range(len(found)):
             places = self._caps.select(found.row(row), depth)
             taken[found.offsets[row] + places] = True
             shown = places[: self._request.limit]
-            is_full = len(shown) == min(depth, self._request.limit or depth)
+            is_full = len(shown) == wanted
             # A list that stays short has passed over all the rest.
             skipped = (
                 passed_over(found.row(row), shown) if is_full else np.delete(found.row(row), shown)
             )
             task.passed_over[int(rows[row])] = skipped
         capped = found.where(taken)
-        wanted = min(depth, self._request.limit or depth)
         is_short = (capped.lengths < wanted) & (found.lengths == reach)
         full, short = np.flatnonzero(~is_short), np.flatnonzero(is_short)
         reach *= _DEEPENING
@@ -207,6 +203,38 @@ class Recommender:
         for start in range(0, len(short), step := block_rows(_DEEPENING * reach)):
             blocks.append(self._ranked(top, task, rows[short[start : start + step]], depth, reach))
         return stacked(blocks).take(np.argsort(np.concatenate([full, short])))
+
+
+def popular_ranker(task: Task) -> Ranker:
+    order = FixedOrder(task.training.counts, task.allowed)
+    widths = task.histories.lengths
+    return Ranker(lambda _rows, depth, excluded: order.top(depth, excluded), widths=widths)
+
+
+class FixedOrder:
+    """One ranking for every user, less the items that are excluded for each."""
+
+    def __init__(self, scores: Floats, allowed: Mask) -> None:
+        order = np.argsort(-scores, kind="stable").astype(np.int32)
+        self._order = order[allowed[order]]
+        self._scores = scores[self._order]
+        self._ranks = np.full(len(scores), len(scores))
+        self._ranks[self._order] = np.arange(len(self._order))
+
+    def top(self, depth: int, excluded: Ragged) -> Ragged:
+        """Return the first `depth` items for each row of `excluded`, without that row's items."""
+        lengths = np.minimum(depth + excluded.lengths, len(self._order))
+        offsets, ranks = offsets_from(lengths), spans(np.zeros_like(lengths), lengths)
+        rows, barred = excluded.owners(), self._ranks[excluded.codes]
+        keep = np.ones(len(ranks), bool)
+        keep[(offsets[rows] + barred)[barred < lengths[rows]]] = False
+        kept = Ragged(offsets, ranks).where(keep).head(depth)
+        return Ragged(kept.offsets, self._order[kept.codes], self._scores[kept.codes])
+
+
+def _is_personal(ranker: Ranker, task: Task) -> Mask:
+    has_history = task.histories.lengths > 0
+    return has_history if ranker.knows is None else has_history & ranker.knows
 
 
 def training_of(context: Context) -> Training:
@@ -237,33 +265,8 @@ def as_rows(matrix: Any) -> Ragged:
     return Ragged(matrix.indptr, matrix.indices, matrix.data)
 
 
-# One ranking for every user, less what each has seen.
-
-
-class FixedOrder:
-    def __init__(self, scores: Floats, allowed: Mask) -> None:
-        order = np.argsort(-scores, kind="stable").astype(np.int32)
-        self._order = order[allowed[order]]
-        self._scores = scores[self._order]
-        self._ranks = np.full(len(scores), len(scores))
-        self._ranks[self._order] = np.arange(len(self._order))
-
-    def top(self, depth: int, excluded: Ragged) -> Ragged:
-        """No user needs more than the first `depth` items and one for each that is excluded."""
-        lengths = np.minimum(depth + excluded.lengths, len(self._order))
-        offsets, ranks = offsets_from(lengths), spans(np.zeros_like(lengths), lengths)
-        rows, barred = excluded.owners(), self._ranks[excluded.codes]
-        keep = np.ones(len(ranks), bool)
-        keep[(offsets[rows] + barred)[barred < lengths[rows]]] = False
-        kept = Ragged(offsets, ranks).where(keep).head(depth)
-        return Ragged(kept.offsets, self._order[kept.codes], self._scores[kept.codes])
-
-
-# How much memory this process may still take.
-
-
 def free_bytes() -> int:
-    """The least that the machine, a container's limit and `ulimit -v` leave."""
+    """Return the free memory: the least that the machine, a container and `ulimit -v` leave."""
     import psutil
 
     own = psutil.Process().memory_info()

@@ -1,4 +1,4 @@
-"""Ranking by a sparse item-to-item matrix: a score is the sum of the history's rows."""
+"""Sparse item-to-item models: neighbours, transitions, and ranking by the sum of their rows."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -26,6 +26,8 @@ _BLOCK_PAIRS = 1 << 20
 
 
 class SparseScores:
+    """Scores items by the product of users' histories with a sparse item-to-item matrix."""
+
     def __init__(self, weights: Any) -> None:
         from scipy.sparse import diags_array, vstack
 
@@ -38,7 +40,7 @@ class SparseScores:
         self._weights = vstack([weights, barring], "csr")
 
     def widths(self, used: Ints, excluded: Ints) -> Ints:
-        """How many scores are held for users with this many items, of which `used` count."""
+        """Bound the scores held for each user, from the numbers of used and excluded items."""
         held: Ints = np.minimum(self._width, used * self._longest) + excluded
         return COPIES * held
 
@@ -56,7 +58,7 @@ class SparseScores:
 
 
 def filled(found: Ragged, rest: FixedOrder, depth: int, excluded: Ragged) -> Ragged:
-    """Short lists go on with `rest`, whose scores must lie below those that were found."""
+    """Fill short lists from `rest`, whose scores must lie below those that were found."""
     if not len(short := np.flatnonzero(found.lengths < depth)):
         return found
     more = rest.top(depth, excluded.take(short))
@@ -72,7 +74,7 @@ def filled(found: Ragged, rest: FixedOrder, depth: int, excluded: Ragged) -> Rag
 
 
 def ranker_by_sums(scores: SparseScores, task: Task) -> Ranker:
-    """Every item of the history counts alike."""
+    """Return a ranker in which every item of the history has the same weight."""
     width = len(task.allowed)
     # Items without a positive score tie at zero.
     by_id = FixedOrder(np.zeros(width), task.allowed)
@@ -87,11 +89,8 @@ def ranker_by_sums(scores: SparseScores, task: Task) -> Ranker:
     return Ranker(top, widths=scores.widths(task.histories.lengths, task.histories.lengths))
 
 
-# Each item's nearest items, by the users whom they share.
-
-
 def nearest_items(training: Training, neighbors: int, shrink: float) -> Any:
-    """A sparse matrix in which each item's row holds its neighbours."""
+    """Return a sparse matrix with each item's nearest items, by the users whom they share."""
     size, counts = len(training.items), training.counts
     by_user = as_matrix(training.histories, size, np.int32(1))
     by_item = by_user.T.tocsr()
@@ -116,12 +115,9 @@ def nearest_items(training: Training, neighbors: int, shrink: float) -> Any:
     return as_matrix(nearest, size, nearest.values)
 
 
-# How strongly each item leads to each other, from how near they stand in users' histories.
-
-
 @dataclass(frozen=True)
 class Weighting:
-    """conf/retriever/next_item.yaml says what each means."""
+    """How transitions are weighted. conf/retriever/next_item.yaml explains each field."""
 
     window: int
     distance_decay: float
@@ -138,7 +134,7 @@ class Weighting:
 
 
 def transitions(sequences: Ragged, counts: Floats, weighting: Weighting) -> Any:
-    """A sparse matrix in which each item's row holds its strongest successors.
+    """Return a sparse matrix with each item's strongest successors in users' histories.
 
     `sequences` are in columns, oldest first, and `counts` has the users of each column.
     """
@@ -159,13 +155,6 @@ def transitions(sequences: Ragged, counts: Floats, weighting: Weighting) -> Any:
         rows = in_blocks(top, parts_by_width(COPIES * counter.pairs), advance)
     assert rows.values is not None
     return as_matrix(rows, len(counts), rows.values)
-
-
-def _added_up(rows: Any) -> Ragged:
-    """A product adds up a row's repeated columns without sorting them, and drops the zeros."""
-    size = rows.shape[0]
-    # With the identity on the left, the rows are read in order, whatever the catalogue's size.
-    return as_rows(as_matrix(Ragged(np.arange(size + 1), np.arange(size)), size) @ rows)
 
 
 class _PairCounter:
@@ -202,3 +191,10 @@ class _PairCounter:
         weights = self._weights.take(spans(self._window - before.astype(np.int64), lengths))
         pairs = Ragged(offsets_from(lengths)[places.offsets], targets)
         return _added_up(as_matrix(pairs, self._width, weights))
+
+
+def _added_up(rows: Any) -> Ragged:
+    """Sum each row's repeated columns and drop zeros. A product does that without sorting."""
+    size = rows.shape[0]
+    # With the identity on the left, the rows are read in order, whatever the catalogue's size.
+    return as_rows(as_matrix(Ragged(np.arange(size + 1), np.arange(size)), size) @ rows)

@@ -1,4 +1,4 @@
-"""The production selector: a float32 pass over the library, then exact scores for a shortlist."""
+"""The fast playlist selector, and the lossy retriever behind `retriever=bounded`."""
 
 from collections.abc import Iterator, Mapping
 from time import perf_counter
@@ -26,6 +26,8 @@ _CUT_PER_ITEM = 4
 
 
 class FastSelector:
+    """The production selector: a float32 pass over the library, then exact shortlist scores."""
+
     def __init__(self, context: Context, weights: Mapping[str, float]) -> None:
         assert context.request.playlist is not None
         self._tracks, self._ranker = library(context), TrackRanker(context, shares_of(weights))
@@ -86,7 +88,7 @@ class FastSelector:
     def _choose(
         self, order: Iterator[ScoredItems], limit: int, least: float | None
     ) -> tuple[ScoredItems, Ints]:
-        """Select from the first beginning of the order that is long enough to settle the list."""
+        """Select from the first prefix of the ranking that is long enough to settle the list."""
         for ranked in order:
             reaching = _reaching(ranked.scores, least)
             taken = self._caps.select(ranked.codes[:reaching], limit)
@@ -99,28 +101,9 @@ def _reaching(scores: Floats, least: float | None) -> int:
     return len(scores) if least is None else int((scores.round(DECIMALS) >= least).sum())
 
 
-# Candidate pools from six sources that are each cut short: a deliberately lossy retriever.
-
-
-class _Nearest:
-    """The allowed tracks whose number is nearest a target, ties by id."""
-
-    def __init__(self, values: Floats, allowed: Ints, cut: int) -> None:
-        known = allowed[~np.isnan(values[allowed])]
-        counts = np.unique(values[known], return_counts=True)[1]
-        by_value = Ragged(offsets_from(counts), known[np.argsort(values[known], kind="stable")])
-        # No more than `cut` tracks with one value can ever be taken.
-        self._codes = np.sort(by_value.head(cut).codes)
-        self._values, self._cut = values[self._codes], cut
-
-    def to(self, target: float) -> Ints:
-        if np.isnan(target):
-            return self._codes[:0]
-        distances = rounded(abs(self._values - target))
-        return self._codes[np.argsort(distances, kind="stable")[: self._cut]]
-
-
 class BoundedPools:
+    """A deliberately lossy retriever: the union of six sources that are each cut short."""
+
     def __init__(self, context: Context) -> None:
         request, controls = context.request, context.request.playlist
         assert controls is not None and request.limit is not None
@@ -152,7 +135,7 @@ class BoundedPools:
         return Run(Ragged.from_rows(pools), latency_ms=np.array(seconds) * 1000)
 
     def _pool(self, seed_items: Ints) -> Ints:
-        """The sources take turns, so that a cut to some depth draws on them all."""
+        """Interleave the sources, so that a cut to any depth draws on them all."""
         profiles = (self._tracks.each_profile if self._per_seed else self._tracks.profile)(
             seed_items
         )
@@ -176,3 +159,21 @@ class BoundedPools:
 
     def _first_allowed(self, postings: Ragged) -> Ragged:
         return postings.where(self._allowed[postings.codes]).head(self._cut)
+
+
+class _Nearest:
+    """The allowed tracks whose number is nearest a target, ties by id."""
+
+    def __init__(self, values: Floats, allowed: Ints, cut: int) -> None:
+        known = allowed[~np.isnan(values[allowed])]
+        counts = np.unique(values[known], return_counts=True)[1]
+        by_value = Ragged(offsets_from(counts), known[np.argsort(values[known], kind="stable")])
+        # No more than `cut` tracks with one value can ever be taken.
+        self._codes = np.sort(by_value.head(cut).codes)
+        self._values, self._cut = values[self._codes], cut
+
+    def to(self, target: float) -> Ints:
+        if np.isnan(target):
+            return self._codes[:0]
+        distances = rounded(abs(self._values - target))
+        return self._codes[np.argsort(distances, kind="stable")[: self._cut]]

@@ -15,26 +15,15 @@ from recoeval.systems.playlist.fast import BoundedPools, FastSelector
 from recoeval.systems.playlist.oracle import Oracle, PlaylistStrategy
 from recoeval.systems.playlist.signals import library
 
-_WEIGHTS = {"sonic": 0.8, "novelty": 0.2}
-
-
-# What the playlist strategies' settings share.
+_SONIC_NOVELTY_WEIGHTS = {"sonic": 0.8, "novelty": 0.2}
 
 
 class PlaylistStrategySettings(StrategySettings):
     needs: ClassVar[frozenset[str]] = frozenset({"playlist", "corpus", "seeds"})
 
     def candidate_depth(self, limit: int | None) -> int | None:
-        """They rank by scores of their own, so any candidate may come first."""
+        """Ask for all candidates, since a playlist strategy scores them itself."""
         return None
-
-
-def case_weights(context: Context) -> Mapping[str, float]:
-    assert context.request.playlist is not None
-    return context.request.playlist.weights
-
-
-# The playlist recommender's fast production path.
 
 
 class WeightOverrides(settings.Settings):
@@ -47,10 +36,12 @@ class WeightOverrides(settings.Settings):
 
 
 class CurrentStrategySettings(PlaylistStrategySettings):
+    """The playlist recommender's fast production path."""
+
     weights: WeightOverrides
 
     def build(self, context: Context) -> Strategy:
-        weights = {**case_weights(context), **self.weights.model_dump(exclude_none=True)}
+        weights = {**_case_weights(context), **self.weights.model_dump(exclude_none=True)}
         if not any(weights.values()):
             raise InputError(
                 "every weight is zero", "strategy.weights", "give some signal a weight above zero"
@@ -58,30 +49,18 @@ class CurrentStrategySettings(PlaylistStrategySettings):
         return PlaylistStrategy(library(context), FastSelector(context, weights))
 
 
-# The case's weights on every candidate, through the plain selector.
-
-
-class _OracleStrategy(PlaylistStrategy):
-    def select(self, queries: Queries, candidates: Candidates) -> Run:
-        """Over a retriever that cuts the pool, its lists are no standard for that retriever."""
-        run = super().select(queries, candidates)
-        return replace(run, is_oracle=candidates.fetch().all_eligible)
-
-
 class ExhaustiveOracleStrategySettings(PlaylistStrategySettings):
+    """The plain selector with the case's weights, on every candidate."""
+
     def build(self, context: Context) -> Strategy:
-        return _OracleStrategy(library(context), Oracle(context, case_weights(context)))
-
-
-# The plain selector on two signals alone. Its scores are on another scale than the case's.
+        return _OracleStrategy(library(context), Oracle(context, _case_weights(context)))
 
 
 class SonicNoveltyBaselineStrategySettings(PlaylistStrategySettings):
+    """The plain selector on two signals alone. Its scores are on another scale than the case's."""
+
     def build(self, context: Context) -> Strategy:
-        return PlaylistStrategy(library(context), Oracle(context, _WEIGHTS))
-
-
-# A deliberately lossy reference for playlists: the union of six short lists.
+        return PlaylistStrategy(library(context), Oracle(context, _SONIC_NOVELTY_WEIGHTS))
 
 
 class BoundedRetrieverSettings(RetrieverSettings):
@@ -89,3 +68,15 @@ class BoundedRetrieverSettings(RetrieverSettings):
 
     def build(self, context: Context) -> Retriever:
         return BoundedPools(context)
+
+
+class _OracleStrategy(PlaylistStrategy):
+    def select(self, queries: Queries, candidates: Candidates) -> Run:
+        """Select, and mark the run as the oracle's only if every eligible track was offered."""
+        run = super().select(queries, candidates)
+        return replace(run, is_oracle=candidates.fetch().all_eligible)
+
+
+def _case_weights(context: Context) -> Mapping[str, float]:
+    assert context.request.playlist is not None
+    return context.request.playlist.weights

@@ -1,7 +1,4 @@
-"""The plain selector: score every track, sort, and walk down the list.
-
-It shares only the formulas with the fast path, so that a fault in either shows as a difference.
-"""
+"""The plain playlist selector, and the strategy that turns any selector's picks into a run."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Mapping, Sequence
@@ -39,9 +36,6 @@ class _Vote(NamedTuple):
     values: Floats
 
 
-# From a selector's picks to a run: the score breakdown and the availability of each signal.
-
-
 @dataclass(frozen=True, eq=False)
 class Picks:
     """A playlist and the votes behind it. With one profile, each track has one vote.
@@ -59,7 +53,48 @@ class Picks:
     passed_over: Ints
 
 
+# A selector takes the seeds and the retriever's candidates, or None for the whole library.
+_Selector = Callable[[Ints, Ints | None], Picks]
+
+
+@dataclass(frozen=True, eq=False)
+class PlaylistStrategy:
+    """Runs a selector for each query, and reports each signal's values and availability."""
+
+    tracks: Tracks
+    selector: _Selector
+
+    def select(self, queries: Queries, candidates: Candidates) -> Run:
+        """Select each playlist. Latency covers selection and retrieval, but not the breakdown."""
+        seed_items = (
+            Ragged.empty(len(queries)) if queries.seed_items is None else queries.seed_items
+        )
+        offered = candidates.fetch()
+        playlists, latency = [], np.zeros(len(queries))
+        with progress("selecting playlists", len(queries)) as advance:
+            for row in range(len(queries)):
+                started = perf_counter()
+                pool = None if offered.all_eligible else offered.lists.row(row)
+                playlists.append(self.selector(seed_items.row(row), pool))
+                latency[row] = (perf_counter() - started) * 1000
+                advance(1)
+        return Run(
+            Ragged.from_rows(
+                [picks.codes for picks in playlists], [rounded(picks.scores) for picks in playlists]
+            ),
+            passed_over=Ragged.from_rows([picks.passed_over for picks in playlists]),
+            evidence=[{"signals": _breakdown(picks)} for picks in playlists],
+            latency_ms=latency if offered.latency_ms is None else latency + offered.latency_ms,
+            details={"availability": _availability(self.tracks, playlists)},
+        )
+
+
 class Oracle:
+    """The plain selector: score every track, sort, and walk down the list.
+
+    It shares only the formulas with the fast path, so that a fault in either shows as a difference.
+    """
+
     def __init__(self, context: Context, weights: Mapping[str, float]) -> None:
         assert context.request.playlist is not None
         self._corpus, self._tracks = context.items, library(context)
@@ -177,40 +212,6 @@ def _breaks(column: Field, rule: ItemRule) -> Mask:
     broken = np.zeros(len(column.rows), bool)
     broken[column.rows.owners()[np.isin(column.rows.codes, named)]] = True
     return broken
-
-
-# Seeds and candidates, as a retriever gave them; None offers the whole library.
-Selector = Callable[[Ints, Ints | None], Picks]
-
-
-@dataclass(frozen=True, eq=False)
-class PlaylistStrategy:
-    tracks: Tracks
-    selector: Selector
-
-    def select(self, queries: Queries, candidates: Candidates) -> Run:
-        """Latency is the selection's, and the retriever's where known. Explaining comes after."""
-        seed_items = (
-            Ragged.empty(len(queries)) if queries.seed_items is None else queries.seed_items
-        )
-        offered = candidates.fetch()
-        playlists, latency = [], np.zeros(len(queries))
-        with progress("selecting playlists", len(queries)) as advance:
-            for row in range(len(queries)):
-                started = perf_counter()
-                pool = None if offered.all_eligible else offered.lists.row(row)
-                playlists.append(self.selector(seed_items.row(row), pool))
-                latency[row] = (perf_counter() - started) * 1000
-                advance(1)
-        return Run(
-            Ragged.from_rows(
-                [picks.codes for picks in playlists], [rounded(picks.scores) for picks in playlists]
-            ),
-            passed_over=Ragged.from_rows([picks.passed_over for picks in playlists]),
-            evidence=[{"signals": _breakdown(picks)} for picks in playlists],
-            latency_ms=latency if offered.latency_ms is None else latency + offered.latency_ms,
-            details={"availability": _availability(self.tracks, playlists)},
-        )
 
 
 def _breakdown(picks: Picks) -> dict[str, list[float]]:

@@ -1,4 +1,4 @@
-"""The exact best tracks, found by scoring only those whose estimate is near the top."""
+"""Finds the exact best tracks by scoring only those whose float32 estimate is near the top."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -37,7 +37,7 @@ _STEPS = 16000
 # Float32 roundings outside the dot product: of its two factors, the other terms and their sum.
 _OTHER_ROUNDINGS = 24
 
-Counts = NDArray[np.unsignedinteger[Any]]
+_Counts = NDArray[np.unsignedinteger[Any]]
 
 # Above these shares of the library, a pass over all of it beats following posting lists.
 _COMMON_TAG = 1 / 64
@@ -59,7 +59,7 @@ class ScoredItems:
         return type(self)(self.codes[at], self.scores[at], self.values[:, at])
 
     def order(self) -> Ints:
-        """Best first. Ties keep their order, so the codes must be ascending."""
+        """Return the positions, best first. Ties keep their order, so codes must be ascending."""
         return (-self.scores.round(DECIMALS)).argsort(kind="stable")
 
     def best_first(self) -> Self:
@@ -67,7 +67,7 @@ class ScoredItems:
 
 
 class TrackRanker:
-    """For each profile, ever longer beginnings of the exact order, up to the whole of it."""
+    """Yields for each profile ever longer prefixes of the exact ranking, up to all of it."""
 
     def __init__(self, context: Context, shares: Floats) -> None:
         self._tracks, self._shares = library(context), shares
@@ -83,7 +83,7 @@ class TrackRanker:
     ) -> Iterator[Iterator[ScoredItems]]:
         """Searches the library, less `barred` and the tracks with a penalty of minus infinity.
 
-        The first beginning holds at least `wanted` tracks. Read each order before taking the next.
+        The first prefix holds at least `wanted` tracks. Read each order before taking the next.
         """
         for batch, estimates in self._estimator.batches(profiles):
             if penalty is not None:
@@ -134,39 +134,11 @@ def _reached_by(estimates: Vectors, wanted: int) -> float:
     return float(maxima[blocks - wanted])
 
 
-# Float32 estimates of every track's score, each within a known margin of the exact one.
-
-
-def _ends(values: Floats) -> tuple[int, int]:
-    """Whole numbers around all values, so also around any mean of them, rounded or not."""
-    known = values[~np.isnan(values)]
-    return (math.floor(known.min()), math.ceil(known.max())) if len(known) else (0, 0)
-
-
-class _Distance:
-    """The whole steps that each track loses by its distance from a target, right to within one.
-
-    A distance of `span` loses `steps`, and with `floored` none loses more.
-    """
-
-    def __init__(self, values: Floats, span: float, steps: float, *, floored: bool) -> None:
-        self._lowest, self._slope = _ends(values)[0], steps / span
-        missing = np.isnan(values)
-        # A track without a value is put out of reach, so that it always loses its cap.
-        places = np.where(missing, 2 * _STEPS, np.rint((values - self._lowest) * self._slope))
-        caps = np.where(missing, round(steps * (1 - NEUTRAL)), round(steps) if floored else _STEPS)
-        self._places, self._caps = places.astype(np.int16), caps.astype(np.int16)
-
-    def applies(self, target: float) -> bool:
-        return bool(self._slope) and not math.isnan(target)
-
-    def lost(self, target: float, out: NDArray[np.int16]) -> NDArray[np.int16]:
-        np.subtract(self._places, round((target - self._lowest) * self._slope), out=out)
-        return np.minimum(np.abs(out, out=out), self._caps, out=out)
-
-
 class Index:
-    """`linear` has a column for each track: its unit vector, then its novelty."""
+    """The library laid out for one quick pass. Jobs with other weights or requests share it.
+
+    `linear` has a column for each track: its unit vector, then its novelty.
+    """
 
     def __init__(self, tracks: Tracks) -> None:
         self.linear = np.empty((tracks.vectors.shape[1] + 1, len(tracks)), np.float32)
@@ -174,11 +146,18 @@ class Index:
         for rows in row_blocks(tracks.vectors):
             self.linear[:-1, rows] = tracks.vectors[rows].T / norms[rows]
         self.linear[-1] = novelty(tracks.plays)
-        self.styles, self.genres = TagIndex(tracks.styles), TagIndex(tracks.genres)
+        self.styles, self.genres = _TagIndex(tracks.styles), _TagIndex(tracks.genres)
+
+
+def index_of(context: Context) -> Index:
+    return context.memo("playlist index", lambda: Index(library(context)))
 
 
 class Estimator:
-    """An estimate is the score times a positive factor, plus a constant, to within `margin`."""
+    """Estimates every track's score in float32.
+
+    An estimate is the score times a positive factor, plus a constant, to within `margin`.
+    """
 
     def __init__(self, tracks: Tracks, index: Index, shares: Floats) -> None:
         share = dict(zip(SIGNALS, shares.tolist(), strict=True))
@@ -186,7 +165,7 @@ class Estimator:
             (tracks.popularity, POPULARITY_SPAN, share["popularity"]),
             (tracks.year, ERA_SPAN, share["era"]),
         ]
-        losses = [part * np.ptp(np.array(_ends(of), float)) / span for of, span, part in nearness]
+        losses = [part * np.ptp(np.array(_bounds(of), float)) / span for of, span, part in nearness]
         scale = _STEPS / float(max(1, *losses))
         self._index, self._steps = index, {name: part * scale for name, part in share.items()}
         self._popularity = _Distance(
@@ -205,7 +184,7 @@ class Estimator:
         self._halves = list(self._scratch.view(np.int16).reshape(2, len(tracks)))
 
     def batches(self, profiles: Profiles) -> Iterator[tuple[Profiles, Vectors]]:
-        """Some profiles at a time, and a row of estimates for each that lasts until the next."""
+        """Yield batches of profiles with a row of estimates for each. The rows are reused."""
         linear = self._index.linear
         size = linear.shape[1]
         step = max(1, min(len(profiles), _BATCH_PROFILES, _BATCH_VALUES // max(1, size)))
@@ -243,11 +222,36 @@ class Estimator:
                 tags.add_jaccard(total, wanted, steps, self._scratch)
 
 
-# The library laid out for one quick pass. Jobs with other weights or requests share it.
+class _Distance:
+    """The whole steps that each track loses by its distance from a target, right to within one.
+
+    A distance of `span` loses `steps`, and with `floored` none loses more.
+    """
+
+    def __init__(self, values: Floats, span: float, steps: float, *, floored: bool) -> None:
+        self._lowest, self._slope = _bounds(values)[0], steps / span
+        missing = np.isnan(values)
+        # A track without a value is put out of reach, so that it always loses its cap.
+        places = np.where(missing, 2 * _STEPS, np.rint((values - self._lowest) * self._slope))
+        caps = np.where(missing, round(steps * (1 - NEUTRAL)), round(steps) if floored else _STEPS)
+        self._places, self._caps = places.astype(np.int16), caps.astype(np.int16)
+
+    def applies(self, target: float) -> bool:
+        return bool(self._slope) and not math.isnan(target)
+
+    def lost(self, target: float, out: NDArray[np.int16]) -> NDArray[np.int16]:
+        np.subtract(self._places, round((target - self._lowest) * self._slope), out=out)
+        return np.minimum(np.abs(out, out=out), self._caps, out=out)
 
 
-class TagIndex:
-    """`postings` holds each tag's tracks, ascending."""
+def _bounds(values: Floats) -> tuple[int, int]:
+    """Return whole numbers that bound all values, and so any mean of them, rounded or not."""
+    known = values[~np.isnan(values)]
+    return (math.floor(known.min()), math.ceil(known.max())) if len(known) else (0, 0)
+
+
+class _TagIndex:
+    """An inverted index of tags. `postings` holds each tag's tracks, ascending."""
 
     def __init__(self, tags: Ragged) -> None:
         counts = np.bincount(tags.codes)
@@ -261,7 +265,7 @@ class TagIndex:
             self._common[tag][self.postings.row(tag)] = 1
 
     def add_jaccard(self, total: Vectors, wanted: Ints, weight: float, scratch: Vectors) -> None:
-        """`scratch` is as long as `total`."""
+        """Add each track's weighted Jaccard similarity to `total`. `scratch` is as long."""
         tags = wanted.tolist()
         postings = [self.postings.row(tag) for tag in tags]
         if sum(map(len, postings)) >= len(total) * _MANY_POSTINGS:
@@ -279,7 +283,7 @@ class TagIndex:
             # A track that stands in several postings is given the same sum each time.
             total[touched] = sums
 
-    def _counts(self, tags: list[int]) -> Counts:
+    def _counts(self, tags: list[int]) -> _Counts:
         counts = np.zeros(len(self._sizes), self._sizes.dtype)
         for tag in tags:
             if tag in self._common:
@@ -289,7 +293,7 @@ class TagIndex:
         return counts
 
 
-def _jaccard(shared: Counts, sizes: Counts, wanted: int, weight: float, out: Vectors) -> Vectors:
+def _jaccard(shared: _Counts, sizes: _Counts, wanted: int, weight: float, out: Vectors) -> Vectors:
     either = sizes - shared
     # A track has at most half as many tags as its type can count.
     either = either.astype(
@@ -299,7 +303,3 @@ def _jaccard(shared: Counts, sizes: Counts, wanted: int, weight: float, out: Vec
     np.divide(shared, either, out=out, dtype=np.float32)
     out *= weight
     return out
-
-
-def index_of(context: Context) -> Index:
-    return context.memo("playlist index", lambda: Index(library(context)))

@@ -1,4 +1,4 @@
-"""The six signals and their weighted mean, in float64.
+"""The track columns, the seeds' profiles, and the six signals with their mean, in float64.
 
 Each track is compared with the profile that `who` names for it; one index stands for all tracks.
 A value never depends on which other tracks are scored with it, and nothing here calls BLAS, whose
@@ -27,17 +27,12 @@ _FEW_TRACKS = 100
 _BLOCK_VALUES = 1 << 16
 
 
-def popularity(values: Floats, targets: Floats | float) -> Floats:
-    """1 - distance / 100."""
-    return _or_neutral(1 - abs(values - targets) / POPULARITY_SPAN)
-
-
-# The columns that the signals read, and the profiles of groups of seeds.
-
-
 @dataclass(frozen=True, eq=False)
 class Profiles:
-    """A row for each profile. A direction has length 1, or is zero where no seed has a vector."""
+    """What groups of seeds are like, with a row for each group.
+
+    A direction has length 1, or is zero where no seed has a vector.
+    """
 
     directions: Floats
     popularity: Floats
@@ -62,7 +57,7 @@ class Profiles:
 
 @dataclass(frozen=True, eq=False)
 class Tracks:
-    """A missing number is NaN, and a missing vector is zero."""
+    """The columns that the signals read. A missing number is NaN, and a missing vector is zero."""
 
     vectors: Vectors
     norms: Floats
@@ -123,9 +118,40 @@ class Tracks:
         return Profiles(directions, own.popularity, np.rint(own.year), own.styles, own.genres)
 
 
+def library(context: Context) -> Tracks:
+    return context.memo("playlist tracks", lambda: Tracks.of(context.items))
+
+
+def signal_values(tracks: Tracks, codes: Ints, profiles: Profiles, who: Ints | int) -> Floats:
+    """A row for each of `SIGNALS`, and a column for each of `codes`."""
+    return np.array(
+        [
+            sonic(tracks, codes, profiles.directions, who),
+            popularity(tracks.popularity[codes], profiles.popularity[who]),
+            jaccard(tracks.styles, codes, profiles.styles, who),
+            jaccard(tracks.genres, codes, profiles.genres, who),
+            era(tracks.year[codes], profiles.year[who]),
+            novelty(tracks.plays[codes]),
+        ]
+    )
+
+
+def shares_of(weights: Mapping[str, float]) -> Floats:
+    """The weight of each of `SIGNALS`, scaled to sum to 1."""
+    scaled = np.array([weights.get(name, 0.0) for name in SIGNALS]) / max(weights.values())
+    shares: Floats = scaled / scaled.sum()
+    return shares
+
+
+def weighted_mean(values: Floats, shares: Floats) -> Floats:
+    # Unlike `sum`, this adds in the same order for any number of tracks.
+    total: Floats = np.add.accumulate(values * shares[:, None])[-1]
+    return total
+
+
 def sonic(tracks: Tracks, codes: Ints, directions: Floats, who: Ints | int) -> Floats:
     """(cosine + 1) / 2. A missing vector on either side has cosine 0."""
-    cosines, step = np.empty(len(codes)), block_rows(tracks.vectors)
+    cosines, step = np.empty(len(codes)), _block_rows(tracks.vectors)
     for start in range(0, len(codes), step):
         rows = slice(start, start + step)
         block = tracks.vectors.take(codes[rows], axis=0).astype(np.float64)
@@ -135,6 +161,11 @@ def sonic(tracks: Tracks, codes: Ints, directions: Floats, who: Ints | int) -> F
     np.divide(cosines, norms, out=cosines, where=norms > 0)
     np.minimum(np.maximum(cosines, -1.0), 1.0, out=cosines)
     return (cosines + 1.0) / 2.0
+
+
+def popularity(values: Floats, targets: Floats | float) -> Floats:
+    """1 - distance / 100."""
+    return _or_neutral(1 - abs(values - targets) / POPULARITY_SPAN)
 
 
 def era(years: Floats, targets: Floats | float) -> Floats:
@@ -186,44 +217,13 @@ def novelty(plays: Floats) -> Floats:
     return 1 / (1 + _DECAY_PER_PLAY * np.fmax(plays, 0))
 
 
-def signal_values(tracks: Tracks, codes: Ints, profiles: Profiles, who: Ints | int) -> Floats:
-    """A row for each of `SIGNALS`, and a column for each of `codes`."""
-    return np.array(
-        [
-            sonic(tracks, codes, profiles.directions, who),
-            popularity(tracks.popularity[codes], profiles.popularity[who]),
-            jaccard(tracks.styles, codes, profiles.styles, who),
-            jaccard(tracks.genres, codes, profiles.genres, who),
-            era(tracks.year[codes], profiles.year[who]),
-            novelty(tracks.plays[codes]),
-        ]
-    )
-
-
-def shares_of(weights: Mapping[str, float]) -> Floats:
-    """The weight of each of `SIGNALS`, scaled to sum to 1."""
-    scaled = np.array([weights.get(name, 0.0) for name in SIGNALS]) / max(weights.values())
-    shares: Floats = scaled / scaled.sum()
-    return shares
-
-
-def weighted_mean(values: Floats, shares: Floats) -> Floats:
-    # Unlike `sum`, this adds in the same order for any number of tracks.
-    total: Floats = np.add.accumulate(values * shares[:, None])[-1]
-    return total
-
-
-def library(context: Context) -> Tracks:
-    return context.memo("playlist tracks", lambda: Tracks.of(context.items))
-
-
-def block_rows(vectors: Vectors) -> int:
-    """A few rows at a time, so that a float64 copy of them stays in the cache."""
+def _block_rows(vectors: Vectors) -> int:
+    """Return how many rows to take at a time, so that a float64 copy stays in the cache."""
     return max(1, _BLOCK_VALUES // max(1, vectors.shape[1]))
 
 
 def row_blocks(vectors: Vectors) -> Iterator[slice]:
-    step = block_rows(vectors)
+    step = _block_rows(vectors)
     return (slice(start, start + step) for start in range(0, len(vectors), step))
 
 

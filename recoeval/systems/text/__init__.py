@@ -1,1 +1,1 @@
-"""What the retrievers and strategies for text share."""
+"""The retrievers and strategies for text."""

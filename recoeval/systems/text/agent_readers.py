@@ -1,4 +1,4 @@
-"""What the agent asks of whoever reads its passages: a chat model, or the extractive stand-in."""
+"""The readers that assess passages and answer for the agent: a chat model, or a stand-in."""
 
 import math
 import re
@@ -50,7 +50,7 @@ _ASKS_FOR_A_NAME = r"\b(?:who|whom|whose|where|which)\b|\bname|\bcalled\b"
 
 @dataclass(frozen=True)
 class CitedAnswer:
-    """An empty text is an abstention."""
+    """An answer and the ids that it cites. An empty text is an abstention."""
 
     text: str = ""
     citations: Sequence[str] = ()
@@ -66,11 +66,11 @@ class Reader(Protocol):
     def observations(self) -> list[str]: ...
 
 
-# A chat model as the agent's reader.
-
-
 class ChatReader:
-    """Some servers ignore a schema. Prose is then the answer as it stands, and that is reported."""
+    """A chat model as the reader.
+
+    Some servers ignore a schema. Prose is then the answer as it stands, and that is reported.
+    """
 
     def __init__(self, provider: Provider, assess_prompt: str, answer_prompt: str) -> None:
         self._provider = provider
@@ -131,12 +131,12 @@ class ChatReader:
             return said, {}
 
 
-# A reader without a model. It seeks a sentence, or two linked ones, with the question's terms.
-
-
 @dataclass(frozen=True)
-class Sentence:
-    """`holds` has a strength for each of the question's terms, and `names` are new to it."""
+class _Sentence:
+    """A sentence of a passage, as it bears on one question.
+
+    `holds` has a strength for each of the question's terms, and `names` are not in the question.
+    """
 
     source: str
     text: str
@@ -146,6 +146,8 @@ class Sentence:
 
 
 class ExtractiveReader:
+    """A reader without a model. It seeks one or two linked sentences with the question's terms."""
+
     def __init__(self, context: Context) -> None:
         corpus = context.items
         texts = (passage(corpus, code)["text"] for code in range(len(corpus)))
@@ -155,14 +157,16 @@ class ExtractiveReader:
         )
 
     def follow_up(self, searches: Sequence[str], passages: Sequence[Passage]) -> str | None:
-        """The words that the best sentence lacks, with the names that it brings."""
+        """Search for the words that the best sentence lacks, and the names that it adds."""
         chain, coverage = self._evidence(searches[0], passages)
         if coverage >= _ENOUGH or not chain:
             return None
         terms = self._terms(searches[0])
         for known in (chain[:1], chain):
             found = {t for s in known for t, held in zip(terms, s.holds, strict=True) if held}
-            missing = [w for w in words(topic_of(searches[0]), pairs=False) if stem(w) not in found]
+            missing = [
+                w for w in words(_topic_of(searches[0]), pairs=False) if stem(w) not in found
+            ]
             search = " ".join([*(w for w in missing if w not in FUNCTION_WORDS), *known[-1].names])
             if search and search not in searches:
                 return search
@@ -177,23 +181,27 @@ class ExtractiveReader:
         chain.sort(key=lambda sentence: sum(sentence.holds))
         for sentence in chain:
             others = (f"{other.title} {other.text}" for other in chain if other is not sentence)
-            if span := answer_span(question, sentence.text, " ".join([question, *others])):
+            if span := _answer_span(question, sentence.text, " ".join([question, *others])):
                 return CitedAnswer(span, citations)
         return (
-            CitedAnswer() if asks_for_a_figure(question) else CitedAnswer(chain[-1].text, citations)
+            CitedAnswer()
+            if _asks_for_a_figure(question)
+            else CitedAnswer(chain[-1].text, citations)
         )
 
     def observations(self) -> list[str]:
         return [_STAND_IN]
 
-    def _evidence(self, question: str, passages: Sequence[Passage]) -> tuple[list[Sentence], float]:
+    def _evidence(
+        self, question: str, passages: Sequence[Passage]
+    ) -> tuple[list[_Sentence], float]:
         terms = self._terms(question)
         weights = [math.log(1 + self._size / (1 + self._frequencies[term])) for term in terms]
         found = [sentence for shown in passages for sentence in _sentences(shown, terms)]
         if not found or not terms:
             return [], 0.0
 
-        def coverage(chain: list[Sentence]) -> float:
+        def coverage(chain: list[_Sentence]) -> float:
             held = map(max, zip(*(sentence.holds for sentence in chain), strict=True))
             return sum(w * h for w, h in zip(weights, held, strict=True)) / sum(weights)
 
@@ -208,12 +216,12 @@ class ExtractiveReader:
         return best, coverage(best)
 
     def _terms(self, question: str) -> list[str]:
-        """A pair of characters that the corpus lacks most likely straddles two words."""
-        terms = dict.fromkeys(content_terms(topic_of(question)))
+        """Return the question's terms, less unknown character pairs, which straddle two words."""
+        terms = dict.fromkeys(content_terms(_topic_of(question)))
         return [t for t in terms if self._frequencies[t] or len(t) == 1 or not is_unspaced(t)]
 
 
-def _sentences(shown: Passage, terms: Sequence[str]) -> list[Sentence]:
+def _sentences(shown: Passage, terms: Sequence[str]) -> list[_Sentence]:
     title, _, body = shown["text"].partition("\n\n")
     if not body or title.endswith((".", "。")):
         title, body = "", shown["text"]
@@ -223,11 +231,11 @@ def _sentences(shown: Passage, terms: Sequence[str]) -> list[Sentence]:
         holds = tuple(1.0 if term in own else _NEARBY * (term in nearby) for term in terms)
         spans = dict.fromkeys(span[0] for span in capitalised_spans(text))
         names = tuple(name for name in spans if set(content_terms(name)) - set(terms))
-        found.append(Sentence(shown["id"], text, title, holds, names))
+        found.append(_Sentence(shown["id"], text, title, holds, names))
     return found
 
 
-def _are_linked(first: Sentence, second: Sentence) -> bool:
+def _are_linked(first: _Sentence, second: _Sentence) -> bool:
     return any(
         name.removeprefix("The ") in f"{other.title} {other.text}"
         for one, other in ((first, second), (second, first))
@@ -235,20 +243,20 @@ def _are_linked(first: Sentence, second: Sentence) -> bool:
     )
 
 
-# Narrows a sentence to the few words that a question asks for, where their kind is plain.
-
-
-def topic_of(question: str) -> str:
+def _topic_of(question: str) -> str:
     """The question without words such as "what year", which no answer needs to repeat."""
     return re.sub("|".join(asks for asks, _ in _KINDS), " ", question.lower())
 
 
-def asks_for_a_figure(question: str) -> bool:
-    return topic_of(question) != question.lower()
+def _asks_for_a_figure(question: str) -> bool:
+    return _topic_of(question) != question.lower()
 
 
-def answer_span(question: str, sentence: str, given: str) -> str | None:
-    """The fitting span nearest to the question's words, unless it only repeats what is `given`."""
+def _answer_span(question: str, sentence: str, given: str) -> str | None:
+    """Narrow a sentence to the few words that the question asks for, where their kind is plain.
+
+    It takes the span nearest to the question's words that does not only repeat what is `given`.
+    """
     lowered = question.lower()
     if pattern := next((shape for asks, shape in _KINDS if re.search(asks, lowered)), None):
         spans = list(re.finditer(pattern, sentence))

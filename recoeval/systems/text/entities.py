@@ -17,12 +17,12 @@ _LONGEST_NAME = 12
 
 
 def capitalised_spans(text: str) -> list[re.Match[str]]:
-    """Any word may open a sentence with a capital, so one alone does not count there."""
+    """Find runs of capitalised words. A single word that opens the text does not count."""
     return [span for span in _NAME.finditer(text) if span.start() or not span[0].isalpha()]
 
 
 def name_of(text: str) -> Name:
-    """`The Hobbit (film)` and `hobbit` are one name."""
+    """Normalise a name, so that `The Hobbit (film)` and `hobbit` are equal."""
     plain = re.sub(r"['’]s\b|(?<=\S)\s*[(（][^()（）]*[)）]\s*$", "", text)
     return tuple(dropwhile(FUNCTION_WORDS.__contains__, words(plain, pairs=False)))
 
@@ -38,7 +38,7 @@ def subject_of(title: str, text: str) -> Name:
 
 
 def names_in(texts: Sequence[str], subjects: Iterable[Name]) -> set[Name]:
-    """A lone word is a name only if the corpus mostly capitalises it."""
+    """Collect the texts' names. A lone word is one only if the corpus mostly capitalises it."""
     found = {*subjects, *map(name_of, {span for text in texts for span in _NAME.findall(text)})}
     spellings = Counter(word for text in texts for word in re.findall(r"\w+", text))
     lead: Counter[str] = Counter()
@@ -60,7 +60,7 @@ class Gazetteer:
         self._prefixes = {name[: at + 1] for name in self.names for at in range(len(name))}
 
     def find(self, text: str, nested: bool = True) -> set[Name]:
-        """Without `nested`, a name inside a longer one does not count."""
+        """Return the names in `text`. Without `nested`, one inside a longer one does not count."""
         tokens = tuple(words(re.sub(r"['’]s\b", "", text), pairs=False))
         found: set[Name] = set()
         covered = 0

@@ -43,20 +43,19 @@ from recoeval.systems.text.search import (
     planned_follow_ups,
 )
 
-# BM25 over each document's title and text.
-
 
 class Bm25RetrieverSettings(LexicalSettings):
+    """BM25 over each document's title and text."""
+
     def build(self, context: Context) -> Retriever:
         chunks = chunks_for(context, self)
         search = LexicalSearch(lexical_index(context, chunks, self))
         return DocumentRetriever(context, self, chunks, search)
 
 
-# Exact dense search: the documents whose embeddings are nearest to the query's.
-
-
 class NaiveRetrieverSettings(ChunkedSettings):
+    """Exact dense search: the documents whose embeddings are nearest to the query's."""
+
     needs: ClassVar[frozenset[str]] = frozenset({"text", "embeddings"})
 
     def build(self, context: Context) -> Retriever:
@@ -70,11 +69,8 @@ class NaiveRetrieverSettings(ChunkedSettings):
         return planned_follow_ups(context, queries)
 
 
-# BM25 and dense search, fused by rank.
-
-
-class HybridRetrieverSettings(LexicalSettings):
-    needs: ClassVar[frozenset[str]] = frozenset({"text", "embeddings"})
+class HybridRetrieverSettings(LexicalSettings, NaiveRetrieverSettings):
+    """BM25 and dense search, fused by rank."""
 
     rrf_k: NonNegativeFloat
 
@@ -86,17 +82,10 @@ class HybridRetrieverSettings(LexicalSettings):
         ]
         return DocumentRetriever(context, self, chunks, FusedSearch(searchers, self.rrf_k))
 
-    def planned_calls(self, context: Context, queries: Queries) -> dict[str, int]:
-        return planned_embeddings(context.provider, queries.texts, chunks_for(context, self).texts)
-
-    def planned_search_calls(self, queries: Queries, context: Context) -> dict[str, int]:
-        return planned_follow_ups(context, queries)
-
-
-# Retrieval along paths of shared entities, for questions that take more than one passage.
-
 
 class PathragRetrieverSettings(LexicalSettings):
+    """Retrieval along paths of shared entities, for questions that need several passages."""
+
     triples: LocalPath | None = None
     starts: PositiveInt
     hops: Annotated[int, Field(ge=0, le=10)]
@@ -123,11 +112,23 @@ class PathragRetrieverSettings(LexicalSettings):
         return DocumentRetriever(context, self, chunks, search, observations)
 
 
-# The retriever's candidates, ordered again by the provider's cross-encoder.
+class RerankStrategySettings(StrategySettings):
+    needs: ClassVar[frozenset[str]] = frozenset({"text", "reranking"})
+
+    candidates: PositiveInt
+
+    def candidate_depth(self, limit: int | None) -> int | None:
+        return max(self.candidates, limit or 0)
+
+    def build(self, context: Context) -> Strategy:
+        return Rerank(context)
+
+    def planned_calls(self, context: Context, queries: Queries) -> dict[str, int]:
+        return {"reranking": len(queries)}
 
 
 @dataclass(frozen=True)
-class Reranked:
+class _Reranked:
     codes: Ints
     scores: Floats
     evidence: dict[str, Any]
@@ -136,6 +137,8 @@ class Reranked:
 
 
 class Rerank:
+    """Orders the retriever's candidates again with the provider's cross-encoder."""
+
     def __init__(self, context: Context) -> None:
         self._context, self._rules = context, Rules(context)
 
@@ -148,7 +151,7 @@ class Rerank:
         retrieving = (time.perf_counter() - started) / len(queries)
         with progress("reranking", len(queries)) as advance:
 
-            def work(row: int) -> Reranked:
+            def work(row: int) -> _Reranked:
                 result = self._reranked(texts[row], found, row, candidates.depth)
                 advance(1)
                 return result
@@ -164,7 +167,7 @@ class Rerank:
             observations=unknown_candidates(self._context.items, found),
         )
 
-    def _reranked(self, query: str, found: Run, row: int, depth: int | None) -> Reranked:
+    def _reranked(self, query: str, found: Run, row: int, depth: int | None) -> _Reranked:
         started, corpus = time.perf_counter(), self._context.items
         offered = np.arange(len(corpus)) if found.all_eligible else found.lists.row(row)[:depth]
         codes = offered[self._rules.eligible(offered)]
@@ -172,7 +175,7 @@ class Rerank:
         try:
             scores = self._context.provider.rerank(query, texts) if texts else np.empty(0)
         except IncompleteError as error:
-            return Reranked(codes[:0], np.empty(0), {}, np.nan, error.one_line())
+            return _Reranked(codes[:0], np.empty(0), {}, np.nan, error.one_line())
         # Equal scores keep the retriever's order.
         order = np.argsort(-rounded(scores), kind="stable")
         order = order[self._rules.select(codes[order], self._context.request.limit)]
@@ -182,19 +185,4 @@ class Rerank:
         )
         if "passages" in evidence:
             evidence["passages"] = retrieved_passages(corpus, found, row, codes[order].tolist())
-        return Reranked(codes[order], scores[order], evidence, time.perf_counter() - started)
-
-
-class RerankStrategySettings(StrategySettings):
-    needs: ClassVar[frozenset[str]] = frozenset({"text", "reranking"})
-
-    candidates: PositiveInt
-
-    def candidate_depth(self, limit: int | None) -> int | None:
-        return max(self.candidates, limit or 0)
-
-    def build(self, context: Context) -> Strategy:
-        return Rerank(context)
-
-    def planned_calls(self, context: Context, queries: Queries) -> dict[str, int]:
-        return {"reranking": len(queries)}
+        return _Reranked(codes[order], scores[order], evidence, time.perf_counter() - started)

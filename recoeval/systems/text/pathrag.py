@@ -56,20 +56,19 @@ _TRIPLES = Schema(
 
 @dataclass(frozen=True)
 class FlowPath:
-    """`entities[i]` joins `chunks[i]` to `chunks[i + 1]`."""
+    """A path between chunks, in which `entities[i]` joins `chunks[i]` to `chunks[i + 1]`."""
 
     chunks: tuple[int, ...]
     entities: tuple[int, ...] = ()
     reliability: float = 1.0
 
 
-# The entity graph: each passage is joined to the entities that it names.
-
-
 @dataclass(frozen=True, eq=False)
 class Graph:
-    """`entities` has a row for each chunk and `chunks` one for each entity, which is a code into
-    `names`. `subjects` has the entity that each chunk is about, or -1.
+    """The entity graph, which joins each chunk to the entities that it names.
+
+    An entity is a code into `names`. `entities` has a row for each chunk, and `chunks` one for each
+    entity. `subjects` has the entity that each chunk is about, or -1.
     """
 
     names: Sequence[Name]
@@ -115,7 +114,7 @@ class FlowSearch:
         return search
 
     def _score(self, query: str, allowed: Mask) -> tuple[Floats, dict[int, FlowPath]]:
-        """A path lifts its end towards its start's score, by its reliability."""
+        """Score all chunks. A path lifts its end towards its start's score, by its reliability."""
         codes = self.index.codes(words(query))
         matches = np.array([self.index.scores([code]) for code in codes] or [self.index.scores([])])
         matches *= allowed
@@ -150,7 +149,10 @@ class FlowSearch:
     def _extended(
         self, path: FlowPath, start: float, matches: Floats, named: Ints, allowed: Mask
     ) -> list[FlowPath]:
-        """The query's own entities are no bridges: its words already reach their passages."""
+        """Extend a path by one hop.
+
+        The query's own entities are not crossed, because its words already reach their passages.
+        """
         graph, visited = self.graph, list(path.chunks)
         bridges = graph.entities.row(visited[-1])
         bridges = bridges[~np.isin(bridges, [*named, *path.entities])]
@@ -176,7 +178,7 @@ class FlowSearch:
         return {"paths": [self._shown(paths[chunk]) for chunk in listed.tolist() if chunk in paths]}
 
     def _shown(self, path: FlowPath) -> dict[str, Any]:
-        """`nodes` are documents and the entities between them, in turn."""
+        """Describe a path for the evidence. `nodes` alternates documents and entities."""
         graph = self.graph
         nodes = [self.ids[int(graph.documents[path.chunks[0]])]]
         triples = []
@@ -199,7 +201,10 @@ def graph_from_text(chunks: Chunks) -> Graph:
 
 
 def graph_from_triples(chunks: Chunks, triples: Mapping[int, Sequence[Triple]]) -> Graph:
-    """A chunk has those of its document's entities that it names. The first has the rest too."""
+    """Build the graph from supplied triples.
+
+    A chunk has those of its document's entities that it names. The first has the rest too.
+    """
     members = defaultdict(list)
     for chunk, document in enumerate(chunks.documents.tolist()):
         members[document].append(chunk)
@@ -237,15 +242,15 @@ def _graph(
     return Graph(names, codes, gazetteer, entities, by_entity, about, chunks.documents, triples)
 
 
-# Supplied triples: a table with one in each row, or a list of them for each document.
-
-
 def read_triples(path: Path, corpus: Corpus) -> tuple[dict[int, list[Triple]], list[str]]:
-    """Each document's sorted triples by its code, and observations about what was left out."""
+    """Read a table with a triple in each row, or records with a list of them for each document.
+
+    It returns each document's sorted triples by its code, and observations on what was left out.
+    """
     titles, texts = corpus.titles or [""] * len(corpus), corpus.texts or ()
     by_content = {_plain(title + texts[code]): code for code, title in enumerate(titles)}
     found: dict[int, set[Triple]] = defaultdict(set)
-    malformed = homeless = 0
+    malformed = unplaced = 0
     for entry, listed in _entries(path):
         code = int(corpus.ids.find([str(entry.get("id", entry.get("_id", "")))])[0])
         if code < 0:
@@ -255,7 +260,7 @@ def read_triples(path: Path, corpus: Corpus) -> tuple[dict[int, list[Triple]], l
             if (triple := _triple(given)) is None:
                 malformed += 1
             elif code < 0:
-                homeless += 1
+                unplaced += 1
             else:
                 found[code].add(triple)
     if not found:
@@ -263,7 +268,7 @@ def read_triples(path: Path, corpus: Corpus) -> tuple[dict[int, list[Triple]], l
         raise InputError("no triple belongs to a document of the corpus", str(path), fix)
     observations = [
         f"{count:,} supplied triples {fault} and were left out."
-        for count, fault in ((malformed, "lack three parts"), (homeless, "name no known document"))
+        for count, fault in ((malformed, "lack three parts"), (unplaced, "name no known document"))
         if count
     ]
     for observation in observations:

@@ -1,4 +1,4 @@
-"""From a search over chunks to lists of documents, each ranked by its best chunk."""
+"""What text systems share: chunking, ranking documents by their best chunk, and their evidence."""
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Mapping, Sequence
@@ -25,7 +25,7 @@ Passage = dict[str, str]
 
 @dataclass(frozen=True)
 class Ranking:
-    """ScoredItems chunks for each query. `explain(row, chunks)` gives evidence for those listed."""
+    """The scored chunks of each query. `explain(row, chunks)` gives evidence for those listed."""
 
     chunks: Ragged
     explain: Callable[[int, Ints], dict[str, Any]] = lambda _row, _chunks: {}
@@ -34,9 +34,6 @@ class Ranking:
 # A searcher prepares a batch of queries once. Its search can then be asked at any depth.
 Search = Callable[[Sequence[int], int | None], Ranking]
 Searcher = Callable[[Sequence[str], Mask], Search]
-
-
-# Settings that the text retrievers share.
 
 
 class ChunkedSettings(RetrieverSettings):
@@ -53,12 +50,17 @@ class ChunkedSettings(RetrieverSettings):
         return self
 
 
-# Documents cut into the pieces that are indexed.
+class LexicalSettings(ChunkedSettings):
+    k1: NonNegativeFloat
+    b: Annotated[float, Field(ge=0, le=1)]
 
 
 @dataclass(frozen=True, eq=False)
 class Chunks:
-    """In the order of their documents, each of which has at least one. `key` names the cut."""
+    """The pieces of documents that are indexed, in document order. Each has at least one.
+
+    `key` is the chunk size and overlap, or None for whole documents.
+    """
 
     documents: Ints
     titles: Sequence[str]
@@ -70,11 +72,13 @@ class Chunks:
 
     @cached_property
     def texts(self) -> list[str]:
-        """Every piece keeps its document's title."""
+        """Each chunk's text, after its document's title."""
         return [f"{t} {body}".strip() for t, body in zip(self.titles, self.bodies, strict=True)]
 
 
 class DocumentRetriever:
+    """A retriever that searches chunks, and ranks each document by its best one."""
+
     def __init__(
         self,
         context: Context,
@@ -116,7 +120,7 @@ class DocumentRetriever:
         )
 
     def _passages(self, ranked: Ints, kept: Ints, depth: int | None) -> dict[str, Any]:
-        """A whole document needs no copy in the evidence: its id says it all."""
+        """Return the listed chunks as evidence. Whole documents need none: their ids suffice."""
         chunks = self._chunks
         if chunks.key is None:
             return {}
@@ -136,9 +140,23 @@ class DocumentRetriever:
         }
 
 
-class LexicalSettings(ChunkedSettings):
-    k1: NonNegativeFloat
-    b: Annotated[float, Field(ge=0, le=1)]
+class Rules:
+    """A request's constraints, applied to a ranked list of documents."""
+
+    def __init__(self, context: Context) -> None:
+        self.allowed = allowed_items(context.items, context.request)
+        self._caps = GroupCaps(context.items, context.request)
+
+    def eligible(self, documents: Ints) -> Ints:
+        """The first position of each document that is in the corpus and allowed."""
+        positions = np.sort(np.unique(documents, return_index=True)[1])
+        positions = positions[documents[positions] < len(self.allowed)]
+        return positions[self.allowed[documents[positions]]]
+
+    def select(self, documents: Ints, limit: int | None) -> Ints:
+        """Those of the eligible positions that the caps and the limit leave."""
+        positions = self.eligible(documents)
+        return positions[self._caps.select(documents[positions], limit)]
 
 
 def chunks_for(context: Context, settings: ChunkedSettings) -> Chunks:
@@ -158,7 +176,7 @@ def _cut_corpus(corpus: Corpus, key: tuple[int, int] | None) -> Chunks:
 
 
 def cut(text: str, size: int, overlap: int) -> list[str]:
-    """Pieces of at most `size` words. One ends with a sentence if it is then over half full."""
+    """Cut text into pieces of at most `size` words, at a sentence end if over half full."""
     starts = word_starts(text)
     if len(starts) <= size:
         return [text]
@@ -173,9 +191,6 @@ def cut(text: str, size: int, overlap: int) -> list[str]:
     return [*pieces, text[starts[first] :]]
 
 
-# The text that stands for each retrieved document.
-
-
 def passage(corpus: Corpus, code: int, body: str | None = None) -> Passage:
     """The title, a blank line, and the body, which is the whole text unless one is given."""
     assert corpus.texts is not None
@@ -185,7 +200,7 @@ def passage(corpus: Corpus, code: int, body: str | None = None) -> Passage:
 
 
 def retrieved_passages(corpus: Corpus, run: Run, row: int, codes: list[int]) -> list[Passage]:
-    """One for each of `codes`: what the retriever showed of the document, or else all of it."""
+    """Return a passage for each code: what the retriever showed, or else the whole document."""
     shown: dict[str, Passage] = {}
     for entry in _entries(evidence_of(run, row), "passages"):
         if isinstance(entry, Mapping) and isinstance(entry.get("text"), str):
@@ -231,27 +246,7 @@ def _entries(evidence: Mapping[str, Any], key: str) -> list[Any]:
     return list(entries) if isinstance(entries, list | tuple) else []
 
 
-# A request's constraints, applied to a ranked list of documents.
-
-
-class Rules:
-    def __init__(self, context: Context) -> None:
-        self.allowed = allowed_items(context.items, context.request)
-        self._caps = GroupCaps(context.items, context.request)
-
-    def eligible(self, documents: Ints) -> Ints:
-        """The first position of each document that is in the corpus and allowed."""
-        positions = np.sort(np.unique(documents, return_index=True)[1])
-        positions = positions[documents[positions] < len(self.allowed)]
-        return positions[self.allowed[documents[positions]]]
-
-    def select(self, documents: Ints, limit: int | None) -> Ints:
-        """Those of the eligible positions that the caps and the limit leave."""
-        positions = self.eligible(documents)
-        return positions[self._caps.select(documents[positions], limit)]
-
-
 def unknown_candidates(corpus: Corpus, found: Run) -> list[str]:
-    """A strategy that reads documents must drop these, which would hide the retriever's fault."""
+    """Report candidates outside the corpus, since dropping them would hide a retriever's fault."""
     count = int((found.lists.codes >= len(corpus)).sum())
     return [f"{count:,} candidates are not in the corpus, and were left out."] if count else []

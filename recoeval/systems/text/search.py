@@ -17,32 +17,13 @@ from recoeval.model.provider import Provider, Role
 from recoeval.systems.text.ranking import Chunks, LexicalSettings, Ranking, Search, Searcher
 from recoeval.systems.top_k import block_rows, stacked, top_by_product, top_of
 
-# Each list is read this deep, so that a longer case.limit does not reorder the top.
+# Fusion reads each list this deep, so that a longer case.limit does not reorder the top.
 _WINDOW = 1000
 
 
-# BM25 in Lucene's variant, through bm25s.
-
-
-def _term(word: str) -> str | None:
-    """Single letters are dropped, as in the runs behind the published figures."""
-    if is_unspaced(word):
-        return word
-    return stem(word) if len(word) > 1 and word not in STOP_WORDS else None
-
-
-class _Vocabulary(dict[str, int]):
-    """From a word to the code of its term, so that each word is stemmed once. 0 is no term."""
-
-    def __init__(self) -> None:
-        self.terms = {"": 0}
-
-    def __missing__(self, word: str) -> int:
-        self[word] = code = self.terms.setdefault(_term(word) or "", len(self.terms))
-        return code
-
-
 class LexicalIndex:
+    """BM25 in Lucene's variant, through bm25s."""
+
     def __init__(self, texts: Sequence[str], k1: float, b: float) -> None:
         import bm25s
 
@@ -62,6 +43,24 @@ class LexicalIndex:
     def scores(self, codes: Sequence[int]) -> Floats:
         found: Floats = self._bm25.get_scores_from_ids(codes) if codes else np.zeros(self.size)
         return found
+
+
+class _Vocabulary(dict[str, int]):
+    """From a word to the code of its term, so that each word is stemmed once. 0 is no term."""
+
+    def __init__(self) -> None:
+        self.terms = {"": 0}
+
+    def __missing__(self, word: str) -> int:
+        self[word] = code = self.terms.setdefault(_term(word) or "", len(self.terms))
+        return code
+
+
+def _term(word: str) -> str | None:
+    """Return a word's index term. Single letters are dropped, as in the published runs."""
+    if is_unspaced(word):
+        return word
+    return stem(word) if len(word) > 1 and word not in STOP_WORDS else None
 
 
 def lexical_index(context: Context, chunks: Chunks, settings: LexicalSettings) -> LexicalIndex:
@@ -90,11 +89,10 @@ class LexicalSearch:
         return search
 
 
-# Exact search by the similarity of the provider's embeddings.
-
-
 @dataclass(frozen=True)
 class DenseSearch:
+    """Exact search by the similarity of the provider's embeddings."""
+
     provider: Provider
     vectors: Vectors
 
@@ -128,7 +126,7 @@ def dense_search(context: Context, chunks: Chunks) -> DenseSearch:
 
 
 def _embedded(provider: Provider, role: Role, texts: Sequence[str]) -> Vectors:
-    """Servers refuse an empty text, so it gets a row of zeros here."""
+    """Embed the texts. Servers refuse an empty one, so it gets a row of zeros here."""
     rows = [row for row, text in enumerate(texts) if text.strip()]
     given = [texts[row] for row in rows]
     found = provider.embed_as(role, given) if rows else np.zeros((0, 1), np.float32)
@@ -146,26 +144,16 @@ def planned_embeddings(
     return {"embeddings": calls("passage", passages) + calls("query", queries or ())}
 
 
-def planned_follow_ups(context: Context | None, queries: Queries) -> dict[str, int]:
-    """The searches are not written yet. Each is taken to differ, and to be as long as its query."""
+def planned_follow_ups(context: Context, queries: Queries) -> dict[str, int]:
+    """Plan the calls for later searches, taking each to be new and as long as its query."""
     searches = [f"{row} {text}" for row, text in enumerate(queries.texts or ())]
-    return planned_embeddings(context.provider if context else Provider(), searches)
-
-
-# Reciprocal rank fusion (Cormack, Clarke and Büttcher 2009).
-
-
-def fused(lists: Sequence[Ints], k: float) -> tuple[Ints, Floats]:
-    """Each code scores the sum of 1 / (k + rank) over the lists. Ties go to the lower code."""
-    codes, owners = np.unique(np.concatenate(lists), return_inverse=True)
-    shares = np.concatenate([1 / (k + np.arange(1, len(ranked) + 1)) for ranked in lists])
-    scores = rounded(np.bincount(owners, shares, len(codes)).astype(np.float64))
-    order = np.argsort(-scores, kind="stable")
-    return codes[order], scores[order]
+    return planned_embeddings(context.provider, searches)
 
 
 @dataclass(frozen=True)
 class FusedSearch:
+    """Reciprocal rank fusion (Cormack, Clarke and Büttcher 2009)."""
+
     searchers: Sequence[Searcher]
     k: float
 
@@ -174,8 +162,17 @@ class FusedSearch:
 
         def search(rows: Sequence[int], depth: int | None) -> Ranking:
             parts = [each(rows, depth and max(depth, _WINDOW)).chunks for each in searches]
-            merged = [fused([part.row(at) for part in parts], self.k) for at in range(len(rows))]
+            merged = [_fused([part.row(at) for part in parts], self.k) for at in range(len(rows))]
             codes, scores = zip(*merged, strict=True)
             return Ranking(Ragged.from_rows(codes, scores).head(depth))
 
         return search
+
+
+def _fused(lists: Sequence[Ints], k: float) -> tuple[Ints, Floats]:
+    """Score each code by the sum of 1 / (k + rank) over the lists. Ties go to the lower code."""
+    codes, owners = np.unique(np.concatenate(lists), return_inverse=True)
+    shares = np.concatenate([1 / (k + np.arange(1, len(ranked) + 1)) for ranked in lists])
+    scores = rounded(np.bincount(owners, shares, len(codes)).astype(np.float64))
+    order = np.argsort(-scores, kind="stable")
+    return codes[order], scores[order]
