@@ -12,7 +12,7 @@ from typing import Any
 from recoeval.io.files import write_atomic
 from recoeval.model.hashing import pretty_json
 from recoeval.model.records.results import Provenance
-from recoeval.pipeline.workspace import repository_state, stamped
+from recoeval.pipeline.provenance import repository_state, stamped
 
 Json = dict[str, Any]
 ROOT = Path(__file__).resolve().parents[1]

@@ -1,4 +1,9 @@
-"""Shards of jobs, handed to a launcher's workers through the run folder."""
+"""Runs shards of jobs on a launcher's workers.
+
+Workers and their parent share nothing but the run folder. A worker holds a job's lock while it runs
+it, and leaves a mark at the start and a record at the end. A free lock with a mark and no record
+therefore means that the worker died.
+"""
 
 import logging
 import os
@@ -29,12 +34,14 @@ from recoeval.model.secrets import hide
 from recoeval.pipeline.workspace import Workspace
 from recoeval.store.run_folder import SCRATCH
 
+logger = logging.getLogger(__name__)
+
+
 # What a worker does with one job. It must be picklable, and leaves its results in the run folder.
 Work = Callable[[Job, JobConfig, Workspace], Failure | None]
 
-logger = logging.getLogger(__name__)
 
-# Has workers run these jobs, somewhere, and returns or raises when they have stopped.
+# Starts workers on these jobs, and returns or raises when they have stopped.
 StartShards = Callable[[Sequence[Label]], None]
 Ended = Callable[[Label, Failure | None], None]
 _POLL_SECONDS = 0.3
@@ -42,7 +49,7 @@ _POLL_SECONDS = 0.3
 
 @dataclass(frozen=True)
 class Workers:
-    """They may be called on again, with labels of other sources."""
+    """A launcher's workers. They can run several rounds, if each job has a new `source`."""
 
     launcher: Launcher
     workspace: Workspace
@@ -64,7 +71,7 @@ class Workers:
             start = partial(_work, Path.cwd(), folder, os.getpid(), current_launch())
             self.launcher.run(start, shards, self.run_folder / "launcher")
 
-        Ledger(self.run_folder).run([label for _, label in jobs], launch, ended)
+        _Ledger(self.run_folder).run([label for _, label in jobs], launch, ended)
 
 
 def _work(current_folder: Path, shards: Path, parent: int, start: Launch, shard: int) -> None:
@@ -76,25 +83,19 @@ def _work(current_folder: Path, shards: Path, parent: int, start: Launch, shard:
     # A launcher may also work in the process that called it, which has its host already.
     host = nullcontext() if os.getpid() == parent else hosted(start)
     with redirect_stdout(sys.stderr), guarding_inputs(), host:
-        Ledger(run_folder).work_through(
+        _Ledger(run_folder).work_through(
             jobs, lambda job: work(job, job_configs[job.label.source], workspace)
         )
 
 
-# Jobs under a launcher. Workers and their parent share nothing but the run folder.
-#
-# A worker holds a job's lock while it runs it, and leaves a mark at the start and a record at the
-# end. A free lock with a mark and no record therefore means that the worker died.
-
-
 @dataclass(frozen=True)
-class Ledger:
+class _Ledger:
     """Which jobs of a run have been started, and how each one ended."""
 
     run_folder: Path
 
     def work_through(self, jobs: Iterable[Job], run: Callable[[Job], Failure | None]) -> None:
-        """A worker's side."""
+        """In a worker, run each job that has not been started yet."""
         for job in jobs:
             with locked(self._folder(job.label)):
                 is_open = not self._has_ended(job.label)
@@ -103,7 +104,10 @@ class Ledger:
 
     @waited_for()
     def run(self, labels: Sequence[Label], launch: StartShards, ended: Ended) -> None:
-        """The parent's side. When it is interrupted, only the launcher can end its workers."""
+        """In the parent, launch the jobs and report each one's end.
+
+        When the parent is interrupted, only the launcher can end its workers.
+        """
         for label in labels:
             self._folder(label).mkdir(parents=True)
         waiting, stop = list(labels), threading.Event()
@@ -168,7 +172,10 @@ class Ledger:
         )
 
     def _was_cut_short(self, label: Label) -> bool:
-        """Waits for a worker that is still at it: a launcher may give up at the first death."""
+        """Whether the job's worker died.
+
+        It waits for a worker that is still running, as a launcher may give up at the first death.
+        """
         with locked(self._folder(label)):
             return self._mark(label).exists() and not self._has_ended(label)
 

@@ -20,17 +20,13 @@ from recoeval.model.records.results import Baseline, Provenance, Results
 from recoeval.model.records.verdict import CAUSE_UNTESTED, KEPT, BaselinePlace, Note
 from recoeval.pipeline.evaluation.design import design
 from recoeval.pipeline.gate.verdict import anchor_baseline, finding_for, verdict_of, with_anchor
+from recoeval.pipeline.leaderboards import leaderboards, over_seeds
 from recoeval.pipeline.plan import Plan, plan, unclaimed_baselines
 from recoeval.pipeline.prepare import CaseStore
-from recoeval.pipeline.publish import (
-    failures_published,
-    leaderboards,
-    over_seeds,
-    publish_job,
-    publish_summary,
-)
+from recoeval.pipeline.provenance import stamped
+from recoeval.pipeline.publish import failures_published, publish_job, publish_summary
 from recoeval.pipeline.sweep import SweepRun, launcher_of
-from recoeval.pipeline.workspace import Compared, NewSide, Workspace, kept_results, stamped
+from recoeval.pipeline.workspace import Compared, NewSide, Workspace, kept_results
 from recoeval.report.summary import add_provenance
 from recoeval.store.baselines import find_baseline, with_baseline_titles
 from recoeval.store.job_folder import void_job

@@ -1,4 +1,4 @@
-"""Plan every job before any runs: drop duplicates, name the rest, and skip what does not fit."""
+"""Plans every job before any runs: drops duplicates, names the rest, and skips misfits."""
 
 import shlex
 from collections import Counter, defaultdict
@@ -34,7 +34,7 @@ from recoeval.store.redaction import KEYS_WITH_IDS, without_data
 
 @dataclass(frozen=True)
 class Plan:
-    """`to_run` has those that share data side by side, and `skipped` is by a label's `source`."""
+    """An invocation's jobs. `to_run` is grouped by data, and `skipped` is keyed by `source`."""
 
     jobs: Sequence[Job]
     to_run: Sequence[Job]
@@ -43,7 +43,7 @@ class Plan:
 
 
 def plan(proposed: Sequence[Job], cases: CaseStore, *, is_sweep: bool) -> Plan:
-    """In a sweep each job gets a folder of its own, and one that does not fit is skipped."""
+    """Check and name the jobs. In a sweep each gets its own folder, and misfits are skipped."""
     distinct: dict[bytes, Job] = {}
     for job in proposed:
         # The config hides keys, and jobs with different keys may get different answers.
@@ -85,7 +85,7 @@ def _skip(job: Job, reason: str) -> Failure:
 @in_its_host
 def check(job: Job, cases: CaseStore) -> None:
     """Raises for all that can be known to be wrong before a job has cost anything."""
-    refuse_self_grading(job)
+    _refuse_self_grading(job)
     designed = design(job, cases.prepare(job.case, job.seed).case)
     for system in (job.system, *designed.references.values()):
         for group, part in system.parts.items():
@@ -117,8 +117,30 @@ def _check_files(group: str, part: Settings) -> None:
             raise InputError("no such file or folder", str(value), fix)
 
 
+def _refuse_self_grading(job: Job) -> None:
+    """Refuse one file as both the questions and the responses."""
+    if job.case.type not in ("qa", "traces") or job.system.strategy.type != "file":
+        return
+    questions, responses = (dict(part)["path"] for part in (job.case, job.system.strategy))
+    if _have_same_content(questions, responses):
+        raise InputError(
+            "case.path and strategy.path hold the same rows, so each answer would be graded "
+            "against itself",
+            str(responses),
+            f"to score recorded answers, run case=traces case.path={responses} without a strategy",
+        )
+
+
+def _have_same_content(first: Path, second: Path) -> bool:
+    """Whether two paths hold the same data. A copy does, and two sheets of one workbook do not."""
+    (one, one_part), (other, other_part) = split_part(first), split_part(second)
+    if one_part != other_part or not (one.is_file() and other.is_file()):
+        return False
+    return one.stat().st_size == other.stat().st_size and hash_path(one) == hash_path(other)
+
+
 def parameters(jobs: Sequence[Job], names: Sequence[str]) -> list[str]:
-    """For each job, the values that set it apart from the others of its name."""
+    """Return for each job the settings that set it apart from the others of its name, as text."""
     sizes, hide = Counter(names), without_data()
     spelt = [[f" {key}={_shown(job, key, hide)}" for key in job.label.varied] for job in jobs]
     uses = Counter((name, text) for name, own in zip(names, spelt, strict=True) for text in own)
@@ -154,38 +176,14 @@ def _named(jobs: Sequence[Job], own_folders: bool) -> list[Job]:
     return named
 
 
-# One file as both the questions and the responses would grade each answer against itself.
-
-
-def refuse_self_grading(job: Job) -> None:
-    if job.case.type not in ("qa", "traces") or job.system.strategy.type != "file":
-        return
-    questions, responses = (dict(part)["path"] for part in (job.case, job.system.strategy))
-    if _is_same(questions, responses):
-        raise InputError(
-            "case.path and strategy.path hold the same rows, so each answer would be graded "
-            "against itself",
-            str(responses),
-            f"to score recorded answers, run case=traces case.path={responses} without a strategy",
-        )
-
-
-def _is_same(first: Path, second: Path) -> bool:
-    """A copy counts too. Two sheets of one workbook do not."""
-    (one, one_part), (other, other_part) = split_part(first), split_part(second)
-    if one_part != other_part or not (one.is_file() and other.is_file()):
-        return False
-    return one.stat().st_size == other.stat().st_size and hash_path(one) == hash_path(other)
-
-
-def system_name(job: Job, with_provider: bool) -> str:
+def _system_name(job: Job, with_provider: bool) -> str:
     provider = [job.provider.baseline_name or job.provider_name] if with_provider else []
     return "+".join([job.system.retriever_name, job.system.strategy_name, *provider])
 
 
 def job_name(job: Job, with_provider: bool) -> str:
-    """From the names of options and never from values, so a changed weight keeps its baseline."""
-    parts = [job.experiment, job.case_name, system_name(job, with_provider), f"seed-{job.seed}"]
+    """Name a job by its options and not by values, so that a changed weight keeps its baseline."""
+    parts = [job.experiment, job.case_name, _system_name(job, with_provider), f"seed-{job.seed}"]
     return "/".join(filter(None, parts))
 
 

@@ -1,4 +1,4 @@
-"""Loads each case's data once, and applies a job's request, slices and query limit to it."""
+"""Loads each case's data once, and applies a job's request, slices, holdout and query limit."""
 
 import logging
 from collections import OrderedDict
@@ -30,9 +30,9 @@ _KEPT_ENTRIES = 400_000_000
 
 _VALIDATION = "This is the validation side, for choosing settings; report the test side's values."
 
-_PLACE = "case.constraints"
+_CONSTRAINTS = "case.constraints"
 
-# Unasked, a column defines slices only if its values are few and shared, as no name or address is.
+# By default a column defines slices only if its values are few and shared, unlike names.
 _MOST_VALUES = 20
 _QUERIES_FOR_EACH_VALUE = 2
 
@@ -43,6 +43,8 @@ def data_key(settings: CaseSettings, seed: int) -> bytes:
 
 
 class CaseStore:
+    """Prepares cases, and keeps the most recently used data in memory."""
+
     def __init__(self) -> None:
         self._loaded: OrderedDict[bytes, tuple[LoadedData, int]] = OrderedDict()
         self._entries = 0
@@ -87,8 +89,33 @@ def _size(case: Case) -> int:
     return size + sum(map(_size, case.folds))
 
 
+@stage("preparing the queries")
+def _apply(settings: CaseSettings, data: Case) -> Case:
+    if not len(data.queries):
+        raise InputError("the case has no queries, so nothing would be checked", "case", "add some")
+    groups = [field_named(data.corpus, name, "case.item_groups") for name in settings.item_groups]
+    if settings.diversity_over:
+        # A misspelt column is refused before any system runs.
+        described_by(data.corpus, settings.diversity_over)
+    case = replace(data, request=settings.request(data), item_groups=tuple(dict.fromkeys(groups)))
+    case = _with_matched_columns(case)
+    observations = _check_constraints(case)
+    for observation in observations:
+        logger.warning(observation)
+    slices, remarks = _slices(settings, case)
+    case = replace(case, slices={**case.slices, **slices})
+    observations += remarks
+    case = _on_part(case, settings)
+    order = tie_order(case.queries.ids.tolist()[: settings.max_queries])
+    if len(order) < len(case.queries):
+        observations.append(f"Only the first {len(order)} of {len(case.queries)} queries were run.")
+    if not np.array_equal(order, np.arange(len(case.queries))):
+        case = case.take(order)
+    return replace(case, observations=(*case.observations, *observations))
+
+
 def _slices(settings: CaseSettings, case: Case) -> tuple[dict[str, Ints], list[str]]:
-    """Those of the user table and of `case.slices`, and observations."""
+    """Return the slices of the user table and of `case.slices`, and observations about them."""
     given, fields = settings.slices, case.queries.user_fields
     if isinstance(given, Path) and given == getattr(settings, "users", None):
         # Its ids are those of users, which a session, a fold or a next event does not have.
@@ -96,9 +123,9 @@ def _slices(settings: CaseSettings, case: Case) -> tuple[dict[str, Ints], list[s
     elif isinstance(given, Path) and not given.exists():
         # One column, written without brackets.
         given = tuple(n for n in fields if n.casefold() == str(given).casefold()) or given
-    slices = user_slices(case, given if isinstance(given, tuple) else None)
+    slices = _user_slices(case, given if isinstance(given, tuple) else None)
     if (cluster := settings.cluster) and cluster.casefold() not in case.query_columns:
-        slices |= user_slices(case, [n for n in fields if n.casefold() == cluster.casefold()])
+        slices |= _user_slices(case, [n for n in fields if n.casefold() == cluster.casefold()])
     if not isinstance(given, Path):
         return slices, []
     from recoeval.io.runs.queries import read_slices
@@ -109,47 +136,20 @@ def _slices(settings: CaseSettings, case: Case) -> tuple[dict[str, Ints], list[s
     return others | listed, remarks
 
 
-@stage("preparing the queries")
-def _apply(settings: CaseSettings, data: Case) -> Case:
-    if not len(data.queries):
-        raise InputError("the case has no queries, so nothing would be checked", "case", "add some")
-    groups = [field_named(data.corpus, name, "case.item_groups") for name in settings.item_groups]
-    if settings.diversity_over:
-        # A misspelt column is refused before any system runs.
-        described_by(data.corpus, settings.diversity_over)
-    case = replace(data, request=settings.request(data), item_groups=tuple(dict.fromkeys(groups)))
-    case = with_matched_columns(case)
-    observations = check_constraints(case)
-    for observation in observations:
-        logger.warning(observation)
-    slices, remarks = _slices(settings, case)
-    case = replace(case, slices={**case.slices, **slices})
-    observations += remarks
-    case = on_part(case, settings)
-    order = tie_order(case.queries.ids.tolist()[: settings.max_queries])
-    if len(order) < len(case.queries):
-        observations.append(f"Only the first {len(order)} of {len(case.queries)} queries were run.")
-    if not np.array_equal(order, np.arange(len(case.queries))):
-        case = case.take(order)
-    return replace(case, observations=(*case.observations, *observations))
-
-
-# `case.holdout`: the test side is the queries set aside, and validation has the rest.
-
-
-def is_set_aside(keys: Sequence[str], share: float) -> Mask:
-    """By the key alone, so neither a seed nor other queries can move a query."""
+def _is_set_aside(keys: Sequence[str], share: float) -> Mask:
+    """Assign a query to the test side by the hash of its key, so that it never changes sides."""
     hashes = b"".join(blake2b(key.encode(), digest_size=8).digest() for key in keys)
     aside: Mask = np.frombuffer(hashes, ">u8") / 2.0**64 < share
     return aside
 
 
-def on_part(case: Case, settings: CaseSettings) -> Case:
+def _on_part(case: Case, settings: CaseSettings) -> Case:
+    """Keep the side that `case.part` names. `case.holdout` sets the test side's queries aside."""
     notes = [_VALIDATION] if settings.part == "validation" else []
     if settings.holdout is not None:
         labels = cluster_labels(case, settings.cluster)
         keys = [label or query for label, query in zip(labels, case.queries.ids, strict=True)]
-        is_test = is_set_aside(keys, settings.holdout)
+        is_test = _is_set_aside(keys, settings.holdout)
         rows = np.flatnonzero(is_test == (settings.part == "test"))
         counts = f"case.holdout sets {is_test.sum():,} of {len(keys):,} queries aside for the test"
         if not len(rows):
@@ -163,25 +163,22 @@ def on_part(case: Case, settings: CaseSettings) -> Case:
     return replace(case, details=details, observations=(*case.observations, *notes))
 
 
-# A constraint that could never apply is an error, or at least a remark.
-
-
-def check_constraints(case: Case) -> list[str]:
-    """Observations about values that match no item, and items or users that have none."""
+def _check_constraints(case: Case) -> list[str]:
+    """Raise for a constraint that could never apply, and note values that match no item."""
     rules = case.request.constraints
     if not rules:
         return []
     if case.corpus is None:
         raise MisfitError(
             "constraints need the items' fields, and this case has no corpus",
-            _PLACE,
+            _CONSTRAINTS,
             "remove them, or use a case with an item table",
         )
     errors, observations = [], []
     for rule in rules:
         if rule.field not in case.corpus.field_names:
             fix = suggest(rule.field, case.corpus.field_names)
-            errors.append(InputError(f"the items have no field {rule.field!r}", _PLACE, fix))
+            errors.append(InputError(f"the items have no field {rule.field!r}", _CONSTRAINTS, fix))
         elif error := _wrong_type(rule, column := case.corpus.column(rule.field)):
             errors.append(error)
         elif isinstance(rule, Exclusion) and (idle := _matching_nothing(rule.exclude, column)):
@@ -199,7 +196,10 @@ def check_constraints(case: Case) -> list[str]:
 
 
 def _on_wanted_values(case: Case, rule: Inclusion | UserMatch, column: Field) -> list[str]:
-    """If nothing matches such a rule, every list is empty, and that would pass as obeying it."""
+    """Check a rule that allows only some values.
+
+    If nothing matches it, every list is empty, and that would pass as obeying it.
+    """
     notes, tags = [], as_tags(column)
     if isinstance(rule, Inclusion):
         wanted, whose = list(rule.include), "values included"
@@ -209,19 +209,21 @@ def _on_wanted_values(case: Case, rule: Inclusion | UserMatch, column: Field) ->
         whose = f"values of the users' {rule.match_user!r}"
         if not wanted:
             cause = f"no user of the test has a value for {rule.match_user!r}"
-            raise InputError(cause, _PLACE, "fill in the column of the user table")
+            raise InputError(cause, _CONSTRAINTS, "fill in the column of the user table")
         if blank := int((users.rows.lengths == 0).sum()):
             notes.append(
                 f"{blank:,} of {len(users.rows):,} queries have no user with a value for "
                 f"{rule.match_user!r}. No item is allowed for them: a list is empty or a violation."
             )
     if not len(tags.rows.codes):
-        raise InputError(f"no item has a value for {rule.field!r}", _PLACE, "fill in the column")
+        raise InputError(
+            f"no item has a value for {rule.field!r}", _CONSTRAINTS, "fill in the column"
+        )
     if (idle := _matching_nothing(wanted, column)) == len(wanted):
         raise InputError(
             f"no item's {rule.field!r} is among the {whose}, so nothing would be allowed: the "
             f"items have {tags.names[0]!r}, and the rule asks for {wanted[0]!r}",
-            _PLACE,
+            _CONSTRAINTS,
             "write the values the same way, and several in one cell as a|b",
         )
     if idle:
@@ -242,7 +244,7 @@ def _wrong_type(rule: Constraint, column: Field) -> InputError | None:
         sample = ", ".join(map(repr, column.names.tolist()[-3:]))
         return InputError(
             f"a range needs numbers, and {rule.field!r} holds labels such as {sample}",
-            _PLACE,
+            _CONSTRAINTS,
             "use exclude, or make the column numeric",
         )
     if isinstance(rule, Exclusion) and isinstance(column, Numbers):
@@ -250,7 +252,7 @@ def _wrong_type(rule: Constraint, column: Field) -> InputError | None:
             list(map(float, rule.exclude))
         except ValueError:
             cause = f"{rule.field!r} holds numbers, so it cannot exclude {list(rule.exclude)}"
-            return InputError(cause, _PLACE, "list numbers, or use min and max")
+            return InputError(cause, _CONSTRAINTS, "list numbers, or use min and max")
     return None
 
 
@@ -261,11 +263,8 @@ def _matching_nothing(values: Sequence[str], column: Field) -> int:
     return sum(value.casefold() not in names for value in values)
 
 
-# The columns of `case.users` as a job uses them: in slices, and in rules that match a user.
-
-
-def user_field(case: Case, given: str, place: str) -> str:
-    """A setting may spell the column in another way than the file."""
+def _user_field(case: Case, given: str, place: str) -> str:
+    """Find the user table's column that a setting names, perhaps in another spelling."""
     if not (fields := case.queries.user_fields):
         cause = f"{given!r} must be a column of a user table, and this case has none"
         raise InputError(cause, place, "give one with case.users, which a log takes")
@@ -275,12 +274,12 @@ def user_field(case: Case, given: str, place: str) -> str:
     return found
 
 
-def user_slices(case: Case, columns: Sequence[str] | None) -> dict[str, Ints]:
-    """By these columns, or without a choice by those that sort users into a few groups."""
+def _user_slices(case: Case, columns: Sequence[str] | None) -> dict[str, Ints]:
+    """Slice by these user columns, or by default by those that sort users into a few groups."""
     fields, slices = case.queries.user_fields, dict[str, Ints]()
     taken = {label.partition("=")[0] for label in case.slices}
     for given in fields if columns is None else columns:
-        name = user_field(case, given, "case.slices")
+        name = _user_field(case, given, "case.slices")
         tags = as_tags(fields[name])
         rows = Ragged.from_pairs(len(tags.names), tags.rows.codes, tags.rows.owners())
         used = np.flatnonzero(rows.lengths).tolist()
@@ -300,14 +299,14 @@ def user_slices(case: Case, columns: Sequence[str] | None) -> dict[str, Ints]:
     return slices
 
 
-def with_matched_columns(case: Case) -> Case:
-    """Rules name the user's column as the table does, and cells such as `EU;US` become lists."""
+def _with_matched_columns(case: Case) -> Case:
+    """Spell the rules' user columns as the table does, and split cells such as `EU;US`."""
     if case.corpus is None:
         return case
     items, users, rules = dict(case.corpus.fields), dict(case.queries.user_fields), []
     for rule in case.request.constraints:
         if isinstance(rule, UserMatch):
-            rule = replace(rule, match_user=user_field(case, rule.match_user, "case.constraints"))
+            rule = replace(rule, match_user=_user_field(case, rule.match_user, _CONSTRAINTS))
             if rule.field in items:
                 theirs, ours = users[rule.match_user], items[rule.field]
                 items[rule.field] = _as_lists(ours, as_tags(theirs).names.tolist())
@@ -333,7 +332,7 @@ def _with_item_fields(case: Case, fields: dict[str, Field]) -> Case:
 
 
 def _as_lists(column: Field, wanted: Collection[str]) -> Field:
-    """Only where a cell's members are all known values: `Korea, Republic of` stays whole."""
+    """Split a column's cells if one lists only known values. `Korea, Republic of` stays whole."""
     if not isinstance(column, Labels):
         return column
     known = {name.casefold() for name in (*column.names, *wanted)}

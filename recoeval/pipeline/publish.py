@@ -1,14 +1,12 @@
-"""Writing what was measured: a job's folder, and an invocation's summaries."""
+"""Writes a job's folder and an invocation's summaries, also for a run that failed."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
 from recoeval.config.sweeps import output_places
 from recoeval.io.files import locked
-from recoeval.measures.comparison import Side, compare_sides
 from recoeval.model.errors import Exit, InputError, RecoevalError
 from recoeval.model.hashing import compact_json, pretty_json
 from recoeval.model.job import OUTPUTS, Label, OutputSettings
@@ -17,24 +15,17 @@ from recoeval.model.records.outcome import (
     COMPACT_SWEEP,
     SWEEP,
     Failure,
-    Leaderboard,
     Outcome,
-    OverSeeds,
-    Standing,
     Summary,
 )
 from recoeval.model.records.record import Json
-from recoeval.model.records.report import Report
-from recoeval.model.records.results import Provenance, Results
+from recoeval.model.records.results import Provenance
 from recoeval.model.records.verdict import RUN_FAILED, BaselinePlace, Note, Verdict
 from recoeval.model.secrets import hide
-from recoeval.pipeline.evaluation.scoring import spread
-from recoeval.pipeline.evaluation.unjudged import about_lead, moved_by_holes
-from recoeval.pipeline.workspace import repository_state, stamped
+from recoeval.pipeline.provenance import repository_state, stamped
 from recoeval.report.summary import document, footer, junit, markdown, page
 from recoeval.report.web.document import summary_page
 from recoeval.report.web.queries import has_moved
-from recoeval.stats.differences import holm
 from recoeval.store.baseline_file import read_baseline
 from recoeval.store.baselines import LOCAL, baseline_path, opened_head
 from recoeval.store.job_folder import (
@@ -43,20 +34,21 @@ from recoeval.store.job_folder import (
     PAGE,
     SUMMARY_FILES,
     Layout,
+    compressed,
     holds_a_run,
     remove_files,
     write_file,
     write_job,
     write_verdict,
 )
-from recoeval.store.run_folder import mark_unfinished, void_printed_copy
+from recoeval.store.run_folder import mark_unfinished, read_summary, void_printed_copy
 
 _REVIEWS = OUTPUTS / "reviews"
 
 
 @stage("writing the job's files")
 def publish_job(job: Outcome, output: OutputSettings) -> Outcome:
-    """Returns it as it was written, so that no view shows more than the files do."""
+    """Write a job's folder. Return it as written, so that no view shows more than its files."""
     assert job.results is not None and job.verdict is not None
     provenance = replace(job.results.provenance, overrides=job.label.overrides)
     results = replace(job.results, provenance=provenance)
@@ -68,14 +60,12 @@ def publish_job(job: Outcome, output: OutputSettings) -> Outcome:
 
 @stage("writing the summary")
 def publish_summary(summary: Summary, *, is_compact: bool = False) -> tuple[Summary, Json]:
-    """Returns it with its reviews, and the JSON to print."""
+    """Write the summary's files. Return the summary with its reviews, and the JSON to print."""
     summary = _with_reviews(summary)
     for write in _VIEWS:
         write(summary)
     printed = document(summary)
     if summary.single is None and is_compact:
-        from recoeval.store.job_folder import compressed
-
         record = compact_json(printed)
         write_file(summary.folder, COMPACT_SWEEP, compressed(record + b"\n"))
     elif summary.single is None:
@@ -83,22 +73,13 @@ def publish_summary(summary: Summary, *, is_compact: bool = False) -> tuple[Summ
     return summary, printed
 
 
-def publish_where_free(summary: Summary) -> None:
-    """Write each view of a failed run whose name is not taken by an input or a user's file."""
-    for write in _VIEWS:
-        with suppress(InputError):
-            write(summary)
-
-
 def rewrite_page(folder: Path) -> None:
     """Render summary.html again from a stored run. For a job of a sweep, that is the sweep's."""
-    from recoeval.store.run_folder import read_summary
-
     _write_page(_with_reviews(read_summary(folder), is_stored=True))
 
 
 def _with_reviews(summary: Summary, *, is_stored: bool = False) -> Summary:
-    """The review's code takes long to import, so it is only asked where it may have an answer."""
+    """Add each job's review status. That code is slow to import, so it loads only where needed."""
     may_have_one = is_stored or _REVIEWS.exists()
     if not may_have_one and not any(report.is_protocol for report in summary.reports):
         return summary
@@ -133,7 +114,7 @@ _VIEWS = _write_markdown, _write_junit, _write_page
 
 
 def _with_baseline(job: Outcome) -> Outcome:
-    """Only if it is still the one that the job was compared with."""
+    """Add the stored baseline to a job, if it is still the one that the job was compared with."""
     assert job.results is not None and job.verdict is not None and job.verdict.comparison
     place, compared = job.verdict.baseline, job.verdict.comparison.measures
     accepted = Path(job.results.config["drift"]["dir"]).expanduser()
@@ -150,7 +131,30 @@ def _with_baseline(job: Outcome) -> Outcome:
     return replace(job, baseline=baseline) if is_same else job
 
 
-# What is written when a job or a whole run ends without results.
+@contextmanager
+def failures_published(
+    overrides: Sequence[str], config_dirs: Sequence[Path] = (), folder: Path | None = None
+) -> Iterator[None]:
+    """Write any failure of the block in place of an earlier run's verdict, which may pass."""
+
+    def publish(error: BaseException) -> None:
+        mark_unfinished()
+        places, failure = output_places(overrides, config_dirs), failure_of(error)
+        place = folder
+        if place is None and "dir" in places and holds_a_run(places["dir"]):
+            place = places["dir"]
+        if place is not None:
+            # The message may quote the data, and whether that may be posted is not known here.
+            _publish_failure(place, failure, redact=True)
+        if "file" in places:
+            void_printed_copy(places["file"], failure)
+
+    with if_abandoned(lambda: publish(KeyboardInterrupt())):
+        try:
+            yield
+        except (Exception, KeyboardInterrupt) as error:
+            publish(error)
+            raise
 
 
 def failure_of(error: BaseException) -> Failure:
@@ -165,8 +169,8 @@ def failure_of(error: BaseException) -> Failure:
     return Failure(hide(f"{type(error).__name__}: {error}"), code)
 
 
-def publish_failure(folder: Path, failure: Failure, *, redact: bool) -> None:
-    """An earlier run's summaries must not pass for this one's. Its jobs stay, to be resumed."""
+def _publish_failure(folder: Path, failure: Failure, *, redact: bool) -> None:
+    """Replace an earlier run's summaries by this failure. Its jobs stay, to be resumed."""
     text = "This run failed before it had a verdict, so nothing was checked."
     verdict = Verdict(
         status="not-checked",
@@ -183,106 +187,7 @@ def publish_failure(folder: Path, failure: Failure, *, redact: bool) -> None:
         with suppress(InputError):
             write_verdict(folder, verdict)
         made = stamped(Provenance(), repository_state())
-        publish_where_free(Summary(folder, [job], provenance=made))
-
-
-# A sweep's systems ranked where they share inputs, and each one's spread over seeds.
-
-
-def leaderboards(jobs: Sequence[Outcome], alpha: float) -> list[Leaderboard]:
-    """Ranked by the first measure that ranks systems, with each one tested against the leader."""
-    groups: dict[tuple[str, int, str, str], dict[str, Results]] = defaultdict(dict)
-    for job in jobs:
-        if job.results is None or not (report := job.results.report).is_sound:
-            continue
-        if (measure := _deciding_measure(report)) is not None:
-            definition = report.fingerprint_parts.measures[measure]
-            key = report.fingerprints.inputs, report.case.seed, measure, definition
-            groups[key][job.name] = job.results
-    return [_leaderboard(group, key[2], alpha) for key, group in groups.items() if len(group) > 1]
-
-
-def _deciding_measure(report: Report) -> str | None:
-    primary = [name for name, definition in report.definitions.items() if definition.primary]
-    names = (*primary, *report.ranking_measures)
-    return next((name for name in names if report.system.measures[name] is not None), None)
-
-
-def _leaderboard(group: Mapping[str, Results], measure: str, alpha: float) -> Leaderboard:
-    first = next(iter(group.values()))
-    sign, questions = first.report.definitions[measure].sign, replace(first.questions, slices={})
-    sides = {name: replace(Side.of(results), items=None) for name, results in group.items()}
-    weights = questions.weights.get(measure)
-    values = {name: side.mean(measure, weights) or 0.0 for name, side in sides.items()}
-    leader, *others = sorted(values, key=lambda name: -sign * values[name])
-    gaps = [
-        compare_sides(
-            sides[leader], sides[name], questions, {measure: sign}, [measure], alpha
-        ).measures[measure]
-        for name in others
-    ]
-    # The leader was picked after the fact, so each test is two-sided.
-    corrected = holm([1.0 if gap.p is None else min(1.0, 2 * gap.p) for gap in gaps])
-    rows = [Standing(leader, 1, values[leader])]
-    for place, (name, gap, p) in enumerate(zip(others, gaps, corrected, strict=True), 2):
-        rank = rows[-1].rank if values[name] == rows[-1].value else place
-        counts = gap.wins, gap.ties, gap.losses
-        tested = None if gap.p is None else p
-        rows.append(
-            Standing(name, rank, values[name], gap.difference, gap.interval, *counts, tested)
-        )
-    ranking = moved_by_holes(measure, first.report.definitions[measure], first.report.dialect)
-    lists = {name: results.responses.items for name, results in group.items()}
-    caveats = (
-        about_lead(ranking, questions, {n: lists[n] for n in (leader, name)}, gap.difference)
-        for name, gap in zip(others, gaps, strict=True)
-    )
-    case = first.report.case
-    return Leaderboard(
-        case.name, case.seed, measure, tuple(rows), next(filter(None, caveats), None)
-    )
-
-
-def over_seeds(jobs: Sequence[Outcome]) -> list[OverSeeds]:
-    families: dict[str, list[Report]] = defaultdict(list)
-    for job in jobs:
-        if job.report is not None and job.report.is_sound:
-            families[job.label.family].append(job.report)
-    return [
-        OverSeeds(
-            family,
-            tuple(report.case.seed for report in reports),
-            {
-                name: spread([report.system.measures.get(name) for report in reports])
-                for name in reports[0].measure_names
-            },
-        )
-        for family, reports in families.items()
-        if len(reports) > 1
-    ]
-
-
-@contextmanager
-def failures_published(
-    overrides: Sequence[str], config_dirs: Sequence[Path] = (), folder: Path | None = None
-) -> Iterator[None]:
-    """Write any failure of the block in place of an earlier run's verdict, which may pass."""
-
-    def publish(error: BaseException) -> None:
-        mark_unfinished()
-        places, failure = output_places(overrides, config_dirs), failure_of(error)
-        place = folder
-        if place is None and "dir" in places and holds_a_run(places["dir"]):
-            place = places["dir"]
-        if place is not None:
-            # The message may quote the data, and whether that may be posted is not known here.
-            publish_failure(place, failure, redact=True)
-        if "file" in places:
-            void_printed_copy(places["file"], failure)
-
-    with if_abandoned(lambda: publish(KeyboardInterrupt())):
-        try:
-            yield
-        except (Exception, KeyboardInterrupt) as error:
-            publish(error)
-            raise
+        for write in _VIEWS:
+            # A view is left out if its name is taken by an input or a user's file.
+            with suppress(InputError):
+                write(Summary(folder, [job], provenance=made))

@@ -1,34 +1,28 @@
-"""Measuring jobs. Nothing here compares with a baseline or writes a run's files."""
+"""Measures jobs, and decides which finished ones `output.resume` may keep.
 
-import logging
-import os
-import platform
-import shutil
-import subprocess
-import sys
+Nothing here compares with a baseline or writes a run's files.
+"""
+
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from contextvars import Context, copy_context
 from dataclasses import dataclass, field, replace
-from functools import cache
-from importlib import metadata
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from recoeval.config.composition import JobConfig
-from recoeval.hosting.hosts import hosted
+from recoeval.hosting.hosts import Sources, hosted, used_sources
 from recoeval.hosting.launch import Launch
-from recoeval.io import git
 from recoeval.io.files import temporary_folder
 from recoeval.io.own_files import note_read
 from recoeval.measures.measure import Measure
 from recoeval.measures.registry import is_import_path
-from recoeval.model.errors import InputError, RecoevalError
+from recoeval.model.errors import RecoevalError
 from recoeval.model.hashing import Digest, canonical, hash_path
 from recoeval.model.job import Job, System
 from recoeval.model.provider import MODELS, Provider
-from recoeval.model.records.results import Baseline, Hardware, Provenance, Results
+from recoeval.model.records.results import Baseline, Results
 from recoeval.model.records.verdict import Finding
 from recoeval.model.version import __version__
 from recoeval.pipeline.evaluation.design import (
@@ -44,6 +38,7 @@ from recoeval.pipeline.evaluation.fingerprints import PreparedCase
 from recoeval.pipeline.evaluation.judging import before_checks
 from recoeval.pipeline.plan import check_system
 from recoeval.pipeline.prepare import CaseStore
+from recoeval.pipeline.provenance import Repository, repository_state, stamped
 from recoeval.store.job_folder import read_job, report_file
 
 _PROVIDER = "provider"
@@ -51,51 +46,7 @@ _PROVIDER = "provider"
 # recoeval cannot see the code behind these, and so cannot know that it is unchanged.
 _OUT_OF_SIGHT = ("http", "command")
 
-logger = logging.getLogger(__name__)
-
-Stamped = TypeVar("Stamped", bound=Provenance)
-
-_SECONDS_TO_WAIT = 20
-# Those that can move a result. Only the ones that the job imported are recorded.
-_PACKAGES = (
-    *("numpy", "scipy", "polars", "hydra", "pydantic", "orjson", "bm25s", "implicit"),
-    *("onnxruntime", "tokenizers", "faster_whisper", "ctranslate2", "ragas"),
-)
-
 SYSTEM_GROUPS = ("retriever", "strategy", "provider")
-
-
-# Where and when a run was made. None of it enters a report.
-
-
-class Repository(NamedTuple):
-    commit: str | None = None
-    is_dirty: bool | None = None
-
-
-def repository_state() -> Repository:
-    """Of the current folder. Files that git does not track do not make it dirty."""
-    if not any((folder / ".git").exists() for folder in (Path.cwd(), *Path.cwd().parents)):
-        return Repository()
-    status = ["status", "--porcelain=v2", "--branch", "--untracked-files=no"]
-    try:
-        try:
-            # The user's git settings stay unread, like the rest of their home, unless git needs
-            # them to trust the repository.
-            homeless = {"GIT_CONFIG_GLOBAL": os.devnull, "HOME": os.devnull, "XDG_CONFIG_HOME": ""}
-            done = git.run(*status, variables=homeless, timeout=_SECONDS_TO_WAIT)
-        except git.UntrustedRepositoryError:
-            done = git.run(*status, timeout=_SECONDS_TO_WAIT)
-    except git.UntrustedRepositoryError as error:
-        logger.warning("No commit is recorded with this run, because %s", error)
-        return Repository()
-    except (InputError, subprocess.TimeoutExpired):
-        return Repository()
-    lines = done.stdout.decode(errors="replace").splitlines()
-    commit = next((line.split()[-1] for line in lines if "branch.oid" in line), "(initial)")
-    if done.returncode or commit == "(initial)":
-        return Repository()
-    return Repository(commit, any(not line.startswith("#") for line in lines))
 
 
 @dataclass(frozen=True)
@@ -119,7 +70,7 @@ class Workspace:
         return self._measured(job, design(job, prepared.case), prepared, None)
 
     def measure_instead(self, job: Job, other: Job, launch: Launch | None = None) -> Results:
-        """The system of `other`, started by `launch`, under the measures and the judge of `job`."""
+        """Run the system of `other`, started by `launch`, with the measures and judge of `job`."""
         prepared = self.prepare(job)
         designed = design(job, prepared.case)
         designed = replace(
@@ -172,13 +123,34 @@ class Workspace:
             resume_key=resume_key(job, designed, prepared),
         )
         if _has_own_code(job):
-            from recoeval.hosting.hosts import used_sources
-
             sources = used_sources()
             # A child that is kept from an earlier call does not report its files again.
             note_read(*sources.modules, *sources.files)
             provenance = replace(provenance, code=sources.modules, files_read=sources.files)
         return replace(results, provenance=provenance)
+
+
+@dataclass(frozen=True)
+class NewSide:
+    """Today's job, with what it takes to compose and measure other versions of it."""
+
+    job: Job
+    job_config: JobConfig
+    workspace: Workspace
+    config_dirs: Sequence[Path] = ()
+
+
+class Compared(NamedTuple):
+    results: Results
+    finding: Finding
+    baseline: Baseline | None
+
+
+@contextmanager
+def temporary_workspace() -> Iterator[Workspace]:
+    """Yield a workspace for a study that leaves no run folder."""
+    with temporary_folder() as scratch:
+        yield Workspace(scratch)
 
 
 def _computed_in(context: Context, measure: Measure) -> Measure:
@@ -189,16 +161,6 @@ def _has_own_code(job: Job) -> bool:
     systems = job.system, *job.references.values()
     parts = job.case, *(part for system in systems for part in system.parts.values())
     return any(part.type == "python" for part in parts) or any(map(is_import_path, job.measures))
-
-
-@contextmanager
-def temporary_workspace() -> Iterator[Workspace]:
-    """For a study that leaves no run folder."""
-    with temporary_folder() as scratch:
-        yield Workspace(scratch)
-
-
-# `output.resume`: which finished jobs may be kept, and need not run again.
 
 
 @in_its_host
@@ -225,12 +187,10 @@ def _program_files(system: System) -> list[str]:
 
 
 def kept_results(folder: Path, job: Job, prepared: PreparedCase) -> Results | None:
-    """What an earlier invocation finished with the same config, inputs, system and code."""
+    """Return an earlier run's results, if its config, inputs, system and code were the same."""
     is_unseen = any(part.type in _OUT_OF_SIGHT for part in job.system.parts.values())
     if report_file(folder) is None or (is_unseen and job.drift.type == "gate"):
         return None
-    from recoeval.hosting.hosts import Sources
-
     try:
         results = read_job(folder)
     except RecoevalError:
@@ -247,87 +207,3 @@ def kept_results(folder: Path, job: Job, prepared: PreparedCase) -> Results | No
         and not Sources(provenance.code, provenance.files_read).changed()
     )
     return results if is_same else None
-
-
-def stamped(provenance: Stamped, repository: Repository) -> Stamped:
-    """With this moment and this machine."""
-    versions = {name: getattr(sys.modules.get(name), "__version__", None) for name in _PACKAGES}
-    versions["hydra"] = versions["hydra"] or _installed_hydra()
-    return replace(
-        provenance,
-        git_commit=repository.commit,
-        git_dirty=repository.is_dirty,
-        generated_at=time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
-        platform=f"{sys.platform}-{platform.machine()}",
-        hardware=_hardware(),
-        packages={
-            "recoeval": __version__,
-            "python": platform.python_version(),
-            **{name: str(version) for name, version in versions.items() if version},
-        },
-    )
-
-
-def _gpus() -> tuple[str, ...]:
-    command = ["nvidia-smi", "--query-gpu=name", "--format=csv,noheader"]
-    try:
-        done = subprocess.run(
-            command, stdin=subprocess.DEVNULL, capture_output=True, timeout=_SECONDS_TO_WAIT
-        )
-    except (OSError, subprocess.TimeoutExpired):
-        return ()
-    return () if done.returncode else tuple(done.stdout.decode(errors="replace").splitlines())
-
-
-@cache
-def _installed_hydra() -> str | None:
-    """Its rules shape every job, also one that is plain enough not to import it."""
-    with suppress(metadata.PackageNotFoundError):
-        return metadata.version("hydra-core")
-    return None
-
-
-@cache
-def _hardware() -> Hardware:
-    gpus = _gpus() if shutil.which("nvidia-smi") else ()
-    is_apple_silicon = sys.platform == "darwin" and platform.machine() == "arm64"
-    return Hardware(
-        _processor(),
-        os.cpu_count(),
-        round(_memory_bytes() / 2**30, 1),
-        gpus,
-        "cuda" if gpus else "mps" if is_apple_silicon else "cpu",
-    )
-
-
-def _processor() -> str:
-    with suppress(OSError), Path("/proc/cpuinfo").open() as lines:
-        for line in lines:
-            if line.startswith("model name"):
-                return line.partition(":")[2].strip()
-    return platform.processor() or platform.machine()
-
-
-def _memory_bytes() -> int:
-    if hasattr(os, "sysconf"):
-        return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    import psutil
-
-    return psutil.virtual_memory().total
-
-
-# A job with what it takes to compose and measure other versions of it.
-
-
-@dataclass(frozen=True)
-class NewSide:
-    job: Job
-    job_config: JobConfig
-    workspace: Workspace
-    config_dirs: Sequence[Path] = ()
-
-
-class Compared(NamedTuple):
-    results: Results
-    finding: Finding
-    baseline: Baseline | None

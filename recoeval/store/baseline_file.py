@@ -1,6 +1,7 @@
-"""A baseline's file: JSON that reads well in a diff, with one line for each query.
+"""The format of a baseline's file: JSON that reads well in a diff, with one line for each query.
 
-In a large one, the queries are packed.
+A large baseline has packed columns instead, within 40 bytes for each query. To fit, it may keep
+only the start of each list, together with a hash that shows a change further down.
 """
 
 import zlib
@@ -21,7 +22,6 @@ from recoeval.model.progress import stage
 from recoeval.model.records.record import Json, StoredKind
 from recoeval.model.records.results import Baseline, BaselineHead, IdRows, values_hash
 from recoeval.store import migrations, packing
-from recoeval.store.packing import numbered
 
 BASELINE_FILE = StoredKind(
     "baseline",
@@ -89,7 +89,7 @@ def baseline_from(document: Json, place: str) -> Baseline:
     head = head_from(document, place)
     try:
         if "packed" in document:
-            baseline = unpacked(head, document["columns"][1], document["packed"])
+            baseline = _unpacked(head, document["columns"][1], document["packed"])
         else:
             baseline = _with_queries(head, document["columns"], document["queries"])
         _check(baseline)
@@ -134,15 +134,13 @@ def _check(baseline: Baseline) -> None:
             raise ValueError(f"the mean and the values of {name} do not match")
 
 
-# A large baseline's queries as packed columns, within 40 bytes for each query.
-
-
 def as_text(column: Any) -> bytes:
+    """Return packed columns as JSON, with their zlib streams in base64."""
     return orjson.dumps(column, lambda stream: b64encode(stream).decode())
 
 
 def packed(baseline: Baseline) -> tuple[BaselineHead, Json]:
-    """The head says where the lists had to be cut."""
+    """Return a large baseline's head and packed columns. The head says where lists were cut."""
     names, size = sorted(baseline.values), len(baseline.query_ids)
     columns: Json = {"query": packing.pack_texts(baseline.query_ids)}
     if names:
@@ -164,7 +162,7 @@ def packed(baseline: Baseline) -> tuple[BaselineHead, Json]:
         if needed <= room or longest <= 1:
             return head, columns
         if "list_hash" not in columns:
-            columns["list_hash"] = packing.pack_numbers(list_hashes(ids, lists))
+            columns["list_hash"] = packing.pack_numbers(_list_hashes(ids, lists))
             room -= len(as_text(columns["list_hash"]))
         cut = max(1, longest * room // needed)
         lists, head = lists.head(cut), replace(head, lists_cut_at=cut)
@@ -178,11 +176,7 @@ def _packed_lists(ids: list[str], lists: Ragged) -> Json:
     }
 
 
-def _numbers(columns: Json, key: str) -> Ints | None:
-    return packing.unpack_numbers(columns[key]) if key in columns else None
-
-
-def unpacked(head: BaselineHead, names: list[str], columns: Json) -> Baseline:
+def _unpacked(head: BaselineHead, names: list[str], columns: Json) -> Baseline:
     ids, lists = packing.unpack_values(columns["query"]), columns["items"]
     offsets = offsets_from(packing.unpack_numbers(lists["lengths"]))
     distinct = np.array(packing.unpack_values(lists["ids"]["distinct"]), dtype=object)
@@ -201,11 +195,12 @@ def unpacked(head: BaselineHead, names: list[str], columns: Json) -> Baseline:
     return Baseline(head, ids, by_name, items, has_text, replicates, digests, hashes)
 
 
-# Lists that a large baseline keeps only the start of. A hash of each shows a change below that.
+def _numbers(columns: Json, key: str) -> Ints | None:
+    return packing.unpack_numbers(columns[key]) if key in columns else None
 
 
-def list_hashes(ids: list[str], lists: Ragged) -> Ints:
-    """They are stored, so this formula is part of the baseline's format."""
+def _list_hashes(ids: list[str], lists: Ragged) -> Ints:
+    """Hash each list. The hashes are stored, so this formula is part of the file format."""
     of_ids = np.fromiter(map(zlib.crc32, map(str.encode, ids)), np.uint64, len(ids))
     ranks = np.arange(1, len(lists.codes) + 1) - lists.offsets[:-1].repeat(lists.lengths)
     terms = of_ids[lists.codes] | ranks.astype(np.uint64) << np.uint64(32)
@@ -218,7 +213,7 @@ def list_hashes(ids: list[str], lists: Ragged) -> Ints:
 
 
 def cut_alike(before: Baseline, after: Baseline) -> tuple[Baseline, Baseline]:
-    """Both with their lists cut where the shorter side's were."""
+    """Return both baselines with their lists cut to the shorter of the two stored lengths."""
     cuts = [side.head.lists_cut_at for side in (before, after)]
     if (cut := min(filter(None, cuts), default=None)) is None:
         return before, after
@@ -230,15 +225,15 @@ def cut_alike(before: Baseline, after: Baseline) -> tuple[Baseline, Baseline]:
             return side
         hashes = side.list_hashes
         if needs_hashes and side.head.lists_cut_at is None:
-            ids, codes = numbered(side.items.flat)
-            hashes = list_hashes(ids, Ragged(side.items.offsets, codes))
+            ids, codes = packing.numbered(side.items.flat)
+            hashes = _list_hashes(ids, Ragged(side.items.offsets, codes))
         return replace(side, items=side.items.head(cut), list_hashes=hashes)
 
     return shortened(before), shortened(after)
 
 
 def have_same_lists(before: Baseline, after: Baseline) -> bool:
-    """Cut lists without hashes may differ unseen, and so do not count as the same."""
+    """Whether all lists are equal. Cut lists without hashes may differ, and count as unequal."""
     if not np.array_equal(before.items.offsets, after.items.offsets):
         return False
     if before.items.flat != after.items.flat:

@@ -1,4 +1,8 @@
-"""Where baselines lie, and the only code that writes one."""
+"""Finds and writes baselines, makes one from a job's results, and redacts and opens it.
+
+To open a redacted baseline is to restore its real labels, hashes and row order. That needs the
+results of a job which has the same data or key.
+"""
 
 import re
 from collections.abc import Callable, Collection, Iterator
@@ -54,7 +58,7 @@ def baseline_path(folder: Path, name: str) -> Path:
 def find_baseline(
     drift: DriftSettings, name: str
 ) -> tuple[Baseline | None, Literal["accepted", "local"] | None]:
-    """The baseline, and where it was found."""
+    """Return the accepted or else the local baseline, and which of the two it is."""
     if drift.type != "none" and (path := baseline_path(drift.dir, name)).exists():
         return read_baseline(path), "accepted"
     if drift.type == "local" and (path := baseline_path(LOCAL, name)).exists():
@@ -70,7 +74,7 @@ def write_baseline(folder: Path, baseline: Baseline, *, replace: bool) -> bool:
 
 
 def without_job(folder: Path, experiment: str, claimed: Collection[str]) -> list[Path]:
-    """Baselines of this experiment that none of its jobs is compared with."""
+    """Find the baselines of this experiment that none of its jobs is compared with."""
     own_folder = baseline_path(folder, f"{experiment}/_").parent
     return [
         path
@@ -82,7 +86,7 @@ def without_job(folder: Path, experiment: str, claimed: Collection[str]) -> list
 def without_experiment(
     folder: Path, experiments: Collection[str], claimed: Collection[str]
 ) -> list[tuple[Path, str]]:
-    """Baselines of an experiment that is not among these, each with its name."""
+    """Find the baselines whose experiment is not among these, each with that experiment's name."""
     owned = ((path, orjson.loads(owner[1])) for path, owner in _unclaimed(folder, claimed) if owner)
     return [(path, name) for path, name in owned if name is not None and name not in experiments]
 
@@ -96,11 +100,8 @@ def _unclaimed(
             yield path, _EXPERIMENT.search(stream.read(4096))
 
 
-# A job's results as a baseline, and the way to its redacted form and back.
-
-
 def baseline_of(results: Results, name: str = "") -> Baseline:
-    """With real ids, to be compared in memory."""
+    """Return a job's results as a baseline with real ids, to be compared in memory."""
     report, responses, questions = results.report, results.responses, results.questions
     sizes = {label: len(rows) for label, rows in questions.slices.items()}
     is_unpaired = results.is_of_traces or results.config["drift"].get("queries") == "unpaired"
@@ -130,6 +131,7 @@ def baseline_of(results: Results, name: str = "") -> Baseline:
 def baseline_to_store(
     results: Results, name: str, replaced: BaselineHead | None = None
 ) -> Baseline:
+    """Return the results as a baseline to write: with intervals, and redacted if the job asks."""
     baseline = baseline_of(results, name)
     baseline = replace(baseline, head=replace(baseline.head, intervals=mean_intervals(results)))
     if not results.redact:
@@ -209,7 +211,7 @@ def with_hashed_items(baseline: Baseline, redactor: Redactor) -> Baseline:
 
 
 def opened_head(head: BaselineHead, results: Results) -> BaselineHead:
-    """A stored head with the real slice labels and input hashes, where these results have them."""
+    """Return a stored head with the real slice labels and input hashes that these results have."""
     redactor = redactor_of(head, results)
     keys = redactor, *(column_redactor_of(head, column, results) for column in head.slice_vaults)
     labels = {key.slice(own): own for key in keys if key for own in results.questions.slices}
@@ -226,7 +228,7 @@ def opened_head(head: BaselineHead, results: Results) -> BaselineHead:
 
 
 def opened(baseline: Baseline, results: Results) -> Baseline:
-    """A stored baseline under its opened head. On the same inputs, its rows are in their order."""
+    """Return a stored baseline with its head opened and, on the same inputs, its rows in order."""
     head = opened_head(baseline.head, results)
     baseline, redactor = replace(baseline, head=head), redactor_of(head, results)
     is_same_data = head.fingerprints.inputs == results.report.fingerprints.inputs
@@ -240,7 +242,7 @@ def opened(baseline: Baseline, results: Results) -> Baseline:
 
 
 def on_rows_of(baseline: Baseline, results: Results) -> Baseline:
-    """With a row for each of the results' queries, which is empty for one that is not shared."""
+    """Return the baseline with a row for each of the results' queries, empty if not shared."""
     after = baseline_of(results)
     if (redactor := redactor_of(baseline.head, results)) is not None:
         after = with_hashed_queries(after, redactor)
@@ -252,11 +254,11 @@ def on_rows_of(baseline: Baseline, results: Results) -> Baseline:
     return Baseline(baseline.head, after.query_ids, values, items)
 
 
-# A baseline's lists made readable again, on the machine that has the data and the key.
-
-
 def with_baseline_titles(results: Results, baseline: Baseline, corpus: Corpus | None) -> Results:
-    """Adds the items that only the baseline lists. Hashed ones get a title even if it is empty."""
+    """Add the titles of the items that only the baseline lists.
+
+    A hashed item gets an entry even if its title is empty, so that `readable_ids` can find its id.
+    """
     old, new = opened_head(baseline.head, results).fingerprints, results.report.fingerprints
     redactor = redactor_of(baseline.head, results)
     if old.inputs != new.inputs or old.results == new.results:
@@ -275,7 +277,7 @@ def with_baseline_titles(results: Results, baseline: Baseline, corpus: Corpus | 
 
 
 def readable_ids(baseline: Baseline, results: Results) -> Callable[[str], str] | None:
-    """From a stored id to the real one. None where another key hashed them."""
+    """Return a function from a stored id to the real one, or None if another key hashed them."""
     if baseline.head.redaction is None:
         return str
     if (redactor := redactor_of(baseline.head, results)) is None:

@@ -1,6 +1,7 @@
-"""A job's folder. The report is deleted first and written last, so a folder with one is whole.
+"""Writes and reads a job's folder, and tells a run's files from a user's files of the same name.
 
-Under `output.compact` the queries are packed, and a sweep's job has its text files in an archive.
+The report is deleted first and written last, so a folder that has one is complete. Under
+`output.compact` the queries are packed, and a sweep's job has its text files in one xz archive.
 """
 
 import hashlib
@@ -32,17 +33,17 @@ from recoeval.model.records.results import (
 from recoeval.model.records.verdict import VERDICT_FILE, Verdict
 from recoeval.model.secrets import hide_record, hide_settings
 from recoeval.store import migrations
-from recoeval.store.queries import read_lines, write_lines
+from recoeval.store.queries import read_lines, read_packed, write_lines, write_packed
 
 Layout = Literal["plain", "packed", "archived"]
 _RERUN = "run the job again"
 _CONFIG_FILE = StoredKind("run's config", _RERUN)
 _TITLES_FILE = StoredKind("table of titles", _RERUN)
-# So few lines take less room in the archive than in a file of their own.
+_ARCHIVE_FILE = StoredKind("archive of the job", _RERUN)
+# Up to this many query lines take less room in the archive than in a file of their own.
 _MOST_ARCHIVED_LINES = 100
 
-_ARCHIVE = StoredKind("archive of the job", "run the job again")
-# Up to here the slow search takes a few milliseconds, and often saves a block of the disk.
+# Up to this size, the slower compression takes a few milliseconds, and often saves a disk block.
 _SMALL = 1 << 16
 
 REPORT, QUERIES, CONFIG = "report.json", "queries.jsonl", "config.yaml"
@@ -54,7 +55,7 @@ MARKDOWN, JUNIT, PAGE = "summary.md", "junit.xml", "summary.html"
 JOB_RESULT = (ARCHIVE, REPORT, VERDICT)
 JOB_FILES = (*JOB_RESULT, PROVENANCE, QUERIES, PACKED_QUERIES, TITLES, CONFIG)
 SUMMARY_FILES = (SWEEP, COMPACT_SWEEP, TUNING, VERDICT, MARKDOWN, PAGE, JUNIT)
-CONFIG_HEADER = "# The resolved config of a recoeval job.\n"
+_CONFIG_HEADER = "# The resolved config of a recoeval job.\n"
 _SETTING = "output.dir"
 
 
@@ -90,7 +91,7 @@ def void_job(folder: Path) -> None:
 def write_job(
     folder: Path, results: Results, verdict: Verdict, layout: Layout = "plain"
 ) -> Results:
-    """Returns the results with the hashes that the provenance now holds."""
+    """Write a job's files, and return its results with their hashes in the provenance."""
     check_files(folder, JOB_FILES)
     clear_job(folder)
     files: dict[str, bytes] = {}
@@ -101,11 +102,9 @@ def write_job(
         files[QUERIES] = b"".join(write_lines(results))
         queries_hash = hashlib.sha256(files[QUERIES]).hexdigest()
     else:
-        from recoeval.store.queries import write_packed
-
         queries_hash = _write_hashed(folder, PACKED_QUERIES, write_packed(results))
     as_text = _json_line if layout == "archived" else pretty_json
-    config = f"{CONFIG_HEADER}format: {_CONFIG_FILE.version}\n{config_text(results.config)}"
+    config = f"{_CONFIG_HEADER}format: {_CONFIG_FILE.version}\n{config_text(results.config)}"
     files[CONFIG] = config.encode()
     if results.titles or results.details:
         titles = {"format": _TITLES_FILE.version, "titles": results.titles}
@@ -116,7 +115,7 @@ def write_job(
     files |= {PROVENANCE: as_text(provenance.to_json()), VERDICT: as_text(verdict.to_json())}
     files[REPORT] = report
     if layout == "archived":
-        files = {ARCHIVE: archived(files)}
+        files = {ARCHIVE: _archived(files)}
     for name, content in files.items():
         write_file(folder, name, content)
     return replace(results, provenance=provenance, folder=folder, is_compact=layout != "plain")
@@ -144,7 +143,10 @@ def write_verdict(folder: Path, verdict: Verdict) -> None:
 
 @dataclass(frozen=True)
 class StoredJob:
-    """Reads any layout. A loose file counts before the archive's, as a later failure leaves one."""
+    """Reads a job's folder in any layout.
+
+    A loose file takes precedence over the archive's, because a later failure leaves one.
+    """
 
     folder: Path
 
@@ -152,8 +154,7 @@ class StoredJob:
     def _archive(self) -> dict[str, bytes]:
         if (path := report_file(self.folder)) is None or path.name != ARCHIVE:
             return {}
-
-        return read_archive(path)
+        return _read_archive(path)
 
     def _has(self, name: str) -> bool:
         return (self.folder / name).exists() or name in self._archive
@@ -174,7 +175,7 @@ class StoredJob:
         return kind.read(self.folder / name)
 
     def verdict(self, report: Report | None = None) -> Verdict:
-        """With the `report`, its exit code is whole in a folder of any release."""
+        """Read the verdict. With the `report`, its exit code is right for any release."""
         stored = self._document(VERDICT, migrations.ANY_VERDICT)
         verdict = Verdict.from_json(stored, VERDICT_FILE, self._place(VERDICT))
         if report is None:
@@ -222,8 +223,6 @@ class StoredJob:
         # The lines may be a copy that `export` wrote, or be from a version that packs nothing.
         is_packed = self._has(PACKED_QUERIES) or (self._archive and QUERIES not in self._archive)
         if is_packed:
-            from recoeval.store.queries import read_packed
-
             try:
                 content = self._verified(PACKED_QUERIES, expected)
             except InputError:
@@ -256,9 +255,6 @@ def read_verdict(folder: Path, report: Report | None = None) -> Verdict:
     return StoredJob(folder).verdict(report)
 
 
-# Text files compressed with xz: a sweep's summary, and the files of one of its jobs together.
-
-
 def compressed(content: bytes) -> bytes:
     import lzma
 
@@ -281,24 +277,24 @@ def read_compressed(path: Path, kind: StoredKind) -> bytes:
         raise kind.damaged(str(error).lower(), str(path)) from None
 
 
-def archived(files: Mapping[str, bytes]) -> bytes:
-    """A line of JSON with each file's size, and then the files."""
-    head = {"format": _ARCHIVE.version, "files": {name: len(own) for name, own in files.items()}}
+def _archived(files: Mapping[str, bytes]) -> bytes:
+    """Return an xz archive that holds a line of JSON with each file's size, and then the files."""
+    head = {
+        "format": _ARCHIVE_FILE.version,
+        "files": {name: len(own) for name, own in files.items()},
+    }
     return compressed(b"".join([orjson.dumps(head), b"\n", *files.values()]))
 
 
-def read_archive(path: Path) -> dict[str, bytes]:
-    first, _, content = read_compressed(path, _ARCHIVE).partition(b"\n")
-    sizes, files, start = _ARCHIVE.parse(first, str(path)).get("files"), {}, 0
+def _read_archive(path: Path) -> dict[str, bytes]:
+    first, _, content = read_compressed(path, _ARCHIVE_FILE).partition(b"\n")
+    sizes, files, start = _ARCHIVE_FILE.parse(first, str(path)).get("files"), {}, 0
     if not isinstance(sizes, dict) or not all(type(size) is int for size in sizes.values()):
-        raise _ARCHIVE.damaged("it does not list its files", str(path))
+        raise _ARCHIVE_FILE.damaged("it does not list its files", str(path))
     for name, size in sizes.items():
         files[name] = content[start : start + size]
         start += size
     return files
-
-
-# The names of the files in a run folder, and how each is told from a user's file of that name.
 
 
 def _compressed_with(start: bytes) -> IsOwn:
@@ -323,7 +319,7 @@ _IS_OWN: dict[str, IsOwn] = {
     **dict.fromkeys((REPORT, SWEEP, TUNING), is_printed_result),
     QUERIES: is_query_lines,
     PACKED_QUERIES: starts_with(rb'\{"format":\d+,'),
-    CONFIG: starts_with(CONFIG_HEADER.encode()),
+    CONFIG: starts_with(_CONFIG_HEADER.encode()),
     PROVENANCE: json_with("format", "report_sha256", "packages"),
     VERDICT: json_with("format", "fails_gate", "baseline"),
     TITLES: json_with("format", "titles"),
@@ -346,7 +342,7 @@ def write_file(folder: Path, name: str, content: bytes | Iterable[bytes]) -> Non
 
 
 def remove_files(folder: Path, names: Iterable[str]) -> None:
-    """Inputs and users' files stay."""
+    """Delete the run's files of these names. Inputs and users' files stay."""
     for name in names:
         own_files.remove_own(folder / name, _IS_OWN[name])
 

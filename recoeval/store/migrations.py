@@ -2,7 +2,8 @@
 
 A function named for a format makes that format from the one before it, and its kind of file lists
 it under `migrations`. A function named `completed_...` supplies keys that were added within a
-format, and leaves a file that has them as it is.
+format, and leaves a file that has them as it is. The others make up for what an old baseline lacks
+at the moment when it is compared.
 """
 
 import zlib
@@ -15,11 +16,20 @@ from typing import Any
 import orjson
 
 from recoeval.model.errors import Exit, InputError
+from recoeval.model.hashing import Digest
 from recoeval.model.ids import Ids
 from recoeval.model.records.outcome import SWEEP_FILE
 from recoeval.model.records.record import Json
-from recoeval.model.records.verdict import VERDICT_FILE
+from recoeval.model.records.report import combined_fingerprints
+from recoeval.model.records.results import Baseline, BaselineHead
+from recoeval.model.records.verdict import VERDICT_FILE, SettingChange
+from recoeval.model.secrets import holds_a_secret
 
+# The part of `inputs` that only a job with `case.keep_self_matches` has.
+SELF_MATCHES_KEPT = {"self_matches": Digest("self_matches").hex()}
+# Without RECOEVAL_REDACT_KEY, releases up to 0.2.0 hashed ids with this key.
+FORMER_DEFAULT_KEY = b""
+# The slice columns that recoeval makes itself, whose values need no hiding.
 _MADE_BY_RECOEVAL = {"history", "fold", "hops"}
 
 
@@ -62,10 +72,38 @@ def slices_of_format_1(then: Json, now: Mapping[str, Any], query_ids: list[str])
     return {} if is_replaced else {f"those of {file}": len(query_ids)}
 
 
-def completed_report(report: Json, config: Json, labels: Iterable[str]) -> Json:
-    """Up to 0.2.0, a redacted job's report had no salt, and did not say which slices were named.
+def with_self_matches(baseline: Baseline, other: Baseline) -> Baseline:
+    """Add the input part that releases up to 0.2.0 left out of a baseline that kept self-matches.
 
-    Where its config leaves that open, they count as not named.
+    Release 0.1.0, which stored no digests, always kept them. Its baselines take the setting of the
+    `other` side, since they do not say whether their data had any.
+    """
+    head, setting = baseline.head, other if baseline.digests is None else baseline
+    if not setting.head.config["case"].get("keep_self_matches"):
+        return baseline
+    parts = head.fingerprint_parts
+    parts = replace(parts, inputs={**parts.inputs, **SELF_MATCHES_KEPT})
+    head = replace(head, fingerprint_parts=parts, fingerprints=combined_fingerprints(parts))
+    return replace(baseline, head=head)
+
+
+def without_rehashed_groups(
+    differing: list[str], head: BaselineHead, config_diff: Iterable[SettingChange]
+) -> list[str]:
+    """Drop the config groups whose hash differs only because an older release hashed their secrets.
+
+    For such a group, only the configs can show a change.
+    """
+    if head.hides_secrets:
+        return differing
+    changed = {change.key.partition(".")[0] for change in config_diff}
+    return [g for g in differing if g in changed or not holds_a_secret(head.config.get(g))]
+
+
+def completed_report(report: Json, config: Json, labels: Iterable[str]) -> Json:
+    """Add `unnamed_slices`, which a redacted job's report lacked up to release 0.2.0.
+
+    Such a report has no salt. Where its config leaves it open, a slice counts as not named.
     """
     case = config["case"]
     if "salt" in report["case"] or not config["output"]["redact"]:
@@ -78,19 +116,19 @@ def completed_report(report: Json, config: Json, labels: Iterable[str]) -> Json:
     return report | {"case": report["case"] | {"unnamed_slices": sorted(columns)}}
 
 
-def completed_verdict(verdict: Json) -> Json:
-    """Release 0.1.0 stored no exit code, and the texts of its notes without their codes."""
+def _completed_verdict(verdict: Json) -> Json:
+    """Add the exit code and the notes' codes, which release 0.1.0 did not store."""
     gate = Exit.FAILED if verdict.get("fails_gate") else Exit.DONE
     return {"exit_code": gate} | _with_codes(verdict, "reason", "note")
 
 
 def completed_exit_code(of_verdict: Exit, of_report: Exit) -> Exit:
-    """A verdict of 0.1.0 did not cover a broken rule or an incomplete run, as its report did."""
+    """Return the worse code: a verdict of 0.1.0 did not cover broken rules or incomplete runs."""
     return max(of_verdict, of_report)
 
 
-def completed_sweep(sweep: Json) -> Json:
-    """Release 0.1.0 stored no exit code for the sweep or for its jobs."""
+def _completed_sweep(sweep: Json) -> Json:
+    """Add the exit codes of the sweep and its jobs, which release 0.1.0 did not store."""
     own_code = Exit.FAILED if sweep.get("reasons") else Exit.DONE
     jobs = list(map(_completed_job, sweep["jobs"]))
     return {"exit_code": own_code} | _with_codes(sweep, "reason") | {"jobs": jobs}
@@ -104,7 +142,7 @@ def _completed_job(job: Json) -> Json:
         failed = Exit.FAILED if job.get("folder") else Exit.BAD_INPUT
         codes = {"failed": failed, "incomplete": Exit.INCOMPLETE}
         code = codes.get(job.get("outcome", ""), Exit.DONE)
-    verdict = {"verdict": completed_verdict(job["verdict"])} if job.get("verdict") else {}
+    verdict = {"verdict": _completed_verdict(job["verdict"])} if job.get("verdict") else {}
     return {"exit_code": code} | job | verdict
 
 
@@ -115,10 +153,13 @@ def _with_codes(stored: Json, *names: str) -> Json:
 
 
 def completed_finish_time(stored: float | None, round_file: Path) -> float:
-    """Release 0.1.0 stored only a round's date, but never wrote to a finished round again."""
+    """Return when a review round was finished.
+
+    Release 0.1.0 stored only the date, but never wrote to a finished round's file again.
+    """
     return stored or round_file.stat().st_mtime
 
 
 # These kinds read the files of every release.
-ANY_VERDICT = replace(VERDICT_FILE, completed=completed_verdict)
-ANY_SWEEP = replace(SWEEP_FILE, completed=completed_sweep)
+ANY_VERDICT = replace(VERDICT_FILE, completed=_completed_verdict)
+ANY_SWEEP = replace(SWEEP_FILE, completed=_completed_sweep)

@@ -40,7 +40,7 @@ def _deflated(content: bytes, way: tuple[int, int]) -> bytes:
 
 
 def _packed(content: bytes) -> bytes:
-    """In the fastest way that does nearly as well as the best on a sample."""
+    """Compress in the fastest way that does nearly as well as the best one on a sample."""
     if len(content) <= _SAMPLE:
         return _deflated(content, _THOROUGH)
     start = (len(content) - _SAMPLE) // 2
@@ -66,7 +66,7 @@ def _planes(leaves: Sequence[Leaf]) -> NDArray[np.uint8]:
 
 
 def pack_numbers(numbers: NDArray[Any]) -> list[bytes]:
-    """Whole numbers from 0, a byte at a time: the high bytes are few and compress well."""
+    """Pack non-negative integers one byte plane at a time, since the high bytes compress well."""
     wide = np.ascontiguousarray(numbers, dtype="<u8")
     width = max(1, (int(wide.max(initial=0)).bit_length() + 7) // 8)
     planes = wide.view(np.uint8).reshape(-1, 8)
@@ -81,12 +81,12 @@ def unpack_numbers(leaves: Sequence[Leaf]) -> Ints:
 
 
 def pack_values(values: Sequence[Any]) -> Json:
-    """Any plain JSON values."""
+    """Pack any plain JSON values."""
     return {"json": _packed(orjson.dumps(values))}
 
 
 def pack_texts(texts: Sequence[str]) -> Json:
-    """Ids are often numbers, hashes or UUIDs, which take far less room than their text."""
+    """Pack ids. Numbers, hashes and UUIDs among them take far less room than their text."""
     if len(texts) < _FEWEST_FOR_A_PATTERN or not (joined := "".join(texts)).isascii():
         return pack_values(texts)
     widths = set(map(len, texts))
@@ -99,7 +99,7 @@ def pack_texts(texts: Sequence[str]) -> Json:
 
 
 def _pack_pattern(texts: Sequence[str], joined: str) -> Json | None:
-    """For texts that differ only in some places and by 16 digits, two of which fit in a byte."""
+    """Pack texts of one length whose varying places use at most 16 characters, two to a byte."""
     letters = np.frombuffer(joined.encode(), np.uint8).reshape(len(texts), len(texts[0]))
     places = (letters != letters[0]).any(axis=0).nonzero()[0]
     places = np.append(places, places[-1:]) if len(places) % 2 else places
@@ -133,14 +133,14 @@ def unpack_values(packed: Json) -> list[Any]:
 
 
 def numbered(*columns: Sequence[str]) -> tuple[list[str], Ints]:
-    """The distinct texts, and the place among them of each text of one column after another."""
+    """Return the distinct texts, and the index among them of every text of the joined columns."""
     first: dict[str, int] = defaultdict(count().__next__)
     codes = np.fromiter(map(first.__getitem__, chain(*columns)), np.int64, sum(map(len, columns)))
     return list(first), codes
 
 
 def commonest_first(distinct: Sequence[str], codes: Ints) -> tuple[list[str], Ints]:
-    """Numbered anew without the unused ones, so that most places are small and compress well."""
+    """Renumber by frequency and drop unused texts, so that the codes compress well."""
     counts = np.bincount(codes)
     order = np.argsort(-counts, kind="stable")
     places = np.empty_like(order)
@@ -149,7 +149,7 @@ def commonest_first(distinct: Sequence[str], codes: Ints) -> tuple[list[str], In
 
 
 def pack_floats(values: Floats) -> Json:
-    """Bit for bit. Most columns have few distinct values, and the rest have few decimals."""
+    """Pack floats exactly. Most columns have few distinct values, and the rest few decimals."""
     values = np.ascontiguousarray(values, dtype="<f8")
     bits = values.view("<u8")
     ordered = np.sort(bits)
@@ -170,7 +170,7 @@ def _whole_numbers(values: Floats, decimals: int) -> Ints | None:
 
 
 def _pack_decimals(values: Floats, *, as_steps: bool = False) -> Json | None:
-    """None where a value has more decimals than are stored, or is no number."""
+    """Pack floats as scaled integers. Return None if one has too many decimals or is not finite."""
     sample = values[:: max(1, len(values) // 64)]
     for decimals in range(DECIMALS + 1):
         if _whole_numbers(sample, decimals) is None:
@@ -197,7 +197,7 @@ def unpack_floats(packed: Json) -> Floats:
 
 
 def pack_table(table: Floats) -> Json:
-    """Queries often have the same row of values."""
+    """Pack a table of floats. If many queries have the same row, each row is stored once."""
     table = np.asarray(table, dtype="<f8")
     bits, keys = table.view("<u8"), np.zeros(len(table), np.uint64)
     for column in bits.T:

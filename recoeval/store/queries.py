@@ -1,4 +1,12 @@
-"""What a job stores for each system and query, as columns under the keys of queries.jsonl."""
+"""Writes and reads what a job stores for each system and query, in two formats.
+
+queries.jsonl has one line for each system and query. Making an object of each line would take most
+of a large job's time, so each column of a block of lines is made into JSON at once, and that text
+is cut at its commas.
+
+queries.packed holds the same data as packed columns. Its first line is JSON that describes the
+columns, and gives each zlib stream as a range of the bytes that follow.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -19,11 +27,11 @@ from recoeval.store import packing
 
 # A column is `IdRows`, `NumberRows`, arrays by measure, or a sequence of plain JSON values.
 Columns = dict[str, Any]
-ID_ROWS = frozenset(
+_ID_ROWS = frozenset(
     {"items", "found", "missed", "lost_at", "relevant", "judged", "seeds", "slices"}
 )
-NUMBER_ROWS = frozenset({"scores", "grades"})
-BY_MEASURE = frozenset({"values", "replicates", "weights"})
+_NUMBER_ROWS = frozenset({"scores", "grades"})
+_BY_MEASURE = frozenset({"values", "replicates", "weights"})
 
 _LINES_FILE = StoredKind("file of queries", "run the job again")
 _BLOCK = 1024
@@ -34,7 +42,7 @@ _PACKED_FILE = StoredKind("file of packed queries", "run the job again")
 _TEXTS = ("query", "digest")
 # Lists hold places in one of two tables. Apart from the labels, the ids often have one pattern.
 _LABELS = frozenset({"lost_at", "slices"})
-_TABLES = {"ids": ID_ROWS - _LABELS, "labels": _LABELS}
+_TABLES = {"ids": _ID_ROWS - _LABELS, "labels": _LABELS}
 _SAMPLE = 200_000
 
 
@@ -45,8 +53,8 @@ class NumberRows(NamedTuple):
     flat: Floats
 
 
-def columns_of(results: Results, system: str) -> Columns:
-    """What was asked stands once, with the system under test."""
+def _columns_of(results: Results, system: str) -> Columns:
+    """Return a system's columns. The questions are stored once, with the system under test."""
     questions, responses = results.questions, results.systems[system]
     columns = {"query": questions.ids} | _response_columns(responses, range(len(questions.ids)))
     if system == SYSTEM:
@@ -121,7 +129,7 @@ def _slice_names(questions: Questions) -> IdRows:
     return IdRows(offsets, labels[np.argsort(rows, kind="stable")].tolist())
 
 
-def from_columns(by_system: Mapping[str, Columns]) -> tuple[Questions, dict[str, Responses]]:
+def _from_columns(by_system: Mapping[str, Columns]) -> tuple[Questions, dict[str, Responses]]:
     own = by_system[SYSTEM]
     judged = own.get("judged")
     questions = Questions(
@@ -172,16 +180,10 @@ def _responses(own: Columns) -> Responses:
     )
 
 
-# queries.jsonl: one line for each system and query, written from and read back into columns.
-#
-# Making an object of each line would take most of a large job's time. So each column of a block of
-# lines is made into JSON at once, and that text is cut at its commas.
-
-
 def write_lines(results: Results) -> Iterator[bytes]:
     size = len(results.questions.ids)
     for system in results.systems:
-        columns = columns_of(results, system)
+        columns = _columns_of(results, system)
         same = {"format": b"%d" % _LINES_FILE.version, "system": orjson.dumps(system)}
         for start in range(0, size, _BLOCK):
             rows = slice(start, min(start + _BLOCK, size))
@@ -198,9 +200,9 @@ def _object(fields: dict[str, list[_Part]]) -> list[_Part]:
 
 
 def _parts(key: str, column: Any, rows: slice) -> list[_Part]:
-    if key in BY_MEASURE:
+    if key in _BY_MEASURE:
         return _object({name: [_each(own.T[rows])] for name, own in column.items()})
-    if key in ID_ROWS or key in NUMBER_ROWS:
+    if key in _ID_ROWS or key in _NUMBER_ROWS:
         return [b"[", _each_list(column, rows), b"]"]
     return [_each(column[rows])]
 
@@ -258,7 +260,7 @@ def read_lines(content: bytes, place: str) -> tuple[Questions, dict[str, Respons
     for stored in map(orjson.loads, content.splitlines()):
         line = _LINES_FILE.upgraded(stored, place)
         by_system[line["system"]].append(line)
-    return from_columns(
+    return _from_columns(
         {
             system: {key: _column(key, [line[key] for line in lines]) for key in lines[0]}
             for system, lines in by_system.items()
@@ -267,24 +269,18 @@ def read_lines(content: bytes, place: str) -> tuple[Questions, dict[str, Respons
 
 
 def _column(key: str, cells: list[Any]) -> Any:
-    if key in ID_ROWS:
+    if key in _ID_ROWS:
         return IdRows.of(cells)
-    if key in NUMBER_ROWS:
+    if key in _NUMBER_ROWS:
         offsets = offsets_from(list(map(len, cells)))
         return NumberRows(offsets, as_floats(list(chain.from_iterable(cells))))
-    if key in BY_MEASURE:
+    if key in _BY_MEASURE:
         return {name: as_floats([cell[name] for cell in cells]).T for name in cells[0]}
     return cells
 
 
-# queries.packed: all that queries.jsonl holds, as packed columns.
-#
-# Its first line is JSON that describes the columns. It gives each zlib stream as a range of the
-# bytes that follow.
-
-
 def write_packed(results: Results) -> list[bytes]:
-    systems = {name: columns_of(results, name) for name in results.systems}
+    systems = {name: _columns_of(results, name) for name in results.systems}
     for name in systems.keys() - {SYSTEM}:
         del systems[name]["query"]
     head: Json = {"format": _PACKED_FILE.version}
@@ -314,7 +310,11 @@ def write_packed(results: Results) -> list[bytes]:
 
 
 def _numbered(columns: list[list[str]]) -> tuple[list[str], Ints]:
-    """Lists from a huge collection hardly repeat an id, and looking each one up would be slow."""
+    """Number the ids of the lists.
+
+    Lists from a huge collection hardly repeat an id, and looking each one up would be slow, so
+    there every entry gets a number of its own.
+    """
     sample = max(columns, key=len, default=[])[:_SAMPLE]
     if len(set(sample)) < 0.9 * _SAMPLE:
         return packing.commonest_first(*packing.numbered(*columns))
@@ -323,14 +323,14 @@ def _numbered(columns: list[list[str]]) -> tuple[list[str], Ints]:
 
 
 def _as_in_json(values: Floats) -> Floats:
-    """There, all that is not finite reads back as NaN."""
+    """Replace infinities by NaN, which is how they read back from queries.jsonl."""
     return np.where(np.isfinite(values), values, np.nan)
 
 
 def _pack(key: str, column: Any, places: Ints | None) -> Json:
-    if key in BY_MEASURE:
+    if key in _BY_MEASURE:
         return _pack_by_measure(column)
-    if key not in ID_ROWS and key not in NUMBER_ROWS:
+    if key not in _ID_ROWS and key not in _NUMBER_ROWS:
         return packing.pack_texts(column) if key in _TEXTS else packing.pack_values(column)
     lengths = {"lengths": packing.pack_numbers(np.diff(column.offsets))}
     if places is None:
@@ -339,7 +339,7 @@ def _pack(key: str, column: Any, places: Ints | None) -> Json:
 
 
 def _pack_by_measure(arrays: Mapping[str, Floats]) -> Json:
-    """An array has a value for each query, or a row of those for each run."""
+    """Pack each measure's array, which has a value for each query or such a row for each run."""
     names = sorted(arrays)
     runs = [len(arrays[name]) if arrays[name].ndim == 2 else None for name in names]
     table = _as_in_json(np.vstack([arrays[name] for name in names])).T if names else None
@@ -352,7 +352,7 @@ def read_packed(content: bytes, place: str) -> tuple[Questions, dict[str, Respon
     try:
         head = _with_streams(stored, streams)
         tables = {name: np.array(packing.unpack_values(head[name]), object) for name in _TABLES}
-        return from_columns(
+        return _from_columns(
             {
                 name: {key: _unpack(key, packed, tables) for key, packed in columns.items()}
                 for name, columns in head["systems"]
@@ -374,12 +374,12 @@ def _with_streams(tree: Any, streams: bytes) -> Any:
 
 
 def _unpack(key: str, packed: Json, tables: Mapping[str, NDArray[np.object_]]) -> Any:
-    if key in BY_MEASURE:
+    if key in _BY_MEASURE:
         return _unpack_by_measure(packed)
-    if key not in ID_ROWS and key not in NUMBER_ROWS:
+    if key not in _ID_ROWS and key not in _NUMBER_ROWS:
         return packing.unpack_values(packed)
     offsets = offsets_from(packing.unpack_numbers(packed["lengths"]))
-    if key in NUMBER_ROWS:
+    if key in _NUMBER_ROWS:
         return NumberRows(offsets, packing.unpack_floats(packed["numbers"]))
     texts = tables["labels" if key in _LABELS else "ids"]
     return IdRows(offsets, texts[packing.unpack_numbers(packed["at"])].tolist())

@@ -1,18 +1,15 @@
-"""Hashes in place of ids and slice values, for what gets committed or posted.
+"""Replaces ids and slice values by keyed hashes in what gets committed or posted.
 
-The key is RECOEVAL_REDACT_KEY, or else comes from the data. docs/drift.md has the guarantee.
+The key is RECOEVAL_REDACT_KEY, or else is derived from the data and stored in a vault that the same
+data opens. docs/drift.md states the guarantee.
 """
 
 import hashlib
 import os
-import random
 import re
-from base64 import b64decode, b64encode
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, is_dataclass, replace
-from functools import cache, cached_property
-from hashlib import blake2b
-from math import comb
+from functools import cached_property
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
@@ -21,8 +18,10 @@ from recoeval.model.hashing import compact_json
 from recoeval.model.records.outcome import Outcome, Summary
 from recoeval.model.records.report import FEW_QUERIES
 from recoeval.model.records.results import BaselineHead, JobProvenance, Questions, Results, Vault
+from recoeval.store.migrations import FORMER_DEFAULT_KEY
+from recoeval.store.vault import as_bytes, as_number, key_id, locked, unlocked
 
-KEY_VARIABLE = "RECOEVAL_REDACT_KEY"
+_KEY_VARIABLE = "RECOEVAL_REDACT_KEY"
 KEYS_WITH_IDS = ("case.seed_items", "case.constraints")
 HIDDEN_SLICE = re.compile(r"(.*)=hidden-[0-9a-f]{8}", re.DOTALL)
 _ID_FIELDS = ("id", "title")
@@ -32,12 +31,6 @@ _NEEDED = 6
 # Under drift.queries=unpaired the queries are expected to differ, so a long search is in vain.
 _TRIES, _TRIES_IF_UNPAIRED = 30_000, 500
 _Value = TypeVar("_Value")
-
-_PRIME, _WIDTH = 2**127 - 1, 16
-# The expected number of roots, which keeps a vault at about 2 kB.
-_SAMPLE = 96
-# How many numbers complete the same `needed - 1` in one try.
-_LAST_ONES = 12
 
 
 class Redactor:
@@ -60,7 +53,7 @@ class Redactor:
 
     @property
     def key_id(self) -> str:
-        """Tells whether two files were hashed with the same key."""
+        """A public name for the key, which shows whether two files share it."""
         return self("recoeval key id") if self.key else "no-key"
 
     def each(self, ids: Iterable[str]) -> list[str]:
@@ -72,12 +65,9 @@ class Redactor:
         return f"{label.partition('=')[0]}=hidden-{self(label)[:8]}"
 
 
-def _users_key() -> Redactor | None:
-    key = os.environ.get(KEY_VARIABLE, "").encode(errors="replace")
-    return Redactor(key) if key else None
-
-
 class _DataKey(Redactor):
+    """A redactor whose key is derived from the data."""
+
     def __init__(self, number: int) -> None:
         super().__init__(as_bytes(number))
         self.number = number
@@ -102,8 +92,13 @@ class _Secrets:
 _KNOWN: WeakKeyDictionary[Questions, _Secrets] = WeakKeyDictionary()
 
 
+def _users_key() -> Redactor | None:
+    key = os.environ.get(_KEY_VARIABLE, "").encode(errors="replace")
+    return Redactor(key) if key else None
+
+
 def _secrets(results: Results) -> _Secrets | None:
-    """None for an old run folder, which lacks the digests or the salt."""
+    """Return the data's secrets, or None for an old run folder that lacks digests or a salt."""
     questions, salt = results.questions, results.report.case.salt
     if questions.digests is None or (salt is None and len(questions.ids) < FEW_QUERIES):
         return None
@@ -115,7 +110,7 @@ def _secrets(results: Results) -> _Secrets | None:
 
 
 def _salted(numbers: list[int], results: Results, count: int) -> list[int]:
-    """For a baseline of `count` queries. A few are too easy to guess, so the corpus counts too."""
+    """Mix the corpus's salt into the numbers, if `count` queries are few enough to guess."""
     if count >= FEW_QUERIES:
         return numbers
     salt = (results.report.case.salt or "").encode()
@@ -123,7 +118,7 @@ def _salted(numbers: list[int], results: Results, count: int) -> list[int]:
 
 
 def own_redactor(results: Results) -> Redactor:
-    """The user's key, or one that follows from these results' data."""
+    """Return a redactor with the user's key, or else with a key derived from these results."""
     if (given := _users_key()) is not None:
         return given
     if (secrets := _secrets(results)) is None:
@@ -133,12 +128,11 @@ def own_redactor(results: Results) -> Redactor:
 
 
 def redactor_of(head: BaselineHead, results: Results) -> Redactor | None:
-    """The one that hashed this baseline. None if it has real ids, or its key is not at hand."""
+    """Return the redactor that hashed a baseline, or None if it has real ids or an unknown key."""
     if head.redaction is None:
         return None
     if head.vault is None:
-        # Without the variable, releases up to 0.2.0 hashed with an empty key.
-        known = Redactor(b""), _users_key()
+        known = Redactor(FORMER_DEFAULT_KEY), _users_key()
         return next((own for own in known if own and own.key_id == head.redaction), None)
     if (secrets := _secrets(results)) is None:
         return None
@@ -151,9 +145,9 @@ def redactor_of(head: BaselineHead, results: Results) -> Redactor | None:
 
 
 def key_to_store(results: Results, replaced: BaselineHead | None) -> tuple[Redactor, Vault | None]:
-    """The key for a new baseline, and its vault if it comes from the data.
+    """Return the key for a new baseline, and its vault if the key comes from the data.
 
-    It keeps the key of the baseline that it replaces, so that `diff` can pair their queries.
+    The key of the replaced baseline is kept, so that `diff` can pair their queries.
     """
     redactor, secrets = own_redactor(results), _secrets(results)
     if secrets is None or not isinstance(redactor, _DataKey):
@@ -165,7 +159,7 @@ def key_to_store(results: Results, replaced: BaselineHead | None) -> tuple[Redac
 
 
 def _labels_of(column: str, results: Results) -> list[str]:
-    """The largest slice first."""
+    """Return the labels of a column's slices, the largest slice first."""
     slices = results.questions.slices
     own = (label for label in slices if label.startswith(f"{column}="))
     return sorted(own, key=lambda label: (-len(slices[label]), label))
@@ -174,15 +168,16 @@ def _labels_of(column: str, results: Results) -> list[str]:
 def column_key_to_store(
     column: str, results: Results, main: Redactor
 ) -> tuple[Redactor, Vault] | None:
-    """A key for one column's slices that other questions can open, by having the same values."""
+    """Return a key and a vault for one column's slices.
+
+    Other questions can open this vault if they have the same values in the column.
+    """
     labels, slices = _labels_of(column, results), results.questions.slices
     if len(labels) < 2:
         return None
     tested = labels[: max(2, sum(len(slices[label]) >= MIN_SLICE for label in labels))]
-    key, numbers = (
-        as_number(main.key + column.encode()),
-        [as_number(own.encode()) for own in tested],
-    )
+    key = as_number(main.key + column.encode())
+    numbers = [as_number(label.encode()) for label in tested]
     return _DataKey(key), locked(key, numbers, min(_NEEDED, len(numbers)))
 
 
@@ -195,13 +190,13 @@ def column_redactor_of(head: BaselineHead, column: str, results: Results) -> Red
 
 
 def without_data() -> Callable[[str], str]:
-    """Hides ids where no data is at hand: by the user's key, or else by numbering them."""
+    """Return a function that hides ids without the data: by the user's key, or by numbers."""
     numbers: dict[str, str] = {}
     return _users_key() or (lambda text: numbers.setdefault(text, f"hidden-{len(numbers) + 1}"))
 
 
 def hidden_config(config: Mapping[str, Any], hide: Callable[[str], str]) -> dict[str, Any]:
-    """A config names items as seeds and in constraints."""
+    """Return the config with the item ids of its seeds and constraints hidden."""
     case = dict(config["case"])
     if isinstance(case.get("seed_items"), list):
         case["seed_items"] = list(map(hide, case["seed_items"]))
@@ -215,7 +210,7 @@ def hidden_config(config: Mapping[str, Any], hide: Callable[[str], str]) -> dict
 
 
 def guessable_parts(results: Results) -> list[str]:
-    """The parts of the inputs whose plain hash would confirm a guess of a few ids."""
+    """Name the parts of the inputs whose plain hash would confirm a guess of a few ids."""
     rules = results.config["case"]["constraints"]
     is_guessable = {
         "queries": len(results.questions.ids) < FEW_QUERIES,
@@ -225,13 +220,13 @@ def guessable_parts(results: Results) -> list[str]:
 
 
 def inputs_to_post(results: Results) -> str:
-    """The fingerprint of the inputs, keyed where a guess of a few ids could be tested on it."""
+    """Return the fingerprint of the inputs, keyed if it could confirm a guess of a few ids."""
     inputs = results.report.fingerprints.inputs
     return own_redactor(results)(inputs) if results.redact and guessable_parts(results) else inputs
 
 
 def slice_hider(results: Results, redactor: Redactor) -> Callable[[_Value], _Value]:
-    """Hides the values of the slices that the user did not name, in all texts of a record."""
+    """Return a function that hides, throughout a record, the slices that the user did not name."""
     prefixes = tuple(f"{column}=" for column in results.report.case.unnamed_slices)
     labels = [label for label in results.questions.slices if label.startswith(prefixes)]
     if not labels:
@@ -253,15 +248,15 @@ def slice_hider(results: Results, redactor: Redactor) -> Callable[[_Value], _Val
 
 
 def to_post(summary: Summary) -> Summary:
-    """The summary without the slice values and the fingerprint that `output.redact` hides."""
+    """Return the summary without the slice values and fingerprint that `output.redact` hides."""
     made, results = summary.provenance, summary.single.results if summary.single else None
     if isinstance(made, JobProvenance) and results is not None:
         plain, keyed = results.report.fingerprints.inputs[:12], inputs_to_post(results)[:12]
         made = replace(made, dataset_version=made.dataset_version.replace(plain, keyed))
-    return replace(summary, jobs=list(map(_to_post, summary.jobs)), provenance=made)
+    return replace(summary, jobs=list(map(_job_to_post, summary.jobs)), provenance=made)
 
 
-def _to_post(job: Outcome) -> Outcome:
+def _job_to_post(job: Outcome) -> Outcome:
     results = job.results
     if results is None or not job.label.redact or not results.report.case.unnamed_slices:
         return job
@@ -269,78 +264,3 @@ def _to_post(job: Outcome) -> Outcome:
     questions = replace(results.questions, slices=hide(dict(results.questions.slices)))
     results = replace(results, report=hide(results.report), questions=questions)
     return replace(job, results=results, verdict=hide(job.verdict))
-
-
-# A key that is stored in the open, and that only a holder of several secrets can get back.
-#
-# This is the fuzzy vault of Juels and Sudan, in the compact form of Dodis, Ostrovsky, Reyzin and
-# Smith ("Fuzzy Extractors", 2008, section 6.2). Each secret is hashed to a number modulo a prime.
-# The vault is the polynomial that has a sample of these numbers as roots, without its lowest
-# `needed - 1` coefficients and with the key added to the next one. At those roots it therefore
-# equals a polynomial of degree `needed - 1` whose leading coefficient is the key. Any `needed`
-# roots determine that one. Fewer give a random number, as do any `needed` numbers of which one is
-# no root.
-
-
-def as_number(content: bytes) -> int:
-    return int.from_bytes(blake2b(content, digest_size=_WIDTH).digest()) % _PRIME
-
-
-def as_bytes(number: int) -> bytes:
-    return number.to_bytes(_WIDTH)
-
-
-def key_id(key: int) -> str:
-    return blake2b(as_bytes(key), digest_size=12, person=b"key id").hexdigest()
-
-
-def _sample(numbers: Sequence[int], count: int, nonce: bytes) -> list[int]:
-    """The bound follows from the count alone. One taken from a secret would give it away."""
-    bound = _PRIME * _SAMPLE // count
-    return sorted({as_number(nonce + as_bytes(number)) for number in numbers if number < bound})
-
-
-def locked(key: int, numbers: Sequence[int], needed: int) -> Vault:
-    """A vault that opens for any `needed` of these numbers."""
-    # Git keeps the earlier vaults, and two with most roots in common would give away the others.
-    nonce = as_bytes(as_number(b"nonce" + b"".join(map(as_bytes, [key, *numbers]))))
-    coefficients = [1]
-    for root in _sample(numbers, len(numbers), nonce):
-        pairs = zip([0, *coefficients], [*coefficients, 0], strict=True)
-        coefficients = [(lower - root * own) % _PRIME for lower, own in pairs]
-    first, *rest = coefficients[needed - 1 :]
-    text = b64encode(nonce + b"".join(map(as_bytes, [(first + key) % _PRIME, *rest]))).decode()
-    return Vault(key_id(key), len(numbers), needed, text)
-
-
-def unlocked(vault: Vault, numbers: Sequence[int], tries: int) -> int | None:
-    """The key, if enough of the vault's secrets are among these numbers."""
-    needed, count, content = vault.needed, vault.size, b64decode(vault.polynomial)
-    nonce, *parts = (content[at : at + _WIDTH] for at in range(0, len(content), _WIDTH))
-    stored = list(map(int.from_bytes, parts))
-    xs = _sample(numbers, count, nonce)
-    ys = [_value_at(x, stored) * pow(x, needed - 1, _PRIME) % _PRIME for x in xs]
-
-    @cache
-    def inverse(one: int, other: int) -> int:
-        return pow(xs[one] - xs[other], -1, _PRIME)
-
-    draw = random.Random(0)
-    for _ in range(min(tries, 30 * comb(len(xs), needed))):
-        chosen = draw.sample(range(len(xs)), min(len(xs), needed - 1 + _LAST_ONES))
-        points = [(at, ys[at]) for at in chosen]
-        # Newton's divided differences. The last of them is the leading coefficient.
-        for _ in range(needed - 1):
-            pivot, level = points.pop()
-            points = [(at, (y - level) * inverse(at, pivot) % _PRIME) for at, y in points]
-        for _, key in points:
-            if key_id(key) == vault.key_id:
-                return key
-    return None
-
-
-def _value_at(x: int, coefficients: Sequence[int]) -> int:
-    value = 0
-    for coefficient in reversed(coefficients):
-        value = (value * x + coefficient) % _PRIME
-    return value

@@ -1,4 +1,4 @@
-"""An invocation's folder: making it, marking it as failed, and finding its jobs again."""
+"""An invocation's folder: checks and makes it, marks it as unfinished, and reads it back."""
 
 import logging
 import os
@@ -49,6 +49,7 @@ from recoeval.store.job_folder import (
     VERDICT,
     check_files,
     is_printed_result,
+    read_compressed,
     read_job,
     read_verdict,
     remove_files,
@@ -130,7 +131,10 @@ def make_run_folder(chosen: Path | None) -> Path:
 
 @contextmanager
 def running_in(folder: Path, printed_copy: Path | None) -> Iterator[Path]:
-    """Gives the scratch folder. A second run into the folder waits, so their files never mix."""
+    """Lock the folder, void its earlier results, and yield a scratch folder.
+
+    A second run into the same folder waits, so that their files never mix.
+    """
     voided = {folder / name: "output.dir" for name in (*SUMMARY_FILES, *JOB_RESULT)}
     voided |= {printed_copy: "output.file"} if printed_copy else {}
     with (
@@ -162,7 +166,10 @@ def _point_to(folder: Path) -> None:
 
 
 def _is_pointer(path: Path) -> bool:
-    """Other tools keep an `outputs/latest` too. A named folder may have been deleted since."""
+    """Whether `outputs/latest` is recoeval's, as other tools keep one too.
+
+    The folder that it names may have been deleted since.
+    """
     line, end, rest = os.fsdecode(path.read_bytes()).partition("\n")
     is_in_our_folder = is_own_file(OUTPUTS / ".gitignore", starts_with(rb"\*\n\Z"))
     names_a_folder = os.sep in line or os.path.isdir(line) or (is_in_our_folder and " " not in line)  # noqa: PTH112
@@ -181,7 +188,7 @@ def mark_finished() -> None:
 
 
 def latest_run(verb: str) -> Path:
-    """The folder of the last run. A hurried user must not get the one before it unawares."""
+    """Return the last run's folder. If that run failed, raise rather than give the one before."""
     if (earlier := _named_in(_UNFINISHED)) is not None:
         fix = "run it again"
         if not _failure_in(earlier) and (report_file(earlier) or sweep_file(earlier)):
@@ -207,7 +214,7 @@ def _failure_in(folder: Path) -> list[str]:
 
 
 def read_sweep(folder: Path) -> Sweep | None:
-    """None where the folder is a single job's."""
+    """Read a finished run's sweep. Return None if the folder is a single job's."""
     if _failure_in(folder):
         cause = "the last run into this folder failed, so any results in it are from an earlier run"
         raise InputError(cause, str(folder), f"run it again; {MARKDOWN} says why it failed")
@@ -226,14 +233,12 @@ def read_sweep(folder: Path) -> Sweep | None:
         )
     if path.name == SWEEP:
         return Sweep.from_json(ANY_SWEEP.read(path), SWEEP_FILE, str(path))
-    from recoeval.store.job_folder import read_compressed
-
     stored = ANY_SWEEP.parse(read_compressed(path, SWEEP_FILE), str(path))
     return Sweep.from_json(stored, SWEEP_FILE, str(path))
 
 
 def job_folders(folder: Path) -> dict[str, Path | None]:
-    """By name, without skipped jobs; None for a job that did not finish."""
+    """Return each job's folder by name, or None if it did not finish. Skipped jobs are left out."""
     sweep = read_sweep(folder)
     if sweep is None:
         return {"": folder}
@@ -244,16 +249,13 @@ def job_folders(folder: Path) -> dict[str, Path | None]:
     }
 
 
-# A finished invocation's summary, read back from its folder.
-
-
 def read_summary(folder: Path) -> Summary:
-    """For a job of a sweep, that is the sweep's."""
+    """Read a finished run's summary. For a job of a sweep, that is the sweep's summary."""
     if (sweep := read_sweep(folder)) is not None:
-        return _of_sweep(folder, sweep)
+        return _sweep_summary(folder, sweep)
     around = read_sweep(folder.parent) if sweep_file(folder.parent) else None
     if around is not None and any(job.folder == folder.name for job in around.jobs):
-        return _of_sweep(folder.parent, around)
+        return _sweep_summary(folder.parent, around)
     results = read_job(folder)
     report, verdict = results.report, read_verdict(folder, results.report)
     parts = [results.experiment, report.case.name, report.system.name, f"seed-{report.case.seed}"]
@@ -263,11 +265,11 @@ def read_summary(folder: Path) -> Summary:
     return Summary(folder, [job], provenance=results.provenance)
 
 
-def _of_sweep(folder: Path, sweep: Sweep) -> Summary:
-    """With the provenance of its last job, since a sweep stores none of its own."""
+def _sweep_summary(folder: Path, sweep: Sweep) -> Summary:
+    """Read a sweep's jobs. The last one gives the provenance, since a sweep stores none."""
     jobs, room = [], ITEMS_IN_MEMORY
     for entry in sweep.jobs:
-        job = _job(folder, entry)
+        job = _read_outcome(folder, entry)
         room -= job.stored_items
         jobs.append(job if room >= 0 else job.without_lists())
     made = [job.results.provenance for job in jobs if job.results is not None]
@@ -285,7 +287,7 @@ def _of_sweep(folder: Path, sweep: Sweep) -> Summary:
     )
 
 
-def _job(folder: Path, entry: SweepJob) -> Outcome:
+def _read_outcome(folder: Path, entry: SweepJob) -> Outcome:
     if entry.folder is None:
         failure = Failure(entry.reason or "", entry.exit_code, entry.outcome == "skipped")
         return Outcome(Label(name=entry.name, folder=entry.name), folder, failure=failure)

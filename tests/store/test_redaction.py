@@ -9,7 +9,7 @@ import shutil
 
 import pytest
 
-from recoeval.store import redaction
+from recoeval.store import vault
 from recoeval.store.baseline_file import read_baseline
 from tests.support import accepted, commit_all, git
 
@@ -135,12 +135,12 @@ def test_diff_and_history_pair_baselines_of_a_growing_log(cli):
 
 
 def test_a_vault_opens_for_six_queries_and_not_for_five():
-    numbers = [redaction.as_number(b"%d" % n) for n in range(40)]
-    guesses = [redaction.as_number(b"guess %d" % n) for n in range(3)]
-    stored = redaction.locked(12345, numbers, 6)
+    numbers = [vault.as_number(b"%d" % n) for n in range(40)]
+    guesses = [vault.as_number(b"guess %d" % n) for n in range(3)]
+    stored = vault.locked(12345, numbers, 6)
     for known, key in ((6, 12345), (5, None)):
         held = [*numbers[:known], *guesses]
-        assert redaction.unlocked(stored, held, 2000) == key
+        assert vault.unlocked(stored, held, 2000) == key
 
 
 def test_no_fingerprint_confirms_an_id_of_the_config(cli):

@@ -1,4 +1,7 @@
-"""A temporary copy of a revision's tracked files. Nothing of the work tree or of git changes."""
+"""Makes a temporary copy of a revision's tracked files, and runs a system from it.
+
+The run records which files it used. Nothing in the work tree or in git changes.
+"""
 
 import json
 import os
@@ -182,9 +185,6 @@ def _remove(copied: Path) -> None:
         shutil.rmtree(copied)
     elif os.path.lexists(copied):
         copied.unlink()
-
-
-# Running a system from a checkout, with a record of which files it used.
 
 
 class Ran(NamedTuple):

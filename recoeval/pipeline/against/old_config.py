@@ -1,4 +1,8 @@
-"""The job as it would be with a revision's retriever, strategy and provider."""
+"""Composes the job as it would be with a revision's retriever, strategy and provider.
+
+It also lists the limits that a change loosened. The change is judged under its own limits, so its
+reviewer must see them.
+"""
 
 import logging
 from collections.abc import Iterator, Mapping
@@ -174,9 +178,6 @@ def with_system_of(job: Job, other: Job) -> Job:
         seed=other.seed,
         config={**job.config, **config},
     )
-
-
-# Limits that a change loosened. It is judged under its own, so its reviewer must see them.
 
 
 def loosened(old: Job, new: Job, report: Report) -> list[str]:

@@ -1,4 +1,7 @@
-"""Measure a revision's system and today's, and compare the two."""
+"""Measures a revision's system and today's, and compares the two.
+
+For `drift.latency` they are timed in turns, so that a busy machine slows both alike.
+"""
 
 import math
 import re
@@ -226,9 +229,6 @@ def _notes(
             f"{listed(files)} changed, but both sides ran with the installed packages, so a new "
             "version of one was not tested. drift.python=PATH gives the old side its own.",
         )
-
-
-# `drift.latency`: the two systems timed in turns, so that a busy machine slows both alike.
 
 
 @stage("timing both revisions")

@@ -1,4 +1,7 @@
-"""Whether the old side really was another system. If not, the gate would be green for ever."""
+"""Checks that the old side really was another system, since otherwise the gate could never fail.
+
+It also finds the files that both sides share. A change that lives in those is not tested.
+"""
 
 import filecmp
 import os
@@ -116,9 +119,6 @@ def _untracked_program(checkout: Checkout, argv: Collection[str]) -> list[Path]:
     files = [path for path in words if checkout.in_copy(path).is_file()]
     inside = [path for path in files if checkout.in_copy(path).is_relative_to(checkout.copy)]
     return inside if all(map(checkout.is_shared, inside)) else []
-
-
-# Files that the old side and the new one share. A change that lives in them is not tested.
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""From a comparison that failed to its causes: settings and files, or the first bad commit."""
+"""Explains a failed comparison by its causes: settings and files, or the first bad commit."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -29,7 +29,7 @@ from recoeval.stats.differences import share_of
 from recoeval.store.baselines import baseline_path, opened_head
 
 MAX_RUNS = 40
-WORK_TREE = "the work tree"
+_WORK_TREE = "the work tree"
 _SMALLEST_SHARE = 0.05
 
 
@@ -71,7 +71,7 @@ def blame(
 
 @dataclass(frozen=True, eq=False)
 class _MeasuredLoss:
-    """`before` and `after` are the two sides' values for each query."""
+    """A loss to explain. `before` and `after` are the two sides' values for each query."""
 
     trials: Trials
     finding: Finding
@@ -131,7 +131,10 @@ class _MeasuredLoss:
         )
 
     def _left_over(self, all_undone: Floats | None, results: Results) -> list[Cause]:
-        """What no undoing recovers. It cannot be undone itself, so it has its share alone."""
+        """Return the loss that remains with all changes undone, as a cause of its own.
+
+        It cannot be undone itself, so only its share alone is known.
+        """
         if all_undone is None:
             return []
         drops = self.before - all_undone
@@ -155,7 +158,7 @@ class _MeasuredLoss:
     def by_commit(self, found: Blame) -> Blame:
         """Bisects the first parents from the old side to the work tree."""
         start = self._first_good_commit()
-        steps = [(start, ""), *commits_since(start), (WORK_TREE, "changes that are not committed")]
+        steps = [(start, ""), *commits_since(start), (_WORK_TREE, "changes that are not committed")]
         known: dict[int, Floats | None] = {0: self.before, len(steps) - 1: self.after}
         low, high = 0, len(steps) - 1
         stop: Stop | None = None
@@ -172,7 +175,7 @@ class _MeasuredLoss:
         if stop is not None:
             return replace(found, undecided=names, why_undecided=stop)
         described = tuple(
-            subject if commit == WORK_TREE else f"commit {commit[:12]} ({subject})"
+            subject if commit == _WORK_TREE else f"commit {commit[:12]} ({subject})"
             for commit, subject in steps[low + 1 : high + 1]
         )
         return replace(
@@ -202,7 +205,10 @@ class _MeasuredLoss:
         without: Floats | None,
         alone: Floats | None,
     ) -> Cause:
-        """`undone` has all but this cause applied. The other two differ by this cause alone."""
+        """Describe a cause with its share of the loss.
+
+        The run `undone` has all but this cause applied. `without` and `alone` differ only by it.
+        """
         failed, alpha = self.trials.failed, self.trials.side.job.drift.alpha
         pairs = (undone, self.after), (without, alone)
         steps = [(old, new) for old, new in pairs if old is not None and new is not None]
@@ -221,7 +227,10 @@ class _MeasuredLoss:
 
 
 def _files_to_try(side: NewSide, commit: str) -> dict[str, Path]:
-    """By their path in the repository. Configs act through settings, and data on both sides."""
+    """Return the changed files that could be a cause, by their path in the repository.
+
+    Configs are left out because they act through settings, and data because both sides share it.
+    """
     root, job = repository_root(), side.job
     data = [split_part(path)[0].resolve() for path in (*case_files(job), job.drift.dir)]
     data = [path for path in data if not Path.cwd().is_relative_to(path)]
@@ -235,7 +244,7 @@ def _files_to_try(side: NewSide, commit: str) -> dict[str, Path]:
 
 
 def _is_config(path: Path, folders: Sequence[Path], side: NewSide) -> bool:
-    """A system's own YAML file may lie among recoeval's."""
+    """Whether a YAML file is one of recoeval's configs. A system's own may lie among those."""
     if any(Path(layer.file.source).resolve() == path for layer in side.job_config.layers):
         return True
     return not path.exists() and any(map(path.is_relative_to, folders))

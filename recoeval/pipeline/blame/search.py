@@ -19,7 +19,8 @@ from recoeval.stats.differences import Paired
 Mix = frozenset[str]
 Stop = Literal["noise", "max-runs", "budget", "cannot-run"]
 NOTHING: Mix = frozenset()
-# Shares of the loss. Below the first, changes are harmless; above the second, never on doubt alone.
+# Shares of the loss. Changes below the first are harmless. Changes above the second are never
+# called harmless, even if their loss could be noise.
 _NEGLIGIBLE, _TOO_MUCH_TO_CLEAR = 0.05, 0.25
 _FEW_QUERIES = 20
 _FURTHER_RUNS, _SURE = 3, 0.95
@@ -48,8 +49,9 @@ class Found(NamedTuple):
 
 @dataclass
 class CauseSearch:
-    """`run` gives a mix's value for each query, higher being better, or None if it cannot run.
+    """A search for the changes that cause a loss.
 
+    `run` gives a mix's value for each query, higher being better, or None if it cannot run.
     `values` holds the runs so far, and must hold that of all the `changes`. `loss` is the whole
     loss, which may be more than the changes explain.
     """
@@ -108,7 +110,7 @@ class CauseSearch:
         return likeliest if odds[likeliest] > 1 / 2 else None
 
     def _odds(self, units: list[Mix], among: Mix) -> dict[Mix, float]:
-        """The probability of each that it is the one cause, from how well it sorts the runs."""
+        """Estimate for each unit the probability that it is the one cause, from all runs so far."""
         runs = {mix: own for mix, own in self.values.items() if mix <= among and own is not None}
         means = np.array([own.mean() for own in runs.values()])
         noise = Paired.of(self._drops(NOTHING, among), self.clusters).variance.value / 2
@@ -121,7 +123,7 @@ class CauseSearch:
         return dict(zip(units, (weights / weights.sum()).tolist(), strict=True))
 
     def _is_confirmed(self, cause: Mix, among: Mix) -> bool:
-        """By what undoing it recovers, and by what it loses alone."""
+        """Test a cause by what undoing it recovers, and by what it loses alone."""
         both = self._drops(among - cause, among) + self._drops(NOTHING, cause)
         return both.mean() > self._lost(NOTHING, among) * 3 / 4 or self._is_real(both)
 
@@ -195,7 +197,11 @@ class CauseSearch:
 
 
 def is_real_drop(drops: Floats, clusters: Ints | None, alpha: float) -> bool:
-    """Noise moves queries both ways, and a few queries allow no test."""
+    """Whether a drop is more than noise.
+
+    It needs no test if all queries move one way, as noise moves them both ways, or if they are too
+    few to allow one.
+    """
     paired = Paired.of(drops, clusters)
     is_plain = not paired.falls or paired.size < _FEW_QUERIES
     return paired.mean > 0 and (is_plain or paired.p_value(1) <= alpha)

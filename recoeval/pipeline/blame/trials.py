@@ -1,4 +1,7 @@
-"""Runs of a job's other versions, within a number of runs and one provider budget."""
+"""Runs a job with some changes undone, and reads the measure that failed from each run.
+
+All trials share a limit on the number of runs, and one provider budget.
+"""
 
 import logging
 import shutil
@@ -38,15 +41,15 @@ _ABSENT: Any = object()
 # Today's limits on spending hold for every run.
 _NEVER_UNDONE = (("provider", "max_calls"), ("provider", "max_usd"), ("provider", "repeats"))
 
-ANSWERED = "answered"
-
-
-# The measure and the slice that failed, as a value for each query of any run.
+_ANSWERED = "answered"
 
 
 @dataclass(frozen=True, eq=False)
 class FailedValue:
-    """Its values rise with quality, and their mean is the measure's. `rows` are the slice's."""
+    """The measure and the slice that failed, as a value for each query of any run.
+
+    The values rise with quality, and their mean is the measure's. `rows` are the slice's.
+    """
 
     measure: str
     slice: str | None
@@ -57,7 +60,7 @@ class FailedValue:
 
     @classmethod
     def of(cls, finding: Finding, baseline: Baseline, results: Results) -> "FailedValue | None":
-        """The first that regressed: overall before slices, and the primary measure first."""
+        """Pick the first regression: overall before slices, and the primary measure first."""
         changes = finding.comparison.changes if finding.comparison else []
         definitions = results.report.definitions
 
@@ -70,11 +73,11 @@ class FailedValue:
         if not failed and not finding.texts(UNANSWERED):
             return None
         sides = aligned(baseline, results)
-        name, part = (failed[0][0], failed[0][1].slice) if failed else (ANSWERED, "")
+        name, part = (failed[0][0], failed[0][1].slice) if failed else (_ANSWERED, "")
         sign = definitions[name].sign if failed else 1
         rows = sides.questions.slices[part] if part else np.arange(len(sides.questions.ids))
-        before, after = (_raw(side, name) for side in (sides.before, sides.after))
-        if name == ANSWERED:
+        before, after = (_values_by_query(side, name) for side in (sides.before, sides.after))
+        if name == _ANSWERED:
             rows = np.flatnonzero(before)
         elif name in sides.after.values:
             rows = rows[~np.isnan((before + after)[rows])]
@@ -84,7 +87,7 @@ class FailedValue:
 
     @property
     def _is_per_query(self) -> bool:
-        return self.measure == ANSWERED or self.measure in self.baseline.values
+        return self.measure == _ANSWERED or self.measure in self.baseline.values
 
     @property
     def clusters(self) -> Ints | None:
@@ -101,7 +104,9 @@ class FailedValue:
     def both_sides(self, results: Results) -> tuple[Floats, Floats | None]:
         """The baseline's values, and those of the results: None if they lack any."""
         sides = aligned(self.baseline, results)
-        old, new = (_raw(s, self.measure)[self.rows] for s in (sides.before, sides.after))
+        old, new = (
+            _values_by_query(s, self.measure)[self.rows] for s in (sides.before, sides.after)
+        )
         return self._scale * old, None if np.isnan(new).any() else self._scale * new
 
     def worst_queries(self, before: Floats, after: Floats) -> tuple[QueryChange, ...]:
@@ -114,6 +119,17 @@ class FailedValue:
         )
 
 
+def _values_by_query(side: Baseline, name: str) -> Floats:
+    if name == _ANSWERED:
+        has_text = 0 if side.has_text is None else side.has_text
+        return (side.items.lengths > 0).astype(np.float64) + has_text
+    if name in side.replicates:
+        return mean_over_runs(side.replicates[name])
+    if name in side.values:
+        return side.values[name]
+    return np.array([side.head.measures.get(name)] * len(side.query_ids), dtype=np.float64)
+
+
 @dataclass
 class Trials:
     side: NewSide
@@ -122,7 +138,7 @@ class Trials:
     runs: int
 
     def values_of(self, about: str, measure: Callable[[], Results]) -> Floats | None:
-        """None for a version that cannot run, which is no evidence for or against it."""
+        """Run one trial. Return None if it cannot run, which is no evidence for or against it."""
         if self.runs >= self.max_runs:
             raise StoppedError("max-runs")
         self.runs += 1
@@ -144,7 +160,7 @@ class Trials:
     def with_files(
         self, job: Job, commit: str, applied: Collection[Path], undone: Collection[Path]
     ) -> Results:
-        """Each run gets a fresh copy, since the one before may have left a model there."""
+        """Run the job in a fresh copy of the commit, as an earlier run may have left a model."""
         with checked_out(commit, case_files(job), applied) as checkout:
             own = with_spare_cassette(job, self.side.workspace.scratch, checkout.in_copy)
             ran = run_from(checkout, own, self.side, self.side.job.drift.python)
@@ -157,7 +173,7 @@ class Trials:
 
 
 def with_spare_cassette(job: Job, scratch: Path, find: Callable[[Path], Path] = Path) -> Job:
-    """A live run records its calls, and a trial's do not belong in the user's cassette."""
+    """Give a live job a copy of its cassette, so that a trial's calls stay out of the user's."""
     cassette = getattr(job.provider, "cassette", None)
     if job.provider.type != "live" or cassette is None:
         return job
@@ -168,12 +184,12 @@ def with_spare_cassette(job: Job, scratch: Path, find: Callable[[Path], Path] = 
     return replace(job, provider=job.provider.model_copy(update={"cassette": spare.absolute()}))
 
 
-# The settings that differ between two sides, and a job with some of them undone.
-
-
 @dataclass(frozen=True)
 class SettingChanges:
-    """Where a group has another `type`, the whole group is one change, under the group's name."""
+    """The settings that differ between two sides, and the job with some of them undone.
+
+    Where a group has another `type`, the whole group is one change, under the group's name.
+    """
 
     side: NewSide
     old: Mapping[str, Any]
@@ -243,14 +259,3 @@ def _with(tree: Tree, path: KeyPath, value: Any) -> Tree:
     cleared = without(tree, path)
     replaced: Tree = cleared if value is _ABSENT else assign(cleared, path, value)
     return replaced
-
-
-def _raw(side: Baseline, name: str) -> Floats:
-    if name == ANSWERED:
-        has_text = 0 if side.has_text is None else side.has_text
-        return (side.items.lengths > 0).astype(np.float64) + has_text
-    if name in side.replicates:
-        return mean_over_runs(side.replicates[name])
-    if name in side.values:
-        return side.values[name]
-    return np.array([side.head.measures.get(name)] * len(side.query_ids), dtype=np.float64)

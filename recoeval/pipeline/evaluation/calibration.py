@@ -1,4 +1,4 @@
-"""A judge's scores against people's labels of the same rows."""
+"""Compares a judge's scores with people's labels of the same rows, and corrects its mean."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -28,7 +28,7 @@ _MOST_GRADES = 11
 
 @dataclass(frozen=True, eq=False)
 class Scores:
-    """All that a judge scored. `by_rule` are further values of the measure that it never saw."""
+    """All of a judge's scores of one measure. `by_rule` are values that were set without it."""
 
     measure: str
     queries: Sequence[str]
@@ -50,20 +50,39 @@ class Labelled:
     notes: Sequence[str] = ()
 
 
-# Puts people's labels and a judge's scores on one scale, and says how it did.
-
-
 class Cuts(NamedTuple):
-    """The lowest values that count as yes, where the user set them, and the `setting` for it."""
+    """The lowest label and score that count as yes, if the user set them, and their setting."""
 
     human: float | None = None
     judge: float | None = None
     setting: str = "--relevant-from"
 
 
+@dataclass(frozen=True, eq=False)
+class _Scaled:
+    """People's labels and the judge's scores on one scale.
+
+    `judge` has all rows, and the other arrays have the labelled ones. Means are taken over `human`
+    and `judge`. `judge_cut` is set if the judge's values were made binary for that.
+    """
+
+    human: Floats
+    judge: Floats
+    scale: Bounds
+    human_grades: Floats
+    judge_grades: Floats
+    human_says_yes: Mask
+    judge_says_yes: Mask
+    judge_cut: float | None
+    notes: list[str]
+
+    def on_judge_scale(self, values: Floats) -> Floats:
+        return values if self.judge_cut is None else _binary(values, self.judge_cut)
+
+
 def calibration_of(labelled: Labelled, cuts: Cuts) -> Calibration:
     scores, rows = labelled.scores, labelled.rows
-    own = scaled(labelled.labels, scores.values, rows, cuts)
+    own = _scaled(labelled.labels, scores.values, rows, cuts)
     grades, counts = agreement.confusion_matrix(own.human_grades, own.judge_grades)
     shares = {
         "agreement": own.human_grades == own.judge_grades,
@@ -114,112 +133,7 @@ def _share(hits: Mask) -> tuple[float | None, Interval | None]:
     return float(hits.mean()), wilson(float(hits.mean()), len(hits))
 
 
-@dataclass(frozen=True, eq=False)
-class Scaled:
-    """`judge` has all rows, and the others the labelled ones. `human` and `judge` are averaged.
-
-    `judge_cut` is set where the judge's values were made binary for that.
-    """
-
-    human: Floats
-    judge: Floats
-    scale: Bounds
-    human_grades: Floats
-    judge_grades: Floats
-    human_says_yes: Mask
-    judge_says_yes: Mask
-    judge_cut: float | None
-    notes: list[str]
-
-    def on_judge_scale(self, values: Floats) -> Floats:
-        return values if self.judge_cut is None else _binary(values, self.judge_cut)
-
-
-def _estimate(own: Scaled, rows: Ints, by_rule: Floats, looks_random: bool) -> Estimate:
-    """What a rule scored is known exactly, and only the judge's part of the mean is corrected."""
-    mean, (low, high) = corrected_mean(
-        own.human, own.judge[rows], np.delete(own.judge, rows), own.scale
-    )
-    known = own.on_judge_scale(by_rule)
-
-    def overall(judged: float) -> float:
-        return float((judged * len(own.judge) + known.sum()) / (len(own.judge) + len(known)))
-
-    judge, people = overall(float(own.judge.mean())), float(own.human.mean())
-    return Estimate(judge, people, overall(mean), (overall(low), overall(high)), looks_random)
-
-
-def _leaning(own: Scaled, rows: Ints, sign: int) -> Leaning:
-    gaps = sign * (own.judge[rows] - own.human)
-    if abs(gaps.mean()) <= max(Z * gaps.std(ddof=1) / len(gaps) ** 0.5, 1e-9):
-        return "neither"
-    return "lenient" if gaps.mean() > 0 else "strict"
-
-
-def _summary(
-    labelled: Labelled,
-    own: Scaled,
-    apart: agreement.Separation | None,
-    is_better: bool,
-    leans: Leaning,
-) -> str:
-    rows = labelled.rows
-    if np.ptp(labelled.scores.values[rows]) == 0:
-        evidence = "it gave them all the same score"
-    elif apart is None:
-        evidence = "people's labels are all yes or all no, so label more rows"
-    else:
-        evidence = f"AUC {apart.auc:.2f}"
-    lean = "shows no clear lean" if leans == "neither" else f"is too {leans}"
-    return (
-        f"On {len(rows):,} labelled rows, the judge of {labelled.scores.measure} is "
-        f"{'' if is_better else 'no '}better than chance ({evidence}), and it {lean}: its mean "
-        f"there is {own.judge[rows].mean():.2f} where people's is {own.human.mean():.2f}."
-    )
-
-
-def _doubts(scores: Scores, rows: Ints) -> list[str]:
-    """Signs that the labelled rows were picked, and not drawn."""
-    if len(rows) == len(scores.values):
-        return []
-    signs = []
-    if differs_from_rest(scores.values, rows):
-        signs.append("the judge scored them differently from the rest")
-    if differs_from_rest(np.arange(len(scores.values), dtype=np.float64), rows):
-        signs.append("they are concentrated in one part of the rows")
-    if scores.items is not None:
-        groups = Ids(dict.fromkeys(scores.queries)).find(scores.queries)
-        signs += ["they come from too few of the queries"] * covers_few_groups(groups, rows)
-    warning = (
-        f"The labelled rows do not look like a random sample: {', and '.join(signs)}. The "
-        "corrected mean may be biased; `recoeval export RUN --format labels` draws a sample."
-    )
-    return [warning] if signs else []
-
-
-def _disagreements(labelled: Labelled, own: Scaled) -> tuple[Disagreement, ...]:
-    scores, rows, labels = labelled.scores, labelled.rows, labelled.labels
-    gaps = abs(_from_0_to_1(scores.values)[rows] - _from_0_to_1(labels))
-    differing = np.flatnonzero(own.human_grades != own.judge_grades)
-    worst = differing[np.argsort(-gaps[differing], kind="stable")[:_WORST]]
-    return tuple(
-        Disagreement(
-            scores.queries[row],
-            float(label),
-            float(scores.values[row]),
-            scores.items[row] if scores.items else None,
-            scores.reasons[row] if scores.reasons else None,
-        )
-        for row, label in zip(rows[worst].tolist(), labels[worst], strict=True)
-    )
-
-
-def _from_0_to_1(values: Floats) -> Floats:
-    lowest, highest = min(float(values.min()), 0), max(float(values.max()), 1)
-    return (values - lowest) / (highest - lowest)
-
-
-def scaled(human: Floats, judge: Floats, rows: Ints, cuts: Cuts) -> Scaled:
+def _scaled(human: Floats, judge: Floats, rows: Ints, cuts: Cuts) -> _Scaled:
     is_share = not _is_graded(judge) and judge.min() >= 0 and judge.max() <= 1
     if cuts.human is not None or cuts.judge is not None:
         return _made_binary(human, judge, rows, cuts, bool(is_share))
@@ -248,10 +162,10 @@ def scaled(human: Floats, judge: Floats, rows: Ints, cuts: Cuts) -> Scaled:
         cut = 0.5 if scale == (0, 1) else (lowest + highest) / 2
         grades = _binary(human, cut), _binary(judge[rows], cut)
         notes.append(f"For agreement, a value of {cut:g} or more counts as yes.")
-    return Scaled(human, judge, scale, *grades, human >= cut, judge[rows] >= cut, None, notes)
+    return _Scaled(human, judge, scale, *grades, human >= cut, judge[rows] >= cut, None, notes)
 
 
-def _made_binary(human: Floats, judge: Floats, rows: Ints, cuts: Cuts, is_share: bool) -> Scaled:
+def _made_binary(human: Floats, judge: Floats, rows: Ints, cuts: Cuts, is_share: bool) -> _Scaled:
     human_cut = cuts.human if cuts.human is not None else 1.0 if _is_graded(human) else 0.5
     # A share, such as faithfulness, has no grade 2. It keeps its own mean.
     keeps_mean = cuts.judge is None and is_share and human_cut > 1
@@ -260,7 +174,7 @@ def _made_binary(human: Floats, judge: Floats, rows: Ints, cuts: Cuts, is_share:
     if judge.max() < judge_cut:
         notes.append("No score of the judge is that high. Check that both sides use one scale.")
     says, judged = _binary(human, human_cut), _binary(judge, judge_cut)
-    return Scaled(
+    return _Scaled(
         *(says, judge if keeps_mean else judged, (0, 1), says, judged[rows]),
         *(says > 0, judged[rows] > 0, None if keeps_mean else judge_cut, notes),
     )
@@ -272,3 +186,87 @@ def _is_graded(values: Floats) -> bool:
 
 def _binary(values: Floats, cut: float) -> Floats:
     return (values >= cut).astype(np.float64)
+
+
+def _estimate(own: _Scaled, rows: Ints, by_rule: Floats, looks_random: bool) -> Estimate:
+    """Estimate the true mean. Only the judge's part is corrected, as a rule's scores are exact."""
+    mean, (low, high) = corrected_mean(
+        own.human, own.judge[rows], np.delete(own.judge, rows), own.scale
+    )
+    known = own.on_judge_scale(by_rule)
+
+    def overall(judged: float) -> float:
+        return float((judged * len(own.judge) + known.sum()) / (len(own.judge) + len(known)))
+
+    judge, people = overall(float(own.judge.mean())), float(own.human.mean())
+    return Estimate(judge, people, overall(mean), (overall(low), overall(high)), looks_random)
+
+
+def _leaning(own: _Scaled, rows: Ints, sign: int) -> Leaning:
+    gaps = sign * (own.judge[rows] - own.human)
+    if abs(gaps.mean()) <= max(Z * gaps.std(ddof=1) / len(gaps) ** 0.5, 1e-9):
+        return "neither"
+    return "lenient" if gaps.mean() > 0 else "strict"
+
+
+def _summary(
+    labelled: Labelled,
+    own: _Scaled,
+    apart: agreement.Separation | None,
+    is_better: bool,
+    leans: Leaning,
+) -> str:
+    rows = labelled.rows
+    if np.ptp(labelled.scores.values[rows]) == 0:
+        evidence = "it gave them all the same score"
+    elif apart is None:
+        evidence = "people's labels are all yes or all no, so label more rows"
+    else:
+        evidence = f"AUC {apart.auc:.2f}"
+    lean = "shows no clear lean" if leans == "neither" else f"is too {leans}"
+    return (
+        f"On {len(rows):,} labelled rows, the judge of {labelled.scores.measure} is "
+        f"{'' if is_better else 'no '}better than chance ({evidence}), and it {lean}: its mean "
+        f"there is {own.judge[rows].mean():.2f} where people's is {own.human.mean():.2f}."
+    )
+
+
+def _doubts(scores: Scores, rows: Ints) -> list[str]:
+    """Warn if the labelled rows look picked rather than drawn at random."""
+    if len(rows) == len(scores.values):
+        return []
+    signs = []
+    if differs_from_rest(scores.values, rows):
+        signs.append("the judge scored them differently from the rest")
+    if differs_from_rest(np.arange(len(scores.values), dtype=np.float64), rows):
+        signs.append("they are concentrated in one part of the rows")
+    if scores.items is not None:
+        groups = Ids(dict.fromkeys(scores.queries)).find(scores.queries)
+        signs += ["they come from too few of the queries"] * covers_few_groups(groups, rows)
+    warning = (
+        f"The labelled rows do not look like a random sample: {', and '.join(signs)}. The "
+        "corrected mean may be biased; `recoeval export RUN --format labels` draws a sample."
+    )
+    return [warning] if signs else []
+
+
+def _disagreements(labelled: Labelled, own: _Scaled) -> tuple[Disagreement, ...]:
+    scores, rows, labels = labelled.scores, labelled.rows, labelled.labels
+    gaps = abs(_from_0_to_1(scores.values)[rows] - _from_0_to_1(labels))
+    differing = np.flatnonzero(own.human_grades != own.judge_grades)
+    worst = differing[np.argsort(-gaps[differing], kind="stable")[:_WORST]]
+    return tuple(
+        Disagreement(
+            scores.queries[row],
+            float(label),
+            float(scores.values[row]),
+            scores.items[row] if scores.items else None,
+            scores.reasons[row] if scores.reasons else None,
+        )
+        for row, label in zip(rows[worst].tolist(), labels[worst], strict=True)
+    )
+
+
+def _from_0_to_1(values: Floats) -> Floats:
+    lowest, highest = min(float(values.min()), 0), max(float(values.max()), 1)
+    return (values - lowest) / (highest - lowest)

@@ -14,7 +14,7 @@ _PLACE = "case.cluster"
 
 
 def numbered(labels: Sequence[Hashable | None], place: str = _PLACE) -> Ints:
-    """A number for each query's cluster. A query without a label is a cluster of its own."""
+    """Number each query's cluster. A query without a label is a cluster of its own."""
     numbers: dict[Hashable, int] = {}
     keys = ((row,) if label in (None, "") else label for row, label in enumerate(labels))
     clusters = np.array([numbers.setdefault(key, len(numbers)) for key in keys])
@@ -25,7 +25,7 @@ def numbered(labels: Sequence[Hashable | None], place: str = _PLACE) -> Ints:
 
 
 def cluster_labels(case: Case, column: str | None) -> Sequence[str | None]:
-    """Each query's own value, which other queries cannot change."""
+    """Return each query's cluster label. Unlike a number, it does not depend on other queries."""
     name = (column or case.cluster or "").casefold()
     labels: list[str | None] = [None] * len(case.queries)
     groups = {key: rows for key, rows in case.slices.items() if key.startswith(f"{name}=")}
@@ -37,7 +37,7 @@ def cluster_labels(case: Case, column: str | None) -> Sequence[str | None]:
 
 
 def with_clusters(case: Case, column: str | None) -> tuple[Case, Ints | None]:
-    """The column of the clusters defines no slices."""
+    """Return the case without the slices of the cluster column, and each query's cluster number."""
     column = column or case.cluster
     if column is None:
         return _with_suggestion(case), None
@@ -72,7 +72,7 @@ def _with_suggestion(case: Case) -> Case:
 
 
 def suggestion(repeating: Sequence[str]) -> list[str]:
-    """For the first of these columns whose name says that its queries are related."""
+    """Suggest `case.cluster` for the first column whose name says that its queries are related."""
     return [
         f"Several queries have the same {column}, and the tests take them as independent, which "
         f"raises false alarms. Set case.cluster={column}."

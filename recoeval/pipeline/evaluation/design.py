@@ -1,4 +1,4 @@
-"""Whether a job's parts fit its case, and which measures and references it will then have."""
+"""Checks that a job's parts fit its case, and decides what it measures and gates."""
 
 import shlex
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -34,6 +34,8 @@ _UNCOUNTED = (
 
 @dataclass(frozen=True)
 class Design:
+    """What a job will measure and compare, and whether it needs a provider for that."""
+
     measures: tuple[Measure, ...]
     references: Mapping[str, System]
     definitions: dict[str, Definition]
@@ -48,7 +50,7 @@ def uses_provider(system: System) -> bool:
 
 
 def in_its_host(work: Callable[Concatenate[Job, P], R]) -> Callable[Concatenate[Job, P], R]:
-    """`host_of` around a function of a job."""
+    """Decorate a function of a job, so that it runs within `host_of(job)`."""
 
     @wraps(work)
     def hosted(job: Job, /, *arguments: P.args, **keywords: P.kwargs) -> R:
@@ -65,7 +67,7 @@ def depends_on_provider(job: Job) -> bool:
 
 
 def with_todays_approval(old: Job, today: Job) -> Job:
-    """An old revision's own client is served as today's is, unless its config chose a provider."""
+    """Give an old revision's own client today's provider, unless its config chose one."""
     is_served = today.provider.type in ("live", "replay")
     if is_served and old.provider.type == "offline" and not depends_on_provider(old):
         provider = today.provider.model_copy(update={"repeats": old.provider.repeats})
@@ -74,7 +76,10 @@ def with_todays_approval(old: Job, today: Job) -> Job:
 
 
 def check_provider(job: Job, opens_provider: bool) -> None:
-    """The user's own client brings its model and its address, so its calls need fewer settings."""
+    """Check the provider's settings.
+
+    The user's own client brings its model and its address, so its calls need fewer of them.
+    """
     if is_proxied(job) and not opens_provider:
         job.provider.preflight_proxy()
     elif opens_provider or job.provider.type == "live":
@@ -137,7 +142,10 @@ def system_misfits(system: System, offers: frozenset[str]) -> Iterator[str]:
 def _measures(
     job: Job, case: Case, options: MeasureOptions, offers: frozenset[str], misfits: list[str]
 ) -> tuple[Measure, ...]:
-    """What the user asked for must fit. The case's defaults adapt to the data and the limit."""
+    """Choose the job's measures, and add to `misfits` those that were asked for but do not fit.
+
+    The case's default measures adapt to the data and the limit instead.
+    """
     check_rubric_names(options)
     limit, is_chosen = case.request.limit, "measures" in job.chosen
     measures: dict[str, Measure] = {}
@@ -179,7 +187,10 @@ def _spelt_out(names: Iterable[str], case: Case) -> Iterator[str]:
 
 
 def _held(job: Job) -> list[str]:
-    """What the gate and the fixed limits name. A group of items is measured once it is named."""
+    """List the measures that the gate and the fixed limits name.
+
+    A group of items is measured once it is named there.
+    """
     drift, require = job.drift, job.require
     named = *(drift.measures or ()), *drift.also, drift.primary, *drift.tolerances
     return list(filter(None, (*named, *require.min, *require.max)))
@@ -209,11 +220,8 @@ def _definitions(job: Job, measures: tuple[Measure, ...]) -> dict[str, Definitio
     return under_gate(measured, job.drift, job.dialect)
 
 
-# Which of a job's measures the gate checks, and within which limits.
-
-
 def canonical_name(name: str, measured: Mapping[str, Definition], dialect: str, key: str) -> str:
-    """As the job reports the measure that the setting `key` names in any spelling."""
+    """Return the job's name for a measure that the setting `key` gives in any spelling."""
     if name in measured:
         return name
     own = name.replace(":", ".").rpartition(".")[2]
@@ -224,7 +232,7 @@ def canonical_name(name: str, measured: Mapping[str, Definition], dialect: str, 
     return found
 
 
-def canonical_names(
+def _canonical_names(
     name: str, measured: Mapping[str, Definition], dialect: str, key: str
 ) -> list[str]:
     """As `canonical_name`, where a name such as `recall/supplier/*` stands for several."""
@@ -239,12 +247,14 @@ def canonical_names(
 def under_gate(
     measured: Mapping[str, Definition], drift: DriftSettings, dialect: str
 ) -> dict[str, Definition]:
+    """Return the definitions with what `drift` sets: gated and primary measures, and tolerances."""
+
     def names(key: str, given: list[str]) -> dict[str, str]:
-        """From each canonical name to the given one. A group's own name overrules `/*`."""
+        """Map each canonical name to the given one. A group's own name overrules `/*`."""
         found = {}
         for name in sorted(given, key=lambda name: not name.endswith(EVERY_GROUP)):
             try:
-                for own in canonical_names(name, measured, dialect, f"drift.{key}"):
+                for own in _canonical_names(name, measured, dialect, f"drift.{key}"):
                     found[own] = name
             except InputError:
                 # An experiment's gate may name a measure that a run without a gate leaves out.
@@ -285,13 +295,10 @@ def required_names(
     return {
         name: [name]
         if name in COSTS
-        else canonical_names(name, measured, dialect, f"require.{key}")
+        else _canonical_names(name, measured, dialect, f"require.{key}")
         for key, limits in (("min", require.min), ("max", require.max))
         for name in limits
     }
-
-
-# The proxy as the pipeline sees it. A job without code of the user's loads nothing of it.
 
 
 def _is_own(system: System) -> bool:
@@ -321,7 +328,7 @@ def proxy_misfits(job: Job) -> list[str]:
 
 @contextmanager
 def host_of(job: Job) -> Iterator[None]:
-    """Must surround all that may import or call the job's own code.
+    """Point the user's model clients at the proxy, around all that may import or call their code.
 
     A call outside `proxy_to` fails the block, since code that hid the refusal would go on without
     its index.
@@ -351,7 +358,10 @@ def host_of(job: Job) -> Iterator[None]:
 
 @contextmanager
 def proxy_to(provider: Provider, job: Job, queries: int) -> Iterator[list[str]]:
-    """Serves the calls of the job's code. After the block, the list has notes for the report."""
+    """Relay the model calls of the job's code to the provider.
+
+    After the block, the yielded list has notes for the report.
+    """
     notes: list[str] = []
     if not is_proxied(job):
         yield notes
@@ -379,7 +389,7 @@ def _approval(job: Job, queries: int) -> str:
 
 
 def with_called_models(parts: FingerprintParts, job: Job, provider: Provider) -> FingerprintParts:
-    """Code chooses its models as it runs, so they join the system's fingerprint afterwards."""
+    """Add to the system's fingerprint the models that the user's code called as it ran."""
     if not provider.called_models or not _is_own(job.system):
         return parts
     models = Digest(MODELS).data(sorted(provider.called_models)).hex()

@@ -1,25 +1,18 @@
-"""One job from its prepared case to its results."""
+"""Evaluates one job: runs and scores its systems, compares them, and assembles the results."""
 
-import re
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, replace
-from pathlib import PurePosixPath
-from typing import Any
+from collections.abc import Mapping
+from dataclasses import replace
 
 from recoeval.measures.comparison import Side, compare_sides
 from recoeval.measures.measure import Scoring
 from recoeval.model.case import Case
-from recoeval.model.corpus import Corpus, Field, Numbers
 from recoeval.model.hashing import Digest, canonical
-from recoeval.model.ids import Ids
 from recoeval.model.job import DEFAULT_KEEP, Job, System
 from recoeval.model.progress import stage
 from recoeval.model.provider import Provider
 from recoeval.model.records.report import (
-    FEW_QUERIES,
     SYSTEM,
-    CaseReport,
     Comparison,
     FingerprintParts,
     ProviderReport,
@@ -30,17 +23,18 @@ from recoeval.model.records.report import (
     combined_fingerprints,
 )
 from recoeval.model.records.results import (
-    MEDIA_TYPES,
-    IdRows,
-    ItemDetails,
     JobProvenance,
     Questions,
-    Responses,
     Results,
-    is_web_address,
 )
 from recoeval.model.secrets import hide_record
 from recoeval.pipeline.evaluation.answering import Answer, answer, context_for
+from recoeval.pipeline.evaluation.describing import (
+    case_report,
+    item_details,
+    item_titles,
+    stored_questions,
+)
 from recoeval.pipeline.evaluation.design import (
     Design,
     depends_on_provider,
@@ -61,23 +55,13 @@ from recoeval.pipeline.evaluation.judging import (
     with_judges_model,
 )
 from recoeval.pipeline.evaluation.scoring import SystemResult, combined, not_run, score
-from recoeval.pipeline.evaluation.unjudged import about_lead, moved_by_holes, pooled_judgments
-
-_LISTED_SLICES = 200
-_ITEMS_IN_THE_SALT = 100
-
-_CREDITS = ("artist", "artists", "artist_name", "author", "authors", "book_author")
-_KIND_BY_NAME = {
-    "picture": re.compile("image|img|picture|photo|cover|poster|thumb|artwork"),
-    "audio": re.compile("audio|preview|mp3|clip"),
-    "link": re.compile("url|uri|link|href|website|path|file|location"),
-}
+from recoeval.pipeline.evaluation.unjudged import about_lead, moved_by_holes
 
 
 @in_its_host
 @stage("fingerprinting the inputs")
 def identify(job: Job, design: Design, prepared: PreparedCase) -> FingerprintParts:
-    """The parts of the three fingerprints that are known before the job runs."""
+    """Return the parts of the three fingerprints that are known before the job runs."""
     return FingerprintParts(
         inputs=prepared.input_parts,
         measures={m.name: measure_hash(m, prepared.case) for m in design.measures},
@@ -94,7 +78,7 @@ def evaluate(
     provider: Provider,
     judges_provider: Provider | None = None,
 ) -> Results:
-    """The judge has a provider of its own where the system is another revision's."""
+    """Run and score a job. `judges_provider` is given if the system is another revision's."""
     case = prepared.case
     keep = job.output.keep or max(DEFAULT_KEEP, case.request.limit or 0)
     parts = identify(job, design, prepared)
@@ -110,8 +94,8 @@ def evaluate(
                 job, design, prepared, provider, judges_provider or provider, keep
             )
     own = scored[SYSTEM]
-    questions = _questions(prepared, own, keep)
-    comparisons, remarks = compare_with_references(scored, design, questions, job.drift.alpha)
+    questions = stored_questions(prepared, own, keep)
+    comparisons, remarks = _compare_with_references(scored, design, questions, job.drift.alpha)
     systems = {
         name: replace(
             result.report,
@@ -122,7 +106,7 @@ def evaluate(
     }
     parts = replace(parts, results=results_parts(questions.ids, own.responses))
     parts = with_called_models(parts, job, provider)
-    status, review_status = statuses(case, systems, design.is_dry)
+    status, review_status = _statuses(case, systems, design.is_dry)
     planned = _planned_calls(job, design, prepared, provider) if design.is_dry else {}
     report = Report(
         case=case_report(job, case),
@@ -145,8 +129,8 @@ def evaluate(
         ),
     )
     responses = {name: result.responses for name, result in scored.items()}
-    titles = _titles(case, questions, responses)
-    details = item_details(case, lambda: _stored_ids(questions, responses))
+    titles = item_titles(case, questions, responses)
+    details = item_details(case, questions, responses)
     costs = _costs(answers, provider)
     results = Results(report, job.config, questions, responses, titles, costs, details=details)
     # All has been measured and hashed, and every file and view is made from what is returned.
@@ -214,52 +198,6 @@ def _planned_calls(
     return {**calls, "total": calls.total()}
 
 
-@stage("making the report")
-def _questions(prepared: PreparedCase, scored: SystemResult, keep: int) -> Questions:
-    case = prepared.case
-    queries, judgments = case.queries, case.judgments
-    seen = queries.seed_items
-    transcripts = [(text,) for text in judgments.transcripts or ()]
-    return Questions(
-        queries.ids.tolist(),
-        queries.texts,
-        None if seen is None else IdRows.decoded(seen.head(keep), case.item_ids, Ids()),
-        judgments.answers or transcripts or None,
-        case.slices,
-        scored.weights,
-        prepared.clusters,
-        judgments.unanswerable,
-        prepared.digests,
-        pooled_judgments(case),
-        _stored_columns(case),
-    )
-
-
-def _stored_columns(case: Case) -> dict[str, list[Any]]:
-    rows, items = range(len(case.queries)), case.items
-    return {
-        name: [canonical(column.type.plain(case.column(name), row, items)) for row in rows]
-        for name, column in (case.queries.filled() | case.judgments.filled()).items()
-        if column.stored
-    }
-
-
-def _stored_ids(questions: Questions, systems: Mapping[str, Responses]) -> list[str]:
-    lists = (rows for own in systems.values() for rows in (own.items, own.missed))
-    shown = [questions.seed_items, *lists]
-    return sorted(set().union(*(rows.flat for rows in shown if rows is not None)))
-
-
-def _titles(case: Case, questions: Questions, systems: Mapping[str, Responses]) -> dict[str, str]:
-    if case.corpus is None or (titles := case.corpus.titles) is None:
-        return {}
-    ids = _stored_ids(questions, systems)
-    codes = case.corpus.ids.find(ids).tolist()
-    return {
-        i: titles[code] for i, code in zip(ids, codes, strict=True) if code >= 0 and titles[code]
-    }
-
-
 def _costs(answers: Mapping[str, Answer], provider: Provider) -> JobProvenance:
     timed = {name: given.latency for name, given in answers.items() if given.latency}
     retried = {name: given.activity for name, given in answers.items() if given.activity.retries}
@@ -278,10 +216,7 @@ def _costs(answers: Mapping[str, Answer], provider: Provider) -> JobProvenance:
     )
 
 
-# The parts of a job's report that describe its case, and the status that follows from its runs.
-
-
-def statuses(
+def _statuses(
     case: Case, systems: Mapping[str, SystemReport], is_dry: bool
 ) -> tuple[Status, ReviewStatus]:
     is_protocol = "protocol" in case.offers
@@ -298,131 +233,11 @@ def statuses(
     return "complete", "not-run"
 
 
-def case_report(job: Job, case: Case) -> CaseReport:
-    request = case.request
-    described = {
-        "limit": request.limit,
-        "constraints": [asdict(rule) for rule in request.constraints],
-        "allow_seen": request.allow_seen,
-        "min_score": request.min_score,
-        **(asdict(request.playlist) if request.playlist else {}),
-        **request.controls,
-    }
-    return CaseReport(
-        job.case_name,
-        case.version,
-        job.seed,
-        len(case.queries),
-        canonical(described),
-        dict(sorted(case.checks.items())),
-        tuple(case.review_questions),
-        {name: len(case.slices[name]) for name in sorted(case.slices)[:_LISTED_SLICES]},
-        canonical(case.details),
-        unnamed_slices=tuple(
-            column
-            for column in sorted(job.case.unnamed_columns(case))
-            if any(label.startswith(f"{column}=") for label in case.slices)
-        ),
-        # A baseline of few queries needs it, also after the case has grown.
-        salt=_salt(case) if len(case.queries) < FEW_QUERIES or job.redact else None,
-    )
-
-
-def _salt(case: Case) -> str:
-    digest = Digest("salt")
-    if (corpus := case.corpus) is not None:
-        rows = range(min(len(corpus), _ITEMS_IN_THE_SALT))
-        digest.texts([corpus.ids[row] for row in rows])
-        for texts in (corpus.titles, corpus.texts):
-            digest.texts(texts and [texts[row] for row in rows])
-        for _, column in sorted(corpus.fields.items()):
-            digest.data([column.value_of(row) for row in rows])
-        digest.array(None if corpus.vectors is None else corpus.vectors[: len(rows)], "<f4")
-    return digest.hex()[:32]
-
-
-# What a person needs beside a title to judge an item. None of it enters a fingerprint.
-
-
-def item_details(case: Case, shown: Callable[[], Sequence[str]]) -> dict[str, ItemDetails]:
-    """Of the items that `shown` lists, or of all the candidates of a protocol."""
-    if (corpus := case.corpus) is None or not len(corpus):
-        return {}
-    if case.judgments.rubrics is not None:
-        return {item: _candidate(corpus, code) for code, item in enumerate(corpus.ids)}
-    credit = next(filter(_has_names, map(corpus.fields.get, _CREDITS)), None)
-    columns = _address_columns(corpus)
-    if credit is None and not columns:
-        return {}
-    ids, details = shown(), {}
-    for item, code in zip(ids, corpus.ids.find(ids).tolist(), strict=True):
-        if code >= 0:
-            artist = "" if credit is None else ", ".join(_cells(credit, code))
-            if own := ({"artist": artist} if artist else {}) | _addresses(columns, code):
-                details[item] = own
-    return details
-
-
-def _has_names(column: Field | None) -> bool:
-    """A column of artists' numbers tells a person nothing."""
-    if column is None or isinstance(column, Numbers):
-        return False
-    return not all(name.isdigit() for name in column.names)
-
-
-def _candidate(corpus: Corpus, code: int) -> ItemDetails:
-    cells = {name: ", ".join(_cells(column, code)) for name, column in corpus.fields.items()}
-    return {
-        "title": corpus.titles[code] if corpus.titles else "",
-        "description": corpus.texts[code] if corpus.texts else "",
-        "facts": "; ".join(f"{name}: {cell}" for name, cell in cells.items() if cell),
-        **_addresses(_address_columns(corpus), code),
-    }
-
-
-def _cells(column: Field, code: int) -> list[str]:
-    value = column.value_of(code)
-    return value if isinstance(value, list) else [] if value is None else [str(value)]
-
-
-def _address_columns(corpus: Corpus) -> list[tuple[str, Field]]:
-    """Each with the kind of address that its name suggests."""
-    columns: list[tuple[str, Field]] = []
-    for name, column in sorted(corpus.fields.items()):
-        kind = next((kind for kind, words in _KIND_BY_NAME.items() if words.search(name)), None)
-        if kind and not isinstance(column, Numbers):
-            columns.append((kind, column))
-    if _kind_of(corpus.ids[0], "link"):
-        columns.append(("link", corpus.column("id")))
-    return columns
-
-
-def _addresses(columns: Sequence[tuple[str, Field]], code: int) -> ItemDetails:
-    found: ItemDetails = {}
-    for suggested, column in columns:
-        for cell in _cells(column, code):
-            if kind := _kind_of(cell, suggested):
-                found.setdefault(kind, cell)
-    return found
-
-
-def _kind_of(cell: str, suggested: str) -> str | None:
-    """The ending says more than the column's name, and a file must have one."""
-    is_web = is_web_address(cell)
-    ending = PurePosixPath(cell.partition("?")[0] if is_web else cell).suffix.lower()
-    if ending in MEDIA_TYPES:
-        return "picture" if MEDIA_TYPES[ending].startswith("image/") else "audio"
-    return suggested if is_web else None
-
-
-# The system under test against each reference system, on the same queries.
-
-
 @stage("comparing with the references")
-def compare_with_references(
+def _compare_with_references(
     scored: Mapping[str, SystemResult], design: Design, questions: Questions, alpha: float
 ) -> tuple[dict[str, Comparison], list[str]]:
-    """Comparisons by name, with the reference as `before`, and observations about them."""
+    """Compare the system with each reference, which is the `before` side, and add observations."""
     ranking = [measure for measure in design.measures if measure.gated]
     signs = {measure.name: design.definitions[measure.name].sign for measure in ranking}
     headline = next((measure.name for measure in ranking if "judgments" in measure.needs), "")

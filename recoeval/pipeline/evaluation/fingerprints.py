@@ -1,6 +1,7 @@
-"""The four fingerprints, each a hash over named parts so that a difference can be named.
+"""A prepared case, and the four fingerprints of a job.
 
-Each query also has a short digest, by which a baseline knows it again when other queries changed.
+Each fingerprint is a hash over named parts, so that a difference can be named. Each query also has
+a short digest, by which a baseline recognises it when other queries have changed.
 """
 
 from collections.abc import Iterable
@@ -21,9 +22,8 @@ from recoeval.model.hashing import Digest
 from recoeval.model.job import Job
 from recoeval.model.records.results import Responses, responses_hash, values_hash
 from recoeval.model.secrets import hide_settings
+from recoeval.store.migrations import SELF_MATCHES_KEPT
 
-# The part of `inputs` that only a job with `case.keep_self_matches` has.
-SELF_MATCHES_KEPT = {"self_matches": Digest("self_matches").hex()}
 # The order and the names under which release 0.2.0 hashed its columns. Both are frozen. A column
 # that is not listed comes after these, under its own name, and only in a case that has it.
 _FIRST_COLUMNS = {
@@ -52,7 +52,53 @@ _FIRST_NAMES = {
 }
 
 
-def corpus_hash(corpus: Corpus | None) -> str:
+@dataclass(eq=False)
+class LoadedData:
+    """A case's data and fitted models, shared by jobs that differ only in their request."""
+
+    data: Case
+    memo: Memo = field(default_factory=Memo)
+
+    @cached_property
+    def data_parts(self) -> dict[str, str]:
+        return {
+            "corpus": _corpus_hash(self.data.corpus),
+            "split": _split_hash(self.data.interactions),
+        }
+
+
+@dataclass(frozen=True, eq=False)
+class PreparedCase:
+    """A case that is ready to be run, with its clusters and its hashes."""
+
+    case: Case
+    loaded: LoadedData
+    clusters: Ints | None = None
+
+    @property
+    def memo(self) -> Memo:
+        return self.loaded.memo
+
+    @cached_property
+    def digests(self) -> list[str]:
+        return _query_digests(self.case)
+
+    @cached_property
+    def input_parts(self) -> dict[str, str]:
+        return self.loaded.data_parts | {
+            "queries": _columns_hash(self.case, "queries"),
+            "request": _request_hash(self.case.request),
+            "judgments": _columns_hash(self.case, "judgments"),
+            **(SELF_MATCHES_KEPT if self.case.request.keeps_self_matches else {}),
+        }
+
+
+def prepared_from(case: Case) -> PreparedCase:
+    """Prepare a case that was built in memory. Its queries must be in tie order."""
+    return PreparedCase(case, LoadedData(case))
+
+
+def _corpus_hash(corpus: Corpus | None) -> str:
     digest = Digest("corpus")
     if corpus is None:
         return digest.hex()
@@ -61,7 +107,7 @@ def corpus_hash(corpus: Corpus | None) -> str:
     return digest.array(corpus.vectors, "<f4").hex()
 
 
-def split_hash(interactions: Interactions | None) -> str:
+def _split_hash(interactions: Interactions | None) -> str:
     digest = Digest("split")
     if interactions is not None:
         ITEM_SETS.hash_into(digest.texts(interactions.users.tolist()), interactions.histories)
@@ -69,7 +115,7 @@ def split_hash(interactions: Interactions | None) -> str:
     return digest.hex()
 
 
-def columns_hash(case: Case, fingerprint: Fingerprint) -> str:
+def _columns_hash(case: Case, fingerprint: Fingerprint) -> str:
     """The hash of the columns that are declared to join this fingerprint."""
     digest, first = Digest(fingerprint), _FIRST_COLUMNS[fingerprint]
     for name in first:
@@ -77,7 +123,7 @@ def columns_hash(case: Case, fingerprint: Fingerprint) -> str:
             COLUMNS[name].type.hash_into(digest, _hashed_form(case, name))
             continue
         for fold in case.folds:
-            digest.data([split_hash(fold.interactions), columns_hash(fold, fingerprint)])
+            digest.data([_split_hash(fold.interactions), _columns_hash(fold, fingerprint)])
     for name, column in sorted((case.queries.filled() | case.judgments.filled()).items()):
         if column.fingerprint == fingerprint and name not in first:
             column.type.hash_into(digest.data(name), _hashed_form(case, name))
@@ -98,31 +144,34 @@ def query_hashes(case: Case, names: Iterable[str]) -> Hashes:
     return total
 
 
-def query_digests(case: Case) -> list[str]:
+def _query_digests(case: Case) -> list[str]:
     text = (query_hashes(case, COLUMNS) >> np.uint64(32)).astype(">u4").tobytes().hex()
     return [text[start : start + 8] for start in range(0, len(text), 8)]
 
 
 def _hashed_form(case: Case, name: str) -> Any:
-    """Quotes are hashed without the case, spacing and punctuation that no measure reads."""
+    """Return a column as it is hashed. Quotes lose their case, spacing and punctuation."""
     if name != "quotes":
         return case.column(name)
     rows = case.judgments.quotes or ()
     return [sorted([plain(part) for part in quote.parts] for quote in own) for own in rows]
 
 
-def request_hash(request: Request) -> str:
+def _request_hash(request: Request) -> str:
     digest = Digest("request").data([request.limit, request.allow_seen, request.min_score])
     rules = sorted({Digest("constraint").data(asdict(rule)).hex() for rule in request.constraints})
     return digest.texts(rules).data(request.playlist and asdict(request.playlist)).hex()
 
 
 def measure_hash(measure: Measure, case: Case) -> str:
-    """Format 1 kept quotes out of `inputs`, so they are the second half of their measures' hash."""
+    """Hash a measure's definition. If it reads quotes, their hash is the second half.
+
+    That is because format 1 kept quotes out of `inputs`.
+    """
     own = Digest("measure").data([measure.name, measure.definition]).hex()
     if "quotes" not in measure.needs:
         return own
-    quotes = columns_hash(case, "quotes")
+    quotes = _columns_hash(case, "quotes")
     return definition_part(own) + quotes[len(own) // 2 :]
 
 
@@ -142,50 +191,3 @@ def results_parts(query_ids: list[str], responses: Responses) -> dict[str, str]:
         "responses": responses_hash(query_ids, responses),
         "values": values_hash(responses.values),
     }
-
-
-# A case that is ready to be run, with its hashes and what systems have fitted on its data.
-
-
-@dataclass(eq=False)
-class LoadedData:
-    """What jobs share that differ only in their request."""
-
-    data: Case
-    memo: Memo = field(default_factory=Memo)
-
-    @cached_property
-    def data_parts(self) -> dict[str, str]:
-        return {
-            "corpus": corpus_hash(self.data.corpus),
-            "split": split_hash(self.data.interactions),
-        }
-
-
-@dataclass(frozen=True, eq=False)
-class PreparedCase:
-    case: Case
-    loaded: LoadedData
-    clusters: Ints | None = None
-
-    @property
-    def memo(self) -> Memo:
-        return self.loaded.memo
-
-    @cached_property
-    def digests(self) -> list[str]:
-        return query_digests(self.case)
-
-    @cached_property
-    def input_parts(self) -> dict[str, str]:
-        return self.loaded.data_parts | {
-            "queries": columns_hash(self.case, "queries"),
-            "request": request_hash(self.case.request),
-            "judgments": columns_hash(self.case, "judgments"),
-            **(SELF_MATCHES_KEPT if self.case.request.keeps_self_matches else {}),
-        }
-
-
-def prepared_from(case: Case) -> PreparedCase:
-    """For a case that was built in memory, with its queries in tie order."""
-    return PreparedCase(case, LoadedData(case))

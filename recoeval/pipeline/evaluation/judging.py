@@ -31,14 +31,14 @@ def measure_options(job: Job) -> MeasureOptions:
 
 
 def judges_defaults(job: Job) -> list[str]:
-    """Where the case's own measures ask for a judge, they also get what only this one grades."""
+    """Return the judge's further aspects, if the case's default measures ask for a judge."""
     if "measures" in job.chosen or "faithfulness" not in job.measures:
         return []
     return sorted(job.judge.aspects - set(job.measures))
 
 
 def added_by_judge(options: MeasureOptions, measures: Sequence[Measure]) -> list[Measure]:
-    """What `judge.rubric` and `judge.fill` ask for."""
+    """Return the measures that `judge.rubric` and `judge.fill` ask for."""
     return [*rubric_measures(options), *filled_measures(options, measures)]
 
 
@@ -57,13 +57,13 @@ def _is_built_in(name: str) -> bool:
 
 
 def with_judges_model(job: Job, provider: Provider) -> Provider:
-    """For the judge and for own measures: the job's provider, with the judge's own model."""
+    """Return the provider with the judge's own model. The user's own measures use it too."""
     own = job.judge.own_model()
     return provider.for_judge(own) if own else provider
 
 
 def grading_provider(job: Job, provider: Provider) -> Provider:
-    """`provider`, unless the judge runs a model on this machine."""
+    """Return the provider that grades: the given one, unless the judge runs a local model."""
     if (model := job.judge.local_model()) is None:
         return provider
     from recoeval.providers.local import entailment_provider
@@ -72,7 +72,7 @@ def grading_provider(job: Job, provider: Provider) -> Provider:
 
 
 def check_judge(job: Job, measures: Sequence[Measure]) -> None:
-    """Refuses, before a system has cost anything, what would fail when it is judged."""
+    """Raise, before a system has cost anything, for what would fail when it is judged."""
     is_judged = any(measure.judge for measure in measures)
     if is_judged and job.judge.needs:
         job.provider.preflight_judge(job.judge.own_model())
@@ -89,7 +89,7 @@ def check_judge(job: Job, measures: Sequence[Measure]) -> None:
 
 
 def checked_against_people(job: Job, results: Results) -> Results:
-    """With each judged measure's calibration, or else with the caveat that it has none."""
+    """Add each judged measure's calibration to the results, or else a caveat that it has none."""
     report = results.report
     judged = [name for name in report.measure_names if report.definitions[name].judge]
     if report.is_dry or not (judged or job.judge.labels):
@@ -141,7 +141,7 @@ def _calibrations(job: Job, results: Results) -> tuple[dict[str, Calibration], l
 
 
 def _measures_behind(labelled: "Labelled", results: Results) -> list[str]:
-    """Labels of items check every measure that is computed from the judge's grades of items."""
+    """Name the measures that these labels check. Labels of items check all that use item grades."""
     if labelled.scores.items is None:
         return [labelled.scores.measure]
     names = results.report.measure_names
@@ -163,7 +163,7 @@ def _checked(definition: Definition, found: Calibration) -> Definition:
 
 
 def before_checks(definitions: Mapping[str, Definition]) -> dict[str, Definition]:
-    """Without what only a finished run can know: how its judge did against people's labels."""
+    """Return the definitions without the calibration's outcome, which only a finished run has."""
     return {
         name: replace(own, label=None, checked_against_people=None) if own.judge else own
         for name, own in definitions.items()

@@ -1,4 +1,9 @@
-"""Finds the judge's score for each of people's labels."""
+"""Matches people's labels with the judge's scores.
+
+An exported sheet gives each row a stamp: a short text, which a spreadsheet leaves alone, that says
+what was labelled. It has a hash of the row's ids, and for an answer also of its text and of its
+contexts. The first finds the row again after a spreadsheet has turned the id 007 into 7.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -21,18 +26,18 @@ from recoeval.model.secrets import hide, hide_record
 from recoeval.pipeline.evaluation.calibration import Labelled, Scores
 
 FEWEST_LABELS = 2
-UNTIED = (
+_UNTIED = (
     "The labels do not say which answers they were given to, so nothing shows that they hold for "
     "these. Add an `answer` column, or label a sheet from `recoeval export RUN --format labels`."
 )
 
 
-# Given a row of the labels and a row of the scores.
+# Whether the label in one row of the labels still holds for one row of the scores.
 Holds = Callable[[int, int], bool]
 
 
 def judged_measures(report: Report) -> list[str]:
-    """Those of whole answers. A run of 0.1.0 has only their names to go by."""
+    """Name the measures that a judge gave to whole answers. A run of 0.1.0 has only their names."""
     return [
         name
         for name in report.measure_names
@@ -42,7 +47,7 @@ def judged_measures(report: Report) -> list[str]:
 
 
 def values_of(results: Results, measure: str) -> Floats:
-    """Those of the stored responses, which under several seeds are the first run's."""
+    """Return a measure's values for the stored responses: with several runs, the first run's."""
     responses = results.responses
     if measure in responses.replicates:
         return np.asarray(responses.replicates[measure][0])
@@ -50,7 +55,10 @@ def values_of(results: Results, measure: str) -> Floats:
 
 
 def seen_by_judge(results: Results, measure: str) -> Mask:
-    """A missing answer scores 0 by rule. Agreeing with that is no merit of the judge."""
+    """Mark the queries that the judge scored.
+
+    A missing answer scores 0 by rule, and agreeing with that is no merit of the judge.
+    """
     own, size = results.responses, len(results.questions.ids)
     seen: Mask = ~np.isnan(values_of(results, measure))
     if measure in own.reasons:
@@ -69,6 +77,7 @@ def seen_by_judge(results: Results, measure: str) -> Mask:
 
 
 def with_run(human: LabelTable, results: Results, only: str | None = None) -> list[Labelled]:
+    """Match the labels with the scores of a run's judge."""
     if human.items is not None:
         return [_matched(human, RELEVANCE, _model_labels(results))]
     valued = [name for name in results.report.measure_names if name in results.responses.values]
@@ -77,6 +86,7 @@ def with_run(human: LabelTable, results: Results, only: str | None = None) -> li
 
 
 def with_table(human: LabelTable, judged: LabelTable, only: str | None = None) -> list[Labelled]:
+    """Match the labels with a table of a judge's scores."""
     if (human.items is None) != (judged.items is None):
         items, answers = (judged, human) if human.items is None else (human, judged)
         cause = f"{items.origin} grades items, and {answers.origin} whole queries"
@@ -99,7 +109,10 @@ def with_table(human: LabelTable, judged: LabelTable, only: str | None = None) -
 def label_columns(
     human: LabelTable, measures: Sequence[str], only: str | None, judged: Sequence[str]
 ) -> list[tuple[str, str]]:
-    """Pairs of a column and its measure. A lone column of another name goes with a lone measure."""
+    """Pair each column of labels with its measure.
+
+    A lone column of another name goes with a lone judged measure.
+    """
     filled = [name for name, values in human.columns.items() if not np.isnan(values).all()]
     if not filled:
         fix = f"fill in the column {' or '.join(human.columns)}, and save the file"
@@ -143,7 +156,7 @@ def _model_labels(results: Results) -> Scores:
 def _by_text(human: LabelTable, texts: Sequence[str] | None) -> Holds | None:
     if not (given := human.answers) or not texts:
         return None
-    return lambda at, row: plain_answer(given[at]) == plain_answer(texts[row])
+    return lambda at, row: _plain_answer(given[at]) == _plain_answer(texts[row])
 
 
 def _with_answers(human: LabelTable, column: str, results: Results, measure: str) -> Labelled:
@@ -164,12 +177,12 @@ def _with_answers(human: LabelTable, column: str, results: Results, measure: str
     def holds(at: int, row: int) -> bool:
         if human.stamps and human.stamps[at].strip():
             now = answer_stamp(scores.queries[row], own, kept[row])
-            return still_holds(measure, human.stamps[at], now)
+            return _still_holds(measure, human.stamps[at], now)
         return by_text is None or by_text(at, row)
 
     labelled = _matched(human, column, scores, holds)
     is_tied = human.answers or (human.stamps and all(human.stamps))
-    return labelled if is_tied else replace(labelled, notes=[UNTIED, *labelled.notes])
+    return labelled if is_tied else replace(labelled, notes=[_UNTIED, *labelled.notes])
 
 
 def _matched(
@@ -181,7 +194,7 @@ def _matched(
     given: dict[int, list[float]] = defaultdict(list)
     absent = stale = 0
     for at in np.flatnonzero(~np.isnan(human.columns[column])).tolist():
-        row = by_stamp.get(row_part(human.stamps[at])) if human.stamps else None
+        row = by_stamp.get(_row_part(human.stamps[at])) if human.stamps else None
         if row is None:
             row = by_key.get((human.queries[at], human.items[at] if human.items else None))
         if row is None:
@@ -205,12 +218,6 @@ def _matched(
     return Labelled(scores, np.array(rows, np.int64), labels, stale, notes)
 
 
-# What a label was given to, as a short text that a spreadsheet leaves alone.
-#
-# A stamp has a hash of the row's ids, and for an answer also of its text and of its contexts. The
-# first finds the row again after a spreadsheet has turned the id 007 into 7.
-
-
 def row_stamp(query: str, item: str | None = None) -> str:
     return "r" + Digest("label").data([query, item]).hex()[:14]
 
@@ -221,18 +228,21 @@ def answer_stamp(query: str, responses: Responses, row: int) -> str:
     if contexts is None:
         contexts = responses.items.row(row)[:DEFAULT_KEEP]
     parts = (
-        plain_answer(answer_text(responses, row)),
+        _plain_answer(answer_text(responses, row)),
         hide_record({"evidence": canonical(contexts)})["evidence"],
     )
     return "-".join([row_stamp(query), *(Digest("label").data(p).hex()[:8] for p in parts)])
 
 
-def row_part(stamp: str) -> str:
+def _row_part(stamp: str) -> str:
     return stamp.strip().lower().partition("-")[0]
 
 
-def still_holds(measure: str, given: str, now: str) -> bool:
-    """A label of correctness outlasts a change of contexts, and one of faithfulness does not."""
+def _still_holds(measure: str, given: str, now: str) -> bool:
+    """Whether two stamps agree in the parts that the measure reads.
+
+    A label of correctness outlasts a change of contexts, and one of faithfulness does not.
+    """
     read = slice(1, 3)
     if measure in ABOUT_CONTEXTS:
         read = slice(2, 3)
@@ -245,6 +255,6 @@ def answer_text(responses: Responses, row: int) -> str:
     return hide((responses.texts[row] if responses.texts else None) or "")
 
 
-def plain_answer(text: str) -> str:
-    """Without what saving a sheet may change: spaces, line ends and a leading apostrophe."""
+def _plain_answer(text: str) -> str:
+    """Remove what saving a sheet may change: spaces, line ends and a leading apostrophe."""
     return " ".join(text.split()).lstrip("' ")

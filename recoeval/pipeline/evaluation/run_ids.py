@@ -1,4 +1,4 @@
-"""Holds a run's item ids against the case's: picks the column that fits, and checks the overlap."""
+"""Matches a run's item ids with the case's: picks the column that fits, and checks the overlap."""
 
 import logging
 import re
@@ -26,7 +26,7 @@ _BLOCK_QUERIES = 1_000
 _BOTH_SIDES = "the item ids of the judgments and of the system's responses"
 
 
-def with_ids_settled(run: Run, case: Case) -> Run:
+def with_matching_ids(run: Run, case: Case) -> Run:
     if isinstance(run, UndecidedRun):
         run = _best_reading(run, case)
     if case.judgments.other_ids and case.corpus is None and len(run.lists.codes):
@@ -46,17 +46,17 @@ def _best_reading(run: UndecidedRun, case: Case) -> Run:
     if at and not best.is_usual and _misses_by_spelling(run.readings[0], case):
         at = 0
     taken, passed = run.readings[at], [r for r in run.readings if r is not run.readings[at]]
-    rival = max(passed, key=lambda reading: reading.is_usual)
-    if rival.column == taken.column:
+    runner_up = max(passed, key=lambda reading: reading.is_usual)
+    if runner_up.column == taken.column:
         if not at:
             return taken.run()
         note = f"Whether the cells of the run's column {taken.column!r} are lists is decided by"
         return _noting(taken.run(), f"{note} the ids of the case.")
-    if not at and not rival.is_usual:
+    if not at and not runner_up.is_usual:
         return taken.run()
     return _noting(
         taken.run(),
-        f"Column {taken.column!r} of the run is read as the item, and not {rival.column!r}, "
+        f"Column {taken.column!r} of the run is read as the item, and not {runner_up.column!r}, "
         "because its ids match those of the case.",
     )
 
@@ -67,7 +67,10 @@ def _misses_by_spelling(reading: Reading, case: Case) -> bool:
 
 
 def _matches(readings: Sequence[Reading], case: Case) -> list[Match]:
-    """A corpus decides where it can, because it says nothing of how good the run is."""
+    """Score how well each reading's ids match the case's.
+
+    The corpus decides where it can, because it says nothing of how good the run is.
+    """
     pairs = [reading.pairs() for reading in readings]
     if case.corpus is not None:
         known = [(ids.codes_in(case.item_ids) >= 0)[codes] for _, codes, ids in pairs]
@@ -86,7 +89,7 @@ def _matches(readings: Sequence[Reading], case: Case) -> list[Match]:
 def _judged_matches(
     columns: Sequence[tuple[str, bool]], entries: Sequence[tuple[Ints, Ints]], case: Case
 ) -> list[Match]:
-    """By judged pairs of query and item, of any grade; where none has any, by judged items."""
+    """Score each column by its judged query-item pairs, or by judged items if none has a pair."""
     grades = case.judgments.grades
     counts = [
         0 if grades is None else int((grades.locate(rows[c >= 0], c[c >= 0]) >= 0).sum())
@@ -104,7 +107,10 @@ def _judged_matches(
 
 
 def _in_judged_ids(run: Run, case: Case) -> Run:
-    """The judgments are fingerprinted before any run is seen, so it is the run that is renamed."""
+    """Rename the run's items if they match another id column of the judgments.
+
+    The judgments cannot be renamed, as they are fingerprinted before any run is seen.
+    """
     judged, rows = case.judgments.extra_ids, run.lists.owners()
     columns, entries = [("", True)], [(rows, run.extra_ids.codes_in(judged)[run.lists.codes])]
     for name, pairs in case.judgments.other_ids.items():
@@ -137,7 +143,10 @@ def _in_judged_ids(run: Run, case: Case) -> Run:
 
 
 def check_overlap(scoring: Scoring) -> list[str]:
-    """Raises if no item is shared for a simple cause, which would score a silent zero."""
+    """Return notes on ids that fail to match the judged ones.
+
+    Raise if no item is shared for a simple cause, which would score a silent zero.
+    """
     case, run = scoring.case, scoring.run
     grades = case.judgments.grades
     if grades is None or not len(run.extra_ids) or not len(grades.codes):
@@ -185,7 +194,7 @@ def check_overlap(scoring: Scoring) -> list[str]:
 
 
 def _misspelled(scoring: Scoring, missed: Ragged, rows: Ints) -> tuple[int, str | None]:
-    """How many misses are in their query's list under another spelling, and the first's cause."""
+    """Count the misses that are listed under another spelling, and explain the first of them."""
     case, run = scoring.case, scoring.run
     count, cause = 0, None
     for start in range(0, len(rows), _BLOCK_QUERIES):

@@ -1,4 +1,4 @@
-"""Score one system's run: its part of the report, and its responses as they are stored."""
+"""Scores a system's run, and combines several runs of it: repeats of a live model, or seeds."""
 
 import statistics
 from collections.abc import Mapping, Sequence
@@ -22,15 +22,17 @@ from recoeval.model.progress import stage
 from recoeval.model.records.record import Json
 from recoeval.model.records.report import QueryError, Repeats, Spread, SystemReport, Violation
 from recoeval.model.records.results import IdRows, Responses, responses_hash
-from recoeval.pipeline.evaluation.answering import fold_means
+from recoeval.pipeline.evaluation.folds import fold_means
 from recoeval.pipeline.evaluation.run_ids import check_overlap
 from recoeval.stats.differences import mean_over_runs
 
-EXAMPLES = 20
+_EXAMPLES = 20
 
 
 @dataclass(frozen=True, eq=False)
 class SystemResult:
+    """One system's part of the report, and its responses as they are stored."""
+
     report: SystemReport
     responses: Responses
     weights: dict[str, Floats]
@@ -72,7 +74,7 @@ def score(system: System, scoring: Scoring, measures: Sequence[Measure], keep: i
         violation_examples=tuple(Violation(**example) for example in violations.examples),
         errors=tuple(
             QueryError(case.queries.ids[row], message)
-            for row, message in sorted(responses.errors.items())[:EXAMPLES]
+            for row, message in sorted(responses.errors.items())[:_EXAMPLES]
         ),
         tie_ranges={name: v.tie_range for name, v in values.items() if v.tie_range},
         losses=losses.counts() if losses else {},
@@ -155,15 +157,12 @@ def _stored(
 
 def _examples(scoring: Scoring, responses: Responses) -> tuple[Json, ...]:
     examples = []
-    for row, query in enumerate(scoring.case.queries.ids.tolist()[:EXAMPLES]):
+    for row, query in enumerate(scoring.case.queries.ids.tolist()[:_EXAMPLES]):
         example: Json = {"query": query, "items": responses.items.row(row)}
         if responses.texts is not None:
             example["text"] = responses.texts[row]
         examples.append(example)
     return tuple(examples)
-
-
-# Several runs of one system, as one result: repeats of a live model, or training seeds.
 
 
 def spread(values: Sequence[float | None]) -> Spread | None:
@@ -175,7 +174,7 @@ def spread(values: Sequence[float | None]) -> Spread | None:
 
 
 def combined(by_seed: Mapping[int, Sequence[SystemResult]], query_ids: list[str]) -> SystemResult:
-    """From each seed's repeats. A failure in any run counts against the job."""
+    """Combine each seed's repeats into one result. A failure in any run counts against the job."""
     runs = [run for repeats in by_seed.values() for run in repeats]
     first, reports = runs[0], [run.report for run in runs]
     if len(runs) == 1:

@@ -30,7 +30,10 @@ def pool_of(case: Case) -> Pool | None:
 
 
 def pooled_judgments(case: Case) -> Pool | None:
-    """Only judgments that name items as not relevant tell a miss from a hole. A log's never do."""
+    """Return the judgments if they tell a miss from a hole, by naming items as not relevant.
+
+    A log's judgments never do.
+    """
     grades, least = case.judgments.grades, case.judgments.relevant_from
     if grades is None or grades.values is None or case.interactions is not None:
         return None
@@ -95,9 +98,10 @@ class Holes:
         return cls(Case(queries, Corpus(Ids(ids)), judgments=judgments), old, new)
 
     def gap(self, measure: Measure, change: float, rows: Ints | None = None) -> Gap | None:
-        """`change` is the measured one, over `rows`. The lists may have been cut since.
+        """Return the range in which judging the holes could put the measured `change` over `rows`.
 
-        At each end of the range, the holes that one side ranks higher get the top grade.
+        At each end of the range, the holes that one side ranks higher get the top grade. The lists
+        may have been cut since the change was measured.
         """
         depth = self._depth(measure)
         old, new = self.before.head(depth), self.after.head(depth)
@@ -116,7 +120,7 @@ class Holes:
         return Gap(measure.name, depth, shares[0], shares[1], change, lowest, highest)
 
     def wide_gap(self, measure: Measure, change: float) -> Gap | None:
-        """Only where the judged shares differ, because the range takes long to find."""
+        """Return the gap only if the judged shares differ, because its range takes long to find."""
         depth = self._depth(measure)
         old, new = (self._judged_share(own.head(depth), None) for own in (self.before, self.after))
         if old is None or new is None or abs(new - old) < _LEAST_GAP:
@@ -190,7 +194,7 @@ class Hole(NamedTuple):
 
 
 def holes_by_influence(pool: Pool, runs: Sequence[IdRows], depth: int | None) -> list[Hole]:
-    """A hole's influence is nDCG's discount at its rank, summed over the runs that list it."""
+    """Rank the holes by nDCG's discount at their rank, summed over the runs that list them."""
     found: dict[tuple[int, str], Hole] = {}
     for row, judged in enumerate(map(set, pool.items.rows())):
         for lists in runs:

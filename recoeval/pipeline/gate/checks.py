@@ -1,4 +1,10 @@
-"""The gate's checks beside the main rule: what is missing, lost or not ruled out."""
+"""The gate's checks beside its main rule.
+
+They find comparisons that were expected and could not be made, each of which fails a gate; queries
+that have lost their response or value; a drop of `drift.max_drop` that the data do not rule out;
+and a side that only seems worse because less of it is judged. The last ones take over under
+`drift.queries=unpaired`, where the two sides were asked different questions.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -42,9 +48,6 @@ _ADVICE = (
     "`recoeval export RUN --format labels --unjudged` lists the documents to judge, and "
     "case.judged_only=true leaves them out."
 )
-
-
-# Comparisons that were expected and could not be made. Each one fails a gate.
 
 
 def measure_gaps(
@@ -143,9 +146,6 @@ def _some(names: list[str]) -> str:
     return ", ".join(names[:_NAMED_SLICES]) + (f" and {more:,} more" if more > 0 else "")
 
 
-# Queries that had a response or a value in the baseline, and have none now.
-
-
 class _Loss(NamedTuple):
     lost: int
     had: int
@@ -233,9 +233,6 @@ def lost_values(
     return gaps, notes
 
 
-# `drift.max_drop`: a gate that passes only where the data rule out a drop of that size.
-
-
 def open_drop(
     before: Side,
     after: Side,
@@ -286,9 +283,6 @@ def _possible_drop(change: Change, drop: float, alpha: float) -> float:
     return unseen * abs(change.before or 0)
 
 
-# Where judgments are pooled, whether one side only seems worse because less of it is judged.
-
-
 def unjudged_notes(
     before: Baseline,
     after: Baseline,
@@ -324,9 +318,6 @@ def unjudged_notes(
     if (gap := holes.wide_gap(measure, change.difference or 0)) is None:
         return []
     return [Note(UNJUDGED, f"{gap.sentence('the baseline')} {_ADVICE}")]
-
-
-# `drift.queries=unpaired`: the checks that differ when two sides were asked other questions.
 
 
 def unpaired_notes(before: Baseline, after: Baseline, questions: Questions) -> Iterator[Note]:

@@ -1,4 +1,8 @@
-"""A job's results against a baseline: whether they can be compared, and what else differs."""
+"""Compares a job's results with a baseline, or says why they cannot be compared.
+
+Under `drift.queries=shared` both sides are cut to the queries that are the same on both. Notes say
+what else differs: the gate's limits, the settings, the code and the machine.
+"""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -12,7 +16,6 @@ from recoeval.model.hashing import canonical
 from recoeval.model.job import DriftSettings
 from recoeval.model.progress import stage
 from recoeval.model.provider import MODELS, REPLACED_MODEL
-from recoeval.model.records.report import combined_fingerprints
 from recoeval.model.records.results import Baseline, BaselineHead, Questions, Results
 from recoeval.model.records.studies import config_changes
 from recoeval.model.records.verdict import (
@@ -26,8 +29,7 @@ from recoeval.model.records.verdict import (
     SettingChange,
     SharedQueries,
 )
-from recoeval.model.secrets import holds_a_secret
-from recoeval.pipeline.evaluation.fingerprints import SELF_MATCHES_KEPT, definition_part
+from recoeval.pipeline.evaluation.fingerprints import definition_part
 from recoeval.pipeline.gate.checks import slice_gaps
 from recoeval.pipeline.gate.finding import Sides, finding_on
 from recoeval.store.baseline_file import cut_alike
@@ -38,6 +40,7 @@ from recoeval.store.baselines import (
     with_hashed_items,
     with_hashed_queries,
 )
+from recoeval.store.migrations import with_self_matches, without_rehashed_groups
 from recoeval.store.redaction import KEYS_WITH_IDS, hidden_config, own_redactor, redactor_of
 
 LIMITS = (
@@ -102,9 +105,6 @@ def aligned(baseline: Baseline, results: Results) -> Sides:
     return _cut(sides, shared_by(sides.before, sides.after, sides.questions))
 
 
-# `drift.queries=shared`: two sides cut to the queries that are the same on both.
-
-
 class SharedSides(NamedTuple):
     before: Baseline
     after: Baseline
@@ -118,7 +118,7 @@ def _cut(sides: Sides, shared: SharedSides) -> Sides:
 
 def _sides(baseline: Baseline, results: Results) -> Sides:
     after = baseline_of(results)
-    baseline = _with_self_matches(opened(baseline, results), after)
+    baseline = with_self_matches(opened(baseline, results), after)
     redactor = redactor_of(baseline.head, results)
     if redactor is not None:
         is_same_data = baseline.head.fingerprints.inputs == after.head.fingerprints.inputs
@@ -139,7 +139,7 @@ def _sides(baseline: Baseline, results: Results) -> Sides:
 
 def compare_baselines(before: Baseline, after: Baseline, drift: DriftSettings) -> Finding:
     """Overall alone, since a baseline does not store which query is in which slice."""
-    before, after = _with_self_matches(before, after), _with_self_matches(after, before)
+    before, after = with_self_matches(before, after), with_self_matches(after, before)
     has_same_ids = before.head.redaction == after.head.redaction
     # A ratio of sums cannot be tested without its weights, so its means are compared alone.
     old, new = (
@@ -147,21 +147,6 @@ def compare_baselines(before: Baseline, after: Baseline, drift: DriftSettings) -
         for side in cut_alike(before, after)
     )
     return _on_shared_inputs(Sides(old, new, Questions(after.query_ids), has_same_ids), drift)
-
-
-def _with_self_matches(baseline: Baseline, other: Baseline) -> Baseline:
-    """Add the part that releases up to 0.2.0 left out of a baseline that kept self-matches.
-
-    0.1.0, which stored no digests, always kept them. It goes with either setting, since it does not
-    say whether its data had any.
-    """
-    head, setting = baseline.head, other if baseline.digests is None else baseline
-    if not setting.head.config["case"].get("keep_self_matches"):
-        return baseline
-    parts = head.fingerprint_parts
-    parts = replace(parts, inputs={**parts.inputs, **SELF_MATCHES_KEPT})
-    head = replace(head, fingerprint_parts=parts, fingerprints=combined_fingerprints(parts))
-    return replace(baseline, head=head)
 
 
 def _on_shared_inputs(sides: Sides, drift: DriftSettings) -> Finding:
@@ -212,9 +197,6 @@ def _config_diff(head: BaselineHead, results: Results) -> tuple[SettingChange, .
     elif head.redaction is not None:
         ignored += KEYS_WITH_IDS
     return tuple(c for c in config_changes(old, new) if not c.key.startswith(ignored))
-
-
-# What differs around a comparison: the gate's limits, the settings, the code and the machine.
 
 
 def differing_parts(old: Mapping[str, object], new: Mapping[str, object]) -> list[str]:
@@ -273,10 +255,7 @@ def changed_code(head: BaselineHead, results: Results) -> tuple[str, ...]:
 def _what_differs(head: BaselineHead, results: Results, finding: Finding) -> Iterator[Note]:
     old, new = head.fingerprint_parts, results.report.fingerprint_parts
     differing, files = differing_parts(old.system, new.system), finding.changed_files
-    if not head.hides_secrets:
-        # Older releases hashed the keys too, so there only the config can tell a change.
-        changed = {change.key.partition(".")[0] for change in finding.config_diff}
-        differing = [g for g in differing if g in changed or not holds_a_secret(head.config.get(g))]
+    differing = without_rehashed_groups(differing, head, finding.config_diff)
     if differing:
         text = f"Changed in settings, files or declared version: {', '.join(differing)}."
         yield Note("system-differs", text)

@@ -1,4 +1,8 @@
-"""The gate's rule on two sides: the status, and its reasons."""
+"""Applies the gate's rule to two sides: a measure regressed when its drop is large, or else real.
+
+The finding has the status and its reasons. Its notes say what was not tested, and what got worse
+without failing the gate.
+"""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -119,9 +123,6 @@ def finding_on(sides: Sides, drift: DriftSettings) -> Finding:
         .with_gaps(measure_gaps(before.head, head, comparison.measures, drift))
         .with_gaps(*lost)
     )
-
-
-# The gate's rule: a measure regressed when its drop is large, or else real.
 
 
 @dataclass(frozen=True)
@@ -250,9 +251,6 @@ def _about_noise(change: Change, seeds_untested: bool) -> str:
     p = "< 0.001" if change.p < 0.001 else f"= {change.p:.3f}"
     noise = "the choice of queries" if seeds_untested else "noise"
     return f"; {noise} is unlikely to explain it (corrected p {p})"
-
-
-# What a comparison did not test, and what got worse without failing the gate.
 
 
 def sample_notes(

@@ -1,4 +1,10 @@
-"""A job's verdict under `drift=local`, `drift=gate` or `drift=none`, and with it the exit code."""
+"""Decides a job's verdict and exit code under `drift=local`, `drift=gate` or `drift=none`.
+
+The verdict also covers the fixed limits of `require`, which need no baseline, and `drift.anchor`:
+the baseline as it stood at a revision, so that small steps cannot add up. What a new baseline
+accepts is worked out here too, to be shown before it replaces the old one and kept for its
+reviewer.
+"""
 
 from dataclasses import replace
 
@@ -90,9 +96,6 @@ def _not_checked(code: str, text: str) -> Finding:
     return Finding("not-checked", (Note(code, text),))
 
 
-# `require`: fixed limits, which need no baseline.
-
-
 def checked_limits(results: Results, require: RequireSettings) -> tuple[Limit, ...]:
     """A value that is missing has not met its limit. A dry run has no values to check."""
     report = results.report
@@ -151,9 +154,6 @@ def limit_caveats(results: Results, require: RequireSettings) -> list[Note]:
     return [Note(LIMIT_CAVEAT, text) for text in texts]
 
 
-# `drift.anchor`: the baseline as it stood at a revision, so that small steps cannot add up.
-
-
 def anchor_baseline(job: Job) -> Baseline | None:
     if job.drift.anchor is None or job.drift.type == "none":
         return None
@@ -184,9 +184,6 @@ def with_anchor(finding: Finding, job: Job, results: Results, anchor: Baseline |
     decides = found.status == "regressed" or finding.status in (*MET, "baseline-created")
     status = found.status if decides else finding.status
     return replace(finding, status=status, reasons=(*finding.reasons, *reasons))
-
-
-# What a new baseline accepts, said before it replaces the old one and kept for its reviewer.
 
 
 def _on_shared_queries(drift: DriftSettings) -> DriftSettings:
