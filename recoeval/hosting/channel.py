@@ -1,4 +1,8 @@
-"""Messages between recoeval and its child. Only plain data and recoeval's own types come back."""
+"""The messages between recoeval and its child process, and the provider as the child sees it.
+
+Only plain data and recoeval's own types come back from the child. Every call to the provider is
+made, and paid for, by the parent.
+"""
 
 import io
 import itertools
@@ -26,7 +30,7 @@ _PLAIN = {
 
 T = TypeVar("T")
 R = TypeVar("R")
-# The call that `map` is part of has the time-out.
+# A step of `map` has no time-out of its own, as the surrounding call has one.
 _NO_LIMIT = 1e8
 _steps: dict[int, Callable[[int], None]] = {}
 _numbers = itertools.count()
@@ -38,7 +42,7 @@ def _is_known(module: str, name: str) -> bool:
 
 class Writer(pickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
-        """Ids travel without their look-up tables, and without the library that holds them."""
+        """Send ids as a plain list, without their look-up tables or the library that holds them."""
         return (Ids, (value.tolist(),)) if isinstance(value, Ids) else NotImplemented
 
 
@@ -77,7 +81,7 @@ class PlainReader(pickle.Unpickler):
 
 
 def frame(stream: io.BytesIO) -> bytes:
-    """What a writer has put into `stream`, ready to be sent."""
+    """Return what a writer has put into `stream`, with the header that marks a message."""
     body = stream.getbuffer()
     return _HEADER.pack(_MARK, len(body)) + body
 
@@ -103,11 +107,8 @@ class Frames:
         return found
 
 
-# The job's provider as a child process sees it. Every call is made, and paid, by the parent.
-
-
 class ProviderServer:
-    """It serves the latest job's provider, also to an object that a module kept from before."""
+    """Answers the child with the latest job's provider, even for an object kept from before."""
 
     def __init__(self, session: Session) -> None:
         self._session, self._provider = session, Provider()
@@ -138,6 +139,8 @@ def _step(number: int, at: int) -> None:
 
 
 class RemoteProvider(Provider):
+    """The provider in the child. It forwards each call to the parent's `ProviderServer`."""
+
     def __init__(self, ask: Callable[..., Any], methods: frozenset[str], overlaps: bool) -> None:
         self._ask, self._methods, self._overlaps = ask, methods, overlaps
 
@@ -149,7 +152,7 @@ class RemoteProvider(Provider):
         return self._ask(name, None, None)
 
     def map(self, work: Callable[[T], R], inputs: Sequence[T]) -> list[R]:
-        """The parent's provider sets the pace, while the work and its results stay here."""
+        """Run `work` in this process, at the pace that the parent's provider sets."""
         if not self._overlaps:
             return [work(value) for value in inputs]
         values, number = list(inputs), next(_numbers)

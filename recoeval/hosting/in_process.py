@@ -36,7 +36,7 @@ from recoeval.model.errors import InputError
 
 _lock = threading.RLock()
 
-_running: ContextVar["LocalSession | None"] = ContextVar("local_session", default=None)
+_running: ContextVar["_LocalSession | None"] = ContextVar("local_session", default=None)
 
 # By file: the module's spec, which a reload replaces, and the file's hash when that was first seen.
 _seen: dict[str, tuple[object, str]] = {}
@@ -45,7 +45,7 @@ _seen: dict[str, tuple[object, str]] = {}
 class _Hosts:
     def __init__(self) -> None:
         self.surroundings = _surroundings()
-        self.local = LocalHost()
+        self.local = _LocalHost()
         self.renew_child()
 
     def renew_child(self) -> None:
@@ -120,27 +120,27 @@ def _own_modules_with(target: str, setting: str) -> tuple[dict[str, str] | None,
         import_target(target, setting)
     except InputError as error:
         # It may have failed for lack of something that the caller has set up.
-        files = {name: own_file(module) or "" for name, module in list(sys.modules.items())}
+        files = {name: _own_file(module) or "" for name, module in list(sys.modules.items())}
         del files["__main__"]
         return None if "'__main__'" in error.cause else files, error
-    found = imported_by(sys.modules[name], with_main=True)
-    return {module.__name__: own_file(module) or "" for module in found}, None
+    found = _imported_by(sys.modules[name], with_main=True)
+    return {module.__name__: _own_file(module) or "" for module in found}, None
 
 
 def _are_shared(modules: dict[str, str]) -> bool:
-    """The caller may have set up a module that the plugin uses, and a child would not see that."""
+    """Whether this process has loaded one of these modules, whose state a child would not see."""
     return any(
-        name == "__main__" or (file and own_file(sys.modules.get(name)) == file)
+        name == "__main__" or (file and _own_file(sys.modules.get(name)) == file)
         for name, file in modules.items()
     )
 
 
-# Hosting in this process, for the objects of a program that calls recoeval.
-#
-# A call that hangs is left behind on its thread. Nothing here can survive a crash in native code.
+class _LocalHost:
+    """A host in this process, for the objects of a program that calls recoeval.
 
+    A call that hangs is left behind on its thread. Nothing here survives a crash in native code.
+    """
 
-class LocalHost:
     def __init__(self) -> None:
         self.log = SourceLog()
         self.listener = stamping(self.log.note)
@@ -149,19 +149,19 @@ class LocalHost:
         self.may_exit = False
 
     def session(self) -> Session:
-        return LocalSession(self, self.may_exit)
+        return _LocalSession(self, self.may_exit)
 
     def replay_on_restart(self, name: str, step: Callable[[Session], object]) -> None:
-        """Modules keep their state here."""
+        """Do nothing, because modules keep their state in this process."""
 
 
-def _load_here(host: LocalHost, target: str, setting: str, timeout: float) -> None:
+def _load_here(host: _LocalHost, target: str, setting: str, timeout: float) -> None:
     if (folder := str(Path.cwd())) not in sys.path:
         sys.path.insert(0, folder)
     module = split_target(target, setting)[0]
     try:
         # Nothing is known yet of a module that has still to be imported.
-        LocalSession(host, may_exit=module not in sys.modules).load(target, setting, timeout)
+        _LocalSession(host, may_exit=module not in sys.modules).load(target, setting, timeout)
     except InputError as error:
         # A module that installs a signal handler can be imported on the main thread alone.
         if "main thread" not in error.cause:
@@ -171,12 +171,12 @@ def _load_here(host: LocalHost, target: str, setting: str, timeout: float) -> No
     roots = [module, getattr(found, "__module__", None)]
     for name in dict.fromkeys(roots):
         if isinstance(name, str) and name in sys.modules:
-            host.log.modules |= check_loaded(sys.modules[name], f"{setting}={target}")
-            host.may_exit |= may_exit(sys.modules[name])
+            host.log.modules |= _check_loaded(sys.modules[name], f"{setting}={target}")
+            host.may_exit |= _names_exit(sys.modules[name])
 
 
-class LocalSession(Session):
-    def __init__(self, host: LocalHost, may_exit: bool) -> None:
+class _LocalSession(Session):
+    def __init__(self, host: _LocalHost, may_exit: bool) -> None:
         self.host, self._home, self._may_exit = host, Path.cwd(), may_exit
         _listen()
 
@@ -220,7 +220,10 @@ class LocalSession(Session):
 
 
 def _without_exit(work: Callable[[Any], Any], given: Any) -> Any:
-    """`os._exit(0)` would end a test run as a success. Watching for it slows each call down."""
+    """Call `work`, and turn `os._exit` into an error, as it would end a test run as a success.
+
+    Watching for it slows each call down.
+    """
     process, before = os.getpid(), sys.getprofile()
 
     def watch(frame: object, event: str, function: object) -> None:
@@ -246,19 +249,16 @@ def _listen() -> None:
     watch(listener, dict.fromkeys(DEBUGGER_EVENTS, debugging))
 
 
-# Whether the own modules that this process has loaded still match their files.
-
-
-def own_file(module: object) -> str | None:
+def _own_file(module: object) -> str | None:
     file = vars(module).get("__file__") if isinstance(module, ModuleType) else None
     return path if isinstance(file, str) and is_own(path := absolute(file)) else None
 
 
-def check_loaded(root: ModuleType, place: str) -> dict[str, str]:
+def _check_loaded(root: ModuleType, place: str) -> dict[str, str]:
     """The hash of each own module that `root` uses. Raises where the loaded code is out of date."""
     hashes = {}
-    for module in imported_by(root):
-        if (file := own_file(module)) is None:
+    for module in _imported_by(root):
+        if (file := _own_file(module)) is None:
             continue
         now, spec = content_hash(file), vars(module).get("__spec__")
         if file not in _seen or _seen[file][0] is not spec:
@@ -277,10 +277,10 @@ def check_loaded(root: ModuleType, place: str) -> dict[str, str]:
     return hashes
 
 
-def may_exit(root: ModuleType) -> bool:
+def _names_exit(root: ModuleType) -> bool:
     """Whether `_exit` is named in the code of `root` or of an own module that it uses."""
-    for module in imported_by(root):
-        if (file := own_file(module)) is None:
+    for module in _imported_by(root):
+        if (file := _own_file(module)) is None:
             codes = [inner for code in _functions_of(module) for inner in _codes_in(code)]
             if any("_exit" in code.co_names for code in codes):
                 return True
@@ -291,13 +291,13 @@ def may_exit(root: ModuleType) -> bool:
     return False
 
 
-def imported_by(root: ModuleType, *, with_main: bool = False) -> list[ModuleType]:
+def _imported_by(root: ModuleType, *, with_main: bool = False) -> list[ModuleType]:
     """`root`, and the loaded own modules that it refers to, directly or through one another."""
     found, waiting = {id(root): root}, [root]
     while waiting:
         for name in _names_in(waiting.pop()):
             module = sys.modules.get(name)
-            is_wanted = own_file(module) is not None or (with_main and name == "__main__")
+            is_wanted = _own_file(module) is not None or (with_main and name == "__main__")
             if module is not None and is_wanted and id(module) not in found:
                 found[id(module)] = module
                 waiting.append(module)
@@ -305,7 +305,7 @@ def imported_by(root: ModuleType, *, with_main: bool = False) -> list[ModuleType
 
 
 def _names_in(module: ModuleType) -> Iterator[str]:
-    file = own_file(module)
+    file = _own_file(module)
     if file is None and "__file__" in vars(module):
         return
     yield module.__name__.rpartition(".")[0]
@@ -332,7 +332,7 @@ def _imports_in(source: bytes, package: str | None) -> list[str]:
 
 
 def _functions_match(module: ModuleType, file: str) -> bool:
-    """Nobody saw the file when it was loaded, but its functions can be compiled again."""
+    """Whether a module's loaded functions equal those that its file compiles to now."""
     if type(vars(module).get("__loader__")) is not SourceFileLoader:
         return True
     try:

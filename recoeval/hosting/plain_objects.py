@@ -38,7 +38,7 @@ def query_at(row: int, queries: Queries, item_ids: Ids, request: Request) -> Que
 
 
 def with_absolute_paths(queries: Queries) -> Queries:
-    """The user's code may run in another folder."""
+    """Make the queries' paths absolute, because the user's code may run in another folder."""
     paths: dict[str, Any] = {
         name: [path and path.absolute() for path in getattr(queries, name)]
         for name, column in queries.filled().items()
@@ -63,9 +63,6 @@ def items_by_id(corpus: Corpus | None) -> dict[str, dict[str, Any]]:
     return {row[0]: dict(zip(columns, row, strict=True)) for row in rows}
 
 
-# `query.history`. Rows are made as they are read, so a system that ignores them pays nothing.
-
-
 def numbers_at(values: Floats | None, positions: Ints) -> list[float | None]:
     if values is None:
         return [None] * len(positions)
@@ -73,7 +70,10 @@ def numbers_at(values: Floats | None, positions: Ints) -> list[float | None]:
 
 
 class UserHistory(Sequence[Event]):
-    """It compares, copies and pickles as a tuple of its rows."""
+    """The value of `query.history`, which compares, copies and pickles as a tuple of its rows.
+
+    Rows are made as they are read, so a system that ignores them pays nothing.
+    """
 
     def __init__(self, events: Events, span: slice, item_ids: Ids) -> None:
         self._events, self._item_ids = events, item_ids

@@ -37,7 +37,7 @@ def is_own(path: str) -> bool:
 
 
 def absolute(path: Any) -> str:
-    """Links stay, so that one that is pointed elsewhere shows as a change."""
+    """Make a path absolute without resolving links, so that a redirected link shows as a change."""
     return os.path.abspath(os.fsdecode(path))  # noqa: PTH100
 
 

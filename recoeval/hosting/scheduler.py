@@ -31,7 +31,7 @@ OUTAGES_IN_ALL = 20
 
 @dataclass(frozen=True)
 class Limits:
-    """`hint` follows the message of a time-out."""
+    """The time-out, concurrency and retries of calls. `hint` follows the message of a time-out."""
 
     timeout: float
     concurrency: int = 1
@@ -40,7 +40,9 @@ class Limits:
 
 
 class Scheduler:
-    """All bookkeeping happens on the thread that calls `run`.
+    """Runs calls in one session after another.
+
+    All bookkeeping is on the thread that calls `run`.
 
     `open_session` returns a session that is ready for calls. It is called at once, and again
     whenever a session has ended.
@@ -177,7 +179,10 @@ class Scheduler:
             self._given_up = f"gave up on the {self._subject} after repeated failures"
 
     def _blame(self, work: Work, running: list[Rows], message: str, finished: Finished) -> None:
-        """Several suspects are asked again one at a time. The fault counts even if all succeed."""
+        """Find the query that ended a session, by asking the suspects again one at a time.
+
+        The fault counts even if all of them then succeed.
+        """
         suspects = [(row,) for rows in running for row in rows]
         results: dict[Rows, Any] = {}
         if len(suspects) > 1:

@@ -1,4 +1,10 @@
-"""One life of a host, from its start until its code ends it or has to be stopped."""
+"""Sessions, in which users' code is imported, checked and called.
+
+A session is one life of a host, from its start until its code ends it or has to be stopped. The
+user's code is named as `module:attribute`, and is imported and inspected only where it is hosted.
+"""
+
+from __future__ import annotations
 
 import contextvars
 import importlib
@@ -14,7 +20,6 @@ from functools import partial, reduce
 from operator import call
 from pathlib import Path
 from queue import Empty, SimpleQueue
-from threading import Lock
 from typing import Any, ClassVar, TypeVar
 
 from recoeval.model.components import CAPABILITIES
@@ -26,7 +31,7 @@ from recoeval.model.secrets import hide
 T = TypeVar("T")
 # For a process to start and take in a request. None of it is the plugin's time.
 ARRIVAL_SECONDS = 120.0
-# It gets (index, result) for each task, and `Lost` if the session ends.
+# An inbox gets (index, result) for each task, and `Lost` if the session ends.
 Inbox = SimpleQueue[Any]
 
 # In place of a task's index: the request has arrived, and its time starts.
@@ -35,9 +40,129 @@ BEGUN = -1
 _LONGEST_MESSAGE = 500
 
 
+class Session:
+    """A transport for the scheduler. `is_explained` says that a query was blamed for its end."""
+
+    is_alive = True
+    is_explained = False
+    _is_debugged = False
+
+    def start(self, tasks: Tasks, inbox: Inbox) -> None:
+        """Start as many of the tasks as may run at once."""
+        raise NotImplementedError
+
+    def send(self, index: int, wait: float) -> None:
+        """Start one more after `wait` seconds. Hosted code does so itself, to save a round trip."""
+
+    def abandon(self, index: int) -> bool:
+        """Stop waiting for one task. False where that takes the end of the whole session."""
+        return False
+
+    def end(self, grace: float = 0) -> None:
+        raise NotImplementedError
+
+    def fault(self) -> Lost | None:
+        """Return a fault that is about to end the session. It is checked before the last result."""
+        return None
+
+    def edited_modules(self) -> list[str]:
+        """Return the modules that the next session would load in another version than this one."""
+        return []
+
+    def share(self, provider: Provider) -> Provider:
+        """The provider in the form that hosted code can be given."""
+        return provider
+
+    def running(self) -> AbstractContextManager[None]:
+        """Surrounds a wait for hosted code."""
+        return nullcontext()
+
+    def paused(self) -> AbstractContextManager[None]:
+        """Surrounds recoeval's own work in the middle of a wait for hosted code."""
+        return nullcontext()
+
+    def debugger_entered(self) -> None:
+        """Lift the time-outs, if a person can be at the debugger's prompt."""
+        self._is_debugged = bool(os.environ.get("RECOEVAL_DEBUG")) or os.isatty(0)
+
+    def next_event(self, inbox: Inbox, seconds: float) -> Any:
+        """Wait for the next event, and return None once the time is up."""
+        try:
+            return inbox.get(timeout=max(0, seconds))
+        except Empty:
+            return inbox.get() if self._is_debugged else None
+
+    def call(self, work: Callable[[], T], timeout: float, *, own_errors: bool = True) -> T:
+        """Run `work` in the session and return its result.
+
+        With `own_errors`, a RecoevalError is raised as it is. Any other failure is a HostedError.
+        """
+        inbox = Inbox()
+        with self.running():
+            try:
+                self.start(Tasks(call, [work]), inbox)
+                event = self.next_event(inbox, ARRIVAL_SECONDS)
+                if isinstance(event, tuple) and event[0] == BEGUN:
+                    event = self.next_event(inbox, timeout)
+                if isinstance(event, tuple):
+                    event = self.fault() or event
+            except BaseException:
+                self.end()
+                raise
+        if not isinstance(event, tuple):
+            self.end()
+            if event is None:
+                raise HostedTimeoutError(f"did not finish within {timeout:g} s")
+            raise HostedError(event.message)
+        if isinstance(raised := event[1], Raised):
+            raise (own_errors and raised.error) or HostedError(raised.message)
+        result: T = event[1]
+        return result
+
+    def load(self, target: str, setting: str, timeout: float) -> None:
+        self.examine(partial(_load, target, setting), target, setting, timeout)
+
+    @stage("loading your code")
+    def examine(self, work: Callable[[], T], target: str, setting: str, timeout: float) -> T:
+        """Run work that imports or inspects the target, and report any failure as bad input."""
+        module, place = split_target(target, setting)[0], f"{setting}={target}"
+        try:
+            return self.call(work, timeout)
+        except HostedTimeoutError as error:
+            raise InputError(error.about("the import"), place, "raise its timeout") from None
+        except HostedError as error:
+            fix = f"make `python -c 'import {module}'` work"
+            raise InputError(f"cannot import {module}: {error}", place, fix) from None
+
+
 @dataclass(frozen=True)
 class Lost:
+    """The event that a session has ended, with the cause."""
+
     message: str
+
+
+@dataclass(frozen=True)
+class Raised:
+    """The result of a task that failed.
+
+    error         The exception, if it is one of recoeval's own.
+    is_outage     The system hung or went away. After a few of these it is given up on.
+    is_transient  The same call may succeed later.
+    wait          The seconds that the system asked for before that.
+    """
+
+    message: str
+    error: RecoevalError | None = None
+    is_outage: bool = False
+    is_transient: bool = False
+    wait: float | None = None
+
+    @classmethod
+    def of(cls, error: BaseException) -> Raised:
+        if isinstance(error, RecoevalError) and type(error).__module__ == RecoevalError.__module__:
+            return cls(crash_text(error), error)
+        return cls(crash_text(error))
 
 
 class HostedError(Exception):
@@ -66,14 +191,17 @@ class Callback:
 
 @dataclass(frozen=True)
 class Tasks:
-    """Each result frees its thread for the next task, so the results tell which are running."""
+    """Calls of `work` on each input, started in order and several at once.
+
+    Each result frees its thread for the next task, so the results tell which are running.
+    """
 
     work: Callable[[Any], Any]
     inputs: Sequence[Any]
     concurrency: int = 1
 
     def start(self, emit: Callable[[int, Any], None], is_wanted: Callable[[], bool]) -> None:
-        waiting, lock, process = iter(range(len(self.inputs))), Lock(), os.getpid()
+        waiting, lock, process = iter(range(len(self.inputs))), threading.Lock(), os.getpid()
 
         def work_through(thread: OwnThread, index: int | None) -> None:
             while index is not None:
@@ -95,153 +223,26 @@ class Tasks:
             thread.submit(partial(work_through, thread, index))
 
 
-class Session:
-    """A transport for the scheduler. `is_explained` says that a query was blamed for its end."""
+class OwnThread:
+    """A daemon thread for calls to users' code, which can be left behind when one hangs.
 
-    is_alive = True
-    is_explained = False
-    _is_debugged = False
-
-    def start(self, tasks: Tasks, inbox: Inbox) -> None:
-        """Start as many of the tasks as may run at once."""
-        raise NotImplementedError
-
-    def send(self, index: int, wait: float) -> None:
-        """Start one more after `wait` seconds. Hosted code does so itself, to save a round trip."""
-
-    def abandon(self, index: int) -> bool:
-        """Stop waiting for one task. False where that takes the end of the whole session."""
-        return False
-
-    def end(self, grace: float = 0) -> None:
-        raise NotImplementedError
-
-    def fault(self) -> Lost | None:
-        """Asked before a last result is accepted: what the code did may end the session late."""
-        return None
-
-    def edited_modules(self) -> list[str]:
-        """Those that the next session would load in another version than this one did."""
-        return []
-
-    def share(self, provider: Provider) -> Provider:
-        """The provider in the form that hosted code can be given."""
-        return provider
-
-    def running(self) -> AbstractContextManager[None]:
-        """Surrounds a wait for hosted code."""
-        return nullcontext()
-
-    def paused(self) -> AbstractContextManager[None]:
-        """Surrounds work of ours in the middle of such a wait."""
-        return nullcontext()
-
-    def debugger_entered(self) -> None:
-        """Time-outs are lifted where a person can be at the prompt."""
-        self._is_debugged = bool(os.environ.get("RECOEVAL_DEBUG")) or os.isatty(0)
-
-    def next_event(self, inbox: Inbox, seconds: float) -> Any:
-        """None once the time is up."""
-        try:
-            return inbox.get(timeout=max(0, seconds))
-        except Empty:
-            return inbox.get() if self._is_debugged else None
-
-    def call(self, work: Callable[[], T], timeout: float, *, own_errors: bool = True) -> T:
-        """With `own_errors`, a RecoevalError is raised as it is. All else is a HostedError."""
-        inbox = Inbox()
-        with self.running():
-            try:
-                self.start(Tasks(call, [work]), inbox)
-                event = self.next_event(inbox, ARRIVAL_SECONDS)
-                if isinstance(event, tuple) and event[0] == BEGUN:
-                    event = self.next_event(inbox, timeout)
-                if isinstance(event, tuple):
-                    event = self.fault() or event
-            except BaseException:
-                self.end()
-                raise
-        if not isinstance(event, tuple):
-            self.end()
-            if event is None:
-                raise HostedTimeoutError(f"did not finish within {timeout:g} s")
-            raise HostedError(event.message)
-        if isinstance(raised := event[1], Raised):
-            raise (own_errors and raised.error) or HostedError(raised.message)
-        result: T = event[1]
-        return result
-
-    def load(self, target: str, setting: str, timeout: float) -> None:
-        self.examine(partial(_load, target, setting), target, setting, timeout)
-
-    @stage("loading your code")
-    def examine(self, work: Callable[[], T], target: str, setting: str, timeout: float) -> T:
-        """For work that imports the target or looks at it. Any failure of that is bad input."""
-        module, place = split_target(target, setting)[0], f"{setting}={target}"
-        try:
-            return self.call(work, timeout)
-        except HostedTimeoutError as error:
-            raise InputError(error.about("the import"), place, "raise its timeout") from None
-        except HostedError as error:
-            fix = f"make `python -c 'import {module}'` work"
-            raise InputError(f"cannot import {module}: {error}", place, fix) from None
-
-
-def _load(target: str, setting: str) -> None:
-    # Cached bytecode would hide an edit of the same length made within the same second.
-    before, sys.dont_write_bytecode = sys.dont_write_bytecode, True
-    try:
-        import_target(target, setting)
-    finally:
-        sys.dont_write_bytecode = before
-
-
-# The hosted side of a request: its tasks are worked through in order, several at once.
-
-
-@dataclass(frozen=True)
-class Raised:
-    """The result of a task that failed.
-
-    error         The exception, if it is one of recoeval's own.
-    is_outage     The system hung or went away. After a few of these it is given up on.
-    is_transient  The same call may succeed later.
-    wait          The seconds that the system asked for before that.
+    The oldest idle thread is used first, so that what a module binds to its thread when it is
+    imported, such as a SQLite connection, still works in the calls that follow.
     """
 
-    message: str
-    error: RecoevalError | None = None
-    is_outage: bool = False
-    is_transient: bool = False
-    wait: float | None = None
-
-    @classmethod
-    def of(cls, error: BaseException) -> "Raised":
-        if isinstance(error, RecoevalError) and type(error).__module__ == RecoevalError.__module__:
-            return cls(crash_text(error), error)
-        return cls(crash_text(error))
-
-
-# Calls to users' systems run on daemon threads, which can be left behind when one hangs.
-#
-# The oldest idle thread is used first, so that what a module binds to its thread when it is
-# imported, such as a SQLite connection, still works in the calls that follow.
-
-
-class OwnThread:
-    _idle: ClassVar[list["OwnThread"]] = []
+    _idle: ClassVar[list[OwnThread]] = []
     _lock: ClassVar[threading.Lock] = threading.Lock()
-    _ages: ClassVar["itertools.count[int]"] = itertools.count()
+    _ages: ClassVar[itertools.count[int]] = itertools.count()
 
     def __init__(self, *, start: bool = True) -> None:
-        """Without `start`, the caller lends its own thread by calling `serve`."""
+        """Start a thread. Without `start`, the caller lends its own by calling `serve`."""
         self._tasks: SimpleQueue[Callable[[], object] | None] = SimpleQueue()
         self._age = next(self._ages)
         if start:
             threading.Thread(target=self.serve, name="recoeval-own-code", daemon=True).start()
 
     @classmethod
-    def borrow(cls) -> "OwnThread":
+    def borrow(cls) -> OwnThread:
         with cls._lock:
             if cls._idle:
                 return cls._idle.pop()
@@ -260,7 +261,7 @@ class OwnThread:
         self._tasks.put(partial(contextvars.copy_context().run, work))
 
     def retire(self) -> None:
-        """It ends when its work does, if ever."""
+        """Let the thread end once its current work is done."""
         self._tasks.put(None)
 
     def serve(self) -> None:
@@ -273,11 +274,8 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=OwnThread.forget_all)
 
 
-# A failure of the user's code as one line for the report.
-
-
 def describe_exception(error: BaseException) -> str:
-    """Its kind, message and innermost line, with the file's name and not its path."""
+    """Describe an exception by its kind, message and innermost line, naming no folder."""
     import traceback
 
     frames = [
@@ -294,20 +292,27 @@ def describe_exception(error: BaseException) -> str:
 
 
 def crash_text(error: BaseException) -> str:
+    """Describe a failure of the user's code in one line for the report."""
     if isinstance(error, RecoevalError):
         return one_short_line(error.one_line())
     return one_short_line(describe_exception(error))
 
 
 def one_short_line(text: str) -> str:
-    """Secrets go first, since one that is cut in half would no longer be found."""
+    """Shorten text to one line. Secrets are hidden first, as half of one would not be found."""
     line = " ".join(hide(text).split()).encode(errors="replace").decode()
     if len(line) <= _LONGEST_MESSAGE:
         return line
     return f"{line[: _LONGEST_MESSAGE - 100]} ... {line[-95:]}"
 
 
-# The user's own code, named as `module:attribute`. It is imported only where it is hosted.
+def _load(target: str, setting: str) -> None:
+    # Cached bytecode would hide an edit of the same length made within the same second.
+    before, sys.dont_write_bytecode = sys.dont_write_bytecode, True
+    try:
+        import_target(target, setting)
+    finally:
+        sys.dont_write_bytecode = before
 
 
 def split_target(target: str, setting: str) -> tuple[str, str]:
@@ -339,9 +344,6 @@ def import_target(target: str, setting: str) -> Any:
         raise InputError(
             f"{module_name} has no {attribute!r}", f"{setting}={target}", suggest(attribute, public)
         ) from None
-
-
-# What a user's function or class says about itself. Read only where that code is hosted.
 
 
 def declared(owner: Any, name: str) -> Any:

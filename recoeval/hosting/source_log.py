@@ -9,7 +9,7 @@ from recoeval.io.own_files import note_read
 
 
 class SourceLog:
-    """By absolute path. The first sight of a file counts, also across restarts."""
+    """The files that hosted code used, by absolute path, as first seen, also across restarts."""
 
     def __init__(self) -> None:
         self.modules: dict[str, str] = {}
@@ -35,7 +35,7 @@ class SourceLog:
 
 
 class WatchedLog(SourceLog):
-    """For a host that outlives a run. A file that changes while code runs is that code's own."""
+    """A log that notices edits between runs. A change while code runs is that code's own."""
 
     def __init__(self) -> None:
         super().__init__()

@@ -46,7 +46,7 @@ def _prctl(option: int, value: int) -> None:
 
 
 def _import_this_recoeval() -> None:
-    """By its place, since the path may lead to another version first."""
+    """Import recoeval by its location, since `sys.path` may lead to another version first."""
     spec = importlib.util.spec_from_file_location(
         "recoeval", Path(__file__).parents[1] / "__init__.py"
     )
@@ -90,7 +90,10 @@ def _reap(worker: int) -> int | None:
 
 
 def _end_descendants(worker: int, *, is_reaped: bool) -> None:
-    """On Linux each orphan becomes a child of this process, whichever session it has joined."""
+    """Kill the worker and all that it started.
+
+    On Linux each orphan becomes a child of this process, whichever session it has joined.
+    """
     with suppress(OSError):
         os.killpg(worker, signal.SIGKILL)
     if not is_reaped:

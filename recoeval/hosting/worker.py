@@ -28,6 +28,29 @@ _LOWEST_DESCRIPTOR = 200
 _CHANNEL_LOST = 70
 
 
+def serve(descriptor: int, log_level: int) -> None:
+    parent, main = _Parent(descriptor), OwnThread(start=False)
+    if os.environ.get("RECOEVAL_DEBUG"):
+        faulthandler.enable()
+    for stream in (sys.stdout, sys.stderr):
+        assert isinstance(stream, io.TextIOWrapper)
+        stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    # As in recoeval's own process: a large case is millions of acyclic objects.
+    gc.set_threshold(200_000, 50, 100)
+    _forward_logs(parent, log_level)
+    _load_own_modules_from_source(parent)
+    _audit(parent)
+    main.release()
+    threading.Thread(target=parent.listen, args=(main,), name="recoeval", daemon=True).start()
+    try:
+        main.serve()
+    except BaseException as error:
+        # A plugin's signal handler raised between calls. Its threads must not delay the end.
+        with suppress(Exception):
+            print(Raised.of(error).message, file=sys.stderr)
+        os._exit(1)
+
+
 class _Parent:
     """recoeval, as the worker sees it."""
 
@@ -146,7 +169,7 @@ class _Forward(logging.Handler):
 
 
 def _forward_logs(parent: _Parent, level: int) -> None:
-    """As the last resort only, so that a plugin can still set up logging for itself."""
+    """Send logs to the parent, as the last resort only, so that a plugin can set up its own."""
     logging.lastResort = handler = _Forward(parent)
     logging.getLogger().setLevel(level)
     ours = logging.getLogger("recoeval")
@@ -156,7 +179,7 @@ def _forward_logs(parent: _Parent, level: int) -> None:
 
 
 def _load_own_modules_from_source(parent: _Parent) -> None:
-    """Cached bytecode would hide an edit of the same length made within the same second."""
+    """Bypass cached bytecode, which would hide an edit of the same length within one second."""
     cached = SourceFileLoader.get_code
 
     def get_code(loader: SourceFileLoader, name: str) -> Any:
@@ -180,26 +203,3 @@ def _audit(parent: _Parent) -> None:
     debugging = dict.fromkeys(DEBUGGER_EVENTS, lambda *_: parent.tell("debugger"))
     signals = {"os.kill": guard, "os.killpg": guard}
     watch(lambda: listener, {**debugging, **signals, "os.putenv": parent.share_secrets})
-
-
-def serve(descriptor: int, log_level: int) -> None:
-    parent, main = _Parent(descriptor), OwnThread(start=False)
-    if os.environ.get("RECOEVAL_DEBUG"):
-        faulthandler.enable()
-    for stream in (sys.stdout, sys.stderr):
-        assert isinstance(stream, io.TextIOWrapper)
-        stream.reconfigure(encoding="utf-8", errors="backslashreplace")
-    # As in recoeval's own process: a large case is millions of acyclic objects.
-    gc.set_threshold(200_000, 50, 100)
-    _forward_logs(parent, log_level)
-    _load_own_modules_from_source(parent)
-    _audit(parent)
-    main.release()
-    threading.Thread(target=parent.listen, args=(main,), name="recoeval", daemon=True).start()
-    try:
-        main.serve()
-    except BaseException as error:
-        # A plugin's signal handler raised between calls. Its threads must not delay the end.
-        with suppress(Exception):
-            print(Raised.of(error).message, file=sys.stderr)
-        os._exit(1)

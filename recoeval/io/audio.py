@@ -10,16 +10,8 @@ AUDIO_SUFFIXES = (".wav", ".flac", ".mp3", ".ogg", ".opus", ".m4a", ".webm")
 _OTHER_MARKS = (b"OggS", b"ID3", b"\xff", b"\x1a\x45\xdf\xa3", b"RF64", b"RIFX", b"FORM")
 
 
-def unreadable_audio(path: Path, cause: str) -> InputError:
-    return InputError(
-        f"cannot read the audio: {cause}",
-        str(path),
-        "export the clip again as WAV or FLAC, or take it out of the references",
-    )
-
-
 def audio_seconds(path: Path) -> float | None:
-    """None for a format whose header does not say. What is not audio at all is an error."""
+    """Return the length, or None if the header lacks it. A file that is not audio is an error."""
     try:
         with path.open("rb") as stream:
             head = stream.read(26)
@@ -36,6 +28,14 @@ def audio_seconds(path: Path) -> float | None:
     if head.startswith(b"version https://git-lfs"):
         raise InputError("the audio is a Git LFS pointer", str(path), "run `git lfs pull`")
     raise unreadable_audio(path, "it is not an audio file" if head else "the file is empty")
+
+
+def unreadable_audio(path: Path, cause: str) -> InputError:
+    return InputError(
+        f"cannot read the audio: {cause}",
+        str(path),
+        "export the clip again as WAV or FLAC, or take it out of the references",
+    )
 
 
 def _wav_seconds(stream: BinaryIO, path: Path) -> float:

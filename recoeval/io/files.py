@@ -1,4 +1,4 @@
-"""Atomic writes, folder locks and safe names."""
+"""Atomic writes, folder locks, safe file names and temporary folders."""
 
 import hashlib
 import os
@@ -79,7 +79,7 @@ def _publish_new(temporary: Path, path: Path) -> bool:
 
 @contextmanager
 def locked(folder: Path, on_wait: Callable[[], object] = lambda: None) -> Iterator[None]:
-    """Wait for other processes that hold this folder. Windows and some mounts have no such lock."""
+    """Lock a folder, waiting for other processes. Windows and some mounts have no such lock."""
     if sys.platform == "win32":
         yield
         return
@@ -101,7 +101,7 @@ def locked(folder: Path, on_wait: Callable[[], object] = lambda: None) -> Iterat
 
 
 def safe_name(name: str) -> str:
-    """One path component for any text. A name that had to change gets a hash, to stay distinct."""
+    """Turn any text into one path component. A changed name gets a hash, to stay distinct."""
     plain = re.sub(r"[^\w+=,@.-]+", "_", name).strip(".")
     plain = plain.encode()[:_MAX_NAME_BYTES].decode(errors="ignore")
     if plain and plain == name:
@@ -109,22 +109,21 @@ def safe_name(name: str) -> str:
     return f"{plain}-{hashlib.sha256(name.encode(errors='replace')).hexdigest()[:8]}".lstrip("-")
 
 
-# Temporary folders that the next run removes if their own run was killed.
-#
-# Each holds a marker file, which its process keeps locked. The system frees the lock when that
-# process ends in any way, so a marker that can be locked belongs to a folder that nobody uses.
-
-
 @contextmanager
 def temporary_folder(parent: Path | None = None) -> Iterator[Path]:
-    """An empty folder for the block, under `parent` or the system's temporary folder."""
+    """Make an empty folder for the block, under `parent` or the system's temporary folder.
+
+    If this run is killed, the next one removes it. The process keeps a marker file locked, and the
+    system frees that lock however the process ends, so a marker that can be locked belongs to a
+    folder that nobody uses.
+    """
     remove_abandoned(parent)
     with ExitStack() as stack:
         made = tempfile.TemporaryDirectory(prefix=_PREFIX, dir=parent, ignore_cleanup_errors=True)
         top = Path(stack.enter_context(made)).resolve()
         # The marker gets its name only once it is locked, and never where there are no locks.
         draft = top / (_MARKER if sys.platform == "win32" else "new")
-        if _lock(stack.enter_context(draft.open("xb"))):
+        if _try_lock(stack.enter_context(draft.open("xb"))):
             draft.rename(top / _MARKER)
         (top / _CONTENT).mkdir()
         try:
@@ -150,13 +149,13 @@ def _remove_if_abandoned(top: Path) -> None:
         shutil.rmtree(top)
     elif top.stat().st_uid == os.getuid():
         with (top / _MARKER).open("r+b") as marker:
-            if _lock(marker):
+            if _try_lock(marker):
                 # The marker goes last, so that a removal that is cut short is taken up again.
                 shutil.rmtree(top / _CONTENT, ignore_errors=True)
                 shutil.rmtree(top)
 
 
-def _lock(marker: BinaryIO) -> bool:
+def _try_lock(marker: BinaryIO) -> bool:
     if sys.platform == "win32":
         return False
     import fcntl

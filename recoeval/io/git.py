@@ -81,7 +81,10 @@ def repository_root() -> Path:
 
 
 def commit_of(revision: str, key: str | None = None) -> str:
-    """The commit that a revision names. `key` is its setting, or None for a word of `diff`."""
+    """Return the commit that a revision names.
+
+    `key` is the setting that gave it, or None for an argument of `recoeval diff`.
+    """
     found = run("rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{commit}}")
     if not found.returncode:
         return found.stdout.decode().strip()
@@ -107,7 +110,7 @@ def commit_of(revision: str, key: str | None = None) -> str:
 
 
 def merge_base(revision: str, key: str | None = None) -> str:
-    """The last commit of a revision that the work tree has, also in the middle of a merge."""
+    """Return the common ancestor of a revision and the work tree, also during a merge."""
     merging = run("rev-parse", "--verify", "--quiet", "MERGE_HEAD").stdout.decode().split()
     found = run("merge-base", commit_of(revision, key), "HEAD", *merging)
     if not found.returncode:
@@ -135,7 +138,7 @@ def files_at(
 
 
 def content_at(commit: str | None, path: Path) -> bytes | None:
-    """A file at a commit, or with None in the work tree; None where it is absent."""
+    """Return a file's content at a commit, or None if it is absent. No commit is the work tree."""
     if commit is None:
         return path.read_bytes() if path.is_file() else None
     shown = run("cat-file", "blob", f"{commit}:./{os.path.relpath(path)}")

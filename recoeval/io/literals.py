@@ -1,4 +1,4 @@
-"""Lists and objects as JSON, Python, NumPy and their kin print them into a table's cell."""
+"""Parses lists and objects that JSON, Python, NumPy, R or Spark printed into a table's cell."""
 
 import ast
 import re
@@ -54,7 +54,10 @@ def printed_list(text: str) -> Any:
 
 
 def _values(text: str, at: int, closer: str | None) -> tuple[Any, int]:
-    """Commas are optional, because NumPy prints none. Python would join ['a' 'b'] into one."""
+    """Parse the values up to `closer`, and return them with the position after it.
+
+    Commas are optional, because NumPy prints none. Python would join ['a' 'b'] into one.
+    """
     values: list[Any] = []
     is_object = False
     while token := _TOKEN.match(text, at):
@@ -77,7 +80,7 @@ def _values(text: str, at: int, closer: str | None) -> tuple[Any, int]:
 
 
 def _unwrapped(call: str, arguments: Any) -> Any:
-    """`np.int64(7)` is 7, and `array([7], dtype=int32)` is [7]."""
+    """Strip a known call: `np.int64(7)` is 7, and `array([7], dtype=int32)` is [7]."""
     if not call:
         return arguments
     if not _CALLS.fullmatch(call):

@@ -24,39 +24,13 @@ _END_BYTES = 1 << 16
 _BETWEEN_NAMES = re.compile(r"""[\s=,\[\]'"]+""")
 
 
-class _Inputs:
-    """The files that one command reads, by their real paths and by their inodes."""
-
-    def __init__(self) -> None:
-        self._spellings: set[str | Path] = set()
-        self.real: dict[str, str | Path] = {}
-        self._by_inode: dict[tuple[int, int], str] = {}
-
-    def add(self, path: str | Path) -> None:
-        if path not in self._spellings:
-            self._spellings.add(path)
-            with suppress(OSError, ValueError):
-                self.real.setdefault(real := os.path.realpath(path), path)
-                found = Path(real).stat()
-                self._by_inode[found.st_dev, found.st_ino] = real
-
-    def spelling_of(self, path: Path) -> str | Path | None:
-        real = os.path.realpath(path)
-        with suppress(OSError, KeyError):
-            found = path.stat()
-            # The inode of an input that was deleted may have gone to another file.
-            if path.samefile(linked := self._by_inode[found.st_dev, found.st_ino]):
-                real = linked
-        return self.real.get(real)
-
-
 # Not a context variable, because other threads hear of plugins' files and clean up after Ctrl-C.
-_commands: list[_Inputs] = []
+_commands: list["_Inputs"] = []
 
 
 @contextmanager
 def guarding_inputs() -> Iterator[None]:
-    """Surrounds a command. What `note_read` is told within it is neither replaced nor deleted."""
+    """Protect each file given to `note_read` within the block from being replaced or deleted."""
     _commands.append(inputs := _Inputs())
     try:
         yield
@@ -142,9 +116,9 @@ def remove_own(path: Path, is_own: IsOwn) -> None:
 
 @contextmanager
 def restored_if_read(settings: Mapping[Path, str]) -> Iterator[None]:
-    """For files that the block removes before a plugin has shown what it reads.
+    """Put back any file that the block removed and that then proves to be an input.
 
-    One that turns out to be an input is put back, and the command is refused. `settings` has the
+    A plugin shows what it reads only when it runs. The command is then refused. `settings` has the
     key that chose each file's place.
     """
     contents: dict[Path, bytes] = {}
@@ -159,6 +133,32 @@ def restored_if_read(settings: Mapping[Path, str]) -> Iterator[None]:
             write_atomic(path, contents[path])
         for path in read:
             check_unread(path, settings[path])
+
+
+class _Inputs:
+    """The files that one command reads, by their real paths and by their inodes."""
+
+    def __init__(self) -> None:
+        self._spellings: set[str | Path] = set()
+        self.real: dict[str, str | Path] = {}
+        self._by_inode: dict[tuple[int, int], str] = {}
+
+    def add(self, path: str | Path) -> None:
+        if path not in self._spellings:
+            self._spellings.add(path)
+            with suppress(OSError, ValueError):
+                self.real.setdefault(real := os.path.realpath(path), path)
+                found = Path(real).stat()
+                self._by_inode[found.st_dev, found.st_ino] = real
+
+    def spelling_of(self, path: Path) -> str | Path | None:
+        real = os.path.realpath(path)
+        with suppress(OSError, KeyError):
+            found = path.stat()
+            # The inode of an input that was deleted may have gone to another file.
+            if path.samefile(linked := self._by_inode[found.st_dev, found.st_ino]):
+                real = linked
+        return self.real.get(real)
 
 
 def starts_with(pattern: bytes) -> IsOwn:

@@ -1,4 +1,4 @@
-"""A protocol's response as text: `{"title": ..., "description": ...}`."""
+"""Reads and writes a protocol's response: `{"title": ..., "description": ...}`."""
 
 import re
 import unicodedata
@@ -14,7 +14,7 @@ _APOSTROPHES = str.maketrans("\u2018\u2019", "''")
 
 @dataclass(frozen=True)
 class Pick:
-    """A part that is missing, or is not text, is empty."""
+    """The item that a system chose. A part that is missing, or is not text, is empty."""
 
     title: str = ""
     description: str = ""
@@ -24,12 +24,15 @@ class Pick:
 
 
 def folded(text: str) -> str:
-    """Without the differences of letter case, spacing and Unicode form that a reader overlooks."""
+    """Normalise letter case, spacing and Unicode form, whose differences a reader overlooks."""
     return " ".join(unicodedata.normalize("NFKC", text).translate(_APOSTROPHES).casefold().split())
 
 
 def read_pick(text: str) -> Pick | None:
-    """None for prose. Broken JSON gives an empty pick; a Markdown fence around it is ignored."""
+    """Parse a response, ignoring a Markdown fence.
+
+    Prose gives None, and broken JSON an empty pick.
+    """
     text = text.strip()
     if fenced := _FENCED.fullmatch(text):
         text = fenced[1].strip()

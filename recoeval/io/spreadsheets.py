@@ -15,30 +15,24 @@ _QUOTE_ALL = re.compile(r"[;\t]")
 _WIDEST, _NARROWEST = 70, 12
 
 
-# CSV for people's spreadsheets, in which no text can become a formula.
-
-
-def inert(text: str) -> str:
-    """With an apostrophe in front, where a spreadsheet would run it."""
-    return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
-
-
 def csv_text(rows: Iterable[Iterable[Cell]]) -> str:
-    """Numbers stay numbers, and None is an empty cell."""
+    """Return the rows as CSV. Numbers stay numbers, and None is an empty cell."""
     out = io.StringIO()
     plain, quoted = csv.writer(out), csv.writer(out, quoting=csv.QUOTE_NONNUMERIC)
     for row in rows:
-        cells = [inert(cell) if isinstance(cell, str) else cell for cell in row]
+        cells = [_escaped(cell) if isinstance(cell, str) else cell for cell in row]
         needs_quotes = any(isinstance(cell, str) and _QUOTE_ALL.search(cell) for cell in cells)
         (quoted if needs_quotes else plain).writerow(cells)
     return out.getvalue()
 
 
-# A workbook of one sheet for people to fill in. Every text is stored as text, never a formula.
+def _escaped(text: str) -> str:
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
+    return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
 
 
 def workbook_bytes(rows: Sequence[Sequence[Cell]]) -> bytes:
-    """The first row is the header."""
+    """Return a workbook of one sheet for people to fill in. The first row is the header."""
     from xlsxwriter import Workbook
 
     content = io.BytesIO()

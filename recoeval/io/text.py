@@ -1,4 +1,7 @@
-"""A file's bytes as text, however it was packed and encoded. Importing this is cheap."""
+"""Reads a file as text or JSON, however it was packed and encoded, within size limits.
+
+The command line imports this module, so it must stay cheap to import.
+"""
 
 import codecs
 import gzip
@@ -29,6 +32,7 @@ _BETWEEN_VALUES = re.compile(_PREAMBLE.decode())
 
 MIB = 1 << 20
 
+# These limits are far above real files, so that a damaged one is refused early.
 MAX_LINE_BYTES = 64 * MIB
 MAX_COLUMNS = 20_000
 MAX_JSON_DEPTH = 100
@@ -46,6 +50,15 @@ def read_text(path: Path) -> str:
     return as_utf8(read_bytes(path), str(path)).decode()
 
 
+def read_bytes(path: Path) -> bytes:
+    """The content, unpacked if it is gzip, whatever the file's name."""
+    try:
+        data = path.read_bytes()
+    except (OSError, ValueError) as error:
+        raise cannot_read(path, error) from None
+    return _unpacked(data, str(path)) if data.startswith(GZIP_MAGIC) else data
+
+
 def cannot_read(path: Path, error: OSError | ValueError) -> InputError:
     if isinstance(error, IsADirectoryError):
         return InputError("this is a folder, not a file", str(path), "name a file inside it")
@@ -54,15 +67,6 @@ def cannot_read(path: Path, error: OSError | ValueError) -> InputError:
         str(path),
         "check the path; a relative one starts at the current folder",
     )
-
-
-def read_bytes(path: Path) -> bytes:
-    """The content, unpacked if it is gzip, whatever the file's name."""
-    try:
-        data = path.read_bytes()
-    except (OSError, ValueError) as error:
-        raise cannot_read(path, error) from None
-    return _unpacked(data, str(path)) if data.startswith(GZIP_MAGIC) else data
 
 
 def _unpacked(packed: bytes, place: str) -> bytes:
@@ -123,11 +127,8 @@ def _recoded(data: bytes, place: str, declared: str) -> bytes:
     return data
 
 
-# JSON and JSON Lines as Python values.
-
-
 class RepeatedKeys(dict[str, Any]):
-    """An object that has a key twice. Other readers keep the last and say nothing."""
+    """A JSON object that has a key twice, with all its pairs. A plain dict would keep the last."""
 
     def __init__(self, pairs: list[tuple[str, Any]]) -> None:
         super().__init__(pairs)
@@ -152,9 +153,10 @@ def is_json(data: bytes, name: str) -> bool:
 
 
 def json_values(data: bytes, origin: str) -> Iterator[tuple[int, Any]]:
+    """Yield each value of JSON or JSON Lines, with the number of its first line."""
     start, line = 0, 1
     if data.find(b"}\n{", 0, MAX_LINE_BYTES) >= 0:
-        # The quick way for JSON Lines, until a line needs the careful one.
+        # The quick way for JSON Lines, until a line needs the lenient one.
         while end := data.find(b"\n", start) + 1:
             try:
                 value = orjson.loads(data[start:end])
@@ -162,11 +164,11 @@ def json_values(data: bytes, origin: str) -> Iterator[tuple[int, Any]]:
                 break
             yield line, value
             start, line = end, line + 1
-    yield from _carefully(data[start:].decode(), line, origin)
+    yield from _lenient_values(data[start:].decode(), line, origin)
 
 
-def _carefully(text: str, first_line: int, origin: str) -> Iterator[tuple[int, Any]]:
-    """Also reads NaN and Infinity, as Python writes them."""
+def _lenient_values(text: str, first_line: int, origin: str) -> Iterator[tuple[int, Any]]:
+    """Yield values that may span lines, follow comments, or hold Python's NaN and Infinity."""
     end, counted, line = 0, 0, first_line
     while (gap := _BETWEEN_VALUES.match(text, end)) and (start := gap.end()) < len(text):
         line, counted = line + text.count("\n", counted, start), start
@@ -193,9 +195,6 @@ def _carefully(text: str, first_line: int, origin: str) -> Iterator[tuple[int, A
 def _too_deep(place: str) -> InputError:
     cause = f"the JSON is nested more than {MAX_JSON_DEPTH} levels deep"
     return InputError(cause, place, "flatten it")
-
-
-# Bounds on input, far above real files, so that a damaged one is refused early.
 
 
 def max_unpacked_bytes(packed_bytes: int) -> int:

@@ -27,16 +27,16 @@ _VECTOR_NAMES = ("vector", "vectors", "embedding", "embeddings", "factors", "fea
 
 
 def read_keyed_vectors(path: Path, side: str, id_file: Path | None) -> tuple[Ids, Vectors]:
-    """`side` is "user" or "item". Ids are distinct, and vectors are finite float32."""
+    """Read distinct ids and their finite float32 vectors. `side` is "user" or "item"."""
     setting = f"retriever.{side}_ids"
     if path.suffix.lower() not in (".npy", ".npz"):
         if id_file is not None:
             raise InputError("a table has its own ids", str(path), f"remove {setting}")
-        table = _read(path, side)
+        table = _vector_table(path, side)
         announce(table)
         ids, vectors = _distinct_ids(table), _table_vectors(table)
     else:
-        array = _array(path, [f"{side}s", *_named(side, _VECTOR_NAMES), "arr_0"])
+        array = _array(path, [f"{side}s", *_names_for(side, _VECTOR_NAMES), "arr_0"])
         if array is None or array.ndim != 2 or array.dtype.kind not in "fiu":
             fix = f"save a 2-D array of numbers; in an .npz file, name it {side}_vectors"
             raise InputError(f"found no matrix of {side} vectors", str(path), fix)
@@ -56,13 +56,13 @@ def read_keyed_vectors(path: Path, side: str, id_file: Path | None) -> tuple[Ids
     return ids, vectors
 
 
-def _named(side: str, names: Sequence[str]) -> list[str]:
+def _names_for(side: str, names: Sequence[str]) -> list[str]:
     return [*(f"{side}_{name}" for name in names), *names]
 
 
-def _read(path: Path, side: str) -> Table:
-    """The id is under a usual name, or starts each line, or is the first column of a header."""
-    roles = {"id": _ID_NAMES[side], "vector": _named(side, _VECTOR_NAMES)}
+def _vector_table(path: Path, side: str) -> Table:
+    """Read a table whose id has a usual name, or else is the first column."""
+    roles = {"id": _ID_NAMES[side], "vector": _names_for(side, _VECTOR_NAMES)}
     schema = Schema(f"{side} vectors", roles, ("id",), text="vector")
     try:
         return _on_one_id(read_table(path, schema), schema)
@@ -77,7 +77,7 @@ def _read(path: Path, side: str) -> Table:
 
 
 def _on_one_id(table: Table, schema: Schema) -> Table:
-    """A second column of ids is no part of the vector."""
+    """Drop any further column of ids, so that it is not read as part of the vector."""
     rivals = rivals_of(table, "id", schema)
     columns = {name: column for name, column in table.columns.items() if name not in rivals}
     notes = [
@@ -127,7 +127,7 @@ def _array(path: Path, names: Sequence[str]) -> NDArray[Any] | None:
 def _id_table(path: Path, side: str, setting: str) -> Table:
     schema = Schema(f"{side} ids", {"id": _ID_NAMES[side]}, ("id",), ids=("id",))
     if path.suffix.lower() in (".npy", ".npz"):
-        array = _array(path, _named(side, ("ids", "id")))
+        array = _array(path, _names_for(side, ("ids", "id")))
         if array is None or array.ndim != 1 or array.dtype.kind not in "fiuUS":
             fix = f"save them as an array named {side}_ids, or set {setting} to a file of ids"
             raise InputError(f"found no list of {side} ids", str(path), fix)

@@ -67,7 +67,10 @@ def folded(text: str) -> str:
 
 
 def words(text: str, pairs: bool = True) -> list[str]:
-    """In lower case. An unspaced script gives its characters, and `pairs` of neighbouring ones."""
+    """Split text into lower-case words.
+
+    An unspaced script gives its characters, and with `pairs` also each two neighbouring ones.
+    """
     if text.isascii():
         return text.encode().translate(_ASCII_WORDS).decode().split()
     unspaced, word = _patterns()
@@ -115,22 +118,22 @@ def sentences(text: str) -> list[str]:
     return [sentence for sentence in found if sentence]
 
 
-# Text in the form in which a quote is looked for, and its length in words.
-
-
 def plain(text: str) -> str:
-    """Letters and digits alone: a quote loses line breaks and Markdown, and gains curly quotes."""
+    """Keep only letters and digits, the form in which a quote is looked for.
+
+    A quote often loses line breaks and Markdown, and gains curly quotation marks.
+    """
     return re.sub(r"[\W_]+", "", folded(text))
 
 
 def plain_forms(text: str) -> tuple[str, str]:
-    """As written, and as rendered from Markdown."""
+    """Return the `plain` form of the text as written, and as rendered from Markdown."""
     written, rendered = plain(text), html.unescape(_UNSEEN.sub("", text))
     return written, written if rendered == text else plain(rendered)
 
 
 def word_starts(text: str) -> list[int]:
-    """Words lie between spaces. In a script without spaces, each character is one."""
+    """Return where each word starts. In a script without spaces, each character is a word."""
     return [word.start() for word in re.finditer(_WORD, text)]
 
 

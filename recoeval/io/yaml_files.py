@@ -1,4 +1,7 @@
-"""YAML without its silent surprises: `no` stays text, and 007 or 1.10 keep their spelling."""
+"""Reads YAML with the line of each key, and validates data files against a model.
+
+Values keep their spelling: `no` stays text, and 007 or 1.10 are not rounded to 7 or 1.1.
+"""
 
 import re
 from collections.abc import Collection
@@ -22,16 +25,6 @@ _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
 _Parser = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 
 Model = TypeVar("Model", bound=BaseModel)
-
-
-def scalar(text: str) -> Any:
-    """The value of unquoted text. It is a number only if it would print back the same."""
-    if text.lower() in _WORDS:
-        return _WORDS[text.lower()]
-    if len(text) > 300 or not _NUMBER.fullmatch(text):
-        return text
-    number = int(text) if text.lstrip("+-").isdigit() else float(text)
-    return number if repr(number) == text else Numeral(text)
 
 
 @dataclass(frozen=True)
@@ -63,6 +56,31 @@ def read_yaml(path: Path, source: str) -> tuple[YamlDocument, str]:
     if fenced := re.fullmatch(r"(?s)(\s*)```\w*(\n.*)```\s*", text):
         text = fenced[1] + fenced[2]
     return parse_yaml(text, source), text
+
+
+def read_model(path: Path, model: type[Model], guide: str, ignored: Collection[str] = ()) -> Model:
+    """Read a YAML data file as validated settings, with the line of each mistake.
+
+    `guide` names the page that describes the file, and `ignored` the top-level keys to skip.
+    """
+    document, _ = read_yaml(path, str(path))
+    if not isinstance(document.data, dict):
+        raise InputError("the file must be a YAML map of keys", str(path), f"see {guide}")
+    try:
+        return model.model_validate({k: v for k, v in document.data.items() if k not in ignored})
+    except ValidationError as error:
+        raise_all([_explain(found, model, document, path, guide) for found in error.errors()])
+        raise
+
+
+def scalar(text: str) -> Any:
+    """The value of unquoted text. It is a number only if it would print back the same."""
+    if text.lower() in _WORDS:
+        return _WORDS[text.lower()]
+    if len(text) > 300 or not _NUMBER.fullmatch(text):
+        return text
+    number = int(text) if text.lstrip("+-").isdigit() else float(text)
+    return number if repr(number) == text else Numeral(text)
 
 
 def _check_size(text: str, source: str) -> None:
@@ -124,21 +142,6 @@ def _build(node: yaml.Node, path: KeyPath, lines: dict[KeyPath, int], source: st
             own[key] = value
             lines[(*path, key)] = line
     return merged | own
-
-
-# A YAML data file as validated settings, with the line of each mistake.
-
-
-def read_model(path: Path, model: type[Model], guide: str, ignored: Collection[str] = ()) -> Model:
-    """`guide` names the page that describes the file, and `ignored` top-level keys to pass over."""
-    document, _ = read_yaml(path, str(path))
-    if not isinstance(document.data, dict):
-        raise InputError("the file must be a YAML map of keys", str(path), f"see {guide}")
-    try:
-        return model.model_validate({k: v for k, v in document.data.items() if k not in ignored})
-    except ValidationError as error:
-        raise_all([_explain(found, model, document, path, guide) for found in error.errors()])
-        raise
 
 
 def _explain(

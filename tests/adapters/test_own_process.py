@@ -270,7 +270,7 @@ def test_a_sweep_imports_once_and_built_in_parts_start_no_child(cli, monkeypatch
     cli.write("mine.py", source)
     outcome = cli("-m", "seed=1,2,3", *job(cli), *RETRIEVER)
     assert outcome.err.count("importing") == outcome.err.count("warning: from the plugin") == 1
-    monkeypatch.setattr("recoeval.hosting.child.ChildSession", None)
+    monkeypatch.setattr("recoeval.hosting.child_session.ChildSession", None)
     assert cli("case=dense", "drift=none").code == 0
 
 

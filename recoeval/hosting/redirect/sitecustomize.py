@@ -50,7 +50,7 @@ def _make_private(path: str, copy: str) -> None:
 
 
 class Redirect:
-    """A finder that stands before all others."""
+    """An import finder that comes before all others, and leads imports to the copy."""
 
     def __init__(self, settings: dict[str, Any]) -> None:
         self._tree, self._copy, self._log = settings["tree"], settings["copy"], settings["log"]

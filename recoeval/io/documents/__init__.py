@@ -19,7 +19,10 @@ RICH_SUFFIXES = tuple(_READERS)
 
 @dataclass(frozen=True)
 class RichText:
-    """`title` is the one in the file's properties. `scanned_pages` are pictures without text."""
+    """The text of a document.
+
+    `title` is the one in the file's properties. `scanned_pages` are pictures without text.
+    """
 
     text: str
     title: str = ""
@@ -39,7 +42,7 @@ def reader_of(path: Path) -> Callable[[bytes, str], RichText]:
 
 
 def read_rich_text(path: Path) -> RichText:
-    """Raises InputError for a file that is locked, damaged, too large or without text."""
+    """Read a document. One that is locked, damaged, too large or without text is an InputError."""
     found = reader_of(path)(read_bytes(path), str(path))
     check_size(len(found.text), str(path))
     if not found.text.strip():
@@ -56,7 +59,7 @@ def check_size(characters: int, place: str) -> None:
 
 
 def one_line(text: str) -> str:
-    """Without soft hyphens, control characters and runs of spaces."""
+    """Remove soft hyphens, control characters and runs of spaces."""
     return " ".join(re.sub("[\x00-\x08\x0e-\x1b\xad\u200b\ufeff\ufffe]", "", text).split())
 
 

@@ -49,7 +49,10 @@ def read(data: bytes, place: str) -> RichText:
 
 
 def _check_streams(data: bytes, place: str) -> None:
-    """PDFium unpacks a page whole, so its size is found out first. Pictures are never unpacked."""
+    """Refuse streams that unpack too far, as PDFium unpacks a page whole.
+
+    It never unpacks pictures.
+    """
     left, view = max_unpacked_bytes(len(data)), memoryview(data)
     for start in re.finditer(rb">>\s*stream\r?\n", data):
         described = data[max(0, start.start() - 1000) : start.start()].rpartition(b" obj")[2]
@@ -79,7 +82,7 @@ def _lines(page: Any) -> list[_Line]:
 
 
 def _without_margins(pages: list[list[_Line]]) -> list[list[_Line]]:
-    """Running heads and page numbers, which would cut the sentences that cross a page."""
+    """Drop running heads and page numbers, which would cut the sentences that cross a page."""
 
     def margins(number: int, page: list[_Line]) -> dict[_Line, set[object]]:
         by_height = sorted(page, key=lambda line: line.height)
@@ -101,7 +104,7 @@ def _without_margins(pages: list[list[_Line]]) -> list[list[_Line]]:
 
 
 def _margin_keys(line: _Line, page: int) -> set[object]:
-    """Equal on all pages for a line that repeats, or that only counts the pages."""
+    """Return keys that are equal on all pages for a line that repeats or counts the pages."""
     keys: set[object] = {line.text}
     for number in re.finditer(r"\d{1,6}", line.text):
         before, after = line.text[: number.start()], line.text[number.end() :]
@@ -120,7 +123,7 @@ def _body_size(pages: list[list[_Line]]) -> float:
 
 
 def _continues(last: _Line, line: _Line, body: float) -> bool:
-    """Wide spacing, or a bullet in another font, must not cut a sentence."""
+    """Whether a line continues a paragraph. Wide spacing or a bullet must not cut a sentence."""
     is_body = max(last.size, line.size) <= body * _HEADING_SCALE
     if is_body and line.text[0].islower() and last.text[-1] not in ".!?:":
         return True

@@ -58,7 +58,7 @@ def _is_unread(node: LexborNode, is_in_content: bool) -> bool:
 
 
 def _blocks(body: LexborNode) -> list[str]:
-    """With a stack of its own, since pages nest deeper than Python recurses."""
+    """Return the text of each block. It uses a stack, as pages nest deeper than Python recurses."""
     blocks: list[str] = []
     words: list[str] = []
     prefix = ""

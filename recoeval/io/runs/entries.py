@@ -9,9 +9,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from recoeval.io.tables.cells import codes_among, encoded, series_of
+from recoeval.io.tables.cells import codes_among, series_of
 from recoeval.io.tables.ids import refuse_dates_as_ids
-from recoeval.io.tables.members import LIST_NAMES, every_key
+from recoeval.io.tables.members import LIST_NAMES
 from recoeval.io.tables.schema import (
     ITEM_NAMES,
     QUERY_NAMES,
@@ -30,7 +30,7 @@ Order = Literal["score", "distance", "rank"]
 
 _HIGHEST_FIRST_RANK = 10
 _RISING_FOR_EACH_FALLING = 10
-DISTANCE_NAMES = ("distance", "dist", "distances", "l2", "cosine_distance", "l2_distance")
+_DISTANCE_NAMES = ("distance", "dist", "distances", "l2", "cosine_distance", "l2_distance")
 RUN = Schema(
     "run",
     {
@@ -39,7 +39,7 @@ RUN = Schema(
         "score": (
             *("score", "scores", "similarity", "sim", "prediction", "pred", "predicted_rating"),
             *("predicted_score", "relevance_score", "retrieval_score", "rsv", "probability"),
-            *("prob", "est", *DISTANCE_NAMES, "relevance", "rating", "value"),
+            *("prob", "est", *_DISTANCE_NAMES, "relevance", "rating", "value"),
         ),
         "rank": ("rank", "ranks", "position", "pos", "ranking", "order", "rnk"),
         "system": (),
@@ -63,9 +63,10 @@ RUN = Schema(
 
 @dataclass(frozen=True, eq=False)
 class Entries:
-    """Neighbouring lines of one query form a stretch: `owners` has its code in `queries`.
+    """The lines of a run, with neighbouring lines of one query joined into a stretch.
 
-    `unscored` marks queries whose list came without scores. `observations` say what was assumed.
+    `owners` has each stretch's code in `queries`, and `lengths` its number of lines. `unscored`
+    marks queries whose list came without scores. `observations` say what was assumed.
     """
 
     origin: str
@@ -79,24 +80,11 @@ class Entries:
     observations: Sequence[str] = ()
 
 
-def stretches(query_ids: pl.Series, queries: Ids) -> tuple[Ints, Ints]:
-    lengths, values = query_ids.rle().struct.unnest().get_columns()
-    return codes_among(values, series_of(queries)), lengths.to_numpy().astype(np.int64)
-
-
-def is_ordered_list(table: Table) -> bool:
-    """Whether the items came as lists, whose order means something, unlike an object's."""
-    if table.grouped is None or len(table) <= len(table.grouped):
-        return False
-    cells = table.grouped.raw("item")
-    if cells.dtype == pl.String:
-        return not cells.str.contains(r"^\s*\{.*:").any()
-    return cells.dtype != pl.Object or not any(hasattr(cell, "keys") for cell in cells)
-
-
 def entries_of(table: Table, order: Order, setting: str) -> Entries:
-    queries = encoded(every_key(table, "query"))[1]
-    owners, lengths = stretches(table.ids("query"), queries)
+    queries = table.unspread.codes("query")[1]
+    counts, query_ids = table.ids("query").rle().struct.unnest().get_columns()
+    owners = codes_among(query_ids, series_of(queries))
+    lengths = counts.to_numpy().astype(np.int64)
     entries = Entries(table.origin, queries, owners, lengths, table.ids("item"))
     if not len(table):
         return entries
@@ -114,11 +102,21 @@ def entries_of(table: Table, order: Order, setting: str) -> Entries:
     if table.has("rank"):
         ranks = table.numbers("rank", required=scores is None or order == "rank")
     elif is_ordered_list(table):
-        refuse_repeats(table.grouped or table)
+        refuse_repeats(table.unspread)
         ranks = np.arange(len(table))
     return replace(
         entries, scores=scores, ranks=ranks, unscored=unscored, observations=announce(table)
     )
+
+
+def is_ordered_list(table: Table) -> bool:
+    """Whether the items came as lists, whose order means something, unlike an object's."""
+    if table.grouped is None or len(table) <= len(table.grouped):
+        return False
+    cells = table.grouped.raw("item")
+    if cells.dtype == pl.String:
+        return not cells.str.contains(r"^\s*\{.*:").any()
+    return cells.dtype != pl.Object or not any(hasattr(cell, "keys") for cell in cells)
 
 
 def refuse_repeats(table: Table) -> None:
@@ -130,8 +128,11 @@ def refuse_repeats(table: Table) -> None:
 
 
 def one_system(table: Table) -> Table:
-    """A run folder's queries.jsonl also holds the lines of the reference systems."""
-    whole = table if table.grouped is None else table.grouped
+    """Keep the main system's rows.
+
+    A run folder's queries.jsonl also holds the reference systems.
+    """
+    whole = table.unspread
     if not whole.has("system") or (names := whole.strings("system")).n_unique() == 1:
         return table
     if "system" not in names:
@@ -145,6 +146,7 @@ def one_system(table: Table) -> Table:
 
 
 def _with_roles_settled(table: Table, entries: Entries, order: Order, setting: str) -> Table:
+    """Decide from their values which unnamed columns hold the score and the rank."""
     if table.named and (not table.has("score") or "score" in RUN.match([table.name_of("score")])):
         _check_names(table, order, setting)
         return table
@@ -171,7 +173,7 @@ def _with_roles_settled(table: Table, entries: Entries, order: Order, setting: s
 
 def _check_names(table: Table, order: Order, setting: str) -> None:
     if table.has("score") and order == "score":
-        if name_key(name := table.name_of("score")) in map(name_key, DISTANCE_NAMES):
+        if name_key(name := table.name_of("score")) in map(name_key, _DISTANCE_NAMES):
             cause = f"column {name!r} holds distances, which would be ranked highest first"
             raise InputError(cause, table.origin, f"set {setting}=distance")
     elif not table.has("score") and not table.has("rank") and table.grouped is None:
@@ -186,7 +188,7 @@ def _check_names(table: Table, order: Order, setting: str) -> None:
 
 
 def _check_not_judgments(table: Table) -> None:
-    """TREC judgments read as a run would score perfectly against themselves."""
+    """Refuse TREC judgments, which read as a run would score perfectly against themselves."""
     if len(table.columns) == 4 and table.roles.get("item") == "3" and "2" in table.columns:
         is_iteration = (table.strings("2") == "0").all()
         if is_iteration and (table.numbers("score") % 1 == 0).all():
@@ -198,7 +200,7 @@ def _check_not_judgments(table: Table) -> None:
 
 
 def _check_tags(table: Table) -> None:
-    """In `q1 Q0 phone 12 1 2.5 tag`, the space in the id moves the score into the tag's place."""
+    """Refuse a line such as `q1 Q0 phone 12 1 2.5 tag`, whose id has a space that shifts it."""
     is_number = table.raw("6").str.contains(r"^-?[\d.]+(e-?\d+)?$")
     if is_number.any() and not is_number.all():
         raise InputError(
@@ -219,7 +221,7 @@ def _counts_up(values: Floats, entries: Entries) -> bool:
 
 
 def _is_rank(table: Table, entries: Entries, order: Order, setting: str) -> bool:
-    """The one number of MS MARCO's `query item rank` stands where others have a score."""
+    """Whether a line's only number is a rank, as in MS MARCO's `query item rank`, or a score."""
     values = table.numbers("score")
     is_whole = bool((values % 1 == 0).all())
     if order != "score" or not is_whole or values.min() < 0:

@@ -1,4 +1,7 @@
-"""Relevance judgments: TREC qrels, or any table of query, item and grade."""
+"""Reads relevance judgments (TREC qrels, or any table of query, item and grade) and labels.
+
+A table of labels holds such judgments, or has a query and a column for each measure.
+"""
 
 import re
 from collections.abc import Collection, Mapping, Sequence
@@ -9,7 +12,6 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from recoeval.io.tables.cells import encoded
 from recoeval.io.tables.ids import (
     holds_dates,
     holds_epochs,
@@ -18,7 +20,7 @@ from recoeval.io.tables.ids import (
     rivals_of,
     sample_of,
 )
-from recoeval.io.tables.members import LIST_NAMES, every_key
+from recoeval.io.tables.members import LIST_NAMES
 from recoeval.io.tables.reader import read_table
 from recoeval.io.tables.schema import (
     ITEM_NAMES,
@@ -79,9 +81,10 @@ _WORDS = {
 
 @dataclass(frozen=True, eq=False)
 class Judged:
-    """Ids are in tie order. `grades` has a row for each query, of ascending codes into `items`.
+    """The judgments of a file, with ids in tie order.
 
-    `other_ids` has, for each other column that could be the item, pairs of its id and the item's.
+    `grades` has a row for each query, of ascending codes into `items`. `other_ids` has, for each
+    other column that could be the item, pairs of its id and the item's.
     """
 
     queries: Ids
@@ -91,10 +94,29 @@ class Judged:
     observations: Sequence[str] = ()
 
 
+@dataclass(frozen=True, eq=False)
+class LabelTable:
+    """The labels of a file, with NaN for an empty cell.
+
+    `items` is None where whole answers are labelled. `stamps` and `answers` say what each row's
+    labels were given to, where the table says so.
+    """
+
+    origin: str
+    queries: Sequence[str]
+    items: Sequence[str] | None
+    columns: dict[str, Floats]
+    stamps: Sequence[str] | None = None
+    answers: Sequence[str] | None = None
+
+
 def read_judgments(
     source: Any, columns: Mapping[str, str | None] | None = None, corpus: Ids | None = None
 ) -> Judged:
-    """Without a grade column, each pair has grade 1. `columns` are those of `case.columns`."""
+    """Read judgments.
+
+    Without a grade column, each pair has grade 1. `columns` is `case.columns`.
+    """
     chosen = {role: name for role, name in (columns or {}).items() if name}
     schema = replace(JUDGMENTS, chosen=chosen, setting=None if columns is None else "case.columns")
     table = read_table(source, schema, chosen)
@@ -103,7 +125,7 @@ def read_judgments(
         table = matched_to(table, "item", schema, corpus, "corpus")
     if not len(table):
         raise InputError("no item is judged", table.origin, "list the items of each query")
-    queries = encoded(every_key(table, "query"))[1]
+    queries = table.unspread.codes("query")[1]
     codes, own = table.codes("query")
     rows = own.codes_in(queries)[codes]
     item_codes, items = table.codes("item")
@@ -136,7 +158,7 @@ def _pairs(table: Table, name: str) -> list[tuple[str, str]]:
 
 
 def _with_roles_settled(table: Table) -> Table:
-    """MovieLens' `user item rating time` has as many columns as TREC's qrels."""
+    """Tell a headerless log, such as MovieLens' `user item rating time`, from TREC's qrels."""
     if table.named or not len(table) or table.grouped is not None:
         return table
 
@@ -182,40 +204,23 @@ def _grades(table: Table) -> Floats:
     return np.ones(len(table))
 
 
-# A table of labels: judgments of query and item, or a query and a column for each measure.
-
-
-@dataclass(frozen=True, eq=False)
-class LabelTable:
-    """`items` is None where whole answers are labelled. A label is NaN where a cell is empty.
-
-    `stamps` and `answers` say what each row's labels were given to, where the table says so.
-    """
-
-    origin: str
-    queries: Sequence[str]
-    items: Sequence[str] | None
-    columns: dict[str, Floats]
-    stamps: Sequence[str] | None = None
-    answers: Sequence[str] | None = None
-
-
 def measure_key(name: str) -> str:
-    """`Answer relevance (0-1)` is the column of `answer_relevancy`."""
+    """Normalise a name, so that the column `Answer relevance (0-1)` finds `answer_relevancy`."""
     return name_key(re.sub(r"\s*\(.*\)\s*$", "", name)).replace("relevance", "relevancy")
 
 
 def read_labels(path: Path, measures: Collection[str], queries: Sequence[str] = ()) -> LabelTable:
-    """A column that is named after one of `measures` takes its name.
+    """Read a table of labels.
 
-    Where there is none, every other column of numbers is read. Of several columns that could be the
-    query, the one that holds `queries` is taken.
+    A column that is named after one of `measures` takes its name. Where there is none, every other
+    column of numbers is read. Of several columns that could be the query, the one that holds
+    `queries` is taken.
     """
     try:
         table = read_table(path, _LABELS)
     except InputError as error:
         try:
-            return _judgments(path)
+            return _judgments_as_labels(path)
         except MissingColumnError:
             raise error from None
     known = {measure_key(name): name for name in measures}
@@ -230,15 +235,17 @@ def read_labels(path: Path, measures: Collection[str], queries: Sequence[str] = 
     # In JSON's `{query: {item: grade}}`, each item would pass for a measure.
     elif not names and ".json" not in path.suffixes:
         free = [name for name in table.others if name_key(name) not in _SHOWN]
-        names = {name: name for name in free if _worded(table, name).holds_numbers(name)}
+        names = {
+            name: name for name in free if _with_words_as_numbers(table, name).holds_numbers(name)
+        }
     if not names and table.has("stamp"):
         raise InputError("the sheet holds no label", table.origin, "fill it in, and save it")
     if not names or not table.named:
-        return _judgments(path)
+        return _judgments_as_labels(path)
     if queries and not table.has("stamp"):
         table = matched_to(table, "query", _LABELS, Ids(dict.fromkeys(queries)), "run")
     announce(table)
-    columns = {measure: _numbers(table, name) for measure, name in names.items()}
+    columns = {measure: _label_values(table, name) for measure, name in names.items()}
     return LabelTable(
         table.origin,
         table.ids("query").to_list(),
@@ -249,7 +256,7 @@ def read_labels(path: Path, measures: Collection[str], queries: Sequence[str] = 
     )
 
 
-def _judgments(path: Path) -> LabelTable:
+def _judgments_as_labels(path: Path) -> LabelTable:
     judged = read_judgments(path)
     grades = judged.grades
     assert grades.values is not None
@@ -259,7 +266,7 @@ def _judgments(path: Path) -> LabelTable:
     return LabelTable(str(path), queries, items, {RELEVANCE: values})
 
 
-def _worded(table: Table, name: str) -> Table:
+def _with_words_as_numbers(table: Table, name: str) -> Table:
     if (column := table.raw(name)).dtype != pl.String:
         return table
     words = column.str.strip_chars().str.to_lowercase()
@@ -267,8 +274,8 @@ def _worded(table: Table, name: str) -> Table:
     return replace(table, columns={**table.columns, name: read})
 
 
-def _numbers(table: Table, name: str) -> Floats:
-    values = _worded(table, name).numbers(name)
+def _label_values(table: Table, name: str) -> Floats:
+    values = _with_words_as_numbers(table, name).numbers(name)
     if len(endless := np.flatnonzero(np.isinf(values))):
         raise InputError(f"{name}: a label is not finite", table.place(endless[0]), "correct it")
     return np.where(values < 0, np.nan, values) if table.has("item") else values

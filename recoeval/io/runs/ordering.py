@@ -19,19 +19,44 @@ Words = NDArray[np.uint64]
 
 
 class Agreement(NamedTuple):
-    """Counts of neighbours in a list: whether the source has them the same way round."""
+    """How many neighbours in the lists the source has in the same order, reversed or tied."""
 
     same: int = 0
     reversed: int = 0
     equal_ranks: int = 0
 
 
-def ordered(entries: Entries, rows: Ints, size: int, order: Order) -> tuple[Ragged, Agreement]:
-    """`rows` has the output row of each of the entries' queries, or -1 to leave it out.
+class _Block(NamedTuple):
+    """Whole lists, one after the other, each in the order of the source.
 
-    A code is a position in `entries.items`; an item's repeats in a query share the first.
+    `rows` and `sizes` describe the lists. `positions` and `hashes` of the ids describe their lines.
     """
-    grouping = grouped(entries, rows, size)
+
+    rows: Ints
+    sizes: Ints
+    positions: Ints
+    hashes: Words
+
+
+class _LinesByQuery(Protocol):
+    """A run's lines grouped by query. `offsets` bound the output's rows; each part is a block."""
+
+    offsets: Ints
+    parts: list[slice]
+
+    def block(self, part: slice) -> _Block: ...
+
+    def room_for_scores(self) -> Floats:
+        """Return an array for the scores. Write a block's rows only after fetching the block."""
+
+
+def ordered(entries: Entries, rows: Ints, size: int, order: Order) -> tuple[Ragged, Agreement]:
+    """Return each query's list in rank order, and how well that agrees with the source's order.
+
+    `rows` has the output row of each of the entries' queries, or -1 to leave it out. A code is a
+    position in `entries.items`; an item's repeats in a query share the first.
+    """
+    grouping = _lines_by_query(entries, rows, size)
     offsets = grouping.offsets
     codes = np.empty(offsets[-1], np.int32)
     values = None if entries.scores is None else grouping.room_for_scores()
@@ -66,7 +91,7 @@ def ordered(entries: Entries, rows: Ints, size: int, order: Order) -> tuple[Ragg
 def _arrangement(
     entries: Entries, positions: Ints, lists: Ints, keys: Floats | None, by_rank: Mask | None
 ) -> tuple[Ints, Agreement]:
-    """The lowest key comes first. Ranks decide where there are no keys, and in `by_rank`."""
+    """Sort each list by ascending key. Ranks decide where there are no keys, and in `by_rank`."""
     inside = lists[1:] == lists[:-1]
     ranks = positions if entries.ranks is None else entries.ranks[positions]
     if keys is None:
@@ -86,7 +111,7 @@ def _arrangement(
         follows = np.concatenate([[False], tied])
         places = np.flatnonzero(follows | np.concatenate([tied, [False]]))
         members = arrangement[places]
-        ids = ids_at(entries.items, positions[members])
+        ids = _ids_at(entries.items, positions[members])
         ties = pl.DataFrame({"tie": np.cumsum(~follows[places], dtype=np.int32), "id": ids})
         by_id = pl.arg_sort_by(
             "tie", "id", descending=[False, True], multithreaded=False, maintain_order=True
@@ -121,49 +146,23 @@ def _is_ascending(keys: Floats, lists: Ints) -> bool:
     return bool(((keys[1:] >= keys[:-1]) | (lists[1:] != lists[:-1])).all())
 
 
-# Finds each query's lines, wherever they stand in a run, a block of queries at a time.
-
-
-class Block(NamedTuple):
-    """Whole lists, one after the other, each in the order of the source.
-
-    `rows` and `sizes` describe the lists. `positions` and `hashes` of the ids describe their lines.
-    """
-
-    rows: Ints
-    sizes: Ints
-    positions: Ints
-    hashes: Words
-
-
-def _shared_by_repeats(block: Block, lists: Ints, items: pl.Series) -> Ints:
+def _shared_by_repeats(block: _Block, lists: Ints, items: pl.Series) -> Ints:
+    """Return each line's position, or the first one's where its list repeats an item."""
     positions, hashes = block.positions, block.hashes + lists.astype(np.uint64) * _SPREAD
     in_order = np.sort(hashes)
     if not len(twice := in_order[1:][in_order[1:] == in_order[:-1]]):
         return positions
     # Equal hashes only find the suspects; the ids themselves decide.
     at = np.flatnonzero(np.isin(hashes, twice))
-    ids = ids_at(items, positions[at])
+    ids = _ids_at(items, positions[at])
     frame = pl.DataFrame({"list": lists[at], "id": ids, "position": positions[at]})
     shared = positions.copy()
     shared[at] = frame.select(pl.col("position").min().over("list", "id")).to_series().to_numpy()
     return shared
 
 
-class LinesByQuery(Protocol):
-    """`offsets` are those of the output's rows, and each of `parts` gives a block."""
-
-    offsets: Ints
-    parts: list[slice]
-
-    def block(self, part: slice) -> Block: ...
-
-    def room_for_scores(self) -> Floats:
-        """A block's rows may be written there once the block has been fetched."""
-
-
-def grouped(entries: Entries, rows: Ints, size: int) -> LinesByQuery:
-    """`rows` has the output row of each of the entries' queries, or -1 to leave it out."""
+def _lines_by_query(entries: Entries, rows: Ints, size: int) -> _LinesByQuery:
+    """Group the lines by query, without sorting if each query's lines already stand together."""
     owners = entries.owners
     if np.count_nonzero(owners[1:] != owners[:-1]) < len(entries.queries):
         firsts = np.flatnonzero(np.diff(owners.astype(np.int64), prepend=-1))
@@ -173,14 +172,14 @@ def grouped(entries: Entries, rows: Ints, size: int) -> LinesByQuery:
     return _Scattered(entries, rows, size)
 
 
-def ids_at(items: pl.Series, positions: Ints) -> pl.Series:
+def _ids_at(items: pl.Series, positions: Ints) -> pl.Series:
     first = int(positions.min())
     window = items.slice(first, int(positions.max()) + 1 - first)
     return window if (np.diff(positions) == 1).all() else window[positions - first]
 
 
 class _Together:
-    """Each query's lines stand together, between two of `bounds`."""
+    """The lines of a run in which each query's stand together, between two of `bounds`."""
 
     def __init__(self, items: pl.Series, rows: Ints, bounds: Ints, size: int) -> None:
         wanted = rows >= 0
@@ -189,19 +188,20 @@ class _Together:
         self.offsets = offsets_from(np.bincount(self._rows, self._sizes, size).astype(np.int64))
         self.parts = _parts(self._sizes)
 
-    def block(self, part: slice) -> Block:
+    def block(self, part: slice) -> _Block:
         positions = spans(self._starts[part], self._sizes[part])
-        hashes = ids_at(self._items, positions).hash().to_numpy()
-        return Block(self._rows[part], self._sizes[part], positions, hashes)
+        hashes = _ids_at(self._items, positions).hash().to_numpy()
+        return _Block(self._rows[part], self._sizes[part], positions, hashes)
 
     def room_for_scores(self) -> Floats:
         return np.empty(self.offsets[-1])
 
 
 class _Scattered:
-    """Each line becomes one word: its row, its position, and as much of its id's hash as fits.
+    """The lines of a run in which the queries are mixed.
 
-    Sorting the words groups the lines, without moving an id, and the scores then take their place.
+    Each line becomes one 64-bit word: its row, its position, and as much of its id's hash as fits.
+    Sorting the words groups the lines without moving an id, and the scores then take their place.
     """
 
     def __init__(self, entries: Entries, rows: Ints, size: int) -> None:
@@ -229,12 +229,12 @@ class _Scattered:
         self._rows = np.flatnonzero(self._sizes)
         self.parts = _parts(self._sizes[self._rows])
 
-    def block(self, part: slice) -> Block:
+    def block(self, part: slice) -> _Block:
         rows = self._rows[part]
         words = self._words[self.offsets[rows[0]] : self.offsets[rows[-1] + 1]]
         positions = (words >> self._hash_bits) & ((1 << self._position_bits) - 1)
         hashes = words & np.uint64((1 << self._hash_bits) - 1)
-        return Block(rows, self._sizes[rows], positions.view(np.int64), hashes)
+        return _Block(rows, self._sizes[rows], positions.view(np.int64), hashes)
 
     def room_for_scores(self) -> Floats:
         return self._words.view(np.float64)

@@ -130,7 +130,10 @@ def _stretches(query_ids: pl.Series, numbered: pl.DataType) -> tuple[Ints, Ints]
 
 
 def _append(chunks: list[pl.Series], ids: pl.Series) -> None:
-    """Each later search pays for each chunk, and one chunk of all would need the memory twice."""
+    """Add a chunk, and join the small ones before it.
+
+    Each later search pays for each chunk, and one chunk of all would need the memory twice.
+    """
     chunks.append(ids)
     if sum(map(len, small := list(takewhile(_is_small, reversed(chunks))))) >= _CHUNK_LINES:
         chunks[-len(small) :] = [pl.concat(small[::-1], rechunk=False).rechunk()]
@@ -201,6 +204,6 @@ def _strictly_parsed(block: bytes, shape: Shape, separator: str) -> pl.DataFrame
 
 
 def _has_comment(block: bytes) -> bool:
-    """Compares pairs of bytes, since `in` is slow where every id holds a #."""
+    """Whether a line starts with #. It compares byte pairs, as `in` is slow if every id has a #."""
     pairs = (np.frombuffer(block, "<u2", (len(block) - at) // 2, at) for at in (0, 1))
     return any((own == int.from_bytes(b"\n#", "little")).any() for own in pairs)

@@ -22,7 +22,7 @@ from recoeval.model.errors import InputError
 from recoeval.model.id_matching import Overlap, UndecidedColumnError, match_queries
 from recoeval.model.ids import Ids
 
-TOPICS = Schema(
+_TOPICS = Schema(
     "queries file",
     {
         "id": (
@@ -49,16 +49,13 @@ _TAGGED = re.compile(
 )
 
 _WHOLE = re.compile(r"-?(?!0\d)\d{1,15}(\.0+|\.\d+[eE]\+?\d\d?|[eE]\+\d\d)?")
-SLICES = Schema(
+_SLICES = Schema(
     "slice table",
     {"query": QUERY_NAMES, "slice": ()},
     required=("query",),
     layouts=(("query", "slice"),),
     text="slice",
 )
-
-
-# The text of each query: a table of id and text, or TREC's tagged topics.
 
 
 class Topics(NamedTuple):
@@ -70,8 +67,9 @@ class Topics(NamedTuple):
 
 
 def read_topics(path: Path, queries: Ids) -> Topics:
-    table = read_table(_tagged(path) or path, TOPICS, origin=str(path))
-    table = matched_to(table, "id", TOPICS, queries, "judgments")
+    """Read each query's text from a table of id and text, or from TREC's tagged topics."""
+    table = read_table(_tagged_topics(path) or path, _TOPICS, origin=str(path))
+    table = matched_to(table, "id", _TOPICS, queries, "judgments")
     assumed = announce(table)
     texts: dict[str, tuple[int, str]] = {}
     for row, (query, text) in enumerate(zip(table.ids("id"), table.texts("text"), strict=True)):
@@ -81,7 +79,7 @@ def read_topics(path: Path, queries: Ids) -> Topics:
     # Topics without judgments are usual, and not worth a warning.
     judged = [query for query, row in zip(texts, queries.find(texts), strict=True) if row >= 0]
     _, notes = match_queries(
-        Ids(judged or texts), queries, TOPICS.what, str(path), "they get no text"
+        Ids(judged or texts), queries, _TOPICS.what, str(path), "they get no text"
     )
     found = [texts.get(query, (None, "")) for query in queries]
     columns = {
@@ -91,7 +89,7 @@ def read_topics(path: Path, queries: Ids) -> Topics:
     return Topics([text for _, text in found], columns, [*assumed, *notes])
 
 
-def _tagged(path: Path) -> list[dict[str, str]]:
+def _tagged_topics(path: Path) -> list[dict[str, str]]:
     try:
         text = read_text(path) if path.is_file() else ""
     except InputError:
@@ -102,15 +100,17 @@ def _tagged(path: Path) -> list[dict[str, str]]:
     ]
 
 
-# A table of query ids, whose other columns each define slices named `column=value`.
-
-
 def read_slices(path: Path, query_ids: Ids) -> tuple[dict[str, Ints], list[str]]:
-    """Each slice's ascending query rows, and observations. A query may have several rows."""
-    table = _read(path, query_ids)
+    """Read a table of query ids, whose other columns each define slices named `column=value`.
+
+    Returns each slice's ascending query rows, and observations. A query may have several rows.
+    """
+    table = _slice_table(path, query_ids)
     assumed = announce(table)
     codes, found = table.codes("query")
-    rows, notes = match_queries(found, query_ids, SLICES.what, table.origin, "they are in no slice")
+    rows, notes = match_queries(
+        found, query_ids, _SLICES.what, table.origin, "they are in no slice"
+    )
     rows = rows[codes]
     slices: dict[str, Ints] = {}
     for name in table.columns:
@@ -130,12 +130,12 @@ def read_slices(path: Path, query_ids: Ids) -> tuple[dict[str, Ints], list[str]]
     return dict(sorted(slices.items())), [*assumed, *notes]
 
 
-def _read(path: Path, query_ids: Ids) -> Table:
-    """The query id is in the column with a usual name, or else in the first."""
+def _slice_table(path: Path, query_ids: Ids) -> Table:
+    """Read the table with the query id in the column of a usual name, or else in the first."""
     try:
-        table = matched_to(read_table(path, SLICES), "query", SLICES, query_ids, "case")
-        if _meets(table, query_ids) and (
-            table.named or _meets(table.take(np.arange(1)), query_ids)
+        table = matched_to(read_table(path, _SLICES), "query", _SLICES, query_ids, "case")
+        if _shares_queries(table, query_ids) and (
+            table.named or _shares_queries(table.take(np.arange(1)), query_ids)
         ):
             return table
     except UndecidedColumnError:
@@ -143,9 +143,11 @@ def _read(path: Path, query_ids: Ids) -> Table:
     except InputError as error:
         table, problem = None, error
     try:
-        by_position = read_table(path, replace(SLICES, layouts=(), key_first=True))
+        by_position = read_table(path, replace(_SLICES, layouts=(), key_first=True))
         header = by_position.name_of("query")
-        if _meets(by_position, query_ids) and not _is_like_an_id(header, by_position, query_ids):
+        if _shares_queries(by_position, query_ids) and not _is_like_an_id(
+            header, by_position, query_ids
+        ):
             return by_position.assuming(
                 f"Column {header!r} of the slice table is read as the query."
             )
@@ -153,17 +155,17 @@ def _read(path: Path, query_ids: Ids) -> Table:
         pass
     if table is None:
         with suppress(InputError):
-            return read_table(path, replace(SLICES, ids=("query",)))
+            return read_table(path, replace(_SLICES, ids=("query",)))
         raise problem
     return table
 
 
-def _meets(table: Table, query_ids: Ids) -> bool:
+def _shares_queries(table: Table, query_ids: Ids) -> bool:
     return Overlap(table.codes("query")[1], query_ids).shared > 0
 
 
 def _is_like_an_id(header: str, table: Table, query_ids: Ids) -> bool:
-    """Then the first row is data, about a query that the case may lack."""
+    """Whether the supposed header is a row of data, about a query that the case may lack."""
     if query_ids.find([header])[0] >= 0 or any(letter.isdigit() for letter in header):
         return True
     return any(
@@ -180,7 +182,7 @@ def _values(table: Table, name: str) -> Tags:
 
 
 def _normalised(labels: Labels) -> Labels:
-    """pandas writes 3 as 3.0 in a column with a gap, and each tool spells true its own way."""
+    """Merge spellings of one value: 3 and pandas' 3.0, or true and TRUE."""
     names = labels.names.tolist()
     if all(name.lower() in ("true", "false") for name in names):
         plain = [name.lower() for name in names]

@@ -1,4 +1,4 @@
-"""A saved run: ranked items for each query, from a TREC file or any other table."""
+"""Reads a saved run or saved responses, from a TREC file or any other table."""
 
 import logging
 import os
@@ -51,7 +51,7 @@ _TEXT_NAMES = (
 )
 _QUERY_NAMES = (*QUERY_NAMES, "utterance", "utt", "file_id", "audio_id")
 
-RESPONSES = replace(
+_RESPONSES = replace(
     RUN,
     what="responses",
     roles={**RUN.roles, "query": _QUERY_NAMES, "text": _TEXT_NAMES, "evidence": (), "error": ()},
@@ -59,7 +59,7 @@ RESPONSES = replace(
     text="text",
     ids=("query",),
 )
-TEXTS = Schema(
+_TEXTS = Schema(
     "responses",
     {"query": _QUERY_NAMES, "text": (*_TEXT_NAMES, "prediction"), "system": (), "error": ()},
     required=("query", "text"),
@@ -71,23 +71,53 @@ TEXTS = Schema(
 
 @stage("reading the run")
 def read_run(source: Any, queries: Ids, item_ids: Ids, order: Order, setting: str) -> Run:
-    """A row for each of `queries`. Repeated items and scores that are not finite are kept.
+    """Read a ranked list for each of `queries`. Repeated items and infinite or NaN scores stay.
 
     `setting` is the name under which the user gives `order`.
     """
     entries = read_plain_run(Path(source)) if isinstance(source, str | os.PathLike) else None
     if entries is not None:
-        return run_of(entries, queries, item_ids, order, setting)
+        return _run_of(entries, queries, item_ids, order, setting)
     table = matched_to(one_system(read_table(source, RUN)), "query", RUN, queries, "case")
-    return run_of_table(table, queries, item_ids, order, setting)
+    return _run_of_table(table, queries, item_ids, order, setting)
 
 
-def run_of_table(table: Table, queries: Ids, item_ids: Ids, order: Order, setting: str) -> Run:
-    """Where the items can be read in several ways, the run offers each of them."""
+def read_responses(path: Path, queries: Ids, item_ids: Ids, order: Order, spoken: bool) -> Run:
+    """Read each query's items, scores, text and evidence, or those of them that were saved.
+
+    With `spoken` queries, a line `id word word` is a transcript, and not a list of items.
+    """
+    if (entries := read_plain_run(path)) is not None and not spoken:
+        return _run_of(entries, queries, item_ids, order, _SETTING)
+    source = _lone_response(path, queries) or path
+    table = one_system(_response_table(source, str(path), spoken))
+    table = matched_to(table, "query", _RESPONSES, queries, "case")
+    if table.has("item"):
+        saved = "rank" if order == "score" and is_ordered_list(table) else order
+        run = _run_of_table(table, queries, item_ids, saved, _SETTING)
+    else:
+        refuse_repeats(table)
+        _, notes = _query_rows(table.codes("query")[1], queries, table.origin)
+        run = Run(Ragged.empty(len(queries)), observations=[*announce(table), *notes])
+    whole = table.unspread
+    rows = queries.find(whole.ids("query")).tolist()
+    texts, evidence, errors = (
+        _by_query(whole, role, rows) for role in ("text", "evidence", "error")
+    )
+    return replace(
+        run,
+        texts=[texts.get(row) for row in range(len(queries))] if whole.has("text") else None,
+        evidence=[evidence.get(row) for row in range(len(queries))] if evidence else None,
+        errors=errors,
+    )
+
+
+def _run_of_table(table: Table, queries: Ids, item_ids: Ids, order: Order, setting: str) -> Run:
+    """Build the run. Where the items can be read in several ways, it offers each of them."""
     tables = _readings(table)
 
     def read(chosen: Table) -> Run:
-        return run_of(entries_of(chosen, order, setting), queries, item_ids, order, setting)
+        return _run_of(entries_of(chosen, order, setting), queries, item_ids, order, setting)
 
     if len(tables) == 1:
         return read(table)
@@ -99,8 +129,8 @@ def run_of_table(table: Table, queries: Ids, item_ids: Ids, order: Order, settin
 
 
 def _readings(table: Table) -> list[tuple[str, bool, Table]]:
-    """Each with its name, and whether it is as likely as the first."""
-    own, whole = table.name_of("item"), table if table.grouped is None else table.grouped
+    """List each way to read the items: its column, whether it is a usual one, and its table."""
+    own, whole = table.name_of("item"), table.unspread
     if not declares_lists(whole, "item") and may_hold_lists(whole, RUN):
         other = whole if table.grouped is not None else spread(whole, RUN, as_list=True)
         return [(own, True, table), (own, False, other)]
@@ -124,15 +154,15 @@ def _pairs(table: Table, queries: Ids) -> tuple[Ints, Ints, Ids]:
     return rows[kept], items[kept], ids
 
 
-def meet(found: Ids, queries: Ids, origin: str) -> tuple[Ints, list[str]]:
+def _query_rows(found: Ids, queries: Ids, origin: str) -> tuple[Ints, list[str]]:
     return match_queries(found, queries, "run", origin, "they count as unanswered")
 
 
-def run_of(entries: Entries, queries: Ids, item_ids: Ids, order: Order, setting: str) -> Run:
+def _run_of(entries: Entries, queries: Ids, item_ids: Ids, order: Order, setting: str) -> Run:
     if order == "distance" and entries.scores is None and len(entries.items):
         cause = f"{setting}=distance needs a column of distances"
         raise InputError(cause, entries.origin, "name that column distance or score")
-    rows, notes = meet(entries.queries, queries, entries.origin)
+    rows, notes = _query_rows(entries.queries, queries, entries.origin)
     unknown = int((rows < 0).sum())
     lists, agreement = ordered(entries, rows, len(queries), order)
     lists, extra_ids = _against_corpus(lists, entries, item_ids)
@@ -145,14 +175,14 @@ def run_of(entries: Entries, queries: Ids, item_ids: Ids, order: Order, setting:
         observations=[
             *entries.observations,
             *notes,
-            *_checked(agreement, entries, order, setting),
+            *_check_direction(agreement, entries, order, setting),
             *_lookalikes(entries),
         ],
     )
 
 
 def _lookalikes(entries: Entries) -> list[str]:
-    """A large run is spared this; `evaluation.run_ids` holds its ids against the judged ones."""
+    """Note item ids that look alike. A large run is only checked later, against the judged ids."""
     if len(entries.items) > _MOST_SPELLINGS_CHECKED:
         return []
     return lookalike_notes(entries.items.unique(maintain_order=True), "item ids of the run")
@@ -177,8 +207,10 @@ def _against_corpus(lists: Ragged, entries: Entries, item_ids: Ids) -> tuple[Rag
     return replace(lists, codes=codes), extra
 
 
-def _checked(agreement: Agreement, entries: Entries, order: Order, setting: str) -> list[str]:
-    """Stops where the scores would turn the lists upside down."""
+def _check_direction(
+    agreement: Agreement, entries: Entries, order: Order, setting: str
+) -> list[str]:
+    """Refuse scores that would turn the lists upside down, and note lesser disagreements."""
     note = None
     if agreement.reversed > agreement.same * _REVERSED_FOR_EACH_SAME:
         trend, kind, other = ("rise", "distances", "distance")
@@ -201,39 +233,9 @@ def _checked(agreement: Agreement, entries: Entries, order: Order, setting: str)
     return [note] if note else []
 
 
-# Saved whole responses: for each query its items, scores, text and evidence, or some of them.
-
-
-def read_responses(path: Path, queries: Ids, item_ids: Ids, order: Order, spoken: bool) -> Run:
-    """With `spoken` queries, a line `id word word` is a transcript, and not a list of items."""
-    if (entries := read_plain_run(path)) is not None and not spoken:
-        return run_of(entries, queries, item_ids, order, _SETTING)
-    source = _lone_response(path, queries) or path
-    table = one_system(_read(source, str(path), spoken))
-    table = matched_to(table, "query", RESPONSES, queries, "case")
-    if table.has("item"):
-        saved = "rank" if order == "score" and is_ordered_list(table) else order
-        run = run_of_table(table, queries, item_ids, saved, _SETTING)
-    else:
-        refuse_repeats(table)
-        _, notes = meet(table.codes("query")[1], queries, table.origin)
-        run = Run(Ragged.empty(len(queries)), observations=[*announce(table), *notes])
-    whole = table if table.grouped is None else table.grouped
-    rows = queries.find(whole.ids("query")).tolist()
-    texts, evidence, errors = (
-        _by_query(whole, role, rows) for role in ("text", "evidence", "error")
-    )
-    return replace(
-        run,
-        texts=[texts.get(row) for row in range(len(queries))] if whole.has("text") else None,
-        evidence=[evidence.get(row) for row in range(len(queries))] if evidence else None,
-        errors=errors,
-    )
-
-
-def _read(source: Any, origin: str, spoken: bool) -> Table:
+def _response_table(source: Any, origin: str, spoken: bool) -> Table:
     if not spoken:
-        table = read_table(source, RESPONSES, origin=origin)
+        table = read_table(source, _RESPONSES, origin=origin)
         if table.has("item") or table.has("text"):
             return table
         with suppress(InputError):
@@ -243,18 +245,18 @@ def _read(source: Any, origin: str, spoken: bool) -> Table:
             is_ranking = has_ids and len(table) > table.ids("query").n_unique()
             if is_ranking or not _has_texts(source, origin):
                 return table
-    return read_table(source, TEXTS, origin=origin)
+    return read_table(source, _TEXTS, origin=origin)
 
 
 def _has_texts(source: Any, origin: str) -> bool:
     try:
-        return read_table(source, TEXTS, origin=origin).has("text")
+        return read_table(source, _TEXTS, origin=origin).has("text")
     except InputError:
         return False
 
 
 def _lone_response(path: Path, queries: Ids) -> list[dict[str, Any]] | None:
-    """For a case of one query, a JSON object need not name it, and may be the text itself."""
+    """Read a JSON object that answers a case's only query without naming it, or is its text."""
     if len(queries) != 1 or not path.is_file() or path.stat().st_size > _LARGEST_LONE_RESPONSE:
         return None
     try:
@@ -266,7 +268,7 @@ def _lone_response(path: Path, queries: Ids) -> list[dict[str, Any]] | None:
     )
     if len(values) != 1 or not isinstance(value := values[0][1], dict) or queries[0] in value:
         return None
-    roles = RESPONSES.match(list(value))
+    roles = _RESPONSES.match(list(value))
     if "query" in roles:
         return None
     if roles.keys() & {"item", "text"}:
@@ -293,7 +295,7 @@ def _by_query(table: Table, role: str, rows: list[int]) -> dict[int, Any]:
 
 
 def _texts(table: Table, role: str) -> list[str | None]:
-    """An object in place of the text stands for its JSON."""
+    """Return a column's texts. An object in place of a text stands for its JSON."""
     cells = table.raw(role).to_list()
     if any(isinstance(cell, Mapping) for cell in cells):
         return [_json(cell, table, row) for row, cell in enumerate(cells)]

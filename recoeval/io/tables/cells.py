@@ -1,4 +1,7 @@
-"""Columns of any stored type as text or numbers, so that the format leaves no trace."""
+"""Converts columns: Python values to columns, any column to text or numbers, and ids to codes.
+
+The result is the same whichever format stored the data.
+"""
 
 import datetime
 import math
@@ -115,7 +118,7 @@ def as_labels(column: pl.Series) -> pl.Series:
 
 
 def as_numbers(column: pl.Series, decimal_comma: bool = False) -> pl.Series:
-    """Float64, and null for a missing value. `decimal_comma` settles what `1,234` means."""
+    """Convert to Float64, with null for a missing value. `decimal_comma` settles `1,234`."""
     if column.dtype == pl.Float32:
         # Widening would turn 0.1 into 0.10000000149, which the same data as CSV does not hold.
         return column.cast(pl.String).cast(pl.Float64)
@@ -136,7 +139,7 @@ def as_numbers(column: pl.Series, decimal_comma: bool = False) -> pl.Series:
 
 
 def _with_decimal_points(text: pl.Series, decimal_comma: bool) -> pl.Series:
-    """The values that can be read only one way tell how to read the rest of the column."""
+    """Rewrite numbers with a decimal point. The unambiguous values decide how to read the rest."""
     has_comma = text.str.contains(",", literal=True)
     if not has_comma.any():
         return text
@@ -164,15 +167,12 @@ def is_number(cell: str) -> bool:
     return "_" not in cell
 
 
-# Python values, from JSON, SQLite or a caller, as columns.
-
-
 def is_sequence(value: Any) -> bool:
     return isinstance(value, _SEQUENCES)
 
 
 def column_of(values: Sequence[Any]) -> pl.Series:
-    """One type for the column: text where types are mixed, and Object for deeper data."""
+    """Build a column of one type from Python values: text if they are mixed, Object if deep."""
     try:
         return _column_of(values)
     except UnicodeEncodeError:
@@ -198,7 +198,7 @@ def _column_of(values: Sequence[Any]) -> pl.Series:
         exact = kinds == {int} or not (numbers.abs() >= _LARGEST_EXACT_INTEGER).any()
         if exact and numbers.null_count() == values.count(None):
             return numbers
-    return pl.Series([text_of(value) for value in values], dtype=pl.String)
+    return pl.Series([_text_of(value) for value in values], dtype=pl.String)
 
 
 def _plain(value: Any) -> Any:
@@ -207,7 +207,7 @@ def _plain(value: Any) -> Any:
     return value.item() if isinstance(value, np.generic) else value
 
 
-def text_of(value: Any) -> str | None:
+def _text_of(value: Any) -> str | None:
     value = _plain(value)
     if value is None or isinstance(value, str):
         return None if value is None else str(value)
@@ -228,7 +228,7 @@ def _nested_column(values: Sequence[Any], kinds: set[type]) -> pl.Series:
         ]
         flat = list(chain.from_iterable(rows))
         if not any(issubclass(kind, (Mapping, *_SEQUENCES)) for kind in set(map(type, flat))):
-            return lists_of(_column_of(flat), [len(row) for row in rows])
+            return _lists_of(_column_of(flat), [len(row) for row in rows])
     for row, value in enumerate(values):
         if too_deep(value):
             cause = f"data is nested more than {MAX_JSON_DEPTH} levels deep"
@@ -240,7 +240,7 @@ def objects_of(values: Sequence[Any]) -> pl.Series:
     return pl.Series(list(values), dtype=pl.Object)
 
 
-def lists_of(flat: pl.Series, lengths: Sequence[int]) -> pl.Series:
+def _lists_of(flat: pl.Series, lengths: Sequence[int]) -> pl.Series:
     owners = np.repeat(np.arange(len(lengths)), lengths)
     grouped = pl.DataFrame({"row": owners, "cell": flat}).group_by("row").agg("cell")
     rows = pl.DataFrame({"row": np.arange(len(lengths))})
@@ -256,9 +256,6 @@ def too_deep(value: Any) -> bool:
         if not level:
             return False
     return True
-
-
-# Columns of ids as codes, without a Python object for each row.
 
 
 def codes_among(ids: pl.Series, distinct: pl.Series) -> Ints:
@@ -332,7 +329,7 @@ class ColumnIds(Ids):
         return ids
 
     def codes_in(self, other: Ids) -> Ints:
-        """Few of a run's ids are judged, so hashes pick the suspects and the ids then decide."""
+        """Return each id's code in `other`, or -1. Few are there, so hashes filter them first."""
         known = series_of(other)
         slots = 1 << min(_MOST_SLOT_BITS, (len(known) * _SLOTS_EACH).bit_length())
 
@@ -357,11 +354,11 @@ class ColumnIds(Ids):
         return [identifier for chunk in self._chunks for identifier in chunk.to_list()]
 
 
-# Work on blocks side by side. NumPy and polars release the GIL.
-
-
 def in_threads(work: Callable[[T], R], blocks: Iterable[T]) -> Iterator[R]:
-    """Results in order. Unlike `Executor.map`, it holds only a few blocks at a time."""
+    """Map `work` over the blocks in threads, in order. NumPy and polars release the GIL.
+
+    Unlike `Executor.map`, it holds only a few blocks at a time.
+    """
     threads = min(pl.thread_pool_size(), _MOST_THREADS)
     with ThreadPoolExecutor(threads) as pool:
         running: deque[Future[R]] = deque()

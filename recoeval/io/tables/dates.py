@@ -38,7 +38,7 @@ _DAY_OF_1970 = 25_569
 
 
 def as_seconds(column: pl.Series, decimal_comma: bool = False) -> pl.Series:
-    """Float64, and null for a missing value. Small numbers, such as 1, 2, 3, stay as they are."""
+    """Convert to epoch seconds, with null for a missing value. Small numbers stay as they are."""
     if column.dtype in (pl.Date, pl.Datetime):
         return column.dt.epoch("us") / 1e6
     numbers = _numbers(column, decimal_comma)
@@ -152,7 +152,7 @@ def _from_plain_iso(text: pl.Series) -> pl.Series | None:
 
 
 def _day_and_month_settled(parts: pl.DataFrame, text: pl.Series, years_only: bool) -> pl.DataFrame:
-    """One value above 12 settles the order for the whole column."""
+    """Decide whether the day or the month is first. One value above 12 settles the whole column."""
     first, second = (parts[name].cast(pl.Int32, strict=False) for name in ("day", "month"))
     if years_only:
         swap = second > 12

@@ -1,7 +1,7 @@
-"""Delimited text: TREC files, CSV, TSV and their kin.
+"""Reads delimited text: TREC files, CSV, TSV and the like.
 
-The text goes one way: `sniffing` finds its shape, each block of lines is split by `regular` or else
-by `irregular`, and `tidying` removes the rows that are not data.
+`sniffing` finds the shape. Each block of lines is then split by polars if its lines are all alike,
+or else line by line. Last, the rows that are not data are removed.
 """
 
 import logging
@@ -39,7 +39,7 @@ _BLOCK_ROWS = 50_000
 
 
 def read_delimited(data: bytes, schema: Schema, origin: str) -> Table:
-    """`data` is UTF-8 with `\\n` line ends."""
+    """Read a table from UTF-8 with `\\n` line ends."""
     check_lines(data, origin)
     shape = sniff(data, schema, origin)
     start = 0
@@ -48,32 +48,29 @@ def read_delimited(data: bytes, schema: Schema, origin: str) -> Table:
     if shape.form == "table":
         columns, lines = _split(data, start, shape, origin)
     else:
-        columns, lines = split_after_key(data[start:], shape)
+        columns, lines = _split_after_key(data[start:], shape)
     table = Table.of(origin, shape.names, columns, shape.roles, lines, "line")
     return tidied(replace(table, named=shape.named, decimal_comma=shape.separator == ";"))
 
 
 def _split(data: bytes, start: int, shape: Shape, origin: str) -> tuple[list[pl.Series], Ints]:
-    """In blocks, so that one odd line does not slow down the whole file."""
-    parts, before = [split_carefully(b"", 0, shape, origin)], shape.header_line
+    """Split the text in blocks, so that one odd line does not slow down the whole file."""
+    parts, before = [_split_carefully(b"", 0, shape, origin)], shape.header_line
     while start < len(data):
         stop = data.find(b"\n", start + BLOCK_BYTES) + 1 or len(data)
-        part = split_quickly(data[start:stop], before, shape)
+        part = _split_quickly(data[start:stop], before, shape)
         if part is None:
             # A quoted cell may reach into the next block.
             stop = len(data) if data.find(b'"', start, stop) >= 0 else stop
-            part = split_carefully(data[start:stop], before, shape, origin)
+            part = _split_carefully(data[start:stop], before, shape, origin)
         parts.append(part)
         start, before = stop, before + data.count(b"\n", start, stop)
     frames, numbers = zip(*parts, strict=True)
     return pl.concat(frames, rechunk=False).get_columns(), np.concatenate(numbers)
 
 
-# Delimited text whose lines are all alike, split by polars.
-
-
-def split_quickly(body: bytes, before: int, shape: Shape) -> tuple[pl.DataFrame, Ints] | None:
-    """The quick way, where each line is a well-formed row of the same width, or is empty."""
+def _split_quickly(body: bytes, before: int, shape: Shape) -> tuple[pl.DataFrame, Ints] | None:
+    """Split with polars, or return None unless each line is empty or a row of the right width."""
     separator, width = shape.separator, len(shape.names)
     if separator == "::" and b"\x1f" not in body and b'"' not in body:
         body, separator = body.replace(b"::", b"\x1f"), "\x1f"
@@ -103,7 +100,10 @@ def split_quickly(body: bytes, before: int, shape: Shape) -> tuple[pl.DataFrame,
 
 
 def _without_gaps(body: bytes, separator: str, width: int) -> pl.DataFrame | None:
-    """No line is short if each has a last cell, and a count of separators then shows a long one."""
+    """Split unquoted lines that are all full rows, or return None.
+
+    No line is short if each has a last cell, and a count of separators then shows a long one.
+    """
     if b'"' in body or not body.endswith(b"\n"):
         return None
     data = np.frombuffer(body, np.uint8)
@@ -124,7 +124,8 @@ def _cells(body: bytes, separator: str, width: int) -> pl.DataFrame:
     )
 
 
-def split_after_key(body: bytes, shape: Shape) -> tuple[list[pl.Series], Ints]:
+def _split_after_key(body: bytes, shape: Shape) -> tuple[list[pl.Series], Ints]:
+    """Split each line into its first cell and the rest, which is a list or a text."""
     lines = _lines(body).str.strip_chars()
     kept = (lines != "") & ~lines.str.starts_with("#") & ~lines.str.starts_with(FENCE)
     mark = r" \t" if shape.separator == SPACES else re.escape(shape.separator[0])
@@ -142,13 +143,13 @@ def _lines(body: bytes) -> pl.Series:
     return pl.read_lines(b"\n" + body).to_series().slice(1)
 
 
-# Delimited text a line at a time: comments, stray quotes, cells that span lines, short rows.
-
-
-def split_carefully(
+def _split_carefully(
     body: bytes, before: int, shape: Shape, origin: str
 ) -> tuple[pl.DataFrame, Ints]:
-    """The rows and their line numbers; `before` lines precede `body` in the file."""
+    """Split line by line, allowing comments, stray quotes, short rows and multi-line cells.
+
+    Returns the rows and their line numbers. `before` lines precede `body` in the file.
+    """
     schema = dict.fromkeys(map(str, range(len(shape.names))), pl.String)
     blocks, numbers = [pl.DataFrame(schema=schema)], [np.empty(0, np.int64)]
     rows = _rows(body.decode(), before, shape, origin)
@@ -185,7 +186,7 @@ def _rows(text: str, before: int, shape: Shape, origin: str) -> Iterator[tuple[i
 
 
 def _is_comment(line: str, cells: list[str], shape: Shape) -> bool:
-    """In CSV, a full row that starts with `#` is data: its id may be a hashtag."""
+    """Whether a line is a comment. In CSV, a full row is data, as its id may be a hashtag."""
     if not line.lstrip().startswith("#"):
         return False
     if shape.separator == SPACES or not _has_width(split_line(line, shape.separator), shape):
@@ -202,7 +203,7 @@ def _has_width(cells: list[str], shape: Shape) -> bool:
 def _with_quotes(
     text: str, start: int, end: int, shape: Shape, place: str
 ) -> tuple[list[str], int]:
-    """The reading that gives a row of the right width."""
+    """Split a line that has quotes in the way that gives a row of the right width."""
     line, separator = text[start : end - 1], shape.separator
     cells, stop = split_quoted(text, start, separator)
     if stop > end:

@@ -40,7 +40,7 @@ def holds_dates(table: Table, key: str) -> bool:
 
 
 def holds_epochs(table: Table, key: str) -> bool:
-    """Long ids can look the same, so this is evidence and no proof."""
+    """Whether a column looks like timestamps. Long ids can look the same, so this is no proof."""
     cells = sample_of(table, key)
     numbers = cells.cast(pl.Float64, strict=False)
     if cells.is_empty() or numbers.has_nulls() or cells.str.starts_with("0").any():
@@ -60,7 +60,7 @@ def refuse_dates_as_ids(table: Table, role: str) -> None:
 
 
 def could_hold_ids(table: Table, role: str, schema: Schema) -> bool:
-    """Whether the content bears out a column that was taken for want of another."""
+    """Whether a column that was guessed for `role` has values that could be ids."""
     name, listed = table.name_of(role), spread(table, schema)
     if schema.members and role == schema.members[1]:
         if declares_lists(table, role) or listed.grouped is not None:
@@ -101,7 +101,7 @@ def distinct_ids(table: Table, name: str) -> Ids:
 
 
 def matched_to(table: Table, role: str, schema: Schema, known: Ids, other: str) -> Table:
-    """With `role` on the column whose ids are those of `known`. `other` names their source."""
+    """Give `role` to the column whose ids match `known`. `other` names the source of those."""
     if not (rivals := rivals_of(table, role, schema)):
         return table
     own = table.name_of(role)
@@ -127,6 +127,7 @@ def matched_to(table: Table, role: str, schema: Schema, known: Ids, other: str) 
 def taking(
     table: Table, role: str, name: str, among: Sequence[str], what: str, other: str
 ) -> Table:
+    """Give `role` to column `name`, and note that its ids were the reason."""
     passed = next(rival for rival in among if rival != name)
     return table.with_role(role, name).assuming(
         f"Column {name!r} of the {what} is read as the {role}, and not {passed!r}, "

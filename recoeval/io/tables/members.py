@@ -32,7 +32,10 @@ _SAMPLE = 2_000
 
 
 def spread(table: Table, schema: Schema, as_list: bool | None = None) -> Table:
-    """`as_list` settles whether plain text such as `11 12` is a list or one id."""
+    """Give each member of a list its own row.
+
+    `as_list` settles whether `11 12` is a list or an id.
+    """
     if schema.members is None or not table.has(member := schema.members[1]) or not len(table):
         return table
     try:
@@ -49,7 +52,7 @@ def spread(table: Table, schema: Schema, as_list: bool | None = None) -> Table:
 
 
 def declares_lists(table: Table, role: str) -> bool:
-    """By the column's type, its name or its brackets."""
+    """Whether a column's type, name or brackets say that it holds lists."""
     column, name = table.raw(role), table.name_of(role)
     if is_nested(column) or name_key(name) in map(name_key, LIST_NAMES) or name in table.spaced:
         return True
@@ -71,7 +74,7 @@ def _has_one_row_each(table: Table, schema: Schema) -> bool:
 
 
 def _reads_as_lists(table: Table, schema: Schema) -> bool:
-    """`11 12` and `d1|d2` are lists; `phone 12` and `doc1|page2` are ids."""
+    """Whether plain cells are lists, as `11 12` and `d1|d2` are and `phone 12` or `doc1|p2` not."""
     assert schema.members is not None
     column, name = table.raw(schema.members[1]), table.name_of(schema.members[1])
     if column.dtype != pl.String:
@@ -92,11 +95,6 @@ def _reads_as_lists(table: Table, schema: Schema) -> bool:
     longer = [members for members in lists if len(members) > 1]
     firsts, seconds = ({re.split(r"\d", members[at])[0] for members in longer} for at in (0, 1))
     return bool(longer) and (is_plural or bool(firsts & seconds))
-
-
-def every_key(table: Table, role: str) -> pl.Series:
-    """The keys, with those whose lists are empty."""
-    return (table if table.grouped is None else table.grouped).ids(role)
 
 
 def _spread(table: Table, schema: Schema, member: str, value: str, spaces: bool) -> Table:
@@ -155,7 +153,7 @@ def _beside(table: Table, role: str, rows: Ints) -> pl.Series | None:
 
 
 def _holds_time_lists(table: Table, schema: Schema) -> bool:
-    """A date has spaces of its own, so only brackets or numbers alone make a list of times."""
+    """Whether the times are lists. A date has spaces, so only brackets or bare numbers count."""
     column = table.raw("time")
     if "rating" not in schema.roles or (column.dtype != pl.String and not is_nested(column)):
         return False
@@ -179,7 +177,7 @@ def _is_spaced(column: pl.Series) -> bool:
 def _entries(
     cells: list[Any], schema: Schema, member: str, value: str
 ) -> tuple[dict[str, pl.Series], Ints]:
-    """Cells such as `{item: value}`, `[[item, value]]` or `[{"id": item, "score": value}]`."""
+    """Unpack cells such as `{item: value}`, `[[item, value]]` or `[{"id": item, "score": 1}]`."""
     inner = replace(
         schema,
         roles={r: schema.roles[r] for r in (member, *schema.numeric)},
@@ -215,7 +213,7 @@ def _entries(
 
 
 def _other_ids(cells: list[Any], schema: Schema, member: str, size: int) -> dict[str, pl.Series]:
-    """Entries such as `{"docid": 4, "docno": "a"}` have a second key that could be the member."""
+    """Return the further keys that could be the member, as in `{"docid": 4, "docno": "a"}`."""
     first = next((cell[0] for cell in cells if isinstance(cell, list) and cell), None)
     if not isinstance(first, Mapping):
         return {}

@@ -1,4 +1,4 @@
-"""The one way in for every table.
+"""Reads a table from text, JSON, Parquet, SQLite, Excel or data in memory. For example:
 
 LOG = Schema(
     "interaction log",
@@ -31,12 +31,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import polars as pl
 
-from recoeval.io.tables import records
 from recoeval.io.tables.cells import choose, column_of
 from recoeval.io.tables.delimited import read_delimited
 from recoeval.io.tables.ids import could_hold_ids
 from recoeval.io.tables.members import spread
-from recoeval.io.tables.records import from_columns, read_grid
+from recoeval.io.tables.records import from_columns, from_data, from_json, read_grid
 from recoeval.io.tables.schema import MissingColumnError, Schema
 from recoeval.io.tables.table import Table
 from recoeval.io.text import (
@@ -77,11 +76,11 @@ def read_table(
     columns: Mapping[str, str | None] | None = None,
     origin: str | None = None,
 ) -> Table:
-    """`source` is a path, a dict, a list of records or rows, or a pandas or polars frame.
+    """Read a path, a dict, a list of records or rows, or a pandas or polars frame.
 
-    It is never changed. A file's content decides its format, not its name. `columns` maps roles
-    to the user's names or positions, and `origin` says where data in memory came from. Any fault
-    is an InputError with the file and the line.
+    The source is never changed. A file's content decides its format, not its name. `columns` maps
+    roles to the user's names or positions, and `origin` says where data in memory came from. Any
+    fault is an InputError with the file and the line.
     """
     schema = replace(schema, chosen={role: name for role, name in (columns or {}).items() if name})
     if isinstance(source, str | os.PathLike):
@@ -95,12 +94,12 @@ def read_table(
     except MissingColumnError as error:
         table = _guessed(read, schema, error)
     if not len(table):
-        raise InputError(f"no rows in the {schema.what}", table.origin, "check what wrote it")
+        raise schema.no_rows(table.origin)
     return spread(table, schema)
 
 
 def _guessed(read: Callable[[Schema], Table], schema: Schema, error: InputError) -> Table:
-    """A second look, for an id column that has an unusual name and is the only candidate."""
+    """Read again, accepting an id column of an unusual name if it is the only candidate."""
     if not schema.ids:
         raise error
     try:
@@ -122,39 +121,39 @@ def _guessed(read: Callable[[Schema], Table], schema: Schema, error: InputError)
 def _from_memory(source: Any, schema: Schema, origin: str) -> Table:
     if isinstance(source, pl.DataFrame | pl.LazyFrame):
         frame = source.collect() if isinstance(source, pl.LazyFrame) else source
-        return from_polars(frame, schema, origin)
+        return _from_polars(frame, schema, origin)
     if hasattr(source, "iloc") and hasattr(source, "columns"):
-        return from_pandas(source, schema, origin)
+        return _from_pandas(source, schema, origin)
     if hasattr(source, "iloc"):
         source = source.to_dict()
     if not isinstance(source, Iterable) or isinstance(source, bytes):
         fix = "pass a path, a dict, a list of records or a data frame"
         raise InputError(f"cannot read a table from {type(source).__name__}", origin, fix)
-    return records.from_data(source, schema, origin)
+    return from_data(source, schema, origin)
 
 
 def _file_reader(named: Path) -> Callable[[Schema], Table]:
-    """The bytes are read once, as a pipe requires."""
+    """Return the reader for a file's format. The bytes are read once, as a pipe requires."""
     path, part = split_part(named)
     origin, magic = str(path), _magic(path)
     if magic.startswith(_SQLITE):
-        return partial(read_sqlite, path, part)
+        return partial(_read_sqlite, path, part)
     if magic.startswith(_PARQUET) and part is None:
-        return partial(read_parquet, path, origin=origin)
+        return partial(_read_parquet, path, origin=origin)
     data = read_bytes(path)
     if data.startswith(_ZIP):
-        return partial(read_xlsx, data, part, origin=origin)
+        return partial(_read_xlsx, data, part, origin=origin)
     if data.startswith(_OLD_EXCEL):
         cause = "this is an old .xls workbook, or one with a password"
         raise InputError(cause, origin, "save it as .xlsx or CSV")
     if not (is_parquet := data.startswith(_PARQUET)):
         data = as_utf8(data, origin)
         if is_json(data, path.name):
-            return partial(records.from_json, data, origin=origin, part=part)
+            return partial(from_json, data, origin=origin, part=part)
     if part is not None:
         cause = "only SQLite, xlsx and nested JSON files have parts"
         raise InputError(cause, str(named), f"remove #{part}")
-    return partial(read_parquet if is_parquet else read_delimited, data, origin=origin)
+    return partial(_read_parquet if is_parquet else read_delimited, data, origin=origin)
 
 
 def _magic(path: Path) -> bytes:
@@ -167,24 +166,21 @@ def _magic(path: Path) -> bytes:
         raise cannot_read(path, error) from None
 
 
-# Tables from Parquet files and from polars or pandas frames.
-
-
-def read_parquet(source: Path | bytes, schema: Schema, origin: str) -> Table:
+def _read_parquet(source: Path | bytes, schema: Schema, origin: str) -> Table:
     try:
         frame = pl.read_parquet(source, glob=False, hive_partitioning=False)
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
         cause = f"the Parquet file is damaged or cut short: {str(error).splitlines()[0]}"
         raise InputError(cause, origin, "copy or write it again") from None
-    return from_polars(frame, schema, origin)
+    return _from_polars(frame, schema, origin)
 
 
-def from_polars(frame: pl.DataFrame, schema: Schema, origin: str) -> Table:
+def _from_polars(frame: pl.DataFrame, schema: Schema, origin: str) -> Table:
     return _from_named(frame.columns, frame.get_columns(), schema, origin)
 
 
-def from_pandas(frame: Any, schema: Schema, origin: str) -> Table:
-    """Goes through NumPy, as polars' own conversion needs pyarrow."""
+def _from_pandas(frame: Any, schema: Schema, origin: str) -> Table:
+    """Convert a pandas frame through NumPy, as polars' own conversion needs pyarrow."""
     indexed = [name for name in frame.index.names if name is not None and name not in frame.columns]
     frame = frame.reset_index(indexed) if indexed else frame
     columns = [_pandas_column(frame.iloc[:, at]) for at in range(frame.shape[1])]
@@ -205,7 +201,7 @@ def _pandas_column(column: Any) -> Any:
 
 
 def _from_named(names: list[str], columns: list[Any], schema: Schema, origin: str) -> Table:
-    """A frame that was read without a header has numbers for names."""
+    """Build a table from a frame's columns. Numbers for names mean that it had no header."""
     if (
         names
         and all(name.removeprefix("column_").isdigit() for name in names)
@@ -216,13 +212,10 @@ def _from_named(names: list[str], columns: list[Any], schema: Schema, origin: st
     return from_columns(names, columns, schema, origin)
 
 
-# A table of a SQLite file, opened read-only.
-
-
-def read_sqlite(path: Path, part: str | None, schema: Schema) -> Table:
-    # A database in WAL mode cannot be opened in a read-only folder unless it is called immutable.
+def _read_sqlite(path: Path, part: str | None, schema: Schema) -> Table:
     import sqlite3
 
+    # A database in WAL mode cannot be opened in a read-only folder unless it is called immutable.
     frozen = not os.access(path.parent, os.W_OK) and not Path(f"{path}-wal").exists()
     address = f"{path.absolute().as_uri()}?mode=ro{'&immutable=1' * frozen}"
     try:
@@ -232,7 +225,7 @@ def read_sqlite(path: Path, part: str | None, schema: Schema) -> Table:
                 return schema.fits(_names(_select(database, name, "LIMIT 0")))
 
             tables = [name for (name,) in database.execute(_TABLES)]
-            name = choose_part(tables, part, fits, "table", str(path))
+            name = _choose_part(tables, part, fits, "table", str(path))
             cursor = _select(database, name, "NOT INDEXED")
             names = _names(cursor)
             columns: list[list[Any]] = [[] for _ in names]
@@ -254,10 +247,7 @@ def _names(cursor: sqlite3.Cursor) -> list[str]:
     return [column[0] for column in cursor.description]
 
 
-# A sheet of an Excel workbook.
-
-
-def read_xlsx(data: bytes, part: str | None, schema: Schema, origin: str) -> Table:
+def _read_xlsx(data: bytes, part: str | None, schema: Schema, origin: str) -> Table:
     import fastexcel
 
     try:
@@ -274,7 +264,7 @@ def read_xlsx(data: bytes, part: str | None, schema: Schema, origin: str) -> Tab
         names = book.sheet_names
         if part is None:
             names = [name for name in names if cells(name)] or names[:1]
-        name = choose_part(names, part, fits, "sheet", origin)
+        name = _choose_part(names, part, fits, "sheet", origin)
         columns = cells(name)
     except (fastexcel.FastExcelError, *_DAMAGED) as error:
         cause = f"cannot read the workbook: {(str(error).splitlines() or [''])[0]}"
@@ -283,7 +273,7 @@ def read_xlsx(data: bytes, part: str | None, schema: Schema, origin: str) -> Tab
 
 
 def _cells(book: fastexcel.ExcelReader, name: str) -> list[pl.Series]:
-    """As text. fastexcel prints nine decimals, so the digits come from a second reading."""
+    """Read a sheet as text. fastexcel prints nine decimals, so numbers are read a second time."""
     texts = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string").to_polars()
     numbers = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="float").to_polars()
     return [
@@ -304,7 +294,7 @@ def _check_size(data: bytes, origin: str) -> None:
 
 
 def _check_extent(sheet: bytes, origin: str) -> None:
-    """One far cell makes the reader hold every cell up to it."""
+    """Refuse a sheet that spans too much: one far cell makes the reader hold all cells up to it."""
     letters = max(set(_COLUMN.findall(sheet)), key=lambda name: (len(name), name), default=b"A")
     width = sum((letter - 64) * 26**power for power, letter in enumerate(reversed(letters)))
     height = max(map(int, set(_ROW.findall(sheet))), default=1)
@@ -316,13 +306,10 @@ def _check_extent(sheet: bytes, origin: str) -> None:
         )
 
 
-# Picks one table of a database, or one sheet of a workbook.
-
-
-def choose_part(
+def _choose_part(
     names: Sequence[str], wanted: str | None, fits: Callable[[str], bool], kind: str, origin: str
 ) -> str:
-    """The one that the path names after `#`, or else the only one with the right columns."""
+    """Choose the table or sheet named after `#`, or else the only one with the right columns."""
     if wanted is not None:
         for name in sorted(names, key=lambda name: name != wanted):
             if name.casefold() == wanted.casefold():

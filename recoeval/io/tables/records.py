@@ -1,4 +1,4 @@
-"""Tables from Python data: records, rows, columns, or a mapping from ids."""
+"""Builds tables from JSON and Python data: records, rows, columns, or a mapping from ids."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -41,12 +41,12 @@ def from_json(data: bytes, schema: Schema, origin: str, part: str | None) -> Tab
 
 
 def from_data(data: Any, schema: Schema, origin: str, part: str | None = None) -> Table:
-    data, assumed = unnested(data, schema, origin, part)
+    data, assumed = _unnested(data, schema, origin, part)
     if isinstance(data, Mapping):
         return _from_mapping(data, schema, origin).assuming(*assumed)
     rows = [row._asdict() if hasattr(row, "_asdict") else row for row in data]
     if not rows:
-        raise InputError(f"no rows in the {schema.what}", origin, "check what wrote it")
+        raise schema.no_rows(origin)
     if all(map(is_sequence, rows)):
         columns = [list(column) for column in zip_longest(*rows)]
         lines = np.arange(len(rows)) + 1
@@ -59,6 +59,35 @@ def from_columns(
 ) -> Table:
     lines = np.arange(len(columns[0]) if columns else 0) + 1
     return Table.of(origin, names, _columns(columns, lines, origin, "row"), schema, lines, "row")
+
+
+def read_grid(columns: Sequence[pl.Series], schema: Schema, origin: str) -> Table:
+    """Build a table from cells, as of a sheet, whose header has yet to be found."""
+    filled = [at for at, column in enumerate(columns) if column.null_count() < len(column)]
+    # An empty column still has its position.
+    columns = (
+        columns[: filled[-1] + 1] if filled and schema.positions else [columns[at] for at in filled]
+    )
+    if not columns:
+        raise schema.no_rows(origin)
+    heads = [_shown(column.head(SAMPLE_ROWS)) for column in columns]
+    rows = [(n, list(cells)) for n, cells in enumerate(zip(*heads, strict=True), 1) if any(cells)]
+    if not rows:
+        raise InputError(f"the {schema.what} starts with empty rows", origin, "remove them")
+    shape = find_shape({"\t": rows}, replace(schema, members=None), origin)
+    width, lines = len(shape.names), np.arange(shape.header_line, len(columns[0])) + 1
+    if len(columns) < width or (len(columns) > width and not shape.open_ended):
+        raise schema.lacks(schema.required[-1], rows[0][1], origin)
+    body = [column.slice(shape.header_line) for column in columns[:width]]
+    table = Table.of(origin, shape.names, body, shape.roles, lines, "row")
+    return tidied(replace(table, named=shape.named))
+
+
+def _shown(column: pl.Series) -> list[str]:
+    try:
+        return as_text(column).fill_null("").to_list()
+    except CellError:
+        return ["[]" if is_nested(column) else "?"] * len(column)
 
 
 def _columns(columns: Iterable[Any], lines: Ints, origin: str, unit: str) -> list[pl.Series]:
@@ -123,14 +152,14 @@ def _from_mapping(data: Mapping[Any, Any], schema: Schema, origin: str) -> Table
 
 
 def _are_columns(names: list[str], schema: Schema) -> bool:
-    """One name alone may be the id of a query, such as "q"."""
+    """Whether a mapping's keys are column names. One alone may be a query's id, such as "q"."""
     if replace(schema, guessing=False).fits(names):
         return schema.members is None or len(schema.match(names)) > 1
     return _name_columns(names, schema)
 
 
 def _name_columns(names: list[str], schema: Schema) -> bool:
-    """Also where a key of a usual name stands beside an id of an unusual one."""
+    """Whether the names cover the required roles, allowing an unusual id beside a usual key."""
     found = replace(schema, guessing=False).match(names)
     if found.keys() >= set(schema.required):
         return True
@@ -142,9 +171,9 @@ def _name_columns(names: list[str], schema: Schema) -> bool:
 
 
 def _from_keyed(pairs: list[tuple[Any, Any]], schema: Schema, origin: str) -> Table:
-    """`{id: members}`, `{id: text}` or `{id: record}`."""
+    """Build a table from `{id: members}`, `{id: text}` or `{id: record}`."""
     if not pairs:
-        raise InputError(f"no rows in the {schema.what}", origin, "check what wrote it")
+        raise schema.no_rows(origin)
     key_name = schema.chosen.get(schema.required[0], schema.required[0])
     member = schema.members[1] if schema.members else None
     are_records = _are_records([value for _, value in pairs[:100]], schema)
@@ -172,11 +201,11 @@ def _are_records(values: list[Any], schema: Schema) -> bool:
     )
 
 
-# A run or judgments under further keys, such as MTEB's `{subset: {split: {query: ...}}}`.
+def _unnested(data: Any, schema: Schema, origin: str, wanted: str | None) -> tuple[Any, list[str]]:
+    """Find a table under further keys, such as MTEB's `{subset: {split: {query: ...}}}`.
 
-
-def unnested(data: Any, schema: Schema, origin: str, wanted: str | None) -> tuple[Any, list[str]]:
-    """The only table in `data`, or the one that the path names after `#`; with observations."""
+    Returns the only one, or the one that the path names after `#`, with observations.
+    """
     tables = {}
     if schema.members is not None and isinstance(data, Mapping) and not schema.fits(_keys(data)):
         tables = {"/".join(path): table for path, table in _tables(data, schema, ())}
@@ -206,7 +235,7 @@ def _keys(mapping: Mapping[Any, Any]) -> list[str]:
 def _tables(
     data: Mapping[Any, Any], schema: Schema, path: tuple[str, ...]
 ) -> Iterator[tuple[tuple[str, ...], Any]]:
-    """Other entries, such as a model's name and revision, are passed over."""
+    """Yield each nested table with its path, skipping entries such as a model's name."""
     if _is_table(data, schema) or (not path and _holds_records(data, schema)):
         yield from [(path, data)] if path else []
     elif len(path) < _DEEPEST:
@@ -216,14 +245,14 @@ def _tables(
 
 
 def _holds_records(data: Mapping[Any, Any], schema: Schema) -> bool:
-    """`{query: {"items": [...], "text": ...}}`, whose inner keys are no queries."""
+    """Whether this is `{query: {"items": [...], "text": ...}}`, whose inner keys are no queries."""
     records = [value for value in islice(data.values(), _SAMPLE) if isinstance(value, Mapping)]
     roles = (*(schema.members or ())[1:], schema.text, "evidence")
     return any(role in roles for record in records for role in schema.match(_keys(record)))
 
 
 def _is_table(data: Mapping[Any, Any], schema: Schema) -> bool:
-    """`{query: {item: number}}` or `{query: [item]}`."""
+    """Whether this is `{query: {item: number}}` or `{query: [item]}`."""
     values = list(islice(data.values(), _SAMPLE))
     if not all(isinstance(value, Mapping | list) for value in values):
         return False
@@ -237,34 +266,3 @@ def _is_table(data: Mapping[Any, Any], schema: Schema) -> bool:
         for value in objects
         for entry in islice(value.values(), _SAMPLE)
     )
-
-
-# Rows of cells that are already apart, as in a sheet, but whose header is yet to be found.
-
-
-def read_grid(columns: Sequence[pl.Series], schema: Schema, origin: str) -> Table:
-    filled = [at for at, column in enumerate(columns) if column.null_count() < len(column)]
-    # An empty column still has its position.
-    columns = (
-        columns[: filled[-1] + 1] if filled and schema.positions else [columns[at] for at in filled]
-    )
-    if not columns:
-        raise InputError(f"no rows in the {schema.what}", origin, "check what wrote it")
-    heads = [_shown(column.head(SAMPLE_ROWS)) for column in columns]
-    rows = [(n, list(cells)) for n, cells in enumerate(zip(*heads, strict=True), 1) if any(cells)]
-    if not rows:
-        raise InputError(f"the {schema.what} starts with empty rows", origin, "remove them")
-    shape = find_shape({"\t": rows}, replace(schema, members=None), origin)
-    width, lines = len(shape.names), np.arange(shape.header_line, len(columns[0])) + 1
-    if len(columns) < width or (len(columns) > width and not shape.open_ended):
-        raise schema.lacks(schema.required[-1], rows[0][1], origin)
-    body = [column.slice(shape.header_line) for column in columns[:width]]
-    table = Table.of(origin, shape.names, body, shape.roles, lines, "row")
-    return tidied(replace(table, named=shape.named))
-
-
-def _shown(column: pl.Series) -> list[str]:
-    try:
-        return as_text(column).fill_null("").to_list()
-    except CellError:
-        return ["[]" if is_nested(column) else "?"] * len(column)

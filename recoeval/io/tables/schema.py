@@ -38,41 +38,10 @@ _WORDS = ("paid", "valid", "invalid", "bid", "grid", "void", "android", "hybrid"
 _RECBOLE_TYPE = re.compile(r":(token|float)(_seq)?$")
 
 
-@lru_cache(maxsize=4096)
-def name_key(name: str) -> str:
-    """`Query ID`, `query-id`, `queryId` and RecBole's `query_id:token` are one name."""
-    plain = unicodedata.normalize("NFKC", plain_name(name)).casefold()
-    return re.sub(r"[\s_.#-]+", "", plain)
-
-
-def plain_name(name: str) -> str:
-    return _RECBOLE_TYPE.sub("", name.strip())
-
-
-def is_unnamed(name: str) -> bool:
-    """Such as the index that pandas writes."""
-    return not name or name.startswith(("Unnamed: ", "__index_level_"))
-
-
-def is_id_name(name: str) -> bool:
-    """Such as `wine_id`, `StockCode` or `productid`."""
-    return bool(_ID_LIKE.search(name)) or (
-        name_key(name).endswith("id") and name.lower() not in _WORDS
-    )
-
-
-def position_in(name: str) -> int | None:
-    """The place, from 0, of a column that the user named by its position, from 1."""
-    return int(name) - 1 if re.fullmatch(r"[1-9][0-9]{0,5}", name) else None
-
-
-class MissingColumnError(InputError):
-    """No column has a name that is known for a required role."""
-
-
 @dataclass(frozen=True)
 class Schema:
-    """
+    """The columns and layouts that one kind of table may have.
+
     what      For messages, such as "interaction log".
     roles     Each role's usual column names, best first. A column serves one role, the earlier.
     required  Roles that must be there. The first is the key of JSON such as `{id: {...}}`.
@@ -183,6 +152,9 @@ class Schema:
                 raise InputError(f"two columns are named {names[at]!r}", place, "rename one")
         return found
 
+    def no_rows(self, place: str) -> InputError:
+        return InputError(f"no rows in the {self.what}", place, "check what wrote it")
+
     def lacks(self, role: str, names: Sequence[str], place: str) -> InputError:
         shown = ", ".join(repr(name[:40]) for name in names[:12]) or "nothing"
         fix = f"name a column {' or '.join(self.roles[role][:3]) or role} in a header row"
@@ -193,3 +165,35 @@ class Schema:
             if self.setting
             else fix,
         )
+
+
+class MissingColumnError(InputError):
+    """No column has a name that is known for a required role."""
+
+
+@lru_cache(maxsize=4096)
+def name_key(name: str) -> str:
+    """Normalise a name, so that `Query ID`, `queryId` and RecBole's `query_id:token` are equal."""
+    plain = unicodedata.normalize("NFKC", plain_name(name)).casefold()
+    return re.sub(r"[\s_.#-]+", "", plain)
+
+
+def plain_name(name: str) -> str:
+    return _RECBOLE_TYPE.sub("", name.strip())
+
+
+def is_unnamed(name: str) -> bool:
+    """Whether a column has no real name, like the index that pandas writes."""
+    return not name or name.startswith(("Unnamed: ", "__index_level_"))
+
+
+def is_id_name(name: str) -> bool:
+    """Whether a name is that of an id, such as `wine_id`, `StockCode` or `productid`."""
+    return bool(_ID_LIKE.search(name)) or (
+        name_key(name).endswith("id") and name.lower() not in _WORDS
+    )
+
+
+def position_in(name: str) -> int | None:
+    """The place, from 0, of a column that the user named by its position, from 1."""
+    return int(name) - 1 if re.fullmatch(r"[1-9][0-9]{0,5}", name) else None

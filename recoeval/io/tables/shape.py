@@ -1,4 +1,4 @@
-"""How a table is laid out, and the tests of a row by which that is found."""
+"""How a table is laid out, how a line splits into cells, and which rows are not data."""
 
 import logging
 import re
@@ -27,10 +27,11 @@ _TOTALS = ("total", "totals", "grand total", "sum", "total:")
 
 @dataclass(frozen=True)
 class Shape:
-    """`header_line` is 0 without a header. `least` is how many cells a row must have.
+    """The layout of a table's rows.
 
-    `form` is "table", "lists" (`user item item`) or "text" (`id some text`). Of several shapes
-    that fit, the one with the highest `merit` is taken. A `numbered` header names nothing.
+    `header_line` is 0 without a header. `least` is how many cells a row must have. `form` is
+    "table", "lists" (`user item item`) or "text" (`id some text`). Of several shapes that fit, the
+    one with the highest `merit` is taken. A `numbered` header names nothing.
     """
 
     separator: str
@@ -71,11 +72,8 @@ def share(flags: list[bool]) -> float:
     return sum(flags) / len(flags) if flags else 1.0
 
 
-# One line of delimited text as cells, forgiving quotes that open nothing.
-
-
 def single_spaced(lines: bytes) -> bytes:
-    """One space between cells and none at the ends of a line."""
+    """Leave one space between cells, and none at the ends of a line."""
     codes = np.frombuffer(b"\n%b\n" % lines.replace(b"\t", b" "), np.uint8)
     space, end = codes == ord(" "), codes == ord("\n")
     codes = codes[1:][~(space[1:] & (space[:-1] | end[:-1]))]
@@ -123,11 +121,8 @@ def split_line(line: str, separator: str) -> list[str]:
     return [cell.strip() for cell in cells]
 
 
-# Rows that people and spreadsheets leave in a table, and that are not data.
-
-
 def tidied(table: Table) -> Table:
-    """Without empty rows, repeats of the header (from joined files) and a last row of totals."""
+    """Drop empty rows, repeats of the header (from joined files) and a last row of totals."""
     if not len(table) or any(column.dtype != pl.String for column in table.columns.values()):
         return table
     first_name, first = next(iter(table.columns.items()))

@@ -56,13 +56,16 @@ def sniff(data: bytes, schema: Schema, origin: str) -> Shape:
 
 
 def find_shape(readings: Mapping[str, Rows], schema: Schema, origin: str) -> Shape:
-    """`readings` holds the first rows with their line numbers, as each separator splits them."""
+    """Choose the best shape.
+
+    `readings` has the numbered first rows as each separator splits them.
+    """
     if schema.positions:
-        return by_position(readings, schema, origin)
+        return _by_position(readings, schema, origin)
     headed = [
         shape
         for separator, rows in readings.items()
-        for shape in with_header(separator, rows, schema)
+        for shape in _with_header(separator, rows, schema)
     ]
     if headed:
         best = max(headed, key=lambda shape: shape.merit)
@@ -75,7 +78,7 @@ def find_shape(readings: Mapping[str, Rows], schema: Schema, origin: str) -> Sha
     bare = [
         shape
         for separator, rows in readings.items()
-        for shape in without_header(separator, rows, schema)
+        for shape in _without_header(separator, rows, schema)
     ]
     if bare and not schema.chosen:
         best = max(bare, key=lambda shape: shape.merit)
@@ -86,11 +89,11 @@ def find_shape(readings: Mapping[str, Rows], schema: Schema, origin: str) -> Sha
             and best.separator != SPACES
             and len(first) > 3
             and first[0]
-            and is_numbered(first)
+            and _is_numbered(first)
         ):
             return replace(best, header_line=line, numbered=True)
-        refuse_short_lists(best, readings[best.separator], schema, origin)
-        return under_unknown_header(best, readings[best.separator], schema, origin)
+        _refuse_short_lists(best, readings[best.separator], schema, origin)
+        return _under_unknown_header(best, readings[best.separator], schema, origin)
     raise _no_shape(readings, schema, origin)
 
 
@@ -121,10 +124,8 @@ def _no_shape(readings: Mapping[str, Rows], schema: Schema, origin: str) -> Inpu
     return schema.lacks(schema.required[0], cells, f"{origin}, line {line}")
 
 
-# Finds the row that names the columns, below any title.
-
-
-def with_header(separator: str, rows: Rows, schema: Schema) -> list[Shape]:
+def _with_header(separator: str, rows: Rows, schema: Schema) -> list[Shape]:
+    """Return a shape for each row that could name the columns, below any title."""
     shapes = []
     for at, (line, names) in enumerate(rows[:_MOST_TITLE_ROWS]):
         commented = names[0].startswith("#")
@@ -184,8 +185,8 @@ def _is_data(cells: list[str], schema: Schema) -> bool:
     return False
 
 
-def under_unknown_header(shape: Shape, rows: Rows, schema: Schema, origin: str) -> Shape:
-    """A first row of names that are not all known must not pass for data."""
+def _under_unknown_header(shape: Shape, rows: Rows, schema: Schema, origin: str) -> Shape:
+    """Take a first row of partly unknown names as a header, or refuse it. It is never data."""
     line, first = rows[0]
     found = schema.match(first)
     if any(map(is_number, first)) or (shape.form == "text" and len(first) > 2):
@@ -204,10 +205,8 @@ def under_unknown_header(shape: Shape, rows: Rows, schema: Schema, origin: str) 
     raise schema.lacks(role, first, f"{origin}, line {line}")
 
 
-# The layouts that fit rows without a header.
-
-
-def without_header(separator: str, rows: Rows, schema: Schema) -> list[Shape]:
+def _without_header(separator: str, rows: Rows, schema: Schema) -> list[Shape]:
+    """Return the shapes that fit rows without a header."""
     table = [cells for _, cells in rows]
     if separator != SPACES and share([len(cells) > 1 for cells in table]) < 0.5:
         return []
@@ -263,7 +262,7 @@ def without_header(separator: str, rows: Rows, schema: Schema) -> list[Shape]:
 
 
 def _ends_in_brackets(cells: list[str]) -> bool:
-    """A line such as `7,[11, 12]`, whose list was not quoted."""
+    """Whether a line is like `7,[11, 12]`, whose list was not quoted."""
     return (
         len(cells) > 1
         and cells[1].startswith("[")
@@ -273,7 +272,7 @@ def _ends_in_brackets(cells: list[str]) -> bool:
 
 
 def _are_lists(table: list[list[str]], best_fit: float) -> bool:
-    """Lines of `user item item ...`, as against a table with a damaged row."""
+    """Whether the lines are `user item item ...`, and not a table with a damaged row."""
     table = [trimmed(cells) for cells in table]
     members = [cell for cells in table for cell in cells[1:]]
     if not members or len({cells[0] for cells in table}) < len(table):
@@ -295,8 +294,8 @@ def _has_times(table: list[list[str]]) -> bool:
     return any(large) and not all(large)
 
 
-def refuse_short_lists(shape: Shape, rows: Rows, schema: Schema, origin: str) -> None:
-    """`7 120 455` on a user's only line may be two items, or one item and its value."""
+def _refuse_short_lists(shape: Shape, rows: Rows, schema: Schema, origin: str) -> None:
+    """Refuse lines such as `7 120 455`, which may be two items or one item and its value."""
     table = [cells for _, cells in rows]
     typed = [shape.roles[role] for role in schema.numeric if role in shape.roles]
     if not schema.members or schema.setting or shape.separator != SPACES or not typed:
@@ -315,11 +314,11 @@ def refuse_short_lists(shape: Shape, rows: Rows, schema: Schema, origin: str) ->
         )
 
 
-# The shape of a table some of whose columns the user named by position.
+def _by_position(readings: Mapping[str, Rows], schema: Schema, origin: str) -> Shape:
+    """Find the shape of a table in which the user named some columns by position.
 
-
-def by_position(readings: Mapping[str, Rows], schema: Schema, origin: str) -> Shape:
-    """A row of data may hold the very numbers that were chosen, so they do not mark a header."""
+    A row of data may hold the very numbers that were chosen, so they do not mark a header.
+    """
     separator = max(readings, key=lambda mark: _merit(mark, readings[mark], schema))
     rows = [row for row in readings[separator] if not _is_comment(row[1])] or readings[separator]
     width = _width(rows)
@@ -340,8 +339,8 @@ def by_position(readings: Mapping[str, Rows], schema: Schema, origin: str) -> Sh
     return Shape(separator, names, roles, 0, 1 + max(roles.values()))
 
 
-def is_numbered(cells: list[str]) -> bool:
-    """The header that pandas writes for columns without names."""
+def _is_numbered(cells: list[str]) -> bool:
+    """Whether this is the header 0, 1, 2 that pandas writes for columns without names."""
     numbers = cells[not cells[0] :]
     return len(numbers) > 1 and numbers == [str(at) for at in range(len(numbers))]
 
@@ -364,7 +363,7 @@ def _merit(separator: str, rows: Rows, schema: Schema) -> tuple[float, ...]:
 
 
 def _is_header(first: list[str], below: list[list[str]], schema: Schema) -> bool:
-    if is_numbered(first) and (len(first) > 2 or "0" in schema.chosen.values()):
+    if _is_numbered(first) and (len(first) > 2 or "0" in schema.chosen.values()):
         return True
     keys = set(map(name_key, first))
     if any(name_key(schema.chosen[r]) in keys for r in schema.chosen if r not in schema.positions):
@@ -392,7 +391,7 @@ def _usual_names(cells: list[str], schema: Schema) -> list[str]:
 
 
 def _unchosen(roles: Mapping[str, int], width: int, schema: Schema) -> dict[str, int]:
-    """The other roles keep their usual places, if the chosen ones leave the layout standing."""
+    """Give the other roles their usual places, if the chosen ones leave the layout standing."""
     fitting = [layout for layout in schema.layouts if len(layout) == width]
     layout = next(iter(fitting), schema.required)
     usual = {role: at for at, role in enumerate(layout) if role and at < width}

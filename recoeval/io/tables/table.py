@@ -9,7 +9,6 @@ import numpy as np
 import polars as pl
 
 from recoeval.io.literals import PRINTED_LIST, printed_list
-from recoeval.io.tables import cells, dates
 from recoeval.io.tables.cells import (
     CODE,
     MISSING,
@@ -21,11 +20,12 @@ from recoeval.io.tables.cells import (
     choose,
     column_of,
     encoded,
+    is_nested,
     is_sequence,
     objects_of,
     refuse,
 )
-from recoeval.io.tables.dates import count_day_numbers
+from recoeval.io.tables.dates import as_seconds, as_years, count_day_numbers
 from recoeval.io.tables.schema import Schema, is_unnamed, name_key, plain_name, position_in
 from recoeval.model.arrays import Floats, Ints, Ragged, Vectors
 from recoeval.model.corpus import Field, Labels, Numbers, Tags
@@ -46,7 +46,7 @@ _NO_TAGS = (*MISSING, "(no genres listed)")
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """Rows keep the order of the source. Each method takes a role, or else a column's name.
+    """Columns in the source's row order. Each method takes a role, or else a column's name.
 
     origin   The file, for messages.
     lines    Where each row stands in the source, counted in `unit`s from 1.
@@ -54,7 +54,7 @@ class Table:
     grouped  Where lists of members were spread over rows, the table as it was before: it still
              has the keys whose lists are empty.
     order    The name of the column at each position of the source.
-    assumed  What the reader took for granted, as observations. `assumptions.announce` says them.
+    assumed  What the reader took for granted, as observations. `announce` logs them.
     """
 
     origin: str
@@ -79,7 +79,7 @@ class Table:
         lines: Ints,
         unit: str,
     ) -> Self:
-        """A column without a name or a role, such as the index that pandas writes, is left out."""
+        """Build a table, leaving out columns with neither a name nor a role, like pandas' index."""
         plain = [plain_name(name) for name in names]
         found = roles.assign(plain, origin) if isinstance(roles, Schema) else roles
         kept: dict[str, pl.Series] = {}
@@ -104,8 +104,13 @@ class Table:
         taken = {*self.roles, *self.roles.values()}
         return [name for name in self.columns if name not in taken]
 
+    @property
+    def unspread(self) -> "Table":
+        """The table before its lists were spread, which still has the keys of empty lists."""
+        return self if self.grouped is None else self.grouped
+
     def place(self, *rows: int) -> str:
-        """Such as "qrels.txt, lines 3 and 9"."""
+        """Name these rows for a message, such as "qrels.txt, lines 3 and 9"."""
         numbers = list(dict.fromkeys(str(self.lines[row]) for row in rows))
         return f"{self.origin}, {self.unit}{'s' * (len(numbers) > 1)} {' and '.join(numbers)}"
 
@@ -117,7 +122,7 @@ class Table:
         return replace(self, assumed=(*self.assumed, *observations))
 
     def with_role(self, role: str, name: str) -> Self:
-        """The column gives up any other role."""
+        """Give a role to a column, which loses any other role."""
         roles = {other: own for other, own in self.roles.items() if own != name} | {role: name}
         grouped = self.grouped
         if grouped is not None and name in grouped.columns:
@@ -140,8 +145,8 @@ class Table:
         return self.columns[self.name_of(key)]
 
     def ids(self, key: str) -> pl.Series:
-        """Strings. An empty cell is an error, and `NA` is an id like any other."""
-        return self._filled(key, self._read(key, cells.as_ids))
+        """Return a column as ids. An empty cell is an error, and `NA` is an id like any other."""
+        return self._filled(key, self._read(key, as_ids))
 
     def codes(self, key: str) -> tuple[Ints, Ids]:
         """Each row's id as a code, and the distinct ids in tie order."""
@@ -149,37 +154,37 @@ class Table:
 
     def strings(self, key: str) -> pl.Series:
         """Trimmed strings, and null for an empty cell."""
-        return self._read(key, cells.as_ids)
+        return self._read(key, as_ids)
 
     def texts(self, key: str) -> list[str]:
-        """An empty cell is ""."""
-        return self._read(key, cells.as_text).fill_null("").to_list()
+        """Return a column as text, with an empty string for an empty cell."""
+        return self._read(key, as_text).fill_null("").to_list()
 
     def further_columns(self) -> dict[str, list[str | None]]:
         """The text of each column that has no role and holds no lists."""
-        flat = (name for name in self.others if not cells.is_nested(self.raw(name)))
+        flat = (name for name in self.others if not is_nested(self.raw(name)))
         return {name: self.strings(name).to_list() for name in flat}
 
     def labels(self, key: str) -> Labels:
-        return Labels(*encoded(self._read(key, cells.as_labels)))
+        return Labels(*encoded(self._read(key, as_labels)))
 
     def numbers(self, key: str, required: bool = False) -> Floats:
-        """NaN for a missing value. With `required`, only finite numbers pass."""
-        numbers = self._read(key, lambda column: cells.as_numbers(column, self.decimal_comma))
+        """Return numbers, with NaN for a missing one. With `required`, each must be finite."""
+        numbers = self._read(key, lambda column: as_numbers(column, self.decimal_comma))
         if required:
             bad = ~self._filled(key, numbers).is_finite()
-            self._read(key, lambda c: cells.refuse(bad, c, "is not finite", "write a number"))
+            self._read(key, lambda c: refuse(bad, c, "is not finite", "write a number"))
         return _floats(numbers)
 
     def times(self, key: str, required: bool = False) -> Floats:
         """UTC epoch seconds; NaN for a missing value, unless one is `required`."""
-        seconds = self._read(key, lambda column: dates.as_seconds(column, self.decimal_comma))
+        seconds = self._read(key, lambda column: as_seconds(column, self.decimal_comma))
         return _floats(self._filled(key, seconds) if required else seconds)
 
     def years(self, key: str) -> Floats:
-        """From years or dates; NaN for a missing value."""
+        """Return the years of a column of years or dates, with NaN for a missing one."""
         dated = any(word in name_key(self.name_of(key)) for word in ("date", "released"))
-        return _floats(self._read(key, lambda c: dates.as_years(c, self.decimal_comma, dated)))
+        return _floats(self._read(key, lambda c: as_years(c, self.decimal_comma, dated)))
 
     def tags(self, key: str) -> Tags:
         flat, rows = self._tags(key)
@@ -194,8 +199,8 @@ class Table:
         return flat.to_list(), rows
 
     def vectors(self, key: str) -> Vectors:
-        """From lists of numbers, native or as text. A missing vector is a row of zeros."""
-        return self._read(key, as_vectors)
+        """Return vectors from lists of numbers, native or as text. A missing one is all zeros."""
+        return self._read(key, _as_vectors)
 
     def holds_numbers(self, key: str) -> bool:
         try:
@@ -207,9 +212,9 @@ class Table:
         """Numbers, tags (lists, or `a|b`) or labels. None for deeper data or no values at all."""
         column = self.raw(key)
         try:
-            if cells.is_nested(column):
+            if is_nested(column):
                 return None if column.dtype in _VECTOR_TYPES else self.tags(key)
-            text = self._read(key, cells.as_labels).drop_nulls()
+            text = self._read(key, as_labels).drop_nulls()
             if text.is_empty():
                 return None
             if text.str.contains(r"^(\[np\.float|(array|tensor)\(\[ ?-?\d+\.)").all():
@@ -225,7 +230,7 @@ class Table:
         except InputError:
             return None
         if text.str.to_lowercase().is_in(["true", "false"]).all():
-            return Labels(*encoded(cells.as_labels(column).str.to_lowercase()))
+            return Labels(*encoded(as_labels(column).str.to_lowercase()))
         # Zeros in front mark codes, such as postal ones.
         if text.str.contains(r"\d").any() and not text.str.contains(r"^0\d").any():
             try:
@@ -235,12 +240,12 @@ class Table:
         return self.labels(key)
 
     def _tags(self, key: str) -> tuple[pl.Series, Ints]:
-        return self._read(key, lambda c: as_tags(c, self.name_of(key) in self.spaced))
+        return self._read(key, lambda c: _as_tags(c, self.name_of(key) in self.spaced))
 
     def _read(self, key: str, convert: Callable[[pl.Series], T]) -> T:
         try:
             return convert(self.raw(key))
-        except cells.CellError as error:
+        except CellError as error:
             place = f"{self.place(error.row)}, column {self.name_of(key)}"
             raise InputError(f"{key}: {error.cause}", place, error.fix) from None
 
@@ -257,11 +262,11 @@ def _floats(numbers: pl.Series) -> Floats:
     return numbers.fill_null(float("nan")).to_numpy(writable=True)
 
 
-# Says what a reader took for granted. A table may be read on trial, so its user calls this.
-
-
 def announce(table: Table) -> list[str]:
-    """Prints the assumptions and the layout of a table without a header, and gives the former."""
+    """Log a table's assumptions, and its layout if it has no header. Return the assumptions.
+
+    Readers do not call this themselves, because a table may be read only on trial.
+    """
     if not table.named:
         say_layout(table.origin, layout_of(table))
     return warn(table.origin, table.assumed)
@@ -278,7 +283,7 @@ def say_layout(origin: str, layout: str) -> None:
 
 
 def layout_of(table: Table) -> str:
-    """Such as "1 user, 2 time, 3 item"."""
+    """Describe the columns' roles, such as "1 user, 2 time, 3 item"."""
     roles = {name: role for role, name in table.roles.items()}
     layout = ", ".join(f"{name} {roles[name]}" for name in table.columns if name in roles)
     if table.grouped is None:
@@ -287,15 +292,12 @@ def layout_of(table: Table) -> str:
 
 
 def note_day_numbers(table: Table, role: str, values: Floats) -> Table:
-    """`values` are the times or the years that were read for `role`."""
+    """Note how many of the times or years in `values` came from a spreadsheet's day numbers."""
     count = count_day_numbers(table.raw(role), pl.Series(values), table.decimal_comma)
     if not count:
         return table
     name = table.name_of(role)
     return table.assuming(f"{count:,} values of {name!r} are read as a spreadsheet's day numbers.")
-
-
-# Cells that hold several values: tags, ids or the numbers of a vector.
 
 
 def is_list(column: pl.Series) -> bool:
@@ -348,7 +350,7 @@ def _lists_or_objects(cells: list[Any]) -> pl.Series:
     return column_of([list(c) if is_sequence(c) else [] if c is None else [c] for c in cells])
 
 
-def as_tags(column: pl.Series, spaces: bool = False) -> tuple[pl.Series, Ints]:
+def _as_tags(column: pl.Series, spaces: bool = False) -> tuple[pl.Series, Ints]:
     """Every tag, in order, and the row of each. An object's keys or its `name` are its tags."""
     lists = as_lists(column, spaces)
     if not is_list(lists) or lists.dtype == pl.List(pl.Struct):
@@ -372,8 +374,8 @@ def _names_in(cell: Any) -> list[Any]:
     return [tag.get("name", tag) if isinstance(tag, Mapping) else tag for tag in tags]
 
 
-def as_vectors(column: pl.Series) -> Vectors:
-    """A row of zeros stands for a missing vector."""
+def _as_vectors(column: pl.Series) -> Vectors:
+    """Convert a column to a matrix. A row of zeros stands for a missing vector."""
     if column.dtype == pl.String:
         inner = as_labels(column)
         if inner.str.ends_with(")").any() or inner.str.ends_with(")]").any():
