@@ -11,7 +11,7 @@ import numpy as np
 
 from recoeval.adapters.replies import CallError, Reply, read_reply
 from recoeval.hosting.plain_objects import query_at
-from recoeval.hosting.sessions import crash_text
+from recoeval.hosting.user_code import crash_text
 from recoeval.model.arrays import Mask, Prefixes, Ragged
 from recoeval.model.case import Queries, Request, Run
 from recoeval.model.context import Context

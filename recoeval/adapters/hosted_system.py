@@ -22,8 +22,8 @@ import numpy as np
 
 from recoeval.adapters.asking import Asking, FailureTexts
 from recoeval.adapters.replies import MAX_ITEMS, MalformedError, Reply, shown
-from recoeval.hosting.sessions import (
-    OwnThread,
+from recoeval.hosting.sessions import OwnThread
+from recoeval.hosting.user_code import (
     check_call,
     declared,
     declared_needs,

@@ -15,7 +15,7 @@ from uuid import UUID
 import numpy as np
 import orjson
 
-from recoeval.hosting.sessions import one_short_line
+from recoeval.hosting.user_code import one_short_line
 from recoeval.io.text import MAX_JSON_DEPTH, MAX_RESPONSE_BYTES, MIB
 from recoeval.model.arrays import Floats
 from recoeval.model.plugin import Query, Response

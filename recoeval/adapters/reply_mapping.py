@@ -11,7 +11,7 @@ from jmespath.exceptions import JMESPathError
 from jmespath.visitor import TreeInterpreter
 
 from recoeval.adapters.replies import TEXT_KEYS, MalformedError, UnrecognisedError, id_in, shown
-from recoeval.hosting.sessions import one_short_line
+from recoeval.hosting.user_code import one_short_line
 from recoeval.model.errors import InputError
 from recoeval.model.ids import Ids
 from recoeval.model.plugin import Response

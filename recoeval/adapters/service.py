@@ -10,7 +10,7 @@ from recoeval.adapters.asking import known_ids
 from recoeval.adapters.own_system import OwnSystem
 from recoeval.adapters.replies import TOO_LARGE, CallError, MalformedError, OutageError
 from recoeval.adapters.wire import Wire, excerpt, over_lines, parse_json
-from recoeval.hosting.sessions import one_short_line
+from recoeval.hosting.user_code import one_short_line
 from recoeval.io.retries import asked_wait
 from recoeval.io.text import MAX_RESPONSE_BYTES
 from recoeval.model.context import Context

@@ -9,14 +9,8 @@ from typing import Annotated, Any, ClassVar, TypeVar
 
 from pydantic import Field
 
-from recoeval.hosting.sessions import (
-    HostedError,
-    HostedTimeoutError,
-    Session,
-    check_call,
-    crash_text,
-    import_target,
-)
+from recoeval.hosting.sessions import HostedError, HostedTimeoutError, Session
+from recoeval.hosting.user_code import check_call, crash_text, import_target
 from recoeval.model.case import Case
 from recoeval.model.components import CaseSettings
 from recoeval.model.errors import InputError

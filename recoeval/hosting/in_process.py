@@ -30,8 +30,9 @@ from recoeval.hosting.recording import (
     stamping,
     watch,
 )
-from recoeval.hosting.sessions import Inbox, Session, Tasks, import_target, split_target
+from recoeval.hosting.sessions import Inbox, Session, Tasks
 from recoeval.hosting.source_log import SourceLog, WatchedLog, short_path
+from recoeval.hosting.user_code import import_target, split_target
 from recoeval.model.errors import InputError
 
 _lock = threading.RLock()

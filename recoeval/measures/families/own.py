@@ -18,9 +18,8 @@ import numpy as np
 from recoeval.hosting.hosts import host_for
 from recoeval.hosting.plain_objects import items_by_id, query_at, with_absolute_paths
 from recoeval.hosting.scheduler import Limits, Rows, Scheduler
-from recoeval.hosting.sessions import (
-    Raised,
-    Session,
+from recoeval.hosting.sessions import Raised, Session
+from recoeval.hosting.user_code import (
     check_call,
     declared,
     declared_needs,

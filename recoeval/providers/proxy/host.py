@@ -13,7 +13,7 @@ from functools import cache
 
 from recoeval.hosting.child import ChildHost, current_host
 from recoeval.hosting.hosts import child_host
-from recoeval.hosting.sessions import split_target
+from recoeval.hosting.user_code import split_target
 from recoeval.model.errors import IncompleteError, InputError
 from recoeval.model.job import Job
 from recoeval.model.provider import Provider
