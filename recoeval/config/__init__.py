@@ -1,1 +1,1 @@
-"""From Hydra configs and overrides to validated jobs. The only importer of Hydra."""
+"""Turns Hydra configs and overrides into validated jobs. No other package imports Hydra."""

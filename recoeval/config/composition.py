@@ -1,4 +1,4 @@
-"""One job's overrides to its job config: the merged config, not yet resolved or validated."""
+"""Composes one job's config from its overrides: merged, but not yet resolved or validated."""
 
 import logging
 from collections.abc import Callable, Mapping, Sequence
@@ -16,7 +16,7 @@ from recoeval.model.errors import InputError, suggest
 
 logger = logging.getLogger(__name__)
 
-INVOCATION_KEYS = ("hydra", "jobs", "tune")
+_INVOCATION_KEYS = ("hydra", "jobs", "tune")
 _BY_MEASURE = ("drift.tolerances.", "require.min.", "require.max.")
 _CASE_LISTS = ("measures", "references")
 
@@ -26,7 +26,7 @@ _KEYS_OF_ANY_PROVIDER = frozenset({"repeats", "language", "proxy"})
 
 @dataclass(frozen=True)
 class JobConfig:
-    """Plain data that may be sent to a worker: nothing from the environment is in it yet.
+    """One job's merged config. It holds nothing from the environment, so a worker may be sent it.
 
     `references` maps a name to the (option, tree) of its retriever and of its strategy.
     `idle_deletions` are the `~key` overrides that found no value. The job configs of one command
@@ -60,10 +60,6 @@ class JobConfig:
         return "the config"
 
 
-def known_keys(group: str, tree: Tree) -> frozenset[str]:
-    return keys_of(group, select(tree, (group, "type")))
-
-
 class Composer:
     def __init__(self, defaults: Defaults) -> None:
         self.defaults = defaults
@@ -73,7 +69,7 @@ class Composer:
         choices = [override for override in overrides if self.defaults.is_choice(override)]
         selection = self._with_case_picks(choices)
         layers = self._applicable_layers(selection, choices)
-        tree = {key: value for key, value in merged(layers).items() if key not in INVOCATION_KEYS}
+        tree = {key: value for key, value in merged(layers).items() if key not in _INVOCATION_KEYS}
         idle = []
         for override in overrides:
             if override in choices:
@@ -146,12 +142,12 @@ class Composer:
         }
         given = {c.key: c for c in choices if c.value is not None and c.prefix != "~"}
         chosen = replace(selection, explicit=self.defaults.select(choices).explicit)
-        layers = Replacement(chosen, own, unchosen, given, self.option).layers()
+        layers = _Replacement(chosen, own, unchosen, given, self.option).layers()
         self._warn_of_misnamed_options(selection, layers)
         return layers
 
     def _warn_of_misnamed_options(self, selection: Selection, layers: Sequence[Layer]) -> None:
-        """Reports and baselines are named after the option, whatever `type` is then given to it."""
+        """Warn where an experiment changes an option's `type`, since the job keeps its name."""
         values = merged([layer for layer in layers if layer.group == "experiment"])
         for group in OPTION_GROUPS:
             kind, name = select(values, (group, "type")), str(selection.choices[group])
@@ -180,7 +176,10 @@ class Composer:
         return references, tuple(problems)
 
     def _reference_options(self, name: str, tree: Tree) -> dict[str, str]:
-        """A strategy over the case's retriever, a retriever under its strategy, or `both+parts`."""
+        """Return the retriever and the strategy that a reference's name stands for.
+
+        It is `retriever+strategy`, or one of the two, with the case's default for the other.
+        """
         options = {group: _case_pick(tree, group) for group in ("retriever", "strategy")}
         if "+" in name:
             return dict(zip(options, name.split("+", 1), strict=True))
@@ -194,23 +193,12 @@ class Composer:
         )
 
 
-def _case_pick(tree: Tree, group: str) -> str:
-    return str(select(tree, ("case", "default", group)) or CaseDefaults.model_fields[group].default)
-
-
-def key_path(key: str) -> KeyPath:
-    # A measure's import path may hold dots of its own.
-    return tuple(key.split(".", 2 if key.startswith(_BY_MEASURE) else -1))
-
-
-# What is left of an experiment's values for a group, once another option is chosen for it.
-
-
 @dataclass(frozen=True)
-class Replacement:
-    """`selection` is the job's, and `own` what its experiment selects when run alone.
+class _Replacement:
+    """Drops an experiment's values for a group once another option is chosen for that group.
 
-    `unchosen` has the option of each group where nobody chooses one.
+    `selection` is the job's, and `own` what its experiment selects when run alone. `unchosen` has
+    the option of each group where nobody chooses one.
     """
 
     selection: Selection
@@ -264,13 +252,16 @@ class Replacement:
         if group != "drift" and (is_replaced or (is_other_type and not is_swept)):
             return frozenset(values)
         if not pinned:
-            return frozenset() if "type" in values else _lost(group, old_type, new_type)
+            return frozenset() if "type" in values else _lost_keys(group, old_type, new_type)
         # A section with a `type` spells out an option, so it yields where the chosen one differs.
         differing = {key for key in new if new[key] != old.get(key) and new_name != pinned}
-        return _lost(group, old_type, new_type) | differing | {"type"}
+        return _lost_keys(group, old_type, new_type) | differing | {"type"}
 
     def _provider_keys_kept(self, values: Tree, old_type: object, new: Tree) -> frozenset[str]:
-        """A cap or a cassette must survive, unless the user's chosen option sets its own."""
+        """Return the keys, such as a cap or a cassette, that survive a change of provider.
+
+        A key that the user's chosen option sets itself does not.
+        """
         classes = [settings_class("provider", kind) for kind in (old_type, new.get("type"))]
         if None in classes:
             return frozenset()
@@ -283,10 +274,23 @@ class Replacement:
         return frozenset(key for key in kept - own - {"type"} if values.get(key) is not None)
 
 
-def _lost(group: str, old_type: object, new_type: object) -> frozenset[str]:
+def known_keys(group: str, tree: Tree) -> frozenset[str]:
+    return keys_of(group, select(tree, (group, "type")))
+
+
+def key_path(key: str) -> KeyPath:
+    # A measure's import path may hold dots of its own.
+    return tuple(key.split(".", 2 if key.startswith(_BY_MEASURE) else -1))
+
+
+def _case_pick(tree: Tree, group: str) -> str:
+    return str(select(tree, ("case", "default", group)) or CaseDefaults.model_fields[group].default)
+
+
+def _lost_keys(group: str, old_type: object, new_type: object) -> frozenset[str]:
     return keys_of(group, old_type) - keys_of(group, new_type)
 
 
 def _is_served(settings: type | None) -> bool:
-    """`live`, `replay` and `dry`, which are three ways to run one set of keys."""
+    """Whether it is `live`, `replay` or `dry`, which are three ways to run one set of keys."""
     return "cassette" in getattr(settings, "model_fields", ())

@@ -1,4 +1,4 @@
-"""The defaults list over our library: which files make a job, and in which order.
+"""Follows the defaults list to find the files that make a job, and their order.
 
 The rules are Hydra's. The files' bodies stay plain dicts, which keeps each value's file and line,
 and avoids composing Hydra's own config for every job.
@@ -28,7 +28,7 @@ class Defaults:
         self._selections: dict[tuple[tuple[str, str], ...], Selection] = {}
 
     def is_choice(self, override: Override) -> bool:
-        """Whether it picks an option of a group, or else sets a value."""
+        """Whether an override picks an option of a group, rather than setting a value."""
         if isinstance(override.value, dict):
             return False
         if override.key in GROUPS:
@@ -41,9 +41,8 @@ class Defaults:
         key = tuple((choice.prefix, str(choice)) for choice in choices)
         if key not in self._selections:
             raise_all([error for choice in choices for error in self._unknown_option(choice)])
-            self._selections[key] = plain_selection(self.library, choices) or self._hydra.select(
-                choices
-            )
+            plain = plain_selection(self.library, choices)
+            self._selections[key] = plain or self._hydra.select(choices)
         return self._selections[key]
 
     def _unknown_option(self, choice: Override) -> list[InputError]:
@@ -63,17 +62,17 @@ class Defaults:
         return HydraDefaults(self.library)
 
 
-# The usual defaults lists, followed without Hydra, which is slow to import.
-#
-# A list is plain if it holds only `_self_`, files of the same folder, and an experiment's choices
-# of options. Any other list, and any mistake, is left to Hydra. A test checks that the two agree.
-
-
 class _NeedsHydraError(Exception):
     pass
 
 
 def plain_selection(library: Library, choices: Sequence[Override]) -> Selection | None:
+    """Follow a plain defaults list without Hydra, which is slow to import.
+
+    A list is plain if it holds only `_self_`, files of the same folder, and an experiment's choices
+    of options. Any other list, and any mistake, gives None and is left to Hydra. A test checks that
+    the two agree.
+    """
     chosen: dict[str, Any] = {c.key: option_of(c) for c in choices if option_of(c) is not None}
     primary = library.load(PRIMARY)
     if primary is None or not chosen.keys() <= set(GROUPS):
@@ -93,7 +92,7 @@ def plain_selection(library: Library, choices: Sequence[Override]) -> Selection 
 
 
 def _layers(library: Library, group: str, heirs: list[Any], chosen: dict[str, Any]) -> list[Layer]:
-    """Of the last file in `heirs` and all that it inherits. Their choices are added to `chosen`."""
+    """Return the layers of the last of `heirs` and all it inherits, adding choices to `chosen`."""
     name, is_experiment = heirs[-1], group == "experiment"
     if type(name) is not str or not _NAME.fullmatch(name) or name in heirs[:-1]:
         raise _NeedsHydraError

@@ -58,7 +58,10 @@ GROUPS = (*OPTION_GROUPS, "experiment")
 
 
 def settings_class(group: str, kind: object) -> type[Settings] | None:
-    """Only our own modules are candidates, so a config cannot make this import anything else."""
+    """Return the settings class of a group's `type`, or None if there is no such type.
+
+    Only our own modules are candidates, so a config cannot make this import anything else.
+    """
     if group == "drift":
         return DriftSettings
     return _load(group, kind) if isinstance(kind, str) and kind in types_of(group) else None

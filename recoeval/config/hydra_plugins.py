@@ -43,18 +43,11 @@ _QUIET = ["hydra/hydra_logging=none", "hydra/job_logging=none", "hydra.output_su
 _RAY_SHARDS = 64
 
 
-# Hydra's defaults list over our library, for the lists that `plain_defaults` leaves to it.
-
-
-def set_version_base() -> None:
-    """An application that uses Hydra itself keeps its own compatibility level."""
-    if not version.VersionBase.instance().getbase():
-        version.setbase("1.3")
-
-
 class HydraDefaults(ConfigRepository):
+    """Hydra's defaults list over our library, for the lists that `plain_selection` leaves to it."""
+
     def __init__(self, library: Library) -> None:
-        set_version_base()
+        _set_version_base()
         self.sources = []
         self._library = library
         self._results: dict[str, ConfigResult | None] = {}
@@ -120,15 +113,14 @@ def _for_hydra(choice: Override) -> HydraOverride:
     return HydraOverride(kind, group, ValueType.ELEMENT, option_of(choice), package or None)
 
 
-# Hydra's launcher plugins, used only to run shards of jobs that are already resolved.
-
-
 class Launcher:
+    """A launcher plugin of Hydra, used only to run shards of jobs that are already resolved."""
+
     def __init__(self, name: str, settings: Tree, config_dirs: Sequence[Path]) -> None:
         extra = LAUNCHER_EXTRAS.get(name)
         if extra and importlib.util.find_spec(extra) is None:
             raise missing_extra(f"hydra/launcher={name}", extra)
-        set_version_base()
+        _set_version_base()
         setup_globals()
         JobRuntime.instance().set("name", "recoeval")
         search_path = create_config_search_path(None)
@@ -175,7 +167,7 @@ class Launcher:
             f"hydra.sweep.dir='{config.hydra.sweep._get_node('dir')}'"
         )
         context = HydraContext(config_loader=self._loader, callbacks=Callbacks(config))
-        with _own_logging():
+        with _root_logger_restored():
             launcher = Plugins.instance().instantiate_launcher(
                 hydra_context=context, task_function=partial(_run_shard, task), config=config
             )
@@ -184,13 +176,19 @@ class Launcher:
             _ = result.return_value  # Raises what the shard raised.
 
 
+def _set_version_base() -> None:
+    """Set Hydra's compatibility level, unless an application that uses Hydra has set its own."""
+    if not version.VersionBase.instance().getbase():
+        version.setbase("1.3")
+
+
 def _run_shard(task: Callable[[int], None], config: Any) -> None:
     task(int(OmegaConf.select(config, "shard")))
 
 
 @contextmanager
-def _own_logging() -> Iterator[None]:
-    """Launchers configure the root logger, which is not theirs."""
+def _root_logger_restored() -> Iterator[None]:
+    """Restore the root logger after a launcher has configured it."""
     root = logging.getLogger()
     handlers, level = list(root.handlers), root.level
     try:

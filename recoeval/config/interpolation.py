@@ -1,4 +1,7 @@
-"""`${...}` resolved twice: for the job, and for storage without anything from the environment."""
+"""Resolves `${...}`, either in full for a job or without the environment for storage.
+
+The expansion is bounded, since ten short lines can refer to ten billion values.
+"""
 
 import os
 import re
@@ -19,9 +22,9 @@ _ENVIRONMENT = re.compile(r"oc\.env\s*:\s*['\"]?(\w+)")
 # Jobs never change folder, so Hydra's name for the starting folder is the current one.
 _STARTING_FOLDER = "${hydra:runtime.cwd}"
 
-MAX_REFERENCES = 2_000
-MAX_VALUES = 100_000
-MAX_CHARACTERS = 10_000_000
+_MAX_REFERENCES = 2_000
+_MAX_VALUES = 100_000
+_MAX_CHARACTERS = 10_000_000
 
 
 def interpolated(tree: Tree) -> list[tuple[KeyPath, str]]:
@@ -29,7 +32,7 @@ def interpolated(tree: Tree) -> list[tuple[KeyPath, str]]:
 
 
 def resolve(tree: Tree, origin: Callable[[KeyPath], str], *, call_resolvers: bool) -> Tree:
-    """Without `call_resolvers`, a value such as `${oc.env:KEY}` stays as it is written."""
+    """Resolve a tree's references. Without `call_resolvers`, `${oc.env:KEY}` stays as written."""
     pending = interpolated(tree)
     if not pending:
         return tree
@@ -37,7 +40,7 @@ def resolve(tree: Tree, origin: Callable[[KeyPath], str], *, call_resolvers: boo
     from omegaconf import OmegaConf
     from omegaconf.errors import OmegaConfBaseException
 
-    if len(pending) > MAX_REFERENCES:
+    if len(pending) > _MAX_REFERENCES:
         raise Allowance().error("the config", origin(pending[-1][0]))
     source = tree
     for path, text in pending:
@@ -82,9 +85,6 @@ def _bad_interpolation(error: Exception, key: str, place: str) -> InputError:
     )
 
 
-# A bound on what `${...}` may expand to, since ten short lines can refer to ten billion values.
-
-
 class ExpansionError(InputError):
     pass
 
@@ -95,6 +95,8 @@ class _ExhaustedError(Exception):
 
 @dataclass
 class Allowance:
+    """What one job's references have expanded to so far."""
+
     references: int = 0
     values: int = 0
     characters: int = 0
@@ -102,9 +104,9 @@ class Allowance:
     @property
     def is_exceeded(self) -> bool:
         return (
-            self.references > MAX_REFERENCES
-            or self.values > MAX_VALUES
-            or self.characters > MAX_CHARACTERS
+            self.references > _MAX_REFERENCES
+            or self.values > _MAX_VALUES
+            or self.characters > _MAX_CHARACTERS
         )
 
     def charge(self, result: Any) -> None:
@@ -122,8 +124,8 @@ class Allowance:
 
     def error(self, key: str, place: str) -> ExpansionError:
         return ExpansionError(
-            f"{key} exceeds the limit on ${{...}}: one job may follow {MAX_REFERENCES:,} "
-            f"references, to {MAX_VALUES:,} values or {MAX_CHARACTERS:,} characters in all",
+            f"{key} exceeds the limit on ${{...}}: one job may follow {_MAX_REFERENCES:,} "
+            f"references, to {_MAX_VALUES:,} values or {_MAX_CHARACTERS:,} characters in all",
             place,
             "use fewer references to values that hold references themselves",
         )
@@ -134,7 +136,7 @@ _allowance: ContextVar[Allowance] = ContextVar("allowance")
 
 @contextmanager
 def bounded() -> Iterator[Allowance]:
-    """Within it, a config from `counted` fails to resolve once the allowance is exceeded."""
+    """Make a config from `counted` fail to resolve in this block once it exceeds the allowance."""
     from omegaconf import OmegaConf
 
     for name, resolver in _RESOLVERS.items():
@@ -157,7 +159,7 @@ def counted(value: Any) -> Any:
     return _rewritten(str(value)) if isinstance(value, str) else value
 
 
-@lru_cache(MAX_REFERENCES)
+@lru_cache(_MAX_REFERENCES)
 def _rewritten(text: str, *rule_and_mode: str) -> str:
     from omegaconf.errors import GrammarParseError
     from omegaconf.grammar_parser import parse
@@ -201,8 +203,10 @@ def _insertions(node: Any, wrapper: str | None = None) -> Iterator[tuple[int, st
 
 
 def _charged(result: Any, *, resolve: bool) -> Any:
-    """A reference gives a part of the config, whose own references are counted when they are read.
-    A resolver may give a new list, whose references would not be.
+    """Count a result against the allowance, and return it.
+
+    A reference gives a part of the config, whose own references are counted when they are read. A
+    resolver may give a new list, whose references would not be, so it needs `resolve`.
     """
     from omegaconf import OmegaConf
 

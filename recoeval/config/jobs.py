@@ -1,4 +1,4 @@
-"""An invocation's job configs as validated jobs."""
+"""Turns an invocation's job configs into validated jobs, and prints a job's config."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -45,6 +45,7 @@ def jobs_of(invocation: Invocation, *, call_resolvers: bool = True) -> list[Job]
 
 
 def job_of(job_config: JobConfig, *, call_resolvers: bool = True) -> Job:
+    """Validate one job, and its system under each further seed of `drift.seeds`."""
     job = validate(job_config, call_resolvers=call_resolvers)
     seeds = range(job.seed + 1, job.seed + job.drift.seeds)
     if not interpolated(job_config.tree):
@@ -58,11 +59,8 @@ def one_job(overrides: Sequence[str], library: Library) -> Job:
     return jobs_of(expand(overrides, library))[0]
 
 
-# A job's config as `--cfg job` prints it.
-
-
 def shown_config(job: Job) -> Tree:
-    """The stored config, and the keys that it leaves out while they have their default."""
+    """Return what `--cfg job` prints: the stored config, plus the defaults that it leaves out."""
     sections = {
         "case": job.case,
         "retriever": job.system.retriever,

@@ -1,4 +1,7 @@
-"""The config files that a command can see: the user's ahead of the bundled ones."""
+"""The config files that a command can see, and the layers that they make in a job.
+
+The user's files come ahead of the bundled ones.
+"""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -25,7 +28,7 @@ _PACKAGE = Path(__file__).resolve().parents[1]
 
 @dataclass(frozen=True)
 class ConfigFile:
-    """`about` is the comment that the file opens with.
+    """One parsed config file. `about` is the comment that it opens with.
 
     An experiment names its options in `choices`, and `is_pasted` if it holds a printed config.
     """
@@ -40,10 +43,41 @@ class ConfigFile:
     is_pasted: bool = False
 
 
-class Library:
-    """`project` holds the user's `conf/` and `experiments/`; `config_dirs` come ahead of it.
+@dataclass(frozen=True)
+class Layer:
+    """One file as it is merged into a job's config, under the key `package`.
 
-    `hides` says which files are to be taken as absent.
+    `group` is the folder that the file lies in, and `dropped` its values that do not apply.
+    """
+
+    file: ConfigFile
+    package: KeyPath
+    group: str
+    dropped: tuple[KeyPath, ...] = ()
+
+    @property
+    def tree(self) -> Tree:
+        tree: Tree = nest(self.package, self.file.body)
+        return reduce(without, self.dropped, tree)
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The files that make a job, in the order in which they are merged.
+
+    `choices` has the option of each group, and `explicit` the groups that someone chose.
+    """
+
+    layers: tuple[Layer, ...]
+    choices: dict[str, str | None]
+    explicit: frozenset[str]
+
+
+class Library:
+    """Finds and reads config files.
+
+    `project` holds the user's `conf/` and `experiments/`; `config_dirs` come ahead of it. `hides`
+    says which files are to be taken as absent.
     """
 
     def __init__(
@@ -63,7 +97,7 @@ class Library:
         self._files: dict[str, ConfigFile | None] = {}
 
     def options(self, group: str, *, bundled: bool = True) -> list[str]:
-        """Files whose names start with `_` are parts to inherit from, not options."""
+        """List a group's options. Files whose names start with `_` are only parts to inherit."""
         files = [file for folder in self._folders(group, bundled) for file in folder.glob("[!_.]*")]
         return sorted(
             {
@@ -136,8 +170,25 @@ class Library:
         return _as_experiment(file) if is_experiment else file
 
 
+def bundled_root() -> Path:
+    """The folder that holds `conf/` and `experiments/`: inside a wheel, beside a checkout."""
+    installed = _PACKAGE / "bundled"
+    return installed if (installed / "conf").is_dir() else _PACKAGE.parent
+
+
+def merged(layers: Sequence[Layer]) -> Tree:
+    return reduce(merge, (layer.tree for layer in layers), {})
+
+
+def option_of(choice: Override) -> str | None:
+    if choice.value is None or choice.prefix == "~":
+        return None
+    name = str(choice.value).removeprefix("./").removeprefix("experiments/")
+    return name.removesuffix(".yaml").removesuffix(".yml")
+
+
 def _as_experiment(file: ConfigFile) -> ConfigFile:
-    """Every usual way to choose an option becomes Hydra's `override /group: option`."""
+    """Rewrite every usual way to choose an option as Hydra's `override /group: option`."""
     body = {
         key: value for key, value in file.body.items() if value is not None or key not in GROUPS
     }
@@ -170,50 +221,3 @@ def _as_experiment(file: ConfigFile) -> ConfigFile:
         choices=choices,
         is_pasted=is_pasted,
     )
-
-
-# Where the configs that ship with recoeval lie.
-
-
-def bundled_root() -> Path:
-    """The folder that holds `conf/` and `experiments/`: inside a wheel, beside a checkout."""
-    installed = _PACKAGE / "bundled"
-    return installed if (installed / "conf").is_dir() else _PACKAGE.parent
-
-
-# The files that make a job, in the order in which they are merged.
-
-
-@dataclass(frozen=True)
-class Layer:
-    """`group` is the folder that the file lies in, and `dropped` its values that do not apply."""
-
-    file: ConfigFile
-    package: KeyPath
-    group: str
-    dropped: tuple[KeyPath, ...] = ()
-
-    @property
-    def tree(self) -> Tree:
-        tree: Tree = nest(self.package, self.file.body)
-        return reduce(without, self.dropped, tree)
-
-
-def merged(layers: Sequence[Layer]) -> Tree:
-    return reduce(merge, (layer.tree for layer in layers), {})
-
-
-@dataclass(frozen=True)
-class Selection:
-    """`choices` has the option of each group, and `explicit` the groups that someone chose."""
-
-    layers: tuple[Layer, ...]
-    choices: dict[str, str | None]
-    explicit: frozenset[str]
-
-
-def option_of(choice: Override) -> str | None:
-    if choice.value is None or choice.prefix == "~":
-        return None
-    name = str(choice.value).removeprefix("./").removeprefix("experiments/")
-    return name.removesuffix(".yaml").removesuffix(".yml")

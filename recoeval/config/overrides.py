@@ -32,7 +32,7 @@ _NUMBER_TOKEN = re.compile(r"(?<![\w.])[-+]?[\d.][\d._]*(?:[eE][-+]?\d+)?(?![\w.
 
 @dataclass(frozen=True)
 class Interval:
-    """Every number from `low` to `high`. `has_whole_ends` if no end was written with a fraction."""
+    """Every number from `low` to `high`. It `has_whole_ends` if neither was given a fraction."""
 
     low: float
     high: float
@@ -82,51 +82,10 @@ class Override:
         return f"{self.key}={','.join(map(_spell, self.values))}"
 
 
-def _nested(value: Any, scalar: Callable[[Any], str]) -> str:
-    """Lists and maps in the grammar of overrides."""
-    if isinstance(value, list):
-        return f"[{','.join(_nested(entry, scalar) for entry in value)}]"
-    if isinstance(value, dict):
-        return "{" + ",".join(f"{key}:{_nested(own, scalar)}" for key, own in value.items()) + "}"
-    return scalar(value)
-
-
-def _spell(value: Any) -> str:
-    return _nested(value, _spell_scalar)
-
-
-def _spell_scalar(value: Any) -> str:
-    return str(value) if isinstance(value, str | Interval) else json.dumps(value)
-
-
-def as_argument(override: Override) -> str:
-    """Text that reads back as this one value, with quotes where it needs them."""
-    plain = f"{override.prefix.replace('~', '')}{override}"
-    with suppress(InputError):
-        if parse_override(plain, lambda _: []).values == override.values:
-            return plain
-    return f"{override.prefix}{override.key}={_quoted(override.value)}"
-
-
-def _quoted(value: Any) -> str:
-    return _nested(value, _quoted_scalar)
-
-
-def _quoted_scalar(value: Any) -> str:
-    from hydra.core.override_parser.types import Quote, QuotedString
-
-    is_text = isinstance(value, str) and not isinstance(value, Numeral)
-    return QuotedString(value, Quote.single).with_quotes() if is_text else _spell(value)
-
-
-def too_many_jobs(place: str) -> InputError:
-    return InputError(f"a sweep is limited to {MAX_JOBS:,} jobs", place, "split it into several")
-
-
 def parse_override(
     text: str, options: Callable[[str], list[str]], origin: str = COMMAND_LINE
 ) -> Override:
-    """`options` lists a group's options, for `glob()`."""
+    """Parse one `key=value`. `options` lists a group's options, for `glob()`."""
     shape = _SHAPE.fullmatch(text)
     if shape is None or (shape[3] is None and shape[1] != "~"):
         raise InputError(f"{text!r} is not an override", origin, "write key=value, with no spaces")
@@ -140,7 +99,7 @@ def parse_override(
 
 
 def _simple_value(source: str) -> tuple[list[Any], bool] | None:
-    """A list or a sweep of names, or a range, as `_parse_value` would read it."""
+    """Read a range, or a list or sweep of names, as `_parse_value` would but without Hydra."""
     if ends := _RANGE.fullmatch(source):
         numbers = range(int(ends[1] or 0), int(ends[2]))
         return (list(numbers), True) if numbers else None
@@ -199,7 +158,7 @@ def _interval(sweep: "IntervalSweep", source: str, place: str) -> Interval:
 
 
 def _outside_the_grammar(source: str, place: str) -> tuple[list[Any], bool]:
-    """Such as letters beyond ASCII, `~`, `#`, `=` or parentheses."""
+    """Read a value that Hydra refuses, such as one with non-ASCII letters, `~`, `#`, `=` or `(`."""
     if source[0] in "[{":
         return [parse_yaml(source, place).data], False
     if "," in source and "://" not in source and ", " not in source:
@@ -208,7 +167,7 @@ def _outside_the_grammar(source: str, place: str) -> tuple[list[Any], bool]:
 
 
 def _guard(token: re.Match[str]) -> str:
-    """Hydra would read 1.10 as 1.1, so such a number passes its parser as text."""
+    """Mark a number such as 1.10 as text, since Hydra's parser would read it as 1.1."""
     return _GUARD + token[0] if isinstance(scalar(token[0]), Numeral) else token[0]
 
 
@@ -224,3 +183,44 @@ def _as_written(value: Any) -> Any:
     return (
         scalar(value.replace(_GUARD, "")) if isinstance(value, str) and _GUARD in value else value
     )
+
+
+def as_argument(override: Override) -> str:
+    """Write an override so that it reads back as this one value, with quotes where needed."""
+    plain = f"{override.prefix.replace('~', '')}{override}"
+    with suppress(InputError):
+        if parse_override(plain, lambda _: []).values == override.values:
+            return plain
+    return f"{override.prefix}{override.key}={_quoted(override.value)}"
+
+
+def too_many_jobs(place: str) -> InputError:
+    return InputError(f"a sweep is limited to {MAX_JOBS:,} jobs", place, "split it into several")
+
+
+def _spell(value: Any) -> str:
+    return _nested(value, _spell_scalar)
+
+
+def _spell_scalar(value: Any) -> str:
+    return str(value) if isinstance(value, str | Interval) else json.dumps(value)
+
+
+def _quoted(value: Any) -> str:
+    return _nested(value, _quoted_scalar)
+
+
+def _quoted_scalar(value: Any) -> str:
+    from hydra.core.override_parser.types import Quote, QuotedString
+
+    is_text = isinstance(value, str) and not isinstance(value, Numeral)
+    return QuotedString(value, Quote.single).with_quotes() if is_text else _spell(value)
+
+
+def _nested(value: Any, scalar: Callable[[Any], str]) -> str:
+    """Write lists and maps in the grammar of overrides."""
+    if isinstance(value, list):
+        return f"[{','.join(_nested(entry, scalar) for entry in value)}]"
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{key}:{_nested(own, scalar)}" for key, own in value.items()) + "}"
+    return scalar(value)

@@ -65,7 +65,7 @@ class Branch:
 
     @property
     def size(self) -> int:
-        """Of its grid."""
+        """The number of points in its grid."""
         return math.prod(len(axis.values) for axis in self.axes)
 
     def at(self, values: Sequence[object]) -> Point:
@@ -75,7 +75,10 @@ class Branch:
 
 @dataclass(frozen=True)
 class SearchSpace:
-    """Every trial has the `fixed` overrides. `unused` are the branches that were left out."""
+    """The settings that `tune` may try.
+
+    Every trial has the `fixed` overrides. `unused` are the branches that were left out.
+    """
 
     settings: TuneSettings
     fixed: tuple[Override, ...]
@@ -108,7 +111,7 @@ def search_space(arguments: Sequence[str], library: Library) -> SearchSpace:
     layers = composer.defaults.select(head).layers
     own, source = merged(layers), layers[-1].file.source
     hydra = checked_hydra(merge(own.get("hydra") or {}, hydra_given), source)
-    steering = [given.pop(key) for key in list(given) if key.partition(".")[0] == "tune"]
+    tune_overrides = [given.pop(key) for key in list(given) if key.partition(".")[0] == "tune"]
     overrides = overlay(
         run_folder(hydra, is_sweep=True) | sweeper_axes(hydra, library, source), given
     )
@@ -127,7 +130,7 @@ def search_space(arguments: Sequence[str], library: Library) -> SearchSpace:
     else:
         fixed, variants = (*fixed, *variants[0]), [[]]
     return SearchSpace(
-        _settings(own.get("tune"), steering, source),
+        _settings(own.get("tune"), tune_overrides, source),
         fixed,
         _branches(composer, fixed, searched, variants),
         str(hydra.get("launcher_name") or "basic"),
@@ -151,11 +154,11 @@ def _refuse_what_is_not_searched(overrides: Sequence[Override], is_searched: boo
     raise_all(errors)
 
 
-def _settings(own: object, steering: Sequence[Override], source: str) -> TuneSettings:
+def _settings(own: object, tune_overrides: Sequence[Override], source: str) -> TuneSettings:
     tree: Tree = {"tune": {} if own is None else own}
-    for override in steering:
+    for override in tune_overrides:
         tree = assign(tree, tuple(override.key.split(".")), override.value)
-    typed = {override.key for override in steering}
+    typed = {override.key for override in tune_overrides}
 
     def origin(path: Sequence[str]) -> str:
         return COMMAND_LINE if typed & {"tune", ".".join(path)} else source

@@ -1,4 +1,7 @@
-"""A command's overrides to all of its jobs' job configs. Nothing runs until each one is valid."""
+"""Expands a command's overrides into the configs of all its jobs.
+
+It also checks the keys under `hydra`, and finds where a command with a broken config would write.
+"""
 
 import logging
 import math
@@ -26,8 +29,8 @@ logger = logging.getLogger(__name__)
 
 _NAMING_KEYS = {*COMPONENT_GROUPS, "seed", "case.name", "case.part", "drift.name"} - {"judge"}
 
-_KEYS = ("launcher", "launcher_name", "mode", "run.dir", "sweep.dir", "sweeper.params")
-_UNDER_TUNE = {
+_HYDRA_KEYS = ("launcher", "launcher_name", "mode", "run.dir", "sweep.dir", "sweeper.params")
+_TUNE_EQUIVALENTS = {
     "sweeper.n_trials": "tune.trials",
     "sweeper.n_jobs": "tune.batch",
     "sweeper.direction": "tune.measure",
@@ -40,10 +43,11 @@ _FOLDER_KEYS = ("output.dir", "hydra.run.dir", "hydra.sweep.dir")
 
 @dataclass(frozen=True)
 class Invocation:
-    """`whole_experiments` are those whose jobs the command line did not narrow or rename.
+    """One command's job configs and its launcher.
 
-    `known_experiments` has every experiment that exists. It is set where the command stands for
-    all of them: it has a glob, or it names each of the user's own, as the workflow of `init` does.
+    `whole_experiments` are those whose jobs the command line did not narrow or rename.
+    `known_experiments` has every experiment that exists. It is set where the command stands for all
+    of them: it has a glob, or it names each of the user's own, as the workflow of `init` does.
     """
 
     job_configs: tuple[JobConfig, ...]
@@ -60,7 +64,7 @@ def expand(arguments: Sequence[str], library: Library, *, multirun: bool = False
 
 
 def job_configs_of(overrides: Sequence[Override], library: Library) -> list[JobConfig]:
-    """For overrides that have been parsed already."""
+    """Expand overrides that have been parsed already, as a sweep."""
     given = {o.key + ".*" * (o.key in GROUPS and isinstance(o.value, dict)): o for o in overrides}
     return list(_expanded(given, {}, library, True, "").job_configs)
 
@@ -110,6 +114,7 @@ def _expanded(
 
 
 def parse_all(arguments: Sequence[str], library: Library) -> tuple[dict[str, Override], Tree]:
+    """Parse the arguments into the overrides by key, and the settings under `hydra`."""
     given: dict[str, Override] = {}
     hydra: Tree = {}
     errors = []
@@ -163,7 +168,7 @@ def sweeper_axes(hydra: Tree, library: Library, source: str) -> dict[str, Overri
 
 
 def variants_of(jobs: Any, source: str) -> list[dict[str, Override]]:
-    """An experiment's `jobs`: combinations that are no full grid."""
+    """Read an experiment's `jobs`, which lists combinations that are no full grid."""
     if jobs is None:
         return [{}]
     if not (isinstance(jobs, list) and jobs and all(isinstance(job, dict) for job in jobs)):
@@ -184,7 +189,10 @@ def _flattened(tree: Tree, prefix: str = "") -> Iterator[tuple[str, Any]]:
 
 
 def overlay(own: dict[str, Override], given: dict[str, Override]) -> list[Override]:
-    """The command line beats the experiment. One of the swept options is still the sweep's job."""
+    """Lay the command line's overrides over the experiment's.
+
+    A job that picks one of the experiment's swept options is still a job of that sweep.
+    """
     overruled = {f"{override.key}.type" for override in given.values() if _chooses(override)}
     overrides = {key: override for key, override in own.items() if key not in overruled}
     for key, override in given.items():
@@ -224,7 +232,7 @@ def compose_all(composer: Composer, combinations: list[list[Override]]) -> tuple
 
 
 def _without_unusable_matches(job_configs: list[JobConfig]) -> list[JobConfig]:
-    """`case=glob(*)` also matches the options that only work with a file of the user's."""
+    """Drop the options that a glob matched but that only work with a file of the user's."""
     usable = []
     for job_config in job_configs:
         lacking = [
@@ -242,7 +250,10 @@ def _without_unusable_matches(job_configs: list[JobConfig]) -> list[JobConfig]:
 
 
 def without_keys_of_other_options(job_configs: list[JobConfig]) -> tuple[JobConfig, ...]:
-    """In `retriever=popular,ease retriever.l2=1,10`, the l2 is for EASE alone."""
+    """Drop from each job the keys that only other jobs' options have.
+
+    In `retriever=popular,ease retriever.l2=1,10`, the l2 is for EASE alone.
+    """
     known = [
         {g: known_keys(g, job_config.tree) for g in COMPONENT_GROUPS} for job_config in job_configs
     ]
@@ -257,10 +268,8 @@ def without_keys_of_other_options(job_configs: list[JobConfig]) -> tuple[JobConf
     return tuple(trimmed)
 
 
-# The keys under `hydra` that apply here, and what to use in place of the others.
-
-
 def checked_hydra(hydra: Tree, source: str) -> Tree:
+    """Return the settings under `hydra`, or refuse one that has no effect and name its stand-in."""
     place = f"the command line or {source}"
     if (sweeper := hydra.get("sweeper_name") or "basic") != "basic":
         raise InputError(
@@ -271,31 +280,32 @@ def checked_hydra(hydra: Tree, source: str) -> Tree:
         )
     for path, _ in leaves(without(hydra, ("sweeper_name",))):
         key = ".".join(path)
-        if not any(f"{key}.".startswith(f"{known}.") for known in _KEYS):
+        if not any(f"{key}.".startswith(f"{known}.") for known in _HYDRA_KEYS):
             raise InputError(
                 f"hydra.{key} has no effect here: recoeval runs the jobs and keeps their folders",
                 place,
-                f"`recoeval tune` has {_UNDER_TUNE[key]} for it"
-                if key in _UNDER_TUNE
-                else suggest(key, set(_KEYS) - {"launcher_name"}, "hydra."),
+                f"`recoeval tune` has {_TUNE_EQUIVALENTS[key]} for it"
+                if key in _TUNE_EQUIVALENTS
+                else suggest(key, set(_HYDRA_KEYS) - {"launcher_name"}, "hydra."),
             )
     return hydra
 
 
 def run_folder(hydra: Tree, *, is_sweep: bool) -> dict[str, Override]:
-    """As in Hydra, a sweep has `sweep.dir` and one job `run.dir`. Either serves for both."""
+    """Turn Hydra's folder settings into an override of `output.dir`.
+
+    As in Hydra, a sweep has `sweep.dir` and one job `run.dir`. Either serves for both.
+    """
     single, sweep = select(hydra, ("run", "dir")), select(hydra, ("sweep", "dir"))
     folder = (sweep or single) if is_sweep else (single or sweep)
     return {"output.dir": Override("output.dir", (folder,))} if folder else {}
 
 
-# Where a command would have written, for when its config is too broken to run.
-
-
 def output_places(arguments: Sequence[str], config_dirs: Sequence[Path]) -> dict[str, Path]:
-    """`dir` and `file`, as far as the overrides that can be read and their experiment name them.
+    """Return the `dir` and `file` that a command with a broken config would have written.
 
-    Any other file that they name is taken as an input.
+    They come from the overrides that can be read and from their experiment. Any other file that
+    these name is taken as an input.
     """
     library = Library(Path.cwd(), [folder for folder in config_dirs if folder.is_dir()])
     tree: Tree = {}

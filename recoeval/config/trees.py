@@ -44,7 +44,7 @@ def select(tree: Any, path: KeyPath) -> Any:
 
 
 def without(tree: Any, path: KeyPath) -> Any:
-    """A number indexes a list. A path that leads nowhere changes nothing."""
+    """Remove the value at a path, if there is one. A number indexes a list."""
     key, rest = path[0], path[1:]
     if isinstance(tree, list) and key.isdecimal() and int(key) < len(tree):
         index = int(key)
@@ -57,7 +57,7 @@ def without(tree: Any, path: KeyPath) -> Any:
 
 
 def leaves(tree: Any, path: KeyPath = ()) -> Iterator[tuple[KeyPath, Any]]:
-    """Every scalar, those in lists too."""
+    """Yield every scalar with its path, those in lists too."""
     if isinstance(tree, dict | list):
         for key, value in tree.items() if isinstance(tree, dict) else enumerate(tree):
             yield from leaves(value, (*path, str(key)))
@@ -66,7 +66,7 @@ def leaves(tree: Any, path: KeyPath = ()) -> Iterator[tuple[KeyPath, Any]]:
 
 
 def expand_dotted(tree: Tree) -> Tree:
-    """`case.limit: 5`, as it is written on the command line, means `case: {limit: 5}`."""
+    """Nest dotted keys, so that `case.limit: 5` becomes `case: {limit: 5}`."""
     expanded: Tree = {}
     for key, value in tree.items():
         expanded = merge(expanded, nest(tuple(key.split(".")), value))

@@ -1,4 +1,4 @@
-"""A job config to a validated job, with every error reported at once."""
+"""Validates a job config, and reports every error at once with its cause, place and fix."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypeVar, get_args
@@ -50,12 +50,12 @@ class _TopLevel(Settings):
 
 
 def validate(job_config: JobConfig, *, call_resolvers: bool = True) -> Job:
-    """With `call_resolvers` off nothing is read from the environment, as `diff` requires."""
+    """Validate a job. Without `call_resolvers` it reads no environment, as `diff` needs."""
     return _Validation(job_config, call_resolvers).job()
 
 
 def validate_case(job_config: JobConfig) -> tuple[CaseSettings, int]:
-    """The case and the seed alone, for when no system has been set up yet."""
+    """Validate the case and the seed alone, for when no system has been set up yet."""
     return _Validation(job_config, call_resolvers=True).case()
 
 
@@ -172,7 +172,7 @@ class _Validation:
         )
 
     def _without_unread_retriever(self, tree: Tree) -> Tree:
-        """A whole system of the user's needs no run file for the case's default retriever."""
+        """Drop the case's default retriever if it lacks values and the strategy may skip it."""
         strategy = settings_class("strategy", select(tree, ("strategy", "type")))
         may_skip = getattr(strategy, "reads_candidates", "always") != "always"
         lacks_values = any(value == MISSING for _, value in leaves(tree.get("retriever")))
@@ -250,7 +250,7 @@ class _Validation:
             return None
 
     def _with_stand_ins(self, tree: Any, prefix: KeyPath, error: ValidationError) -> Any:
-        """Left unresolved, `${oc.env:LIMIT}` is no number. Its stand-in is never stored."""
+        """Replace unresolved values, such as `${oc.env:LIMIT}`, with stand-ins, never stored."""
         pending = {} if self.call_resolvers else dict(self.unresolved)
         for finding in error.errors():
             path = tuple(map(str, finding["loc"]))
@@ -269,7 +269,7 @@ class _Validation:
         return [*_TopLevel.model_fields, *dotted]
 
     def _check_deletions(self) -> None:
-        """`~key` of a real key that is unset has its way. Any other was meant to do something."""
+        """Refuse a `~key` that deleted nothing, unless it names a real key that is unset."""
         for override in self.job_config.idle_deletions:
             *parents, last = path = key_path(override.key)
             model: type[Settings] | None = _TopLevel
@@ -277,7 +277,7 @@ class _Validation:
                 kind = select(self.tree, (path[0], "type"))
                 model = OutputSettings if path[0] == "output" else settings_class(path[0], kind)
                 parents = parents[1:]
-            keys = fields_at(model, tuple(parents)) if model else []
+            keys = _fields_at(model, tuple(parents)) if model else []
             if last not in keys and override in self.job_config.overrides:
                 fix = suggest(last, keys, "~" + override.key.removesuffix(last))
                 if not fix.endswith("?"):
@@ -308,9 +308,6 @@ class _Validation:
         return any(is_import_path(str(name)) for _, name in leaves(self.tree.get("measures")))
 
 
-# Pydantic's findings as messages with a cause, a place and a fix.
-
-
 def explain(
     error: ValidationError,
     model: type[BaseModel],
@@ -318,7 +315,10 @@ def explain(
     origin: Callable[[KeyPath], str],
     other_keys: list[str],
 ) -> Iterator[InputError]:
-    """`other_keys` are the job's dotted keys, for a key that was put in the wrong place."""
+    """Turn pydantic's findings into errors with a cause, a place and a fix.
+
+    `other_keys` are the job's dotted keys, for a key that was put in the wrong place.
+    """
     seen = set()
     for finding in error.errors():
         # A union adds the name of each member that it tried.
@@ -329,7 +329,7 @@ def explain(
         seen.add(path)
         key = ".".join(path)
         if finding["type"] == "extra_forbidden":
-            fix = _nearest(path, fields_at(model, inner[:-1]), other_keys)
+            fix = _nearest(path, _fields_at(model, inner[:-1]), other_keys)
             yield InputError(f"unknown key {key}", origin(path), fix)
         elif finding["type"] == "missing":
             yield InputError(f"{key} is required", origin(path), f"add {key}=...")
@@ -344,6 +344,27 @@ def explain(
             )
 
 
+def is_integer_key(model: type[BaseModel], path: KeyPath) -> bool:
+    """Whether the key takes whole numbers alone. Free-form data has no such type."""
+    annotation: Any = model
+    for key in (key for key in path if not key.isdecimal()):
+        inner = _model_in(annotation)
+        if inner is None or key not in inner.model_fields:
+            return False
+        annotation = inner.model_fields[key].annotation
+    return _holds(annotation, int) and not _holds(annotation, float)
+
+
+def _fields_at(model: type[BaseModel], path: KeyPath) -> list[str]:
+    for key in path:
+        if key in model.model_fields:
+            inner = _model_in(model.model_fields[key].annotation)
+            if inner is None:
+                return []
+            model = inner
+    return list(model.model_fields)
+
+
 def _short(value: Any) -> str:
     text = hide(repr(value))
     return text if len(text) <= 80 else f"{text[:77]}..."
@@ -355,27 +376,6 @@ def _nearest(path: KeyPath, siblings: list[str], other_keys: list[str]) -> str:
     if elsewhere:
         return f"did you mean {' or '.join(elsewhere)}?"
     return suggest(path[-1], [name for name in siblings if name not in ("type", "default")], prefix)
-
-
-def fields_at(model: type[BaseModel], path: KeyPath) -> list[str]:
-    for key in path:
-        if key in model.model_fields:
-            inner = _model_in(model.model_fields[key].annotation)
-            if inner is None:
-                return []
-            model = inner
-    return list(model.model_fields)
-
-
-def is_integer_key(model: type[BaseModel], path: KeyPath) -> bool:
-    """Whether the key takes whole numbers alone. Free-form data has no such type."""
-    annotation: Any = model
-    for key in (key for key in path if not key.isdecimal()):
-        inner = _model_in(annotation)
-        if inner is None or key not in inner.model_fields:
-            return False
-        annotation = inner.model_fields[key].annotation
-    return _holds(annotation, int) and not _holds(annotation, float)
 
 
 def _holds(annotation: Any, kind: type) -> bool:

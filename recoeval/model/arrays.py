@@ -1,4 +1,4 @@
-"""Array types, and the ragged array in which runs, seeds, tags and judgments are held."""
+"""Array types, the ragged arrays that hold runs, seeds, tags and judgments, and stable sorts."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -13,19 +13,6 @@ Ints = NDArray[np.integer[Any]]
 Floats = NDArray[np.float64]
 Vectors = NDArray[np.float32]
 Mask = NDArray[np.bool_]
-
-
-def offsets_from(lengths: Ints | Sequence[int]) -> Ints:
-    offsets = np.zeros(len(lengths) + 1, dtype=np.int64)
-    np.asarray(lengths).cumsum(out=offsets[1:])
-    return offsets
-
-
-def spans(starts: Ints, lengths: Ints) -> Ints:
-    """The concatenation of `range(start, start + length)` for each pair."""
-    offsets = offsets_from(lengths)
-    positions: Ints = (starts - offsets[:-1]).repeat(lengths) + np.arange(offsets[-1])
-    return positions
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,7 +115,7 @@ class Ragged:
         return np.where((keys[found] == wanted) & (codes >= 0), positions[order[found]], -1)
 
     def split(self, flat: list[Any]) -> list[list[Any]]:
-        """A list with one entry for each code, cut into these rows."""
+        """Cut a list with one entry for each code into these rows."""
         bounds = self.offsets.tolist()
         return [flat[start:stop] for start, stop in pairwise(bounds)]
 
@@ -141,55 +128,12 @@ class Ragged:
         return type(self)(offsets_from(lengths), self.codes[positions], values)
 
 
-# Stable orders of a log's rows.
-
-
-def stable_order(values: Ints | Floats) -> Ints:
-    """A stable argsort. Whole numbers are packed with their positions, which sorts far faster."""
-    size = len(values)
-    if (values[1:] >= values[:-1]).all():
-        return np.arange(size)
-    lowest, bits = values.min(), size.bit_length()
-    fits = float(values.max()) - float(lowest) < 2.0 ** min(53, 62 - bits)
-    if not fits or (values.dtype.kind == "f" and (values != np.floor(values)).any()):
-        return np.argsort(values, kind="stable")
-    packed: Ints = (values - lowest).astype(np.int64)
-    packed <<= bits
-    packed |= np.arange(size)
-    packed.sort()
-    packed &= (1 << bits) - 1
-    return packed
-
-
-def oldest_first(users: Ints, times: Floats | None) -> Ints:
-    """The positions by user and then by time. Ties keep their order, and no time is the latest."""
-    if times is None:
-        return stable_order(users)
-    by_time = stable_order(times)
-    return by_time[stable_order(users[by_time])]
-
-
-def first_positions(users: Ints, items: Ints) -> Ints:
-    """Where each pair of user and item first stands, in the order of user and then item."""
-    pairs = users.astype(np.int64) * (int(items.max(initial=0)) + 1) + items
-    order = stable_order(pairs)
-    return order[np.diff(pairs[order], prepend=-1) > 0]
-
-
-def is_first(users: Ints, items: Ints) -> Mask:
-    firsts = np.zeros(len(users), bool)
-    firsts[first_positions(users, items)] = True
-    return firsts
-
-
-# Rows that are the beginnings of other rows, as each step of a history is.
-
-
 @dataclass(frozen=True, eq=False)
 class Prefixes:
-    """Row `i` is the first `lengths[i]` codes of row `sources[i]` of `whole`.
+    """Rows that are the beginnings of other rows, as each step of a history is.
 
-    A history of n events has n prefixes, and copies of them would take n squared entries.
+    Row `i` is the first `lengths[i]` codes of row `sources[i]` of `whole`. A history of n events
+    has n prefixes, and copies of them would take n squared entries.
     """
 
     whole: Ragged
@@ -229,13 +173,13 @@ class Prefixes:
         return Ragged(offsets_from(lengths), self.whole.codes[positions])
 
     def where(self, keep: Mask) -> Self:
-        """`keep` has an entry for each code of `whole`."""
+        """Filter the codes by a mask that has an entry for each code of `whole`."""
         before, starts = offsets_from(keep.view(np.uint8)), self.starts
         lengths = before[starts + self.lengths] - before[starts]
         return replace(self, whole=self.whole.where(keep), lengths=lengths)
 
     def recoded(self, codes: Ints) -> Self:
-        """With `codes[code]` in place of each code, and without those that become -1."""
+        """Replace each code with `codes[code]`, and drop those that become -1."""
         whole = Ragged(self.whole.offsets, codes[self.whole.codes])
         recoded = replace(self, whole=whole)
         return recoded if (known := whole.codes >= 0).all() else recoded.where(known)
@@ -248,3 +192,57 @@ class Prefixes:
 
 def as_prefixes(rows: Ragged | Prefixes) -> Prefixes:
     return rows if isinstance(rows, Prefixes) else Prefixes.of(rows)
+
+
+def offsets_from(lengths: Ints | Sequence[int]) -> Ints:
+    offsets = np.zeros(len(lengths) + 1, dtype=np.int64)
+    np.asarray(lengths).cumsum(out=offsets[1:])
+    return offsets
+
+
+def spans(starts: Ints, lengths: Ints) -> Ints:
+    """Concatenate `range(start, start + length)` for each pair."""
+    offsets = offsets_from(lengths)
+    positions: Ints = (starts - offsets[:-1]).repeat(lengths) + np.arange(offsets[-1])
+    return positions
+
+
+def stable_order(values: Ints | Floats) -> Ints:
+    """A stable argsort. Whole numbers are packed with their positions, which sorts far faster."""
+    size = len(values)
+    if (values[1:] >= values[:-1]).all():
+        return np.arange(size)
+    lowest, bits = values.min(), size.bit_length()
+    fits = float(values.max()) - float(lowest) < 2.0 ** min(53, 62 - bits)
+    if not fits or (values.dtype.kind == "f" and (values != np.floor(values)).any()):
+        return np.argsort(values, kind="stable")
+    packed: Ints = (values - lowest).astype(np.int64)
+    packed <<= bits
+    packed |= np.arange(size)
+    packed.sort()
+    packed &= (1 << bits) - 1
+    return packed
+
+
+def oldest_first(users: Ints, times: Floats | None) -> Ints:
+    """Return the positions sorted by user and then by time.
+
+    Ties keep their order, and a row without a time comes last.
+    """
+    if times is None:
+        return stable_order(users)
+    by_time = stable_order(times)
+    return by_time[stable_order(users[by_time])]
+
+
+def first_positions(users: Ints, items: Ints) -> Ints:
+    """Return the first position of each (user, item) pair, sorted by user and then item."""
+    pairs = users.astype(np.int64) * (int(items.max(initial=0)) + 1) + items
+    order = stable_order(pairs)
+    return order[np.diff(pairs[order], prepend=-1) > 0]
+
+
+def is_first(users: Ints, items: Ints) -> Mask:
+    firsts = np.zeros(len(users), bool)
+    firsts[first_positions(users, items)] = True
+    return firsts

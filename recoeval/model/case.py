@@ -1,4 +1,4 @@
-"""A case: a corpus, and a table with a row for each query.
+"""A case (a corpus, a query table and a request), and the run with which a system answers it.
 
 The table has two halves: `Queries`, which systems see, and `Judgments`, which they never do. Each
 column is declared once, here. Selecting, joining, hashing, storing and what users' code is given
@@ -124,27 +124,8 @@ COLUMNS = {**Queries.columns(), **Judgments.columns()}
 
 
 @dataclass(frozen=True)
-class UserMatch:
-    """An inclusion of the values that the query's user has. A user without one may get no item."""
-
-    field: str
-    match_user: str
-
-
-@dataclass(frozen=True)
-class GroupCap:
-    """Items without a value share one cap. An item with several tags counts towards each."""
-
-    field: str
-    max_per_value: int
-
-
-# What every query of a case asks for: a length, hard rules and a playlist's controls.
-
-
-@dataclass(frozen=True)
 class Range:
-    """Both ends are included. An item without a value is outside."""
+    """Inclusive bounds on a numeric field. An item without a value is outside them."""
 
     field: str
     min: float | None = None
@@ -153,7 +134,7 @@ class Range:
 
 @dataclass(frozen=True)
 class Exclusion:
-    """Labels match in any letter case. An item with several tags is excluded by any one."""
+    """Labels that are forbidden, in any letter case. One matching tag excludes an item."""
 
     field: str
     exclude: tuple[str, ...]
@@ -161,10 +142,32 @@ class Exclusion:
 
 @dataclass(frozen=True)
 class Inclusion:
-    """Labels match in any letter case, and one tag is enough. An item without a value is out."""
+    """Labels of which an item needs at least one, in any letter case."""
 
     field: str
     include: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class UserMatch:
+    """A rule that an item must share a value with the query's user.
+
+    A user without a value may get no item.
+    """
+
+    field: str
+    match_user: str
+
+
+@dataclass(frozen=True)
+class GroupCap:
+    """A cap on the items of one list that share a value.
+
+    Items without a value share one cap. An item with several tags counts towards each.
+    """
+
+    field: str
+    max_per_value: int
 
 
 # What an item meets or breaks by itself, whoever asks.
@@ -181,8 +184,9 @@ class PlaylistControls:
 
 @dataclass(frozen=True)
 class Request:
-    """`controls` repeats, for the report alone, settings that became constraints.
+    """What every query of a case asks for: a list length, hard rules and a playlist's controls.
 
+    `controls` repeats, for the report alone, the settings that became constraints.
     `keeps_self_matches` lifts BEIR's rule that a query may not retrieve the item with its own id.
     """
 
@@ -195,15 +199,13 @@ class Request:
     keeps_self_matches: bool = False
 
 
-# A run: one response for each query, exactly as a system returned it.
-
-
 @dataclass(frozen=True, eq=False)
 class Run:
-    """`lists` holds item codes, best first, and their scores as its values.
+    """One response for each query, exactly as a system returned it.
 
-    A code beyond the corpus points into `extra_ids`. An id may stand there more than once, but
-    within one query it always has the same code.
+    `lists` holds item codes, best first, and their scores as its values. A code beyond the corpus
+    points into `extra_ids`. An id may stand there more than once, but within one query it always
+    has the same code.
 
     lists         An unanswered or failed query has an empty row.
     scored        Where only some queries came with scores, which ones; the rest hold zeros.
@@ -245,14 +247,15 @@ class Run:
 
 @dataclass(frozen=True, eq=False)
 class Case:
-    """`slices` maps `column=value` to query rows, and `details` joins the report's `case` block.
+    """The data of one evaluation: the queries, their judgments, the corpus and the request.
 
+    `slices` maps `column=value` to query rows, and `details` joins the report's `case` block.
     `checks` must all hold before a system is run. `human_measure` names what only a person can
     judge, and `review_questions` are what that person is asked. Observations may be posted in a
     pull request, so they hold counts and never ids. With `skips_own_id`, the item that has a
-    query's id is left out of every list for that query. `query_columns` are the further columns
-    of the queries' table, and `cluster` names the one that relates them unless the user does.
-    A backtest has `folds`, oldest first: a system answers each query within the fold that has it.
+    query's id is left out of every list for that query. `query_columns` are the further columns of
+    the queries' table, and `cluster` names the one that relates them unless the user does. A
+    backtest has `folds`, oldest first: a system answers each query within the fold that has it.
     `item_groups` are the fields by whose values the report groups the items.
     """
 
@@ -305,7 +308,7 @@ class Case:
         )
 
     def with_user_fields(self, fields: Mapping[str, Field]) -> Self:
-        """`fields` have a row for each query, and each fold gets those of its own."""
+        """Attach user fields that have a row for each query, to the folds as well."""
         folds = []
         for fold in self.folds:
             rows = fold.queries.ids.codes_in(self.queries.ids)
@@ -313,7 +316,7 @@ class Case:
         return replace(self, queries=replace(self.queries, user_fields=fields), folds=folds)
 
     def as_asked(self, row: int) -> tuple["Case", int]:
-        """The case in which a system met this query, and its row there."""
+        """Return the fold in which this query was asked, or else this case, and its row there."""
         for fold in self.folds:
             if (own := int(fold.queries.ids.find([self.queries.ids[row]])[0])) >= 0:
                 return fold, own
@@ -321,7 +324,7 @@ class Case:
 
     @cached_property
     def offers(self) -> frozenset[str]:
-        """Capabilities, derived from the data. `core.capabilities` says what each means."""
+        """The capabilities that the data has. `components.CAPABILITIES` describes each."""
         corpus = self.corpus if self.corpus is not None else Corpus(Ids())
         described = any(isinstance(column, Labels | Tags) for column in corpus.fields.values())
         has_features = corpus.vectors is not None or described

@@ -1,7 +1,7 @@
 """Tables of declared columns, and the types that a column can have.
 
-`core/case.py` declares each column of the query table once. Its type, defined here, knows how to
-select rows, join tables, hash the values and turn one of them into plain data.
+`case.py` declares each column of the query table once. Its type, defined here, knows how to select
+rows, join tables, hash the values and turn one of them into plain data.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
@@ -43,7 +43,7 @@ class Json:
     """JSON data for each query. The other types extend it."""
 
     def of(self, cells: Sequence[Any]) -> Any:
-        """The column from a plain value for each query."""
+        """Build the column from a plain value for each query."""
         return tuple(cells)
 
     def is_filled(self, values: Any) -> bool:
@@ -53,7 +53,7 @@ class Json:
         return pick(values, rows)
 
     def join(self, parts: Sequence[Part], items: Items) -> Any:
-        """The rows of all parts, with item codes that refer to `items`."""
+        """Concatenate the parts' rows, with item codes that refer to `items`."""
         columns = ([None] * part.size if part.values is None else part.values for part in parts)
         return self.of([cell for column in columns for cell in column])
 
@@ -65,7 +65,7 @@ class Json:
         digest.data(values)
 
     def row_hashes(self, values: Any, items: Items, salt: str) -> Hashes | None:
-        """A hash for each query that no other query or item can move.
+        """Hash each query's value, independently of the other queries and items.
 
         It is 0 for an empty value, so a new query that brings a column changes no other query.
         """
@@ -222,7 +222,7 @@ class ItemSets(Json):
             digest.array(values.values, "<f8")
 
     def row_hashes(self, values: Ragged | Prefixes, items: Items, salt: str) -> Hashes:
-        """A sum over the ids, which does not depend on the order within a row."""
+        """Hash each row as the sum of its ids' hashes, so that their order does not matter."""
         prefixes = as_prefixes(values)
         rows, starts = prefixes.whole, prefixes.starts
         is_used = np.zeros(len(items.known) + len(items.extra), bool)
@@ -243,7 +243,7 @@ class ItemValues(ItemSets):
     """Distinct ascending item codes for each query, each with a number, as `Ragged`."""
 
     def join(self, parts: Sequence[Part], items: Items) -> Ragged:
-        """`items` must have every id of the parts."""
+        """Concatenate the parts' rows. `items` must have every id of the parts."""
         starts = offsets_from([part.size for part in parts])
         rows, codes, numbers = [], [], []
         for part, start in zip(parts, starts.tolist(), strict=False):
@@ -263,7 +263,7 @@ class ItemValues(ItemSets):
         return dict(zip(super().plain(values, row, items), numbers, strict=True))
 
     def _with_values(self, hashes: Hashes, rows: Ragged) -> Hashes:
-        """Mixed by the finaliser of SplitMix64, after which every bit depends on every other."""
+        """Mix each number into its id's hash with SplitMix64's finaliser, to spread every bit."""
         if rows.values is None:
             return hashes
         hashes = hashes ^ (rows.values + 0.0).view(np.uint64)
@@ -310,21 +310,16 @@ class Shared(Json):
         return None
 
 
-JSON, TEXTS, QUERY_IDS, FLAGS, FILES, FIELDS = (
-    Json(),
-    Texts(),
-    QueryIds(),
-    Flags(),
-    Files(),
-    Fields(),
-)
-ITEM_SETS, ITEM_VALUES, HISTORIES, SHARED = ItemSets(), ItemValues(), EventHistories(), Shared()
-
-
-def _short_hashes(values: Iterable[bytes], salt: str) -> Hashes:
-    prefix = f"{salt}/".encode()
-    joined = b"".join(blake2b(prefix + value, digest_size=8).digest() for value in values)
-    return np.frombuffer(joined, "<u8").astype(np.uint64)
+JSON = Json()
+TEXTS = Texts()
+QUERY_IDS = QueryIds()
+FLAGS = Flags()
+FILES = Files()
+FIELDS = Fields()
+ITEM_SETS = ItemSets()
+ITEM_VALUES = ItemValues()
+HISTORIES = EventHistories()
+SHARED = Shared()
 
 
 @dataclass(frozen=True)
@@ -375,7 +370,7 @@ class ColumnTable:
 
     @classmethod
     def joined(cls, tables: Sequence[Self], sizes: Sequence[int], items: Sequence[Items]) -> Self:
-        """The rows of all the tables, in the item codes of the last."""
+        """Concatenate the tables' rows, in the item codes of the last table."""
         joined = {}
         for name, column in cls.columns().items():
             parts = list(map(Part, [getattr(table, name) for table in tables], sizes, items))
@@ -394,3 +389,9 @@ class ColumnTable:
     @classmethod
     def given_names(cls) -> list[str]:
         return [column.given_as for column in cls.columns().values() if column.given_as]
+
+
+def _short_hashes(values: Iterable[bytes], salt: str) -> Hashes:
+    prefix = f"{salt}/".encode()
+    joined = b"".join(blake2b(prefix + value, digest_size=8).digest() for value in values)
+    return np.frombuffer(joined, "<u8").astype(np.uint64)

@@ -1,7 +1,8 @@
-"""The settings that each group's components extend.
+"""The base settings of each config group's components, and the capabilities that they need.
 
-A component is a module named after its `type`, with a class `Settings`. Importing that module must
-be cheap and validating must touch no file, because `diff` and `list` do both.
+Cases, providers and systems offer capabilities; components and measures need them.
+`config/groups.py` lists the settings class of each `type`. Importing such a class must be cheap and
+validating it must touch no file, because `diff` and `list` do both.
 """
 
 from collections.abc import Iterable, Mapping
@@ -36,7 +37,7 @@ from recoeval.model.context import Context, Retriever, Strategy
 from recoeval.model.provider import Provider
 from recoeval.model.settings import LocalPath, Settings, Text, Texts
 
-FROM_CASE = {
+_FROM_CASE = {
     "corpus": "a corpus of items",
     "text": "documents and queries with text",
     "vectors": "item vectors",
@@ -63,7 +64,7 @@ FROM_JOB = {
     "judge": "a judge (such as judge=proxy)",
     "llm_judge": "a judge that grades it (such as judge=llm)",
 }
-CAPABILITIES = FROM_CASE | FROM_PROVIDER | FROM_JOB
+CAPABILITIES = _FROM_CASE | FROM_PROVIDER | FROM_JOB
 
 
 def _path_or_columns(value: Any, handler: ValidatorFunctionWrapHandler) -> Any:
@@ -91,7 +92,7 @@ class ConstraintSettings(Settings):
     match_user: Text | None = None
 
     @model_validator(mode="after")
-    def _says_something(self) -> Self:
+    def _check_rule(self) -> Self:
         if self.include == ():
             raise ValueError("include is empty, so no item would be allowed")
         if not self.constraints():
@@ -133,7 +134,10 @@ class CaseDefaults(Settings):
 
 
 class CaseSettings(Settings):
-    """`load` must not read `request_keys`: jobs that differ only in those share one load."""
+    """The settings that every case has. A subclass loads the data.
+
+    `load` must not read `request_keys`: jobs that differ only in those share one load.
+    """
 
     section: ClassVar[str] = "case"
     request_keys: ClassVar[frozenset[str]] = frozenset(
@@ -172,7 +176,7 @@ class CaseSettings(Settings):
     default: CaseDefaults = CaseDefaults.model_construct()
 
     @model_validator(mode="after")
-    def _has_the_part(self) -> Self:
+    def _check_part(self) -> Self:
         if self.part == "validation" and self.holdout is None and not self.has_validation_side:
             raise ValueError(
                 "case.part=validation needs queries set aside for the test, as by case.holdout=0.3"
@@ -180,11 +184,11 @@ class CaseSettings(Settings):
         return self
 
     def named_for_part(self, name: str) -> str:
-        """The validation side has its own name, and so its own baselines."""
+        """Add a suffix for the validation side, so that it has its own baselines."""
         return name if self.part == "test" else f"{name}-{self.part}"
 
     def load(self, seed: int) -> Case:
-        """The data, with its queries in the order in which `max_queries` should cut them."""
+        """Load the data, with its queries in the order in which `max_queries` should cut them."""
         raise NotImplementedError
 
     def uses_seed(self) -> bool:
@@ -200,7 +204,7 @@ class CaseSettings(Settings):
         }
 
     def default_name(self) -> str | None:
-        """From the file's name; None leaves the name of the option."""
+        """Name the case after its file. None leaves the name of the option."""
         path = getattr(self, "path", None)
         if not isinstance(path, Path):
             return None
@@ -212,14 +216,17 @@ class CaseSettings(Settings):
 
 
 class SystemPartSettings(Settings):
-    """`needs` is a class's fixed need; override `needed` where it depends on the settings."""
+    """The settings that retrievers and strategies share.
+
+    `needs` has a class's fixed capabilities. Override `needed` where they depend on the settings.
+    """
 
     needs: ClassVar[frozenset[str]] = frozenset()
 
     type: str
 
     def needed(self) -> frozenset[str]:
-        """Called when a job is planned, so it may import the user's code."""
+        """Return the capabilities needed. It runs at planning, so it may import the user's code."""
         return self.needs
 
     def uses_provider(self) -> bool:
@@ -227,7 +234,7 @@ class SystemPartSettings(Settings):
         return False
 
     def planned_calls(self, context: Context, queries: Queries) -> dict[str, int]:
-        """For a dry run: the most requests that a live run would send, by service."""
+        """Count, for a dry run, the most requests that a live run would send to each service."""
         return {}
 
 
@@ -241,7 +248,7 @@ class RetrieverSettings(SystemPartSettings):
         raise NotImplementedError
 
     def planned_search_calls(self, queries: Queries, context: Context) -> dict[str, int]:
-        """As `planned_calls`, for one more search once the index is built."""
+        """Count the requests of one more search, once the index is built."""
         return {}
 
 
@@ -264,9 +271,10 @@ class StrategySettings(SystemPartSettings):
 
 
 class ProviderSettings(Settings):
-    """`baseline_name` is its part of a baseline's name, where that is not the option's name.
+    """The settings that every provider has.
 
-    `proxy` is on unless it is false. True also makes the provider a part of the system.
+    `baseline_name` is its part of a baseline's name, where that is not the option's name. `proxy`
+    is on unless it is false. True also makes the provider a part of the system.
     """
 
     section: ClassVar[str] = "provider"
@@ -284,24 +292,24 @@ class ProviderSettings(Settings):
         """Refuse, before any job runs, what would fail at the first call."""
 
     def preflight_proxy(self) -> None:
-        """As `preflight`, where only the user's own client may call."""
+        """Run the preflight for a job in which only the user's own client may call."""
         if self.proxy:
             self.preflight()
 
     def preflight_judge(self, own: Mapping[str, Any]) -> None:
-        """As `preflight`, for the calls of a judge with these keys of its own."""
+        """Run the preflight for a judge that replaces the settings in `own`."""
         self.preflight()
 
     def judge_identity(self, own: Mapping[str, Any]) -> dict[str, Any]:
         return self.identity()
 
     def open(self, shared: Path) -> Provider:
-        """`shared` is a folder, perhaps not yet made, for all jobs of one invocation alone."""
+        """Open the provider. The jobs of one invocation share a folder, which may not exist yet."""
         raise NotImplementedError
 
 
 class Grades(NamedTuple):
-    """A value for each query (NaN for none). By row: what failed, why, and each item's grade."""
+    """A judge's value for each query, or NaN, with its errors, reasons and item grades by row."""
 
     values: Floats
     errors: Mapping[int, str] = {}
@@ -314,7 +322,10 @@ class Judge(Protocol):
 
 
 class JudgeSettings(Settings):
-    """`aspects` are the built-in measures that it grades. People's labels change no value."""
+    """The settings that every judge has.
+
+    `aspects` are the built-in measures that it grades. People's `labels` change no value.
+    """
 
     section: ClassVar[str] = "judge"
     needs: ClassVar[frozenset[str]] = frozenset()
@@ -335,7 +346,7 @@ class JudgeSettings(Settings):
         return {}
 
     def local_model(self) -> str | None:
-        """An entailment model that it is to be given in place of the job's provider."""
+        """The entailment model that the judge uses in place of the job's provider, if any."""
         return None
 
     def planned_calls(self, case: Case, aspects: list[str]) -> dict[str, int]:
@@ -346,18 +357,15 @@ class JudgeSettings(Settings):
         return provider.judge_identity(own) if own else provider.identity()
 
     def describe(self, provider: ProviderSettings) -> Mapping[str, Any]:
-        """Its part of the definition of each judged measure."""
+        """The judge's part of the definition of each judged measure."""
         model = {"provider": self.model_identity(provider)} if self.needs else {}
         return {"type": self.type, **model}
 
     def title(self, provider: ProviderSettings) -> str:
-        """What pages call it."""
+        """The judge's name on pages."""
         return self.type
 
 
-# Cases, providers and systems offer capabilities; components and measures need them.
-
-
 def unmet(needs: Iterable[str], offers: Iterable[str]) -> list[str]:
-    """What is needed and not offered, in words."""
+    """Describe each capability that is needed and not offered."""
     return [CAPABILITIES.get(need, repr(need)) for need in sorted(set(needs) - set(offers))]

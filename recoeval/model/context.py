@@ -1,4 +1,4 @@
-"""What a built-in system is given, and the two batch protocols that it implements."""
+"""What a built-in system is given, the batch protocols that it implements, and undecided runs."""
 
 import hashlib
 from collections import OrderedDict
@@ -17,11 +17,6 @@ from recoeval.model.provider import Provider
 T = TypeVar("T")
 
 
-def random_stream(seed: int, name: str) -> np.random.Generator:
-    """A generator of its own for each use, so that adding one use does not move another."""
-    return np.random.default_rng([seed, int.from_bytes(hashlib.sha256(name.encode()).digest()[:8])])
-
-
 class Memo:
     """Indexes and fitted models, shared by the jobs of a sweep that load the same data."""
 
@@ -30,7 +25,10 @@ class Memo:
         self._built: OrderedDict[Hashable, Any] = OrderedDict()
 
     def __call__(self, key: Hashable, build: Callable[[], T]) -> T:
-        """`key` must cover every setting that `build` reads, the request's among them."""
+        """Return the cached value, or build it.
+
+        `key` must cover every setting that `build` reads, including the request's.
+        """
         if key not in self._built:
             self._built[key] = build()
         self._built.move_to_end(key)
@@ -54,7 +52,10 @@ class Activity:
 
 @dataclass(frozen=True, eq=False)
 class Context:
-    """It never holds judgments. `on_close` registers clean-up to run when the system is done."""
+    """The data and services that a system is built with. It never holds judgments.
+
+    `on_close` registers clean-up to run when the system is done.
+    """
 
     corpus: Corpus | None
     interactions: Interactions | None
@@ -76,9 +77,17 @@ class Context:
         return random_stream(self.seed, name)
 
     def random_for_training(self, name: str) -> np.random.Generator:
-        """Ask for it outside `memo`, so that a job which reuses the model is marked too."""
+        """Return a generator, and mark the system as one that draws random numbers.
+
+        Call it outside `memo`, so that a job which reuses the model is marked too.
+        """
         self.activity.draws_random_numbers = True
         return self.random(name)
+
+
+def random_stream(seed: int, name: str) -> np.random.Generator:
+    """Return a separate generator for each name, so that a new use does not change the others."""
+    return np.random.default_rng([seed, int.from_bytes(hashlib.sha256(name.encode()).digest()[:8])])
 
 
 class Retriever(Protocol):
@@ -98,13 +107,16 @@ class Candidates:
 
     @property
     def retriever(self) -> Retriever:
-        """For a strategy that asks further queries of its own."""
+        """The retriever itself, for a strategy that asks further queries of its own."""
         if self._retriever is None:
             self._retriever = self._build()
         return self._retriever
 
     def fetch(self) -> Run:
-        """Its errors, counts, details and observations join the strategy's run by themselves."""
+        """Retrieve the candidates once.
+
+        The pipeline adds their errors, counts, details and observations to the strategy's run.
+        """
         if self.fetched is None:
             self.fetched = self.retriever.retrieve(self._queries, self.depth)
         return self.fetched
@@ -114,15 +126,12 @@ class Strategy(Protocol):
     def select(self, queries: Queries, candidates: Candidates) -> Run: ...
 
 
-# A saved run whose items can be read in several ways. Importing this is cheap.
-#
-# Systems never see judgments, so the reader offers each way, and `evaluation.run_ids` takes the one
-# whose ids the case knows.
-
-
 @dataclass(frozen=True)
 class Reading:
-    """`pairs` gives each entry's query row and item code, and the ids that the codes stand for."""
+    """One way to read a saved run, with `column` as its item ids.
+
+    `pairs` gives each entry's query row and item code, and the ids that the codes stand for.
+    """
 
     column: str
     is_usual: bool
@@ -132,7 +141,11 @@ class Reading:
 
 @dataclass(frozen=True, eq=False)
 class UndecidedRun(Run):
-    """The first reading is the one that the names favour."""
+    """A saved run in which several columns could hold the items.
+
+    Systems never see judgments, so the reader offers each reading, and the evaluation takes the one
+    whose ids the case knows. The first reading is the one that the column names favour.
+    """
 
     readings: Sequence[Reading] = ()
     origin: str = ""

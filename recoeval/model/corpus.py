@@ -1,4 +1,4 @@
-"""The items of a case, as columns, and the interactions that a system may train on."""
+"""The items of a case and their features, and the interactions that a system may train on."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -21,10 +21,6 @@ from recoeval.model.ids import Ids, tie_order
 T = TypeVar("T")
 
 _MOSTLY_DISTINCT = 0.9
-
-
-def pick(values: Sequence[T] | None, rows: Ints) -> tuple[T, ...] | None:
-    return None if values is None else tuple(values[row] for row in rows.tolist())
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,26 +84,6 @@ class Tags:
 Field = Numbers | Labels | Tags
 
 
-def as_number(label: str) -> float:
-    """What a label is in a column of numbers, which holds truth values too. NaN equals nothing."""
-    try:
-        return float({"true": 1, "false": 0}.get(label.lower(), label))
-    except ValueError:
-        return np.nan
-
-
-def as_tags(column: Field) -> Tags:
-    """A label is a set of one tag, and a number is a label as it is written."""
-    if isinstance(column, Tags):
-        return column
-    if isinstance(column, Numbers):
-        distinct, codes = np.unique(column.values, return_inverse=True)
-        written = map(Numbers(distinct).value_of, range(len(distinct)))
-        column = Labels.of([None if value is None else str(value) for value in written]).take(codes)
-    each = Ragged(np.arange(len(column.codes) + 1), column.codes)
-    return Tags(each.where(column.codes >= 0), column.names)
-
-
 @dataclass(frozen=True, eq=False)
 class Corpus:
     """Items in tie order, so an item's code breaks ties. `sorted` puts a new one in that order.
@@ -139,7 +115,7 @@ class Corpus:
 
     @property
     def field_names(self) -> list[str]:
-        """What a constraint may name."""
+        """The names that a constraint may refer to."""
         return [*self.fields, "id", *(["title"] if self.titles is not None else [])]
 
     def column(self, name: str) -> Field:
@@ -175,9 +151,6 @@ class Interactions:
         if self.sequences is not None:
             keys.insert(0, first_positions(self.sequences.owners(), self.sequences.codes))
         return np.lexsort([*keys, self.histories.owners()])
-
-
-# What users did, in the order in which they did it.
 
 
 @dataclass(frozen=True, eq=False)
@@ -231,11 +204,36 @@ class Histories:
         return [tuple(batch.values()) for batch in batches if batch]
 
 
-# Items as rows of unit length, whose products are the cosines that diversity rests on.
+def as_number(label: str) -> float:
+    """Read a label as a number, with true as 1 and false as 0. Other text gives NaN."""
+    try:
+        return float({"true": 1, "false": 0}.get(label.lower(), label))
+    except ValueError:
+        return np.nan
+
+
+def as_tags(column: Field) -> Tags:
+    """Convert any field to tags. A label becomes one tag, and a number the tag that spells it."""
+    if isinstance(column, Tags):
+        return column
+    if isinstance(column, Numbers):
+        distinct, codes = np.unique(column.values, return_inverse=True)
+        written = map(Numbers(distinct).value_of, range(len(distinct)))
+        column = Labels.of([None if value is None else str(value) for value in written]).take(codes)
+    each = Ragged(np.arange(len(column.codes) + 1), column.codes)
+    return Tags(each.where(column.codes >= 0), column.names)
+
+
+def pick(values: Sequence[T] | None, rows: Ints) -> tuple[T, ...] | None:
+    return None if values is None else tuple(values[row] for row in rows.tolist())
 
 
 def feature_names(corpus: Corpus) -> list[str]:
-    """Labels and tags, less labels that tell nothing apart or join nothing: a currency, a URL."""
+    """Return the label and tag fields that describe items.
+
+    A label that all items share (a currency) or that nearly none do (a URL) is left out, unless no
+    other field remains.
+    """
     described = {n: c for n, c in sorted(corpus.fields.items()) if isinstance(c, Labels | Tags)}
     shared = [
         name
@@ -247,9 +245,10 @@ def feature_names(corpus: Corpus) -> list[str]:
 
 
 def unit_features(corpus: Corpus, items: Ints) -> Any:
-    """A dense array from the vectors if there are any, or else a sparse one from labels and tags.
+    """Return the items as rows of unit length, whose dot products are cosine similarities.
 
-    An item that nothing describes has a row of zeros.
+    The array is dense and made from the vectors if there are any, or else sparse and made from
+    labels and tags. An item that nothing describes has a row of zeros.
     """
     if corpus.vectors is not None:
         vectors = corpus.vectors[items].astype(np.float64)
@@ -259,19 +258,15 @@ def unit_features(corpus: Corpus, items: Ints) -> Any:
 
     parts = []
     for name in feature_names(corpus):
-        column = corpus.fields[name].take(items)
-        assert isinstance(column, Labels | Tags)
-        if isinstance(column, Tags):
-            rows = column.rows
-        else:
-            rows = Ragged(np.arange(len(items) + 1), column.codes).where(column.codes >= 0)
+        column = as_tags(corpus.fields[name].take(items))
+        rows = column.rows
         entries = np.ones(len(rows.codes)), rows.codes, rows.offsets
         parts.append(csr_array(entries, shape=(len(items), max(1, len(column.names)))))
     return with_unit_rows(hstack(parts, format="csr"))
 
 
 def with_unit_rows(marks: Any) -> Any:
-    """A sparse matrix of ones, scaled in place."""
+    """Scale each row of a sparse matrix of ones to unit length, in place."""
     counts = np.diff(marks.indptr)
     marks.data /= np.sqrt(np.repeat(counts, counts))
     return marks

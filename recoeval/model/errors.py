@@ -69,6 +69,7 @@ class IncompleteError(RecoevalError):
 
 
 def raise_all(errors: Sequence[InputError]) -> None:
+    """Raise the distinct errors as one, if there are any."""
     flat = [
         part
         for error in errors

@@ -1,4 +1,7 @@
-"""Canonical JSON: sorted keys, floats rounded to 12 places, and null for what is not finite."""
+"""Canonical JSON, and SHA-256 hashes that cover content and never a path or a clock.
+
+Canonical JSON has sorted keys, floats rounded to 12 places, and null for what is not finite.
+"""
 
 import hashlib
 import math
@@ -15,65 +18,25 @@ from recoeval.model.arrays import Floats
 from recoeval.model.errors import InputError
 
 DECIMALS = 12
-_FINAL = frozenset({str, int, bool, type(None)})
+_PLAIN_TYPES = frozenset({str, int, bool, type(None)})
 _SEQUENCES, _MAPS = (list, tuple), (dict, Mapping)
 # From here on a float64 has no digit in the twelfth place, and scaling it could overflow.
 _TOO_LARGE_TO_ROUND = 1e4
 
-SCHEME = 1
-
-
-def rounded(values: Floats) -> Floats:
-    """Adding zero turns -0.0 into 0.0."""
-    if abs(values).max(initial=0) < _TOO_LARGE_TO_ROUND:
-        return values.round(DECIMALS) + 0.0
-    with np.errstate(over="ignore", invalid="ignore"):
-        return np.where(abs(values) < _TOO_LARGE_TO_ROUND, values.round(DECIMALS), values) + 0.0
-
-
-def canonical(value: Any) -> Any:
-    """Plain JSON data, as it will read back from a file."""
-    if type(value) in _FINAL:
-        return value
-    if isinstance(value, float):
-        if value.is_integer():
-            return float(value) + 0.0
-        return round(float(value), DECIMALS) + 0.0 if math.isfinite(value) else None
-    if isinstance(value, _SEQUENCES):
-        return [entry if type(entry) in _FINAL else canonical(entry) for entry in value]
-    if isinstance(value, _MAPS):
-        return {
-            str(key): entry if type(entry) in _FINAL else canonical(entry)
-            for key, entry in value.items()
-        }
-    if isinstance(value, np.ndarray | np.generic):
-        return canonical(value.tolist())
-    return value
-
-
-def compact_json(value: Any) -> bytes:
-    return orjson.dumps(canonical(value), option=orjson.OPT_SORT_KEYS)
-
-
-def pretty_json(value: Any) -> bytes:
-    options = orjson.OPT_SORT_KEYS | orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE
-    return orjson.dumps(canonical(value), option=options)
-
-
-# SHA-256 over content, never over a path or a clock.
+_SCHEME = 1
 
 
 class Digest:
-    """Each part is framed by its length, so moving a boundary changes the hash."""
+    """A hash of several parts. Each is framed by its length, so that boundaries count too."""
 
     def __init__(self, subject: str) -> None:
-        self._hash = hashlib.sha256(f"recoeval/{SCHEME}/{subject}".encode())
+        self._hash = hashlib.sha256(f"recoeval/{_SCHEME}/{subject}".encode())
 
     def data(self, value: Any) -> Self:
         return self._part(compact_json(value))
 
     def texts(self, values: Any) -> Self:
-        """Strings, or lists of them. Skipping the rounding of floats makes this much faster."""
+        """Add strings, or lists of them. It is much faster than `data`, which rounds floats."""
         return self._part(orjson.dumps(values))
 
     def array(self, values: NDArray[Any] | None, dtype: str) -> Self:
@@ -101,7 +64,7 @@ class Digest:
 
 
 def split_part(path: Path) -> tuple[Path, str | None]:
-    """`data.db#ratings` names a table or a sheet, unless a file has that very name."""
+    """Split `data.db#ratings` into a file and its table or sheet, unless a file has that name."""
     file, _, part = str(path).rpartition("#")
     if part and not os.path.lexists(path) and os.path.isfile(file):  # noqa: PTH113
         return Path(file), part
@@ -109,7 +72,7 @@ def split_part(path: Path) -> tuple[Path, str | None]:
 
 
 def hash_path(path: Path) -> str:
-    """A file's bytes, or the names and bytes of a folder's files."""
+    """Hash a file's bytes, or the names and bytes of a folder's files."""
     path, part = split_part(path)
     if part is not None:
         return Digest("part").texts([hash_path(path), part]).hex()
@@ -126,3 +89,40 @@ def hash_path(path: Path) -> str:
             str(path),
             "check the path; a relative one starts at the current folder",
         ) from None
+
+
+def rounded(values: Floats) -> Floats:
+    """Round to the stored precision. Adding zero turns -0.0 into 0.0."""
+    if abs(values).max(initial=0) < _TOO_LARGE_TO_ROUND:
+        return values.round(DECIMALS) + 0.0
+    with np.errstate(over="ignore", invalid="ignore"):
+        return np.where(abs(values) < _TOO_LARGE_TO_ROUND, values.round(DECIMALS), values) + 0.0
+
+
+def canonical(value: Any) -> Any:
+    """Convert a value to plain JSON data, as it will read back from a file."""
+    if type(value) in _PLAIN_TYPES:
+        return value
+    if isinstance(value, float):
+        if value.is_integer():
+            return float(value) + 0.0
+        return round(float(value), DECIMALS) + 0.0 if math.isfinite(value) else None
+    if isinstance(value, _SEQUENCES):
+        return [entry if type(entry) in _PLAIN_TYPES else canonical(entry) for entry in value]
+    if isinstance(value, _MAPS):
+        return {
+            str(key): entry if type(entry) in _PLAIN_TYPES else canonical(entry)
+            for key, entry in value.items()
+        }
+    if isinstance(value, np.ndarray | np.generic):
+        return canonical(value.tolist())
+    return value
+
+
+def compact_json(value: Any) -> bytes:
+    return orjson.dumps(canonical(value), option=orjson.OPT_SORT_KEYS)
+
+
+def pretty_json(value: Any) -> bytes:
+    options = orjson.OPT_SORT_KEYS | orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE
+    return orjson.dumps(canonical(value), option=options)

@@ -59,7 +59,7 @@ class Overlap:
 
     @property
     def is_misspelled(self) -> bool:
-        """No id is shared, and spelling is the reason."""
+        """Whether no id is shared because the two sides spell them differently."""
         return not self.shared and self.cause is not None
 
     def require(self, problem: str, other: str, place: str, fix: str = _SAME_SPELLING) -> None:
@@ -81,6 +81,27 @@ class Overlap:
         return [note]
 
 
+class UndecidedColumnError(InputError):
+    """Two columns match the other file about as well."""
+
+
+@dataclass(frozen=True)
+class Match:
+    """How a column's ids meet the other file's.
+
+    count     The ids, or the pairs of query and id, that both have.
+    share     That count over the most that it could be; 0 where there is no such bound.
+    is_usual  The column has a usual name for its role. Any other must be the only one that matches.
+    is_exact  Both have the very same ids.
+    """
+
+    name: str
+    count: int
+    share: float = 0.0
+    is_usual: bool = True
+    is_exact: bool = False
+
+
 def match_queries(
     found: Ids, queries: Ids, what: str, origin: str, if_absent: str
 ) -> tuple[Ints, list[str]]:
@@ -99,18 +120,11 @@ def match_queries(
     return back.codes, notes + back.spelling_notes(f"query ids of the {what}", "the case")
 
 
-def _some(ids: Sequence[str]) -> str:
-    return ", ".join(repr(one[:60]) for one in ids[:3]) + (", ..." if len(ids) > 3 else "")
-
-
-def _all_causes(text: str) -> str:
-    for _, normalise in reversed(_CAUSES):
-        text = normalise(text)
-    return text
-
-
 def explain_mismatch(left: Iterable[str], right: Iterable[str]) -> str | None:
-    """Words such as "leading zeros ('007' against '7')", if ids of the two differ only by that."""
+    """Name a difference in spelling between two sets of ids, if there is one.
+
+    An example is "leading zeros ('007' against '7')".
+    """
     left, right = list(left), list(right)
     for cause, normalise in (*_CAUSES, ("zeros, letter case or a trailing .0", _all_causes)):
         originals = {normalise(identifier): identifier for identifier in left}
@@ -122,7 +136,7 @@ def explain_mismatch(left: Iterable[str], right: Iterable[str]) -> str | None:
 
 
 def plain_spellings(ids: Sequence[str]) -> list[str]:
-    """One spelling for ids that differ only in case, width or zeros. One long text is quickest."""
+    """Normalise the ids' case, width and zeros. They are joined into one text for speed."""
     joined = "\n".join(["", *ids, ""])
     if joined.count("\n") != len(ids) + 1:
         return plain_spellings([identifier.replace("\n", " ") for identifier in ids])
@@ -157,31 +171,26 @@ def lookalike_notes(ids: Iterable[str], what: str) -> list[str]:
     return notes
 
 
-class UndecidedColumnError(InputError):
-    """Two columns match the other file about as well."""
-
-
-@dataclass(frozen=True)
-class Match:
-    """How a column's ids meet the other file's.
-
-    count     The ids, or the pairs of query and id, that both have.
-    share     That count over the most that it could be; 0 where there is no such bound.
-    is_usual  The column has a usual name for its role. Any other must be the only one that matches.
-    is_exact  Both have the very same ids.
-    """
-
-    name: str
-    count: int
-    share: float = 0.0
-    is_usual: bool = True
-    is_exact: bool = False
+def choose(matches: Sequence[Match], role: str, place: str, setting: str | None = None) -> Match:
+    """Return the best match, or raise an error with the two closest and the setting to use."""
+    if best := best_match(matches):
+        return best
+    close = sorted(matches, key=lambda match: (-match.count, -match.is_usual))[:2]
+    names = " and ".join(repr(match.name) for match in close)
+    counts = " and ".join(f"{match.count:,}" for match in close)
+    raise UndecidedColumnError(
+        f"the columns {names} could both be the {role}, and the other file's ids do not decide: "
+        f"they have {counts} matches",
+        place,
+        f"set {setting}.{role}=NAME" if setting else "remove the column that is not the id",
+    )
 
 
 def best_match(matches: Sequence[Match]) -> Match | None:
-    """The first is the column that its name favours, which needs only to match best.
+    """Return the column that clearly matches best, or None if the ids do not decide.
 
-    Numeric ids also meet by chance, so another must match twice as often, or miss half as often.
+    The first is the column that its name favours, which needs only to match best. Numeric ids also
+    meet by chance, so another must match twice as often, or miss half as often.
     """
     first = matches[0]
     if first.is_exact and not any(match.is_exact and match.is_usual for match in matches[1:]):
@@ -207,16 +216,11 @@ def _beats(best: Match, other: Match, is_favoured: bool) -> bool:
     return is_favoured or best.count >= 2 * other.count or misses_less
 
 
-def choose(matches: Sequence[Match], role: str, place: str, setting: str | None = None) -> Match:
-    """The best match, or an error that names the two closest and the setting that decides."""
-    if best := best_match(matches):
-        return best
-    close = sorted(matches, key=lambda match: (-match.count, -match.is_usual))[:2]
-    names = " and ".join(repr(match.name) for match in close)
-    counts = " and ".join(f"{match.count:,}" for match in close)
-    raise UndecidedColumnError(
-        f"the columns {names} could both be the {role}, and the other file's ids do not decide: "
-        f"they have {counts} matches",
-        place,
-        f"set {setting}.{role}=NAME" if setting else "remove the column that is not the id",
-    )
+def _all_causes(text: str) -> str:
+    for _, normalise in reversed(_CAUSES):
+        text = normalise(text)
+    return text
+
+
+def _some(ids: Sequence[str]) -> str:
+    return ", ".join(repr(one[:60]) for one in ids[:3]) + (", ..." if len(ids) > 3 else "")

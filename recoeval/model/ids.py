@@ -12,27 +12,6 @@ from recoeval.model.arrays import Ints
 _MAX_INT64_DIGITS = 18
 
 
-def tie_key(identifier: str) -> tuple[int, int, str, str]:
-    """Id ascending: ids of digits alone come first, as numbers; the rest follow as text."""
-    if identifier.isascii() and identifier.isdigit():
-        digits = identifier.lstrip("0")
-        return 0, len(digits), digits, identifier
-    return 1, 0, identifier, ""
-
-
-def tie_order(ids: Sequence[str]) -> Ints:
-    """The positions that put `ids` into the order of `tie_key`."""
-    joined = "".join(ids)
-    if joined.isascii() and joined.isdigit() and all(ids):
-        lengths = np.fromiter(map(len, ids), np.int64, len(ids))
-        if lengths.max() <= _MAX_INT64_DIGITS:
-            numbers = np.fromiter(map(int, ids), np.int64, len(ids))
-            # Between equal numbers, more zeros in front sort first; of zero itself, fewer do.
-            return np.lexsort((np.where(numbers == 0, lengths, -lengths), numbers))
-    keys = list(map(tie_key, ids))
-    return np.array(sorted(range(len(ids)), key=keys.__getitem__), dtype=np.int64)
-
-
 class Ids:
     """A column of ids. A reader may subclass it to keep millions of them out of Python objects."""
 
@@ -80,6 +59,27 @@ class Ids:
     @cached_property
     def _objects(self) -> NDArray[np.object_]:
         return np.array(self.tolist(), dtype=object)
+
+
+def tie_key(identifier: str) -> tuple[int, int, str, str]:
+    """The key that breaks ties: ids of digits come first, as numbers, then the rest as text."""
+    if identifier.isascii() and identifier.isdigit():
+        digits = identifier.lstrip("0")
+        return 0, len(digits), digits, identifier
+    return 1, 0, identifier, ""
+
+
+def tie_order(ids: Sequence[str]) -> Ints:
+    """The positions that put `ids` into the order of `tie_key`."""
+    joined = "".join(ids)
+    if joined.isascii() and joined.isdigit() and all(ids):
+        lengths = np.fromiter(map(len, ids), np.int64, len(ids))
+        if lengths.max() <= _MAX_INT64_DIGITS:
+            numbers = np.fromiter(map(int, ids), np.int64, len(ids))
+            # Between equal numbers, more zeros in front sort first; of zero itself, fewer do.
+            return np.lexsort((np.where(numbers == 0, lengths, -lengths), numbers))
+    keys = list(map(tie_key, ids))
+    return np.array(sorted(range(len(ids)), key=keys.__getitem__), dtype=np.int64)
 
 
 def encode(ids: Sequence[str], known: Ids) -> tuple[Ints, Ids]:

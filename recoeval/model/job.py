@@ -92,7 +92,7 @@ class System:
 
     @property
     def parts(self) -> dict[str, RetrieverSettings | StrategySettings]:
-        """Those that can take part in a run, by group."""
+        """The components that can take part in a run, by group."""
         if self.strategy.reads_candidates == "never":
             return {"strategy": self.strategy}
         return {"retriever": self.retriever, "strategy": self.strategy}
@@ -100,7 +100,7 @@ class System:
 
 @dataclass(frozen=True)
 class Label:
-    """What a job is called in its run. It holds no settings, so it may be written down anywhere.
+    """A job's names within its run. It holds no settings, so it may be written down anywhere.
 
     source           Its position among the invocation's job configs.
     family           Its name without the seed.
@@ -122,11 +122,12 @@ class Label:
 
 @dataclass(frozen=True)
 class Job:
-    """`chosen` names the groups and lists that the user set, where the case has a default.
+    """Everything that one evaluation is run from.
 
-    `config` is the resolved config as it may be stored: values from the environment are left out.
-    `reseeded` has the system under each further seed of `drift.seeds`, since `${seed}` may stand
-    in its settings.
+    `chosen` names the groups and lists that the user set, where the case has a default. `config` is
+    the resolved config as it may be stored: values from the environment are left out. `reseeded`
+    has the system under each further seed of `drift.seeds`, since `${seed}` may stand in its
+    settings.
     """
 
     experiment: str | None

@@ -29,14 +29,14 @@ class Event(dict[str, Any]):
         return self[name]
 
 
-class _FromALog:
-    """In slots, so that `vars(query)` stays small and plain enough to be sent as JSON."""
+class _QuerySlots:
+    """Keeps a query's larger fields in slots, so that `vars(query)` can be sent as JSON."""
 
     __slots__ = ("further", "history", "user_fields", "user_id")
 
 
 @dataclass(frozen=True)
-class Query(_FromALog):
+class Query(_QuerySlots):
     """All that a system is told about one query. What the case lacks is None or empty.
 
     seed_items   A playlist's seeds, or the distinct items of a user's history, oldest first.
@@ -75,11 +75,11 @@ class Query(_FromALog):
             return object.__getattribute__(self, name)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """The usual way would set the slots, which a frozen class forbids."""
+        """Pickle through the constructor, since a frozen class forbids setting the slots."""
         return type(self), tuple(getattr(self, own.name) for own in fields(self))
 
     def __hash__(self) -> int:
-        """Dicts among the fields would otherwise keep a query out of `functools.cache`."""
+        """Hash by id and text, so that a query with dicts in it works with `functools.cache`."""
         return hash((self.id, self.text))
 
 
@@ -99,7 +99,7 @@ class Response:
 
 
 class Interaction(NamedTuple):
-    """`time` is in epoch seconds."""
+    """One row of the training data. `time` is in epoch seconds."""
 
     user: str
     item: str

@@ -1,4 +1,11 @@
-"""Progress of long work. It is silent until the command line installs a display."""
+"""Progress of long work, and the clean-up that must run if that work is interrupted.
+
+Progress is silent until the command line installs a display.
+
+Python raises KeyboardInterrupt only once a native call has returned, which may take minutes. The
+command line then abandons its main thread, whose `finally` blocks never run. Those that matter
+outside the process are therefore also registered here. The Python API never abandons a call.
+"""
 
 import signal
 from collections.abc import Callable, Iterator
@@ -28,7 +35,7 @@ display: ContextVar[Display] = ContextVar("progress_display", default=_silent)
 
 
 def progress(label: str, total: int) -> AbstractContextManager[Advance]:
-    """Use as `with progress("ranking users", n) as advance: ... advance(len(block))`."""
+    """Show counted steps: `with progress("ranking", n) as advance: advance(len(block))`."""
     return display.get()(label, total)
 
 
@@ -39,15 +46,8 @@ def stage(label: str) -> Iterator[None]:
         yield
 
 
-# What must happen before the process ends, if an interrupted command cannot end by itself.
-#
-# Python raises KeyboardInterrupt only once a native call has returned, which may take minutes. The
-# command line then abandons its main thread, whose `finally` blocks never run. Those that matter
-# outside the process are therefore also registered here. The Python API never abandons a call.
-
-
 def register(step: Step, *, is_last: bool = False) -> Step:
-    """Returns the call that takes it back. Steps run newest first, as blocks are left."""
+    """Register a clean-up step for an abandoned command, and return the call that removes it."""
     steps, key = _last_steps if is_last else _steps, object()
     steps[key] = step
     return lambda: steps.pop(key, None)
@@ -55,6 +55,7 @@ def register(step: Step, *, is_last: bool = False) -> Step:
 
 @contextmanager
 def if_abandoned(step: Step, *, is_last: bool = False) -> Iterator[None]:
+    """Register a clean-up step for the length of a block."""
     take_back = register(step, is_last=is_last)
     try:
         yield
@@ -63,6 +64,7 @@ def if_abandoned(step: Step, *, is_last: bool = False) -> Iterator[None]:
 
 
 def run_steps() -> None:
+    """Run the clean-up steps, newest first, and then those registered with `is_last`."""
     while steps := _steps or _last_steps:
         with suppress(Exception):
             steps.popitem()[1]()
@@ -70,7 +72,7 @@ def run_steps() -> None:
 
 @contextmanager
 def waited_for() -> Iterator[None]:
-    """For work whose loss costs more than the wait. Only a second interrupt abandons it."""
+    """Mark work that is too costly to lose, so that only a second interrupt abandons it."""
     if hasattr(signal, "siginterrupt"):
         # Importing polars makes the system resume a wait after Ctrl-C, unseen by Python.
         signal.siginterrupt(signal.SIGINT, True)

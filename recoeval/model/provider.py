@@ -1,4 +1,4 @@
-"""What systems and judges may ask of a provider."""
+"""What systems and judges may ask of a provider, and the settings for a server and its prices."""
 
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -25,12 +25,20 @@ REPLACED_MODEL = (
 )
 
 # These would undo the token limit that the budget relies on, or change the form of the reply.
-_OUR_FIELDS = {"model", "messages", "n", "best_of", "stream", "max_tokens", "max_completion_tokens"}
+_RESERVED_FIELDS = {
+    "model",
+    "messages",
+    "n",
+    "best_of",
+    "stream",
+    "max_tokens",
+    "max_completion_tokens",
+}
 
 
 @dataclass(frozen=True)
 class Usage:
-    """`calls` counts requests sent, retries included."""
+    """What a provider has spent. `calls` counts the requests sent, retries included."""
 
     calls: int = 0
     input_tokens: int = 0
@@ -67,11 +75,11 @@ class Provider:
         raise self._lacks("embeddings")
 
     def embed_as(self, role: Role, texts: Sequence[str]) -> Vectors:
-        """For retrieval: with the role's prefix, and such that a dot product is the similarity."""
+        """Embed for retrieval: with the role's prefix, and so that a dot product is the score."""
         return self.embed(texts)
 
     def planned_embedding_calls(self, role: Role, texts: Sequence[str]) -> int:
-        """For a dry run: the requests that `embed_as` would send to a server."""
+        """Count, for a dry run, the requests that `embed_as` would send to a server."""
         return -(-len(texts) // EMBEDDING_BATCH)
 
     def rerank(self, query: str, passages: Sequence[str]) -> Floats:
@@ -90,13 +98,13 @@ class Provider:
     def relay(
         self, service: str, request: Mapping[str, Any], headers: Mapping[str, str]
     ) -> dict[str, Any]:
-        """For the proxy: the whole reply to a request for `chat`, `responses` or `messages`."""
+        """Pass on a proxied request for `chat`, `responses` or `messages`, and return its reply."""
         raise self._lacks(service)
 
     def relay_embeddings(
         self, inputs: Sequence[Any], fields: Mapping[str, Any], headers: Mapping[str, str]
     ) -> list[Vectors]:
-        """For the proxy. An input is a text or its tokens, and `fields` the rest of the request."""
+        """Embed a proxied request's texts or tokens. `fields` is the rest of the request."""
         if fields.get("dimensions") or not all(isinstance(text, str) for text in inputs):
             raise self._lacks("embeddings of tokens, or of a chosen size")
         return list(self.embed(inputs))
@@ -106,11 +114,11 @@ class Provider:
         raise self._lacks("entailment")
 
     def for_judge(self, own: Mapping[str, Any]) -> "Provider":
-        """With these of its settings replaced. This one counts the calls, and closes both."""
+        """Return a provider with a judge's own settings. This one counts calls and closes both."""
         return self
 
     def map(self, work: Callable[[T], R], inputs: Sequence[T]) -> list[R]:
-        """`work` on each input, in order, as many at once as this provider allows."""
+        """Apply `work` to each input, as many at once as this provider allows, and keep order."""
         return [work(value) for value in inputs]
 
     def usage(self) -> Usage:
@@ -129,9 +137,6 @@ class Provider:
         )
 
 
-# The settings that say where a model is served and what it costs. None may hold a key.
-
-
 class Prices(Settings):
     """US dollars for a million tokens, or for a minute of audio."""
 
@@ -141,7 +146,7 @@ class Prices(Settings):
     audio_minute: NonNegativeFloat | None = None
 
 
-def _is_a_name(name: str) -> str:
+def _check_variable_name(name: str) -> str:
     looks_like_a_key = len(name) > 30 and name not in (name.upper(), name.lower())
     if looks_like_a_key or not re.fullmatch(r"[A-Za-z_]\w*", name):
         remember(name)
@@ -149,7 +154,7 @@ def _is_a_name(name: str) -> str:
     return name
 
 
-def _is_an_address(url: str) -> str:
+def _check_base_url(url: str) -> str:
     parts = urlsplit(url)
     names = " ".join(name for name, _ in parse_qsl(parts.query))
     if "@" in parts.netloc or re.search("key|token|secret|password", names, re.IGNORECASE):
@@ -166,12 +171,12 @@ def _is_an_address(url: str) -> str:
     return url
 
 
-def _leave_our_fields(options: dict[str, Any]) -> dict[str, Any]:
-    if taken := sorted(_OUR_FIELDS & set(options)):
+def _check_options(options: dict[str, Any]) -> dict[str, Any]:
+    if taken := sorted(_RESERVED_FIELDS & set(options)):
         raise ValueError(f"{taken[0]} cannot be set among the options")
     return options
 
 
-KeyVariable = Annotated[Text, AfterValidator(_is_a_name)]
-BaseUrl = Annotated[Text, AfterValidator(_is_an_address)]
-ChatOptions = Annotated[FreeForm, AfterValidator(_leave_our_fields)]
+KeyVariable = Annotated[Text, AfterValidator(_check_variable_name)]
+BaseUrl = Annotated[Text, AfterValidator(_check_base_url)]
+ChatOptions = Annotated[FreeForm, AfterValidator(_check_options)]

@@ -34,7 +34,9 @@ class Reach(IntEnum):
     EVERYWHERE = 3  # Also in names and settings, since it cannot stand there by chance.
 
 
-class _Name(IntEnum):
+class _NameKind(IntEnum):
+    """How strongly the name of a variable or setting suggests that its value is a secret."""
+
     PLAIN = 0
     UNLIKELY = 1  # `token_github` or `token_pattern`: a secret if its value looks random.
     AMBIGUOUS = 2  # `search_key` or `boost_key`: a secret unless its value reads as a name.
@@ -73,7 +75,7 @@ _FREE_FORM = _words("params options headers query body")
 _FILTER_KEYS = _words("match value values range op operator")
 _PROSE_FIELDS = _words("text texts errors message reasons evidence observations details")
 
-_SHORTEST = 6  # Hiding "1" or "true" would garble every message and protect nothing.
+_SHORTEST_SECRET = 6  # Hiding "1" or "true" would garble every message and protect nothing.
 _SMALLEST_NUMBER = 100_000
 _BLOCK = 4096
 # Servers that need no key are given one made of such words: `ollama`, `sk-no-key-required`.
@@ -127,28 +129,44 @@ _known: dict[str, Reach] = {}
 
 
 @lru_cache(maxsize=4096)
-def _kind_of(name: str) -> _Name:
+def _kind_of(name: str) -> _NameKind:
     words = [word.lower() for word in _WORD.findall(name)]
     if not words or words[-1] in _ABOUT_A_SECRET:
-        return _Name.PLAIN
+        return _NameKind.PLAIN
     if _SECRET_ENDING.search(words[-1]) or _SECRET_ENDING.fullmatch("".join(words[-2:])):
-        return _Name.SECRET
+        return _NameKind.SECRET
     if words[-1] in _SECRET_WORDS | _AMBIGUOUS_WORDS:
         if _PLAIN_QUALIFIERS.intersection(words[-2:-1]):
             # Azure calls the two keys of an account the primary and the secondary one.
-            return _Name.UNLIKELY if words[-2] == "primary" else _Name.PLAIN
-        return _Name.SECRET if words[-1] in _SECRET_WORDS else _Name.AMBIGUOUS
+            return _NameKind.UNLIKELY if words[-2] == "primary" else _NameKind.PLAIN
+        return _NameKind.SECRET if words[-1] in _SECRET_WORDS else _NameKind.AMBIGUOUS
     if _SECRET_ENDING.search("".join(words[:-1])):
-        return _Name.AMBIGUOUS
-    return _Name.UNLIKELY if _kind_of("_".join(words[-8:-1])) else _Name.PLAIN
+        return _NameKind.AMBIGUOUS
+    return _NameKind.UNLIKELY if _kind_of("_".join(words[-8:-1])) else _NameKind.PLAIN
 
 
-def _is_secret(kind: _Name, value: str) -> bool:
+@lru_cache(maxsize=4096)
+def _kind_in(parent: str, name: str) -> _NameKind:
+    """Classify a key by its name and its parent's.
+
+    A request's headers and parameters carry credentials under vaguer names than code does.
+    """
+    kind = _kind_of(name)
+    if parent == "headers" and re.search(r"session(-?id)?$", name, re.IGNORECASE):
+        return _NameKind.SECRET
+    if _CHOICE.search(name):
+        return _NameKind.UNLIKELY
+    is_credential = parent == "headers" or name.lower() in ("key", "auth", "sig", "signature")
+    is_sent = parent in ("headers", "query", "body")
+    return _NameKind.SECRET if kind is _NameKind.AMBIGUOUS and is_sent and is_credential else kind
+
+
+def _is_secret(kind: _NameKind, value: str) -> bool:
     if not kind or not value or _REFERENCE.fullmatch(value) or _FILE.fullmatch(value):
         return False
-    if kind is _Name.UNLIKELY:
+    if kind is _NameKind.UNLIKELY:
         return any(map(_is_distinctive, re.findall(r"[A-Za-z0-9]{12,}", value)))
-    return kind is _Name.SECRET or not _FIELD_NAME.fullmatch(value)
+    return kind is _NameKind.SECRET or not _FIELD_NAME.fullmatch(value)
 
 
 def spellings(secret: str) -> set[str]:
@@ -166,7 +184,7 @@ def _is_distinctive(value: str) -> bool:
 def remember(value: str, reach: Reach = Reach.EVERYWHERE) -> None:
     """Hide this value from now on. One that could be a word or a number is left in names."""
     value = value.strip()
-    if len(value) < _SHORTEST or HIDDEN in value or _PLACEHOLDER.fullmatch(value):
+    if len(value) < _SHORTEST_SECRET or HIDDEN in value or _PLACEHOLDER.fullmatch(value):
         return
     reach = reach if _is_distinctive(value) else min(reach, Reach.REPLIES)
     for form in spellings(value):
@@ -186,7 +204,9 @@ def secrets_of_variable(name: str, value: str) -> dict[str, Reach]:
     if name.upper().endswith("DSN") or (kind and "://" in value):
         # A config may name the same host, which must stay readable there.
         return {value: Reach.REPLIES} | {own: _reach_of(own) for own in found}
-    if name != "PWD" and _is_secret(_Name.SECRET if kind is _Name.AMBIGUOUS else kind, value):
+    if name != "PWD" and _is_secret(
+        _NameKind.SECRET if kind is _NameKind.AMBIGUOUS else kind, value
+    ):
         found.append(value)
     return {own: _reach_of(own) for own in found}
 
@@ -202,25 +222,25 @@ def remember_all(found: Mapping[str, int]) -> None:
 
 
 @lru_cache(maxsize=1)
-def _learn(environment: tuple[tuple[str, str], ...]) -> None:
+def _remember_environment(environment: tuple[tuple[str, str], ...]) -> None:
     for name, value in environment:
         remember_all(secrets_of_variable(name, value))
 
 
 def known_secrets(reach: Reach = Reach.PROSE) -> frozenset[str]:
     """Return the spellings of the secrets of this reach, with those now in the environment."""
-    _learn(tuple(os.environ.copy().items()))
+    _remember_environment(tuple(os.environ.copy().items()))
     return frozenset(form for form, own in _known.copy().items() if own >= reach)
 
 
 def forget_secrets() -> None:
     _known.clear()
-    _learn.cache_clear()
+    _remember_environment.cache_clear()
 
 
 @lru_cache(maxsize=16)
-def pattern_of(secrets: frozenset[str]) -> re.Pattern[str]:
-    """Match any of them, the longest first. A plain word or number must stand alone."""
+def _pattern_of(secrets: frozenset[str]) -> re.Pattern[str]:
+    """Compile a pattern for the secrets, longest first. A plain word or number must stand alone."""
 
     def one(secret: str) -> str:
         text = re.escape(secret)
@@ -268,7 +288,7 @@ def _password_matches(text: str) -> list[re.Match[str]]:
 
 
 def _passwords_in(text: str) -> list[str]:
-    """Return them as they are written, decoded, and as HTTP's basic authentication sends them."""
+    """Return a text's passwords as written, decoded, and as basic authentication sends them."""
     found = []
     for match in _password_matches(text):
         if not _REFERENCE.fullmatch(value := match["value"]):
@@ -287,7 +307,7 @@ class Hider:
 
     @property
     def pattern(self) -> re.Pattern[str]:
-        return pattern_of(self._secrets)
+        return _pattern_of(self._secrets)
 
     def __call__(self, text: str) -> str:
         matches = _password_matches(text) if self._is_prose else [*_URL_PASSWORD.finditer(text)]
@@ -383,28 +403,18 @@ def hide_record(record: T, is_id: Callable[[str], bool] = lambda _: False) -> T:
     return hidden
 
 
-@lru_cache(maxsize=4096)
-def _kind_in(parent: str, name: str) -> _Name:
-    """A request's headers and parameters carry credentials under vaguer names than code does."""
-    kind = _kind_of(name)
-    if parent == "headers" and re.search(r"session(-?id)?$", name, re.IGNORECASE):
-        return _Name.SECRET
-    if _CHOICE.search(name):
-        return _Name.UNLIKELY
-    is_credential = parent == "headers" or name.lower() in ("key", "auth", "sig", "signature")
-    is_sent = parent in ("headers", "query", "body")
-    return _Name.SECRET if kind is _Name.AMBIGUOUS and is_sent and is_credential else kind
-
-
-class _Settings:
-    """One pass over a config. `found` has what it hid, in order."""
+class _SettingsHider:
+    """Hides the secrets in one config. `found` has what it hid, in order."""
 
     def __init__(self) -> None:
         self.found: list[str] = []
-        self._values = pattern_of(known_secrets(Reach.EVERYWHERE))
+        self._values = _pattern_of(known_secrets(Reach.EVERYWHERE))
 
-    def visit(self, value: Any, name: str, kind: _Name, is_free: bool) -> Any:
-        """Names count only in free-form data: recoeval's own keys hold columns and measures."""
+    def visit(self, value: Any, name: str, kind: _NameKind, is_free: bool) -> Any:
+        """Return a value without secrets.
+
+        A key's name counts only in free-form data: recoeval's own keys hold columns and measures.
+        """
         if isinstance(value, Mapping):
             is_free = is_free or name in _FREE_FORM
             return {
@@ -427,38 +437,38 @@ class _Settings:
                 self.visit(entry, name, own, is_free or name in _FREE_FORM) for entry, own in pairs
             ]
         if type(value) is int:
-            is_password = kind is _Name.SECRET and "pass" in name.lower()
-            is_secret = is_password or (kind >= _Name.AMBIGUOUS and value >= _SMALLEST_NUMBER)
+            is_password = kind is _NameKind.SECRET and "pass" in name.lower()
+            is_secret = is_password or (kind >= _NameKind.AMBIGUOUS and value >= _SMALLEST_NUMBER)
             return self._whole(str(value)) if is_secret else value
         return self._text(value, name, kind) if isinstance(value, str) else value
 
     def _kind(
-        self, data: Mapping[Any, Any], key: Any, parent: str, above: _Name, is_free: bool
-    ) -> _Name:
+        self, data: Mapping[Any, Any], key: Any, parent: str, above: _NameKind, is_free: bool
+    ) -> _NameKind:
         if not is_free:
-            return _Name.PLAIN
-        if above is _Name.SECRET:
+            return _NameKind.PLAIN
+        if above is _NameKind.SECRET:
             return above
         if key == "value" and parent == "headers":  # As in {name: Authorization, value: ...}.
             return _kind_in(parent, str(data.get("name") or data.get("key")))
         if key == "key" and _FILTER_KEYS & data.keys():
-            return _Name.PLAIN
+            return _NameKind.PLAIN
         kind = _kind_in(parent, str(key))
         is_login = key == "auth" and isinstance(data[key], list | tuple)
-        return _Name.SECRET if is_login else kind
+        return _NameKind.SECRET if is_login else kind
 
     def _whole(self, secret: str) -> str:
         self.found.append(secret)
         remember(secret, _reach_of(secret))
         return HIDDEN
 
-    def _text(self, text: str, name: str, kind: _Name) -> str:
-        if kind >= _Name.AMBIGUOUS and (match := _DEFAULTED.fullmatch(text)):
+    def _text(self, text: str, name: str, kind: _NameKind) -> str:
+        if kind >= _NameKind.AMBIGUOUS and (match := _DEFAULTED.fullmatch(text)):
             return match[1] + "}"
         is_address = re.search(r"(dsn|url|uri)$", name, re.IGNORECASE) or "@tcp(" in text
         is_opaque_dsn = name.lower().endswith("dsn") and not re.search("[:/=]", text)
-        is_known = kind is _Name.AMBIGUOUS and text in _known
-        if is_known or _is_secret(_Name.AMBIGUOUS if is_opaque_dsn else kind, text):
+        is_known = kind is _NameKind.AMBIGUOUS and text in _known
+        if is_known or _is_secret(_NameKind.AMBIGUOUS if is_opaque_dsn else kind, text):
             return self._whole(text)
         matches = [*_password_matches(text), *_AUTHORIZATION.finditer(text)]
         matches += _BARE_PASSWORD.finditer(text) if is_address else ()
@@ -484,11 +494,11 @@ def _hidden_and_found(settings: Any, key: str) -> tuple[Any, list[str]]:
     path = key.split(".") if key else []
     for name in reversed(path):
         settings = {name: settings}
-    one_pass = _Settings()
-    settings = one_pass.visit(settings, "", _Name.PLAIN, is_free=False)
+    hider = _SettingsHider()
+    settings = hider.visit(settings, "", _NameKind.PLAIN, is_free=False)
     for name in path:
         settings = settings[name]
-    return settings, one_pass.found
+    return settings, hider.found
 
 
 def with_secrets_of(today: Any, stored: Any, key: str) -> Any:
@@ -514,7 +524,7 @@ def holds_a_secret(settings: Any) -> bool:
     if not isinstance(settings, Mapping):
         return HIDDEN in str(settings)
     return any(
-        holds_a_secret(value) or ("${" in str(value) and _kind_of(str(name)) >= _Name.AMBIGUOUS)
+        holds_a_secret(value) or ("${" in str(value) and _kind_of(str(name)) >= _NameKind.AMBIGUOUS)
         for name, value in settings.items()
     )
 

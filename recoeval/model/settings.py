@@ -42,7 +42,7 @@ def as_list(value: Any) -> Any:
 
 
 def as_plain(value: Any) -> Any:
-    """Free-form data with its numerals read as numbers. One with a leading zero stays an id."""
+    """Read the numerals in free-form data as numbers. One with a leading zero stays an id."""
     if isinstance(value, dict):
         return {str(key): as_plain(entry) for key, entry in value.items()}
     if isinstance(value, list | tuple):
@@ -68,10 +68,11 @@ LocalPath = Annotated[Path, BeforeValidator(_as_text), AfterValidator(_home_expa
 
 
 class Settings(BaseModel):
-    """Frozen, and strict about keys. `operational` names keys that cannot change a result.
+    """The base of validated settings, which are frozen and refuse unknown keys.
 
-    A case's `verbatim` keys hold people's own words, in which `${` is text. `section` is the key
-    under which the settings stand in a config.
+    `operational` names the keys that cannot change a result. A case's `verbatim` keys hold people's
+    own words, in which `${` is text. `section` is the key under which the settings stand in a
+    config.
     """
 
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True, allow_inf_nan=False)
@@ -81,7 +82,7 @@ class Settings(BaseModel):
 
     @field_validator("*", mode="wrap")
     @classmethod
-    def _a_sound_number(cls, value: Any, handler: ValidatorFunctionWrapHandler) -> Any:
+    def _check_number(cls, value: Any, handler: ValidatorFunctionWrapHandler) -> Any:
         validated = handler(value)
         if isinstance(value, bool) and type(validated) in (int, float):
             raise ValueError("a number is needed")
@@ -123,10 +124,7 @@ def _later_defaults(value: Any, kept: frozenset[str], prefix: str = "") -> dict[
     return left_out
 
 
-# Limits that are a number in the measure's own units, or a share of its value such as "10%".
-
-
-def _checked(value: Any) -> float | str:
+def _as_limit(value: Any) -> float | str:
     text = str(value).strip()
     try:
         number = float(text.removesuffix("%"))
@@ -137,20 +135,22 @@ def _checked(value: Any) -> float | str:
     return f"{number:g}%" if text.endswith("%") else number
 
 
-def _at_most_all(value: float | str) -> float | str:
+def _at_most_100_percent(value: float | str) -> float | str:
     if amount(value, 1) > 1:
         raise ValueError("a share is at most 100%; write 5% or 0.05")
     return value
 
 
 def amount(limit: float | str, value: float) -> float:
-    """The limit in the units of `value`."""
+    """Convert a limit, which may be a share such as "10%", to the units of `value`."""
     return float(limit[:-1]) / 100 * abs(value) if isinstance(limit, str) else limit
 
 
 def spelt(limit: float | str) -> str:
+    """Format a limit as a user would write it."""
     return limit if isinstance(limit, str) else f"{limit:g}"
 
 
-Tolerance = Annotated[float | str, PlainValidator(_checked)]
-Share = Annotated[Tolerance, AfterValidator(_at_most_all)]
+# A limit in the measure's own units, or a share of its value such as "10%".
+Tolerance = Annotated[float | str, PlainValidator(_as_limit)]
+Share = Annotated[Tolerance, AfterValidator(_at_most_100_percent)]

@@ -1,4 +1,7 @@
-"""How well two raters agree. A confusion matrix has the first rater's grades as its rows."""
+"""Agreement between two raters, and a judge's mean once people's labels have corrected it.
+
+A confusion matrix has the first rater's grades as its rows.
+"""
 
 from collections.abc import Callable
 from statistics import NormalDist
@@ -28,7 +31,7 @@ def confusion_matrix(first: Floats, second: Floats) -> tuple[Floats, Ints]:
 
 
 def kappa(counts: Ints) -> Floats:
-    """Cohen's (1960), unweighted, of each matrix. NaN where only one grade occurs."""
+    """Cohen's (1960) unweighted kappa of each matrix. NaN where only one grade occurs."""
     total = counts.sum((-2, -1))
     observed = np.trace(counts, axis1=-2, axis2=-1) / total
     expected = (counts.sum(-1) * counts.sum(-2)).sum(-1) / total**2
@@ -37,7 +40,7 @@ def kappa(counts: Ints) -> Floats:
 
 
 def ordinal_alpha(counts: Ints) -> Floats:
-    """Krippendorff's, of each matrix. The distance of two grades is that of their mean ranks."""
+    """Krippendorff's alpha of each matrix. Two grades are as far apart as their mean ranks."""
     uses = counts.sum(-1) + counts.sum(-2)
     ranks = uses.cumsum(-1) - uses / 2
     distances = (ranks[..., :, None] - ranks[..., None, :]) ** 2
@@ -59,7 +62,10 @@ def resampled_interval(statistic: Callable[[Ints], Floats], counts: Ints) -> Bou
 
 
 class Separation(NamedTuple):
-    """`p` is the one-sided Mann-Whitney test that positive rows score higher."""
+    """How well scores separate two classes.
+
+    `p` is from the one-sided Mann-Whitney test that positive rows score higher.
+    """
 
     auc: float
     interval: Bounds
@@ -76,46 +82,28 @@ def separation(is_positive: Mask, scores: Floats) -> Separation | None:
     wins, losses = _share_below(positive, negative), _share_below(negative, positive)
     auc = float(wins.mean())
     variance = sum(float(own.var()) / max(len(own) - 1, 1) for own in (wins, losses))
-    interval = wilson_by_variance(auc, variance, min(len(positive), len(negative)))
+    interval = _wilson_by_variance(auc, variance, min(len(positive), len(negative)))
     if np.ptp(scores) == 0:
         return Separation(auc, interval, 1.0)
     return Separation(auc, interval, float(mannwhitneyu(positive, negative, True, "greater")[1]))
 
 
 def _share_below(values: Floats, others: Floats) -> Floats:
-    """A tie counts half."""
+    """The share of `others` that lie below each value. A tie counts half."""
     others = np.sort(others)
     both = np.searchsorted(others, values, "left") + np.searchsorted(others, values, "right")
     return both / (2 * len(others))
 
 
-# Intervals for a share, which keep their width where every case fell on one side.
-
-
-def wilson(share: float, size: float) -> Bounds:
-    """The 95% score interval (Wilson 1927)."""
-    weight = Z * Z / size
-    centre = (share + weight / 2) / (1 + weight)
-    half = (weight * share * (1 - share) + weight * weight / 4) ** 0.5 / (1 + weight)
-    return max(0.0, centre - half), min(1.0, centre + half)
-
-
-def wilson_by_variance(share: float, variance: float, size: int) -> Bounds:
-    """At the number of coin flips that would vary as much, or at `size` where nothing varied."""
-    is_spread = variance > 1e-15 and 0 < share < 1
-    return wilson(share, share * (1 - share) / variance if is_spread else size)
-
-
-# A mean from few true labels and many predictions: prediction-powered inference.
-#
-# Angelopoulos et al. 2023, with the weight of PPI++ (Angelopoulos, Duchi and Zrnic 2023), which
-# falls to zero for useless predictions and so leaves the labels' own mean.
-
-
 def corrected_mean(
     labels: Floats, predicted: Floats, unlabelled: Floats, scale: Bounds
 ) -> tuple[float, Bounds]:
-    """With its 95% interval. `predicted` runs beside `labels`, which lie within `scale`."""
+    """Estimate a mean and its 95% interval from few true labels and many predictions.
+
+    This is prediction-powered inference (Angelopoulos et al. 2023) with the weight of PPI++
+    (Angelopoulos, Duchi and Zrnic 2023), which falls to zero for useless predictions and so leaves
+    the labels' own mean. `predicted` has the prediction for each label, and labels lie in `scale`.
+    """
     from scipy.stats import t
 
     size, (lowest, highest) = len(labels), scale
@@ -134,7 +122,7 @@ def corrected_mean(
     variance *= size / freedom
     half = float(t.ppf(0.975, freedom)) * variance**0.5
     low, high = (
-        lowest + width * end for end in wilson_by_variance(share, variance / width**2, size)
+        lowest + width * end for end in _wilson_by_variance(share, variance / width**2, size)
     )
     return mean, (max(lowest, min(low, mean - half)), min(highest, max(high, mean + half)))
 
@@ -168,3 +156,17 @@ def covers_few_groups(groups: Ints, rows: Ints) -> bool:
         if as_few >= _SUSPECT_BELOW * _DRAWS:
             return False
     return True
+
+
+def wilson(share: float, size: float) -> Bounds:
+    """Wilson's (1927) 95% interval for a share, which keeps its width at a share of 0 or 1."""
+    weight = Z * Z / size
+    centre = (share + weight / 2) / (1 + weight)
+    half = (weight * share * (1 - share) + weight * weight / 4) ** 0.5 / (1 + weight)
+    return max(0.0, centre - half), min(1.0, centre + half)
+
+
+def _wilson_by_variance(share: float, variance: float, size: int) -> Bounds:
+    """Wilson's interval at the sample size that gives this variance, or at `size` if it is zero."""
+    is_spread = variance > 1e-15 and 0 < share < 1
+    return wilson(share, share * (1 - share) / variance if is_spread else size)

@@ -1,4 +1,9 @@
-"""Tests and intervals for the difference between two systems' means."""
+"""Tests and intervals for the difference between two systems' means, and Holm's correction.
+
+The noise has two sources. Queries vary, and related ones vary together in clusters. A system that
+draws random numbers also varies from run to run, on all queries at once. NaN stands for a value
+that was not measured.
+"""
 
 import math
 from collections.abc import Sequence
@@ -11,17 +16,11 @@ import numpy as np
 from recoeval.model.arrays import Floats, Ints
 from recoeval.model.hashing import DECIMALS
 
-POWER = 0.8
-
-
-# The mean difference between two systems on the same queries, and its noise.
-#
-# The noise has two sources. Queries vary, and related ones vary together in clusters. A system that
-# draws random numbers also varies from run to run, on all queries at once.
+_POWER = 0.8
 
 
 class Variance(NamedTuple):
-    """Of the mean difference, with the degrees of freedom of its estimate."""
+    """The variance of a mean difference, with the degrees of freedom of its estimate."""
 
     value: float = 0.0
     freedom: float = 1.0
@@ -31,7 +30,7 @@ class Variance(NamedTuple):
         return math.sqrt(self.value)
 
     def plus(self, other: "Variance") -> "Variance":
-        """Satterthwaite's (1946) approximation."""
+        """Add an independent variance, with Satterthwaite's (1946) degrees of freedom."""
         if not other.value or not self.value:
             return other if other.value else self
         total = self.value + other.value
@@ -39,26 +38,19 @@ class Variance(NamedTuple):
         return Variance(total, 1 / shares)
 
     def margin(self, probability: float) -> float:
-        """The distance from the mean within which that share of a one-sided interval lies."""
+        """The distance from the mean to a one-sided confidence bound at this probability."""
         if not self.value:
             return 0.0
         return _t_quantile(self.freedom, probability) * self.error
 
 
-@lru_cache(maxsize=1024)
-def _t_quantile(freedom: float, probability: float) -> float:
-    from scipy.special import stdtrit
-
-    return float(stdtrit(freedom, probability))
-
-
 @dataclass(frozen=True)
 class Paired:
-    """`units` are the clusters, or the queries where there are none.
+    """The mean difference between two systems on the same queries, and its noise.
 
-    `variance` gives the interval, and `cautious` the test. They differ only where clusters differ
-    in size, which makes the usual estimate too small. `among_runs` is the part of both that more
-    queries would not reduce.
+    `units` counts the clusters, or the queries where there are none. `variance` gives the interval,
+    and `cautious` the test. They differ only where clusters differ in size, which makes the usual
+    estimate too small. `among_runs` is the part of both that more queries would not reduce.
     """
 
     size: int
@@ -83,7 +75,7 @@ class Paired:
         weights: Floats | None = None,
         clusters: Ints | None = None,
     ) -> Self:
-        """From a row of values for each run of a side. Both sides measured every query."""
+        """Compare two sides that have a row of values for each run, and measured every query."""
         if weights is not None and weights.sum() > 0:
             before, after = (side * weights / weights.mean() for side in (before, after))
         differences = mean_over_runs(after) - mean_over_runs(before)
@@ -113,7 +105,7 @@ class Paired:
         return math.ldexp(1, -self.changed_units)
 
     def p_value(self, sign: int) -> float:
-        """One-sided, for a mean of this sign: a paired t-test with a floor.
+        """The one-sided p for a mean of this sign, from a paired t-test with a floor.
 
         n changed units all move one way by chance once in 2**n times, so no p is below that.
         Without the floor, three equal drops would have no variance and p = 0.
@@ -142,7 +134,7 @@ class Paired:
         """The smallest change found four times in five at this noise; None if it cannot be told."""
         if not self.cautious.value or math.ldexp(1, -self.units) > alpha:
             return None
-        return self.cautious.margin(1 - alpha) + self.cautious.margin(POWER)
+        return self.cautious.margin(1 - alpha) + self.cautious.margin(_POWER)
 
     def size_to_show(self, gap: float, alpha: float) -> int | None:
         """About how many such queries would show a gap of this size four times in five.
@@ -151,11 +143,147 @@ class Paired:
         """
         from scipy.special import ndtri
 
-        allowed = (gap / float(ndtri(1 - alpha) + ndtri(POWER))) ** 2 - self.among_runs
+        allowed = (gap / float(ndtri(1 - alpha) + ndtri(_POWER))) ** 2 - self.among_runs
         if allowed <= 0:
             return None
         needed = self.size * (self.cautious.value - self.among_runs) / allowed
         return max(self.size + 1, math.ceil(needed))
+
+
+class Sample(NamedTuple):
+    """The size, mean and variance (with Bessel's correction) of one side's values."""
+
+    size: int
+    mean: float
+    variance: float
+
+    @classmethod
+    def of(cls, values: Floats) -> "Sample":
+        """Summarise the values that are not NaN."""
+        measured = values[~np.isnan(values)]
+        if not len(measured):
+            return cls(0, 0.0, 0.0)
+        variance = float(measured.var(ddof=1)) if np.ptp(measured) else 0.0
+        return cls(
+            len(measured), round(float(measured.mean()), DECIMALS), float(f"{variance:.12g}")
+        )
+
+
+class Clustering(NamedTuple):
+    """By how much clusters widen the variance of a mean, and how many there are for each query."""
+
+    inflation: float = 1.0
+    share: float = 1.0
+
+    @classmethod
+    def of(cls, values: Floats, clusters: Ints | None) -> "Clustering":
+        measured = ~np.isnan(values)
+        if clusters is None or not Sample.of(values).variance:
+            return cls()
+        grouped, apart = (
+            Paired.of(values[measured], clusters[measured]),
+            Paired.of(values[measured]),
+        )
+        units = grouped.cautious.freedom + 1 if grouped.is_testable else 1
+        return cls(max(1.0, grouped.cautious.value / apart.cautious.value), units / apart.size)
+
+
+@dataclass(frozen=True)
+class Unpaired(Paired):
+    """The difference between two samples that share no query, by Welch's (1947) test.
+
+    `size` is that of the later sample, and `units` that of the smaller.
+    """
+
+    floor: float = 0.0
+
+    @classmethod
+    def between_samples(cls, before: Sample, after: Sample, clustering: Clustering) -> Self:
+        """Compare two samples.
+
+        A baseline stores no clusters, so both samples are taken to cluster as the later one does.
+        """
+        old, new = (round(side.size * clustering.share) for side in (before, after))
+        mean, variance = round(after.mean - before.mean, DECIMALS), Variance()
+        if min(old, new) >= 2:
+            parts = [
+                Variance(clustering.inflation * side.variance / side.size, units - 1)
+                for side, units in ((before, old), (after, new))
+            ]
+            variance = parts[0].plus(parts[1])
+            if _hides_rare_values(before, after):
+                pooled = clustering.inflation * _pooled_variance(before, after)
+                variance = variance._replace(value=max(variance.value, pooled))
+        # One of all the ways to deal the values to two sides is the most extreme.
+        ways = math.lgamma(old + new + 1) - math.lgamma(old + 1) - math.lgamma(new + 1)
+        changed = min(old, new) if mean or variance.value else 0
+        spreads = variance, variance
+        return cls(after.size, mean, 0, 0, min(old, new), changed, *spreads, floor=math.exp(-ways))
+
+    @property
+    def least_p(self) -> float:
+        return self.floor
+
+
+def p_of_a_rise(before: tuple[int, int], after: tuple[int, int]) -> float:
+    """Fisher's exact test, one-sided, for two shares that are each a count and a total."""
+    from scipy.stats import hypergeom
+
+    (old, old_total), (new, new_total) = before, after
+    return float(hypergeom.sf(new - 1, old_total + new_total, old + new, new_total))
+
+
+def share_of(
+    part: Floats, whole: Floats, clusters: Ints | None, alpha: float
+) -> tuple[float, tuple[float, float] | None]:
+    """The share of one mean difference that another makes up, from their values for each query.
+
+    The interval is the delta method's for a ratio of means.
+    """
+    share = float(part.mean() / whole.mean())
+    residuals: Floats = np.round((part - share * whole) / whole.mean(), DECIMALS)
+    bounds = Paired.of(residuals, clusters).interval(alpha)
+    return share, None if bounds is None else (share + bounds[0], share + bounds[1])
+
+
+def holm(p_values: Sequence[float], weights: Sequence[float] | None = None) -> list[float]:
+    """Holm's (1979) step-down correction. A test's weight is its share of alpha."""
+    weights = [1.0] * len(p_values) if weights is None else weights
+    order = sorted(range(len(p_values)), key=lambda index: p_values[index] / weights[index])
+    corrected = [1.0] * len(p_values)
+    highest, remaining = 0.0, sum(weights)
+    for index in order:
+        factor = max(1.0, remaining / weights[index])
+        highest = max(highest, min(1.0, factor * p_values[index]))
+        corrected[index] = highest
+        remaining -= weights[index]
+    return corrected
+
+
+def halves(is_first: Sequence[bool]) -> list[float]:
+    """Weights that give each of two groups of tests half of alpha, or all of it to a lone group."""
+    sizes = {group: sum(flag == group for flag in is_first) for group in set(is_first)}
+    return [1 / len(sizes) / sizes[flag] for flag in is_first]
+
+
+def mean_over_runs(values: Floats) -> Floats:
+    """Each query's mean, from a row of values for each run."""
+    if len(values) == 1:
+        first: Floats = values[0]
+        return first
+    if not np.isnan(plain := values.sum(axis=0)).any():
+        complete: Floats = plain / len(values)
+        return complete
+    counts = np.count_nonzero(~np.isnan(values), axis=0)
+    means: Floats = np.nansum(values, axis=0) / np.where(counts > 0, counts, np.nan)
+    return means
+
+
+@lru_cache(maxsize=1024)
+def _t_quantile(freedom: float, probability: float) -> float:
+    from scipy.special import stdtrit
+
+    return float(stdtrit(freedom, probability))
 
 
 def _by_cluster(values: Floats, clusters: Ints | None) -> tuple[Floats, Floats]:
@@ -187,7 +315,7 @@ def _among_queries(sums: Floats, counts: Floats) -> tuple[Variance, Variance]:
 
 
 def _among_runs(before: Floats, after: Floats, clusters: Ints | None) -> Variance:
-    """A side that ran once is taken to vary as the other does."""
+    """The variance that runs add. A side that ran once is taken to vary as the other does."""
     if min(len(before), len(after)) == 1:
         runs = max(before, after, key=len)
         return Variance(_run_effect(runs, clusters) * (1 + 1 / len(runs)), len(runs) - 1)
@@ -207,80 +335,8 @@ def _run_effect(runs: Floats, clusters: Ints | None) -> float:
     return max(0.0, (float((deviations.mean(axis=1) ** 2).sum()) - own_noise) / (len(runs) - 1))
 
 
-# The difference between the means of two samples that share no query, and its noise.
-
-
-class Sample(NamedTuple):
-    """`variance` is that among its values, with Bessel's correction."""
-
-    size: int
-    mean: float
-    variance: float
-
-    @classmethod
-    def of(cls, values: Floats) -> "Sample":
-        """Of the values that are not NaN."""
-        measured = values[~np.isnan(values)]
-        if not len(measured):
-            return cls(0, 0.0, 0.0)
-        variance = float(measured.var(ddof=1)) if np.ptp(measured) else 0.0
-        return cls(
-            len(measured), round(float(measured.mean()), DECIMALS), float(f"{variance:.12g}")
-        )
-
-
-class Clustering(NamedTuple):
-    """By how much clusters widen the variance of a mean, and how many there are for each query."""
-
-    inflation: float = 1.0
-    share: float = 1.0
-
-    @classmethod
-    def of(cls, values: Floats, clusters: Ints | None) -> "Clustering":
-        measured = ~np.isnan(values)
-        if clusters is None or not Sample.of(values).variance:
-            return cls()
-        grouped, apart = (
-            Paired.of(values[measured], clusters[measured]),
-            Paired.of(values[measured]),
-        )
-        units = grouped.cautious.freedom + 1 if grouped.is_testable else 1
-        return cls(max(1.0, grouped.cautious.value / apart.cautious.value), units / apart.size)
-
-
-@dataclass(frozen=True)
-class Unpaired(Paired):
-    """Welch's (1947) test. `size` is that of the later sample, and `units` that of the smaller."""
-
-    floor: float = 0.0
-
-    @classmethod
-    def between_samples(cls, before: Sample, after: Sample, clustering: Clustering) -> Self:
-        """A baseline stores no clusters, so both samples are taken to cluster as the later does."""
-        old, new = (round(side.size * clustering.share) for side in (before, after))
-        mean, variance = round(after.mean - before.mean, DECIMALS), Variance()
-        if min(old, new) >= 2:
-            parts = [
-                Variance(clustering.inflation * side.variance / side.size, units - 1)
-                for side, units in ((before, old), (after, new))
-            ]
-            variance = parts[0].plus(parts[1])
-            if _hides_rare_values(before, after):
-                pooled = clustering.inflation * _pooled_variance(before, after)
-                variance = variance._replace(value=max(variance.value, pooled))
-        # One of all the ways to deal the values to two sides is the most extreme.
-        ways = math.lgamma(old + new + 1) - math.lgamma(old + 1) - math.lgamma(new + 1)
-        changed = min(old, new) if mean or variance.value else 0
-        spreads = variance, variance
-        return cls(after.size, mean, 0, 0, min(old, new), changed, *spreads, floor=math.exp(-ways))
-
-    @property
-    def least_p(self) -> float:
-        return self.floor
-
-
 def _hides_rare_values(before: Sample, after: Sample) -> bool:
-    """A side has equal values, or is much the smaller and holds hits and misses alone.
+    """Whether a side is constant, or is much the smaller and holds only hits and misses.
 
     Welch's test then takes a lucky lack of misses for a lack of noise.
     """
@@ -290,66 +346,6 @@ def _hides_rare_values(before: Sample, after: Sample) -> bool:
 
 
 def _pooled_variance(before: Sample, after: Sample) -> float:
-    """Of the difference between the means, as in Student's test."""
+    """The variance of the difference between the means, as in Student's test."""
     squares = sum((side.size - 1) * side.variance for side in (before, after))
     return squares / (before.size + after.size - 2) * (1 / before.size + 1 / after.size)
-
-
-def p_of_a_rise(before: tuple[int, int], after: tuple[int, int]) -> float:
-    """Fisher's exact test, one-sided, for two shares that are each a count and a total."""
-    from scipy.stats import hypergeom
-
-    (old, old_total), (new, new_total) = before, after
-    return float(hypergeom.sf(new - 1, old_total + new_total, old + new, new_total))
-
-
-# Corrections for several tests at once.
-
-
-def holm(p_values: Sequence[float], weights: Sequence[float] | None = None) -> list[float]:
-    """Holm's (1979) step-down correction. A test's weight is its share of alpha."""
-    weights = [1.0] * len(p_values) if weights is None else weights
-    order = sorted(range(len(p_values)), key=lambda index: p_values[index] / weights[index])
-    corrected = [1.0] * len(p_values)
-    highest, remaining = 0.0, sum(weights)
-    for index in order:
-        factor = max(1.0, remaining / weights[index])
-        highest = max(highest, min(1.0, factor * p_values[index]))
-        corrected[index] = highest
-        remaining -= weights[index]
-    return corrected
-
-
-def halves(is_first: Sequence[bool]) -> list[float]:
-    """Weights that give each of two groups of tests half of alpha, or all of it to a lone group."""
-    sizes = {group: sum(flag == group for flag in is_first) for group in set(is_first)}
-    return [1 / len(sizes) / sizes[flag] for flag in is_first]
-
-
-# Means of values of which some were not measured, which NaN stands for.
-
-
-def mean_over_runs(values: Floats) -> Floats:
-    """Each query's mean, from a row of values for each run."""
-    if len(values) == 1:
-        first: Floats = values[0]
-        return first
-    if not np.isnan(plain := values.sum(axis=0)).any():
-        complete: Floats = plain / len(values)
-        return complete
-    counts = np.count_nonzero(~np.isnan(values), axis=0)
-    means: Floats = np.nansum(values, axis=0) / np.where(counts > 0, counts, np.nan)
-    return means
-
-
-# The share of one mean difference that another makes up.
-
-
-def share_of(
-    part: Floats, whole: Floats, clusters: Ints | None, alpha: float
-) -> tuple[float, tuple[float, float] | None]:
-    """From a difference for each query. The interval is the delta method's for a ratio of means."""
-    share = float(part.mean() / whole.mean())
-    residuals: Floats = np.round((part - share * whole) / whole.mean(), 12)
-    bounds = Paired.of(residuals, clusters).interval(alpha)
-    return share, None if bounds is None else (share + bounds[0], share + bounds[1])

@@ -11,7 +11,7 @@ _TRIALS_FOR_A_CUBIC = 8
 
 
 def importances(settings: Mapping[str, Sequence[Any]], values: Floats) -> dict[str, float]:
-    """By key, the share of the variance that the fit loses without that key.
+    """Return, for each key, the share of the variance that the fit loses without it.
 
     A key that a trial lacks is `...`. There are no shares where the trials are too few to tell.
     """
@@ -36,7 +36,10 @@ def importances(settings: Mapping[str, Sequence[Any]], values: Floats) -> dict[s
 
 
 def _terms(column: Sequence[Any], degree: int) -> Floats:
-    """Centred on the trials that have the key, so that having it at all is its option's effect."""
+    """Build one key's columns of the regression.
+
+    They are centred on the trials that have the key, so that having it is its option's effect.
+    """
     has_key = np.array([value is not ... for value in column])
     present = [value for value in column if value is not ...]
     is_numeric = all(type(value) in (int, float) for value in present)

@@ -1,4 +1,7 @@
-"""What became of each job of an invocation: the input of every view, and of the exit code."""
+"""What became of each job of an invocation, the summary of them all, and its `sweep.json`.
+
+Every view and the exit code are made from these records.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -53,7 +56,7 @@ class Reviewed(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Outcome:
-    """It has `results` and a `verdict`, or else a `failure`.
+    """What became of one job: it has `results` and a `verdict`, or else a `failure`.
 
     In a large sweep `results` loses its lists and `baseline` is dropped; the folder has them all.
     """
@@ -77,7 +80,7 @@ class Outcome:
 
     @property
     def exit_code(self) -> Exit:
-        """Only a verdict, or a job that was skipped for a reason, gives 0."""
+        """The job's exit code. Only a verdict, or being skipped for a reason, can give 0."""
         if self.verdict is not None:
             return self.verdict.exit_code
         return Exit.INCOMPLETE if self.failure is None else self.failure.exit_code
@@ -125,12 +128,12 @@ class Outcome:
         return replace(self, results=values_only, baseline=None, has_lists=False)
 
 
-# A sweep's systems ranked where they share inputs, and each one's spread over seeds.
-
-
 @dataclass(frozen=True)
 class Standing(Record):
-    """Every job but the first has its gap to the first, with a two-sided, corrected `p`."""
+    """A job's row on a leaderboard.
+
+    Every job but the first has its gap to the first, with a two-sided, corrected `p`.
+    """
 
     job: str
     rank: int
@@ -149,7 +152,10 @@ class Standing(Record):
 
 @dataclass(frozen=True)
 class Leaderboard(Record):
-    """`caveat` says where unjudged documents could explain the lead."""
+    """The ranking of the systems of a sweep that share their inputs.
+
+    `caveat` says where unjudged documents could explain the lead.
+    """
 
     case: str
     seed: int
@@ -164,7 +170,7 @@ class Leaderboard(Record):
 
 @dataclass(frozen=True)
 class OverSeeds(Record):
-    """`job` is the name that the jobs share, without their seed."""
+    """One system's spread over seeds. `job` is the name that its jobs share, without the seed."""
 
     job: str
     seeds: tuple[int, ...]
@@ -173,9 +179,10 @@ class OverSeeds(Record):
 
 @dataclass(frozen=True, eq=False)
 class Summary:
-    """One job is a sweep of one, and is only shown and stored differently: see `single`.
+    """The outcomes of all jobs of an invocation.
 
-    `reasons` are failures of the invocation as a whole, and `own_code` is their exit code.
+    One job is a sweep of one, and is only shown and stored differently: see `single`. `reasons` are
+    failures of the invocation as a whole, and `own_code` is their exit code.
     """
 
     folder: Path
@@ -201,18 +208,9 @@ class Summary:
         return max([self.own_code, *(job.exit_code for job in self.jobs)])
 
 
-# sweep.json: a sweep's jobs with their reports and verdicts, and how they rank.
-
-
-def sweep_file(folder: Path) -> Path | None:
-    """The file that holds the summary, if a sweep has finished there."""
-    paths = (folder / name for name in (SWEEP, COMPACT_SWEEP))
-    return next(filter(Path.exists, paths), None)
-
-
 @dataclass(frozen=True, kw_only=True)
 class SweepJob(Record):
-    """`folder` is None for a job that did not finish."""
+    """A job's entry in `sweep.json`. `folder` is None for a job that did not finish."""
 
     name: str
     folder: str | None
@@ -230,6 +228,8 @@ class SweepJob(Record):
 
 @dataclass(frozen=True, kw_only=True)
 class Sweep(Record):
+    """The content of `sweep.json`: the jobs with their reports and verdicts, and how they rank."""
+
     jobs: tuple[SweepJob, ...]
     reasons: tuple[Note, ...]
     duplicates: int
@@ -248,3 +248,9 @@ class Sweep(Record):
     @classmethod
     def fields_from(cls, stored: Json) -> Json:
         return stored | {"reasons": notes_from(stored, "reason")}
+
+
+def sweep_file(folder: Path) -> Path | None:
+    """The file that holds the summary, if a sweep has finished there."""
+    paths = (folder / name for name in (SWEEP, COMPACT_SWEEP))
+    return next(filter(Path.exists, paths), None)

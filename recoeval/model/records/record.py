@@ -1,4 +1,4 @@
-"""The base of the typed records, and their way to and from JSON."""
+"""The base of the typed records, their conversion to and from JSON, and kinds of stored file."""
 
 from collections.abc import Callable
 from dataclasses import MISSING, Field, dataclass, fields
@@ -18,15 +18,13 @@ _SEQUENCES = (list, tuple)
 Json = dict[str, Any]
 
 
-# Kinds of stored file. Each has its own format version and its own chain of migrations.
-
-
 @dataclass(frozen=True)
 class StoredKind:
-    """`name` names the file in messages, and `repair` says how to get a good one.
+    """A kind of stored file, with its own format version and chain of migrations.
 
-    The first migration turns format 1 into format 2, and so on. Adding a key needs none,
-    but `completed` may supply it for the files that lack it. Both are in records/migrations.py.
+    `name` names the file in messages, and `repair` says how to get a good one. The first migration
+    turns format 1 into format 2, and so on. Adding a key needs none, but `completed` may supply it
+    for the files that lack it. Both are in store/migrations.py.
     """
 
     name: str
@@ -55,7 +53,7 @@ class StoredKind:
         return self.upgraded(document, place)
 
     def upgraded(self, document: Any, place: str) -> Json:
-        """The document in the newest format."""
+        """Migrate a document to the newest format."""
         version = document.get("format") if isinstance(document, dict) else None
         if type(version) is not int or version < 1:
             raise self.damaged("it has no format version", place)
@@ -117,7 +115,7 @@ class Record:
     @classmethod
     def __get_pydantic_core_schema__(cls, source: Any, handler: GetCoreSchemaHandler) -> CoreSchema:
         inner: Any = dict(handler.resolve_ref_schema(handler(source)))
-        # A second use of the record goes by this reference, and must not pass `fields_from` by.
+        # A second use of the record goes by this reference, and must not skip `fields_from`.
         reference = inner.pop("ref", None)
         return core_schema.no_info_before_validator_function(
             lambda value: cls.fields_from(value) if isinstance(value, dict) else value,
@@ -127,7 +125,7 @@ class Record:
 
 
 class OpenRecord(Record):
-    """Components may add keys of their own to its JSON. Its field `details` holds them."""
+    """A record to whose JSON components may add keys. Its field `details` holds them."""
 
     def to_json(self) -> Json:
         known = super().to_json()

@@ -1,4 +1,4 @@
-"""A job's report: what was measured, with no clock, path or machine in it."""
+"""A job's report, with its comparisons and calibrations. It holds no clock, path or machine."""
 
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -39,11 +39,12 @@ STATISTICS = ("agreement", "kappa", "alpha", "sensitivity", "specificity", "auc"
 
 @dataclass(frozen=True)
 class Definition(Record):
-    """`order` keeps the measures' order, which sorted keys would lose.
+    """How a measure is shown, ranked and gated.
 
-    `tolerance` is a number or a share such as "10%", and `own_tolerance` says that it was set for
-    this measure alone. The `primary` measure is the one that the user named as such. A
-    measure that is a `judge`'s opinion says whether that was `checked_against_people`.
+    `order` keeps the measures' order, which sorted keys would lose. `tolerance` is a number or a
+    share such as "10%", and `own_tolerance` says that it was set for this measure alone. The
+    `primary` measure is the one that the user named as such. A measure that is a `judge`'s opinion
+    says whether that was `checked_against_people`.
     """
 
     order: int
@@ -101,7 +102,7 @@ class FingerprintParts(Record):
 
 @dataclass(frozen=True)
 class CaseReport(OpenRecord):
-    """`slices` has the size of each.
+    """The report's description of the case. `slices` has the size of each slice.
 
     unnamed_slices  The columns that define slices although the user did not name them.
     salt            A hash of the corpus that no baseline holds, for redacting a small case.
@@ -150,9 +151,6 @@ class Violation(Record):
 class QueryError(Record):
     query: str
     message: str
-
-
-# Two systems on the same queries: overall, on each slice, and the queries that lost most.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -218,7 +216,10 @@ class Churn(Record):
 
 @dataclass(frozen=True)
 class Comparison(Record):
-    """`tests` counts the distinct tests that share `alpha`."""
+    """Two systems on the same queries: overall, on each slice, and the queries that lost most.
+
+    `tests` counts the distinct tests that share `alpha`.
+    """
 
     measures: dict[str, Change]
     slices: tuple[Change, ...]
@@ -229,13 +230,16 @@ class Comparison(Record):
 
     @property
     def changes(self) -> list[tuple[str, Change]]:
-        """Each with its measure's name: the overall ones, then those of the slices."""
+        """Each change with its measure's name: the overall ones, then those of the slices."""
         return [*self.measures.items(), *((part.measure, part) for part in self.slices)]
 
 
 @dataclass(frozen=True, kw_only=True)
 class SystemReport(OpenRecord):
-    """`examples` are the first responses. A reference has the system's `comparison` with it."""
+    """What was measured of the job's system or of a reference.
+
+    `examples` are the first responses. A reference has the system's `comparison` with it.
+    """
 
     retriever: str
     strategy: str
@@ -268,12 +272,12 @@ class ProviderReport(Record):
     planned_calls: dict[str, int] = field(default_factory=dict)
 
 
-# How far a judge agrees with people, and its mean once their labels have corrected it.
-
-
 @dataclass(frozen=True)
 class Estimate(Record):
-    """`judge` is over all rows, `people` over the labelled ones, and `interval` is at 95%."""
+    """A judge's mean, corrected by people's labels.
+
+    `judge` is the mean over all rows, `people` over the labelled ones, and `interval` is at 95%.
+    """
 
     judge: float
     people: float
@@ -293,7 +297,7 @@ class Disagreement(Record):
 
 @dataclass(frozen=True, kw_only=True)
 class Calibration(Record):
-    """A statistic is None where the labels leave it undefined.
+    """How far a judge agrees with people. A statistic is None where the labels leave it undefined.
 
     `confusion` counts rows by the people's grade, then by the judge's. `stale` counts the labels
     that were left out because they were given to another answer.
@@ -340,7 +344,7 @@ class Report(Defined):
 
     @property
     def is_sound(self) -> bool:
-        """It answered every query and broke no rule. Only such a run is ranked or accepted."""
+        """Whether the run answered every query and broke no rule, so may be ranked or accepted."""
         return self.status in ("complete", "awaiting-owner-review")
 
     @property
@@ -349,7 +353,7 @@ class Report(Defined):
 
     @property
     def is_measured(self) -> bool:
-        """It has a value for every query, and so can be compared."""
+        """Whether the run has a value for every query, and so can be compared."""
         return not self.is_dry and self.status != "incomplete"
 
     @property
@@ -383,7 +387,7 @@ def leading_measure(report: Defined, comparison: Comparison) -> str | None:
 
 
 def share_of(drop: float, change: Change) -> str:
-    """A drop in percent of the baseline's value, where that is not zero."""
+    """Format a drop in percent of the baseline's value, or as it is where that value is zero."""
     if not change.before:
         return f"{drop:.4f}"
     percent = 100 * drop / abs(change.before)

@@ -1,4 +1,4 @@
-"""A job's results in the form in which they are stored: ids as text, and values rounded."""
+"""A job's results, provenance and baseline as they are stored: ids as text, values rounded."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -20,6 +20,7 @@ from recoeval.model.secrets import hide_settings
 
 PROVENANCE_FILE = StoredKind("provenance", "run the job again")
 
+# What a run stores of an item beside its title, for a person who reviews it.
 # Any of `artist`, `link`, `picture` and `audio`, as the table has them. A protocol's candidate has
 # a `title`, a `description` and `facts`.
 ItemDetails = dict[str, str]
@@ -147,7 +148,7 @@ class Questions:
     further: Mapping[str, Sequence[Any]] = field(default_factory=dict)
 
     def take(self, rows: Ints) -> "Questions":
-        """What a comparison needs of these queries."""
+        """Select these queries, with only the columns that a comparison needs."""
         new_rows = np.full(len(self.ids), -1)
         new_rows[rows] = np.arange(len(rows))
         moved = {name: new_rows[members] for name, members in self.slices.items()}
@@ -161,9 +162,6 @@ class Questions:
         )
 
 
-# Where and when a run was made, and what it cost. None of it enters a report.
-
-
 @dataclass(frozen=True)
 class Hardware(Record):
     cpu: str
@@ -175,7 +173,10 @@ class Hardware(Record):
 
 @dataclass(frozen=True)
 class Provenance(Record):
-    """Of a whole invocation. It is empty for results that are never written."""
+    """Where and when an invocation ran. None of it enters a report.
+
+    It is empty for results that are never written.
+    """
 
     git_commit: str | None = None
     git_dirty: bool | None = None
@@ -194,7 +195,7 @@ class Provenance(Record):
 
 @dataclass(frozen=True, kw_only=True)
 class JobProvenance(Provenance):
-    """Latencies are by system.
+    """One job's provenance, with what the job cost. Latencies are by system.
 
     seconds       How long running and scoring the job took.
     retries       By system, the calls to a service or a program that were sent again.
@@ -241,7 +242,7 @@ class Results:
     titles: Mapping[str, str]
     provenance: JobProvenance
     details: Mapping[str, ItemDetails] = field(default_factory=dict, kw_only=True)
-    # Where they were read from or written to.
+    # The folder that the results were read from or written to.
     folder: Path | None = field(default=None, kw_only=True)
     # That folder has no queries.jsonl.
     is_compact: bool = field(default=False, kw_only=True)
@@ -268,21 +269,6 @@ class Results:
         return name
 
 
-def as_floats(values: Sequence[float | None]) -> Floats:
-    """JSON's null reads back as NaN."""
-    return np.array(values, dtype=np.float64)
-
-
-# What a run stores of an item beside its title, for a person who reviews it.
-
-
-def is_web_address(text: str) -> bool:
-    return _WEB_ADDRESS.fullmatch(text) is not None
-
-
-# A baseline: an accepted report, with what each query got.
-
-
 @dataclass(frozen=True)
 class Acceptance(Record):
     """The verdict against the baseline that was replaced, known by its `results` fingerprint."""
@@ -294,7 +280,7 @@ class Acceptance(Record):
 
 @dataclass(frozen=True)
 class Vault(Record):
-    """A key that opens for `needed` of the `size` secrets that locked it. See drift/vault.py."""
+    """A key that opens for `needed` of the `size` secrets that lock it. See store/redaction.py."""
 
     key_id: str
     size: PositiveInt
@@ -306,7 +292,7 @@ class Vault(Record):
 
 @dataclass(frozen=True, kw_only=True)
 class BaselineHead(Defined):
-    """All but the queries.
+    """All of a baseline except its rows for each query.
 
     weighted   The measures whose mean is a ratio of sums.
     redaction  The id of the key that hashed the ids, or None.
@@ -353,9 +339,10 @@ class BaselineHead(Defined):
 
 @dataclass(frozen=True, eq=False)
 class Baseline:
-    """`has_text` and `replicates` are as in `Responses`, and `digests` as in `Questions`.
+    """An accepted report, with what each query got.
 
-    Where the lists were cut, `list_hashes` has a short hash of each whole one.
+    `has_text` and `replicates` are as in `Responses`, and `digests` as in `Questions`. Where the
+    lists were cut, `list_hashes` has a short hash of each whole one.
     """
 
     head: BaselineHead
@@ -380,6 +367,15 @@ class Baseline:
             self.digests and [self.digests[row] for row in at],
             None if self.list_hashes is None else self.list_hashes[rows],
         )
+
+
+def as_floats(values: Sequence[float | None]) -> Floats:
+    """Convert stored values to an array, with NaN for JSON's null."""
+    return np.array(values, dtype=np.float64)
+
+
+def is_web_address(text: str) -> bool:
+    return _WEB_ADDRESS.fullmatch(text) is not None
 
 
 def responses_hash(query_ids: list[str], responses: Responses) -> str:

@@ -1,4 +1,4 @@
-"""The records of what `diff REV`, `history` and `tune` found."""
+"""The records of what `diff REV`, `history` and `tune` found, and the diff of two configs."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -24,12 +24,9 @@ Values = dict[str, float | None]
 TrialStatus = Literal["complete", "broke-a-rule", "limit-broken", "incomparable", "failed"]
 
 
-# What `diff REV` found between two revisions' configs and baselines.
-
-
 @dataclass(frozen=True)
 class JobDiff(Record):
-    """`files` are the settings that name a file whose content changed."""
+    """How one job's config changed. `files` are the settings whose file's content changed."""
 
     job: str
     changes: tuple[SettingChange, ...]
@@ -40,7 +37,10 @@ class JobDiff(Record):
 
 @dataclass(frozen=True)
 class ExperimentDiff(Record):
-    """`errors` has the message of each side, `before` or `after`, that is invalid."""
+    """How an experiment's jobs changed.
+
+    `errors` has the message of each side, `before` or `after`, that is invalid.
+    """
 
     name: str
     added: tuple[str, ...]
@@ -62,7 +62,10 @@ class MovedMean(Record):
 
 @dataclass(frozen=True)
 class BaselineDiff(Record):
-    """`inputs` are the parts of the inputs that differ. `verdict` is on the shared queries."""
+    """How an accepted baseline changed.
+
+    `inputs` are the parts of the inputs that differ. `verdict` is on the shared queries.
+    """
 
     name: str
     status: Literal["added", "removed", "replaced"]
@@ -80,7 +83,10 @@ class OptionDiff(Record):
 
 @dataclass(frozen=True)
 class RevisionDiff(Record):
-    """`merge_base` is the commit that stood in for `before`, where that has moved on."""
+    """What `diff REV` found between two revisions' configs and baselines.
+
+    `merge_base` is the commit that stood in for `before`, where that has moved on.
+    """
 
     before: str
     after: str
@@ -91,9 +97,6 @@ class RevisionDiff(Record):
 
     def to_json(self) -> Json:
         return super().to_json() | {"format": DIFF_OUTPUT.version}
-
-
-# What `history` found: the measures of baselines or runs over time.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -118,7 +121,7 @@ class Origin(Record):
 
 @dataclass(frozen=True, kw_only=True)
 class HistoryRow(Record):
-    """What changed is relative to the previous row of this name.
+    """One version of a baseline, or one run, and what changed since the last row of this name.
 
     changed_data  The parts of the inputs that differ.
     redefined     The measures whose definition differs from their last one.
@@ -151,7 +154,7 @@ class HistoryRow(Record):
 
 @dataclass(frozen=True)
 class History(Record):
-    """Oldest first. `notes` say what is missing from the rows."""
+    """The measures of baselines or runs, oldest first. `notes` say what the rows lack."""
 
     rows: tuple[HistoryRow, ...]
     notes: tuple[Note, ...]
@@ -172,9 +175,6 @@ class History(Record):
         }
 
 
-# What `recoeval tune` found, with no clock, path or machine in it, and one stored trial.
-
-
 @dataclass(frozen=True)
 class Measured(Record):
     """One setting's values on the validation side. Only a complete one can win."""
@@ -187,7 +187,10 @@ class Measured(Record):
 
 @dataclass(frozen=True)
 class StoredTrial(Record):
-    """Its file is named by a hash of its config and data. The rest is as in a provenance."""
+    """A finished trial, in a file that is named by a hash of its config and data.
+
+    `code` and `files_read` are as in `JobProvenance`.
+    """
 
     measured: Measured
     code: dict[str, str] = field(default_factory=dict)
@@ -199,7 +202,7 @@ class StoredTrial(Record):
 
 @dataclass(frozen=True)
 class Trial(Record):
-    """`settings` has the values that `overrides` spells."""
+    """One trial of a search. `settings` has the values that `overrides` spells."""
 
     number: int
     overrides: tuple[str, ...]
@@ -226,8 +229,9 @@ class Searched(Record):
 
 @dataclass(frozen=True, kw_only=True)
 class Tuning(Record):
-    """`test` and `untuned` are the test side's values for `best` and for `untuned_settings`.
+    """What `recoeval tune` found, with no clock, path or machine in it.
 
+    `test` and `untuned` are the test side's values for `best` and for `untuned_settings`.
     `comparison` has each measure's change from untuned to best, and `queries` the size of each
     side. `reasons` say why the exit code is not 0.
     """
@@ -262,13 +266,13 @@ class Tuning(Record):
         return super().to_json() | spelt | {"format": TUNING_FILE.version}
 
 
-# The values that differ between two resolved configs.
-
-
 def config_changes(
     before: Mapping[str, Any], after: Mapping[str, Any]
 ) -> tuple[SettingChange, ...]:
-    """A swapped option shows as `retriever`, and not also as `retriever.type`."""
+    """Return the values that differ between two resolved configs.
+
+    A swapped option shows as `retriever`, and not also as `retriever.type`.
+    """
     old, new = dict(_flat(before)), dict(_flat(after))
     changed = [
         key for key in old.keys() | new.keys() if not is_same_setting(old.get(key), new.get(key))

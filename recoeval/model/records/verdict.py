@@ -1,4 +1,4 @@
-"""A job's verdict: what the comparison with its baseline found, and the exit code that follows."""
+"""A job's verdict: what the comparison with its baseline found, why, and the exit code."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -10,6 +10,7 @@ from recoeval.model.records.report import Comparison, QueryChange
 from recoeval.model.secrets import hide_settings
 
 VERDICT_FILE = StoredKind("verdict", "run the job again")
+BLAME_OUTPUT = StoredKind("blame", "run it again")
 
 VerdictStatus = Literal[
     "unchanged",
@@ -60,11 +61,9 @@ HEADLINE_CAVEATS = (
     AGAINST_REVISION,
 )
 
-BLAME_OUTPUT = StoredKind("blame", "run it again")
-
 
 class Note(NamedTuple):
-    """Programs read the code, and people the text."""
+    """A reason or a remark. Programs read the code, and people the text."""
 
     code: str
     text: str
@@ -87,7 +86,10 @@ class SettingChange(Record):
 
 @dataclass(frozen=True)
 class BaselinePlace(Record):
-    """`source` is None where none was found. The jobs of a parameter sweep share one name."""
+    """Where a job's baseline was found. `source` is None where there was none.
+
+    The name is `shared` by the jobs of a parameter sweep.
+    """
 
     name: str
     source: Literal["accepted", "local", "run", "revision"] | None
@@ -96,7 +98,10 @@ class BaselinePlace(Record):
 
 @dataclass(frozen=True)
 class SharedQueries(Record):
-    """`counts` has the full number of each list, which holds the first thousand ids."""
+    """How the two sides' queries differ.
+
+    Each list holds the first thousand ids, and `counts` has its full length.
+    """
 
     shared: int
     counts: dict[str, int]
@@ -154,9 +159,6 @@ class OldSide(Record):
     latency: Latency | None = None
 
 
-# Which changes explain a loss.
-
-
 @dataclass(frozen=True, kw_only=True)
 class Cause(Record):
     """Changes that harm together. `described` has each with its old and new value.
@@ -178,9 +180,10 @@ class Cause(Record):
 
 @dataclass(frozen=True, kw_only=True)
 class Blame(Record):
-    """`measure` and `slice` say which `loss` it explains. `runs` includes the two sides' own.
+    """The changes that explain a loss.
 
-    `undecided` are the changes that were neither cleared nor blamed, and `why_undecided` says why.
+    `measure` and `slice` say which `loss` it is. `runs` includes the two sides' own. `undecided`
+    are the changes that were neither cleared nor blamed, and `why_undecided` says why.
     """
 
     measure: str | None
@@ -212,13 +215,13 @@ class Finding(Record):
     blame: Blame | None = None
 
     def with_gaps(self, gaps: Sequence[Note], notes: Sequence[Note] = ()) -> Self:
-        """A gap is a comparison that was expected and could not be made."""
+        """Add the reasons why an expected comparison could not be made, and further notes."""
         status = "incomparable" if gaps and self.status != "regressed" else self.status
         reasons = *self.reasons, *gaps
         return replace(self, status=status, reasons=reasons, notes=(*self.notes, *notes))
 
     def texts(self, *codes: str) -> list[str]:
-        """Of the reasons and notes with these codes."""
+        """The texts of the reasons and notes with these codes."""
         return [note.text for note in (*self.reasons, *self.notes) if note.code in codes]
 
     def to_json(self) -> Json:
@@ -233,14 +236,12 @@ class Finding(Record):
         return stored | {f"{name}s": notes_from(stored, name) for name in ("reason", "note")}
 
 
-def notes_from(stored: Json, name: str) -> list[tuple[Any, Any]]:
-    """The file has the texts and their codes as two lists."""
-    return list(zip(stored.get(f"{name}_codes") or (), stored.get(f"{name}s") or (), strict=True))
-
-
 @dataclass(frozen=True, kw_only=True)
 class Verdict(Finding):
-    """`exit_code` also covers the fixed `limits`, a broken rule and a run that is incomplete."""
+    """A finding with the gate's decision on it.
+
+    `exit_code` also covers the fixed `limits`, a broken rule and a run that is incomplete.
+    """
 
     mode: Mode
     fails_gate: bool
@@ -253,3 +254,8 @@ class Verdict(Finding):
             "format": VERDICT_FILE.version,
             "exit_code": int(self.exit_code),
         }
+
+
+def notes_from(stored: Json, name: str) -> list[tuple[Any, Any]]:
+    """Pair the codes and texts of notes, which a file has as two lists."""
+    return list(zip(stored.get(f"{name}_codes") or (), stored.get(f"{name}s") or (), strict=True))
