@@ -1,6 +1,6 @@
 import numpy as np
 
-from recoeval.measures.invariants import STAGES, attribute_losses
+from recoeval.measures.losses import STAGES, attribute_losses
 from recoeval.measures.measure import Scoring
 from recoeval.model.arrays import Ragged
 from recoeval.model.case import Case, GroupCap, Judgments, Queries, Range, Request, Run

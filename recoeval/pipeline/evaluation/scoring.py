@@ -7,13 +7,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from recoeval.measures.families.item_groups import group_report
-from recoeval.measures.invariants import (
-    STAGES,
-    Losses,
-    attribute_losses,
-    check_invariants,
-    violations_by_row,
-)
+from recoeval.measures.invariants import check_invariants, violations_by_row
+from recoeval.measures.losses import STAGES, Losses, attribute_losses
 from recoeval.measures.measure import Measure, Scoring, Values, mean_of
 from recoeval.model.arrays import Floats, Ragged
 from recoeval.model.hashing import canonical, rounded
