@@ -45,7 +45,7 @@ Order = Literal["score", "distance", "rank"]
 
 
 class Finished(dict[str, Any]):
-    """The JSON that the command prints, with what the process would also tell."""
+    """The JSON that the command prints, with the run's exit code, folder and verdict."""
 
     exit_code: int
     folder: Path
@@ -156,6 +156,19 @@ def compare(
     return verdict
 
 
+def history(
+    name: str | None = None, *, runs: bool = False, folder: str | os.PathLike[str] | None = None
+) -> list[Json]:
+    """Return one flat record for each version of a baseline in git, or with `runs` for each job.
+
+    They come oldest first and fit a data frame as they are. What is missing is logged as a warning.
+    """
+    found = read_history(name, runs=runs, folder=None if folder is None else Path(folder))
+    for note in found.notes:
+        logger.warning("%s", note.text)
+    return flat_records(found)
+
+
 def _clusters(clusters: Mapping[Any, Any], query_ids: list[str]) -> Ints:
     fix = "give a dict from each query's id to its user or session"
     if not hasattr(clusters, "items"):
@@ -168,25 +181,12 @@ def _clusters(clusters: Mapping[Any, Any], query_ids: list[str]) -> Ints:
     return numbered([known.get(query) for query in query_ids], "clusters")
 
 
-def history(
-    name: str | None = None, *, runs: bool = False, folder: str | os.PathLike[str] | None = None
-) -> list[Json]:
-    """One flat record for each version of a baseline in git, or with `runs` for each run's job.
-
-    Oldest first. A data frame takes them as they are. What is missing is logged as a warning.
-    """
-    found = read_history(name, runs=runs, folder=None if folder is None else Path(folder))
-    for note in found.notes:
-        logger.warning("%s", note.text)
-    return flat_records(found)
-
-
 def _source(source: Source) -> Source:
     return Path(source).expanduser() if isinstance(source, str | os.PathLike) else source
 
 
 def _job(measures: str | Iterable[str] | None, settings: Mapping[str, Any]) -> Job:
-    """From the bundled config alone, so the current folder cannot change a function's result."""
+    """Compose a job from the bundled config alone, so the current folder cannot change a result."""
     if measures is not None:
         names = [measures] if isinstance(measures, str) else list(map(str, measures))
         settings = {**settings, "measures": names}

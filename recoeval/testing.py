@@ -49,7 +49,7 @@ _numbers = itertools.count()
 _SCORE_TOLERANCE = 1e-5
 
 _QUERIES = 100
-_REPEAT = "import sys; from recoeval.testing import repeat; repeat(*sys.argv[1:])"
+_REPEAT = "import sys; from recoeval.testing import _repeat; _repeat(*sys.argv[1:])"
 
 
 def check_retriever(plugin: Any, *overrides: str) -> None:
@@ -65,17 +65,17 @@ def check_strategy(plugin: Any, *overrides: str) -> None:
 
 
 def check_system(*overrides: str) -> None:
-    """Raises AssertionError with all that the job's system breaks. Nothing is written.
+    """Raise AssertionError with every way in which the job's system breaks the contract.
 
-    `overrides` are those of the command line. Unless they set `case.max_queries`, the first 100
-    queries are asked, up to five times each.
+    Nothing is written. `overrides` are those of the command line. Unless they set
+    `case.max_queries`, the first 100 queries are asked, up to five times each.
     """
     __tracebackhide__ = True
     problems: list[str] = []
     is_portable = not any(f"{__name__}:" in text for text in overrides)
     with temporary_folder() as scratch:
-        for number in range(len(jobs_of(overrides))):
-            problems += problems_of(ContractTrial(overrides, number, scratch), is_portable)
+        for number in range(len(_jobs_of(overrides))):
+            problems += _problems_of(_Trial(overrides, number, scratch), is_portable)
     if problems:
         listed = "".join(f"\n- {problem}" for problem in dict.fromkeys(problems))
         raise AssertionError(hide(f"the system breaks its contract:{listed}"))
@@ -95,23 +95,23 @@ def _check_plugin(role: str, plugin: Any, overrides: Sequence[str]) -> None:
         delattr(_given, name)
 
 
-# One job's system, run as often as the contract checks ask, here or in another process.
-
-
 @dataclass(frozen=True)
-class TrialAnswer:
+class _Reply:
     items: list[str]
     scores: list[float | None]
     text: str | None
     error: str | None
 
 
-Replies = dict[str, TrialAnswer]
+_Replies = dict[str, _Reply]
 
 
 @dataclass(frozen=True)
-class ContractTrial:
-    """All runs share `scratch`, and with it a live provider's budget."""
+class _Trial:
+    """One job's system, run as often as the checks ask, here or in another process.
+
+    All runs share `scratch`, and with it a live provider's budget.
+    """
 
     overrides: Sequence[str]
     number: int
@@ -119,7 +119,7 @@ class ContractTrial:
 
     @cached_property
     def job(self) -> Job:
-        return jobs_of(self.overrides)[self.number]
+        return _jobs_of(self.overrides)[self.number]
 
     @cached_property
     def prepared(self) -> PreparedCase:
@@ -140,11 +140,11 @@ class ContractTrial:
 
     def replies(
         self, system: System | None = None, prepared: PreparedCase | None = None
-    ) -> dict[str, TrialAnswer]:
-        return replies_of(self.answer(system, prepared).run, prepared or self.prepared)
+    ) -> _Replies:
+        return _replies_of(self.answer(system, prepared).run, prepared or self.prepared)
 
-    def replies_in_new_process(self) -> dict[str, TrialAnswer]:
-        """With another hash seed, which changes the order of every set of strings."""
+    def replies_in_new_process(self) -> _Replies:
+        """Run the system under another hash seed, which reorders every set of strings."""
         hash_seed = "2" if os.environ.get("PYTHONHASHSEED") == "1" else "1"
         paths = os.pathsep.join(map(str, filter(None, sys.path)))
         child = subprocess.run(
@@ -158,16 +158,13 @@ class ContractTrial:
             last_lines = child.stderr.decode(errors="replace")[-1000:]
             raise IncompleteError(f"the system cannot be run in a new process:\n{last_lines}")
         saved = orjson.loads((self.scratch / "replies.json").read_bytes())
-        return {query: TrialAnswer(**reply) for query, reply in saved.items()}
+        return {query: _Reply(**reply) for query, reply in saved.items()}
 
 
-# The contract: what a system must do for its measurements to mean something.
-
-
-def problems_of(trial: ContractTrial, is_portable: bool) -> Iterator[str]:
-    """`is_portable` says that another process can import the system."""
+def _problems_of(trial: _Trial, is_portable: bool) -> Iterator[str]:
+    """Yield each breach of the contract. `is_portable` means a new process finds the system."""
     given = trial.answer()
-    first = replies_of(given.run, trial.prepared)
+    first = _replies_of(given.run, trial.prepared)
     if failed := [f"query {query!r}: {r.error}" for query, r in first.items() if r.error]:
         yield f"answers: {len(failed)} of {len(first)} queries failed; {failed[0]}"
         return
@@ -191,13 +188,13 @@ def problems_of(trial: ContractTrial, is_portable: bool) -> Iterator[str]:
             return
 
 
-def _retriever_problems(trial: ContractTrial, given: Answer) -> Iterator[str]:
+def _retriever_problems(trial: _Trial, given: Answer) -> Iterator[str]:
     system = trial.job.system
     if given.candidates is None or not isinstance(system.retriever, AdapterSettings):
         return
     limit = trial.prepared.case.request.limit
     depth = system.retriever.depth or system.strategy.candidate_depth(limit) or DEPTH_WITHOUT_LIMIT
-    found = replies_of(given.candidates, trial.prepared)
+    found = _replies_of(given.candidates, trial.prepared)
     if deep := [query for query, reply in found.items() if len(reply.items) > depth]:
         yield f"depth: query {deep[0]!r} got {len(found[deep[0]].items)} items for depth {depth}"
     if unsorted := [query for query, reply in found.items() if not _is_sorted(reply.scores)]:
@@ -205,14 +202,14 @@ def _retriever_problems(trial: ContractTrial, given: Answer) -> Iterator[str]:
 
 
 def _is_sorted(scores: list[float | None]) -> bool:
-    """Distances rise, and are as good as scores that fall."""
+    """Tell whether the scores fall throughout, or rise throughout as distances do."""
     steps = [b - a for a, b in pairwise(score for score in scores if score is not None)]
     return all(step <= 0 for step in steps) or all(step >= 0 for step in steps)
 
 
 def _second_runs(
-    trial: ContractTrial, is_portable: bool
-) -> Iterator[tuple[str, str, Callable[[], Replies]]]:
+    trial: _Trial, is_portable: bool
+) -> Iterator[tuple[str, str, Callable[[], _Replies]]]:
     yield "repeatable", "Draw from context.rng, and keep no state between runs.", trial.replies
     prepared = trial.prepared
     if (size := len(prepared.case.queries)) > 1:
@@ -238,15 +235,15 @@ def _without_batches(system: System) -> System | None:
     return replace(system, **single) if single else None  # type: ignore[arg-type]
 
 
-def _agree(one: TrialAnswer, other: TrialAnswer) -> bool:
+def _agree(one: _Reply, other: _Reply) -> bool:
     if replace(one, scores=[]) != replace(other, scores=[]) or len(one.scores) != len(other.scores):
         return False
     left, right = (np.array(reply.scores, np.float64) for reply in (one, other))
     return np.allclose(left, right, _SCORE_TOLERANCE, _SCORE_TOLERANCE, equal_nan=True)
 
 
-def _brief(reply: TrialAnswer, other: TrialAnswer) -> str:
-    """The first part in which the two differ."""
+def _brief(reply: _Reply, other: _Reply) -> str:
+    """Show the first part of a reply that differs from the other reply."""
     if reply.error:
         return f"an error ({reply.error})"
     part = next((p for p in ("items", "text") if getattr(reply, p) != getattr(other, p)), "scores")
@@ -254,14 +251,14 @@ def _brief(reply: TrialAnswer, other: TrialAnswer) -> str:
     return text if len(text) <= 120 else f"{text[:117]}..."
 
 
-def jobs_of(overrides: Sequence[str]) -> list[Job]:
+def _jobs_of(overrides: Sequence[str]) -> list[Job]:
     return jobs.jobs_of(expand(overrides, Library(Path.cwd(), ())))
 
 
-def replies_of(run: Run, prepared: PreparedCase) -> dict[str, TrialAnswer]:
+def _replies_of(run: Run, prepared: PreparedCase) -> _Replies:
     lists = run.lists
     return {
-        query: TrialAnswer(
+        query: _Reply(
             decode(lists.row(row), prepared.case.item_ids, run.extra_ids),
             [] if lists.values is None else canonical(lists.values[lists.span(row)]),
             None if run.texts is None else run.texts[row],
@@ -271,8 +268,9 @@ def replies_of(run: Run, prepared: PreparedCase) -> dict[str, TrialAnswer]:
     }
 
 
-def repeat(scratch: str, number: str, *overrides: str) -> None:
-    replies = ContractTrial(overrides, int(number), Path(scratch)).replies()
+def _repeat(scratch: str, number: str, *overrides: str) -> None:
+    """Run a trial as the child process of `replies_in_new_process`, and save its replies."""
+    replies = _Trial(overrides, int(number), Path(scratch)).replies()
     plain = {query: asdict(reply) for query, reply in replies.items()}
     Path(scratch, "replies.json").write_bytes(orjson.dumps(plain))
     # A thread that the system left running must not hold up the test.

@@ -10,11 +10,11 @@ from contextlib import contextmanager, suppress
 from typing import NoReturn
 
 from recoeval.cli.progress import safe, showing_progress
-from recoeval.commands.console import interrupts
+from recoeval.commands.interrupts import interrupts
 from recoeval.hosting.hosts import hosted
 from recoeval.io.files import remove_abandoned
 from recoeval.io.own_files import guarding_inputs
-from recoeval.model.errors import Exit, InputError, RecoevalError, suggest
+from recoeval.model.errors import DEBUG_VARIABLE, Exit, InputError, RecoevalError, suggest
 from recoeval.model.progress import if_abandoned, run_steps
 from recoeval.model.secrets import hide
 
@@ -32,7 +32,31 @@ _VERBS = {
     "history": "history",
     "calibrate": "calibrate",
 }
-_DEBUG_VARIABLE = "RECOEVAL_DEBUG"
+
+
+def entry_point() -> NoReturn:
+    """Set up the process, run `main` and exit. `main` alone can be called from a program."""
+    # Native code and child processes write to descriptor 1; only the result may reach the real one.
+    sys.stdout = open(os.dup(1), "w", encoding="utf-8", errors="replace")  # noqa: PTH123, SIM115
+    os.dup2(2, 1)
+    # Large runs make millions of acyclic lists, which the default thresholds would scan often.
+    gc.set_threshold(200_000, 50, 100)
+    sys.excepthook = _show_traceback
+    try:
+        interrupts.watch()
+        code = main(sys.argv[1:])
+        try:
+            sys.stdout.flush()
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except KeyboardInterrupt:
+        code = _interrupted()
+    if interrupts.has_arrived:
+        # It may have cut some cleaning up short, or a library may have swallowed it.
+        run_steps()
+        code = Exit.INCOMPLETE
+    gc.freeze()
+    sys.exit(code)
 
 
 def main(arguments: Sequence[str]) -> int:
@@ -60,9 +84,9 @@ def main(arguments: Sequence[str]) -> int:
     except MemoryError:
         return _fail("out of memory\n  fix: try case.max_queries=N", Exit.INCOMPLETE)
     except Exception as error:
-        if os.environ.get(_DEBUG_VARIABLE):
+        if os.environ.get(DEBUG_VARIABLE):
             raise
-        hint = f"this is a fault in recoeval; {_DEBUG_VARIABLE}=1 shows where"
+        hint = f"this is a fault in recoeval; {DEBUG_VARIABLE}=1 shows where"
         return _fail(f"{type(error).__name__}: {error}\n  {hint}", Exit.INCOMPLETE)
 
 
@@ -88,6 +112,8 @@ def _fail(message: str, code: Exit) -> int:
 
 
 class _Messages(logging.Handler):
+    """Prints each distinct log message once, on standard error."""
+
     def __init__(self) -> None:
         super().__init__()
         self._said: set[str] = set()
@@ -120,28 +146,3 @@ def _show_traceback(_: object, error: BaseException, __: object) -> None:
     import traceback
 
     sys.stderr.write(hide("".join(traceback.format_exception(error))))
-
-
-def entry_point() -> NoReturn:
-    """Process-wide set-up, which `main` leaves alone so that it can be called from a program."""
-    # Native code and child processes write to descriptor 1; only the result may reach the real one.
-    sys.stdout = open(os.dup(1), "w", encoding="utf-8", errors="replace")  # noqa: PTH123, SIM115
-    os.dup2(2, 1)
-    # Large runs make millions of acyclic lists, which the default thresholds would scan often.
-    gc.set_threshold(200_000, 50, 100)
-    sys.excepthook = _show_traceback
-    try:
-        interrupts.watch()
-        code = main(sys.argv[1:])
-        try:
-            sys.stdout.flush()
-        except OSError:
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    except KeyboardInterrupt:
-        code = _interrupted()
-    if interrupts.has_arrived:
-        # It may have cut some cleaning up short, or a library may have swallowed it.
-        run_steps()
-        code = Exit.INCOMPLETE
-    gc.freeze()
-    sys.exit(code)

@@ -26,6 +26,39 @@ _BAR_WIDTH = 20
 _USUAL_WIDTH = 80
 
 
+@contextmanager
+def showing_progress(label: str) -> Iterator[None]:
+    """Show progress while the block runs. `label` names work that has no step of its own."""
+    is_terminal = False
+    with suppress(AttributeError, ValueError):
+        is_terminal = sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
+    screen, has_ended = Screen(sys.stderr, is_terminal), threading.Event()
+    ticker = _Ticker(label, screen)
+    thread = threading.Thread(
+        target=ticker.run, args=[has_ended], name="recoeval-progress", daemon=True
+    )
+
+    def end() -> None:
+        has_ended.set()
+        thread.join()
+        screen.draw("")
+
+    with ExitStack() as stack:
+        stack.enter_context(redirect_stderr(screen.sharing(sys.stderr)))
+        if is_terminal:
+            stack.enter_context(redirect_stdout(screen.sharing(sys.stdout)))
+        stack.callback(display.reset, display.set(ticker.step))
+        stack.enter_context(if_abandoned(end))
+        thread.start()
+        stack.callback(end)
+        yield
+
+
+def safe(message: str) -> str:
+    """Hide secrets and escape control characters, as messages quote users' files."""
+    return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in hide(message))
+
+
 @dataclass(eq=False)
 class _Step:
     label: str
@@ -44,7 +77,10 @@ class _Step:
 
 
 class Screen:
-    """Progress never lands within another line, and a status line gives way to other output."""
+    """Standard error, shared between progress and other output.
+
+    Progress never lands within another line, and the status line gives way to other output.
+    """
 
     def __init__(self, errors: TextIO, is_terminal: bool) -> None:
         self.is_terminal, self.written_at = is_terminal, time.monotonic()
@@ -53,7 +89,7 @@ class Screen:
         self._drawn, self._is_within_a_line = 0, False
 
     def sharing(self, stream: TextIO) -> TextIO:
-        """A stand-in for a stream that may lead to the same place. A closed one is None."""
+        """Wrap a stream that may lead to the same terminal. A closed stream is None."""
         return stream and cast(TextIO, _SharedStream(stream, self))
 
     def write(self, stream: TextIO, text: str) -> int:
@@ -101,7 +137,24 @@ class Screen:
             self._errors.flush()
 
 
+class _SharedStream:
+    def __init__(self, stream: TextIO, screen: Screen) -> None:
+        self._stream, self._screen = stream, screen
+
+    def write(self, text: str) -> int:
+        return self._screen.write(self._stream, text)
+
+    def writelines(self, lines: Iterable[str]) -> None:
+        for line in lines:
+            self.write(line)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+
 class _Ticker:
+    """Tracks the open steps, and draws or logs them from its thread."""
+
     def __init__(self, label: str, screen: Screen) -> None:
         self._screen, self._whole = screen, _Step(label, None)
         self._steps: list[_Step] = []
@@ -156,42 +209,6 @@ class _Ticker:
         return f"[{seconds:.0f} s] {safe(' '.join(labels.split()))}{steps[-1].count}"
 
 
-@contextmanager
-def showing_progress(label: str) -> Iterator[None]:
-    """`label` is shown for whatever has no name of its own."""
-    is_terminal = False
-    with suppress(AttributeError, ValueError):
-        is_terminal = sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
-    screen, has_ended = Screen(sys.stderr, is_terminal), threading.Event()
-    ticker = _Ticker(label, screen)
-    thread = threading.Thread(
-        target=ticker.run, args=[has_ended], name="recoeval-progress", daemon=True
-    )
-
-    def end() -> None:
-        has_ended.set()
-        thread.join()
-        screen.draw("")
-
-    with ExitStack() as stack:
-        stack.enter_context(redirect_stderr(screen.sharing(sys.stderr)))
-        if is_terminal:
-            stack.enter_context(redirect_stdout(screen.sharing(sys.stdout)))
-        stack.callback(display.reset, display.set(ticker.step))
-        stack.enter_context(if_abandoned(end))
-        thread.start()
-        stack.callback(end)
-        yield
-
-
-# Standard error, shared between progress and everything else that is written there.
-
-
-def safe(message: str) -> str:
-    """Messages quote users' files, which must not steer the terminal."""
-    return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in hide(message))
-
-
 def _columns(text: str) -> int:
     from unicodedata import east_asian_width
 
@@ -199,24 +216,9 @@ def _columns(text: str) -> int:
 
 
 def _shortened(text: str, room: int) -> str:
-    """The middle goes, as the time is at the start and the current step at the end."""
+    """Cut the middle, since the time is at the start and the current step at the end."""
     start, _, rest = text.partition("] ")
     while text and _columns(text) > room:
         rest = rest[1:]
         text = f"{start}] ...{rest}" if rest else ""
     return text
-
-
-class _SharedStream:
-    def __init__(self, stream: TextIO, screen: Screen) -> None:
-        self._stream, self._screen = stream, screen
-
-    def write(self, text: str) -> int:
-        return self._screen.write(self._stream, text)
-
-    def writelines(self, lines: Iterable[str]) -> None:
-        for line in lines:
-            self.write(line)
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._stream, name)

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from recoeval.commands.console import Parser
+from recoeval.commands.arguments import Parser
 from recoeval.config.validation import stored_drift
 from recoeval.model.errors import Exit, InputError
 from recoeval.model.records.results import Acceptance, Baseline, BaselineHead

@@ -10,7 +10,8 @@ from contextlib import redirect_stdout
 from dataclasses import replace
 from pathlib import Path
 
-from recoeval.commands.console import Parser, chosen_format, print_page
+from recoeval.commands.arguments import Parser
+from recoeval.commands.console import chosen_format, print_page
 from recoeval.config.jobs import jobs_of
 from recoeval.config.library import Library
 from recoeval.config.sweeps import expand
@@ -47,7 +48,7 @@ def run(arguments: Sequence[str]) -> Exit:
         parser.error("--max-runs must be at least 2")
     form = chosen_format(options.format)
     with redirect_stdout(sys.stderr):
-        found = blame_jobs(
+        found = _blame_jobs(
             options.overrides,
             options.config_dir,
             options.max_runs,
@@ -68,10 +69,7 @@ def run(arguments: Sequence[str]) -> Exit:
     return Exit.DONE
 
 
-# `recoeval blame`: the gate's comparison and the search for its causes, with nothing written.
-
-
-def blame_jobs(
+def _blame_jobs(
     overrides: Sequence[str],
     config_dirs: Sequence[Path],
     max_runs: int,
@@ -79,7 +77,10 @@ def blame_jobs(
     by_commit: bool,
     public: bool,
 ) -> list[tuple[Job, Blame]]:
-    """`max_runs` holds for each job. What is `public` has no slice value that redaction hides."""
+    """Compare each job as the gate does, and search for the causes of its loss.
+
+    `max_runs` holds for each job. A `public` result has no slice value that redaction hides.
+    """
     invocation = expand(overrides, Library(Path.cwd(), config_dirs), multirun=True)
     found = []
     with temporary_workspace() as workspace:

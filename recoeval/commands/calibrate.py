@@ -13,7 +13,8 @@ import math
 from collections.abc import Sequence
 from pathlib import Path
 
-from recoeval.commands.console import Parser, chosen_format, print_page
+from recoeval.commands.arguments import Parser
+from recoeval.commands.console import chosen_format, print_page
 from recoeval.io.runs.judgments import read_labels
 from recoeval.measures.families.judged import NAMES
 from recoeval.model.errors import Exit, InputError
@@ -59,9 +60,9 @@ def run(arguments: Sequence[str]) -> Exit:
     )
     options = parser.parse_with_format(arguments)
     cuts = Cuts(options.relevant_from, options.judge_relevant_from)
-    found = calibrate(options.human, options.judged, cuts, options.measure)
+    found = _calibrate(options.human, options.judged, cuts, options.measure)
     form = chosen_format(options.format)
-    blocks = [block for own in found for block in calibration_page(own)]
+    blocks = [block for own in found for block in _page(own)]
     print_page(blocks, calibrations_json(found), form)
     for own in found if form == "json" else ():
         logger.info("%s", own.summary)
@@ -79,11 +80,8 @@ def _number(text: str) -> float:
     raise argparse.ArgumentTypeError(f"{text!r} is not a number")
 
 
-# How far a judge can be trusted: its scores, from a table or a run, against people's labels.
-
-
-def calibrate(human: Path, judged: Path, cuts: Cuts, measure: str | None) -> list[Calibration]:
-    """One for each measure that has enough labels."""
+def _calibrate(human: Path, judged: Path, cuts: Cuts, measure: str | None) -> list[Calibration]:
+    """Calibrate the judge on each measure that has enough labels."""
     if human.is_dir():
         fix = "give people's labels first, and the run second"
         raise InputError("people's labels must be a table, not a folder", str(human), fix)
@@ -119,10 +117,7 @@ def _too_few(labelled: Labelled, example: str, human: Path) -> InputError:
     return InputError(" ".join([cause, *labelled.notes]), str(human), fix)
 
 
-# A judge's calibration as a page.
-
-
-def calibration_page(found: Calibration) -> list[Block]:
+def _page(found: Calibration) -> list[Block]:
     figures = [
         [_TITLES.get(name, name), number(getattr(found, name)), _range(found.intervals[name])]
         for name in STATISTICS

@@ -1,4 +1,7 @@
-"""`diff REV`: resolved configs on two sides of a change. It runs nothing that a config names."""
+"""Compares the configs and baselines of two git revisions for `diff REV`, and draws the page.
+
+It runs nothing that a config names.
+"""
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
@@ -57,7 +60,10 @@ _NAMED_JOBS = 4
 
 
 def diff_revisions(revisions: Sequence[str], overrides: Sequence[str]) -> RevisionDiff:
-    """Without overrides, it covers every experiment and option of the user's own."""
+    """Compare two revisions, or the work tree and its merge base with one.
+
+    Without overrides, it covers every experiment and option of the user's own.
+    """
     named = [git.commit_of(revision) for revision in revisions]
     # What a branch has gained since the work tree left it is no part of this change.
     commits = named if named[1:] else [git.merge_base(revisions[0])]
@@ -90,11 +96,39 @@ def copy_configs(commit: str, destination: Path) -> None:
 
 
 def _diff_baselines(commits: Sequence[str], files: Collection[Path]) -> tuple[BaselineDiff, ...]:
-    """A change that accepts its own regression passes the gate, so its reviewer must see that."""
+    """Compare the changed baselines, since a change that accepts its regression passes the gate."""
     sides = [*commits, None][:2]
     named = (path for path in sorted(files) if path.suffix == ".json")
-    diffs = (diff_baseline(*(git.content_at(side, path) for side in sides)) for path in named)
+    diffs = (_diff_baseline(*(git.content_at(side, path) for side in sides)) for path in named)
     return tuple(diff for diff in diffs if diff is not None)
+
+
+def _diff_baseline(before: bytes | None, after: bytes | None) -> BaselineDiff | None:
+    """Compare a file's content on the two sides. Return None where neither is a baseline."""
+    old, new = _baseline(before), _baseline(after)
+    if old is None or new is None:
+        if (present := old or new) is None:
+            return None
+        return BaselineDiff(present.head.name, "added" if old is None else "removed", (), ())
+    then, now = old.head, new.head
+    moved = tuple(
+        MovedMean(name, then.measures.get(name), now.measures.get(name))
+        for name in differing_parts(then.measures, now.measures)
+    )
+    inputs = differing_parts(then.fingerprint_parts.inputs, now.fingerprint_parts.inputs)
+    accepted = acceptance_between(old, new)
+    return BaselineDiff(
+        now.name, "replaced", tuple(inputs), moved, accepted.status, accepted.reasons
+    )
+
+
+def _baseline(content: bytes | None) -> Baseline | None:
+    if content is None or b'"experiment"' not in content[:_OPENING_BYTES]:
+        return None
+    try:
+        return baseline_from(BASELINE_FILE.parse(content, "a revision"), "a revision")
+    except InputError:
+        return None
 
 
 def _own_options(group: str, *libraries: Library) -> list[str]:
@@ -118,7 +152,7 @@ def _diff_command(
         sides.append(jobs)
     # An experiment that cannot be read has not lost its jobs.
     old, new = ({}, {}) if "after" in errors else sides
-    return replace(diff_jobs(name, old, new, files), errors=errors)
+    return replace(_diff_jobs(name, old, new, files), errors=errors)
 
 
 def _jobs(overrides: Sequence[str], library: Library) -> dict[str, Job]:
@@ -129,7 +163,7 @@ def _jobs(overrides: Sequence[str], library: Library) -> dict[str, Job]:
 
 
 def _diff_options(before: Library, after: Library) -> tuple[OptionDiff, ...]:
-    """The user's own options, whether or not an experiment uses them."""
+    """Compare the user's own options, whether or not an experiment uses them."""
     composers = [Composer(Defaults(library)) for library in (before, after)]
     found = []
     for group in GROUPS[:-1]:
@@ -153,13 +187,10 @@ def _option(composer: Composer, group: str, name: str) -> Tree | None:
     return tree
 
 
-# Two sets of jobs, before and after a change, and what that means for their baselines.
-
-
-def diff_jobs(
+def _diff_jobs(
     name: str, before: Mapping[str, Job], after: Mapping[str, Job], files: Collection[Path]
 ) -> ExperimentDiff:
-    """The keys are the jobs' names. `files` are those whose content changed."""
+    """Compare two sets of jobs, given by name. `files` are those whose content changed."""
     pairs = _pair(before, after)
     added = [name for name in after if name not in pairs.values()]
     removed = [name for name in before if name not in pairs]
@@ -176,11 +207,12 @@ def diff_jobs(
 
 
 def _identity(job: Job) -> str:
-    """A baseline's name but for its provider, which only the user's code could tell for sure."""
+    """A job's baseline name without the provider, which only running the user's code can tell."""
     return job.pinned_name or job_name(job, with_provider=False)
 
 
 def _pair(before: Mapping[str, Job], after: Mapping[str, Job]) -> dict[str, str]:
+    """Map each job's name before the change to its name after it."""
     groups: dict[str, tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
     for side, jobs in enumerate((before, after)):
         for name, job in jobs.items():
@@ -224,6 +256,7 @@ def _changed_files(job: Job, files: Collection[Path]) -> list[str]:
 def _baseline_effect(
     before: Job, after: Job, changes: tuple[SettingChange, ...], files: list[str]
 ) -> tuple[BaselineEffect, str]:
+    """Say whether the job's baseline stays comparable, and why."""
     keys = [change.key for change in changes]
     if _identity(before) != _identity(after) or "drift.dir" in keys:
         return "new-name", "The job looks for another baseline; drift.name would keep the old one."
@@ -251,40 +284,6 @@ def _provider_name(job: Job) -> str:
     return job.provider.baseline_name or job.provider_name
 
 
-# What a change did to a committed baseline.
-
-
-def diff_baseline(before: bytes | None, after: bytes | None) -> BaselineDiff | None:
-    """From a file's content on each side. None where neither is a baseline."""
-    old, new = _baseline(before), _baseline(after)
-    if old is None or new is None:
-        if (present := old or new) is None:
-            return None
-        return BaselineDiff(present.head.name, "added" if old is None else "removed", (), ())
-    then, now = old.head, new.head
-    moved = tuple(
-        MovedMean(name, then.measures.get(name), now.measures.get(name))
-        for name in differing_parts(then.measures, now.measures)
-    )
-    inputs = differing_parts(then.fingerprint_parts.inputs, now.fingerprint_parts.inputs)
-    accepted = acceptance_between(old, new)
-    return BaselineDiff(
-        now.name, "replaced", tuple(inputs), moved, accepted.status, accepted.reasons
-    )
-
-
-def _baseline(content: bytes | None) -> Baseline | None:
-    if content is None or b'"experiment"' not in content[:_OPENING_BYTES]:
-        return None
-    try:
-        return baseline_from(BASELINE_FILE.parse(content, "a revision"), "a revision")
-    except InputError:
-        return None
-
-
-# Resolved configs against a git revision, as a page.
-
-
 def config_diff_page(diff: RevisionDiff) -> list[Block]:
     experiments, options = diff.experiments, diff.options
     touched = [e for e in experiments if e.is_touched]
@@ -305,7 +304,7 @@ def config_diff_page(diff: RevisionDiff) -> list[Block]:
 
 
 def _acceptances(baselines: Sequence[BaselineDiff]) -> list[Block]:
-    """A change that accepts its own regression passes the gate, so its reviewer must see that."""
+    """Show each replaced baseline's verdict against its predecessor, regressions first."""
     blocks: list[Block] = []
     for baseline in sorted(baselines, key=lambda baseline: baseline.verdict != "regressed"):
         if baseline.verdict is not None:

@@ -10,8 +10,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
+from recoeval.commands.arguments import Parser
 from recoeval.commands.config_diff import config_diff_page, diff_revisions
-from recoeval.commands.console import Parser, chosen_format, print_page
+from recoeval.commands.console import chosen_format, print_page
 from recoeval.config.validation import stored_drift, stored_require, with_gate_overrides
 from recoeval.model.errors import Exit, InputError
 from recoeval.model.job import Label
@@ -46,7 +47,7 @@ def run(arguments: Sequence[str]) -> Exit:
         word.lstrip("+").startswith(("drift.", "require.")) for word in overrides
     )
     if len(sides) == 2 and is_about_the_gate and all(Path(side).is_dir() for side in sides):
-        shown = RunDiff(overrides, options.gate, form == "markdown").between(*map(Path, sides))
+        shown = _RunDiff(overrides, options.gate, form == "markdown").between(*map(Path, sides))
         print_page(shown.blocks, shown.printed, form)
         return shown.exit_code
     if options.gate:
@@ -59,24 +60,24 @@ def run(arguments: Sequence[str]) -> Exit:
     return Exit.DONE
 
 
-# `diff A B`: run B against run A, as the gate would see it.
-
-
-class DiffOutput(NamedTuple):
+class _DiffOutput(NamedTuple):
     blocks: list[Block]
     printed: Json
     exit_code: Exit
 
 
 @dataclass(frozen=True)
-class RunDiff:
-    """`overrides` change the gate's settings. Only `is_gate` makes a regression an exit code."""
+class _RunDiff:
+    """Compares one run with another, as the gate would.
+
+    `overrides` change the gate's settings. Only `is_gate` makes a regression an exit code.
+    """
 
     overrides: Sequence[str]
     is_gate: bool
     is_public: bool
 
-    def between(self, before: Path, after: Path) -> DiffOutput:
+    def between(self, before: Path, after: Path) -> _DiffOutput:
         listed = job_folders(after)
         old, new = ({n: f for n, f in jobs.items() if f} for jobs in (job_folders(before), listed))
         unfinished = Exit.INCOMPLETE if len(new) < len(listed) else Exit.DONE
@@ -84,7 +85,7 @@ class RunDiff:
             job = self._compared(str(after), *old.values(), *new.values())
             subject = Paragraph(f"{after} against the baseline {before}", "quiet")
             blocks = [Heading(job_headline(job), 1), subject, *self._details(job)]
-            return DiffOutput(blocks, as_json(job.verdict), self._code(job.exit_code, unfinished))
+            return _DiffOutput(blocks, as_json(job.verdict), self._code(job.exit_code, unfinished))
         jobs = [self._compared(name, old[name], new[name]) for name in new if name in old]
         if not jobs:
             fix = "name one job's folder from each"
@@ -102,7 +103,7 @@ class RunDiff:
             blocks += [Heading(job.name), Paragraph(job_headline(job)), *self._details(job)]
         verdicts = [{"name": job.name, "verdict": as_json(job.verdict)} for job in jobs]
         printed = {"jobs": verdicts, "added": added, "removed": removed}
-        return DiffOutput(blocks, printed | {"format": DIFF_OUTPUT.version}, code)
+        return _DiffOutput(blocks, printed | {"format": DIFF_OUTPUT.version}, code)
 
     def _code(self, *codes: Exit) -> Exit:
         return max(codes) if self.is_gate else Exit.DONE

@@ -17,7 +17,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from recoeval.commands.console import Parser
+from recoeval.commands.arguments import Parser
 from recoeval.io.files import temporary_folder
 from recoeval.io.own_files import (
     any_of,
@@ -116,7 +116,7 @@ def run(arguments: Sequence[str]) -> Exit:
         content = write_lines(read_job(_only_job(folder, form)))
     elif form == "trec":
         job = _only_job(folder, form)
-        content = trec_run(read_job(job), job)
+        content = _trec_run(read_job(job), job)
     else:
         content = [(as_csv if form == "csv" else as_latex)(_rows(folder)).encode()]
     if options.to is not None:
@@ -130,6 +130,7 @@ def run(arguments: Sequence[str]) -> Exit:
 
 
 def _check_target(to: Path, folder: Path, form: str) -> None:
+    """Refuse a `--to` that would overwrite a file of a run."""
     for own in {folder, *filter(None, job_folders(folder).values())}:
         # A compact job's queries.jsonl is a copy that this command writes.
         is_copy = form == "jsonl" and ((own / PACKED_QUERIES).exists() or (own / ARCHIVE).exists())
@@ -193,11 +194,11 @@ def _sweep_row(folder: Path, job: SweepJob) -> Row:
     return Row(job.name, report.status, job.varied, report, means, latency, made, settings)
 
 
-# A job's lists as a TREC run that reads back in the same order.
+def _trec_run(results: Results, folder: Path) -> Iterator[bytes]:
+    """Return a job's lists as a TREC run that reads back in the same order.
 
-
-def trec_run(results: Results, folder: Path) -> Iterator[bytes]:
-    """All is checked before the first line. Scores count down, since real ones may tie or rise."""
+    All is checked before the first line. Scores count down, since real ones may tie or rise.
+    """
     ids, items = results.questions.ids, results.responses.items
     if results.report.is_dry or not items.flat:
         raise InputError("this run has no lists to export", str(folder), "name one that has")
@@ -244,7 +245,7 @@ def _check_depth(results: Results, folder: Path) -> None:
 
 
 def _check_ids(results: Results, odd: list[str], separator: str, folder: Path) -> None:
-    """The format has no quoting, so the reader itself says whether such ids survive."""
+    """Refuse ids that do not survive being read back, as the format has no quoting."""
     unfit = [name for name in odd if not name.isprintable()]
     if unfit or not _reads_back(results.questions.ids, results.responses.items, separator):
         raise InputError(

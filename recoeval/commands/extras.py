@@ -10,8 +10,8 @@ from importlib import metadata
 from pathlib import Path
 
 from recoeval.cases.text.options import QaCaseSettings
+from recoeval.commands.arguments import Parser
 from recoeval.commands.config_diff import copy_configs
-from recoeval.commands.console import Parser
 from recoeval.config.hydra_plugins import LAUNCHER_EXTRAS
 from recoeval.config.jobs import jobs_of
 from recoeval.config.library import Library

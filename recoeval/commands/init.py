@@ -17,7 +17,7 @@ from random import Random
 from textwrap import indent
 from typing import TypeVar
 
-from recoeval.commands.console import Parser
+from recoeval.commands.arguments import Parser
 from recoeval.io.files import write_atomic
 from recoeval.model.errors import Exit
 
@@ -25,10 +25,10 @@ from recoeval.model.errors import Exit
 _PUBLIC_URL = re.compile(r"https://(?:[a-z0-9-]+\.)+([a-z]{2,})/[\w./~-]+", re.ASCII)
 _PRIVATE_DOMAINS = ("local", "localhost", "localdomain", "internal", "lan", "home", "corp", "arpa")
 
-WORKFLOW = ".github/workflows/recoeval.yml"
+_WORKFLOW = ".github/workflows/recoeval.yml"
 _SCRIPT_INDENT = " " * 10
 
-Choice = TypeVar("Choice")
+_Choice = TypeVar("_Choice")
 
 _DEPARTMENTS = {
     "camping": ("tent", "hammock", "lantern", "stove"),
@@ -59,34 +59,14 @@ _FACTS = (
 _NOT_COVERED = ("Is there a pension plan in {}?", "Can I bring my dog to the {} office?")
 
 
-def run(arguments: Sequence[str]) -> Exit:
-    parser = Parser("init", __doc__)
-    parser.add_argument(
-        "--kind",
-        choices=list(KINDS),
-        help="the kind of example, whose gate also works when the data changes "
-        "(default: a tiny search on fixed data)",
-    )
-    example = KINDS.get(parser.parse_args(arguments).kind, PLAIN)
-    source = git_source()
-    files, kept = example.files(source or ""), []
-    for name, text in files.items():
-        if not os.path.lexists(name) and write_atomic(Path(name), text.encode(), replace=False):
-            print(f"created {name}")
-        else:
-            print(f"kept    {name} (already exists)")
-            kept.append(name)
-    print(_next_steps(example))
-    if 0 < len(kept) < len(files):
-        print("\nThe new files use those that were kept, so check that they fit together.")
-    for note in _on_kept_workflow(example) if WORKFLOW in kept else _on_new_workflow(source):
-        print(f"\n{note}")
-    return Exit.DONE
-
-
 @dataclass(frozen=True)
-class Example:
-    """`name` is that of its module and its experiment. Setting `setting` to `harmful` hurts it."""
+class _Example:
+    """An example system with its data, and an edit that makes it worse.
+
+    `name` is that of its module and its experiment. The edit sets `setting` to `harmful`. `data`
+    returns the text of each file by its path under experiments/data. The data is made up:
+    model-written words, combined by a seeded generator.
+    """
 
     name: str
     data: Callable[[], dict[str, str]]
@@ -95,19 +75,19 @@ class Example:
     is_against_base: bool = False
 
     def files(self, source: str) -> dict[str, str]:
-        """The text of each, by its path. `source` is where pip finds recoeval."""
-        test = _template("test_my_system.py").replace(PLAIN.name, self.name)
+        """Return each file's text by its path. `source` is where pip finds recoeval."""
+        test = _template("test_my_system.py").replace(_PLAIN.name, self.name)
         return {
             f"{self.name}.py": _template(f"{self.name}.py"),
             f"experiments/{self.name}.yaml": _template(f"{self.name}.yaml"),
             **{f"experiments/data/{name}": text for name, text in self.data().items()},
             f"tests/test_{self.name}.py": test,
-            WORKFLOW: self._workflow(source),
+            _WORKFLOW: self._workflow(source),
         }
 
     def _workflow(self, source: str) -> str:
         gate, gated_on = "gate_on_changing_data.sh", "its base branch or the accepted baselines"
-        if self is PLAIN:
+        if self is _PLAIN:
             gate, gated_on = "gate_on_baselines.sh", "the accepted baselines"
         values = {
             "@GATE@": indent(_template(gate), _SCRIPT_INDENT).rstrip(),
@@ -122,17 +102,42 @@ class Example:
         return text
 
 
-def _next_steps(example: Example) -> str:
+def run(arguments: Sequence[str]) -> Exit:
+    parser = Parser("init", __doc__)
+    parser.add_argument(
+        "--kind",
+        choices=list(_KINDS),
+        help="the kind of example, whose gate also works when the data changes "
+        "(default: a tiny search on fixed data)",
+    )
+    example = _KINDS.get(parser.parse_args(arguments).kind, _PLAIN)
+    source = _git_source()
+    files, kept = example.files(source or ""), []
+    for name, text in files.items():
+        if not os.path.lexists(name) and write_atomic(Path(name), text.encode(), replace=False):
+            print(f"created {name}")
+        else:
+            print(f"kept    {name} (already exists)")
+            kept.append(name)
+    print(_next_steps(example))
+    if 0 < len(kept) < len(files):
+        print("\nThe new files use those that were kept, so check that they fit together.")
+    for note in _on_kept_workflow(example) if _WORKFLOW in kept else _on_new_workflow(source):
+        print(f"\n{note}")
+    return Exit.DONE
+
+
+def _next_steps(example: _Example) -> str:
     name = example.name
     job = f"experiment={name}"
     against = " drift.against=HEAD" if example.is_against_base else ""
     gate = f"{job} drift=gate{against}"
-    commands = ("diff HEAD", gate) if example is PLAIN else (gate, f"blame {job}{against}")
+    commands = ("diff HEAD", gate) if example is _PLAIN else (gate, f"blame {job}{against}")
     return f"""
 Next:
   python -m recoeval {job}
   python -m recoeval accept
-  git add {name}.py experiments tests/test_{name}.py {WORKFLOW}
+  git add {name}.py experiments tests/test_{name}.py {_WORKFLOW}
   git commit -m "Gate {name} with recoeval"
 
 Then set {example.setting} to {example.harmful} in experiments/{name}.yaml, and see it caught:
@@ -140,7 +145,7 @@ Then set {example.setting} to {example.harmful} in experiments/{name}.yaml, and 
   python -m recoeval {commands[1]}"""
 
 
-def _on_kept_workflow(example: Example) -> Iterator[str]:
+def _on_kept_workflow(example: _Example) -> Iterator[str]:
     if example.is_against_base:
         yield (
             f"The workflow compares {example.name} with the base branch only if its against_base\n"
@@ -152,7 +157,7 @@ def _on_new_workflow(source: str | None) -> Iterator[str]:
     if source is None:
         yield (
             "The workflow fails until it knows where to install recoeval from. Set SOURCE in\n"
-            f"{WORKFLOW}, such as git+https://HOST/OWNER/recoeval@COMMIT."
+            f"{_WORKFLOW}, such as git+https://HOST/OWNER/recoeval@COMMIT."
         )
     if not Path(".git").exists() and any((up / ".git").exists() for up in Path.cwd().parents):
         yield (
@@ -161,11 +166,8 @@ def _on_new_workflow(source: str | None) -> Iterator[str]:
         )
 
 
-# Where this copy of recoeval was installed from, if CI could install it from there too.
-
-
-def git_source() -> str | None:
-    """A pip requirement that pins the installed commit, from the record of PEP 610."""
+def _git_source() -> str | None:
+    """Return a pip requirement for the installed commit (PEP 610), if CI could install it too."""
     try:
         record = json.loads(metadata.distribution("recoeval").read_text("direct_url.json") or "")
         url, origin = record["url"], record["vcs_info"]
@@ -179,9 +181,6 @@ def git_source() -> str | None:
     return f"git+{url}@{commit}" if is_pinned else None
 
 
-# The examples that `init` offers, each with its files and an edit that makes it worse.
-
-
 def _template(name: str) -> str:
     return (Path(__file__).with_name("templates") / f"{name}.template").read_text(encoding="utf-8")
 
@@ -191,11 +190,11 @@ def _plain_data() -> dict[str, str]:
     return {name: _template(name) for name in names}
 
 
-PLAIN = Example("my_system", _plain_data, "title_weight", "0.0")
+def _orders() -> dict[str, str]:
+    """Make a shop's orders and products.
 
-
-def orders() -> dict[str, str]:
-    """Each customer buys mostly from one department, and some products sell better than others."""
+    Each customer buys mostly from one department, and some products sell better than others.
+    """
     random, rows = Random(0), set()
     for customer in range(1, _CUSTOMERS + 1):
         favourite = _pick(random, list(_DEPARTMENTS))
@@ -211,8 +210,11 @@ def orders() -> dict[str, str]:
     }
 
 
-def catalogue() -> dict[str, str]:
-    """Each description also names another product, which misleads a search that ignores titles."""
+def _catalogue() -> dict[str, str]:
+    """Make products and judged search queries.
+
+    Each description also names another product, which misleads a search that ignores titles.
+    """
     random, documents = Random(0), []
     for department, colour, thing in _PRODUCTS:
         _, other_colour, other = _pick(random, [own for own in _PRODUCTS if own[2] != thing])
@@ -231,8 +233,8 @@ def catalogue() -> dict[str, str]:
     }
 
 
-def handbook() -> dict[str, str]:
-    """A page for each office of a company, and questions, of which the pages leave some open."""
+def _handbook() -> dict[str, str]:
+    """Make a page for each office of a company, and questions, some of them unanswerable."""
     random, pages = Random(0), {}
     questions: list[dict[str, object]] = []
     for number, office in enumerate(_OFFICES):
@@ -247,21 +249,22 @@ def handbook() -> dict[str, str]:
     return pages | {"rag/questions.jsonl": _numbered(questions)}
 
 
-KINDS = {
-    "recommender": Example("my_recommender", orders, "neighbors", "1", True),
-    "search": Example("my_search", catalogue, "title_weight", "0.0", True),
+_PLAIN = _Example("my_system", _plain_data, "title_weight", "0.0")
+
+
+_KINDS = {
+    "recommender": _Example("my_recommender", _orders, "neighbors", "1", True),
+    "search": _Example("my_search", _catalogue, "title_weight", "0.0", True),
     # A second run of a language model costs money, so its answers are stored.
-    "rag": Example("my_rag", handbook, "min_match", "0.9"),
+    "rag": _Example("my_rag", _handbook, "min_match", "0.9"),
 }
 
 
-# Made-up data for the examples: model-written words, combined by a seeded generator.
-#
-# Each function returns the text of its files, by their path under experiments/data.
+def _pick(random: Random, choices: Sequence[_Choice], skew: float = 1.0) -> _Choice:
+    """Draw one choice.
 
-
-def _pick(random: Random, choices: Sequence[Choice], skew: float = 1.0) -> Choice:
-    """A `skew` above 1 favours the first. Only `random()` is the same in every Python version."""
+    A `skew` above 1 favours the first. Only `random()` is the same in every Python version.
+    """
     return choices[int(len(choices) * random.random() ** skew)]
 
 

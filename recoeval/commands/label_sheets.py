@@ -33,8 +33,8 @@ from recoeval.store.job_folder import read_job
 from recoeval.store.run_folder import job_folders
 
 logger = logging.getLogger(__name__)
-Evidence = Mapping[str, Any] | None
-Sheet = list[list[Cell]]
+_Evidence = Mapping[str, Any] | None
+_Sheet = list[list[Cell]]
 
 _SAMPLE = 100
 _LONGEST_CELL = 32_000  # Excel holds 32,767 UTF-16 units.
@@ -94,8 +94,11 @@ def _fitting(text: str) -> str:
     return units[: 2 * _LONGEST_CELL].decode("utf-16-le", "ignore") + " [cut]"
 
 
-def _sample(results: Results, size: int, draw: np.random.Generator) -> Sheet:
-    """In random order, so that a sheet which is filled in only from the top is a sample too."""
+def _sample(results: Results, size: int, draw: np.random.Generator) -> _Sheet:
+    """Make a sheet of randomly drawn answers or items.
+
+    The order is random, so a sheet that is filled in only from the top is a sample too.
+    """
     own, questions = results.responses, results.questions
     if own.texts is None:
         graded = [sorted(labels) for labels in own.model_labels] or own.items.rows()
@@ -139,7 +142,7 @@ def _contexts(results: Results, rows: list[int]) -> list[list[Passage]]:
 
 
 def _passages(
-    case: Case | None, lists: Sequence[Sequence[str]], evidence: Sequence[Evidence] | None = None
+    case: Case | None, lists: Sequence[Sequence[str]], evidence: Sequence[_Evidence] | None = None
 ) -> list[list[Passage]]:
     part = Case(Queries(Ids(map(str, range(len(lists))))), None if case is None else case.corpus)
     listed = IdRows.of(lists)
@@ -147,7 +150,8 @@ def _passages(
     return contexts_of(part, Run(Ragged(listed.offsets, codes), extra, evidence=evidence))
 
 
-def _holes(runs: list[Results], most: int | None) -> Sheet:
+def _holes(runs: list[Results], most: int | None) -> _Sheet:
+    """Make a sheet of the unjudged documents in the runs' lists, most influential first."""
     first = runs[0]
     if len({results.report.fingerprints.inputs for results in runs}) > 1:
         raise InputError(
@@ -170,7 +174,7 @@ def _holes(runs: list[Results], most: int | None) -> Sheet:
     return [[*row[:-1], rank, row[-1]] for row, rank in zip(sheet, ranks, strict=True)]
 
 
-def _items(results: Results, case: Case | None, pairs: list[tuple[int, str]]) -> Sheet:
+def _items(results: Results, case: Case | None, pairs: list[tuple[int, str]]) -> _Sheet:
     questions = results.questions
     texts = _passages(case, [[item] for _, item in pairs])
     if case is None:
@@ -187,7 +191,7 @@ def _items(results: Results, case: Case | None, pairs: list[tuple[int, str]]) ->
 
 
 def _case_of(results: Results) -> Case | None:
-    """A run folder holds no documents, so they are read again. None if they are not the same."""
+    """Load the run's case again, as its folder holds no documents. None if the data changed."""
     try:
         tree = resolve(
             {"case": results.config["case"]}, lambda _: "config.yaml", call_resolvers=True

@@ -14,7 +14,8 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from recoeval.commands.console import Parser, chosen_format, print_page
+from recoeval.commands.arguments import Parser
+from recoeval.commands.console import chosen_format, print_page
 from recoeval.config.composition import Composer
 from recoeval.config.defaults import Defaults
 from recoeval.config.groups import GROUPS, settings_class
@@ -43,6 +44,19 @@ _FORMAT = 1
 _GROUPS = ("case", "retriever", "strategy", "provider", "judge", "drift", "experiment")
 
 
+@dataclass(frozen=True)
+class _FittingOptions:
+    """The retrievers and strategies that fit a case.
+
+    `pairs` has each strategy's retrievers. `retrievers` fit the case's default strategy, and
+    `strategies` its default retriever.
+    """
+
+    pairs: dict[str, list[str]]
+    retrievers: list[str]
+    strategies: list[str]
+
+
 def run(arguments: Sequence[str]) -> Exit:
     parser = Parser("list", __doc__)
     parser.add_argument(
@@ -65,7 +79,7 @@ def run(arguments: Sequence[str]) -> Exit:
         if not options.overrides and entry["is_self_contained"]:
             entry |= _fit([f"case={name}"], library, parts)[1]
     listing |= {"format": _FORMAT, "measures": measure_names()}
-    print_page(listing_page(listing), listing, chosen_format(options.format))
+    print_page(_page(listing), listing, chosen_format(options.format))
     return Exit.DONE
 
 
@@ -84,7 +98,7 @@ def _describe(composer: Composer, group: str, name: str) -> Json:
     if group == "case":
         entry["is_self_contained"] = not (requires or tree.get("path") or tree.get("target"))
     if group in _PARTS:
-        part = part_of(group, tree)
+        part = _part_of(group, tree)
         entry["needs"] = sorted(part.needed()) if part else []
     return entry
 
@@ -93,7 +107,7 @@ def _parts(composer: Composer, group: str) -> dict[str, Any]:
     parts = {}
     for name in composer.defaults.library.options(group):
         with suppress(InputError):
-            parts[name] = part_of(group, composer.option(group, name))
+            parts[name] = _part_of(group, composer.option(group, name))
     return {name: part for name, part in parts.items() if part is not None}
 
 
@@ -103,7 +117,7 @@ def _fit(
     job_config = expand(overrides, library).job_configs[0]
     case, seed = validate_case(job_config)
     offers = CaseStore().prepare(case, seed).case.offers
-    fit = fit_of(parts["retriever"], parts["strategy"], offers, case.default)
+    fit = _fit_of(parts["retriever"], parts["strategy"], offers, case.default)
     return job_config.choices["case"], {
         "offers": sorted(offers),
         "fits": {"retriever": fit.retrievers, "strategy": fit.strategies},
@@ -111,19 +125,7 @@ def _fit(
     }
 
 
-# Which retrievers and strategies fit a case, by the planner's own test.
-
-
-@dataclass(frozen=True)
-class FittingOptions:
-    """`pairs` has each strategy's retrievers. The two lists go with the case's other default."""
-
-    pairs: dict[str, list[str]]
-    retrievers: list[str]
-    strategies: list[str]
-
-
-def part_of(group: str, tree: Tree) -> Any:
+def _part_of(group: str, tree: Tree) -> Any:
     """An option's settings, as far as they are known without the user's code or required keys."""
     settings: Any = settings_class(group, tree.get("type"))
     if settings is None:
@@ -142,13 +144,16 @@ def _with_fixed_needs(settings: type) -> Any:
     return type(settings.__name__, (settings,), members)
 
 
-def fit_of(
+def _fit_of(
     retrievers: Mapping[str, RetrieverSettings],
     strategies: Mapping[str, StrategySettings],
     case_offers: frozenset[str],
     default: CaseDefaults,
-) -> FittingOptions:
-    """Some provider offers each service, so a part's need of one rules nothing out."""
+) -> _FittingOptions:
+    """Find the options that fit a case, by the planner's own test.
+
+    Some provider offers each service, so a part's need of one rules nothing out.
+    """
     offers = case_offers | frozenset(FROM_PROVIDER)
     pairs = {
         name: [
@@ -161,7 +166,7 @@ def fit_of(
     }
     pairs = {name: fitting for name, fitting in pairs.items() if fitting}
     is_ready = default.retriever in pairs.get(default.strategy, ())
-    return FittingOptions(
+    return _FittingOptions(
         pairs,
         pairs.get(default.strategy, []),
         [
@@ -175,10 +180,7 @@ def fit_of(
     )
 
 
-# What exists and what fits together, as a page.
-
-
-def listing_page(listing: Json) -> list[Block]:
+def _page(listing: Json) -> list[Block]:
     blocks: list[Block] = []
     for group in _GROUPS:
         rows = [[name, _about(group, entry)] for name, entry in listing[group].items()]

@@ -1,4 +1,4 @@
-"""Logging a run folder to the MLflow store that MLflow's own variables name."""
+"""Logs a run folder to the MLflow store that MLflow's environment variables name."""
 
 import hashlib
 import os
@@ -43,14 +43,33 @@ _LONGEST_VALUE = 6000
 _LONGEST_RUN_NAME = 250
 
 
+@dataclass(frozen=True, kw_only=True)
+class _TrackedRun:
+    """A finished run in MLflow's terms and within its limits.
+
+    `key` tells this run from any other, wherever its folder is moved. Times are in ms.
+    """
+
+    key: str
+    name: str
+    started: int
+    ended: int
+    has_failed: bool
+    tags: Mapping[str, str]
+    params: Mapping[str, str] = field(default_factory=dict)
+    metrics: Mapping[str, float] = field(default_factory=dict)
+    files: Mapping[str, bytes] = field(default_factory=dict)
+    children: tuple["_TrackedRun", ...] = ()
+
+
 @stage("exporting to MLflow")
 def export_to_mlflow(folder: Path, *, unredacted: bool) -> str:
-    """Returns what happened, in a sentence."""
+    """Log a run or a sweep, and return a sentence that says what happened."""
     summary = _summary_of(folder)
     # A second export of this folder waits, and then finds the first one's runs.
     with locked(summary.folder):
         redact = not unredacted and any(job.label.redact for job in summary.jobs)
-        run = tracked_run(summary, _pages(summary, redact), redact=redact)
+        run = _tracked_run(summary, _pages(summary, redact), redact=redact)
         with _connected() as store:
             run_id = store.log(run)
     nested = f", with {counted(len(run.children), 'nested run')}" if run.children else ""
@@ -59,7 +78,7 @@ def export_to_mlflow(folder: Path, *, unredacted: bool) -> str:
 
 
 def _summary_of(folder: Path) -> Summary:
-    """For a job of a sweep, that is the job's alone."""
+    """Read a folder's summary. For one job of a sweep, it covers that job alone."""
     folder = folder.resolve() if folder.name in ("", "..") else folder
     summary = read_summary(folder)
     if summary.folder == folder:
@@ -84,23 +103,108 @@ def _pages(summary: Summary, redact: bool) -> dict[str, bytes]:
     return {PAGE: html, MARKDOWN: markdown(blocks, closing).encode()}
 
 
-# A finished run in MLflow's terms: parameters, metrics, tags and files, within its limits.
+def _tracked_run(summary: Summary, pages: Mapping[str, bytes], *, redact: bool) -> _TrackedRun:
+    """Convert a summary for MLflow. A sweep's jobs become its children, unless skipped."""
+    if summary.single is not None:
+        run = _finished_job(summary.single, redact)
+        return replace(run, files={**run.files, **pages})
+    finished = [_finished_job(job, redact) for job in summary.jobs if job.results]
+    failed = [job for job in summary.jobs if job.failure and not job.failure.is_skipped]
+    sweep = _TrackedRun(
+        key=_digest(["sweep", [run.key for run in finished], [job.name for job in failed]]),
+        name=printable(f"sweep {summary.folder.resolve().name}", _LONGEST_RUN_NAME),
+        started=min(run.started for run in finished),
+        ended=max(run.ended for run in finished),
+        has_failed=bool(summary.exit_code),
+        tags=_origin(summary.provenance) | {"recoeval.exit_code": str(int(summary.exit_code))},
+    )
+    unfinished = [
+        replace(
+            sweep,
+            key=_digest([sweep.key, job.name]),
+            name=printable(job.name, _LONGEST_RUN_NAME),
+            has_failed=True,
+            tags=_origin(summary.provenance) | {"recoeval.status": "failed"},
+        )
+        for job in failed
+    ]
+    shared = {
+        name: value
+        for name, value in finished[0].params.items()
+        if all(run.params.get(name) == value for run in finished)
+    }
+    return replace(sweep, params=shared, files=pages, children=(*finished, *unfinished))
 
 
-@dataclass(frozen=True, kw_only=True)
-class TrackedRun:
-    """`key` tells this run from any other, wherever its folder is moved. Times are in ms."""
+def _finished_job(job: Outcome, redact: bool) -> _TrackedRun:
+    assert job.results is not None and job.verdict is not None
+    report, made, config = job.results.report, job.results.provenance, job.results.config
+    settings = settings_of(hidden_config(config, own_redactor(job.results)) if redact else config)
+    values = {
+        f"{name} - {label}" if (label := report.definitions[name].label) else name: mean
+        for name, mean in report.system.measures.items()
+        if mean is not None
+    }
+    if SYSTEM in made.latency_p50_ms:
+        values.setdefault("latency_p50_ms", made.latency_p50_ms[SYSTEM])
+    metrics, params = mlflow_names(values), mlflow_names(settings)
+    own = {
+        **{f"fingerprint.{part}": text for part, text in vars(report.fingerprints).items()},
+        **({"fingerprint.inputs": inputs_to_post(job.results)} if redact else {}),
+        **{f"measure.{key}": name for name, key in metrics.items() if key != name},
+        "status": report.status,
+        "verdict": job.verdict.status,
+        "exit_code": str(int(job.exit_code)),
+        "queries": str(report.case.queries),
+    }
+    ended = int(datetime.fromisoformat(made.generated_at).timestamp() * 1000)
+    return _TrackedRun(
+        key=_digest([made.report_sha256, made.generated_at, made.latency_p50_ms, config]),
+        name=printable(job.name, _LONGEST_RUN_NAME),
+        started=ended - int(made.seconds * 1000),
+        ended=ended,
+        has_failed=bool(job.exit_code),
+        tags=_origin(made) | {f"recoeval.{key}": _fitted(text) for key, text in own.items()},
+        params={params[key]: _fitted(setting(value)) for key, value in settings.items()},
+        metrics={metrics[name]: value for name, value in values.items()},
+        files={"settings.json": pretty_json(settings)},
+    )
 
-    key: str
-    name: str
-    started: int
-    ended: int
-    has_failed: bool
-    tags: Mapping[str, str]
-    params: Mapping[str, str] = field(default_factory=dict)
-    metrics: Mapping[str, float] = field(default_factory=dict)
-    files: Mapping[str, bytes] = field(default_factory=dict)
-    children: tuple["TrackedRun", ...] = ()
+
+def _origin(made: Provenance) -> dict[str, str]:
+    tags = {"mlflow.source.name": "recoeval", "recoeval.version": made.packages["recoeval"]}
+    if made.git_commit:
+        tags["mlflow.source.git.commit"] = made.git_commit
+        tags["mlflow.source.git.dirty"] = setting(bool(made.git_dirty))
+    return tags
+
+
+def mlflow_names(names: Iterable[str]) -> dict[str, str]:
+    """Map names to distinct valid ones. `@` becomes `_at_`, and any other change adds a hash."""
+    chosen: dict[str, str] = {}
+    taken: set[str] = set()
+    # A name that MLflow takes as it is has the first claim.
+    for name in sorted(names, key=lambda name: ("@" in name, name)):
+        spelt = name.replace("@", "_at_")
+        key = _REFUSED.sub("_", spelt).encode()[:_LONGEST_NAME_BYTES].decode(errors="ignore")
+        # Some stores and file systems do not tell upper from lower case.
+        if not key or key != spelt or key.casefold() in taken:
+            key = f"{key}-{_digest(name)[:8]}"
+        chosen[name] = key
+        taken.add(key.casefold())
+    return chosen
+
+
+def _fitted(value: str) -> str:
+    """Cut a value to MLflow's limit, with a hash that keeps different values apart."""
+    if len(value) <= _LONGEST_VALUE:
+        return value
+    ending = f"... (cut; hash {_digest(value)[:12]})"
+    return value[: _LONGEST_VALUE - len(ending)] + ending
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(compact_json(value)).hexdigest()
 
 
 class _Store:
@@ -109,8 +213,8 @@ class _Store:
         self._experiment = _experiment_id(client)
         self.has_written = False
 
-    def log(self, run: TrackedRun, parent: str | None = None) -> str:
-        """A run is ended last, so one that is still running was cut off, and gets completed."""
+    def log(self, run: _TrackedRun, parent: str | None = None) -> str:
+        """Log a run and its children once. A run that was cut off earlier is completed."""
         client = self._client
         tags = {_KEY_TAG: run.key} | ({_PARENT_TAG: parent} if parent else {})
         found = client.search_runs([self._experiment], f"tags.`{_KEY_TAG}` = '{run.key}'")
@@ -128,7 +232,7 @@ class _Store:
             client.set_terminated(run_id, "FAILED" if run.has_failed else "FINISHED", run.ended)
         return run_id
 
-    def _fill(self, run_id: str, run: TrackedRun, present: Any) -> None:
+    def _fill(self, run_id: str, run: _TrackedRun, present: Any) -> None:
         from mlflow.entities import Metric, Param, RunTag
 
         self._client.log_batch(
@@ -147,21 +251,6 @@ class _Store:
                 for name, content in run.files.items():
                     (scratch / name).write_bytes(content)
                 self._client.log_artifacts(run_id, str(scratch))
-
-
-def _experiment_id(client: Any) -> str:
-    name, number = (os.environ.get(f"MLFLOW_EXPERIMENT_{part}") for part in ("NAME", "ID"))
-    if number:
-        found = client.get_experiment(number)
-        if name and found.name != name:
-            raise InputError(
-                f"the MLflow experiment {number} is called {found.name!r}, and not {name!r}",
-                "MLFLOW_EXPERIMENT_ID and MLFLOW_EXPERIMENT_NAME",
-                "set only one of them",
-            )
-        return number
-    found = client.get_experiment_by_name(name or "Default")
-    return str(found.experiment_id if found else client.create_experiment(name or "Default"))
 
 
 @contextmanager
@@ -192,105 +281,16 @@ def _connected() -> Iterator[_Store]:
             ) from None
 
 
-def tracked_run(summary: Summary, pages: Mapping[str, bytes], *, redact: bool) -> TrackedRun:
-    """A sweep's jobs are its children, but for those that were skipped."""
-    if summary.single is not None:
-        run = _finished_job(summary.single, redact)
-        return replace(run, files={**run.files, **pages})
-    finished = [_finished_job(job, redact) for job in summary.jobs if job.results]
-    failed = [job for job in summary.jobs if job.failure and not job.failure.is_skipped]
-    sweep = TrackedRun(
-        key=_digest(["sweep", [run.key for run in finished], [job.name for job in failed]]),
-        name=printable(f"sweep {summary.folder.resolve().name}", _LONGEST_RUN_NAME),
-        started=min(run.started for run in finished),
-        ended=max(run.ended for run in finished),
-        has_failed=bool(summary.exit_code),
-        tags=_origin(summary.provenance) | {"recoeval.exit_code": str(int(summary.exit_code))},
-    )
-    unfinished = [
-        replace(
-            sweep,
-            key=_digest([sweep.key, job.name]),
-            name=printable(job.name, _LONGEST_RUN_NAME),
-            has_failed=True,
-            tags=_origin(summary.provenance) | {"recoeval.status": "failed"},
-        )
-        for job in failed
-    ]
-    shared = {
-        name: value
-        for name, value in finished[0].params.items()
-        if all(run.params.get(name) == value for run in finished)
-    }
-    return replace(sweep, params=shared, files=pages, children=(*finished, *unfinished))
-
-
-def _finished_job(job: Outcome, redact: bool) -> TrackedRun:
-    assert job.results is not None and job.verdict is not None
-    report, made, config = job.results.report, job.results.provenance, job.results.config
-    settings = settings_of(hidden_config(config, own_redactor(job.results)) if redact else config)
-    values = {
-        f"{name} - {label}" if (label := report.definitions[name].label) else name: mean
-        for name, mean in report.system.measures.items()
-        if mean is not None
-    }
-    if SYSTEM in made.latency_p50_ms:
-        values.setdefault("latency_p50_ms", made.latency_p50_ms[SYSTEM])
-    metrics, params = mlflow_names(values), mlflow_names(settings)
-    own = {
-        **{f"fingerprint.{part}": text for part, text in vars(report.fingerprints).items()},
-        **({"fingerprint.inputs": inputs_to_post(job.results)} if redact else {}),
-        **{f"measure.{key}": name for name, key in metrics.items() if key != name},
-        "status": report.status,
-        "verdict": job.verdict.status,
-        "exit_code": str(int(job.exit_code)),
-        "queries": str(report.case.queries),
-    }
-    ended = int(datetime.fromisoformat(made.generated_at).timestamp() * 1000)
-    return TrackedRun(
-        key=_digest([made.report_sha256, made.generated_at, made.latency_p50_ms, config]),
-        name=printable(job.name, _LONGEST_RUN_NAME),
-        started=ended - int(made.seconds * 1000),
-        ended=ended,
-        has_failed=bool(job.exit_code),
-        tags=_origin(made) | {f"recoeval.{key}": _fitted(text) for key, text in own.items()},
-        params={params[key]: _fitted(setting(value)) for key, value in settings.items()},
-        metrics={metrics[name]: value for name, value in values.items()},
-        files={"settings.json": pretty_json(settings)},
-    )
-
-
-def _origin(made: Provenance) -> dict[str, str]:
-    tags = {"mlflow.source.name": "recoeval", "recoeval.version": made.packages["recoeval"]}
-    if made.git_commit:
-        tags["mlflow.source.git.commit"] = made.git_commit
-        tags["mlflow.source.git.dirty"] = setting(bool(made.git_dirty))
-    return tags
-
-
-def mlflow_names(names: Iterable[str]) -> dict[str, str]:
-    """A name of its own for each. `@` becomes `_at_`, and any other change adds a hash."""
-    chosen: dict[str, str] = {}
-    taken: set[str] = set()
-    # A name that MLflow takes as it is has the first claim.
-    for name in sorted(names, key=lambda name: ("@" in name, name)):
-        spelt = name.replace("@", "_at_")
-        key = _REFUSED.sub("_", spelt).encode()[:_LONGEST_NAME_BYTES].decode(errors="ignore")
-        # Some stores and file systems do not tell upper from lower case.
-        if not key or key != spelt or key.casefold() in taken:
-            key = f"{key}-{_digest(name)[:8]}"
-        chosen[name] = key
-        taken.add(key.casefold())
-    return chosen
-
-
-def _fitted(value: str) -> str:
-    """Two values that differ only after the cut still differ."""
-    if len(value) <= _LONGEST_VALUE:
-        return value
-    ending = f"... (cut; hash {_digest(value)[:12]})"
-    return value[: _LONGEST_VALUE - len(ending)] + ending
-
-
-def _digest(value: object) -> str:
-    return hashlib.sha256(compact_json(value)).hexdigest()
+def _experiment_id(client: Any) -> str:
+    name, number = (os.environ.get(f"MLFLOW_EXPERIMENT_{part}") for part in ("NAME", "ID"))
+    if number:
+        found = client.get_experiment(number)
+        if name and found.name != name:
+            raise InputError(
+                f"the MLflow experiment {number} is called {found.name!r}, and not {name!r}",
+                "MLFLOW_EXPERIMENT_ID and MLFLOW_EXPERIMENT_NAME",
+                "set only one of them",
+            )
+        return number
+    found = client.get_experiment_by_name(name or "Default")
+    return str(found.experiment_id if found else client.create_experiment(name or "Default"))

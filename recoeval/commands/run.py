@@ -28,7 +28,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 
-from recoeval.commands.console import Parser, interrupts, refuse_hydra_flags
+from recoeval.commands.arguments import Parser, refuse_hydra_flags
+from recoeval.commands.interrupts import interrupts
 from recoeval.model.errors import Exit, InputError
 from recoeval.model.progress import stage
 from recoeval.model.version import __version__
@@ -70,19 +71,6 @@ def _print_configs(options: argparse.Namespace) -> Exit:
     return Exit.DONE
 
 
-@contextmanager
-def starting(arguments: Sequence[str], config_dirs: Sequence[Path] = ()) -> Iterator[None]:
-    """For a run's imports. It takes them to void an earlier verdict, so Ctrl-C waits for them."""
-    try:
-        with interrupts.deferred(), stage("starting"):
-            yield
-    except KeyboardInterrupt:
-        from recoeval.pipeline.publish import failures_published
-
-        with failures_published(arguments, config_dirs):
-            raise
-
-
 def _run(options: argparse.Namespace) -> Exit:
     with starting(options.overrides, options.config_dir):
         from recoeval.commands.console import print_summary
@@ -94,3 +82,16 @@ def _run(options: argparse.Namespace) -> Exit:
         )
     print_summary(summary, printed, output.format)
     return summary.exit_code
+
+
+@contextmanager
+def starting(arguments: Sequence[str], config_dirs: Sequence[Path] = ()) -> Iterator[None]:
+    """Defer Ctrl-C during a run's imports, which are needed to void an earlier verdict."""
+    try:
+        with interrupts.deferred(), stage("starting"):
+            yield
+    except KeyboardInterrupt:
+        from recoeval.pipeline.publish import failures_published
+
+        with failures_published(arguments, config_dirs):
+            raise

@@ -15,7 +15,7 @@ from tests.support import ROOT
 PROGRAM = """
 import hashlib, importlib, sys, tempfile, time
 from pathlib import Path
-from recoeval.commands.console import interrupts
+from recoeval.commands.interrupts import interrupts
 from recoeval.cli.main import entry_point
 from recoeval.model.progress import waited_for
 from recoeval.io.files import write_atomic

@@ -147,9 +147,9 @@ def test_the_lines_of_a_compact_job_are_asked_for_with_the_way_to_get_them(cli):
 
 
 def test_a_review_of_plain_folders_holds_for_their_compact_reruns(cli):
-    contest = two_runs(cli)
-    review = review_for(contest, 8)
-    complete_round(review, contest, likes("new"))
+    review_pair = two_runs(cli)
+    review = review_for(review_pair, 8)
+    complete_round(review, review_pair, likes("new"))
     tally = cli("review", "challenger", "--tally").json
     assert tally["tally"]["reviews"][0]["people"]["preferences"]["all"]["ties"] == 0
     two_runs(cli, COMPACT)

@@ -17,7 +17,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NamedTuple
 
-from recoeval.commands.console import Parser
+from recoeval.commands.arguments import Parser
 from recoeval.commands.history.series import Findings, Series
 from recoeval.io.own_files import any_of, json_with, replace_own, starts_with
 from recoeval.model.errors import Exit, InputError, suggest
@@ -44,6 +44,13 @@ _is_history = any_of(
 )
 
 _SIGNS_OF_A_RUN = {*JOB_FILES, SWEEP, COMPACT_SWEEP} - {CONFIG, TITLES}
+
+
+class _Job(NamedTuple):
+    name: str
+    head: BaselineHead
+    origin: Origin
+    written: int
 
 
 def run(arguments: Sequence[str]) -> Exit:
@@ -78,7 +85,7 @@ def run(arguments: Sequence[str]) -> Exit:
     if options.to is not None:
         replace_own(options.to, _content(history, written), _is_history, "--to")
         logger.info("Wrote %s.", options.to)
-        # A format that is not the file's is asked of standard output.
+        # A format other than the file's goes to standard output.
         form = options.format if options.format != written else None
     for note in history.notes if form != "table" else ():
         logger.warning("%s", note.text)
@@ -104,14 +111,11 @@ def _content(history: History, form: str) -> bytes:
     return history_csv(history).encode()
 
 
-# The measures of baselines or of runs over time. Nothing is run, and nothing is written.
-
-
 @stage("reading the history")
 def read_history(name: str | None, *, runs: bool, folder: Path | None) -> History:
-    """`folder` holds the baselines, or with `runs` the run folders."""
+    """Read the measures over time from the baselines in `folder`, or with `runs` from its runs."""
     if runs:
-        found = read_runs(folder)
+        found = _read_runs(folder)
     else:
         from recoeval.commands.history.baselines import read_baselines
 
@@ -127,7 +131,7 @@ def read_history(name: str | None, *, runs: bool, folder: Path | None) -> Histor
 
 
 def _chosen(found: Findings, name: str) -> list[Series]:
-    """A whole name wins over a former one, and that over a part or a pattern."""
+    """Select series by name. A whole name wins over a former one, and that over a pattern."""
     part = f"/{name.strip('/')}/"
     chosen = (
         [own for own in found.series if own.name == name]
@@ -149,24 +153,15 @@ def _chosen(found: Findings, name: str) -> list[Series]:
     )
 
 
-# The jobs of the run folders, in the order in which they finished.
-
-
-class _Job(NamedTuple):
-    name: str
-    head: BaselineHead
-    origin: Origin
-    written: int
-
-
-def read_runs(folder: Path | None) -> Findings:
+def _read_runs(folder: Path | None) -> Findings:
+    """Read the jobs of the run folders, in the order in which they finished."""
     top, found, jobs = (folder or OUTPUTS).expanduser(), Findings(), []
     hide = without_data()
     if folder is not None and not top.is_dir():
         raise InputError("no such folder", str(top), "name the folder that holds the runs")
     for place, name in _job_folders(top, found):
         try:
-            jobs.append(_read(place, name, hide))
+            jobs.append(_read_job(place, name, hide))
         except InputError as error:
             found.note("unreadable", f"Left out {place}: {error.cause}.")
     series: dict[str, Series] = {}
@@ -180,7 +175,7 @@ def read_runs(folder: Path | None) -> Findings:
 
 
 def _job_folders(top: Path, found: Findings) -> Iterator[tuple[Path, str | None]]:
-    """Each with its name in its sweep, if it has one."""
+    """Yield each job's folder, with the job's name in its sweep if it is part of one."""
 
     def refused(error: OSError) -> None:
         if not isinstance(error, FileNotFoundError):
@@ -206,7 +201,7 @@ def _job_folders(top: Path, found: Findings) -> Iterator[tuple[Path, str | None]
         folders[:] = sorted(set(folders) - done)
 
 
-def _read(folder: Path, name: str | None, hide: Callable[[str], str]) -> _Job:
+def _read_job(folder: Path, name: str | None, hide: Callable[[str], str]) -> _Job:
     stored = StoredJob(folder)
     results, verdict = stored.results(), stored.verdict()
     report, made = results.report, results.provenance

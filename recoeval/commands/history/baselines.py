@@ -3,17 +3,16 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple, Self
 
 import numpy as np
 import orjson
 
+from recoeval.commands.history.git_log import Commit, GitHistory
 from recoeval.commands.history.series import Findings, Series, utc
-from recoeval.io import git
 from recoeval.io.files import safe_name
 from recoeval.model.errors import InputError
 from recoeval.model.job import DriftSettings
@@ -38,22 +37,14 @@ _UNCOMMITTED = Origin(
     verdict=None,
 )
 
-OPENING_BYTES = 4096
+_OPENING_BYTES = 4096
 _OPENING = re.compile(rb'"format":\s*\d+,\s*(<<<<<<< .*\s*)?"name":.*\s*"experiment":')
 _END_OF_HEAD = re.compile(rb',\r?\n  "columns":')
 _LFS_POINTER = b"version https://git-lfs"
 
-_COMMIT_MARK = b"\x01"
-# Each of these overrules a setting that would change what `git log` prints.
-_LOG = (
-    *("log", "-z", "--raw", "--no-abbrev", "--no-renames", "--no-relative", "--no-follow"),
-    *("--root", "-c", "--full-history", "--date-order", "--no-color", "--no-notes"),
-    *("--no-show-signature", "--encoding=UTF-8", "--format=%x01%H %ct %s"),
-)
-
 
 def read_baselines(folder: Path | None) -> Findings:
-    """Those in `folder`, or else wherever they lie below the current folder."""
+    """Read the baselines in `folder`, or else wherever they lie below the current folder."""
     place = (folder or Path()).expanduser().resolve()
     repository = GitHistory.around(place)
     top, committed = repository.top, repository.files()
@@ -84,35 +75,15 @@ def _is_baseline(path: Path) -> bool:
     with suppress(OSError):
         if path.is_file():
             with path.open("rb") as stream:
-                return opens_like_a_baseline(stream.read(OPENING_BYTES))
+                return _opens_like_a_baseline(stream.read(_OPENING_BYTES))
     return False
 
 
-# The past of a repository's JSON files, read with a fixed number of git processes.
-
-
-class FileChange(NamedTuple):
-    """The path is from the repository's top. A blob is None where the file is absent."""
-
-    path: str
-    before: str | None
-    after: str | None
-
-    @property
-    def written(self) -> str | None:
-        """None for a deletion, and for a change of the file's mode alone."""
-        return None if self.after == self.before else self.after
-
-
-class Commit(NamedTuple):
-    id: str
-    seconds: int
-    subject: str
-    changes: list[FileChange]
-
-
 def _touching(commits: list[Commit], is_wanted: Callable[[str], bool]) -> list[Commit]:
-    """Newest first. A file that went when a wanted one came may be its former place."""
+    """Keep the commits that touch a wanted file, newest first.
+
+    A file that was deleted when a wanted one was added may be its former place, so it counts too.
+    """
     former: set[str] = set()
     touching = []
     for commit in commits:
@@ -128,7 +99,7 @@ def _touching(commits: list[Commit], is_wanted: Callable[[str], bool]) -> list[C
 
 
 class _VersionReader:
-    """Takes the steps of a history oldest first. Paths are from the repository's top."""
+    """Builds each baseline's series from commits, oldest first. Paths start at the repository."""
 
     def __init__(self, top: Path, root: str) -> None:
         self.found = Findings()
@@ -173,15 +144,15 @@ class _VersionReader:
         cause = "this clone does not have its content"
         if content is not None:
             try:
-                return head_of(content, path)
+                return _head_of(content, path)
             except InputError as error:
                 cause = error.cause
         content = content or b""
         is_expected = path.startswith(self._root) or _USUAL_FILE.search(path) is not None
         if (
             path in self._at
-            or opens_like_a_baseline(content)
-            or (is_expected and not is_other_json(content))
+            or _opens_like_a_baseline(content)
+            or (is_expected and not _is_other_json(content))
         ):
             text = f"Left out {self._shown(path)} {where}: {cause}."
             self.found.note("unreadable", text, self._at.get(path))
@@ -210,7 +181,7 @@ class _VersionReader:
                 self.found.add(series, head, own)
 
     def _follow_renames(self, heads: Mapping[str, BaselineHead], left: dict[str, Series]) -> None:
-        """A file that came continues one that went, if only they share a name, or else results."""
+        """Match added files to deleted ones that alone share their name or their results."""
         keys: tuple[Callable[[BaselineHead], object], ...] = (
             lambda head: (head.name, head.fingerprints),
             lambda head: head.name,
@@ -247,7 +218,7 @@ class _VersionReader:
         return found
 
     def _name(self, series: Series) -> str:
-        """The gate finds a baseline by its path, and a moved file still holds its former name."""
+        """Name a series by its path, as the gate does. A moved file still holds its old name."""
         assert series.last is not None
         stated, paths = series.last.name, self._places[series]
         ending = "/".join(map(safe_name, stated.split("/"))) + ".json"
@@ -264,18 +235,15 @@ class _VersionReader:
 
 
 def _text(path: str) -> str:
-    """A file's name need not be UTF-8."""
+    """Make a path printable, since a file's name need not be UTF-8."""
     return os.fsencode(path).decode(errors="replace")
 
 
-# A baseline's head from its file's content, without reading the queries where it has all.
+def _opens_like_a_baseline(content: bytes) -> bool:
+    return _OPENING.search(content, 0, _OPENING_BYTES) is not None
 
 
-def opens_like_a_baseline(content: bytes) -> bool:
-    return _OPENING.search(content, 0, OPENING_BYTES) is not None
-
-
-def is_other_json(content: bytes) -> bool:
+def _is_other_json(content: bytes) -> bool:
     try:
         document = orjson.loads(content)
     except orjson.JSONDecodeError:
@@ -283,7 +251,8 @@ def is_other_json(content: bytes) -> bool:
     return not (isinstance(document, dict) and "experiment" in document and "format" in document)
 
 
-def head_of(content: bytes, place: str) -> BaselineHead:
+def _head_of(content: bytes, place: str) -> BaselineHead:
+    """Parse a baseline's head, and read its queries only if the head lacks something."""
     if content.startswith(_LFS_POINTER):
         raise InputError("git holds only a Git LFS pointer", place)
     end = _END_OF_HEAD.search(content)
@@ -302,102 +271,10 @@ def head_of(content: bytes, place: str) -> BaselineHead:
 
 
 def _intervals(baseline: Baseline) -> dict[str, tuple[float, float]]:
-    """For format 1. It lacks the weights of a ratio of sums, which therefore gets none."""
+    """Compute the intervals that format 1 lacks. A ratio of sums gets none, for lack of weights."""
     intervals = {}
     for name, values in baseline.values.items():
         measured = values[~np.isnan(values)]
         if name not in baseline.head.weighted and (bounds := Paired.of(measured).interval(0.05)):
             intervals[name] = round(bounds[0], 6), round(bounds[1], 6)
     return intervals
-
-
-@dataclass(frozen=True)
-class GitHistory:
-    """`head` is None before the first commit."""
-
-    top: Path
-    is_shallow: bool
-    head: str | None
-
-    @classmethod
-    def around(cls, folder: Path) -> Self:
-        present = next(place for place in (folder, *folder.parents) if place.is_dir())
-        asked = ["--is-shallow-repository", "--show-toplevel", "--verify", "--quiet", "HEAD"]
-        done = git.run("rev-parse", *asked, folder=present, variables=git.NO_FETCH)
-        # It exits 1 where only HEAD is missing.
-        if done.returncode not in (0, 1):
-            raise InputError(
-                f"git cannot read a history here ({git.complaint(done)})",
-                str(folder),
-                "run this in the repository that holds the baselines, or add --runs to read run "
-                "folders",
-            )
-        shallow, _, rest = os.fsdecode(done.stdout).removesuffix("\n").partition("\n")
-        top, _, head = (rest, "", "") if done.returncode else rest.rpartition("\n")
-        return cls(Path(top).resolve(), shallow == "true", head or None)
-
-    def files(self) -> dict[str, str]:
-        """The blob of each JSON file at HEAD."""
-        if self.head is None:
-            return {}
-        every = git.files_at(self.head, folder=self.top, variables=git.NO_FETCH)
-        return {path: blob for path, blob in every.items() if path.endswith(".json")}
-
-    def work_tree_files(self) -> list[str]:
-        """The JSON files that git tracks or would add."""
-        kinds = ("--cached", "--others", "--exclude-standard")
-        return git.names(self._output("ls-files", "-z", *kinds, "--", "*.json"))
-
-    def commits(self, files: dict[str, str]) -> list[Commit]:
-        """Newest first, with the changes that lead to `files`, which are those at HEAD.
-
-        Through a merge a file follows the parent whose version was kept. So each file has one line
-        of descent, and what a merge discarded is not on it.
-        """
-        wanted: dict[str, str | None] = dict(files)
-        commits = []
-        for commit in self._log():
-            kept = [change for change in commit.changes if wanted.get(change.path) == change.after]
-            wanted.update((change.path, change.before) for change in kept)
-            if kept:
-                commits.append(commit._replace(changes=kept))
-        return commits
-
-    def _log(self) -> list[Commit]:
-        printed = self._output(*_LOG, self.head, "--", "*.json") if self.head else b""
-        commits: list[Commit] = []
-        words = iter(printed.split(b"\0"))
-        for word in (word.lstrip(b"\n") for word in words):
-            if word.startswith(_COMMIT_MARK):
-                name, seconds, subject = word[1:].decode(errors="replace").split(" ", 2)
-                commits.append(Commit(name, int(seconds or 0), subject, []))
-            elif word.startswith(b":"):
-                commits[-1].changes.append(_change(word, os.fsdecode(next(words))))
-        return commits
-
-    def contents(self, blobs: Sequence[str]) -> Generator[bytes | None, None, None]:
-        """One for each blob, in order; None where this clone lacks it."""
-        done = 0
-        for content in git.local_blobs(self.top, blobs):
-            done += 1
-            yield content
-        if rest := blobs[done:]:
-            # In a partial clone, git ends at the first blob that it may not fetch.
-            listing = "--batch-all-objects", "--unordered", "--batch-check=%(objectname)"
-            present = set(self._output("cat-file", *listing).decode().split())
-            with closing(git.local_blobs(self.top, [b for b in rest if b in present])) as found:
-                yield from (next(found, None) if blob in present else None for blob in rest)
-
-    def _output(self, *arguments: str) -> bytes:
-        return git.output(*arguments, folder=self.top, variables=git.NO_FETCH)
-
-
-def _change(line: bytes, path: str) -> FileChange:
-    """A line has the modes of the parents and the result, then their blobs, then a status."""
-    fields = line.lstrip(b":").split()
-    count = len(fields) // 2
-    *parents, after = (
-        blob.decode() if mode.startswith(git.REGULAR_FILE) else None
-        for mode, blob in zip(fields[:count], fields[count:-1], strict=True)
-    )
-    return FileChange(path, next(filter(None, parents), None), after)

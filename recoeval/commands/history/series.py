@@ -30,7 +30,7 @@ class Series:
 
 @dataclass
 class Findings:
-    """Filled oldest first. A note without a series is about all of them."""
+    """The series, rows and notes read so far, oldest first. A note without a series is for all."""
 
     series: list[Series] = field(default_factory=list)
     notes: list[tuple[Series | None, Note]] = field(default_factory=list)
@@ -65,7 +65,10 @@ class Findings:
         self._rows.append((series, row))
 
     def history(self, chosen: Sequence[Series]) -> History:
-        """Each row has its series' present name, so that a rename does not split it."""
+        """Return the history of the chosen series.
+
+        Each row has its series' present name, so that a rename does not split it.
+        """
         wanted = set(chosen)
         rows = (replace(row, name=own.name) for own, row in self._rows if own in wanted)
         notes = (note for about, note in self.notes if about is None or about in wanted)
@@ -73,7 +76,7 @@ class Findings:
 
 
 def _changed_settings(old: BaselineHead, new: BaselineHead) -> tuple[SettingChange, ...]:
-    """Ids that were hashed differently cannot be compared, and must not be shown side by side."""
+    """List the changed settings, leaving out ids that the two sides hashed differently."""
     unknown = KEYS_WITH_IDS if old.redaction != new.redaction else ()
     changes = config_changes(old.config, new.config)
     return tuple(change for change in changes if not change.key.startswith(("drift", *unknown)))

@@ -22,7 +22,8 @@ import orjson
 
 from recoeval.cases.text.documents import hashed_id, read_corpus
 from recoeval.cases.text.questions import MODEL_WRITTEN, STAND_IN, read_questions
-from recoeval.commands.console import Parser, chosen_format, print_page
+from recoeval.commands.arguments import Parser
+from recoeval.commands.console import chosen_format, print_page
 from recoeval.commands.questions.drafts import (
     UNANSWERABLE,
     Asked,
@@ -48,11 +49,30 @@ from recoeval.report.blocks import Paragraph, printable
 # A model gets this many tries for each question that is wanted.
 _TRIES = 2
 _FAILURES_IN_A_ROW = 3
-Slot = tuple[int, Source]
+_Slot = tuple[int, Source]
 
 # Where in the order of sources a run stopped. The next goes on from there, so a question that a
 # person deleted does not come back.
 _POSITION = "drafted_up_to"
+
+
+@dataclass
+class _Drafting:
+    """The progress and the result of drafting.
+
+    `position` is that of the next source. `failure` says why the provider stopped answering.
+    """
+
+    origin: str
+    documents: int
+    position: int
+    in_file: int
+    kept: list[Draft] = field(default_factory=list)
+    dropped: Counter[str] = field(default_factory=Counter)
+    failure: str | None = None
+    planned_calls: int | None = None
+    usage: Usage = field(default_factory=Usage)
+    observations: list[str] = field(default_factory=list)
 
 
 def run(arguments: Sequence[str]) -> Exit:
@@ -78,7 +98,7 @@ def run(arguments: Sequence[str]) -> Exit:
             fix = "give one folder, and set only provider, its keys and seed"
             raise InputError(f"questions does not take {word!r}", "the command line", fix)
     job = one_job(["case=golden_qa", *options.overrides], Library(Path.cwd(), options.config_dir))
-    done = draft_questions(options.docs, options.to, options.count, job.provider, job.seed)
+    done = _draft_questions(options.docs, options.to, options.count, job.provider, job.seed)
     lines = list(_described(done, options.count, options.docs, options.to))
     printed = {
         "file": str(options.to),
@@ -98,26 +118,87 @@ def run(arguments: Sequence[str]) -> Exit:
     return Exit.INCOMPLETE if has_failed and done.planned_calls is None else Exit.DONE
 
 
-# Drafts questions until there are enough, and adds those that pass to the file.
+def _draft_questions(
+    corpus: Path, to: Path, count: int, settings: ProviderSettings, seed: int
+) -> _Drafting:
+    """Draft questions until there are enough, and add those that pass to the file."""
+    note_named([corpus, settings.model_dump()])
+    check_unread(to, "--to")
+    file, (documents, observations) = _QuestionFile(to), read_corpus(corpus, to)
+    sources, has_model = SourcePassages(documents, seed), "chat" in settings.offers()
+    state = _Drafting(
+        MODEL_WRITTEN if has_model else STAND_IN, len(documents), file.position, file.size
+    )
+    state.observations += observations
+    last = file.position + _TRIES * count if has_model else None
+    slots = islice(enumerate(sources), file.position, last)
+    if settings.type == "dry":
+        state.planned_calls = sum(calls_for(kind_at(position)) for position, _ in slots)
+        return state
+    marks = {"origin": state.origin}
+    if has_model:
+        settings.preflight()
+        marks["model"] = str(settings.identity().get("model"))
+    with temporary_folder() as scratch:
+        provider = settings.open(scratch / "provider") if has_model else Provider()
+        provider.job = "questions"
+
+        def write(slot: _Slot) -> Draft:
+            if has_model:
+                return ask_model(kind_at(slot[0]), slot[1], sources, provider)
+            return cloze(slot[1], sources)
+
+        with closing(provider), waited_for():
+            try:
+                _fill(state, count, slots, write, provider, file.asked)
+            finally:
+                if state.kept:
+                    file.add(state.kept, marks, state.position)
+    state.in_file, state.usage = file.size, provider.usage()
+    state.observations += provider.observations()
+    return state
 
 
-@dataclass
-class Drafting:
-    """`position` is that of the next source. `failure` says why the provider stopped answering."""
+def _fill(
+    state: _Drafting,
+    count: int,
+    slots: Iterator[_Slot],
+    write: Callable[[_Slot], Draft],
+    provider: Provider,
+    asked: Asked,
+) -> None:
+    """Draft in rounds of as many as are still missing, so a replay asks what the live run did."""
 
-    origin: str
-    documents: int
-    position: int
-    in_file: int
-    kept: list[Draft] = field(default_factory=list)
-    dropped: Counter[str] = field(default_factory=Counter)
-    failure: str | None = None
-    planned_calls: int | None = None
-    usage: Usage = field(default_factory=Usage)
-    observations: list[str] = field(default_factory=list)
+    def attempt(slot: _Slot) -> Draft | DroppedError | IncompleteError:
+        try:
+            return write(slot)
+        except (DroppedError, IncompleteError) as error:
+            return error
+
+    with progress("questions", count) as advance:
+        while batch := list(islice(slots, count - len(state.kept))):
+            outcomes = provider.map(attempt, batch)
+            for (position, _), outcome in zip(batch, outcomes, strict=True):
+                if isinstance(outcome, IncompleteError):
+                    state.failure = state.failure or outcome.one_line()
+                    continue
+                state.position = position + 1
+                try:
+                    if isinstance(outcome, DroppedError):
+                        raise outcome
+                    asked.add_new(outcome)
+                except DroppedError as reason:
+                    state.dropped[str(reason)] += 1
+                else:
+                    state.kept.append(outcome)
+                    advance(1)
+            # One reply that was cut off is no reason to stop, but a spent budget is.
+            has_failed = all(isinstance(outcome, IncompleteError) for outcome in outcomes)
+            if has_failed and batch[-1][0] + 1 - state.position >= _FAILURES_IN_A_ROW:
+                return
 
 
-def _described(done: Drafting, count: int, docs: Path, to: Path) -> Iterator[str]:
+def _described(done: _Drafting, count: int, docs: Path, to: Path) -> Iterator[str]:
     if done.planned_calls is not None:
         yield f"A live run would make at most {done.planned_calls:,} calls. Nothing was written."
         return
@@ -149,90 +230,11 @@ def _described(done: Drafting, count: int, docs: Path, to: Path) -> Iterator[str
     yield f"To use them: recoeval case=qa {words}"
 
 
-def draft_questions(
-    corpus: Path, to: Path, count: int, settings: ProviderSettings, seed: int
-) -> Drafting:
-    note_named([corpus, settings.model_dump()])
-    check_unread(to, "--to")
-    file, (documents, observations) = QuestionFile(to), read_corpus(corpus, to)
-    sources, has_model = SourcePassages(documents, seed), "chat" in settings.offers()
-    state = Drafting(
-        MODEL_WRITTEN if has_model else STAND_IN, len(documents), file.position, file.size
-    )
-    state.observations += observations
-    last = file.position + _TRIES * count if has_model else None
-    slots = islice(enumerate(sources), file.position, last)
-    if settings.type == "dry":
-        state.planned_calls = sum(calls_for(kind_at(position)) for position, _ in slots)
-        return state
-    marks = {"origin": state.origin}
-    if has_model:
-        settings.preflight()
-        marks["model"] = str(settings.identity().get("model"))
-    with temporary_folder() as scratch:
-        provider = settings.open(scratch / "provider") if has_model else Provider()
-        provider.job = "questions"
+class _QuestionFile:
+    """The file that drafts are added to. What is in it stays, byte for byte.
 
-        def write(slot: Slot) -> Draft:
-            if has_model:
-                return ask_model(kind_at(slot[0]), slot[1], sources, provider)
-            return cloze(slot[1], sources)
-
-        with closing(provider), waited_for():
-            try:
-                _fill(state, count, slots, write, provider, file.asked)
-            finally:
-                if state.kept:
-                    file.add(state.kept, marks, state.position)
-    state.in_file, state.usage = file.size, provider.usage()
-    state.observations += provider.observations()
-    return state
-
-
-def _fill(
-    state: Drafting,
-    count: int,
-    slots: Iterator[Slot],
-    write: Callable[[Slot], Draft],
-    provider: Provider,
-    asked: Asked,
-) -> None:
-    """In rounds of what is still missing, so a replay asks just what the live run did."""
-
-    def attempt(slot: Slot) -> Draft | DroppedError | IncompleteError:
-        try:
-            return write(slot)
-        except (DroppedError, IncompleteError) as error:
-            return error
-
-    with progress("questions", count) as advance:
-        while batch := list(islice(slots, count - len(state.kept))):
-            outcomes = provider.map(attempt, batch)
-            for (position, _), outcome in zip(batch, outcomes, strict=True):
-                if isinstance(outcome, IncompleteError):
-                    state.failure = state.failure or outcome.one_line()
-                    continue
-                state.position = position + 1
-                try:
-                    if isinstance(outcome, DroppedError):
-                        raise outcome
-                    asked.add_new(outcome)
-                except DroppedError as reason:
-                    state.dropped[str(reason)] += 1
-                else:
-                    state.kept.append(outcome)
-                    advance(1)
-            # One reply that was cut off is no reason to stop, but a spent budget is.
-            has_failed = all(isinstance(outcome, IncompleteError) for outcome in outcomes)
-            if has_failed and batch[-1][0] + 1 - state.position >= _FAILURES_IN_A_ROW:
-                return
-
-
-# The file that drafts are added to. What is in it stays, byte for byte.
-
-
-class QuestionFile:
-    """Opening it refuses, before any call is paid for, a file that could not be added to."""
+    Opening it refuses a file that could not be added to, before any call is paid for.
+    """
 
     def __init__(self, path: Path) -> None:
         self._path, self.asked, self._ids = path.resolve(), Asked(), set()

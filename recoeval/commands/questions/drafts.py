@@ -1,4 +1,4 @@
-"""Draft one question about a passage, with a chat model or as a cloze, and check it."""
+"""Chooses the sentences to ask about, drafts a question for each, and checks the drafts."""
 
 import math
 import re
@@ -79,20 +79,9 @@ _INSTRUCTIONS = {
 }
 
 
-# A chat model writes a question, and its reply is checked against the documents.
-
-
-def kind_at(position: int) -> str:
-    return _KINDS[position % len(_KINDS)]
-
-
-def calls_for(kind: str) -> int:
-    return 2 if kind == UNANSWERABLE else 1
-
-
 @dataclass(frozen=True)
 class Draft:
-    """`quotes` are pairs of a document's id and words from it."""
+    """A drafted question. `quotes` are pairs of a document's id and words from it."""
 
     kind: str
     question: str
@@ -100,7 +89,8 @@ class Draft:
     quotes: tuple[tuple[str, str], ...] = ()
 
 
-# The passages that questions are written about, in an order that spreads over the documents.
+class DroppedError(Exception):
+    """A draft failed a check. The message completes "Dropped N, because ..."."""
 
 
 @dataclass(frozen=True)
@@ -118,6 +108,8 @@ class Source:
 
 
 class SourcePassages:
+    """The passages that questions are written about, with an index of their terms."""
+
     def __init__(self, documents: Sequence[Document], seed: int) -> None:
         self._seed = seed
         self._by_document = [
@@ -127,7 +119,7 @@ class SourcePassages:
         self._passages = [passage for own in self._by_document for passage in own]
 
     def __iter__(self) -> Iterator[Source]:
-        """Each document in turn, so a long one cannot crowd out the others."""
+        """Yield a sentence of each document in turn, so a long one cannot crowd out the rest."""
         order = random_stream(self._seed, "documents").permutation(len(self._by_document))
         waiting = deque(self._within(self._by_document[at]) for at in order.tolist())
         while waiting:
@@ -136,7 +128,7 @@ class SourcePassages:
                 waiting.append(own)
 
     def _within(self, passages: Sequence[SourcePassage]) -> Iterator[Source]:
-        """Each passage in turn."""
+        """Yield a sentence of each of a document's passages in turn."""
         random = random_stream(self._seed, f"passages of {passages[0].document.id}")
         rows = []
         for at in random.permutation(len(passages)).tolist():
@@ -167,7 +159,21 @@ class SourcePassages:
         return holding
 
 
+def _is_a_fact(sentence: str) -> bool:
+    is_long_enough = len(set(content_terms(sentence))) >= _FEWEST_TERMS
+    return is_long_enough and word_count(sentence) in _SENTENCE_WORDS and sentence[-1] not in "?？"
+
+
+def kind_at(position: int) -> str:
+    return _KINDS[position % len(_KINDS)]
+
+
+def calls_for(kind: str) -> int:
+    return 2 if kind == UNANSWERABLE else 1
+
+
 def ask_model(kind: str, source: Source, sources: SourcePassages, provider: Provider) -> Draft:
+    """Have a chat model write a question, and check its reply against the documents."""
     passages = [source.passage]
     if kind == TWO_DOCUMENT:
         passages += sources.nearest(source.sentence, 1, outside=source.passage.document)
@@ -195,7 +201,7 @@ def _shown(passages: Sequence[SourcePassage]) -> list[dict[str, str]]:
 
 
 def _verified(given: Any, passages: Sequence[SourcePassage]) -> tuple[tuple[str, str], ...]:
-    """Every quote must be in a passage, and every passage must have a quote of its own."""
+    """Pair each quote with its document. Each must be in a passage, and each passage be quoted."""
     quotes = []
     for text in given if isinstance(given, list) else [given]:
         if not isinstance(text, str) or word_count(text) < _SHORTEST_QUOTE or not plain(text):
@@ -212,7 +218,7 @@ def _verified(given: Any, passages: Sequence[SourcePassage]) -> tuple[tuple[str,
 def _check_unanswerable(
     question: str, own: SourcePassage, sources: SourcePassages, provider: Provider
 ) -> None:
-    """The writer saw one passage, and the answer may be in another."""
+    """Check the nearest passages for an answer, since the writing model saw only one."""
     nearest = [one for one in sources.nearest(question, _CHECKED_PASSAGES) if one is not own]
     request = {"question": question, "passages": _shown([own, *nearest])}
     reply = _reply(provider, _CHECK, request, {"answered": {"type": "boolean"}})
@@ -242,10 +248,8 @@ def _reply(
     return reply
 
 
-# The stand-in for a model: a sentence of a document with a gap.
-
-
 def cloze(source: Source, sources: SourcePassages) -> Draft:
+    """Draft a question without a model, by leaving a gap in the sentence."""
     sentence = re.sub(r"^(?:[-*>]|\d+\.)\s+|[*`]", "", _LINK.sub(r"\1", source.sentence))
     for pattern in _ANSWERS:
         spans = [
@@ -258,13 +262,6 @@ def cloze(source: Source, sources: SourcePassages) -> Draft:
             question = sentence[: gap.start()] + _GAP + sentence[gap.end() :]
             return Draft(CLOZE, question, gap[0], ((source.passage.document.id, source.sentence),))
     raise DroppedError("the sentence has no word to leave out")
-
-
-# A drafted question, and the reasons for which one is dropped.
-
-
-class DroppedError(Exception):
-    """Its text completes "N drafts were dropped, because ..."."""
 
 
 def check_wording(question: str, answer: str, passages: Iterable[str]) -> None:
@@ -306,8 +303,3 @@ class Asked:
         if is_same_fact or any(len(terms & o) >= _SAME_FROM * len(terms | o) for o in self._terms):
             raise DroppedError("another question is nearly the same")
         self.add(draft.question, [draft.answer], quotes)
-
-
-def _is_a_fact(sentence: str) -> bool:
-    is_long_enough = len(set(content_terms(sentence))) >= _FEWEST_TERMS
-    return is_long_enough and word_count(sentence) in _SENTENCE_WORDS and sentence[-1] not in "?？"

@@ -1,4 +1,4 @@
-"""Starting, answering and finishing one rater's round."""
+"""Samples the queries of a review, and starts, answers and finishes a rater's round."""
 
 import hashlib
 import secrets
@@ -34,26 +34,27 @@ _HELD_OUT_ONE_IN = 3
 
 
 class ChangedElsewhereError(InputError):
-    """What is stored is no longer what the sender had on its screen."""
+    """Another tab has changed the stored answers since the sender showed them."""
 
 
-def review_for(contest: ReviewPair, size: int, questions: Path | None = None) -> Review:
-    report = contest.results.report
+def review_for(pair: ReviewPair, size: int, questions: Path | None = None) -> Review:
+    """Open the review of this pair with a sample of `size` queries, or create it."""
+    report = pair.results.report
     setup = ReviewSetup(
         case=report.case.name,
         system=report.system.name,
         results=report.fingerprints.results,
         inputs=report.fingerprints.inputs,
-        rival=contest.rival,
+        rival=pair.comparison_system,
         questionnaire=questionnaire_for(report, questions),
-        needs_decision=contest.rival is None or report.is_protocol,
-        sample=sample(contest, size),
+        needs_decision=pair.comparison_system is None or report.is_protocol,
+        sample=sample(pair, size),
         questions_file=str(questions.resolve()) if questions else None,
     )
-    return open_review(contest.results, setup)
+    return open_review(pair.results, setup)
 
 
-def open_round(review: Review, contest: ReviewPair, rater: str, *, automated: bool) -> Round:
+def open_round(review: Review, pair: ReviewPair, rater: str, *, automated: bool) -> Round:
     """The rater's unfinished round, or a new one with its own order and labels."""
     with locked(review.folder):
         for earlier in review.rounds():
@@ -62,14 +63,14 @@ def open_round(review: Review, contest: ReviewPair, rater: str, *, automated: bo
                 return earlier
         # The operating system's randomness: no key may follow from a run's published seed.
         random = secrets.SystemRandom()
-        queries, sides = review.setup.sample.queries, len(contest.sides)
+        queries, sides = review.setup.sample.queries, len(pair.sides)
         labels = {query: random.sample(_LABELS[:sides], sides) for query in queries}
         order = random.sample(queries, len(queries))
         started = Round(
             number=max(review.numbers(), default=0) + 1,
             rater=rater,
             automated=automated,
-            tasks=tuple(_task(contest, query, labels[query]) for query in order),
+            tasks=tuple(_task(pair, query, labels[query]) for query in order),
             answers=tuple({} for _ in order),
         )
         review.save_key(started.number, Key(system={q: drawn[0] for q, drawn in labels.items()}))
@@ -77,20 +78,18 @@ def open_round(review: Review, contest: ReviewPair, rater: str, *, automated: bo
         return started
 
 
-def _task(contest: ReviewPair, query: str, labels: list[Label]) -> ReviewTask:
-    questions = contest.results.questions
+def _task(pair: ReviewPair, query: str, labels: list[Label]) -> ReviewTask:
+    questions = pair.results.questions
     row = questions.ids.index(query)
-    by_label = dict(zip(labels, contest.shown(row), strict=True))
+    by_label = dict(zip(labels, pair.shown(row), strict=True))
     return ReviewTask(
         query=query,
         question=questions.texts[row] if questions.texts else None,
-        seeds=tuple(
-            map(contest.item, questions.seed_items.row(row) if questions.seed_items else ())
-        ),
+        seeds=tuple(map(pair.item, questions.seed_items.row(row) if questions.seed_items else ())),
         reference_answers=tuple(questions.answers[row] if questions.answers else ()),
         # In the labels' order: the order of the keys must not tell either.
         responses={label: by_label[label] for label in sorted(by_label)},
-        candidates=contest.candidates(),
+        candidates=pair.candidates(),
         unanswerable=questions.unanswerable is not None and bool(questions.unanswerable[row]),
     )
 
@@ -139,7 +138,7 @@ def answer(
     automated: bool,
     seen: Sequence[Any] | None = None,
 ) -> None:
-    """Saved at once; None takes an answer back. One automated answer marks the whole round.
+    """Save one answer; None takes it back. One automated answer marks the whole round.
 
     `seen` has the values that the sender means to replace. Any other stored value stays.
     """
@@ -162,7 +161,10 @@ def answer(
 def finish(
     review: Review, number: int, *, automated: bool, seen: Sequence[Any] | None = None
 ) -> None:
-    """Finishing twice changes nothing. `seen` has all the answers, as the sender shows them."""
+    """Close a fully answered round.
+
+    Finishing twice changes nothing. `seen` has all the answers, as the sender shows them.
+    """
     with locked(review.folder):
         round_ = review.round(number)
         if seen is not None and tuple(seen) != round_.answers:
@@ -197,35 +199,29 @@ def unblind(review: Review) -> bool:
         return bool(finished)
 
 
-# Which queries are reviewed. Ids alone decide, so the choice is the same from run to run.
+def sample(pair: ReviewPair, size: int) -> ReviewSample:
+    """Choose the queries to review, by a hash of their ids, so every run gets the same.
 
-
-def _draw(name: str) -> int:
-    return int.from_bytes(hashlib.sha256(f"review/{name}".encode()).digest()[:8])
-
-
-def is_held_out(query: str) -> bool:
-    return _draw(query) % _HELD_OUT_ONE_IN == 0
-
-
-def sample(contest: ReviewPair, size: int) -> ReviewSample:
-    """Queries on which two systems agree tell nothing, and only fill a sample that is short."""
-    questions = contest.results.questions
+    Queries on which two systems agree tell nothing, and only fill a sample that is short.
+    """
+    questions = pair.results.questions
     differing: list[str] = []
     identical: list[str] = []
     same_words: set[str] = set()
     for row, query in enumerate(questions.ids):
-        if responses := contest.plain(row):
+        if responses := pair.plain(row):
             is_same = len(responses) == 2 and responses[0] == responses[1]
             (identical if is_same else differing).append(query)
             if (
-                contest.rival
+                pair.comparison_system
                 and responses[0].text is not None
                 and responses[0].text == responses[1].text
             ):
                 same_words.add(query)
     if not differing and not identical:
-        cause = "no query has a response to show" + " from both systems" * bool(contest.rival)
+        cause = "no query has a response to show" + " from both systems" * bool(
+            pair.comparison_system
+        )
         raise InputError(cause, "the run", "review a run whose lists are not empty")
     slices = {
         name: {questions.ids[row] for row in rows.tolist()}
@@ -249,7 +245,7 @@ def sample(contest: ReviewPair, size: int) -> ReviewSample:
 
 
 def _choose(pool: Sequence[str], slices: Mapping[str, set[str]], size: int) -> list[str]:
-    """Each turn takes the first query of the slice that the sample so far covers least."""
+    """Pick queries one by one, each from the slice that the sample covers least so far."""
     size = min(size, len(pool))
     place = {query: position for position, query in enumerate(pool)}
     kinds = {True: set(filter(is_held_out, pool))}
@@ -266,3 +262,11 @@ def _choose(pool: Sequence[str], slices: Mapping[str, set[str]], size: int) -> l
         covered.update(name for name in names if query in slices[name])
         chosen.append(query)
     return chosen
+
+
+def is_held_out(query: str) -> bool:
+    return _draw(query) % _HELD_OUT_ONE_IN == 0
+
+
+def _draw(name: str) -> int:
+    return int.from_bytes(hashlib.sha256(f"review/{name}".encode()).digest()[:8])

@@ -1,4 +1,8 @@
-"""The review page, on loopback, for whoever holds its round's token. It reads no file by name."""
+"""Serves the review page on loopback to whoever holds its round's token.
+
+A request never names a file. The page gets web addresses and opaque routes for an item's link,
+picture and audio.
+"""
 
 import hashlib
 import re
@@ -51,12 +55,12 @@ _HEADERS = {
 KINDS = ("link", "picture", "audio")
 
 
-# What the page may ask for and do, apart from how it reaches the server.
-
-
 @dataclass(frozen=True)
 class PageActions:
-    """`on_tally` runs once the keys are open, before the page is told."""
+    """What the page may ask for and do, apart from HTTP.
+
+    `on_tally` runs once the keys are open, before the page is told.
+    """
 
     review: Review
     number: int
@@ -64,7 +68,7 @@ class PageActions:
     on_tally: Callable[[], object]
 
     def state(self) -> Json:
-        """Built from the round and the questions alone, so it cannot give a system away."""
+        """Return what the page shows. It reads no key, so it cannot give a system away."""
         setup, round_ = self.review.setup, self.review.round(self.number)
         state = round_.model_dump(mode="json")
         for item in _items(state):
@@ -88,12 +92,12 @@ class PageActions:
         """The picture or audio behind a route that the state gave."""
         items = _items(self.review.round(self.number).model_dump(mode="json"))
         for cell in (item[kind] for item in items for kind in ("picture", "audio")):
-            if cell and file_type(cell) and route_of(cell) == route:
-                return find_file(cell, self.results)
+            if cell and _file_type(cell) and route_of(cell) == route:
+                return _find_file(cell, self.results)
         return None
 
     def act(self, action: str, sent: dict[str, Any], *, automated: bool) -> Json | None:
-        """None for an action that does not exist."""
+        """Perform an action and return the reply, or None if there is no such action."""
         seen = sent.get("seen")
         if seen is not None and not isinstance(seen, list):
             raise InputError("`seen` must be a list")
@@ -136,13 +140,13 @@ class ReviewServer(socketserver.ThreadingTCPServer):
         self.url = f"http://{self.hosts[0]}/{self.token}/"
 
     def handle_error(self, request: Any, client_address: Any) -> None:
-        """A browser that hangs up, as it does on a reload, is no fault."""
+        """Report an error, unless the browser merely hung up, as it does on a reload."""
         if not isinstance(sys.exception(), ConnectionError | TimeoutError):
             super().handle_error(request, client_address)
 
 
 def server_for_round(actions: PageActions, port: int | None) -> ReviewServer:
-    """At the round's last address where it can, so that a tab that is still open carries on."""
+    """Start a server, at the round's last address if possible, so an open tab carries on."""
     last = actions.review.address(actions.number)
     server = None
     if last and not port:
@@ -179,10 +183,10 @@ class _Handler(BaseHTTPRequestHandler):
             self._reply(lambda: self._act(route, body))
 
     def log_message(self, format: str, *args: Any) -> None:
-        """The request line holds the token."""
+        """Log nothing, because the request line holds the token."""
 
     def _route(self) -> str | None:
-        """What follows the token. None once a request has been refused."""
+        """Return the path after the token, or refuse the request and return None."""
         host, origin = self.headers["Host"], self.headers["Origin"]
         token, slash, route = self.path.partition("?")[0].removeprefix("/").partition("/")
         # A foreign Host is another site's name that was pointed at this machine.
@@ -218,7 +222,7 @@ class _Handler(BaseHTTPRequestHandler):
             self._send(HTTPStatus.OK, orjson.dumps(reply), "application/json")
 
     def _send_media(self, route: str) -> None:
-        """A player asks for a range of bytes in order to seek."""
+        """Send a picture or audio, or the range of its bytes that a player asks for."""
         try:
             path = self.server.actions.file(route)
             stream = path.open("rb") if path else None
@@ -255,7 +259,10 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 def is_automated(headers: Message, sent: dict[str, Any]) -> bool:
-    """Only the page itself, in a visible browser that no driver controls, passes for a person."""
+    """Tell whether a program sent a request.
+
+    Only the page itself, in a visible browser that no driver controls, passes for a person.
+    """
     return (
         sent.get("webdriver") is not False
         or headers["Sec-Fetch-Site"] != "same-origin"
@@ -270,30 +277,27 @@ def _items(round_: Json) -> Iterator[Json]:
             yield from (*shown["items"], *shown["citations"])
 
 
-# An item's link, picture and audio. The page is given web addresses, and never a file's path.
-
-
 def route_of(cell: str) -> str:
-    """It follows from the table's cell alone, so it is the same for both systems."""
+    """Return a media file's route. It depends on the cell alone, so both systems share it."""
     return f"media/{hashlib.sha256(cell.encode()).hexdigest()[:24]}"
 
 
 def for_page(kind: str, cell: str | None) -> str | None:
     if cell is None or is_web_address(cell):
         return cell
-    return route_of(cell) if kind != "link" and file_type(cell) else None
+    return route_of(cell) if kind != "link" and _file_type(cell) else None
 
 
-def file_type(cell: str) -> str | None:
-    """None for anything but a picture or audio on this machine."""
+def _file_type(cell: str) -> str | None:
+    """Return the media type of a local picture or audio file, and None for anything else."""
     is_remote = cell.replace("\\", "/").startswith("//") or (
         "://" in cell and not cell.startswith("file:///")
     )
     return None if is_remote else MEDIA_TYPES.get(Path(cell).suffix.lower())
 
 
-def find_file(cell: str, results: Results) -> Path | None:
-    """A relative path starts at the table's folder, or else at the folder of the project."""
+def _find_file(cell: str, results: Results) -> Path | None:
+    """Find a media file. A relative path starts at the table's folder, or else the project's."""
     named = url2pathname(urlsplit(cell).path) if cell.startswith("file:///") else cell
     project, case = project_of(results.folder), results.config["case"]
     tables = [project / case[key] for key in ("items", "path") if isinstance(case.get(key), str)]

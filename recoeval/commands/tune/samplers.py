@@ -1,4 +1,4 @@
-"""Which settings to try next. Proposals depend on the seed and the scores, and on nothing else."""
+"""Proposes the settings to try next, from the seed and the scores alone."""
 
 import importlib.util
 import math
@@ -16,7 +16,7 @@ from recoeval.model.context import random_stream
 from recoeval.model.errors import InputError, missing_extra
 from recoeval.model.settings import as_plain
 
-DEFAULT_TRIALS = 30
+_DEFAULT_TRIALS = 30
 _RANDOM_TRIALS = 10
 # So many repeats in a row mean that a small space of whole numbers has been tried in full.
 _MOST_REPEATS = 200
@@ -30,19 +30,19 @@ class Sampler(Protocol):
     trials: int
 
     def ask(self) -> list[Point]:
-        """Points that may run at once; none when the search is over."""
+        """Return the next points, which may run at once, or none when the search is over."""
         ...
 
     def tell(self, scores: Sequence[float | None]) -> None:
-        """For the last points. Higher is better, and None cannot win."""
+        """Take the scores of the last points. Higher is better, and None cannot win."""
         ...
 
 
 def sampler_for(space: SearchSpace, seed: int) -> Sampler:
-    return Grid(space, seed) if space.is_grid else Tpe(space, seed)
+    return _Grid(space, seed) if space.is_grid else _Tpe(space, seed)
 
 
-class Grid:
+class _Grid:
     """Every combination, or as many as `tune.trials` allows, drawn at random."""
 
     def __init__(self, space: SearchSpace, seed: int) -> None:
@@ -78,7 +78,7 @@ def _grid_point(branches: Sequence[Branch], place: int) -> Point:
     return branch.at([axis.values[i] for axis, i in zip(branch.axes, indexes, strict=True)])
 
 
-class Tpe:
+class _Tpe:
     """Optuna's TPE in rounds of a fixed size, so that the number of workers changes no trial."""
 
     def __init__(self, space: SearchSpace, seed: int) -> None:
@@ -87,7 +87,7 @@ class Tpe:
         import optuna
 
         self.kind: Literal["grid", "sampled-grid", "tpe"] = "tpe"
-        self.trials = space.settings.trials or DEFAULT_TRIALS
+        self.trials = space.settings.trials or _DEFAULT_TRIALS
         self._branches, self._batch = space.branches, space.settings.batch
         self._tried: set[str] = set()
         self._open: list[optuna.Trial] = []
@@ -144,8 +144,8 @@ def _suggested(trial: Any, axis: Override, branch: Branch) -> Any:
     name = f"{axis} of {select(branch.job_config.tree, (axis.key.partition('.')[0], 'type'))}"
     if isinstance(interval := axis.value, Interval):
         suggest = trial.suggest_int if interval.is_integer else trial.suggest_float
-        return rounded(interval, suggest(name, interval.low, interval.high, log=interval.is_log))
-    if (values := in_order(axis)) is not None:
+        return _rounded(interval, suggest(name, interval.low, interval.high, log=interval.is_log))
+    if (values := _in_order(axis)) is not None:
         return values[trial.suggest_int(name, 0, len(values) - 1)]
     return axis.values[trial.suggest_categorical(name, list(range(len(axis.values))))]
 
@@ -164,43 +164,41 @@ def _quietly() -> Iterator[None]:
         optuna.logging.set_verbosity(verbosity)
 
 
-# Places along a searched key's range, from 0 at its low end to 1 at its high end.
-
-
-def is_number(value: Any) -> bool:
-    return type(as_plain(value)) in (int, float)
-
-
-def in_order(axis: Override) -> list[Any] | None:
-    """A list's values from low to high, if all are numbers."""
-    return sorted(axis.values, key=as_plain) if all(map(is_number, axis.values)) else None
-
-
 def value_at(axis: Override, share: float) -> Any:
+    """Return the value at a share of a key's range, from 0 at its low end to 1 at its high end."""
     if not isinstance(interval := axis.value, Interval):
         return axis.values[round(share * (len(axis.values) - 1))]
     low, high = interval.low, interval.high
     exact = low * (high / low) ** share if interval.is_log else low + share * (high - low)
-    return rounded(interval, float(exact))
-
-
-def rounded(interval: Interval, value: float) -> float:
-    """With few enough digits to be typed, and the value that is shown is the one that is run."""
-    if interval.is_integer:
-        return round(value)
-    span = interval.high - interval.low
-    size = min(value, span) if interval.is_log else span
-    value = round(value, _DIGITS - 1 - math.floor(math.log10(size))) + 0.0
-    return min(max(value, interval.low), interval.high)
+    return _rounded(interval, float(exact))
 
 
 def edge_of(axis: Override, value: Any) -> str | None:
-    """Whether the value lies at the lower or upper end. Each of two values is at an end."""
+    """Return "lower" or "upper" for a value at an end of its range. A list of two has no edge."""
     if not isinstance(interval := axis.value, Interval):
-        values = in_order(axis) or []
+        values = _in_order(axis) or []
         ends = {"lower": values[0], "upper": values[-1]} if len(values) > 2 else {}
         return next((end for end, own in ends.items() if own == value), None)
     scale = math.log if interval.is_log else float
     low, high = scale(interval.low), scale(interval.high)
     share = (scale(value) - low) / (high - low) if high > low else 0.5
     return "lower" if share <= _EDGE else "upper" if share >= 1 - _EDGE else None
+
+
+def _in_order(axis: Override) -> list[Any] | None:
+    """A list's values from low to high, if all are numbers."""
+    return sorted(axis.values, key=as_plain) if all(map(_is_number, axis.values)) else None
+
+
+def _is_number(value: Any) -> bool:
+    return type(as_plain(value)) in (int, float)
+
+
+def _rounded(interval: Interval, value: float) -> float:
+    """Round a value to few enough digits to type, so the value shown is the one that is run."""
+    if interval.is_integer:
+        return round(value)
+    span = interval.high - interval.low
+    size = min(value, span) if interval.is_log else span
+    value = round(value, _DIGITS - 1 - math.floor(math.log10(size))) + 0.0
+    return min(max(value, interval.low), interval.high)

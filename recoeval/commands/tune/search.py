@@ -1,4 +1,4 @@
-"""The search on the validation side. Nothing here reads the test side."""
+"""Runs the trials on the validation side and says what they show. It never reads the test side."""
 
 import logging
 import os
@@ -53,7 +53,7 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 # Takes a trial's number, its result, and whether that was kept from an earlier run.
-Finished = Callable[[int, Measured, bool], None]
+_Finished = Callable[[int, Measured, bool], None]
 _TRIALS = "trials"
 _BUDGET_SPENT = Failure("The provider's budget was spent before this trial.", Exit.INCOMPLETE)
 
@@ -62,7 +62,7 @@ _MOST_LISTED = 8
 
 @dataclass(frozen=True)
 class Tried:
-    """`score` is higher where better, and None for what cannot win."""
+    """A finished trial. A higher `score` is better, and None cannot win."""
 
     number: int
     point: Point
@@ -84,24 +84,17 @@ class Tried:
         return Trial(self.number, self.overrides, settings, own.status, own.validation, own.reason)
 
 
-def winner(trials: list[Tried]) -> Tried | None:
-    """Of equals, the earliest."""
-    eligible = (trial for trial in trials if trial.score is not None)
-    return max(eligible, key=lambda trial: (trial.score, -trial.number), default=None)
-
-
-# Measuring settings on the validation side, here or in a launcher's workers, each at most once.
-
-
 class TrialRunner:
+    """Measures settings at most once each, in this process or in a launcher's workers."""
+
     def __init__(
         self, setup: TuningSetup, workspace: Workspace, folder: Path, workers: "Workers | None"
     ) -> None:
         self._setup, self._workspace, self._workers = setup, workspace, workers
         self._folder = folder / _TRIALS
 
-    def run(self, points: Mapping[int, Point], finished: Finished, *, here: bool = False) -> None:
-        """`points` are by number, and end in any order."""
+    def run(self, points: Mapping[int, Point], finished: _Finished, *, here: bool = False) -> None:
+        """Run the numbered points, and call `finished` as each ends, in any order."""
         launched: dict[int, tuple[JobConfig, Path]] = {}
         for number, point in points.items():
             try:
@@ -121,6 +114,7 @@ class TrialRunner:
             self._launch(launched, finished)
 
     def _without_running(self, job: Job) -> tuple[Measured | None, Path]:
+        """Return a trial's result if it is stored or incomparable, and its file's path."""
         prepared = self._workspace.prepare(job)
         designed = design(job, prepared.case)
         parts, objective = identify(job, designed, prepared), self._setup.objective
@@ -140,7 +134,7 @@ class TrialRunner:
                 return stored.measured if is_current else None, path
         return None, path
 
-    def _launch(self, trials: Mapping[int, tuple[JobConfig, Path]], finished: Finished) -> None:
+    def _launch(self, trials: Mapping[int, tuple[JobConfig, Path]], finished: _Finished) -> None:
         def ended(label: Label, failure: Failure | None) -> None:
             path = trials[label.source][1]
             finished(label.source, _failed(failure) if failure else _read(path).measured, False)
@@ -149,18 +143,6 @@ class TrialRunner:
         tasks = [(job_config, Label(n, f"trial {n}")) for n, (job_config, _) in trials.items()]
         paths = {number: path.absolute() for number, (_, path) in trials.items()}
         self._workers.run(tasks, partial(_in_a_worker, paths), ended)
-
-
-def measure_untuned(setup: TuningSetup, runner: TrialRunner) -> Tried | None:
-    """None where a searched key has no value of its own, so that nothing runs without it."""
-    found: list[Measured] = []
-    for point in setup.untuned:
-        runner.run({0: point}, lambda _number, measured, _kept: found.append(measured), here=True)
-        tried = _tried(setup, 0, point, found[-1])
-        logger.info("Untuned: %s", _result(setup, tried))
-        if tried.measured.validation:
-            return tried
-    return None
 
 
 @stage("searching")
@@ -178,6 +160,24 @@ def search(setup: TuningSetup, sampler: Sampler, runner: TrialRunner) -> list[Tr
         runner.run(asked, finished)
         sampler.tell([done[own].score for own in asked])
     return [done[own] for own in points]
+
+
+def measure_untuned(setup: TuningSetup, runner: TrialRunner) -> Tried | None:
+    """Measure the untuned settings. Return None if the job needs a searched key to run."""
+    found: list[Measured] = []
+    for point in setup.untuned:
+        runner.run({0: point}, lambda _number, measured, _kept: found.append(measured), here=True)
+        tried = _tried(setup, 0, point, found[-1])
+        logger.info("Untuned: %s", _result(setup, tried))
+        if tried.measured.validation:
+            return tried
+    return None
+
+
+def winner(trials: list[Tried]) -> Tried | None:
+    """Return the best trial, and of equals the earliest."""
+    eligible = (trial for trial in trials if trial.score is not None)
+    return max(eligible, key=lambda trial: (trial.score, -trial.number), default=None)
 
 
 def _tried(setup: TuningSetup, own: int, point: Point, measured: Measured) -> Tried:
@@ -208,7 +208,7 @@ def _read(path: Path) -> StoredTrial:
 
 
 def _measured(job: Job, workspace: Workspace, path: Path) -> Measured:
-    """Whatever ends one trial, the others still run."""
+    """Measure a trial and store it. An error fails this trial alone."""
     try:
         if workspace.is_budget_spent:
             stored = StoredTrial(_failed(_BUDGET_SPENT))
@@ -229,7 +229,7 @@ def _failed(failure: Failure) -> Measured:
 
 
 def ungated(job: Job, results: Results, folder: Path) -> Outcome:
-    """Hard rules and `require` hold, and no baseline is read or made."""
+    """Judge results by the hard rules and `require` alone. No baseline is read or made."""
     finding = why_not_compared(results.report, job.drift.model_copy(update={"type": "none"}))
     assert finding is not None
     place = BaselinePlace(job.label.baseline, None, False)
@@ -251,12 +251,10 @@ def _judged(job: Job, results: Results) -> Measured:
     return Measured(status, values, reason, outcome.exit_code)
 
 
-# What the trials say about the search: which keys mattered, and where the winner may mislead.
-
-
 def searched_keys(
     space: SearchSpace, trials: Sequence[Tried], measure: str
 ) -> tuple[Searched, ...]:
+    """Return each searched key with its range and importance, most important first."""
     ranges: dict[str, dict[str, None]] = {}
     for branch in space.branches:
         for axis in (*branch.choices, *branch.axes):
@@ -281,6 +279,7 @@ def _listed(values: list[str]) -> str:
 def notes_on_the_search(
     space: SearchSpace, trials: Sequence[Tried], best: Tried, untuned: Tried
 ) -> Iterator[Note]:
+    """Yield warnings about trials that were left out and a winner that may mislead."""
     states = Counter(trial.measured.status for trial in trials if trial.score is None)
     if states:
         kinds = ", ".join(f"{count} {state}" for state, count in sorted(states.items()))

@@ -1,28 +1,20 @@
-"""Everything that is settled and checked before the first trial runs."""
+"""Settles and checks a search's space, data split and objective before the first trial runs."""
 
-import filecmp
-import hashlib
 import math
-import os
-import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any, Self
 
 from recoeval.adapters.options import PythonSettings
 from recoeval.commands.tune.samplers import value_at
 from recoeval.config.composition import JobConfig, key_path
 from recoeval.config.groups import COMPONENT_GROUPS, settings_class
-from recoeval.config.jobs import job_of, one_job
-from recoeval.config.library import Library
+from recoeval.config.jobs import job_of
 from recoeval.config.overrides import Interval, Override
-from recoeval.config.search_space import Branch, Point, SearchSpace, TuneSettings
-from recoeval.config.trees import Tree, assign, leaves, select
+from recoeval.config.search_space import Branch, Point, SearchSpace
+from recoeval.config.trees import select
 from recoeval.config.validation import is_integer_key, validate_case
-from recoeval.io.files import write_atomic
-from recoeval.io.own_files import check_replaceable, check_unread, replace_own
 from recoeval.measures.measure import MeasureOptions
 from recoeval.measures.registry import find_measure
 from recoeval.model.case import Case, Judgments
@@ -31,31 +23,24 @@ from recoeval.model.errors import InputError, MisfitError, raise_all
 from recoeval.model.hashing import Digest
 from recoeval.model.job import Job
 from recoeval.model.records.report import Definition
-from recoeval.model.records.studies import EXPERIMENT
 from recoeval.model.records.verdict import Note
-from recoeval.model.secrets import HIDDEN
 from recoeval.pipeline.evaluation.design import canonical_name, design, host_of
 from recoeval.pipeline.evaluation.evaluate import identify
 from recoeval.pipeline.evaluation.fingerprints import PreparedCase, query_hashes
 from recoeval.pipeline.plan import check
 from recoeval.pipeline.prepare import CaseStore
-from recoeval.store.job_folder import config_text
 
-DEFAULT_HOLDOUT = 0.3
+_DEFAULT_HOLDOUT = 0.3
 _RANDOM_PROBES = 20
 _MOST_VALUES_PROBED = 8
-
-_FOLDER = Path("experiments")
-_OWN_FILE = _FOLDER / f"{EXPERIMENT}.yaml"
-_SEAL = "# Written by `recoeval tune`; unedited while the rest has the hash "
-
-
-# What all trials are measured by: one measure, on the same queries with the same right answers.
 
 
 @dataclass(frozen=True)
 class Objective:
-    """`measure_hash` covers the measure's judge, and the provider that the judge calls."""
+    """What every trial is measured by: one measure, on the same queries and judgments.
+
+    `measure_hash` covers the measure's judge, and the provider that the judge calls.
+    """
 
     measure: str
     measure_hash: str
@@ -81,25 +66,17 @@ class Objective:
 
 @dataclass(frozen=True)
 class TuningSetup:
-    """`job` fits the validation side. The first of `untuned` that runs is the untuned one."""
+    """A checked search.
+
+    `job` is one that runs on the validation side. The first point of `untuned` that runs stands for
+    the untuned settings.
+    """
 
     space: SearchSpace
     job: Job
     untuned: tuple[Point, ...]
     objective: Objective
     notes: tuple[Note, ...]
-
-
-def checked_job(job_config: JobConfig, cases: CaseStore) -> Job:
-    job = without_references(job_of(job_config))
-    check(job, cases)
-    return job
-
-
-def without_references(job: Job) -> Job:
-    """Only an oracle's run goes into the system's own values."""
-    kept = {n: own for n, own in job.references.items() if own.strategy.type == "exhaustive_oracle"}
-    return replace(job, references=kept)
 
 
 def set_up(space: SearchSpace, cases: CaseStore) -> TuningSetup:
@@ -118,16 +95,28 @@ def set_up(space: SearchSpace, cases: CaseStore) -> TuningSetup:
     return TuningSetup(space, job, untuned, objective, tuple(notes))
 
 
+def checked_job(job_config: JobConfig, cases: CaseStore) -> Job:
+    job = without_references(job_of(job_config))
+    check(job, cases)
+    return job
+
+
+def without_references(job: Job) -> Job:
+    """Drop a job's references, except oracles, whose runs go into the system's own values."""
+    kept = {n: own for n, own in job.references.items() if own.strategy.type == "exhaustive_oracle"}
+    return replace(job, references=kept)
+
+
 def _with_two_sides(space: SearchSpace) -> tuple[SearchSpace, list[Note]]:
     tree = space.branches[0].job_config.tree
     case = settings_class("case", select(tree, ("case", "type")))
     if getattr(case, "has_validation_side", True) or select(tree, ("case", "holdout")) is not None:
         return space, []
     text = (
-        f"case.holdout was not set, so {DEFAULT_HOLDOUT:.0%} of the queries were set aside for the "
-        f"test (case.holdout={DEFAULT_HOLDOUT})."
+        f"case.holdout was not set, so {_DEFAULT_HOLDOUT:.0%} of the queries were set aside for "
+        f"the test (case.holdout={_DEFAULT_HOLDOUT})."
     )
-    return space.with_fixed(Override("case.holdout", (DEFAULT_HOLDOUT,))), [Note("holdout", text)]
+    return space.with_fixed(Override("case.holdout", (_DEFAULT_HOLDOUT,))), [Note("holdout", text)]
 
 
 def _usable(space: SearchSpace, points: list[Point], cases: CaseStore) -> Iterator[Point]:
@@ -140,7 +129,7 @@ def _usable(space: SearchSpace, points: list[Point], cases: CaseStore) -> Iterat
 def _with_usable_branches(
     space: SearchSpace, cases: CaseStore
 ) -> tuple[SearchSpace, list[Point], list[Note]]:
-    """Each with a point that can run. A key that is wrong at every value is an error."""
+    """Keep the branches that can run. A key that is wrong at every value is an error."""
     branches, points, misfits, errors = [], [], [], []
     for branch in space.branches:
         try:
@@ -203,7 +192,7 @@ def _declared_integers(branch: Branch) -> set[str]:
 
 
 def _integer_params(branch: Branch, job: Job, space: SearchSpace) -> set[str]:
-    """Free-form params have no type here, so the user's signature and config have to tell."""
+    """Find the free-form params that take integers, from the user's signature and config."""
     found = set()
     untuned = space.job_config(branch.choices, "validation").tree
     for key, interval in _intervals(branch).items():
@@ -240,7 +229,7 @@ def _prepared(job: Job, cases: CaseStore) -> PreparedCase:
 
 
 def _with_measure(space: SearchSpace, job: Job, cases: CaseStore) -> tuple[SearchSpace, str]:
-    """A `tune.measure` that the job lacks is added to its measures."""
+    """Choose the measure to optimise, and add it to the job's measures if it is missing."""
     defined, asked = (
         design(job, _prepared(job, cases).case).definitions,
         space.settings.measure,
@@ -265,7 +254,7 @@ def _with_measure(space: SearchSpace, job: Job, cases: CaseStore) -> tuple[Searc
 def _check_case_keys(
     space: SearchSpace, points: list[Point], objective: Objective, cases: CaseStore
 ) -> list[Note]:
-    """A key of the case may change what a system learns from, but not what it is asked."""
+    """Refuse a searched case key that changes the queries; note one that changes other data."""
     notes, seen = {}, set()
     for branch, point in zip(space.branches, points, strict=True):
         for changed in _case_values(branch):
@@ -308,97 +297,3 @@ def _asked(case: Case) -> str:
     """A hash of the questions and their judgments. Histories and the corpus may differ."""
     hashes = query_hashes(case, ["texts", *Judgments.columns()])
     return Digest("asked").texts(case.queries.ids.tolist()).array(hashes, "<u8").hex()
-
-
-# The winner as an experiment file, which stands alone and holds no secret.
-
-
-def check_tuning_places(folder: Path | None, settings: TuneSettings) -> None:
-    """Before the search, so that a refusal costs nothing."""
-    own = folder and folder / _OWN_FILE
-    if own is not None:
-        check_replaceable(own, _is_unedited, "output.dir")
-    for path in _saved_paths(settings.save) if settings.save is not None else ():
-        check_unread(path, "tune.save")
-        is_earlier = own and own.exists() and path.exists() and filecmp.cmp(own, path, False)
-        if os.path.lexists(path) and not (settings.overwrite or is_earlier):
-            fix = "choose another tune.save, or replace the file with tune.overwrite=true"
-            raise InputError("this experiment exists already", str(path), fix)
-
-
-def _saved_paths(name: str) -> list[Path]:
-    stem = name.removesuffix(".yaml").removesuffix(".yml")
-    return [_FOLDER / f"{stem}.yaml", _FOLDER / f"{stem}.yml"]
-
-
-def _seal(rest: bytes) -> bytes:
-    return f"{_SEAL}{hashlib.sha256(rest).hexdigest()[:12]}.\n".encode()
-
-
-def _is_unedited(path: Path) -> bool:
-    content = path.read_bytes()
-    rest = content.partition(b"\n")[2]
-    return content == _seal(rest) + rest
-
-
-def take_earlier(folder: Path) -> bytes | None:
-    """Removes an earlier run's winner, which must not pass for this run's."""
-    own = folder / _OWN_FILE
-    with suppress(OSError):
-        if _is_unedited(own):
-            content = own.read_bytes()
-            own.unlink()
-            return content
-    return None
-
-
-def write_experiment(
-    job: Job, about: str, folder: Path, config_dirs: tuple[Path, ...]
-) -> tuple[bytes, list[Note]]:
-    config, variables = _without_secrets(job)
-    rest = f"# {' '.join(about.split())}\n{config_text(config)}".encode()
-    replace_own(folder / _OWN_FILE, _seal(rest) + rest, _is_unedited, "output.dir")
-    if variables:
-        text = f"The experiment holds no secret. To run it, set {', '.join(variables)}."
-        return _seal(rest) + rest, [Note("secrets", text)]
-    return _seal(rest) + rest, list(_differences(job, Library(Path.cwd(), [folder, *config_dirs])))
-
-
-def save(content: bytes, settings: TuneSettings, earlier: bytes | None) -> Path | None:
-    """None where a file of that name has appeared or changed since the search began."""
-    assert settings.save is not None
-    path = _saved_paths(settings.save)[0]
-    is_ours = path.exists() and path.read_bytes() in (earlier, content)
-    return path if write_atomic(path, content, replace=settings.overwrite or is_ours) else None
-
-
-def _without_secrets(job: Job) -> tuple[Tree, list[str]]:
-    """What was typed as a secret is read from the environment instead."""
-    config: Tree = {**job.config, "choices": {**job.config["choices"], "experiment": None}}
-    variables = []
-    for path, value in leaves(config):
-        if isinstance(value, str) and _is_secret(job, path, value):
-            variables.append(re.sub(r"\W", "_", "_".join(("recoeval", *path)), flags=re.A).upper())
-            config = assign(config, path, f"${{oc.env:{variables[-1]}}}")
-    return config, variables
-
-
-def _is_secret(job: Job, path: tuple[str, ...], stored: str) -> bool:
-    # A stored address has lost its user and password without a trace.
-    given: Any = getattr(job.system.parts.get(path[0]), "url", stored)
-    return HIDDEN in stored or (path[1:] == ("url",) and "${" not in stored and given != stored)
-
-
-def _differences(job: Job, library: Library) -> Iterator[Note]:
-    """A printed config cannot say that a key of its option's file was deleted."""
-    try:
-        again = one_job([f"experiment={EXPERIMENT}"], library)
-    except InputError as error:
-        yield Note("experiment-differs", f"The written experiment does not run: {error.cause}.")
-        return
-    keys = [
-        key for key in job.config if key != "choices" and job.config[key] != again.config.get(key)
-    ]
-    if keys:
-        text = f"The written experiment differs from the winner in {', '.join(keys)}; correct it."
-        yield Note("experiment-differs", text)

@@ -19,12 +19,7 @@ _LONGEST_PASSAGE = 3000
 _NAMED_SETTINGS, _LONGEST_VALUE = 3, 40
 
 
-def citations(side: Responses, row: int) -> list[str]:
-    named = map(_id_of, _entries(side, row, "citations"))
-    return list(dict.fromkeys(name for name in named if name is not None))
-
-
-class Plain(NamedTuple):
+class PlainResponse(NamedTuple):
     """A response as ids and text."""
 
     items: list[str]
@@ -37,34 +32,18 @@ class BlockedError(RecoevalError):
     exit_code = Exit.FAILED
 
 
-def is_blocked(report: Report) -> bool:
-    return report.exit_code == Exit.FAILED
-
-
-def require_sound(report: Report, place: str) -> None:
-    if is_blocked(report):
-        cause = f"the run's status is {report.status}, which blocks a person's verdict"
-        raise BlockedError(cause, place, "fix what its summary names, and run it again")
-    _require_answers(report, place)
-
-
-def _require_answers(report: Report, place: str) -> None:
-    if report.is_dry:
-        fix = "run it with a provider that answers, such as provider=offline, replay or live"
-        raise InputError("a dry run has no responses to review", place, fix)
-    if report.status == "incomplete":
-        raise InputError("the run is incomplete", place, "review one that answered every query")
-
-
 @dataclass(frozen=True, eq=False)
 class ReviewPair:
-    """`sides` has the system under test, then its rival if it has one."""
+    """The one or two systems under review.
+
+    `sides` has the system under test, then the comparison system if it has one.
+    """
 
     results: Results
     sides: tuple[Responses, ...]
     titles: dict[str, str]
     details: Mapping[str, ItemDetails]
-    rival: ComparisonSystem | None = None
+    comparison_system: ComparisonSystem | None = None
 
     @classmethod
     def alone(cls, results: Results) -> Self:
@@ -72,18 +51,18 @@ class ReviewPair:
 
     @classmethod
     def by_default(cls, results: Results) -> Self:
-        """Against the first reference that answered differently, or else alone.
+        """Pair the system with the first reference that answered differently, or with none.
 
-        A reference that only ranks is no rival for a system that writes answers.
+        A reference that only ranks is not compared with a system that writes answers.
         """
         for name in results.config["references"]:
             if name in results.systems:
-                contest = cls.with_reference(results, name)
-                if contest.hides_answers and not results.report.is_protocol:
+                pair = cls.with_reference(results, name)
+                if pair.hides_answers and not results.report.is_protocol:
                     continue
-                pairs = map(contest.plain, range(len(results.questions.ids)))
+                pairs = map(pair.plain, range(len(results.questions.ids)))
                 if any(pair and pair[0] != pair[1] for pair in pairs):
-                    return contest
+                    return pair
         return cls.alone(results)
 
     @classmethod
@@ -104,19 +83,21 @@ class ReviewPair:
         if differing := [part for part in ours if ours[part] != theirs.get(part)]:
             cause = f"the two runs had different inputs: their {' and '.join(differing)} differ"
             raise InputError(cause, name, "run both on the same case, with the same request")
-        return cls._of(results, other, SYSTEM, rival_name(other, results), other.report.is_sound)
+        return cls._of(
+            results, other, SYSTEM, _comparison_name(other, results), other.report.is_sound
+        )
 
     @classmethod
     def _of(cls, results: Results, other: Results, system: str, name: str, is_sound: bool) -> Self:
         responses = other.systems[system]
         digest = responses_hash(results.questions.ids, responses)
         folder = str(other.folder.resolve()) if other.folder and system == SYSTEM else None
-        rival = ComparisonSystem(name=name, responses=digest, is_sound=is_sound, folder=folder)
+        compared = ComparisonSystem(name=name, responses=digest, is_sound=is_sound, folder=folder)
         titles = {**other.titles, **results.titles}
         # Version 0.1.0 stored no details, and the items without any would be that run's.
         is_even = results.report.is_protocol or (results.details and other.details)
         details = {**other.details, **results.details} if is_even else {}
-        return cls(results, (results.responses, responses), titles, details, rival)
+        return cls(results, (results.responses, responses), titles, details, compared)
 
     @property
     def hides_answers(self) -> bool:
@@ -124,31 +105,31 @@ class ReviewPair:
 
     @cached_property
     def _shared(self) -> set[str]:
-        """The parts that every side gives. One that only a single system gives would betray it."""
+        """The parts that every side gives. A part that only one system gives would reveal it."""
         parts = {"text"} if all(map(writes_answers, self.sides)) else set()
         for key in ("passages", "citations"):
-            if all(ever_gives(side, key) for side in self.sides):
+            if all(_ever_gives(side, key) for side in self.sides):
                 parts.add(key)
         return parts
 
-    def plain(self, row: int) -> list[Plain]:
+    def plain(self, row: int) -> list[PlainResponse]:
         """Each side's response, cut to one length. Empty if a side has nothing to show."""
         responses = [self._response(side, row) for side in self.sides]
         length = min(len(items) for items, _ in responses)
         may_show_text = "text" in self._shared
-        abstained = [may_show_text and has_abstained(side, row) for side in self.sides]
+        abstained = [may_show_text and _has_abstained(side, row) for side in self.sides]
         has_text = may_show_text and (any(text for _, text in responses) or any(abstained))
         if not length and not has_text:
             return []
         cites = has_text and "citations" in self._shared
         return [
-            Plain(
+            PlainResponse(
                 items[:length],
                 (text or "") if has_text else None,
-                has_abstained,
-                citations(side, row) if cites else [],
+                did_abstain,
+                _citations(side, row) if cites else [],
             )
-            for side, (items, text), has_abstained in zip(
+            for side, (items, text), did_abstain in zip(
                 self.sides, responses, abstained, strict=True
             )
         ]
@@ -162,7 +143,7 @@ class ReviewPair:
         for side, response in zip(self.sides, responses, strict=True):
             # A passage of an item that was cut off would tell which list was longer.
             known = {*response.citations, *(side.items.row(row) if response.items else ())}
-            read = passages(side, row) if all_read else []
+            read = _passages_read(side, row) if all_read else []
             shown.append(
                 Shown(
                     items=tuple(self.item(i, pooled.get(i)) for i in response.items),
@@ -203,31 +184,47 @@ class ReviewPair:
         return {folded(title): item for item, title in self.titles.items()}
 
     def _passages(self, row: int) -> dict[str, str]:
-        """Pooled from both sides, so that an item reads the same wherever it stands."""
+        """Pool both sides' passages by item, so that an item reads the same on either side."""
         found: dict[str, set[str]] = defaultdict(set)
         for side in self.sides:
-            for name, text in passages(side, row):
+            for name, text in _passages_read(side, row):
                 if name is not None:
                     found[name].add(text)
         return {name: "\n\n".join(sorted(texts)) for name, texts in found.items()}
 
 
-# What a response says beside its list: whether it abstained, what it read and what it cites.
+def is_blocked(report: Report) -> bool:
+    return report.exit_code == Exit.FAILED
+
+
+def require_sound(report: Report, place: str) -> None:
+    if is_blocked(report):
+        cause = f"the run's status is {report.status}, which blocks a person's verdict"
+        raise BlockedError(cause, place, "fix what its summary names, and run it again")
+    _require_answers(report, place)
+
+
+def _require_answers(report: Report, place: str) -> None:
+    if report.is_dry:
+        fix = "run it with a provider that answers, such as provider=offline, replay or live"
+        raise InputError("a dry run has no responses to review", place, fix)
+    if report.status == "incomplete":
+        raise InputError("the run is incomplete", place, "review one that answered every query")
 
 
 def _evidence(side: Responses, row: int) -> Mapping[str, Any]:
     return (side.evidence[row] if side.evidence else None) or {}
 
 
-def ever_gives(side: Responses, key: str) -> bool:
+def _ever_gives(side: Responses, key: str) -> bool:
     return any(own and own.get(key) for own in side.evidence or ())
 
 
 def writes_answers(side: Responses) -> bool:
-    return any(text is not None for text in side.texts or ()) or ever_gives(side, "abstained")
+    return any(text is not None for text in side.texts or ()) or _ever_gives(side, "abstained")
 
 
-def has_abstained(side: Responses, row: int) -> bool:
+def _has_abstained(side: Responses, row: int) -> bool:
     if isinstance(declared := _evidence(side, row).get("abstained"), bool):
         return declared
     text = side.texts[row] if side.texts else None
@@ -244,9 +241,14 @@ def _id_of(entry: Any) -> str | None:
     return str(name) if type(name) in (str, int) else None
 
 
-def passages(side: Responses, row: int) -> list[tuple[str | None, str]]:
-    """Each with the id of its document, where the system gave one."""
-    ids = {*side.items.row(row), *citations(side, row)}
+def _citations(side: Responses, row: int) -> list[str]:
+    named = map(_id_of, _entries(side, row, "citations"))
+    return list(dict.fromkeys(name for name in named if name is not None))
+
+
+def _passages_read(side: Responses, row: int) -> list[tuple[str | None, str]]:
+    """Return the passages that a system read, each with its document's id if it gave one."""
+    ids = {*side.items.row(row), *_citations(side, row)}
     found: list[tuple[str | None, str]] = []
     for entry in _entries(side, row, "passages"):
         if isinstance(entry, Mapping) and isinstance(text := entry.get("text"), str):
@@ -260,24 +262,22 @@ def passages(side: Responses, row: int) -> list[tuple[str | None, str]]:
     ]
 
 
-# A name for another run's system: what it is, and how it differs from the one under review.
-
-
-def rival_name(rival: Results, own: Results) -> str:
-    name = rival.report.system.name
-    if differing := _differing_settings(rival.config, own.config):
+def _comparison_name(other: Results, own: Results) -> str:
+    """Name another run's system by what it is and how it differs from the one under review."""
+    name = other.report.system.name
+    if differing := _differing_settings(other.config, own.config):
         more = " and other settings" * (len(differing) > _NAMED_SETTINGS)
         return f"{name} with {', '.join(differing[:_NAMED_SETTINGS])}{more}"
     if name != own.report.system.name:
         return name
-    made = rival.provenance
+    made = other.provenance
     if made.git_commit and made.git_commit != own.provenance.git_commit:
         return f"{name} at commit {made.git_commit[:7]}"
     return f"{name} as run at {made.generated_at}"
 
 
 def _differing_settings(theirs: Mapping[str, Any], ours: Mapping[str, Any]) -> list[str]:
-    """Of the parts that are of one type in both runs. The system's name tells the others."""
+    """List the settings that differ in parts of the same type. The name tells the others."""
     differing = []
     for group in ("retriever", "strategy", "provider"):
         one, other = theirs[group], ours[group]

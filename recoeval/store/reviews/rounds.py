@@ -1,4 +1,7 @@
-"""What is stored of a review. A round holds nothing that tells which system is which."""
+"""The files of a review, and how to find the reviews of a job from any folder.
+
+A round holds nothing that tells which system is which. Only its key does.
+"""
 
 import os
 from contextlib import suppress
@@ -39,12 +42,15 @@ REVIEWS = OUTPUTS / "reviews"
 _POINTER = "review-folders.txt"
 
 
-class Stored(Settings):
-    """Each subclass is a kind of file, with a format version and migrations of its own."""
+class _Stored(Settings):
+    """The base of a review's files. Each kind has its own format version and migrations."""
 
     kind: ClassVar[StoredKind]
 
     format: int = 1
+
+
+_Record = TypeVar("_Record", bound=_Stored)
 
 
 def _kind(part: str) -> StoredKind:
@@ -52,9 +58,10 @@ def _kind(part: str) -> StoredKind:
 
 
 class ComparisonSystem(Settings):
-    """`is_sound` is false for a run that failed a check or broke a rule.
+    """The system that the one under review is compared with.
 
-    A reference has no `folder`.
+    `responses` is a hash. `is_sound` is false for a run that failed a check or broke a rule. A
+    reference has no `folder`.
     """
 
     name: str
@@ -73,11 +80,8 @@ class ReviewSample(Settings):
     identical: int
 
 
-# What a reviewer is asked about each response.
-
-
 class ReviewQuestion(Settings):
-    """A scale from `low` to `high`; without those, yes or no."""
+    """A question about a response: a scale from `low` to `high`, or without them yes or no."""
 
     ask: _Words
     low: _Words | None = None
@@ -91,7 +95,7 @@ class ReviewQuestion(Settings):
 
 
 class ItemMark(Settings):
-    """Put on an item, or on the step from one item to the next."""
+    """A mark that a rater can put on an item, or on the step from one item to the next."""
 
     label: _Words
     on: Literal["item", "step"] = "item"
@@ -107,7 +111,9 @@ class Questionnaire(Settings):
     preference: _Words | None = None
 
 
-class ReviewSetup(Stored):
+class ReviewSetup(_Stored):
+    """What a review asks about which responses. `rival` is the comparison system's stored key."""
+
     kind = _kind("setup")
 
     case: str
@@ -133,7 +139,10 @@ class Item(Settings):
 
 
 class Shown(Settings):
-    """`passages` are those that the system read and that belong to no listed or cited item."""
+    """One response as a rater sees it.
+
+    `passages` are those that the system read and that belong to no listed or cited item.
+    """
 
     items: tuple[Item, ...]
     text: str | None
@@ -152,7 +161,7 @@ class ReviewTask(Settings):
     unanswerable: bool = False
 
 
-class Round(Stored):
+class Round(_Stored):
     """One rater's pass over the sample. `finished` is a date, after which nothing changes."""
 
     kind = _kind("round")
@@ -173,7 +182,7 @@ class Round(Stored):
         return self
 
 
-class Key(Stored):
+class Key(_Stored):
     """For each query of one round, the label of the system under test."""
 
     kind = _kind("key")
@@ -181,7 +190,7 @@ class Key(Stored):
     system: dict[str, Label]
 
 
-class Address(Stored):
+class Address(_Stored):
     """Where a round was served, so that a tab that is still open finds a restarted server."""
 
     kind = _kind("address")
@@ -190,33 +199,16 @@ class Address(Stored):
     token: str
 
 
-class Unblinded(Stored):
+class _Unblinded(_Stored):
     kind = _kind("list of opened rounds")
 
     rounds: tuple[int, ...]
 
 
-def questionnaire_for(report: Report, path: Path | None) -> Questionnaire:
-    """The user's file, or a protocol's own questions, or a bundled set."""
-    bundled = _BUNDLED / f"{_BY_HUMAN_MEASURE.get(next(iter(report.human)), 'general')}.yaml"
-    asked = report.case.review_questions
-    if path is None and report.is_protocol:
-        chosen = Questionnaire.model_validate({"questions": list(filter(None, asked))})
-    else:
-        chosen = read_model(path or bundled, Questionnaire, "docs/review.md")
-    # Outside a protocol, a case's one question asks which of two responses is better.
-    preference = asked[0] if asked and not report.is_protocol else "Which is better?"
-    return chosen.model_copy(update={"preference": chosen.preference or preference})
-
-
-Record = TypeVar("Record", bound=Stored)
-
-
-# A review's folder under outputs/, and finding the reviews of a job's results.
-
-
 @dataclass(frozen=True)
 class Review:
+    """A review's folder under outputs/, which holds its setup, rounds and keys."""
+
     folder: Path
 
     @cached_property
@@ -239,7 +231,7 @@ class Review:
     def unblinded(self) -> tuple[int, ...]:
         """The rounds whose keys have been opened."""
         exists = (self.folder / _UNBLINDED).exists()
-        return self._read(_UNBLINDED, Unblinded).rounds if exists else ()
+        return self._read(_UNBLINDED, _Unblinded).rounds if exists else ()
 
     def finish_time(self, round_: Round) -> tuple[str, float]:
         path = self.folder / f"rounds/{round_.number}.json"
@@ -263,9 +255,9 @@ class Review:
         _write(self.folder / f"keys/{number}.json", key)
 
     def save_unblinded(self, numbers: list[int]) -> None:
-        _write(self.folder / _UNBLINDED, Unblinded(rounds=tuple(numbers)))
+        _write(self.folder / _UNBLINDED, _Unblinded(rounds=tuple(numbers)))
 
-    def _read(self, name: str, model: type[Record]) -> Record:
+    def _read(self, name: str, model: type[_Record]) -> _Record:
         path, repair = self.folder / name, f"restore it, or remove {self.folder} to start again"
         kind = replace(model.kind, repair=repair)
         try:
@@ -276,7 +268,46 @@ class Review:
             raise kind.damaged(cause, str(path)) from None
 
 
-def _write(path: Path, record: Stored) -> None:
+def open_review(results: Results, setup: ReviewSetup) -> Review:
+    """Return the review with this setup, and create it if it is new.
+
+    The folder's name holds hashes of the job, the results and the setup.
+    """
+    prefix = f"{_job_part(results.report)}-{_results_part(results.report)}"
+    known = [r for r in _matching(results, f"{prefix}-*") if _is_same(r.setup, setup)]
+    if known:
+        return max(known, key=lambda review: any(not r.finished for r in review.rounds()))
+    home = _review_folders(results.folder)[0]
+    folder = home / f"{prefix}-{_short('setup', _identity(setup))}"
+    # Reviews hold users' data, which must not be committed by accident.
+    write_atomic(home / ".gitignore", b"*\n", replace=False)
+    _write(folder / _SETUP, setup)
+    return Review(folder)
+
+
+def reviews_of(results: Results) -> list[Review]:
+    return _matching(results, f"*-{_results_part(results.report)}-*")
+
+
+def reviews_of_job(results: Results) -> list[Review]:
+    """Return the reviews of the same case, seed and system, whatever its results were."""
+    return _matching(results, f"{_job_part(results.report)}-*")
+
+
+def questionnaire_for(report: Report, path: Path | None) -> Questionnaire:
+    """The user's file, or a protocol's own questions, or a bundled set."""
+    bundled = _BUNDLED / f"{_BY_HUMAN_MEASURE.get(next(iter(report.human)), 'general')}.yaml"
+    asked = report.case.review_questions
+    if path is None and report.is_protocol:
+        chosen = Questionnaire.model_validate({"questions": list(filter(None, asked))})
+    else:
+        chosen = read_model(path or bundled, Questionnaire, "docs/review.md")
+    # Outside a protocol, a case's one question asks which of two responses is better.
+    preference = asked[0] if asked and not report.is_protocol else "Which is better?"
+    return chosen.model_copy(update={"preference": chosen.preference or preference})
+
+
+def _write(path: Path, record: _Stored) -> None:
     write_atomic(
         path,
         pretty_json(record.model_dump(mode="json") | {"format": record.kind.version}),
@@ -305,7 +336,7 @@ def _identity(setup: ReviewSetup) -> Json:
 
 
 def _is_same(stored: ReviewSetup, wanted: ReviewSetup) -> bool:
-    """An earlier version may have drawn another sample of this size. Its rounds must continue."""
+    """Tell whether two setups are one review, even if an earlier version drew another sample."""
     sizes = len(stored.sample.queries), len(wanted.sample.queries)
     took_all = sizes[0] < sizes[1] and sizes[0] == stored.sample.total - stored.sample.unanswered
     took_all &= stored.sample.unanswered != wanted.sample.unanswered
@@ -313,38 +344,12 @@ def _is_same(stored: ReviewSetup, wanted: ReviewSetup) -> bool:
     return (sizes[0] == sizes[1] or took_all) and _identity(stored) == _identity(as_sampled)
 
 
-def open_review(results: Results, setup: ReviewSetup) -> Review:
-    """The review with this setup, made if it is new. A folder's name alone says what it is of."""
-    prefix = f"{_job_part(results.report)}-{_results_part(results.report)}"
-    known = [r for r in _matching(results, f"{prefix}-*") if _is_same(r.setup, setup)]
-    if known:
-        return max(known, key=lambda review: any(not r.finished for r in review.rounds()))
-    home = review_folders(results.folder)[0]
-    folder = home / f"{prefix}-{_short('setup', _identity(setup))}"
-    # Reviews hold users' data, which must not be committed by accident.
-    write_atomic(home / ".gitignore", b"*\n", replace=False)
-    _write(folder / _SETUP, setup)
-    return Review(folder)
-
-
-def reviews_of(results: Results) -> list[Review]:
-    return _matching(results, f"*-{_results_part(results.report)}-*")
-
-
-def reviews_of_job(results: Results) -> list[Review]:
-    """Of the same case, seed and system, whatever its results were."""
-    return _matching(results, f"{_job_part(results.report)}-*")
-
-
 def _matching(results: Results, pattern: str) -> list[Review]:
     return [
         Review(path.parent)
-        for folder in review_folders(results.folder)
+        for folder in _review_folders(results.folder)
         for path in sorted(folder.glob(f"{pattern}/{_SETUP}"))
     ]
-
-
-# Where the reviews of a run lie, whichever folder the command is given in.
 
 
 def _is_project(folder: Path) -> bool:
@@ -364,8 +369,8 @@ def project_of(job: Path | None) -> Path:
     return around if is_its_output or not (here / OUTPUTS / "latest").is_file() else here
 
 
-def review_folders(job: Path | None) -> list[Path]:
-    """Absolute and distinct. A new review goes into the first."""
+def _review_folders(job: Path | None) -> list[Path]:
+    """List the folders that may hold a job's reviews. A new review goes into the first."""
     folders = [project_of(job) / REVIEWS, REVIEWS]
     if job is not None:
         if around := _project_around(job):
@@ -383,7 +388,10 @@ def _remembered(job: Path) -> list[Path]:
 
 
 def remember(job: Path, folders: list[Path]) -> None:
-    """The paths are relative, so that a project can be moved. A read-only run does without."""
+    """Record in a job's folder where its reviews are, unless it is read-only.
+
+    The paths are relative, so that a project can be moved.
+    """
     known = _remembered(job)
     if not set(folders) <= set(known):
         with suppress(InputError, ValueError):
@@ -392,6 +400,6 @@ def remember(job: Path, folders: list[Path]) -> None:
 
 
 def as_typed(path: Path) -> str:
-    """For a message: short where the path lies under the current folder."""
+    """Return a path for a message, relative if it lies under the current folder."""
     here = Path.cwd().resolve()
     return str(path.relative_to(here) if path.is_relative_to(here) else path)

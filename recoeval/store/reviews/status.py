@@ -1,4 +1,7 @@
-"""Where people's review of a job stands. Pages show it beside the report, which never changes."""
+"""Says where the review of a job stands, and words its tally as tables and notes.
+
+Pages show this beside the report, which never changes.
+"""
 
 from collections.abc import Iterator, Sequence
 
@@ -14,7 +17,7 @@ _GROUPS = {"all": "all", "open": "open to tuning", "held_out": "held out"}
 
 
 def review_status(results: Results) -> Reviewed | None:
-    """None where no review exists or is called for."""
+    """Return the state of a job's review, or None where none exists or is called for."""
     try:
         return status_of(results)
     except InputError as error:
@@ -42,9 +45,9 @@ def _has_answers(review: Review) -> bool:
 def _status(state: ReviewState, description: str, tallies: Sequence[Json] = ()) -> Reviewed:
     worded = {
         "reviews": list(tallies),
-        "tables": list(tables(tallies)),
-        "letters": list(letter_tables(tallies)),
-        "notes": list(dict.fromkeys(note for counted in tallies for note in notes(counted))),
+        "tables": list(_result_tables(tallies)),
+        "letters": list(_letter_tables(tallies)),
+        "notes": list(dict.fromkeys(note for counted in tallies for note in _notes(counted))),
     }
     return Reviewed(state, description, worded if tallies else None)
 
@@ -85,7 +88,7 @@ def _last_finish(review: Review) -> tuple[str, float]:
 
 
 def _has_standing_rejection(reviews: Sequence[Review]) -> bool:
-    """A rejection stands until the same person decides on the same response again."""
+    """Tell whether a person rejected a response and has not accepted it since."""
     counted = [
         (review.finish_time(opened.round), opened)
         for review in reviews
@@ -94,7 +97,7 @@ def _has_standing_rejection(reviews: Sequence[Review]) -> bool:
     rejected: set[tuple[str, str, int]] = set()
     for _, opened in sorted(counted, key=lambda entry: entry[0]):
         for query, ballot in opened.ballots.items():
-            # Beside a rival, a list may have been cut, and is then another response.
+            # Beside a comparison system, a list may have been cut, and is then another response.
             response = opened.round.rater, query, len(ballot.shown["system"].items)
             if ballot.decision("system") == "reject":
                 rejected.add(response)
@@ -128,21 +131,21 @@ def _verdict(counted: Json) -> tuple[ReviewState, str]:
     return state, f"{who} {', and '.join(findings) or 'gave no decision'}"
 
 
-# A tally in words, as tables of text that the terminal and both pages draw.
+def _result_tables(tallies: Sequence[Json]) -> Iterator[Json]:
+    """Yield the tallies as tables of text, which the terminal and both pages draw.
 
-
-def tables(tallies: Sequence[Json]) -> Iterator[Json]:
-    """Each has a `title`, a `header`, `rows`, and how many `text_columns` come before numbers."""
+    Each has a `title`, a `header`, `rows`, and how many `text_columns` come before numbers.
+    """
     for tally, counts, prefix in _sources(tallies):
-        filled = (table for table in _tables(counts, _names(tally)) if table["rows"])
+        filled = (table for table in _count_tables(counts, _names(tally)) if table["rows"])
         for index, table in enumerate(filled):
-            # A rival's name can be too wide for a column.
-            names_rival = tally["rival"] and (index == 0 or len(tallies) > 1)
-            suffix = f" (rival: {tally['rival']})" if names_rival else ""
+            # A comparison system's name can be too wide for a column.
+            shows_name = tally["rival"] and (index == 0 or len(tallies) > 1)
+            suffix = f" (rival: {tally['rival']})" if shows_name else ""
             yield table | {"title": prefix + table["title"] + suffix}
 
 
-def letter_tables(tallies: Sequence[Json]) -> Iterator[Json]:
+def _letter_tables(tallies: Sequence[Json]) -> Iterator[Json]:
     """Which letter was which system, for each query in the order in which it was shown."""
     for tally, counts, prefix in _sources(tallies):
         rows = [
@@ -169,15 +172,15 @@ def _sources(tallies: Sequence[Json]) -> Iterator[tuple[Json, Json, str]]:
                 yield tally, tally[source], which * (len(tallies) > 1) + prefix
 
 
-def notes(tally: Json) -> Iterator[str]:
-    sample, rival = tally["sample"], tally["rival"]
-    against = f" against {rival}" if rival else " alone"
+def _notes(tally: Json) -> Iterator[str]:
+    sample, other = tally["sample"], tally["rival"]
+    against = f" against {other}" if other else " alone"
     yield (
         f"This run ({tally['system']}) was reviewed{against} on {sample['queries']:,} of "
         f"{sample['total']:,} queries."
     )
     if sample["unanswered"]:
-        whose = "one system or both" if rival else "the system"
+        whose = "one system or both" if other else "the system"
         yield f"On {sample['unanswered']:,} of them {whose} returned nothing; those were not shown."
     if sample["identical"]:
         yield (
@@ -186,9 +189,9 @@ def notes(tally: Json) -> Iterator[str]:
         )
     if sample["held_out"]:
         yield "Held-out queries appear in totals alone, so that nobody tunes on them."
-    if rival and (tally["people"] or {}).get("rounds_after_unblinding"):
+    if other and (tally["people"] or {}).get("rounds_after_unblinding"):
         yield "Some rounds were finished after a tally, so their raters may have known the result."
-    if rival:
+    if other:
         yield "A sign test needs six queries one way and none the other to reach p < 0.05."
 
 
@@ -204,7 +207,7 @@ def _figure(value: float | None, form: str) -> str:
     return "n/a" if value is None else format(value, form)
 
 
-def _tables(counts: Json, names: dict[str, str]) -> Iterator[Json]:
+def _count_tables(counts: Json, names: dict[str, str]) -> Iterator[Json]:
     preferences = [
         [_GROUPS[group], *(str(row[key]) for key in (*names, "ties")), _figure(row["p"], ".3f")]
         for group, row in (counts["preferences"] or {}).items()

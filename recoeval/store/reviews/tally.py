@@ -11,30 +11,12 @@ from recoeval.model.errors import InputError
 from recoeval.model.records.record import Json
 from recoeval.store.reviews.rounds import Answers, Review, ReviewSetup, Round, Shown
 
-SIDES = ("system", "rival")
-
-
-def tally_of(review: Review) -> Json:
-    """`people` and `automation` each hold counts, or None."""
-    setup = review.setup
-    sample = setup.sample
-    return {
-        "system": setup.system,
-        "rival": setup.rival and setup.rival.name,
-        "results": setup.results,
-        "sample": sample.model_dump(exclude={"queries", "held_out"})
-        | {"queries": len(sample.queries), "held_out": len(sample.held_out)},
-        "people": _counts(setup, opened_rounds(review, automated=False)),
-        "automation": _counts(setup, opened_rounds(review, automated=True)),
-    }
-
-
-# A finished round read through its key: answers about systems, no longer about labels.
+_SIDES = ("system", "rival")
 
 
 @dataclass(frozen=True)
 class Ballot:
-    """One rater on one query. `answers` and `shown` are by side, without the label in a field."""
+    """One rater's answers on one query, keyed by side and no longer by the label A or B."""
 
     query: str
     preference: str | None
@@ -49,12 +31,65 @@ class Ballot:
 
 
 @dataclass(frozen=True)
-class Opened:
+class OpenedRound:
+    """A finished round read through its key, with a ballot for each query."""
+
     round: Round
     ballots: dict[str, Ballot]
 
 
-def _counts(setup: ReviewSetup, rounds: list[Opened]) -> Json | None:
+def tally_of(review: Review) -> Json:
+    """Count a review's unblinded rounds. `people` and `automation` each hold counts, or None."""
+    setup = review.setup
+    sample = setup.sample
+    return {
+        "system": setup.system,
+        "rival": setup.rival and setup.rival.name,
+        "results": setup.results,
+        "sample": sample.model_dump(exclude={"queries", "held_out"})
+        | {"queries": len(sample.queries), "held_out": len(sample.held_out)},
+        "people": _counts(setup, opened_rounds(review, automated=False)),
+        "automation": _counts(setup, opened_rounds(review, automated=True)),
+    }
+
+
+def opened_rounds(review: Review, *, automated: bool) -> list[OpenedRound]:
+    """The unblinded rounds of people, or those of automation. The two are never pooled."""
+    rounds = [review.round(number) for number in review.unblinded()]
+    return [_opened(review, round_) for round_ in rounds if round_.automated == automated]
+
+
+def latest(rounds: list[OpenedRound]) -> list[OpenedRound]:
+    """Each rater's last round: a repeat replaces an opinion, and does not double it."""
+    return list({opened.round.rater: opened for opened in rounds}.values())
+
+
+def _opened(review: Review, round_: Round) -> OpenedRound:
+    key = review.key(round_.number).system
+    if {task.query for task in round_.tasks} != key.keys():
+        fix = "restore it, or remove the folder to start again"
+        raise InputError(f"the key of round {round_.number} does not fit", str(review.folder), fix)
+    ballots = {}
+    for task, given in zip(round_.tasks, round_.answers, strict=True):
+        sides = {label: _SIDES[label != key[task.query]] for label in task.responses}
+        preferred = {str(label): side for label, side in sides.items()} | {"tie": "tie"}
+        ballots[task.query] = Ballot(
+            task.query,
+            preferred.get(str(given.get("preference"))),
+            str(given["reason"]) if "reason" in given else None,
+            {side: _about(label, given) for label, side in sides.items()},
+            {side: task.responses[label] for label, side in sides.items()},
+            {side: label for label, side in sides.items()},
+        )
+    return OpenedRound(round_, ballots)
+
+
+def _about(label: str, given: Answers) -> Answers:
+    prefix = f"{label}."
+    return {f.removeprefix(prefix): value for f, value in given.items() if f.startswith(prefix)}
+
+
+def _counts(setup: ReviewSetup, rounds: list[OpenedRound]) -> Json | None:
     if not rounds:
         return None
     counted, sample = latest(rounds), setup.sample
@@ -63,7 +98,7 @@ def _counts(setup: ReviewSetup, rounds: list[Opened]) -> Json | None:
     if sample.held_out:
         groups["open"] = [query for query in sample.queries if query not in sample.held_out]
         groups["held_out"] = list(sample.held_out)
-    sides = SIDES if setup.rival else SIDES[:1]
+    sides = _SIDES if setup.rival else _SIDES[:1]
     return {
         "raters": [opened.round.rater for opened in counted],
         "rounds": len(rounds),
@@ -104,7 +139,7 @@ def _counts(setup: ReviewSetup, rounds: list[Opened]) -> Json | None:
 
 
 def _preferences(ballots: Sequence[Ballot], queries: Collection[str]) -> Json:
-    """A query is one trial, won by its raters' majority: views of it are not independent."""
+    """Count wins, losses and ties by query. Its raters are not independent, so they vote."""
     lead: Counter[str] = Counter()
     for ballot in ballots:
         lead[ballot.query] += (ballot.preference == "system") - (ballot.preference == "rival")
@@ -114,7 +149,7 @@ def _preferences(ballots: Sequence[Ballot], queries: Collection[str]) -> Json:
 
 
 def _decisions(ballots: Sequence[Ballot], queries: Collection[str], side: str) -> Json:
-    """One rater's rejection stands against another's acceptance."""
+    """Count accepted and rejected queries. A rejection outweighs another rater's acceptance."""
     decided = {(ballot.query, ballot.decision(side)) for ballot in ballots}
     rejected = {query for query in queries if (query, "reject") in decided}
     accepted = {query for query in queries if (query, "accept") in decided} - rejected
@@ -122,7 +157,7 @@ def _decisions(ballots: Sequence[Ballot], queries: Collection[str], side: str) -
 
 
 def _mean(ballots: Sequence[Ballot], side: str, field: str) -> float | None:
-    """Of a scale; for yes or no, the share of yes."""
+    """Return the mean rating on a scale, or the share of yes for a yes-or-no question."""
     given = [ballot.answers[side][field] for ballot in ballots if field in ballot.answers[side]]
     numbers = [value == "yes" if isinstance(value, str) else value for value in given]
     return fmean(numbers) if numbers else None
@@ -136,7 +171,7 @@ def _choice(ballot: Ballot) -> str | None:
     return ballot.preference or ballot.decision("system")
 
 
-def _agreement(setup: ReviewSetup, first: Opened, second: Opened) -> Json:
+def _agreement(setup: ReviewSetup, first: OpenedRound, second: OpenedRound) -> Json:
     choices = [
         [_choice(r.ballots[query]) for query in setup.sample.queries] for r in (first, second)
     ]
@@ -151,47 +186,8 @@ def _agreement(setup: ReviewSetup, first: Opened, second: Opened) -> Json:
     }
 
 
-def opened_rounds(review: Review, *, automated: bool) -> list[Opened]:
-    """The unblinded rounds of people, or those of automation. The two are never pooled."""
-    rounds = [review.round(number) for number in review.unblinded()]
-    return [_opened(review, round_) for round_ in rounds if round_.automated == automated]
-
-
-def latest(rounds: list[Opened]) -> list[Opened]:
-    """Each rater's last round: a repeat replaces an opinion, and does not double it."""
-    return list({opened.round.rater: opened for opened in rounds}.values())
-
-
-def _opened(review: Review, round_: Round) -> Opened:
-    key = review.key(round_.number).system
-    if {task.query for task in round_.tasks} != key.keys():
-        fix = "restore it, or remove the folder to start again"
-        raise InputError(f"the key of round {round_.number} does not fit", str(review.folder), fix)
-    ballots = {}
-    for task, given in zip(round_.tasks, round_.answers, strict=True):
-        sides = {label: SIDES[label != key[task.query]] for label in task.responses}
-        preferred = {str(label): side for label, side in sides.items()} | {"tie": "tie"}
-        ballots[task.query] = Ballot(
-            task.query,
-            preferred.get(str(given.get("preference"))),
-            str(given["reason"]) if "reason" in given else None,
-            {side: _about(label, given) for label, side in sides.items()},
-            {side: task.responses[label] for label, side in sides.items()},
-            {side: label for label, side in sides.items()},
-        )
-    return Opened(round_, ballots)
-
-
-def _about(label: str, given: Answers) -> Answers:
-    prefix = f"{label}."
-    return {f.removeprefix(prefix): value for f, value in given.items() if f.startswith(prefix)}
-
-
-# The statistics of a tally.
-
-
 def sign_test(wins: int, losses: int) -> float | None:
-    """Exact and two-sided, with ties left out. None where there were only ties."""
+    """Return the exact two-sided sign test's p-value, without ties. None if there are only ties."""
     trials = wins + losses
     if not trials:
         return None

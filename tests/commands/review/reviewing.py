@@ -46,10 +46,10 @@ def likes(prefix, decision=None):
     return rate, decision
 
 
-def complete_round(review, contest, taste, rater="owner", *, automated=False, finish=True):
+def complete_round(review, review_pair, taste, rater="owner", *, automated=False, finish=True):
     """Below the server, the only place where a test can stand in for a person."""
     rate, decision = taste
-    round_ = rounds.open_round(review, contest, rater, automated=automated)
+    round_ = rounds.open_round(review, review_pair, rater, automated=automated)
     for index, task in enumerate(round_.tasks):
         liked = [label for label in task.responses if rate(task, label)]
         given = {"reason": f"about {task.query}"}

@@ -12,10 +12,10 @@ from tests.commands.review.reviewing import QUERIES, complete_round, likes, run_
 from tests.journeys.test_protocols import GOOD, OFFLINE, as_json, respond
 
 
-def state_of(contest):
-    review = rounds.review_for(contest, 8)
-    round_ = rounds.open_round(review, contest, "owner", automated=True)
-    return PageActions(review, round_.number, contest.results, list).state()
+def state_of(review_pair):
+    review = rounds.review_for(review_pair, 8)
+    round_ = rounds.open_round(review, review_pair, "owner", automated=True)
+    return PageActions(review, round_.number, review_pair.results, list).state()
 
 
 def against(cli, ours, theirs):
@@ -27,8 +27,8 @@ def test_the_sample_covers_the_slices_and_holds_the_same_queries_out(cli):
     groups = {"q3": "rare", "q17": "odd", "q20": "few", "q21": "few"}
     rows = "".join(f"{query},{groups.get(query, 'common')}\n" for query in QUERIES)
     cli.write("slices.csv", f"query,kind\n{rows}")
-    contest = two_runs(cli, "case.slices=slices.csv")
-    samples = [sample(contest, size) for size in (5, 8, 10)]
+    review_pair = two_runs(cli, "case.slices=slices.csv")
+    samples = [sample(review_pair, size) for size in (5, 8, 10)]
     assert [len(set(drawn.queries)) for drawn in samples] == [5, 8, 10]
     assert [len(drawn.held_out) for drawn in samples] == [2, 3, 3]
     held_out = {query for drawn in samples for query in drawn.held_out}
@@ -47,10 +47,10 @@ def test_queries_that_differ_come_first_and_the_rest_are_counted(cli):
 
 
 def test_each_round_draws_its_own_labels_and_the_key_is_right(cli):
-    contest = two_runs(cli)
-    review, keys = rounds.review_for(contest, 10), set()
+    review_pair = two_runs(cli)
+    review, keys = rounds.review_for(review_pair, 10), set()
     for rater in "abcdef":
-        round_ = rounds.open_round(review, contest, rater, automated=True)
+        round_ = rounds.open_round(review, review_pair, rater, automated=True)
         key = review.key(round_.number).system
         assert all(task.responses[key[task.query]].items[0].id == "new1" for task in round_.tasks)
         keys.add(tuple(sorted(key.items())))
@@ -98,13 +98,13 @@ def test_a_protocol_shows_picks_in_one_form_with_its_own_questions(cli):
 
 
 def test_the_default_rival_is_the_first_reference_that_differs(cli):
-    contest = ReviewPair.by_default(read_job(cli("case=dense").folder))
-    assert contest.rival.name == "sonic_novelty_baseline"
-    asked = state_of(contest)["questionnaire"]
+    review_pair = ReviewPair.by_default(read_job(cli("case=dense").folder))
+    assert review_pair.comparison_system.name == "sonic_novelty_baseline"
+    asked = state_of(review_pair)["questionnaire"]
     assert len(asked["questions"]) == 4
     assert {mark["on"] for mark in asked["marks"]} == {"item", "step"}
     same = cli("case=dense", "references=[exhaustive_oracle]").folder
-    assert ReviewPair.by_default(read_job(same)).rival is None
+    assert ReviewPair.by_default(read_job(same)).comparison_system is None
 
 
 @pytest.mark.parametrize(
@@ -122,26 +122,29 @@ def test_the_default_rival_is_the_first_reference_that_differs(cli):
     ],
 )
 def test_only_answers_to_the_questions_are_stored(cli, task, field, value):
-    contest = two_runs(cli)
-    review = rounds.review_for(contest, 8)
-    rounds.open_round(review, contest, "owner", automated=True)
+    review_pair = two_runs(cli)
+    review = rounds.review_for(review_pair, 8)
+    rounds.open_round(review, review_pair, "owner", automated=True)
     with pytest.raises(InputError, match="not an answer"):
         rounds.answer(review, 1, task, field, value, automated=True)
     assert not any(review.round(1).answers)
 
 
 def test_a_round_resumes_until_it_is_finished_and_then_stays_as_it_is(cli):
-    contest = two_runs(cli)
-    review = rounds.review_for(contest, 5)
-    first = complete_round(review, contest, likes("new"), finish=False)
+    review_pair = two_runs(cli)
+    review = rounds.review_for(review_pair, 5)
+    first = complete_round(review, review_pair, likes("new"), finish=False)
     rounds.answer(review, 1, 2, "reason", " ", automated=False)
     with pytest.raises(InputError, match="query 3"):
         rounds.finish(review, 1, automated=False)
-    assert rounds.open_round(review, contest, "owner", automated=True).number == 2
-    assert complete_round(rounds.review_for(contest, 5), contest, likes("new")).tasks == first.tasks
+    assert rounds.open_round(review, review_pair, "owner", automated=True).number == 2
+    assert (
+        complete_round(rounds.review_for(review_pair, 5), review_pair, likes("new")).tasks
+        == first.tasks
+    )
     with pytest.raises(InputError, match="finished"):
         rounds.answer(review, 1, 0, "preference", "tie", automated=False)
-    assert rounds.open_round(review, contest, "guest", automated=False).number == 3
+    assert rounds.open_round(review, review_pair, "guest", automated=False).number == 3
 
 
 def test_own_questions_replace_the_bundled_ones(cli):
@@ -174,8 +177,8 @@ def test_passages_are_pooled_and_a_missing_answer_is_not_hidden(cli):
     def theirs(query):
         return {"items": ["b", "c" if query == "q1" else "a"], "text": "No." * (query != "q0")}
 
-    contest = against(cli, ours, theirs)
-    first, second = contest.shown(0), contest.shown(1)
+    review_pair = against(cli, ours, theirs)
+    first, second = review_pair.shown(0), review_pair.shown(1)
     assert [shown.text for shown in first] == ["Yes.", ""]
     assert [item.passage for item in first[1].items] == ["About b.", "About a."]
     assert not any(item.passage for shown in second for item in shown.items)

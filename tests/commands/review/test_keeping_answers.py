@@ -25,8 +25,8 @@ expect.set_options(timeout=20_000)
 
 @pytest.fixture
 def pair(cli):
-    contest = two_runs(cli)
-    return rounds.review_for(contest, 5), contest
+    review_pair = two_runs(cli)
+    return rounds.review_for(review_pair, 5), review_pair
 
 
 def preference(page, value):

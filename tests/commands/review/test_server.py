@@ -13,10 +13,10 @@ ANSWER = {"task": 0, "field": "preference", "value": "A"}
 
 @pytest.fixture
 def server(cli):
-    contest = two_runs(cli)
-    review = rounds.review_for(contest, 5)
-    rounds.open_round(review, contest, "owner", automated=False)
-    with ReviewServer(PageActions(review, 1, contest.results, list)) as started:
+    review_pair = two_runs(cli)
+    review = rounds.review_for(review_pair, 5)
+    rounds.open_round(review, review_pair, "owner", automated=False)
+    with ReviewServer(PageActions(review, 1, review_pair.results, list)) as started:
         threading.Thread(target=started.serve_forever, args=(0.01,), daemon=True).start()
         yield started
         started.shutdown()

@@ -15,13 +15,13 @@ from tests.journeys.test_protocols import GOOD, OFFLINE, as_json, respond
 
 @pytest.fixture
 def pair(cli):
-    contest = two_runs(cli)
-    return rounds.review_for(contest, 8), contest
+    review_pair = two_runs(cli)
+    return rounds.review_for(review_pair, 8), review_pair
 
 
 def alone(folder):
-    contest = ReviewPair.alone(read_job(folder))
-    return rounds.review_for(contest, 5), contest
+    review_pair = ReviewPair.alone(read_job(folder))
+    return rounds.review_for(review_pair, 5), review_pair
 
 
 def people(outcome):
@@ -42,11 +42,11 @@ def test_kappa():
 
 
 def test_the_tally_unblinds_and_keeps_held_out_queries_apart(cli, pair):
-    review, contest = pair
+    review, review_pair = pair
     report = (cli.home / "challenger/report.json").read_bytes()
-    assert review_status(contest.results) is None
+    assert review_status(review_pair.results) is None
     complete_round(*pair, likes("new"))
-    blind = review_status(contest.results)
+    blind = review_status(review_pair.results)
     assert (blind.state, blind.tally) == ("pending", None)
     outcome = cli("review", "challenger", "--tally")
     assert outcome.json["state"] == "compared"
@@ -161,8 +161,8 @@ def test_exported_text_stays_text(cli):
 
 
 def test_an_id_that_m3u_would_misread_is_refused(cli):
-    review, contest = alone(run_lists(cli, "run", lambda query: ["#1"]))
-    complete_round(review, contest, likes("#", "accept"))
+    review, review_pair = alone(run_lists(cli, "run", lambda query: ["#1"]))
+    complete_round(review, review_pair, likes("#", "accept"))
     options = ("--tally", "--export", "out.m3u", "--query", review.setup.sample.queries[0])
     assert "export to .csv" in cli("review", *options, code=2).err
 
@@ -170,13 +170,13 @@ def test_an_id_that_m3u_would_misread_is_refused(cli):
 @pytest.mark.parametrize("name", ["review.json", "rounds/1.json", "keys/1.json"])
 @pytest.mark.parametrize("content", ["{", '{"format": 1}', '{"format": 2}'])
 def test_a_damaged_review_is_named_and_does_not_stop_a_page(cli, name, content):
-    review, contest = alone(cli("case=duo", *OFFLINE).folder)
-    complete_round(review, contest, likes("Run", "accept"))
+    review, review_pair = alone(cli("case=duo", *OFFLINE).folder)
+    complete_round(review, review_pair, likes("Run", "accept"))
     rounds.unblind(review)
     assert json.loads((review.folder / name).read_text())["format"] == 1
     (review.folder / name).write_text(content)
     assert name in cli("review", "--tally", code=2).err
-    assert review_status(contest.results).state == "unreadable"
+    assert review_status(review_pair.results).state == "unreadable"
 
 
 def test_what_cannot_be_reviewed_is_explained(cli):

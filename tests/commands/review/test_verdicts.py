@@ -119,12 +119,12 @@ def test_the_headline_reports_the_latest_review_first(cli, new_tab):
 
 
 def test_the_latest_comparison_leads_and_only_its_own_rater_takes_a_rejection_back(cli):
-    contest = two_runs(cli)
+    review_pair = two_runs(cli)
     for size, liked, wins in [(5, "new", 5), (6, "old", 0), (5, "new", 5)]:
-        complete_round(rounds.review_for(contest, size), contest, likes(liked))
+        complete_round(rounds.review_for(review_pair, size), review_pair, likes(liked))
         said = cli("review", "challenger", "--tally").json["description"]
         assert said.startswith(f"One person preferred this run on {wins} of {size} queries")
-    alone = ReviewPair.alone(contest.results)
+    alone = ReviewPair.alone(review_pair.results)
     complete_round(rounds.review_for(alone, 5), alone, likes("old"), "ann")
     complete_round(rounds.review_for(alone, 10), alone, likes("new", "accept"), "bob")
     assert cli("review", "challenger", "--tally").json["state"] == "rejected"
@@ -139,8 +139,8 @@ def test_a_review_from_another_folder_keeps_the_verdict(cli, page, monkeypatch, 
     run, project = cli.home / place, cli.write("project/notes.txt", "").parent
     monkeypatch.chdir(project)
     cli("case=duo", *OFFLINE, f"output.dir={run}")
-    contest = ReviewPair.alone(read_job(run))
-    complete_round(rounds.review_for(contest, 8), contest, likes("Run", "accept"))
+    review_pair = ReviewPair.alone(read_job(run))
+    complete_round(rounds.review_for(review_pair, 8), review_pair, likes("Run", "accept"))
     cli("review", "--tally")
     if place != "outside/run":
         # As version 0.1.0 left it.
@@ -161,9 +161,9 @@ def test_a_review_from_another_folder_keeps_the_verdict(cli, page, monkeypatch, 
 
 @pytest.mark.slow
 def test_an_unfinished_round_of_the_first_release_is_resumed(cli, page):
-    contest = two_runs(cli)
-    review = rounds.review_for(contest, 5)
-    complete_round(review, contest, likes("new"), finish=False)
+    review_pair = two_runs(cli)
+    review = rounds.review_for(review_pair, 5)
+    complete_round(review, review_pair, likes("new"), finish=False)
     later = {"folder", "questions_file", "finished_at", "candidates", "abstained", "citations"}
     later |= {"passages", "artist", "facts", "link", "picture", "audio", "unanswerable"}
     for path in review.folder.rglob("*.json"):
@@ -182,4 +182,4 @@ def test_an_unfinished_round_of_the_first_release_is_resumed(cli, page):
 
     said = reviewed(cli, "challenger", "--against", "incumbent", "--queries", "5", work=work).err
     assert "Resuming round 1" in said
-    assert "finished" not in said and review_status(contest.results).state == "pending"
+    assert "finished" not in said and review_status(review_pair.results).state == "pending"
