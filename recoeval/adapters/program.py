@@ -25,8 +25,8 @@ from recoeval.hosting.launch import Launch
 from recoeval.io.text import MAX_RESPONSE_BYTES
 from recoeval.model.context import Context
 from recoeval.model.ids import Ids
+from recoeval.model.interrupts import register_cleanup
 from recoeval.model.plugin import Query
-from recoeval.model.progress import register
 from recoeval.model.secrets import HiddenStream
 
 _GRACE_SECONDS = 2.0
@@ -57,7 +57,7 @@ class _Child:
             )
         except OSError as error:
             raise OutageError(f"the command cannot be started: {error.strerror}") from None
-        self._take_back = register(lambda: self.end(0))
+        self._take_back = register_cleanup(lambda: self.end(0))
         self._lines: SimpleQueue[bytes] = SimpleQueue()
         self._asked = self._answered = 0
         self._is_writing = False

@@ -15,7 +15,7 @@ from recoeval.hosting.hosts import hosted
 from recoeval.io.files import remove_abandoned
 from recoeval.io.own_files import guarding_inputs
 from recoeval.model.errors import DEBUG_VARIABLE, Exit, InputError, RecoevalError, suggest
-from recoeval.model.progress import if_abandoned, run_steps
+from recoeval.model.interrupts import if_abandoned, run_cleanups
 from recoeval.model.secrets import hide
 
 _VERBS = {
@@ -53,7 +53,7 @@ def entry_point() -> NoReturn:
         code = _interrupted()
     if interrupts.has_arrived:
         # It may have cut some cleaning up short, or a library may have swallowed it.
-        run_steps()
+        run_cleanups()
         code = Exit.INCOMPLETE
     gc.freeze()
     sys.exit(code)

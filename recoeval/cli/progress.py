@@ -12,7 +12,8 @@ from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdo
 from dataclasses import dataclass, field
 from typing import Any, TextIO, cast
 
-from recoeval.model.progress import IDLE, Advance, display, if_abandoned
+from recoeval.model.interrupts import if_abandoned
+from recoeval.model.progress import IDLE, Advance, display
 from recoeval.model.secrets import hide
 
 _TICK_SECONDS = 0.2

@@ -16,7 +16,7 @@ from contextlib import contextmanager, suppress
 from typing import NoReturn
 
 from recoeval.model.errors import Exit
-from recoeval.model.progress import is_waited_for, run_steps, waited_for
+from recoeval.model.interrupts import is_waited_for, run_cleanups, waited_for
 
 _GRACE_SECONDS = 0.5
 _POLL_SECONDS = 0.05
@@ -102,7 +102,7 @@ class Interrupts:
 
 
 def _clean_up() -> None:
-    run_steps()
+    run_cleanups()
     # Each TemporaryDirectory has an exit handler that removes it.
     atexit._run_exitfuncs()
 

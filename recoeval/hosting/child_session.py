@@ -23,7 +23,7 @@ from recoeval.hosting.launch import Launch
 from recoeval.hosting.sessions import Callback, Inbox, Lost, Session, Tasks
 from recoeval.hosting.source_log import SourceLog
 from recoeval.model.errors import IncompleteError, InputError
-from recoeval.model.progress import register
+from recoeval.model.interrupts import register_cleanup
 from recoeval.model.provider import Provider
 from recoeval.model.secrets import HiddenStream, hide, known_secrets, remember_all, spellings
 
@@ -49,7 +49,7 @@ class ChildSession(Session):
         self._lost: Lost | None = None
         self._has_ended = threading.Event()
         self._process = _ChildProcess(launch, self._environment)
-        self._take_back = register(self.end)
+        self._take_back = register_cleanup(self.end)
         for work in (self._write, self._read):
             threading.Thread(target=work, name="recoeval-child", daemon=True).start()
 

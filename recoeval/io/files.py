@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from recoeval.model.errors import InputError
-from recoeval.model.progress import register
+from recoeval.model.interrupts import register_cleanup
 
 _MAX_NAME_BYTES = 100
 
@@ -35,7 +35,7 @@ def write_atomic(
     `durable` also waits for the disk, for files that running a job again cannot bring back.
     """
     temporary = path.with_name(f".{path.name[:64]}.{os.urandom(6).hex()}.tmp")
-    take_back = register(temporary.unlink)
+    take_back = register_cleanup(temporary.unlink)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with temporary.open("xb") as stream:
@@ -96,7 +96,7 @@ def locked(folder: Path, on_wait: Callable[[], object] = lambda: None) -> Iterat
                 fcntl.flock(descriptor, fcntl.LOCK_EX)
             # A forked copy of this process shares the lock, and must not keep it.
             unlock.callback(fcntl.flock, descriptor, fcntl.LOCK_UN)
-            unlock.callback(register(lambda: fcntl.flock(descriptor, fcntl.LOCK_UN)))
+            unlock.callback(register_cleanup(lambda: fcntl.flock(descriptor, fcntl.LOCK_UN)))
         yield
 
 

@@ -27,8 +27,9 @@ from recoeval.hosting.launch import Launch
 from recoeval.io.files import locked, write_atomic
 from recoeval.io.own_files import guarding_inputs
 from recoeval.model.errors import Exit
+from recoeval.model.interrupts import waited_for
 from recoeval.model.job import Job, Label
-from recoeval.model.progress import stage, waited_for
+from recoeval.model.progress import stage
 from recoeval.model.records.outcome import Failure
 from recoeval.model.secrets import hide
 from recoeval.pipeline.workspace import Workspace

@@ -9,8 +9,9 @@ from recoeval.config.sweeps import output_places
 from recoeval.io.files import locked
 from recoeval.model.errors import Exit, InputError, RecoevalError
 from recoeval.model.hashing import compact_json, pretty_json
+from recoeval.model.interrupts import if_abandoned
 from recoeval.model.job import OUTPUTS, Label, OutputSettings
-from recoeval.model.progress import if_abandoned, stage
+from recoeval.model.progress import stage
 from recoeval.model.records.outcome import (
     COMPACT_SWEEP,
     SWEEP,

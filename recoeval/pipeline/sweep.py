@@ -12,8 +12,9 @@ from recoeval.config.composition import JobConfig
 from recoeval.config.library import Library
 from recoeval.config.sweeps import Invocation
 from recoeval.model.errors import DEBUG_VARIABLE, Exit, RecoevalError
+from recoeval.model.interrupts import if_abandoned, waited_for
 from recoeval.model.job import Job, Label
-from recoeval.model.progress import if_abandoned, stage, waited_for
+from recoeval.model.progress import stage
 from recoeval.model.records.outcome import ITEMS_IN_MEMORY, Failure, Outcome
 from recoeval.pipeline.plan import Plan
 from recoeval.pipeline.publish import (

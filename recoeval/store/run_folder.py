@@ -23,8 +23,8 @@ from recoeval.io.own_files import (
 )
 from recoeval.model.errors import Exit, InputError
 from recoeval.model.hashing import pretty_json
+from recoeval.model.interrupts import if_abandoned
 from recoeval.model.job import OUTPUTS, Job, Label
-from recoeval.model.progress import if_abandoned
 from recoeval.model.records.outcome import (
     ITEMS_IN_MEMORY,
     SWEEP,

@@ -17,7 +17,7 @@ import hashlib, importlib, sys, tempfile, time
 from pathlib import Path
 from recoeval.commands.interrupts import interrupts
 from recoeval.cli.main import entry_point
-from recoeval.model.progress import waited_for
+from recoeval.model.interrupts import waited_for
 from recoeval.io.files import write_atomic
 
 def endless():

@@ -42,7 +42,8 @@ from recoeval.io.files import locked, temporary_folder, write_atomic
 from recoeval.io.own_files import check_unread, note_named
 from recoeval.model.components import ProviderSettings
 from recoeval.model.errors import Exit, IncompleteError, InputError
-from recoeval.model.progress import progress, waited_for
+from recoeval.model.interrupts import waited_for
+from recoeval.model.progress import progress
 from recoeval.model.provider import Provider, Usage
 from recoeval.report.blocks import Paragraph, printable
 

@@ -37,8 +37,9 @@ from recoeval.config.sweeps import output_places
 from recoeval.measures.comparison import Side, compare_sides
 from recoeval.model.errors import Exit, IncompleteError, InputError, RecoevalError
 from recoeval.model.hashing import pretty_json
+from recoeval.model.interrupts import register_cleanup
 from recoeval.model.job import Job, Label, OutputSettings
-from recoeval.model.progress import register, stage
+from recoeval.model.progress import stage
 from recoeval.model.records.outcome import TUNING, Outcome
 from recoeval.model.records.report import Change
 from recoeval.model.records.results import Results
@@ -131,7 +132,7 @@ def tune(overrides: Sequence[str], config_dirs: Sequence[Path] = ()) -> Tuned:
         workers = _workers(setup.space, library, workspace, folder)
         how_to_resume = f"repeat the command with output.dir={folder} output.resume=true"
         say_how_to_resume = partial(logger.warning, "To go on, %s", how_to_resume)
-        take_back = register(say_how_to_resume)
+        take_back = register_cleanup(say_how_to_resume)
         try:
             runner = TrialRunner(setup, workspace, folder, workers)
             untuned, trials = measure_untuned(setup, runner), search(setup, sampler, runner)

@@ -17,7 +17,7 @@ import orjson
 
 from recoeval.model.arrays import Vectors
 from recoeval.model.errors import IncompleteError, RecoevalError
-from recoeval.model.progress import waited_for
+from recoeval.model.interrupts import waited_for
 from recoeval.model.provider import Provider, ProxyFault
 from recoeval.model.secrets import hide
 

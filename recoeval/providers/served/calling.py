@@ -14,7 +14,8 @@ import orjson
 
 from recoeval.io.audio import audio_seconds
 from recoeval.model.errors import IncompleteError
-from recoeval.model.progress import progress, waited_for
+from recoeval.model.interrupts import waited_for
+from recoeval.model.progress import progress
 from recoeval.model.provider import Prices, Usage
 from recoeval.providers.served import cassette, relayed
 from recoeval.providers.served.budget import Budget, Size, cost
