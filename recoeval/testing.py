@@ -36,8 +36,9 @@ from recoeval.model.ids import decode
 from recoeval.model.job import Job, System
 from recoeval.model.secrets import hide
 from recoeval.pipeline.evaluation.answering import Answer, answer
-from recoeval.pipeline.evaluation.design import check_provider, design, host_of, proxy_to
+from recoeval.pipeline.evaluation.design import check_provider, design
 from recoeval.pipeline.evaluation.fingerprints import PreparedCase
+from recoeval.pipeline.evaluation.proxying import host_of, proxy_to
 from recoeval.pipeline.prepare import CaseStore
 
 __all__ = ["check_retriever", "check_strategy", "check_system"]

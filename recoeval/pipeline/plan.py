@@ -19,12 +19,11 @@ from recoeval.pipeline.evaluation.design import (
     check_provider,
     depends_on_provider,
     design,
-    in_its_host,
-    is_proxied,
     system_misfits,
     uses_provider,
 )
 from recoeval.pipeline.evaluation.judging import check_judge
+from recoeval.pipeline.evaluation.proxying import in_its_host, is_proxied
 from recoeval.pipeline.prepare import CaseStore, data_key
 from recoeval.report.blocks import setting
 from recoeval.store.baselines import baseline_path, without_experiment, without_job

@@ -25,17 +25,11 @@ from recoeval.model.provider import MODELS, Provider
 from recoeval.model.records.results import Baseline, Results
 from recoeval.model.records.verdict import Finding
 from recoeval.model.version import __version__
-from recoeval.pipeline.evaluation.design import (
-    Design,
-    design,
-    host_of,
-    in_its_host,
-    proxy_to,
-    with_todays_approval,
-)
+from recoeval.pipeline.evaluation.design import Design, design, with_todays_approval
 from recoeval.pipeline.evaluation.evaluate import evaluate, identify
 from recoeval.pipeline.evaluation.fingerprints import PreparedCase
 from recoeval.pipeline.evaluation.judging import before_checks
+from recoeval.pipeline.evaluation.proxying import host_of, in_its_host, proxy_to
 from recoeval.pipeline.plan import check_system
 from recoeval.pipeline.prepare import CaseStore
 from recoeval.pipeline.provenance import Repository, repository_state, stamped

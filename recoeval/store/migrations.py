@@ -16,17 +16,14 @@ from typing import Any
 import orjson
 
 from recoeval.model.errors import Exit, InputError
-from recoeval.model.hashing import Digest
 from recoeval.model.ids import Ids
 from recoeval.model.records.outcome import SWEEP_FILE
 from recoeval.model.records.record import Json
-from recoeval.model.records.report import combined_fingerprints
+from recoeval.model.records.report import SELF_MATCHES_KEPT, combined_fingerprints
 from recoeval.model.records.results import Baseline, BaselineHead
 from recoeval.model.records.verdict import VERDICT_FILE, SettingChange
 from recoeval.model.secrets import holds_a_secret
 
-# The part of `inputs` that only a job with `case.keep_self_matches` has.
-SELF_MATCHES_KEPT = {"self_matches": Digest("self_matches").hex()}
 # Without RECOEVAL_REDACT_KEY, releases up to 0.2.0 hashed ids with this key.
 FORMER_DEFAULT_KEY = b""
 # The slice columns that recoeval makes itself, whose values need no hiding.

@@ -17,9 +17,10 @@ from recoeval.config.jobs import one_job
 from recoeval.config.library import Library
 from recoeval.config.validation import _TopLevel
 from recoeval.model.job import DriftSettings, OutputSettings, RequireSettings
-from recoeval.pipeline.evaluation.design import design, in_its_host
+from recoeval.pipeline.evaluation.design import design
 from recoeval.pipeline.evaluation.evaluate import identify
 from recoeval.pipeline.evaluation.fingerprints import system_parts
+from recoeval.pipeline.evaluation.proxying import in_its_host
 from recoeval.pipeline.prepare import CaseStore
 from tests.release.small_cases import CASES, write_data
 

@@ -24,9 +24,10 @@ from recoeval.model.hashing import Digest
 from recoeval.model.job import Job
 from recoeval.model.records.report import Definition
 from recoeval.model.records.verdict import Note
-from recoeval.pipeline.evaluation.design import canonical_name, design, host_of
+from recoeval.pipeline.evaluation.design import canonical_name, design
 from recoeval.pipeline.evaluation.evaluate import identify
 from recoeval.pipeline.evaluation.fingerprints import PreparedCase, query_hashes
+from recoeval.pipeline.evaluation.proxying import host_of
 from recoeval.pipeline.plan import check
 from recoeval.pipeline.prepare import CaseStore
 

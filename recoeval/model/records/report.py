@@ -9,6 +9,8 @@ from recoeval.model.records.record import Json, OpenRecord, Record, StoredKind
 
 REPORT_FILE = StoredKind("report", "run the job again")
 SYSTEM = "system"
+# The part of `inputs` that only a job with `case.keep_self_matches` has.
+SELF_MATCHES_KEPT = {"self_matches": Digest("self_matches").hex()}
 # Fewer queries than this are too few to keep a redacted baseline's key by themselves.
 FEW_QUERIES = 11
 

@@ -53,7 +53,8 @@ from recoeval.pipeline.against.old_config import (
 )
 from recoeval.pipeline.against.proof import Sharing
 from recoeval.pipeline.evaluation.answering import Timer, timer_for
-from recoeval.pipeline.evaluation.design import proxy_to, with_todays_approval
+from recoeval.pipeline.evaluation.design import with_todays_approval
+from recoeval.pipeline.evaluation.proxying import proxy_to
 from recoeval.pipeline.gate.comparing import against_baseline
 from recoeval.pipeline.gate.verdict import why_not_compared
 from recoeval.pipeline.plan import check_system

@@ -35,14 +35,7 @@ from recoeval.pipeline.evaluation.describing import (
     item_titles,
     stored_questions,
 )
-from recoeval.pipeline.evaluation.design import (
-    Design,
-    depends_on_provider,
-    in_its_host,
-    notes_of_a_dry_run,
-    proxy_to,
-    with_called_models,
-)
+from recoeval.pipeline.evaluation.design import Design, depends_on_provider
 from recoeval.pipeline.evaluation.fingerprints import (
     PreparedCase,
     measure_hash,
@@ -53,6 +46,12 @@ from recoeval.pipeline.evaluation.judging import (
     checked_against_people,
     grading_provider,
     with_judges_model,
+)
+from recoeval.pipeline.evaluation.proxying import (
+    in_its_host,
+    notes_of_a_dry_run,
+    proxy_to,
+    with_called_models,
 )
 from recoeval.pipeline.evaluation.scoring import SystemResult, combined, not_run, score
 from recoeval.pipeline.evaluation.unjudged import about_lead, moved_by_holes

@@ -20,9 +20,9 @@ from recoeval.model.context import Memo
 from recoeval.model.corpus import Corpus, Interactions
 from recoeval.model.hashing import Digest
 from recoeval.model.job import Job
+from recoeval.model.records.report import SELF_MATCHES_KEPT
 from recoeval.model.records.results import Responses, responses_hash, values_hash
 from recoeval.model.secrets import hide_settings
-from recoeval.store.migrations import SELF_MATCHES_KEPT
 
 # The order and the names under which release 0.2.0 hashed its columns. Both are frozen. A column
 # that is not listed comes after these, under its own name, and only in a case that has it.
