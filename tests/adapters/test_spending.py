@@ -11,7 +11,7 @@ import pytest
 import recoeval
 from recoeval.providers.served.relayed import ANTHROPIC, OPENAI, VENDORS, destination
 from tests.adapters.conftest import SHOP
-from tests.model_server import ModelServer, message, response
+from tests.model_server import ModelServer, failure, message, response
 from tests.support import commit_all
 
 OPENAI_KEY, ANTHROPIC_KEY = "sk-real-0123456789abcdef", "sk-ant-real-fedcba9876543210"
@@ -320,3 +320,10 @@ def test_the_providers_server_gets_no_calls_of_the_other_vendor(plugin, gpt, cla
         "strategy", PLAIN, *LIVE, f"provider.base_url={gpt.url}", "strategy.params.path=/messages"
     )
     assert (gpt.calls, claude.calls) == (5, 5) and OPENAI_KEY not in repr(claude.requests)
+
+
+@pytest.mark.parametrize("path", ["/messages", "/responses"])
+@pytest.mark.parametrize("said", ["temperature is out of range", "maximum context length is 8"])
+def test_a_rejected_request_gives_the_servers_message(plugin, gpt, path, said):
+    gpt.script += [failure(400, said)] * 50
+    assert said in plugin("strategy", PLAIN, *LIVE, f"strategy.params.path={path}", code=3).out

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from importlib.util import find_spec
 
 import pytest
 
@@ -13,9 +14,9 @@ HEAVY = (
     *("optuna", "onnxruntime", "threadpoolctl", "multiprocessing", "concurrent", "http", "ssl"),
 )
 OTHER_FEATURES = (
-    *("review", "cli.verbs", "cases.logs", "cases.text", "providers.served", "providers.local"),
-    *("studies.against", "studies.blame", "studies.tune", "studies.history", "plugins.sessions"),
-    *("systems.collaborative", "formats.tables.reader", "render.web.sweep_parts"),
+    *("store.reviews", "commands.tune", "commands.history", "cases.logs", "cases.text"),
+    *("providers.served", "providers.local", "pipeline.blame", "hosting.scheduler"),
+    *("systems.collaborative", "io.tables.reader"),
 )
 LIST_MODULES = """
 import sys
@@ -39,6 +40,7 @@ def test_a_small_job_loads_no_heavy_library_and_no_other_feature(tmp_path, argum
     (tmp_path / "experiments/own.yaml").write_text("defaults:\n  - override /case: sparse\nseed: 3")
     loaded = loaded_by(tmp_path, argument, "measures=[fill,mean_score]")
     assert "recoeval.systems.playlist.fast" in loaded
+    assert all(find_spec(f"recoeval.{name}") for name in OTHER_FEATURES)
     assert not loaded & {*HEAVY, *(f"recoeval.{name}" for name in OTHER_FEATURES)}
 
 

@@ -17,7 +17,6 @@ import numpy as np
 
 from recoeval.hosting.hosts import host_for
 from recoeval.hosting.plain_objects import items_by_id, query_at, with_absolute_paths
-from recoeval.hosting.scheduler import Limits, Rows, Scheduler
 from recoeval.hosting.sessions import Raised, Session
 from recoeval.hosting.user_code import (
     check_call,
@@ -88,6 +87,8 @@ def find(target: str, options: MeasureOptions) -> Measure | None:
 
 
 def _compute(declared: Declaration, name: str, scoring: Scoring) -> Values:
+    from recoeval.hosting.scheduler import Limits, Rows, Scheduler
+
     values = np.full(len(scoring.case.queries), np.nan)
     errors: dict[int, str] = {}
 

@@ -76,7 +76,7 @@ def status_fault(
     except orjson.JSONDecodeError:
         message, signs = error_in(body.decode(errors="replace"))
     said = f"HTTP {status}" + (f": {message}" if message else "")
-    wait = asked_wait(headers)
+    model_key, wait = _MODEL_KEYS.get(service, "your client's model"), asked_wait(headers)
     if wait is None and (delay := _RETRY_DELAY.search(body)):
         wait = float(delay[1])
     if status == 402 or _NO_MONEY.search(signs):
@@ -86,7 +86,7 @@ def status_fault(
         fix = "lower provider.concurrency, or run again later with provider.reuse=true"
         return FaultError(f"the rate limit was hit ({said})", fix, True, wait=wait)
     if "model_not_found" in signs or (status in (400, 404, 422) and _NO_MODEL.search(signs)):
-        fix = f"set {_MODEL_KEYS[service]} to a model that this server has and your key may use"
+        fix = f"set {model_key} to a model that this server has and your key may use"
         return FaultError(f"the server has no such model ({said})", fix, is_final=True)
     if status in (401, 403) or (status == 400 and _BAD_KEY.search(signs)):
         fix = f"put a valid key in ${key_name}, or name another variable in provider.api_key_env"
@@ -101,7 +101,7 @@ def status_fault(
     is_invalid = status in (400, 422)
     if is_invalid and service == "chat" and (refusal := _refused_field(signs, said, sent or {})):
         return refusal
-    fix = f"check {_MODEL_KEYS[service]}, and that provider.base_url is the API's root (often /v1)"
+    fix = f"check {model_key}, and that provider.base_url is the API's root (often /v1)"
     return FaultError(f"the server rejected the request ({said})", fix, blames_input=is_invalid)
 
 
@@ -113,7 +113,8 @@ def _refused_input(status: int, signs: str, said: str, service: str) -> FaultErr
     elif service == "embeddings" and _TOO_MANY.search(signs) and not is_too_long:
         cause, fix = "the server refused the batch of texts", "lower provider.embedding_batch"
     elif status == 413 or is_too_long:
-        cause, fix = "the request is too long for the model's context", _SHORTER[service]
+        cause = "the request is too long for the model's context"
+        fix = _SHORTER.get(service, _SHORTER["chat"])
     else:
         return None
     return FaultError(f"{cause} ({said})", fix, blames_input=True)
