@@ -21,7 +21,7 @@ from recoeval.model.records.outcome import (
 )
 from recoeval.model.records.record import Json
 from recoeval.model.records.results import Provenance
-from recoeval.model.records.verdict import RUN_FAILED, BaselinePlace, Note, Verdict
+from recoeval.model.records.verdict import RUN_FAILED, BaselinePlace, Check, Verdict
 from recoeval.model.secrets import hide
 from recoeval.pipeline.provenance import repository_state, stamped
 from recoeval.report.summary import document, footer, junit, markdown, page
@@ -174,8 +174,7 @@ def _publish_failure(folder: Path, failure: Failure, *, redact: bool) -> None:
     """Replace an earlier run's summaries by this failure. Its jobs stay, to be resumed."""
     text = "This run failed before it had a verdict, so nothing was checked."
     verdict = Verdict(
-        status="not-checked",
-        reasons=(Note(RUN_FAILED, text),),
+        checks=(Check.not_made(RUN_FAILED, text, "not-checked"),),
         mode="gate",
         fails_gate=True,
         baseline=BaselinePlace("", None, False),

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import orjson
 
@@ -21,7 +21,14 @@ from recoeval.model.records.outcome import SWEEP_FILE
 from recoeval.model.records.record import Json
 from recoeval.model.records.report import SELF_MATCHES_KEPT, combined_fingerprints
 from recoeval.model.records.results import Baseline, BaselineHead
-from recoeval.model.records.verdict import VERDICT_FILE, SettingChange
+from recoeval.model.records.verdict import (
+    LIMIT_BROKEN,
+    MET,
+    VERDICT_FILE,
+    SettingChange,
+    VerdictStatus,
+    notes_from,
+)
 from recoeval.model.secrets import holds_a_secret
 
 # Without RECOEVAL_REDACT_KEY, releases up to 0.2.0 hashed ids with this key.
@@ -114,9 +121,23 @@ def completed_report(report: Json, config: Json, labels: Iterable[str]) -> Json:
 
 
 def _completed_verdict(verdict: Json) -> Json:
-    """Add the exit code and the notes' codes, which release 0.1.0 did not store."""
+    """Add what releases did not store: the checks, and in 0.1.0 the exit code and notes' codes."""
     gate = Exit.FAILED if verdict.get("fails_gate") else Exit.DONE
-    return {"exit_code": gate} | _with_codes(verdict, "reason", "note")
+    verdict = {"exit_code": gate} | _with_codes(verdict, "reason", "note")
+    return verdict if "checks" in verdict else verdict | {"checks": _checks_of(verdict)}
+
+
+def _checks_of(verdict: Json) -> list[Json]:
+    """Checks that give the stored status and reasons."""
+    status = verdict["status"]
+    if status not in get_args(VerdictStatus):
+        raise ValueError(f"status: {status!r} is unknown")
+    failed = "failed" if status in (*MET, "regressed", "changed") else "not-made"
+    own = {"code": status, "state": "held" if status in MET else failed, "text": ""}
+    return [own | {"status": status}] + [
+        {"code": code, "state": "failed" if code == LIMIT_BROKEN else failed, "text": text}
+        for code, text in notes_from(verdict, "reason")
+    ]
 
 
 def completed_exit_code(of_verdict: Exit, of_report: Exit) -> Exit:

@@ -1,6 +1,6 @@
 """A job's verdict: what the comparison with its baseline found, why, and the exit code."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple, Self
 
@@ -26,6 +26,11 @@ VerdictStatus = Literal[
 ]
 Mode = Literal["local", "gate", "none", "diff"]
 MET: tuple[VerdictStatus, ...] = ("unchanged", "ok", "improved")
+# Of the statuses that a finding's checks give, the first in this order is the finding's.
+_PRECEDENCE: tuple[VerdictStatus, ...] = (
+    *("regressed", "no-baseline", "not-checked", "incomparable", "changed", "inconclusive"),
+    *("baseline-created", "improved", "ok", "unchanged"),
+)
 
 # The codes that recoeval itself acts on.
 MEAN_REGRESSED = "regressed"
@@ -67,6 +72,33 @@ class Note(NamedTuple):
 
     code: str
     text: str
+
+
+@dataclass(frozen=True)
+class Check(Record):
+    """One thing that the gate has to know, and whether it held.
+
+    `status` is what the check makes of the verdict's status, or None to leave that to the others.
+    `comparison` names the side that it was made against, and is empty if it needs none.
+    """
+
+    code: str
+    state: Literal["held", "failed", "not-made"]
+    text: str
+    status: VerdictStatus | None = None
+    comparison: str = ""
+
+    @classmethod
+    def held(cls, code: str, text: str, status: VerdictStatus | None = None) -> Self:
+        return cls(code, "held", text, status)
+
+    @classmethod
+    def failed(cls, code: str, text: str, status: VerdictStatus | None = "regressed") -> Self:
+        return cls(code, "failed", text, status)
+
+    @classmethod
+    def not_made(cls, code: str, text: str, status: VerdictStatus = "incomparable") -> Self:
+        return cls(code, "not-made", text, status)
 
 
 @dataclass(frozen=True)
@@ -201,10 +233,9 @@ class Blame(Record):
 
 @dataclass(frozen=True)
 class Finding(Record):
-    """What a comparison found, whatever it is then used for."""
+    """What a comparison found, whatever it is then used for. Its checks decide everything."""
 
-    status: VerdictStatus
-    reasons: tuple[Note, ...] = ()
+    checks: tuple[Check, ...]
     notes: tuple[Note, ...] = ()
     config_diff: tuple[SettingChange, ...] = ()
     comparison: Comparison | None = None
@@ -214,11 +245,27 @@ class Finding(Record):
     against: OldSide | None = None
     blame: Blame | None = None
 
-    def with_gaps(self, gaps: Sequence[Note], notes: Sequence[Note] = ()) -> Self:
-        """Add the reasons why an expected comparison could not be made, and further notes."""
-        status = "incomparable" if gaps and self.status != "regressed" else self.status
-        reasons = *self.reasons, *gaps
-        return replace(self, status=status, reasons=reasons, notes=(*self.notes, *notes))
+    @property
+    def status(self) -> VerdictStatus:
+        given = {check.status for check in self.checks}
+        return next((status for status in _PRECEDENCE if status in given), "not-checked")
+
+    @property
+    def reasons(self) -> tuple[Note, ...]:
+        """The checks that failed or were not made."""
+        return tuple(Note(c.code, c.text) for c in self.checks if c.state != "held" and c.text)
+
+    @property
+    def passes(self) -> bool:
+        """Whether a comparison was made, and every check held."""
+        return self.status in MET and all(check.state == "held" for check in self.checks)
+
+    def with_checks(self, checks: Iterable[Check], notes: Sequence[Note] = ()) -> Self:
+        return replace(self, checks=(*self.checks, *checks), notes=(*self.notes, *notes))
+
+    def checks_against(self, comparison: str) -> tuple[Check, ...]:
+        """The checks, marked as those of one comparison among several."""
+        return tuple(replace(check, comparison=comparison) for check in self.checks)
 
     def texts(self, *codes: str) -> list[str]:
         """The texts of the reasons and notes with these codes."""
@@ -226,6 +273,7 @@ class Finding(Record):
 
     def to_json(self) -> Json:
         lists: Json = {"config_diff": [], "comparison": None} | super().to_json()
+        lists["status"] = self.status
         for name, notes in (("reason", self.reasons), ("note", self.notes)):
             lists[f"{name}s"] = [note.text for note in notes]
             lists[f"{name}_codes"] = [note.code for note in notes]
@@ -233,7 +281,7 @@ class Finding(Record):
 
     @classmethod
     def fields_from(cls, stored: Json) -> Json:
-        return stored | {f"{name}s": notes_from(stored, name) for name in ("reason", "note")}
+        return stored | {"notes": notes_from(stored, "note")}
 
 
 @dataclass(frozen=True, kw_only=True)

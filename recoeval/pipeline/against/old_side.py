@@ -28,6 +28,7 @@ from recoeval.model.records.verdict import (
     AGAINST_REVISION,
     DATA_CHANGED,
     LOOSENED,
+    Check,
     Finding,
     Latency,
     Note,
@@ -101,7 +102,7 @@ def against_revision(side: NewSide, kept: Results | None, stored: Baseline | Non
         finding = against_baseline(baseline, results, drift, files)
         about = replace(about, untracked=sharing.untracked)
         if (refusal := sharing.refusal(finding)) is not None:
-            return Compared(results, Finding("incomparable", (refusal,), against=about), None)
+            return Compared(results, Finding((Check.not_made(*refusal),), against=about), None)
         notes = *_notes(side, checkout, changed, old, results, about), *sharing.notes(finding)
         finding = replace(finding, notes=(*notes, *finding.notes), against=about)
         return Compared(results, with_latency(finding, side, old.job, checkout), baseline)
@@ -155,8 +156,8 @@ def _without_old_side(
     if error.is_new:
         way = "To let it pass until it is merged, accept this run and commit the baseline."
         note = Note(note.code, f"{note.text}, so nothing was checked. {way}")
-    finding = Finding("no-baseline" if error.is_new else "incomparable", (note,), against=about)
-    return Compared(results, finding, None)
+    check = Check.not_made(*note, "no-baseline" if error.is_new else "incomparable")
+    return Compared(results, Finding((check,), against=about), None)
 
 
 def fitted_before(side: NewSide) -> bool:
@@ -241,7 +242,7 @@ def with_latency(finding: Finding, side: NewSide, old: Job, checkout: Checkout) 
         before, after = _times_in_turns(side, old, checkout)
     except RecoevalError as error:
         text = f"The two systems could not be timed for drift.latency: {error.one_line()}."
-        return finding.with_gaps([Note("not-timed", text)])
+        return finding.with_checks([Check.not_made("not-timed", text)])
     logs = Paired.of(np.log(after / before))
     # Twice alpha, so that each end is a one-sided bound.
     low, high = map(math.exp, logs.interval(2 * alpha) or (-math.inf, math.inf))
@@ -253,8 +254,8 @@ def with_latency(finding: Finding, side: NewSide, old: Job, checkout: Checkout) 
         f"{means[1]:.3g} ms for a query; {low:.2f} to {high:.2f} times, over {TURNS} turns)"
     )
     if low > limit and means[1] - means[0] > _NEGLIGIBLE_MS:
-        reason = Note("slower", f"{text}, which is beyond drift.latency={limit:g}.")
-        return replace(finding, status="regressed", reasons=(*finding.reasons, reason))
+        text += f", which is beyond drift.latency={limit:g}."
+        return finding.with_checks([Check.failed("slower", text)])
     return replace(finding, notes=(*finding.notes, Note("latency", f"{text}.")))
 
 

@@ -23,6 +23,7 @@ from recoeval.model.records.verdict import (
     UNANSWERED,
     UNJUDGED,
     UNJUDGED_COULD_EXPLAIN,
+    Check,
     Note,
     VerdictStatus,
 )
@@ -52,7 +53,7 @@ _ADVICE = (
 
 def measure_gaps(
     head: BaselineHead, now: BaselineHead, changes: Mapping[str, Change], drift: DriftSettings
-) -> list[Note]:
+) -> list[Check]:
     made = [name for name in now.gated_measures if changes[name].difference is not None]
     gaps = [
         gap
@@ -64,28 +65,34 @@ def measure_gaps(
         was_checked = definition.gated and head.measures[name] is not None
         if was_checked and name not in changes and drift.measures is None:
             text = f"{name} was gated in the baseline and is no longer measured."
-            gaps.append(Note("measure-dropped", text))
+            gaps.append(Check.not_made("measure-dropped", text))
     if gaps or made:
         return gaps
-    return [Note("nothing-checked", "No gated measure could be compared, so nothing was checked.")]
+    return [
+        Check.not_made(
+            "nothing-checked", "No gated measure could be compared, so nothing was checked."
+        )
+    ]
 
 
 def _why_not_compared(
     name: str, head: BaselineHead, now: BaselineHead, change: Change, drift: DriftSettings
-) -> Iterator[Note]:
+) -> Iterator[Check]:
     definition = now.definitions[name]
     if change.status == "incomparable":
         text = f"{name} is defined differently now (its formula, dialect, judge or quotes)."
-        yield Note("measure-redefined", text)
+        yield Check.not_made("measure-redefined", text)
     elif change.after is None and head.measures.get(name) is not None:
-        yield Note("measure-null", f"{name} became null: it could not be measured this time.")
+        yield Check.not_made(
+            "measure-null", f"{name} became null: it could not be measured this time."
+        )
     elif drift.measures is not None or definition.primary or not definition.ranks_systems:
         key = "primary" if definition.primary else "also" if drift.measures is None else "measures"
         text = f"{name} is in drift.{key}, but the baseline has no value for it."
-        yield Note("measure-missing", text)
+        yield Check.not_made("measure-missing", text)
 
 
-def slice_gaps(head: BaselineHead, results: Results) -> tuple[list[Note], list[Note]]:
+def slice_gaps(head: BaselineHead, results: Results) -> tuple[list[Check], list[Note]]:
     """Gaps, and notes. On the same data, a tested slice must stay testable and keep half."""
     sizes = {label: len(rows) for label, rows in results.questions.slices.items()}
     cluster = results.config["case"].get("cluster")
@@ -126,7 +133,7 @@ def slice_gaps(head: BaselineHead, results: Results) -> tuple[list[Note], list[N
             f"Slices of the baseline are gone or too small, and were not checked: {_some(lost)}. "
             "Check case.slices and its ids, or accept a baseline without them."
         )
-        gaps.append(Note("slices-gone", text))
+        gaps.append(Check.not_made("slices-gone", text))
     if changed:
         notes.append(Note("slices-shrank", f"Smaller than in the baseline: {_some(changed)}."))
     if unmatched:
@@ -183,7 +190,7 @@ def _should_answer(questions: Questions) -> Mask:
 
 def unanswered(
     before: Baseline, after: Baseline, questions: Questions, drift: DriftSettings
-) -> tuple[list[Note], list[Note]]:
+) -> tuple[list[Check], list[Note]]:
     """Regressions, and notes on a loss within the limit. An abstention is a response."""
     nobody = np.zeros(len(questions.ids), bool)
     had_list, has_list = before.items.lengths > 0, after.items.lengths > 0
@@ -196,7 +203,9 @@ def unanswered(
     gone = "that had a list or an answer in the baseline now have none"
     limit = f"drift.max_unanswered={spelt(drift.max_unanswered)}"
     if losses := _beyond(lost, had, questions, drift.max_unanswered, _FEWEST_UNANSWERED):
-        return [Note(UNANSWERED, f"{loss} {gone}, which is beyond {limit}.") for loss in losses], []
+        return [
+            Check.failed(UNANSWERED, f"{loss} {gone}, which is beyond {limit}.") for loss in losses
+        ], []
     text = f"{_Loss(int(lost.sum()), int(had.sum()))} {gone}, which {limit} lets pass."
     return [], [Note("few-unanswered", text)]
 
@@ -207,7 +216,7 @@ def lost_values(
     questions: Questions,
     names: Sequence[str],
     drift: DriftSettings,
-) -> tuple[list[Note], list[Note]]:
+) -> tuple[list[Check], list[Note]]:
     """Gaps, and notes: a comparison on the queries that are left is never made silently."""
     gaps, notes = [], []
     counted = _should_answer(questions)
@@ -216,7 +225,7 @@ def lost_values(
         lost = had & ~has
         losses = _beyond(lost & counted, had, questions, drift.max_unanswered, 1)
         gaps += [
-            Note(
+            Check.not_made(
                 "values-lost",
                 f"{name} has no value for {loss} that had one in the baseline, so the rest cannot "
                 "stand for them.",
@@ -240,7 +249,7 @@ def open_drop(
     questions: Questions,
     comparison: Comparison,
     drift: DriftSettings,
-) -> Note | None:
+) -> Check | None:
     """For results that differ from the baseline's: why they do not settle it, if they do not."""
     name = leading_measure(head, comparison)
     if drift.max_drop is None or name is None:
@@ -253,13 +262,13 @@ def open_drop(
         return None
     text = f"{name} went from {change.before:.4f} to {change.after:.4f}"
     if change.possible_drop is None:
-        return Note("drop-not-ruled-out", f"{text}, a drop beyond {asked}.")
+        return _undecided(f"{text}, a drop beyond {asked}.")
     text += (
         f"; on {change.queries:,} queries a drop of up to {share_of(possible, change)} cannot be "
         f"ruled out, and {asked}. "
     )
     if change.queries_before is not None:
-        return Note("drop-not-ruled-out", f"{text}More queries on both sides would narrow it.")
+        return _undecided(f"{text}More queries on both sides would narrow it.")
     paired = Pair.of(before, after, name, questions).paired
     if drop - (change.possible_drop - drop) > limit:
         text += "The drop is shown to be beyond that limit, and more queries would not change that."
@@ -270,7 +279,11 @@ def open_drop(
     else:
         way = "it" if drop < limit else "it, most likely as a drop beyond the limit"
         text += f"About {float(f'{max(needed, MIN_SLICE):.2g}'):,.0f} queries would settle {way}."
-    return Note("drop-not-ruled-out", text)
+    return _undecided(text)
+
+
+def _undecided(text: str) -> Check:
+    return Check.not_made("drop-not-ruled-out", text, "inconclusive")
 
 
 def _possible_drop(change: Change, drop: float, alpha: float) -> float:
@@ -336,7 +349,7 @@ def unpaired_notes(before: Baseline, after: Baseline, questions: Questions) -> I
 
 def unanswered_share(
     before: Baseline, after: Baseline, drift: DriftSettings
-) -> tuple[list[Note], list[Note]]:
+) -> tuple[list[Check], list[Note]]:
     """Regressions, and notes on a rise that passes. An abstention is a response."""
     reasons, notes = [], []
     limit = f"drift.max_unanswered={spelt(drift.max_unanswered)}"
@@ -354,7 +367,7 @@ def unanswered_share(
         if rise <= amount(drift.max_unanswered, 1):
             notes.append(Note("few-unanswered", f"{text}, a rise that {limit} lets pass."))
         elif p_of_a_rise(old, new) <= drift.alpha:
-            reasons.append(Note(UNANSWERED, f"{text}, a rise beyond {limit}."))
+            reasons.append(Check.failed(UNANSWERED, f"{text}, a rise beyond {limit}."))
         else:
             notes.append(Note("few-unanswered", f"{text}; noise could explain that rise."))
     return reasons, notes
@@ -364,7 +377,7 @@ def _has_text(side: Baseline) -> Mask:
     return np.zeros(len(side.query_ids), bool) if side.has_text is None else side.has_text
 
 
-def thinned_values(before: Baseline, after: Baseline, names: Sequence[str]) -> list[Note]:
+def thinned_values(before: Baseline, after: Baseline, names: Sequence[str]) -> list[Check]:
     """Gaps, for measures that cover under half the share of queries that they did."""
     gaps = []
     for name in (name for name in names if name in before.values and name in after.values):
@@ -374,5 +387,5 @@ def thinned_values(before: Baseline, after: Baseline, names: Sequence[str]) -> l
                 f"{name} has a value for {new:.0%} of the queries, against {old:.0%} in the "
                 "baseline, so those cannot stand for the rest."
             )
-            gaps.append(Note("values-lost", text))
+            gaps.append(Check.not_made("values-lost", text))
     return gaps

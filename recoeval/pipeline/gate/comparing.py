@@ -24,6 +24,7 @@ from recoeval.model.records.verdict import (
     ON_SHARED_QUERIES,
     OTHER_MODELS,
     QUESTIONS_DIFFER,
+    Check,
     Finding,
     Note,
     SettingChange,
@@ -80,11 +81,13 @@ def _given_the_models(finding: Finding, head: BaselineHead, results: Results) ->
     """Equal results do not make a system unchanged if its own client calls another model."""
     if REPLACED_MODEL in results.report.observations and finding.changed_files:
         text = f"Your code changed, and may now ask for another model. {REPLACED_MODEL}"
-        return Finding("incomparable", (Note("replaced-model", text),))
+        return Finding((Check.not_made("replaced-model", text),))
     old, new = (side.fingerprint_parts.system.get(MODELS) for side in (head, results.report))
     if finding.status == "unchanged" and old and new and old != new:
         text = "No regression found: your code calls other models, and the results are the same."
-        return replace(finding, status="ok", notes=(Note(OTHER_MODELS, text), *finding.notes))
+        return finding.with_checks(
+            [Check.held(OTHER_MODELS, text, "ok")], [Note(OTHER_MODELS, text)]
+        )
     return finding
 
 
@@ -93,7 +96,7 @@ def compare(baseline: Baseline, results: Results, drift: DriftSettings) -> Findi
     finding = _on_shared_inputs(_sides(baseline, results), drift)
     if finding.comparison is None:
         return finding
-    return finding.with_gaps(*slice_gaps(opened_head(baseline.head, results), results))
+    return finding.with_checks(*slice_gaps(opened_head(baseline.head, results), results))
 
 
 def aligned(baseline: Baseline, results: Results) -> Sides:
@@ -158,14 +161,14 @@ def _on_shared_inputs(sides: Sides, drift: DriftSettings) -> Finding:
     if not differing:
         return _on_the_same_inputs(sides, drift)
     if reasons := obstacles(before, after, differing, drift):
-        return Finding("incomparable", tuple(reasons))
+        return Finding(tuple(reasons))
     sides = replace(sides, has_other_labels=True)
     if drift.queries == "unpaired":
         finding = finding_on(replace(sides, are_paired=False), drift)
         return replace(finding, notes=(*finding.notes, *data_notes(differing)))
     shared = shared_by(before, after, sides.questions)
     if reasons := too_few(shared.queries, len(before.query_ids)):
-        return Finding("incomparable", tuple(reasons), queries=shared.queries)
+        return Finding(tuple(reasons), queries=shared.queries)
     finding = finding_on(_cut(sides, shared), drift)
     notes = *shared_notes(shared, differing), *finding.notes
     return replace(finding, notes=notes, queries=shared.queries)
@@ -178,7 +181,7 @@ def _on_the_same_inputs(sides: Sides, drift: DriftSettings) -> Finding:
         return finding_on(sides, drift)
     if old.fingerprint_parts.results == new.fingerprint_parts.results:
         return finding_on(replace(sides, before=sides.after), drift)
-    return Finding("incomparable", (Note("other-redaction-key", without_the_key(old, new)),))
+    return Finding((Check.not_made("other-redaction-key", without_the_key(old, new)),))
 
 
 def _quotes_differ(before: BaselineHead, after: BaselineHead) -> bool:
@@ -283,7 +286,7 @@ def _what_differs(head: BaselineHead, results: Results, finding: Finding) -> Ite
 
 def obstacles(
     before: Baseline, after: Baseline, differing: list[str], drift: DriftSettings
-) -> list[Note]:
+) -> list[Check]:
     """Why sides whose inputs differ in these parts cannot be compared, and the way that fits."""
     text = f"The inputs differ from the baseline's in: {', '.join(differing)}."
     has_new_corpus = not _CORPUS_PARTS.keys().isdisjoint(differing)
@@ -309,7 +312,7 @@ def obstacles(
         way = without_the_key(before.head, after.head)
     else:
         return []
-    return [Note("inputs-differ", text), Note("how-to-compare", way)]
+    return [Check.not_made("inputs-differ", text), Check.not_made("how-to-compare", way)]
 
 
 def without_the_key(before: BaselineHead, after: BaselineHead) -> str:
@@ -357,14 +360,14 @@ def _on_rows(side: Baseline, rows: Ints, questions: Questions) -> Baseline:
     return replace(side, head=head, query_ids=questions.ids)
 
 
-def too_few(queries: SharedQueries, total: int) -> list[Note]:
+def too_few(queries: SharedQueries, total: int) -> list[Check]:
     if 2 * queries.shared >= total:
         return []
     text = (
         f"Only {queries.shared:,} of the baseline's {total:,} queries are unchanged, which is "
         f"under half ({_changes(queries)}). {_AGAINST}."
     )
-    return [Note("too-few-shared", text)]
+    return [Check.not_made("too-few-shared", text)]
 
 
 def shared_notes(shared: SharedSides, differing: list[str]) -> list[Note]:

@@ -18,9 +18,9 @@ from recoeval.model.records.verdict import (
     MEAN_REGRESSED,
     WITHIN_NOISE,
     WORSE_NOT_GATED,
+    Check,
     Finding,
     Note,
-    VerdictStatus,
 )
 from recoeval.model.settings import amount, spelt
 from recoeval.pipeline.evaluation.clusters import suggestion
@@ -90,7 +90,9 @@ def finding_on(sides: Sides, drift: DriftSettings) -> Finding:
     comparison = _ruled_comparison(old, new, sides, rules, drift.alpha)
     is_same &= not any(change.has_moved for change in comparison.measures.values())
     regressions = [
-        Note(MEAN_REGRESSED, rules[name].describe_regression(name, change, sides.seeds_untested))
+        Check.failed(
+            MEAN_REGRESSED, rules[name].describe_regression(name, change, sides.seeds_untested)
+        )
         for name, change in comparison.changes
         if change.status == "regressed"
     ]
@@ -101,28 +103,25 @@ def finding_on(sides: Sides, drift: DriftSettings) -> Finding:
     else:
         emptied, few_emptied = unanswered_share(before, after, drift)
         lost = thinned_values(before, after, compared), [*unpaired_notes(before, after, questions)]
-    status: VerdictStatus
-    if reasons := [*regressions, *emptied]:
-        status = "regressed"
-    elif is_same:
-        status = "unchanged"
-    elif drift.exact:
-        text = "The results differ from the baseline's, under drift.exact."
-        status, reasons = "changed", [Note("not-exact", text)]
-    elif doubt := open_drop(old, new, head, questions, comparison, drift):
-        status, reasons = "inconclusive", [doubt]
-    else:
-        improved = any(change.status == "improved" for change in comparison.measures.values())
-        status = "improved" if improved else "ok"
+    if not (checks := [*regressions, *emptied]):
+        if is_same:
+            checks = [Check.held("same-results", "The results are the same.", "unchanged")]
+        elif drift.exact:
+            text = "The results differ from the baseline's, under drift.exact."
+            checks = [Check.failed("not-exact", text, "changed")]
+        elif doubt := open_drop(old, new, head, questions, comparison, drift):
+            checks = [doubt]
+        elif compared:
+            improved = any(change.status == "improved" for change in comparison.measures.values())
+            text = f"No regression was found in {', '.join(compared)}."
+            checks = [Check.held("no-regression", text, "improved" if improved else "ok")]
+    finding = Finding(tuple(checks), comparison=comparison)
     notes = *sample_notes(before, after, questions, comparison, rules), *few_emptied
     notes += tuple(
-        unjudged_notes(before, after, questions, comparison, status, drift, sides.redactor)
+        unjudged_notes(before, after, questions, comparison, finding.status, drift, sides.redactor)
     )
-    return (
-        Finding(status, tuple(reasons), notes, comparison=comparison)
-        .with_gaps(measure_gaps(before.head, head, comparison.measures, drift))
-        .with_gaps(*lost)
-    )
+    gaps = measure_gaps(before.head, head, comparison.measures, drift)
+    return finding.with_checks(gaps, notes).with_checks(*lost)
 
 
 @dataclass(frozen=True)

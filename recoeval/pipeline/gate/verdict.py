@@ -23,6 +23,7 @@ from recoeval.model.records.verdict import (
     MET,
     Anchor,
     BaselinePlace,
+    Check,
     Finding,
     Limit,
     Mode,
@@ -41,14 +42,13 @@ def verdict_of(
 ) -> Verdict:
     """The one place that turns results into an exit code."""
     limits = checked_limits(results, require)
-    broken = limit_reasons(limits)
-    fails_gate = mode == "gate" and (finding.status not in MET or bool(broken))
+    finding = finding.with_checks(map(_limit_check, limits), limit_caveats(results, require))
+    fails_gate = mode == "gate" and not finding.passes
     # To ask for an old system and get no comparison is a failure under any option.
     lacks_old_side = finding.against is not None and finding.comparison is None
-    has_failed = fails_gate or broken or lacks_old_side
-    notes = *finding.notes, *limit_caveats(results, require)
+    has_failed = fails_gate or lacks_old_side or not all(limit.is_met for limit in limits)
     return Verdict(
-        **vars(replace(finding, reasons=(*finding.reasons, *broken), notes=notes)),
+        **vars(finding),
         mode=mode,
         fails_gate=fails_gate,
         baseline=place,
@@ -67,7 +67,7 @@ def finding_for(
         return against_baseline(baseline, results, drift)
     if drift.type == "gate":
         text = f"There is no accepted baseline named {label.baseline}, so nothing was checked."
-        return Finding("no-baseline", (Note("no-baseline", text),))
+        return Finding((Check.not_made("no-baseline", text, "no-baseline"),))
     if not results.report.is_sound:
         return _not_checked(
             "unsound", "There is no baseline, and a failed run does not become one."
@@ -79,7 +79,7 @@ def finding_for(
     if not write_baseline(LOCAL, created, replace=False):
         return _not_checked("created-elsewhere", "Another run has just created this baseline.")
     text = "This run is now the local baseline; nothing was compared."
-    return Finding("baseline-created", (Note("baseline-created", text),))
+    return Finding((Check.not_made("baseline-created", text, "baseline-created"),))
 
 
 def why_not_compared(report: Report, drift: DriftSettings) -> Finding | None:
@@ -93,7 +93,7 @@ def why_not_compared(report: Report, drift: DriftSettings) -> Finding | None:
 
 
 def _not_checked(code: str, text: str) -> Finding:
-    return Finding("not-checked", (Note(code, text),))
+    return Finding((Check.not_made(code, text, "not-checked"),))
 
 
 def checked_limits(results: Results, require: RequireSettings) -> tuple[Limit, ...]:
@@ -116,8 +116,11 @@ def _costs(results: Results) -> dict[str, float | None]:
     return dict(zip(COSTS, values, strict=True))
 
 
-def limit_reasons(limits: tuple[Limit, ...]) -> list[Note]:
-    return [Note(LIMIT_BROKEN, _described(limit)) for limit in limits if not limit.is_met]
+def _limit_check(limit: Limit) -> Check:
+    if not limit.is_met:
+        return Check.failed(LIMIT_BROKEN, _described(limit), None)
+    asked = f"require.{limit.kind} of {limit.limit:g}"
+    return Check.held("limit-met", f"{limit.name} is {limit.value:.6g}, which meets its {asked}.")
 
 
 def _described(limit: Limit) -> str:
@@ -170,20 +173,20 @@ def with_anchor(finding: Finding, job: Job, results: Results, anchor: Baseline |
         return finding
     if anchor is None:
         text = f"there is no baseline named {job.label.baseline}. Anchor at a commit that has one."
-        found = Finding("incomparable", (Note("no-baseline", text),))
+        found = Finding((Check.not_made("no-baseline", text),))
     else:
         found = compare(anchor, results, job.drift.model_copy(update={"exact": False}))
     finding = replace(finding, anchor=Anchor(revision, found.status, found.comparison))
     if found.status in MET:
         note = Note("anchor-met", f"Against the anchor {revision}: {found.status}.")
         return replace(finding, notes=(*finding.notes, note))
-    reasons = (
-        Note(ANCHOR, f"Against the anchor {revision}, {text[0].lower()}{text[1:]}")
-        for _, text in found.reasons
+    return finding.with_checks(
+        replace(
+            c, code=ANCHOR, text=f"Against the anchor {revision}, {c.text[0].lower()}{c.text[1:]}"
+        )
+        for c in found.checks_against(ANCHOR)
+        if c.state != "held"
     )
-    decides = found.status == "regressed" or finding.status in (*MET, "baseline-created")
-    status = found.status if decides else finding.status
-    return replace(finding, status=status, reasons=(*finding.reasons, *reasons))
 
 
 def _on_shared_queries(drift: DriftSettings) -> DriftSettings:
