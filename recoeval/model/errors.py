@@ -1,7 +1,9 @@
 """Errors that users see, and the exit codes that go with them."""
 
 import difflib
-from collections.abc import Iterable, Sequence
+import re
+import shlex
+from collections.abc import Iterable, Mapping, Sequence
 from enum import IntEnum
 from typing import Any
 
@@ -9,6 +11,7 @@ from recoeval.model.secrets import hide
 
 # Set in the environment, it shows tracebacks.
 DEBUG_VARIABLE = "RECOEVAL_DEBUG"
+_WIDEST_ROW = 120
 
 
 class Exit(IntEnum):
@@ -37,7 +40,8 @@ class RecoevalError(Exception):
         return "\n".join(lines)
 
     def one_line(self) -> str:
-        return "; ".join(filter(None, [self.cause, self.place, self.fix]))
+        parts = filter(None, [self.cause, self.place, self.fix])
+        return re.sub(r"\n {4,}", "; ", "; ".join(parts))
 
 
 class InputError(RecoevalError):
@@ -91,6 +95,30 @@ def suggest(name: str, known: Iterable[str], prefix: str = "") -> str:
     if not names:
         return "remove it"
     return "use one of: " + ", ".join(names[:40]) + (", ..." if len(names) > 40 else "")
+
+
+def ambiguous(
+    cause: str, place: str, readings: Mapping[str, Mapping[str, object]], rows: Sequence[str] = ()
+) -> InputError:
+    """The error for data that can be read in several ways. It shows the file's first `rows`.
+
+    `readings` maps each way, such as "column 3 is the rank", to the settings that choose it.
+    """
+    shown = [row if len(row) <= _WIDEST_ROW else f"{row[:_WIDEST_ROW]}..." for row in rows]
+    printable = ["".join(c if c.isprintable() else " " for c in row) for row in shown]
+    choices = [
+        f"if {reading}, set {' '.join(override(*pair) for pair in settings.items())}"
+        for reading, settings in readings.items()
+    ]
+    return InputError("\n    | ".join([cause, *printable]), place, "\n       ".join(choices))
+
+
+def override(key: str, value: object) -> str:
+    """A setting as it is typed in a shell, quoted for Hydra too where it must be."""
+    text = str(value)
+    if not re.fullmatch(r"[\w.-]+", text, re.ASCII):
+        text = '"' + text.replace('"', '\\"') + '"'
+    return shlex.quote(f"{key}={text}")
 
 
 def missing_extra(what: str, extra: str) -> InputError:

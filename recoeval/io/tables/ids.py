@@ -1,7 +1,7 @@
 """Which column holds the ids, where a name alone does not settle it."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import polars as pl
@@ -10,11 +10,12 @@ from recoeval.io.tables.cells import encoded, is_nested
 from recoeval.io.tables.members import declares_lists, spread
 from recoeval.io.tables.schema import Schema, is_id_name, name_key
 from recoeval.io.tables.table import Table
-from recoeval.model.errors import InputError
+from recoeval.model.errors import InputError, ambiguous
 from recoeval.model.id_matching import Match, Overlap, choose
 from recoeval.model.ids import Ids
 
 SAMPLE = 2_000
+SHOWN_ROWS = 3
 _RELATIVE = re.compile(
     r"(product|item)?(parent|variant|variation|child|master)(product|item)?(id|sku|asin|code)?"
 )
@@ -24,6 +25,15 @@ _DATE = (
 )
 # From 1995 to 2039, in seconds and in milliseconds; and days written as 20240131.
 _TIME_SPANS = ((7.9e8, 2.2e9), (7.9e11, 2.2e12), (19950101, 20391231))
+
+
+def undecided(table: Table, cause: str, readings: Mapping[str, Mapping[str, object]]) -> InputError:
+    """The error for a table that can be read in several ways. See `errors.ambiguous`."""
+    whole = table.unspread
+    columns = [column.head(SHOWN_ROWS).to_list() for column in whole.columns.values()]
+    rows = [*[whole.columns] * whole.named, *zip(*columns, strict=True)]
+    shown = [" | ".join("" if cell is None else str(cell) for cell in row) for row in rows]
+    return ambiguous(cause, table.origin, readings, shown)
 
 
 def sample_of(table: Table, key: str) -> pl.Series:
