@@ -28,7 +28,7 @@ def launch(playwright):
 
 
 def _absent(message):
-    (pytest.fail if os.environ.get("CI") else pytest.skip)(message)
+    (pytest.fail if os.environ.get("RECOEVAL_TEST_CI") else pytest.skip)(message)
 
 
 def serious_faults(page):

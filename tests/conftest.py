@@ -1,5 +1,6 @@
 import gc
 import os
+import re
 from pathlib import Path
 
 import pytest
@@ -21,6 +22,12 @@ settings.load_profile("seeded")
 
 # Tests run side by side, so idle BLAS threads in the processes that they start only take time.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+# The gate reads these, so each test sets them itself. Only a missing browser still asks about CI.
+if os.environ.get("CI"):
+    os.environ["RECOEVAL_TEST_CI"] = "true"
+for _name in [name for name in os.environ if re.match(r"CI$|CI_|GITHUB_|GITLAB_", name)]:
+    del os.environ[_name]
 
 _CHOSEN_DATA = os.environ.get("RECOEVAL_TEST_DATA")
 _DATA = Path(_CHOSEN_DATA or ROOT.parent / "shared" / "data").resolve()

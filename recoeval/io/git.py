@@ -80,14 +80,57 @@ def repository_root() -> Path:
     return Path(os.fsdecode(output("rev-parse", "--show-toplevel").rstrip(b"\n"))).resolve()
 
 
+def is_in_repository() -> bool:
+    """Whether the current folder is in a work tree. This needs no git."""
+    return any((folder / ".git").exists() for folder in (Path.cwd(), *Path.cwd().parents))
+
+
+def _answer(*arguments: str) -> str | None:
+    """What git prints for a question to which it may have no answer."""
+    done = run(*arguments)
+    return None if done.returncode else os.fsdecode(done.stdout).strip() or None
+
+
+def resolved(revision: str) -> str | None:
+    """Return the commit that a revision names, or None."""
+    return _answer("rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{commit}}")
+
+
+def branches() -> dict[str, tuple[bool, str]]:
+    """For each branch's full name: whether it is a remote's, and its name there."""
+    listing = os.fsdecode(
+        output("for-each-ref", "--format=%(refname)", "refs/heads", "refs/remotes")
+    )
+    found = (re.fullmatch(r"refs/(?:heads|(remotes)/[^/]+)/(.+)", ref) for ref in listing.split())
+    return {ref[0]: (bool(ref[1]), ref[2]) for ref in found if ref and ref[2] != "HEAD"}
+
+
+def current_branch() -> str | None:
+    ref = _answer("symbolic-ref", "--quiet", "HEAD")
+    return ref and ref.removeprefix("refs/heads/")
+
+
+def default_of_origin() -> str | None:
+    ref = _answer("symbolic-ref", "--quiet", "refs/remotes/origin/HEAD")
+    return ref and ref.removeprefix("refs/remotes/origin/")
+
+
+def common_ancestor(revisions: Sequence[str]) -> str | None:
+    """The latest commit of any of these that the work tree builds on, also during a merge."""
+    heads = "HEAD", *(_answer("rev-parse", "--verify", "--quiet", "MERGE_HEAD") or "").split()
+    found = {own for revision in revisions if (own := _answer("merge-base", revision, *heads))}
+    if len(found) > 1:
+        return output("merge-base", "--independent", *sorted(found)).decode().split()[0]
+    return next(iter(found), None)
+
+
 def commit_of(revision: str, key: str | None = None) -> str:
     """Return the commit that a revision names.
 
     `key` is the setting that gave it, or None for an argument of `recoeval diff`.
     """
-    found = run("rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{commit}}")
-    if not found.returncode:
-        return found.stdout.decode().strip()
+    if commit := resolved(revision):
+        return commit
     place = key or "recoeval diff"
     if (outside := run("rev-parse", "--git-dir", variables={"LC_ALL": "C"})).returncode:
         if b"not a git repository (or any" not in outside.stderr:
@@ -102,7 +145,7 @@ def commit_of(revision: str, key: str | None = None) -> str:
             else "name two run folders, or run it in a repository",
         )
     what = "no git revision" if key else "neither a git revision nor one of two run folders"
-    if _is_shallow():
+    if is_shallow():
         raise InputError(f"{revision!r} is {what} in this shallow clone", place, _UNSHALLOW)
     raise InputError(
         f"{revision!r} is {what}", place, "check the name, or fetch that revision first"
@@ -111,12 +154,10 @@ def commit_of(revision: str, key: str | None = None) -> str:
 
 def merge_base(revision: str, key: str | None = None) -> str:
     """Return the common ancestor of a revision and the work tree, also during a merge."""
-    merging = run("rev-parse", "--verify", "--quiet", "MERGE_HEAD").stdout.decode().split()
-    found = run("merge-base", commit_of(revision, key), "HEAD", *merging)
-    if not found.returncode:
-        return found.stdout.decode().strip()
+    if found := common_ancestor([commit_of(revision, key)]):
+        return found
     cause, place = f"{revision!r} and HEAD have no commit in common", key or "recoeval diff"
-    if _is_shallow():
+    if is_shallow():
         raise InputError(f"{cause} in this shallow clone", place, _UNSHALLOW)
     both = f", or name both sides: recoeval diff {revision} HEAD"
     raise InputError(cause, place, "name the branch that this one began on" + ("" if key else both))
@@ -192,12 +233,12 @@ def commits_since(commit: str) -> list[tuple[str, str]]:
     return [line.partition(" ")[::2] for line in lines.split("\n") if line]
 
 
-def last_commit_of(path: Path) -> str | None:
-    found = run("rev-list", "--first-parent", "--max-count=1", "HEAD", "--", f":(literal){path}")
-    return found.stdout.decode().strip() or None
+def last_commit_of(path: Path, start: str = "HEAD") -> str | None:
+    """The commit that gave a file the content that it has at `start`, also on a merged branch."""
+    return _answer("rev-list", "--max-count=1", start, "--", f":(literal){path}")
 
 
-def _is_shallow() -> bool:
+def is_shallow() -> bool:
     return output("rev-parse", "--is-shallow-repository").strip() == b"true"
 
 
