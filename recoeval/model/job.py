@@ -21,7 +21,7 @@ OUTPUTS = Path("outputs")
 DEFAULT_KEEP = 20
 DEFAULT_TOLERANCE = 0.05
 COSTS = ("latency_p50_ms", "latency_p95_ms", "cost_usd")
-Dialect = Literal["trec", "recbole", "rectools", "lenskit"]
+Dialect = Literal["trec", "recbole", "rectools", "lenskit", "elasticsearch", "quepid"]
 
 
 class DriftSettings(Settings):

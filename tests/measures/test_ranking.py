@@ -1,4 +1,5 @@
 from itertools import permutations
+from math import log2, prod
 
 import pytest
 import pytrec_eval
@@ -8,6 +9,7 @@ from hypothesis import strategies as st
 import recoeval
 from recoeval.measures.measure import MeasureOptions
 from recoeval.measures.registry import find_measure
+from recoeval.model.errors import InputError
 
 TREC_NAMES = {
     "map": "map",
@@ -107,6 +109,72 @@ def test_each_dialect_gives_its_librarys_values(relevant, ranked, dialect, expec
     judgments = {"q": dict.fromkeys(relevant, 1)}
     values = recoeval.evaluate(judgments, {"q": list(ranked)}, names, dialect=dialect)
     assert list(values.values()) == pytest.approx(expected, abs=5e-4)
+
+
+def measured(grades, returned, name, dialect):
+    """Measure a list whose items have these grades, with None for an unjudged one."""
+    judgments = {"q": {f"d{at}": grade for at, grade in enumerate(grades) if grade is not None}}
+    run = {"q": [f"d{at}" for at in range(returned)]}
+    (value,) = recoeval.evaluate(judgments, run, [name], dialect=dialect).values()
+    return value
+
+
+# The figures of DiscountedCumulativeGainTests and ExpectedReciprocalRankTests in Elasticsearch.
+@pytest.mark.parametrize(
+    ("grades", "returned", "name", "expected"),
+    [
+        ([3, 2, 3, 0, 1, 2], 6, "dcg@10", 13.84826362927298),
+        ([3, 2, 3, 0, 1, 2], 6, "ndcg@10", 13.84826362927298 / 14.595390756454922),
+        ([3, 2, 3, 0, 1, 2], 6, "ndcg_exp", 13.84826362927298 / 14.595390756454922),
+        ([3, 2, 3, None, 1], 6, "ndcg@10", 12.779642067948913 / 13.347184833073591),
+        ([3, 2, 3, None, 1], 4, "ndcg@10", 12.392789260714371 / 13.347184833073591),
+        ([3, 2, 0, 1], 4, "err@3", 0.8984375),
+        ([3, 2, 0, 1], 4, "err@4", 0.8984375 + 0.00244140625),
+        ([3, None, 0, 1], 4, "err@4", 0.875 + 0.00390625),
+    ],
+)
+def test_the_elasticsearch_dialect_gives_its_published_figures(grades, returned, name, expected):
+    assert measured(grades, returned, name, "elasticsearch") == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("dialect", "name", "expected"),
+    [
+        ("elasticsearch", "precision@10", 1),
+        ("elasticsearch", "ndcg@10", 1 / 3),
+        ("quepid", "P@10", 1),
+        ("quepid", "AP@10", 1 / 3),
+        ("quepid", "CG@10", 1),
+        ("quepid", "NDCG@1", 1 / (3 + 3 / log2(3) + 1 / 2)),
+        ("quepid", "NDCG_CUT@1", 1 / 3),
+        ("quepid", "ERR@10", 1 / 8),
+        ("trec", "err@10", 1 / 4),
+        ("trec", "dcg@10", 1),
+        ("lenskit", "ndcg_burges@2", 1 / (3 + 3 / log2(3))),
+    ],
+)
+def test_the_dialects_differ_on_a_list_of_one_weak_item(dialect, name, expected):
+    assert measured([1, 2, 2], 1, name, dialect) == pytest.approx(expected)
+
+
+@given(st.lists(st.lists(st.integers(0, 4), min_size=1, max_size=6), min_size=1, max_size=4))
+def test_exponential_ndcg_and_err_hold_for_each_of_several_queries(lists):
+    lists = [[4], *lists]
+    judgments = {f"q{q}": {f"d{d}": g for d, g in enumerate(own)} for q, own in enumerate(lists)}
+    run = {query: {d: -float(d[1:]) for d in own} for query, own in judgments.items()}
+    ours = recoeval.evaluate(judgments, run, ["ndcg_exp@5", "err@5"]).per_query
+    gains = {query: {d: 2**g - 1 for d, g in own.items()} for query, own in judgments.items()}
+    theirs = pytrec_eval.RelevanceEvaluator(gains, {"ndcg_cut_5"}).evaluate(run)
+    for query, own in gains.items():
+        assert ours["ndcg_exp@5"][query] == pytest.approx(theirs[query]["ndcg_cut_5"])
+        stops = [gain / 16 for gain in own.values()][:5]
+        err = sum(p / (at + 1) * prod(1 - s for s in stops[:at]) for at, p in enumerate(stops))
+        assert ours["err@5"][query] == pytest.approx(err)
+
+
+def test_a_grade_that_would_overflow_the_exponential_gain_is_refused():
+    with pytest.raises(InputError, match="too large"):
+        measured([5000, 1], 2, "ndcg_exp@10", "trec")
 
 
 def test_mrr_at_k_ignores_a_hit_beyond_k_and_judged_counts_short_lists_against_k():

@@ -1,7 +1,7 @@
 """The ranking measures: their formulas, their names and their usual other spellings.
 
 R is a query's number of relevant items, L its list's length, and k the cutoff. The `trec` dialect
-equals `trec_eval -c`. The others follow the library of that name.
+equals `trec_eval -c`. The others follow the library or the tool of that name.
 """
 
 import logging
@@ -15,13 +15,15 @@ import numpy as np
 from recoeval.measures.hits import Hits, find_hits, tie_extremes
 from recoeval.measures.measure import Measure, MeasureOptions, Scoring, Values, mean_of
 from recoeval.model.arrays import Floats, Ints
+from recoeval.model.errors import InputError
 
 logger = logging.getLogger(__name__)
 Formula = Callable[[Hits, int | None, str], Floats]
 
 NAMES = (
     *("precision@k", "recall@k", "ndcg", "ndcg@k", "map", "map@k", "mrr", "mrr@k"),
-    *("success@k", "rprec", "bpref", "judged@k"),
+    *("success@k", "rprec", "bpref", "judged@k", "err@k"),
+    *("ndcg_exp", "ndcg_exp@k", "dcg@k", "cg@k"),
 )
 MEANINGS = {
     "precision": "the share of {top} that is relevant",
@@ -30,6 +32,10 @@ MEANINGS = {
     "mrr": "1 over the rank of the first relevant item in {top}",
     "map": "the mean precision at each relevant item in {top}, where a missed one counts as 0",
     "ndcg": "how near {top} came to the ideal ranking, from 0 to 1; early ranks count most",
+    "ndcg_exp": "how near {top} came to the ideal ranking, where each grade doubles the gain",
+    "dcg": "the sum of the gains in {top}; early ranks count most",
+    "cg": "the sum of the grades in {top}",
+    "err": "1 over the rank in {top} at which a reader is expected to be satisfied",
     "rprec": "the precision at rank R, for a query with R relevant items",
     "bpref": "how often relevant items rank above those that were judged not relevant",
     "judged": "the share of {top} that has a judgment",
@@ -41,8 +47,14 @@ _SPELLINGS = {
     "mrr": ("rr", "reciprank", "reciprocalrank"),
     "success": ("hitrate", "hit", "hits", "hr", "hitratio"),
     "rprec": ("rprecision",),
+    "err": ("expectedreciprocalrank",),
+    "ndcg_exp": ("ndcgexp", "expndcg", "ndcgburges"),
 }
 _CANONICAL = {other: name for name, others in _SPELLINGS.items() for other in others}
+_EXPONENTIAL = ("elasticsearch", "quepid")
+_QUEPID_TOP_GRADE = 3
+# Up to here, the gains overflow neither a sum nor a variance.
+_LARGEST_EXPONENT = 100
 _WITH_CUTOFF = re.compile(r"(.*?)(?:[_-]?(?:cut|at))?[@_.-]?([1-9]\d{0,6})")
 
 
@@ -57,6 +69,8 @@ def find(name: str, options: MeasureOptions) -> Measure | None:
             *[cutoff] * 5,
         )
     stem = _CANONICAL.get(stem, stem)
+    if options.dialect == "quepid" and stem == "ndcg" and "cut" in name.lower():
+        stem = "ndcg_exp"
     if (stem if cutoff is None else f"{stem}@k") not in NAMES:
         return None
     # Among judged items alone, the judged share would say nothing.
@@ -95,9 +109,10 @@ def _condensed(hits: Hits) -> Hits:
 
 
 def precision(hits: Hits, k: int | None, dialect: str) -> Floats:
-    """Relevant items in the first k, over k (lenskit: over L)."""
+    """Relevant items in the first k, over k (lenskit, elasticsearch and quepid: over L)."""
     assert k is not None
-    return _ratio(_found(hits, k), _capped(hits.lengths, k) if dialect == "lenskit" else k)
+    is_over_length = dialect in ("lenskit", "elasticsearch", "quepid")
+    return _ratio(_found(hits, k), _capped(hits.lengths, k) if is_over_length else k)
 
 
 def recall(hits: Hits, k: int | None, dialect: str) -> Floats:
@@ -156,29 +171,82 @@ def judged(hits: Hits, k: int | None, dialect: str) -> Floats:
     return hits.total(hits.within(k)) / k
 
 
+def cumulative_gain(hits: Hits, k: int | None, dialect: str) -> Floats:
+    """The sum of the grades in the first k."""
+    return hits.total(hits.within(k), hits.grade)
+
+
+def dcg(hits: Hits, k: int | None, dialect: str) -> Floats:
+    """The sum of gain / log2(rank + 1). lenskit discounts by log2(max(rank, 2))."""
+    gains = _gains(hits.grade, hits.relevant_from, dialect)
+    return hits.total(hits.within(k), gains * _discounts(hits.rank, dialect))
+
+
 def ndcg(hits: Hits, k: int | None, dialect: str) -> Floats:
-    """The sum of gain / log2(rank + 1), over the ideal list's (Järvelin and Kekäläinen, 2002).
+    """DCG over that of the ideal list (Järvelin and Kekäläinen, 2002).
 
-    The gain is the grade under trec, and 1 for a relevant item elsewhere. Under rectools the ideal
-    list has k hits, and lenskit discounts by log2(max(rank, 2)).
+    The ideal list has k hits under rectools. It is cut at L under elasticsearch, and is not cut
+    under quepid.
     """
-
-    def discount(rank: Ints) -> Floats:
-        return 1 / np.log2(np.maximum(rank, 2) if dialect == "lenskit" else rank + 1)
-
-    gain, all_gains = hits.grade, np.maximum(hits.judged_grades, 0)
-    if dialect != "trec":
-        gain = hits.relevant.astype(np.float64)
-        all_gains = (hits.judged_grades >= max(hits.relevant_from, 0)).astype(np.float64)
-    achieved = hits.total(hits.within(k), gain * discount(hits.rank))
+    achieved = dcg(hits, k, dialect)
     if dialect == "rectools" and k is not None:
-        return achieved / float(discount(np.arange(1, k + 1)).sum())
-    owners = hits.judged.owners()
-    ideal_rank = np.arange(len(owners)) - hits.judged.offsets[owners] + 1
-    if len(all_gains) and all_gains.min() < all_gains.max():
-        all_gains = all_gains[np.lexsort((-all_gains, owners))]
-    ideal = all_gains * discount(ideal_rank) * (True if k is None else ideal_rank <= k)
-    return _ratio(achieved, np.bincount(owners, ideal, len(hits.judged)))
+        return achieved / float(_discounts(np.arange(1, k + 1), dialect).sum())
+    if dialect == "elasticsearch":
+        return _ratio(achieved, _ideal_dcg(hits, _capped(hits.lengths, k), dialect))
+    return _ratio(achieved, _ideal_dcg(hits, None if dialect == "quepid" else k, dialect))
+
+
+def exponential_ndcg(hits: Hits, k: int | None, dialect: str) -> Floats:
+    """nDCG with the gain 2^grade - 1 (Burges et al., 2005), the same under every dialect."""
+    return _ratio(dcg(hits, k, _EXPONENTIAL[0]), _ideal_dcg(hits, k, _EXPONENTIAL[0]))
+
+
+def expected_reciprocal_rank(hits: Hits, k: int | None, dialect: str) -> Floats:
+    """The sum of 1 / rank times the chance that a reader stops there (Chapelle et al., 2009).
+
+    An item satisfies with the chance (2^grade - 1) / 2^top, where top is the highest grade of all
+    the judgments, and at least 3 under quepid.
+    """
+    top = hits.judged_grades.max(initial=_QUEPID_TOP_GRADE if dialect == "quepid" else 0)
+    satisfies = np.exp2(hits.grade - top) - np.exp2(-top)
+    place = hits.running_count(hits.within(None))
+    reads_on, total = np.ones(len(hits.judged)), np.zeros(len(hits.judged))
+    counted = np.flatnonzero(hits.within(k))
+    counted = counted[np.argsort(place[counted], kind="stable")]
+    # Each step takes every query's next judged item.
+    for step in np.split(counted, np.flatnonzero(np.diff(place[counted])) + 1):
+        query = hits.query[step]
+        total[query] += reads_on[query] * satisfies[step] / hits.rank[step]
+        reads_on[query] *= 1 - satisfies[step]
+    return total
+
+
+def _gains(grades: Floats, relevant_from: float, dialect: str) -> Floats:
+    """The grade under trec, 2^grade - 1 under elasticsearch and quepid, and else 1 if relevant."""
+    if dialect == "trec":
+        return np.maximum(grades, 0)
+    if dialect not in _EXPONENTIAL:
+        return (grades >= max(relevant_from, 0)).astype(np.float64)
+    if (highest := grades.max(initial=0)) > _LARGEST_EXPONENT:
+        cause = f"the grade {highest:g} is too large for the gain 2^grade - 1"
+        raise InputError(cause, "measures", "measure ndcg under dialect=trec")
+    return np.exp2(np.maximum(grades, 0)) - 1
+
+
+def _discounts(rank: Ints, dialect: str) -> Floats:
+    return 1 / np.log2(np.maximum(rank, 2) if dialect == "lenskit" else rank + 1)
+
+
+def _ideal_dcg(hits: Hits, depth: Ints | int | None, dialect: str) -> Floats:
+    """The DCG of the judged items in their best order, down to one depth or each query's own."""
+    gains, owners = _gains(hits.judged_grades, hits.relevant_from, dialect), hits.judged.owners()
+    rank = np.arange(len(owners)) - hits.judged.offsets[owners] + 1
+    if len(gains) and gains.min() < gains.max():
+        gains = gains[np.lexsort((-gains, owners))]
+    ideal = gains * _discounts(rank, dialect)
+    if depth is not None:
+        ideal *= rank <= (depth if isinstance(depth, int) else depth[owners])
+    return np.bincount(owners, ideal, len(hits.judged)).astype(np.float64)
 
 
 def _ratio(numerator: Floats, denominator: Floats | Ints | int) -> Floats:
@@ -200,6 +268,10 @@ _FORMULAS: dict[str, Formula] = {
     "precision": precision,
     "recall": recall,
     "ndcg": ndcg,
+    "ndcg_exp": exponential_ndcg,
+    "dcg": dcg,
+    "cg": cumulative_gain,
+    "err": expected_reciprocal_rank,
     "map": average_precision,
     "mrr": reciprocal_rank,
     "success": success,
