@@ -119,12 +119,28 @@ def _recoded(data: bytes, place: str, declared: str) -> bytes:
     )
     # `best()` judges by prose, and would read the UTF-8 of an id such as "3™" as Windows-1252.
     match = next(chain((m for name in usual for m in fitting if m.encoding == name), fitting), None)
+    if match is not None and match.encoding == "cp1252":
+        _refuse_damaged_utf8(data, place)
     if match is not None and match.encoding != "utf_8":
         data = str(match).encode()
     if match is None or b"\0" in data:
         cause = "this is a binary file, or text that is not UTF-8, UTF-16 or Windows-1252"
         raise InputError(cause, place, "save it as UTF-8 text")
     return data
+
+
+def _refuse_damaged_utf8(data: bytes, place: str) -> None:
+    """Refuse bytes that hold UTF-8 characters too, as Windows-1252 would garble each of those."""
+    try:
+        data.decode()
+    except UnicodeDecodeError as error:
+        if not data.decode(errors="ignore").isascii():
+            line = data.count(b"\n", 0, error.start) + 1
+            raise InputError(
+                f"the file has UTF-8 characters, but the byte {data[error.start]:#x} is not UTF-8",
+                f"{place}, line {line}",
+                "correct that character; or, if the file is Windows-1252, save it as UTF-8",
+            ) from None
 
 
 class RepeatedKeys(dict[str, Any]):

@@ -26,6 +26,13 @@ def test_ids_that_look_unlike_prose_are_not_taken_for_another_encoding(saved, te
     assert read_text(saved(text.encode(encoding))) == text
 
 
+@pytest.mark.parametrize("stray", [b"\xe9", b"\xa0", b"\xff", b"\xc3", b"\xe2\x82"])
+@pytest.mark.parametrize("start", ["q1,café\n", "\ufeffq1,a\n", "q1,Ü\n"])
+def test_a_stray_byte_never_turns_utf8_into_other_characters(saved, start, stray):
+    with pytest.raises(InputError, match=r"(?s)is not UTF-8.*line 2"):
+        read_text(saved(start.encode() + b"q2,b" + stray + b"\nq3,c\n"))
+
+
 def test_joined_files_lose_each_mark(saved):
     assert read_text(saved(TEXT.encode("utf-8-sig") * 2)) == TEXT * 2
 
