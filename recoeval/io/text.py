@@ -17,6 +17,7 @@ from typing import Any
 
 import orjson
 
+from recoeval.io.literals import printed_value
 from recoeval.model.errors import InputError
 
 GZIP_MAGIC = b"\x1f\x8b"
@@ -26,8 +27,9 @@ _WIDE_ENCODINGS = ("utf_16_le", "utf_16_be", "utf_32")
 _MOST_MESS = 3.0
 
 _PREAMBLE = rb"(?:\s++|(?:```|//|#)[^\n]*+)*+"
-_LOOKS_LIKE_JSON = re.compile(_PREAMBLE + rb"""(?:\{\s*["'}]|\[\s*[\[{"\]])""")
+_LOOKS_LIKE_JSON = re.compile(_PREAMBLE + rb"""(?:\{\s*(?:["'}]|u')|\[\s*[\[{"\]])""")
 _STARTS_A_VALUE = re.compile(_PREAMBLE + rb"[\[{]")
+_PYTHON_RECORD = re.compile(r"\{u?'.*")
 _BETWEEN_VALUES = re.compile(_PREAMBLE.decode())
 
 MIB = 1 << 20
@@ -184,10 +186,19 @@ def json_values(data: bytes, origin: str) -> Iterator[tuple[int, Any]]:
 
 
 def _lenient_values(text: str, first_line: int, origin: str) -> Iterator[tuple[int, Any]]:
-    """Yield values that may span lines, follow comments, or hold Python's NaN and Infinity."""
+    """Yield values that may span lines, follow comments, or hold Python's NaN and Infinity.
+
+    A line may also be a dict as Python prints it, as in the Steam and Amazon dumps.
+    """
     end, counted, line = 0, 0, first_line
     while (gap := _BETWEEN_VALUES.match(text, end)) and (start := gap.end()) < len(text):
         line, counted = line + text.count("\n", counted, start), start
+        if (printed := _PYTHON_RECORD.match(text, start)) and (
+            value := printed_value(printed[0].rstrip())
+        ):
+            end = printed.end()
+            yield line, value
+            continue
         try:
             value, end = _DECODER.raw_decode(text, start)
         except json.JSONDecodeError as error:

@@ -66,6 +66,8 @@ def test_semicolons_settle_a_comma_before_three_digits(saved):
         ["31 Jan 2024"],
         ["January 31st, 2024"],
         ["Wed, 31 Jan 2024 00:00:00 GMT"],
+        ["Tue Jan 30 17:00:00 -0700 2024"],
+        ["01 31, 2024"],
         ["2024-01-31T00:00:00.000Z"],
         ["2024-01-30 19:00:00-05:00"],
         [20240131],

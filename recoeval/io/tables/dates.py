@@ -22,11 +22,14 @@ _CLOCK = (
 _WEEKDAY = r"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
 _YEAR_FIRST = r"^(?P<year>\d{4})(?:[-/.](?P<month>\d\d?)(?:[-/.](?P<day>\d\d?))?)?"
 _COMPACT = r"^(?P<year>\d{4})(?P<month>\d\d)(?P<day>\d\d)"
-_NAMED_MONTH = (
+_SPELLED_OUT = (
     _WEEKDAY + r"(?:(?P<day>\d\d?)(?:st|nd|rd|th|\.)?[ -])?(?P<month>[a-z]{3})[a-z]*\.?,?[ -]"
     r"(?P<year>\d{4})",
     _WEEKDAY + r"(?P<month>[a-z]{3})[a-z]*\.? (?P<day>\d\d?)(?:st|nd|rd|th)?,? (?P<year>\d{4})",
+    r"^(?P<month>\d\d?) (?P<day>\d\d?), (?P<year>\d{4})",
 )
+# C's ctime and Unix's date put the year after the clock: Tue Oct 17 09:40:11 -0700 2017.
+_CLOCK_BEFORE_YEAR = r"^(.*[a-z] \d\d?) (\d\d?:\d\d.*) (\d{4})$"
 _YEAR_LAST = r"^(?P<day>\d\d?)[-/.](?P<month>\d\d?)[-/.](?P<year>\d{4})"
 # Epoch seconds reach 1e11 in the year 5138, and milliseconds reached it in 1973.
 _EPOCH_UNITS = ((1e17, 1e9), (1e14, 1e6), (1e11, 1e3))
@@ -120,8 +123,9 @@ def _from_text(original: pl.Series, years_only: bool) -> pl.Series:
         return seconds
     text = original.str.to_lowercase().str.replace_all(r"\s+", " ")
     text = blank_where(text.str.contains(r"^(0000(-00-00.*)?|0|none)$"), text)
+    text = text.str.replace(_CLOCK_BEFORE_YEAR, "$1 $3 $2")
     seconds = pl.Series(dtype=pl.Float64).extend_constant(None, len(text))
-    for pattern in (_YEAR_FIRST, _COMPACT, *_NAMED_MONTH, _YEAR_LAST):
+    for pattern in (_YEAR_FIRST, _COMPACT, *_SPELLED_OUT, _YEAR_LAST):
         if seconds.null_count() == text.null_count():
             break
         parts = text.str.extract_groups(pattern + _CLOCK).struct.unnest()
