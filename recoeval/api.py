@@ -18,7 +18,7 @@ from recoeval.io.files import remove_abandoned
 from recoeval.io.own_files import guarding_inputs
 from recoeval.io.runs.queries import read_slices
 from recoeval.model.arrays import Ints
-from recoeval.model.case import Case
+from recoeval.model.case import Case, SimilarIds
 from recoeval.model.errors import InputError
 from recoeval.model.hashing import canonical
 from recoeval.model.ids import Ids
@@ -27,6 +27,7 @@ from recoeval.model.provider import Provider
 from recoeval.model.records.record import Json, as_json
 from recoeval.model.records.results import Results
 from recoeval.pipeline.evaluation.answering import GivenRun
+from recoeval.pipeline.evaluation.choices import with_similar_ids
 from recoeval.pipeline.evaluation.clusters import numbered
 from recoeval.pipeline.evaluation.design import design
 from recoeval.pipeline.evaluation.evaluate import evaluate as evaluate_job
@@ -86,15 +87,16 @@ def evaluate(
     measures: str | Iterable[str] | None = None,
     *,
     dialect: str = "trec",
-    relevant_from: float = 1,
+    relevant_from: float | None = None,
     order: Order = "score",
+    similar_ids: SimilarIds = None,
 ) -> Evaluation:
     """Measure a run over every judged query. Nothing is written.
 
     The result also has `per_query` (measure, then query), `violations` and `tie_ranges`.
     """
     job = _job(measures, {"dialect": dialect, "case.relevant_from": relevant_from})
-    results = _measure(job, case_from(_source(judgments), relevant_from), run, order)
+    results = _measure(job, _case(judgments, relevant_from, similar_ids), run, order)
     system, ids = results.report.system, results.questions.ids
     evaluation = Evaluation({name: system.measures[name] for name in results.report.measure_names})
     evaluation.per_query = {
@@ -123,8 +125,9 @@ def compare(
     max_drop: float | str | None = None,
     max_unanswered: float | str = "1%",
     dialect: str = "trec",
-    relevant_from: float = 1,
+    relevant_from: float | None = None,
     order: Order = "score",
+    similar_ids: SimilarIds = None,
 ) -> Json:
     """Compare two runs under the gate's rule. Nothing is written.
 
@@ -136,9 +139,9 @@ def compare(
     rule["drift.also"] = [also] if isinstance(also, str) else list(also)
     rule |= {f"drift.tolerances.{name}": value for name, value in (tolerances or {}).items()}
     job = _job(measures, {"dialect": dialect, "case.relevant_from": relevant_from, **rule})
-    case = case_from(_source(judgments), relevant_from)
+    case = _case(judgments, relevant_from, similar_ids)
     if slices is not None:
-        groups, remarks = read_slices(_source(slices), case.queries.ids)
+        groups, remarks = read_slices(_source(slices), case.queries.ids, similar_ids)
         case = replace(case, slices=groups)
         for remark in remarks:
             logger.warning(remark)
@@ -190,9 +193,15 @@ def _job(measures: str | Iterable[str] | None, settings: Mapping[str, Any]) -> J
     if measures is not None:
         names = [measures] if isinstance(measures, str) else list(map(str, measures))
         settings = {**settings, "measures": names}
+    settings = {k: v for k, v in settings.items() if (k, v) != ("case.relevant_from", None)}
     values = [f"{key}={orjson.dumps(canonical(value)).decode()}" for key, value in settings.items()]
     overrides = ["case=qrels", "case.path=given", "retriever.path=given", *values]
     return one_job(overrides, Library(bundled_root()))
+
+
+def _case(judgments: Source, relevant_from: float | None, similar_ids: SimilarIds) -> Case:
+    least = 1.0 if relevant_from is None else relevant_from
+    return with_similar_ids(case_from(_source(judgments), least), similar_ids)
 
 
 def _measure(job: Job, case: Case, source: Source, order: Order) -> Results:

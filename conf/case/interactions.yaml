@@ -5,7 +5,7 @@ type: interactions
 path: ???
 test: null # a log of test rows, in place of a split; path is then the training side
 items: null # an item table, for titles, constraints and diversity
-anonymous: keep # drop: leave out and count the rows whose user is empty or a marker such as NA
+anonymous: null # for rows whose user is empty or a marker such as NA: drop, or keep as one user
 events: null # the types of event to predict, such as [purchase]; all stay in the history
 columns: # a name or a position from 1; null: look for the usual names; none: do without
   user: null

@@ -2,7 +2,7 @@
 type: python
 target: ??? # my_module:my_case
 params: {} # its keyword arguments; for the job's seed, write {seed: "${seed}"}
-relevant_from: 1 # the lowest grade that counts as relevant
+relevant_from: null # the lowest grade that counts as relevant; null: 1
 timeout: 3600 # seconds for the import, and for the function
 default:
   retriever: none

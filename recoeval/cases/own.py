@@ -12,7 +12,7 @@ from pydantic import Field
 from recoeval.hosting.sessions import HostedError, HostedTimeoutError, Session
 from recoeval.hosting.user_code import check_call, crash_text, import_target
 from recoeval.model.case import Case
-from recoeval.model.components import CaseSettings
+from recoeval.model.components import GradedCaseSettings
 from recoeval.model.errors import InputError
 from recoeval.model.settings import FreeForm, Text
 
@@ -21,12 +21,11 @@ T = TypeVar("T")
 _SETTING = "case.target"
 
 
-class PythonCaseSettings(CaseSettings):
-    operational: ClassVar[frozenset[str]] = CaseSettings.operational | {"timeout"}
+class PythonCaseSettings(GradedCaseSettings):
+    operational: ClassVar[frozenset[str]] = GradedCaseSettings.operational | {"timeout"}
 
     target: Text
     params: FreeForm
-    relevant_from: float
     timeout: Annotated[float, Field(gt=0, le=1e7)] = 3600.0
 
     def default_name(self) -> str:

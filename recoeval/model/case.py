@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 
@@ -30,6 +30,7 @@ from recoeval.model.columns import (
     Items,
 )
 from recoeval.model.corpus import Corpus, Field, Histories, Interactions, Labels, Tags, pick
+from recoeval.model.errors import InputError
 from recoeval.model.ids import Ids
 
 
@@ -182,12 +183,16 @@ class PlaylistControls:
     weights: Mapping[str, float]
 
 
+SimilarIds = Literal["keep", "merge"] | None
+
+
 @dataclass(frozen=True)
 class Request:
     """What every query of a case asks for: a list length, hard rules and a playlist's controls.
 
     `controls` repeats, for the report alone, the settings that became constraints.
     `keeps_self_matches` lifts BEIR's rule that a query may not retrieve the item with its own id.
+    `similar_ids` says whether ids that differ only in spelling are one.
     """
 
     limit: int | None = None
@@ -197,6 +202,7 @@ class Request:
     playlist: PlaylistControls | None = None
     controls: Mapping[str, Any] = field(default_factory=dict)
     keeps_self_matches: bool = False
+    similar_ids: SimilarIds = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -271,6 +277,8 @@ class Case:
     last_measures: Sequence[str] = field(default=(), kw_only=True)
     # For traces: the responses that were recorded for the queries with these ids.
     recorded: Callable[[Ids], Run] | None = field(default=None, kw_only=True)
+    # For traces whose latencies were left out: what to raise if a job needs them.
+    lacks_latency_unit: InputError | None = field(default=None, kw_only=True)
     details: Mapping[str, Any] = field(default_factory=dict)
     observations: Sequence[str] = ()
     checks: Mapping[str, bool] = field(default_factory=dict)

@@ -31,6 +31,7 @@ from recoeval.model.case import (
     Range,
     Request,
     Run,
+    SimilarIds,
     UserMatch,
 )
 from recoeval.model.context import Context, Retriever, Strategy
@@ -173,6 +174,7 @@ class CaseSettings(Settings):
     judged_only: bool = False
     item_groups: Texts = ()
     diversity_over: Texts = ()
+    similar_ids: SimilarIds = None
     default: CaseDefaults = CaseDefaults.model_construct()
 
     @model_validator(mode="after")
@@ -213,6 +215,22 @@ class CaseSettings(Settings):
     def request(self, data: Case) -> Request:
         declared = tuple(rule for entry in self.constraints for rule in entry.constraints())
         return Request(self.limit, declared, self.allow_seen)
+
+
+class GradedCaseSettings(CaseSettings):
+    """The settings of a case whose judgments have the user's own grades."""
+
+    relevant_from: float = 1.0
+
+    @model_validator(mode="before")
+    @classmethod
+    def _null_is_unset(cls, values: Any) -> Any:
+        if isinstance(values, Mapping) and values.get("relevant_from", 1) is None:
+            return {key: value for key, value in values.items() if key != "relevant_from"}
+        return values
+
+    def has_chosen_threshold(self) -> bool:
+        return "relevant_from" in self.model_fields_set
 
 
 class SystemPartSettings(Settings):

@@ -1,32 +1,35 @@
 """Matches the ids of two files: how they overlap, which column holds them, and why they differ.
 
-Ids are compared as text. Two spellings of one id are never joined, only pointed out, because a file
-whose ids miss the other's would otherwise score a silent zero.
+Ids are compared as text. Where two spellings of one id would change a result, the job stops until
+`case.similar_ids` says whether they are one.
 """
 
 import logging
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from recoeval.model.arrays import Ints
-from recoeval.model.errors import InputError
+from recoeval.model.case import SimilarIds
+from recoeval.model.errors import InputError, ambiguous
 from recoeval.model.ids import Ids
 
 logger = logging.getLogger(__name__)
 
 _SAME_SPELLING = "write the ids the same way on both sides; ids are compared as text"
 _SPELLING = "letter case, character width or a trailing point or .0"
+_without_zeros = partial(re.compile(r"(?<!\d)0+(?=\d)").sub, "")
 _CAUSES: tuple[tuple[str, Callable[[str], str]], ...] = (
-    ("leading zeros", lambda text: re.sub(r"(?<!\d)0+(?=\d)", "", text)),
+    ("leading zeros", _without_zeros),
     ("letter case", str.casefold),
     ("character width", lambda text: unicodedata.normalize("NFKC", text)),
     ("a trailing .0", lambda text: re.sub(r"\.0+$", "", text)),
+    ("a trailing point", lambda text: text.removesuffix(".")),
     ("surrounding spaces or quotes", lambda text: text.strip().strip("\"'").strip()),
 )
 
@@ -70,16 +73,6 @@ class Overlap:
             examples = f"it has {_some(self.spare)}, and {other} has {_some(self.missing)}"
             raise InputError(f"{problem}: {examples}", place, fix)
 
-    def spelling_notes(self, what: str, other: str) -> list[str]:
-        """Warns of wanted ids that are missing by their spelling alone."""
-        if not self.cause:
-            return []
-        spare = set(plain_spellings(self.spare))
-        count = max(1, sum(key in spare for key in plain_spellings(self.missing)))
-        note = f"{count:,} {what} differ from those of {other} only in spelling, and do not match."
-        logger.warning("%s Some differ only by %s.", note, self.cause)
-        return [note]
-
 
 class UndecidedColumnError(InputError):
     """Two columns match the other file about as well."""
@@ -116,8 +109,7 @@ def match_queries(
         if ids:
             notes.append(note.format(len(ids)))
             logger.warning("%s: %s (%s)", origin, notes[-1], _some(ids))
-    back = Overlap(found, queries)
-    return back.codes, notes + back.spelling_notes(f"query ids of the {what}", "the case")
+    return found.codes_in(queries), notes
 
 
 def explain_mismatch(left: Iterable[str], right: Iterable[str]) -> str | None:
@@ -136,13 +128,74 @@ def explain_mismatch(left: Iterable[str], right: Iterable[str]) -> str | None:
 
 
 def plain_spellings(ids: Sequence[str]) -> list[str]:
-    """Normalise the ids' case, width and zeros. They are joined into one text for speed."""
+    """Normalise the ids' case, width, quotes and zeros. They are joined for speed."""
     joined = "\n".join(["", *ids, ""])
     if joined.count("\n") != len(ids) + 1:
         return plain_spellings([identifier.replace("\n", " ") for identifier in ids])
     plain = unicodedata.normalize("NFKC", joined).casefold()
-    plain = re.sub(r"\n0+(?=\d+\n)", "\n", re.sub(r"\.0*\n", "\n", plain))
+    if "'" in plain or '"' in plain:
+        plain = re.sub(r"""\n(["'])(.*)\1(?=\n)""", r"\n\2", plain)
+    plain = re.sub(r"(\n[a-z_-]*+)0+(?=\d+\n)", r"\1", re.sub(r"\.0*\n", "\n", plain))
     return plain.split("\n")[1:-1]
+
+
+def other_spellings(ids: Iterable[str], known: Iterable[str] = ()) -> dict[str, str]:
+    """Map each id that is not known to a known or earlier id that differs only in spelling.
+
+    Codes such as 007 and 7 in one file are meant as two, so zeros count only against `known`.
+    """
+    known = list(known)
+    is_known = set(known).__contains__
+    if not (new := [one for one in ids if not is_known(one)]):
+        return {}
+    keys = plain_spellings(new)
+    if not known and len(set(keys)) == len(keys):
+        return {}
+    first = dict(zip(reversed(plain_spellings(known)), reversed(known), strict=True))
+    twins = {one: first.setdefault(key, one) for one, key in zip(new, keys, strict=True)}
+    return {
+        one: twin
+        for one, twin in twins.items()
+        if one != twin and (is_known(twin) or _without_zeros(one) != _without_zeros(twin))
+    }
+
+
+def to_merge(
+    spellings: dict[str, str], choice: SimilarIds, what: str, place: str
+) -> dict[str, str]:
+    """Return the spellings that `case.similar_ids` merges, or raise if it must still be set."""
+    if spellings and choice is None:
+        raise undecided_spelling(spellings, what, place)
+    return spellings if choice == "merge" else {}
+
+
+def query_spellings(found: Ids, queries: Ids, choice: SimilarIds, origin: str) -> dict[str, str]:
+    """Return the query ids of a file that are to be read as the case's, as `to_merge` does."""
+    met = Overlap(queries, found)
+    spellings = other_spellings(met.spare, queries)
+    spellings = {one: twin for one, twin in spellings.items() if queries.find([twin])[0] >= 0}
+    if choice is None and met.missing:
+        # The case may have two spellings of a query, of which the file answers one.
+        twins = other_spellings(met.missing, found).items()
+        spellings |= {
+            a: b
+            for a, b in twins
+            if _without_zeros(a) != _without_zeros(b) and found.find([b])[0] >= 0
+        }
+    return to_merge(spellings, choice, "query ids", origin)
+
+
+def undecided_spelling(spellings: Mapping[str, str], what: str, place: str) -> InputError:
+    one, twin = next(iter(spellings.items()))
+    cause = explain_mismatch([one], [twin]) or f"spelling ({one!r} against {twin!r})"
+    return ambiguous(
+        f"some {what} differ by {cause} alone",
+        place,
+        {
+            "such ids are the same": {"case.similar_ids": "merge"},
+            "they are different": {"case.similar_ids": "keep"},
+        },
+    )
 
 
 def lookalike_notes(ids: Iterable[str], what: str) -> list[str]:

@@ -20,6 +20,7 @@ from recoeval.model.errors import InputError, MisfitError, raise_all, suggest
 from recoeval.model.hashing import compact_json
 from recoeval.model.ids import tie_order
 from recoeval.model.progress import stage
+from recoeval.pipeline.evaluation.choices import with_similar_ids
 from recoeval.pipeline.evaluation.clusters import cluster_labels, with_clusters
 from recoeval.pipeline.evaluation.fingerprints import LoadedData, PreparedCase
 
@@ -98,7 +99,7 @@ def _apply(settings: CaseSettings, data: Case) -> Case:
         # A misspelt column is refused before any system runs.
         described_by(data.corpus, settings.diversity_over)
     case = replace(data, request=settings.request(data), item_groups=tuple(dict.fromkeys(groups)))
-    case = _with_matched_columns(case)
+    case = _with_matched_columns(with_similar_ids(case, settings.similar_ids))
     observations = _check_constraints(case)
     for observation in observations:
         logger.warning(observation)
@@ -130,7 +131,7 @@ def _slices(settings: CaseSettings, case: Case) -> tuple[dict[str, Ints], list[s
         return slices, []
     from recoeval.io.runs.queries import read_slices
 
-    listed, remarks = read_slices(given, case.queries.ids)
+    listed, remarks = read_slices(given, case.queries.ids, settings.similar_ids)
     columns = {label.partition("=")[0] for label in listed}
     others = {key: rows for key, rows in slices.items() if key.partition("=")[0] not in columns}
     return others | listed, remarks

@@ -48,7 +48,8 @@ def case_from(
         dropped.update(side.dropped)
     logs = in_window(logs, settings, dropped)
     notes += [] if items is None else _check_item_table(logs[0], items.ids)
-    notes += [] if test is None else _check_given_test(*logs)
+    if test is not None:
+        _check_given_test(*logs)
     kept = [_filtered(with_last_time(side), settings, dropped) for side in logs]
     folds = []
     for number, sides in enumerate(_sides(kept, settings, seed, dropped), 1):
@@ -271,15 +272,12 @@ def _corpus(train: Log, items: Corpus | None) -> Corpus:
     return widened(items, Ids.in_tie_order([*items.ids, *trained]))
 
 
-def _check_given_test(train: Log, test: Log) -> list[str]:
+def _check_given_test(train: Log, test: Log) -> None:
     """Compare the two sides' ids. All may be new, as long as spelling is not the reason."""
     sides = {"user": (test.user_ids, train.user_ids), "item": (test.item_ids, train.item_ids)}
-    notes = []
     for what, ids in sides.items():
         if (met := Overlap(*ids)).is_misspelled:
             met.require(f"training and test share no {what}", "the test", test.origin)
-        notes += met.spelling_notes(f"{what} ids of the test", "training")
-    return notes
 
 
 def _check_item_table(log: Log, listed: Ids) -> list[str]:
@@ -288,7 +286,6 @@ def _check_item_table(log: Log, listed: Ids) -> list[str]:
     if not met.missing:
         return []
     return [
-        *met.spelling_notes("ids of the log", "the item table"),
         f"The item table lacks {len(met.missing):,} of the log's {len(log.item_ids):,} items, "
         "which have no fields and so fail every min or max constraint.",
     ]

@@ -11,6 +11,7 @@ from recoeval.cases.logs.periods import LogCaseSettings, LogColumns
 from recoeval.cases.logs.shop import VERSION, generate_shop
 from recoeval.model.case import Case
 from recoeval.model.errors import InputError
+from recoeval.model.ids import Ids
 from recoeval.model.settings import LocalPath
 
 
@@ -21,7 +22,7 @@ class InteractionsCaseSettings(LogCaseSettings):
     test: LocalPath | None = None
     items: LocalPath | None = None
     columns: LogColumns
-    anonymous: Literal["keep", "drop"] = "keep"
+    anonymous: Literal["keep", "drop"] | None = None
 
     @model_validator(mode="after")
     def _one_way_to_a_test_side(self) -> Self:
@@ -37,9 +38,10 @@ class InteractionsCaseSettings(LogCaseSettings):
         from recoeval.cases.logs.reading import check_events, log_of, log_schema, read_log_table
         from recoeval.cases.logs.tables import (
             items_of,
-            noting_other_item_columns,
             read_item_table,
+            refuse_other_id_columns,
             with_items,
+            with_one_spelling,
             with_test,
             with_users,
         )
@@ -54,8 +56,9 @@ class InteractionsCaseSettings(LogCaseSettings):
         tables = [table]
         if self.test is not None:
             tables = list(with_test(table, read(self.test), schema))
-        elif self.items is None:
-            tables = [noting_other_item_columns(table, schema)]
+        for role in ("user", "item") if items is None else ("user",):
+            refuse_other_id_columns(tables, schema, role)
+        tables = with_one_spelling(tables, Ids() if items is None else items.ids, self.similar_ids)
         if self.events:
             check_events(tables, self.events)
         as_log = partial(log_of, drops_anonymous=self.anonymous == "drop", events=self.events or ())
@@ -68,7 +71,9 @@ class InteractionsCaseSettings(LogCaseSettings):
         del table, tables
         case = case_from(self, seed, log, test, items)
         if self.users is not None:
-            case = with_users(case, self.users, self.columns.users_id, user_column)
+            case = with_users(
+                case, self.users, self.columns.users_id, user_column, self.similar_ids
+            )
         return replace(case, observations=(*case.observations, *notes))
 
     def uses_seed(self) -> bool:
@@ -92,5 +97,5 @@ class ShopCaseSettings(LogCaseSettings):
         if self.users is not None:
             from recoeval.cases.logs.tables import with_users
 
-            case = with_users(case, self.users, None, None)
+            case = with_users(case, self.users, None, None, self.similar_ids)
         return replace(case, version=VERSION)

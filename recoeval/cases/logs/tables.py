@@ -1,26 +1,35 @@
 """Reads a log's item table and user table, and finds the id columns that join its files."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 
 from recoeval.cases.item_columns import UNUSED, USUAL_NAMES
 from recoeval.cases.items import Merger, other_fields, read_vectors, with_columns_named, years_in
 from recoeval.cases.logs.periods import LogColumns
 from recoeval.io.tables.cells import encoded
-from recoeval.io.tables.ids import SAMPLE, distinct_ids, rivals_of, sample_of, taking
+from recoeval.io.tables.ids import (
+    SAMPLE,
+    distinct_ids,
+    in_one_spelling,
+    rivals_of,
+    sample_of,
+    taking,
+    undecided,
+)
 from recoeval.io.tables.reader import read_table
 from recoeval.io.tables.schema import ITEM_NAMES, USER_NAMES, MissingColumnError, Schema, name_key
 from recoeval.io.tables.table import Table, announce
 from recoeval.model.arrays import Ints, Ragged, offsets_from
-from recoeval.model.case import Case
+from recoeval.model.case import Case, SimilarIds
 from recoeval.model.corpus import Corpus, Field, Labels, Numbers, Tags
 from recoeval.model.errors import InputError
-from recoeval.model.id_matching import Match, Overlap, choose, lookalike_notes
+from recoeval.model.id_matching import Match, Overlap, choose, other_spellings, to_merge
 from recoeval.model.ids import Ids
 
 logger = logging.getLogger(__name__)
@@ -93,7 +102,7 @@ def items_of(table: Table, columns: LogColumns) -> tuple[Corpus, list[str]]:
         titles = Ids([*labels.names, ""]).take(labels.codes)
         if "year" not in fields and (years := years_in(titles)):
             fields["year"] = years
-    notes = announce(table) + lookalike_notes(ids, "ids of the item table")
+    notes = announce(table)
     for name, (count, rows) in sorted(merger.conflicts.items()):
         notes.append(
             f"Rows of the item table conflict on {name} for {count:,} items; "
@@ -145,14 +154,20 @@ def _with_blank(column: Field) -> Field:
     return Tags(Ragged(offsets, column.rows.codes), column.names)
 
 
-def with_users(case: Case, path: Path, id_column: str | None, log_column: str | None) -> Case:
+def with_users(
+    case: Case, path: Path, id_column: str | None, log_column: str | None, similar: SimilarIds
+) -> Case:
     """Join the table in `case.users` to the queries. A session gets the fields of its user.
 
     `log_column` is the log's name for its users.
     """
     table = _read_user_table(path, id_column, log_column)
-    codes, listed = table.codes(_ID)
     people = case.query_columns.get("user") or case.queries.user_ids.tolist()
+    codes, listed = table.codes(_ID)
+    spellings = other_spellings(dict.fromkeys(filter(None, people)), listed)
+    spellings = {one: twin for one, twin in spellings.items() if listed.find([twin])[0] >= 0}
+    merged = to_merge(spellings, similar, "user ids", table.origin)
+    people = [merged.get(person or "", person) for person in people]
     asked = listed.find(person or "" for person in people)
     met = Overlap(Ids(sorted({person or "" for person in people})), listed)
     met.require("the user table has none of the test's users", "the log", table.origin, _NAME_IT)
@@ -164,7 +179,6 @@ def with_users(case: Case, path: Path, id_column: str | None, log_column: str | 
     }
     notes = announce(table)
     if met.missing:
-        notes += met.spelling_notes("user ids of the log", "the user table")
         notes.append(
             f"The user table lacks the users of {(asked < 0).sum():,} of {len(asked):,} queries, "
             "which have no fields and are in none of its slices."
@@ -243,15 +257,44 @@ def with_items(
     return log, items
 
 
-def noting_other_item_columns(log: Table, schema: Schema) -> Table:
-    """Note other columns that could be the item. With no second file, the usual name stands."""
-    for name, is_usual in rivals_of(log, "item", schema).items():
-        if is_usual and len(distinct_ids(log, name)) != len(distinct_ids(log, "item")):
-            log = log.assuming(
-                f"Column {log.name_of('item')!r} of the log is read as the item, and not {name!r}; "
-                "set case.columns.item to change that."
-            )
-    return log
+def refuse_other_id_columns(sides: Sequence[Table], schema: Schema, role: str) -> None:
+    """Refuse a second column of items or users, such as `parent_asin`, that every side has.
+
+    It is no rival if it pairs off with the first, or holds titles. Sessions do not rival users, and
+    neither does any column beside a plain `user_id`.
+    """
+    log, own = sides[0], sides[0].name_of(role)
+    if role == "user" and name_key(own) in ("user", "userid"):
+        return
+    rivals = [
+        name
+        for name, is_usual in rivals_of(log, role, schema).items()
+        if is_usual
+        and not name_key(name).startswith("session")
+        and all(name in side.columns for side in sides)
+        and not sample_of(log, name).str.contains(" ", literal=True).any()
+        and not all(_pair_off(side, role, name) for side in sides)
+    ]
+    if rivals:
+        key = f"case.columns.{role}"
+        readings = {f"{name!r} is the {role}": {key: name} for name in (own, *rivals)}
+        raise undecided(log, f"several columns could be the {role}, and they differ", readings)
+
+
+def _pair_off(table: Table, first: str, second: str) -> bool:
+    pairs = pl.DataFrame({"a": table.strings(first), "b": table.strings(second)}).unique()
+    return pairs["a"].n_unique() == pairs["b"].n_unique() == len(pairs)
+
+
+def with_one_spelling(sides: Sequence[Table], listed: Ids, similar: SimilarIds) -> list[Table]:
+    """Apply `case.similar_ids` to the log's sides. `listed` are the item table's ids."""
+    settled: list[Table] = []
+    for side in sides:
+        for role, known in (("user", list[str]()), ("item", listed.tolist())):
+            known = [*known, *(one for done in settled for one in distinct_ids(done, role))]
+            side = in_one_spelling(side, role, similar, known)
+        settled.append(side)
+    return settled
 
 
 def _candidates(table: Table, role: str, schema: Schema) -> dict[str, bool]:

@@ -18,7 +18,6 @@ from recoeval.io.tables.schema import Schema, name_key
 from recoeval.io.tables.table import Table, announce, note_day_numbers
 from recoeval.model.corpus import Corpus, Field, Labels, Numbers, Tags, as_tags
 from recoeval.model.errors import InputError
-from recoeval.model.id_matching import lookalike_notes
 from recoeval.model.ids import Ids
 
 logger = logging.getLogger(__name__)
@@ -65,7 +64,7 @@ def read_catalog(path: Path, columns: CatalogColumns, seed_items: Sequence[str] 
         playlists = merger.tags(as_tags(_credited(table, "playlist")))
     if table.has("year") and isinstance(dated := by_row["year"], Numbers):
         table = note_day_numbers(table, "year", dated.values)
-    observations = announce(table) + lookalike_notes(ids, "track ids")
+    observations = announce(table)
     observations += [*_merge_notes(table, merger, len(ids)), *_gap_notes(corpus)]
     named = {role: fields.get(role) for role in ("artist", "styles", "genres")}
     observations += _lookalike_notes({**named, "playlist": playlists})

@@ -21,7 +21,6 @@ from recoeval.io.words import word_count
 from recoeval.model.arrays import Ints
 from recoeval.model.case import Case, Judgments, Queries, Quote
 from recoeval.model.errors import InputError
-from recoeval.model.id_matching import lookalike_notes
 from recoeval.model.ids import Ids
 
 logger = logging.getLogger(__name__)
@@ -47,7 +46,6 @@ def read_case(path: Path, corpus_path: Path | None) -> Case:
     observations += remarks
     finder = Finder(documents)
     questions = _distinct(with_relevant(every, finder), observations)
-    observations += lookalike_notes((question.id for question in questions), "question ids")
     unanswerable = np.array([question.unanswerable for question in questions], bool)
     answers = tuple(() if question.unanswerable else question.answers for question in questions)
     is_judged = any(question.relevant for question in questions)

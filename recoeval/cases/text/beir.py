@@ -14,7 +14,7 @@ from recoeval.io.text import read_bytes
 from recoeval.model.arrays import Ragged
 from recoeval.model.case import Case, Judgments, Queries
 from recoeval.model.errors import InputError, suggest
-from recoeval.model.id_matching import explain_mismatch, lookalike_notes
+from recoeval.model.id_matching import explain_mismatch
 from recoeval.model.ids import Ids, encode
 
 logger = logging.getLogger(__name__)
@@ -85,7 +85,7 @@ def _read_qrels(path: Path) -> tuple[Ids, Ids, Ragged, Sequence[str]]:
             queries, items = Ids.in_tie_order(asked), Ids.in_tie_order(named)
             grades = np.array(cells[2::3], np.float64)
             pairs = Ragged.from_pairs(len(queries), queries.find(asked), items.find(named), grades)
-            return queries, items, pairs, lookalike_notes(queries, "query ids of the judgments")
+            return queries, items, pairs, ()
     from recoeval.io.runs.judgments import read_judgments
 
     judged = read_judgments(path)

@@ -18,7 +18,7 @@ from recoeval.io.tables.schema import Schema, is_id_name
 from recoeval.io.text import cannot_read, pairs_of, read_text
 from recoeval.model.corpus import Corpus, Field
 from recoeval.model.errors import InputError
-from recoeval.model.id_matching import Match, choose, lookalike_notes
+from recoeval.model.id_matching import Match, choose
 from recoeval.model.ids import Ids, tie_order
 
 logger = logging.getLogger(__name__)
@@ -98,9 +98,7 @@ def corpus_of(documents: Sequence[Document], origin: Path) -> tuple[Corpus, list
     empty = [document for document in documents if not document.text]
     if len(empty) == len(documents):
         raise InputError("every document is empty", str(origin), "check what wrote the corpus")
-    # An id that is a title was not chosen by anyone, and "Red Hat" is not "Red hat".
-    given = (document.id for document in documents if document.id != document.title)
-    observations = lookalike_notes(given, "document ids")
+    observations = []
     if empty:
         have = "has" if len(empty) == 1 else "have"
         observations.append(f"{len(empty):,} of {len(documents):,} documents {have} no text.")

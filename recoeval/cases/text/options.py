@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Literal
 
 from recoeval.model.case import Case, Request
-from recoeval.model.components import CaseSettings
+from recoeval.model.components import CaseSettings, GradedCaseSettings
 from recoeval.model.settings import LocalPath, Settings, Text, Texts
 
 # Any edit to the data needs a new version.
@@ -17,7 +17,11 @@ _ORIGIN = (
 )
 
 
-class QaCaseSettings(CaseSettings):
+def _relevant_from(least: float, case: Case) -> Case:
+    return replace(case, judgments=replace(case.judgments, relevant_from=least))
+
+
+class QaCaseSettings(GradedCaseSettings):
     """`case=qa`: the user's questions over the user's documents."""
 
     path: LocalPath
@@ -26,7 +30,7 @@ class QaCaseSettings(CaseSettings):
     def load(self, seed: int) -> Case:
         from recoeval.cases.text.assembly import read_case
 
-        return read_case(self.path, self.corpus)
+        return _relevant_from(self.relevant_from, read_case(self.path, self.corpus))
 
     def unnamed_columns(self, case: Case) -> set[str]:
         from recoeval.cases.text.questions import SLICED_BY
@@ -44,7 +48,7 @@ class GoldenQaCaseSettings(CaseSettings):
         return replace(case, version=VERSION, observations=(_ORIGIN, *case.observations))
 
 
-class BeirCaseSettings(CaseSettings):
+class BeirCaseSettings(GradedCaseSettings):
     """`case=beir`: a folder with corpus.jsonl, queries.jsonl and qrels/<subset>.tsv."""
 
     path: LocalPath
@@ -54,7 +58,8 @@ class BeirCaseSettings(CaseSettings):
     def load(self, seed: int) -> Case:
         from recoeval.cases.text.beir import read_beir
 
-        return read_beir(self.path, self.subset, self.keep_self_matches)
+        case = read_beir(self.path, self.subset, self.keep_self_matches)
+        return _relevant_from(self.relevant_from, case)
 
     def request(self, data: Case) -> Request:
         return replace(super().request(data), keeps_self_matches=self.keep_self_matches)

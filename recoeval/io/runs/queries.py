@@ -11,15 +11,16 @@ from typing import NamedTuple
 import numpy as np
 
 from recoeval.io.tables.cells import is_nested
-from recoeval.io.tables.ids import matched_to
+from recoeval.io.tables.ids import matched_to, respelled
 from recoeval.io.tables.reader import read_table
 from recoeval.io.tables.schema import QUERY_NAMES, Schema
 from recoeval.io.tables.table import Table, announce
 from recoeval.io.text import read_text
 from recoeval.model.arrays import Ints, Ragged
+from recoeval.model.case import SimilarIds
 from recoeval.model.corpus import Labels, Tags
 from recoeval.model.errors import InputError
-from recoeval.model.id_matching import Overlap, UndecidedColumnError, match_queries
+from recoeval.model.id_matching import Overlap, UndecidedColumnError, match_queries, query_spellings
 from recoeval.model.ids import Ids
 
 _TOPICS = Schema(
@@ -100,12 +101,17 @@ def _tagged_topics(path: Path) -> list[dict[str, str]]:
     ]
 
 
-def read_slices(path: Path, query_ids: Ids) -> tuple[dict[str, Ints], list[str]]:
+def read_slices(
+    path: Path, query_ids: Ids, similar: SimilarIds = None
+) -> tuple[dict[str, Ints], list[str]]:
     """Read a table of query ids, whose other columns each define slices named `column=value`.
 
     Returns each slice's ascending query rows, and observations. A query may have several rows.
     """
     table = _slice_table(path, query_ids)
+    table = respelled(
+        table, "query", query_spellings(table.codes("query")[1], query_ids, similar, table.origin)
+    )
     assumed = announce(table)
     codes, found = table.codes("query")
     rows, notes = match_queries(

@@ -1,7 +1,8 @@
 """Which column holds the ids, where a name alone does not settle it."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -10,8 +11,9 @@ from recoeval.io.tables.cells import encoded, is_nested
 from recoeval.io.tables.members import declares_lists, spread
 from recoeval.io.tables.schema import Schema, is_id_name, name_key
 from recoeval.io.tables.table import Table
+from recoeval.model.case import SimilarIds
 from recoeval.model.errors import InputError, ambiguous
-from recoeval.model.id_matching import Match, Overlap, choose
+from recoeval.model.id_matching import Match, Overlap, choose, other_spellings, to_merge
 from recoeval.model.ids import Ids
 
 SAMPLE = 2_000
@@ -108,6 +110,27 @@ def rivals_of(table: Table, role: str, schema: Schema) -> dict[str, bool]:
 
 def distinct_ids(table: Table, name: str) -> Ids:
     return encoded(table.strings(name))[1]
+
+
+def respelled(table: Table, role: str, spellings: Mapping[str, str]) -> Table:
+    """Replace some of a role's ids."""
+    if not spellings:
+        return table
+    columns = {**table.columns, table.name_of(role): table.strings(role).replace(spellings)}
+    grouped = table.grouped
+    if grouped is not None and role != "item":
+        grouped = respelled(grouped, role, spellings)
+    return replace(table, columns=columns, grouped=grouped)
+
+
+def in_one_spelling(
+    table: Table, role: str, choice: SimilarIds, known: Iterable[str] = ()
+) -> Table:
+    """Apply `case.similar_ids` to a role's ids, among themselves and against the `known` ones."""
+    if choice == "keep":
+        return table
+    spellings = other_spellings(distinct_ids(table, role), known)
+    return respelled(table, role, to_merge(spellings, choice, f"{role} ids", table.origin))
 
 
 def matched_to(table: Table, role: str, schema: Schema, known: Ids, other: str) -> Table:

@@ -29,6 +29,7 @@ from recoeval.model.records.results import (
 )
 from recoeval.model.secrets import hide_record
 from recoeval.pipeline.evaluation.answering import Answer, answer, context_for
+from recoeval.pipeline.evaluation.choices import check_choices, check_threshold
 from recoeval.pipeline.evaluation.describing import (
     case_report,
     item_details,
@@ -79,6 +80,7 @@ def evaluate(
 ) -> Results:
     """Run and score a job. `judges_provider` is given if the system is another revision's."""
     case = prepared.case
+    check_choices(job, case, design.measures)
     keep = job.output.keep or max(DEFAULT_KEEP, case.request.limit or 0)
     parts = identify(job, design, prepared)
     known = {"inputs": parts.inputs, "measures": parts.measures, "system": parts.system}
@@ -161,7 +163,9 @@ def _run_systems(
 
     def scored(system: System, given: Answer) -> SystemResult:
         scoring = Scoring(prepared.case, given.run, given.candidates, runs, judge, judging)
-        return score(system, scoring, design.measures, keep)
+        result = score(system, scoring, design.measures, keep)
+        notes = check_threshold(job, scoring, design.measures)
+        return replace(result, observations=[*result.observations, *notes])
 
     results = {name: scored(systems[name], given) for name, given in answers.items()}
     by_seed = {job.seed: [results[SYSTEM]]}

@@ -8,13 +8,22 @@ from dataclasses import replace
 import numpy as np
 
 from recoeval.measures.hits import returned_positions
-from recoeval.measures.measure import Scoring
-from recoeval.model.arrays import Ints, Ragged
+from recoeval.measures.measure import Measure, Scoring
+from recoeval.model.arrays import Ints, Ragged, spans
 from recoeval.model.case import Case, Run
 from recoeval.model.context import Reading, UndecidedRun
 from recoeval.model.errors import InputError
-from recoeval.model.id_matching import Match, best_match, choose, explain_mismatch, plain_spellings
+from recoeval.model.id_matching import (
+    Match,
+    best_match,
+    choose,
+    explain_mismatch,
+    other_spellings,
+    plain_spellings,
+    undecided_spelling,
+)
 from recoeval.model.ids import Ids, decode, encode
+from recoeval.pipeline.evaluation.choices import changes_a_measure
 
 logger = logging.getLogger(__name__)
 
@@ -31,7 +40,20 @@ def with_matching_ids(run: Run, case: Case) -> Run:
         run = _best_reading(run, case)
     if case.judgments.other_ids and case.corpus is None and len(run.lists.codes):
         run = _in_judged_ids(run, case)
+    if case.request.similar_ids == "merge" and len(run.extra_ids):
+        returned = run.extra_ids.tolist()
+        spellings = other_spellings(
+            dict.fromkeys(returned), [*case.item_ids, *case.judgments.extra_ids]
+        )
+        run = _renamed(run, [spellings.get(one, one) for one in returned], case)
     return run
+
+
+def _renamed(run: Run, ids: Sequence[str], case: Case) -> Run:
+    """Give the run's extra ids these names."""
+    codes, extra_ids = encode(ids, case.item_ids)
+    codes = np.concatenate([np.arange(len(case.item_ids), dtype=codes.dtype), codes])
+    return replace(run, lists=replace(run.lists, codes=codes[run.lists.codes]), extra_ids=extra_ids)
 
 
 def _noting(run: Run, observation: str) -> Run:
@@ -134,22 +156,22 @@ def _in_judged_ids(run: Run, case: Case) -> Run:
         )
     taken = set(judged)
     ids = [renamed.get(one, f"{name}={one}" if one in taken else one) for one in run.extra_ids]
-    codes, extra_ids = encode(ids, Ids())
     return _noting(
-        replace(run, lists=replace(run.lists, codes=codes[run.lists.codes]), extra_ids=extra_ids),
+        _renamed(run, ids, case),
         f"The run's ids match column {name!r} of the judgments, so judged items are found by it "
         "and shown under the ids of the judgments' item column.",
     )
 
 
-def check_overlap(scoring: Scoring) -> list[str]:
+def check_overlap(scoring: Scoring, measures: Sequence[Measure]) -> list[str]:
     """Return notes on ids that fail to match the judged ones.
 
-    Raise if no item is shared for a simple cause, which would score a silent zero.
+    Raise if their spelling changes a measure, or if no item is shared for a simple cause.
     """
     case, run = scoring.case, scoring.run
     grades = case.judgments.grades
-    if grades is None or not len(run.extra_ids) or not len(grades.codes):
+    is_foreign = len(run.extra_ids) or len(case.judgments.extra_ids)
+    if grades is None or not is_foreign or not len(grades.codes):
         return []
     found = scoring.once(returned_positions) >= 0
     missed = grades.where(~found)
@@ -166,6 +188,10 @@ def check_overlap(scoring: Scoring) -> list[str]:
         returned_ids += returned[:_SAMPLED_ITEMS]
         if cause := explain_mismatch(judged, returned):
             break
+    if case.request.similar_ids is None and (cause or is_small):
+        _refuse_misspelled(scoring, measures, missed, rows)
+    if not len(run.extra_ids):
+        return []
     if not shares_items and not set(judged_ids) & set(returned_ids):
         if cause := cause or explain_mismatch(judged_ids, returned_ids):
             raise InputError(
@@ -174,15 +200,6 @@ def check_overlap(scoring: Scoring) -> list[str]:
                 "write ids the same way on both sides, as text; spreadsheets turn 007 into 7",
             )
         _refuse_unsplit_lists(judged_ids, returned_ids)
-    if cause or is_small:
-        count, example = _misspelled(scoring, missed, rows)
-        if cause := cause or example:
-            note = (
-                f"{max(count, 1):,} judged ids differ from a returned id only in spelling, "
-                "and count as misses."
-            )
-            logger.warning("%s Some differ only by %s.", note, cause)
-            return [note]
     if not shares_items and len(rows):
         logger.warning(
             "No returned item is judged for its query; ids look like %r (judged) and %r (run).",
@@ -193,10 +210,13 @@ def check_overlap(scoring: Scoring) -> list[str]:
     return []
 
 
-def _misspelled(scoring: Scoring, missed: Ragged, rows: Ints) -> tuple[int, str | None]:
-    """Count the misses that are listed under another spelling, and explain the first of them."""
+def _refuse_misspelled(
+    scoring: Scoring, measures: Sequence[Measure], missed: Ragged, rows: Ints
+) -> None:
+    """Raise if misses are listed under another spelling, and as hits would change a measure."""
     case, run = scoring.case, scoring.run
-    count, cause = 0, None
+    known, spellings = len(case.item_ids), dict[str, str]()
+    places, names = list[int](), list[str]()
     for start in range(0, len(rows), _BLOCK_QUERIES):
         block = rows[start : start + _BLOCK_QUERIES]
         wanted, listed = missed.take(block), run.lists.take(block)
@@ -209,10 +229,20 @@ def _misspelled(scoring: Scoring, missed: Ragged, rows: Ints) -> tuple[int, str 
         at = Ragged(listed.offsets, keys.find(plain_returned) + 1).locate(
             wanted.owners(), keys.find(plain_judged) + 1
         )
-        count += len(twins := np.flatnonzero(at >= 0))
-        if len(twins) and cause is None:
-            cause = explain_mismatch([judged[twins[0]]], [returned[at[twins[0]]]])
-    return count, cause
+        positions = spans(run.lists.offsets[block], listed.lengths)
+        # The corpus settles that two of its own items are different.
+        is_open = (wanted.codes >= known) | (listed.codes[at] >= known)
+        for twin in np.flatnonzero((at >= 0) & is_open).tolist():
+            spellings[judged[twin]] = returned[at[twin]]
+            places.append(positions[at[twin]])
+            names.append(judged[twin])
+    if not spellings:
+        return
+    codes, (own, added) = run.lists.codes.copy(), encode(names, case.item_ids)
+    codes[places] = np.where(own < known, own, own + len(run.extra_ids))
+    lists, extra_ids = replace(run.lists, codes=codes), Ids([*run.extra_ids, *added])
+    if changes_a_measure(scoring, measures, case, replace(run, lists=lists, extra_ids=extra_ids)):
+        raise undecided_spelling(spellings, "judged and returned ids", _BOTH_SIDES)
 
 
 def _refuse_unsplit_lists(judged: list[str], returned: list[str]) -> None:

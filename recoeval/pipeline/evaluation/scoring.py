@@ -37,7 +37,7 @@ class SystemResult:
 @stage("computing the measures")
 def score(system: System, scoring: Scoring, measures: Sequence[Measure], keep: int) -> SystemResult:
     case, run = scoring.case, scoring.run
-    observations = [*run.observations, *check_overlap(scoring)]
+    observations = [*run.observations, *check_overlap(scoring, measures)]
     values = {measure.name: measure.compute(scoring) for measure in measures}
     violations = check_invariants(case, run)
     losses = attribute_losses(scoring)
