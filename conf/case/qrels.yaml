@@ -3,10 +3,11 @@ type: qrels
 path: ???
 relevant_from: 1 # the lowest grade that counts as relevant; nDCG uses the grades themselves
 queries: null # a file of query texts, for a system that needs them
-columns: # a name or a position from 1; null: look for the usual names
+columns: # a name, a position from 1, or a path such as requests[].id; null: look for the usual names
   query: null
   item: null
-  grade: null
+  grade: null # none: every row is a relevant item
+grades: null # a number for each word in the grade column, such as {good: 1, bad: 0}
 limit: null
 default:
   retriever: file

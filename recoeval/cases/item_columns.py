@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
+from recoeval.io.tables.schema import UNUSED as UNUSED
 from recoeval.io.tables.schema import name_key
 from recoeval.model.case import Constraint, Exclusion, Inclusion
 from recoeval.model.corpus import Corpus, Numbers
 from recoeval.model.settings import Settings, Text, Texts
 
-UNUSED = "none"
 TRUTH_VALUES = {"false": "0", "true": "1"}
 USUAL_NAMES: Mapping[str, tuple[str, ...]] = {
     "id": (

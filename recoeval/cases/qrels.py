@@ -20,11 +20,12 @@ class QrelsCaseSettings(CaseSettings):
     relevant_from: float
     queries: LocalPath | None = None
     columns: JudgmentColumns = JudgmentColumns()
+    grades: dict[Text, float | None] | None = None
 
     def load(self, seed: int) -> Case:
         from recoeval.io.runs.queries import read_topics
 
-        case = case_from(self.path, self.relevant_from, self.columns.model_dump())
+        case = case_from(self.path, self.relevant_from, self.columns.model_dump(), self.grades)
         if self.queries is None:
             return case
         texts, columns, observations = read_topics(self.queries, case.queries.ids)
@@ -37,11 +38,14 @@ class QrelsCaseSettings(CaseSettings):
 
 
 def case_from(
-    source: Any, relevant_from: float = 1.0, columns: Mapping[str, str | None] | None = None
+    source: Any,
+    relevant_from: float = 1.0,
+    columns: Mapping[str, str | None] | None = None,
+    grades: Mapping[str, float | None] | None = None,
 ) -> Case:
     """Build the case from a path, a dict, a list of records or a data frame."""
     from recoeval.io.runs.judgments import read_judgments
 
-    judged = read_judgments(source, columns)
+    judged = read_judgments(source, columns, words=grades)
     judgments = Judgments(judged.grades, judged.items, relevant_from, other_ids=judged.other_ids)
     return Case(Queries(judged.queries), judgments=judgments, observations=judged.observations)

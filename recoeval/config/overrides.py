@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import islice, pairwise
 from typing import TYPE_CHECKING, Any
 
 from recoeval.io.yaml_files import parse_yaml, scalar
@@ -27,6 +27,9 @@ _NAME = re.compile(r"[A-Za-z][\w@-]*", re.ASCII)
 _KEYWORDS = frozenset({"null", "true", "false", "inf", "nan"})
 _RANGE = re.compile(r"range\((?:(0|[1-9][0-9]{0,4}),)?([1-9][0-9]{0,4})\)")
 _FUNCTION = re.compile(r"(range|glob|choice|interval|sort|shuffle|tag|int|float|str|bool)\(.*\)")
+_FROM_A_LIST = re.compile(r"\[(\*|-?\d*)\][.\[]")
+_ENTRY = re.compile(r"""('[^']*'|"[^"]*"|[^:'"]+):(.+)""")
+_MARK = re.compile(r"""(?<!\w)(?:'[^']*'|"[^"]*")|[()\[\]{},]""")
 _NUMBER_TOKEN = re.compile(r"(?<![\w.])[-+]?[\d.][\d._]*(?:[eE][-+]?\d+)?(?![\w.])")
 
 
@@ -159,11 +162,38 @@ def _interval(sweep: "IntervalSweep", source: str, place: str) -> Interval:
 
 def _outside_the_grammar(source: str, place: str) -> tuple[list[Any], bool]:
     """Read a value that Hydra refuses, such as one with non-ASCII letters, `~`, `#`, `=` or `(`."""
-    if source[0] in "[{":
-        return [parse_yaml(source, place).data], False
-    if "," in source and "://" not in source and ", " not in source:
-        return [scalar(part) for part in source.split(",")], True
+    if source[0] in "[{" and not _FROM_A_LIST.match(source):
+        return [_list_or_map(source, place)], False
+    if len(parts := _parts(source)) > 1 and "://" not in source and ", " not in source:
+        return [scalar(part) for part in parts], True
     return [source], False
+
+
+def _list_or_map(source: str, place: str) -> Any:
+    """Read YAML, or Hydra's `{key:value}` and `[value]` with any words and paths inside."""
+    parts = [part.strip() for part in _parts(source[1:-1])]
+    if source[0] + source[-1] == "{}":
+        entries = [_ENTRY.fullmatch(part) for part in parts]
+        if all(entries) and not any(entry and entry[2].startswith(" ") for entry in entries):
+            return {e[1].strip("'\""): _entry(e[2], place) for e in entries if e}
+    elif source[0] + source[-1] == "[]" and any(re.match(r"\w[\w.]*\[", part) for part in parts):
+        return [_entry(part, place) for part in parts]
+    return parse_yaml(source, place).data
+
+
+def _entry(source: str, place: str) -> Any:
+    if source.startswith(("[", "{", "'", '"')):
+        return _list_or_map(source, place)
+    return scalar(source)
+
+
+def _parts(source: str) -> list[str]:
+    """Split at the commas that stand outside of brackets and quotes."""
+    cuts, depth = [-1], 0
+    for mark in _MARK.finditer(source):
+        depth += (mark[0] in "([{") - (mark[0] in ")]}")
+        cuts += [mark.start()] * (mark[0] == "," and depth <= 0)
+    return [source[start + 1 : end] for start, end in pairwise([*cuts, len(source)])]
 
 
 def _guard(token: re.Match[str]) -> str:

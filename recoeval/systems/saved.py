@@ -9,16 +9,32 @@ from recoeval.model.case import Queries, Run
 from recoeval.model.components import RetrieverSettings, StrategySettings
 from recoeval.model.context import Candidates, Context, Retriever, Strategy
 from recoeval.model.ids import Ids
-from recoeval.model.settings import LocalPath
+from recoeval.model.settings import LocalPath, Settings, Text
 
 Order = Literal["score", "distance", "rank"]
 
 
-def run_from(source: Any, queries: Queries, item_ids: Ids, order: Order = "score") -> Run:
+class RunColumns(Settings):
+    query: Text | None = None
+    item: Text | None = None
+    score: Text | None = None
+    rank: Text | None = None
+
+
+class ResponseColumns(RunColumns):
+    text: Text | None = None
+    evidence: Text | None = None
+    error: Text | None = None
+
+
+def run_from(
+    source: Any, queries: Queries, item_ids: Ids, order: Order = "score", columns: RunColumns | None = None
+) -> Run:
     """Read a run from a path, a dict, a list of records or a data frame."""
     from recoeval.io.runs.ranked import read_run
 
-    return read_run(source, queries.ids, item_ids, order, "retriever.order")
+    names = None if columns is None else columns.model_dump()
+    return read_run(source, queries.ids, item_ids, order, "retriever.order", names)
 
 
 @dataclass(frozen=True)
@@ -26,20 +42,21 @@ class SavedRun:
     path: Path
     order: Order
     item_ids: Ids
+    columns: RunColumns | None = None
 
     def retrieve(self, queries: Queries, depth: int | None) -> Run:
         """Return the whole file at any depth, so that a miss can be told from a low rank."""
-        return run_from(self.path, queries, self.item_ids, self.order)
+        return run_from(self.path, queries, self.item_ids, self.order, self.columns)
 
 
 class FileRetrieverSettings(RetrieverSettings):
     path: LocalPath
     order: Order
+    columns: RunColumns = RunColumns()
 
     def build(self, context: Context) -> Retriever:
-        return SavedRun(
-            self.path, self.order, Ids() if context.corpus is None else context.corpus.ids
-        )
+        item_ids = Ids() if context.corpus is None else context.corpus.ids
+        return SavedRun(self.path, self.order, item_ids, self.columns)
 
 
 @dataclass(frozen=True)
@@ -49,12 +66,14 @@ class SavedResponses:
     path: Path
     order: Order
     item_ids: Ids
+    columns: ResponseColumns | None = None
 
     def select(self, queries: Queries, candidates: Candidates) -> Run:
         from recoeval.io.runs.ranked import read_responses
 
         spoken = queries.audio is not None
-        return read_responses(self.path, queries.ids, self.item_ids, self.order, spoken)
+        names = None if self.columns is None else self.columns.model_dump()
+        return read_responses(self.path, queries.ids, self.item_ids, self.order, spoken, names)
 
 
 class FileStrategySettings(StrategySettings):
@@ -63,10 +82,11 @@ class FileStrategySettings(StrategySettings):
 
     path: LocalPath
     order: Order
+    columns: ResponseColumns = ResponseColumns()
 
     def build(self, context: Context) -> Strategy:
         item_ids = Ids() if context.corpus is None else context.corpus.ids
-        return SavedResponses(self.path, self.order, item_ids)
+        return SavedResponses(self.path, self.order, item_ids, self.columns)
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,6 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from recoeval.cases.item_columns import UNUSED
 from recoeval.cases.logs.further import further_of
 from recoeval.cases.logs.periods import LEAST_EPOCH, LogColumns
 from recoeval.cases.logs.rows import MARKERS, Log, user_notes
@@ -17,7 +16,7 @@ from recoeval.io.tables.cells import encoded, is_nested
 from recoeval.io.tables.ids import holds_dates, holds_epochs, sample_of
 from recoeval.io.tables.members import LIST_NAMES
 from recoeval.io.tables.reader import read_table
-from recoeval.io.tables.schema import ITEM_NAMES, TIME_NAMES, USER_NAMES, Schema, name_key
+from recoeval.io.tables.schema import ITEM_NAMES, TIME_NAMES, UNUSED, USER_NAMES, Schema, name_key
 from recoeval.io.tables.table import Table, announce, layout_of, note_day_numbers, warn
 from recoeval.model.arrays import Floats, Ints, Mask
 from recoeval.model.errors import InputError, suggest
@@ -68,9 +67,11 @@ _EVENT_NAMES = (
 def log_schema(columns: LogColumns) -> Schema:
     named = columns.model_dump(include=set(_LOG.roles), exclude_none=True)
     chosen = {r: name for r, name in named.items() if name != UNUSED or r not in _OPTIONAL}
+    extras = [columns.event]
     if columns.session not in (None, UNUSED):
         chosen["user"] = columns.session
-    return replace(_LOG, chosen=chosen)
+        extras.append(columns.user)
+    return replace(_LOG, chosen=chosen, extras=tuple(filter(None, extras)))
 
 
 def read_log_table(path: Path, columns: LogColumns, *, has_events: bool = False) -> Table:

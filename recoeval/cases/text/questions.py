@@ -120,7 +120,7 @@ class Question:
 def read_questions(path: Path) -> tuple[list[Question], list[Document]]:
     """Return the questions and every passage in the file, even those that none is about."""
     values = json_in(path)
-    values, passages = unwrapped(values or [], path)
+    values, passages = unwrapped(values or [], path, _QUESTIONS)
     first = values[0][1] if values else None
     if values and isinstance(first, dict) and len(values) == 1 and _is_squad(first):
         flat, passages = _squad(first["data"], path)
@@ -333,12 +333,14 @@ def _grade(value: Any, place: str) -> float:
     return float(value)
 
 
-def unwrapped(values: Rows, path: Path) -> tuple[Rows, list[Document]]:
+def unwrapped(values: Rows, path: Path, schema: Schema) -> tuple[Rows, list[Document]]:
     """Flatten another tool's file to one object a question, and return its documents too."""
     whole = values[0][1] if len(values) == 1 and isinstance(values[0][1], dict) else {}
     if isinstance(whole.get("queries"), dict) and whole.keys() & {"relevant_docs", "responses"}:
         return _keyed_by_query(whole, path)
     for key in _WRAPPERS:
+        if any(name.startswith((f"{key}[", f"{key}.")) for name in schema.given_names):
+            break
         if isinstance(rows := whole.get(key), list) and rows and isinstance(rows[0], dict):
             values = [(f"{path}, record {at}", row) for at, row in enumerate(rows, 1)]
     return [(place, _flat(row)) for place, row in values], []

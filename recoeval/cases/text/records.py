@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from recoeval.io.literals import printed_value
+from recoeval.io.tables.paths import flat_rows, may_nest
 from recoeval.io.tables.schema import Schema
 from recoeval.io.text import RepeatedKeys, as_utf8, is_json, json_values, read_bytes
 from recoeval.model.errors import InputError
@@ -17,11 +18,13 @@ class FileRecord:
     """One row or object of a file.
 
     `values` are by role, where a key has one, and `columns` are the names as written.
+    `names` has the column of each value.
     """
 
     values: Mapping[str, Any]
     place: str
     columns: tuple[str, ...]
+    names: Mapping[str, str]
 
     def text(self, role: str) -> str:
         return text_of(self.values.get(role), role, self.place)
@@ -87,37 +90,52 @@ def json_in(path: Path) -> list[tuple[str, Any]] | None:
     return [(f"{path}, line {line}", value) for line, value in values]
 
 
-def records_from(values: list[tuple[str, Any]], schema: Schema) -> list[FileRecord]:
-    @cache
-    def renamed(names: tuple[str, ...]) -> list[str]:
-        roles = {at: role for role, at in schema.match(names).items()}
-        return [roles.get(at, name) for at, name in enumerate(names)]
-
-    records = []
+def records_from(values: list[tuple[str, Any]], schema: Schema, origin: str = "") -> list[FileRecord]:
+    """Give the values of JSON objects their roles, following any paths that the user named."""
     for place, value in values:
         if not isinstance(value, dict):
             fix = f"write one object for each entry of the {schema.what}"
             raise InputError(f"expected an object, found {type(value).__name__}", place, fix)
         if isinstance(value, RepeatedKeys):
             raise InputError("an object has the same key twice", place, "remove one")
-        names = tuple(value)
-        records.append(
-            FileRecord(dict(zip(renamed(names), value.values(), strict=True)), place, names)
-        )
-    return records
+    if values and may_nest(schema, values[0][1]):
+        places, objects = zip(*values, strict=True)
+        if flat := flat_rows(objects, schema, origin, places.__getitem__):
+            schema = flat.schema
+            values = [(places[at], row) for at, row in zip(flat.owners, flat.rows, strict=True)]
+    if schema.chosen:
+        schema.assign(list(dict.fromkeys(name for _, value in values for name in value)), origin)
+
+    @cache
+    def keys_of(names: tuple[str, ...]) -> dict[str, str]:
+        roles = {role: names[at] for role, at in schema.match(names).items()}
+        # A column that is called like a role must not replace the one that the user named.
+        own = {name: name for name in names if name not in schema.chosen}
+        keys = {name: own.get(name) for name in names} | {n: role for role, n in roles.items()}
+        return {key: name for name, key in keys.items() if key} | {
+            role: name for role, name in roles.items() if role in schema.chosen
+        }
+
+    return [
+        FileRecord({key: value[name] for key, name in keys.items()}, place, names, keys)
+        for place, value in values
+        for names in [tuple(value)]
+        for keys in [keys_of(names)]
+    ]
 
 
 def table_records(
-    path: Path, schema: Schema, columns: Mapping[str, str] | None = None
+    path: Path, schema: Schema
 ) -> list[FileRecord]:
     from recoeval.io.tables.reader import read_table
     from recoeval.io.tables.table import announce
 
-    table = read_table(path, schema, columns)
+    table = read_table(path, schema)
     announce(table)
     keys, names = [*table.roles, *table.others], tuple(table.columns)
+    written = {key: table.name_of(key) for key in keys}
     rows = zip(*(table.raw(key).to_list() for key in keys), strict=True)
     return [
-        FileRecord(dict(zip(keys, cells, strict=True)), table.place(row), names)
+        FileRecord(dict(zip(keys, cells, strict=True)), table.place(row), names, written)
         for row, cells in enumerate(rows)
     ]

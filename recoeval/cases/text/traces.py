@@ -72,6 +72,10 @@ _TRACES = Schema(
     },
     required=("question", "answer"),
     setting="case.columns",
+    lists=(
+        *("contexts", "reference", "reference_contexts"),
+        *("retrieved_context_ids", "reference_context_ids"),
+    ),
 )
 _NESTED = ("metadata", "additional_metadata")
 _MISSING = ("", "nan", "na", "n/a", "null", "none")
@@ -247,14 +251,17 @@ def _holds_labels(column: str, members: Mapping[str, list[int]]) -> bool:
 def _read_rows(path: Path, columns: Mapping[str, str]) -> tuple[list[Trace], dict[str, str]]:
     """Return the traces, and the name of the column that serves each role."""
     schema = replace(_TRACES, chosen=columns)
-    values, _ = unwrapped(json_in(path) or [], path)
-    if values and isinstance(first := values[0][1], dict) and not _is_by_column(first):
+    values, _ = unwrapped(json_in(path) or [], path, schema)
+    first = values[0][1] if values else None
+    if isinstance(first, dict) and (len(values) > 1 or not _is_by_column(first)):
         rows = [(place, _with_metadata(row)) for place, row in values]
-        records = records_from(rows, schema)
+        records = records_from(rows, schema, str(path))
     else:
-        records = table_records(path, schema, columns)
+        records = table_records(path, schema)
     names = list(dict.fromkeys(name for record in records for name in record.columns))
-    roles = {role: names[at] for role, at in schema.assign(names, str(path)).items()}
+    named = {r: n for record in records for r, n in record.names.items() if r in columns}
+    found = replace(schema, chosen={**columns, **named}).assign(names, str(path))
+    roles = {role: names[at] for role, at in found.items()}
     is_deepeval = name_key(roles.get("contexts", "")) == "retrievalcontext"
     return _distinct([(r.place, _trace(r, is_deepeval)) for r in records]), roles
 

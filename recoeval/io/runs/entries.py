@@ -22,7 +22,7 @@ from recoeval.io.tables.schema import (
 )
 from recoeval.io.tables.table import Table, announce
 from recoeval.model.arrays import Floats, Ints, Mask, offsets_from
-from recoeval.model.errors import InputError
+from recoeval.model.errors import InputError, override
 from recoeval.model.ids import Ids
 
 log = logging.getLogger(__name__)
@@ -109,6 +109,11 @@ def entries_of(table: Table, order: Order, setting: str) -> Entries:
     )
 
 
+def column_key(setting: str, role: str) -> str:
+    """The key that names a role's column, beside the `setting` of the order."""
+    return f"{setting.removesuffix('order')}columns.{role}"
+
+
 def is_ordered_list(table: Table) -> bool:
     """Whether the items came as lists, whose order means something, unlike an object's."""
     if table.grouped is None or len(table) <= len(table.grouped):
@@ -147,10 +152,13 @@ def one_system(table: Table) -> Table:
 
 def _with_roles_settled(table: Table, entries: Entries, order: Order, setting: str) -> Table:
     """Decide from their values which unnamed columns hold the score and the rank."""
+    if table.chosen & {"score", "rank"}:
+        _check_names(table, order, setting)
+        return table
     if table.named and (not table.has("score") or "score" in RUN.match([table.name_of("score")])):
         _check_names(table, order, setting)
         return table
-    _check_not_judgments(table)
+    _check_not_judgments(table, setting)
     roles = dict(table.roles)
     if "6" in table.columns:
         _check_tags(table)
@@ -173,21 +181,24 @@ def _with_roles_settled(table: Table, entries: Entries, order: Order, setting: s
 
 def _check_names(table: Table, order: Order, setting: str) -> None:
     if table.has("score") and order == "score":
-        if name_key(name := table.name_of("score")) in map(name_key, _DISTANCE_NAMES):
+        name = table.name_of("score")
+        if name_key(name.rpartition(".")[2]) in map(name_key, _DISTANCE_NAMES):
             cause = f"column {name!r} holds distances, which would be ranked highest first"
             raise InputError(cause, table.origin, f"set {setting}=distance")
     elif not table.has("score") and not table.has("rank") and table.grouped is None:
-        for name in table.others:
+        for name in table.others if "score" not in table.chosen else ():
             is_id = is_id_name(name) or RUN.is_usual("item", name)
             if order != "rank" and not is_id and table.holds_numbers(name):
                 raise InputError(
                     f"no score or rank column in the run, but column {name!r} may be one",
                     table.origin,
-                    f"rename it to score or rank; or set {setting}=rank to keep the rows' order",
+                    f"set {override(column_key(setting, 'score'), name)}, "
+                    f"or {override(column_key(setting, 'rank'), name)}; "
+                    f"or {setting}=rank to keep the rows' order",
                 )
 
 
-def _check_not_judgments(table: Table) -> None:
+def _check_not_judgments(table: Table, setting: str) -> None:
     """Refuse TREC judgments, which read as a run would score perfectly against themselves."""
     if len(table.columns) == 4 and table.roles.get("item") == "3" and "2" in table.columns:
         is_iteration = (table.strings("2") == "0").all()
@@ -195,7 +206,7 @@ def _check_not_judgments(table: Table) -> None:
             raise InputError(
                 "this looks like judgments (query 0 item grade), not like a run",
                 table.origin,
-                "name the run's file; if this is one, write Q0 in column two or add a header row",
+                f"name the run's file; if this is one, set {column_key(setting, 'score')}=4",
             )
 
 
@@ -241,7 +252,7 @@ def _is_rank(table: Table, entries: Entries, order: Order, setting: str) -> bool
         raise InputError(
             "the last column could hold ranks or scores",
             table.origin,
-            f"set {setting}=rank, or add a header row that names it score",
+            f"set {setting}=rank, or {column_key(setting, 'score')}={table.name_of('score')}",
         )
     return False
 

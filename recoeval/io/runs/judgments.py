@@ -4,6 +4,7 @@ A table of labels holds such judgments, or has a query and a column for each mea
 """
 
 import re
+import shlex
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -32,9 +33,10 @@ from recoeval.io.tables.schema import (
     name_key,
 )
 from recoeval.io.tables.sniffing import LEAST_EPOCH
-from recoeval.io.tables.table import Table, announce, layout_of
-from recoeval.model.arrays import Floats, Ragged, offsets_from
-from recoeval.model.errors import InputError
+from recoeval.io.tables.table import Table, announce, as_lists, layout_of
+from recoeval.io.tables.cells import CellError, as_numbers, is_nested
+from recoeval.model.arrays import Floats, Mask, Ragged, offsets_from
+from recoeval.model.errors import InputError, override
 from recoeval.model.id_matching import lookalike_notes
 from recoeval.model.ids import Ids
 
@@ -60,6 +62,8 @@ JUDGMENTS = Schema(
 
 RELEVANCE = "relevance"
 STAMP = "label_id"
+_MOST_WORDS = 12
+_PLAIN_WORD = re.compile(r"\w[\w ]*")
 _LABELS = Schema(
     "labels",
     {
@@ -111,25 +115,31 @@ class LabelTable:
 
 
 def read_judgments(
-    source: Any, columns: Mapping[str, str | None] | None = None, corpus: Ids | None = None
+    source: Any,
+    columns: Mapping[str, str | None] | None = None,
+    corpus: Ids | None = None,
+    words: Mapping[str, float | None] | None = None,
+    setting: str = "case.columns",
 ) -> Judged:
     """Read judgments.
 
-    Without a grade column, each pair has grade 1. `columns` is `case.columns`.
+    Without a grade column, each pair has grade 1. An empty grade is no judgment, but its query
+    stays. `columns` is the user's `setting`, and `words` is `case.grades`.
     """
-    chosen = {role: name for role, name in (columns or {}).items() if name}
-    schema = replace(JUDGMENTS, chosen=chosen, setting=None if columns is None else "case.columns")
-    table = read_table(source, schema, chosen)
-    table = table if chosen else _with_roles_settled(table)
+    schema = JUDGMENTS.naming(columns, None if columns is None else setting)
+    table = read_table(source, schema)
+    table = table if schema.chosen else _with_roles_settled(table)
+    queries = table.unspread.codes("query")[1]
+    grades = _grades(table, schema, words)
+    if not (is_judged := ~np.isnan(grades)).all():
+        table, grades = table.take(np.flatnonzero(is_judged)), grades[is_judged]
     if corpus is not None:
         table = matched_to(table, "item", schema, corpus, "corpus")
     if not len(table):
         raise InputError("no item is judged", table.origin, "list the items of each query")
-    queries = table.unspread.codes("query")[1]
     codes, own = table.codes("query")
     rows = own.codes_in(queries)[codes]
     item_codes, items = table.codes("item")
-    grades = _grades(table)
     keys = rows.astype(np.int64) * len(items) + item_codes
     order = np.argsort(keys, kind="stable")
     repeated = keys[order[1:]] == keys[order[:-1]]
@@ -189,19 +199,76 @@ def _with_roles_settled(table: Table) -> Table:
     return table.assuming(f"The judgments have no header, and are read as: {layout_of(table)}.")
 
 
-def _grades(table: Table) -> Floats:
+def _grades(table: Table, schema: Schema, words: Mapping[str, float | None] | None) -> Floats:
+    """Return each row's grade, or NaN where it has none."""
     if table.has("grade"):
-        return table.numbers("grade", required=True)
-    for name in table.others:
+        table = _with_graded_words(table, words or {}, has_key=schema.setting == "case.columns")
+        grades = table.numbers("grade")
+        # Beside graded lists, a bare list of items is relevant by its form, and so not unjudged.
+        must_have = np.isinf(grades) | (np.isnan(grades) & _in_bare_list(table))
+        table.take(np.flatnonzero(must_have)).numbers("grade", required=True)
+        return grades
+    if words:
+        cause = "case.grades is set, and the judgments have no grade column"
+        raise InputError(cause, table.origin, f"set {schema.key_of('grade')}=NAME")
+    for name in table.others if "grade" not in table.chosen else ():
         if not table.named or is_id_name(name) or JUDGMENTS.is_usual("item", name):
             continue
         if table.holds_numbers(name) or re.search("relev|grade|label|judg", name.lower()):
             raise InputError(
                 f"no grade column in the judgments, but column {name!r} may be one",
                 table.origin,
-                "rename it to relevance; or remove it, if every row is a relevant item",
+                f"set {override(schema.key_of('grade'), name)}; "
+                f"or {schema.key_of('grade')}=none, if every row is a relevant item"
+                if schema.setting
+                else "rename it to relevance; or remove it, if every row is a relevant item",
             )
-    return np.ones(len(table))
+    return np.where(table.strings("item").is_null().to_numpy(), np.nan, 1.0)
+
+
+def _in_bare_list(table: Table) -> Mask:
+    """Mark the rows whose query lists plain ids, where the grades stand inside the lists."""
+    whole = table.unspread
+    if table.grouped is None or whole.has("grade") or "grade" in table.chosen:
+        return np.zeros(len(table), bool)
+    cells = as_lists(whole.raw("item"))
+    if cells.dtype != pl.Object:
+        return np.zeros(len(table), bool)
+    bare = [isinstance(c, list) and not any(isinstance(e, dict | list) for e in c) for c in cells]
+    return table.ids("query").is_in(whole.ids("query").filter(bare).implode()).to_numpy()
+
+
+def _with_graded_words(table: Table, words: Mapping[str, float | None], *, has_key: bool) -> Table:
+    """Replace the words of `case.grades` by their numbers, in any letter case."""
+    column = table.raw("grade")
+    if is_nested(column) or (not words and column.cast(pl.Float64, strict=False).count() == len(table)):
+        return table
+    cells = table.strings("grade")
+    exact = {word: "" if grade is None else repr(grade) for word, grade in words.items()}
+    folded = {word.casefold(): grade for word, grade in exact.items()}
+    distinct = cells.drop_nulls().unique(maintain_order=True).to_list()
+    found = {cell: exact.get(cell, folded.get(cell.casefold(), cell)) for cell in distinct}
+    graded = replace(table, columns={**table.columns, table.name_of("grade"): cells.replace(found)})
+    unknown = [cell for cell in distinct if found[cell] == cell and _is_word(cell)]
+    if unknown and has_key:
+        given = {word: "null" if grade is None else f"{grade:g}" for word, grade in words.items()}
+        entries = (given | dict.fromkeys(unknown[:_MOST_WORDS], "N")).items()
+        pairs = ",".join(f"{w if _PLAIN_WORD.fullmatch(w) else repr(w)}:{n}" for w, n in entries)
+        raise InputError(
+            f"grade: {unknown[0][:60]!r} is not a number",
+            f"{table.place(cells.to_list().index(unknown[0]))}, column {table.name_of('grade')}",
+            f"give each word a number N, as in {shlex.quote(f'case.grades={{{pairs}}}')}; "
+            "or name another column with case.columns.grade",
+        )
+    return graded
+
+
+def _is_word(cell: str) -> bool:
+    try:
+        as_numbers(pl.Series([cell]), decimal_comma=True)
+    except CellError:
+        return True
+    return False
 
 
 def measure_key(name: str) -> str:

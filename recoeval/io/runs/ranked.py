@@ -17,6 +17,7 @@ from recoeval.io.runs.entries import (
     RUN,
     Entries,
     Order,
+    column_key,
     entries_of,
     is_ordered_list,
     one_system,
@@ -40,6 +41,7 @@ from recoeval.model.ids import Ids
 from recoeval.model.progress import stage
 
 log = logging.getLogger(__name__)
+Names = Mapping[str, str | None]
 # Ranks that have nothing to do with the scores are reversed about half of the time.
 _REVERSED_FOR_EACH_SAME = 10
 _MOST_SPELLINGS_CHECKED = 100_000
@@ -70,28 +72,30 @@ _TEXTS = Schema(
 
 
 @stage("reading the run")
-def read_run(source: Any, queries: Ids, item_ids: Ids, order: Order, setting: str) -> Run:
+def read_run(source: Any, queries: Ids, item_ids: Ids, order: Order, setting: str, columns: Names | None = None) -> Run:
     """Read a ranked list for each of `queries`. Repeated items and infinite or NaN scores stay.
 
-    `setting` is the name under which the user gives `order`.
+    `setting` is the name under which the user gives `order`, and `columns` is `retriever.columns`.
     """
-    entries = read_plain_run(Path(source)) if isinstance(source, str | os.PathLike) else None
-    if entries is not None:
+    schema = RUN.naming(columns, None if columns is None else "retriever.columns")
+    is_plain = isinstance(source, str | os.PathLike) and not schema.chosen
+    if is_plain and (entries := read_plain_run(Path(source))) is not None:
         return _run_of(entries, queries, item_ids, order, setting)
-    table = matched_to(one_system(read_table(source, RUN)), "query", RUN, queries, "case")
+    table = matched_to(one_system(read_table(source, schema)), "query", schema, queries, "case")
     return _run_of_table(table, queries, item_ids, order, setting)
 
 
-def read_responses(path: Path, queries: Ids, item_ids: Ids, order: Order, spoken: bool) -> Run:
+def read_responses(path: Path, queries: Ids, item_ids: Ids, order: Order, spoken: bool, columns: Names | None = None) -> Run:
     """Read each query's items, scores, text and evidence, or those of them that were saved.
 
     With `spoken` queries, a line `id word word` is a transcript, and not a list of items.
     """
-    if (entries := read_plain_run(path)) is not None and not spoken:
+    schema = _RESPONSES.naming(columns, "strategy.columns")
+    if not schema.chosen and not spoken and (entries := read_plain_run(path)) is not None:
         return _run_of(entries, queries, item_ids, order, _SETTING)
-    source = _lone_response(path, queries) or path
-    table = one_system(_response_table(source, str(path), spoken))
-    table = matched_to(table, "query", _RESPONSES, queries, "case")
+    source = _lone_response(path, queries, schema) or path
+    table = one_system(_response_table(source, schema, str(path), spoken))
+    table = matched_to(table, "query", schema, queries, "case")
     if table.has("item"):
         saved = "rank" if order == "score" and is_ordered_list(table) else order
         run = _run_of_table(table, queries, item_ids, saved, _SETTING)
@@ -134,7 +138,7 @@ def _readings(table: Table) -> list[tuple[str, bool, Table]]:
     if not declares_lists(whole, "item") and may_hold_lists(whole, RUN):
         other = whole if table.grouped is not None else spread(whole, RUN, as_list=True)
         return [(own, True, table), (own, False, other)]
-    rivals = rivals_of(table, "item", RUN)
+    rivals = {} if "item" in table.chosen else rivals_of(table, "item", RUN)
     if table.grouped is not None:
         rivals = {name: usual for name, usual in rivals.items() if name not in whole.columns}
     found = [(own, True, table)]
@@ -161,7 +165,7 @@ def _query_rows(found: Ids, queries: Ids, origin: str) -> tuple[Ints, list[str]]
 def _run_of(entries: Entries, queries: Ids, item_ids: Ids, order: Order, setting: str) -> Run:
     if order == "distance" and entries.scores is None and len(entries.items):
         cause = f"{setting}=distance needs a column of distances"
-        raise InputError(cause, entries.origin, "name that column distance or score")
+        raise InputError(cause, entries.origin, f"set {column_key(setting, 'score')}=NAME")
     rows, notes = _query_rows(entries.queries, queries, entries.origin)
     unknown = int((rows < 0).sum())
     lists, agreement = ordered(entries, rows, len(queries), order)
@@ -233,29 +237,30 @@ def _check_direction(
     return [note] if note else []
 
 
-def _response_table(source: Any, origin: str, spoken: bool) -> Table:
+def _response_table(source: Any, schema: Schema, origin: str, spoken: bool) -> Table:
+    run, texts = (own.naming(schema.chosen, schema.setting) for own in (RUN, _TEXTS))
     if not spoken:
-        table = read_table(source, _RESPONSES, origin=origin)
+        table = read_table(source, schema, origin=origin)
         if table.has("item") or table.has("text"):
             return table
         with suppress(InputError):
             # Items under an unusual name come before a text under one, if they are lists of ids.
-            table = read_table(source, RUN, origin=origin)
+            table = read_table(source, run, origin=origin)
             has_ids = sample_of(table, "item").str.contains(r"\d").all()
             is_ranking = has_ids and len(table) > table.ids("query").n_unique()
-            if is_ranking or not _has_texts(source, origin):
+            if is_ranking or not _has_texts(source, texts, origin):
                 return table
-    return read_table(source, _TEXTS, origin=origin)
+    return read_table(source, texts, origin=origin)
 
 
-def _has_texts(source: Any, origin: str) -> bool:
+def _has_texts(source: Any, schema: Schema, origin: str) -> bool:
     try:
-        return read_table(source, _TEXTS, origin=origin).has("text")
+        return read_table(source, schema, origin=origin).has("text")
     except InputError:
         return False
 
 
-def _lone_response(path: Path, queries: Ids) -> list[dict[str, Any]] | None:
+def _lone_response(path: Path, queries: Ids, schema: Schema) -> list[dict[str, Any]] | None:
     """Read a JSON object that answers a case's only query without naming it, or is its text."""
     if len(queries) != 1 or not path.is_file() or path.stat().st_size > _LARGEST_LONE_RESPONSE:
         return None
@@ -268,10 +273,10 @@ def _lone_response(path: Path, queries: Ids) -> list[dict[str, Any]] | None:
     )
     if len(values) != 1 or not isinstance(value := values[0][1], dict) or queries[0] in value:
         return None
-    roles = _RESPONSES.match(list(value))
+    roles = {*schema.match(list(value)), *schema.chosen}
     if "query" in roles:
         return None
-    if roles.keys() & {"item", "text"}:
+    if roles & {"item", "text"}:
         return [{"query": queries[0], **value}]
     if len(value) > 1 and any(isinstance(entry, str) for entry in value.values()):
         return [{"query": queries[0], "text": text.strip()}]

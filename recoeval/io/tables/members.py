@@ -38,6 +38,8 @@ def spread(table: Table, schema: Schema, as_list: bool | None = None) -> Table:
     """
     if schema.members is None or not table.has(member := schema.members[1]) or not len(table):
         return table
+    if table.grouped is not None and not is_nested(table.raw(member)):
+        return table  # A path has led to each member.
     try:
         if not declares_lists(table, member):
             if not (_reads_as_lists(table, schema) if as_list is None else as_list):
@@ -107,7 +109,7 @@ def _spread(table: Table, schema: Schema, member: str, value: str, spaces: bool)
         parts, other_ids = {member: flat}, {}
     else:
         parts, rows = _entries(cells := lists.to_list(), schema, member, value)
-        other_ids = _other_ids(cells, schema, member, len(rows))
+        other_ids = _other_fields(cells, schema, member, len(rows))
     for role in schema.numeric:
         if (
             table.has(role)
@@ -117,6 +119,7 @@ def _spread(table: Table, schema: Schema, member: str, value: str, spaces: bool)
             parts[role] = own
     if (
         table.has("time")
+        and "time" not in parts
         and _holds_time_lists(table, schema)
         and (own := _beside(table, "time", rows)) is not None
     ):
@@ -127,7 +130,7 @@ def _spread(table: Table, schema: Schema, member: str, value: str, spaces: bool)
     kept = {n: c for n, c in kept.items() if n not in replaced}
     columns = other_ids | kept | {roles[role]: part for role, part in parts.items()}
     roles = {role: name for role, name in roles.items() if name in columns}
-    return replace(table, columns=columns, roles=roles, lines=table.lines[rows], grouped=table)
+    return replace(table, columns=columns, roles=roles, lines=table.lines[rows], grouped=table.unspread)
 
 
 def _beside(table: Table, role: str, rows: Ints) -> pl.Series | None:
@@ -178,16 +181,18 @@ def _entries(
     cells: list[Any], schema: Schema, member: str, value: str
 ) -> tuple[dict[str, pl.Series], Ints]:
     """Unpack cells such as `{item: value}`, `[[item, value]]` or `[{"id": item, "score": 1}]`."""
+    own = [r for r in (*schema.numeric, "time") if r in schema.roles and r not in schema.chosen]
     inner = replace(
         schema,
-        roles={r: schema.roles[r] for r in (member, *schema.numeric)},
+        roles={role: schema.roles[role] for role in (member, *own)},
         chosen={},
         ids=(member,),
         members=None,
         guessing=True,
     )
     roles_in = cache(lambda names: inner.match([str(name) for name in names]))
-    parts: dict[str, list[Any]] = {role: [] for role in (member, value, *schema.numeric)}
+    parts: dict[str, list[Any]] = {role: [] for role in (member, *own)}
+    fix = f"set {schema.key_of(member)} to its key" if schema.setting else 'give each an "id"'
     lengths = []
     for row, cell in enumerate(cells):
         if isinstance(cell, Mapping):
@@ -195,7 +200,7 @@ def _entries(
             found = {member: [key for key, _ in pairs], value: [entry for _, entry in pairs]}
         else:
             entries = cell if is_sequence(cell) else [] if cell is None else [cell]
-            read = [_entry(entry, row, roles_in, member, value) for entry in entries]
+            read = [_entry(entry, row, roles_in, member, value, fix) for entry in entries]
             found = {role: [entry.get(role) for entry in read] for role in parts}
         lengths.append(len(found[member]))
         for role, column in parts.items():
@@ -212,29 +217,37 @@ def _entries(
         raise CellError(int(rows[min(error.row, len(rows) - 1)]), error.cause, error.fix) from None
 
 
-def _other_ids(cells: list[Any], schema: Schema, member: str, size: int) -> dict[str, pl.Series]:
-    """Return the further keys that could be the member, as in `{"docid": 4, "docno": "a"}`."""
+def _other_fields(cells: list[Any], schema: Schema, member: str, size: int) -> dict[str, pl.Series]:
+    """Return the further keys that could be the member, as in `{"docid": 4, "docno": "a"}`.
+
+    A log's events keep every field that has no role, such as their type.
+    """
     first = next((cell[0] for cell in cells if isinstance(cell, list) and cell), None)
     if not isinstance(first, Mapping):
         return {}
     names = [str(name) for name in first if schema.is_usual(member, str(name))]
+    names += [
+        str(name)
+        for name in first
+        if "rating" in schema.roles and not any(schema.is_usual(r, str(name)) for r in schema.roles)
+    ]
     entries = [entry for cell in cells if isinstance(cell, list) for entry in cell]
     if len(names) < 2 or len(entries) != size or not all(isinstance(e, Mapping) for e in entries):
         return {}
-    own = names[
-        replace(schema, roles={member: schema.roles[member]}, chosen={}).match(names)[member]
-    ]
-    return {name: column_of([e.get(name) for e in entries]) for name in names if name != own}
+    alone = Schema(schema.what, {member: schema.roles[member]}, (member,), ids=(member,))
+    own = replace(alone, guessing=True).match(names).get(member)
+    return {n: column_of([e.get(n) for e in entries]) for at, n in enumerate(names) if at != own}
 
 
-def _entry(entry: Any, row: int, roles_in: Any, member: str, value: str) -> dict[str, Any]:
+def _entry(entry: Any, row: int, roles_in: Any, member: str, value: str, fix: str) -> dict[str, Any]:
     if isinstance(entry, Mapping):
         values, roles = list(entry.values()), roles_in(tuple(entry))
         if member not in roles:
-            raise CellError(row, f"an entry of the list names no {member}", 'give each an "id"')
+            cause = f"an entry of the list names no {member}; it has {', '.join(map(str, entry))}"
+            raise CellError(row, cause, fix)
         return {role: values[at] for role, at in roles.items()}
     if not is_sequence(entry):
         return {member: entry}
     if len(entry) != 2:
-        raise CellError(row, f"an entry has {len(entry)} parts", f"write [{member}, {value}]")
+        raise CellError(row, f"an entry has {len(entry)} parts", f"write [{member}, {value}], or name a path such as hits[*][0]")
     return dict(zip((member, value), entry, strict=True))

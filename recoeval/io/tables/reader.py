@@ -35,8 +35,9 @@ from recoeval.io.tables.cells import choose, column_of
 from recoeval.io.tables.delimited import read_delimited
 from recoeval.io.tables.ids import could_hold_ids
 from recoeval.io.tables.members import spread
-from recoeval.io.tables.records import from_columns, from_data, from_json, read_grid
-from recoeval.io.tables.schema import MissingColumnError, Schema
+from recoeval.io.tables.records import from_cells, from_columns, from_data, from_json, read_grid
+from recoeval.io.tables.schema import UNUSED, MissingColumnError, Schema
+from recoeval.io.tables.paths import may_nest
 from recoeval.io.tables.table import Table
 from recoeval.io.text import (
     MAX_SHEET_CELLS,
@@ -79,15 +80,17 @@ def read_table(
     """Read a path, a dict, a list of records or rows, or a pandas or polars frame.
 
     The source is never changed. A file's content decides its format, not its name. `columns` maps
-    roles to the user's names or positions, and `origin` says where data in memory came from. Any
+    roles to the user's names, positions or paths, and `origin` says where data in memory came from. Any
     fault is an InputError with the file and the line.
     """
-    schema = replace(schema, chosen={role: name for role, name in (columns or {}).items() if name})
+    if columns is not None:
+        schema = replace(schema, chosen={role: name for role, name in columns.items() if name})
     if isinstance(source, str | os.PathLike):
         read = _file_reader(Path(source))
     else:
         source = list(source) if isinstance(source, Iterator) else source
         read = partial(_from_memory, source, origin=origin or f"the given {schema.what}")
+    read = partial(_with_paths, read)
     try:
         with stage(f"reading the {schema.what}"):
             table = read(schema)
@@ -95,7 +98,29 @@ def read_table(
         table = _guessed(read, schema, error)
     if not len(table):
         raise schema.no_rows(table.origin)
-    return spread(table, schema)
+    # A file without a header gives every role its usual place.
+    unused = {r for r, name in schema.chosen.items() if name == UNUSED and not table.named}
+    roles = {role: name for role, name in table.roles.items() if role not in unused}
+    return spread(replace(table, roles=roles, chosen=frozenset(schema.chosen)), schema)
+
+
+def _with_paths(read: Callable[[Schema], Table], schema: Schema) -> Table:
+    """Read the table. If it lacks a name that the user gave, follow that name into its cells."""
+
+    def followed() -> Table | None:
+        try:
+            whole = read(Schema(schema.what, {"first": ()}, ("first",), key_first=True))
+        except InputError:
+            return None
+        return from_cells(whole, schema)
+
+    try:
+        table = read(schema)
+    except InputError:
+        if may_nest(schema, ()) and (found := followed()) is not None:
+            return found
+        raise
+    return found if may_nest(schema, table.order) and (found := followed()) is not None else table
 
 
 def _guessed(read: Callable[[Schema], Table], schema: Schema, error: InputError) -> Table:

@@ -1,15 +1,17 @@
 """Builds tables from JSON and Python data: records, rows, columns, or a mapping from ids."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
-from itertools import chain, islice, zip_longest
+from itertools import chain, islice, pairwise, zip_longest
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from recoeval.io.tables.cells import CellError, as_text, column_of, is_nested, is_sequence
-from recoeval.io.tables.schema import Schema, is_id_name
+from recoeval.io.tables.paths import flat_rows, may_nest
+from recoeval.io.tables.schema import MissingColumnError, Schema, is_id_name
 from recoeval.io.tables.shape import SAMPLE_ROWS, tidied
 from recoeval.io.tables.sniffing import find_shape
 from recoeval.io.tables.table import Table
@@ -35,12 +37,21 @@ def from_json(data: bytes, schema: Schema, origin: str, part: str | None) -> Tab
     if not isinstance(first[1], Mapping):
         return from_data([value for _, value in numbered], schema, origin)
     if len(first[1]) == 1 and not schema.fits(_names(first[1])):
-        pairs = [pair for _, value in numbered for pair in pairs_of(_record(value, origin))]
+        lines = [(line, _record(value, origin)) for line, value in numbered]
+        with suppress(MissingColumnError):
+            if (table := _by_paths(lines, schema, origin, "line")) is not None:
+                return table
+        pairs = [pair for _, value in lines for pair in pairs_of(value)]
         return _from_keyed(pairs, schema, origin)
     return _from_records(numbered, schema, origin, "line")
 
 
 def from_data(data: Any, schema: Schema, origin: str, part: str | None = None) -> Table:
+    if isinstance(data, Mapping) and part is None:
+        # Where no path leads to the key, the object's own keys may be the ids.
+        with suppress(MissingColumnError):
+            if (table := _by_paths([(1, data)], schema, origin, "record")) is not None:
+                return table
     data, assumed = _unnested(data, schema, origin, part)
     if isinstance(data, Mapping):
         return _from_mapping(data, schema, origin).assuming(*assumed)
@@ -59,6 +70,54 @@ def from_columns(
 ) -> Table:
     lines = np.arange(len(columns[0]) if columns else 0) + 1
     return Table.of(origin, names, _columns(columns, lines, origin, "row"), schema, lines, "row")
+
+
+def from_cells(whole: Table, schema: Schema) -> Table | None:
+    """Follow the schema's paths into the cells of a table, or return None if it has none."""
+
+    def nests(column: pl.Series) -> bool:
+        is_text = column.dtype == pl.String
+        return is_nested(column) or (is_text and column.str.contains(r'^\s*"?[\[{]').any())
+
+    if not may_nest(schema, whole.columns) or not any(map(nests, whole.columns.values())):
+        return None
+    # Columns without a name were left out, and positions count them.
+    by_name = {r: whole.order[at] for r, at in schema.positions.items() if at < len(whole.order)}
+    schema = replace(schema, chosen={**schema.chosen, **by_name})
+    cells = zip(*(column.to_list() for column in whole.columns.values()), strict=True)
+    records = (dict(zip(whole.columns, row, strict=True)) for row in cells)
+    numbered = list(zip(whole.lines.tolist(), records, strict=True))
+    table = _by_paths(numbered, schema, whole.origin, whole.unit)
+    return None if table is None else replace(table, decimal_comma=whole.decimal_comma)
+
+
+def _by_paths(
+    numbered: Sequence[tuple[int, Any]], schema: Schema, origin: str, unit: str
+) -> Table | None:
+    """Build the table that the schema's paths lead to, or return None if it names only columns."""
+    if not may_nest(schema, numbered[0][1]):
+        return None
+    records = [_record(record, f"{origin}, {unit} {number}") for number, record in numbered]
+    flat = flat_rows(records, schema, origin, lambda at: f"{origin}, {unit} {numbered[at][0]}")
+    if flat is None:
+        return None
+    if not flat.rows:
+        raise schema.no_rows(origin)
+    lines = np.array([numbered[at][0] for at in flat.owners], np.int64)
+    names = list(flat.rows[0])
+    columns = _columns(([row[name] for row in flat.rows] for name in names), lines, origin, unit)
+    table = Table.of(origin, names, columns, flat.schema, lines, unit)
+    if flat.positions is None or schema.members is None:
+        return table
+    positions, member = np.array(flat.positions), table.name_of(schema.members[1])
+    starts = np.flatnonzero(positions <= 0)
+    grouped, members = table.take(starts), [row[member] for row in flat.rows]
+    lists = [members[a:b] * (flat.positions[a] == 0) for a, b in pairwise([*starts, len(table)])]
+    own = {n: c for n, c in grouped.columns.items() if n not in flat.inner}
+    own[member] = column_of(lists)
+    roles = {role: name for role, name in table.roles.items() if name in own}
+    grouped = replace(grouped, columns=own, roles=roles)
+    return replace(table.take(np.flatnonzero(positions >= 0)), grouped=grouped)
 
 
 def read_grid(columns: Sequence[pl.Series], schema: Schema, origin: str) -> Table:
@@ -111,6 +170,13 @@ def _record(value: Any, place: str) -> Mapping[Any, Any]:
 def _from_records(
     records: Iterable[tuple[int, Any]], schema: Schema, origin: str, unit: str
 ) -> Table:
+    records = iter(records)
+    first = next(records)
+    records = chain([first], records)
+    if isinstance(first[1], Mapping) and may_nest(schema, first[1]):
+        records = list(records)
+        if (table := _by_paths(records, schema, origin, unit)) is not None:
+            return table
     columns: dict[Any, list[Any]] = {}
     numbers: list[int] = []
     for number, record in records:
@@ -174,9 +240,16 @@ def _from_keyed(pairs: list[tuple[Any, Any]], schema: Schema, origin: str) -> Ta
     """Build a table from `{id: members}`, `{id: text}` or `{id: record}`."""
     if not pairs:
         raise schema.no_rows(origin)
-    key_name = schema.chosen.get(schema.required[0], schema.required[0])
+
+    def name_for(role: str) -> str:
+        """The user's name for a role that has none here. A path must find its own way."""
+        name = schema.chosen.get(role, role)
+        return role if "[" in name else name
+
+    key_name = name_for(schema.required[0])
     member = schema.members[1] if schema.members else None
     are_records = _are_records([value for _, value in pairs[:100]], schema)
+    has_objects = any(isinstance(v, list) and v and isinstance(v[0], Mapping) for _, v in pairs)
     records = []
     for key, value in pairs:
         if are_records and isinstance(value, Mapping):
@@ -184,7 +257,7 @@ def _from_keyed(pairs: list[tuple[Any, Any]], schema: Schema, origin: str) -> Ta
             continue
         listed = isinstance(value, Mapping) or is_sequence(value)
         role = (member if listed else schema.text or member) or "value"
-        records.append({key_name: key, schema.chosen.get(role, role): value})
+        records.append({key_name: key, role if has_objects else name_for(role): value})
     return _from_records(enumerate(records, 1), schema, origin, "entry")
 
 
@@ -192,6 +265,8 @@ def _are_records(values: list[Any], schema: Schema) -> bool:
     if schema.members is None:
         return True
     objects = [value for value in values if isinstance(value, Mapping)]
+    if any(n.startswith((f"{k}.", f"{k}[")) for n in schema.given_names for o in objects for k in o):
+        return True
     # In {item: score}, every value is a number.
     return any(
         isinstance(entry, str | list) and role in (schema.members[1], schema.text)

@@ -10,6 +10,9 @@ from recoeval.model.errors import InputError, suggest
 
 Layout = tuple[str | None, ...]
 
+# In place of a name, it says that the table has no column for a role.
+UNUSED = "none"
+
 USER_NAMES = (
     *("user_id", "user", "uid", "userid", "user_idx", "customer_id", "customer", "reviewer_id"),
     *("visitor_id", "member_id", "account_id", "client_id", "session_id", "session", "username"),
@@ -53,11 +56,14 @@ class Schema:
               cell. The table then has a row for each member, in order.
     text      The role of the text in lines of `id some text` and in `{id: "some text"}`.
               Beside `members`, such lines are lists.
-    setting   Where users map roles to columns, such as "case.columns".
+    setting   Where users map roles to columns, such as "case.columns". One that ends in `_`
+              starts the key, as "case.columns.corpus_" does.
+    lists     Roles that take a whole list, so that a path into one makes no rows.
+    extras    Further names that the user gave, which the caller looks up itself.
     key_first The first column of a header is the first required role, whatever its name.
     ids       Roles that hold ids. If none has a usual name, the only candidate is taken.
     trusts_order  Under a header of unknown names, the columns may be read by `layouts`.
-    chosen    The user's own names or positions for roles, which `read_table` fills in.
+    chosen    The user's own names, positions or paths for roles, which `read_table` fills in.
     guessing  Set by `read_table` for its second look, when a role of `ids` was not found.
     """
 
@@ -74,6 +80,23 @@ class Schema:
     trusts_order: bool = True
     chosen: Mapping[str, str] = field(default_factory=dict)
     guessing: bool = False
+    lists: tuple[str, ...] = ()
+    extras: tuple[str, ...] = ()
+
+    def naming(self, columns: Mapping[str, str | None] | None, setting: str | None) -> "Schema":
+        """The schema with the user's names for its roles, which stand under `setting`."""
+        named = {role: name for role, name in (columns or {}).items() if name}
+        chosen = {role: name for role, name in named.items() if role in self.roles}
+        return replace(self, chosen=chosen, setting=setting)
+
+    @property
+    def given_names(self) -> list[str]:
+        return [*self.chosen.values(), *self.extras]
+
+    def key_of(self, role: str) -> str:
+        """The setting that names a role's column."""
+        setting = self.setting or "columns"
+        return f"{setting}{role}" if setting.endswith("_") else f"{setting}.{role}"
 
     @property
     def positions(self) -> dict[str, int]:
@@ -134,22 +157,28 @@ class Schema:
         """As `match`, but a role that is needed and missing, or there twice, is an error."""
         found = self.match(names)
         for role, name in self.chosen.items():
-            if role not in found:
-                cause = f"there is no column {name!r} ({self.setting}.{role})"
+            if role not in found and (name != UNUSED or role in self.required):
+                cause = f"there is no column {name!r} ({self.key_of(role)})"
                 fix = suggest(name, filter(None, names))
                 if name.isdigit():
                     fix = f"positions count from 1 to {len(names)}"
                 raise InputError(cause, place, fix)
         twins = [role for role in self.ids if role in self.positions]
         if len({found[role] for role in twins}) < len(twins):
-            cause = " and ".join(f"{self.setting}.{role}" for role in twins)
+            cause = " and ".join(self.key_of(role) for role in twins)
             raise InputError(f"{cause} name the same column", place, "give each its own")
         for role in self.required:
             if role not in found:
                 raise self.lacks(role, names, place)
-        for at in found.values():
-            if [name.casefold() for name in names].count(names[at].casefold()) > 1:
-                raise InputError(f"two columns are named {names[at]!r}", place, "rename one")
+        for role, at in found.items():
+            same = [n + 1 for n, name in enumerate(names) if name.casefold() == names[at].casefold()]
+            is_settled = role in self.positions or (
+                names.count(names[at]) == 1 and self.chosen.get(role) == names[at]
+            )
+            if len(same) > 1 and not is_settled:
+                choices = " or ".join(f"{self.key_of(role)}={number}" for number in same)
+                fix = f"set {choices}" if self.setting else "rename one"
+                raise InputError(f"two columns are named {names[at]!r}", place, fix)
         return found
 
     def no_rows(self, place: str) -> InputError:
@@ -161,7 +190,7 @@ class Schema:
         return MissingColumnError(
             f"no {role} column in the {self.what}; found {shown}",
             place,
-            f"set {self.setting}.{role}=NAME (or a position, from 1), or {fix}"
+            f"set {self.key_of(role)}=NAME, or a position from 1, or a path such as hits[].id"
             if self.setting
             else fix,
         )

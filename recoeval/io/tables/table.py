@@ -54,6 +54,7 @@ class Table:
     grouped  Where lists of members were spread over rows, the table as it was before: it still
              has the keys whose lists are empty.
     order    The name of the column at each position of the source.
+    chosen   The roles that the user named, or said to do without.
     assumed  What the reader took for granted, as observations. `announce` logs them.
     """
 
@@ -68,6 +69,7 @@ class Table:
     grouped: "Table | None" = field(default=None, repr=False)
     order: Sequence[str] = ()
     assumed: Sequence[str] = ()
+    chosen: frozenset[str] = frozenset()
 
     @classmethod
     def of(

@@ -1,0 +1,248 @@
+"""Any role can be named, by a column or by a path. The values are worked out by hand."""
+
+import csv
+import io
+import json
+import shlex
+
+import polars as pl
+import pytest
+
+from recoeval.config.overrides import parse_override
+
+# The relevant item stands second for q1 and first for q2.
+MRR = 0.75
+QRELS = "query,item,grade\nq1,a,1\nq1,b,0\nq2,c,2\n"
+RUN = "query,item,score\nq1,b,2\nq1,a,1\nq2,c,2\nq2,d,1\n"
+HITS = [
+    {"ask": {"no": "q1"}, "score": 5, "found": [{"ref": "a", "w": 1}, {"ref": "b", "w": 2}]},
+    {"ask": {"no": "q2"}, "score": 5, "found": [{"ref": "d", "w": 1}, {"ref": "c", "w": 2}]},
+]
+REQUESTS = [
+    {"id": "q1", "ratings": [{"_id": "a", "rating": 1}, {"_id": "b", "rating": 0}]},
+    {"id": "q2", "ratings": [{"_id": "c", "rating": 2}]},
+]
+FORMATS = ("json", "jsonl", "csv", "tsv", "parquet", "text.jsonl")
+
+
+def saved(cli, name, records, form):
+    """Write records in a format. Those that cannot nest hold JSON as text."""
+    path = f"{name}.{form}"
+    flat = [
+        {k: json.dumps(v) if isinstance(v, dict | list) else v for k, v in record.items()}
+        for record in records
+    ]
+    if form == "parquet":
+        pl.DataFrame(records).write_parquet(cli.home / path)
+    elif form in ("csv", "tsv"):
+        text = io.StringIO()
+        writer = csv.DictWriter(text, flat[0], delimiter="," if form == "csv" else "\t")
+        writer.writeheader()
+        writer.writerows(flat)
+        cli.write(path, text.getvalue())
+    elif form == "json":
+        cli.write(path, json.dumps(records, indent=1))
+    else:
+        cli.write(path, "\n".join(map(json.dumps, records if form == "jsonl" else flat)))
+    return path
+
+
+@pytest.fixture
+def search(cli):
+    cli.write("qrels.csv", QRELS)
+    cli.write("run.csv", RUN)
+
+    def run(settings, qrels="qrels.csv", run="run.csv"):
+        system = f"retriever.path={run}"
+        if "strategy." in settings:
+            system = f"strategy=file strategy.path={run}"
+        return cli(*shlex.split(f"case=qrels case.path={qrels} {system} measures=[mrr] {settings}"))
+
+    return run
+
+
+def mrr(result):
+    assert result.code == 0, result.err
+    return result.json["system"]["measures"]["mrr"]
+
+
+def named(section, **roles):
+    return " ".join(f"{section}.columns.{role}={name}" for role, name in roles.items())
+
+
+@pytest.mark.parametrize("section", ["retriever", "strategy"])
+@pytest.mark.parametrize("form", FORMATS)
+def test_a_run_is_read_by_paths_from_any_format(cli, search, form, section):
+    settings = named(section, query="ask.no", item="found[].ref", score="found[].w")
+    # A response's own list keeps its order, in which q1 has its item first and q2 second.
+    assert mrr(search(settings, run=saved(cli, "hits", HITS, form))) == MRR
+
+
+def test_scores_and_not_the_order_of_a_list_rank_a_run(cli, search):
+    hits = [HITS[0], HITS[1] | {"found": [{"ref": "c", "w": 1}, {"ref": "d", "w": 2}]}]
+    path = saved(cli, "hits", hits, "jsonl")
+    assert mrr(search(named("retriever", query="no", item="ref", score="w"), run=path)) == 0.5
+    assert mrr(search(named("retriever", query="no", item="ref", score="none"), run=path)) == 1
+
+
+def test_a_hits_own_score_wins_over_that_of_its_record(cli, search):
+    hits = [
+        {"query": "q1", "score": 9, "hits": [{"ref": "a", "sim": 1}, {"ref": "b", "sim": 2}]},
+        {"query": "q2", "score": 9, "hits": []},
+    ]
+    path = saved(cli, "hits", hits, "jsonl")
+    assert mrr(search("retriever.columns.item=hits[].ref", run=path)) == 0.25
+
+
+def test_a_path_to_distances_is_not_ranked_highest_first(cli, search):
+    hits = [{"query": "q1", "hits": [{"id": "a", "distance": 1}, {"id": "b", "distance": 2}]}]
+    settings = named("retriever", item="hits[].id", score="hits[].distance")
+    result = search(settings, run=saved(cli, "hits", hits, "jsonl"))
+    assert result.code == 2 and "retriever.order=distance" in result.err
+
+
+@pytest.mark.parametrize(
+    ("text", "roles"),
+    [
+        ("x,y,z\nq1,b,2\nq1,a,1\nq2,c,2\n", {"query": "x", "item": "y", "score": "z"}),
+        ("x,y,z\nq1,a,2\nq1,b,1\nq2,c,1\n", {"query": "x", "item": "y", "rank": "z"}),
+        ("1 b q1\n2 a q1\n1 c q2\n", {"query": 3, "item": 2, "rank": 1}),
+        ("q1 a 1\nq1 b 2\nq2 c 1\n", {"score": 3}),
+        ("query,item,s,s\nq1,b,1,2\nq1,a,2,1\nq2,c,1,1\n", {"score": 4}),
+    ],
+)
+def test_a_runs_columns_are_named_or_numbered(cli, search, text, roles):
+    cli.write("odd.txt", text)
+    assert mrr(search(named("retriever", **roles), run="odd.txt")) == MRR
+
+
+@pytest.mark.parametrize("form", ["jsonl", "csv", "parquet"])
+def test_a_column_with_the_very_name_wins_over_a_path(cli, search, form):
+    rows = [
+        {"query": query, "doc.id": item, "doc": {"id": "z" + item}, "my score": {"a-b": score}}
+        for query, item, score in [("q1", "b", 2), ("q1", "a", 1), ("q2", "c", 1)]
+    ]
+    settings = "retriever.columns.item=doc.id 'retriever.columns.score=my score.a-b'"
+    assert mrr(search(settings, run=saved(cli, "dots", rows, form))) == MRR
+
+
+@pytest.mark.parametrize(
+    "roles",
+    [
+        {"query": "requests[].id", "item": "requests[].ratings[]._id"},
+        {"query": "requests[*].id", "item": "ratings[]._id", "grade": "rating"},
+        {"item": "requests[].ratings[]._id"},
+        {"item": "requests[].ratings"},
+    ],
+)
+def test_records_under_a_wrapper_become_rows(cli, search, roles):
+    whole = {"requests": [*REQUESTS, {"id": "q3", "ratings": []}], "metric": {"dcg": {"k": 3}}}
+    cli.write("request.json", json.dumps(whole))
+    assert mrr(search(named("case", **roles), "request.json")) == 0.5
+
+
+def test_lists_side_by_side_must_be_equally_long(cli, search):
+    rows = [{"query": "q1", "r": {"a": ["a", "b"], "s": [1, 2]}}]
+    settings = named("retriever", item="r.a[]", score="r.s[]")
+    assert mrr(search(settings, run=saved(cli, "even", rows, "jsonl"))) == 0.25
+    rows[0]["r"]["s"].pop()
+    result = search(settings, run=saved(cli, "odd", rows, "jsonl"))
+    assert result.code == 2 and "beside it" in result.err
+
+
+@pytest.mark.parametrize("form", ["jsonl", "csv"])
+def test_a_mistyped_path_gets_the_nearest_one(cli, search, form):
+    settings = named("retriever", query="ask.no", item="found[].rfe")
+    result = search(settings, run=saved(cli, "hits", HITS, form))
+    assert result.code == 2 and "did you mean found[].ref?" in result.err
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "query,item,grade\nq1,a,Good\nq1,b,bad\nq2,c,very good\nq2,d,\n",
+        "q1\t0\ta\tgood\nq1\t0\tb\tbad\nq2\t0\tc\t2\n",
+        '{"q1": {"a": "good", "b": "bad"}, "q2": {"c": "very good", "d": null}}',
+    ],
+)
+def test_words_become_grades(cli, search, text):
+    cli.write("words.txt", text)
+    refused = search("", "words.txt")
+    assert refused.code == 2 and "case.grades={" in refused.err
+    assert mrr(search("'case.grades={good:1,bad:0,very good:2}'", "words.txt")) == MRR
+
+
+def test_an_empty_grade_is_unjudged_and_its_query_stays(cli, search):
+    cli.write("gaps.csv", "query,item,grade\nq1,a,1\nq1,b,\nq2,c,\nq3,,\n")
+    measures = search("measures=[mrr,judged@2]", "gaps.csv").json["system"]["measures"]
+    assert measures == pytest.approx({"mrr": 0.5 / 3, "judged@2": 0.5 / 3})
+
+
+def test_a_bare_list_beside_graded_ones_is_not_taken_for_unjudged(cli, search):
+    cli.write("mixed.json", '{"q1": ["a"], "q2": {"c": 2}}')
+    assert search("", "mixed.json").code == 2
+
+
+@pytest.mark.parametrize("form", FORMATS)
+@pytest.mark.parametrize(
+    "settings",
+    [
+        "case.columns.item=seen[].ware case.columns.time=seen[].ts case.columns.event=seen[].type",
+        "case.columns.item=ware",
+    ],
+)
+def test_a_list_of_events_becomes_the_rows_of_a_log(cli, form, settings):
+    events = [
+        (f"u{user}", f"i{(user + step) % 5}", 1709251200 + 86400 * step, ("view", "buy")[step % 2])
+        for user in range(4)
+        for step in range(4)
+    ]
+    cli.write("flat.csv", "\n".join(["user,item,ts,type", *(",".join(map(str, e)) for e in events)]))
+    nested = [
+        {"user": u, "seen": [{"ware": i, "ts": t, "type": k} for v, i, t, k in events if v == u]}
+        for u in dict.fromkeys(event[0] for event in events)
+    ]
+    job = "case=interactions case.split=leave_last case.events=[buy] retriever=popular references=[]"
+    flat = cli(*job.split(), "case.path=flat.csv").json
+    read = cli(*job.split(), f"case.path={saved(cli, 'log', nested, form)}", *settings.split())
+    assert read.code == 0, read.err
+    assert read.json["fingerprints"] == flat["fingerprints"]
+
+
+TRACES = [
+    {"in": {"q": "How long?"}, "answer": "x", "out": {"a": "21 days", "docs": [{"t": "21 days"}]}},
+    {"in": {"q": "Who?"}, "answer": "x", "out": {"a": "", "docs": [{"t": "Staff"}, {"t": "do"}]}},
+]
+
+
+@pytest.mark.parametrize("form", FORMATS)
+def test_traces_are_read_by_paths_from_any_format(cli, form):
+    settings = named("case", question="in.q", answer="out.a", contexts="out.docs[].t").split()
+    path = f"case.path={saved(cli, 'traces', TRACES, form)}"
+    result = cli("case=traces", path, "measures=[answer_rate,context_words]", *settings)
+    assert result.code == 0, result.err
+    assert result.json["system"]["measures"] == {"answer_rate": 0.5, "context_words": 2}
+
+
+def test_plain_text_where_a_path_expects_json_is_not_an_empty_answer(cli):
+    path = saved(cli, "traces", [*TRACES, {"in": {"q": "Where?"}, "out": "Here"}], "jsonl")
+    job = ["case=traces", f"case.path={path}", "measures=[answer_rate]", "case.columns.question=q"]
+    result = cli(*job, "case.columns.answer=out.a")
+    assert result.code == 2 and "not_null(out.a,out)" in result.err
+    measures = cli(*job, "case.columns.answer=not_null(out.a,out)").json["system"]["measures"]
+    assert measures["answer_rate"] == pytest.approx(2 / 3)
+
+
+@pytest.mark.parametrize(
+    ("typed", "values"),
+    [
+        ("[].a[*].b", ["[].a[*].b"]),
+        ("a[?t=='x,y']|[0].b", ["a[?t=='x,y']|[0].b"]),
+        ("a[].b,join(' ',a[].c)", ["a[].b", "join(' ',a[].c)"]),
+        ("{item:a[].b,query:x}", [{"item": "a[].b", "query": "x"}]),
+        ("[a[].b,c]", [["a[].b", "c"]]),
+        ("{sehr gut:2,mäßig:0.5,'n/a':null}", [{"sehr gut": 2, "mäßig": 0.5, "n/a": None}]),
+    ],
+)
+def test_paths_and_words_need_no_quotes_of_hydras(typed, values):
+    assert list(parse_override(f"key={typed}", lambda _: []).values) == values
