@@ -28,7 +28,11 @@ class ResponseColumns(RunColumns):
 
 
 def run_from(
-    source: Any, queries: Queries, item_ids: Ids, order: Order = "score", columns: RunColumns | None = None
+    source: Any,
+    queries: Queries,
+    item_ids: Ids,
+    order: Order = "score",
+    columns: RunColumns | None = None,
 ) -> Run:
     """Read a run from a path, a dict, a list of records or a data frame."""
     from recoeval.io.runs.ranked import read_run

@@ -15,8 +15,8 @@ MRR = 0.75
 QRELS = "query,item,grade\nq1,a,1\nq1,b,0\nq2,c,2\n"
 RUN = "query,item,score\nq1,b,2\nq1,a,1\nq2,c,2\nq2,d,1\n"
 HITS = [
-    {"ask": {"no": "q1"}, "score": 5, "found": [{"ref": "a", "w": 1}, {"ref": "b", "w": 2}]},
-    {"ask": {"no": "q2"}, "score": 5, "found": [{"ref": "d", "w": 1}, {"ref": "c", "w": 2}]},
+    {"ask": {"no": "q1"}, "score": 5, "found": [{"ref": "b", "w": 2}, {"ref": "a", "w": 1}]},
+    {"ask": {"no": "q2"}, "score": 5, "found": [{"ref": "c", "w": 2}, {"ref": "d", "w": 1}]},
 ]
 REQUESTS = [
     {"id": "q1", "ratings": [{"_id": "a", "rating": 1}, {"_id": "b", "rating": 0}]},
@@ -56,7 +56,10 @@ def search(cli):
         system = f"retriever.path={run}"
         if "strategy." in settings:
             system = f"strategy=file strategy.path={run}"
-        return cli(*shlex.split(f"case=qrels case.path={qrels} {system} measures=[mrr] {settings}"))
+        return cli(
+            *shlex.split(f"case=qrels case.path={qrels} {system} measures=[mrr] {settings}"),
+            code=None,
+        )
 
     return run
 
@@ -74,15 +77,15 @@ def named(section, **roles):
 @pytest.mark.parametrize("form", FORMATS)
 def test_a_run_is_read_by_paths_from_any_format(cli, search, form, section):
     settings = named(section, query="ask.no", item="found[].ref", score="found[].w")
-    # A response's own list keeps its order, in which q1 has its item first and q2 second.
     assert mrr(search(settings, run=saved(cli, "hits", HITS, form))) == MRR
 
 
 def test_scores_and_not_the_order_of_a_list_rank_a_run(cli, search):
     hits = [HITS[0], HITS[1] | {"found": [{"ref": "c", "w": 1}, {"ref": "d", "w": 2}]}]
     path = saved(cli, "hits", hits, "jsonl")
-    assert mrr(search(named("retriever", query="no", item="ref", score="w"), run=path)) == 0.5
-    assert mrr(search(named("retriever", query="no", item="ref", score="none"), run=path)) == 1
+    ids = named("retriever", query="no", item="ref")
+    assert mrr(search(f"{ids} {named('retriever', score='w', rank='none')}", run=path)) == 0.5
+    assert mrr(search(f"{ids} retriever.columns.score=none", run=path)) == MRR
 
 
 def test_a_hits_own_score_wins_over_that_of_its_record(cli, search):
@@ -91,7 +94,7 @@ def test_a_hits_own_score_wins_over_that_of_its_record(cli, search):
         {"query": "q2", "score": 9, "hits": []},
     ]
     path = saved(cli, "hits", hits, "jsonl")
-    assert mrr(search("retriever.columns.item=hits[].ref", run=path)) == 0.25
+    assert mrr(search(named("retriever", item="hits[].ref", rank="none"), run=path)) == 0.25
 
 
 def test_a_path_to_distances_is_not_ranked_highest_first(cli, search):
@@ -143,7 +146,7 @@ def test_records_under_a_wrapper_become_rows(cli, search, roles):
 
 def test_lists_side_by_side_must_be_equally_long(cli, search):
     rows = [{"query": "q1", "r": {"a": ["a", "b"], "s": [1, 2]}}]
-    settings = named("retriever", item="r.a[]", score="r.s[]")
+    settings = named("retriever", item="r.a[]", score="r.s[]", rank="none")
     assert mrr(search(settings, run=saved(cli, "even", rows, "jsonl"))) == 0.25
     rows[0]["r"]["s"].pop()
     result = search(settings, run=saved(cli, "odd", rows, "jsonl"))
@@ -197,12 +200,16 @@ def test_a_list_of_events_becomes_the_rows_of_a_log(cli, form, settings):
         for user in range(4)
         for step in range(4)
     ]
-    cli.write("flat.csv", "\n".join(["user,item,ts,type", *(",".join(map(str, e)) for e in events)]))
+    cli.write(
+        "flat.csv", "\n".join(["user,item,ts,type", *(",".join(map(str, e)) for e in events)])
+    )
     nested = [
         {"user": u, "seen": [{"ware": i, "ts": t, "type": k} for v, i, t, k in events if v == u]}
         for u in dict.fromkeys(event[0] for event in events)
     ]
-    job = "case=interactions case.split=leave_last case.events=[buy] retriever=popular references=[]"
+    job = (
+        "case=interactions case.split=leave_last case.events=[buy] retriever=popular references=[]"
+    )
     flat = cli(*job.split(), "case.path=flat.csv").json
     read = cli(*job.split(), f"case.path={saved(cli, 'log', nested, form)}", *settings.split())
     assert read.code == 0, read.err
@@ -227,7 +234,7 @@ def test_traces_are_read_by_paths_from_any_format(cli, form):
 def test_plain_text_where_a_path_expects_json_is_not_an_empty_answer(cli):
     path = saved(cli, "traces", [*TRACES, {"in": {"q": "Where?"}, "out": "Here"}], "jsonl")
     job = ["case=traces", f"case.path={path}", "measures=[answer_rate]", "case.columns.question=q"]
-    result = cli(*job, "case.columns.answer=out.a")
+    result = cli(*job, "case.columns.answer=out.a", code=2)
     assert result.code == 2 and "not_null(out.a,out)" in result.err
     measures = cli(*job, "case.columns.answer=not_null(out.a,out)").json["system"]["measures"]
     assert measures["answer_rate"] == pytest.approx(2 / 3)

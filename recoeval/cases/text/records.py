@@ -90,7 +90,9 @@ def json_in(path: Path) -> list[tuple[str, Any]] | None:
     return [(f"{path}, line {line}", value) for line, value in values]
 
 
-def records_from(values: list[tuple[str, Any]], schema: Schema, origin: str = "") -> list[FileRecord]:
+def records_from(
+    values: list[tuple[str, Any]], schema: Schema, origin: str = ""
+) -> list[FileRecord]:
     """Give the values of JSON objects their roles, following any paths that the user named."""
     for place, value in values:
         if not isinstance(value, dict):
@@ -124,9 +126,7 @@ def records_from(values: list[tuple[str, Any]], schema: Schema, origin: str = ""
     ]
 
 
-def table_records(
-    path: Path, schema: Schema
-) -> list[FileRecord]:
+def table_records(path: Path, schema: Schema) -> list[FileRecord]:
     from recoeval.io.tables.reader import read_table
     from recoeval.io.tables.table import announce
 

@@ -101,7 +101,7 @@ def entries_of(table: Table, order: Order, setting: str) -> Entries:
     ranks: NDArray[Any] | None = None
     if table.has("rank"):
         ranks = table.numbers("rank", required=scores is None or order == "rank")
-    elif is_ordered_list(table):
+    elif is_ordered_list(table) and "rank" not in table.chosen:
         refuse_repeats(table.unspread)
         ranks = np.arange(len(table))
     return replace(

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from recoeval.io.tables.cells import CellError, as_numbers, is_nested
 from recoeval.io.tables.ids import (
     holds_dates,
     holds_epochs,
@@ -34,7 +35,6 @@ from recoeval.io.tables.schema import (
 )
 from recoeval.io.tables.sniffing import LEAST_EPOCH
 from recoeval.io.tables.table import Table, announce, as_lists, layout_of
-from recoeval.io.tables.cells import CellError, as_numbers, is_nested
 from recoeval.model.arrays import Floats, Mask, Ragged, offsets_from
 from recoeval.model.errors import InputError, override
 from recoeval.model.id_matching import lookalike_notes
@@ -136,7 +136,9 @@ def read_judgments(
     if corpus is not None:
         table = matched_to(table, "item", schema, corpus, "corpus")
     if not len(table):
-        raise InputError("no item is judged", table.origin, "list the items of each query")
+        fix = f"name the column that has the grades with {schema.key_of('grade')}"
+        fix = fix if len(is_judged) and schema.setting else "list the items of each query"
+        raise InputError("no item is judged", table.origin, fix)
     codes, own = table.codes("query")
     rows = own.codes_in(queries)[codes]
     item_codes, items = table.codes("item")
@@ -241,7 +243,9 @@ def _in_bare_list(table: Table) -> Mask:
 def _with_graded_words(table: Table, words: Mapping[str, float | None], *, has_key: bool) -> Table:
     """Replace the words of `case.grades` by their numbers, in any letter case."""
     column = table.raw("grade")
-    if is_nested(column) or (not words and column.cast(pl.Float64, strict=False).count() == len(table)):
+    if is_nested(column) or (
+        not words and column.cast(pl.Float64, strict=False).count() == len(table)
+    ):
         return table
     cells = table.strings("grade")
     exact = {word: "" if grade is None else repr(grade) for word, grade in words.items()}

@@ -72,7 +72,14 @@ _TEXTS = Schema(
 
 
 @stage("reading the run")
-def read_run(source: Any, queries: Ids, item_ids: Ids, order: Order, setting: str, columns: Names | None = None) -> Run:
+def read_run(
+    source: Any,
+    queries: Ids,
+    item_ids: Ids,
+    order: Order,
+    setting: str,
+    columns: Names | None = None,
+) -> Run:
     """Read a ranked list for each of `queries`. Repeated items and infinite or NaN scores stay.
 
     `setting` is the name under which the user gives `order`, and `columns` is `retriever.columns`.
@@ -85,7 +92,14 @@ def read_run(source: Any, queries: Ids, item_ids: Ids, order: Order, setting: st
     return _run_of_table(table, queries, item_ids, order, setting)
 
 
-def read_responses(path: Path, queries: Ids, item_ids: Ids, order: Order, spoken: bool, columns: Names | None = None) -> Run:
+def read_responses(
+    path: Path,
+    queries: Ids,
+    item_ids: Ids,
+    order: Order,
+    spoken: bool,
+    columns: Names | None = None,
+) -> Run:
     """Read each query's items, scores, text and evidence, or those of them that were saved.
 
     With `spoken` queries, a line `id word word` is a transcript, and not a list of items.
@@ -224,7 +238,8 @@ def _check_direction(
             raise InputError(
                 f"the scores {trend} with the rank, so they are probably {kind}",
                 entries.origin,
-                f"set {setting}={other}, or {setting}=rank to follow the ranks",
+                f"set {setting}={other}, or {setting}=rank to follow the ranks, "
+                f"or {column_key(setting, 'rank')}=none to ignore them",
             )
         message = "%s: the scores %s down each list; if they are %s, set %s=%s"
         log.warning(message, entries.origin, trend, kind, setting, other)

@@ -130,7 +130,9 @@ def _spread(table: Table, schema: Schema, member: str, value: str, spaces: bool)
     kept = {n: c for n, c in kept.items() if n not in replaced}
     columns = other_ids | kept | {roles[role]: part for role, part in parts.items()}
     roles = {role: name for role, name in roles.items() if name in columns}
-    return replace(table, columns=columns, roles=roles, lines=table.lines[rows], grouped=table.unspread)
+    return replace(
+        table, columns=columns, roles=roles, lines=table.lines[rows], grouped=table.unspread
+    )
 
 
 def _beside(table: Table, role: str, rows: Ints) -> pl.Series | None:
@@ -239,7 +241,9 @@ def _other_fields(cells: list[Any], schema: Schema, member: str, size: int) -> d
     return {n: column_of([e.get(n) for e in entries]) for at, n in enumerate(names) if at != own}
 
 
-def _entry(entry: Any, row: int, roles_in: Any, member: str, value: str, fix: str) -> dict[str, Any]:
+def _entry(
+    entry: Any, row: int, roles_in: Any, member: str, value: str, fix: str
+) -> dict[str, Any]:
     if isinstance(entry, Mapping):
         values, roles = list(entry.values()), roles_in(tuple(entry))
         if member not in roles:
@@ -249,5 +253,9 @@ def _entry(entry: Any, row: int, roles_in: Any, member: str, value: str, fix: st
     if not is_sequence(entry):
         return {member: entry}
     if len(entry) != 2:
-        raise CellError(row, f"an entry has {len(entry)} parts", f"write [{member}, {value}], or name a path such as hits[*][0]")
+        raise CellError(
+            row,
+            f"an entry has {len(entry)} parts",
+            f"write [{member}, {value}], or name a path such as hits[*][0]",
+        )
     return dict(zip((member, value), entry, strict=True))

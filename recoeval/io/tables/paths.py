@@ -317,7 +317,7 @@ def _searcher(path: str, is_strict: bool) -> Callable[[Any], Any]:
     from jmespath.visitor import TreeInterpreter
 
     class Opening(TreeInterpreter):
-        def visit(self, node: Any, value: Any) -> Any:  # type: ignore[override]
+        def visit(self, node: Any, value: Any) -> Any:
             if node["type"] in _TAKES_A_LIST:
                 value = _opened(self.visit(node["children"][0], value))
                 node = node | {"children": [{"type": "identity"}, *node["children"][1:]]}
@@ -338,7 +338,7 @@ def _opened(value: Any) -> Any:
         return _parsed(value)
     if isinstance(value, float) and value != value:
         return None
-    return list(value) if isinstance(value, tuple) or getattr(value, "ndim", 0) else value
+    return list(value) if isinstance(value, tuple) or getattr(value, "shape", None) else value
 
 
 @lru_cache(maxsize=64)

@@ -35,9 +35,9 @@ from recoeval.io.tables.cells import choose, column_of
 from recoeval.io.tables.delimited import read_delimited
 from recoeval.io.tables.ids import could_hold_ids
 from recoeval.io.tables.members import spread
+from recoeval.io.tables.paths import may_nest
 from recoeval.io.tables.records import from_cells, from_columns, from_data, from_json, read_grid
 from recoeval.io.tables.schema import UNUSED, MissingColumnError, Schema
-from recoeval.io.tables.paths import may_nest
 from recoeval.io.tables.table import Table
 from recoeval.io.text import (
     MAX_SHEET_CELLS,
@@ -80,8 +80,8 @@ def read_table(
     """Read a path, a dict, a list of records or rows, or a pandas or polars frame.
 
     The source is never changed. A file's content decides its format, not its name. `columns` maps
-    roles to the user's names, positions or paths, and `origin` says where data in memory came from. Any
-    fault is an InputError with the file and the line.
+    roles to names, positions or paths, and `origin` says where data in memory came from.
+    Any fault is an InputError with the file and the line.
     """
     if columns is not None:
         schema = replace(schema, chosen={role: name for role, name in columns.items() if name})

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
 from recoeval.model.errors import InputError, suggest
@@ -171,7 +171,9 @@ class Schema:
             if role not in found:
                 raise self.lacks(role, names, place)
         for role, at in found.items():
-            same = [n + 1 for n, name in enumerate(names) if name.casefold() == names[at].casefold()]
+            same = [
+                n + 1 for n, name in enumerate(names) if name.casefold() == names[at].casefold()
+            ]
             is_settled = role in self.positions or (
                 names.count(names[at]) == 1 and self.chosen.get(role) == names[at]
             )

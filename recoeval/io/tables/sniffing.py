@@ -7,7 +7,7 @@ from dataclasses import replace
 from itertools import islice
 
 from recoeval.io.tables.cells import is_number
-from recoeval.io.tables.schema import Schema, name_key
+from recoeval.io.tables.schema import UNUSED, Schema, name_key
 from recoeval.io.tables.shape import (
     FENCE,
     SAMPLE_ROWS,
@@ -80,7 +80,7 @@ def find_shape(readings: Mapping[str, Rows], schema: Schema, origin: str) -> Sha
         for separator, rows in readings.items()
         for shape in _without_header(separator, rows, schema)
     ]
-    if bare and not schema.chosen:
+    if bare and set(schema.chosen.values()) <= {UNUSED}:
         best = max(bare, key=lambda shape: shape.merit)
         line, first = readings[best.separator][0]
         # As data, the header 0,1,2,3 of pandas would be one more user.
@@ -110,7 +110,7 @@ def _no_shape(readings: Mapping[str, Rows], schema: Schema, origin: str) -> Inpu
         forms = " or ".join(repr(" ".join(r or "_" for r in one)) for one in schema.layouts[:3])
         fix = f"write each line as {forms}, or add a header row that names the columns"
         if schema.setting:
-            chosen = " ".join(f"{schema.setting}.{role}=N" for role in schema.required)
+            chosen = " ".join(f"{schema.key_of(role)}=N" for role in schema.required)
             fix = f"name the columns by position, from 1, with {chosen}; or {fix}"
         return InputError(
             f"found {len(cells)} columns and no header, which fits no layout of the {schema.what}",
@@ -298,7 +298,9 @@ def _refuse_short_lists(shape: Shape, rows: Rows, schema: Schema, origin: str) -
     """Refuse lines such as `7 120 455`, which may be two items or one item and its value."""
     table = [cells for _, cells in rows]
     typed = [shape.roles[role] for role in schema.numeric if role in shape.roles]
-    if not schema.members or schema.setting or shape.separator != SPACES or not typed:
+    if not schema.members or shape.separator != SPACES or not typed:
+        return
+    if schema.setting == "case.columns":
         return
     if len(table) < 2 or len({cells[0] for cells in table}) < len(table) or _has_times(table):
         return
@@ -332,7 +334,7 @@ def _by_position(readings: Mapping[str, Rows], schema: Schema, origin: str) -> S
         return Shape(separator, first, roles, line, 1 + max(roles.values()))
     names = [str(at + 1) for at in range(width)]
     roles = replace(schema, required=()).assign(names, place)
-    roles |= _unchosen(roles, width, schema)
+    roles |= {r: at for r, at in _unchosen(roles, width, schema).items() if r not in schema.chosen}
     for role in schema.required:
         if role not in roles:
             raise schema.lacks(role, first, place)
