@@ -64,7 +64,7 @@ def test_a_kill_in_the_middle_of_accept_leaves_the_old_baseline_whole(cli):
     dies_while_writing = """
 import os, signal
 from recoeval.cli.main import main
-from recoeval.drift import store
+from recoeval.store import baselines as store
 whole = store.baseline_text
 def half(baseline):
     yield b"".join(whole(baseline))[:500] * 100

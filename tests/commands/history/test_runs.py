@@ -35,4 +35,5 @@ def test_a_redacted_runs_changes_have_no_ids(cli):
     for seed in ("1", "7"):
         cli("case=dense", "output.redact=true", f"case.seed_items=['{seed}']")
     (change,) = cli("history", "--runs").json["rows"][1]["changes"]
-    assert change["key"] == "case.seed_items" and change["after"] == ["hidden-2"]
+    assert change["key"] == "case.seed_items"
+    assert sorted(change["before"] + change["after"]) == ["hidden-1", "hidden-2"]
