@@ -132,17 +132,16 @@ def _lead(row: Json) -> str:
 
 def _headline() -> str:
     log, trec, start = (_rows("speed", part)[0] for part in ("item_knn", "trec", "start"))
-    told = [row for row in _rows("gate", "false_alarms") if row["is_told"]]
-    alarms = max(share for row in told for share in row["flagged"][gate_tables.SIZES.index(200) :])
-    sparse = _rows("gate", "harms")[0]
+    alarms = max(share for row in _rows("gate", "false_alarms") for share in row["flagged"])
+    fall = _rows("gate", "harms")[0]
     return (
         f"- [Speed](docs/performance.md): a log of 2 million rows becomes a report in {_lead(log)} "
         f"as RecTools.\n  A run of 7 million lines is scored in {_lead(trec)} as "
         f"trec_eval. A small job takes {_cost(start['seconds'][0])}.\n"
-        f"- [The gate](docs/quality.md#the-gate), in simulation: at most {alarms:.1%} false "
-        "alarms from 200 queries up,\n  if related queries and random training are declared. "
-        f"It caught {sparse['flagged']:.0%} of the cases in which\n  sparse hits on "
-        f"{sparse['queries']} queries lost about 30% of ndcg@10.\n"
+        f"- [The gate](docs/quality.md#the-gate), in simulation and with nothing declared: at most "
+        f"{alarms:.1%} false alarms\n  from 20 queries up. It caught {fall['flagged']:.0%} of the "
+        f"falls from 80% right to 50% on {fall['queries']} questions,\n  with a median of "
+        f"{fall['extra_runs']:g} extra runs.\n"
     )
 
 

@@ -8,10 +8,10 @@ import numpy as np
 from benchmarks.gate_tables import SIZES
 from benchmarks.in_process import load
 from benchmarks.records import Json, public_data, record
-from benchmarks.simulation import DENSE, SPARSE, Traffic, blamed, side_of
-from recoeval.pipeline.gate.finding import Sides, finding_on
-from recoeval.store.baselines import baseline_of
+from benchmarks.simulation import DENSE, SPARSE, Traffic, blamed, gated, results_with
+from recoeval.model.records.results import Results
 
+_BASELINES = {True: "Accepted", False: "One run"}
 _KINDS = {"Dense": DENSE, "Sparse": SPARSE}
 _SHIFTS = {"Dense": (0.05, 0.1, 0.2, 0.4), "Sparse": (0.025, 0.05, 0.1, 0.2, 0.4)}
 
@@ -20,40 +20,54 @@ def power(folder: Path) -> list[Json]:
     rows = []
     for kind, centre in _KINDS.items():
         for shift in _SHIFTS[kind]:
-            found = [Traffic(size, centre, shift).flagged(200) for size in SIZES]
-            flagged = [share for share, _ in found]
-            rows.append({"hits": kind, "shift": shift, "drop": found[-1][1], "flagged": flagged})
+            found = [Traffic(size, centre, shift).flagged(100) for size in SIZES]
+            flagged = [own.share for own in found]
+            rows.append({"hits": kind, "shift": shift, "drop": found[-1].drop, "flagged": flagged})
     return rows
 
 
 def false_alarms(folder: Path) -> list[Json]:
-    def row(
-        name: str, kind: str, *, users: bool = False, seeds: int = 1, knowing: bool = True
-    ) -> Json:
-        traffic = (
-            Traffic(
-                size,
-                _KINDS[kind],
-                users=max(5, min(100, size // 10)) if users else None,
-                seeds=seeds,
-            )
+    def row(name: str, traffic: Traffic) -> Json:
+        found = [
+            replace(
+                traffic, queries=size, users=traffic.users and max(5, min(100, size // 10))
+            ).flagged(400)
             for size in SIZES
-        )
-        flagged = [own.flagged(400 if knowing else 100, knowing=knowing)[0] for own in traffic]
-        return {"queries": name, "hits": kind, "is_told": knowing, "flagged": flagged}
+        ]
+        return {
+            "queries": name,
+            "baseline": _BASELINES[traffic.accepted and not traffic.days],
+            "flagged": [own.share for own in found],
+            "extra_runs": [float(np.median(own.extra_runs)) for own in found],
+        }
 
+    plain, related = Traffic(0), Traffic(0, users=1)
+    repeatable = {
+        "Independent": plain,
+        "Independent, sparse": replace(plain, centre=SPARSE),
+        "Right 80% of the time": replace(plain, right=(0.8, 0.8)),
+        "Related, with a user column": related,
+        "Related, without one": replace(related, has_user_column=False),
+        "Random training": replace(plain, training=0.1),
+    }
     return [
-        *(row("Independent", kind) for kind in _KINDS),
-        *(row("Related, with `case.cluster`", kind, users=True) for kind in _KINDS),
-        *(row("Random training, with `drift.seeds=5`", kind, seeds=5) for kind in _KINDS),
-        row("Related, without that key", "Dense", users=True, knowing=False),
-        row("Random training, without that key", "Dense", seeds=5, knowing=False),
+        *(
+            row(name, replace(traffic, accepted=accepted))
+            for name, traffic in repeatable.items()
+            for accepted in _BASELINES
+        ),
+        row("Two days", replace(plain, days=True)),
+        row("Two days, right 80% of the time", replace(plain, days=True, right=(0.8, 0.8))),
+        row("Two days, related, with a user column", replace(related, days=True)),
     ]
 
 
 def harms(folder: Path) -> list[Json]:
-    low = Traffic(600, SPARSE, 0.2)
+    fall, low = Traffic(60, right=(0.8, 0.5)), Traffic(600, SPARSE, 0.2)
     named = {
+        "From 80% right to 50%": fall,
+        "The same, against a baseline of one run": replace(fall, accepted=False),
+        "The same, between two days": replace(fall, days=True),
         "Sparse, s = 0.2": low,
         "The same, with `drift.primary=ndcg@10`": replace(low, primary="ndcg@10"),
         "Dense, s = 1.1 for the cold slice and -0.11 for the rest: a flat mean": Traffic(
@@ -61,7 +75,12 @@ def harms(folder: Path) -> list[Json]:
         ),
     }
     return [
-        {"change": name, "queries": traffic.queries, "flagged": traffic.flagged(500)[0]}
+        {
+            "change": name,
+            "queries": traffic.queries,
+            "flagged": (found := traffic.flagged(300)).share,
+            "extra_runs": float(np.median(found.extra_runs)),
+        }
         for name, traffic in named.items()
     ]
 
@@ -71,20 +90,24 @@ def real_seeds(folder: Path) -> list[Json]:
     log = f"case.path={public_data('ml-latest-small') / 'ratings.csv'}"
     job = ["case=interactions", log, "case.split=leave_last", "retriever=als", "references=[]"]
     loaded = load(*job, "drift.seeds=20", "measures=[ndcg@10,recall@10,map@10,mrr@10]")
-    results, random, rows = loaded.evaluate(), np.random.default_rng(7), []
-    head, runs = baseline_of(results).head, results.responses.replicates
-    for each in (10, 5, 1):
-        failures = 0
-        for _ in range(200):
-            halves = random.permutation(20)[: 2 * each].reshape(2, each)
-            before, after = (
-                side_of(head, {name: own[seeds] for name, own in runs.items()}, str(seeds))
-                for seeds in halves
-            )
-            finding = finding_on(Sides(before, after, results.questions), loaded.job.drift)
-            failures += finding.status == "regressed"
-        rows.append({"seeds": each, "comparisons": 200, "flagged": failures / 200})
-    return rows
+    results, random = loaded.evaluate(), np.random.default_rng(7)
+    runs = [
+        results_with(
+            results,
+            results.questions,
+            {name: own[seed] for name, own in results.responses.replicates.items()},
+        )
+        for seed in range(20)
+    ]
+
+    def fails(accepted: bool) -> bool:
+        unused: list[Results] = [runs[seed] for seed in random.permutation(20)]
+        return gated(unused.pop, unused.pop, loaded.job.drift, accepted=accepted)[0]
+
+    return [
+        {"baseline": name, "comparisons": 200, "flagged": sum(map(fails, [own] * 200)) / 200}
+        for own, name in _BASELINES.items()
+    ]
 
 
 def blame(folder: Path) -> list[Json]:

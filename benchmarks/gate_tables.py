@@ -2,7 +2,7 @@
 
 from benchmarks.records import Json
 
-SIZES = (20, 100, 200, 600, 2000, 10_000)
+SIZES = (20, 60, 200, 600, 2000)
 
 
 def _by_size(row: Json, places: int) -> Json:
@@ -16,18 +16,23 @@ def power(row: Json) -> Json:
 
 
 def false_alarms(row: Json) -> Json:
-    return {"Queries": row["queries"], "Hits": row["hits"], **_by_size(row, 1)}
+    return {"Queries": row["queries"], "Baseline": row["baseline"], **_by_size(row, 1)}
 
 
 def harms(row: Json) -> Json:
     flagged = f"{row['flagged']:.0%}"
-    return {"Change": row["change"], "Queries": row["queries"], "Flagged, of 500": flagged}
+    return {
+        "Change": row["change"],
+        "Queries": row["queries"],
+        "Flagged, of 300": flagged,
+        "Median extra runs": f"{row['extra_runs']:g}",
+    }
 
 
 def real_seeds(row: Json) -> Json:
     flagged = f"{row['flagged']:.1%}"
     return {
-        "Seeds a side": row["seeds"],
+        "Baseline": row["baseline"],
         "Comparisons": row["comparisons"],
         "Flagged": flagged,
     }

@@ -1,18 +1,22 @@
-"""The gate's rule and the search for causes, on simulated queries with one relevant item each."""
+"""The gate's rule, its confirming runs and the search for causes, on simulated queries."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
+from typing import NamedTuple
 
 import numpy as np
 
 from benchmarks.in_process import load
-from recoeval.model.arrays import Floats
+from recoeval.model.arrays import Floats, Ints
 from recoeval.model.job import DriftSettings
-from recoeval.model.records.results import Baseline, BaselineHead, IdRows, Questions
+from recoeval.model.records.report import SYSTEM, combined_fingerprints
+from recoeval.model.records.results import IdRows, Questions, Responses, Results, values_hash
+from recoeval.model.records.verdict import Finding
 from recoeval.pipeline.blame.search import NOTHING, CauseSearch
-from recoeval.pipeline.evaluation.design import under_gate
+from recoeval.pipeline.gate.confirming import Runs, confirmed_by
 from recoeval.pipeline.gate.finding import Sides, finding_on
+from recoeval.stats.differences import ENOUGH_RUNS
 from recoeval.store.baselines import baseline_of
 
 DENSE, SPARSE = 1.2, 3.8
@@ -31,32 +35,70 @@ def values_at(log_ranks: Floats) -> dict[str, Floats]:
 
 
 @cache
-def _head() -> BaselineHead:
-    """A real job's, so that the definitions and limits are the product's own."""
-    measures = f"measures=[{','.join(_MEASURES)}]"
-    job = load("case=shop", "case.max_queries=2", "retriever=popular", "references=[]", measures)
-    return baseline_of(job.evaluate()).head
+def _template(*overrides: str) -> Results:
+    """A real job's results, so that the definitions and limits are the product's own."""
+    job = "case=shop", "case.max_queries=2", "retriever=popular", "references=[]"
+    return load(*job, *overrides).evaluate()
 
 
-def side_of(head: BaselineHead, runs: Mapping[str, Floats], name: str) -> Baseline:
-    """From a row of values for each run. `name` stands for its responses."""
-    values = {measure: own.mean(axis=0) for measure, own in runs.items()}
-    count, size = next(iter(runs.values())).shape
-    head = replace(
-        head,
-        measures={measure: float(own.mean()) for measure, own in values.items()},
-        fingerprint_parts=replace(head.fingerprint_parts, results={"responses": name}),
+def results_with(template: Results, questions: Questions, values: Mapping[str, Floats]) -> Results:
+    """One run that answered every query, and scored these values."""
+    report, size, hashed = template.report, len(questions.ids), values_hash(values)
+    parts = replace(report.fingerprint_parts, results={"responses": hashed, "values": hashed})
+    system = replace(report.system, measures={name: float(v.mean()) for name, v in values.items()})
+    return replace(
+        template,
+        report=replace(
+            report,
+            system=system,
+            fingerprint_parts=parts,
+            fingerprints=combined_fingerprints(parts),
+        ),
+        questions=questions,
+        systems={SYSTEM: Responses(IdRows(np.arange(size + 1), questions.ids), values)},
     )
-    no_lists = IdRows(np.zeros(size + 1, np.int64), [])
-    return Baseline(head, [], values, no_lists, replicates=runs if count > 1 else {})
+
+
+def gated(
+    old: Callable[[], Results], new: Callable[[], Results], drift: DriftSettings, *, accepted: bool
+) -> tuple[bool, int]:
+    """Whether the gate fails, and the extra runs that it took. Each call runs a system anew.
+
+    An `accepted` baseline has the further runs that `accept` makes. Any other has one run.
+    """
+    stored, runs = Runs(old(), lambda _: old()), Runs(new(), lambda _: new())
+    if accepted:
+        stored.extend(ENOUGH_RUNS)
+    baseline, are_paired = baseline_of(stored.results), drift.queries != "unpaired"
+
+    def compare(results: Results) -> Finding:
+        sides = Sides(
+            baseline, baseline_of(results), results.questions, False, are_paired=are_paired
+        )
+        return finding_on(sides, drift)
+
+    finding = compare(runs.first)
+    if are_paired:
+        finding = confirmed_by(runs, finding, compare)[1]
+    return not finding.passes, len(runs.further)
+
+
+class Flagged(NamedTuple):
+    """The share of comparisons that failed, the mean relative drop, and each one's extra runs."""
+
+    share: float
+    drop: float
+    extra_runs: list[int]
 
 
 @dataclass(frozen=True)
 class Traffic:
-    """A tenth of the queries are cold, and five slices share the rest.
+    """A random system's queries. A tenth of them are cold, and five slices share the rest.
 
-    With `users`, half of the noise's variance is shared by a user's queries, and users differ in
-    size. With `seeds`, each run also moves all queries at once.
+    users     Half of the noise's variance is shared by a user's queries, and users differ in size.
+    training  Each run also moves all queries at once, with this standard deviation.
+    right     Each question is right or wrong instead, with this chance before and after.
+    days      The two sides have other queries, and other users who differ in difficulty.
     """
 
     queries: int
@@ -64,46 +106,63 @@ class Traffic:
     shift: float = 0.0
     cold_shift: float | None = None
     users: int | None = None
-    seeds: int = 1
+    has_user_column: bool = True
+    training: float = 0.0
+    right: tuple[float, float] | None = None
+    days: bool = False
+    accepted: bool = True
     primary: str | None = None
 
-    def flagged(self, comparisons: int, *, knowing: bool = True) -> tuple[float, float]:
-        """The share of comparisons that regressed, and the mean drop in ndcg@10 as a share.
+    def flagged(self, comparisons: int) -> Flagged:
+        names = ["recall@10"] if self.right else list(_MEASURES)
+        queries = "unpaired" if self.days else "same"
+        given = f"measures=[{','.join(names)}]", f"drift.queries={queries}"
+        template = _template(*given, *[f"drift.primary={self.primary}"] * bool(self.primary))
+        drift = DriftSettings.model_validate({"primary": self.primary, "queries": queries})
+        random, means, found = np.random.default_rng(7), np.zeros(2), []
+        shifts = np.full(self.queries, self.shift)
+        shifts[: self.queries // 10] = self.shift if self.cold_shift is None else self.cold_shift
 
-        Without `knowing`, the gate is told of no clusters and sees one seed.
-        """
-        random, drift = np.random.default_rng(7), DriftSettings(primary=self.primary)
-        head = replace(_head(), definitions=under_gate(_head().definitions, drift, "trec"))
-        size, cold = self.queries, self.queries // 10
-        groups = np.split(np.arange(size), [cold + n * (size - cold) // 5 for n in range(5)])
-        slices = {f"kind={number}": rows for number, rows in enumerate(groups)}
-        shifts = np.full(size, self.shift)
-        shifts[:cold] = self.shift if self.cold_shift is None else self.cold_shift
-        ids, failures, means = list(map(str, range(size))), 0, np.zeros(2)
+        def run(side: int, questions: Questions, users: Ints | None, difficulty: Floats) -> Results:
+            if self.right:
+                values = {names[0]: 1.0 * (random.random(self.queries) < self.right[side])}
+            else:
+                noise = self._shared(random, users, _NOISE) + random.normal(0, self.training)
+                values = values_at(difficulty + noise + side * shifts)
+            return results_with(template, questions, values)
+
         for _ in range(comparisons):
-            clusters = self._clusters(random)
-            difficulty = random.normal(self.centre, 1, size)
-            before, after = (
-                side_of(head, values_at(log_ranks if knowing else log_ranks[:1]), name)
-                for name, own in (("before", 0), ("after", shifts))
-                for log_ranks in [difficulty + self._noise(random, clusters) + own]
+            first = self._day(random)
+            old, new = (
+                partial(run, 0, *first),
+                partial(run, 1, *(self._day(random) if self.days else first)),
             )
-            questions = Questions(ids, slices=slices, clusters=clusters if knowing else None)
-            failures += finding_on(Sides(before, after, questions), drift).status == "regressed"
-            means += [side.values["ndcg@10"].mean() for side in (before, after)]
-        return failures / comparisons, float(1 - means[1] / means[0])
+            found.append(gated(old, new, drift, accepted=self.accepted and not self.days))
+            means += [side().responses.values[names[0]].mean() for side in (old, new)]
+        failures, extra_runs = zip(*found, strict=True)
+        return Flagged(
+            sum(failures) / comparisons, float(1 - means[1] / means[0]), list(extra_runs)
+        )
 
-    def _clusters(self, random: np.random.Generator) -> np.ndarray | None:
-        if self.users is None:
-            return None
-        activity = random.lognormal(0, 0.7, self.users)
-        return random.choice(self.users, self.queries, p=activity / activity.sum())
+    def _day(self, random: np.random.Generator) -> tuple[Questions, Ints | None, Floats]:
+        """The questions, each one's user, and each one's difficulty."""
+        size, cold, users = self.queries, self.queries // 10, None
+        groups = np.split(np.arange(size), [cold + n * (size - cold) // 5 for n in range(5)])
+        if self.users is not None:
+            activity = random.lognormal(0, 0.7, self.users)
+            users = random.choice(self.users, size, p=activity / activity.sum())
+        questions = Questions(
+            list(map(str, range(size))),
+            slices={f"kind={number}": rows for number, rows in enumerate(groups)},
+            clusters=users if self.has_user_column else None,
+        )
+        return questions, users, self.centre + self._shared(random, users if self.days else None, 1)
 
-    def _noise(self, random: np.random.Generator, clusters: np.ndarray | None) -> Floats:
-        noise = random.normal(0, _NOISE, (self.seeds, self.queries))
-        if clusters is not None:
-            noise = (noise + random.normal(0, _NOISE, self.users)[clusters]) / np.sqrt(2)
-        return noise + (random.normal(0, 0.1, (self.seeds, 1)) if self.seeds > 1 else 0)
+    def _shared(self, random: np.random.Generator, users: Ints | None, deviation: float) -> Floats:
+        own = random.normal(0, deviation, self.queries)
+        if users is None:
+            return own
+        return (own + random.normal(0, deviation, self.users)[users]) / np.sqrt(2)
 
 
 def blamed(traffic: Traffic, changes: int, random: np.random.Generator) -> tuple[bool, int]:

@@ -14,18 +14,23 @@ from recoeval.model.hashing import DECIMALS, canonical
 from recoeval.model.records.report import Change, Churn, Comparison, QueryChange
 from recoeval.model.records.results import IdRows, Questions, Results
 from recoeval.stats.differences import (
+    ENOUGH_RUNS,
     Clustering,
     Paired,
     Sample,
     Unpaired,
+    exact_p,
     halves,
     holm,
     mean_over_runs,
 )
 
+# From this size on, a slice has the t-test. The gate gives a smaller one an exact test.
 MIN_SLICE = 20
 WORST_QUERIES = 10
 
+# A measure, and a slice or None for all queries.
+_Key = tuple[str, str | None]
 _SliceSamples = Mapping[str, Mapping[str, tuple[int, float, float]]]
 
 
@@ -119,6 +124,17 @@ class _Test:
     pair: _Testable
     sign: int
     leads: bool
+    is_exact: bool = False
+
+    def p_value(self, way: int) -> float:
+        paired = self.pair.paired
+        p = paired.p_value(way * self.sign)
+        if not self.is_exact:
+            return p
+        assert isinstance(self.pair, Pair)
+        exact = exact_p(self.pair.differences, self.pair.clusters, way * self.sign)
+        # Flipping signs does not see what moves all queries of a run at once.
+        return exact if paired.rerun is None else max(exact, p)
 
 
 @dataclass(frozen=True)
@@ -150,11 +166,18 @@ def compare_sides(
     tested: Sequence[str],
     alpha: float,
     primary: str | None = None,
+    *,
+    smallest: int = MIN_SLICE,
+    unclustered: Collection[str] = (),
 ) -> Comparison:
-    """Compares the measures in `signs` (+1 where higher is better), and tests those in `tested`."""
+    """Compare the measures in `signs` (+1 where higher is better), and test those in `tested`.
+
+    A slice from `smallest` queries up is tested, one under MIN_SLICE only if enough of it moved.
+    In the `unclustered` slices, each query counts on its own.
+    """
     measures: dict[str, Change] = {}
-    tests: dict[tuple[str, str | None], _Test] = {}
-    large = {label: rows for label, rows in questions.slices.items() if len(rows) >= MIN_SLICE}
+    tests: dict[_Key, _Test] = {}
+    large = {label: rows for label, rows in questions.slices.items() if len(rows) >= smallest}
     for name, sign in signs.items():
         old, new = (side.mean(name, questions.weights.get(name)) for side in (before, after))
         measures[name] = change_of(old, new)
@@ -165,12 +188,17 @@ def compare_sides(
         if name not in tested:
             continue
         tests[name, None] = _Test(measures[name], pair, sign, primary in (None, name))
-        for label in sorted(large):
-            if len((part := pair.on(large[label])).rows) >= MIN_SLICE:
+        moved = np.zeros(len(questions.ids), bool)
+        moved[pair.rows] = pair.differences != 0
+        for label, rows in sorted(large.items()):
+            if len(rows) < MIN_SLICE and 0.5 ** int(moved[rows].sum()) > alpha:
+                continue
+            part = replace(pair.on(rows), clusters=None) if label in unclustered else pair.on(rows)
+            if len(part.rows) >= smallest:
                 change = replace(change_of(*part.means()), slice=label, measure=name)
-                tests[name, label] = _Test(
-                    _with_spread(change, part, sign, alpha), part, sign, False
-                )
+                change = _with_spread(change, part, sign, alpha)
+                tests[name, label] = _Test(change, part, sign, False, len(part.rows) < MIN_SLICE)
+    tests = _without_hopeless(tests, alpha / 2)
     changes, count = _corrected(list(tests.values()), alpha)
     by_key = dict(zip(tests, changes, strict=True))
     overall = {name: test for (name, label), test in tests.items() if label is None}
@@ -202,7 +230,7 @@ def compare_samples(
     A ratio of sums cannot be tested without the old weights, so its means are compared alone.
     """
     measures: dict[str, Change] = {}
-    tests: dict[tuple[str, str | None], _Test] = {}
+    tests: dict[_Key, _Test] = {}
     clusters = questions.clusters
     for name, sign in signs.items():
         is_plain = name in before.values and name in after.values and name not in questions.weights
@@ -265,6 +293,35 @@ def _with_spread(change: Change, pair: Pair, sign: int, alpha: float) -> Change:
     )
 
 
+def _without_hopeless(tests: dict[_Key, _Test], alpha: float) -> dict[_Key, _Test]:
+    """Drop the exact tests that could not be significant, so that they take no share of alpha.
+
+    This is Tarone's (1990) correction for discrete tests.
+    """
+    if not any(test.is_exact for test in tests.values()):
+        return tests
+    least = {
+        test.pair.identity(test.sign): test.pair.paired.least_p * test.is_exact
+        for test in tests.values()
+        if not test.leads and test.pair.paired.changed_units
+    }
+    ranked = [*sorted(least.values()), 1.0]
+    count = next(n for n in range(1, len(ranked) + 1) if n == len(ranked) or ranked[n] > alpha / n)
+    return {
+        key: test
+        for key, test in tests.items()
+        if not test.is_exact or test.pair.paired.least_p <= alpha / count
+    }
+
+
+def _p_rerun(test: _Test, tests: int) -> float | None:
+    """The p that the runs' own variation gives an overall change, where there are enough runs."""
+    paired = test.pair.paired
+    if test.change.slice or paired.rerun is None or paired.rerun.freedom < ENOUGH_RUNS - 1:
+        return None
+    return min(1.0, max(1, tests) * paired.rerun.p_value(abs(paired.mean)))
+
+
 def _corrected(tests: Sequence[_Test], alpha: float) -> tuple[list[Change], int]:
     """Return each change with its Holm-corrected p values, and the number of distinct tests.
 
@@ -280,11 +337,10 @@ def _corrected(tests: Sequence[_Test], alpha: float) -> tuple[list[Change], int]
     moved = {key: test for key, test in distinct.items() if test.pair.paired.changed_units}
     weights = halves([test.leads for test in moved.values()])
     worse, better = (
-        holm([test.pair.paired.p_value(way * test.sign) for test in moved.values()], weights)
-        for way in (-1, 1)
+        holm([test.p_value(way) for test in moved.values()], weights) for way in (-1, 1)
     )
     found = dict(zip(moved, zip(worse, better, weights, strict=True), strict=True))
-    changes = []
+    changes, overall = [], sum(not test.change.slice for test in moved.values())
     for key, test in zip(keys, tests, strict=True):
         p, p_better, weight = found.get(key, (1.0, 1.0, 1.0))
         paired = test.pair.paired
@@ -292,6 +348,7 @@ def _corrected(tests: Sequence[_Test], alpha: float) -> tuple[list[Change], int]
             test.change,
             p=p,
             p_better=p_better,
+            p_rerun=_p_rerun(test, overall),
             detectable_drop=paired.detectable(alpha * weight),
             possible_drop=paired.possible_drop(test.sign, alpha),
         )

@@ -27,7 +27,7 @@ from recoeval.model.records.verdict import Finding
 from recoeval.model.version import __version__
 from recoeval.pipeline.evaluation.design import Design, design, with_todays_approval
 from recoeval.pipeline.evaluation.evaluate import evaluate, identify
-from recoeval.pipeline.evaluation.fingerprints import PreparedCase
+from recoeval.pipeline.evaluation.fingerprints import LoadedData, PreparedCase
 from recoeval.pipeline.evaluation.judging import before_checks
 from recoeval.pipeline.evaluation.proxying import host_of, in_its_host, proxy_to
 from recoeval.pipeline.plan import check_system
@@ -48,16 +48,21 @@ class Workspace:
     """What the jobs of one invocation share: the loaded data, and one provider budget.
 
     `scratch` is a folder for this invocation alone, which its workers on other machines can reach.
-    A caller may measure a job, read the results, and only then choose the next.
+    A caller may measure a job, read the results, and only then choose the next. Under a `repeat`
+    above 0, a system is fitted anew and its model calls are new requests.
     """
 
     scratch: Path
     repository: Repository = field(default_factory=repository_state)
     cases: CaseStore = field(default_factory=CaseStore)
+    repeat: int = 0
 
     def prepare(self, job: Job) -> PreparedCase:
         with host_of(job):
-            return self.cases.prepare(job.case, job.seed)
+            prepared = self.cases.prepare(job.case, job.seed)
+        return (
+            replace(prepared, loaded=LoadedData(prepared.loaded.data)) if self.repeat else prepared
+        )
 
     def measure(self, job: Job) -> Results:
         prepared = self.prepare(job)
@@ -94,7 +99,18 @@ class Workspace:
             return self._measured(other, designed, prepared, judges_provider)
 
     def provider_for(self, job: Job) -> AbstractContextManager[Provider]:
-        return closing(job.provider.open(self.scratch / _PROVIDER))
+        provider = job.provider.open(self.scratch / _PROVIDER)
+        provider.repeat = self.repeat
+        return closing(provider)
+
+    def can_afford(self, job: Job, calls: int, usd: float) -> bool:
+        """Whether the approved budget has room for this much more."""
+        from recoeval.providers.served.budget import Budget
+
+        if (most := getattr(job.provider, "max_calls", None)) is None or not calls:
+            return True
+        budget = Budget(self.scratch / _PROVIDER / "budget", most, vars(job.provider)["max_usd"])
+        return budget.has_room(calls, usd)
 
     @property
     def is_budget_spent(self) -> bool:

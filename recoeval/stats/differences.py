@@ -7,7 +7,7 @@ that was not measured.
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import NamedTuple, Self
 
@@ -17,6 +17,10 @@ from recoeval.model.arrays import Floats, Ints
 from recoeval.model.hashing import DECIMALS
 
 _POWER = 0.8
+# A side with this many runs shows how much it varies.
+ENOUGH_RUNS = 5
+# Beyond this ratio of variances, the later system is the more erratic one.
+_MORE_ERRATIC = 10
 
 
 class Variance(NamedTuple):
@@ -43,6 +47,14 @@ class Variance(NamedTuple):
             return 0.0
         return _t_quantile(self.freedom, probability) * self.error
 
+    def p_value(self, distance: float) -> float:
+        """The chance that noise moves a mean this far or further, in one direction."""
+        if not self.value:
+            return 0.0 if distance > 0 else 1.0
+        from scipy.special import stdtr
+
+        return float(stdtr(self.freedom, -distance / self.error))
+
 
 @dataclass(frozen=True)
 class Paired:
@@ -51,6 +63,8 @@ class Paired:
     `units` counts the clusters, or the queries where there are none. `variance` gives the interval,
     and `cautious` the test. They differ only where clusters differ in size, which makes the usual
     estimate too small. `among_runs` is the part of both that more queries would not reduce.
+    `rerun` is the variance of the mean if both sides were run again on these very queries, and None
+    unless the runs of a side differ.
     """
 
     size: int
@@ -62,6 +76,7 @@ class Paired:
     variance: Variance
     cautious: Variance
     among_runs: float = 0.0
+    rerun: Variance | None = None
 
     @classmethod
     def of(cls, differences: Floats, clusters: Ints | None = None) -> Self:
@@ -82,7 +97,11 @@ class Paired:
         if len(before) == len(after) == 1:
             return cls.of(differences, clusters)
         differences = differences.round(DECIMALS)
-        return cls._with(differences, clusters, _among_runs(before, after, clusters))
+        paired = cls._with(differences, clusters, _among_runs(before, after, clusters))
+        by_query, rerun = _when_run_again(before, after)
+        # Hits and misses that came out lucky look less noisy than the repeats show them to be.
+        cautious = paired.cautious._replace(value=max(paired.cautious.value, by_query))
+        return replace(paired, cautious=cautious, rerun=rerun)
 
     @classmethod
     def _with(cls, differences: Floats, clusters: Ints | None, runs: Variance) -> Self:
@@ -110,15 +129,9 @@ class Paired:
         n changed units all move one way by chance once in 2**n times, so no p is below that.
         Without the floor, three equal drops would have no variance and p = 0.
         """
-        floor = self.least_p
         if not self.is_testable or not self.changed_units:
             return 1.0
-        if not self.cautious.value:
-            return floor if sign * self.mean > 0 else 1.0
-        from scipy.special import stdtr
-
-        t = -sign * self.mean / self.cautious.error
-        return max(float(stdtr(self.cautious.freedom, t)), floor)
+        return max(self.cautious.p_value(sign * self.mean), self.least_p)
 
     def interval(self, alpha: float) -> tuple[float, float] | None:
         if not self.is_testable:
@@ -225,6 +238,21 @@ class Unpaired(Paired):
         return self.floor
 
 
+def exact_p(differences: Floats, clusters: Ints | None, sign: int) -> float:
+    """The one-sided p of Fisher's permutation test, over all ways to flip the signs of a few units.
+
+    Each half's sums are listed on their own, so n units take 2**(n/2) steps.
+    """
+    sums = sign * _by_cluster(differences, clusters)[0]
+    first, second = (
+        np.sort(((np.arange(1 << len(half))[:, None] >> np.arange(len(half))) & 1) @ half)
+        for half in np.array_split(sums, 2)
+    )
+    # A flip is at least as extreme where the flipped units add up to nothing or less.
+    extreme = np.searchsorted(second, 1e-9 - first, side="right").sum()
+    return math.ldexp(float(extreme), -len(sums))
+
+
 def p_of_a_rise(before: tuple[int, int], after: tuple[int, int]) -> float:
     """Fisher's exact test, one-sided, for two shares that are each a count and a total."""
     from scipy.stats import hypergeom
@@ -264,6 +292,11 @@ def halves(is_first: Sequence[bool]) -> list[float]:
     """Weights that give each of two groups of tests half of alpha, or all of it to a lone group."""
     sizes = {group: sum(flag == group for flag in is_first) for group in set(is_first)}
     return [1 / len(sizes) / sizes[flag] for flag in is_first]
+
+
+def differ(runs: Floats) -> bool:
+    """Whether any row of values differs from the first."""
+    return any(not np.array_equal(runs[0], own, equal_nan=True) for own in runs[1:])
 
 
 def mean_over_runs(values: Floats) -> Floats:
@@ -321,6 +354,27 @@ def _among_runs(before: Floats, after: Floats, clusters: Ints | None) -> Varianc
         return Variance(_run_effect(runs, clusters) * (1 + 1 / len(runs)), len(runs) - 1)
     old, new = (Variance(_run_effect(s, clusters) / len(s), len(s) - 1) for s in (before, after))
     return old.plus(new)
+
+
+def _when_run_again(before: Floats, after: Floats) -> tuple[float, Variance | None]:
+    """The mean difference's variance on fixed queries: from each query's own noise, and in all.
+
+    An unchanged system varies alike on both sides, so they are pooled. One that has become erratic
+    is held to the earlier side's variation, or its own failures would excuse it.
+    """
+    sides = []
+    for runs in (before, after):
+        deviations = np.nan_to_num(runs - mean_over_runs(runs)).round(DECIMALS)
+        by_query = float((deviations**2).sum()) / max(1, runs.shape[1]) ** 2
+        of_means = float((deviations.mean(axis=1) ** 2).sum()) if by_query else 0.0
+        sides.append(np.array([by_query, max(by_query, of_means), len(runs) - 1]))
+    old, new = sides
+    if not (old[0] or new[0]):
+        return 0.0, None
+    is_erratic = len(before) >= ENOUGH_RUNS and new[1] * old[2] > _MORE_ERRATIC * old[1] * new[2]
+    by_query, total, freedom = (old if is_erratic else old + new).tolist()
+    scale = (1 / len(before) + 1 / len(after)) / freedom
+    return by_query * scale, Variance(total * scale, freedom)
 
 
 def _run_effect(runs: Floats, clusters: Ints | None) -> float:

@@ -121,6 +121,7 @@ def baseline_of(results: Results, name: str = "") -> Baseline:
         query_count=len(questions.ids),
         hides_secrets=holds_a_secret(results.config),
         unnamed_slices=report.case.unnamed_slices,
+        unanswered_by_run=results.provenance.unanswered_by_run,
         slice_samples=slice_samples(Side.of(results), questions) if is_unpaired else None,
     )
     own = responses.values, responses.items, responses.has_text, responses.replicates

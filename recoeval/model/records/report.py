@@ -177,6 +177,7 @@ class Change(Record):
     losses: int | None = None
     p: float | None = None
     p_better: float | None = None
+    p_rerun: float | None = None
     detectable_drop: float | None = None
     possible_drop: float | None = None
     status: ChangeStatus | Literal[""] = ""

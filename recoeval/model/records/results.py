@@ -201,6 +201,7 @@ class JobProvenance(Provenance):
     retries       By system, the calls to a service or a program that were sent again.
     retry_seconds The time in their failed attempts and waits. Latencies leave out the waits.
     recorded_cost_usd  The sum of the traces' own costs. `cost_usd` is what this job spent.
+    unanswered_by_run  Where the system was asked again, the unanswered queries of each run.
     longest_list  Tells an export whether `output.keep` cut anything.
     code          The hash of each of the user's own modules that was loaded, by its path.
     files_read    A stamp of each other file that this code read.
@@ -217,6 +218,7 @@ class JobProvenance(Provenance):
     seconds: float = 0.0
     recorded_cost_usd: float | None = None
     draws_random_numbers: bool = False
+    unanswered_by_run: tuple[int, ...] = ()
     retries: dict[str, int] = field(default_factory=dict)
     retry_seconds: dict[str, float] = field(default_factory=dict)
     code: dict[str, str] = field(default_factory=dict)
@@ -304,6 +306,7 @@ class BaselineHead(Defined):
     code       The hash of each of the user's own modules; None in format 1.
     lists_cut_at  How many items of each list a large baseline keeps, or None for all.
     hides_secrets  The config has secrets, which the system's fingerprint leaves out.
+    unanswered_by_run  As in the provenance. With it and no replicates, the system is deterministic.
     intervals  The 95% interval of each mean.
     slice_samples  For drift.queries=unpaired: each measure's count, mean and variance by slice.
     """
@@ -325,6 +328,7 @@ class BaselineHead(Defined):
     acceptance: Acceptance | None = None
     lists_cut_at: int | None = None
     hides_secrets: bool = False
+    unanswered_by_run: tuple[int, ...] = ()
     vault: Vault | None = None
     slice_vaults: dict[str, Vault] = field(default_factory=dict)
     stored_values: str | None = None
@@ -367,6 +371,12 @@ class Baseline:
             self.digests and [self.digests[row] for row in at],
             None if self.list_hashes is None else self.list_hashes[rows],
         )
+
+
+def answered(side: Baseline | Responses) -> Mask:
+    """The queries that got a list or an answer. An abstention is an answer."""
+    has_list: Mask = side.items.lengths > 0
+    return has_list if (has_text := side.has_text) is None else has_list | has_text
 
 
 def as_floats(values: Sequence[float | None]) -> Floats:

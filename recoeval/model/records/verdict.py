@@ -35,6 +35,10 @@ _PRECEDENCE: tuple[VerdictStatus, ...] = (
 # The codes that recoeval itself acts on.
 MEAN_REGRESSED = "regressed"
 UNANSWERED = "unanswered"
+DROP_OPEN = "drop-not-ruled-out"
+VALUES_LOST = "values-lost"
+NEAR_MISS = "near-miss"
+ASKED_AGAIN = "asked-again"
 LIMIT_BROKEN = "limit-broken"
 LIMIT_CAVEAT = "limit-caveat"
 ANCHOR = "anchor"

@@ -1,5 +1,6 @@
-"""`case.cluster`: which queries are related, such as those of one user or one session."""
+"""Which queries are related, such as those of one user or one session."""
 
+import re
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
@@ -9,7 +10,13 @@ from recoeval.model.arrays import Ints
 from recoeval.model.case import Case
 from recoeval.model.errors import InputError, suggest
 
-_OWNERS = ("user", "session", "customer", "visitor", "account", "conversation", "thread", "member")
+# Without "id", the last three words may well name a plan or a tier.
+_OWNER = re.compile(
+    r"(.*\.)?((user|session|conversation|thread|chat|visitor)([-_ ]?(uu)?id)?"
+    r"|user[-_ ]?(name|email)|(customer|account|member)[-_ ]?(uu)?id)"
+)
+# A column with fewer values, such as new and returning, sorts people and does not name them.
+_FEWEST_OWNERS = 5
 _PLACE = "case.cluster"
 
 
@@ -37,10 +44,10 @@ def cluster_labels(case: Case, column: str | None) -> Sequence[str | None]:
 
 
 def with_clusters(case: Case, column: str | None) -> tuple[Case, Ints | None]:
-    """Return the case without the slices of the cluster column, and each query's cluster number."""
+    """Return the case without the slices of a named column, and each query's cluster number."""
     column = column or case.cluster
     if column is None:
-        return _with_suggestion(case), None
+        return case, _by_owner(case)
     prefix = f"{column.casefold()}="
     groups = {name: rows for name, rows in case.slices.items() if name.startswith(prefix)}
     of_queries = {name.casefold(): values for name, values in case.query_columns.items()}
@@ -63,22 +70,17 @@ def with_clusters(case: Case, column: str | None) -> tuple[Case, Ints | None]:
     return replace(case, slices=others), numbered(labels)
 
 
-def _with_suggestion(case: Case) -> Case:
-    repeating = [name.partition("=")[0] for name, rows in case.slices.items() if len(rows) > 1]
-    for name, values in case.query_columns.items():
-        if _names_an_owner(name) and len(set(given := list(filter(None, values)))) < len(given):
-            repeating.append(name)
-    return replace(case, observations=(*case.observations, *suggestion(repeating)))
+def _by_owner(case: Case) -> Ints | None:
+    """Cluster by a column of users, sessions or the like. Of several, the coarsest counts."""
+    columns = {*case.query_columns, *(label.partition("=")[0] for label in case.slices)}
+    found = []
+    for column in sorted(filter(names_an_owner, columns)):
+        labels = cluster_labels(case, column)
+        given = list(filter(None, labels))
+        if len(set(given)) < len(given) and len(set(given)) >= _FEWEST_OWNERS:
+            found.append(numbered(labels))
+    return min(found, key=np.max, default=None)
 
 
-def suggestion(repeating: Sequence[str]) -> list[str]:
-    """Suggest `case.cluster` for the first column whose name says that its queries are related."""
-    return [
-        f"Several queries have the same {column}, and the tests take them as independent, which "
-        f"raises false alarms. Set case.cluster={column}."
-        for column in sorted(filter(_names_an_owner, set(repeating)))[:1]
-    ]
-
-
-def _names_an_owner(column: str) -> bool:
-    return column.casefold().removesuffix("id").rstrip("_- ") in _OWNERS
+def names_an_owner(column: str) -> bool:
+    return _OWNER.fullmatch(column.casefold()) is not None

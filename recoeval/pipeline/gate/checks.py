@@ -1,9 +1,9 @@
 """The gate's checks beside its main rule.
 
-They find comparisons that were expected and could not be made, each of which fails a gate; queries
-that have lost their response or value; a drop of `drift.max_drop` that the data do not rule out;
-and a side that only seems worse because less of it is judged. The last ones take over under
-`drift.queries=unpaired`, where the two sides were asked different questions.
+They find comparisons that were expected and could not be made; queries that have lost their
+response or value; a drop that the data do not rule out; a collapse of coverage; a gain that is too
+good to be true; and a side that only seems worse because less of it is judged. The last ones take
+over where the two sides were asked different questions.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -14,22 +14,32 @@ import numpy as np
 
 from recoeval.measures.comparison import MIN_SLICE, Pair, Side
 from recoeval.model.arrays import Mask
-from recoeval.model.job import DriftSettings
+from recoeval.model.hashing import Digest
+from recoeval.model.job import DEFAULT_TOLERANCE, DriftSettings
 from recoeval.model.records.report import Change, Comparison, Defined, leading_measure, share_of
-from recoeval.model.records.results import Baseline, BaselineHead, IdRows, Questions, Results
+from recoeval.model.records.results import (
+    Baseline,
+    BaselineHead,
+    IdRows,
+    Questions,
+    Results,
+    answered,
+)
 from recoeval.model.records.verdict import (
+    DROP_OPEN,
     QUESTIONS_DIFFER,
     SLICES_HIDDEN,
     UNANSWERED,
     UNJUDGED,
     UNJUDGED_COULD_EXPLAIN,
+    VALUES_LOST,
     Check,
     Note,
     VerdictStatus,
 )
 from recoeval.model.settings import amount, spelt
 from recoeval.pipeline.evaluation.unjudged import Holes, moved_by_holes
-from recoeval.stats.differences import p_of_a_rise
+from recoeval.stats.differences import mean_over_runs, p_of_a_rise
 from recoeval.store import migrations
 from recoeval.store.redaction import (
     HIDDEN_SLICE,
@@ -38,6 +48,20 @@ from recoeval.store.redaction import (
     own_redactor,
     redactor_of,
 )
+
+# As shares of the baseline's value: a drop that has to be explained, and a collapse of coverage.
+# A model that ranks clearly better may concentrate its lists more.
+LARGE_SHARE = 0.2
+_COLLAPSE, _COLLAPSE_WITH_A_GAIN = 0.5, 0.75
+# The share of the way to a perfect score that an honest model does not cover in one change.
+_LEAK = 2 / 3
+_BY_HITS = ("ndcg", "map", "mrr", "recall", "precision", "hit_rate", "success")
+# The other systems are recoeval's own, which never see the test rows.
+_FROM_OUTSIDE = ("python", "command", "http", "file", "vectors")
+_NO_LOG = Digest("split").hex()
+# A system that answers no more than this share of the queries is taken to be down.
+_BARELY_ANSWERED = 0.1
+_ENOUGH_FOR_A_HIT = 100
 
 _NAMED_SLICES = 8
 
@@ -200,6 +224,9 @@ def unanswered(
     lost, had = lost & counted, (had_list | had_text) & counted
     if not lost.any():
         return [], []
+    if _misses_at_random(before, after, (has_list | has_text) & ~had & counted):
+        old, new = (_unanswered_in_all_runs(side) for side in (before, after))
+        return _rise("a response", old, new, drift, drift.alpha / 4)
     gone = "that had a list or an answer in the baseline now have none"
     limit = f"drift.max_unanswered={spelt(drift.max_unanswered)}"
     if losses := _beyond(lost, had, questions, drift.max_unanswered, _FEWEST_UNANSWERED):
@@ -208,6 +235,75 @@ def unanswered(
         ], []
     text = f"{_Loss(int(lost.sum()), int(had.sum()))} {gone}, which {limit} lets pass."
     return [], [Note("few-unanswered", text)]
+
+
+def _misses_at_random(before: Baseline, after: Baseline, regained: Mask) -> bool:
+    """Whether the baseline's system, too, left other queries unanswered from run to run."""
+    if by_run := before.head.unanswered_by_run:
+        return len(set(by_run)) > 1
+    return bool(regained.any()) and len(set(after.head.unanswered_by_run)) > 1
+
+
+def _unanswered_in_all_runs(side: Baseline) -> tuple[int, int]:
+    if by_run := side.head.unanswered_by_run:
+        return sum(by_run), len(by_run) * (side.head.query_count or len(side.query_ids))
+    return int((~answered(side)).sum()), len(side.query_ids)
+
+
+def nothing_to_lose(
+    after: Baseline, questions: Questions, comparison: Comparison, compared: Sequence[str]
+) -> Iterator[Check]:
+    """Two sides that both fail do not differ, and that shows nothing.
+
+    A case of one query, such as a playlist with no fitting track, may rightly have no answer.
+    """
+    has = answered(after)[_should_answer(questions)]
+    changes = [comparison.measures[name] for name in compared]
+    fix = "Check that the system is up and that its ids are the case's, then accept a run."
+    if any(change.status == "regressed" for change in changes) or len(has) < 2 or not changes:
+        return
+    if has.mean() <= _BARELY_ANSWERED and not any(c.status == "improved" for c in changes):
+        text = f"The system answered {has.sum():,} of {len(has):,} queries, so nothing was tested."
+        yield Check.not_made("nothing-answered", f"{text} {fix}")
+    elif not any(change.before or change.after for change in changes):
+        # On a few queries, a working system can miss them all.
+        is_broken = len(has) >= _ENOUGH_FOR_A_HIT or len(set(map(tuple, after.items.rows()))) == 1
+        if not is_broken or any(after.head.definitions[name].sign < 0 for name in compared):
+            return
+        text = "Every gated measure is 0 on both sides, so no drop could show."
+        yield Check.not_made("nothing-to-lose", f"{text} {fix}")
+
+
+def on_a_log(head: BaselineHead, comparison: Comparison, drift: DriftSettings) -> Iterator[Check]:
+    """Check a recommender for a collapse of its coverage, and for a gain that suggests a leak."""
+    leading = leading_measure(head, comparison)
+    if head.fingerprint_parts.inputs.get("split", _NO_LOG) == _NO_LOG or leading is None:
+        return
+    has_gained = comparison.measures[leading].status == "improved"
+    most = _COLLAPSE_WITH_A_GAIN if has_gained else _COLLAPSE
+    systems = (head.config.get(group) or {} for group in ("retriever", "strategy"))
+    can_leak = any(own.get("type") in _FROM_OUTSIDE for own in systems)
+    leaks = []
+    for name, change in comparison.measures.items():
+        before, after, family = change.before, change.after, name.partition("@")[0]
+        if change.difference is None or before is None or after is None:
+            continue
+        moved = f"{name} went from {before:.4f} to {after:.4f}"
+        if family == "coverage" and change.status == "not-gated" and drift.measures is None:
+            if before - after > most * before:
+                text = f"{moved}: the lists have collapsed onto far fewer items."
+                yield Check.failed("coverage-collapsed", text)
+            else:
+                yield Check.held("coverage-kept", f"{moved}, which is no collapse.")
+        elif family in _BY_HITS and can_leak and "real" in change.rules and after >= 2 * before:
+            is_ranking = family in _BY_HITS[:3] or name == leading
+            leaks += [moved] if is_ranking and after - before >= _LEAK * (1 - before) else []
+    if leaks:
+        text = (
+            f"{leaks[0]}, a gain that honest models do not make on a log. Look for a leak: the "
+            "system may have been trained on the test rows, or may read them."
+        )
+        yield Check.not_made("possible-leak", text, "inconclusive")
 
 
 def lost_values(
@@ -221,12 +317,14 @@ def lost_values(
     gaps, notes = [], []
     counted = _should_answer(questions)
     for name in (name for name in names if name in before.values and name in after.values):
-        had, has = ~np.isnan(before.values[name]), ~np.isnan(after.values[name])
+        # Where runs differ, a value is lost if the baseline always had it and no run has it now.
+        old, new = (side.replicates.get(name, side.values[name][None]) for side in (before, after))
+        had, has = ~np.isnan(old.sum(axis=0)), ~np.isnan(mean_over_runs(new))
         lost = had & ~has
         losses = _beyond(lost & counted, had, questions, drift.max_unanswered, 1)
         gaps += [
             Check.not_made(
-                "values-lost",
+                VALUES_LOST,
                 f"{name} has no value for {loss} that had one in the baseline, so the rest cannot "
                 "stand for them.",
             )
@@ -274,16 +372,54 @@ def open_drop(
         text += "The drop is shown to be beyond that limit, and more queries would not change that."
     elif drop == limit:
         text += "The drop lies on that limit, so no number of queries would settle it."
-    elif (needed := paired.size_to_show(abs(limit - drop), drift.alpha)) is None:
-        text += "Runs vary too much for more queries to settle it; raise drift.seeds or repeats."
     else:
-        way = "it" if drop < limit else "it, most likely as a drop beyond the limit"
-        text += f"About {float(f'{max(needed, MIN_SLICE):.2g}'):,.0f} queries would settle {way}."
+        needed = paired.size_to_show(abs(limit - drop), drift.alpha)
+        is_beyond = needed is not None and drop > limit
+        text += f"{_to_settle(needed)}{', most likely as a drop beyond the limit' * is_beyond}."
     return _undecided(text)
 
 
+def large_open_drop(
+    before: Side,
+    after: Side,
+    head: Defined,
+    questions: Questions,
+    comparison: Comparison,
+    drift: DriftSettings,
+) -> Check | None:
+    """A measure has lost a large share of its value, but the choice of queries might explain it."""
+    leading = leading_measure(head, comparison)
+    if drift.max_drop is not None or leading is None:
+        return None
+    if comparison.measures[leading].gain(head.definitions[leading].sign) > 0:
+        return None
+    for name in sorted(head.gated_measures, key=lambda name: name != leading):
+        change, definition = comparison.measures[name], head.definitions[name]
+        drop, value = -change.gain(1), change.before or 0
+        limit = amount(definition.tolerance or 0, value)
+        is_allowed = definition.tolerance != DEFAULT_TOLERANCE and drop <= limit
+        is_chance = change.p_rerun is not None and change.p_rerun > drift.alpha / 2
+        if definition.sign < 0 or change.p is None or is_allowed or is_chance:
+            continue
+        if drop > max(LARGE_SHARE, drift.min_effect) * value > 0:
+            paired = Pair.of(before, after, name, questions).paired
+            needed = paired.size_to_show(drop, drift.alpha / max(1, comparison.tests))
+            return _undecided(
+                f"{name} went from {value:.4f} to {change.after:.4f}, a drop of {drop / value:.0%}"
+                f" that noise might explain on {change.queries:,} queries (corrected p = "
+                f"{change.p:.2f}). {_to_settle(needed)}."
+            )
+    return None
+
+
+def _to_settle(needed: int | None) -> str:
+    if needed is None:
+        return "Runs vary too much for more queries to settle it; raise drift.seeds or repeats"
+    return f"About {float(f'{max(needed, MIN_SLICE):.2g}'):,.0f} queries would settle it"
+
+
 def _undecided(text: str) -> Check:
-    return Check.not_made("drop-not-ruled-out", text, "inconclusive")
+    return Check.not_made(DROP_OPEN, text, "inconclusive")
 
 
 def _possible_drop(change: Change, drop: float, alpha: float) -> float:
@@ -352,25 +488,33 @@ def unanswered_share(
 ) -> tuple[list[Check], list[Note]]:
     """Regressions, and notes on a rise that passes. An abstention is a response."""
     reasons, notes = [], []
-    limit = f"drift.max_unanswered={spelt(drift.max_unanswered)}"
     for what, had, has in (
         ("an answer", _has_text(before), _has_text(after)),
         ("a list", before.items.lengths > 0, after.items.lengths > 0),
     ):
         old, new = ((int((~side).sum()), len(side)) for side in (had, has))
-        if (rise := round(new[0] / new[1] - old[0] / old[1], 9)) <= 0:
-            continue
-        text = (
-            f"{new[0]:,} of {new[1]:,} queries are without {what}, against {old[0]:,} of "
-            f"{old[1]:,} in the baseline"
-        )
-        if rise <= amount(drift.max_unanswered, 1):
-            notes.append(Note("few-unanswered", f"{text}, a rise that {limit} lets pass."))
-        elif p_of_a_rise(old, new) <= drift.alpha:
-            reasons.append(Check.failed(UNANSWERED, f"{text}, a rise beyond {limit}."))
-        else:
-            notes.append(Note("few-unanswered", f"{text}; noise could explain that rise."))
+        failed, passed = _rise(what, old, new, drift, drift.alpha / 4)
+        reasons += failed
+        notes += passed
     return reasons, notes
+
+
+def _rise(
+    what: str, old: tuple[int, int], new: tuple[int, int], drift: DriftSettings, alpha: float
+) -> tuple[list[Check], list[Note]]:
+    """Test a rise in the unanswered share. Each side has a count and a total."""
+    if (rise := round(new[0] / new[1] - old[0] / old[1], 9)) <= 0:
+        return [], []
+    limit = f"drift.max_unanswered={spelt(drift.max_unanswered)}"
+    text = (
+        f"{new[0]:,} of {new[1]:,} queries are without {what}, against {old[0]:,} of "
+        f"{old[1]:,} in the baseline"
+    )
+    if rise <= amount(drift.max_unanswered, 1):
+        return [], [Note("few-unanswered", f"{text}, a rise that {limit} lets pass.")]
+    if p_of_a_rise(old, new) <= alpha:
+        return [Check.failed(UNANSWERED, f"{text}, a rise beyond {limit}.")], []
+    return [], [Note("few-unanswered", f"{text}; noise could explain that rise.")]
 
 
 def _has_text(side: Baseline) -> Mask:
@@ -387,5 +531,5 @@ def thinned_values(before: Baseline, after: Baseline, names: Sequence[str]) -> l
                 f"{name} has a value for {new:.0%} of the queries, against {old:.0%} in the "
                 "baseline, so those cannot stand for the rest."
             )
-            gaps.append(Check.not_made("values-lost", text))
+            gaps.append(Check.not_made(VALUES_LOST, text))
     return gaps

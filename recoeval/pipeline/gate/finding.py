@@ -1,7 +1,7 @@
 """Applies the gate's rule to two sides: a measure regressed when its drop is large, or else real.
 
-The finding has the status and its reasons. Its notes say what was not tested, and what got worse
-without failing the gate.
+Where the two sides' runs vary, or their queries differ, a large drop needs a test too. The notes
+say what was not tested, and what got worse without failing the gate.
 """
 
 from collections.abc import Iterator, Mapping
@@ -16,6 +16,7 @@ from recoeval.model.records.report import Change, Comparison, Definition
 from recoeval.model.records.results import Baseline, BaselineHead, Questions
 from recoeval.model.records.verdict import (
     MEAN_REGRESSED,
+    NEAR_MISS,
     WITHIN_NOISE,
     WORSE_NOT_GATED,
     Check,
@@ -23,11 +24,15 @@ from recoeval.model.records.verdict import (
     Note,
 )
 from recoeval.model.settings import amount, spelt
-from recoeval.pipeline.evaluation.clusters import suggestion
+from recoeval.pipeline.evaluation.clusters import names_an_owner
 from recoeval.pipeline.evaluation.fingerprints import definition_part
 from recoeval.pipeline.gate.checks import (
+    LARGE_SHARE,
+    large_open_drop,
     lost_values,
     measure_gaps,
+    nothing_to_lose,
+    on_a_log,
     open_drop,
     thinned_values,
     unanswered,
@@ -35,13 +40,14 @@ from recoeval.pipeline.gate.checks import (
     unjudged_notes,
     unpaired_notes,
 )
+from recoeval.stats.differences import ENOUGH_RUNS, differ
 from recoeval.store.baseline_file import have_same_lists
 from recoeval.store.baselines import SMALLEST_NAMED_SLICE
 from recoeval.store.redaction import Redactor
 
 WHOLE_RUN_TOLERANCE = "20%"
-# From here on, the noise among clusters or runs is measured well enough to be trusted.
-_ENOUGH_QUERIES, _ENOUGH_CLUSTERS = 200, 10
+# A random system is asked again from this multiple of alpha down, as more runs would show more.
+_NEAR = 4
 
 _NAMED_SLICES = 3
 _FEW_CLUSTERS = 10
@@ -81,13 +87,11 @@ def finding_on(sides: Sides, drift: DriftSettings) -> Finding:
     if is_same and not (old.replicates and new.replicates):
         # One side has only the first of the other's repeats, and there the two agree.
         old, new = replace(old, replicates={}), replace(new, replicates={})
-    rules = {
-        name: Rule(
-            definition, drift, not sides.are_paired or name in {*old.replicates, *new.replicates}
-        )
-        for name, definition in head.definitions.items()
-    }
-    comparison = _ruled_comparison(old, new, sides, rules, drift.alpha)
+    elif before.head.unanswered_by_run and not old.replicates and new.replicates:
+        # The baseline's system was asked again and answered alike, so the noise is all new.
+        steady = {name: np.tile(own, (ENOUGH_RUNS, 1)) for name, own in old.values.items()}
+        old = replace(old, replicates=steady)
+    comparison, rules = _ruled_comparison(old, new, sides, drift)
     is_same &= not any(change.has_moved for change in comparison.measures.values())
     regressions = [
         Check.failed(
@@ -103,18 +107,24 @@ def finding_on(sides: Sides, drift: DriftSettings) -> Finding:
     else:
         emptied, few_emptied = unanswered_share(before, after, drift)
         lost = thinned_values(before, after, compared), [*unpaired_notes(before, after, questions)]
+    given = old, new, head, questions, comparison, drift
     if not (checks := [*regressions, *emptied]):
         if is_same:
             checks = [Check.held("same-results", "The results are the same.", "unchanged")]
         elif drift.exact:
             text = "The results differ from the baseline's, under drift.exact."
             checks = [Check.failed("not-exact", text, "changed")]
-        elif doubt := open_drop(old, new, head, questions, comparison, drift):
+        elif doubt := open_drop(*given) or (sides.are_paired and large_open_drop(*given)):
             checks = [doubt]
         elif compared:
             improved = any(change.status == "improved" for change in comparison.measures.values())
             text = f"No regression was found in {', '.join(compared)}."
             checks = [Check.held("no-regression", text, "improved" if improved else "ok")]
+            checks += _near_misses(comparison, rules)
+    if not emptied:
+        checks += nothing_to_lose(after, questions, comparison, compared)
+    if sides.are_paired:
+        checks += on_a_log(head, comparison, drift)
     finding = Finding(tuple(checks), comparison=comparison)
     notes = *sample_notes(before, after, questions, comparison, rules), *few_emptied
     notes += tuple(
@@ -126,11 +136,17 @@ def finding_on(sides: Sides, drift: DriftSettings) -> Finding:
 
 @dataclass(frozen=True)
 class Rule:
-    """`has_runs` says that a side ran under several seeds, was repeated, or had other queries."""
+    """The rule for one measure.
+
+    `is_noisy` says that the runs of a side differ, or that the sides had other queries. Then an
+    unchanged system can fail by chance, so each test gets at most half of alpha. `shares_alpha`
+    says that the correction has already halved it for the overall tests.
+    """
 
     definition: Definition
     drift: DriftSettings
-    has_runs: bool = False
+    is_noisy: bool = False
+    shares_alpha: bool = False
 
     def applied_to(self, change: Change) -> Change:
         """The change with its status, and the rules that gave it."""
@@ -140,9 +156,11 @@ class Rule:
             return replace(change, status="not-gated")
         gain = change.gain(self.definition.sign)
         p = change.p_of_its_direction(self.definition.sign)
-        is_significant = p is not None and p <= self.drift.alpha
+        is_halved = self.is_noisy and (bool(change.slice) or not self.shares_alpha)
+        is_significant = p is not None and p <= self.drift.alpha / (2 if is_halved else 1)
         holds = {
-            "large": self.exceeded(change) is not None and not self.is_within_noise(change),
+            "large": self.exceeded(change) is not None
+            and not self._is_within_noise(change, is_significant),
             "real": is_significant and abs(gain) > self.drift.min_effect * abs(change.before),
         }
         if not any(holds.values()):
@@ -165,14 +183,16 @@ class Rule:
         size = abs(change.difference or 0)
         return next((limit for limit in limits if size > amount(limit, change.before or 0)), None)
 
-    def is_within_noise(self, change: Change) -> bool:
-        """Whole clusters or runs can move a mean beyond the default tolerance by chance."""
-        is_grouped = self.has_runs or change.clusters is not None
-        if not (is_grouped and self._has_default_tolerance) or change.interval is None:
+    def _is_within_noise(self, change: Change, is_significant: bool) -> bool:
+        """Whether a change beyond the tolerance fails its test. A stricter tolerance needs none."""
+        limit = amount(self.definition.tolerance or 0, change.before or 0)
+        if is_significant or not (self._has_default_tolerance or limit > DEFAULT_TOLERANCE):
             return False
-        queries = change.queries or 0
-        is_enough = queries >= _ENOUGH_QUERIES and (change.clusters or queries) >= _ENOUGH_CLUSTERS
-        return is_enough and change.interval[0] < 0 < change.interval[1]
+        if change.queries_before is not None:
+            # Too few queries can never be significant, and that must not pass a drop.
+            is_enough = min(change.queries_before, change.queries or 0) >= MIN_SLICE
+            return change.p is not None and (is_enough or change.detectable_drop is not None)
+        return change.p_rerun is not None and change.p_rerun > self.drift.alpha / 2
 
     @property
     def _has_default_tolerance(self) -> bool:
@@ -199,15 +219,31 @@ class Rule:
 
 
 def _ruled_comparison(
-    old: Side, new: Side, sides: Sides, rules: dict[str, Rule], alpha: float
-) -> Comparison:
+    old: Side, new: Side, sides: Sides, drift: DriftSettings
+) -> tuple[Comparison, dict[str, Rule]]:
     """With a status for each slice, and for each of the job's measures."""
     head, alike = sides.after.head, sides.alike
     signs = {name: head.definitions[name].sign for name in alike}
     primary = next((name for name in alike if head.definitions[name].primary), None)
-    given = old, new, sides.questions, signs, head.gated_measures, alpha, primary
-    old_slices = sides.before.head.slice_samples or {}
-    found = compare_sides(*given) if sides.are_paired else compare_samples(*given, old_slices)
+    given = old, new, sides.questions, signs, head.gated_measures, drift.alpha, primary
+    if sides.are_paired:
+        # One user's or one session's slice is a single cluster, which no test could speak about.
+        owners = {own for own in sides.questions.slices if names_an_owner(own.partition("=")[0])}
+        clusters = sides.questions.clusters
+        alone = {
+            label
+            for label in owners
+            if clusters is not None and not np.ptp(clusters[sides.questions.slices[label]])
+        }
+        found = compare_sides(*given, smallest=SMALLEST_NAMED_SLICE, unclustered=alone)
+    else:
+        found = compare_samples(*given, sides.before.head.slice_samples or {})
+    shares_alpha = any(change.has_moved and change.p is not None for change in found.slices)
+    varied = {name for side in (old, new) for name, runs in side.replicates.items() if differ(runs)}
+    rules = {
+        name: Rule(definition, drift, name in varied or not sides.are_paired, shares_alpha)
+        for name, definition in head.definitions.items()
+    }
     measures = {
         name: rules[name].applied_to(found.measures[name])
         if name in alike
@@ -218,7 +254,21 @@ def _ruled_comparison(
         for name in head.measure_names
     }
     slices = tuple(rules[change.measure].applied_to(change) for change in found.slices)
-    return replace(found, measures=measures, slices=slices)
+    return replace(found, measures=measures, slices=slices), rules
+
+
+def _near_misses(comparison: Comparison, rules: Mapping[str, Rule]) -> list[Check]:
+    """A check that held, but that more runs of a random system could overturn."""
+    for name, change in comparison.changes:
+        rule = rules[name]
+        drop = -change.gain(rule.definition.sign)
+        if change.status != "ok" or drop <= 0 or change.queries_before or not rule.is_noisy:
+            continue
+        is_large = rule.exceeded(change) or drop > LARGE_SHARE * abs(change.before or 0)
+        is_near = change.p is not None and change.p <= _NEAR * rule.drift.alpha
+        if is_near or (is_large and not change.slice):
+            return [Check.held(NEAR_MISS, f"The drop in {name} is within the runs' variation.")]
+    return []
 
 
 def _has_same_responses(sides: Sides, drift: DriftSettings) -> bool:
@@ -243,6 +293,8 @@ def _about_noise(change: Change, seeds_untested: bool) -> str:
         return "; it is a whole-run measure, which has no test"
     if change.p is None:
         return ""
+    if change.noise_could_explain and change.p_rerun is not None:
+        return "; the variation among runs is unlikely to explain it"
     if change.noise_could_explain:
         return (
             f"; on {change.queries} queries, noise could explain it (corrected p = {change.p:.2f})"
@@ -269,7 +321,7 @@ def sample_notes(
         text = f"{untested} of {len(slices)} slices have under {MIN_SLICE} queries: untested."
         yield Note("small-slices", text)
     yield from _small_slices_that_lost(before, after, questions, comparison)
-    yield from _about_clusters(questions, comparison)
+    yield from _about_clusters(comparison)
 
 
 def _passed_although_worse(
@@ -287,8 +339,7 @@ def _passed_although_worse(
             if drop > rule.drift.min_effect * abs(change.before):
                 not_gated.append(moved)
         elif change.status == "ok" and rule.exceeded(change) is not None:
-            source = "seeds or repeats" if change.clusters is None else "clusters"
-            source = source if change.queries_before is None else "questions"
+            source = "seeds or repeats" if change.queries_before is None else "questions"
             text = f"{moved}, beyond the tolerance but within the variation among {source}."
             yield Note(WITHIN_NOISE, text)
     if not_gated:
@@ -302,31 +353,25 @@ def _passed_although_worse(
 def _small_slices_that_lost(
     before: Baseline, after: Baseline, questions: Questions, comparison: Comparison
 ) -> Iterator[Note]:
-    """They are not gated, but the group that was harmed may be among them."""
+    """No test shows their loss, but the group that was harmed may be among them."""
     name = next((n for n in after.head.gated_measures if comparison.measures[n].queries), None)
     if name is None or comparison.measures[name].queries_before is not None:
         return
     definition, weights = after.head.definitions[name], questions.weights.get(name)
-    losses = []
+    losses, failed = [], {part.slice for part in comparison.slices if part.status == "regressed"}
     for label, rows in sorted(questions.slices.items()):
-        if SMALLEST_NAMED_SLICE <= len(rows) < MIN_SLICE:
+        if SMALLEST_NAMED_SLICE <= len(rows) < MIN_SLICE and label not in failed:
             sides = before.values[name][rows], after.values[name][rows]
             old, new = (mean_of(side, None if weights is None else weights[rows]) for side in sides)
             loss = 0 if old is None or new is None else definition.sign * (old - new)
             if loss > amount(definition.tolerance or 0, old or 0):
                 losses.append((-loss, f"{label} ({len(rows)} queries) from {old:.4f} to {new:.4f}"))
     if worst := "; ".join(text for _, text in sorted(losses)[:_NAMED_SLICES]):
-        text = f"Too small to test, and not gated, but worse on {name}: {worst}."
+        text = f"Too small to show a drop, but worse on {name}: {worst}."
         yield Note("small-slices-worse", text)
 
 
-def _about_clusters(questions: Questions, comparison: Comparison) -> Iterator[Note]:
-    if questions.clusters is None:
-        repeating = [
-            name.partition("=")[0] for name, rows in questions.slices.items() if len(rows) > 1
-        ]
-        yield from (Note("clusters-suggested", text) for text in suggestion(repeating))
-        return
+def _about_clusters(comparison: Comparison) -> Iterator[Note]:
     thin = [
         change.slice or "the whole case"
         for _, change in comparison.changes

@@ -80,6 +80,12 @@ class Budget:
                         "max_usd", f"the next call could take it past ${self._max_usd:g}"
                     )
 
+    def has_room(self, calls: int, usd: float) -> bool:
+        """Whether this much more fits under the caps."""
+        self._catch_up()
+        fits = self._max_usd is None or self._usd + usd <= self._max_usd
+        return fits and self._calls + calls <= self._max_calls and not has_refused(self._folder)
+
     def settle(self, reserved: float, cost: float) -> None:
         """Replace a reservation with what the request really cost."""
         with self._changed:

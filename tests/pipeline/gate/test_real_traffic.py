@@ -176,9 +176,11 @@ def test_clusters_come_from_the_slices_or_the_queries_and_count_everywhere(cli):
     before, after = related_ranks(np.random.default_rng(1), 10, 20)
     users = [f"u{query // 20}" for query in range(200)]
     job, slices = one_hit_job(cli, before), write_slices(cli, user=users, odd=[0, 1] * 100)
-    assert "case.cluster=user" in " ".join(cli(*job, slices, "output.dir=a").json["observations"])
+    cli(*job, slices, "output.dir=a")
     cli("accept")
     write_ranks(cli, "run.txt", after)
+    unasked = cli(*job, slices, "drift=gate", code=None).verdict["comparison"]
+    assert unasked["measures"]["mrr"]["clusters"] == 10
     clustered = cli(*job, slices, "case.cluster=user", "drift=gate", "output.dir=b", code=None)
     assert clustered.json["case"]["slices"].keys() == {"odd=0", "odd=1"}
     comparison = clustered.verdict["comparison"]

@@ -14,14 +14,25 @@ def test_the_simulated_values_are_those_that_the_product_measures():
         assert list(measured[name].values()) == pytest.approx(values)
 
 
-@pytest.mark.parametrize(
-    "traffic",
-    [Traffic(400), Traffic(600, SPARSE), Traffic(400, users=40), Traffic(200, seeds=5)],
-    ids=["dense", "sparse", "clusters", "seeds"],
-)
-def test_few_unchanged_systems_are_flagged(traffic):
-    # 5%, and two standard errors of 150 comparisons.
-    assert traffic.flagged(150)[0] <= 0.05 + 0.036
+UNCHANGED = {
+    "few": Traffic(20),
+    "sparse": Traffic(600, SPARSE),
+    "related": Traffic(60, users=6),
+    "related, with no column": Traffic(200, users=20, has_user_column=False),
+    "training": Traffic(200, training=0.1),
+    "a baseline of one run": Traffic(20, right=(0.8, 0.8), accepted=False),
+    "two days": Traffic(60, users=6, days=True),
+}
+
+
+@pytest.mark.parametrize("name", UNCHANGED)
+def test_few_unchanged_systems_are_flagged(name):
+    assert UNCHANGED[name].flagged(100).share <= 0.05
+
+
+@pytest.mark.parametrize("accepted", [True, False])
+def test_a_fall_from_80_to_50_percent_on_60_questions_is_caught(accepted):
+    assert Traffic(60, right=(0.8, 0.5), accepted=accepted).flagged(100).share >= 0.9
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,266 @@
+"""Asks a system again before the gate fails it, so that nobody has to declare noise.
+
+A further run has a new process, a new fit and the next seed. If it agrees with the first, the
+system is deterministic and the finding stands. Otherwise the runs' values are kept beside the
+first run's results, whose report does not change, and the rule counts their variation.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from recoeval.config.jobs import job_of
+from recoeval.hosting.hosts import child_host
+from recoeval.measures.comparison import Pair, Side
+from recoeval.model.arrays import Floats
+from recoeval.model.errors import RecoevalError
+from recoeval.model.job import Job
+from recoeval.model.progress import stage
+from recoeval.model.records.report import SYSTEM
+from recoeval.model.records.results import Results, answered
+from recoeval.model.records.verdict import (
+    ANCHOR,
+    ASKED_AGAIN,
+    DROP_OPEN,
+    MEAN_REGRESSED,
+    NEAR_MISS,
+    UNANSWERED,
+    VALUES_LOST,
+    Check,
+    Finding,
+    Note,
+)
+from recoeval.pipeline.workspace import NewSide
+from recoeval.stats.differences import ENOUGH_RUNS, differ
+
+MOST_RUNS = 10
+# Chance can decide the checks with these codes.
+_BY_CHANCE = (MEAN_REGRESSED, UNANSWERED, VALUES_LOST, DROP_OPEN, NEAR_MISS, ANCHOR)
+# A p below this needs no more runs.
+_CLEAR = 0.001
+_OWN = ("python", "command", "http")
+_SEED_KEYS = ("seed", "random_state", "random_seed")
+
+# Takes the number of a further run. It gives None if the budget or the cassette has no room for it.
+Ask = Callable[[int], Results | None]
+
+
+@dataclass
+class Runs:
+    """A job's results, and the further runs of its system. `fault` says how one of them failed."""
+
+    first: Results
+    ask: Ask
+    further: list[Results] = field(default_factory=list)
+    fault: str | None = None
+    is_cut_short: bool = False
+
+    @property
+    def count(self) -> int:
+        return max(map(len, self.first.responses.replicates.values()), default=1) + len(
+            self.further
+        )
+
+    @property
+    def varies(self) -> bool:
+        gated, own = self.first.report.gated_measures, self.first.responses
+        others = (run.responses for run in self.further)
+        if any(o.items.flat != own.items.flat or o.texts != own.texts for o in others):
+            return True
+        return any(differ(runs) for name, runs in self._tables().items() if name in gated)
+
+    def extend(self, count: int) -> None:
+        """Ask until there are this many runs, or once if the system proves deterministic."""
+        while not (self.fault or self.is_cut_short):
+            if self.count >= count if self.varies else self._was_asked_again:
+                return
+            try:
+                again = self.ask(self.count)
+            except RecoevalError as error:
+                self.fault = f"failed: {error.one_line()}"
+                return
+            if again is None:
+                self.is_cut_short = True
+            elif not again.report.is_sound:
+                self.fault = f"had the status {again.report.status}"
+            else:
+                self.further.append(again)
+
+    @property
+    def _was_asked_again(self) -> bool:
+        return bool(self.further or self.first.provenance.unanswered_by_run)
+
+    @property
+    def first_stands_out(self) -> bool:
+        """Whether the further runs cannot stand for the first, as behind a cache that it warmed."""
+        if len(self.further) < 2:
+            return bool(self.further) and self.varies and self.count < ENOUGH_RUNS
+        own, report = self.first.responses.values, self.first.report
+        tables = {name: runs[-len(self.further) :] for name, runs in self._tables().items()}
+        later, first = Side({}, own, replicates=tables), Side({}, own)
+        for name in tables.keys() & report.gated_measures:
+            paired = Pair.of(later, first, name, self.first.questions).paired
+            drop = -report.definitions[name].sign * paired.mean
+            if drop > 0 and (
+                paired.rerun.p_value(drop) < _CLEAR if paired.rerun else self.further_agree
+            ):
+                return True
+        return False
+
+    @property
+    def further_agree(self) -> bool:
+        first, *others = (run.report.fingerprints.results for run in self.further)
+        return all(other == first for other in others)
+
+    @property
+    def results(self) -> Results:
+        """The first run's results, with what the further ones showed."""
+        first = self.first
+        if not self.further:
+            return first
+        counted = first.provenance.unanswered_by_run
+        runs = self.further if counted else [first, *self.further]
+        counted += tuple(int((~answered(run.responses)).sum()) for run in runs)
+        own = replace(first.responses, replicates=self._tables()) if self.varies else None
+        return replace(
+            first,
+            systems={**first.systems, SYSTEM: own or first.responses},
+            provenance=replace(first.provenance, unanswered_by_run=counted),
+        )
+
+    def _tables(self) -> dict[str, Floats]:
+        """Each measure's values, with a row for each run."""
+        first = Side.of(self.first)
+        missing = np.full(len(self.first.questions.ids), np.nan)
+        return {
+            name: np.vstack(
+                [first.runs(name), *(r.responses.values.get(name, missing) for r in self.further)]
+            )
+            for name in first.values
+        }
+
+    def note(self) -> Note:
+        asked = f"The system was run {len(self.further)} more time{'s' * (len(self.further) != 1)}"
+        if calls := sum(run.report.provider.calls for run in self.further):
+            asked += f", with {calls:,} model calls"
+        if self.fault:
+            text = f"A further run of the system {self.fault}."
+        elif not self.further:
+            text = "The budget or the cassette has no room to ask the system again."
+        elif not self.varies:
+            text = f"{asked}, and answered the same."
+        elif self.is_cut_short and self.count < ENOUGH_RUNS:
+            text = f"{asked}, and its answers vary. The budget or the cassette allows no more runs."
+        elif self.first_stands_out:
+            text = f"{asked}. The first run was worse than chance explains, so that one counts."
+        else:
+            text = f"{asked}. Its answers vary, so the comparison is of means over all its runs."
+        return Note(ASKED_AGAIN, text)
+
+
+def confirmed(
+    side: NewSide, results: Results, finding: Finding, compare: Callable[[Results], Finding]
+) -> tuple[Results, Finding]:
+    """Return the results and the finding to use. `finding` is what `compare` made of `results`."""
+    if not could_vary(side.job, results):
+        return results, finding
+    return confirmed_by(Runs(results, asker(side, results)), finding, compare)
+
+
+def confirmed_by(
+    runs: Runs, finding: Finding, compare: Callable[[Results], Finding]
+) -> tuple[Results, Finding]:
+    found = finding
+    for count in (ENOUGH_RUNS, MOST_RUNS):
+        if not _is_in_doubt(found) or (
+            runs.count >= ENOUGH_RUNS and runs.varies and _is_clear(found)
+        ):
+            break
+        known = len(runs.further)
+        runs.extend(count)
+        if len(runs.further) > known and runs.varies:
+            found = finding if runs.first_stands_out else compare(runs.results)
+    if not (runs.further or runs.fault or runs.is_cut_short):
+        return runs.first, finding
+    if runs.fault:
+        # A system that fails now and then is not excused by the runs in which it did not.
+        return runs.first, finding.with_checks([Check.failed(*runs.note())])
+    if runs.first_stands_out:
+        return runs.first, finding.with_checks((), [runs.note()])
+    return runs.results, found.with_checks((), [runs.note()])
+
+
+def with_variation(side: NewSide, results: Results) -> tuple[Results, Note | None]:
+    """Return the results to store as a baseline: with further runs' values if the system varies."""
+    if not could_vary(side.job, results):
+        return results, None
+    runs = Runs(results, asker(side, results))
+    runs.extend(ENOUGH_RUNS)
+    if runs.fault or (runs.varies and len(runs.further) > 1 and runs.further_agree):
+        # The system has changed since the run, or does not work here.
+        return results, Note(ASKED_AGAIN, "Its variation was not stored: it now answers otherwise.")
+    text = f"Its answers vary, so the values of {runs.count} runs were stored."
+    return runs.results, Note(ASKED_AGAIN, text) if runs.further and runs.varies else None
+
+
+def _is_in_doubt(finding: Finding) -> bool:
+    return any(check.code in _BY_CHANCE for check in finding.checks)
+
+
+def _is_clear(finding: Finding) -> bool:
+    changes = finding.comparison.changes if finding.comparison else []
+    return any(c.status == "regressed" and c.p is not None and c.p < _CLEAR for _, c in changes)
+
+
+def could_vary(job: Job, results: Results) -> bool:
+    """False where another run is known to give the same, as with most built-in systems."""
+    is_own = any(part.type in _OWN for part in job.system.parts.values())
+    calls_a_model = job.provider.type in ("live", "replay")
+    is_unknown = is_own or calls_a_model or results.provenance.draws_random_numbers
+    return is_unknown and results.report.is_sound and not results.is_of_traces
+
+
+def asker(side: NewSide, first: Results) -> Ask:
+    """Return a function that runs the job's system once more, within what is left of the budget."""
+    job, repeats = side.job, first.report.system.repeats
+    made = repeats.count if repeats else 1
+    cost = [-(-first.report.provider.calls // made), (first.provenance.cost_usd or 0) / made]
+
+    @stage("running the system again")
+    def ask(number: int) -> Results | None:
+        if not side.workspace.can_afford(job, int(cost[0]), cost[1]):
+            return None
+        number = max(number, job.provider.repeats)
+        workspace = replace(side.workspace, repeat=number)
+        is_replayed = job.provider.type == "replay"
+        # A live child would keep a model that was trained when its module was imported.
+        child_host().close()
+        try:
+            again = workspace.measure_instead(job, _reseeded(side, job.seed + number))
+        except RecoevalError:
+            if is_replayed or workspace.is_budget_spent:
+                return None
+            raise
+        cost[:] = again.report.provider.calls, again.provenance.cost_usd or 0
+        is_refused = not again.report.is_measured and (is_replayed or workspace.is_budget_spent)
+        return None if is_refused else again
+
+    return ask
+
+
+def _reseeded(side: NewSide, seed: int) -> Job:
+    """One run of the job under another seed, on the same split."""
+    job, config = side.job, side.job_config
+    system = job_of(replace(config, tree=config.tree | {"seed": seed})).system
+    for group, part in system.parts.items():
+        params, before = (getattr(own, "params", None) for own in (part, job.system.parts[group]))
+        if params and params == before:
+            # A seed that is written into the params is as much luck as the job's.
+            own = (key for key in _SEED_KEYS if type(params.get(key)) is int)
+            moved = {key: params[key] + seed - job.seed for key in own}
+            changed: dict[str, Any] = {group: part.model_copy(update={"params": params | moved})}
+            system = replace(system, **changed)
+    provider = job.provider.model_copy(update={"repeats": 1})
+    return replace(job, system=system, seed=seed, provider=provider, reseeded={})
