@@ -7,12 +7,15 @@ first run's results, whose report does not change, and the rule counts their var
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from recoeval.config.jobs import job_of
-from recoeval.hosting.hosts import child_host
+from recoeval.config.jobs import job_of, jobs_of
+from recoeval.config.library import Library
+from recoeval.config.sweeps import expand
+from recoeval.hosting.hosts import Sources, child_host
 from recoeval.measures.comparison import Pair, Side
 from recoeval.model.arrays import Floats
 from recoeval.model.errors import RecoevalError
@@ -32,7 +35,9 @@ from recoeval.model.records.verdict import (
     Finding,
     Note,
 )
-from recoeval.pipeline.workspace import NewSide
+from recoeval.pipeline.evaluation.design import design
+from recoeval.pipeline.evaluation.evaluate import identify
+from recoeval.pipeline.workspace import NewSide, temporary_workspace
 from recoeval.stats.differences import ENOUGH_RUNS, differ
 
 MOST_RUNS = 10
@@ -41,6 +46,7 @@ _BY_CHANCE = (MEAN_REGRESSED, UNANSWERED, VALUES_LOST, DROP_OPEN, NEAR_MISS, ANC
 # A p below this needs no more runs.
 _CLEAR = 0.001
 _OWN = ("python", "command", "http")
+_NOT_STORED = "The system was not checked for variation among its runs: {}."
 _SEED_KEYS = ("seed", "random_state", "random_seed")
 
 # Takes the number of a further run. It gives None if the budget or the cassette has no room for it.
@@ -164,7 +170,7 @@ def confirmed(
     side: NewSide, results: Results, finding: Finding, compare: Callable[[Results], Finding]
 ) -> tuple[Results, Finding]:
     """Return the results and the finding to use. `finding` is what `compare` made of `results`."""
-    if not could_vary(side.job, results):
+    if not could_vary(results):
         return results, finding
     return confirmed_by(Runs(results, asker(side, results)), finding, compare)
 
@@ -192,17 +198,42 @@ def confirmed_by(
     return runs.results, found.with_checks((), [runs.note()])
 
 
-def with_variation(side: NewSide, results: Results) -> tuple[Results, Note | None]:
-    """Return the results to store as a baseline: with further runs' values if the system varies."""
-    if not could_vary(side.job, results):
-        return results, None
-    runs = Runs(results, asker(side, results))
-    runs.extend(ENOUGH_RUNS)
-    if runs.fault or (runs.varies and len(runs.further) > 1 and runs.further_agree):
-        # The system has changed since the run, or does not work here.
-        return results, Note(ASKED_AGAIN, "Its variation was not stored: it now answers otherwise.")
-    text = f"Its answers vary, so the values of {runs.count} runs were stored."
-    return runs.results, Note(ASKED_AGAIN, text) if runs.further and runs.varies else None
+def with_variation(results: Results) -> tuple[Results, list[str]]:
+    """Return a finished run as `accept` stores it, and remarks: with further runs if it varies.
+
+    A run's approval to spend has ended with it, so a live model is never asked.
+    """
+    overrides, made = results.provenance.overrides, results.provenance
+    is_settled = made.unanswered_by_run or results.config["provider"].get("type") == "live"
+    if overrides is None or is_settled or not could_vary(results):
+        return results, []
+    with temporary_workspace() as workspace:
+        try:
+            invocation = expand(overrides, Library(Path.cwd()))
+            side = NewSide(jobs_of(invocation)[0], invocation.job_configs[0], workspace)
+            if side.job.provider.type == "live" or not _is_as_it_ran(side, results):
+                return results, [_NOT_STORED.format("it has changed since that run")]
+        except RecoevalError as error:
+            return results, [_NOT_STORED.format(error.one_line())]
+        runs = Runs(results, asker(side, results))
+        runs.extend(ENOUGH_RUNS)
+    if runs.fault:
+        return results, [_NOT_STORED.format(f"a further run {runs.fault}")]
+    if not (runs.further and runs.varies):
+        return runs.results, []
+    if runs.first_stands_out or runs.further_agree:
+        return results, [_NOT_STORED.format("it now answers otherwise than in that run")]
+    return runs.results, [f"The system's answers vary, so {runs.count} runs' values were stored."]
+
+
+def _is_as_it_ran(side: NewSide, results: Results) -> bool:
+    job, made = side.job, results.provenance
+    if Sources(made.code, made.files_read).changed():
+        return False
+    prepared, then = side.workspace.prepare(job), results.report.fingerprint_parts
+    now = identify(job, design(job, prepared.case), prepared)
+    is_same_system = now.system.items() <= then.system.items()
+    return is_same_system and (now.inputs, now.measures) == (then.inputs, then.measures)
 
 
 def _is_in_doubt(finding: Finding) -> bool:
@@ -214,10 +245,11 @@ def _is_clear(finding: Finding) -> bool:
     return any(c.status == "regressed" and c.p is not None and c.p < _CLEAR for _, c in changes)
 
 
-def could_vary(job: Job, results: Results) -> bool:
+def could_vary(results: Results) -> bool:
     """False where another run is known to give the same, as with most built-in systems."""
-    is_own = any(part.type in _OWN for part in job.system.parts.values())
-    calls_a_model = job.provider.type in ("live", "replay")
+    config = results.config
+    is_own = any(config[group].get("type") in _OWN for group in ("retriever", "strategy"))
+    calls_a_model = config["provider"].get("type") in ("live", "replay")
     is_unknown = is_own or calls_a_model or results.provenance.draws_random_numbers
     return is_unknown and results.report.is_sound and not results.is_of_traces
 
