@@ -20,7 +20,7 @@ from recoeval.adapters.replies import (
     shown,
 )
 from recoeval.adapters.wire import Wire, over_lines, parse_json
-from recoeval.hosting.hosts import current_launch
+from recoeval.hosting.hosts import program_launch
 from recoeval.hosting.launch import Launch
 from recoeval.io.text import MAX_RESPONSE_BYTES
 from recoeval.model.context import Context
@@ -37,7 +37,7 @@ _LOGS = "write one line for each query, and logs to standard error"
 
 def connect(argv: Sequence[str], wire: Wire, context: Context) -> OwnSystem:
     hint = f"; flush the output after each line, or raise {wire.role}.timeout"
-    launch, known = current_launch(), known_ids(context)
+    launch, known = program_launch(), known_ids(context)
     return over_lines(lambda: _CommandLine(argv, launch, wire, known), wire, hint, context)
 
 

@@ -10,15 +10,22 @@ with old.current():                 # hosts live side by side
 old.close()
 """
 
+import json
+import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 from recoeval.hosting.child import ChildHost, Host, current_host
 from recoeval.hosting.launch import Launch
 from recoeval.hosting.recording import content_hash, stamp
 from recoeval.hosting.source_log import SourceLog, short_path
+from recoeval.io.files import temporary_folder
+
+_program_log: ContextVar[Path | None] = ContextVar("program_log", default=None)
 
 
 @dataclass(frozen=True)
@@ -58,6 +65,39 @@ def hosted(launch: Launch | None = None) -> Iterator[ChildHost]:
 def current_launch() -> Launch:
     host = current_host.get()
     return Launch() if host is None else host.launch
+
+
+@contextmanager
+def watching_programs(has_any: bool) -> Iterator[SourceLog]:
+    """Yield a log that has, after the block, the files that commands used in Python."""
+    log = SourceLog()
+    if not has_any:
+        yield log
+        return
+    with temporary_folder() as scratch:
+        (file := scratch / "used.jsonl").touch()
+        token = _program_log.set(file)
+        try:
+            yield log
+        finally:
+            _program_log.reset(token)
+        # A command that was killed may have left half a line.
+        for line in file.read_bytes().split(b"\n")[:-1]:
+            with suppress(ValueError):
+                use, path = json.loads(line)
+                log.note(use, path, "")
+
+
+def program_launch() -> Launch:
+    """How to start a command, so that any Python in it logs the files that it uses."""
+    from recoeval.hosting.redirect import sitecustomize
+
+    launch, log = current_launch(), _program_log.get()
+    if log is None:
+        return launch
+    search = str(Path(sitecustomize.__file__).parent), launch.variables().get("PYTHONPATH")
+    added = {sitecustomize.LOG: str(log), "PYTHONPATH": os.pathsep.join(filter(None, search))}
+    return replace(launch, environment={**launch.environment, **added})
 
 
 def child_host() -> ChildHost:

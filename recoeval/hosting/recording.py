@@ -19,6 +19,8 @@ from typing import Any
 # The uses of a file. FILE: it is read. WRITTEN: its content is the code's own from now on.
 # CHANGING: what is there is about to be overwritten, moved or removed.
 MODULE, EXECUTED, FILE, WRITTEN, CHANGING = "module", "executed", "file", "written", "changing"
+# A file of an installed package was run or read.
+INSTALLED = "installed"
 DEBUGGER_EVENTS = ("builtins.breakpoint", "pdb.Pdb")
 _FILE_EVENTS = ("open", "exec", "import", "sqlite3.connect", "os.rename", "os.remove", "os.mkdir")
 _ABSENT = "absent"
@@ -116,6 +118,10 @@ def stamping(note: Callable[[str, str, str], None]) -> Callable[[str, str], None
     seen: set[tuple[str, str]] = set()
 
     def tell(use: str, path: str) -> None:
+        is_installed = "-packages" in path and use in (MODULE, EXECUTED, FILE)
+        if is_installed and (INSTALLED, path) not in seen and not path.endswith(".pyc"):
+            seen.add((INSTALLED, path))
+            note(INSTALLED, path, "")
         if use in (MODULE, FILE, WRITTEN) and (use, path) not in seen and is_own(path):
             seen.add((use, path))
             with suppress(ValueError):  # A null byte, which the code's own call will report.

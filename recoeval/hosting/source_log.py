@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 
-from recoeval.hosting.recording import FILE, MODULE, content_hash
+from recoeval.hosting.recording import FILE, INSTALLED, MODULE, content_hash
 from recoeval.io.own_files import note_read
 
 
@@ -15,11 +15,14 @@ class SourceLog:
         self.modules: dict[str, str] = {}
         self.files: dict[str, str] = {}
         self.written: set[str] = set()
+        self.installed: set[str] = set()
 
     def note(self, kind: str, path: str, value: str) -> None:
         if kind == MODULE:
             self.modules.setdefault(path, value)
             note_read(path)
+        elif kind == INSTALLED:
+            self.installed.add(path)
         elif kind != FILE:
             self.written.add(path)
         elif path not in self.written:

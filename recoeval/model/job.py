@@ -45,6 +45,7 @@ class DriftSettings(Settings):
     allow: Annotated[tuple[Literal["corpus"], ...], BeforeValidator(as_list)] = ()
     anchor: Text | None = None
     against: Text | None = None
+    setup: Text | None = None
     python: LocalPath | None = None
     url: Text | None = None
     latency: Annotated[float, Field(ge=1)] | None = None

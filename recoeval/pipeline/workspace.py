@@ -12,12 +12,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from recoeval.config.composition import JobConfig
-from recoeval.hosting.hosts import Sources, hosted, used_sources
+from recoeval.hosting.hosts import Sources, hosted, used_sources, watching_programs
 from recoeval.hosting.launch import Launch
 from recoeval.io.files import temporary_folder
 from recoeval.io.own_files import note_read
 from recoeval.measures.measure import Measure
 from recoeval.measures.registry import is_import_path
+from recoeval.model.case import Case
 from recoeval.model.errors import RecoevalError
 from recoeval.model.hashing import Digest, canonical, hash_path
 from recoeval.model.job import Job, System
@@ -27,9 +28,10 @@ from recoeval.model.records.verdict import Finding
 from recoeval.model.version import __version__
 from recoeval.pipeline.evaluation.design import Design, design, with_todays_approval
 from recoeval.pipeline.evaluation.evaluate import evaluate, identify
-from recoeval.pipeline.evaluation.fingerprints import LoadedData, PreparedCase
+from recoeval.pipeline.evaluation.fingerprints import LoadedData, PreparedCase, prepared_from
 from recoeval.pipeline.evaluation.judging import before_checks
 from recoeval.pipeline.evaluation.proxying import host_of, in_its_host, proxy_to
+from recoeval.pipeline.footprint import footprint_of
 from recoeval.pipeline.plan import check_system
 from recoeval.pipeline.prepare import CaseStore
 from recoeval.pipeline.provenance import Repository, repository_state, stamped
@@ -68,9 +70,16 @@ class Workspace:
         prepared = self.prepare(job)
         return self._measured(job, design(job, prepared.case), prepared, None)
 
-    def measure_instead(self, job: Job, other: Job, launch: Launch | None = None) -> Results:
-        """Run the system of `other`, started by `launch`, with the measures and judge of `job`."""
+    def measure_instead(
+        self, job: Job, other: Job, launch: Launch | None = None, shown: Case | None = None
+    ) -> Results:
+        """Run the system of `other`, started by `launch`, with the measures and judge of `job`.
+
+        `shown` is the case as that system sees it, where it has tables of its own.
+        """
         prepared = self.prepare(job)
+        if shown is not None:
+            prepared = replace(prepared, shown=prepared_from(shown))
         designed = design(job, prepared.case)
         designed = replace(
             designed,
@@ -122,7 +131,8 @@ class Workspace:
         self, job: Job, designed: Design, prepared: PreparedCase, judges_provider: Provider | None
     ) -> Results:
         started = time.perf_counter()
-        with self.provider_for(job) as provider:
+        has_program = any(part.type == "command" for part in job.system.parts.values())
+        with self.provider_for(job) as provider, watching_programs(has_program) as programs:
             results = evaluate(job, designed, prepared, provider, judges_provider)
         case, inputs = results.report.case, results.report.fingerprints.inputs
         version = "" if case.version is None else f" v{case.version}"
@@ -131,6 +141,7 @@ class Workspace:
             seconds=round(time.perf_counter() - started, 3),
             dataset_version=f"{case.name}{version} ({inputs[:12]})",
             resume_key=resume_key(job, designed, prepared),
+            footprint=footprint_of(job, programs),
         )
         if _has_own_code(job):
             sources = used_sources()

@@ -118,6 +118,7 @@ def baseline_of(results: Results, name: str = "") -> Baseline:
         redaction=None,
         slices={label: size for label, size in sizes.items() if size >= SMALLEST_NAMED_SLICE},
         code=results.provenance.code,
+        footprint=results.provenance.footprint,
         query_count=len(questions.ids),
         hides_secrets=holds_a_secret(results.config),
         unnamed_slices=report.case.unnamed_slices,

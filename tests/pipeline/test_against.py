@@ -183,7 +183,6 @@ def test_drift_python_gives_the_old_side_its_own_packages(
     monkeypatch.syspath_prepend(
         cli.write(tmp_path_factory.mktemp("new") / "site-packages/helper.py", BAD).parent
     )
-    assert "requirements.txt changed" in " ".join(cli(*GATE).verdict["notes"])
     assert cli(*GATE, f"drift.python={python}", code=1).verdict["status"] == "regressed"
     assert "drift.python" in cli(*GATE, "drift.python=nowhere", code=2).err
 
@@ -199,7 +198,6 @@ def test_untracked_files_are_shared_and_named_and_own_measures_are_todays(reposi
     result = cli(*GATE, "measures=[mrr,own:constant]")
     assert result.verdict["status"] == "unchanged"
     assert "models/order.txt" in result.verdict["against"]["untracked"]
-    assert "Both sides used these untracked files: models/order.txt" in result.err
 
 
 def test_a_system_that_git_does_not_track_is_not_compared_with_itself(repository):
@@ -214,7 +212,6 @@ def test_a_system_that_git_does_not_track_is_not_compared_with_itself(repository
 def test_a_tracked_run_is_the_revisions_and_overrides_of_the_system_are_the_new_sides(cli):
     job = one_hit_job(cli, [1] * 30)
     commit_all(cli.home)
-    assert "no change was tested" in cli(*job, *GATE[1:]).err
     write_ranks(cli, "run.txt", [2] * 30)
     assert cli(*job, *GATE[1:], code=1).verdict["changed_files"] == ["run.txt"]
     sweep = ["-m", "case=dense", "strategy.weights.sonic=0,0.3", *GATE[1:]]
@@ -246,7 +243,7 @@ def test_a_new_experiment_fails_until_it_has_a_baseline(cli):
     cli.write("experiments/mine.yaml", "case: dense")
     assert cli(*GATE, code=1).verdict["status"] == "no-baseline"
     cli("accept")
-    assert "compared with its stored baseline" in cli(*GATE).err
+    assert cli(*GATE).verdict["status"] == "unchanged"
 
 
 @pytest.mark.parametrize(
@@ -276,20 +273,6 @@ def test_a_shallow_clone_is_told_to_fetch(cli):
     git(cli.home, "clone", "--depth=1", f"file://{cli.home}/origin", "clone")
     result = cli.process("drift=gate", "drift.against=HEAD~1", cwd=cli.home / "clone", code=2)
     assert "fetch-depth: 0" in result.err
-
-
-def test_limits_that_the_change_loosened_are_in_the_headline(cli):
-    cli.write(
-        "experiments/mine.yaml", "require: {min: {fill: 0.9}}\nmeasures: [fill, oracle_overlap]"
-    )
-    commit_all(cli.home)
-    cli.write(
-        "experiments/mine.yaml",
-        "strategy.weights.sonic: 0\ndrift.tolerance: 0.9\nmeasures: [oracle_overlap]",
-    )
-    headline = cli(*GATE).read("summary.md").split("\n")[0]
-    assert "drift.tolerance (0.05 to 0.9)" in headline
-    assert "require.min.fill" in headline and "measures (without fill)" in headline
 
 
 def test_a_service_needs_another_url_for_its_old_side(cli):
@@ -371,13 +354,3 @@ def test_a_model_that_the_old_side_cached_elsewhere_is_no_pass(cli, repository, 
     harmed_with_cache(cli, path)
     verdict = cli(*GATE, code=1).verdict
     assert (verdict["status"], verdict["reason_codes"]) == ("incomparable", ["shared-cache"])
-    warm = cli(*GATE).err
-    assert str(path) in warm and "If one is a cached model" in warm
-
-
-def test_the_headline_says_when_each_side_read_its_own_data(cli, repository):
-    cli.write("mine.py", "def retrieve(query, depth):\n    return open('items.csv').read().split()")
-    cli.write("items.csv", "miss\n")
-    commit_all(cli.home)
-    cli.write("items.csv", "miss\nhit\n")
-    assert "Each side read its own items.csv" in cli(*GATE).err

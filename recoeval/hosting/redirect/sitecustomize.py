@@ -11,6 +11,7 @@ from __future__ import annotations
 import importlib.util
 import json
 import os
+import re
 import shutil
 import sys
 from collections.abc import Sequence
@@ -21,10 +22,12 @@ if TYPE_CHECKING:
     from recoeval.hosting import recording
 
 VARIABLE = "RECOEVAL_REDIRECT"
+# Names the file in which a command, of either side, logs its footprint.
+LOG = "RECOEVAL_FILE_LOG"
 # The kinds of line in the log. Each is followed by a path.
 STARTED, RAN, READ, ESCAPED = "started", "ran", "read", "escaped"
-INSTALLED, TARGET = "installed", "target"
-READ_OUTSIDE, WROTE_OUTSIDE = "read-outside", "wrote-outside"
+TARGET = "target"
+_SITE = re.compile(r"(site|dist)-packages")
 
 
 def _is_within(path: str, folder: str) -> bool:
@@ -80,7 +83,7 @@ class Redirect:
             sys.path[:] = [self._entry(entry) for entry in sys.path]
         others = (own for own in sys.meta_path if own is not self and hasattr(own, "find_spec"))
         spec = next(filter(None, (own.find_spec(name, path, target) for own in others)), None)
-        if path is None and (spec is None or "site-packages" in (spec.origin or "")):
+        if spec is None or _SITE.search(spec.origin or ""):
             spec = self._from_a_project(name, spec)
         spec = spec and self._moved_spec(name, spec)
         if spec is not None and name in self._targets:
@@ -92,12 +95,9 @@ class Redirect:
 
     def _from_a_project(self, name: str, installed: ModuleSpec | None) -> ModuleSpec | None:
         """For a package that was installed from the repository, or that it has since renamed."""
-        own = PathFinder.find_spec(name, self._projects)
-        if own is None or own.origin is None:
-            return installed
-        if installed is not None:
-            self.say(INSTALLED, os.pathsep.join([installed.origin or "", own.origin]))
-        return own
+        parents = name.split(".")[:-1]
+        own = PathFinder.find_spec(name, [os.path.join(root, *parents) for root in self._projects])
+        return installed if own is None or own.origin is None else own
 
     def _moved_spec(self, name: str, spec: ModuleSpec) -> ModuleSpec | None:
         folders = spec.submodule_search_locations
@@ -118,15 +118,12 @@ class Redirect:
             self._used(path, RAN, ESCAPED)
         elif use == recording.FILE:
             self._used(path, READ, READ)
-        elif use == recording.CHANGING:
+        elif use in (recording.CHANGING, recording.WRITTEN) and _is_within(path, self._copy):
             # What the old side writes must not reach the new one, as a cached model would.
-            if _is_within(path, self._copy):
-                _make_private(path, self._copy)
-            elif not path.startswith(recording.SYSTEM):
-                self.say(WROTE_OUTSIDE, path)
+            _make_private(path, self._copy)
 
     def _used(self, path: str, within_copy: str, within_tree: str) -> None:
-        if "site-packages" in path or "__pycache__" in path or path.startswith(recording.RECOEVAL):
+        if _SITE.search(path) or "__pycache__" in path or path.startswith(recording.RECOEVAL):
             return
         if _is_within(path, self._copy):
             self.say(within_copy, path)
@@ -134,24 +131,49 @@ class Redirect:
             self.say(within_tree, os.path.realpath(path))
         elif _is_within(path, self._tree):
             self.say(READ, path)
-        elif not path.startswith(recording.SYSTEM):
-            self.say(READ_OUTSIDE, path)
 
 
-def _start(settings: dict[str, Any]) -> None:
+def _start() -> None:
     here = os.path.dirname(__file__)
     sys.path[:] = [entry for entry in sys.path if entry != here]
+    source = os.path.join(os.path.dirname(here), "recording.py")
+    globals()["recording"] = _executed(importlib.util.spec_from_file_location("recording", source))
+    if VARIABLE in os.environ:
+        _redirect(json.loads(os.environ[VARIABLE]))
+    if LOG in os.environ:
+        _log_footprint(os.environ[LOG])
+    _executed(PathFinder.find_spec("sitecustomize"))  # The one that this file hides, if any.
+
+
+def _redirect(settings: dict[str, Any]) -> None:
     # Another environment need not have recoeval's own dependencies.
     if settings["python"] == list(sys.version_info[:2]):
         sys.path += [entry for entry in settings["fallback"] if entry not in sys.path]
     redirect = Redirect(settings)
     if settings["log"] != os.devnull:
-        spec = importlib.util.spec_from_file_location("recording", settings["recording"])
-        globals()["recording"] = _executed(spec)
         recording.watch(lambda: redirect.hear, {})
     sys.meta_path.insert(0, redirect)
     redirect.say(STARTED, "")
-    _executed(PathFinder.find_spec("sitecustomize"))  # The one that this file hides, if any.
+
+
+def _log_footprint(file: str) -> None:
+    said, scratch = set(), os.path.dirname(file)
+
+    def note(use: str, path: str) -> None:
+        if _SITE.search(path) and use != recording.WRITTEN:
+            use = recording.INSTALLED
+        elif not recording.is_own(path):
+            return
+        elif use == recording.EXECUTED:
+            use = recording.MODULE
+        is_news = (use, path) not in said and not path.endswith(".pyc")
+        # A process that the command left running outlives the log.
+        if is_news and use != recording.CHANGING and os.path.isdir(scratch):
+            said.add((use, path))
+            with open(file, "a", encoding="utf-8") as log:
+                log.write(json.dumps([use, path]) + "\n")
+
+    recording.watch(lambda: note, {})
 
 
 def _executed(spec: ModuleSpec | None) -> object:
@@ -162,5 +184,5 @@ def _executed(spec: ModuleSpec | None) -> object:
     return module
 
 
-if __name__ == "sitecustomize" and VARIABLE in os.environ:
-    _start(json.loads(os.environ[VARIABLE]))
+if __name__ == "sitecustomize":
+    _start()

@@ -19,6 +19,7 @@ from recoeval.model.records.verdict import VerdictStatus
 from recoeval.model.secrets import hide_settings
 
 PROVENANCE_FILE = StoredKind("provenance", "run the job again")
+OUTSIDE = "<outside>/"
 
 # What a run stores of an item beside its title, for a person who reviews it.
 # Any of `artist`, `link`, `picture` and `audio`, as the table has them. A protocol's candidate has
@@ -163,6 +164,24 @@ class Questions:
 
 
 @dataclass(frozen=True)
+class Footprint(Record):
+    """What a system used. A file outside the repository is named by OUTSIDE and its last name.
+
+    files     The hash of each module and file, by its path from the current folder.
+    data      The same for the case's tables that it was given, and for its cassette.
+    packages  The version of each installed package that it imported.
+    built     The files that it wrote without having read them.
+    is_whole  False where a part is out of sight: a service, or a program that is not Python.
+    """
+
+    files: dict[str, str] = field(default_factory=dict)
+    data: dict[str, str] = field(default_factory=dict)
+    packages: dict[str, str] = field(default_factory=dict)
+    built: tuple[str, ...] = ()
+    is_whole: bool = True
+
+
+@dataclass(frozen=True)
 class Hardware(Record):
     cpu: str
     cores: int | None
@@ -223,6 +242,7 @@ class JobProvenance(Provenance):
     retry_seconds: dict[str, float] = field(default_factory=dict)
     code: dict[str, str] = field(default_factory=dict)
     files_read: dict[str, str] = field(default_factory=dict)
+    footprint: Footprint | None = None
     resume_key: str | None = None
     overrides: tuple[str, ...] | None = None
     dataset_version: str = ""
@@ -304,6 +324,7 @@ class BaselineHead(Defined):
     unnamed_slices  As in the report. Redaction hides the values of these columns.
     slices     The size of each slice that is large enough to be named; None in format 1.
     code       The hash of each of the user's own modules; None in format 1.
+    footprint  What the system used; None up to version 0.2.0.
     lists_cut_at  How many items of each list a large baseline keeps, or None for all.
     hides_secrets  The config has secrets, which the system's fingerprint leaves out.
     unanswered_by_run  As in the provenance. With it and no replicates, the system is deterministic.
@@ -322,6 +343,7 @@ class BaselineHead(Defined):
     redaction: str | None
     slices: dict[str, int] | None
     code: dict[str, str] | None
+    footprint: Footprint | None = None
     query_count: int | None = None
     intervals: dict[str, tuple[float, float]] = field(default_factory=dict)
     slice_samples: dict[str, dict[str, tuple[int, float, float]]] | None = None

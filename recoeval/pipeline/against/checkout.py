@@ -1,44 +1,56 @@
-"""Makes a temporary copy of a revision's tracked files, and runs a system from it.
+"""Makes a temporary copy of a revision's tracked files, with its LFS files and submodules.
 
-The run records which files it used. Nothing in the work tree or in git changes.
+Untracked files are linked into it, so both sides share them. Nothing in the work tree changes.
 """
 
-import json
 import os
+import re
 import shutil
-import site
-import sys
-from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from functools import cache, partial
 from pathlib import Path
-from typing import NamedTuple, TypeVar
 
-from recoeval.hosting import recording
-from recoeval.hosting.launch import Launch
-from recoeval.hosting.redirect import sitecustomize
 from recoeval.io import git
 from recoeval.io.files import temporary_folder
 from recoeval.model.errors import InputError
-from recoeval.model.hashing import split_part
-from recoeval.model.job import OUTPUTS, Job, System
+from recoeval.model.hashing import hash_path, split_part
+from recoeval.model.job import OUTPUTS
 from recoeval.model.progress import stage
-from recoeval.model.records.results import Results
-from recoeval.model.settings import Settings
-from recoeval.pipeline.workspace import NewSide
+from recoeval.model.records.verdict import Check, Note
 
-# The index is a temporary one, and none of git's extensions may write beside the real one.
-_LEAVE_NO_TRACE = (
-    *("-c", "core.splitIndex=false", "-c", "core.sparseCheckout=false"),
-    *("-c", "core.fsmonitor=false", "-c", f"core.hooksPath={os.devnull}"),
+# The index is a temporary one, and none of git's extensions may write beside the real one. LFS
+# would install hooks, and download files that the system may not even read.
+_LEAVE_NO_TRACE = tuple(
+    word
+    for setting in (
+        *("core.splitIndex=false", "core.sparseCheckout=false", "core.fsmonitor=false"),
+        f"core.hooksPath={os.devnull}",
+        *("filter.lfs.process=", "filter.lfs.smudge=", "filter.lfs.required=false"),
+    )
+    for word in ("-c", setting)
 )
-_SUBMODULE = b"160000"
+_SUBMODULE, _LINK = b"160000", b"120000"
 _CACHES = ("__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis", ".DS_Store")
+_LFS_POINTER = re.compile(rb"version https://git-lfs\S+\s+oid sha256:([0-9a-f]{64})\s+size (\d+)")
+_LARGEST_POINTER = 1024
+_NAMES_IN_A_CALL = 200
+_INIT_SUBMODULES = "git submodule update --init --recursive"
+# Settings that git does not track, and that a command such as `dvc pull` needs.
+_LOCAL_SETTINGS = re.compile(r"\.env.*|.*\.local")
 
-Part = TypeVar("Part", bound=Settings)
-_PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
-_LOG = "used.jsonl"
+
+class NoComparisonError(Exception):
+    """The old side cannot stand as a baseline. `is_new` says that it does not exist."""
+
+    def __init__(self, code: str, text: str, *, is_new: bool = False) -> None:
+        super().__init__(text)
+        self.note, self.is_new = Note(code, text), is_new
+
+    @property
+    def check(self) -> Check:
+        return Check.not_made(*self.note, "no-baseline" if self.is_new else "incomparable")
 
 
 @dataclass(frozen=True)
@@ -46,14 +58,17 @@ class Checkout:
     """`tree` is the repository's root and `copy` that of the revision. `scratch` lies beside it.
 
     `shared` are the untracked files and folders, and `data` the case's files. The copy has links
-    to both. All three of these are paths in the work tree.
+    to both. `lacking` has the files and submodules that this clone cannot supply, each with the
+    command that fetches it. All of these are paths in the work tree.
     """
 
     tree: Path
     copy: Path
     scratch: Path
-    shared: tuple[Path, ...]
-    data: tuple[Path, ...]
+    commit: str
+    shared: list[Path] = field(default_factory=list)
+    data: list[Path] = field(default_factory=list)
+    lacking: dict[Path, str] = field(default_factory=dict)
 
     @property
     def current_folder(self) -> Path:
@@ -93,53 +108,186 @@ class Checkout:
             and self.is_shared(path)
         ]
 
+    def check_has(self, paths: Iterable[Path] | None, revision: str) -> None:
+        """Refuse a copy that lacks one of these paths of the work tree. None stands for all."""
+        wanted = None if paths is None else list(paths)
+        for path, fetch in self.lacking.items():
+            if wanted is None or any(_overlap(path, own) for own in wanted):
+                text = f"This clone lacks {self.name(path)} as it was at {revision}. Run `{fetch}`."
+                raise NoComparisonError("not-fetched", text)
+
+
+def _overlap(one: Path, other: Path) -> bool:
+    return one.is_relative_to(other) or other.is_relative_to(one)
+
+
+@contextmanager
+def _empty_copy(commit: str) -> Iterator[Checkout]:
+    tree = git.repository_root()
+    with temporary_folder() as scratch:
+        yield Checkout(tree, scratch / "copy" / tree.name, scratch, commit)
+
+
+@contextmanager
+def copy_of(commit: str, paths: Collection[Path]) -> Iterator[Checkout]:
+    """A copy of only these files and folders, given as absolute paths, with nothing shared."""
+    wanted = set(paths)
+    above = {own for path in wanted for own in path.parents}
+    with _empty_copy(commit) as checkout:
+        _copy_tracked(
+            checkout, lambda own: own in above or not wanted.isdisjoint([own, *own.parents])
+        )
+        # A tracked link needs what it leads to.
+        ends = {checkout.in_tree(checkout.in_copy(path).resolve()) for path in wanted} - wanted
+        if ends:
+            _copy_tracked(checkout, lambda own: any(_overlap(own, end) for end in ends))
+        yield checkout
+
 
 @contextmanager
 def checked_out(
-    commit: str, data: Iterable[Path] = (), from_work_tree: Collection[Path] = ()
+    commit: str,
+    data: Iterable[Path] = (),
+    from_work_tree: Collection[Path] = (),
+    *,
+    hidden: Collection[Path] = (),
+    set_up: Callable[[Checkout], None] | None = None,
+    suffixes: tuple[str, ...] | None = None,
 ) -> Iterator[Checkout]:
-    """`from_work_tree` are tracked files to take as they are now, or to leave out if deleted."""
-    tree = git.repository_root()
-    with temporary_folder() as scratch:
-        copy = scratch / "copy" / tree.name
-        untracked = _copy_tracked(tree, commit, copy, scratch)
+    """A copy in which a system can run.
+
+    from_work_tree  Tracked files to take as they are now, or to leave out if deleted.
+    hidden          Untracked files and folders that the copy does not get.
+    set_up          Called before anything in the copy leads to the work tree.
+    suffixes        Copy only the tracked files that end so.
+    """
+    with _empty_copy(commit) as checkout:
+        tree = checkout.tree
+
+        def copied(path: Path) -> Path:
+            return checkout.copy / path.relative_to(tree)
+
+        is_wanted = (lambda own: own.suffix in suffixes or own.is_dir()) if suffixes else None
+        untracked = _copy_tracked(checkout, is_wanted)
         for path in from_work_tree:
-            _replace(copy / path.relative_to(tree), path)
-        own_data = tuple(_data_within(tree, data))
-        for path in own_data:
-            _remove(copy / path.relative_to(tree))
-        linked = [
-            link
-            for path in (*own_data, *untracked)
-            if not scratch.is_relative_to(path)
-            for link in _linked(copy / path.relative_to(tree), path)
-        ]
-        shared = tuple(sorted(set(linked) - set(own_data)))
-        checkout = Checkout(tree, copy, scratch, shared, own_data)
+            _replace(copied(path), path)
+            checkout.lacking.pop(path, None)
+        checkout.data.extend(_data_within(tree, data))
         checkout.current_folder.mkdir(parents=True, exist_ok=True)
+        if set_up is not None:
+            settings = (path for path in untracked if _LOCAL_SETTINGS.fullmatch(path.name))
+            for path in (*checkout.data, *filter(Path.is_file, settings)):
+                _replace(copied(path), path.resolve())
+            _make_repository(checkout)
+            set_up(checkout)
+        for path in checkout.data:
+            _remove(copied(path))
+            checkout.lacking.pop(path, None)
+        linked = {
+            link
+            for path in (*checkout.data, *untracked)
+            if not checkout.scratch.is_relative_to(path)
+            for link in _linked(copied(path), path, hidden)
+        }
+        checkout.shared.extend(sorted(linked - set(checkout.data)))
         yield checkout
 
 
 @stage("copying the old revision")
-def _copy_tracked(tree: Path, commit: str, copy: Path, scratch: Path) -> list[Path]:
+def _copy_tracked(checkout: Checkout, is_wanted: Callable[[Path], bool] | None) -> list[Path]:
     """Returns the work tree's untracked paths. `git archive` would obey export-ignore."""
-    copy.mkdir(parents=True, exist_ok=True)
-    index = scratch / "index"
+    index = checkout.scratch / "index"
     variables = {"GIT_INDEX_FILE": str(index)}
-    for step in (("read-tree", commit), ("checkout-index", "--all", f"--prefix={copy}/")):
-        done = git.run(*_LEAVE_NO_TRACE, *step, folder=tree, variables=variables)
-        if done.returncode:
-            cause = f"git cannot copy {commit[:12]}: {done.stderr.decode(errors='replace').strip()}"
-            raise InputError(cause, str(tree), "fetch that revision, with its submodules")
-    entries = git.output("ls-files", "--stage", "-z", folder=tree, variables=variables).split(b"\0")
-    index.unlink(missing_ok=True)
-    others = "--others", "--directory", "--no-empty-directory"
-    untracked = [tree / n for n in git.names(git.output("ls-files", "-z", *others, folder=tree))]
-    for entry in (entry for entry in entries if entry.startswith(_SUBMODULE)):
-        name = os.fsdecode(entry.partition(b"\t")[2])
-        if (tree / name / ".git").exists():
-            untracked += _copy_tracked(tree / name, entry.split()[1].decode(), copy / name, scratch)
+    untracked: list[Path] = []
+    repositories = [(checkout.tree, checkout.commit)]
+    for tree, commit in repositories:
+        copy = checkout.copy / tree.relative_to(checkout.tree)
+        copy.mkdir(parents=True, exist_ok=True)
+        step = partial(_git_step, tree, commit, variables)
+        step("read-tree", commit)
+        listing = git.output("ls-files", "--stage", "-z", folder=tree, variables=variables)
+        entries = {
+            os.fsdecode(name): details.split()
+            for details, _, name in (line.partition(b"\t") for line in listing.split(b"\0") if line)
+            if is_wanted is None or is_wanted(tree / os.fsdecode(name))
+        }
+        names, size = list(entries), _NAMES_IN_A_CALL
+        some = (("--", *names[at : at + size]) for at in range(0, len(names), size))
+        for chosen in some if is_wanted else [("--all",)]:
+            step("checkout-index", "--force", f"--prefix={copy}/", *chosen)
+        index.unlink(missing_ok=True)
+        others = git.output(
+            "ls-files", "-z", "--others", "--directory", "--no-empty-directory", folder=tree
+        )
+        untracked += [tree / name for name in git.names(others)]
+        for name, (mode, content, _) in entries.items():
+            if mode == _LINK:
+                _keep_within(checkout, copy / name)
+            elif mode != _SUBMODULE:
+                _fill_from_lfs(checkout, tree, commit, name)
+            elif (tree / name / ".git").exists() and _has_commit(tree / name, content.decode()):
+                repositories.append((tree / name, content.decode()))
+            else:
+                place = os.path.relpath(tree / name)
+                fetch = f"git -C {place} fetch origin {content.decode()}"
+                is_there = (tree / name / ".git").exists()
+                checkout.lacking[tree / name] = fetch if is_there else _INIT_SUBMODULES
     return untracked
+
+
+def _git_step(tree: Path, commit: str, variables: dict[str, str], *arguments: str) -> None:
+    done = git.run(*_LEAVE_NO_TRACE, *arguments, folder=tree, variables=variables)
+    if done.returncode:
+        cause = f"git cannot copy {commit[:12]}: {done.stderr.decode(errors='replace').strip()}"
+        raise InputError(cause, str(tree), "fetch that revision")
+
+
+def _has_commit(repository: Path, commit: str) -> bool:
+    return not git.run("cat-file", "-e", f"{commit}^{{tree}}", folder=repository).returncode
+
+
+def _keep_within(checkout: Checkout, link: Path) -> None:
+    """A tracked link with the work tree's full path would lead the old side to today's files."""
+    if link.is_symlink() and (end := link.readlink()).is_absolute():
+        link.unlink()
+        link.symlink_to(checkout.in_copy(end))
+
+
+def _fill_from_lfs(checkout: Checkout, tree: Path, commit: str, name: str) -> None:
+    """Replace a pointer by its file, from LFS's store in this clone or from the work tree."""
+    file = checkout.copy / (tree / name).relative_to(checkout.tree)
+    pointer = file.stat().st_size <= _LARGEST_POINTER and _LFS_POINTER.match(file.read_bytes())
+    if not pointer:
+        return
+    oid, size = pointer[1].decode(), int(pointer[2])
+    stored = _lfs_store(tree) / oid[:2] / oid[2:4] / oid
+    for source in (stored, tree / name):
+        with suppress(OSError):
+            if source.stat().st_size == size and (source is stored or hash_path(source) == oid):
+                shutil.copyfile(source, file)
+                return
+    checkout.lacking[tree / name] = f"git lfs fetch origin {commit}"
+
+
+@cache
+def _lfs_store(tree: Path) -> Path:
+    chosen = os.fsdecode(git.run("config", "lfs.storage", folder=tree).stdout.strip())
+    return _git_folder(tree) / (chosen or "lfs") / "objects"
+
+
+def _git_folder(tree: Path) -> Path:
+    return tree / os.fsdecode(git.output("rev-parse", "--git-common-dir", folder=tree).strip())
+
+
+def _make_repository(checkout: Checkout) -> None:
+    """Make the copy a repository at its commit, as `dvc pull` needs. It borrows the objects."""
+    step = partial(_git_step, checkout.copy, checkout.commit, {})
+    step("init", "--quiet", "--template=")
+    borrowed = checkout.copy / ".git/objects/info/alternates"
+    borrowed.parent.mkdir(parents=True, exist_ok=True)
+    borrowed.write_bytes(os.fsencode(_git_folder(checkout.tree) / "objects") + b"\n")
+    step("update-ref", "--no-deref", "HEAD", checkout.commit)
+    step("read-tree", "HEAD")
 
 
 def _data_within(tree: Path, paths: Iterable[Path]) -> Iterator[Path]:
@@ -154,17 +302,19 @@ def _data_within(tree: Path, paths: Iterable[Path]) -> Iterator[Path]:
             yield file
 
 
-def _linked(link: Path, path: Path) -> Iterator[Path]:
+def _linked(link: Path, path: Path, hidden: Collection[Path]) -> Iterator[Path]:
     """What the revision has stays, also where the work tree no longer tracks it."""
-    if path.name in _CACHES:
+    if path.name in _CACHES or path in hidden:
         return
+    if not os.path.lexists(link) and path.is_dir() and any(path in own.parents for own in hidden):
+        link.mkdir(parents=True)
     if not os.path.lexists(link):
         link.parent.mkdir(parents=True, exist_ok=True)
         link.symlink_to(path)
         yield path
     elif path.is_dir() and link.is_dir() and link.resolve() != path.resolve():
         for child in path.iterdir():
-            yield from _linked(link / child.name, child)
+            yield from _linked(link / child.name, child, hidden)
 
 
 def _replace(copied: Path, path: Path) -> None:
@@ -185,117 +335,3 @@ def _remove(copied: Path) -> None:
         shutil.rmtree(copied)
     elif os.path.lexists(copied):
         copied.unlink()
-
-
-class Ran(NamedTuple):
-    """`used` has the paths that its Python processes logged, by the kind of line."""
-
-    results: Results
-    used: dict[str, list[str]]
-
-
-def named_paths(part: Settings) -> Iterator[tuple[str, Path]]:
-    return ((key, value) for key, value in part if isinstance(value, Path))
-
-
-def case_files(job: Job) -> list[Path]:
-    return [path for part in (job.case, job.judge) for _, path in named_paths(part)]
-
-
-def system_files(job: Job) -> list[Path]:
-    parts = *job.system.parts.values(), job.provider
-    return [path for part in parts for _, path in named_paths(part)]
-
-
-def run_from(checkout: Checkout, job: Job, side: NewSide, python: Path | None) -> Ran:
-    """`job` has the system to run. It is measured and judged as the new side is."""
-    launch = launch_for(checkout, job, python, checkout.scratch / _LOG)
-    results = side.workspace.measure_instead(side.job, in_copy(checkout, job), launch)
-    used = defaultdict(list)
-    if (checkout.scratch / _LOG).exists():
-        for kind, path in map(json.loads, (checkout.scratch / _LOG).read_bytes().splitlines()):
-            used[kind].append(path)
-    return Ran(results, used)
-
-
-def in_copy(checkout: Checkout, job: Job) -> Job:
-    """With each file that its system names taken from the copy."""
-
-    def moved(system: System) -> System:
-        retriever, strategy = _moved(checkout, system.retriever), _moved(checkout, system.strategy)
-        return replace(system, retriever=retriever, strategy=strategy)
-
-    return replace(
-        job,
-        system=moved(job.system),
-        reseeded={seed: moved(system) for seed, system in job.reseeded.items()},
-        provider=_moved(checkout, job.provider),
-    )
-
-
-def _moved(checkout: Checkout, part: Part) -> Part:
-    changes: dict[str, object] = {key: checkout.in_copy(path) for key, path in named_paths(part)}
-    for key, value in part:
-        # A local model is a folder, or else a name on the hub.
-        if (
-            key.endswith("model")
-            and isinstance(value, str)
-            and getattr(part, "type", "") == "local"
-        ):
-            if (folder := checkout.in_copy(Path(value))).exists() or Path(value).exists():
-                changes[key] = str(folder)
-        elif key == "argv":
-            tree, copy = f"{checkout.tree}{os.sep}", f"{checkout.copy}{os.sep}"
-            changes[key] = tuple(word.replace(tree, copy) for word in value)
-    return part.model_copy(update=changes)
-
-
-def launch_for(checkout: Checkout, job: Job, python: Path | None, log: Path | None) -> Launch:
-    """Without a `log`, nothing watches the code, and so nothing slows it down."""
-    interpreter = python and _interpreter(python)
-    targets = [getattr(part, "target", "") for part in job.system.parts.values()]
-    settings = {
-        "tree": str(checkout.tree),
-        "copy": str(checkout.copy),
-        "log": str(log or os.devnull),
-        "projects": list(map(str, _projects(checkout.copy))),
-        "targets": [_module_of(target) for target in targets if target],
-        "recording": recording.__file__,
-        "python": list(sys.version_info[:2]),
-        "fallback": site.getsitepackages() if interpreter else [],
-    }
-    search = {
-        name: [str(checkout.in_copy(Path(entry))) for entry in entries if entry]
-        for name in ("PATH", "PYTHONPATH")
-        for entries in [os.environ.get(name, "").split(os.pathsep)]
-    }
-    search["PYTHONPATH"].insert(0, str(Path(sitecustomize.__file__).parent))
-    search["PATH"][:0] = [str(interpreter.parent)] if interpreter else []
-    environment = {name: os.pathsep.join(entries) for name, entries in search.items()} | {
-        sitecustomize.VARIABLE: json.dumps(settings),
-        "PWD": str(checkout.current_folder),
-        # Shared modules lie in the work tree.
-        "PYTHONDONTWRITEBYTECODE": "1",
-    }
-    return Launch(checkout.current_folder, interpreter, environment=environment)
-
-
-def _module_of(target: str) -> str:
-    module = target.partition(":")[0] if ":" in target else target.rpartition(".")[0]
-    return module.removesuffix(".py").removeprefix("./").replace("/", ".")
-
-
-def _interpreter(given: Path) -> Path:
-    path = given / "bin" / "python" if given.is_dir() else given
-    if not os.access(path, os.X_OK):
-        fix = "name a Python program, or the folder of a virtual environment"
-        raise InputError(f"{path} is no program", "drift.python", fix)
-    return path.absolute()
-
-
-def _projects(copy: Path) -> Iterator[Path]:
-    """The folders from which a package of the repository could have been installed."""
-    for folder, children, files in os.walk(copy):
-        children.sort()
-        if any(name in files for name in _PROJECT_FILES):
-            yield from (Path(folder) / "src", Path(folder))

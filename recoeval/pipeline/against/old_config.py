@@ -20,9 +20,8 @@ from recoeval.config.trees import assign, select
 from recoeval.model.errors import InputError
 from recoeval.model.job import DriftSettings, Job
 from recoeval.model.records.report import Report
-from recoeval.model.records.verdict import Note
 from recoeval.model.settings import amount, spelt
-from recoeval.pipeline.against.checkout import Checkout
+from recoeval.pipeline.against.checkout import Checkout, NoComparisonError
 from recoeval.pipeline.evaluation.design import under_gate
 from recoeval.pipeline.workspace import SYSTEM_GROUPS, NewSide
 from recoeval.report.blocks import setting
@@ -30,14 +29,6 @@ from recoeval.report.blocks import setting
 # They say where a user's own system is, and nothing of how it behaves.
 _LOCATING_KEYS = ("target", "argv", "url", "path", "users", "items")
 _BUDGET_KEYS = ("max_calls", "max_usd", "model_prices")
-
-
-class NoComparisonError(Exception):
-    """The old side cannot stand as a baseline. `is_new` says that it does not exist."""
-
-    def __init__(self, code: str, text: str, *, is_new: bool = False) -> None:
-        super().__init__(text)
-        self.note, self.is_new = Note(code, text), is_new
 
 
 class OldConfig(NamedTuple):
@@ -61,7 +52,7 @@ def old_config(side: NewSide, checkout: Checkout, revision: str) -> OldConfig:
     if experiment is not None and not _has_experiment(library, side, experiment):
         text = f"The experiment {experiment} does not exist at {revision}"
         raise NoComparisonError("new-experiment", text, is_new=True)
-    with fitting(revision), _quiet():
+    with fitting(revision), quiet():
         whole = _counterpart(
             side.job_config, job_configs_of(_for_both_sides(side.job_config), library)
         )
@@ -99,9 +90,9 @@ def fitting(revision: str) -> Iterator[None]:
 
 
 @contextmanager
-def _quiet() -> Iterator[None]:
-    """Warnings about a revision's config would be taken for today's."""
-    logger = logging.getLogger("recoeval.config")
+def quiet() -> Iterator[None]:
+    """Warnings about a revision's config or data would be taken for today's."""
+    logger = logging.getLogger("recoeval")
     level = logger.level
     logger.setLevel(logging.ERROR)
     try:

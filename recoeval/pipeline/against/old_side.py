@@ -1,11 +1,10 @@
-"""Measures a revision's system and today's, and compares the two.
+"""Measures a revision's system on today's data, or says why that cannot be done.
 
-For `drift.latency` they are timed in turns, so that a busy machine slows both alike.
+For `drift.latency` both systems are timed in turns, so that a busy machine slows both alike.
 """
 
 import math
-import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from contextlib import ExitStack, closing, suppress
 from contextvars import copy_context
 from dataclasses import replace
@@ -14,48 +13,31 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recoeval.config.jobs import job_of
 from recoeval.hosting.child import ChildHost
 from recoeval.hosting.hosts import current_launch, hosted
-from recoeval.hosting.redirect.sitecustomize import RAN, READ
-from recoeval.io.git import changed_files, commit_of
+from recoeval.io.git import commit_of
 from recoeval.model.arrays import Floats, Ints
 from recoeval.model.errors import InputError, RecoevalError
 from recoeval.model.job import Job
 from recoeval.model.progress import stage
-from recoeval.model.records.results import Baseline, Results
-from recoeval.model.records.verdict import (
-    AGAINST_REVISION,
-    DATA_CHANGED,
-    LOOSENED,
-    Check,
-    Finding,
-    Latency,
-    Note,
-    OldSide,
-)
+from recoeval.model.records.results import OUTSIDE, Baseline, Footprint, Results
+from recoeval.model.records.verdict import Check, Finding, Latency, Note, OldSide
 from recoeval.pipeline.against import proof
-from recoeval.pipeline.against.checkout import (
-    Checkout,
-    Ran,
-    case_files,
-    checked_out,
-    in_copy,
-    launch_for,
-    run_from,
-    system_files,
+from recoeval.pipeline.against.checkout import Checkout, NoComparisonError, checked_out
+from recoeval.pipeline.against.new_side import check_new_side
+from recoeval.pipeline.against.old_config import OldConfig, old_config, old_job
+from recoeval.pipeline.against.old_data import case_shown
+from recoeval.pipeline.against.own_system import (
+    Tracking,
+    changed_and_used,
+    changed_packages,
+    changed_untracked,
 )
-from recoeval.pipeline.against.old_config import (
-    NoComparisonError,
-    OldConfig,
-    loosened,
-    old_config,
-    old_job,
-)
-from recoeval.pipeline.against.proof import Sharing
+from recoeval.pipeline.against.running import Ran, in_copy, launch_for, ready_copy, run_from
 from recoeval.pipeline.evaluation.answering import Timer, timer_for
 from recoeval.pipeline.evaluation.design import with_todays_approval
 from recoeval.pipeline.evaluation.proxying import proxy_to
+from recoeval.pipeline.footprint import case_files
 from recoeval.pipeline.gate.comparing import against_baseline
 from recoeval.pipeline.gate.verdict import why_not_compared
 from recoeval.pipeline.plan import check_system
@@ -64,11 +46,10 @@ from recoeval.report.blocks import listed
 from recoeval.stats.differences import Paired
 from recoeval.store.baselines import baseline_of
 
-_DEPENDENCIES = re.compile(
-    r"(requirements|constraints).*\.(txt|in)|.*[.-]lock(\.\w+)?|pyproject\.toml|setup\.(py|cfg)"
-    r"|Pipfile|environment.*\.ya?ml|package\.json|go\.(mod|sum)|Cargo\.toml|pylock.*\.toml"
-)
-_DATA = (".csv", ".tsv", ".jsonl", ".json", ".parquet", ".xlsx", ".gz", ".db", ".sqlite")
+# The codes of the checks for a system of a kind that cannot be run at another revision.
+CANNOT_BE_RUN = ("same-service", "old-side-spends", "untracked-system", "in-process")
+
+_SET_UP = "If it lacks files that git does not have, set drift.setup to a command that makes them."
 
 TURNS = 12
 _QUERIES_IN_A_TURN = 50
@@ -82,47 +63,119 @@ class OldRun(NamedTuple):
     ran: Ran
 
 
+class OldSystem(NamedTuple):
+    """A revision's system on today's data. `changed_files` are those that either side used."""
+
+    results: Results
+    changed_files: tuple[str, ...]
+    about: OldSide
+    config: OldConfig
+    job: Job
+
+
+def revision_results(
+    side: NewSide, revision: str, commit: str, new: Results, stands_for: Baseline | None = None
+) -> OldSystem | Check:
+    """Run a commit's system on today's data, or return the check that says why not and what to do.
+
+    `revision` names the commit in messages. `new` are today's results, from `check_new_side`: the
+    caches that they built are kept from the old system. With `stands_for`, the old system must also
+    have had that baseline's untracked files and packages, from `drift.setup` and `drift.python`.
+    """
+    tracking, now = Tracking(commit), new.provenance.footprint or Footprint()
+    try:
+        with ready_copy(side, commit, hidden=_caches(now, tracking)) as checkout:
+            if stands_for is not None:
+                _check_untracked(checkout, stands_for, now, tracking, revision)
+            old = run_revision(side, checkout, tracking.changed, revision, now)
+            proof.check_differs(checkout, old.job, side.job, old.ran, revision)
+            then = old.ran.results.provenance.footprint or Footprint()
+            proof.check_own_cache(then, now, revision)
+            used = (tracking.path(name) for name in then.files if not name.startswith(OUTSIDE))
+            shared = [*filter(checkout.is_shared, used), *checkout.notable_shared]
+            about = OldSide(revision, commit, tuple(dict.fromkeys(map(checkout.name, shared))))
+    except NoComparisonError as error:
+        return error.check
+    accepted = stands_for and stands_for.head.footprint
+    if accepted and (packages := changed_packages(accepted, then)):
+        return Check.not_made(
+            "packages-differ",
+            f"The accepted system cannot be run again, because {listed(packages)} changed since. "
+            "Set drift.python to an environment that has its packages.",
+        )
+    files = changed_and_used(side, tracking, [then, now])
+    return OldSystem(old.ran.results, tuple(files), about, old.config, old.job)
+
+
+def _caches(now: Footprint, tracking: Tracking) -> list[Path]:
+    return [tracking.path(name) for name in now.built if not name.startswith(OUTSIDE)]
+
+
+def _check_untracked(
+    checkout: Checkout, accepted: Baseline, now: Footprint, tracking: Tracking, revision: str
+) -> None:
+    """A file that `drift.setup` built is the revision's own, even if it is never the same twice."""
+
+    def is_own(name: str) -> bool:
+        path = tracking.path(name)
+        return checkout.in_copy(path).exists() and not checkout.is_shared(path)
+
+    changed = changed_untracked(accepted.head.footprint or Footprint(), now, tracking)
+    if names := [name for name in changed if name.startswith(OUTSIDE) or not is_own(name)]:
+        raise NoComparisonError(
+            "untracked-differ",
+            f"The accepted system cannot be run again, because {listed(names)} changed since and "
+            f"git does not have it. Set drift.setup to a command that fetches or builds it at "
+            f"{revision}, such as `dvc pull`.",
+        )
+
+
 def against_revision(side: NewSide, kept: Results | None, stored: Baseline | None) -> Compared:
-    """The old side runs first, so it cannot pick up a file that the new one has just written."""
+    """Compare today's system with that of `drift.against`."""
     drift, revision = side.job.drift, side.job.drift.against or ""
     commit = commit_of(revision, "drift.against")
-    changed, about = changed_files([commit]), OldSide(revision, commit)
-    with checked_out(commit, case_files(side.job)) as checkout:
-        try:
-            old = run_revision(side, checkout, changed, revision)
-            proof.check_differs(checkout, old.job, side.job, old.ran, revision)
-        except NoComparisonError as error:
-            return _without_old_side(side, kept, stored, error, about)
-        sharing = Sharing.of(checkout, old.job, old.ran)
-        results = kept or side.workspace.measure(side.job)
-        if (unchecked := why_not_compared(results.report, drift)) is not None:
-            return Compared(results, unchecked, None)
-        baseline = baseline_of(old.ran.results, revision)
-        files = _changed_code(checkout, changed, old, side.job, results)
-        finding = against_baseline(baseline, results, drift, files)
-        about = replace(about, untracked=sharing.untracked)
-        if (refusal := sharing.refusal(finding)) is not None:
-            return Compared(results, Finding((Check.not_made(*refusal),), against=about), None)
-        notes = *_notes(side, checkout, changed, old, results, about), *sharing.notes(finding)
-        finding = replace(finding, notes=(*notes, *finding.notes), against=about)
-        return Compared(results, with_latency(finding, side, old.job, checkout), baseline)
+    results = kept or side.workspace.measure(side.job)
+    if (unchecked := why_not_compared(results.report, drift)) is not None:
+        return Compared(results, unchecked, None)
+    results, checks = check_new_side(side, results, stored, commit)
+    old = revision_results(side, revision, commit, results)
+    if isinstance(old, Check):
+        if old.status == "no-baseline" and stored is not None:
+            return Compared(results, against_baseline(stored, results, drift), stored)
+        return Compared(results, Finding((old, *checks), against=OldSide(revision, commit)), None)
+    baseline = baseline_of(old.results, revision)
+    finding = against_baseline(baseline, results, drift, old.changed_files).with_checks(checks)
+    finding = with_latency(replace(finding, against=old.about), side, old, results)
+    return Compared(results, finding, baseline)
 
 
 @stage("old revision")
 def run_revision(
-    side: NewSide, checkout: Checkout, changed: Collection[Path], revision: str
+    side: NewSide,
+    checkout: Checkout,
+    changed: Collection[Path],
+    revision: str,
+    new: Footprint | None = None,
 ) -> OldRun:
+    """`new` is the footprint of today's system."""
+    tracking = Tracking(checkout.commit)
     config = old_config(side, checkout, revision)
     job = old_job(side, config.job_config, revision)
     proof.check_services(job, side.job)
+    shown = case_shown(side, config, tracking, revision)
     try:
-        ran = run_from(checkout, job, side, side.job.drift.python)
+        ran = run_from(checkout, job, side, side.job.drift.python, shown)
     except RecoevalError as error:
         if error.place == "drift.python":
             raise
-        text = f"The system of {revision} cannot run on today's case: {error.one_line()}."
+        checkout.check_has(None, revision)
+        text = f"The system of {revision} cannot run on today's case: {error.one_line()}. {_SET_UP}"
         raise NoComparisonError("old-side-failed", _in_users_terms(checkout, text)) from None
     proof.check_code(checkout, ran, changed, revision)
+    used = [own for own in (ran.results.provenance.footprint, new) if own is not None]
+    is_seen = ran.results.report.is_measured and all(own.is_whole for own in used)
+    paths = (tracking.path(name) for own in used for name in own.files)
+    checkout.check_has(paths if is_seen else None, revision)
     if not (report := ran.results.report).is_measured:
         failed = next(
             (system for system in report.systems.values() if system.failed), report.system
@@ -131,7 +184,7 @@ def run_revision(
         text = f"The system of {revision} failed on {share}"
         if failed.errors and not side.job.redact:
             text += f" ({failed.errors[0].message})"
-        text += ", so there is nothing to compare with. Name a revision that runs."
+        text += f", so there is nothing to compare with. {_SET_UP}"
         raise NoComparisonError("old-side-failed", _in_users_terms(checkout, text))
     return OldRun(config, job, ran)
 
@@ -140,29 +193,9 @@ def _in_users_terms(checkout: Checkout, text: str) -> str:
     return text.replace(f"{checkout.copy}/", "")
 
 
-def _without_old_side(
-    side: NewSide,
-    kept: Results | None,
-    stored: Baseline | None,
-    error: NoComparisonError,
-    about: OldSide,
-) -> Compared:
-    """A new job has no old system, so a baseline that was accepted for it takes that place."""
-    results, note = kept or side.workspace.measure(side.job), error.note
-    if error.is_new and stored is not None and results.report.is_measured:
-        finding = against_baseline(stored, results, side.job.drift)
-        said = Note(AGAINST_REVISION, f"{note.text}, so it was compared with its stored baseline.")
-        return Compared(results, replace(finding, notes=(said, *finding.notes)), stored)
-    if error.is_new:
-        way = "To let it pass until it is merged, accept this run and commit the baseline."
-        note = Note(note.code, f"{note.text}, so nothing was checked. {way}")
-    check = Check.not_made(*note, "no-baseline" if error.is_new else "incomparable")
-    return Compared(results, Finding((check,), against=about), None)
-
-
-def fitted_before(side: NewSide) -> bool:
+def fitted_before(side: NewSide, revision: str | None = None) -> bool:
     """For a job that is skipped today: whether the old system could still run."""
-    revision = side.job.drift.against or ""
+    revision = revision or side.job.drift.against or ""
     commit = commit_of(revision, "drift.against")
     with checked_out(commit, case_files(side.job)) as checkout:
         # The case is loaded already, so no code of today's runs in the old host.
@@ -176,70 +209,18 @@ def fitted_before(side: NewSide) -> bool:
         return False
 
 
-def _changed_code(
-    checkout: Checkout, changed: Collection[Path], old: OldRun, new: Job, results: Results
-) -> tuple[str, ...]:
-    """The changed files that either side used. Of a program in another language, any could be."""
-    logged = old.ran.used[RAN] + old.ran.used[READ], results.provenance.code
-    named = [
-        *system_files(old.job),
-        *system_files(new),
-        *(Path(p) for paths in logged for p in paths),
-    ]
-    used = {checkout.in_tree(checkout.in_copy(path)) for path in named}
-    is_unseen = not old.ran.used[RAN] and any(
-        p.type == "command" for p in new.system.parts.values()
-    )
-    return tuple(
-        checkout.name(path)
-        for path in sorted(changed)
-        if (is_unseen or not used.isdisjoint([path, *path.parents]))
-        and not any(map(path.is_relative_to, checkout.data))
-    )
-
-
-def _notes(
-    side: NewSide,
-    checkout: Checkout,
-    changed: Collection[Path],
-    old: OldRun,
-    results: Results,
-    about: OldSide,
-) -> Iterator[Note]:
-    system, revision = old.ran.results.report.system, about.revision
-    which = f" ({system.name})" * (system.name != results.report.system.name)
-    text = f"The baseline is the system of {revision}{which}, run on today's data."
-    if not changed and old.job.config == side.job.config:
-        text += " No tracked file and no setting differs from it, so no change was tested."
-    yield Note(AGAINST_REVISION, text)
-    read = {checkout.in_tree(Path(path)) for path in old.ran.used[READ]} - set(checkout.data)
-    if tables := [checkout.name(p) for p in sorted(changed) if p in read and p.suffix in _DATA]:
-        text = f"Each side read its own {listed(tables)}, so new data there counts as a change of "
-        yield Note(DATA_CHANGED, text + "the system, and may hide a loss.")
-    try:
-        if limits := loosened(
-            job_of(old.config.whole, call_resolvers=False), side.job, results.report
-        ):
-            yield Note(LOOSENED, f"This change loosened its own gate: {', '.join(limits)}.")
-    except InputError:
-        text = f"The gate's limits at {revision} cannot be read, and may have been loosened."
-        yield Note(LOOSENED, text)
-    files = [checkout.name(path) for path in sorted(changed) if _DEPENDENCIES.fullmatch(path.name)]
-    if files and side.job.drift.python is None:
-        yield Note(
-            "dependencies-differ",
-            f"{listed(files)} changed, but both sides ran with the installed packages, so a new "
-            "version of one was not tested. drift.python=PATH gives the old side its own.",
-        )
-
-
 @stage("timing both revisions")
-def with_latency(finding: Finding, side: NewSide, old: Job, checkout: Checkout) -> Finding:
+def with_latency(finding: Finding, side: NewSide, old: OldSystem, new: Results) -> Finding:
+    """Add the check of `drift.latency`, if it is set, to the comparison with an old system."""
     limit, alpha = side.job.drift.latency, side.job.drift.alpha
     if limit is None or finding.against is None:
         return finding
+    caches = _caches(new.provenance.footprint or Footprint(), Tracking(old.about.commit))
     try:
-        before, after = _times_in_turns(side, old, checkout)
+        with ready_copy(side, old.about.commit, hidden=caches) as checkout:
+            before, after = _times_in_turns(side, old.job, checkout)
+    except NoComparisonError as error:
+        return finding.with_checks([error.check])
     except RecoevalError as error:
         text = f"The two systems could not be timed for drift.latency: {error.one_line()}."
         return finding.with_checks([Check.not_made("not-timed", text)])
@@ -256,7 +237,7 @@ def with_latency(finding: Finding, side: NewSide, old: Job, checkout: Checkout) 
     if low > limit and means[1] - means[0] > _NEGLIGIBLE_MS:
         text += f", which is beyond drift.latency={limit:g}."
         return finding.with_checks([Check.failed("slower", text)])
-    return replace(finding, notes=(*finding.notes, Note("latency", f"{text}.")))
+    return finding.with_checks([Check.held("latency", f"{text}.")], [Note("latency", f"{text}.")])
 
 
 def _times_in_turns(side: NewSide, old: Job, checkout: Checkout) -> Floats:

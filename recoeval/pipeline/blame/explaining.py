@@ -13,7 +13,6 @@ from recoeval.model.hashing import split_part
 from recoeval.model.progress import stage
 from recoeval.model.records.results import Baseline, Results
 from recoeval.model.records.verdict import QUESTIONS_DIFFER, Blame, Cause, Finding
-from recoeval.pipeline.against.checkout import case_files
 from recoeval.pipeline.blame.search import (
     NOTHING,
     CauseSearch,
@@ -23,6 +22,7 @@ from recoeval.pipeline.blame.search import (
     is_real_drop,
 )
 from recoeval.pipeline.blame.trials import FailedValue, SettingChanges, Trials
+from recoeval.pipeline.footprint import case_files
 from recoeval.pipeline.workspace import NewSide
 from recoeval.report.blocks import listed
 from recoeval.stats.differences import share_of

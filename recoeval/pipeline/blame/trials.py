@@ -26,9 +26,10 @@ from recoeval.model.records.results import Baseline, Questions, Results
 from recoeval.model.records.verdict import UNANSWERED, Finding
 from recoeval.model.secrets import HIDDEN, is_same_setting, with_secrets_of
 from recoeval.pipeline.against import proof
-from recoeval.pipeline.against.checkout import case_files, checked_out, run_from
-from recoeval.pipeline.against.old_config import NoComparisonError, with_system_of
+from recoeval.pipeline.against.checkout import NoComparisonError
+from recoeval.pipeline.against.old_config import with_system_of
 from recoeval.pipeline.against.old_side import run_revision
+from recoeval.pipeline.against.running import ready_copy, run_from
 from recoeval.pipeline.blame.search import StoppedError
 from recoeval.pipeline.gate.comparing import aligned
 from recoeval.pipeline.workspace import SYSTEM_GROUPS, NewSide
@@ -161,14 +162,14 @@ class Trials:
         self, job: Job, commit: str, applied: Collection[Path], undone: Collection[Path]
     ) -> Results:
         """Run the job in a fresh copy of the commit, as an earlier run may have left a model."""
-        with checked_out(commit, case_files(job), applied) as checkout:
+        with ready_copy(self.side, commit, applied) as checkout:
             own = with_spare_cassette(job, self.side.workspace.scratch, checkout.in_copy)
             ran = run_from(checkout, own, self.side, self.side.job.drift.python)
             proof.check_code(checkout, ran, undone, commit)
         return ran.results
 
     def at_commit(self, commit: str, changed: Collection[Path]) -> Results:
-        with checked_out(commit, case_files(self.side.job)) as checkout:
+        with ready_copy(self.side, commit) as checkout:
             return run_revision(self.side, checkout, changed, commit[:12]).ran.results
 
 

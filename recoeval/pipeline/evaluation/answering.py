@@ -20,7 +20,7 @@ from recoeval.model.job import Job, System
 from recoeval.model.progress import stage
 from recoeval.model.provider import Provider
 from recoeval.pipeline.evaluation.fingerprints import PreparedCase
-from recoeval.pipeline.evaluation.folds import folds_of, joined_run
+from recoeval.pipeline.evaluation.folds import Fold, folds_of, joined_run
 from recoeval.pipeline.evaluation.run_ids import with_matching_ids
 from recoeval.systems.saved import SavedRun
 from recoeval.systems.text.ranking import without_documents
@@ -48,6 +48,13 @@ def answer(
 ) -> Answer:
     """Run the system on all queries. `activity` is the record of an earlier run, to add to."""
     activity = activity or Activity()
+    if (shown := prepared.shown) is not None:
+        given = answer(system, shown, seed, provider, activity)
+        if shown.case.item_ids is prepared.case.item_ids:
+            return given
+        whole = [Fold(1, np.arange(len(shown.case.queries)), shown)]
+        offered = given.candidates and joined_run(prepared.case, whole, [given.candidates])
+        return replace(given, run=joined_run(prepared.case, whole, [given.run]), candidates=offered)
     if prepared.case.folds:
         return _fold_by_fold(system, prepared, seed, provider, activity)
     case, queries = prepared.case, prepared.case.queries

@@ -69,11 +69,15 @@ class LoadedData:
 
 @dataclass(frozen=True, eq=False)
 class PreparedCase:
-    """A case that is ready to be run, with its clusters and its hashes."""
+    """A case that is ready to be run, with its clusters and its hashes.
+
+    `shown` has the same queries with an old revision's tables. Systems are then given that.
+    """
 
     case: Case
     loaded: LoadedData
     clusters: Ints | None = None
+    shown: "PreparedCase | None" = None
 
     @property
     def memo(self) -> Memo:

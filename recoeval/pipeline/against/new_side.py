@@ -1,0 +1,143 @@
+"""Checks that today's run really ran today's code, and not an installed copy or a cached model."""
+
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from recoeval.io import git
+from recoeval.model.errors import RecoevalError
+from recoeval.model.progress import stage
+from recoeval.model.records.results import OUTSIDE, Baseline, Footprint, Results
+from recoeval.model.records.verdict import Check
+from recoeval.pipeline.against.checkout import NoComparisonError
+from recoeval.pipeline.against.own_system import Tracking
+from recoeval.pipeline.against.running import ready_copy, run_from
+from recoeval.pipeline.footprint import REWRITTEN, has_own_code, hash_of
+from recoeval.pipeline.gate.comparing import compare
+from recoeval.pipeline.workspace import NewSide
+from recoeval.report.blocks import listed
+from recoeval.store.baselines import baseline_of
+
+_CACHE = "warm-cache"
+_MOST_TRIED_ALONE = 4
+
+
+def check_new_side(
+    side: NewSide, results: Results, stored: Baseline | None, base: str | None
+) -> tuple[Results, list[Check]]:
+    """Call it before any old side runs. `stored` is the accepted system, and `base` a commit.
+
+    The returned results differ only in their footprint, where a cache now counts as built.
+    """
+    now = results.provenance.footprint
+    if now is None or not has_own_code(side.job) or not results.report.is_measured:
+        return results, []
+    modules = [name for name in now.files if name.endswith(".py") and OUTSIDE not in name]
+    if stale := [n for n in modules if now.files[n] not in (hash_of(Path(n)), REWRITTEN)]:
+        text = (
+            f"The installed copy of {listed(stale)} is not the work tree's, so your change was not "
+            "run. Install it again, or with `pip install -e`."
+        )
+        return results, [Check.not_made("installed-code", text)]
+    others = [name for name in now.files if not name.endswith(".py") and name not in now.built]
+    if not others or not git.is_in_repository() or not (commit := base or git.resolved("HEAD")):
+        return results, []
+    tracking = Tracking(commit)
+    read = [name for name in others if not tracking.is_tracked(name)]
+    if not read or not _has_changed(results, now, stored, tracking):
+        return results, []
+    then = (stored and stored.head.footprint) or Footprint()
+    if elsewhere := [name for name in read if name.startswith(OUTSIDE) and name in then.built]:
+        text = (
+            f"The system changed, and answered from its cache {listed(elsewhere)}. Keep that at a "
+            "relative path, where the gate can try without it."
+        )
+        return results, [Check.not_made(_CACHE, text)]
+    caches, checks = _tried_without(side, results, [n for n in read if OUTSIDE not in n], tracking)
+    footprint = replace(now, built=tuple(sorted({*now.built, *caches})))
+    return replace(results, provenance=replace(results.provenance, footprint=footprint)), checks
+
+
+def _has_changed(results: Results, now: Footprint, stored: Baseline | None, base: Tracking) -> bool:
+    """Whether a setting or a tracked file of the system differs from either side's."""
+    own = {name: hashed for name, hashed in (now.files | now.data).items() if base.is_tracked(name)}
+    if any(map(base.has_changed, own)) or any(p.suffix in (".yaml", ".yml") for p in base.changed):
+        return True
+    if stored is None:
+        return False
+    then = stored.head.footprint
+    if then is None or stored.head.fingerprints.system != results.report.fingerprints.system:
+        return True
+    versions = (
+        then.packages.get(name, version) != version for name, version in now.packages.items()
+    )
+    return any(versions) or not own.items() <= (then.files | then.data).items()
+
+
+@stage("running without the untracked files")
+def _tried_without(
+    side: NewSide, warm: Results, names: list[str], tracking: Tracking
+) -> tuple[list[str], list[Check]]:
+    """The files that the system can rebuild, and the check that it is no worse when it does."""
+    tried: set[frozenset[str]] = set()
+    caches: list[str] = []
+    checks: list[Check] = []
+    queue = list(_groups(names))
+    while queue:
+        group = frozenset(queue.pop(0))
+        if group in tried or group <= set(caches):
+            continue
+        tried.add(group)
+        cold, rebuilt = _cold_run(side, group, tracking)
+        if cold is None and side.workspace.is_budget_spent:
+            text = f"The budget ran out while the system was tried without {listed(sorted(group))}."
+            return caches, [Check.not_made(_CACHE, f"{text} Raise it.")]
+        if rebuilt and rebuilt != group:
+            queue.insert(0, rebuilt)
+        elif rebuilt:
+            caches += group
+            checks.append(_cache_check(side, warm, cold, listed(sorted(group))))
+    return caches, checks
+
+
+def _groups(names: list[str]) -> Iterator[Collection[str]]:
+    """All at once, and then apart, since weights that cannot be rebuilt may stop the system."""
+    if names:
+        yield names
+    if len(names) <= _MOST_TRIED_ALONE:
+        yield from ([name] for name in names)
+        return
+    for kind in dict.fromkeys((Path(name).parent, Path(name).suffix) for name in names):
+        yield [name for name in names if (Path(name).parent, Path(name).suffix) == kind]
+
+
+def _cold_run(
+    side: NewSide, names: Collection[str], tracking: Tracking
+) -> tuple[Results | None, frozenset[str]]:
+    """Today's system in a copy without these files, and those of them that it then made anew."""
+    hidden = {name: tracking.path(name) for name in names}
+    # The old side's Python may have other packages, and this is today's system.
+    drift = side.job.drift.model_copy(update={"python": None})
+    side = replace(side, job=replace(side.job, drift=drift))
+    results = None
+    try:
+        with ready_copy(side, tracking.commit, tracking.changed, hidden.values()) as checkout:
+            with suppress(RecoevalError):
+                results = run_from(checkout, side.job, side, None).results
+            rebuilt = frozenset(n for n, path in hidden.items() if checkout.in_copy(path).exists())
+    except NoComparisonError:
+        return None, frozenset()
+    return results if results and results.report.is_measured else None, rebuilt
+
+
+def _cache_check(side: NewSide, warm: Results, cold: Results | None, names: str) -> Check:
+    about = f"Without the untracked {names}, which it rebuilds, the system"
+    fix = "Delete that, so that your change reaches it, and run the gate again."
+    if cold is None:
+        return Check.not_made(_CACHE, f"{about} fails. {fix}")
+    found = compare(baseline_of(warm), cold, side.job.drift)
+    if found.passes:
+        return Check.held(_CACHE, f"{about} is no worse.")
+    why = found.reasons[0].text if found.reasons else ""
+    return Check.failed(_CACHE, f"{about} is worse. {why} {fix}", found.status)
