@@ -3,19 +3,23 @@
 Where it can, a check measures the other reading too, and says nothing if the values are the same.
 """
 
+import filecmp
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
+from recoeval.measures.hits import returned_positions
 from recoeval.measures.measure import Measure, Scoring
 from recoeval.model.arrays import Ragged
 from recoeval.model.case import Case, Run, SimilarIds
 from recoeval.model.components import GradedCaseSettings
 from recoeval.model.errors import InputError, ambiguous
+from recoeval.model.hashing import split_part
 from recoeval.model.id_matching import other_spellings, undecided_spelling
 from recoeval.model.ids import encode
-from recoeval.model.job import Job
+from recoeval.model.job import Job, System
 
 _THRESHOLD = "case.relevant_from"
 _JUDGMENTS = "the case's judgments"
@@ -82,6 +86,54 @@ def _undecided_threshold(cause: str, case: Case) -> InputError:
     shown = dict.fromkeys([levels[0], levels[len(levels) // 2], levels[-1]])
     readings = {f"grades from {level:g} are relevant": {_THRESHOLD: level} for level in shown}
     return ambiguous(cause, _JUDGMENTS, readings)
+
+
+def refuse_judgments_as_run(job: Job, system: System, scoring: Scoring) -> None:
+    """Refuse a run from the judgments' own file, or a copy, that only repeats the judgments."""
+    for group, part in system.parts.items():
+        path = getattr(part, "path", None)
+        if part.type != "file" or path is None or scoring.case.judgments.grades is None:
+            continue
+        if not any(_is_same_file(path, own) for own in _files_of(job)):
+            continue
+        # A perfect system's column equals the judgments too, so the user may name both.
+        judged, ranked = (dict(getattr(own, "columns", ())) for own in (job.case, part))
+        pairs = (judged.get("grade"), ranked.get("score")), (judged.get("item"), ranked.get("item"))
+        if any(first and second and first != second for first, second in pairs):
+            continue
+        run = scoring.candidates if group == "retriever" and scoring.candidates else scoring.run
+        if _repeats_judgments(scoring.case, run, isinstance(job.case, GradedCaseSettings)):
+            raise InputError(
+                "the run is read from the column that holds its judgments",
+                str(path),
+                f"set {group}.path to the system's own output; or, if this file holds both, name "
+                f"case.columns.grade and {group}.columns.score, or the two columns.item",
+            )
+
+
+def _files_of(job: Job) -> list[Path]:
+    """The files from which the case may have its judgments."""
+    paths = [path for key in ("path", "test") if (path := getattr(job.case, key, None))]
+    return [*paths, *(file for path in paths for file in path.glob("qrels/*"))]
+
+
+def _is_same_file(first: Path, second: Path) -> bool:
+    (one, part), (other, other_part) = split_part(first), split_part(second)
+    are_files = part == other_part and one.is_file() and other.is_file()
+    return are_files and (one == other or filecmp.cmp(one, other, shallow=False))
+
+
+def _repeats_judgments(case: Case, run: Run, is_whole_file: bool) -> bool:
+    """Whether the run lists every judged item, and has the grades as scores if those differ."""
+    grades, positions = case.judgments.grades, returned_positions(Scoring(case, run))
+    assert grades is not None and grades.values is not None
+    if not len(positions) or (positions < 0).any():
+        return False
+    scores = None if run.lists.values is None else np.abs(run.lists.values[positions])
+    if scores is not None and np.array_equal(scores, np.abs(grades.values)):
+        return True
+    lists_no_other = len(positions) == len(run.lists.codes) or not is_whole_file
+    return lists_no_other and not np.ptp(grades.values)
 
 
 def with_similar_ids(case: Case, choice: SimilarIds) -> Case:

@@ -29,7 +29,11 @@ from recoeval.model.records.results import (
 )
 from recoeval.model.secrets import hide_record
 from recoeval.pipeline.evaluation.answering import Answer, answer, context_for
-from recoeval.pipeline.evaluation.choices import check_choices, check_threshold
+from recoeval.pipeline.evaluation.choices import (
+    check_choices,
+    check_threshold,
+    refuse_judgments_as_run,
+)
 from recoeval.pipeline.evaluation.describing import (
     case_report,
     item_details,
@@ -163,6 +167,7 @@ def _run_systems(
 
     def scored(system: System, given: Answer) -> SystemResult:
         scoring = Scoring(prepared.case, given.run, given.candidates, runs, judge, judging)
+        refuse_judgments_as_run(job, system, scoring)
         result = score(system, scoring, design.measures, keep)
         notes = check_threshold(job, scoring, design.measures)
         return replace(result, observations=[*result.observations, *notes])
