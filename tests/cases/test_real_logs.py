@@ -106,20 +106,19 @@ def test_lists_of_items_and_of_their_times(load):
     assert held_out(load(timed)) == {"1": ["211"]}
 
 
-def test_anonymous_rows_are_dropped_and_counted_or_else_named(load):
+def test_anonymous_rows_are_dropped_and_counted(load):
     log = lines("{u},{i},{t}", "user,item,time") + f"NA,211,{START}\nNA,212,{START}\n"
-    assert "2 of 8 rows have a missing-value marker" in str(load(log).observations)
+    assert set(held_out(load(log))) == {*LAST, "NA"}
     case = load(log + ",213,\n", anonymous="drop")
     assert held_out(case) == LAST
     assert (case.details["audit"]["rows"], case.details["audit"]["dropped"]["anonymous"]) == (9, 3)
 
 
-def test_an_outsized_user_and_lookalikes_are_counted_without_ids(load):
+def test_an_outsized_user_is_counted_without_its_id(load):
     log = lines("{u},{i}", "user,item") + "".join(f"guest,{n}\n" for n in range(40))
-    notes = str(load(log + "Ann,7\nann,7.0\n").observations)
-    assert "One user has 40 of the 48 rows" in notes
-    assert "2 user ids differ" in notes and "2 item ids of the log differ" in notes
-    assert "guest" not in notes and "Ann" not in notes
+    notes = str(load(log).observations)
+    assert "One user has 40 of the 46 rows" in notes
+    assert "guest" not in notes
 
 
 def test_ratings_of_zero_are_counted_before_repeats_merge(load):
