@@ -3,3 +3,19 @@ defaults: [_questions, _self_]
 type: qa
 path: ???
 corpus: null # a folder or a file of documents; null: the passages that come with the questions
+columns: # a name, a position from 1, or a path such as data[].text; null: look for the usual names
+  id: null
+  question: null
+  relevant: null
+  source: null
+  quotes: null
+  answers: null
+  expected_output: null
+  unanswerable: null
+  answerable: null
+  reference_contexts: null
+  reference_context_ids: null
+  corpus_id: null
+  corpus_title: null
+  corpus_text: null
+grades: null # a number for each word that is a grade, such as {good: 1, bad: 0}

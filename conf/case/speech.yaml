@@ -2,6 +2,10 @@
 type: speech
 path: ???
 limit: null
+columns: # a name, a position from 1, or a path such as data[].text; null: look for the usual names
+  id: null
+  text: null
+  audio: null
 default:
   strategy: transcribe
   provider: local

@@ -2,7 +2,7 @@
 type: traces
 path: ???
 limit: null
-columns: # for a column without a usual name
+columns: # a name, a position from 1, or a path such as output.answer; null: look for the usual names
   id: null
   question: null
   contexts: null
@@ -10,6 +10,11 @@ columns: # for a column without a usual name
   reference: null
   latency: null
   cost: null
+  reference_contexts: null
+  retrieved_context_ids: null
+  reference_context_ids: null
+  unanswerable: null
+  abstained: null
 slice_by: null # the columns whose values are slices; null: those that hold a few labels
 latency_unit: null # ms or s; null: by the column's name, or else by its values
 default:

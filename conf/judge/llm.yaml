@@ -7,3 +7,4 @@ prices: null # {input: ..., output: ...}, in US dollars for a million tokens; nu
 rubric: null # a file, or a list of files, each with a criterion of your own as one more measure
 fill: false # grade the unjudged documents in each list, for the measures filled_*
 labels: null # people's labels, to check the judge against
+columns: {} # the labels' column for query, item, answer, grade or a measure, if its name is unusual

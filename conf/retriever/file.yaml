@@ -7,3 +7,5 @@ columns: # a name, a position from 1, or a path such as hits[].id; null: look fo
   item: null
   score: null # none: do without it
   rank: null
+  system: null
+system: null # the one to read, in a file that holds several

@@ -5,3 +5,8 @@ items: ???
 user_ids: null # a file with the id of each row, for an array that has no ids
 item_ids: null
 similarity: dot # or cosine
+columns: # a name, a position from 1, or a path such as data[].text; null: look for the usual names
+  user_id: null
+  user_vector: null
+  item_id: null
+  item_vector: null

@@ -10,3 +10,5 @@ columns: # a name, a position from 1, or a path such as hits[].id; null: look fo
   text: null
   evidence: null
   error: null
+  system: null
+system: null # the one to read, in a file that holds several

@@ -13,6 +13,8 @@ class JudgmentColumns(Settings):
     query: Text | None = None
     item: Text | None = None
     grade: Text | None = None
+    queries_id: Text | None = None
+    queries_text: Text | None = None
 
 
 class QrelsCaseSettings(CaseSettings):
@@ -28,7 +30,9 @@ class QrelsCaseSettings(CaseSettings):
         case = case_from(self.path, self.relevant_from, self.columns.model_dump(), self.grades)
         if self.queries is None:
             return case
-        texts, columns, observations = read_topics(self.queries, case.queries.ids)
+        texts, columns, observations = read_topics(
+            self.queries, case.queries.ids, self.columns.model_dump()
+        )
         return replace(
             case,
             queries=Queries(case.queries.ids, texts),

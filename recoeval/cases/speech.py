@@ -14,7 +14,7 @@ from recoeval.model.case import Case, Judgments, Queries
 from recoeval.model.components import CaseSettings
 from recoeval.model.errors import InputError
 from recoeval.model.ids import Ids
-from recoeval.model.settings import LocalPath
+from recoeval.model.settings import LocalPath, Settings, Text
 
 _REFERENCES = Schema(
     "reference transcripts",
@@ -38,12 +38,21 @@ _LISTS = ("metadata.csv", "metadata.jsonl", "references.json", "references.jsonl
 _AUDIO_FOLDERS = ("", "wavs", "audio", "clips")
 
 
+class ClipColumns(Settings):
+    id: Text | None = None
+    text: Text | None = None
+    audio: Text | None = None
+
+
 class SpeechCaseSettings(CaseSettings):
     path: LocalPath
+    columns: ClipColumns = ClipColumns()
 
     def load(self, seed: int) -> Case:
 
-        clips = _read_clips(self.path)
+        clips = _read_clips(
+            self.path, _REFERENCES.naming(self.columns.model_dump(), "case.columns")
+        )
         return Case(
             Queries(Ids(clip.id for clip in clips), audio=tuple(clip.audio for clip in clips)),
             judgments=Judgments(transcripts=tuple(clip.text for clip in clips)),
@@ -61,14 +70,15 @@ class _Clip:
     place: str
 
 
-def _read_clips(path: Path) -> list[_Clip]:
+def _read_clips(path: Path, schema: Schema) -> list[_Clip]:
     clips: dict[str, _Clip] = {}
     for file in _lists_in(path) if path.is_dir() else [path]:
-        for clip in _clips(file):
+        for clip in _clips(file, schema):
             first = clips.setdefault(clip.id, clip)
             if first is not clip:
                 place = f"{first.place} and {clip.place}"
-                raise InputError(f"two clips have the id {clip.id!r}", place, "keep or rename one")
+                fix = "name another column with case.columns.id=NAME; or keep or rename one"
+                raise InputError(f"two clips have the id {clip.id!r}", place, fix)
     if not clips:
         raise InputError("no reference transcripts", str(path), "check what wrote it")
     return list(clips.values())
@@ -84,12 +94,14 @@ def _lists_in(folder: Path) -> list[Path]:
     return found
 
 
-def _clips(file: Path) -> Iterator[_Clip]:
+def _clips(file: Path, schema: Schema) -> Iterator[_Clip]:
+    if schema.chosen:
+        return _from_table(file, schema)
     if file.name.endswith(".trans.txt"):
         return _from_lines(file, None)
     if file.suffix.lower() in (".csv", ".txt") and (separator := _ljspeech_separator(file)):
         return _from_lines(file, separator)
-    return _from_table(file)
+    return _from_table(file, schema)
 
 
 def _ljspeech_separator(file: Path) -> str | None:
@@ -117,12 +129,12 @@ def _from_lines(file: Path, separator: str | None) -> Iterator[_Clip]:
         yield _Clip(name, text, _audio(file.parent, name), place)
 
 
-def _from_table(file: Path) -> Iterator[_Clip]:
+def _from_table(file: Path, schema: Schema) -> Iterator[_Clip]:
     try:
-        table = read_table(file, _REFERENCES)
+        table = read_table(file, schema)
     except InputError as error:
         try:
-            table = read_table(file, _BY_AUDIO)
+            table = read_table(file, _BY_AUDIO.naming(schema.chosen, schema.setting))
         except InputError as other:
             raise other if error.cause.startswith("no id column") else error from None
     named_by = "id" if table.has("id") else "audio"

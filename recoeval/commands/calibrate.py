@@ -10,7 +10,7 @@ The correction needs the labelled rows to be a random sample, which
 import argparse
 import logging
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from recoeval.commands.arguments import Parser
@@ -58,9 +58,17 @@ def run(arguments: Sequence[str]) -> Exit:
     parser.add_argument(
         "--measure", metavar="NAME", help="the measure to check (default: all that have labels)"
     )
+    parser.add_argument(
+        "--column",
+        type=_naming,
+        action="append",
+        default=[],
+        metavar="ROLE=NAME",
+        help="the column of HUMAN that has the query, item, answer, grade or a measure's labels",
+    )
     options = parser.parse_with_format(arguments)
     cuts = Cuts(options.relevant_from, options.judge_relevant_from)
-    found = _calibrate(options.human, options.judged, cuts, options.measure)
+    found = _calibrate(options.human, options.judged, cuts, options.measure, dict(options.column))
     form = chosen_format(options.format)
     blocks = [block for own in found for block in _page(own)]
     print_page(blocks, calibrations_json(found), form)
@@ -80,18 +88,29 @@ def _number(text: str) -> float:
     raise argparse.ArgumentTypeError(f"{text!r} is not a number")
 
 
-def _calibrate(human: Path, judged: Path, cuts: Cuts, measure: str | None) -> list[Calibration]:
+def _naming(text: str) -> tuple[str, str]:
+    role, _, name = text.partition("=")
+    if not role or not name:
+        raise argparse.ArgumentTypeError(f"{text!r} is not ROLE=NAME")
+    return role, name
+
+
+def _calibrate(
+    human: Path, judged: Path, cuts: Cuts, measure: str | None, columns: Mapping[str, str]
+) -> list[Calibration]:
     """Calibrate the judge on each measure that has enough labels."""
     if human.is_dir():
         fix = "give people's labels first, and the run second"
         raise InputError("people's labels must be a table, not a folder", str(human), fix)
     if judged.is_dir():
         results = read_job(_only_job(judged))
-        labels = read_labels(human, results.report.measure_names, results.questions.ids)
+        labels = read_labels(
+            human, results.report.measure_names, results.questions.ids, columns, "--column "
+        )
         matched = with_run(labels, results, measure)
     else:
         names = [*NAMES, *filter(None, [measure])]
-        labels = read_labels(human, names)
+        labels = read_labels(human, names, (), columns, "--column ")
         matched = with_table(labels, read_labels(judged, names), measure)
     enough = [labelled for labelled in matched if len(labelled.rows) >= FEWEST_LABELS]
     if not enough:

@@ -3,7 +3,7 @@
 import re
 import zipfile
 import zlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -22,17 +22,20 @@ from recoeval.model.arrays import Vectors
 from recoeval.model.errors import InputError
 from recoeval.model.ids import Ids, tie_key
 
+_Names = Mapping[str, str | None]
 _ID_NAMES = {"user": (*USER_NAMES, "id"), "item": (*ITEM_NAMES, "id")}
 _VECTOR_NAMES = ("vector", "vectors", "embedding", "embeddings", "factors", "features", "emb")
 
 
-def read_keyed_vectors(path: Path, side: str, id_file: Path | None) -> tuple[Ids, Vectors]:
+def read_keyed_vectors(
+    path: Path, side: str, id_file: Path | None, columns: _Names | None = None
+) -> tuple[Ids, Vectors]:
     """Read distinct ids and their finite float32 vectors. `side` is "user" or "item"."""
     setting = f"retriever.{side}_ids"
     if path.suffix.lower() not in (".npy", ".npz"):
         if id_file is not None:
             raise InputError("a table has its own ids", str(path), f"remove {setting}")
-        table = _vector_table(path, side)
+        table = _vector_table(path, side, columns)
         announce(table)
         ids, vectors = _distinct_ids(table), _table_vectors(table)
     else:
@@ -43,7 +46,7 @@ def read_keyed_vectors(path: Path, side: str, id_file: Path | None) -> tuple[Ids
         if id_file is None and path.suffix.lower() == ".npy":
             fix = f"set {setting} to a file with the id of each row"
             raise InputError("an .npy file holds no ids", str(path), fix)
-        ids = _distinct_ids(_id_table(id_file or path, side, setting))
+        ids = _distinct_ids(_id_table(id_file or path, side, setting, columns))
         if len(ids) != len(array):
             cause = f"there are {len(array):,} vectors for {len(ids):,} ids"
             raise InputError(cause, str(path), "give one id for each row, in the same order")
@@ -60,13 +63,16 @@ def _names_for(side: str, names: Sequence[str]) -> list[str]:
     return [*(f"{side}_{name}" for name in names), *names]
 
 
-def _vector_table(path: Path, side: str) -> Table:
+def _vector_table(path: Path, side: str, columns: _Names | None) -> Table:
     """Read a table whose id has a usual name, or else is the first column."""
     roles = {"id": _ID_NAMES[side], "vector": _names_for(side, _VECTOR_NAMES)}
-    schema = Schema(f"{side} vectors", roles, ("id",), text="vector")
+    schema = Schema(f"{side} vectors", roles, ("id",), text="vector", lists=("vector",))
+    schema = schema.naming(columns, f"retriever.columns.{side}_")
     try:
         return _on_one_id(read_table(path, schema), schema)
     except InputError as problem:
+        if "id" in schema.chosen:
+            raise
         try:
             table = read_table(path, replace(schema, text=None, key_first=True))
         except InputError:
@@ -124,7 +130,7 @@ def _array(path: Path, names: Sequence[str]) -> NDArray[Any] | None:
         raise InputError(f"cannot read the array: {error}", str(path), fix) from None
 
 
-def _id_table(path: Path, side: str, setting: str) -> Table:
+def _id_table(path: Path, side: str, setting: str, columns: _Names | None) -> Table:
     schema = Schema(f"{side} ids", {"id": _ID_NAMES[side]}, ("id",), ids=("id",))
     if path.suffix.lower() in (".npy", ".npz"):
         array = _array(path, _names_for(side, ("ids", "id")))
@@ -137,6 +143,7 @@ def _id_table(path: Path, side: str, setting: str) -> Table:
         has_header = name_key(lines[0]) in map(name_key, _ID_NAMES[side])
         column = pl.Series(lines[has_header:], dtype=pl.String)
     else:
+        schema = schema.naming(columns, f"retriever.columns.{side}_")
         announce(table := _on_one_id(read_table(path, schema), schema))
         return table
     return Table.of(str(path), ["id"], [column], schema, np.arange(len(column)) + 1, "id")
@@ -147,5 +154,7 @@ def _distinct_ids(table: Table) -> Ids:
     if not (is_first := ids.is_first_distinct()).all():
         second = int((~is_first).arg_true()[0])
         place = table.place(int((ids == ids[second]).arg_true()[0]), second)
-        raise InputError(f"{ids[second]!r} has two vectors", place, "keep one of them")
+        raise InputError(
+            f"{ids[second]!r} has two vectors", place, table.fix("id", "keep one of them")
+        )
     return Ids(ids.to_list())

@@ -149,6 +149,7 @@ class CaseSettings(Settings):
             "constraints",
             "allow_seen",
             "slices",
+            "slices_id",
             "cluster",
             "part",
             "holdout",
@@ -168,6 +169,7 @@ class CaseSettings(Settings):
     constraints: tuple[ConstraintSettings, ...] = ()
     allow_seen: bool = False
     slices: _PathOrColumns | None = None
+    slices_id: Text | None = None
     cluster: Text | None = None
     part: Literal["test", "validation"] = "test"
     holdout: Annotated[float, Field(gt=0, lt=1)] | None = None
@@ -350,10 +352,11 @@ class JudgeSettings(Settings):
     aspects: ClassVar[frozenset[str]] = frozenset(
         {"faithfulness", "answer_relevancy", "context_precision"}
     )
-    operational: ClassVar[frozenset[str]] = frozenset({"labels", "relevant_from"})
+    operational: ClassVar[frozenset[str]] = frozenset({"labels", "columns", "relevant_from"})
 
     type: str
     labels: LocalPath | None = None
+    columns: dict[Text, Text] = Field(default_factory=dict)
     relevant_from: float | None = None
 
     def build(self, provider: Provider) -> Judge | None:

@@ -131,7 +131,7 @@ def _slices(settings: CaseSettings, case: Case) -> tuple[dict[str, Ints], list[s
         return slices, []
     from recoeval.io.runs.queries import read_slices
 
-    listed, remarks = read_slices(given, case.queries.ids, settings.similar_ids)
+    listed, remarks = read_slices(given, case.queries.ids, settings.similar_ids, settings.slices_id)
     columns = {label.partition("=")[0] for label in listed}
     others = {key: rows for key, rows in slices.items() if key.partition("=")[0] not in columns}
     return others | listed, remarks

@@ -19,6 +19,7 @@ class RunColumns(Settings):
     item: Text | None = None
     score: Text | None = None
     rank: Text | None = None
+    system: Text | None = None
 
 
 class ResponseColumns(RunColumns):
@@ -33,12 +34,13 @@ def run_from(
     item_ids: Ids,
     order: Order = "score",
     columns: RunColumns | None = None,
+    system: str | None = None,
 ) -> Run:
     """Read a run from a path, a dict, a list of records or a data frame."""
     from recoeval.io.runs.ranked import read_run
 
     names = None if columns is None else columns.model_dump()
-    return read_run(source, queries.ids, item_ids, order, "retriever.order", names)
+    return read_run(source, queries.ids, item_ids, order, "retriever.order", names, system)
 
 
 @dataclass(frozen=True)
@@ -47,20 +49,22 @@ class SavedRun:
     order: Order
     item_ids: Ids
     columns: RunColumns | None = None
+    system: str | None = None
 
     def retrieve(self, queries: Queries, depth: int | None) -> Run:
         """Return the whole file at any depth, so that a miss can be told from a low rank."""
-        return run_from(self.path, queries, self.item_ids, self.order, self.columns)
+        return run_from(self.path, queries, self.item_ids, self.order, self.columns, self.system)
 
 
 class FileRetrieverSettings(RetrieverSettings):
     path: LocalPath
     order: Order
     columns: RunColumns = RunColumns()
+    system: Text | None = None
 
     def build(self, context: Context) -> Retriever:
         item_ids = Ids() if context.corpus is None else context.corpus.ids
-        return SavedRun(self.path, self.order, item_ids, self.columns)
+        return SavedRun(self.path, self.order, item_ids, self.columns, self.system)
 
 
 @dataclass(frozen=True)
@@ -71,13 +75,16 @@ class SavedResponses:
     order: Order
     item_ids: Ids
     columns: ResponseColumns | None = None
+    system: str | None = None
 
     def select(self, queries: Queries, candidates: Candidates) -> Run:
         from recoeval.io.runs.ranked import read_responses
 
         spoken = queries.audio is not None
         names = None if self.columns is None else self.columns.model_dump()
-        return read_responses(self.path, queries.ids, self.item_ids, self.order, spoken, names)
+        return read_responses(
+            self.path, queries.ids, self.item_ids, self.order, spoken, names, self.system
+        )
 
 
 class FileStrategySettings(StrategySettings):
@@ -87,10 +94,11 @@ class FileStrategySettings(StrategySettings):
     path: LocalPath
     order: Order
     columns: ResponseColumns = ResponseColumns()
+    system: Text | None = None
 
     def build(self, context: Context) -> Strategy:
         item_ids = Ids() if context.corpus is None else context.corpus.ids
-        return SavedResponses(self.path, self.order, item_ids, self.columns)
+        return SavedResponses(self.path, self.order, item_ids, self.columns, self.system)
 
 
 @dataclass(frozen=True)

@@ -12,11 +12,18 @@ from recoeval.model.context import Context
 from recoeval.model.errors import InputError
 from recoeval.model.id_matching import Overlap
 from recoeval.model.ids import Ids
-from recoeval.model.settings import LocalPath
+from recoeval.model.settings import LocalPath, Settings, Text
 from recoeval.systems.collaborative.recommender import ModelSettings, Ranker, Task
 from recoeval.systems.top_k import Matrix, ProductIndex
 
 _Keyed = tuple[Ids, Vectors]
+
+
+class VectorColumns(Settings):
+    user_id: Text | None = None
+    user_vector: Text | None = None
+    item_id: Text | None = None
+    item_vector: Text | None = None
 
 
 class VectorsRetrieverSettings(ModelSettings):
@@ -25,12 +32,16 @@ class VectorsRetrieverSettings(ModelSettings):
     user_ids: LocalPath | None = None
     item_ids: LocalPath | None = None
     similarity: Literal["dot", "cosine"]
+    columns: VectorColumns = VectorColumns()
 
     def fit(self, context: Context) -> Callable[[Task], Ranker]:
         from recoeval.io.vectors import read_keyed_vectors
 
         def read(path: Path, side: str, ids: Path | None) -> _Keyed:
-            return context.memo((path, side, ids), lambda: read_keyed_vectors(path, side, ids))
+            return context.memo(
+                (path, side, ids, self.columns),
+                lambda: read_keyed_vectors(path, side, ids, self.columns.model_dump()),
+            )
 
         users = read(self.users, "user", self.user_ids)
         items = read(self.items, "item", self.item_ids)
@@ -39,7 +50,8 @@ class VectorsRetrieverSettings(ModelSettings):
                 f"user vectors have {users[1].shape[1]} numbers, and item vectors "
                 f"{items[1].shape[1]}",
                 f"{self.users} and {self.items}",
-                "export both from one model, with no other numeric column",
+                "name their columns with retriever.columns.user_vector and item_vector; "
+                "or export both from one model, with no other numeric column",
             )
         assert context.interactions is not None
         _rows_of(context.interactions.users, users[0], "user", self.users)

@@ -293,7 +293,10 @@ def test_without_judgments_the_columns_found_are_named(tmp_path, caplog, column,
     row, corpus = {"question": "How long?", column: cell}, lines(tmp_path / "c.jsonl", DOCUMENTS)
     case = read_case(table(tmp_path / "q.csv", [row | {"answer": "far"}]), corpus)
     assert case.judgments.grades is None
-    assert f"'question', '{column}', 'answer'" in caplog.text and '"relevant"' in caplog.text
+    assert (
+        f"'question', '{column}', 'answer'" in caplog.text
+        and "case.columns.relevant" in caplog.text
+    )
     assert read_case(table(tmp_path / "q.csv", [row]), corpus).judgments.grades is None
     assert f"'question', '{column}'" in caplog.text
 

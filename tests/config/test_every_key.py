@@ -28,9 +28,24 @@ _RULE = "case.constraints=[{field:price,min:1,max:15}]"
 _LABELS = "case.constraints=[{field:genre,max_per_value:9}]"
 _SIGNALS = ("sonic", "popularity", "style", "genre", "era", "novelty")
 _WEIGHTS = {f"weights.{signal}": "0.9" for signal in _SIGNALS}
+_CORPUS = ("id", "title", "text")
+_QUESTION = ("id", "question", "relevant", "source", "answers", "expected_output")
+_OF_A_KIND = {
+    **dict.fromkeys(("quotes", "reference_contexts"), "said"),
+    "reference_context_ids": "alt",
+    "unanswerable": "yes",
+    "answerable": "no",
+}
 # A case is hashed by the data that it loads, so a key that several cases inherit is tried on one.
 FINGERPRINTED_BY_CASE = {
-    "beir": {"path": "moved", "subset": "dev", "keep_self_matches": "true"},
+    "beir": {
+        **{f"columns.corpus_{role}": "alt case.path=wide" for role in _CORPUS},
+        **{f"columns.queries_{role}": "alt case.path=wide" for role in ("id", "text")},
+        "grades": "{1:3}",
+        "path": "moved",
+        "subset": "dev",
+        "keep_self_matches": "true",
+    },
     "catalog": {
         "path": "fewer.csv",
         "seed_items": "[t1]",
@@ -106,7 +121,18 @@ FINGERPRINTED_BY_CASE = {
         },
     },
     "python": {"target": "own:other_case", "params": "{text:blue}", "relevant_from": "2"},
-    "qa": {"path": "fewer.jsonl", "corpus": "corpus.jsonl", "holdout": "0.5"},
+    "qa": {
+        **{
+            f"columns.corpus_{role}": "alt case.corpus=wide.jsonl case.path=wide.jsonl"
+            for role in _CORPUS
+        },
+        **{f"columns.{role}": "alt case.path=wide.jsonl" for role in _QUESTION},
+        **{f"columns.{role}": f"{name} case.path=wide.jsonl" for role, name in _OF_A_KIND.items()},
+        "grades": "{1:3} case.path=wide.jsonl case.columns.relevant=marks",
+        "path": "fewer.jsonl",
+        "corpus": "corpus.jsonl",
+        "holdout": "0.5",
+    },
     "qrels": {
         "path": "beir/qrels/dev.tsv",
         "relevant_from": "2",
@@ -114,12 +140,22 @@ FINGERPRINTED_BY_CASE = {
         "columns.query": "asker",
         "columns.item": "alt",
         "columns.grade": "second",
+        "columns.queries_id": "alt case.queries=wide.tsv",
+        "columns.queries_text": "alt case.queries=wide.tsv",
         "grades": "{1:3}",
     },
-    "speech": {"path": "fewer_clips.csv"},
+    "speech": {
+        "columns.id": "text case.columns.text=3",
+        "columns.text": "id case.columns.id=1",
+        "columns.audio": "id case.columns.id=1",
+        "path": "fewer_clips.csv",
+    },
     "synthetic": {"tracks": "70", "requests": "6", "seeds_per_request": "2"},
     "traces": {
         "path": "fewer_traces.jsonl",
+        "columns.reference_contexts": "alt",
+        "columns.reference_context_ids": "alt",
+        "columns.unanswerable": "yes case.path=wide.jsonl",
         **{f"columns.{role}": "alt" for role in ("id", "question", "reference")},
     },
 }
@@ -137,7 +173,10 @@ _OF_A_SYSTEM = {
     **dict.fromkeys(("params", "body", "query", "headers"), "{size:a}"),
     **{f"reply.{part}": "hits" for part in ("items", "scores", "text", "passages", "citations")},
     **{f"columns.{role}": "2" for role in ("query", "item", "score", "rank")},
-    **{f"columns.{role}": "2" for role in ("text", "evidence", "error")},
+    **{f"columns.{role}": "2" for role in ("text", "evidence", "error", "system")},
+    **{f"columns.{role}": "2" for role in ("user_id", "user_vector", "item_id", "item_vector")},
+    **{f"columns.{role}": "2" for role in ("id", "subject", "relation", "object")},
+    "system": "other",
     "chunk_overlap": "2 SECTION.chunk_size=9",
     "hops": "3",
     "order": "rank",
@@ -179,9 +218,9 @@ NOT_FINGERPRINTED = {
         "case": "type default",
     },
     "It names, groups, writes or shows the results, or says how they are tested.": {
-        "case": "name slices cluster item_groups write_split slice_by version questions "
+        "case": "name slices slices_id cluster item_groups write_split slice_by version questions "
         "human_measure latency_unit columns.latency columns.cost",
-        "judge": "labels relevant_from",
+        "judge": "labels columns relevant_from",
         "drift": "type dir name measures also primary tolerance tolerances min_effect alpha exact "
         "max_unanswered max_drop queries allow anchor against python url latency blame",
         "output": "dir file redact format provenance resume compact",
@@ -203,7 +242,7 @@ NOT_FINGERPRINTED = {
         "judge": "base_url",
     },
     "It picks or cuts a system's own output, which the `results` fingerprint covers.": {
-        "case": "columns.contexts columns.answer",
+        "case": "columns.contexts columns.answer columns.retrieved_context_ids columns.abstained",
         "output": "keep",
     },
     "It draws again from the same system. The baseline records the seeds and the repeats.": {
@@ -320,6 +359,18 @@ def data(cli):
         cli.write(name, "\n".join((home / whole).read_text().splitlines()[:-1]))
     for name in ("queries.jsonl", "qrels/test.tsv"):
         cli.write(f"moved/{name}", (home / "beir" / name).read_text())
+    corpus = [json.loads(line) for line in (home / "beir/corpus.jsonl").read_text().splitlines()]
+    # Each record is a document, a question and a trace, with a second column for each role.
+    wide = [
+        own
+        | {"question": f"Why {at}?", "output": "So", "alt": other["_id"], "said": own["text"]}
+        | {"yes": at == 0, "no": at > 0, "marks": {own["_id"]: 1}}
+        for at, (own, other) in enumerate(zip(corpus, corpus[::-1], strict=True))
+    ]
+    for name in ("wide.jsonl", "wide/corpus.jsonl", "wide/queries.jsonl"):
+        cli.write(name, "\n".join(map(json.dumps, wide)))
+    cli.write("wide/qrels/test.tsv", "query-id\tcorpus-id\tscore\nd0\td1\t1\n")
+    cli.write("wide.tsv", "id\ttext\talt\nq0\tone\tq1\nq1\ttwo\tq0\n")
     duo = Library(home).load("case/duo").body
     cli.write("duo.yaml", json.dumps(duo))
     cli.write("overlay.yaml", json.dumps(duo | {"occasion": "Lunch"}))

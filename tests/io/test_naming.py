@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 import shlex
 
 import polars as pl
@@ -253,3 +254,102 @@ def test_plain_text_where_a_path_expects_json_is_not_an_empty_answer(cli):
 )
 def test_paths_and_words_need_no_quotes_of_hydras(typed, values):
     assert list(parse_override(f"key={typed}", lambda _: []).values) == values
+
+
+def following(result, **filled):
+    """The first setting that an error's fix names, with its placeholder filled in."""
+    assert result.code == 2, result.err
+    setting = re.search(r"(?:case|retriever|strategy)\.[\w.]+=\w+", result.err.split("fix:")[1])[0]
+    key, _, value = setting.partition("=")
+    return f"{key}={filled.get(value, value)}"
+
+
+@pytest.mark.parametrize(
+    ("qrels", "run", "name"),
+    [
+        ("query,item,stars\nq1,a,1\nq1,b,0\nq2,c,2\n", RUN, None),
+        ("query,item,grade,grade\nq1,a,1,0\nq1,b,0,1\nq2,c,2,0\n", RUN, None),
+        ("query,item,sku,grade\nq1,,a,1\nq1,,b,0\nq2,x,c,2\n", RUN, "sku"),
+        (QRELS, RUN.replace("score", "bm25"), None),
+        (QRELS, "query,item,score,bm25\nq1,b,hi,2\nq1,a,lo,1\nq2,c,hi,1\n", "bm25"),
+        (QRELS, "query,item,score,system\nq1,b,2,x\nq1,a,1,x\nq2,c,1,x\nq1,a,3,y\n", None),
+        ("query,item\n1,455\n2,300\n", "1 120 455\n2 300 77\n", None),
+    ],
+)
+def test_the_fix_of_a_refusal_reads_the_file(cli, search, qrels, run, name):
+    cli.write("qrels.csv", qrels)
+    cli.write("run.csv", run)
+    assert mrr(search(following(search(""), NAME=name))) == MRR
+
+
+def test_topics_and_slices_are_named(cli, search):
+    rows = [
+        {"m": {"k": query, "t": "words"}, "kind": kind}
+        for query, kind in [("q1", "a"), ("q2", "b")]
+    ]
+    path = saved(cli, "topics", rows, "jsonl")
+    settings = f"case.queries={path} {named('case', queries_id='m.k', queries_text='m.t')}"
+    assert mrr(search(settings)) == MRR
+    cli.write("slices.csv", "query,twin\nq2,q1\nq1,q2\n")
+    result = search("case.slices=slices.csv case.slices_id=twin")
+    slices = result.json["slices"]
+    assert slices["query=q2"]["measures"]["mrr"] == 0.5
+
+
+@pytest.mark.parametrize("form", FORMATS)
+def test_questions_and_documents_are_named(cli, form):
+    texts = {"a": "The ferry sails at noon.", "b": "The tower is old."}
+    documents = [{"id": "x", "meta": {"ref": n, "words": text}} for n, text in texts.items()]
+    questions = [
+        {"ask": {"words": "When does the ferry sail?"}, "proof": [{"from": "a"}]},
+        {"ask": {"words": "Is the tower old, or the ferry?"}, "proof": [{"from": "a"}]},
+    ]
+    settings = named("case", question="ask.words", relevant="proof[].from")
+    settings += " " + named("case", corpus_id="meta.ref", corpus_text="meta.words")
+    paths = [saved(cli, "q", questions, form), saved(cli, "docs", documents, form)]
+    job = f"case=qa case.path={paths[0]} case.corpus={paths[1]} measures=[mrr] {settings}"
+    assert mrr(cli(*job.split(), code=None)) == MRR
+
+
+def test_a_questions_grades_may_be_words_or_empty(cli):
+    cli.write("docs.csv", "id,text\na,The ferry sails.\nb,The tower has a ferry at its foot.\n")
+    cli.write("q.json", '[{"question": "ferry sails", "relevant": {"a": null, "b": "Good"}}]')
+    job = "case=qa case.path=q.json case.corpus=docs.csv measures=[mrr]"
+    assert "case.grades=" in cli(*job.split(), code=2).err
+    assert mrr(cli(*job.split(), "case.grades={good:1}")) == 0.5
+
+
+@pytest.mark.parametrize("form", ["jsonl", "csv", "parquet"])
+def test_an_item_table_is_read_by_paths(cli, form):
+    cli.write("log.csv", "user,item,ts\n" + "".join(f"u{n % 3},i{n % 4},{n}\n" for n in range(9)))
+    cli.write("flat.csv", "id,title,vector\n" + "".join(f"i{n},T{n},1 {n}\n" for n in range(4)))
+    items = [{"p": {"no": f"i{n}", "name": f"T{n}", "v": [1.0, n + 0.0]}} for n in range(4)]
+    job = (
+        "case=interactions case.path=log.csv case.split=leave_last retriever=popular references=[]"
+    )
+    settings = named("case", id="p.no", title="p.name", vector="p.v").split()
+    nested = cli(*job.split(), f"case.items={saved(cli, 'items', items, form)}", *settings)
+    assert (
+        nested.json["fingerprints"] == cli(*job.split(), "case.items=flat.csv").json["fingerprints"]
+    )
+
+
+def test_an_object_where_a_text_is_needed_shows_its_paths(cli):
+    rows = [{"input": {"question": "Who?"}, "answer": "Staff", "n": n} for n in range(2)]
+    rows = [{"query": row.pop("input"), **row} for row in rows]
+    result = cli("case=traces", f"case.path={saved(cli, 'traces', rows, 'jsonl')}", code=2)
+    assert "case.columns.question=NAME (the paths inside: query.question)" in result.err
+
+
+def test_labels_are_named(cli):
+    marks = [at % 2 for at in range(40)]
+    cli.write(
+        "judge.csv", "query,faithfulness\n" + "".join(f"q{n},{m}\n" for n, m in enumerate(marks))
+    )
+    rows = [
+        {"task": {"ref": f"q{n}"}, "votes": [{"ok": m}], "faithfulness": 1 - m}
+        for n, m in enumerate(marks)
+    ]
+    names = ["--column", "query=task.ref", "--column", "faithfulness=votes[0].ok"]
+    result = cli("calibrate", saved(cli, "people", rows, "jsonl"), "judge.csv", *names)
+    assert result.json["kappa"] == 1

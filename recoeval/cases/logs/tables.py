@@ -59,7 +59,13 @@ def read_item_table(
     # MovieLens 1M and 10M list their films without a header.
     layouts = (("id", "title", "genres"),) if path.name == "movies.dat" else ()
     schema = Schema(
-        "item table", roles, ("id",), layouts=layouts, setting="case.columns", trusts_order=False
+        "item table",
+        roles,
+        ("id",),
+        layouts=layouts,
+        setting="case.columns",
+        trusts_order=False,
+        extras=columns.vector or (),
     )
     try:
         table = read_table(path, schema, chosen)
@@ -195,7 +201,7 @@ def _read_user_table(path: Path, id_column: str | None, log_column: str | None) 
         return read_table(path, schema, {_ID: id_column})
     except MissingColumnError as error:
         cause = error.cause.replace(f"no {_ID} column", "no column of user ids")
-        raise InputError(cause, str(path), f"give it a header row, or {_NAME_IT}") from None
+        raise InputError(cause, str(path), f"{_NAME_IT}, or give it a header row") from None
 
 
 def _user_fields(table: Table, first_rows: Ints, listed: Ids, codes: Ints) -> dict[str, Field]:

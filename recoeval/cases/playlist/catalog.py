@@ -78,7 +78,14 @@ def _read(path: Path, columns: CatalogColumns, seed_items: Sequence[str]) -> Tab
         unused.add("vector")
     roles = {role: names for role, names in USUAL_NAMES.items() if role not in unused}
     schema = Schema(
-        "catalogue", roles, ("id",), ("popularity", "plays"), setting="case.columns", ids=("id",)
+        "catalogue",
+        roles,
+        ("id",),
+        ("popularity", "plays"),
+        setting="case.columns",
+        ids=("id",),
+        lists=("artist", "styles", "genres", "playlist"),
+        extras=columns.vector or (),
     )
     table = read_table(path, schema, {role: chosen[role] for role in chosen if role in roles})
     name = table.name_of("id")

@@ -14,6 +14,8 @@ from recoeval.cases.text.questions import (
     MODEL_WRITTEN,
     STAND_IN,
     Contexts,
+    Grades,
+    Names,
     Question,
     read_questions,
 )
@@ -33,15 +35,17 @@ _ORIGINS = {
 }
 
 
-def read_case(path: Path, corpus_path: Path | None) -> Case:
+def read_case(
+    path: Path, corpus_path: Path | None, columns: Names | None = None, words: Grades | None = None
+) -> Case:
     observations: list[str] = []
-    every, passages = read_questions(path)
+    every, passages = read_questions(path, columns, words)
     if corpus_path is None:
         documents = _pooled(every, passages, path, observations)
     else:
         wanted = [w.name for question in every for w in question.relevant or () if w.name]
         wanted += [name for q in every if q.relevant is None for name in q.contexts.ids]
-        documents, observations = read_corpus(corpus_path, path, wanted)
+        documents, observations = read_corpus(corpus_path, path, wanted, columns)
     corpus, remarks = corpus_of(documents, corpus_path or path)
     observations += remarks
     finder = Finder(documents)
@@ -113,7 +117,7 @@ def _holds_responses(questions: Sequence[Question]) -> bool:
 def _warn_unjudged(questions: Sequence[Question], path: Path) -> None:
     logger.warning(
         "%s: no column names a relevant document of the corpus, so retrieval cannot be "
-        'measured; found %s. Put the documents\' ids in a column named "relevant"%s.',
+        "measured; found %s. Name the column of their ids with case.columns.relevant=NAME%s.",
         path,
         _columns(questions),
         f"; {_AS_TRACES}" * _holds_responses(questions),
@@ -165,7 +169,11 @@ def _distinct(questions: Sequence[Question], observations: list[str]) -> list[Qu
         if first.text != question.text or (is_twin and not question.passages):
             place = f"{first.place} and {question.place}"
             cause = f"two different questions have the id {question.id!r}"
-            raise InputError(cause, place, "give each its own id")
+            raise InputError(
+                cause,
+                place,
+                "name another column with case.columns.id=NAME; or give each its own id",
+            )
         twins += is_twin
         if is_twin:
             by_id[question.id] = question if first.unanswerable else first

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from recoeval.cases.text.documents import corpus_of, read_documents
+from recoeval.cases.text.questions import Grades, Names
 from recoeval.cases.text.records import json_in, records_from, table_records
 from recoeval.io.tables.schema import Schema
 from recoeval.io.text import read_bytes
@@ -30,14 +31,20 @@ _QUERIES = Schema(
 _PLAIN_QRELS = re.compile(rb"query-id\tcorpus-id\tscore((?:\r?\n[\w.-]+\t[\w.-]+\t\d{1,9})++)\s*")
 
 
-def read_beir(folder: Path, subset: str, keep_self_matches: bool = False) -> Case:
+def read_beir(
+    folder: Path,
+    subset: str,
+    keep_self_matches: bool = False,
+    columns: Names | None = None,
+    words: Grades | None = None,
+) -> Case:
     if not folder.is_dir():
         fix = "set case.path to the folder that holds corpus.jsonl, queries.jsonl and qrels/"
         raise InputError("this is not a folder", str(folder), fix)
     qrels, corpus_path = _file(folder / "qrels", subset, "case.subset="), _file(folder, "corpus")
-    queries, items, judged, assumed = _read_qrels(qrels)
-    texts = _query_texts(_file(folder, "queries"), queries, qrels)
-    documents, notes = read_documents(corpus_path, items.tolist())
+    queries, items, judged, assumed = _read_qrels(qrels, columns or {}, words)
+    texts = _query_texts(_file(folder, "queries"), queries, qrels, columns)
+    documents, notes = read_documents(corpus_path, items.tolist(), columns)
     corpus, observations = corpus_of(documents, corpus_path)
     observations += [*assumed, *notes]
     if self_matches := int((queries.codes_in(corpus.ids) >= 0).sum()):
@@ -76,9 +83,11 @@ def _file(folder: Path, stem: str, setting: str = "") -> Path:
     raise InputError(f"there is no {stem}.{'tsv' if setting else 'jsonl'}", str(folder), fix)
 
 
-def _read_qrels(path: Path) -> tuple[Ids, Ids, Ragged, Sequence[str]]:
+def _read_qrels(
+    path: Path, columns: Names, words: Grades | None
+) -> tuple[Ids, Ids, Ragged, Sequence[str]]:
     """Read the qrels. A file as BEIR publishes it is read without polars, which loads slowly."""
-    if plain := _PLAIN_QRELS.fullmatch(read_bytes(path)):
+    if not (words or any(columns.values())) and (plain := _PLAIN_QRELS.fullmatch(read_bytes(path))):
         cells = plain[1].decode().split()
         asked, named = cells[0::3], cells[1::3]
         if len(set(zip(asked, named, strict=True))) == len(asked):
@@ -88,18 +97,19 @@ def _read_qrels(path: Path) -> tuple[Ids, Ids, Ragged, Sequence[str]]:
             return queries, items, pairs, ()
     from recoeval.io.runs.judgments import read_judgments
 
-    judged = read_judgments(path)
+    judged = read_judgments(path, columns, words=words)
     return judged.queries, judged.items, judged.grades, judged.observations
 
 
-def _query_texts(path: Path, queries: Ids, qrels: Path) -> tuple[str, ...]:
-    values = json_in(path) or []
-    is_lines = len(values) > 1 and isinstance(values[0][1], dict) and _QUERIES.fits([*values[0][1]])
+def _query_texts(path: Path, queries: Ids, qrels: Path, columns: Names | None) -> tuple[str, ...]:
+    schema, values = _QUERIES.naming(columns, "case.columns.queries_"), json_in(path) or []
+    is_lines = len(values) > 1 and isinstance(values[0][1], dict) and schema.fits([*values[0][1]])
     texts: dict[str, str] = {}
-    for record in records_from(values, _QUERIES) if is_lines else table_records(path, _QUERIES):
+    records = records_from(values, schema, str(path)) if is_lines else table_records(path, schema)
+    for record in records:
         query, text = record.text("id"), record.text("text")
         if texts.setdefault(query, text) != text:
-            raise InputError(f"query {query!r} has two texts", record.place, "keep one")
+            raise record.error("id", f"query {query!r} has two texts", "keep one")
     if missing := [query for query in queries if not texts.get(query)]:
         cause = explain_mismatch(missing, texts)
         noun, have = ("queries", "have") if missing[1:] else ("query", "has")

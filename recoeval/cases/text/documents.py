@@ -11,7 +11,14 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from recoeval.cases.text.records import FileRecord, json_in, records_from, table_records, text_of
+from recoeval.cases.text.records import (
+    FileRecord,
+    are_records,
+    json_in,
+    records_from,
+    table_records,
+    text_of,
+)
 from recoeval.io.documents import RICH_SUFFIXES, read_rich_text, reader_of
 from recoeval.io.own_files import is_own_file, is_page, is_summary
 from recoeval.io.tables.schema import Schema, is_id_name
@@ -42,6 +49,7 @@ TEXT_SUFFIXES = (".md", ".markdown", ".mdx", ".txt", ".text", ".rst")
 SUFFIXES = (*TEXT_SUFFIXES, *RICH_SUFFIXES)
 _OTHER_SUFFIXES = (".doc", ".odt", ".rtf", ".pptx", ".epub", ".mhtml")
 _NAMED_FILES = 20
+_NAME_THE_ID = "name another column with case.columns.corpus_id=NAME"
 _FRONT_MATTER = re.compile(r"---[ \t]*\n([\w-]+:.*?)\n(?:---|\.\.\.)[ \t]*(?:\n|$)", re.DOTALL)
 _TITLE_KEY = re.compile(r"""^title:[ \t]*(["']?)(.+?)\1[ \t]*$""", re.MULTILINE)
 _HEADING = re.compile(r"#{1,6}[ \t]+(.+?)(?:[ \t]+#+)?[ \t]*(?:\n|$)|(.+)\n(?:==+|--+)[ \t]*\n")
@@ -57,36 +65,42 @@ class Document:
 
 
 def read_corpus(
-    path: Path, questions: Path, wanted: Sequence[str] = ()
+    path: Path,
+    questions: Path,
+    wanted: Sequence[str] = (),
+    columns: Mapping[str, str | None] | None = None,
 ) -> tuple[list[Document], list[str]]:
     """Read a folder, a table of documents, or one document. `wanted` are the judged ids."""
     if path.is_dir():
         return read_folder(path, questions)
     if path.suffix.lower() in (*RICH_SUFFIXES, ".md", ".markdown"):
         return _read_files([path], path.parent)
-    return read_documents(path, wanted)
+    return read_documents(path, wanted, columns)
 
 
-def read_documents(path: Path, wanted: Sequence[str] = ()) -> tuple[list[Document], list[str]]:
+def read_documents(
+    path: Path, wanted: Sequence[str] = (), columns: Mapping[str, str | None] | None = None
+) -> tuple[list[Document], list[str]]:
     """Read a file as distinct documents in tie order, with observations.
 
     `wanted` are the judged ids.
     """
-    values = json_in(path)
-    if values is not None and len(values) == 1 and _is_sentences_by_title(values[0][1]):
+    setting = None if columns is None else "case.columns.corpus_"
+    schema, values = _DOCUMENTS.naming(columns, setting), json_in(path) or []
+    if len(values) == 1 and not schema.chosen and _is_sentences_by_title(values[0][1]):
         pairs = pairs_of(values[0][1])
         return named(titled(title, text, f"{path}, entry {title!r}") for title, text in pairs), []
-    if values and isinstance(first := values[0][1], dict) and _is_one_document(first):
-        records = records_from(values, _DOCUMENTS)
+    if are_records(values, schema, "text"):
+        records = records_from(values, schema, str(path))
     else:
         try:
-            records = table_records(path, _KEYED)
+            records = table_records(path, _KEYED.naming(columns, setting))
         except InputError as error:
             try:
-                records = table_records(path, _DOCUMENTS)
+                records = table_records(path, schema)
             except InputError:
                 raise error from None
-    records, notes = _on_wanted_ids(records, set(wanted), path)
+    records, notes = _on_wanted_ids(records, set() if "id" in schema.chosen else set(wanted), path)
     documents = [_document(record) for record in records]
     if not any(document.id for document in documents):
         return named(documents), notes
@@ -139,13 +153,15 @@ def distinct(documents: Iterable[Document]) -> list[Document]:
     by_id: dict[str, Document] = {}
     for document in documents:
         if not document.id:
-            raise InputError("the document has no id", document.place, "give it one")
+            raise InputError(
+                "the document has no id", document.place, f"{_NAME_THE_ID}; or give it one"
+            )
         first = by_id.setdefault(document.id, document)
         if first is not document and replace(document, place=first.place) != first:
             raise InputError(
                 f"two different documents have the id {document.id!r}",
                 f"{first.place} and {document.place}",
-                "give each its own id",
+                f"{_NAME_THE_ID}; or give each its own id",
             )
     found = list(by_id.values())
     return [found[at] for at in tie_order(list(by_id)).tolist()]
@@ -158,8 +174,7 @@ def _on_wanted_ids(
     if not records or not wanted:
         return records, []
     first = records[0]
-    at = _DOCUMENTS.match(first.columns).get("id")
-    own = "title" if at is None else first.columns[at]
+    own = first.names.get("id", "title")
     keys = {own: "id" if "id" in first.values else "title"}
     for name, value in first.values.items():
         is_candidate = (
@@ -178,7 +193,7 @@ def _on_wanted_ids(
     ]
     if not any(match.count for match in matches[1:]):
         return records, []
-    best = choose(matches, "id", str(path))
+    best = choose(matches, "corpus_id", str(path), first.schema.setting and "case.columns")
     note = f"Column {best.name!r} of the corpus is read as the id, because it holds the judged ids."
     logger.warning("%s: %s", path, note)
     if best.name == own:
@@ -201,11 +216,6 @@ def _is_sentences_by_title(value: Any) -> bool:
         isinstance(text, list) and all(isinstance(part, str) for part in text)
         for text in value.values()
     )
-
-
-def _is_one_document(value: dict[str, Any]) -> bool:
-    at = _DOCUMENTS.match(list(value)).get("text")
-    return at is not None and not isinstance(list(value.values())[at], dict | list)
 
 
 def _document(record: FileRecord) -> Document:

@@ -4,6 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
+from recoeval.cases.qrels import JudgmentColumns
 from recoeval.model.case import Case, Request
 from recoeval.model.components import CaseSettings, GradedCaseSettings
 from recoeval.model.settings import LocalPath, Settings, Text, Texts
@@ -21,16 +22,43 @@ def _relevant_from(least: float, case: Case) -> Case:
     return replace(case, judgments=replace(case.judgments, relevant_from=least))
 
 
+class CorpusColumns(Settings):
+    corpus_id: Text | None = None
+    corpus_title: Text | None = None
+    corpus_text: Text | None = None
+
+
+class QaColumns(CorpusColumns):
+    id: Text | None = None
+    question: Text | None = None
+    relevant: Text | None = None
+    source: Text | None = None
+    quotes: Text | None = None
+    answers: Text | None = None
+    expected_output: Text | None = None
+    unanswerable: Text | None = None
+    answerable: Text | None = None
+    reference_contexts: Text | None = None
+    reference_context_ids: Text | None = None
+
+
+class BeirColumns(JudgmentColumns, CorpusColumns):
+    pass
+
+
 class QaCaseSettings(GradedCaseSettings):
     """`case=qa`: the user's questions over the user's documents."""
 
     path: LocalPath
     corpus: LocalPath | None = None
+    columns: QaColumns = QaColumns()
+    grades: dict[Text, float | None] | None = None
 
     def load(self, seed: int) -> Case:
         from recoeval.cases.text.assembly import read_case
 
-        return _relevant_from(self.relevant_from, read_case(self.path, self.corpus))
+        case = read_case(self.path, self.corpus, self.columns.model_dump(), self.grades)
+        return _relevant_from(self.relevant_from, case)
 
     def unnamed_columns(self, case: Case) -> set[str]:
         from recoeval.cases.text.questions import SLICED_BY
@@ -54,11 +82,15 @@ class BeirCaseSettings(GradedCaseSettings):
     path: LocalPath
     subset: Text
     keep_self_matches: bool = False
+    columns: BeirColumns = BeirColumns()
+    grades: dict[Text, float | None] | None = None
 
     def load(self, seed: int) -> Case:
         from recoeval.cases.text.beir import read_beir
 
-        case = read_beir(self.path, self.subset, self.keep_self_matches)
+        case = read_beir(
+            self.path, self.subset, self.keep_self_matches, self.columns.model_dump(), self.grades
+        )
         return _relevant_from(self.relevant_from, case)
 
     def request(self, data: Case) -> Request:
@@ -78,6 +110,11 @@ class Columns(Settings):
     reference: Text | None = None
     latency: Text | None = None
     cost: Text | None = None
+    reference_contexts: Text | None = None
+    retrieved_context_ids: Text | None = None
+    reference_context_ids: Text | None = None
+    unanswerable: Text | None = None
+    abstained: Text | None = None
 
 
 class TracesCaseSettings(CaseSettings):

@@ -10,6 +10,7 @@ from typing import Any
 from recoeval.cases.text.documents import Document, hashed_id, titled
 from recoeval.cases.text.records import (
     FileRecord,
+    are_records,
     json_in,
     records_from,
     table_records,
@@ -60,9 +61,15 @@ _QUESTIONS = Schema(
         **dict.fromkeys(SLICED_BY, ()),
     },
     required=("question",),
+    lists=(
+        *("relevant", "source", "quotes", "answers", "expected_output"),
+        *("reference_contexts", "reference_context_ids"),
+    ),
 )
 
 Rows = list[tuple[str, Any]]
+Names = Mapping[str, str | None]
+Grades = Mapping[str, float | None]
 
 _WRAPPERS = ("examples", "goldens", "samples", "test_cases", "testCases", "traces")
 _TEXT_KEYS = ("text", "page_content", "content", "contents", "chunk", "passage", "context")
@@ -117,30 +124,33 @@ class Question:
     further: Mapping[str, str] = field(default_factory=dict)
 
 
-def read_questions(path: Path) -> tuple[list[Question], list[Document]]:
+def read_questions(
+    path: Path, columns: Names | None = None, grades: Grades | None = None
+) -> tuple[list[Question], list[Document]]:
     """Return the questions and every passage in the file, even those that none is about."""
-    values = json_in(path)
-    values, passages = unwrapped(values or [], path, _QUESTIONS)
+    schema = _QUESTIONS.naming(columns, None if columns is None else "case.columns")
+    values, passages = unwrapped(json_in(path) or [], path, schema)
     first = values[0][1] if values else None
-    if values and isinstance(first, dict) and len(values) == 1 and _is_squad(first):
+    if (
+        values
+        and isinstance(first, dict)
+        and len(values) == 1
+        and _is_squad(first)
+        and not schema.enters(first)
+    ):
         flat, passages = _squad(first["data"], path)
-        records = records_from(flat, _QUESTIONS)
-    elif values and isinstance(first, dict) and _is_one_question(first):
-        records = records_from(values, _QUESTIONS)
+        records = records_from(flat, schema, str(path))
+    elif are_records(values, schema, "question"):
+        records = records_from(values, schema, str(path))
     else:
         try:
-            records = table_records(path, replace(_QUESTIONS, required=("id", "question")))
+            records = table_records(path, replace(schema, required=("id", "question")))
         except InputError:
-            records = table_records(path, _QUESTIONS)
+            records = table_records(path, schema)
     if not records:
         raise InputError("the file holds no question", str(path), "check what wrote it")
-    questions = [_question(record) for record in records]
+    questions = [_question(record, grades or {}) for record in records]
     return questions, passages or [own for question in questions for own in question.passages]
-
-
-def _is_one_question(value: dict[str, Any]) -> bool:
-    at = _QUESTIONS.match(list(value)).get("question")
-    return at is not None and not isinstance(list(value.values())[at], dict | list)
 
 
 def _is_squad(value: dict[str, Any]) -> bool:
@@ -167,14 +177,14 @@ def _squad(articles: list[Any], path: Path) -> tuple[list[tuple[str, Any]], list
     return flat, passages
 
 
-def _question(record: FileRecord) -> Question:
+def _question(record: FileRecord, grades: Grades) -> Question:
     if not (text := record.text("question")):
-        raise InputError("the question is missing", record.place, "fill it in, or remove it")
+        raise record.error("question", "the question is missing", "fill it in, or remove it")
     question = Question(
         record.text("id") or hashed_id("q", text),
         text,
         record.place,
-        _relevant(record),
+        _relevant(record, grades),
         _answers(record, "answers", "answer_aliases"),
         bool(record.flag("unanswerable")) or record.flag("answerable") is False,
         {role: label for role in SLICED_BY if (label := record.text(role))},
@@ -213,6 +223,7 @@ def _with_contexts(question: Question, record: FileRecord) -> Question:
     cell = unpacked(values.get("context"))
     is_list = isinstance(cell, list) and all(isinstance(entry, str) for entry in cell)
     roles += ["context"] * (is_deepeval or is_list)
+    roles = roles[:1] if "reference_contexts" in record.schema.chosen else roles
     role = next((role for role in roles if role in values), "")
     found = contexts_in(record, role, is_joined=is_deepeval)
     ids = [text_of(one, "id", record.place) for one in record.entries("reference_context_ids")]
@@ -223,6 +234,8 @@ def _with_contexts(question: Question, record: FileRecord) -> Question:
     )
     has_own_labels = question.relevant is not None or ("source" in values and not role)
     is_answer_recorded = is_result and not columns.isdisjoint({"groundtruth", "groundtruths"})
+    if "answers" in record.schema.chosen:
+        return question
     if is_answer_recorded and "answer" in columns and not has_own_labels:
         return replace(question, answers=_answers(record, "ground_truth", "expected_output"))
     if not question.answers and (is_deepeval or not has_own_labels):
@@ -308,28 +321,39 @@ def _answers(record: FileRecord, *roles: str) -> tuple[str, ...]:
     return tuple(sorted({text_of(answer, "answer", record.place) for answer in found} - {""}))
 
 
-def _relevant(record: FileRecord) -> tuple[Wanted, ...] | None:
+def _relevant(record: FileRecord, grades: Grades) -> tuple[Wanted, ...] | None:
     if all(record.values.get(role) is None for role in ("relevant", "quotes")):
         return None
     entries = [*record.entries("relevant"), *({"quote": q} for q in record.entries("quotes"))]
-    return tuple(wanted for entry in entries for wanted in _wanted(entry, record.place))
+    return tuple(wanted for entry in entries for wanted in _wanted(entry, record, grades))
 
 
-def _wanted(entry: Any, place: str) -> list[Wanted]:
+def _wanted(entry: Any, record: FileRecord, grades: Grades) -> list[Wanted]:
+    place = record.place
     if not isinstance(entry, Mapping):
         return [Wanted(text_of(entry, "relevant id", place))]
     name = next((entry[key] for key in ("id", "doc_id", "doc", "document") if key in entry), None)
     if name is None and "quote" not in entry:
-        return [Wanted(str(key), grade=_grade(grade, place)) for key, grade in entry.items()]
+        graded = ((key, _grade(grade, record, grades)) for key, grade in entry.items())
+        return [Wanted(str(key), grade=grade) for key, grade in graded if grade is not None]
     grade = next((entry[key] for key in ("grade", "relevance", "score") if key in entry), 1)
     quote = text_of(entry.get("quote"), "quote", place)
-    return [Wanted(text_of(name, "relevant id", place), quote, grade=_grade(grade, place))]
+    if (grade := _grade(grade, record, grades)) is None:
+        return []
+    return [Wanted(text_of(name, "relevant id", place), quote, grade=grade)]
 
 
-def _grade(value: Any, place: str) -> float:
+def _grade(value: Any, record: FileRecord, grades: Grades) -> float | None:
+    """Return a grade as a number, or None for an empty one, which is no judgment."""
+    folded = {word.casefold(): grade for word, grade in grades.items()}
+    value = grades.get(word := str(value).strip(), folded.get(word.casefold(), value))
+    if value is None or value == "":
+        return None
     if not isinstance(value, int | float) or abs(value) > 1e9 or math.isnan(value):
         fix = 'write "relevant": ["id"], {"id": 2} or [{"quote": "..."}]'
-        raise InputError(f"the grade {value!r} is not a usable number", place, fix)
+        if isinstance(value, str) and record.schema.setting:
+            fix = "give each word a number, as in 'case.grades={good:1,bad:0}'"
+        raise record.error("relevant", f"the grade {value!r} is not a usable number", fix)
     return float(value)
 
 
@@ -339,7 +363,7 @@ def unwrapped(values: Rows, path: Path, schema: Schema) -> tuple[Rows, list[Docu
     if isinstance(whole.get("queries"), dict) and whole.keys() & {"relevant_docs", "responses"}:
         return _keyed_by_query(whole, path)
     for key in _WRAPPERS:
-        if any(name.startswith((f"{key}[", f"{key}.")) for name in schema.given_names):
+        if schema.enters([key]):
             break
         if isinstance(rows := whole.get(key), list) and rows and isinstance(rows[0], dict):
             values = [(f"{path}, record {at}", row) for at, row in enumerate(rows, 1)]
@@ -387,7 +411,10 @@ def contexts_in(record: FileRecord, role: str, *, is_joined: bool = False) -> li
         entries = re.split(r"(?<![\s|:-])\|(?![\s|:-])" if has_table else r"\|", value)
     else:
         entries = record.entries(role)
-    found = (_context(entry, record.place) for entry in entries)
+    try:
+        found = [_context(entry, record.place) for entry in entries]
+    except InputError as error:
+        raise record.error(role, error.cause, str(error.fix)) from None
     return [(name, _HOP.sub("", text)) for name, text in found if name or text]
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from recoeval.io.literals import printed_value
-from recoeval.io.tables.paths import flat_rows, may_nest
+from recoeval.io.tables.paths import flat_rows, inner_paths, may_nest
 from recoeval.io.tables.schema import Schema
 from recoeval.io.text import RepeatedKeys, as_utf8, is_json, json_values, read_bytes
 from recoeval.model.errors import InputError
@@ -25,9 +25,21 @@ class FileRecord:
     place: str
     columns: tuple[str, ...]
     names: Mapping[str, str]
+    schema: Schema
 
     def text(self, role: str) -> str:
-        return text_of(self.values.get(role), role, self.place)
+        try:
+            return text_of(self.values.get(role), role, self.place)
+        except InputError as error:
+            raise self.error(role, error.cause, str(error.fix)) from None
+
+    def error(self, role: str, cause: str, otherwise: str) -> InputError:
+        """The error for a role's bad value. Its fix is another column, or `otherwise` an edit."""
+        if self.schema.setting is None or role not in self.schema.roles:
+            return InputError(cause, self.place, otherwise)
+        inside = inner_paths({self.names.get(role, role): self.values.get(role)})
+        fix = f"name another column with {self.schema.key_of(role)}=NAME{inside}; or {otherwise}"
+        return InputError(cause, self.place, fix)
 
     def entries(self, role: str) -> list[Any]:
         """Read a list, a list written into a cell, or one value alone."""
@@ -39,7 +51,7 @@ class FileRecord:
     def flag(self, role: str) -> bool | None:
         word = self.text(role).lower().removesuffix(".0")
         if word not in ("", "true", "yes", "y", "1", "false", "no", "n", "0"):
-            raise InputError(f"{role} is {word!r}", self.place, "write true or false")
+            raise self.error(role, f"{role} is {word!r}", "write true or false")
         return word in ("true", "yes", "y", "1") if word else None
 
 
@@ -90,9 +102,17 @@ def json_in(path: Path) -> list[tuple[str, Any]] | None:
     return [(f"{path}, line {line}", value) for line, value in values]
 
 
-def records_from(
-    values: list[tuple[str, Any]], schema: Schema, origin: str = ""
-) -> list[FileRecord]:
+def are_records(values: list[tuple[str, Any]], schema: Schema, role: str) -> bool:
+    """Whether each JSON value is a record with a `role`, and not a table's columns or its ids."""
+    if not values or not isinstance(first := values[0][1], dict):
+        return False
+    if schema.enters(first) or (role in schema.chosen and len(values) > 1):
+        return True
+    at = schema.match(list(first)).get(role)
+    return at is not None and not isinstance(list(first.values())[at], dict | list)
+
+
+def records_from(values: list[tuple[str, Any]], schema: Schema, origin: str) -> list[FileRecord]:
     """Give the values of JSON objects their roles, following any paths that the user named."""
     for place, value in values:
         if not isinstance(value, dict):
@@ -119,7 +139,7 @@ def records_from(
         }
 
     return [
-        FileRecord({key: value[name] for key, name in keys.items()}, place, names, keys)
+        FileRecord({key: value[name] for key, name in keys.items()}, place, names, keys, schema)
         for place, value in values
         for names in [tuple(value)]
         for keys in [keys_of(names)]
@@ -136,6 +156,6 @@ def table_records(path: Path, schema: Schema) -> list[FileRecord]:
     written = {key: table.name_of(key) for key in keys}
     rows = zip(*(table.raw(key).to_list() for key in keys), strict=True)
     return [
-        FileRecord(dict(zip(keys, cells, strict=True)), table.place(row), names, written)
+        FileRecord(dict(zip(keys, cells, strict=True)), table.place(row), names, written, schema)
         for row, cells in enumerate(rows)
     ]

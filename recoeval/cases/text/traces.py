@@ -129,7 +129,7 @@ class _Responses:
 def read_traces(
     path: Path, columns: Mapping[str, str], slice_by: Sequence[str] | None, unit: str | None
 ) -> Case:
-    traces, roles = _read_rows(path, columns)
+    traces, roles = _read_rows(path, columns, slice_by or ())
     observations = [
         f"{lacking:,} of {len(traces):,} traces have no {role}, so {outcome}."
         for role, outcome in (
@@ -248,9 +248,11 @@ def _holds_labels(column: str, members: Mapping[str, list[int]]) -> bool:
     return not is_personal and are_labels and len(members) <= _MOST_LABELS
 
 
-def _read_rows(path: Path, columns: Mapping[str, str]) -> tuple[list[Trace], dict[str, str]]:
+def _read_rows(
+    path: Path, columns: Mapping[str, str], slice_by: Sequence[str]
+) -> tuple[list[Trace], dict[str, str]]:
     """Return the traces, and the name of the column that serves each role."""
-    schema = replace(_TRACES, chosen=columns)
+    schema = replace(_TRACES, chosen=columns, extras=tuple(slice_by))
     values, _ = unwrapped(json_in(path) or [], path, schema)
     first = values[0][1] if values else None
     if isinstance(first, dict) and (len(values) > 1 or not _is_by_column(first)):
@@ -280,12 +282,12 @@ def _with_metadata(row: object) -> object:
 def _trace(record: FileRecord, is_deepeval: bool) -> Trace:
     values, place = record.values, record.place
     if not (question := record.text("question")):
-        raise InputError("the question is missing", place, "fill it in, or remove the trace")
+        raise record.error("question", "the question is missing", "fill it in, or remove the trace")
     contexts = contexts_in(record, "contexts", is_joined=is_deepeval)
     if ids := _texts(record, "retrieved_context_ids"):
         if contexts and len(ids) != len(contexts):
             cause = f"the trace has {len(contexts)} contexts and {len(ids)} context ids"
-            raise InputError(cause, place, "give one id for each context")
+            raise record.error("retrieved_context_ids", cause, "give one id for each context")
         contexts = list(zip(ids, [text for _, text in contexts] or [""] * len(ids), strict=True))
     wanted = contexts_in(record, "reference_contexts", is_joined=is_deepeval)
     is_list = isinstance(unpacked(values.get("reference")), list | tuple)
@@ -329,7 +331,7 @@ def _amount(record: FileRecord, role: str) -> float:
         amount = math.nan
     if not 0 <= amount < math.inf:
         fix = "write a plain number that is not negative, or leave it empty"
-        raise InputError(f"the {role} is {text[:40]!r}", record.place, fix)
+        raise record.error(role, f"the {role} is {text[:40]!r}", fix)
     return amount
 
 

@@ -22,7 +22,7 @@ from recoeval.io.tables.schema import (
 )
 from recoeval.io.tables.table import Table, announce
 from recoeval.model.arrays import Floats, Ints, Mask, offsets_from
-from recoeval.model.errors import InputError, override
+from recoeval.model.errors import InputError, override, suggest
 from recoeval.model.ids import Ids
 
 log = logging.getLogger(__name__)
@@ -129,23 +129,37 @@ def refuse_repeats(table: Table) -> None:
     if not (is_first := ids.is_first_distinct()).all():
         second = int((~is_first).arg_true()[0])
         place = table.place(int((ids == ids[second]).arg_true()[0]), second)
-        raise InputError(f"query {ids[second]!r} has two responses", place, "keep one of them")
+        raise InputError(
+            f"query {ids[second]!r} has two responses",
+            place,
+            table.fix("query", "keep one of them"),
+        )
 
 
-def one_system(table: Table) -> Table:
-    """Keep the main system's rows.
+def one_system(table: Table, wanted: str | None, setting: str) -> Table:
+    """Keep the rows of the `wanted` system, or else of the main one.
 
     A run folder's queries.jsonl also holds the reference systems.
     """
-    whole = table.unspread
-    if not whole.has("system") or (names := whole.strings("system")).n_unique() == 1:
+    whole, key = table.unspread, f"{setting.removesuffix('order')}system"
+    if not whole.has("system") and wanted is not None:
+        fix = f"set {column_key(setting, 'system')}=NAME"
+        raise InputError(f"{key} is set, and no column names the system", table.origin, fix)
+    if not whole.has("system"):
         return table
-    if "system" not in names:
-        shown = ", ".join(map(repr, names.unique(maintain_order=True).head(5)))
-        raise InputError(f"the file holds several systems: {shown}", table.origin, "keep one")
+    names = whole.strings("system").unique(maintain_order=True).to_list()
+    if wanted is None and len(names) == 1:
+        return table
+    if wanted is not None and wanted not in names:
+        fix = suggest(wanted, filter(None, names), f"{key}=")
+        raise InputError(f"the file has no system {wanted!r}", table.origin, fix)
+    if (wanted := wanted or "system") not in names:
+        cause = f"the file holds several systems: {', '.join(map(repr, names[:5]))}"
+        fix = f"keep one, as with {override(key, next(filter(None, names)))}"
+        raise InputError(cause, table.origin, f"{fix}; or set {column_key(setting, 'system')}=none")
 
     def own(part: Table) -> Table:
-        return part.take((part.strings("system") == "system").arg_true().to_numpy())
+        return part.take((part.strings("system") == wanted).arg_true().to_numpy())
 
     return replace(own(table), grouped=None if table.grouped is None else own(table.grouped))
 

@@ -36,7 +36,7 @@ from recoeval.io.tables.schema import (
 from recoeval.io.tables.sniffing import LEAST_EPOCH
 from recoeval.io.tables.table import Table, announce, as_lists, layout_of
 from recoeval.model.arrays import Floats, Mask, Ragged, offsets_from
-from recoeval.model.errors import InputError, override
+from recoeval.model.errors import InputError, override, suggest
 from recoeval.model.id_matching import lookalike_notes
 from recoeval.model.ids import Ids
 
@@ -119,7 +119,7 @@ def read_judgments(
     columns: Mapping[str, str | None] | None = None,
     corpus: Ids | None = None,
     words: Mapping[str, float | None] | None = None,
-    setting: str = "case.columns",
+    setting: str | None = "case.columns",
 ) -> Judged:
     """Read judgments.
 
@@ -151,7 +151,7 @@ def read_judgments(
             f"conflicting judgments: query {queries[rows[first]]!r} has item "
             f"{items[item_codes[first]]!r} with grades {grades[first]:g} and {grades[second]:g}",
             f"{table.place(first)} and {table.unit} {table.lines[second]}",
-            "keep one of the two",
+            table.fix("item", "keep one of the two"),
         )
     order = order[np.concatenate([[True], ~repeated])]
     offsets = offsets_from(np.bincount(rows[order], minlength=len(queries)))
@@ -280,22 +280,40 @@ def measure_key(name: str) -> str:
     return name_key(re.sub(r"\s*\(.*\)\s*$", "", name)).replace("relevance", "relevancy")
 
 
-def read_labels(path: Path, measures: Collection[str], queries: Sequence[str] = ()) -> LabelTable:
+def read_labels(
+    path: Path,
+    measures: Collection[str],
+    queries: Sequence[str] = (),
+    named: Mapping[str, str] | None = None,
+    setting: str | None = None,
+) -> LabelTable:
     """Read a table of labels.
 
     A column that is named after one of `measures` takes its name. Where there is none, every other
     column of numbers is read. Of several columns that could be the query, the one that holds
-    `queries` is taken.
+    `queries` is taken. `named` has the user's column for a role or a measure, from `setting`.
     """
+    named = named or {}
+    known = {measure_key(name): name for name in measures}
+    given = {key: name for key, name in named.items() if key not in (*_LABELS.roles, "grade")}
+    if unknown := [key for key in given if measure_key(key) not in known]:
+        fix = suggest(unknown[0], [*_LABELS.roles, "grade", *measures])
+        raise InputError(f"{unknown[0]!r} is no role and no measure of the run", str(path), fix)
+    if "grade" in named:
+        return _judgments_as_labels(path, named, setting)
+    schema = replace(_LABELS.naming(named, setting), extras=tuple(given.values()))
     try:
-        table = read_table(path, _LABELS)
+        table = read_table(path, schema)
     except InputError as error:
+        if given:
+            raise
         try:
-            return _judgments_as_labels(path)
+            return _judgments_as_labels(path, named, setting)
         except MissingColumnError:
             raise error from None
-    known = {measure_key(name): name for name in measures}
-    names = {known[measure_key(n)]: n for n in table.others if measure_key(n) in known}
+    free = [name for name in table.others if name not in map(table.name_of, given.values())]
+    names = {known[measure_key(n)]: n for n in free if measure_key(n) in known}
+    names |= {known[measure_key(key)]: table.name_of(name) for key, name in given.items()}
     if any("passage" not in name and "context" not in name for name in names):
         # Beside a label of the answer, a column such as `passage` is only there to be read.
         table = replace(table, roles={r: name for r, name in table.roles.items() if r != "item"})
@@ -311,10 +329,10 @@ def read_labels(path: Path, measures: Collection[str], queries: Sequence[str] = 
         }
     if not names and table.has("stamp"):
         raise InputError("the sheet holds no label", table.origin, "fill it in, and save it")
-    if not names or not table.named:
-        return _judgments_as_labels(path)
+    if not names or not (table.named or given):
+        return _judgments_as_labels(path, named, setting)
     if queries and not table.has("stamp"):
-        table = matched_to(table, "query", _LABELS, Ids(dict.fromkeys(queries)), "run")
+        table = matched_to(table, "query", schema, Ids(dict.fromkeys(queries)), "run")
     announce(table)
     columns = {measure: _label_values(table, name) for measure, name in names.items()}
     return LabelTable(
@@ -327,8 +345,8 @@ def read_labels(path: Path, measures: Collection[str], queries: Sequence[str] = 
     )
 
 
-def _judgments_as_labels(path: Path) -> LabelTable:
-    judged = read_judgments(path)
+def _judgments_as_labels(path: Path, named: Mapping[str, str], setting: str | None) -> LabelTable:
+    judged = read_judgments(path, named, setting=setting)
     grades = judged.grades
     assert grades.values is not None
     # As in trec_eval, a negative grade is no judgment.

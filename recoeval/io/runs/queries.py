@@ -2,6 +2,7 @@
 
 import html
 import re
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from decimal import Decimal
@@ -52,10 +53,11 @@ _TAGGED = re.compile(
 _WHOLE = re.compile(r"-?(?!0\d)\d{1,15}(\.0+|\.\d+[eE]\+?\d\d?|[eE]\+\d\d)?")
 _SLICES = Schema(
     "slice table",
-    {"query": QUERY_NAMES, "slice": ()},
-    required=("query",),
-    layouts=(("query", "slice"),),
+    {"id": QUERY_NAMES, "slice": ()},
+    required=("id",),
+    layouts=(("id", "slice"),),
     text="slice",
+    setting="case.slices_",
 )
 
 
@@ -67,16 +69,21 @@ class Topics(NamedTuple):
     observations: list[str]
 
 
-def read_topics(path: Path, queries: Ids) -> Topics:
+def read_topics(path: Path, queries: Ids, names: Mapping[str, str | None] | None = None) -> Topics:
     """Read each query's text from a table of id and text, or from TREC's tagged topics."""
-    table = read_table(_tagged_topics(path) or path, _TOPICS, origin=str(path))
-    table = matched_to(table, "id", _TOPICS, queries, "judgments")
+    schema = _TOPICS.naming(names, "case.columns.queries_")
+    table = read_table(_tagged_topics(path) or path, schema, origin=str(path))
+    table = matched_to(table, "id", schema, queries, "judgments")
     assumed = announce(table)
     texts: dict[str, tuple[int, str]] = {}
     for row, (query, text) in enumerate(zip(table.ids("id"), table.texts("text"), strict=True)):
         first, earlier = texts.setdefault(query, (row, text))
         if earlier != text:
-            raise InputError(f"query {query!r} has two texts", table.place(first, row), "keep one")
+            raise InputError(
+                f"query {query!r} has two texts",
+                table.place(first, row),
+                table.fix("id", "keep one"),
+            )
     # Topics without judgments are usual, and not worth a warning.
     judged = [query for query, row in zip(texts, queries.find(texts), strict=True) if row >= 0]
     _, notes = match_queries(
@@ -102,25 +109,27 @@ def _tagged_topics(path: Path) -> list[dict[str, str]]:
 
 
 def read_slices(
-    path: Path, query_ids: Ids, similar: SimilarIds = None
+    path: Path, query_ids: Ids, similar: SimilarIds = None, id_column: str | None = None
 ) -> tuple[dict[str, Ints], list[str]]:
     """Read a table of query ids, whose other columns each define slices named `column=value`.
 
     Returns each slice's ascending query rows, and observations. A query may have several rows.
     """
-    table = _slice_table(path, query_ids)
+    table = (
+        read_table(path, _SLICES, {"id": id_column}) if id_column else _slice_table(path, query_ids)
+    )
     table = respelled(
-        table, "query", query_spellings(table.codes("query")[1], query_ids, similar, table.origin)
+        table, "id", query_spellings(table.codes("id")[1], query_ids, similar, table.origin)
     )
     assumed = announce(table)
-    codes, found = table.codes("query")
+    codes, found = table.codes("id")
     rows, notes = match_queries(
         found, query_ids, _SLICES.what, table.origin, "they are in no slice"
     )
     rows = rows[codes]
     slices: dict[str, Ints] = {}
     for name in table.columns:
-        if name == table.name_of("query"):
+        if name == table.name_of("id"):
             continue
         values = _values(table, name)
         members = rows[values.rows.owners()]
@@ -139,7 +148,7 @@ def read_slices(
 def _slice_table(path: Path, query_ids: Ids) -> Table:
     """Read the table with the query id in the column of a usual name, or else in the first."""
     try:
-        table = matched_to(read_table(path, _SLICES), "query", _SLICES, query_ids, "case")
+        table = matched_to(read_table(path, _SLICES), "id", _SLICES, query_ids, "case")
         if _shares_queries(table, query_ids) and (
             table.named or _shares_queries(table.take(np.arange(1)), query_ids)
         ):
@@ -150,7 +159,7 @@ def _slice_table(path: Path, query_ids: Ids) -> Table:
         table, problem = None, error
     try:
         by_position = read_table(path, replace(_SLICES, layouts=(), key_first=True))
-        header = by_position.name_of("query")
+        header = by_position.name_of("id")
         if _shares_queries(by_position, query_ids) and not _is_like_an_id(
             header, by_position, query_ids
         ):
@@ -161,13 +170,13 @@ def _slice_table(path: Path, query_ids: Ids) -> Table:
         pass
     if table is None:
         with suppress(InputError):
-            return read_table(path, replace(_SLICES, ids=("query",)))
+            return read_table(path, replace(_SLICES, ids=("id",)))
         raise problem
     return table
 
 
 def _shares_queries(table: Table, query_ids: Ids) -> bool:
-    return Overlap(table.codes("query")[1], query_ids).shared > 0
+    return Overlap(table.codes("id")[1], query_ids).shared > 0
 
 
 def _is_like_an_id(header: str, table: Table, query_ids: Ids) -> bool:

@@ -79,16 +79,18 @@ def read_run(
     order: Order,
     setting: str,
     columns: Names | None = None,
+    system: str | None = None,
 ) -> Run:
     """Read a ranked list for each of `queries`. Repeated items and infinite or NaN scores stay.
 
     `setting` is the name under which the user gives `order`, and `columns` is `retriever.columns`.
     """
     schema = RUN.naming(columns, None if columns is None else "retriever.columns")
-    is_plain = isinstance(source, str | os.PathLike) and not schema.chosen
+    is_plain = isinstance(source, str | os.PathLike) and not schema.chosen and system is None
     if is_plain and (entries := read_plain_run(Path(source))) is not None:
         return _run_of(entries, queries, item_ids, order, setting)
-    table = matched_to(one_system(read_table(source, schema)), "query", schema, queries, "case")
+    table = one_system(read_table(source, schema), system, setting)
+    table = matched_to(table, "query", schema, queries, "case")
     return _run_of_table(table, queries, item_ids, order, setting)
 
 
@@ -99,16 +101,17 @@ def read_responses(
     order: Order,
     spoken: bool,
     columns: Names | None = None,
+    system: str | None = None,
 ) -> Run:
     """Read each query's items, scores, text and evidence, or those of them that were saved.
 
     With `spoken` queries, a line `id word word` is a transcript, and not a list of items.
     """
     schema = _RESPONSES.naming(columns, "strategy.columns")
-    if not schema.chosen and not spoken and (entries := read_plain_run(path)) is not None:
+    if not (schema.chosen or spoken or system) and (entries := read_plain_run(path)) is not None:
         return _run_of(entries, queries, item_ids, order, _SETTING)
     source = _lone_response(path, queries, schema) or path
-    table = one_system(_response_table(source, schema, str(path), spoken))
+    table = one_system(_response_table(source, schema, str(path), spoken), system, _SETTING)
     table = matched_to(table, "query", schema, queries, "case")
     if table.has("item"):
         saved = "rank" if order == "score" and is_ordered_list(table) else order
@@ -338,5 +341,6 @@ def _evidence(table: Table) -> list[Any]:
             cell = ""
         if not isinstance(cell, dict | None) or too_deep(cell):
             fix = 'write an object such as {"citations": ["doc1"]}'
+            fix = f"set strategy.columns.evidence=none to leave it out; or {fix}"
             raise InputError("the evidence is not a plain JSON object", table.place(row), fix)
     return cells

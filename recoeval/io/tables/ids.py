@@ -63,11 +63,11 @@ def holds_epochs(table: Table, key: str) -> bool:
 
 
 def refuse_dates_as_ids(table: Table, role: str) -> None:
-    if not table.named and holds_dates(table, role):
+    if not table.named and role not in table.chosen and holds_dates(table, role):
         raise InputError(
             f"column {table.name_of(role)} would be the {role}, but it holds dates",
             table.place(0),
-            "add a header row that names the columns",
+            table.fix(role, "add a header row that names the columns"),
         )
 
 

@@ -25,12 +25,13 @@ Record = Mapping[Any, Any]
 
 _STEP = re.compile(r"""((?:"[^"]*"|[\w.]|\[-?\d+\])*\[(?:\*|\?[^\]]*|[-\d]*:[-\d:]*)?\])\.?""")
 _BARE_KEY = re.compile(r'"[^"]*"|\[[^\]]*\]|([^."\[\]*@]+)')
+_IN_AN_OBJECT = re.compile(r'((?:\w+|"[^"]*")(?:\.\w+|\."[^"]*")*)\.(?:\w+|"[^"]*")')
 _ANY_ENTRY = re.compile(r"\[\*?\]$")
 _EXPRESSION = re.compile(r"[|({]")
 _IN_BRACKETS = re.compile(r'"[^"]*"|\[[^\]]*\]')
 _TAKES_A_LIST = ("flatten", "projection", "filter_projection", "value_projection")
 _NO_VALUE = ("", "null", "None", "NaN", "nan", "NA")
-_SAMPLE, _DEEPEST, _MOST_KEYS = 50, 8, 200
+_SAMPLE, _DEEPEST, _MOST_KEYS, _MOST_SHOWN = 50, 8, 200, 12
 # A row's position in its list of members, or -1 in the one row that stands for an empty list.
 _POSITION = "\0position"
 
@@ -104,7 +105,7 @@ def _resolved(
 
     A name may leave out the brackets and the start of a path, if only one path then fits.
     """
-    known = cache(lambda: paths_in(records))
+    known = cache(lambda: _paths_in(records))
     paths = {}
     for name in schema.given_names:
         if name in names or name == UNUSED or position_in(name) is not None:
@@ -138,7 +139,15 @@ def _only_empty_lists(records: Sequence[Record], steps: Steps) -> bool:
     return False
 
 
-def paths_in(records: Sequence[Record]) -> list[str]:
+def inner_paths(record: Record) -> str:
+    """List the paths into a record's lists and objects, as the end of an error's fix."""
+    paths = _paths_in([record])
+    inner = [p for p in paths if "." in _IN_BRACKETS.sub("", p)]
+    leaves = [p for p in inner if not any(q.startswith((f"{p}.", f"{p}[")) for q in inner)]
+    return f" (the paths inside: {', '.join(leaves[:_MOST_SHOWN])})" if leaves else ""
+
+
+def _paths_in(records: Sequence[Record]) -> list[str]:
     """List the paths that the first records have."""
 
     def under(value: Any, path: str, depth: int) -> Iterator[str]:
@@ -196,6 +205,12 @@ def _with_other_fields(
         if name in paths and role in schema.roles and schema.is_usual(role, _root(paths[name][0]))
     }
     columns = {n: (_quoted(n),) for n in schema.given_names if (_quoted(n),) in fields} | {**paths}
+    # An object that a path enters is replaced by its fields, under their own paths.
+    for *at, last in paths.values():
+        if tuple(at) in {(), *lists} and (inside := _IN_AN_OBJECT.fullmatch(last)):
+            entered.add((*at, _root(last)))
+            beside = [(*at, f"{inside[1]}.{_quoted(k)}") for k in _keys(records, (*at, inside[1]))]
+            columns |= {_path(steps): steps for steps in beside if steps not in columns.values()}
     free = [steps for steps in fields if steps not in {*entered, *columns.values()}]
     chosen, key = dict(schema.chosen), schema.required[0]
 

@@ -101,7 +101,10 @@ def read_table(
     # A file without a header gives every role its usual place.
     unused = {r for r, name in schema.chosen.items() if name == UNUSED and not table.named}
     roles = {role: name for role, name in table.roles.items() if role not in unused}
-    return spread(replace(table, roles=roles, chosen=frozenset(schema.chosen)), schema)
+    keys = {role: schema.key_of(role) for role in schema.roles if schema.setting}
+    named = partial(replace, chosen=frozenset(schema.chosen), keys=keys)
+    grouped = None if table.grouped is None else named(table.grouped)
+    return spread(named(table, roles=roles, grouped=grouped), schema)
 
 
 def _with_paths(read: Callable[[Schema], Table], schema: Schema) -> Table:

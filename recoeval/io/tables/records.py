@@ -265,9 +265,7 @@ def _are_records(values: list[Any], schema: Schema) -> bool:
     if schema.members is None:
         return True
     objects = [value for value in values if isinstance(value, Mapping)]
-    if any(
-        n.startswith((f"{k}.", f"{k}[")) for n in schema.given_names for o in objects for k in o
-    ):
+    if schema.chosen and any(map(schema.enters, objects)):
         return True
     # In {item: score}, every value is a number.
     return any(

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
@@ -85,18 +85,23 @@ class Schema:
 
     def naming(self, columns: Mapping[str, str | None] | None, setting: str | None) -> "Schema":
         """The schema with the user's names for its roles, which stand under `setting`."""
-        named = {role: name for role, name in (columns or {}).items() if name}
-        chosen = {role: name for role, name in named.items() if role in self.roles}
-        return replace(self, chosen=chosen, setting=setting)
+        start = setting.rpartition(".")[2] if setting and setting.endswith("_") else ""
+        names = {role: (columns or {}).get(start + role) for role in self.roles}
+        return replace(self, chosen={r: name for r, name in names.items() if name}, setting=setting)
 
     @property
     def given_names(self) -> list[str]:
         return [*self.chosen.values(), *self.extras]
 
+    def enters(self, names: Iterable[object]) -> bool:
+        """Whether a path that the user gave starts in one of these columns."""
+        starts = tuple(f"{name}{mark}" for name in names for mark in ".[")
+        return any(name.startswith(starts) for name in self.given_names)
+
     def key_of(self, role: str) -> str:
         """The setting that names a role's column."""
         setting = self.setting or "columns"
-        return f"{setting}{role}" if setting.endswith("_") else f"{setting}.{role}"
+        return f"{setting}{role}" if setting[-1] in "_ " else f"{setting}.{role}"
 
     @property
     def positions(self) -> dict[str, int]:

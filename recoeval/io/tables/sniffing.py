@@ -92,7 +92,7 @@ def find_shape(readings: Mapping[str, Rows], schema: Schema, origin: str) -> Sha
             and _is_numbered(first)
         ):
             return replace(best, header_line=line, numbered=True)
-        _refuse_short_lists(best, readings[best.separator], schema, origin)
+        best = _short_lists(best, readings[best.separator], schema, origin)
         return _under_unknown_header(best, readings[best.separator], schema, origin)
     raise _no_shape(readings, schema, origin)
 
@@ -294,26 +294,32 @@ def _has_times(table: list[list[str]]) -> bool:
     return any(large) and not all(large)
 
 
-def _refuse_short_lists(shape: Shape, rows: Rows, schema: Schema, origin: str) -> None:
-    """Refuse lines such as `7 120 455`, which may be two items or one item and its value."""
+def _short_lists(shape: Shape, rows: Rows, schema: Schema, origin: str) -> Shape:
+    """Let the user say whether `7 120 455` has two items, or one item and its value."""
     table = [cells for _, cells in rows]
     typed = [shape.roles[role] for role in schema.numeric if role in shape.roles]
     if not schema.members or shape.separator != SPACES or not typed:
-        return
+        return shape
     if schema.setting == "case.columns":
-        return
+        return shape
     if len(table) < 2 or len({cells[0] for cells in table}) < len(table) or _has_times(table):
-        return
+        return shape
     if all(len(c) == len(shape.names) and "".join(c[1:]).isdecimal() for c in table) and (
         any(float(cells[typed[0]]) > _LARGEST_USUAL_GRADE for cells in table)
         and any(cells[1] not in _TREC_MARKS for cells in table)
     ):
         key, member, value = schema.members
+        if schema.chosen.get(value) == UNUSED:
+            return Shape(SPACES, ["1", "2"], {key: 0, member: 1}, form="lists")
+        setting = schema.key_of(value)
         raise InputError(
             f"each line could be a list of {member}s, or one {member} with its {value}",
             f"{origin}, line {rows[0][0]}",
-            f"add a first line that says which: '{key} {member}s', or the name of each column",
+            f"add a first line that says which: '{key} {member}s', or the name of each column"
+            if schema.setting is None
+            else f"set {setting}=none for lists, or {setting}={shape.roles[value] + 1}",
         )
+    return shape
 
 
 def _by_position(readings: Mapping[str, Rows], schema: Schema, origin: str) -> Shape:

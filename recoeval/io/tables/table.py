@@ -26,7 +26,15 @@ from recoeval.io.tables.cells import (
     refuse,
 )
 from recoeval.io.tables.dates import as_seconds, as_years, count_day_numbers
-from recoeval.io.tables.schema import Schema, is_unnamed, name_key, plain_name, position_in
+from recoeval.io.tables.paths import inner_paths
+from recoeval.io.tables.schema import (
+    MissingColumnError,
+    Schema,
+    is_unnamed,
+    name_key,
+    plain_name,
+    position_in,
+)
 from recoeval.model.arrays import Floats, Ints, Ragged, Vectors
 from recoeval.model.corpus import Field, Labels, Numbers, Tags
 from recoeval.model.errors import InputError, suggest
@@ -54,6 +62,7 @@ class Table:
     grouped  Where lists of members were spread over rows, the table as it was before: it still
              has the keys whose lists are empty.
     order    The name of the column at each position of the source.
+    keys     For each role, the setting that can name its column.
     chosen   The roles that the user named, or said to do without.
     assumed  What the reader took for granted, as observations. `announce` logs them.
     """
@@ -70,6 +79,7 @@ class Table:
     order: Sequence[str] = ()
     assumed: Sequence[str] = ()
     chosen: frozenset[str] = frozenset()
+    keys: Mapping[str, str] = field(default_factory=dict)
 
     @classmethod
     def of(
@@ -83,7 +93,12 @@ class Table:
     ) -> Self:
         """Build a table, leaving out columns with neither a name nor a role, like pandas' index."""
         plain = [plain_name(name) for name in names]
-        found = roles.assign(plain, origin) if isinstance(roles, Schema) else roles
+        try:
+            found = roles.assign(plain, origin) if isinstance(roles, Schema) else roles
+        except MissingColumnError as error:
+            first = {n: c[0] for n, c in zip(plain, columns, strict=True) if len(c)}
+            fix = f"{error.fix}{inner_paths(first)}"
+            raise MissingColumnError(error.cause, error.place, fix) from None
         kept: dict[str, pl.Series] = {}
         for at, column in enumerate(columns):
             if at in found.values() or not is_unnamed(plain[at]):
@@ -115,6 +130,13 @@ class Table:
         """Name these rows for a message, such as "qrels.txt, lines 3 and 9"."""
         numbers = list(dict.fromkeys(str(self.lines[row]) for row in rows))
         return f"{self.origin}, {self.unit}{'s' * (len(numbers) > 1)} {' and '.join(numbers)}"
+
+    def fix(self, role: str, otherwise: str) -> str:
+        """The fix for a role's bad values: to name another column, or `otherwise` to edit them."""
+        if role not in self.keys or role not in self.roles:
+            return otherwise
+        inside = inner_paths({self.name_of(role): self.raw(role)[0]}) if len(self) else ""
+        return f"name another column with {self.keys[role]}=NAME{inside}; or {otherwise}"
 
     def take(self, rows: Ints) -> Self:
         columns = {name: column.gather(rows) for name, column in self.columns.items()}
@@ -249,13 +271,15 @@ class Table:
             return convert(self.raw(key))
         except CellError as error:
             place = f"{self.place(error.row)}, column {self.name_of(key)}"
-            raise InputError(f"{key}: {error.cause}", place, error.fix) from None
+            raise InputError(f"{key}: {error.cause}", place, self.fix(key, error.fix)) from None
 
     def _filled(self, key: str, values: pl.Series) -> pl.Series:
         if values.has_nulls():
             place = f"{self.place(int(values.is_null().arg_true()[0]))}, column {self.name_of(key)}"
             raise InputError(
-                f"the {key} is missing", place, f"fill it in, or remove the {self.unit}"
+                f"the {key} is missing",
+                place,
+                self.fix(key, f"fill it in, or remove the {self.unit}"),
             )
         return values
 

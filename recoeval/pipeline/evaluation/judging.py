@@ -83,7 +83,7 @@ def check_judge(job: Job, measures: Sequence[Measure]) -> None:
         from recoeval.pipeline.evaluation.labels import label_columns
 
         names = [measure.name for measure in measures]
-        labels = read_labels(job.judge.labels, names)
+        labels = read_labels(job.judge.labels, names, (), job.judge.columns, "judge.columns")
         if labels.items is None:
             label_columns(labels, names, None, [m.name for m in measures if m.judge])
 
@@ -122,7 +122,8 @@ def _calibrations(job: Job, results: Results) -> tuple[dict[str, Calibration], l
     calibrations: dict[str, Calibration] = {}
     notes = []
     try:
-        labels = read_labels(job.judge.labels, results.report.measure_names, results.questions.ids)
+        names, asked = results.report.measure_names, results.questions.ids
+        labels = read_labels(job.judge.labels, names, asked, job.judge.columns, "judge.columns")
         for labelled in with_run(labels, results):
             if len(labelled.rows) < FEWEST_LABELS:
                 name = labelled.scores.measure

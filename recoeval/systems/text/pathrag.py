@@ -242,7 +242,9 @@ def _graph(
     return Graph(names, codes, gazetteer, entities, by_entity, about, chunks.documents, triples)
 
 
-def read_triples(path: Path, corpus: Corpus) -> tuple[dict[int, list[Triple]], list[str]]:
+def read_triples(
+    path: Path, corpus: Corpus, columns: Mapping[str, str | None] | None = None
+) -> tuple[dict[int, list[Triple]], list[str]]:
     """Read a table with a triple in each row, or records with a list of them for each document.
 
     It returns each document's sorted triples by its code, and observations on what was left out.
@@ -251,7 +253,7 @@ def read_triples(path: Path, corpus: Corpus) -> tuple[dict[int, list[Triple]], l
     by_content = {_plain(title + texts[code]): code for code, title in enumerate(titles)}
     found: dict[int, set[Triple]] = defaultdict(set)
     malformed = unplaced = 0
-    for entry, listed in _entries(path):
+    for entry, listed in _entries(path, _TRIPLES.naming(columns, "retriever.columns")):
         code = int(corpus.ids.find([str(entry.get("id", entry.get("_id", "")))])[0])
         if code < 0:
             content = f"{entry.get('title', '')}{entry['text']}" if "text" in entry else None
@@ -276,15 +278,15 @@ def read_triples(path: Path, corpus: Corpus) -> tuple[dict[int, list[Triple]], l
     return {code: sorted(triples) for code, triples in found.items()}, observations
 
 
-def _entries(path: Path) -> Iterator[tuple[Mapping[str, Any], list[Any]]]:
-    documents = _listing_documents(path)
+def _entries(path: Path, schema: Schema) -> Iterator[tuple[Mapping[str, Any], list[Any]]]:
+    documents = [] if schema.chosen else _listing_documents(path)
     for entry in documents:
         listed: Any = next((entry[key] for key in _LISTS if entry.get(key)), [])
         yield entry, listed if isinstance(listed, list) else [listed]
     if not documents:
         from recoeval.io.tables.reader import read_table
 
-        table = read_table(path, _TRIPLES)
+        table = read_table(path, schema)
         for name, *parts in zip(table.ids("id"), *map(table.texts, _PARTS), strict=True):
             yield {"id": name}, [parts]
 
