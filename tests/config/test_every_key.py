@@ -363,7 +363,13 @@ def data(cli):
     # Each record is a document, a question and a trace, with a second column for each role.
     wide = [
         own
-        | {"question": f"Why {at}?", "output": "So", "alt": other["_id"], "said": own["text"]}
+        | {
+            "question": f"Why {at}?",
+            "output": "So",
+            "reference_answer": "So",
+            "alt": other["_id"],
+            "said": own["text"],
+        }
         | {"yes": at == 0, "no": at > 0, "marks": {own["_id"]: 1}}
         for at, (own, other) in enumerate(zip(corpus, corpus[::-1], strict=True))
     ]

@@ -292,8 +292,7 @@ def test_topics_and_slices_are_named(cli, search):
     assert mrr(search(settings)) == MRR
     cli.write("slices.csv", "query,twin\nq2,q1\nq1,q2\n")
     result = search("case.slices=slices.csv case.slices_id=twin")
-    slices = result.json["slices"]
-    assert slices["query=q2"]["measures"]["mrr"] == 0.5
+    assert result.json["case"]["slices"] == {"query=q1": 1, "query=q2": 1}
 
 
 @pytest.mark.parametrize("form", FORMATS)
