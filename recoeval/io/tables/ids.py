@@ -21,7 +21,7 @@ SHOWN_ROWS = 3
 _RELATIVE = re.compile(
     r"(product|item)?(parent|variant|variation|child|master)(product|item)?(id|sku|asin|code)?"
 )
-_DATE = (
+DATE = (
     r"(?i)^((19|20)\d\d[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](19|20)\d\d"
     r"|\d\d?[ -][a-z]{3,9}[ -](19|20)\d\d)([t ,]+\d\d?:\d\d.*)?$"
 )
@@ -48,7 +48,7 @@ def sample_of(table: Table, key: str) -> pl.Series:
 
 def holds_dates(table: Table, key: str) -> bool:
     cells = sample_of(table, key)
-    return len(cells) > 0 and cells.str.contains(_DATE).all()
+    return len(cells) > 0 and cells.str.contains(DATE).all()
 
 
 def holds_epochs(table: Table, key: str) -> bool:

@@ -4,9 +4,10 @@ import re
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
-from itertools import islice
+from itertools import islice, permutations
 
 from recoeval.io.tables.cells import is_number
+from recoeval.io.tables.ids import DATE, SHOWN_ROWS
 from recoeval.io.tables.schema import UNUSED, Schema, name_key
 from recoeval.io.tables.shape import (
     FENCE,
@@ -22,7 +23,7 @@ from recoeval.io.tables.shape import (
     trimmed,
 )
 from recoeval.io.text import MAX_COLUMNS
-from recoeval.model.errors import InputError
+from recoeval.model.errors import InputError, ambiguous
 
 _SAMPLE_BYTES = 256 * 1024
 
@@ -32,6 +33,9 @@ _DIGIT = re.compile(r"\d")
 LEAST_EPOCH = 1e8
 _LARGEST_USUAL_GRADE = 10
 _TWO_IDS = re.compile(r"[A-Za-z]?\d+:? [A-Za-z]?\d+")
+_FRACTION = re.compile(r"-?\d*\.\d*[1-9]\d*")
+_NUMBERED = re.compile(r"([A-Za-z_]{0,12})\d+")
+_MOST_READINGS = 12
 _TREC_MARKS = ("0", "Q0", "q0")
 
 
@@ -62,10 +66,13 @@ def find_shape(readings: Mapping[str, Rows], schema: Schema, origin: str) -> Sha
     """
     if schema.positions:
         return _by_position(readings, schema, origin)
+    even = [mark for mark, rows in readings.items() if mark != SPACES and _is_even(rows)]
     headed = [
         shape
         for separator, rows in readings.items()
         for shape in _with_header(separator, rows, schema)
+        # Where one separator splits all rows alike, no other may find a header among them.
+        if separator in even or not even or shape.header_line == rows[0][0]
     ]
     if headed:
         best = max(headed, key=lambda shape: shape.merit)
@@ -79,6 +86,7 @@ def find_shape(readings: Mapping[str, Rows], schema: Schema, origin: str) -> Sha
         shape
         for separator, rows in readings.items()
         for shape in _without_header(separator, rows, schema)
+        if shape.form != "lists" or separator in even or not _are_columns(readings, even)
     ]
     if bare and set(schema.chosen.values()) <= {UNUSED}:
         best = max(bare, key=lambda shape: shape.merit)
@@ -97,6 +105,48 @@ def find_shape(readings: Mapping[str, Rows], schema: Schema, origin: str) -> Sha
     raise _no_shape(readings, schema, origin)
 
 
+def _is_even(rows: Rows) -> bool:
+    width = len(rows[0][1])
+    return len(rows) > 1 and width > 1 and share([len(c) == width for _, c in rows]) >= 0.9
+
+
+def _are_columns(readings: Mapping[str, Rows], even: list[str]) -> bool:
+    """Whether a separator splits the rows into columns, and is no mark within `7 11,12,13`."""
+    return any(
+        len(readings[mark][0][1]) > 2 and not any(" " in cells[0] for _, cells in readings[mark])
+        for mark in even
+    )
+
+
+def _with_readings(error: InputError, rows: Rows, schema: Schema) -> InputError:
+    """Add the first rows to an error, and each way to give the missing roles a column of ids."""
+    first, *below = (cells for _, cells in rows)
+    if not schema.setting or not schema.ids or not below or "there is no column" in error.cause:
+        return error
+    is_named = _is_header(first, below, schema) or bool(schema.chosen)
+    found = replace(schema, guessing=False).match(first) if is_named else {}
+    columns = zip(*(cells for cells in below if len(cells) == len(first)), strict=True)
+    free = [
+        first[at] if is_named else at + 1
+        for at, cells in enumerate(columns)
+        if at not in found.values()
+        and first[at]
+        and all(cells)
+        and not any(_FRACTION.fullmatch(cell) or re.match(DATE, cell) for cell in cells)
+    ]
+    roles = [role for role in schema.required if role not in found]
+    readings = {
+        "column " + " and ".join(f"{n!r} is the {r}" for r, n in zip(roles, names, strict=True)): {
+            schema.key_of(role): name for role, name in zip(roles, names, strict=True)
+        }
+        for names in islice(permutations(free, len(roles)), _MOST_READINGS)
+    }
+    shown = [" | ".join(cells) for _, cells in rows[:SHOWN_ROWS]]
+    full = ambiguous(error.cause, error.place, readings, shown)
+    fix = f"{full.fix}\n       otherwise, {error.fix}" if readings else error.fix
+    return type(error)(full.cause, full.place, fix)
+
+
 def _no_shape(readings: Mapping[str, Rows], schema: Schema, origin: str) -> InputError:
     def promise(candidate: tuple[str, int, list[str]]) -> tuple[int, bool, int, int]:
         separator, line, cells = candidate
@@ -105,7 +155,12 @@ def _no_shape(readings: Mapping[str, Rows], schema: Schema, origin: str) -> Inpu
         return is_even * (1 + len(schema.match(cells))), separator != SPACES, -line, len(cells)
 
     candidates = [(mark, *row) for mark, rows in readings.items() for row in rows[:10]]
-    _, line, cells = max(candidates, key=promise)
+    separator, line, cells = max(candidates, key=promise)
+    rows = [row for row in readings[separator] if row[0] >= line]
+    return _with_readings(_fits_no_layout(cells, line, schema, origin), rows, schema)
+
+
+def _fits_no_layout(cells: list[str], line: int, schema: Schema, origin: str) -> InputError:
     if schema.layouts and not schema.chosen and any(map(is_number, cells)):
         forms = " or ".join(repr(" ".join(r or "_" for r in one)) for one in schema.layouts[:3])
         fix = f"write each line as {forms}, or add a header row that names the columns"
@@ -143,6 +198,10 @@ def _with_header(separator: str, rows: Rows, schema: Schema) -> list[Shape]:
         if commented and (even < 1 or not all(numbers_at(cells, typed) for cells in below)):
             continue
         if any(_is_data(cells, schema) for cells in above):
+            continue
+        # Only a usual name shows that the rows above are a title, and not data.
+        is_unknown = schema.guessing and not schema.chosen and not _usual_names(names, schema)
+        if is_unknown and any(len(trimmed(c)) > 1 and c[0][:1] != "#" for _, c in rows[:at]):
             continue
         if separator == SPACES and form == "table" and _is_prose(names, roles, even, schema):
             continue
@@ -202,7 +261,7 @@ def _under_unknown_header(shape: Shape, rows: Rows, schema: Schema, origin: str)
     if known and in_place and len(first) == len(shape.names) and may_guess:
         return Shape(shape.separator, first, shape.roles, line, shape.least, form=shape.form)
     role = next((role for role in schema.required if role not in found), schema.required[0])
-    raise schema.lacks(role, first, f"{origin}, line {line}")
+    raise _with_readings(schema.lacks(role, first, f"{origin}, line {line}"), rows, schema)
 
 
 def _without_header(separator: str, rows: Rows, schema: Schema) -> list[Shape]:
@@ -250,7 +309,7 @@ def _without_header(separator: str, rows: Rows, schema: Schema) -> list[Shape]:
             open_ended = layout[-1] is None
             shapes.append(Shape(separator, names, roles, 0, len(names), open_ended, merit=merit))
     best_fit = max((shape.merit[2] for shape in shapes), default=0)
-    if schema.members and _are_lists(table, best_fit):
+    if schema.members and _are_lists(table, best_fit) and not _has_a_column(table, schema):
         roles = {schema.members[0]: 0, schema.members[1]: 1}
         merit = (False, clean > 0.5, 1, usual, bool(usual), 2, 0, True)
         return [Shape(separator, ["1", "2"], roles, form="lists", merit=merit)]
@@ -285,6 +344,29 @@ def _are_lists(table: list[list[str]], best_fit: float) -> bool:
     if len(numbers) in (0, len(members)):
         return len(widths) > 1 or best_fit == 0 or (min(widths) > 4 and not _has_times(table))
     return best_fit < 0.5 and marked < 0.5 and len(widths) > 2
+
+
+def _has_a_column(table: list[list[str]], schema: Schema) -> bool:
+    """Whether one place in every line holds a kind of value, such as `U7`, that no other holds.
+
+    The members of a list are alike. Lines of unequal length are held to that only in a log, where
+    no other file would show the mistake.
+    """
+
+    def kind(cell: str) -> str | None:
+        if numbered := _NUMBERED.fullmatch(cell):
+            return f"{numbered[1]}0"
+        return "date" if re.match(DATE, cell) else None if _DIGIT.search(cell) else "word"
+
+    kinds = [[kind(cell) for cell in trimmed(cells)[1:]] for cells in table]
+    counts = Counter(one for row in kinds for one in row)
+    if counts["date"]:
+        return True
+    if len(table) < 2 or (len(set(map(len, kinds))) > 1 and schema.required[0] != "user"):
+        return False
+    columns = (set(column) for column in zip(*kinds, strict=False))
+    alike = [one for own in columns if len(own) == 1 for one in own if one]
+    return len(counts) > 1 and any(counts[one] == len(table) for one in alike)
 
 
 def _has_times(table: list[list[str]]) -> bool:
