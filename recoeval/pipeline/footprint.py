@@ -34,7 +34,7 @@ _DATA_KEYS = ("items", "users", "corpus")
 _BETWEEN_NAMES = re.compile(r"""[\s=,\[\]'"]+""")
 _SITE = re.compile(r"(.*?[\\/](?:site|dist)-packages)[\\/](.+)")
 # Even the hash of such a file could confirm a guess of a password.
-_SECRET = re.compile(r"\.env|.*\.(env|pem|key)$|.*(secret|credential|password)|\.?(netrc|token)$")
+_SECRET = re.compile(r"\.env.*|.*\.(env|pem|key)|\.?(netrc|token|secrets?|credentials?)(\.\w+)?")
 # Libraries keep their downloads and compiled code in these.
 _LIBRARIES_CACHES = re.compile(r"huggingface|torch|nltk_data|matplotlib|data-gym-cache|models--.*")
 _NEVER_INSTALLED = frozenset({"build", "docs", "examples", "scripts", "test", "tests"})
@@ -158,8 +158,10 @@ class _Places:
         return kept
 
     def _is_systems(self, path: Path, name: str) -> bool:
-        is_secret = path.suffix != ".py" and _SECRET.match(path.name.lower())
+        is_secret = path.suffix != ".py" and _SECRET.fullmatch(path.name.lower())
         if is_secret or not os.path.isfile(path):  # noqa: PTH113
+            return False
+        if path.parent.name in ("bin", "Scripts") and (path.parents[1] / "pyvenv.cfg").exists():
             return False
         real = path.resolve()
         if not real.suffix[1:].isalpha() and os.access(real, os.X_OK):

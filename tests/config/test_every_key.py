@@ -222,7 +222,7 @@ NOT_FINGERPRINTED = {
         "human_measure latency_unit columns.latency columns.cost",
         "judge": "labels columns relevant_from",
         "drift": "type dir name measures also primary tolerance tolerances min_effect alpha exact "
-        "max_unanswered max_drop queries allow anchor against python url latency blame",
+        "max_unanswered max_drop queries allow anchor against setup python url latency blame",
         "output": "dir file redact format provenance resume compact",
         "require": "min max",
         "": "references",

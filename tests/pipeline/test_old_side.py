@@ -245,6 +245,19 @@ def test_the_old_system_gets_its_own_tables_and_the_rows_that_were_added(cli, ch
     assert cli(*GATE, code=None).verdict["status"] == status
 
 
+def test_a_table_that_the_system_opens_by_itself_is_the_revisions_too(cli):
+    read = 'dict(line.split(",") for line in open("items.csv").read().split()[1:]).items()'
+    code = BY_FEATURES.replace('item["weight"]', "int(item)")
+    cli.write("experiments/mine.yaml", ON_A_LOG)
+    cli.write("mine.py", code.replace("context.corpus.items()", read))
+    shop(cli)
+    commit_all(cli.home)
+    shop(cli, users=40)
+    assert cli(*GATE).verdict["status"] == "unchanged"
+    shop(cli, weight=100)
+    assert cli(*GATE, code=1).verdict["status"] == "regressed"
+
+
 @pytest.mark.parametrize("change", ["emptied", "flooded", "more"])
 def test_the_old_system_gets_its_own_corpus(cli, change):
     def write(count, text="word{n} and more", extra=()):

@@ -265,7 +265,8 @@ def test_another_tools_latest_stays(cli, job):
 
 def test_a_killed_run_leaves_no_verdict_and_the_next_removes_its_files(cli, job, monkeypatch):
     temporary = cli.home / "outputs" / "tmp"
-    waits = "context.database(); os.write(2, b'on\\n'); time.sleep(int(os.getenv('WAIT', 0)))"
+    wait = "[os.write(2, b'on\\n'), time.sleep(int(os.getenv('WAIT', 0)))]"
+    waits = f"context.database(); os.getcwd() == {str(cli.home)!r} or {wait}"  # In the old side.
     mine = [*plugin(cli, prepare=waits), "output.dir=run", "output.file=out.json"]
     commit_all(cli.home)
     cli(*mine)

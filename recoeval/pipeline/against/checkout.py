@@ -150,12 +150,15 @@ def checked_out(
     data: Iterable[Path] = (),
     from_work_tree: Collection[Path] = (),
     *,
+    tables: Iterable[Path] = (),
     hidden: Collection[Path] = (),
     set_up: Callable[[Checkout], None] | None = None,
     suffixes: tuple[str, ...] | None = None,
 ) -> Iterator[Checkout]:
     """A copy in which a system can run.
 
+    data            Today's files and folders, which replace the revision's.
+    tables          The same, but where rows were edited or removed, the revision's stay.
     from_work_tree  Tracked files to take as they are now, or to leave out if deleted.
     hidden          Untracked files and folders that the copy does not get.
     set_up          Called before anything in the copy leads to the work tree.
@@ -172,7 +175,9 @@ def checked_out(
         for path in from_work_tree:
             _replace(copied(path), path)
             checkout.lacking.pop(path, None)
-        checkout.data.extend(_data_within(tree, data))
+        tables = list(_data_within(tree, tables))
+        grown = (path for path in tables if _has_only_grown(copied(path), path))
+        checkout.data.extend(dict.fromkeys([*_data_within(tree, data), *grown]))
         checkout.current_folder.mkdir(parents=True, exist_ok=True)
         if set_up is not None:
             settings = (path for path in untracked if _LOCAL_SETTINGS.fullmatch(path.name))
@@ -185,7 +190,7 @@ def checked_out(
             checkout.lacking.pop(path, None)
         linked = {
             link
-            for path in (*checkout.data, *untracked)
+            for path in (*checkout.data, *tables, *untracked)
             if not checkout.scratch.is_relative_to(path)
             for link in _linked(copied(path), path, hidden)
         }
@@ -300,6 +305,15 @@ def _data_within(tree: Path, paths: Iterable[Path]) -> Iterator[Path]:
             yield from (own for own in file.rglob("*") if own.is_file() and own.suffix != ".py")
         else:
             yield file
+
+
+def _has_only_grown(old: Path, new: Path) -> bool:
+    if old.is_dir():
+        return all(_has_only_grown(own, new / own.name) for own in old.iterdir())
+    if not old.exists() or not new.is_file():
+        return not old.exists()
+    before, after = old.read_bytes(), new.read_bytes()
+    return before == after or set(before.splitlines()) <= set(after.splitlines())
 
 
 def _linked(link: Path, path: Path, hidden: Collection[Path]) -> Iterator[Path]:

@@ -25,7 +25,13 @@ from recoeval.model.records.results import Results
 from recoeval.model.settings import Settings
 from recoeval.pipeline.against.checkout import Checkout, NoComparisonError, checked_out
 from recoeval.pipeline.evaluation.proxying import host_of, proxy_to
-from recoeval.pipeline.footprint import PROJECT_FILES, case_files, named_paths, source_roots
+from recoeval.pipeline.footprint import (
+    PROJECT_FILES,
+    case_files,
+    named_paths,
+    source_roots,
+    system_data,
+)
 from recoeval.pipeline.workspace import NewSide
 
 Part = TypeVar("Part", bound=Settings)
@@ -47,7 +53,9 @@ def ready_copy(
 ) -> AbstractContextManager[Checkout]:
     """A copy with today's data, in which `drift.setup` has run."""
     set_up = partial(_set_up, side) if side.job.drift.setup else None
-    return checked_out(commit, case_files(side.job), from_work_tree, hidden=hidden, set_up=set_up)
+    tables = list(system_data(side.job).values())
+    exam = [path for path in case_files(side.job) if path not in tables]
+    return checked_out(commit, exam, from_work_tree, tables=tables, hidden=hidden, set_up=set_up)
 
 
 @stage("running drift.setup")
