@@ -215,7 +215,7 @@ def with_variation(results: Results) -> tuple[Results, list[str]]:
                 return results, [_NOT_STORED.format("it has changed since that run")]
         except RecoevalError as error:
             return results, [_NOT_STORED.format(error.one_line())]
-        runs = Runs(results, asker(side, results))
+        runs = Runs(results, asker(side, results, has_new_child=True))
         runs.extend(ENOUGH_RUNS)
     if runs.fault:
         return results, [_NOT_STORED.format(f"a further run {runs.fault}")]
@@ -254,7 +254,7 @@ def could_vary(results: Results) -> bool:
     return is_unknown and results.report.is_sound and not results.is_of_traces
 
 
-def asker(side: NewSide, first: Results) -> Ask:
+def asker(side: NewSide, first: Results, *, has_new_child: bool = False) -> Ask:
     """Return a function that runs the job's system once more, within what is left of the budget."""
     job, repeats = side.job, first.report.system.repeats
     made = repeats.count if repeats else 1
@@ -262,13 +262,16 @@ def asker(side: NewSide, first: Results) -> Ask:
 
     @stage("running the system again")
     def ask(number: int) -> Results | None:
+        nonlocal has_new_child
         if not side.workspace.can_afford(job, int(cost[0]), cost[1]):
             return None
         number = max(number, job.provider.repeats)
         workspace = replace(side.workspace, repeat=number)
         is_replayed = job.provider.type == "replay"
-        # A live child would keep a model that was trained when its module was imported.
-        child_host().close()
+        if not has_new_child:
+            # A live child would keep a model that was trained when its module was imported.
+            child_host().close()
+        has_new_child = False
         try:
             again = workspace.measure_instead(job, _reseeded(side, job.seed + number))
         except RecoevalError:
