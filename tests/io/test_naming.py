@@ -145,6 +145,28 @@ def test_records_under_a_wrapper_become_rows(cli, search, roles):
     assert mrr(search(named("case", **roles), "request.json")) == 0.5
 
 
+@pytest.mark.parametrize(
+    "roles",
+    [{"item": "h", "score": "h[].s"}, {"score": "h[].s"}, {"item": "h[].id", "score": "w[]"}],
+)
+def test_values_in_a_list_stay_with_their_own_items(cli, search, roles):
+    rows = [
+        {"q": "q1", "h": [{"id": "a", "s": 1}, {"id": "b", "s": 2}], "w": [1, 2]},
+        {"q": "q2", "h": [{"id": "c", "s": 1}], "w": [1]},
+    ]
+    settings = named("retriever", rank="none", **roles)
+    assert mrr(search(settings, run=saved(cli, "hits", rows, "jsonl"))) == MRR
+
+
+def test_paths_start_in_each_value_of_an_object_keyed_by_query(cli, search):
+    replies = {
+        query: {"hits": {"hits": [{"_id": "x", "_source": {"sku": item}} for item in items]}}
+        for query, items in {"q1": "ba", "q2": "c"}.items()
+    }
+    cli.write("replies.json", json.dumps(replies))
+    assert mrr(search("retriever.columns.item=hits.hits[]._source.sku", run="replies.json")) == MRR
+
+
 def test_lists_side_by_side_must_be_equally_long(cli, search):
     rows = [{"query": "q1", "r": {"a": ["a", "b"], "s": [1, 2]}}]
     settings = named("retriever", item="r.a[]", score="r.s[]", rank="none")

@@ -66,9 +66,9 @@ def flat_rows(
     plain = {role: name for role, name in schema.chosen.items() if name not in paths}
     found = replace(schema, roles={}, chosen=plain, guessing=False).match(names)
     chosen = {**schema.chosen, **{role: names[found[role]] for role in plain if role in found}}
-    single = [paths[n] for role, n in chosen.items() if n in paths and role not in schema.lists]
-    lists = {steps[:depth] for steps in single for depth in range(1, len(steps))}
-    schema, columns = _with_other_fields(records, replace(schema, chosen=chosen), paths, lists)
+    schema = replace(schema, chosen=chosen)
+    lists = _lists_of_rows(schema, paths, names)
+    schema, columns = _with_other_fields(records, schema, paths, lists)
     key = schema.chosen.get(schema.required[0], "")
     members = columns.get(schema.chosen.get(schema.members[1], ""), ()) if schema.members else ()
     counted = members[:-1] if len(members) > len(columns.get(key, ("",))) else None
@@ -87,6 +87,22 @@ def flat_rows(
     inner = [n for n, steps in columns.items() if counted and steps[: len(counted)] == counted]
     rows = [{name: row.get(name) for name in columns} for row in rows]
     return FlatRows(schema, rows, owners, positions, inner)
+
+
+def _lists_of_rows(schema: Schema, paths: Mapping[str, Steps], names: Sequence[str]) -> set[Steps]:
+    """Return the lists whose entries become rows. A path into any other list gives a list."""
+    by_role = {
+        r: paths[n] for r, n in schema.chosen.items() if n in paths and r not in schema.lists
+    }
+    if schema.members:
+        key, member, _ = schema.members
+        entered = {_root(steps[0]) for steps in by_role.values()}
+        beside = [name for name in names if _quoted(name) not in entered]
+        if member in schema.chosen or any(schema.is_usual(member, name) for name in beside):
+            # Values that lie deeper than the members run beside a list of them in one cell.
+            depth = len(by_role.get(member, ("",)))
+            by_role = {r: s for r, s in by_role.items() if r == key or len(s) <= depth}
+    return {steps[:depth] for steps in by_role.values() for depth in range(1, len(steps))}
 
 
 def may_nest(schema: Schema, names: Collection[Any]) -> bool:
@@ -172,10 +188,11 @@ def _quoted(key: str) -> str:
 
 
 def _steps(path: str) -> Steps:
-    """Cut a path at its lists. One with a pipe or a function is evaluated as a whole."""
-    if _EXPRESSION.search(_IN_BRACKETS.sub("", path)):
+    """Cut a path at its lists. One with a pipe is evaluated as a whole."""
+    if "|" in (outside := _IN_BRACKETS.sub("", path)):
         return (path,)
-    path = _BARE_KEY.sub(lambda key: _quoted(key[1]) if key[1] else key[0], path)
+    if not _EXPRESSION.search(outside):
+        path = _BARE_KEY.sub(lambda key: _quoted(key[1]) if key[1] else key[0], path)
     steps = []
     while step := _STEP.match(path):
         steps.append(step[1].replace("[*]", "[]"))
@@ -225,7 +242,10 @@ def _with_other_fields(
 
     deepest = max(map(len, lists), default=0) + 1
     # Of two fields with one name, the nearer to the members is the key, but not a member's own.
-    give(key, sorted(free, key=lambda s: (bool(schema.members) and len(s) == deepest, -len(s))))
+    keys = sorted(free, key=lambda s: (bool(schema.members) and len(s) == deepest, -len(s)))
+    if schema.members and (member := schema.members[1]) not in chosen:
+        keys = [s for s in keys if len(s) < deepest or not schema.is_usual(member, _key(s))]
+    give(key, keys)
     depth = len(columns.get(chosen.get(key, ""), ("",))) if schema.members else deepest
     for role in (*schema.members[1:], *schema.numeric, "time") if schema.members else ():
         give(role, [steps for steps in free if len(steps) > depth])

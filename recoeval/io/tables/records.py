@@ -52,6 +52,8 @@ def from_data(data: Any, schema: Schema, origin: str, part: str | None = None) -
         with suppress(MissingColumnError):
             if (table := _by_paths([(1, data)], schema, origin, "record")) is not None:
                 return table
+        if any(isinstance(v, Mapping) and schema.enters(v) for v in islice(data.values(), _SAMPLE)):
+            return _from_mapping(data, schema, origin)
     data, assumed = _unnested(data, schema, origin, part)
     if isinstance(data, Mapping):
         return _from_mapping(data, schema, origin).assuming(*assumed)
