@@ -1,5 +1,6 @@
 """What a host remembers of the user's files."""
 
+import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
@@ -12,6 +13,7 @@ class SourceLog:
     """The files that hosted code used, by absolute path, as first seen, also across restarts."""
 
     def __init__(self) -> None:
+        self.since_ns = time.time_ns()
         self.modules: dict[str, str] = {}
         self.files: dict[str, str] = {}
         self.written: set[str] = set()

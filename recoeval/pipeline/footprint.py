@@ -8,6 +8,7 @@ import ast
 import hashlib
 import os
 import re
+import time
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -38,6 +39,7 @@ _SECRET = re.compile(r"\.env.*|.*\.(env|pem|key)|\.?(netrc|token|secrets?|creden
 # Libraries keep their downloads and compiled code in these.
 _LIBRARIES_CACHES = re.compile(r"huggingface|torch|nltk_data|matplotlib|data-gym-cache|models--.*")
 _NEVER_INSTALLED = frozenset({"build", "docs", "examples", "scripts", "test", "tests"})
+_WEIGHTS = (".bin", ".faiss", ".gguf", ".onnx", ".safetensors")
 _FILES_OF_A_FOLDER = 50
 _LARGEST_TEXT = 1 << 20
 
@@ -78,13 +80,15 @@ def footprint_of(job: Job, programs: SourceLog) -> Footprint:
     named = set(places.named_by(job))
     for module in modules:
         words, imported = _strings_and_imports(module)
-        named |= {own for word in words for own in places.files_named(word, module.parent)}
+        named.update(places.files_named(words, module.parent, {path.parent for path in read}))
         specs = map(PathFinder.find_spec, imported)
         installed |= {spec.origin for spec in specs if spec and spec.origin}
     sources, packages = _installed(installed, places)
     used = {path: path for path in modules | read | (named - written)} | sources
     files = {
-        name: REWRITTEN if path in written else hash_of(used.get(path, path))
+        name: REWRITTEN
+        if path in written or _is_newer(path, programs.since_ns)
+        else hash_of(used.get(path, path))
         for path, name in places.names(used, 1 if job.redact else _FILES_OF_A_FOLDER).items()
     }
     built = places.names(written - read, 1 if job.redact else _FILES_OF_A_FOLDER).values()
@@ -97,6 +101,11 @@ def footprint_of(job: Job, programs: SourceLog) -> Footprint:
         built=tuple(sorted(set(built))),
         is_whole="http" not in kinds and ("command" not in kinds or bool(programs.modules)),
     )
+
+
+def _is_newer(path: Path, since_ns: int) -> bool:
+    """Whether a data file was written during the run, as native code may do unseen."""
+    return path.suffix != ".py" and since_ns < path.stat().st_mtime_ns <= time.time_ns()
 
 
 def hash_of(path: Path) -> str:
@@ -182,9 +191,20 @@ class _Places:
                 is_within = not self.name(path).startswith(OUTSIDE) and self.name(path).strip("./")
                 yield from _below(path) if is_within and os.path.isdir(path) else [path]  # noqa: PTH112
 
-    def files_named(self, word: str, beside: Path) -> Iterator[Path]:
-        paths = (Path(os.path.normpath(folder / word)) for folder in (self.folder, beside))
-        return (path for path in paths if os.path.isfile(path))  # noqa: PTH113
+    def files_named(self, words: set[str], beside: Path, read_from: set[Path]) -> Iterator[Path]:
+        """The files that strings name, also in parts as in `Path("models") / "weights.onnx"`.
+
+        If Python read from a folder that is named, as from a model's, the weights there count.
+        """
+        folders, files = {self.folder, beside}, {word for word in words if "." in word}
+        for depth in range(3):
+            paths = {os.path.normpath(own / word) for own in folders for word in files}
+            yield from map(Path, filter(os.path.isfile, paths))
+            below = {os.path.normpath(own / word) for own in folders for word in words if depth < 2}
+            folders = {Path(own) for own in below if os.path.isdir(own)}  # noqa: PTH112
+            folders = {own for own in folders if own.is_relative_to(self.root)}
+            for folder in (folders & read_from) - {self.folder, *self.folder.parents}:
+                yield from (own for own in folder.iterdir() if own.suffix in _WEIGHTS)
 
 
 def _texts(value: Any) -> Iterator[str]:
@@ -206,7 +226,7 @@ def _strings_and_imports(module: Path) -> tuple[set[str], set[str]]:
                 imports |= {alias.name.partition(".")[0] for alias in node.names}
             elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
                 imports.add(node.module.partition(".")[0])
-    return {own for own in strings if "." in own and len(own) < 255}, imports - {"recoeval"}
+    return {own for own in strings if own.strip("./") and len(own) < 255}, imports - {"recoeval"}
 
 
 def _installed(paths: Iterable[str], places: _Places) -> tuple[dict[Path, Path], dict[str, str]]:

@@ -2,7 +2,9 @@
 
 import json
 import shutil
+import sqlite3
 import sys
+from contextlib import closing
 
 import pytest
 
@@ -49,13 +51,20 @@ def footprint(cli, *overrides):
 @pytest.mark.parametrize("kind", ["python", "command"])
 def test_a_baseline_records_what_the_system_used(project, tmp_path_factory, kind):
     cli, elsewhere = project, tmp_path_factory.mktemp("elsewhere") / "model.txt"
-    for name in ("var/read.txt", "var/named.bin", "native.onnx", "unused.txt", ".env", elsewhere):
+    for name in (
+        "var/read.txt",
+        "var/named.bin",
+        "nets/native.onnx",
+        "unused.txt",
+        ".env",
+        elsewhere,
+    ):
         cli.write(name, "hit")
     code = f"""
         import json, sys, yaml
         for name in ("var/" + "read.txt", ".env", {str(elsewhere)!r}, "qrels.txt"):
             open(name).read()
-        NATIVE = "native.onnx"
+        NATIVE = "nets", "native.onnx"
         def retrieve(query, depth, weights):
             return ["hit"]
         if __name__ == "__main__":
@@ -68,7 +77,7 @@ def test_a_baseline_records_what_the_system_used(project, tmp_path_factory, kind
         cli.write("experiments/mine.yaml", config)
     commit_all(cli.home)
     found = footprint(cli, "+retriever.params.weights=var/named.bin")
-    names = {"mine.py", "native.onnx", "var/named.bin", "var/read.txt", "<outside>/model.txt"}
+    names = {"mine.py", "nets/native.onnx", "var/named.bin", "var/read.txt", "<outside>/model.txt"}
     assert set(found["files"]) == names
     assert found["packages"]["pyyaml"] == sys.modules["yaml"].__version__
     assert str(elsewhere.parent) not in str(found)
@@ -88,6 +97,24 @@ def test_code_behind_a_warm_cache_is_tried_without_it(project, edit, code):
     [check] = [own for own in checks if own["code"] == "warm-cache"]
     assert check["state"] == ("failed" if code else "held") and "var/order.txt" in check["text"]
     assert cache.stat().st_mtime_ns == before
+
+
+@pytest.mark.parametrize("start", ["select 1", "create table if not exists hits (item)"])
+def test_a_comment_beside_an_index_that_cannot_be_rebuilt_passes(project, start):
+    cli = project
+    code = f"""
+import sqlite3
+def retrieve(query, depth):
+    index = sqlite3.connect("var/index.db")
+    index.execute({start!r})
+    return [item for item, in index.execute("select item from hits")]
+"""
+    cli.write("mine.py", code)
+    with closing(sqlite3.connect(cli.write("var/index.db", ""))) as index:
+        index.executescript("create table hits (item); insert into hits values ('hit')")
+    commit_all(cli.home)
+    cli.write("mine.py", f"{code}# A comment.")
+    assert cli(*GATE).verdict["status"] == "unchanged"
 
 
 def test_a_cache_that_the_harm_built_is_kept_from_the_old_side_in_every_run(project):

@@ -11,7 +11,8 @@ from recoeval.model.progress import stage
 from recoeval.model.records.results import OUTSIDE, Baseline, Footprint, Results
 from recoeval.model.records.verdict import Check
 from recoeval.pipeline.against.checkout import NoComparisonError
-from recoeval.pipeline.against.own_system import Tracking
+from recoeval.pipeline.against.old_config import old_config, old_job
+from recoeval.pipeline.against.own_system import Tracking, is_own_system
 from recoeval.pipeline.against.running import ready_copy, run_from
 from recoeval.pipeline.footprint import REWRITTEN, has_own_code, hash_of
 from recoeval.pipeline.gate.comparing import compare
@@ -45,7 +46,9 @@ def check_new_side(
         return results, []
     tracking = Tracking(commit)
     read = [name for name in others if not tracking.is_tracked(name)]
-    if not read or not _has_changed(results, now, stored, tracking):
+    # Any tracked file may be one that `drift.setup` builds from.
+    may_build_anew = side.job.drift.setup and tracking.changed
+    if not read or not (may_build_anew or _has_changed(results, now, stored, tracking)):
         return results, []
     then = (stored and stored.head.footprint) or Footprint()
     if elsewhere := [name for name in read if name.startswith(OUTSIDE) and name in then.built]:
@@ -54,7 +57,12 @@ def check_new_side(
             "relative path, where the gate can try without it."
         )
         return results, [Check.not_made(_CACHE, text)]
-    caches, checks = _tried_without(side, results, [n for n in read if OUTSIDE not in n], tracking)
+    inside = [name for name in read if not name.startswith(OUTSIDE)]
+    try:
+        caches, checks = _tried_without(side, results, inside, tracking, stored)
+    except NoComparisonError as error:
+        text = f"The system could not be tried without {listed(inside)}. {error.note.text}"
+        return results, [Check.not_made(_CACHE, text)]
     footprint = replace(now, built=tuple(sorted({*now.built, *caches})))
     return replace(results, provenance=replace(results.provenance, footprint=footprint)), checks
 
@@ -77,7 +85,7 @@ def _has_changed(results: Results, now: Footprint, stored: Baseline | None, base
 
 @stage("running without the untracked files")
 def _tried_without(
-    side: NewSide, warm: Results, names: list[str], tracking: Tracking
+    side: NewSide, warm: Results, names: list[str], tracking: Tracking, stored: Baseline | None
 ) -> tuple[list[str], list[Check]]:
     """The files that the system can rebuild, and the check that it is no worse when it does."""
     tried: set[frozenset[str]] = set()
@@ -96,9 +104,21 @@ def _tried_without(
         if rebuilt and rebuilt != group:
             queue.insert(0, rebuilt)
         elif rebuilt:
+            check = _cache_check(side, warm, cold, listed(sorted(group)))
+            if check.state != "held" and (
+                stored is None or is_own_system(stored, side, tracking.commit, is_sure=False)
+            ):
+                # A system may start an empty index in place of one that it cannot rebuild.
+                before, remade = _cold_run(side, group, tracking, is_of_base=True)
+                if remade == group and _outcome(before) == _outcome(cold):
+                    continue
             caches += group
-            checks.append(_cache_check(side, warm, cold, listed(sorted(group))))
+            checks.append(check)
     return caches, checks
+
+
+def _outcome(results: Results | None) -> str | None:
+    return results and results.report.fingerprints.results
 
 
 def _groups(names: list[str]) -> Iterator[Collection[str]]:
@@ -113,21 +133,25 @@ def _groups(names: list[str]) -> Iterator[Collection[str]]:
 
 
 def _cold_run(
-    side: NewSide, names: Collection[str], tracking: Tracking
+    side: NewSide, names: Collection[str], tracking: Tracking, *, is_of_base: bool = False
 ) -> tuple[Results | None, frozenset[str]]:
-    """Today's system in a copy without these files, and those of them that it then made anew."""
-    hidden = {name: tracking.path(name) for name in names}
-    # The old side's Python may have other packages, and this is today's system.
-    drift = side.job.drift.model_copy(update={"python": None})
-    side = replace(side, job=replace(side.job, drift=drift))
-    results = None
-    try:
-        with ready_copy(side, tracking.commit, tracking.changed, hidden.values()) as checkout:
-            with suppress(RecoevalError):
-                results = run_from(checkout, side.job, side, None).results
-            rebuilt = frozenset(n for n, path in hidden.items() if checkout.in_copy(path).exists())
-    except NoComparisonError:
-        return None, frozenset()
+    """Run today's system, or the base's, in a copy without these files.
+
+    Return its results, or None if it fails, and those of the files that it made anew.
+    """
+    hidden, results = {name: tracking.path(name) for name in names}, None
+    drift = side.job.drift if is_of_base else side.job.drift.model_copy(update={"python": None})
+    side, commit = replace(side, job=replace(side.job, drift=drift)), tracking.commit
+    with ready_copy(side, commit, () if is_of_base else tracking.changed, hidden.values()) as copy:
+        job = side.job
+        if is_of_base:
+            job = old_job(side, old_config(side, copy, commit[:12]).job_config, commit[:12])
+        with suppress(RecoevalError):
+            results = run_from(copy, job, side, drift.python).results
+        made = {name: copy.in_copy(path) for name, path in hidden.items()}
+        rebuilt = frozenset(
+            name for name, own in made.items() if own.exists() and own.stat().st_size
+        )
     return results if results and results.report.is_measured else None, rebuilt
 
 
