@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from recoeval.measures.sources import SourceFinder
 from recoeval.model.arrays import Ints, Mask, Prefixes, Ragged, as_prefixes, spans
 from recoeval.model.case import (
     Case,
@@ -50,12 +51,14 @@ class Violations:
     """The broken rules of a run.
 
     A count is None where the response gives no way to check it. `positions` has each rule's
-    offending entries of the run's lists.
+    offending entries of the run's lists, and `unlisted` the query rows and documents that break it
+    only in passages or citations.
     """
 
     counts: dict[str, int | None]
     examples: list[dict[str, str]]
     positions: dict[str, Ints]
+    unlisted: dict[str, list[tuple[int, str]]]
 
 
 def check_invariants(case: Case, run: Run) -> Violations:
@@ -84,7 +87,10 @@ def check_invariants(case: Case, run: Run) -> Violations:
         if case.request.min_score is not None:
             below = np.flatnonzero(lists.values.round(DECIMALS) < case.request.min_score)
             found["threshold"] = below[np.asarray(has_score)[lists.owners_of(below)]]
-    counts: dict[str, int | None] = {name: len(positions) for name, positions in found.items()}
+    unlisted = _in_evidence(case, run)
+    counts: dict[str, int | None] = {
+        name: len(positions) + len(unlisted.get(name, ())) for name, positions in found.items()
+    }
     lacks_scores = (lists.lengths[~np.asarray(has_score)] > 0).any()
     if case.request.min_score is not None and lacks_scores and not counts["threshold"]:
         counts["threshold"] = None
@@ -98,7 +104,50 @@ def check_invariants(case: Case, run: Run) -> Violations:
             strict=True,
         )
     ]
-    return Violations(counts, examples, found)
+    examples += [
+        {"invariant": name, "query": case.queries.ids[row], "item": item}
+        for name, broken in unlisted.items()
+        for row, item in broken[: max(0, _EXAMPLES_EACH - len(found[name]))]
+    ]
+    return Violations(counts, examples, found, unlisted)
+
+
+def _in_evidence(case: Case, run: Run) -> dict[str, list[tuple[int, str]]]:
+    """Check the documents behind passages and citations, apart from those that are listed.
+
+    Words that several documents hold break a rule only if all of them do. Under `match_user`, a
+    passage that cannot be traced is unknown, since nothing shows that its user may see it.
+    """
+    rules = [rule for rule in case.request.constraints if not isinstance(rule, GroupCap)]
+    if not rules or (corpus := case.corpus) is None or not (run.evidence or run.texts):
+        return {}
+    finder, traced = SourceFinder(corpus), list[tuple[int, tuple[int, ...]]]()
+    broken: dict[str, list[tuple[int, str]]] = defaultdict(list)
+    must_trace = corpus.texts is not None and any(isinstance(rule, UserMatch) for rule in rules)
+    for row in range(len(case.queries)):
+        listed = set(decode(run.lists.row(row), corpus.ids, run.extra_ids))
+        for documents, name in dict.fromkeys(finder.sources(run, row)):
+            if documents and listed.isdisjoint(corpus.ids[code] for code in documents):
+                traced.append((row, documents))
+            elif must_trace and not documents and name not in listed:
+                broken["unknown_items"].append((row, name))
+    if not traced:
+        return broken
+    sources = Ragged.from_rows([documents for _, documents in traced])
+    rows = np.array([row for row, _ in traced])[sources.owners()]
+    breaks: dict[str, Mask] = defaultdict(lambda: np.zeros(len(rows), bool))
+    for rule in rules:
+        if isinstance(rule, UserMatch):
+            breaks["user_mismatch"] |= _mismatches(case, rule, rows, sources.codes)
+        else:
+            breaks[_BROKEN[type(rule)]] |= _breaks(corpus, rule, sources.codes)
+    is_forbidden = sources.where(~np.any(list(breaks.values()), axis=0)).lengths == 0
+    firsts = sources.offsets[:-1][is_forbidden]
+    for name, mask in breaks.items():
+        at = firsts[mask[firsts]]
+        pairs = zip(rows[at].tolist(), corpus.ids.take(sources.codes[at]), strict=True)
+        broken[name] = list(dict.fromkeys(pairs))
+    return broken
 
 
 def violations_by_row(
@@ -113,6 +162,9 @@ def violations_by_row(
             items = decode(run.lists.codes[kept], case.item_ids, run.extra_ids)
             for row, item in zip(run.lists.owners_of(kept).tolist(), items, strict=True):
                 by_row.setdefault(row, []).append((name, item))
+    for name, broken in violations.unlisted.items():
+        for row, item in broken:
+            by_row.setdefault(row, []).append((name, item))
     return by_row
 
 

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import pytest
 
-from recoeval.cases.text.judgments import Substrings
+from recoeval.io.substrings import Substrings
 
 
 @pytest.mark.parametrize("letters", ["ab", "abcdefgh", "aé漢字𠀀"])
