@@ -18,6 +18,7 @@ _NAMES = (*QUERY_NAMES, "params", *_OF_THE_ROLE.values())
 _OTHER_WORDS = {"query": "text", "question": "text", "q": "text", "k": "depth", "user": "id"}
 _WHOLE = re.compile(r"\$([A-Za-z_]\w*(?:\.[\w-]+)*)")
 _WITHIN = re.compile(rf"(?<!\$)\$({'|'.join(_NAMES)})\b")
+USER_FIELD = re.compile(r"(?<!\$)\$user_fields\.([\w-]+)")
 _ESCAPED = re.compile(r"\$\$(?=[A-Za-z_])")
 
 
@@ -31,12 +32,15 @@ class Slot:
         if self.path[0] == "user_fields":
             # A misspelt column would be sent as null for every user.
             if not (fields := values.get("user_fields")):
-                raise CallError("$user_fields needs a user table; set case.users")
+                raise CallError("$user_fields is empty; set case.fields, or case.users for a log")
             if (name := next(iter(self.path[1:]), None)) is not None and name not in fields:
                 raise CallError(f"the user table has no column {name!r}; {suggest(name, fields)}")
         for key in self.path:
             values = values.get(key) if isinstance(values, Mapping) else None
         return values
+
+
+_HISTORY = Slot(("history",))
 
 
 class Templates:
@@ -127,8 +131,27 @@ def filled(template: Any, values: Mapping[str, Any]) -> Any:
     if isinstance(template, dict):
         return {key: filled(entry, values) for key, entry in template.items()}
     if isinstance(template, list):
-        return [filled(entry, values) for entry in template]
+        # A conversation's messages join the list, so that the question can follow them.
+        is_chat = values.get("user_id") is None
+        parts = (
+            values["history"] if is_chat and entry == _HISTORY else [filled(entry, values)]
+            for entry in template
+        )
+        return [entry for part in parts for entry in part]
     return template
+
+
+def filled_headers(slots: Mapping[str, Slot], values: Mapping[str, Any]) -> dict[str, str]:
+    """Fill in the headers that name a user's field. A list is joined, and null is left out."""
+    headers = {}
+    for name, slot in slots.items():
+        value = slot.value(values)
+        if value not in (None, []):
+            text = ",".join(map(str, value if isinstance(value, list) else [value]))
+            if not (text.isascii() and text.isprintable()):
+                raise CallError(f"header {name!r} cannot carry this query's value; use the body")
+            headers[name] = text
+    return headers
 
 
 def _is_placeholder(value: object) -> bool:

@@ -9,6 +9,7 @@ import httpx
 from recoeval.adapters.asking import known_ids
 from recoeval.adapters.own_system import OwnSystem
 from recoeval.adapters.replies import TOO_LARGE, CallError, MalformedError, OutageError
+from recoeval.adapters.requests import filled_headers
 from recoeval.adapters.wire import Wire, excerpt, over_lines, parse_json
 from recoeval.hosting.user_code import one_short_line
 from recoeval.io.retries import asked_wait
@@ -37,7 +38,8 @@ def connect(
     url: str, method: str, given_headers: Mapping[str, str], wire: Wire, context: Context
 ) -> OwnSystem:
     headers = httpx.Headers({"Content-Type": "application/json", "Accept": "application/json"})
-    headers.update({name: value.strip() for name, value in given_headers.items()})
+    fixed = (pair for pair in given_headers.items() if pair[0] not in wire.header_slots)
+    headers.update({name: value.strip() for name, value in fixed})
     address = urlsplit(url)
     client = httpx.Client(
         headers=headers,
@@ -65,9 +67,11 @@ class _HttpLine:
         values = wire.values(query, given)
         content = None if self._method == "GET" and wire.body is None else wire.request(values)
         assert wire.url is not None
-        url = wire.url.filled(values)
+        url, headers = wire.url.filled(values), filled_headers(wire.header_slots, values)
         try:
-            with self._client.stream(self._method, url, content=content) as response:
+            with self._client.stream(
+                self._method, url, content=content, headers=headers
+            ) as response:
                 body = _body(response)
         except httpx.InvalidURL as error:
             raise CallError(one_short_line(f"its url cannot be sent: {error}")) from None

@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 from pydantic import BeforeValidator, Field, field_serializer, field_validator
 
 from recoeval.adapters.options import AdapterSettings, AsRetriever, AsStrategy
-from recoeval.adapters.requests import Templates, UrlTemplate
+from recoeval.adapters.requests import USER_FIELD, Slot, Templates, UrlTemplate
 from recoeval.hosting.hosts import current_launch
 from recoeval.io.retries import RetryPolicy
 from recoeval.model.case import Queries
@@ -64,6 +64,10 @@ class WireSettings(AdapterSettings):
         self.wire()
         return self.needs
 
+    def named_fields(self) -> list[str]:
+        parts = [getattr(self, key, None) for key in ("body", "url", "query", "headers")]
+        return USER_FIELD.findall(repr(parts))
+
     def wire(self) -> "Wire":
         from recoeval.adapters.wire import Wire
 
@@ -95,6 +99,11 @@ class WireSettings(AdapterSettings):
             body=body,
             mapping=self._mapping(),
             url=url,
+            header_slots={
+                name: Slot(("user_fields", named[1]))
+                for name, value in getattr(self, "headers", {}).items()
+                if (named := USER_FIELD.fullmatch(value.strip()))
+            },
         )
 
     def _retry_policy(self) -> RetryPolicy:
@@ -150,6 +159,9 @@ class HttpSettings(WireSettings):
             if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+:[\t -~]+", f"{name}:{value.strip()}", re.A):
                 cause = f"header {name!r} is empty, or holds what HTTP cannot carry"
                 raise InputError(cause, f"{self.role}.headers", "use one line of ASCII")
+            if USER_FIELD.search(value) and not USER_FIELD.fullmatch(value.strip()):
+                cause = f"header {name!r} has a placeholder inside a longer text"
+                raise InputError(cause, f"{self.role}.headers", "make it the whole value")
         return super().needed()
 
     def _retry_policy(self) -> RetryPolicy:

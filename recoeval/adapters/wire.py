@@ -23,7 +23,7 @@ from recoeval.adapters.replies import (
     refuse_error,
     shown,
 )
-from recoeval.adapters.requests import filled
+from recoeval.adapters.requests import Slot, filled
 from recoeval.hosting.scheduler import Limits, Rows, Scheduler
 from recoeval.hosting.sessions import BEGUN, Inbox, OwnThread, Raised, Session, Tasks
 from recoeval.io.retries import RetryPolicy
@@ -52,6 +52,7 @@ class Wire:
     body: Any
     mapping: "ReplyMapping | None"
     url: "UrlTemplate | None"
+    header_slots: Mapping[str, Slot]
 
     def values(self, query: Query, given: int | Sequence[Sequence[str]]) -> dict[str, Any]:
         values = {
@@ -60,6 +61,9 @@ class Wire:
         }
         if self.sends_history:
             values |= {"user_id": query.user_id, "history": list(query.history)}
+        elif isinstance(query.history, list):
+            # A conversation is part of the question, where a log's long history is sent on request.
+            values["history"] = query.history
         if query.user_fields:
             values["user_fields"] = query.user_fields
         if isinstance(given, int):

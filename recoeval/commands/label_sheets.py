@@ -15,7 +15,7 @@ from recoeval.io.runs.judgments import RELEVANCE, STAMP
 from recoeval.io.spreadsheets import Cell, csv_text
 from recoeval.measures.contexts import ABOUT_CONTEXTS, Passage, contexts_of
 from recoeval.model.arrays import Ragged
-from recoeval.model.case import Case, Queries, Run
+from recoeval.model.case import Case, Queries, Run, stored_messages, transcript
 from recoeval.model.components import CaseSettings
 from recoeval.model.errors import InputError, RecoevalError
 from recoeval.model.ids import Ids, encode
@@ -120,7 +120,7 @@ def _sample(results: Results, size: int, draw: np.random.Generator) -> _Sheet:
     header: list[Cell] = ["query", "question", "answer", "references", "contexts", *measures, STAMP]
     return [header] + [
         [
-            *(questions.ids[row], questions.texts[row] if questions.texts else None),
+            *(questions.ids[row], _asked(results, row)),
             answer_text(own, row),
             "\n".join(questions.answers[row]) if questions.answers else None,
             "\n\n".join(f"[{p.id or at}] {p.text}" for at, p in enumerate(passages, 1)),
@@ -129,6 +129,11 @@ def _sample(results: Results, size: int, draw: np.random.Generator) -> _Sheet:
         ]
         for row, passages in zip(rows, contexts, strict=True)
     ]
+
+
+def _asked(results: Results, row: int) -> str | None:
+    texts, history = results.questions.texts, stored_messages(results.questions.further, row)
+    return transcript(history, texts[row]) if texts else None
 
 
 def _contexts(results: Results, rows: list[int]) -> list[list[Passage]]:
@@ -182,7 +187,7 @@ def _items(results: Results, case: Case | None, pairs: list[tuple[int, str]]) ->
     header: list[Cell] = ["query", "item", RELEVANCE, "question", "text", STAMP]
     return [header] + [
         [
-            *(questions.ids[row], item, None, questions.texts[row] if questions.texts else None),
+            *(questions.ids[row], item, None, _asked(results, row)),
             own[0].text if own else results.titles.get(item),
             row_stamp(questions.ids[row], item),
         ]

@@ -113,7 +113,7 @@ class _Validation:
         top = self._check(_TopLevel, self.tree, ())
         case = self._component("case", merge(self.tree, self.verbatim).get("case"))
         raise_all(self.errors)
-        return case, top.seed
+        return case.passing(()), top.seed
 
     def job(self) -> Job:
         top = self._check(_TopLevel, self.tree, ())
@@ -125,7 +125,8 @@ class _Validation:
         references = {name: self._reference(name) for name in self.job_config.references}
         self._check_measure_names()
         raise_all(self.errors)
-        case = parts["case"]
+        own = (parts["retriever"], parts["strategy"])
+        case = parts["case"] = parts["case"].passing(n for p in own for n in p.named_fields())
         measures = case.default.measures if top.measures is None else top.measures
         config = {group: part.stored() for group, part in parts.items()}
         del config["case"]["default"]

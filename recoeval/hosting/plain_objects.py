@@ -18,6 +18,8 @@ def query_at(row: int, queries: Queries, item_ids: Ids, request: Request) -> Que
     given = queries.given(row, Items(item_ids))
     further = {name: given.pop(name) for name in FURTHER_NAMES if name in given}
     seed_items, user_id = list[str](), None
+    if queries.conversation is not None:
+        given["history"] = list(map(Event, queries.messages_before(row)))
     if queries.history is not None:
         events, span = queries.history.events, queries.history.items.span(row)
         given["history"] = UserHistory(events, span, item_ids)

@@ -33,6 +33,20 @@ from recoeval.model.corpus import Corpus, Field, Histories, Interactions, Labels
 from recoeval.model.errors import InputError
 from recoeval.model.ids import Ids
 
+# A message of a conversation: its `role` (user, assistant or system) and its `content`.
+Message = Mapping[str, str]
+
+
+def stored_messages(columns: Mapping[str, Sequence[Any]], row: int) -> Sequence[Message]:
+    """Return the messages before a question, from the stored columns of a run."""
+    return (columns["conversation"][row] if "conversation" in columns else None) or ()
+
+
+def transcript(history: Sequence[Message], question: str) -> str:
+    """Write a question after its conversation, for a reader that takes one text."""
+    lines = [f"{message['role']}: {message['content']}" for message in history]
+    return "\n".join([*lines, f"user: {question}"]) if lines else question
+
 
 @dataclass(frozen=True, eq=False)
 class Queries(ColumnTable):
@@ -42,7 +56,8 @@ class Queries(ColumnTable):
     ascending, unless they are prefixes. `history` has the same in order and with repeats.
     `profiles` holds JSON data, such as the people of a protocol. `users` names each query's user
     as the training side does, where that is not the query's id. `user_fields` has the columns of
-    the user table, with a row for each query.
+    the user table or of `case.fields`, with a row for each query. `conversation` has the messages
+    before each question.
     """
 
     ids: Annotated[Ids, Column(QUERY_IDS, "queries", given_as="id")]
@@ -65,6 +80,13 @@ class Queries(ColumnTable):
     user_fields: Annotated[
         Mapping[str, Field], Column(FIELDS, "queries", given_as="user_fields")
     ] = field(default_factory=dict)
+    conversation: Annotated[
+        Sequence[Sequence[Message]] | None,
+        Column(JSON, "queries", given_as="history", stored=True),
+    ] = None
+
+    def messages_before(self, row: int) -> Sequence[Message]:
+        return (self.conversation[row] if self.conversation else None) or ()
 
     @property
     def user_ids(self) -> Ids:
@@ -192,7 +214,8 @@ class Request:
 
     `controls` repeats, for the report alone, the settings that became constraints.
     `keeps_self_matches` lifts BEIR's rule that a query may not retrieve the item with its own id.
-    `similar_ids` says whether ids that differ only in spelling are one.
+    `similar_ids` says whether ids that differ only in spelling are one. With `cuts_long_texts`, an
+    embedding model reads only the start of a long document, as in BEIR's published runs.
     """
 
     limit: int | None = None
@@ -203,6 +226,7 @@ class Request:
     controls: Mapping[str, Any] = field(default_factory=dict)
     keeps_self_matches: bool = False
     similar_ids: SimilarIds = None
+    cuts_long_texts: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -223,6 +247,8 @@ class Run:
     evidence      JSON data for each query. Pages understand `signals` (name to one value for each
                   item), `passages` (each with `id` and `text`), `citations` (ids), `abstained`
                   and `paths`.
+    chunks        For a strategy, from a retriever that cuts documents: each query's passages, and
+                  after them the best chunk of every other listed document.
     errors        Query row to message. Any error makes the run incomplete.
     latency_ms    For each query, where they were timed apart.
     counts, details, observations
@@ -245,6 +271,7 @@ class Run:
     is_oracle: bool = False
     is_recorded: bool = False
     recorded_cost_usd: float | None = None
+    chunks: Sequence[Sequence[dict[str, str]]] | None = None
 
     @classmethod
     def failed(cls, size: int, message: str) -> Self:

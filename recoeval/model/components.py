@@ -195,6 +195,10 @@ class CaseSettings(Settings):
         """Load the data, with its queries in the order in which `max_queries` should cut them."""
         raise NotImplementedError
 
+    def passing(self, fields: Iterable[str]) -> Self:
+        """Return the case that also gives systems these columns, and those that its rules name."""
+        return self
+
     def uses_seed(self) -> bool:
         return False
 
@@ -248,6 +252,10 @@ class SystemPartSettings(Settings):
     def needed(self) -> frozenset[str]:
         """Return the capabilities needed. It runs at planning, so it may import the user's code."""
         return self.needs
+
+    def named_fields(self) -> list[str]:
+        """The user fields that its placeholders name."""
+        return []
 
     def uses_provider(self) -> bool:
         """True for a part that calls the provider when it can, without needing to."""

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 class Event(dict[str, Any]):
     """A row of a history: `item`, `time` in epoch seconds, `rating`, and the log's other columns.
 
-    `event.item` is `event["item"]`.
+    In a conversation it is a message, with `role` and `content`. `event.item` is `event["item"]`.
     """
 
     __slots__ = ()
@@ -45,9 +45,10 @@ class Query(_QuerySlots):
                  `max_per_value`.
     allow_seen   Whether seed items may be returned.
     profiles     A protocol's people and occasion, as JSON data.
-    history      The user's rows, oldest first and with repeats.
+    history      The user's rows, oldest first and with repeats, or a conversation's messages.
     user_id      The user or session, as `context.interactions` names it.
-    user_fields  The user's row of `case.users`, by column. A missing value is None, or no tags.
+    user_fields  The user's row of `case.users`, or the question's `case.fields`, by column. A
+                 missing value is None, or no tags.
     further      The case's other columns for systems, by name. Each is an attribute too.
     """
 

@@ -78,6 +78,10 @@ class Provider:
         """Embed for retrieval: with the role's prefix, and so that a dot product is the score."""
         return self.embed(texts)
 
+    def window_share(self, passage: str) -> float:
+        """A passage's tokens over those that the embedding model reads; 0 where that is unknown."""
+        return 0.0
+
     def planned_embedding_calls(self, role: Role, texts: Sequence[str]) -> int:
         """Count, for a dry run, the requests that `embed_as` would send to a server."""
         return -(-len(texts) // EMBEDDING_BATCH)

@@ -188,10 +188,17 @@ def test_texts_are_cut_at_the_length_that_takes_precedence(model, files, query, 
         assert provider.embed_as(role, [text])[0] == unit(length - 1, 1, 0)
 
 
-def test_a_stated_length_lets_the_end_of_a_document_be_found(cli, model):
-    cli.write("docs.csv", "id,text\nkitten,dog dog cat cat cat\nother,lynx dog dog")
-    job = [*DENSE[:2], "case.corpus=docs.csv", *DENSE[3:]]
-    write_model(model, files=MEAN | tokenizer_limit(2))
-    assert cli(*job).measures == {"mrr": 0.5}
-    write_model(model, files={NETWORK: {"max_seq_length": 5}})
-    assert cli(*job).measures == {"mrr": 1}
+def test_a_long_document_is_split_to_fit_and_beir_cuts_it(cli, model):
+    texts = {"kitten": "dog " * 30 + "cat " * 30, "other": "lynx dog dog", "far": "dog"}
+    cli.write(
+        "b/corpus.jsonl", "\n".join(json.dumps({"id": i, "text": t}) for i, t in texts.items())
+    )
+    cli.write("b/queries.jsonl", '{"id": "q", "text": "cat"}\n{"id": "r", "text": "dog"}')
+    cli.write("b/qrels/test.tsv", "query-id\tcorpus-id\tscore\nq\tkitten\t1\n")
+    write_model(model, files=MEAN | tokenizer_limit(8))
+    (split,) = cli(*DENSE[:2], "case.corpus=b/corpus.jsonl", *DENSE[3:], "case.limit=2").queries
+    assert split["items"] == ["kitten", "other"] and split["scores"][0] == pytest.approx(1)
+    beir = ["case=beir", "case.path=b", *DENSE[3:]]
+    assert cli(*beir).queries[0]["items"][0] == "other"
+    write_model(model, files={NETWORK: {"max_seq_length": 60}})
+    assert cli(*beir).measures == {"mrr": 1}

@@ -70,7 +70,7 @@ def test_every_released_key_is_always_stored_and_every_other_has_a_default(tmp_p
 @pytest.mark.parametrize(
     ("job", "defaults"),
     [
-        (CASES["beir"], "case.keep_self_matches=false retriever.chunks_per_document=1"),
+        (CASES["beir"], "case.keep_self_matches=false retriever.chunks_per_document=null"),
         (CASES["interactions"], "case.part=test case.judged_only=false case.folds=1"),
         (
             "retriever=http retriever.url=http://127.0.0.1:9/",

@@ -42,6 +42,17 @@ def test_bm25_follows_lucenes_formula_and_never_pads(cli):
     assert unknown["items"] == stopped["items"] == []
 
 
+def test_the_agent_reads_the_best_chunks_overall(cli):
+    documents = plain(
+        "Gulls fly far. Cows moo loudly. Gulls fly high.", "Gulls nest here. So do we."
+    )
+    job = [*case_of(cli, documents, "gulls fly"), "retriever.chunk_size=3", "strategy=agentic"]
+    (line,) = cli(*job, "strategy.rounds=1").queries
+    read = [passage["text"] for passage in line["evidence"]["passages"]]
+    assert read == ["Gulls fly far.", "Gulls fly high.", "Gulls nest here."]
+    assert line["items"] == ["0", "1"]
+
+
 def test_words_in_other_scripts():
     assert words("北京大学ＡＩ") == ["北", "京", "大", "学", "北京", "京大", "大学", "ai"]
     assert words("हिन्दी भाषा। Cafe\u0301") == ["हिन्दी", "भाषा", "café"]
@@ -75,8 +86,10 @@ def test_chunks_give_full_lists_of_documents_with_their_passages(cli, retriever)
     case += [f"retriever={retriever}", "case.limit=2"]
     chunked = cli(*case, "retriever.chunk_size=2", "retriever.depth=3")
     (line,) = chunked.queries
-    assert [passage["id"] for passage in line["evidence"]["passages"]] == line["items"]
+    assert [passage["id"] for passage in line["evidence"]["passages"]] == ["0", "0"]
     assert len(line["items"]) == 2
+    (capped,) = cli(*case, "retriever.chunk_size=2", "retriever.chunks_per_document=1").queries
+    assert [passage["id"] for passage in capped["evidence"]["passages"]] == line["items"]
     assert line["evidence"]["passages"][0] == {"id": "0", "text": "Gulls fly."}
     assert chunked.json["fingerprints"]["inputs"] == cli(*case).json["fingerprints"]["inputs"]
 

@@ -94,7 +94,9 @@ class BeirCaseSettings(GradedCaseSettings):
         return _relevant_from(self.relevant_from, case)
 
     def request(self, data: Case) -> Request:
-        return replace(super().request(data), keeps_self_matches=self.keep_self_matches)
+        return replace(
+            super().request(data), keeps_self_matches=self.keep_self_matches, cuts_long_texts=True
+        )
 
     def default_name(self) -> str | None:
         """Name the case by its folder and subset, so that each subset has its own baselines."""

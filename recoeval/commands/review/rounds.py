@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from recoeval.io.files import locked
+from recoeval.model.case import stored_messages
 from recoeval.model.errors import InputError
 from recoeval.store.reviews.pair import ReviewPair
 from recoeval.store.reviews.rounds import (
@@ -91,6 +92,7 @@ def _task(pair: ReviewPair, query: str, labels: list[Label]) -> ReviewTask:
         responses={label: by_label[label] for label in sorted(by_label)},
         candidates=pair.candidates(),
         unanswerable=questions.unanswerable is not None and bool(questions.unanswerable[row]),
+        history=tuple(map(dict, stored_messages(questions.further, row))),
     )
 
 

@@ -16,7 +16,7 @@ from ragas.llms.base import InstructorBaseRagasLLM
 from ragas.metrics.collections import AnswerRelevancy, ContextPrecision, Faithfulness
 
 from recoeval.measures.contexts import answer_of, contexts_of, rows_to_grade
-from recoeval.model.case import Case, Run
+from recoeval.model.case import Case, Run, transcript
 from recoeval.model.components import Grades
 from recoeval.model.errors import IncompleteError
 from recoeval.model.progress import Advance, progress
@@ -105,7 +105,8 @@ class RagasJudge:
                 if answer and questions[row]:
                     passages = [passage.text for passage in contexts[row]]
                     chat = _Chat(self._provider)
-                    values[row] = self._score(chat, aspect, questions[row], answer, passages)
+                    asked = transcript(case.queries.messages_before(row), questions[row])
+                    values[row] = self._score(chat, aspect, asked, answer, passages)
                     reasons[row] = "\n".join(chat.reasons)
             except IncompleteError as error:
                 detail = "; ".join(filter(None, [error.cause, error.fix]))

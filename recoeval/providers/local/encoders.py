@@ -144,6 +144,19 @@ class Embedder(Encoder):
         own.key = Digest("encoder").data([self.key, length]).hex()
         return own
 
+    def window_share(self, prefix: str, text: str) -> float:
+        """A passage's tokens over those that the model reads."""
+        whole = (prefix + text).lower() if self._lowers else prefix + text
+        return len(self._counter.encode(whole)) / self.conventions.lengths.get(
+            "passage", self._length
+        )
+
+    @cached_property
+    def _counter(self) -> Any:
+        tokenizer = deepcopy(self._tokenizer)
+        tokenizer.no_truncation()
+        return tokenizer
+
     @cached_property
     def _takes_batches(self) -> bool:
         return _keeps_rows_apart(self._network, self._tokenizer.get_vocab_size(False))

@@ -91,6 +91,10 @@ class Local(Provider):
         vectors = self._vectors(self._embedder.for_role(role), prefix, texts)
         return for_dot_product(vectors, role, stated.similarity)
 
+    def window_share(self, passage: str) -> float:
+        prefix = self._prefixes.get("passage", self._embedder.conventions.prefixes["passage"])
+        return self._embedder.window_share(prefix, passage)
+
     def rerank(self, query: str, passages: Sequence[str]) -> Floats:
         scores = self._encoded(self._cross_encoder, [(query, passage) for passage in passages])
         return np.array(scores, np.float64).reshape(-1)

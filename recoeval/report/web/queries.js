@@ -39,7 +39,9 @@ function sorted(evidence) {
     if (key === "signals" && isMap(value) && Object.values(value).every(Array.isArray)) {
       known.signals = Object.entries(value);
     } else if (key === "passages" && Array.isArray(value) && value.every((p) => p?.id && p?.text)) {
-      known.passages = new Map(value.map((passage) => [asText(passage.id), asText(passage.text)]));
+      for (const { id, text } of value) {
+        known.passages.set(asText(id), [...(known.passages.get(asText(id)) ?? []), asText(text)]);
+      }
     } else if ((key === "citations" || key === "paths") && Array.isArray(value)) {
       known[key] = value;
     } else if (key === "abstained") {
@@ -95,7 +97,7 @@ function itemList(query, index, evidence, titles) {
       make("span", "", named(id, titles), marks.map((mark) => mark && [" ", mark]).flat()),
       make("small", "", figure(side.scores?.[rank], 3, areWhole(side.scores))),
       signals.length > 0 && make("div", "signals", signals),
-      evidence.passages.has(id) && folded("passage", make("blockquote", "", evidence.passages.get(id))),
+      asList(evidence.passages.get(id)).map((text) => folded("passage", make("blockquote", "", text))),
     );
   });
   return make("ol", "items", rows);
@@ -135,6 +137,7 @@ function sidePane(data, query, index) {
   const [side, titles] = [query.sides[index], data.titles];
   const evidence = sorted(side.evidence);
   const unlisted = [...evidence.passages].filter(([id]) => !side.items.includes(id));
+  const leaks = index === 0 && !side.more ? asList(query.broken).filter(([id]) => !side.items.includes(id)) : [];
   const cited = evidence.citations.map((id) => make("li", "", named(id, titles)));
   const hasAnswer = side.text || evidence.abstained;
   return make(
@@ -151,7 +154,10 @@ function sidePane(data, query, index) {
     side.items.length > 0 && itemList(query, index, evidence, titles),
     !side.items.length && !hasAnswer && !side.error && !side.cut && make("p", "quiet", "No items."),
     whereCut(side),
-    unlisted.map(([id, text]) => folded(["passage ", ...named(id, titles)], make("blockquote", "", text))),
+    leaks.map(([id, rule]) => make("p", "bad", "In the passages or citations, ", named(id, titles), ` ${rule}.`)),
+    unlisted.map(([id, texts]) =>
+      texts.map((text) => folded(["passage ", ...named(id, titles)], make("blockquote", "", text))),
+    ),
     evidence.paths.length > 0 &&
       titled("Paths", make("ul", "quiet", evidence.paths.map((path) => make("li", "", pathText(path))))),
     evidence.rest.map(([key, value]) => folded(key, make("pre", "", JSON.stringify(value, null, 1)))),
@@ -164,7 +170,9 @@ function queryPane(data, query) {
     make("li", "", named(id, data.titles), " ", badge(stage, "quiet")),
   );
   return [
-    query.question?.length > 100 && titled("Question", make("p", "", query.question)),
+    query.history &&
+      titled("Conversation so far", query.history.map((one) => make("p", "", badge(one.role, "quiet"), " ", one.content))),
+    (query.history || query.question?.length > 100) && titled("Question", make("p", "", query.question)),
     query.answers && titled("Expected", query.answers.map((text) => make("p", "", text))),
     seeds.length > 0 && folded("Seeds or history", make("p", "", seeds.join(" · "))),
     make("div", "sides", query.sides.map((_, index) => sidePane(data, query, index))),

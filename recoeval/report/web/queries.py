@@ -9,6 +9,7 @@ import numpy as np
 
 from recoeval.measures.invariants import INVARIANTS
 from recoeval.model.arrays import Floats
+from recoeval.model.case import stored_messages
 from recoeval.model.hashing import canonical
 from recoeval.model.job import DEFAULT_KEEP
 from recoeval.model.records.outcome import Outcome
@@ -262,6 +263,7 @@ def _query_data(results: Results, beside: ListsBeside | None, rows: Sequence[int
         stages = own.stages[own.missed.span(row)] if own.missed else ()
         query = {
             "question": questions.texts and _cut(questions.texts[row], _LONGEST_ANSWER),
+            "history": _bounded(list(stored_messages(questions.further, row))[-_MOST_ITEMS:]),
             "answers": questions.answers and _bounded(list(questions.answers[row])),
             "seeds": _row(questions.seed_items, row),
             "missed": [[item, STAGES[stage]] for item, stage in zip(missed, stages, strict=False)],

@@ -159,6 +159,7 @@ class ReviewTask(Settings):
     responses: dict[Label, Shown]
     candidates: tuple[Item, ...] = ()  # Of a protocol.
     unanswerable: bool = False
+    history: tuple[dict[str, str], ...] = ()
 
 
 class Round(_Stored):

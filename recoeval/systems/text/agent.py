@@ -12,7 +12,7 @@ from pydantic import PositiveInt
 
 from recoeval.io.text import read_text
 from recoeval.model.arrays import Ragged
-from recoeval.model.case import Queries, Run
+from recoeval.model.case import Message, Queries, Run
 from recoeval.model.components import StrategySettings
 from recoeval.model.context import Candidates, Context, Strategy
 from recoeval.model.errors import IncompleteError, InputError
@@ -72,11 +72,17 @@ class AgenticStrategySettings(StrategySettings):
 
 @dataclass
 class _Question:
-    """One question's progress. `found` has each document's place in the list, and its passage."""
+    """One question's progress.
+
+    `found` has each passage with its place, by its document and, for a chunk, its text. `passages`
+    are those of the listed documents, best first.
+    """
 
     row: int
+    history: Sequence[Message]
     searches: list[str]
-    found: dict[int, tuple[float, Passage]] = field(default_factory=dict)
+    found: dict[tuple[int, str], tuple[float, Passage]] = field(default_factory=dict)
+    passages: list[tuple[int, str]] = field(default_factory=list)
     listed: list[int] = field(default_factory=list)
     paths: list[Any] = field(default_factory=list)
     reply: CitedAnswer | None = None
@@ -88,14 +94,17 @@ class Agent:
     """Takes all questions through each step together."""
 
     def __init__(self, context: Context, reader: Reader, rounds: int, passages: int) -> None:
-        self._context, self._rules, self._reader = context, Rules(context), reader
+        self._context, self._reader = context, reader
         self._rounds, self._passages = rounds, passages
 
     def select(self, queries: Queries, candidates: Candidates) -> Run:
         assert queries.texts is not None
-        questions = [_Question(row, [text]) for row, text in enumerate(queries.texts)]
-        retriever = candidates.retriever
-        self._search(questions, candidates.fetch)
+        questions = [
+            _Question(row, queries.messages_before(row), [text])
+            for row, text in enumerate(queries.texts)
+        ]
+        retriever, rules = candidates.retriever, Rules(self._context, queries)
+        self._search(questions, rules, candidates.fetch)
         rounds = 1 if isinstance(retriever, SavedRun) else self._rounds
         going = questions
         for made in range(1, rounds):
@@ -104,14 +113,16 @@ class Agent:
             if going:
                 asked = queries.take(np.array([question.row for question in going]))
                 asked = replace(asked, texts=[question.searches[-1] for question in going])
-                self._search(going, partial(retriever.retrieve, asked, candidates.depth))
+                self._search(going, rules, partial(retriever.retrieve, asked, candidates.depth))
         self._each("answering", self._answer, questions)
         remarks = [_NO_SECOND_SEARCH] if rounds < self._rounds else []
         if candidates.fetched is not None:
             remarks += unknown_candidates(self._context.items, candidates.fetched)
         return self._run(questions, remarks)
 
-    def _search(self, questions: Sequence[_Question], retrieve: Callable[[], Run]) -> None:
+    def _search(
+        self, questions: Sequence[_Question], rules: Rules, retrieve: Callable[[], Run]
+    ) -> None:
         started = time.perf_counter()
         try:
             run = retrieve()
@@ -121,23 +132,28 @@ class Agent:
         for at, question in enumerate(questions):
             question.seconds += seconds
             question.error = run.errors.get(at)
-            self._merge(question, run, at)
+            self._merge(question, rules, run, at)
 
-    def _merge(self, question: _Question, run: Run, at: int) -> None:
+    def _merge(self, question: _Question, rules: Rules, run: Run, at: int) -> None:
         """Merge a search's results into the question's list.
 
         The first search keeps the top places. Later ones get every third place after those.
         """
-        ranked = run.lists.row(at)
-        codes = ranked[self._rules.eligible(ranked)].tolist()
-        codes = [code for code in codes if code not in question.listed[:_KEPT_PLACES]]
-        passages = retrieved_passages(self._context.items, run, at, codes)
-        for rank, (code, shown) in enumerate(zip(codes, passages, strict=True)):
+        codes = rules.eligible(question.row, run.lists.row(at)).tolist()
+        offered = {
+            (code, "" if run.chunks is None else shown["text"]): shown
+            for code, shown in retrieved_passages(self._context.items, run, at, codes)
+        }
+        new = [key for key in offered if key not in question.passages[:_KEPT_PLACES]]
+        for rank, key in enumerate(new):
             place = rank if len(question.searches) == 1 else _KEPT_PLACES - 0.5 + 2 * rank
-            if place < question.found.get(code, (np.inf,))[0]:
-                question.found[code] = place, shown
-        order = np.array(sorted(question.found, key=lambda code: question.found[code][0]), np.int64)
-        question.listed = order[self._rules.select(order, self._context.request.limit)].tolist()
+            if place < question.found.get(key, (np.inf,))[0]:
+                question.found[key] = place, offered[key]
+        keys = sorted(question.found, key=lambda key: question.found[key][0])
+        order = np.array([code for code, _ in keys], np.int64)
+        question.listed = order[rules.capped(order, self._context.request.limit)].tolist()
+        listed = set(question.listed)
+        question.passages = [key for key in keys if key[0] in listed]
         paths = evidence_of(run, at).get("paths")
         question.paths += (
             [p for p in paths if p not in question.paths] if isinstance(paths, list) else []
@@ -161,17 +177,19 @@ class Agent:
             self._context.provider.map(work, sound)
 
     def _read(self, question: _Question) -> list[Passage]:
-        return [question.found[code][1] for code in question.listed[: self._passages]]
+        return [question.found[key][1] for key in question.passages[: self._passages]]
 
     def _assess(self, question: _Question) -> None:
-        search = self._reader.follow_up(question.searches, self._read(question))
+        search = self._reader.follow_up(question.searches, self._read(question), question.history)
         if search is not None and search not in question.searches:
             question.searches.append(search)
 
     def _answer(self, question: _Question) -> None:
         passages = self._read(question)
         question.reply = (
-            self._reader.answer(question.searches[0], passages) if passages else CitedAnswer()
+            self._reader.answer(question.searches[0], passages, question.history)
+            if passages
+            else CitedAnswer()
         )
 
     def _run(self, questions: Sequence[_Question], remarks: list[str]) -> Run:

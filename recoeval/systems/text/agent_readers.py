@@ -10,6 +10,7 @@ from typing import Any, Protocol
 import orjson
 
 from recoeval.io.words import FUNCTION_WORDS, content_terms, is_unspaced, sentences, stem, words
+from recoeval.model.case import Message
 from recoeval.model.context import Context
 from recoeval.model.errors import IncompleteError
 from recoeval.model.provider import Provider
@@ -19,6 +20,10 @@ from recoeval.systems.text.ranking import Passage, passage
 _TEXT, _FLAG = {"type": "string"}, {"type": "boolean"}
 _ASSESSMENT = {"enough": _FLAG, "query": _TEXT}
 _ANSWER = {"answer": _TEXT, "citations": {"type": "array", "items": _TEXT}, "abstained": _FLAG}
+_HISTORY = (
+    'The JSON also has "history": the conversation before the question. Use it to understand what '
+    "the question refers to. It is no source of facts, and a search must make sense without it."
+)
 
 # Shares of the question's weight that the evidence must hold.
 _ENOUGH = 0.8
@@ -57,11 +62,15 @@ class CitedAnswer:
 
 
 class Reader(Protocol):
-    def follow_up(self, searches: Sequence[str], passages: Sequence[Passage]) -> str | None:
+    def follow_up(
+        self, searches: Sequence[str], passages: Sequence[Passage], history: Sequence[Message]
+    ) -> str | None:
         """What to search for next; None if the passages are enough. The question is search 0."""
         ...
 
-    def answer(self, question: str, passages: Sequence[Passage]) -> CitedAnswer: ...
+    def answer(
+        self, question: str, passages: Sequence[Passage], history: Sequence[Message]
+    ) -> CitedAnswer: ...
 
     def observations(self) -> list[str]: ...
 
@@ -77,9 +86,11 @@ class ChatReader:
         self._assess_prompt, self._answer_prompt = assess_prompt, answer_prompt
         self._off_schema: list[str] = []
 
-    def follow_up(self, searches: Sequence[str], passages: Sequence[Passage]) -> str | None:
+    def follow_up(
+        self, searches: Sequence[str], passages: Sequence[Passage], history: Sequence[Message]
+    ) -> str | None:
         request = {"question": searches[0], "searches": searches, "passages": passages}
-        text, data = self._ask(self._assess_prompt, request, _ASSESSMENT)
+        text, data = self._ask(self._assess_prompt, request, _ASSESSMENT, history)
         enough, query = data.get("enough"), data.get("query")
         if enough is False and isinstance(query, str):
             return query.strip() or None
@@ -87,9 +98,11 @@ class ChatReader:
             self._off_schema.append(text)
         return None
 
-    def answer(self, question: str, passages: Sequence[Passage]) -> CitedAnswer:
+    def answer(
+        self, question: str, passages: Sequence[Passage], history: Sequence[Message]
+    ) -> CitedAnswer:
         request = {"question": question, "passages": passages}
-        text, data = self._ask(self._answer_prompt, request, _ANSWER)
+        text, data = self._ask(self._answer_prompt, request, _ANSWER, history)
         if data.get("abstained") is True:
             return CitedAnswer()
         answer, cited = data.get("answer"), data.get("citations", [])
@@ -109,8 +122,14 @@ class ChatReader:
         return [remark] if self._off_schema else []
 
     def _ask(
-        self, instructions: str, request: Mapping[str, Any], properties: Mapping[str, Any]
+        self,
+        instructions: str,
+        request: Mapping[str, Any],
+        properties: Mapping[str, Any],
+        history: Sequence[Message],
     ) -> tuple[str, Mapping[str, Any]]:
+        if history:
+            instructions, request = f"{instructions}\n\n{_HISTORY}", {"history": history, **request}
         messages = [
             {"role": "system", "content": instructions},
             {"role": "user", "content": orjson.dumps(request).decode()},
@@ -156,7 +175,9 @@ class ExtractiveReader:
             "document frequencies", lambda: Counter(t for x in texts for t in set(content_terms(x)))
         )
 
-    def follow_up(self, searches: Sequence[str], passages: Sequence[Passage]) -> str | None:
+    def follow_up(
+        self, searches: Sequence[str], passages: Sequence[Passage], history: Sequence[Message]
+    ) -> str | None:
         """Search for the words that the best sentence lacks, and the names that it adds."""
         chain, coverage = self._evidence(searches[0], passages)
         if coverage >= _ENOUGH or not chain:
@@ -172,7 +193,9 @@ class ExtractiveReader:
                 return search
         return None
 
-    def answer(self, question: str, passages: Sequence[Passage]) -> CitedAnswer:
+    def answer(
+        self, question: str, passages: Sequence[Passage], history: Sequence[Message]
+    ) -> CitedAnswer:
         chain, coverage = self._evidence(question, passages)
         if coverage < _ANSWERABLE:
             return CitedAnswer()

@@ -32,6 +32,7 @@ from recoeval.systems.text.ranking import (
     evidence_of,
     retrieved_passages,
     unknown_candidates,
+    user_turns,
     without_documents,
 )
 from recoeval.systems.text.search import (
@@ -63,7 +64,7 @@ class NaiveRetrieverSettings(ChunkedSettings):
         return DocumentRetriever(context, self, chunks, dense_search(context, chunks))
 
     def planned_calls(self, context: Context, queries: Queries) -> dict[str, int]:
-        return planned_embeddings(context.provider, queries.texts, chunks_for(context, self).texts)
+        return planned_embeddings(context.provider, queries, chunks_for(context, self).texts)
 
     def planned_search_calls(self, queries: Queries, context: Context) -> dict[str, int]:
         return planned_follow_ups(context, queries)
@@ -140,11 +141,12 @@ class Rerank:
     """Orders the retriever's candidates again with the provider's cross-encoder."""
 
     def __init__(self, context: Context) -> None:
-        self._context, self._rules = context, Rules(context)
+        self._context = context
 
     def select(self, queries: Queries, candidates: Candidates) -> Run:
-        texts = queries.texts
-        assert texts is not None
+        # A cross-encoder takes one text, so the user's previous message stands before the question.
+        texts = [" ".join(text for text, _ in turns[1::-1]) for turns in user_turns(queries)]
+        rules = Rules(self._context, queries)
         _ = candidates.retriever  # Building an index is no part of a query's time.
         started = time.perf_counter()
         found = candidates.fetch()
@@ -152,7 +154,7 @@ class Rerank:
         with progress("reranking", len(queries)) as advance:
 
             def work(row: int) -> _Reranked:
-                result = self._reranked(texts[row], found, row, candidates.depth)
+                result = self._reranked(texts[row], rules, found, row, candidates.depth)
                 advance(1)
                 return result
 
@@ -167,22 +169,26 @@ class Rerank:
             observations=unknown_candidates(self._context.items, found),
         )
 
-    def _reranked(self, query: str, found: Run, row: int, depth: int | None) -> _Reranked:
+    def _reranked(
+        self, query: str, rules: Rules, found: Run, row: int, depth: int | None
+    ) -> _Reranked:
         started, corpus = time.perf_counter(), self._context.items
         offered = np.arange(len(corpus)) if found.all_eligible else found.lists.row(row)[:depth]
-        codes = offered[self._rules.eligible(offered)]
-        texts = [shown["text"] for shown in retrieved_passages(corpus, found, row, codes.tolist())]
+        passages = retrieved_passages(corpus, found, row, rules.eligible(row, offered).tolist())
+        codes = np.array([code for code, _ in passages], offered.dtype)
+        texts, limit = [shown["text"] for _, shown in passages], self._context.request.limit
         try:
             scores = self._context.provider.rerank(query, texts) if texts else np.empty(0)
         except IncompleteError as error:
             return _Reranked(codes[:0], np.empty(0), {}, np.nan, error.one_line())
         # Equal scores keep the retriever's order.
-        order = np.argsort(-rounded(scores), kind="stable")
-        order = order[self._rules.select(codes[order], self._context.request.limit)]
+        ranked = np.argsort(-rounded(scores), kind="stable")
+        order = ranked[rules.capped(codes[ranked], limit)]
         dropped = np.setdiff1d(found.lists.row(row), codes[order])
         evidence = without_documents(
             evidence_of(found, row), set(corpus.ids.take(dropped[dropped < len(corpus)]))
         )
         if "passages" in evidence:
-            evidence["passages"] = retrieved_passages(corpus, found, row, codes[order].tolist())
+            best = ranked[np.isin(codes[ranked], codes[order])][:limit]
+            evidence["passages"] = [passages[at][1] for at in best.tolist()]
         return _Reranked(codes[order], scores[order], evidence, time.perf_counter() - started)

@@ -24,7 +24,7 @@ from recoeval.model.hashing import rounded
 from recoeval.model.ids import Ids
 from recoeval.model.progress import progress
 from recoeval.systems.text.entities import Gazetteer, Name, name_of, names_in, spelled, subject_of
-from recoeval.systems.text.ranking import Chunks, Ranking, Search
+from recoeval.systems.text.ranking import Chunks, Ranking, Search, Turns
 from recoeval.systems.text.search import LexicalIndex
 from recoeval.systems.top_k import stacked, top_of
 
@@ -99,8 +99,8 @@ class FlowSearch:
     decay: float
     prune: float
 
-    def __call__(self, queries: Sequence[str], allowed: Mask) -> Search:
-        def search(rows: Sequence[int], depth: int | None) -> Ranking:
+    def __call__(self, queries: Sequence[Turns]) -> Search:
+        def search(rows: Sequence[int], depth: int | None, allowed: Mask) -> Ranking:
             blocks: list[Ragged] = []
             paths: list[dict[int, FlowPath]] = []
             with progress("following paths", len(rows)) as advance:
@@ -113,13 +113,14 @@ class FlowSearch:
 
         return search
 
-    def _score(self, query: str, allowed: Mask) -> tuple[Floats, dict[int, FlowPath]]:
+    def _score(self, turns: Turns, allowed: Mask) -> tuple[Floats, dict[int, FlowPath]]:
         """Score all chunks. A path lifts its end towards its start's score, by its reliability."""
-        codes = self.index.codes(words(query))
-        matches = np.array([self.index.scores([code]) for code in codes] or [self.index.scores([])])
+        terms = [(code, weight) for text, weight in turns for code in self.index.codes(words(text))]
+        by_term = [weight * self.index.scores([code]) for code, weight in terms]
+        matches = np.array(by_term or [self.index.scores([])])
         matches *= allowed
         matches /= matches.sum(axis=0).max() or 1
-        named = self.graph.named_in(query)
+        named = self.graph.named_in(turns[0][0])
         own = (matches.sum(axis=0) + self._bonus(named)) * allowed
         own /= own.max() or 1
         scores, lifted = own.copy(), {}

@@ -1,7 +1,7 @@
 """What text systems share: chunking, ranking documents by their best chunk, and their evidence."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Annotated, Any, ClassVar, Self
@@ -16,11 +16,13 @@ from recoeval.model.components import RetrieverSettings
 from recoeval.model.context import Context
 from recoeval.model.corpus import Corpus
 from recoeval.model.ids import Ids, decode
-from recoeval.systems.eligibility import GroupCaps, allowed_items
+from recoeval.systems.eligibility import Audiences, GroupCaps, allowed_items
 
 _WIDENING = 4
 
 Passage = dict[str, str]
+# What a search is for: the question, and then the user's earlier messages, each with its weight.
+Turns = Sequence[tuple[str, float]]
 
 
 @dataclass(frozen=True)
@@ -31,9 +33,10 @@ class Ranking:
     explain: Callable[[int, Ints], dict[str, Any]] = lambda _row, _chunks: {}
 
 
-# A searcher prepares a batch of queries once. Its search can then be asked at any depth.
-Search = Callable[[Sequence[int], int | None], Ranking]
-Searcher = Callable[[Sequence[str], Mask], Search]
+# A searcher prepares a batch of queries once. Its search can then be asked for some rows, at any
+# depth, among the allowed chunks.
+Search = Callable[[Sequence[int], int | None, Mask], Ranking]
+Searcher = Callable[[Sequence[Turns]], Search]
 
 
 class ChunkedSettings(RetrieverSettings):
@@ -41,7 +44,7 @@ class ChunkedSettings(RetrieverSettings):
 
     chunk_size: PositiveInt | None = None
     chunk_overlap: NonNegativeInt
-    chunks_per_document: PositiveInt = 1
+    chunks_per_document: PositiveInt | None = None
 
     @model_validator(mode="after")
     def _chunks_advance(self) -> Self:
@@ -87,76 +90,106 @@ class DocumentRetriever:
         searcher: Searcher,
         observations: Sequence[str] = (),
     ) -> None:
-        self._corpus, self._rules = context.items, Rules(context)
-        self._most_shown = settings.chunks_per_document
+        self._context, self._most_shown = context, settings.chunks_per_document
         self._chunks, self._searcher, self._observations = chunks, searcher, observations
 
     def retrieve(self, queries: Queries, depth: int | None) -> Run:
-        assert queries.texts is not None
-        documents = self._chunks.documents
-        search = self._searcher(queries.texts, self._rules.allowed[documents])
-        found: dict[int, tuple[Ints, Floats, dict[str, Any]]] = {}
-        rows, wanted = list(range(len(queries))), depth
-        while rows:
-            # Several chunks of one document, or a cap, can leave a list short of its depth.
-            ranking = search(rows, wanted)
-            assert ranking.chunks.values is not None
-            for at, row in enumerate(rows):
-                ranked = ranking.chunks.row(at)
-                kept = self._rules.select(documents[ranked], depth)
-                if len(kept) == depth or len(ranked) != wanted:
-                    scores = ranking.chunks.values[ranking.chunks.span(at)][kept]
-                    evidence = ranking.explain(at, ranked[kept]) | self._passages(
-                        ranked, kept, depth
-                    )
-                    found[row] = documents[ranked[kept]], scores, evidence
-            rows, wanted = [row for row in rows if row not in found], wanted and wanted * _WIDENING
-        lists, values, shown = zip(*(found[row] for row in range(len(queries))), strict=True)
+        documents, rules = self._chunks.documents, Rules(self._context, queries)
+        search = self._searcher(user_turns(queries))
+        found: dict[int, tuple[Ints, Floats, dict[str, Any], list[Passage]]] = {}
+        for rows, allowed in rules.audiences():
+            wanted = depth
+            while rows:
+                # Several chunks of one document, or a cap, can leave a list short of its depth.
+                ranking = search(rows, wanted, allowed[documents])
+                assert ranking.chunks.values is not None
+                for at, row in enumerate(rows):
+                    ranked = ranking.chunks.row(at)
+                    kept = rules.capped(documents[ranked], depth)
+                    if len(kept) == depth or len(ranked) != wanted:
+                        scores = ranking.chunks.values[ranking.chunks.span(at)][kept]
+                        evidence, offered = ranking.explain(at, ranked[kept]), []
+                        # Whole documents need no passages: their ids suffice.
+                        if self._chunks.key is not None:
+                            offered = self._passages(ranked, kept, depth)
+                            evidence = evidence | {"passages": offered[:depth]}
+                        found[row] = documents[ranked[kept]], scores, evidence, offered
+                rows = [row for row in rows if row not in found]
+                wanted = wanted and wanted * _WIDENING
+        lists, values, shown, chunks = zip(
+            *map(found.__getitem__, range(len(queries))), strict=True
+        )
         return Run(
             Ragged.from_rows(lists, values),
             ties_matter=True,
             evidence=shown if any(shown) else None,
             observations=self._observations,
+            chunks=None if self._chunks.key is None else chunks,
         )
 
-    def _passages(self, ranked: Ints, kept: Ints, depth: int | None) -> dict[str, Any]:
-        """Return the listed chunks as evidence. Whole documents need none: their ids suffice."""
-        chunks = self._chunks
-        if chunks.key is None:
-            return {}
-        listed = ranked[kept].tolist()
-        if self._most_shown > 1:
-            room = dict.fromkeys(chunks.documents[listed].tolist(), self._most_shown)
-            listed = []
-            for chunk, code in zip(ranked.tolist(), chunks.documents[ranked].tolist(), strict=True):
-                if room.get(code) and len(listed) != depth:
-                    room[code] -= 1
-                    listed.append(chunk)
-        return {
-            "passages": [
-                passage(self._corpus, int(chunks.documents[chunk]), chunks.bodies[chunk])
-                for chunk in listed
-            ]
-        }
+    def _passages(self, ranked: Ints, kept: Ints, depth: int | None) -> list[Passage]:
+        """Return the `depth` best chunks of the listed documents, then the best of each other."""
+        chunks, best = self._chunks, list[int]()
+        room = dict.fromkeys(
+            chunks.documents[ranked[kept]].tolist(), self._most_shown or len(ranked)
+        )
+        for chunk, code in zip(ranked.tolist(), chunks.documents[ranked].tolist(), strict=True):
+            if room.get(code) and len(best) != depth:
+                room[code] -= 1
+                best.append(chunk)
+        return [
+            passage(self._context.items, int(chunks.documents[chunk]), chunks.bodies[chunk])
+            for chunk in dict.fromkeys([*best, *ranked[kept].tolist()])
+        ]
+
+
+def user_turns(queries: Queries) -> list[Turns]:
+    """Return each question with the user's earlier messages, each at half the next one's weight.
+
+    A follow-up often leaves out its subject, and an older turn is more often about another one.
+    """
+    assert queries.texts is not None
+    turns: list[Turns] = []
+    for row, question in enumerate(queries.texts):
+        earlier = [one["content"] for one in queries.messages_before(row) if one["role"] == "user"]
+        turns.append([(text, 0.5**age) for age, text in enumerate([question, *earlier[::-1]])])
+    return turns
 
 
 class Rules:
-    """A request's constraints, applied to a ranked list of documents."""
+    """A request's constraints, applied to the ranked documents of each query."""
 
-    def __init__(self, context: Context) -> None:
-        self.allowed = allowed_items(context.items, context.request)
+    def __init__(self, context: Context, queries: Queries) -> None:
+        self._allowed, self._size = allowed_items(context.items, context.request), len(queries)
+        self._audiences = Audiences.of(context.items, context.request, queries)
         self._caps = GroupCaps(context.items, context.request)
 
-    def eligible(self, documents: Ints) -> Ints:
-        """The first position of each document that is in the corpus and allowed."""
-        positions = np.sort(np.unique(documents, return_index=True)[1])
-        positions = positions[documents[positions] < len(self.allowed)]
-        return positions[self.allowed[documents[positions]]]
+    def audiences(self) -> Iterator[tuple[list[int], Mask]]:
+        """Yield the rows of queries that may see the same documents, and those documents."""
+        if self._audiences is None:
+            yield list(range(self._size)), self._allowed
+            return
+        every = np.arange(len(self._allowed))
+        for number, rows in self._audiences.members():
+            yield rows.tolist(), self._allowed & self._audiences.allowed(number, every)
 
-    def select(self, documents: Ints, limit: int | None) -> Ints:
-        """Those of the eligible positions that the caps and the limit leave."""
-        positions = self.eligible(documents)
+    def eligible(self, row: int, documents: Ints) -> Ints:
+        """The documents that are in the corpus and allowed for this query, each once."""
+        known = documents[_first_positions(documents)]
+        known = known[known < len(self._allowed)]
+        is_allowed = self._allowed[known]
+        if (audiences := self._audiences) is not None:
+            is_allowed &= audiences.allowed(int(audiences.numbers[row]), known)
+        return known[is_allowed]
+
+    def capped(self, documents: Ints, limit: int | None) -> Ints:
+        """The first position of each eligible document that the caps and the limit leave."""
+        positions = _first_positions(documents)
         return positions[self._caps.select(documents[positions], limit)]
+
+
+def _first_positions(documents: Ints) -> Ints:
+    return np.sort(np.unique(documents, return_index=True)[1])
 
 
 def chunks_for(context: Context, settings: ChunkedSettings) -> Chunks:
@@ -199,14 +232,23 @@ def passage(corpus: Corpus, code: int, body: str | None = None) -> Passage:
     return {"id": corpus.ids[code], "text": "\n\n".join(filter(None, parts))}
 
 
-def retrieved_passages(corpus: Corpus, run: Run, row: int, codes: list[int]) -> list[Passage]:
-    """Return a passage for each code: what the retriever showed, or else the whole document."""
+def retrieved_passages(
+    corpus: Corpus, run: Run, row: int, codes: list[int]
+) -> list[tuple[int, Passage]]:
+    """Return these documents' passages with their codes, best first.
+
+    They are a built-in retriever's chunks. Otherwise a document has one: the first that the
+    retriever showed, or else its whole text.
+    """
+    if run.chunks is not None:
+        by_id = {corpus.ids[code]: code for code in codes}
+        return [(by_id[chunk["id"]], chunk) for chunk in run.chunks[row] if chunk["id"] in by_id]
     shown: dict[str, Passage] = {}
     for entry in _entries(evidence_of(run, row), "passages"):
         if isinstance(entry, Mapping) and isinstance(entry.get("text"), str):
             name = str(entry.get("id"))
             shown.setdefault(name, {"id": name, "text": entry["text"]})
-    return [shown.get(corpus.ids[code]) or passage(corpus, code) for code in codes]
+    return [(code, shown.get(corpus.ids[code]) or passage(corpus, code)) for code in codes]
 
 
 def evidence_of(run: Run, row: int) -> Mapping[str, Any]:
@@ -224,6 +266,8 @@ def evidence_within(
         if evidence and run.lists.lengths[row] > limit:
             ids = decode(run.lists.row(row), item_ids, run.extra_ids)
             evidence = without_documents(evidence, set(ids[limit:]) - set(ids[:limit]))
+        if evidence and run.chunks is not None:
+            evidence = {**evidence, "passages": evidence["passages"][:limit]}
         trimmed.append(evidence)
     return trimmed
 

@@ -2,23 +2,36 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
-from recoeval.io.words import STOP_WORDS, is_unspaced, stem, words
-from recoeval.model.arrays import Floats, Ints, Mask, Ragged, Vectors
+from recoeval.io.words import STOP_WORDS, is_unspaced, stem, word_count, words
+from recoeval.model.arrays import Floats, Ints, Mask, Ragged, Vectors, offsets_from
 from recoeval.model.case import Queries
 from recoeval.model.context import Context
 from recoeval.model.errors import IncompleteError
 from recoeval.model.hashing import rounded
 from recoeval.model.progress import progress
 from recoeval.model.provider import Provider, Role
-from recoeval.systems.text.ranking import Chunks, LexicalSettings, Ranking, Search, Searcher
+from recoeval.systems.text.ranking import (
+    Chunks,
+    LexicalSettings,
+    Ranking,
+    Search,
+    Searcher,
+    Turns,
+    cut,
+    user_turns,
+)
 from recoeval.systems.top_k import block_rows, stacked, top_by_product, top_of
 
 # Fusion reads each list this deep, so that a longer case.limit does not reorder the top.
 _WINDOW = 1000
+# A piece of a long text aims at this share of what the model reads, as words differ in tokens.
+_PIECE_FILL = 0.9
+_PIECE_OVERLAP = 0.15
 
 
 class LexicalIndex:
@@ -72,15 +85,20 @@ def lexical_index(context: Context, chunks: Chunks, settings: LexicalSettings) -
 class LexicalSearch:
     index: LexicalIndex
 
-    def __call__(self, queries: Sequence[str], allowed: Mask) -> Search:
-        codes = [self.index.codes(words(query)) for query in queries]
+    def __call__(self, queries: Sequence[Turns]) -> Search:
+        coded = [[(self.index.codes(words(text)), w) for text, w in turns] for turns in queries]
 
-        def search(rows: Sequence[int], depth: int | None) -> Ranking:
+        def scores_for(row: int) -> Floats:
+            (question, _), *earlier = coded[row]
+            added = (weight * self.index.scores(codes) for codes, weight in earlier)
+            return sum(added, self.index.scores(question))
+
+        def search(rows: Sequence[int], depth: int | None, allowed: Mask) -> Ranking:
             blocks: list[Ragged] = []
             with progress("searching", len(rows)) as advance:
                 for start in range(0, len(rows), step := block_rows(self.index.size)):
                     block = rows[start : start + step]
-                    scores = np.array([self.index.scores(codes[row]) for row in block])
+                    scores = np.array(list(map(scores_for, block)))
                     scores[(scores <= 0) | ~allowed] = -np.inf
                     blocks.append(top_of(scores, depth))
                     advance(len(block))
@@ -91,38 +109,91 @@ class LexicalSearch:
 
 @dataclass(frozen=True)
 class DenseSearch:
-    """Exact search by the similarity of the provider's embeddings."""
+    """Exact search by the similarity of the provider's embeddings.
+
+    A chunk that is too long for the model has several `vectors`, and scores as the best of them.
+    `owners` has each vector's chunk.
+    """
 
     provider: Provider
     vectors: Vectors
+    owners: Ints
 
-    def __call__(self, queries: Sequence[str], allowed: Mask) -> Search:
-        asked = _embedded(self.provider, "query", queries)
-        if asked.any() and asked.shape[1] != self.vectors.shape[1]:
-            raise IncompleteError(
-                f"queries were embedded in {asked.shape[1]} dimensions, and documents in "
-                f"{self.vectors.shape[1]}",
-                fix="use one embedding model for both",
-            )
-        asked = asked if asked.any() else np.zeros((len(asked), self.vectors.shape[1]), np.float32)
+    def __call__(self, queries: Sequence[Turns]) -> Search:
+        asked = self._query_vectors(queries)
         # Text without a direction is as near to everything as to anything.
-        usable = allowed & self.vectors.any(axis=1)
+        has_direction = self.vectors.any(axis=1)
+        most_vectors = np.sort(np.bincount(self.owners))[::-1]
 
-        def search(rows: Sequence[int], depth: int | None) -> Ranking:
-            vectors = asked[list(rows)]
-            top = top_by_product(vectors, self.vectors, depth, usable, label="searching")
-            return Ranking(top.where(np.repeat(vectors.any(axis=1), top.lengths)))
+        def search(rows: Sequence[int], depth: int | None, allowed: Mask) -> Ranking:
+            usable = allowed[self.owners] & has_direction
+            # Any this many vectors belong to at least `depth` chunks.
+            wanted = depth and int(most_vectors[:depth].sum())
+            blocks: list[Ragged] = []
+            for start in range(0, len(rows), step := block_rows(wanted or len(usable))):
+                vectors = asked[list(rows[start : start + step])]
+                top = top_by_product(vectors, self.vectors, wanted, usable, label="searching")
+                top = top.where(np.repeat(vectors.any(axis=1), top.lengths))
+                blocks.append(self._by_chunk(top).head(depth))
+            return Ranking(stacked(blocks))
 
         return search
 
+    def _query_vectors(self, queries: Sequence[Turns]) -> Vectors:
+        """Embed each query as the weighted mean of its turns."""
+        found = _embedded(self.provider, "query", [text for turns in queries for text, _ in turns])
+        if not found.any():
+            return np.zeros((len(queries), self.vectors.shape[1]), np.float32)
+        if found.shape[1] != self.vectors.shape[1]:
+            raise IncompleteError(
+                f"queries were embedded in {found.shape[1]} dimensions, and documents in "
+                f"{self.vectors.shape[1]}",
+                fix="use one embedding model for both",
+            )
+        weights = np.array([[weight] for turns in queries for _, weight in turns], np.float32)
+        starts = offsets_from([len(turns) for turns in queries])[:-1]
+        means = np.add.reduceat(found * weights, starts) / np.add.reduceat(weights, starts)
+        return means.astype(np.float32)
+
+    def _by_chunk(self, top: Ragged) -> Ragged:
+        """Keep the best vector of each chunk, under the chunk's code."""
+        if len(self.owners) == self.owners[-1] + 1:
+            return top
+        top = replace(top, codes=self.owners[top.codes])
+        keys = (top.owners().astype(np.int64) << 32) | top.codes
+        is_best = np.zeros(len(keys), bool)
+        is_best[np.unique(keys, return_index=True)[1]] = True
+        return top.where(is_best)
+
 
 def dense_search(context: Context, chunks: Chunks) -> DenseSearch:
-    provider = context.provider
+    provider, cuts = context.provider, context.request.cuts_long_texts
+
+    def embedded() -> tuple[Vectors, Ints]:
+        if cuts:
+            return _embedded(provider, "passage", chunks.texts), np.arange(len(chunks))
+        pieces = list(map(partial(_split_to_fit, provider), chunks.titles, chunks.bodies))
+        owners = np.repeat(np.arange(len(chunks)), list(map(len, pieces)))
+        return _embedded(provider, "passage", [text for own in pieces for text in own]), owners
+
     if provider.cache_key is None:
-        return DenseSearch(provider, _embedded(provider, "passage", chunks.texts))
-    key = ("embeddings", chunks.key, provider.cache_key)
-    vectors = context.memo(key, lambda: _embedded(provider, "passage", chunks.texts))
-    return DenseSearch(provider, vectors)
+        return DenseSearch(provider, *embedded())
+    key = ("embeddings", chunks.key, cuts, provider.cache_key)
+    return DenseSearch(provider, *context.memo(key, embedded))
+
+
+def _split_to_fit(provider: Provider, title: str, body: str) -> list[str]:
+    """Split a text into overlapping pieces that the embedding model reads whole, with the title."""
+    text = f"{title} {body}".strip()
+    if (share := provider.window_share(text)) <= 1:
+        return [text]
+    if title and provider.window_share(title) > 0.5:
+        return _split_to_fit(provider, "", text)
+    size = max(1, int(word_count(body) * _PIECE_FILL / share))
+    pieces = cut(body, size, int(size * _PIECE_OVERLAP))
+    if len(pieces) == 1:
+        return [text]
+    return [fitting for piece in pieces for fitting in _split_to_fit(provider, title, piece)]
 
 
 def _embedded(provider: Provider, role: Role, texts: Sequence[str]) -> Vectors:
@@ -136,18 +207,19 @@ def _embedded(provider: Provider, role: Role, texts: Sequence[str]) -> Vectors:
 
 
 def planned_embeddings(
-    provider: Provider, queries: Sequence[str] | None, passages: Sequence[str] = ()
+    provider: Provider, queries: Queries, passages: Sequence[str] = ()
 ) -> dict[str, int]:
     def calls(role: Role, texts: Sequence[str]) -> int:
         return provider.planned_embedding_calls(role, [text for text in texts if text.strip()])
 
-    return {"embeddings": calls("passage", passages) + calls("query", queries or ())}
+    asked = [text for turns in user_turns(queries) for text, _ in turns]
+    return {"embeddings": calls("passage", passages) + calls("query", asked)}
 
 
 def planned_follow_ups(context: Context, queries: Queries) -> dict[str, int]:
     """Plan the calls for later searches, taking each to be new and as long as its query."""
     searches = [f"{row} {text}" for row, text in enumerate(queries.texts or ())]
-    return planned_embeddings(context.provider, searches)
+    return planned_embeddings(context.provider, replace(queries, texts=searches))
 
 
 @dataclass(frozen=True)
@@ -157,11 +229,12 @@ class FusedSearch:
     searchers: Sequence[Searcher]
     k: float
 
-    def __call__(self, queries: Sequence[str], allowed: Mask) -> Search:
-        searches = [searcher(queries, allowed) for searcher in self.searchers]
+    def __call__(self, queries: Sequence[Turns]) -> Search:
+        searches = [searcher(queries) for searcher in self.searchers]
 
-        def search(rows: Sequence[int], depth: int | None) -> Ranking:
-            parts = [each(rows, depth and max(depth, _WINDOW)).chunks for each in searches]
+        def search(rows: Sequence[int], depth: int | None, allowed: Mask) -> Ranking:
+            wanted = depth and max(depth, _WINDOW)
+            parts = [each(rows, wanted, allowed).chunks for each in searches]
             merged = [_fused([part.row(at) for part in parts], self.k) for at in range(len(rows))]
             codes, scores = zip(*merged, strict=True)
             return Ranking(Ragged.from_rows(codes, scores).head(depth))

@@ -81,6 +81,8 @@ function request(task) {
   return make(
     "section",
     { class: "card request" },
+    task.history.length > 0 && make("h2", { class: "label" }, "The conversation so far"),
+    task.history.map(({ role, content }) => make("p", { class: "text", dir: "auto" }, `${role}: ${content}`)),
     text && make("h2", { class: "label" }, "The request"),
     text && make("p", { class: isShort ? "text short" : "text", dir: "auto" }, text),
     section("Starting from", "chips", task.seeds.map(named)),

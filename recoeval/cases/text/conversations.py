@@ -1,0 +1,97 @@
+"""Reads chat messages as `{role, content}`, and finds which questions share a conversation."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from recoeval.cases.text.records import text_of, unpacked
+from recoeval.model.case import Message
+from recoeval.model.errors import InputError
+
+_ROLE_KEYS = ("role", "speaker", "from", "sender", "type")
+_TEXT_KEYS = ("content", "text", "value", "message", "parts")
+_ROLES = {
+    **dict.fromkeys(("user", "human", "customer"), "user"),
+    **dict.fromkeys(("assistant", "agent", "ai", "bot", "chatbot", "gpt", "model"), "assistant"),
+    **dict.fromkeys(("system", "developer"), "system"),
+}
+_TOOL_ROLES = ("tool", "function")
+_FIX = 'write a list such as [{"role": "user", "content": "..."}, {"role": "assistant", ...}]'
+
+
+def is_chat(cell: Any) -> bool:
+    """Whether a cell holds a list of messages."""
+    value = unpacked(cell)
+    return isinstance(value, list) and bool(value) and _first_of(value[0], _ROLE_KEYS) is not None
+
+
+def messages_in(cell: Any, place: str) -> list[Message]:
+    """Read messages, or pairs of a question and its answer. Tool calls and results are left out."""
+    if (entries := unpacked(cell)) in (None, ""):
+        return []
+    if not isinstance(entries, list | tuple):
+        raise InputError("the conversation is not a list of messages", place, _FIX)
+    said: list[tuple[Any, Any]] = []
+    for entry in entries:
+        if isinstance(entry, list | tuple) and len(entry) == 2:
+            has_role = str(entry[0]).lower() in _ROLES
+            said += [tuple(entry)] if has_role else zip(("user", "assistant"), entry, strict=True)
+        elif (role := _first_of(entry, _ROLE_KEYS)) is None:
+            raise InputError("a message of the conversation has no role", place, _FIX)
+        elif entry.keys().isdisjoint((*_TEXT_KEYS, "tool_calls", "function_call")):
+            raise InputError("a message of the conversation has no content", place, _FIX)
+        else:
+            said.append((role, _first_of(entry, _TEXT_KEYS)))
+    messages: list[Message] = []
+    for given, content in said:
+        if (role := str(given).lower()) in _TOOL_ROLES:
+            continue
+        if role not in _ROLES:
+            cause = f"a message has the role {given!r}"
+            raise InputError(cause, place, "write user, assistant or system")
+        if text := _text(content, place):
+            messages.append({"role": _ROLES[role], "content": text})
+    return messages
+
+
+def last_question(messages: Sequence[Message], place: str) -> tuple[list[Message], str, str]:
+    """Split a chat at the user's last message: the history, the question and any reply to it."""
+    asked = [at for at, message in enumerate(messages) if message["role"] == "user"]
+    if not asked:
+        raise InputError("no message is the user's, so there is no question", place, _FIX)
+    replies = [one["content"] for one in messages[asked[-1] :] if one["role"] == "assistant"]
+    return list(messages[: asked[-1]]), messages[asked[-1]]["content"], "".join(replies[-1:])
+
+
+def conversation_starts(turns: Sequence[tuple[str, ...]]) -> list[int]:
+    """For each question, the row of the earliest question in the same conversation.
+
+    `turns` has what the user said, up to the question. A question belongs with the longest one that
+    continues it, so conversations that only open with the same words stay apart.
+    """
+    longest: dict[tuple[str, ...], tuple[str, ...]] = {}
+    for own in sorted(turns, key=lambda own: (-len(own), own)):
+        for length in range(1, len(own) + 1):
+            longest.setdefault(own[:length], own)
+    first: dict[tuple[str, ...], int] = {}
+    for row in sorted(range(len(turns)), key=lambda row: len(turns[row])):
+        first.setdefault(longest[turns[row]], row)
+    return [first[longest[own]] for own in turns]
+
+
+def _first_of(entry: Any, keys: Sequence[str]) -> Any:
+    if not isinstance(entry, Mapping):
+        return None
+    return next((entry[key] for key in keys if entry.get(key) is not None), None)
+
+
+def _text(content: Any, place: str) -> str:
+    """Return a message's text. Of a list of parts, such as pictures, only the texts count."""
+    if not isinstance(content, list):
+        return text_of(content, "message", place)
+    texts = (
+        part.get("text", part.get("content") if part.get("type") == "text" else None)
+        if isinstance(part, Mapping)
+        else part
+        for part in content
+    )
+    return "\n".join(filter(None, (text_of(text, "message", place) for text in texts)))
