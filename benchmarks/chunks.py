@@ -13,7 +13,7 @@ MEASURES = ("recall@1", "quote_recall@1", "quote_recall@300w", "context_words")
 
 def write_articles(source: Path, folder: Path) -> None:
     """Each article is one document, since a paragraph is already as short as a chunk."""
-    questions, paragraphs = read_questions(source)
+    questions, paragraphs, _ = read_questions(source)
     articles: dict[str, list[str]] = {}
     for paragraph in paragraphs:
         articles.setdefault(paragraph.title, []).append(paragraph.text)

@@ -13,6 +13,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from recoeval.cases.item_columns import TRUTH_VALUES, field_name
+from recoeval.io.layouts import MOVIELENS_ITEMS
 from recoeval.io.tables.cells import MISSING, blank_where
 from recoeval.io.tables.ids import sample_of
 from recoeval.io.tables.table import Table
@@ -26,12 +27,7 @@ logger = logging.getLogger(__name__)
 _YEAR_IN_TITLE = re.compile(r"\(((?:18|19|20)\d\d)(?:[-–]\d*)?\)+$")
 _WITH_UNIT = r"^([$€£¥] ?\d[\d.,]*|\d[\d.,]*( ?[$€£¥%]| [A-Za-z]{1,3}))$"
 
-# The flags of MovieLens 100K's u.item, in the order of its u.genre.
-_GENRES = (
-    *("unknown", "Action", "Adventure", "Animation", "Children's", "Comedy", "Crime"),
-    *("Documentary", "Drama", "Fantasy", "Film-Noir", "Horror", "Musical", "Mystery", "Romance"),
-    *("Sci-Fi", "Thriller", "War", "Western"),
-)
+_GENRES = MOVIELENS_ITEMS.flags
 _BEFORE_THE_FLAGS = 5
 
 Values = TypeVar("Values", Floats, Vectors)
@@ -143,8 +139,10 @@ def with_columns_named(table: Table, *, finds_title: bool) -> Table:
             table = table.with_role("title", "2")
     flags = list(table.columns)[_BEFORE_THE_FLAGS:]
     if len(flags) == len(_GENRES) and all(table.strings(f).is_in(["0", "1"]).all() for f in flags):
-        marks = pl.DataFrame({g: table.strings(f) for g, f in zip(_GENRES, flags, strict=True)})
-        names = [pl.when(pl.col(genre) == "1").then(pl.lit(genre)) for genre in _GENRES[1:]]
+        marks = pl.DataFrame(
+            {g: table.strings(f) for g, f in zip(_GENRES, flags, strict=True) if g}
+        )
+        names = [pl.when(pl.col(genre) == "1").then(pl.lit(genre)) for genre in marks.columns]
         genres = marks.select(pl.concat_str(names, separator="|", ignore_nulls=True)).to_series()
         kept = {name: table.columns[name] for name in table.roles.values()}
         name = f"{flags[0]}-{flags[-1]}"

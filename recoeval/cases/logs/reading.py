@@ -53,7 +53,6 @@ logger = logging.getLogger(__name__)
 _SAMPLE = 100
 _TIME_WORD = re.compile(r"(?i)time|date|day|[ _](at|on|ts)$")
 _HIGHEST_USUAL_RATING = 10
-_ASIN, _AMAZON_USER = r"^(B[0-9A-Z]{9}|\d{9}[\dX])$", r"^A[0-9A-Z]{8,}$"
 
 # Where there are sessions they have the role "user", and the person has this one.
 _PERSON, _EVENT = "session's user", "event type"
@@ -86,7 +85,7 @@ def read_log_table(path: Path, columns: LogColumns, *, has_events: bool = False)
     if not len(table):
         raise InputError("no user has an item", table.origin, "check what wrote the log")
     unused = [role for role in _OPTIONAL if getattr(columns, role) == UNUSED]
-    table = _with_roles_settled(table, schema.chosen, unused)
+    table = _with_roles_settled(table, table.chosen, unused)
     table = _with_person(table, columns.user) if has_sessions else table
     return _with_event_type(table, columns.event) if has_events else table
 
@@ -162,7 +161,7 @@ def _ratings(table: Table) -> Floats | None:
 def _with_roles_settled(table: Table, chosen: Collection[str], unused: Collection[str]) -> Table:
     """Decide which column holds what, as far as the content shows.
 
-    `chosen` are the roles whose column the user named, and `unused` those to do without.
+    `chosen` are the roles that the user or a layout named, and `unused` those to do without.
     """
     if table.named:
         table = table if "time" in unused else _with_only_time(table)
@@ -220,7 +219,7 @@ def _by_content(table: Table) -> dict[str, str]:
                 raise _contradiction(table, name, role)
             if _looks_like_ratings(table, "3") and not holds_dates(table, name):
                 raise _contradiction(table, name, role)
-            # As in Yoochoose. Nothing says what a further column holds, so it is left unread.
+            # Nothing says what a further column holds, so it is left unread.
             user, item = [other for other in names if other != name][:2]
             return {"user": user, "item": item, "time": name}
     if table.has("time") and table.strings("item").head(_SAMPLE).is_in(["0", "Q0"]).all():
@@ -229,9 +228,6 @@ def _by_content(table: Table) -> dict[str, str]:
     elif table.has("rating") and _holds_times(table, "rating"):
         time = roles.pop("rating")
         roles |= {"time": time} | ({"rating": roles["time"]} if "time" in roles else {})
-    if _all_match(table, "1", _ASIN) and _all_match(table, "2", _AMAZON_USER):
-        # Amazon's reviews of 2018 have the item first.
-        roles |= {"user": "2", "item": "1"}
     return roles
 
 
@@ -261,11 +257,6 @@ def _looks_like_ratings(table: Table, name: str) -> bool:
     return table.holds_numbers(name) and bool(
         np.nanmax(table.numbers(name)) <= _HIGHEST_USUAL_RATING
     )
-
-
-def _all_match(table: Table, name: str, pattern: str) -> bool:
-    cells = sample_of(table, name)
-    return len(cells) > 0 and cells.str.contains(pattern).all()
 
 
 def _contradiction(table: Table, name: str, role: str) -> InputError:

@@ -56,13 +56,10 @@ def read_item_table(
         roles["title"], chosen["title"] = (*_TITLE_NAMES, *USUAL_NAMES["title"]), columns.title
     if columns.vector is None:
         roles["vector"] = USUAL_NAMES["vector"]
-    # MovieLens 1M and 10M list their films without a header.
-    layouts = (("id", "title", "genres"),) if path.name == "movies.dat" else ()
     schema = Schema(
         "item table",
         roles,
         ("id",),
-        layouts=layouts,
         setting="case.columns",
         trusts_order=False,
         extras=columns.vector or (),

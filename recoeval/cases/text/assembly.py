@@ -19,6 +19,7 @@ from recoeval.cases.text.questions import (
     Question,
     read_questions,
 )
+from recoeval.io.layouts import QUESTIONS
 from recoeval.io.words import word_count
 from recoeval.model.arrays import Ints
 from recoeval.model.case import Case, Judgments, Queries, Quote
@@ -39,7 +40,7 @@ def read_case(
     path: Path, corpus_path: Path | None, columns: Names | None = None, words: Grades | None = None
 ) -> Case:
     observations: list[str] = []
-    every, passages = read_questions(path, columns, words)
+    every, passages, layout = read_questions(path, columns, words)
     if corpus_path is None:
         documents = _pooled(every, passages, path, observations)
     else:
@@ -69,6 +70,7 @@ def read_case(
             "The questions have no answers or relevant documents, so only measures that need no "
             "labels apply, such as those of a judge."
         )
+    observations += [] if layout is None else [layout.observation(QUESTIONS)]
     return Case(
         Queries(Ids(q.id for q in questions), tuple(q.text for q in questions)),
         corpus,

@@ -1,4 +1,4 @@
-"""Reads questions in our own form, a published set's, or that of Ragas, DeepEval or LlamaIndex."""
+"""Reads questions in our own form or in a known layout."""
 
 import math
 import re
@@ -11,12 +11,14 @@ from recoeval.cases.text.documents import Document, hashed_id, titled
 from recoeval.cases.text.records import (
     FileRecord,
     are_records,
-    json_in,
+    known_records,
     records_from,
     table_records,
     text_of,
     unpacked,
 )
+from recoeval.io.layouts import LAYOUTS, LLAMAINDEX_PAIRS, SQUAD, KnownLayout
+from recoeval.io.tables.recognition import Rows
 from recoeval.io.tables.schema import Schema, name_key
 from recoeval.io.words import sentence_spans
 from recoeval.model.errors import InputError
@@ -46,7 +48,7 @@ _QUESTIONS = Schema(
         "source": (
             *("file", "files", "filename", "file_path", "path", "source_file", "source_doc"),
             *("source_document", "document", "documents", "doc", "docs", "source", "source_id"),
-            *("passage_id", "chunk_id", "page", "article", "url"),
+            *("passage_id", "chunk_id", "page", "article", "url", "doc_name", "document_name"),
         ),
         "quotes": ("quotes", "quote"),
         "answers": ("answers", "answer", "golden_answers", "reference", "ground_truth"),
@@ -67,15 +69,12 @@ _QUESTIONS = Schema(
     ),
 )
 
-Rows = list[tuple[str, Any]]
 Names = Mapping[str, str | None]
 Grades = Mapping[str, float | None]
 
-_WRAPPERS = ("examples", "goldens", "samples", "test_cases", "testCases", "traces")
 _TEXT_KEYS = ("text", "page_content", "content", "contents", "chunk", "passage", "context")
 _ID_KEYS = ("id", "doc_id", "document_id", "id_", "node_id", "source")
-# Ragas puts it before each context of a multi-hop question.
-_HOP = re.compile(r"^\s*<\d+-hop>\s*")
+_MARKUP = [re.compile(layout.context, re.DOTALL) for layout in LAYOUTS if layout.context]
 
 
 @dataclass(frozen=True)
@@ -126,21 +125,12 @@ class Question:
 
 def read_questions(
     path: Path, columns: Names | None = None, grades: Grades | None = None
-) -> tuple[list[Question], list[Document]]:
-    """Return the questions and every passage in the file, even those that none is about."""
+) -> tuple[list[Question], list[Document], KnownLayout | None]:
+    """Return the questions, every passage in the file even if none is about it, and the layout."""
     schema = _QUESTIONS.naming(columns, None if columns is None else "case.columns")
-    values, passages = unwrapped(json_in(path) or [], path, schema)
-    first = values[0][1] if values else None
-    if (
-        values
-        and isinstance(first, dict)
-        and len(values) == 1
-        and _is_squad(first)
-        and not schema.enters(first)
-    ):
-        flat, passages = _squad(first["data"], path)
-        records = records_from(flat, schema, str(path))
-    elif are_records(values, schema, "question"):
+    values, schema, layout = known_records(path, schema)
+    values, passages = flattened(values, layout, schema, path)
+    if are_records(values, schema, "question"):
         records = records_from(values, schema, str(path))
     else:
         try:
@@ -149,21 +139,16 @@ def read_questions(
             records = table_records(path, schema)
     if not records:
         raise InputError("the file holds no question", str(path), "check what wrote it")
-    questions = [_question(record, grades or {}) for record in records]
-    return questions, passages or [own for question in questions for own in question.passages]
+    is_joined = layout is not None and layout.is_joined
+    questions = [_question(record, grades or {}, is_joined) for record in records]
+    passages = passages or [own for question in questions for own in question.passages]
+    return questions, passages, layout
 
 
-def _is_squad(value: dict[str, Any]) -> bool:
-    articles = value.get("data")
-    return isinstance(articles, list) and any(
-        isinstance(article, dict) and "paragraphs" in article for article in articles
-    )
-
-
-def _squad(articles: list[Any], path: Path) -> tuple[list[tuple[str, Any]], list[Document]]:
+def _squad(whole: dict[str, Any], path: Path) -> tuple[Rows, list[Document]]:
     """Return one flat record for each of SQuAD's questions, and the paragraphs."""
     flat, passages = [], []
-    for number, article in enumerate(articles, 1):
+    for number, article in enumerate(whole["data"], 1):
         place = f"{path}, article {number}"
         try:
             title = str(article.get("title") or "").replace("_", " ")
@@ -177,7 +162,7 @@ def _squad(articles: list[Any], path: Path) -> tuple[list[tuple[str, Any]], list
     return flat, passages
 
 
-def _question(record: FileRecord, grades: Grades) -> Question:
+def _question(record: FileRecord, grades: Grades, is_joined: bool) -> Question:
     if not (text := record.text("question")):
         raise record.error("question", "the question is missing", "fill it in, or remove it")
     question = Question(
@@ -200,7 +185,7 @@ def _question(record: FileRecord, grades: Grades) -> Question:
             if name not in ("id", "question") and isinstance(value, str | int | float)
         },
     )
-    question = _with_contexts(question, record)
+    question = _with_contexts(question, record, is_joined)
     form = "HotpotQA" if "supporting_facts" in record.values else "MuSiQue"
     try:
         if question.relevant is None:
@@ -213,19 +198,18 @@ def _question(record: FileRecord, grades: Grades) -> Question:
     return replace(question, unanswerable=question.unanswerable or is_marked)
 
 
-def _with_contexts(question: Question, record: FileRecord) -> Question:
+def _with_contexts(question: Question, record: FileRecord, is_joined: bool) -> Question:
     """Add what Ragas, DeepEval and LlamaIndex save. Our own columns take precedence."""
     values, columns = record.values, set(map(name_key, record.columns))
-    is_deepeval = {"input", "expectedoutput"} <= columns or {"input", "actualoutput"} <= columns
     # `contexts` beside an answer are what a system retrieved, and say nothing of what is right.
     is_result = "contexts" in values and not columns.isdisjoint({"answer", "response"})
     roles = ["reference_contexts", *["contexts"] * (not is_result)]
     cell = unpacked(values.get("context"))
     is_list = isinstance(cell, list) and all(isinstance(entry, str) for entry in cell)
-    roles += ["context"] * (is_deepeval or is_list)
+    roles += ["context"] * (is_joined or is_list)
     roles = roles[:1] if "reference_contexts" in record.schema.chosen else roles
     role = next((role for role in roles if role in values), "")
-    found = contexts_in(record, role, is_joined=is_deepeval)
+    found = contexts_in(record, role, is_joined=is_joined)
     ids = [text_of(one, "id", record.place) for one in record.entries("reference_context_ids")]
     question = replace(
         question,
@@ -238,7 +222,7 @@ def _with_contexts(question: Question, record: FileRecord) -> Question:
         return question
     if is_answer_recorded and "answer" in columns and not has_own_labels:
         return replace(question, answers=_answers(record, "ground_truth", "expected_output"))
-    if not question.answers and (is_deepeval or not has_own_labels):
+    if not question.answers and (is_joined or not has_own_labels):
         return replace(question, answers=_answers(record, "expected_output"))
     return question
 
@@ -357,24 +341,6 @@ def _grade(value: Any, record: FileRecord, grades: Grades) -> float | None:
     return float(value)
 
 
-def unwrapped(values: Rows, path: Path, schema: Schema) -> tuple[Rows, list[Document]]:
-    """Flatten another tool's file to one object a question, and return its documents too."""
-    whole = values[0][1] if len(values) == 1 and isinstance(values[0][1], dict) else {}
-    if isinstance(whole.get("queries"), dict) and whole.keys() & {"relevant_docs", "responses"}:
-        return _keyed_by_query(whole, path)
-    for key in _WRAPPERS:
-        if schema.enters([key]):
-            break
-        if isinstance(rows := whole.get(key), list) and rows and isinstance(rows[0], dict):
-            values = [(f"{path}, record {at}", row) for at, row in enumerate(rows, 1)]
-    return [(place, _flat(row)) for place, row in values], []
-
-
-def _flat(row: Any) -> Any:
-    is_nested = isinstance(row, dict) and isinstance(row.get("eval_sample"), dict)
-    return row | row["eval_sample"] if is_nested else row
-
-
 def _keyed_by_query(whole: dict[str, Any], path: Path) -> tuple[Rows, list[Document]]:
     """Read LlamaIndex's EmbeddingQAFinetuneDataset or QueryResponseDataset."""
     corpus, relevant, responses = parts = [
@@ -403,6 +369,15 @@ def _keyed_by_query(whole: dict[str, Any], path: Path) -> tuple[Rows, list[Docum
     return rows, documents
 
 
+def flattened(
+    values: Rows, layout: KnownLayout | None, schema: Schema, path: Path
+) -> tuple[Rows, list[Document]]:
+    """Join questions with the passages that a layout keeps apart, which no path can do."""
+    if layout not in (SQUAD, LLAMAINDEX_PAIRS) or len(values) > 1 or schema.enters(values[0][1]):
+        return values, []
+    return (_squad if layout is SQUAD else _keyed_by_query)(values[0][1], path)
+
+
 def contexts_in(record: FileRecord, role: str, *, is_joined: bool = False) -> list[tuple[str, str]]:
     """Return each context's id, if any, and text. `is_joined` splits at `|`, for DeepEval."""
     value = unpacked(record.values.get(role))
@@ -415,7 +390,15 @@ def contexts_in(record: FileRecord, role: str, *, is_joined: bool = False) -> li
         found = [_context(entry, record.place) for entry in entries]
     except InputError as error:
         raise record.error(role, error.cause, str(error.fix)) from None
-    return [(name, _HOP.sub("", text)) for name, text in found if name or text]
+    return [_without_markup(name, text) for name, text in found if name or text]
+
+
+def _without_markup(name: str, text: str) -> tuple[str, str]:
+    """Remove a tool's markers, which stay in a text whatever file it is copied to."""
+    for pattern in _MARKUP:
+        if marked := pattern.fullmatch(text):
+            name, text = marked.groupdict().get("id", name), marked["text"]
+    return name, text
 
 
 def _context(entry: Any, place: str) -> tuple[str, str]:

@@ -6,11 +6,14 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from recoeval.io.layouts import KnownLayout
 from recoeval.io.literals import printed_value
 from recoeval.io.tables.paths import flat_rows, inner_paths, may_nest
+from recoeval.io.tables.recognition import Rows, unwrapped, with_layout
 from recoeval.io.tables.schema import Schema
 from recoeval.io.text import RepeatedKeys, as_utf8, is_json, json_values, read_bytes
 from recoeval.model.errors import InputError
+from recoeval.model.hashing import split_part
 
 
 @dataclass(frozen=True)
@@ -100,6 +103,46 @@ def json_in(path: Path) -> list[tuple[str, Any]] | None:
     if len(values) == 1 and isinstance(values[0][1], list):
         return [(f"{path}, record {at}", value) for at, value in enumerate(values[0][1], 1)]
     return [(f"{path}, line {line}", value) for line, value in values]
+
+
+def known_records(path: Path, schema: Schema) -> tuple[Rows, Schema, KnownLayout | None]:
+    """Return a file's objects without their wrappers, the schema that reads them, and the layout.
+
+    There are no objects for a table that `table_records` reads as it is.
+    """
+    values = json_in(path) or []
+    is_table = not values or (len(values) == 1 and _is_by_column(values[0][1]))
+    rows, layout = unwrapped(values, schema, str(path))
+    if is_table and (layout is None or layout.columns):
+        rows, layout = unwrapped(_cells_in(path), schema, str(path))
+        rows = rows if layout is not None and layout.columns else values
+    if layout is not None:
+        schema = with_layout(schema, layout, [value for _, value in rows], str(path))
+    return rows, schema, layout
+
+
+def _is_by_column(value: Any) -> bool:
+    """Whether this is a table as pandas saves it: an object or a list for each column."""
+    columns = list(value.values()) if isinstance(value, dict) else []
+    if len(columns) < 2 or not all(isinstance(column, dict | list) for column in columns):
+        return False
+    return len({tuple(own) if isinstance(own, dict) else len(own) for own in columns}) == 1
+
+
+def _cells_in(path: Path) -> Rows:
+    """Return a table's rows under the names of its header. Any fault is left to its own reader."""
+    from recoeval.io.tables.reader import read_table
+
+    if not split_part(path)[0].is_file():
+        return []  # A pipe can be read only once.
+    try:
+        table = read_table(path, Schema("table", {"first": ()}, ("first",), key_first=True))
+    except InputError:
+        return []
+    rows = zip(*(column.to_list() for column in table.columns.values()), strict=True)
+    return [
+        (table.place(at), dict(zip(table.columns, row, strict=True))) for at, row in enumerate(rows)
+    ]
 
 
 def are_records(values: list[tuple[str, Any]], schema: Schema, role: str) -> bool:

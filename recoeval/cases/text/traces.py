@@ -15,15 +15,16 @@ from typing import Any
 import numpy as np
 
 from recoeval.cases.text.documents import hashed_id
-from recoeval.cases.text.questions import SLICED_BY, contexts_in, unwrapped
+from recoeval.cases.text.questions import SLICED_BY, contexts_in, flattened
 from recoeval.cases.text.records import (
     FileRecord,
-    json_in,
+    known_records,
     records_from,
     table_records,
     text_of,
     unpacked,
 )
+from recoeval.io.layouts import TRACES, KnownLayout
 from recoeval.io.tables.schema import Schema, is_id_name, name_key
 from recoeval.io.words import folded, plain
 from recoeval.model.arrays import Ints, Ragged
@@ -129,7 +130,7 @@ class _Responses:
 def read_traces(
     path: Path, columns: Mapping[str, str], slice_by: Sequence[str] | None, unit: str | None
 ) -> Case:
-    traces, roles = _read_rows(path, columns, slice_by or ())
+    traces, roles, layout = _read_rows(path, columns, slice_by or ())
     observations = [
         f"{lacking:,} of {len(traces):,} traces have no {role}, so {outcome}."
         for role, outcome in (
@@ -142,9 +143,13 @@ def read_traces(
         observations.append(
             "The traces have no column of contexts; case.columns.contexts names it."
         )
+    unit = unit or (
+        layout.latency_unit if layout and name_key(roles.get("latency", "")) == "latency" else None
+    )
     scale = _milliseconds(traces, roles.get("latency", ""), unit, observations)
     for observation in observations:
         logger.warning("%s: %s", path, observation)
+    observations += [] if layout is None else [layout.observation(TRACES)]
     judgments = _judgments(traces)
     names = dict.fromkeys(name for trace in traces for name in trace.further)
     further = {name: [trace.further.get(name) or None for trace in traces] for name in names}
@@ -250,22 +255,25 @@ def _holds_labels(column: str, members: Mapping[str, list[int]]) -> bool:
 
 def _read_rows(
     path: Path, columns: Mapping[str, str], slice_by: Sequence[str]
-) -> tuple[list[Trace], dict[str, str]]:
-    """Return the traces, and the name of the column that serves each role."""
+) -> tuple[list[Trace], dict[str, str], KnownLayout | None]:
+    """Return the traces, the name of the column that serves each role, and the layout."""
     schema = replace(_TRACES, chosen=columns, extras=tuple(slice_by))
-    values, _ = unwrapped(json_in(path) or [], path, schema)
+    values, schema, layout = known_records(path, schema)
+    values, _ = flattened(values, layout, schema, path)
     first = values[0][1] if values else None
-    if isinstance(first, dict) and (len(values) > 1 or not _is_by_column(first)):
+    if isinstance(first, dict) and (
+        len(values) > 1 or schema.enters(first) or not _is_by_column(first)
+    ):
         rows = [(place, _with_metadata(row)) for place, row in values]
         records = records_from(rows, schema, str(path))
     else:
         records = table_records(path, schema)
     names = list(dict.fromkeys(name for record in records for name in record.columns))
-    named = {r: n for record in records for r, n in record.names.items() if r in columns}
-    found = replace(schema, chosen={**columns, **named}).assign(names, str(path))
+    named = {r: n for record in records for r, n in record.names.items() if r in schema.chosen}
+    found = replace(schema, chosen={**schema.chosen, **named}).assign(names, str(path))
     roles = {role: names[at] for role, at in found.items()}
     is_deepeval = name_key(roles.get("contexts", "")) == "retrievalcontext"
-    return _distinct([(r.place, _trace(r, is_deepeval)) for r in records]), roles
+    return _distinct([(r.place, _trace(r, is_deepeval)) for r in records]), roles, layout
 
 
 def _is_by_column(value: Mapping[str, object]) -> bool:

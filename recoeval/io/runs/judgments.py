@@ -204,7 +204,10 @@ def _with_roles_settled(table: Table) -> Table:
 def _grades(table: Table, schema: Schema, words: Mapping[str, float | None] | None) -> Floats:
     """Return each row's grade, or NaN where it has none."""
     if table.has("grade"):
-        table = _with_graded_words(table, words or {}, has_key=schema.setting == "case.columns")
+        known = {} if table.known is None else table.known.grades
+        own = {word.casefold() for word in words or ()}
+        words = {w: g for w, g in known.items() if w.casefold() not in own} | dict(words or {})
+        table = _with_graded_words(table, words, has_key=schema.setting == "case.columns")
         grades = table.numbers("grade")
         # Beside graded lists, a bare list of items is relevant by its form, and so not unjudged.
         must_have = np.isinf(grades) | (np.isnan(grades) & _in_bare_list(table))

@@ -13,6 +13,7 @@ from itertools import islice
 import numpy as np
 import polars as pl
 
+from recoeval.io.layouts import KnownLayout
 from recoeval.io.tables.schema import Schema
 from recoeval.io.tables.shape import (
     FENCE,
@@ -51,6 +52,19 @@ def read_delimited(data: bytes, schema: Schema, origin: str) -> Table:
         columns, lines = _split_after_key(data[start:], shape)
     table = Table.of(origin, shape.names, columns, shape.roles, lines, "line")
     return tidied(replace(table, named=shape.named, decimal_comma=shape.separator == ";"))
+
+
+def read_by_pattern(data: bytes, layout: KnownLayout, schema: Schema, origin: str) -> Table:
+    """Read the lines of a known layout, whose pattern has a named group for each column."""
+    check_lines(data, origin)
+    lines, pattern = _lines(data), f"^(?:{layout.line})$"
+    is_data = ~lines.str.contains(r"^\s*(#|$)")
+    lines, numbers = lines.filter(is_data), np.flatnonzero(is_data.to_numpy()) + 1
+    if len(odd := (~lines.str.contains(pattern)).arg_true()):
+        cause = f"the file starts like {layout.name}, but has the line {lines[odd[0]][:80]!r}"
+        raise InputError(cause, f"{origin}, line {numbers[odd[0]]}", "check what wrote it")
+    frame = lines.str.extract_groups(pattern).struct.unnest()
+    return Table.of(origin, frame.columns, frame.get_columns(), schema, numbers, "line")
 
 
 def _split(data: bytes, start: int, shape: Shape, origin: str) -> tuple[list[pl.Series], Ints]:

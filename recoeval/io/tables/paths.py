@@ -121,7 +121,7 @@ def _resolved(
 
     A name may leave out the brackets and the start of a path, if only one path then fits.
     """
-    known = cache(lambda: _paths_in(records))
+    known = cache(lambda: paths_in(records))
     paths = {}
     for name in schema.given_names:
         if name in names or name == UNUSED or position_in(name) is not None:
@@ -157,17 +157,17 @@ def _only_empty_lists(records: Sequence[Record], steps: Steps) -> bool:
 
 def inner_paths(record: Record) -> str:
     """List the paths into a record's lists and objects, as the end of an error's fix."""
-    paths = _paths_in([record])
+    paths = paths_in([record])
     inner = [p for p in paths if "." in _IN_BRACKETS.sub("", p)]
     leaves = [p for p in inner if not any(q.startswith((f"{p}.", f"{p}[")) for q in inner)]
     return f" (the paths inside: {', '.join(leaves[:_MOST_SHOWN])})" if leaves else ""
 
 
-def _paths_in(records: Sequence[Record]) -> list[str]:
+def paths_in(records: Sequence[Record]) -> list[str]:
     """List the paths that the first records have."""
 
     def under(value: Any, path: str, depth: int) -> Iterator[str]:
-        value = _opened(value) if depth < _DEEPEST else None
+        value = opened(value) if depth < _DEEPEST else None
         if isinstance(value, Mapping):
             for key, own in islice(value.items(), _MOST_KEYS):
                 yield (inner := f"{path}.{_quoted(str(key))}".removeprefix("."))
@@ -267,8 +267,8 @@ def _with_other_fields(
 def _keys(values: Iterable[Any], steps: Steps) -> list[str]:
     for step in steps:
         values = [entry for value in values for entry in _entries(value, step, False)]
-    opened = (value for value in map(_opened, values) if isinstance(value, Mapping))
-    return list(map(str, dict.fromkeys(key for value in opened for key in value)))
+    objects = (value for value in map(opened, values) if isinstance(value, Mapping))
+    return list(map(str, dict.fromkeys(key for value in objects for key in value)))
 
 
 def _root(step: str) -> str:
@@ -329,8 +329,16 @@ def _gathered(value: Any, steps: Steps) -> Any:
 
 
 def _entries(value: Any, step: str, is_strict: bool = True) -> list[Any]:
-    found = _opened(_value(value, _ANY_ENTRY.sub("", step) or "@", is_strict))
+    found = opened(_value(value, _ANY_ENTRY.sub("", step) or "@", is_strict))
     return found if isinstance(found, list) else [] if found is None else [found]
+
+
+def value_at(record: Any, path: str) -> Any:
+    """The value at a path, or None where the record has another shape."""
+    try:
+        return _value(record, path, is_strict=False)
+    except _ShapeError:
+        return None
 
 
 def _value(value: Any, path: str, is_strict: bool = True) -> Any:
@@ -354,10 +362,10 @@ def _searcher(path: str, is_strict: bool) -> Callable[[Any], Any]:
     class Opening(TreeInterpreter):
         def visit(self, node: Any, value: Any) -> Any:
             if node["type"] in _TAKES_A_LIST:
-                value = _opened(self.visit(node["children"][0], value))
+                value = opened(self.visit(node["children"][0], value))
                 node = node | {"children": [{"type": "identity"}, *node["children"][1:]]}
             elif node["type"] in ("field", "index", "slice"):
-                value = _opened(value)
+                value = opened(value)
                 if is_strict and isinstance(value, str):
                     cause = f"{path!r} meets the text {value[:40]!r}, which is not JSON"
                     fix = f"to take such a text whole, name not_null({path},{_root(path)})"
@@ -368,7 +376,8 @@ def _searcher(path: str, is_strict: bool) -> Callable[[Any], Any]:
     return lambda value: interpreter.visit(tree, value)
 
 
-def _opened(value: Any) -> Any:
+def opened(value: Any) -> Any:
+    """The value as a path enters it: JSON in a text is parsed, and a missing value is None."""
     if isinstance(value, str):
         return _parsed(value)
     if isinstance(value, float) and value != value:

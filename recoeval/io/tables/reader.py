@@ -31,13 +31,22 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import polars as pl
 
+from recoeval.io.layouts import ITEMS, JUDGMENTS, LOG, KnownLayout
 from recoeval.io.tables.cells import choose, column_of
-from recoeval.io.tables.delimited import read_delimited
+from recoeval.io.tables.delimited import read_by_pattern, read_delimited
 from recoeval.io.tables.ids import could_hold_ids
 from recoeval.io.tables.members import spread
 from recoeval.io.tables.paths import may_nest
+from recoeval.io.tables.recognition import (
+    SAMPLE,
+    first_records,
+    layout_of_lines,
+    layout_of_records,
+    splits_lines,
+    with_layout,
+)
 from recoeval.io.tables.records import from_cells, from_columns, from_data, from_json, read_grid
-from recoeval.io.tables.schema import UNUSED, MissingColumnError, Schema
+from recoeval.io.tables.schema import UNUSED, MissingColumnError, Schema, name_key
 from recoeval.io.tables.table import Table
 from recoeval.io.text import (
     MAX_SHEET_CELLS,
@@ -85,11 +94,18 @@ def read_table(
     """
     if columns is not None:
         schema = replace(schema, chosen={role: name for role, name in columns.items() if name})
+    # The layouts of questions and traces are applied to their records.
+    kind = schema.what if schema.what in (JUDGMENTS, LOG, ITEMS) else ""
     if isinstance(source, str | os.PathLike):
-        read = _file_reader(Path(source))
+        origin = str(source)
+        read, sample, layout = _file_reader(Path(source), kind)
     else:
         source = list(source) if isinstance(source, Iterator) else source
-        read = partial(_from_memory, source, origin=origin or f"the given {schema.what}")
+        origin = origin or f"the given {schema.what}"
+        read, layout = partial(_from_memory, source, origin=origin), None
+        sample = _first_in_memory(source) if kind else []
+    if (layout := layout or layout_of_records(sample, kind)) is not None:
+        schema = with_layout(schema, layout, sample, origin)
     read = partial(_with_paths, read)
     try:
         with stage(f"reading the {schema.what}"):
@@ -98,6 +114,7 @@ def read_table(
         table = _guessed(read, schema, error)
     if not len(table):
         raise schema.no_rows(table.origin)
+    table = table if layout is None else _as_in_layout(table, layout, kind)
     # A file without a header gives every role its usual place.
     unused = {r for r, name in schema.chosen.items() if name == UNUSED and not table.named}
     roles = {role: name for role, name in table.roles.items() if role not in unused}
@@ -105,6 +122,26 @@ def read_table(
     named = partial(replace, chosen=frozenset(schema.chosen), keys=keys)
     grouped = None if table.grouped is None else named(table.grouped)
     return spread(named(table, roles=roles, grouped=grouped), schema)
+
+
+def _as_in_layout(table: Table, layout: KnownLayout, kind: str) -> Table:
+    """Rewrite the cells that the layout spells in its own way."""
+    columns = dict(table.columns)
+    for key, pattern, replacement in layout.rewrites:
+        for name, column in columns.items():
+            is_meant = name_key(name).endswith(key) or table.roles.get(key) == name
+            if is_meant and column.dtype == pl.String:
+                columns[name] = column.str.replace_all(pattern, replacement)
+    spaced = table.spaced | {name for name in columns if name_key(name) in layout.spaced}
+    return replace(table, columns=columns, spaced=spaced, known=layout, what=kind)
+
+
+def _first_in_memory(source: Any) -> list[Any]:
+    if isinstance(source, pl.DataFrame | pl.LazyFrame):
+        return source.lazy().head(SAMPLE).collect().to_dicts()
+    if hasattr(source, "iloc") and hasattr(source, "columns"):
+        return [dict(zip(source.columns, row, strict=True)) for row in source.head(SAMPLE).values]
+    return source[:SAMPLE] if isinstance(source, list) else [source]
 
 
 def _with_paths(read: Callable[[Schema], Table], schema: Schema) -> Table:
@@ -160,28 +197,39 @@ def _from_memory(source: Any, schema: Schema, origin: str) -> Table:
     return from_data(source, schema, origin)
 
 
-def _file_reader(named: Path) -> Callable[[Schema], Table]:
-    """Return the reader for a file's format. The bytes are read once, as a pipe requires."""
+def _file_reader(
+    named: Path, kind: str
+) -> tuple[Callable[[Schema], Table], list[Any], KnownLayout | None]:
+    """Return the reader for a file's format. The bytes are read once, as a pipe requires.
+
+    If a `kind` is given, also return the file's first records, or the layout that its lines have.
+    """
     path, part = split_part(named)
     origin, magic = str(path), _magic(path)
     if magic.startswith(_SQLITE):
-        return partial(_read_sqlite, path, part)
+        return partial(_read_sqlite, path, part), [], None
     if magic.startswith(_PARQUET) and part is None:
-        return partial(_read_parquet, path, origin=origin)
+        return _parquet_reader(path, kind, origin)
     data = read_bytes(path)
     if data.startswith(_ZIP):
-        return partial(_read_xlsx, data, part, origin=origin)
+        return partial(_read_xlsx, data, part, origin=origin), [], None
     if data.startswith(_OLD_EXCEL):
         cause = "this is an old .xls workbook, or one with a password"
         raise InputError(cause, origin, "save it as .xlsx or CSV")
     if not (is_parquet := data.startswith(_PARQUET)):
         data = as_utf8(data, origin)
         if is_json(data, path.name):
-            return partial(from_json, data, origin=origin, part=part)
+            sample = first_records(data, "" if part else kind, origin, is_json=True)
+            return partial(from_json, data, origin=origin, part=part), sample, None
     if part is not None:
         cause = "only SQLite, xlsx and nested JSON files have parts"
         raise InputError(cause, str(named), f"remove #{part}")
-    return partial(_read_parquet if is_parquet else read_delimited, data, origin=origin)
+    if is_parquet:
+        return _parquet_reader(data, kind, origin)
+    if (layout := layout_of_lines(data, kind)) is not None and splits_lines(layout):
+        return partial(read_by_pattern, data, layout, origin=origin), [], layout
+    sample = first_records(data, kind, origin, is_json=False)
+    return partial(read_delimited, data, origin=origin), sample, layout
 
 
 def _magic(path: Path) -> bytes:
@@ -194,13 +242,19 @@ def _magic(path: Path) -> bytes:
         raise cannot_read(path, error) from None
 
 
-def _read_parquet(source: Path | bytes, schema: Schema, origin: str) -> Table:
+def _parquet_reader(
+    source: Path | bytes, kind: str, origin: str
+) -> tuple[Callable[[Schema], Table], list[Any], None]:
     try:
         frame = pl.read_parquet(source, glob=False, hive_partitioning=False)
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
         cause = f"the Parquet file is damaged or cut short: {str(error).splitlines()[0]}"
         raise InputError(cause, origin, "copy or write it again") from None
-    return _from_polars(frame, schema, origin)
+    return (
+        partial(_from_polars, frame, origin=origin),
+        _first_in_memory(frame) if kind else [],
+        None,
+    )
 
 
 def _from_polars(frame: pl.DataFrame, schema: Schema, origin: str) -> Table:

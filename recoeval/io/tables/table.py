@@ -8,6 +8,7 @@ from typing import Any, Self, TypeVar
 import numpy as np
 import polars as pl
 
+from recoeval.io.layouts import KnownLayout
 from recoeval.io.literals import PRINTED_LIST, printed_list
 from recoeval.io.tables.cells import (
     CODE,
@@ -64,6 +65,7 @@ class Table:
     order    The name of the column at each position of the source.
     keys     For each role, the setting that can name its column.
     chosen   The roles that the user named, or said to do without.
+    known    The known layout that the source has, and `what` it was read as.
     assumed  What the reader took for granted, as observations. `announce` logs them.
     """
 
@@ -80,6 +82,8 @@ class Table:
     assumed: Sequence[str] = ()
     chosen: frozenset[str] = frozenset()
     keys: Mapping[str, str] = field(default_factory=dict)
+    known: KnownLayout | None = None
+    what: str = ""
 
     @classmethod
     def of(
@@ -289,13 +293,14 @@ def _floats(numbers: pl.Series) -> Floats:
 
 
 def announce(table: Table) -> list[str]:
-    """Log a table's assumptions, and its layout if it has no header. Return the assumptions.
+    """Log a table's assumptions, and its layout if it has no header. Return observations.
 
     Readers do not call this themselves, because a table may be read only on trial.
     """
     if not table.named:
         say_layout(table.origin, layout_of(table))
-    return warn(table.origin, table.assumed)
+    named = [] if table.known is None else [table.known.observation(table.what)]
+    return [*named, *warn(table.origin, table.assumed)]
 
 
 def warn(origin: str, observations: Sequence[str]) -> list[str]:
