@@ -190,7 +190,7 @@ def _roots(rows: Rows, trace: str, parent: str) -> Rows:
     is_root = [not opened(value_at(value, parent)) for _, value in rows]
     if not any(is_root):
         return rows  # The export was filtered to spans of one kind.
-    children = defaultdict(list)
+    children: dict[str, list[Any]] = defaultdict(list)
     for (_, value), own in zip(rows, is_root, strict=True):
         children[str(value_at(value, trace))] += [] if own else [value]
     roots: Rows = []
