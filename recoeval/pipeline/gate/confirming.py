@@ -7,11 +7,13 @@ first run's results, whose report does not change, and the rule counts their var
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from recoeval.config.composition import JobConfig
 from recoeval.config.jobs import job_of, jobs_of
 from recoeval.config.library import Library
 from recoeval.config.sweeps import expand
@@ -47,7 +49,7 @@ _BY_CHANCE = (MEAN_REGRESSED, UNANSWERED, VALUES_LOST, DROP_OPEN, NEAR_MISS, ANC
 _CLEAR = 0.001
 _OWN = ("python", "command", "http")
 _NOT_STORED = "The system was not checked for variation among its runs: {}."
-_SEED_KEYS = ("seed", "random_state", "random_seed")
+SEED_KEYS = ("seed", "random_state", "random_seed")
 
 # Takes the number of a further run. It gives None if the budget or the cassette has no room for it.
 Ask = Callable[[int], Results | None]
@@ -172,7 +174,7 @@ def confirmed(
     """Return the results and the finding to use. `finding` is what `compare` made of `results`."""
     if not could_vary(results):
         return results, finding
-    return confirmed_by(Runs(results, asker(side, results)), finding, compare)
+    return confirmed_by(Runs(results, asker(side, results, _run_anew)), finding, compare)
 
 
 def confirmed_by(
@@ -215,7 +217,7 @@ def with_variation(results: Results) -> tuple[Results, list[str]]:
                 return results, [_NOT_STORED.format("it has changed since that run")]
         except RecoevalError as error:
             return results, [_NOT_STORED.format(error.one_line())]
-        runs = Runs(results, asker(side, results, has_new_child=True))
+        runs = Runs(results, asker(side, results, partial(_run_anew, unused_child_for=1)))
         runs.extend(ENOUGH_RUNS)
     if runs.fault:
         return results, [_NOT_STORED.format(f"a further run {runs.fault}")]
@@ -254,48 +256,58 @@ def could_vary(results: Results) -> bool:
     return is_unknown and results.report.is_sound and not results.is_of_traces
 
 
-def asker(side: NewSide, first: Results, *, has_new_child: bool = False) -> Ask:
-    """Return a function that runs the job's system once more, within what is left of the budget."""
+def repeated(side: NewSide, first: Results, run: Callable[[NewSide], Results]) -> Results:
+    """Return an old system's results with its own further runs, each of which `run` makes."""
+    runs = Runs(first, asker(side, first, run))
+    runs.extend(ENOUGH_RUNS)
+    return first if runs.fault or runs.first_stands_out else runs.results
+
+
+def asker(side: NewSide, first: Results, run: Callable[[NewSide], Results]) -> Ask:
+    """Return a function that has `run` make one more run, within what is left of the budget."""
     job, repeats = side.job, first.report.system.repeats
     made = repeats.count if repeats else 1
-    cost = [-(-first.report.provider.calls // made), (first.provenance.cost_usd or 0) / made]
+    calls, usd = -(-first.report.provider.calls // made), (first.provenance.cost_usd or 0) / made
+
+    def has_no_room() -> bool:
+        return job.provider.type == "replay" or side.workspace.is_budget_spent
 
     @stage("running the system again")
     def ask(number: int) -> Results | None:
-        nonlocal has_new_child
-        if not side.workspace.can_afford(job, int(cost[0]), cost[1]):
+        nonlocal calls, usd
+        if not side.workspace.can_afford(job, calls, usd):
             return None
-        number = max(number, job.provider.repeats)
-        workspace = replace(side.workspace, repeat=number)
-        is_replayed = job.provider.type == "replay"
-        if not has_new_child:
-            # A live child would keep a model that was trained when its module was imported.
-            child_host().close()
-        has_new_child = False
+        workspace = replace(side.workspace, repeat=max(number, job.provider.repeats))
         try:
-            again = workspace.measure_instead(job, _reseeded(side, job.seed + number))
+            again = run(replace(side, workspace=workspace))
         except RecoevalError:
-            if is_replayed or workspace.is_budget_spent:
+            if has_no_room():
                 return None
             raise
-        cost[:] = again.report.provider.calls, again.provenance.cost_usd or 0
-        is_refused = not again.report.is_measured and (is_replayed or workspace.is_budget_spent)
-        return None if is_refused else again
+        calls, usd = again.report.provider.calls, again.provenance.cost_usd or 0
+        return None if not again.report.is_measured and has_no_room() else again
 
     return ask
 
 
-def _reseeded(side: NewSide, seed: int) -> Job:
-    """One run of the job under another seed, on the same split."""
-    job, config = side.job, side.job_config
-    system = job_of(replace(config, tree=config.tree | {"seed": seed})).system
+def _run_anew(side: NewSide, unused_child_for: int | None = None) -> Results:
+    """`unused_child_for` is the repeat before which the current child has answered nothing."""
+    if side.workspace.repeat != unused_child_for:
+        # A live child would keep a model that was trained when its module was imported.
+        child_host().close()
+    again = reseeded(side.job, side.job_config, side.workspace.repeat)
+    return side.workspace.measure_instead(side.job, again)
+
+
+def reseeded(job: Job, config: JobConfig, step: int) -> Job:
+    """One run of the job under a seed that is `step` higher, on the same split."""
+    system = job_of(replace(config, tree=config.tree | {"seed": job.seed + step})).system
     for group, part in system.parts.items():
         params, before = (getattr(own, "params", None) for own in (part, job.system.parts[group]))
         if params and params == before:
             # A seed that is written into the params is as much luck as the job's.
-            own = (key for key in _SEED_KEYS if type(params.get(key)) is int)
-            moved = {key: params[key] + seed - job.seed for key in own}
+            moved = {key: params[key] + step for key in SEED_KEYS if type(params.get(key)) is int}
             changed: dict[str, Any] = {group: part.model_copy(update={"params": params | moved})}
             system = replace(system, **changed)
     provider = job.provider.model_copy(update={"repeats": 1})
-    return replace(job, system=system, seed=seed, provider=provider, reseeded={})
+    return replace(job, system=system, seed=job.seed + step, provider=provider, reseeded={})

@@ -125,6 +125,7 @@ def finding_on(sides: Sides, drift: DriftSettings) -> Finding:
         checks += nothing_to_lose(after, questions, comparison, compared)
     if sides.are_paired:
         checks += on_a_log(head, comparison, drift)
+    checks.sort(key=lambda check: check.state != "failed")
     finding = Finding(tuple(checks), comparison=comparison)
     notes = *sample_notes(before, after, questions, comparison, rules), *few_emptied
     notes += tuple(

@@ -71,8 +71,9 @@ def test_a_deterministic_system_costs_one_more_run_when_red_and_none_when_green(
     assert (red.verdict["status"], runs(cli)) == ("regressed", 5)
     assert red.verdict["comparison"]["measures"]["mrr"]["rules"] == ["large"]
     report = red.read("report.json")
-    assert json.loads(report)["fingerprints"] == (
-        cli(*gate[:-1], "retriever.params.right=0.7", "drift=none").json["fingerprints"]
+    assert (
+        json.loads(report)["fingerprints"]
+        == (cli(*gate[:-1], "retriever.params.right=0.7", "drift=none").json["fingerprints"])
     )
 
 
@@ -175,7 +176,9 @@ def test_a_large_relative_drop_on_sparse_hits_is_inconclusive(cli):
     write_ranks(cli, "run.txt", [99] * 9 + [1] * 9 + [99] * 182)
     verdict = cli(*gate, code=1).verdict
     assert verdict["status"] == "inconclusive"
-    assert "a drop of 36%" in verdict["reasons"][0] and "queries would settle" in verdict["reasons"][0]
+    assert (
+        "a drop of 36%" in verdict["reasons"][0] and "queries would settle" in verdict["reasons"][0]
+    )
 
 
 def test_a_column_of_few_kinds_of_user_makes_no_clusters(cli):
@@ -208,7 +211,11 @@ def test_a_run_that_knows_the_test_rows_is_inconclusive(cli):
         line["query"]: [*line.get("missed", ()), *line.get("found", ()), *line["items"]]
         for line in honest.queries
     }
-    rows = (f"{q},{item},{rank}" for q, own in lists.items() for rank, item in enumerate(dict.fromkeys(own), 1))
+    rows = (
+        f"{q},{item},{rank}"
+        for q, own in lists.items()
+        for rank, item in enumerate(dict.fromkeys(own), 1)
+    )
     cli.write("leak.csv", "\n".join(["user,item,rank", *rows]))
     verdict = cli(*job, "retriever=file", "retriever.path=leak.csv", "drift=gate", code=1).verdict
     assert (verdict["status"], verdict["reason_codes"]) == ("inconclusive", ["possible-leak"])
