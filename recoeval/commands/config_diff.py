@@ -32,8 +32,8 @@ from recoeval.model.records.studies import (
 )
 from recoeval.model.records.verdict import MET, SettingChange
 from recoeval.model.settings import as_plain
+from recoeval.pipeline.accepting import acceptance_between
 from recoeval.pipeline.gate.comparing import differing_parts
-from recoeval.pipeline.gate.verdict import acceptance_between
 from recoeval.pipeline.plan import job_name, parameters
 from recoeval.report.blocks import Block, Bullets, Heading, Paragraph, counted, number, titled_table
 from recoeval.report.job import config_table

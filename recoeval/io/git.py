@@ -96,6 +96,21 @@ def resolved(revision: str) -> str | None:
     return _answer("rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{commit}}")
 
 
+def has_commits() -> bool:
+    return is_in_repository() and resolved("HEAD") is not None
+
+
+def has_file(commit: str, path: Path) -> bool:
+    return not run("cat-file", "-e", f"{commit}:./{os.path.relpath(path)}").returncode
+
+
+def is_unchanged(path: Path, commit: str = "HEAD") -> bool:
+    """Whether a commit has this file as it is now, apart from what git's filters do to it."""
+    name = os.path.relpath(path)
+    then = _answer("rev-parse", "--verify", "--quiet", f"{commit}:./{name}")
+    return then is not None and then == _answer("hash-object", "--", name)
+
+
 def branches() -> dict[str, tuple[bool, str]]:
     """For each branch's full name: whether it is a remote's, and its name there."""
     listing = os.fsdecode(

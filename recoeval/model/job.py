@@ -52,10 +52,7 @@ class DriftSettings(Settings):
     blame: bool = False
 
     @model_validator(mode="after")
-    def _has_an_old_side(self) -> Self:
-        for key in ("python", "url", "latency"):
-            if getattr(self, key) is not None and self.against is None and self.type == "gate":
-                raise ValueError(f"drift.{key} is about the old system, so it needs drift.against")
+    def _names_a_revision(self) -> Self:
         if self.against == "":
             raise ValueError("drift.against is empty; name a revision")
         return self

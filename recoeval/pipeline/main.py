@@ -6,20 +6,23 @@ the other steps: run, score, compare, decide and publish.
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from recoeval.config.jobs import jobs_of
 from recoeval.config.library import Library
 from recoeval.config.sweeps import Invocation, expand
+from recoeval.config.trees import select
 from recoeval.model.errors import Exit, InputError
 from recoeval.model.job import OutputSettings
 from recoeval.model.records.outcome import Outcome, Summary
 from recoeval.model.records.record import Json
 from recoeval.model.records.results import Baseline, Provenance, Results
 from recoeval.model.records.verdict import CAUSE_UNTESTED, KEPT, BaselinePlace, Note
-from recoeval.pipeline.evaluation.design import design
-from recoeval.pipeline.gate.verdict import anchor_baseline, finding_for, verdict_of, with_anchor
+from recoeval.pipeline.gate.base import is_ci
+from recoeval.pipeline.gate.comparing import against_baseline
+from recoeval.pipeline.gate.verdict import local_finding, verdict_of, why_not_compared
 from recoeval.pipeline.leaderboards import leaderboards, over_seeds
 from recoeval.pipeline.plan import Plan, plan, unclaimed_baselines
 from recoeval.pipeline.prepare import CaseStore
@@ -106,7 +109,7 @@ def run_job(side: NewSide, run_folder: Path) -> Outcome:
     job, label = side.job, side.job.label
     folder, prepared = run_folder / label.folder, side.workspace.prepare(job)
     # The baselines are read first, so that a damaged one stops the job before it costs anything.
-    (stored, source), anchor = find_baseline(job.drift, label.baseline), anchor_baseline(job)
+    stored, source = find_baseline(job.drift, label.baseline)
     kept = kept_results(folder, job, prepared) if job.output.resume else None
     if kept is None:
         void_job(folder)
@@ -118,16 +121,16 @@ def run_job(side: NewSide, run_folder: Path) -> Outcome:
 
         notes = tuple(note for note in finding.notes if note.code != CAUSE_UNTESTED)
         finding = replace(finding, notes=notes, blame=blame(side, baseline, results, finding))
-    finding = with_anchor(finding, job, results, anchor)
     if kept is not None:
         finding = replace(finding, notes=(_KEPT, *finding.notes))
 
     # Decide. The verdict holds the job's exit code.
-    is_revisions = finding.against is not None and finding.status != "no-baseline"
+    is_revisions = finding.against is not None and finding.comparison is not None
     place = BaselinePlace(
         label.baseline, "revision" if is_revisions else source, label.shares_baseline
     )
-    verdict = verdict_of(finding, results, job.require, job.drift.type, place)
+    mode, is_guarded = job.drift.type, _is_guarded(side)
+    verdict = verdict_of(finding, results, job.require, mode, place, is_guarded=is_guarded)
 
     # Publish.
     if baseline is not None and verdict.comparison:
@@ -136,15 +139,35 @@ def run_job(side: NewSide, run_folder: Path) -> Outcome:
 
 
 def measure_and_compare(side: NewSide, kept: Results | None, stored: Baseline | None) -> Compared:
-    """Measure a job, unless its results were `kept`, and compare it with its baseline."""
-    job = side.job
-    has_old_side = job.drift.against is not None and job.drift.type != "none"
-    if has_old_side and not design(job, side.workspace.prepare(job).case).is_dry:
-        from recoeval.pipeline.against.old_side import against_revision
+    """Measure a job, unless its results were `kept`, and compare it with what came before."""
+    job, drift, references = side.job, side.job.drift, None
+    if drift.type == "gate" or (drift.type == "local" and (drift.against or drift.anchor)):
+        from recoeval.pipeline.comparisons import compared, references_of
 
-        return against_revision(side, kept, stored)
+        references = references_of(side, stored)
     results = kept or side.workspace.measure(job)
-    return Compared(results, finding_for(results, job.drift, job.label, stored), stored)
+    if (unchecked := why_not_compared(results.report, drift)) is not None:
+        return Compared(results, unchecked, stored)
+    if references is not None:
+        return compared(references, results, confirm=drift.type == "gate")
+    finding = local_finding(results, drift, job.label, stored)
+    if stored is not None and finding.status == "regressed" and _is_guarded(side):
+        from recoeval.pipeline.gate.confirming import confirmed
+
+        again = partial(against_baseline, stored, drift=drift)
+        results, finding = confirmed(side, results, finding, again)
+    return Compared(results, finding, stored)
+
+
+def _is_guarded(side: NewSide) -> bool:
+    """Whether a job runs in CI, and neither chose `drift=local` nor sweeps a parameter."""
+    job, config = side.job, side.job_config
+    typed = {override.key for override in config.overrides if not override.from_experiment}
+    is_swept = job.label.shares_baseline or bool(typed & job.label.varied.keys() - {"experiment"})
+    own_layers = (layer for layer in config.layers if layer.group != "drift")
+    is_chosen = "drift" in job.chosen or "drift.type" in typed
+    is_chosen |= any(select(layer.tree, ("drift", "type")) for layer in own_layers)
+    return is_ci() and job.drift.type == "local" and not (is_chosen or is_swept)
 
 
 def _summarise(

@@ -3,6 +3,7 @@
 import logging
 import os
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -160,10 +161,16 @@ def _run_on_worker(
 
 
 def _skip(side: NewSide, failure: Failure) -> Failure:
-    """Fail the gate for a skipped job that could still run at `drift.against`."""
-    if side.job.drift.against is None or side.job.drift.type != "gate" or failure.exit_code:
+    """Fail the gate for a skipped job that could still run at its base."""
+    if side.job.drift.type != "gate" or failure.exit_code:
         return failure
     from recoeval.pipeline.against.old_side import fitted_before
+    from recoeval.pipeline.gate.base import MissingBaseError, Revision, find_base
 
-    text = f"{failure.text}. It could run at {side.job.drift.against}, so the gate fails"
-    return Failure(text, Exit.FAILED, is_skipped=True) if fitted_before(side) else failure
+    named, base = side.job.drift.against, None
+    with suppress(MissingBaseError):
+        base = Revision(named, named) if named else find_base()
+    if base is None or not fitted_before(side, base.commit):
+        return failure
+    text = f"{failure.text}. It could run at {base.name}, so the gate fails"
+    return Failure(text, Exit.FAILED, is_skipped=True)

@@ -153,12 +153,16 @@ class Workspace:
 
 @dataclass(frozen=True)
 class NewSide:
-    """Today's job, with what it takes to compose and measure other versions of it."""
+    """Today's job, with what it takes to compose and measure other versions of it.
+
+    `standing` are the command line's keys that hold for an old system too.
+    """
 
     job: Job
     job_config: JobConfig
     workspace: Workspace
     config_dirs: Sequence[Path] = ()
+    standing: frozenset[str] = frozenset()
 
 
 class Compared(NamedTuple):

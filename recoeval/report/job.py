@@ -88,6 +88,7 @@ def findings(view: View, diff_first: bool = False) -> Sequence[Section]:
         *values,
         _other_queries,
         limits,
+        _held,
         checks,
         violations,
         answers,
@@ -122,7 +123,7 @@ def config_diff(view: View) -> list[Block]:
 
 
 def _other_queries(view: View) -> list[Block]:
-    """Show the queries that `drift.queries=shared` left out."""
+    """Show the queries that the baseline does not have as they are today."""
     if (queries := view.verdict.queries) is None:
         return []
     lists = {"added": queries.added, "edited": queries.edited, "removed": queries.removed}
@@ -132,6 +133,17 @@ def _other_queries(view: View) -> list[Block]:
         if ids
     ]
     return titled_table("Queries that were not compared", ["change", "count", "queries"], rows, 3)
+
+
+def _held(view: View) -> list[Block]:
+    """List the gate's checks that held. The others open the page."""
+    shown = (c for c in view.verdict.checks if c.state == "held" and c.comparison and c.text)
+    texts = list(dict.fromkeys(check.text for check in shown))
+    return (
+        [Heading("Checks that held", 3), Bullets(texts)]
+        if view.verdict.mode == "gate" and texts
+        else []
+    )
 
 
 def limits(view: View) -> list[Block]:

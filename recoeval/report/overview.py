@@ -59,7 +59,7 @@ _BY_VERDICT = {
     "unchanged": "Nothing needs doing.",
     "ok": "The gate asks for nothing. Queries shows which lists changed.",
     "inconclusive": "Add queries until they can rule out such a drop.",
-    "incomparable": "Compare on today's data with drift.against=REV, or undo what differs.",
+    "incomparable": "Take the step that the reason above names, or undo what differs.",
 }
 _TO_KEEP = {
     "improved": "To hold later changes to these results, make them the baseline:",
@@ -144,7 +144,9 @@ def _conditions(view: View) -> list[str]:
 
 def _happened(view: View) -> list[Block]:
     verdict, shown = view.verdict, _leading_changes(view)
-    regressions = verdict.texts(MEAN_REGRESSED) if shown else []
+    # The table shows the first comparison alone, so the others' losses are spelt out.
+    own = (c for c in verdict.checks if shown and c.comparison == verdict.checks[0].comparison)
+    regressions = [check.text for check in own if check.code == MEAN_REGRESSED]
     blocks: list[Block] = [Paragraph(t) for t in problems(view.job) if t not in regressions]
     blocks += said(*(_moved(view, name, change) for name, change in shown))
     names = [name for name, _ in shown]

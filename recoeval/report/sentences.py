@@ -18,12 +18,14 @@ from recoeval.model.records.report import (
 )
 from recoeval.model.records.results import Results
 from recoeval.model.records.verdict import (
+    ACCEPTED_LOSS,
     ANCHOR,
+    EXAM_EDITED,
     HEADLINE_CAVEATS,
     KEPT,
     LIMIT_BROKEN,
-    LOOSENED,
     MET,
+    NOT_FETCHED,
     OTHER_MODELS,
     UNANSWERED,
     WORSE_NOT_GATED,
@@ -52,6 +54,7 @@ _BY_ENDING = {
 _WITHHELD = "details are withheld by output.redact; see the job's log"
 _NOTABLE = ("regressed", "incomparable", "changed", "inconclusive")
 _NAMED_EACH = 3
+_IN_ITS_OWN_WORDS = ("regressed", "incomparable", "inconclusive")
 _IN_A_TALLY = {
     "not-checked": "not compared with a baseline",
     "baseline-created": "stored as the first baseline",
@@ -64,13 +67,10 @@ _IN_A_TALLY = {
 
 _HEADLINE_BY_STATUS = {
     "changed": "Changed: the results are not exactly the baseline's.",
-    "incomparable": "Incomparable: a comparison with the baseline could not be made.",
-    "inconclusive": "Inconclusive: these queries do not rule out a drop beyond drift.max_drop.",
     "no-baseline": "No baseline: nothing was compared.",
     "baseline-created": "Baseline created: the next run will be compared with this one.",
     "not-checked": "Measured, and not compared with a baseline.",
     "unchanged": "Unchanged: the results equal the baseline's.",
-    "regressed": "Regressed.",
     "ok": "No regression found: the results moved, within the limits.",
 }
 
@@ -99,12 +99,22 @@ def headline_sentences(summary: Summary) -> list[str]:
         found = [" ".join([f"{lead}: {jobs}", *standings[:1]]), *standings[1:]]
     if blamed := next(filter(_causes, summary.jobs), None):
         found[0] += f" In {blamed.name}: {_causes(blamed)[0]}"
-    found += [t for job in summary.jobs if job.verdict for t in job.verdict.texts(LOOSENED)][:1]
+    found += [t for job in summary.jobs if job.verdict for t in job.verdict.texts(EXAM_EDITED)][:1]
+    accepted = [f"In {job.name}: {text}" for job in summary.jobs for text in _accepted_losses(job)]
+    found[0] = " ".join(
+        [*accepted[:_NAMED_EACH], found[0]]
+        if lead == "Done"
+        else [found[0], *accepted[:_NAMED_EACH]]
+    )
     if worse := sum(map(_is_worse_and_not_gated, summary.jobs)):
         found.append(f"In {counted(worse, 'job')}, a measure is worse and not gated.")
     if kept := sum(map(was_kept, summary.jobs)):
         found.append(f"Kept from an earlier run, and not run again: {counted(kept, 'job')}.")
     return found
+
+
+def _accepted_losses(job: Outcome) -> list[str]:
+    return [c.text for c in (job.verdict.checks if job.verdict else ()) if c.code == ACCEPTED_LOSS]
 
 
 def job_headline(job: Outcome) -> str:
@@ -124,7 +134,8 @@ def _job_sentences(job: Outcome) -> list[str]:
         text = f"{text} A person's review {job.decision} these results."
     elif status == "awaiting-owner-review":
         text = f"The automated checks passed; a person must still review the answer. {text}"
-    text = " ".join([*["Gate failed."] * job.verdict.fails_gate, *_causes(job), text])
+    opening = *["Gate failed."] * job.verdict.fails_gate, *_accepted_losses(job), *_causes(job)
+    text = " ".join([*opening, text])
     return [text, *caveats, *job.verdict.texts(KEPT)]
 
 
@@ -144,16 +155,14 @@ def was_kept(job: Outcome) -> bool:
 
 def is_acceptable(job: Outcome) -> bool:
     """Whether making these results the baseline would settle the verdict."""
-    if (
-        job.report is None
-        or job.verdict is None
-        or job.verdict.baseline.source in ("run", "revision")
-    ):
+    if job.report is None or job.verdict is None or job.verdict.baseline.source == "run":
         return False
-    # A new baseline would not move the anchor.
-    if {note.code for note in job.verdict.reasons} <= {ANCHOR, LIMIT_BROKEN}:
+    if job.verdict.baseline.source == "revision" and job.verdict.mode != "gate":
         return False
-    return job.report.is_sound and job.verdict.status in ("no-baseline", *_NOTABLE)
+    # A new baseline would not move the anchor, meet a limit or fetch a commit.
+    codes = {note.code for note in job.verdict.reasons} - {ANCHOR, LIMIT_BROKEN, NOT_FETCHED}
+    is_open = job.verdict.fails_gate or job.verdict.status in ("no-baseline", *_NOTABLE)
+    return job.report.is_sound and is_open and bool(codes or job.verdict.losses)
 
 
 def _causes(job: Outcome) -> list[str]:
@@ -232,6 +241,16 @@ def _verdict_sentences(results: Results, verdict: Verdict) -> list[str]:
     report, comparison = results.report, verdict.comparison
     caveats = verdict.texts(*HEADLINE_CAVEATS)
     text = _HEADLINE_BY_STATUS.get(verdict.status, "")
+    open_checks = [c for c in verdict.checks if c.state != "held" and c.code != LIMIT_BROKEN]
+    deciding = next((c for c in open_checks if c.status == verdict.status), None)
+    if (
+        deciding
+        and verdict.status in _IN_ITS_OWN_WORDS
+        and (comparison is None or verdict.status != "regressed")
+    ):
+        text = f"{verdict.status.capitalize()}: {deciding.text}"
+    elif open_checks and verdict.status in MET:
+        return [open_checks[0].text, *caveats]
     if comparison is None:
         return [text, *caveats]
     if verdict.status == "regressed":
@@ -274,7 +293,7 @@ def _regressed(report: Report, comparison: Comparison, verdict: Verdict) -> str:
             f"Regressed: the results are worse for {listed(where)} ({listed(names)}), "
             "though no overall mean regressed."
         )
-    return f"Regressed: {verdict.reasons[0].text}"
+    return f"Regressed: {next(c.text for c in verdict.checks if c.status == 'regressed')}"
 
 
 def _open_drop(results: Results, comparison: Comparison) -> list[str]:
@@ -294,4 +313,9 @@ def _open_drop(results: Results, comparison: Comparison) -> list[str]:
 
 def accept_command(verdict: Verdict, folder: Path) -> str:
     is_local = verdict.mode == "local" and verdict.baseline.source != "accepted"
-    return f"python -m recoeval accept {'--local ' * is_local}{shlex.quote(str(folder))}"
+    reason = ' --reason "..."' * bool(not is_local and _needs_a_reason(verdict))
+    return f"python -m recoeval accept {'--local ' * is_local}{shlex.quote(str(folder))}{reason}"
+
+
+def _needs_a_reason(verdict: Verdict) -> bool:
+    return bool(verdict.losses) or (verdict.mode == "local" and verdict.status == "regressed")

@@ -15,6 +15,7 @@ import numpy as np
 import orjson
 
 from recoeval.io.files import safe_name, write_atomic
+from recoeval.io.git import content_at
 from recoeval.measures.comparison import Side, slice_samples
 from recoeval.model.corpus import Corpus
 from recoeval.model.job import OUTPUTS, DriftSettings
@@ -30,7 +31,7 @@ from recoeval.model.records.results import (
 )
 from recoeval.model.secrets import holds_a_secret
 from recoeval.stats.differences import Paired
-from recoeval.store.baseline_file import BASELINE_FILE, baseline_text, read_baseline
+from recoeval.store.baseline_file import BASELINE_FILE, baseline_from, baseline_text, read_baseline
 from recoeval.store.redaction import (
     Redactor,
     column_key_to_store,
@@ -64,6 +65,12 @@ def find_baseline(
     if drift.type == "local" and (path := baseline_path(LOCAL, name)).exists():
         return read_baseline(path), "local"
     return None, None
+
+
+def baseline_at(commit: str, path: Path, revision: str) -> Baseline | None:
+    """Return a baseline as it stood at a commit, which messages call `revision`."""
+    content, place = content_at(commit, path), f"{path} at {revision}"
+    return None if content is None else baseline_from(BASELINE_FILE.parse(content, place), place)
 
 
 @stage("writing the baseline")

@@ -293,11 +293,16 @@ class Results:
 
 @dataclass(frozen=True)
 class Acceptance(Record):
-    """The verdict against the baseline that was replaced, known by its `results` fingerprint."""
+    """The verdict against the baseline that was replaced, known by its `results` fingerprint.
+
+    `losses` are those of the `reasons` that needed the `reason` of `accept --reason`.
+    """
 
     replaced: str
     status: VerdictStatus
     reasons: tuple[str, ...]
+    reason: str | None = None
+    losses: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

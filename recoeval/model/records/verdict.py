@@ -47,27 +47,31 @@ KEPT = "kept"
 RUN_FAILED = "run-failed"
 WORSE_NOT_GATED = "worse-not-gated"
 WITHIN_NOISE = "large-within-noise"
-LOOSENED = "limits-loosened"
+EXAM_EDITED = "exam-edited"
+ACCEPTED_LOSS = "accepted-loss"
+WHOSE_LOSS = "whose-loss"
+WAIVED = "accepted-uncompared"
+NOT_FETCHED = "not-fetched"
 ON_SHARED_QUERIES = "on-shared-queries"
 QUESTIONS_DIFFER = "questions-differ"
 DATA_CHANGED = "data-changed"
 SLICES_HIDDEN = "slices-hidden"
-AGAINST_REVISION = "against-revision"
 OTHER_MODELS = "other-models"
 UNJUDGED = "unjudged"
 UNJUDGED_COULD_EXPLAIN = "unjudged-could-explain"
 # Nobody should read the status without these.
 HEADLINE_CAVEATS = (
+    WHOSE_LOSS,
     LIMIT_CAVEAT,
     UNJUDGED_COULD_EXPLAIN,
     WORSE_NOT_GATED,
     WITHIN_NOISE,
-    LOOSENED,
+    EXAM_EDITED,
+    WAIVED,
     ON_SHARED_QUERIES,
     QUESTIONS_DIFFER,
     DATA_CHANGED,
     SLICES_HIDDEN,
-    AGAINST_REVISION,
 )
 
 
@@ -263,6 +267,16 @@ class Finding(Record):
     def passes(self) -> bool:
         """Whether a comparison was made, and every check held."""
         return self.status in MET and all(check.state == "held" for check in self.checks)
+
+    @property
+    def losses(self) -> tuple[Check, ...]:
+        """The checks that only a baseline which is accepted with a reason can settle."""
+        return tuple(
+            check
+            for check in self.checks
+            if check.state != "held" and check.comparison not in ("", ANCHOR)
+            if check.status in ("regressed", "inconclusive") or check.code == LIMIT_BROKEN
+        )
 
     def with_checks(self, checks: Iterable[Check], notes: Sequence[Note] = ()) -> Self:
         return replace(self, checks=(*self.checks, *checks), notes=(*self.notes, *notes))

@@ -24,7 +24,6 @@ from recoeval.model.records.results import OUTSIDE, Baseline, Footprint, Results
 from recoeval.model.records.verdict import Check, Finding, Latency, Note, OldSide
 from recoeval.pipeline.against import proof
 from recoeval.pipeline.against.checkout import Checkout, NoComparisonError, checked_out
-from recoeval.pipeline.against.new_side import check_new_side
 from recoeval.pipeline.against.old_config import OldConfig, old_config, old_job
 from recoeval.pipeline.against.old_data import case_shown
 from recoeval.pipeline.against.own_system import (
@@ -38,13 +37,10 @@ from recoeval.pipeline.evaluation.answering import Timer, timer_for
 from recoeval.pipeline.evaluation.design import with_todays_approval
 from recoeval.pipeline.evaluation.proxying import proxy_to
 from recoeval.pipeline.footprint import case_files
-from recoeval.pipeline.gate.comparing import against_baseline
-from recoeval.pipeline.gate.verdict import why_not_compared
 from recoeval.pipeline.plan import check_system
-from recoeval.pipeline.workspace import Compared, NewSide
+from recoeval.pipeline.workspace import NewSide
 from recoeval.report.blocks import listed
 from recoeval.stats.differences import Paired
-from recoeval.store.baselines import baseline_of
 
 # The codes of the checks for a system of a kind that cannot be run at another revision.
 CANNOT_BE_RUN = ("same-service", "old-side-spends", "untracked-system", "in-process")
@@ -128,25 +124,6 @@ def _check_untracked(
             f"git does not have it. Set drift.setup to a command that fetches or builds it at "
             f"{revision}, such as `dvc pull`.",
         )
-
-
-def against_revision(side: NewSide, kept: Results | None, stored: Baseline | None) -> Compared:
-    """Compare today's system with that of `drift.against`."""
-    drift, revision = side.job.drift, side.job.drift.against or ""
-    commit = commit_of(revision, "drift.against")
-    results = kept or side.workspace.measure(side.job)
-    if (unchecked := why_not_compared(results.report, drift)) is not None:
-        return Compared(results, unchecked, None)
-    results, checks = check_new_side(side, results, stored, commit)
-    old = revision_results(side, revision, commit, results)
-    if isinstance(old, Check):
-        if old.status == "no-baseline" and stored is not None:
-            return Compared(results, against_baseline(stored, results, drift), stored)
-        return Compared(results, Finding((old, *checks), against=OldSide(revision, commit)), None)
-    baseline = baseline_of(old.results, revision)
-    finding = against_baseline(baseline, results, drift, old.changed_files).with_checks(checks)
-    finding = with_latency(replace(finding, against=old.about), side, old, results)
-    return Compared(results, finding, baseline)
 
 
 @stage("old revision")

@@ -16,7 +16,7 @@ from recoeval.io import git
 
 _USUAL_NAMES = ("main", "master", "trunk", "develop")
 _MERGE_QUEUE = re.compile(r"refs/heads/gh-readonly-queue/(.+)/pr-\d+-(\w+)")
-_FETCH = (
+FETCH = (
     "Fetch it: give actions/checkout `fetch-depth: 0`, set `GIT_DEPTH: 0` on GitLab, or run "
     "`git fetch --unshallow origin '+refs/heads/*:refs/remotes/origin/*'`."
 )
@@ -45,7 +45,7 @@ def find_base() -> Revision | None:
     target, given = _target_of_the_request()
     name = target or _default_branch(branches)
     if name is None:
-        advice = _FETCH if git.is_shallow() else "Name it with drift.against=BRANCH."
+        advice = FETCH if git.is_shallow() else "Name it with drift.against=BRANCH."
         raise MissingBaseError(f"The base branch was not found, so it was not compared. {advice}")
     if not target and name == (current or os.environ.get("CI_COMMIT_BRANCH")):
         commit: str | None = head
@@ -57,7 +57,7 @@ def find_base() -> Revision | None:
     if commit is None:
         raise MissingBaseError(
             f"This clone lacks the commit at which the change left {name}, so the base was not "
-            f"compared. {_FETCH}"
+            f"compared. {FETCH}"
         )
     if commit == head and not git.changed_files([head]):
         return None

@@ -52,7 +52,7 @@ _NAMED_FILES = 10
 _SEED_KEYS = ("seed", "random_state", "random_seed")
 
 _CORPUS_PARTS = {"corpus": "the corpus", "split": "the training set"}
-_AGAINST = "To run the old system on today's data, set drift.against=REV"
+_AGAINST = "To run the old system on today's data, commit the baseline and use drift=gate"
 _LISTED = 1000
 
 

@@ -1,27 +1,17 @@
 """Decides a job's verdict and exit code under `drift=local`, `drift=gate` or `drift=none`.
 
-The verdict also covers the fixed limits of `require`, which need no baseline, and `drift.anchor`:
-the baseline as it stood at a revision, so that small steps cannot add up. What a new baseline
-accepts is worked out here too, to be shown before it replaces the old one and kept for its
-reviewer.
+Both are read from its list of checks, which gains the fixed limits of `require` here.
 """
-
-from dataclasses import replace
 
 import numpy as np
 
-from recoeval.io.git import commit_of, content_at
 from recoeval.model.errors import Exit
-from recoeval.model.job import COSTS, DriftSettings, Job, Label, RequireSettings
+from recoeval.model.job import COSTS, DriftSettings, Label, RequireSettings
 from recoeval.model.records.report import SYSTEM, Report
-from recoeval.model.records.results import Acceptance, Baseline, Results
+from recoeval.model.records.results import Baseline, Results
 from recoeval.model.records.verdict import (
-    ANCHOR,
-    HEADLINE_CAVEATS,
     LIMIT_BROKEN,
     LIMIT_CAVEAT,
-    MET,
-    Anchor,
     BaselinePlace,
     Check,
     Finding,
@@ -31,43 +21,54 @@ from recoeval.model.records.verdict import (
     Verdict,
 )
 from recoeval.pipeline.evaluation.design import required_names
-from recoeval.pipeline.gate.comparing import against_baseline, compare, compare_baselines
-from recoeval.store.baseline_file import BASELINE_FILE, baseline_from
-from recoeval.store.baselines import LOCAL, baseline_path, baseline_to_store, write_baseline
-from recoeval.store.redaction import own_redactor, redactor_of, slice_hider
+from recoeval.pipeline.gate.comparing import against_baseline
+from recoeval.store.baselines import LOCAL, baseline_to_store, write_baseline
+
+_UNGATED = "regressed-in-ci"
 
 
 def verdict_of(
-    finding: Finding, results: Results, require: RequireSettings, mode: Mode, place: BaselinePlace
+    finding: Finding,
+    results: Results,
+    require: RequireSettings,
+    mode: Mode,
+    place: BaselinePlace,
+    *,
+    is_guarded: bool = False,
 ) -> Verdict:
-    """The one place that turns results into an exit code."""
-    limits = checked_limits(results, require)
-    finding = finding.with_checks(map(_limit_check, limits), limit_caveats(results, require))
+    """The one place that turns results into an exit code.
+
+    A job that `is_guarded` fails for a regression although it is no gate.
+    """
+    finding = finding.with_checks(limit_checks(results, require), limit_caveats(results, require))
+    if is_guarded and place.source == "accepted" and finding.status == "regressed":
+        text = "In CI, that fails the job. Gate it with drift=gate, or report it with drift=local."
+        finding = finding.with_checks([Check.failed(_UNGATED, text, None)])
     fails_gate = mode == "gate" and not finding.passes
     # To ask for an old system and get no comparison is a failure under any option.
     lacks_old_side = finding.against is not None and finding.comparison is None
-    has_failed = fails_gate or lacks_old_side or not all(limit.is_met for limit in limits)
+    has_failed = fails_gate or lacks_old_side or bool(finding.texts(LIMIT_BROKEN, _UNGATED))
     return Verdict(
         **vars(finding),
         mode=mode,
         fails_gate=fails_gate,
         baseline=place,
         exit_code=max(results.report.exit_code, Exit.FAILED if has_failed else Exit.DONE),
-        limits=limits,
+        limits=checked_limits(results, require),
     )
 
 
-def finding_for(
+def no_baseline(label: Label) -> Check:
+    text = f"There is no accepted baseline named {label.baseline}. Accept a run, and commit it."
+    return Check.not_made("no-baseline", text, "no-baseline")
+
+
+def local_finding(
     results: Results, drift: DriftSettings, label: Label, baseline: Baseline | None
 ) -> Finding:
     """Under `drift=local`, a sound run that has no baseline becomes the local one."""
-    if (unchecked := why_not_compared(results.report, drift)) is not None:
-        return unchecked
     if baseline is not None:
         return against_baseline(baseline, results, drift)
-    if drift.type == "gate":
-        text = f"There is no accepted baseline named {label.baseline}, so nothing was checked."
-        return Finding((Check.not_made("no-baseline", text, "no-baseline"),))
     if not results.report.is_sound:
         return _not_checked(
             "unsound", "There is no baseline, and a failed run does not become one."
@@ -116,6 +117,10 @@ def _costs(results: Results) -> dict[str, float | None]:
     return dict(zip(COSTS, values, strict=True))
 
 
+def limit_checks(results: Results, require: RequireSettings) -> list[Check]:
+    return list(map(_limit_check, checked_limits(results, require)))
+
+
 def _limit_check(limit: Limit) -> Check:
     if not limit.is_met:
         return Check.failed(LIMIT_BROKEN, _described(limit), None)
@@ -155,69 +160,3 @@ def limit_caveats(results: Results, require: RequireSettings) -> list[Note]:
         if values is not None and 0 < 2 * (had := int(np.isfinite(values).sum())) < len(values):
             texts.append(f"The limit on {name} rests on {had:,} of {len(values):,} queries.")
     return [Note(LIMIT_CAVEAT, text) for text in texts]
-
-
-def anchor_baseline(job: Job) -> Baseline | None:
-    if job.drift.anchor is None or job.drift.type == "none":
-        return None
-    path = baseline_path(job.drift.dir, job.label.baseline)
-    content = content_at(commit_of(job.drift.anchor, "drift.anchor"), path)
-    place = f"{path} at {job.drift.anchor}"
-    return None if content is None else baseline_from(BASELINE_FILE.parse(content, place), place)
-
-
-def with_anchor(finding: Finding, job: Job, results: Results, anchor: Baseline | None) -> Finding:
-    """The worse of the two comparisons decides."""
-    revision = job.drift.anchor
-    if revision is None or job.drift.type == "none" or not results.report.is_measured:
-        return finding
-    if anchor is None:
-        text = f"there is no baseline named {job.label.baseline}. Anchor at a commit that has one."
-        found = Finding((Check.not_made("no-baseline", text),))
-    else:
-        found = compare(anchor, results, job.drift.model_copy(update={"exact": False}))
-    finding = replace(finding, anchor=Anchor(revision, found.status, found.comparison))
-    if found.status in MET:
-        note = Note("anchor-met", f"Against the anchor {revision}: {found.status}.")
-        return replace(finding, notes=(*finding.notes, note))
-    return finding.with_checks(
-        replace(
-            c, code=ANCHOR, text=f"Against the anchor {revision}, {c.text[0].lower()}{c.text[1:]}"
-        )
-        for c in found.checks_against(ANCHOR)
-        if c.state != "held"
-    )
-
-
-def _on_shared_queries(drift: DriftSettings) -> DriftSettings:
-    return drift.model_copy(update={"queries": "shared", "allow": ("corpus",), "exact": False})
-
-
-def _acceptance(old: Baseline, finding: Finding) -> Acceptance:
-    reasons = *(note.text for note in finding.reasons), *finding.texts(*HEADLINE_CAVEATS)
-    return Acceptance(old.head.fingerprints.results, finding.status, reasons)
-
-
-def accepted_over(
-    old: Baseline, new: Baseline, results: Results, drift: DriftSettings
-) -> tuple[Baseline, Acceptance]:
-    """The new baseline with its verdict against the old one, and that verdict."""
-    acceptance = _acceptance(old, compare(old, results, _on_shared_queries(drift)))
-    stored = acceptance
-    if results.redact:
-        redactor = redactor_of(new.head, results) or own_redactor(results)
-        stored = slice_hider(results, redactor)(acceptance)
-    # Accepting the same results again must not wipe out what they replaced.
-    is_again = old.head.fingerprints.results == new.head.fingerprints.results
-    kept = old.head.acceptance if is_again else stored
-    return replace(new, head=replace(new.head, acceptance=kept)), acceptance
-
-
-def acceptance_between(old: Baseline, new: Baseline) -> Acceptance:
-    """The stored verdict has the slices, but other baselines may have come between the two."""
-    stored = new.head.acceptance
-    if stored is not None and stored.replaced == old.head.fingerprints.results:
-        return stored
-    found = _acceptance(old, compare_baselines(old, new, _on_shared_queries(DriftSettings())))
-    is_news = stored is not None and stored != old.head.acceptance and stored.status == "regressed"
-    return stored if stored is not None and is_news and found.status != "regressed" else found

@@ -1,0 +1,288 @@
+"""Gets the values of the systems that a job is compared with: the accepted one, and the base's.
+
+Stored values are used wherever they are known to be that system's on today's data. Otherwise its
+commit is run, or a check says why it could not be.
+"""
+
+import re
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from recoeval.io import git
+from recoeval.model.job import DriftSettings, Job
+from recoeval.model.records.results import Baseline, BaselineHead, Footprint, Results
+from recoeval.model.records.verdict import Check, Finding, OldSide, SharedQueries
+from recoeval.pipeline.against.old_side import (
+    CANNOT_BE_RUN,
+    OldSystem,
+    revision_results,
+    with_latency,
+)
+from recoeval.pipeline.against.own_system import Tracking, is_own_system
+from recoeval.pipeline.exam import question_files
+from recoeval.pipeline.footprint import case_files, named_paths, system_data
+from recoeval.pipeline.gate.base import FETCH, Revision
+from recoeval.pipeline.gate.checks import unanswered_share
+from recoeval.pipeline.gate.comparing import against_baseline, differing_parts
+from recoeval.pipeline.workspace import NewSide
+from recoeval.store.baselines import baseline_of, opened_head
+
+_PROSE = (".md", ".rst")
+_DEPENDENCIES = re.compile(
+    r"(requirements|constraints).*\.(txt|in)|.*[.-]lock(\.\w+)?|pyproject\.toml|setup\.(py|cfg)"
+    r"|Pipfile|environment.*\.ya?ml|package\.json|go\.(mod|sum)|Cargo\.toml|pylock.*\.toml"
+)
+
+
+class Accepted(NamedTuple):
+    """A stored baseline. `start` is the commit that it was read from, or None for the work tree."""
+
+    baseline: Baseline
+    path: Path
+    start: str | None = None
+
+    def commit(self) -> str | None:
+        """The commit that wrote it, or None if it is not committed."""
+        if self.start is not None:
+            return git.last_commit_of(self.path, self.start)
+        is_committed = git.has_commits() and git.is_unchanged(self.path)
+        return git.last_commit_of(self.path) if is_committed else None
+
+
+@dataclass(frozen=True, eq=False)
+class Versus:
+    """Today's results against one old system, whose values are `baseline`.
+
+    reach     The settings under which stored values are compared, beside the job's.
+    beside    The checks that do not depend on the limits.
+    accepted  The stored baseline that this stands for, and `queries` how its queries differ.
+    """
+
+    finding: Finding
+    baseline: Baseline | None = None
+    reach: dict[str, Any] = field(default_factory=dict)
+    beside: tuple[Check, ...] = ()
+    accepted: Accepted | None = None
+    queries: SharedQueries | None = None
+
+    @classmethod
+    def not_made(cls, *checks: Check, against: OldSide | None = None) -> "Versus":
+        return cls(Finding(checks, against=against))
+
+    @property
+    def lacks_queries(self) -> bool:
+        counts = self.queries.counts if self.queries else {}
+        return bool(counts.get("removed") or counts.get("edited"))
+
+    @property
+    def is_unchanged(self) -> bool:
+        return self.finding.status == "unchanged"
+
+    def again(self, results: Results, drift: DriftSettings) -> "Versus":
+        """The same comparison, for further runs' values or under other limits."""
+        if self.baseline is None:
+            return self
+        first, drift = self.finding, drift.model_copy(update=self.reach)
+        found = against_baseline(self.baseline, results, drift, first.changed_files)
+        return replace(self, finding=replace(found, against=first.against).with_checks(self.beside))
+
+    def with_checks(self, *checks: Check) -> "Versus":
+        return replace(self, finding=self.finding.with_checks(checks), beside=self.beside + checks)
+
+
+@dataclass
+class OldSystems:
+    """The old systems for one run of today's. No commit is run twice."""
+
+    side: NewSide
+    results: Results
+    _runs: dict[str, OldSystem] = field(default_factory=dict)
+
+    @property
+    def job(self) -> Job:
+        return self.side.job
+
+    @cached_property
+    def is_log(self) -> bool:
+        return self.side.workspace.prepare(self.job).case.interactions is not None
+
+    @cached_property
+    def _tracking(self) -> Tracking | None:
+        return Tracking("HEAD") if git.has_commits() else None
+
+    def _are_tracked(self, paths: list[Path]) -> bool:
+        tracking = self._tracking
+        return tracking is not None and all(tracking.is_tracked(str(path)) for path in paths)
+
+    @cached_property
+    def why_none_runs(self) -> str | None:
+        """For a system that is never run at another commit unless the user asks: what it is."""
+        drift, parts = self.job.drift, self.job.system.parts.values()
+        saved = [path for part in parts if part.type == "file" for _, path in named_paths(part)]
+        if drift.against or drift.url or drift.latency:
+            return None
+        if self.job.provider.type == "live":
+            return "it calls a paid model, and only drift.against=REV approves that"
+        if any(part.type == "http" for part in parts):
+            return "it is a service, and drift.url names no old one"
+        return "git does not have its saved run" if saved and not self._are_tracked(saved) else None
+
+    def stored(self, baseline: Baseline, **reach: Any) -> Versus:
+        finding = against_baseline(baseline, self.results, self.job.drift.model_copy(update=reach))
+        return Versus(finding, baseline, reach, queries=finding.queries)
+
+    def accepted(self, accepted: Accepted) -> Versus:
+        """Compare on the unchanged queries, or run the accepted commit if the data has moved."""
+        return replace(self._accepted(accepted), accepted=accepted)
+
+    def _accepted(self, accepted: Accepted) -> Versus:
+        baseline, drift, results = accepted.baseline, self.job.drift, self.results
+        if "queries" in drift.model_fields_set and drift.queries != "shared":
+            return self.stored(baseline)
+        inputs = opened_head(baseline.head, results), results.report
+        moved = differing_parts(*(own.fingerprint_parts.inputs for own in inputs))
+        if "split" in moved and not drift.allow:
+            return self._rerun(accepted, "The training rows have changed")
+        found = self.stored(baseline, queries="shared", allow=("corpus",))
+        if results.is_of_traces:
+            is_paired = found.finding.comparison is not None
+            found = (
+                found if is_paired else self.stored(baseline, queries="unpaired", allow=("corpus",))
+            )
+            return replace(found, queries=None)
+        tables = list(system_data(self.job).values()) or question_files(self.job)
+        if "corpus" in moved and not drift.allow and not self._are_tracked(tables):
+            why = "The corpus has changed outside git"
+        elif found.finding.comparison is None and moved:
+            why = found.finding.reasons[0].text.partition(". ")[0].removesuffix(".")
+        elif (
+            found.lacks_queries and drift.queries != "shared" and self._has_its_questions(accepted)
+        ):
+            why = "The data has changed some queries"
+        else:
+            return found
+        rerun = self._rerun(accepted, why)
+        is_exam = not self._has_its_questions(accepted) and rerun.baseline is not None
+        return replace(rerun, queries=found.queries if is_exam else None)
+
+    def _has_its_questions(self, accepted: Accepted) -> bool:
+        """Whether nobody has edited the questions. Those of a log follow from its rows."""
+        if self.is_log:
+            return True
+        files, commit = question_files(self.job), accepted.commit()
+        if commit is None or not files or not self._are_tracked(files):
+            return False
+        tracking = Tracking(commit)
+        return not any(tracking.has_changed(str(path)) for path in files)
+
+    def _rerun(self, accepted: Accepted, why: str) -> Versus:
+        """Compare with the commit that wrote a baseline, on today's data."""
+        baseline, commit = accepted.baseline, accepted.commit()
+
+        def not_made(obstacle: str, step: str) -> Versus:
+            text = f"{why} since the baseline was accepted, and {obstacle}. {step}"
+            return Versus.not_made(Check.not_made("inputs-differ", text))
+
+        allow = "Accept this run, or set drift.allow=[corpus] to compare the unchanged queries."
+        allow = allow if why.startswith(("The corpus", "The training")) else "Accept this run."
+        if self._tracking is None:
+            return not_made("outside git its system cannot be run again", allow)
+        if _is_same_system(baseline.head, self.results) and not (
+            commit and self._may_differ(commit)
+        ):
+            found = self.itself("The system is the accepted one, so it was not run twice.")
+        elif self.why_none_runs:
+            return not_made(f"its system cannot be run again: {self.why_none_runs}", allow)
+        elif commit and is_own_system(baseline, self.side, commit, is_sure=False):
+            found = self.run(Revision(commit[:12], commit), baseline)
+        elif own := self._commit_with(baseline, commit):
+            found = self.run(Revision(own[:12], own), baseline)
+        else:
+            step = FETCH if git.is_shallow() else "Accept a run, and commit it with its system."
+            return not_made("no commit is known to hold its system", step)
+        if found.baseline is None:
+            return found
+        # Two sides that share a broken service agree, so the stored answers are the witness.
+        emptied, _ = unanswered_share(baseline, baseline_of(self.results), self.job.drift)
+        return found.with_checks(*emptied)
+
+    def _commit_with(self, baseline: Baseline, commit: str | None) -> str | None:
+        """A baseline may be committed with a later edit, or not yet."""
+        tried = filter(None, map(git.resolved, [f"{commit}^", "HEAD"] if commit else ["HEAD"]))
+        return next((own for own in tried if is_own_system(baseline, self.side, own)), None)
+
+    def _may_differ(self, commit: str) -> bool:
+        """Whether any tracked file has changed that a system could use without being seen to."""
+        tracking = Tracking(commit)
+        idle = [tracking.path(str(own)) for own in (*case_files(self.job), self.job.drift.dir)]
+        others = (path for path in tracking.changed if path.suffix not in _PROSE)
+        return not all(any(map(path.is_relative_to, idle)) for path in others)
+
+    def shares_what_changed(self, revision: Revision) -> bool:
+        """Whether the change may lie in what a revision's system gets too: files or packages."""
+        tracking, used = Tracking(revision.commit), self.results.provenance.footprint or Footprint()
+        is_shared = not all(map(tracking.is_tracked, used.files.keys() - used.built))
+        return is_shared or any(_DEPENDENCIES.fullmatch(path.name) for path in tracking.changed)
+
+    def itself(self, text: str) -> Versus:
+        """The comparison with an old system that is known to be today's."""
+        found = self.stored(baseline_of(self.results))
+        return found.with_checks(Check.held("same-system", text))
+
+    def run(self, revision: Revision, stands_for: Baseline | None = None) -> Versus:
+        old = None if stands_for else self._runs.get(revision.commit)
+        made = old or revision_results(self.side, *revision, self.results, stands_for)
+        if isinstance(made, Check):
+            return Versus.not_made(made, against=OldSide(*revision))
+        old = self._runs[revision.commit] = made
+        baseline = baseline_of(old.results, revision.name)
+        finding = against_baseline(baseline, self.results, self.job.drift, old.changed_files)
+        about = replace(old.about, revision=revision.name)
+        return Versus(replace(finding, against=about), baseline)
+
+    def base(self, revision: Revision, made: list[Versus]) -> Versus | None:
+        """Compare with the base, or return None if its system is of a kind that cannot be run.
+
+        `made` are the comparisons with accepted systems, one of which may be the base's.
+        """
+        drift, name = self.job.drift, revision.name
+        if drift.against or drift.url or drift.latency:
+            return self._timed(self.run(revision), revision)
+        if self.why_none_runs:
+            return None
+        made = [own for own in made if own.finding.comparison is not None]
+        for own in made:
+            counts = own.finding.queries.counts if own.finding.queries else {}
+            has_all = own.accepted and not (counts.get("added") or counts.get("edited"))
+            if has_all and own.accepted and self._is_of(own.accepted.baseline, revision):
+                return own
+        if made and self._is_of(baseline_of(self.results), revision):
+            return self.itself(f"Nothing that the system uses differs from {name}.")
+        found = self.run(revision)
+        codes = {check.code for check in found.finding.checks}
+        is_unrecorded = "old-side-failed" in codes and self.job.provider.type == "replay"
+        return None if is_unrecorded or not codes.isdisjoint(CANNOT_BE_RUN) else found
+
+    def _is_of(self, baseline: Baseline, revision: Revision) -> bool:
+        return is_own_system(baseline, self.side, revision.commit)
+
+    def _timed(self, found: Versus, revision: Revision) -> Versus:
+        if (old := self._runs.get(revision.commit)) is None:
+            return found
+        timed = with_latency(found.finding, self.side, old, self.results)
+        return replace(found, finding=timed, beside=timed.checks[len(found.finding.checks) :])
+
+
+def _is_same_system(head: BaselineHead, results: Results) -> bool:
+    then, now = head.footprint, results.provenance.footprint
+    if then is None or now is None or not (then.is_whole and now.is_whole):
+        return False
+    caches = {*then.built, *now.built}
+    old, new = (
+        {n: h for n, h in (f.files | f.data).items() if n not in caches} for f in (then, now)
+    )
+    has_its_settings = head.fingerprints.system == results.report.fingerprints.system
+    has_its_settings &= head.config["seed"] == results.config["seed"]
+    return has_its_settings and old == new and then.packages == now.packages
