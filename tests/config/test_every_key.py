@@ -28,6 +28,7 @@ _RULE = "case.constraints=[{field:price,min:1,max:15}]"
 _LABELS = "case.constraints=[{field:genre,max_per_value:9}]"
 _SIGNALS = ("sonic", "popularity", "style", "genre", "era", "novelty")
 _WEIGHTS = {f"weights.{signal}": "0.9" for signal in _SIGNALS}
+_WIDE = "case.path=wide.jsonl measures=[context_words]"
 _CORPUS = ("id", "title", "text")
 _QUESTION = ("id", "question", "relevant", "source", "answers", "expected_output")
 _OF_A_KIND = {
@@ -41,6 +42,8 @@ FINGERPRINTED_BY_CASE = {
     "beir": {
         **{f"columns.corpus_{role}": "alt case.path=wide" for role in _CORPUS},
         **{f"columns.queries_{role}": "alt case.path=wide" for role in ("id", "text")},
+        **{f"columns.{role}": "alt case.path=wide" for role in ("query", "item")},
+        "columns.grade": "second case.path=wide",
         "grades": "{1:3}",
         "path": "moved",
         "subset": "dev",
@@ -122,12 +125,9 @@ FINGERPRINTED_BY_CASE = {
     },
     "python": {"target": "own:other_case", "params": "{text:blue}", "relevant_from": "2"},
     "qa": {
-        **{
-            f"columns.corpus_{role}": "alt case.corpus=wide.jsonl case.path=wide.jsonl"
-            for role in _CORPUS
-        },
-        **{f"columns.{role}": "alt case.path=wide.jsonl" for role in _QUESTION},
-        **{f"columns.{role}": f"{name} case.path=wide.jsonl" for role, name in _OF_A_KIND.items()},
+        **{f"columns.corpus_{role}": f"alt case.corpus=wide.jsonl {_WIDE}" for role in _CORPUS},
+        **{f"columns.{role}": f"alt {_WIDE}" for role in _QUESTION},
+        **{f"columns.{role}": f"{name} {_WIDE}" for role, name in _OF_A_KIND.items()},
         "grades": "{1:3} case.path=wide.jsonl case.columns.relevant=marks",
         "path": "fewer.jsonl",
         "corpus": "corpus.jsonl",
@@ -375,7 +375,7 @@ def data(cli):
     ]
     for name in ("wide.jsonl", "wide/corpus.jsonl", "wide/queries.jsonl"):
         cli.write(name, "\n".join(map(json.dumps, wide)))
-    cli.write("wide/qrels/test.tsv", "query-id\tcorpus-id\tscore\nd0\td1\t1\n")
+    cli.write("wide/qrels/test.tsv", "query\tdoc\tscore\talt\tsecond\nd0\td1\t1\td2\t2\n")
     cli.write("wide.tsv", "id\ttext\talt\nq0\tone\tq1\nq1\ttwo\tq0\n")
     duo = Library(home).load("case/duo").body
     cli.write("duo.yaml", json.dumps(duo))

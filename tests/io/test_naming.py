@@ -374,3 +374,17 @@ def test_labels_are_named(cli):
     names = ["--column", "query=task.ref", "--column", "faithfulness=votes[0].ok"]
     result = cli("calibrate", saved(cli, "people", rows, "jsonl"), "judge.csv", *names)
     assert result.json["kappa"] == 1
+
+
+def test_vectors_are_read_by_paths(cli):
+    cli.write("log.csv", "user,item,ts\nu,a,1\nu,b,2\nv,c,1\nv,b,2\nv,d,3\nw,d,1\nw,a,2\n")
+    users = [{"m": {"no": name, "v": [1.0]}} for name in "uvw"]
+    items = [{"m": {"no": name, "v": [float(at)]}} for at, name in enumerate("abcd", 1)]
+    job = (
+        "case=interactions case.path=log.csv case.split=leave_last measures=[mrr] retriever=vectors"
+    )
+    job += f" retriever.users={saved(cli, 'users', users, 'jsonl')}"
+    job += f" retriever.items={saved(cli, 'items', items, 'parquet')} "
+    job += named("retriever", user_id="m.no", user_vector="m.v", item_id="m.no", item_vector="m.v")
+    # Later letters score higher, so the last items of u, v and w stand third, first and third.
+    assert mrr(cli(*job.split(), code=None)) == pytest.approx(5 / 9)

@@ -14,7 +14,7 @@ from recoeval.model.context import Candidates, Context, Retriever, Strategy
 from recoeval.model.errors import IncompleteError
 from recoeval.model.hashing import rounded
 from recoeval.model.progress import progress
-from recoeval.model.settings import LocalPath
+from recoeval.model.settings import LocalPath, Settings, Text
 from recoeval.systems.text.pathrag import (
     FlowSearch,
     Graph,
@@ -43,6 +43,13 @@ from recoeval.systems.text.search import (
     planned_embeddings,
     planned_follow_ups,
 )
+
+
+class TripleColumns(Settings):
+    id: Text | None = None
+    subject: Text | None = None
+    relation: Text | None = None
+    object: Text | None = None
 
 
 class Bm25RetrieverSettings(LexicalSettings):
@@ -88,6 +95,7 @@ class PathragRetrieverSettings(LexicalSettings):
     """Retrieval along paths of shared entities, for questions that need several passages."""
 
     triples: LocalPath | None = None
+    columns: TripleColumns = TripleColumns()
     starts: PositiveInt
     hops: Annotated[int, Field(ge=0, le=10)]
     decay: Annotated[float, Field(gt=0, le=1)]
@@ -99,10 +107,12 @@ class PathragRetrieverSettings(LexicalSettings):
         def built_graph() -> tuple[Graph, list[str]]:
             if self.triples is None:
                 return graph_from_text(chunks), []
-            triples, remarks = read_triples(self.triples, context.items)
+            triples, remarks = read_triples(self.triples, context.items, self.columns.model_dump())
             return graph_from_triples(chunks, triples), remarks
 
-        graph, observations = context.memo(("graph", chunks.key, self.triples), built_graph)
+        graph, observations = context.memo(
+            ("graph", chunks.key, self.triples, self.columns), built_graph
+        )
         if not (graph.chunks.lengths > 1).any():
             observations = [
                 *observations,
