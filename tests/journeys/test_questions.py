@@ -36,14 +36,19 @@ def model(body):
 @pytest.mark.slow
 def test_from_mixed_documents_to_a_gate_in_four_commands(cli):
     write_handbook(cli.home / "handbook")
-    assert "stand-in" in cli("questions", "handbook", "--count", 3, *TO).err
+
+    def chat(body):
+        about = json.loads(body["messages"][1]["content"])["about"]
+        *words, answer = about.split()
+        return {"question": f"{' '.join(words[::-1])}?", "answer": answer, "quotes": [about]}
+
+    with ModelServer(chat=chat) as server:
+        cli("questions", "handbook", "--count", 2, *TO, *server.live(max_calls=9))
     named = {row["relevant"][0]["id"] for row in rows(cli)}
-    assert named == {"leave.pdf", "pay.docx", "travel.html"}
-    for row in rows(cli):
-        assert row["question"].replace("_____", row["answers"][0]) in row["relevant"][0]["quote"]
+    assert len(named) == 2 and named < {"leave.pdf", "pay.docx", "travel.html"}
     job = "case=qa", "case.path=q.jsonl", "case.corpus=handbook", "strategy=agentic", "judge=proxy"
     run = cli(*job)
-    assert run.measures["quote_recall@1"] == 1 and "stand-in" in run.json["observations"][0]
+    assert run.measures["quote_recall@1"] == 1 and "model-written" in run.json["observations"][0]
     cli("accept")
     assert cli(*job, "drift=gate").verdict["status"] == "unchanged"
     assert (
@@ -51,7 +56,19 @@ def test_from_mixed_documents_to_a_gate_in_four_commands(cli):
     )
 
 
-def test_running_again_keeps_edits_and_deletions(cli, birds):
+def test_it_needs_a_chat_model(cli, birds):
+    assert "provider=live" in cli(*birds, *TO, code=2).err
+    assert not (cli.home / "q.jsonl").exists()
+
+
+@pytest.fixture
+def live():
+    with ModelServer(chat=model) as server:
+        yield server.live(max_calls=99)
+
+
+def test_running_again_keeps_edits_and_deletions(cli, birds, live):
+    birds = *birds, *live
     cli(*birds, "--count", 4, *TO)
     first, second, *deleted = rows(cli)
     edited = b"\xef\xbb\xbf" + b"\r\n".join(

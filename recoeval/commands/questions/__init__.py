@@ -2,8 +2,8 @@
 
   recoeval questions DOCS --count 100 --to questions.jsonl provider=live provider.model=...
 
-provider=dry counts the calls, and provider=replay repeats a recorded run. Without a chat model,
-the questions are a stand-in: sentences with a gap. Running it again adds to the file.
+A chat model writes them. provider=dry counts the calls, and provider=replay repeats a recorded
+run. Running it again adds to the file.
 """
 
 import codecs
@@ -21,7 +21,7 @@ from typing import Any
 import orjson
 
 from recoeval.cases.text.documents import hashed_id, read_corpus
-from recoeval.cases.text.questions import MODEL_WRITTEN, STAND_IN, read_questions
+from recoeval.cases.text.questions import MODEL_WRITTEN, read_questions
 from recoeval.commands.arguments import Parser
 from recoeval.commands.console import chosen_format, print_page
 from recoeval.commands.questions.drafts import (
@@ -33,7 +33,6 @@ from recoeval.commands.questions.drafts import (
     SourcePassages,
     ask_model,
     calls_for,
-    cloze,
     kind_at,
 )
 from recoeval.config.jobs import one_job
@@ -64,7 +63,6 @@ class _Drafting:
     `position` is that of the next source. `failure` says why the provider stopped answering.
     """
 
-    origin: str
     documents: int
     position: int
     in_file: int
@@ -103,7 +101,7 @@ def run(arguments: Sequence[str]) -> Exit:
     lines = list(_described(done, options.count, options.docs, options.to))
     printed = {
         "file": str(options.to),
-        "origin": done.origin,
+        "origin": MODEL_WRITTEN,
         "added": len(done.kept),
         "total": done.in_file,
         "kinds": Counter(draft.kind for draft in done.kept),
@@ -125,29 +123,28 @@ def _draft_questions(
     """Draft questions until there are enough, and add those that pass to the file."""
     note_named([corpus, settings.model_dump()])
     check_unread(to, "--to")
+    if "chat" not in settings.offers():
+        fix = (
+            "add provider=live provider.base_url=URL provider.model=NAME provider.max_calls=N, "
+            "which may name a server on this machine; provider=dry counts the calls"
+        )
+        raise InputError("questions needs a chat model to write them", "provider", fix)
     file, (documents, observations) = _QuestionFile(to), read_corpus(corpus, to)
-    sources, has_model = SourcePassages(documents, seed), "chat" in settings.offers()
-    state = _Drafting(
-        MODEL_WRITTEN if has_model else STAND_IN, len(documents), file.position, file.size
-    )
+    sources = SourcePassages(documents, seed)
+    state = _Drafting(len(documents), file.position, file.size)
     state.observations += observations
-    last = file.position + _TRIES * count if has_model else None
-    slots = islice(enumerate(sources), file.position, last)
+    slots = islice(enumerate(sources), file.position, file.position + _TRIES * count)
     if settings.type == "dry":
         state.planned_calls = sum(calls_for(kind_at(position)) for position, _ in slots)
         return state
-    marks = {"origin": state.origin}
-    if has_model:
-        settings.preflight()
-        marks["model"] = str(settings.identity().get("model"))
+    settings.preflight()
+    marks = {"origin": MODEL_WRITTEN, "model": str(settings.identity().get("model"))}
     with temporary_folder() as scratch:
-        provider = settings.open(scratch / "provider") if has_model else Provider()
+        provider = settings.open(scratch / "provider")
         provider.job = "questions"
 
         def write(slot: _Slot) -> Draft:
-            if has_model:
-                return ask_model(kind_at(slot[0]), slot[1], sources, provider)
-            return cloze(slot[1], sources)
+            return ask_model(kind_at(slot[0]), slot[1], sources, provider)
 
         with closing(provider), waited_for():
             try:
@@ -215,18 +212,11 @@ def _described(done: _Drafting, count: int, docs: Path, to: Path) -> Iterator[st
     if done.failure:
         yield f"A call failed: {done.failure}"
     elif len(done.kept) < count:
-        tries = "" if done.origin == STAND_IN else ", or too many drafts were dropped"
-        yield f"The documents have no further sentence to ask about{tries}."
+        yield "There is no further sentence to ask about, or too many drafts were dropped."
     yield from done.observations
     if not done.kept:
         return
-    if done.origin == STAND_IN:
-        yield (
-            "These cloze questions are a stand-in: they copy their sentences, so they favour word "
-            "matching. With provider=live, a model writes the questions."
-        )
-    else:
-        yield "The questions are model-written. Read them, and edit or delete what is wrong."
+    yield "The questions are model-written. Read them, and edit or delete what is wrong."
     words = shlex.join([f"case.path={to}", f"case.corpus={docs}"])
     yield f"To use them: recoeval case=qa {words}"
 

@@ -13,7 +13,6 @@ import orjson
 
 from recoeval.cases.text.documents import Document
 from recoeval.io.words import (
-    UNSPACED,
     content_terms,
     is_unspaced,
     plain,
@@ -39,16 +38,7 @@ _CHECK = 'Say in "answered" whether the passages hold the answer to the question
 _TEXT = {"type": "string"}
 _ANSWERED = {"question": _TEXT, "answer": _TEXT, "quotes": {"type": "array", "items": _TEXT}}
 
-_GAP = "_____"
-# A number, else a name that does not open the sentence, else any word.
-_ANSWERS = (
-    r"(?<![A-Za-z\d.,/-])\d+(?:[.,:]\d+)*(?:st|nd|rd|th)?(?![A-Za-z\d/-])",
-    r"(?<=[\w,] )[A-ZÀ-Þ][\w-]+(?: [A-ZÀ-Þ][\w-]+)*",
-    f"[{UNSPACED}]{{2,3}}|[^\\W\\d_]{{3,}}",
-)
-_LINK = re.compile(r"(?<!!)\[([^\[\]]*)\]\([^()]*\)")
-
-DIRECT, PARAPHRASED, CLOZE = "direct", "paraphrased", "cloze"
+DIRECT, PARAPHRASED = "direct", "paraphrased"
 TWO_DOCUMENT, UNANSWERABLE = "two-document", "unanswerable"
 
 _SAME_FROM = 0.8
@@ -147,9 +137,6 @@ class SourcePassages:
         ranked = (self._passages[at] for at in sorted(scores, key=lambda at: (-scores[at], at)))
         return [passage for passage in ranked if passage.document is not outside][:count]
 
-    def frequency(self, word: str) -> int:
-        return sum(len(self._holding.get(term, ())) for term in content_terms(word))
-
     @cached_property
     def _holding(self) -> dict[str, list[int]]:
         holding = defaultdict(list)
@@ -246,22 +233,6 @@ def _reply(
     except ValueError:
         raise DroppedError("the reply does not follow the JSON schema") from None
     return reply
-
-
-def cloze(source: Source, sources: SourcePassages) -> Draft:
-    """Draft a question without a model, by leaving a gap in the sentence."""
-    sentence = re.sub(r"^(?:[-*>]|\d+\.)\s+|[*`]", "", _LINK.sub(r"\1", source.sentence))
-    for pattern in _ANSWERS:
-        spans = [
-            span
-            for span in re.finditer(pattern, sentence)
-            if content_terms(span[0]) and plain(sentence).count(plain(span[0])) == 1
-        ]
-        if spans:
-            gap = min(spans, key=lambda span: (sources.frequency(span[0]), -len(span[0])))
-            question = sentence[: gap.start()] + _GAP + sentence[gap.end() :]
-            return Draft(CLOZE, question, gap[0], ((source.passage.document.id, source.sentence),))
-    raise DroppedError("the sentence has no word to leave out")
 
 
 def check_wording(question: str, answer: str, passages: Iterable[str]) -> None:
