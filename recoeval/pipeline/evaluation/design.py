@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
+from recoeval.measures.contexts import rows_to_score
 from recoeval.measures.families.item_groups import EVERY_GROUP, groups_named
 from recoeval.measures.measure import Measure, MeasureOptions
 from recoeval.measures.registry import find_measure, required_measures
@@ -160,7 +161,42 @@ def _measures(
             _add(measures, measure)
     if not measures and not misfits:
         misfits.append("no measure applies, so nothing would be measured: name some in `measures`")
-    return tuple(measures.values())
+    return tuple(measures.values()) if is_chosen else _with_few_gated(measures, job, case)
+
+
+def _with_few_gated(measures: Mapping[str, Measure], job: Job, case: Case) -> tuple[Measure, ...]:
+    """Ungate the near copies among a RAG job's defaults, except those with their own tolerance."""
+    if not any("written_text" in measure.needs for measure in measures.values()):
+        return tuple(measures.values())
+    named = (n for n in job.drift.tolerances if ":" not in n and _is_a_measure(n, job.dialect))
+    kept = {find_measure(name, MeasureOptions(job.dialect)).name for name in named}
+    copies = _near_copies(measures, case) - kept
+    return tuple(replace(m, gated=False) if name in copies else m for name, m in measures.items())
+
+
+def _near_copies(measures: Mapping[str, Measure], case: Case) -> set[str]:
+    """Name the default measures of a RAG job whose losses another of its measures shows too.
+
+    Gating them as well would weaken each test, since all tests share one error rate.
+    """
+    names = set(measures)
+    copies = {"exact_match"} if "token_f1" in names else set()
+    if "abstention" in names:
+        copies.add("answer_rate")
+    references = case.judgments.answers or [()] * len(case.queries)
+    if "token_f1" in names and all(references[row] for row in rows_to_score("token_f1", case)):
+        copies.add("answer_relevancy")
+    if ndcg := next((m for name, m in measures.items() if name.startswith("ndcg@")), None):
+        copies |= {
+            name
+            for name, measure in measures.items()
+            if name.partition("@")[0] in ("recall", "precision", "mrr", "map")
+            and (measure.cutoff or 0) <= (ndcg.cutoff or 0)
+        }
+        copies |= {"context_precision"} if "passage_relevance" in names else set()
+    if leading := {name for name in case.first_measures if name.startswith("quote_recall")}:
+        copies |= {name for name in names - leading if name.startswith("quote_recall")}
+    return copies & names
 
 
 def _spelt_out(names: Iterable[str], case: Case) -> Iterator[str]:
