@@ -17,6 +17,8 @@ from recoeval.hosting.hosts import end_of_run
 from recoeval.io.files import remove_abandoned
 from recoeval.io.own_files import guarding_inputs
 from recoeval.io.runs.queries import read_slices
+from recoeval.measures.measure import MeasureOptions
+from recoeval.measures.registry import find_measure, is_import_path
 from recoeval.model.arrays import Ints
 from recoeval.model.case import Case, SimilarIds
 from recoeval.model.errors import InputError
@@ -83,7 +85,7 @@ def run(*overrides: str) -> Finished:
 
 def evaluate(
     judgments: Source,
-    run: Source,
+    run: Source | None = None,
     measures: str | Iterable[str] | None = None,
     *,
     dialect: str = "trec",
@@ -93,10 +95,14 @@ def evaluate(
 ) -> Evaluation:
     """Measure a run over every judged query. Nothing is written.
 
+    A run may be a table of written answers. One that also holds its questions is given alone.
     The result also has `per_query` (measure, then query), `violations` and `tie_ranges`.
     """
-    job = _job(measures, {"dialect": dialect, "case.relevant_from": relevant_from})
-    results = _measure(job, _case(judgments, relevant_from, similar_ids), run, order)
+    if run is None:
+        judgments, run = None, judgments
+    settings = {"dialect": dialect, "case.relevant_from": relevant_from}
+    job, [case] = _job_and_cases(judgments, [run], measures, settings, similar_ids)
+    results = _measure(job, case, run, order)
     system, ids = results.report.system, results.questions.ids
     evaluation = Evaluation({name: system.measures[name] for name in results.report.measure_names})
     evaluation.per_query = {
@@ -131,6 +137,7 @@ def compare(
 ) -> Json:
     """Compare two runs under the gate's rule. Nothing is written.
 
+    `judgments` may be None where both runs are tables of answers that hold their questions.
     Returns a verdict's `status`, `reasons`, `notes` and `comparison`, and each run's `violations`.
     """
     limits = {"tolerance": tolerance, "min_effect": min_effect, "alpha": alpha, "primary": primary}
@@ -138,14 +145,16 @@ def compare(
     rule: Json = {f"drift.{key}": value for key, value in limits.items()}
     rule["drift.also"] = [also] if isinstance(also, str) else list(also)
     rule |= {f"drift.tolerances.{name}": value for name, value in (tolerances or {}).items()}
-    job = _job(measures, {"dialect": dialect, "case.relevant_from": relevant_from, **rule})
-    case = _case(judgments, relevant_from, similar_ids)
+    settings = {"dialect": dialect, "case.relevant_from": relevant_from, **rule}
+    job, cases = _job_and_cases(judgments, [before, after], measures, settings, similar_ids)
     if slices is not None:
-        groups, remarks = read_slices(_source(slices), case.queries.ids, similar_ids)
-        case = replace(case, slices=groups)
+        groups, remarks = read_slices(_source(slices), cases[1].queries.ids, similar_ids)
+        cases[1] = replace(cases[1], slices=groups)
+        if cases[0].queries.ids.tolist() == cases[1].queries.ids.tolist():
+            cases[0] = replace(cases[0], slices=groups)
         for remark in remarks:
             logger.warning(remark)
-    old, new = (_measure(job, case, source, order) for source in (before, after))
+    old, new = _measure(job, cases[0], before, order), _measure(job, cases[1], after, order)
     if clusters is not None:
         related = _clusters(clusters, new.questions.ids)
         new = replace(new, questions=replace(new.questions, clusters=related))
@@ -188,25 +197,47 @@ def _source(source: Source) -> Source:
     return Path(source).expanduser() if isinstance(source, str | os.PathLike) else source
 
 
-def _job(measures: str | Iterable[str] | None, settings: Mapping[str, Any]) -> Job:
-    """Compose a job from the bundled config alone, so the current folder cannot change a result."""
+def _job_and_cases(
+    judgments: Source,
+    runs: list[Source],
+    measures: str | Iterable[str] | None,
+    settings: Json,
+    similar_ids: SimilarIds,
+) -> tuple[Job, list[Case]]:
+    """Return the job, and the case of each run. Written answers are scored as traces are."""
+    from recoeval.cases.text.frames import answered_case, holds_answers
+
+    least = settings.pop("case.relevant_from")
     if measures is not None:
-        names = [measures] if isinstance(measures, str) else list(map(str, measures))
-        settings = {**settings, "measures": names}
-    settings = {k: v for k, v in settings.items() if (k, v) != ("case.relevant_from", None)}
+        settings["measures"] = [measures] if isinstance(measures, str) else list(map(str, measures))
+    if judgments is None or holds_answers(runs[0]) or _reads_answers(settings.get("measures", ())):
+        if least is not None:
+            raise InputError("written answers have no grades", "relevant_from", "leave it out")
+        questions = None if any(judgments is run for run in runs) else _source(judgments)
+        job = _job(["case=traces", "output.redact=false"], settings)
+        return job, [answered_case(questions, _source(run)) for run in runs]
+    graded = {} if least is None else {"case.relevant_from": least}
+    job = _job(["case=qrels", "retriever.path=given"], settings | graded)
+    case = case_from(_source(judgments), 1.0 if least is None else least)
+    return job, [with_similar_ids(case, similar_ids)] * len(runs)
+
+
+def _reads_answers(measures: Iterable[str]) -> bool:
+    built_in = (name for name in measures if not is_import_path(name))
+    needs = {need for name in built_in for need in find_measure(name, MeasureOptions()).needs}
+    return bool(needs & {"written_text", "judge", "passages", "quotes"})
+
+
+def _job(options: list[str], settings: Mapping[str, Any]) -> Job:
+    """Compose a job from the bundled config alone, so the current folder cannot change a result."""
     values = [f"{key}={orjson.dumps(canonical(value)).decode()}" for key, value in settings.items()]
-    overrides = ["case=qrels", "case.path=given", "retriever.path=given", *values]
-    return one_job(overrides, Library(bundled_root()))
-
-
-def _case(judgments: Source, relevant_from: float | None, similar_ids: SimilarIds) -> Case:
-    least = 1.0 if relevant_from is None else relevant_from
-    return with_similar_ids(case_from(_source(judgments), least), similar_ids)
+    return one_job([*options, "case.path=given", *values], Library(bundled_root()))
 
 
 def _measure(job: Job, case: Case, source: Source, order: Order) -> Results:
-    given = GivenRun.of(run_from(_source(source), case.queries, Ids(), order))
-    job = replace(job, system=replace(job.system, retriever=given))
+    if case.recorded is None:
+        given = GivenRun.of(run_from(_source(source), case.queries, Ids(), order))
+        job = replace(job, system=replace(job.system, retriever=given))
     results = evaluate_job(job, design(job, case), prepared_from(case), Provider())
     system = results.report.system
     if broken := [f"{count} {name}" for name, count in system.violations.items() if count]:

@@ -189,11 +189,11 @@ def records_from(values: list[tuple[str, Any]], schema: Schema, origin: str) -> 
     ]
 
 
-def table_records(path: Path, schema: Schema) -> list[FileRecord]:
+def table_records(source: Any, schema: Schema) -> list[FileRecord]:
     from recoeval.io.tables.reader import read_table
     from recoeval.io.tables.table import announce
 
-    table = read_table(path, schema)
+    table = read_table(source, schema)
     announce(table)
     keys, names = [*table.roles, *table.others], tuple(table.columns)
     written = {key: table.name_of(key) for key in keys}

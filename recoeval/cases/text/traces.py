@@ -46,7 +46,7 @@ _SECONDS = (
     *(f"{name}_{unit}" for name in _TIMES for unit in ("s", "sec", "seconds")),
     "completion_time",
 )
-_TRACES = Schema(
+TRACE_COLUMNS = Schema(
     "traces",
     {
         "question": ("question", "user_input", "input", "query", "user_query", "prompt"),
@@ -127,8 +127,22 @@ class _Responses:
         )
 
 
+@dataclass(frozen=True)
+class GivenRows:
+    """Traces in memory, each with its place. The name stands for a file's path in messages."""
+
+    name: str
+    rows: list[tuple[str, Any]]
+
+    def __str__(self) -> str:
+        return self.name
+
+
 def read_traces(
-    path: Path, columns: Mapping[str, str], slice_by: Sequence[str] | None, unit: str | None
+    path: Path | GivenRows,
+    columns: Mapping[str, str],
+    slice_by: Sequence[str] | None,
+    unit: str | None,
 ) -> Case:
     traces, roles, layout = _read_rows(path, columns, slice_by or ())
     observations = [
@@ -211,7 +225,9 @@ def _milliseconds(
 
 
 def _slices(
-    further: Mapping[str, Sequence[str | None]], chosen: Sequence[str] | None, path: Path
+    further: Mapping[str, Sequence[str | None]],
+    chosen: Sequence[str] | None,
+    path: Path | GivenRows,
 ) -> dict[str, Ints]:
     by_key = {name_key(name): name for name in further}
     for name in chosen or ():
@@ -254,12 +270,15 @@ def _holds_labels(column: str, members: Mapping[str, list[int]]) -> bool:
 
 
 def _read_rows(
-    path: Path, columns: Mapping[str, str], slice_by: Sequence[str]
+    path: Path | GivenRows, columns: Mapping[str, str], slice_by: Sequence[str]
 ) -> tuple[list[Trace], dict[str, str], KnownLayout | None]:
     """Return the traces, the name of the column that serves each role, and the layout."""
-    schema = replace(_TRACES, chosen=columns, extras=tuple(slice_by))
-    values, schema, layout = known_records(path, schema)
-    values, _ = flattened(values, layout, schema, path)
+    schema = replace(TRACE_COLUMNS, chosen=columns, extras=tuple(slice_by))
+    if isinstance(path, GivenRows):
+        values, layout = path.rows, None
+    else:
+        values, schema, layout = known_records(path, schema)
+        values, _ = flattened(values, layout, schema, path)
     first = values[0][1] if values else None
     if isinstance(first, dict) and (
         len(values) > 1 or schema.enters(first) or not _is_by_column(first)
@@ -315,7 +334,7 @@ def _trace(record: FileRecord, is_deepeval: bool) -> Trace:
         {
             name: str(value).lower() if isinstance(value, bool) else text_of(value, name, place)
             for name, value in values.items()
-            if name not in _TRACES.roles and isinstance(value, str | int | float)
+            if name not in TRACE_COLUMNS.roles and isinstance(value, str | int | float)
         },
     )
 
