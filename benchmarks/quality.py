@@ -1,6 +1,7 @@
 """Built-in systems on public data, beside figures that others published or computed apart."""
 
 import json
+from collections import defaultdict
 from pathlib import Path
 
 from benchmarks.records import Json, public_data, record
@@ -89,6 +90,24 @@ def questions(folder: Path) -> list[Json]:
     ]
 
 
+def refusals(folder: Path) -> list[Json]:
+    """The share of people's reference replies that count as answers, by domain and label."""
+    turns = defaultdict(list)
+    for line in (public_data("mtrag-un") / "reference.jsonl").read_bytes().splitlines():
+        turn = json.loads(line)
+        trace = {"question": turn["input"][-1]["text"], "answer": turn["targets"][0]["text"]}
+        turns[f"{turn['Collection']}-{turn['answerability'][0].lower()}"].append(json.dumps(trace))
+    rows = []
+    for domain in ("govt", "clapnq"):
+        for label, target in (("unanswerable", "At most 0.2"), ("answerable", "At least 0.97")):
+            traces = turns[name := f"{domain}-{label}"]
+            (folder / f"{name}.jsonl").write_text("\n".join(traces))
+            expected = {"answer_rate": f"{target} of {len(traces)} replies, the target"}
+            path = f"case.path={name}.jsonl"
+            rows += _measured(folder, "mtrag-un", "case=traces", path, expected)
+    return rows
+
+
 def speech(folder: Path) -> list[Json]:
     return [
         row
@@ -107,5 +126,8 @@ def speech(folder: Path) -> list[Json]:
 if __name__ == "__main__":
     record(
         "quality",
-        {part.__name__: part for part in (trec_eval, movielens, scifact, questions, speech)},
+        {
+            part.__name__: part
+            for part in (trec_eval, movielens, scifact, questions, refusals, speech)
+        },
     )

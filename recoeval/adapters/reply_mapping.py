@@ -46,10 +46,12 @@ class ReplyMapping:
             evidence["passages"] = self._passages(parts["passages"], parts.get("items"))
         if "citations" in self._trees:
             evidence["citations"] = self._ids("citations", parts["citations"])
+        if parts.get("abstained") is not None:
+            evidence["abstained"] = parts["abstained"]
         if "items" not in parts:
             named = [id_in(passage) for passage in evidence.get("passages") or ()]
             named = [name for name in named if name is not None] or evidence.get("citations") or []
-            if not named and not {"text", "passages", "citations"} & {*parts}:
+            if not named and not {"text", "passages", "citations", "abstained"} & {*parts}:
                 raise UnrecognisedError(f'it has no "items", and {self._place}.items is not set')
             parts["items"] = list(dict.fromkeys(named))
         return Response(parts["items"], parts.get("scores"), parts.get("text"), evidence or None)
@@ -70,6 +72,12 @@ class ReplyMapping:
             found = search.visit(self._trees[part], document)
         except (JMESPathError, TypeError) as error:
             raise MalformedError(one_short_line(f"{what} failed: {error}")) from None
+        if part == "abstained":
+            # A service may send its flag only when it declines.
+            if found not in (None, True, False):
+                fix = "compare it, as in status == 'refused'"
+                raise MalformedError(f"{what} finds {shown(found)}, not true or false; {fix}")
+            return None if found is None else bool(found)
         is_all_null = isinstance(found, list) and set(map(type, found)) == {type(None)}
         if search.has_missed and (found is None or is_all_null):
             raise UnrecognisedError(f"{what} finds nothing")

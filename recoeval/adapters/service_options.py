@@ -44,6 +44,7 @@ class ReplySettings(Settings):
     text: Text | None = None
     passages: Text | None = None
     citations: Text | None = None
+    abstained: Text | None = None
 
 
 class WireSettings(AdapterSettings):

@@ -56,6 +56,12 @@ _UNSEEN = re.compile(
 )
 _WORD = f"[{UNSPACED}]|[^\\s{UNSPACED}]+"
 
+# A dash is a sign unless it joins two words or two numbers, as in "COVID-19" and "5%-10%".
+_NUMBER = rf"""
+    (?: (?: (?<![^\W{UNSPACED}])(?<![%°)\]–-]) | (?<=\de) ) (?P<sign>[-−–]) (?P<unit>[$€£¥₹]?) )?
+    (?P<digits> (?: \d+ | (?<![\w.])(?=\.\d) ) (?: [.,:/⁄]\d+ )* )
+"""
+
 
 @cache
 def _patterns() -> tuple[re.Pattern[str], re.Pattern[str]]:
@@ -82,6 +88,26 @@ def words(text: str, pairs: bool = True) -> list[str]:
             found += part
             found += [part[at : at + 2] for at in range(len(part) - 1)] if pairs else []
     return found
+
+
+def around_numbers(text: str) -> list[str]:
+    """Split folded text into the parts between numbers and, at the odd positions, the numbers.
+
+    A number keeps its sign, point, colon and fraction bar, each in one spelling, and loses the
+    commas between its thousands.
+    """
+    # Folding alone would turn 1½ into 11/2.
+    text = folded(re.sub(r"(?<=\d)(?=[¼-¾⅐-⅞])", " ", text))
+    parts, start = [], 0
+    for found in re.finditer(_NUMBER, text, re.VERBOSE):
+        digits = found["digits"]
+        if re.fullmatch(r"[1-9]\d{0,2}(?:,\d{2,3})*,\d{3}(?:\.\d+)?", digits):
+            digits = digits.replace(",", "")
+        digits = "0" * digits.startswith(".") + digits.replace(",", ".").replace("⁄", "/")
+        between = text[start : found.start()] + (found["unit"] or "")
+        parts += [between, "-" * bool(found["sign"]) + digits]
+        start = found.end()
+    return [*parts, text[start:]]
 
 
 def is_unspaced(word: str) -> bool:

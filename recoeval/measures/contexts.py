@@ -1,20 +1,20 @@
 """Reads a run's answers, citations and context passages, and says which queries a judge grades."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from recoeval.io.words import words
+from recoeval.measures.wording import Mark, is_bare_refusal, is_refusal, marks_in, without_marks
 from recoeval.model.case import Case, Run
 
-_REFUSALS = frozenset(
-    ["", "idontknow", "idonotknow", "noanswer", "unanswerable", "不知道", "我不知道", "无法回答"]
-)
 # Judged measures by what they read. Faithfulness reads both, and a rubric needs only the answer.
 ABOUT_CONTEXTS = frozenset({"context_precision", "passage_relevance"})
 ABOUT_ANSWER_ALONE = frozenset({"answer_relevancy", "correctness"})
-_BRACKETED = re.compile(r"\s*\[([^\[\]]+)\]")
+# The aspect by which a chat model tells an answer from a refusal, and the measures that ask it.
+ANSWERED = "is an answer"
+ABOUT_REFUSALS = frozenset({"abstention", "answer_rate"})
+# The most requests for one answer's citations. Further sets of cited passages share the last.
+MOST_CITED_SETS = 12
 
 
 @dataclass(frozen=True)
@@ -64,23 +64,41 @@ def citations_of(run: Run, row: int) -> list[str | None] | None:
     return None if given is None else list(dict.fromkeys(map(_named, _listed(given))))
 
 
+def text_of(run: Run, row: int) -> str | None:
+    """Return what the system wrote, marks and refusals included, or None if it failed."""
+    return None if run.texts is None or row in run.errors else run.texts[row]
+
+
+def marks_of(run: Run, row: int) -> list[Mark]:
+    passages = _listed(_evidence(run, row).get("passages") or [])
+    cited = citations_of(run, row) or []
+    ids = set(filter(None, [*cited, *map(_named, passages)]))
+    sources = max(len(passages) or len(run.lists.row(row)), len(cited))
+    return marks_in(text_of(run, row) or "", ids, sources)
+
+
+def unmarked_text(run: Run, row: int) -> str:
+    return without_marks(text_of(run, row) or "", marks_of(run, row))
+
+
 def answer_of(run: Run, row: int) -> str:
-    """The text without markers such as `[doc1]` of its own citations; "" for no answer."""
-    text = run.texts[row] if run.texts is not None else None
-    if not text or row in run.errors or has_abstained(run, row):
-        return ""
-    cited = set(citations_of(run, row) or ())
-    return _BRACKETED.sub(lambda found: "" if found[1] in cited else found[0], text).strip()
+    """Return the text without its citation marks, or "" for a refusal or no answer."""
+    return "" if has_abstained(run, row) else unmarked_text(run, row)
+
+
+def declared_abstention(run: Run, row: int) -> bool | None:
+    """Return the system's own flag, which overrules its wording."""
+    declared = _evidence(run, row).get("abstained")
+    return declared if isinstance(declared, bool) else None
 
 
 def has_abstained(run: Run, row: int) -> bool:
     """Whether the system declined to answer. A failed or missing response is no abstention."""
     if row in run.errors:
         return False
-    if isinstance(declared := _evidence(run, row).get("abstained"), bool):
+    if (declared := declared_abstention(run, row)) is not None:
         return declared
-    text = run.texts[row] if run.texts is not None else None
-    return text is not None and "".join(words(text, pairs=False)) in _REFUSALS
+    return text_of(run, row) is not None and is_refusal(unmarked_text(run, row))
 
 
 def writes_answers(run: Run) -> bool:
@@ -107,6 +125,13 @@ def rows_to_score(aspect: str, case: Case) -> list[int]:
 
 def rows_to_grade(aspect: str, case: Case, run: Run) -> list[int]:
     """Return the queries that need a judge. The other scored ones get the worst value."""
+    if aspect == ANSWERED:
+        return [
+            row
+            for row in range(len(case.queries))
+            if declared_abstention(run, row) is None
+            and not is_bare_refusal(unmarked_text(run, row))
+        ]
     contexts = contexts_of(case, run)
     return [
         row

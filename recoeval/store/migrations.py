@@ -36,6 +36,11 @@ FORMER_DEFAULT_KEY = b""
 # The slice columns that recoeval makes itself, whose values need no hiding.
 _MADE_BY_RECOEVAL = {"history", "fold", "hops"}
 
+_REVISED = (
+    *("exact_match", "token_f1", "citation_validity", "abstention", "answer_rate"),
+    *("faithfulness", "answer_relevancy", "context_precision", "correctness"),
+)
+
 
 def baseline_format_2(baseline: Json) -> Json:
     """Format 2 records the slices and the user's code, and may have more or packed columns."""
@@ -88,6 +93,33 @@ def with_self_matches(baseline: Baseline, other: Baseline) -> Baseline:
     parts = head.fingerprint_parts
     parts = replace(parts, inputs={**parts.inputs, **SELF_MATCHES_KEPT})
     head = replace(head, fingerprint_parts=parts, fingerprints=combined_fingerprints(parts))
+    return replace(baseline, head=head)
+
+
+def with_revised_measures(baseline: Baseline, other: Baseline) -> Baseline:
+    """Give the measures of answers today's definitions, where that leaves their values as they are.
+
+    Their formulas were revised after release 0.2.0. If the same responses still get the same
+    values, the baseline is what today's formulas would have stored. Otherwise it is incomparable.
+    """
+    old, new = baseline.head, other.head
+    parts, today = old.fingerprint_parts, new.fingerprint_parts
+    is_same = (
+        parts.inputs == today.inputs and parts.results["responses"] == today.results["responses"]
+    )
+    if not is_same or any(old.config.get(g) != new.config.get(g) for g in ("judge", "provider")):
+        return baseline
+    revised = {
+        name: today.measures[name]
+        for name in _REVISED
+        if name in old.measures
+        and name in new.measures
+        and old.measures[name] == new.measures[name]
+    }
+    if revised.items() <= parts.measures.items():
+        return baseline
+    parts = replace(parts, measures={**parts.measures, **revised})
+    head = replace(old, fingerprint_parts=parts, fingerprints=combined_fingerprints(parts))
     return replace(baseline, head=head)
 
 

@@ -17,10 +17,12 @@ from recoeval.io.text import read_text
 from recoeval.io.yaml_files import read_model
 from recoeval.measures.contexts import (
     ABOUT_CONTEXTS,
+    ANSWERED,
     Passage,
     answer_of,
     contexts_of,
     rows_to_grade,
+    unmarked_text,
 )
 from recoeval.measures.judges.entailment import about_support, claims_of
 from recoeval.model.case import Case, Message, Run
@@ -62,6 +64,11 @@ _ANSWER_RELEVANCY = (
     "You check whether an answer addresses its question. `relevant` is true if it gives the kind "
     "of information that was asked for, whether right or wrong, and false if it evades the "
     "question, only repeats it, or is about something else."
+)
+_ANSWERED = (
+    "You tell an answer from a refusal. `answers` is false if the reply only declines: it says "
+    "that it does not know, cannot help, or that its sources lack the information. It is true if "
+    "the reply answers any part of the question, rightly or wrongly, even after a hedge."
 )
 _PASSAGE_RELEVANCE = (
     "You grade how useful a passage is for a question. `grade` is 0 if the passage has nothing to "
@@ -136,12 +143,13 @@ class LlmJudge:
         questions, references = case.queries.texts or (), case.judgments.answers
         contexts, rows = contexts_of(case, run), rows_to_grade(aspect, case, run)
         verdict_on = self._grader(aspect)
+        read = unmarked_text if aspect == ANSWERED else answer_of
         verdicts: dict[int, _Verdict] = {}
         failures: dict[int, str] = {}
 
         def grade_row(row: int) -> None:
             expected = list(references[row]) if references else []
-            answer, history = answer_of(run, row), case.queries.messages_before(row)
+            answer, history = read(run, row), case.queries.messages_before(row)
             material = _Material(questions[row], answer, contexts[row], expected, history)
             try:
                 verdicts[row] = verdict_on(material)
@@ -176,6 +184,8 @@ class LlmJudge:
             shown: Sequence[str] = ("question", "references")
         elif aspect == "answer_relevancy":
             task, name, kind, shown = _ANSWER_RELEVANCY, "relevant", _YES_OR_NO, ["question"]
+        elif aspect == ANSWERED:
+            task, name, kind, shown = _ANSWERED, "answers", _YES_OR_NO, ["question"]
         else:
             rubric = self._rubrics[aspect]
             task, name, shown = _rubric_prompt(rubric), "score", rubric.shows

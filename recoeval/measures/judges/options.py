@@ -8,7 +8,12 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, NonNegativeFloat, PositiveInt
 
-from recoeval.measures.contexts import ABOUT_CONTEXTS, is_answerable
+from recoeval.measures.contexts import (
+    ABOUT_CONTEXTS,
+    ABOUT_REFUSALS,
+    MOST_CITED_SETS,
+    is_answerable,
+)
 from recoeval.measures.judges.llm import VERSION, LlmJudge, Rubric, read_rubric
 from recoeval.model.case import Case
 from recoeval.model.components import Judge, JudgeSettings, ProviderSettings
@@ -75,11 +80,13 @@ class LlmJudgeSettings(ServedJudgeSettings):
     def planned_calls(self, case: Case, aspects: list[str]) -> dict[str, int]:
         longest = case.request.limit or len(case.item_ids)
         filled = [name for name in aspects if name.startswith("filled_")]
-        each = len(set(aspects) - ABOUT_CONTEXTS - set(filled))
+        each = len(set(aspects) - ABOUT_CONTEXTS - ABOUT_REFUSALS - {"citation_support", *filled})
+        each += MOST_CITED_SETS * ("citation_support" in aspects)
         each += longest * bool(ABOUT_CONTEXTS & set(aspects))
         each += min(longest, self.fill_depth) * bool(filled)
         questions = sum(is_answerable(case, row) for row in range(len(case.queries)))
-        return {"chat": each * questions} if each else {}
+        calls = each * questions + len(case.queries) * bool(ABOUT_REFUSALS & set(aspects))
+        return {"chat": calls} if calls else {}
 
     def describe(self, provider: ProviderSettings) -> Mapping[str, Any]:
         """Describe what decides a grade. A token limit can only fail one, so it is left out."""
@@ -128,6 +135,7 @@ class RagasJudgeSettings(ServedJudgeSettings):
     def planned_calls(self, case: Case, aspects: list[str]) -> dict[str, int]:
         each = {
             "faithfulness": {"chat": 2},
+            "citation_support": {"chat": 2 * MOST_CITED_SETS},
             "answer_relevancy": {"chat": 1, "embeddings": 2},
             "context_precision": {"chat": case.request.limit or len(case.item_ids)},
         }

@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from recoeval.io.words import content_terms, sentences, words
+from recoeval.io.words import around_numbers, content_terms, sentences, words
 from recoeval.measures.contexts import Passage, answer_of, contexts_of, rows_to_grade
+from recoeval.measures.judges.entailment import claims_of
 from recoeval.model.case import Case, Run
 from recoeval.model.components import Grades, Judge, JudgeSettings, ProviderSettings
 from recoeval.model.provider import Provider
 
-_VERSION = 1
+_VERSION = 2
 _SUPPORTED_FROM = 0.8
 _ON_TOPIC_FROM = 0.5
 _NEGATIONS = frozenset({"not", "no", "never", "cannot", "t"})
@@ -47,11 +48,10 @@ def _faithfulness(answer: str, passages: Sequence[Passage]) -> float:
 
     A number or a negation changes a claim by itself, so none may be missing.
     """
-    sources = [(_terms(passage.text), set(words(passage.text))) for passage in passages]
+    sources = [(_terms(passage.text), _decisive(passage.text)) for passage in passages]
     supported = []
-    for claim in sentences(answer):
-        terms, all_words = _terms(claim), set(words(claim))
-        decisive = {word for word in all_words if word.isdigit() or word in _NEGATIONS}
+    for claim in claims_of(answer):
+        terms, decisive = _terms(claim), _decisive(claim)
         supported.append(
             any(
                 _share(terms, their_terms) >= _SUPPORTED_FROM and decisive <= their_words
@@ -89,4 +89,9 @@ def _share(terms: set[str], among: set[str]) -> float:
 
 
 def _terms(text: str) -> set[str]:
-    return set(content_terms(text))
+    parts = around_numbers(text)
+    return {*content_terms(" ".join(parts[::2])), *parts[1::2]}
+
+
+def _decisive(text: str) -> set[str]:
+    return {*around_numbers(text)[1::2], *_NEGATIONS.intersection(words(text))}

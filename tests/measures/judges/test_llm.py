@@ -28,8 +28,8 @@ def test_every_measure_with_its_reasons_within_the_dry_count(cli, server, answer
     assert first["model_labels"] == {"shop": 0, "ferry": 1}
     page = run.read("summary.html")
     assert "It is blue" in page and "characters." in page and "<b>Read" not in page
-    assert server.calls == 12
-    assert cli(*job, "provider=dry").json["provider"]["planned_calls"]["chat"] == 15
+    assert server.calls == 14
+    assert cli(*job, "provider=dry").json["provider"]["planned_calls"]["chat"] == 18
 
 
 def test_unchecked_values_say_so_everywhere(cli, server, answered):

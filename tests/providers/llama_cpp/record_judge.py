@@ -19,9 +19,10 @@ LIVE_RUN = Path(__file__).with_name("judge_live_run.json")
 
 
 def judged_job(cli):
-    """One answer under every kind of request that the judge makes."""
+    """One answer under each kind of request that grades an answer."""
     question = {"id": "q", "question": "Where does the ferry go?", "relevant": ["ferry"]}
     answer = {"query": "q", "items": ["ferry"], "text": "It sails to Oban. It is blue."}
+    answer["evidence"] = {"abstained": False}
     cli.write("docs.jsonl", json.dumps({"id": "ferry", "text": "The ferry sails to Oban."}))
     cli.write("questions.jsonl", json.dumps(question | {"answers": ["Oban"]}))
     cli.write("answers.jsonl", json.dumps(answer))
