@@ -15,6 +15,7 @@ from recoeval.model.records.verdict import (
     ACCEPTED_LOSS,
     ANCHOR,
     EXAM_EDITED,
+    GAIN_NOT_ACCEPTED,
     NOT_FETCHED,
     WAIVED,
     WHOSE_LOSS,
@@ -176,7 +177,7 @@ def compared(references: References, results: Results, *, confirm: bool = True) 
     if side.job.drift.anchor is not None:
         entries.append(_against_anchor(references.anchor, old))
 
-    results, entries, said = _confirmed(side, results, entries, confirm)
+    results, entries, said = _confirmed(side, results, entries, confirm, bases)
     finding, lead = _joined([*entries, *exams], len(entries))
     finding = finding.with_checks(dict.fromkeys(checks), [*notes, *said.notes])
     finding = finding.with_checks([*said.checks, *_unaccepted_gain(entries, bases)])
@@ -253,7 +254,7 @@ def _whose_loss(entries: list[Entry], results: Results, commit: str | None) -> I
                 return
 
 
-def _unaccepted_gain(entries: list[Entry], bases: list[Base]) -> Iterator[Check]:
+def _unaccepted_gain(entries: list[Entry], bases: Sequence[Base]) -> Iterator[Check]:
     """Where no later gate can run the base, only the baseline can hold on to a gain."""
     codes = {check.code for entry in entries for check in entry.versus.finding.checks}
     if "base-not-run" not in codes or all(base.name == "HEAD" for base in bases):
@@ -264,7 +265,7 @@ def _unaccepted_gain(entries: list[Entry], bases: list[Base]) -> Iterator[Check]
     changes = (pair for pair in comparison.changes if pair[1].status == "improved")
     if names := [name for name, change in changes if not change.noise_could_explain]:
         yield Check.failed(
-            "gain-not-accepted",
+            GAIN_NOT_ACCEPTED,
             f"The gain in {listed(list(dict.fromkeys(names)))} could be lost later unseen, because "
             f"the base's system cannot be run. Keep it with {_ACCEPT}, and commit the baseline.",
             None,
@@ -399,12 +400,16 @@ def _lost_queries(entry: Entry, old: OldSystems, exams: list[Entry], confirm: bo
 
 
 def _confirmed(
-    side: NewSide, results: Results, entries: list[Entry], confirm: bool
+    side: NewSide, results: Results, entries: list[Entry], confirm: bool, bases: Sequence[Base] = ()
 ) -> tuple[Results, list[Entry], Finding]:
     """Return the results and the entries to use, and what asking again added to them."""
     if not confirm:
         return results, entries, Finding(())
-    joined = _joined(entries)[0]
+
+    def finding_of(own: list[Entry]) -> Finding:
+        return _joined(own)[0].with_checks(_unaccepted_gain(own, bases))
+
+    joined = finding_of(entries)
     made = [(joined, entries)]
 
     def compare(more: Results) -> Finding:
@@ -414,7 +419,7 @@ def _confirmed(
             again.append(
                 entry._replace(versus=entry.versus.again(own, (entry.exam or side).job.drift))
             )
-        made.append((_joined(again)[0], again))
+        made.append((finding_of(again), again))
         return made[-1][0]
 
     used, found = confirmed(side, results, joined, compare)

@@ -5,12 +5,14 @@ commit is run, or a check says why it could not be.
 """
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from recoeval.io import git
+from recoeval.model.errors import IncompleteError
 from recoeval.model.job import DriftSettings, Job
 from recoeval.model.records.results import Baseline, BaselineHead, Footprint, Results
 from recoeval.model.records.verdict import Check, Finding, OldSide, SharedQueries
@@ -26,6 +28,7 @@ from recoeval.pipeline.footprint import case_files, named_paths, system_data
 from recoeval.pipeline.gate.base import FETCH, Revision
 from recoeval.pipeline.gate.checks import unanswered_share
 from recoeval.pipeline.gate.comparing import against_baseline, differing_parts
+from recoeval.pipeline.gate.confirming import repeated
 from recoeval.pipeline.workspace import NewSide
 from recoeval.store.baselines import baseline_of, opened_head
 
@@ -57,6 +60,7 @@ class Versus:
 
     reach     The settings under which stored values are compared, beside the job's.
     beside    The checks that do not depend on the limits.
+    repeated  For a commit that was run: gives its values with those of further runs.
     accepted  The stored baseline that this stands for, and `queries` how its queries differ.
     """
 
@@ -66,6 +70,7 @@ class Versus:
     beside: tuple[Check, ...] = ()
     accepted: Accepted | None = None
     queries: SharedQueries | None = None
+    repeated: Callable[[], Baseline] | None = None
 
     @classmethod
     def not_made(cls, *checks: Check, against: OldSide | None = None) -> "Versus":
@@ -85,8 +90,13 @@ class Versus:
         if self.baseline is None:
             return self
         first, drift = self.finding, drift.model_copy(update=self.reach)
-        found = against_baseline(self.baseline, results, drift, first.changed_files)
-        return replace(self, finding=replace(found, against=first.against).with_checks(self.beside))
+        baseline = self.baseline
+        if self.repeated and results.provenance.unanswered_by_run and results.responses.replicates:
+            # Today's system varies, and only the old one's own runs show whether that is new.
+            baseline = self.repeated()
+        found = against_baseline(baseline, results, drift, first.changed_files)
+        found = replace(found, against=first.against).with_checks(self.beside)
+        return replace(self, finding=found, baseline=baseline)
 
     def with_checks(self, *checks: Check) -> "Versus":
         return replace(self, finding=self.finding.with_checks(checks), beside=self.beside + checks)
@@ -240,7 +250,18 @@ class OldSystems:
         baseline = baseline_of(old.results, revision.name)
         finding = against_baseline(baseline, self.results, self.job.drift, old.changed_files)
         about = replace(old.about, revision=revision.name)
-        return Versus(replace(finding, against=about), baseline)
+
+        def once_more(side: NewSide) -> Results:
+            again = revision_results(side, *revision, self.results, stands_for)
+            if isinstance(again, Check):
+                raise IncompleteError(again.text)
+            return again.results
+
+        @cache
+        def with_further_runs() -> Baseline:
+            return baseline_of(repeated(self.side, made.results, once_more), revision.name)
+
+        return Versus(replace(finding, against=about), baseline, repeated=with_further_runs)
 
     def base(self, revision: Revision, made: list[Versus]) -> Versus | None:
         """Compare with the base, or return None if its system is of a kind that cannot be run.

@@ -16,6 +16,7 @@ from recoeval.config.trees import assign, select
 from recoeval.model.errors import InputError
 from recoeval.model.job import Job
 from recoeval.pipeline.against.checkout import Checkout, NoComparisonError
+from recoeval.pipeline.gate.confirming import reseeded
 from recoeval.pipeline.workspace import SYSTEM_GROUPS, NewSide
 
 # They say where a user's own system is, and nothing of how it behaves.
@@ -147,7 +148,9 @@ def old_job(side: NewSide, job_config: JobConfig, revision: str) -> Job:
         if new.drift.url is not None and select(tree, (group, "type")) == "http":
             tree = assign(tree, (group, "url"), side.job_config.tree["drift"]["url"])
     with fitting(revision):
-        return with_system_of(new, job_of(replace(job_config, tree=tree)))
+        old = job_of(config := replace(job_config, tree=tree))
+        step = side.workspace.repeat
+        return with_system_of(new, reseeded(old, config, step) if step else old)
 
 
 def with_system_of(job: Job, other: Job) -> Job:

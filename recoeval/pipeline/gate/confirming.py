@@ -29,6 +29,7 @@ from recoeval.model.records.verdict import (
     ANCHOR,
     ASKED_AGAIN,
     DROP_OPEN,
+    GAIN_NOT_ACCEPTED,
     MEAN_REGRESSED,
     NEAR_MISS,
     UNANSWERED,
@@ -44,7 +45,15 @@ from recoeval.stats.differences import ENOUGH_RUNS, differ
 
 MOST_RUNS = 10
 # Chance can decide the checks with these codes.
-_BY_CHANCE = (MEAN_REGRESSED, UNANSWERED, VALUES_LOST, DROP_OPEN, NEAR_MISS, ANCHOR)
+_BY_CHANCE = (
+    MEAN_REGRESSED,
+    UNANSWERED,
+    VALUES_LOST,
+    DROP_OPEN,
+    NEAR_MISS,
+    ANCHOR,
+    GAIN_NOT_ACCEPTED,
+)
 # A p below this needs no more runs.
 _CLEAR = 0.001
 _OWN = ("python", "command", "http")

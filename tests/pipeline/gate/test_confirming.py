@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import os
 
 import numpy as np
 import pytest
@@ -9,7 +10,7 @@ from scipy.stats import permutation_test
 
 from recoeval.stats.differences import exact_p
 from tests.model_server import ModelServer
-from tests.support import accepted, one_hit_job, write_ranks, write_slices
+from tests.support import accepted, commit_all, one_hit_job, write_ranks, write_slices
 
 # It is trained when it is imported. The number of the run stands in for an unseeded draw.
 SYSTEM = """
@@ -219,3 +220,18 @@ def test_a_run_that_knows_the_test_rows_is_inconclusive(cli):
     cli.write("leak.csv", "\n".join(["user,item,rank", *rows]))
     verdict = cli(*job, "retriever=file", "retriever.path=leak.csv", "drift=gate", code=1).verdict
     assert (verdict["status"], verdict["reason_codes"]) == ("inconclusive", ["possible-leak"])
+
+
+@pytest.mark.slow
+def test_a_commit_is_asked_again_too_so_that_new_failures_are_no_noise(cli):
+    job = system(cli, "is_steady=true")
+    counter = cli.home / "runs.log"
+    # Only today's code counts its runs, and every other one of them is bad.
+    cli.write(
+        "mine.py", SYSTEM.replace("if RUN in bad_runs", "if False").replace("runs.log", os.devnull)
+    )
+    cli.write(".gitignore", "outputs\nruns.log\n__pycache__")
+    commit_all(cli.home)
+    cli.write("mine.py", SYSTEM.replace("if RUN in bad_runs", "if RUN % 2"))
+    verdict = cli(*job, "drift=gate", code=1).verdict
+    assert verdict["reason_codes"] == ["regressed"] and counter.stat().st_size >= 5
