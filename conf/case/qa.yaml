@@ -5,7 +5,8 @@ path: ???
 corpus: null # a folder or a file of documents; null: the passages that come with the questions
 columns: # a name, a position from 1, or a path such as data[].text; null: look for the usual names
   id: null
-  question: null
+  question: null # a text, or chat messages
+  history: null
   relevant: null
   source: null
   quotes: null
@@ -18,4 +19,5 @@ columns: # a name, a position from 1, or a path such as data[].text; null: look 
   corpus_id: null
   corpus_title: null
   corpus_text: null
+fields: [] # columns that systems get as query.user_fields, such as [tenant, locale]
 grades: null # a number for each word that is a grade, such as {good: 1, bad: 0}

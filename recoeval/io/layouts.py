@@ -260,6 +260,14 @@ LAYOUTS = (
     KnownLayout("HotpotQA", (QUESTIONS,), has=("question", "supporting_facts")),
     KnownLayout("MuSiQue", (QUESTIONS,), has=("question", "paragraphs")),
     KnownLayout(
+        "MTRAG",
+        (QUESTIONS,),
+        has=("task_id", "input", "targets", "contexts"),
+        records="merge(@,{id:task_id,answers:targets[].text,relevant:contexts[].document_id,"
+        "unanswerable:!contexts,kind:(answerability||Answerability)[0]})",
+        remark="A turn without passages counts as unanswerable.",
+    ),
+    KnownLayout(
         "FinanceBench",
         (QUESTIONS,),
         has=("question", "doc_name", "evidence"),

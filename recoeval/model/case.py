@@ -35,6 +35,8 @@ from recoeval.model.ids import Ids
 
 # A message of a conversation: its `role` (user, assistant or system) and its `content`.
 Message = Mapping[str, str]
+# The one of a case's `query_columns` that names each question's conversation.
+CONVERSATION = "conversation"
 
 
 def stored_messages(columns: Mapping[str, Sequence[Any]], row: int) -> Sequence[Message]:

@@ -268,7 +268,11 @@ def _user_field(case: Case, given: str, place: str) -> str:
     """Find the user table's column that a setting names, perhaps in another spelling."""
     if not (fields := case.queries.user_fields):
         cause = f"{given!r} must be a column of a user table, and this case has none"
-        raise InputError(cause, place, "give one with case.users, which a log takes")
+        raise InputError(
+            cause,
+            place,
+            "give one with case.users for a log, or name the column in case.fields for questions",
+        )
     if (found := {name_key(name): name for name in fields}.get(name_key(given))) is None:
         cause = f"the user table has no column {given!r} with a value in it"
         raise InputError(cause, place, suggest(given, fields))

@@ -129,6 +129,8 @@ FINGERPRINTED_BY_CASE = {
         **{f"columns.{role}": f"alt {_WIDE}" for role in _QUESTION},
         **{f"columns.{role}": f"{name} {_WIDE}" for role, name in _OF_A_KIND.items()},
         "grades": "{1:3} case.path=wide.jsonl case.columns.relevant=marks",
+        "columns.history": "chat case.path=wide.jsonl",
+        "fields": "[alt] case.path=wide.jsonl",
         "path": "fewer.jsonl",
         "corpus": "corpus.jsonl",
         "holdout": "0.5",
@@ -369,6 +371,7 @@ def data(cli):
             "reference_answer": "So",
             "alt": other["_id"],
             "said": own["text"],
+            "chat": [{"role": "user", "content": "Hello"}],
         }
         | {"yes": at == 0, "no": at > 0, "marks": {own["_id"]: 1}}
         for at, (own, other) in enumerate(zip(corpus, corpus[::-1], strict=True))

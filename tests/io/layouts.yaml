@@ -211,6 +211,11 @@ MuSiQue:
       {"title": "Ferry", "paragraph_text": "The ferry leaves at noon.", "is_supporting": true}]}
   job: *own
   expect: *half
+MTRAG:
+  file: |
+    {"task_id": "a<::>1", "input": [{"speaker": "user", "text": "Where do kites nest?"}], "targets": [{"speaker": "agent", "text": "In oaks"}], "contexts": [{"document_id": "kites.txt", "text": "Red kites nest in oak trees."}], "answerability": ["ANSWERABLE"]}
+    {"task_id": "b<::>2", "input": [{"speaker": "user", "text": "Is there a ferry?"}, {"speaker": "agent", "text": "Yes."}, {"speaker": "user", "text": "When?"}], "targets": [{"speaker": "agent", "text": "At noon"}], "contexts": [{"document_id": "ferry.txt", "text": "The ferry leaves at noon."}], "answerability": ["ANSWERABLE"]}
+  expect: {system.measures.recall@1: 1, case.queries: 2}
 FinanceBench:
   file: |
     {"financebench_id": "1", "doc_name": "kites", "question_type": "plain", "question": "Where do kites nest?", "answer": "oak", "evidence": [{"evidence_text": "Red kites nest in oak trees.", "doc_name": "kites", "evidence_page_num": 0}]}

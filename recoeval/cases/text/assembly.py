@@ -1,6 +1,7 @@
 """Questions and documents, joined into a case."""
 
 import logging
+import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from recoeval.cases.text.conversations import conversation_starts
 from recoeval.cases.text.documents import Document, corpus_of, distinct, named, read_corpus, titled
 from recoeval.cases.text.judgments import Finder, graded, with_relevant
 from recoeval.cases.text.questions import (
@@ -19,16 +21,20 @@ from recoeval.cases.text.questions import (
     Question,
     read_questions,
 )
+from recoeval.cases.text.user_fields import user_fields
 from recoeval.io.layouts import QUESTIONS
 from recoeval.io.words import word_count
 from recoeval.model.arrays import Ints
-from recoeval.model.case import Case, Judgments, Queries, Quote
+from recoeval.model.case import CONVERSATION, Case, Judgments, Queries, Quote
 from recoeval.model.errors import InputError
 from recoeval.model.ids import Ids
 
 logger = logging.getLogger(__name__)
 
 _BUDGET = 300
+_CONVERSATION_ID = re.compile(
+    r"(?i)(conversation|conv|thread|chat|session|dialog(ue)?)[-_ ]?id|conversation"
+)
 _AS_TRACES = "to score the answers and contexts that this file records, use case=traces"
 _ORIGINS = {
     MODEL_WRITTEN: "are model-written, and may be easier than those that people ask.",
@@ -37,10 +43,14 @@ _ORIGINS = {
 
 
 def read_case(
-    path: Path, corpus_path: Path | None, columns: Names | None = None, words: Grades | None = None
+    path: Path,
+    corpus_path: Path | None,
+    columns: Names | None = None,
+    words: Grades | None = None,
+    fields: Sequence[str] = (),
 ) -> Case:
     observations: list[str] = []
-    every, passages, layout = read_questions(path, columns, words)
+    every, passages, layout = read_questions(path, columns, words, fields)
     if corpus_path is None:
         documents = _pooled(every, passages, path, observations)
     else:
@@ -71,8 +81,15 @@ def read_case(
             "labels apply, such as those of a judge."
         )
     observations += [] if layout is None else [layout.observation(QUESTIONS)]
+    is_chat = any(question.history for question in questions)
+    names = list(dict.fromkeys(name for question in every for name in question.columns))
     return Case(
-        Queries(Ids(q.id for q in questions), tuple(q.text for q in questions)),
+        Queries(
+            Ids(q.id for q in questions),
+            tuple(q.text for q in questions),
+            user_fields=user_fields([q.fields for q in questions], fields, names, str(path)),
+            conversation=tuple(q.history for q in questions) if is_chat else None,
+        ),
         corpus,
         judgments=Judgments(
             grades,
@@ -84,7 +101,8 @@ def read_case(
         query_columns={
             name: [question.further.get(name) for question in questions]
             for name in {name for question in questions for name in question.further}
-        },
+        }
+        | ({CONVERSATION: _conversations(questions)} if is_chat else {}),
         details={"documents": len(documents)},
         observations=observations,
         first_measures=first,
@@ -168,7 +186,12 @@ def _distinct(questions: Sequence[Question], observations: list[str]) -> list[Qu
         if first is question:
             continue
         is_twin = first.unanswerable != question.unanswerable
-        if first.text != question.text or (is_twin and not question.passages):
+        is_same = (first.text, first.history, first.fields) == (
+            question.text,
+            question.history,
+            question.fields,
+        )
+        if not is_same or (is_twin and not question.passages):
             place = f"{first.place} and {question.place}"
             cause = f"two different questions have the id {question.id!r}"
             raise InputError(
@@ -194,8 +217,22 @@ def _distinct(questions: Sequence[Question], observations: list[str]) -> list[Qu
     return list(by_id.values())
 
 
+def _conversations(questions: Sequence[Question]) -> list[str | None]:
+    """Name each question's conversation: by a column, or else after the first of its turns."""
+    said = [[m["content"] for m in q.history if m["role"] == "user"] + [q.text] for q in questions]
+    starts = conversation_starts(list(map(tuple, said)))
+    named = (
+        (value for name, value in q.further.items() if _CONVERSATION_ID.fullmatch(name) and value)
+        for q in questions
+    )
+    return [next(own, questions[start].id) for own, start in zip(named, starts, strict=True)]
+
+
 def _slices(questions: Sequence[Question]) -> dict[str, Ints]:
     members = defaultdict(list)
+    follows = [any(m["role"] == "user" for m in question.history) for question in questions]
+    for row, is_follow_up in enumerate(follows if any(follows) else ()):
+        members["turn=follow-up" if is_follow_up else "turn=first"].append(row)
     for row, question in enumerate(questions):
         for column, value in question.labels.items():
             members[f"{column}={value}"].append(row)

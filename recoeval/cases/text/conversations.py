@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from recoeval.cases.text.records import text_of, unpacked
+from recoeval.cases.text.records import FileRecord, text_of, unpacked
 from recoeval.model.case import Message
 from recoeval.model.errors import InputError
 
@@ -60,6 +60,26 @@ def last_question(messages: Sequence[Message], place: str) -> tuple[list[Message
         raise InputError("no message is the user's, so there is no question", place, _FIX)
     replies = [one["content"] for one in messages[asked[-1] :] if one["role"] == "assistant"]
     return list(messages[: asked[-1]]), messages[asked[-1]]["content"], "".join(replies[-1:])
+
+
+def asked_in(record: FileRecord) -> tuple[list[Message], str, str]:
+    """Return a record's history, its question, and any reply that its messages end in."""
+    values, place = record.values, record.place
+    given = values.get("history")
+    if given is None and is_chat(values.get("messages")):
+        given = values["messages"]
+    try:
+        history = messages_in(given, place)
+    except InputError as error:
+        raise record.error("history", error.cause, str(error.fix)) from None
+    if is_chat(values.get("question")):
+        earlier, text, reply = last_question(messages_in(values["question"], place), place)
+        return earlier or history, text, reply
+    question = {"role": "user", "content": (text := record.text("question"))}
+    # A log of the whole chat holds the question too, and its reply must not reach the system.
+    if history[-1:] == [question] or (question in history[-2:] and values.get("history") is None):
+        return last_question(history, place)
+    return history, text, ""
 
 
 def conversation_starts(turns: Sequence[tuple[str, ...]]) -> list[int]:

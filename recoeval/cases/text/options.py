@@ -1,8 +1,9 @@
 """The options `case=qa`, `golden_qa`, `beir` and `traces`."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Self
 
 from recoeval.cases.qrels import JudgmentColumns
 from recoeval.model.case import Case, Request
@@ -31,6 +32,7 @@ class CorpusColumns(Settings):
 class QaColumns(CorpusColumns):
     id: Text | None = None
     question: Text | None = None
+    history: Text | None = None
     relevant: Text | None = None
     source: Text | None = None
     quotes: Text | None = None
@@ -53,17 +55,25 @@ class QaCaseSettings(GradedCaseSettings):
     corpus: LocalPath | None = None
     columns: QaColumns = QaColumns()
     grades: dict[Text, float | None] | None = None
+    fields: Texts = ()
+
+    def passing(self, fields: Iterable[str]) -> Self:
+        ruled = (rule.match_user for rule in self.constraints if rule.match_user)
+        named = tuple(dict.fromkeys([*self.fields, *ruled, *fields]))
+        return self if named == self.fields else self.model_copy(update={"fields": named})
 
     def load(self, seed: int) -> Case:
         from recoeval.cases.text.assembly import read_case
 
-        case = read_case(self.path, self.corpus, self.columns.model_dump(), self.grades)
+        case = read_case(
+            self.path, self.corpus, self.columns.model_dump(), self.grades, self.fields
+        )
         return _relevant_from(self.relevant_from, case)
 
     def unnamed_columns(self, case: Case) -> set[str]:
         from recoeval.cases.text.questions import SLICED_BY
 
-        return set(SLICED_BY)
+        return super().unnamed_columns(case) | set(SLICED_BY)
 
 
 class GoldenQaCaseSettings(CaseSettings):

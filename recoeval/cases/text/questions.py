@@ -2,11 +2,12 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from recoeval.cases.text.conversations import asked_in, is_chat
 from recoeval.cases.text.documents import Document, hashed_id, titled
 from recoeval.cases.text.records import (
     FileRecord,
@@ -17,10 +18,12 @@ from recoeval.cases.text.records import (
     text_of,
     unpacked,
 )
+from recoeval.cases.text.user_fields import cells_of
 from recoeval.io.layouts import LAYOUTS, LLAMAINDEX_PAIRS, SQUAD, KnownLayout
 from recoeval.io.tables.recognition import Rows
 from recoeval.io.tables.schema import Schema, name_key
 from recoeval.io.words import sentence_spans
+from recoeval.model.case import Message, transcript
 from recoeval.model.errors import InputError
 
 # The `origin` of a question that `recoeval questions` drafted.
@@ -37,7 +40,11 @@ SLICED_BY = (
 _QUESTIONS = Schema(
     "questions",
     {
-        "question": ("question", "query", "query_text", "user_input", "text", "input"),
+        "question": (
+            *("question", "query", "query_text", "user_input", "text", "input"),
+            *("messages", "conversations"),
+        ),
+        "history": ("history", "chat_history", "conversation_history"),
         "id": ("id", "question_id", "query_id", "qid"),
         "relevant": (
             *("relevant", "relevant_ids", "relevant_id", "relevant_docs", "relevant_doc_ids"),
@@ -65,7 +72,7 @@ _QUESTIONS = Schema(
     required=("question",),
     lists=(
         *("relevant", "source", "quotes", "answers", "expected_output"),
-        *("reference_contexts", "reference_context_ids"),
+        *("reference_contexts", "reference_context_ids", "history"),
     ),
 )
 
@@ -105,7 +112,8 @@ class Question:
 
     `relevant` is None where nothing was judged. `passages` came with the question. `sources` come
     from a column such as `source`, which may or may not name documents. `further` has its plain
-    values by column, any of which may relate it to other questions.
+    values by column, any of which may relate it to other questions. `history` has the messages
+    before it, and `fields` the values that systems may see.
     """
 
     id: str
@@ -121,16 +129,23 @@ class Question:
     sources: tuple[Wanted, ...] = ()
     columns: tuple[str, ...] = ()
     further: Mapping[str, str] = field(default_factory=dict)
+    history: Sequence[Message] = ()
+    fields: Mapping[str, Any] = field(default_factory=dict)
 
 
 def read_questions(
-    path: Path, columns: Names | None = None, grades: Grades | None = None
+    path: Path,
+    columns: Names | None = None,
+    grades: Grades | None = None,
+    fields: Sequence[str] = (),
 ) -> tuple[list[Question], list[Document], KnownLayout | None]:
     """Return the questions, every passage in the file even if none is about it, and the layout."""
     schema = _QUESTIONS.naming(columns, None if columns is None else "case.columns")
     values, schema, layout = known_records(path, schema)
     values, passages = flattened(values, layout, schema, path)
-    if are_records(values, schema, "question"):
+    first = values[0][1] if values else None
+    has_chat = isinstance(first, dict) and any(map(is_chat, first.values()))
+    if are_records(values, schema, "question") or (has_chat and schema.fits(list(first or ()))):
         records = records_from(values, schema, str(path))
     else:
         try:
@@ -140,7 +155,7 @@ def read_questions(
     if not records:
         raise InputError("the file holds no question", str(path), "check what wrote it")
     is_joined = layout is not None and layout.is_joined
-    questions = [_question(record, grades or {}, is_joined) for record in records]
+    questions = [_question(record, grades or {}, is_joined, fields) for record in records]
     passages = passages or [own for question in questions for own in question.passages]
     return questions, passages, layout
 
@@ -162,11 +177,17 @@ def _squad(whole: dict[str, Any], path: Path) -> tuple[Rows, list[Document]]:
     return flat, passages
 
 
-def _question(record: FileRecord, grades: Grades, is_joined: bool) -> Question:
-    if not (text := record.text("question")):
+def _question(
+    record: FileRecord, grades: Grades, is_joined: bool, fields: Sequence[str]
+) -> Question:
+    history, text, reply = asked_in(record)
+    if not text:
         raise record.error("question", "the question is missing", "fill it in, or remove it")
+    cells = cells_of(record, fields)
+    # The same words are another question in another conversation, or from another user.
+    asked = transcript(history, text) + (repr(sorted(cells.items())) if cells else "")
     question = Question(
-        record.text("id") or hashed_id("q", text),
+        record.text("id") or hashed_id("q", asked),
         text,
         record.place,
         _relevant(record, grades),
@@ -179,13 +200,17 @@ def _question(record: FileRecord, grades: Grades, is_joined: bool) -> Question:
             if isinstance(entry, str | int | float)
         ),
         columns=record.columns,
+        history=history,
+        fields=cells,
         further={
             name: str(value)
             for name, value in record.values.items()
-            if name not in ("id", "question") and isinstance(value, str | int | float)
+            if name not in ("id", "question", "history") and isinstance(value, str | int | float)
         },
     )
     question = _with_contexts(question, record, is_joined)
+    if reply and not question.answers:
+        question = replace(question, answers=(reply,))
     form = "HotpotQA" if "supporting_facts" in record.values else "MuSiQue"
     try:
         if question.relevant is None:
@@ -216,6 +241,14 @@ def _with_contexts(question: Question, record: FileRecord, is_joined: bool) -> Q
         contexts=Contexts(tuple(ids), tuple(text for _, text in found if text)),
         origin=origin if isinstance(origin := values.get("origin"), str) else "",
     )
+    if question.relevant and {w.name for w in question.relevant} <= {n for n, _ in found if n}:
+        passages = tuple(
+            replace(titled(entry.get("title"), text, record.place), id=name)
+            for entry in record.entries(role)
+            if isinstance(entry, Mapping)
+            for name, text in [_context(entry, record.place)]
+        )
+        question = replace(question, passages=passages)
     has_own_labels = question.relevant is not None or ("source" in values and not role)
     is_answer_recorded = is_result and not columns.isdisjoint({"groundtruth", "groundtruths"})
     if "answers" in record.schema.chosen:

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from recoeval.model.arrays import Ints
-from recoeval.model.case import Case
+from recoeval.model.case import CONVERSATION, Case
 from recoeval.model.errors import InputError, suggest
 
 # Without "id", the last three words may well name a plan or a tier.
@@ -33,7 +33,8 @@ def numbered(labels: Sequence[Hashable | None], place: str = _PLACE) -> Ints:
 
 def cluster_labels(case: Case, column: str | None) -> Sequence[str | None]:
     """Return each query's cluster label. Unlike a number, it does not depend on other queries."""
-    name = (column or case.cluster or "").casefold()
+    usual = "" if case.queries.conversation is None else CONVERSATION
+    name = (column or case.cluster or usual).casefold()
     labels: list[str | None] = [None] * len(case.queries)
     groups = {key: rows for key, rows in case.slices.items() if key.startswith(f"{name}=")}
     for key, rows in groups.items():
@@ -77,7 +78,8 @@ def _by_owner(case: Case) -> Ints | None:
     for column in sorted(filter(names_an_owner, columns)):
         labels = cluster_labels(case, column)
         given = list(filter(None, labels))
-        if len(set(given)) < len(given) and len(set(given)) >= _FEWEST_OWNERS:
+        is_certain = column == CONVERSATION and case.queries.conversation is not None
+        if (2 if is_certain else _FEWEST_OWNERS) <= len(set(given)) < len(given):
             found.append(numbered(labels))
     return min(found, key=np.max, default=None)
 
