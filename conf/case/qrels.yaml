@@ -1,7 +1,7 @@
 # Your own relevance judgments: TREC qrels, or any table of query, item and grade.
 type: qrels
 path: ???
-relevant_from: 1 # the lowest grade that counts as relevant; nDCG uses the grades themselves
+relevant_from: null # the lowest grade that counts as relevant; null: 1. nDCG uses the grades themselves
 queries: null # a file of query texts, for a system that needs them
 columns: # a name, a position from 1, or a path such as requests[].id; null: look for the usual names
   query: null

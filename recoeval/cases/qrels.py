@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from recoeval.model.case import Case, Judgments, Queries
-from recoeval.model.components import CaseSettings
+from recoeval.model.case import Case, Judgments, Queries, SimilarIds
+from recoeval.model.components import GradedCaseSettings
 from recoeval.model.settings import LocalPath, Settings, Text
 
 
@@ -17,9 +17,8 @@ class JudgmentColumns(Settings):
     queries_text: Text | None = None
 
 
-class QrelsCaseSettings(CaseSettings):
+class QrelsCaseSettings(GradedCaseSettings):
     path: LocalPath
-    relevant_from: float
     queries: LocalPath | None = None
     columns: JudgmentColumns = JudgmentColumns()
     grades: dict[Text, float | None] | None = None
@@ -27,7 +26,9 @@ class QrelsCaseSettings(CaseSettings):
     def load(self, seed: int) -> Case:
         from recoeval.io.runs.queries import read_topics
 
-        case = case_from(self.path, self.relevant_from, self.columns.model_dump(), self.grades)
+        case = case_from(
+            self.path, self.relevant_from, self.columns.model_dump(), self.grades, self.similar_ids
+        )
         if self.queries is None:
             return case
         texts, columns, observations = read_topics(
@@ -46,10 +47,11 @@ def case_from(
     relevant_from: float = 1.0,
     columns: Mapping[str, str | None] | None = None,
     grades: Mapping[str, float | None] | None = None,
+    similar: SimilarIds = None,
 ) -> Case:
     """Build the case from a path, a dict, a list of records or a data frame."""
     from recoeval.io.runs.judgments import read_judgments
 
-    judged = read_judgments(source, columns, words=grades)
+    judged = read_judgments(source, columns, words=grades, similar=similar)
     judgments = Judgments(judged.grades, judged.items, relevant_from, other_ids=judged.other_ids)
     return Case(Queries(judged.queries), judgments=judgments, observations=judged.observations)

@@ -7,7 +7,6 @@ Ids are compared as text. Where two spellings of one id would change a result, t
 import logging
 import re
 import unicodedata
-from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -22,7 +21,6 @@ from recoeval.model.ids import Ids
 logger = logging.getLogger(__name__)
 
 _SAME_SPELLING = "write the ids the same way on both sides; ids are compared as text"
-_SPELLING = "letter case, character width or a trailing point or .0"
 _without_zeros = partial(re.compile(r"(?<!\d)0+(?=\d)").sub, "")
 _CAUSES: tuple[tuple[str, Callable[[str], str]], ...] = (
     ("leading zeros", _without_zeros),
@@ -196,32 +194,6 @@ def undecided_spelling(spellings: Mapping[str, str], what: str, place: str) -> I
             "they are different": {"case.similar_ids": "keep"},
         },
     )
-
-
-def lookalike_notes(ids: Iterable[str], what: str) -> list[str]:
-    """Warns of distinct ids that may be meant as one. `what` is such as "user ids".
-
-    Codes such as 007 and 7 are often meant as two, so zeros in front give no observation.
-    """
-    ids = list(ids)
-    plain = plain_spellings(ids)
-    if plain == ids or len(counts := Counter(plain)) == len(ids):
-        return []
-    groups: dict[str, list[str]] = {}
-    for key, one in zip(plain, ids, strict=True):
-        if counts[key] > 1:
-            groups.setdefault(key, []).append(one)
-    padded, spelled = list[list[str]](), list[list[str]]()
-    for group in groups.values():
-        (padded if all(one.isascii() and one.isdigit() for one in group) else spelled).append(group)
-    notes = []
-    for twins, cause in ((padded, "leading zeros"), (spelled, _SPELLING)):
-        if twins:
-            count = sum(map(len, twins))
-            note = f"{count:,} {what} differ from another only in {cause}, and count as different."
-            logger.warning("%s See %r and %r.", note, *twins[0][:2])
-            notes += [note] if twins is spelled else []
-    return notes
 
 
 def choose(matches: Sequence[Match], role: str, place: str, setting: str | None = None) -> Match:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from recoeval.model.case import Queries, Run
+from recoeval.model.case import Queries, Run, SimilarIds
 from recoeval.model.components import RetrieverSettings, StrategySettings
 from recoeval.model.context import Candidates, Context, Retriever, Strategy
 from recoeval.model.ids import Ids
@@ -35,12 +35,13 @@ def run_from(
     order: Order = "score",
     columns: RunColumns | None = None,
     system: str | None = None,
+    similar: SimilarIds = None,
 ) -> Run:
     """Read a run from a path, a dict, a list of records or a data frame."""
     from recoeval.io.runs.ranked import read_run
 
     names = None if columns is None else columns.model_dump()
-    return read_run(source, queries.ids, item_ids, order, "retriever.order", names, system)
+    return read_run(source, queries.ids, item_ids, order, "retriever.order", names, system, similar)
 
 
 @dataclass(frozen=True)
@@ -50,10 +51,13 @@ class SavedRun:
     item_ids: Ids
     columns: RunColumns | None = None
     system: str | None = None
+    similar: SimilarIds = None
 
     def retrieve(self, queries: Queries, depth: int | None) -> Run:
         """Return the whole file at any depth, so that a miss can be told from a low rank."""
-        return run_from(self.path, queries, self.item_ids, self.order, self.columns, self.system)
+        return run_from(
+            self.path, queries, self.item_ids, self.order, self.columns, self.system, self.similar
+        )
 
 
 class FileRetrieverSettings(RetrieverSettings):
@@ -64,7 +68,9 @@ class FileRetrieverSettings(RetrieverSettings):
 
     def build(self, context: Context) -> Retriever:
         item_ids = Ids() if context.corpus is None else context.corpus.ids
-        return SavedRun(self.path, self.order, item_ids, self.columns, self.system)
+        return SavedRun(
+            self.path, self.order, item_ids, self.columns, self.system, context.request.similar_ids
+        )
 
 
 @dataclass(frozen=True)
@@ -76,6 +82,7 @@ class SavedResponses:
     item_ids: Ids
     columns: ResponseColumns | None = None
     system: str | None = None
+    similar: SimilarIds = None
 
     def select(self, queries: Queries, candidates: Candidates) -> Run:
         from recoeval.io.runs.ranked import read_responses
@@ -83,7 +90,14 @@ class SavedResponses:
         spoken = queries.audio is not None
         names = None if self.columns is None else self.columns.model_dump()
         return read_responses(
-            self.path, queries.ids, self.item_ids, self.order, spoken, names, self.system
+            self.path,
+            queries.ids,
+            self.item_ids,
+            self.order,
+            spoken,
+            names,
+            self.system,
+            self.similar,
         )
 
 
@@ -98,7 +112,9 @@ class FileStrategySettings(StrategySettings):
 
     def build(self, context: Context) -> Strategy:
         item_ids = Ids() if context.corpus is None else context.corpus.ids
-        return SavedResponses(self.path, self.order, item_ids, self.columns, self.system)
+        return SavedResponses(
+            self.path, self.order, item_ids, self.columns, self.system, context.request.similar_ids
+        )
 
 
 @dataclass(frozen=True)

@@ -138,11 +138,10 @@ def test_the_order_setting(saved):
     assert "retriever.order=rank" in mixed.observations[0]
 
 
-def test_a_partial_overlap_is_counted_and_its_cause_named(saved, caplog):
-    run = run_of(saved("1 Q0 a 1 2 s\n2 Q0 a 1 2 s\n"), ["1", "02"])
+def test_a_partial_overlap_is_counted(saved):
+    run = run_of(saved("1 Q0 a 1 2 s\n2 Q0 a 1 2 s\n"), ["1", "3"])
     assert (lists(run), run.counts) == ([["a"], []], {"queries_not_in_case": 1})
-    assert len(run.observations) == 3
-    assert "leading zeros" in caplog.text
+    assert len(run.observations) == 2
 
 
 @pytest.mark.parametrize(

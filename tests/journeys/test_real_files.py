@@ -137,12 +137,14 @@ def test_a_time_is_no_grade(cli):
     assert recoeval.evaluate(qrels, {"u": ["b", "a"]}, "ndcg")["ndcg"] == 1
 
 
-def test_misses_by_spelling_are_counted(cli):
+def test_misses_by_spelling_stop_the_job_until_the_user_chooses(cli):
     cli.write("q.txt", "1 0 a 1\n1 0 B 1\n2 0 12 1\n2 0 7 1\n")
     cli.write("run.json", '{"1": ["a", "b"], "2": ["１２", "7.0"]}')
-    outcome = cli("case=qrels", "case.path=q.txt", "retriever.path=run.json", "measures=[hits@10]")
+    job = "case=qrels", "case.path=q.txt", "retriever.path=run.json", "measures=[hits@10]"
+    assert "case.similar_ids=merge" in cli(*job, code=2).err
+    assert cli(*job, "case.similar_ids=merge").measures == {"success@10": 1}
+    outcome = cli(*job, "case.similar_ids=keep")
     assert outcome.measures == {"success@10": 0.5}
-    assert "3 judged ids differ" in str(outcome.json["observations"])
     assert "In ranx" in outcome.err
 
 

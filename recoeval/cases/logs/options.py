@@ -34,20 +34,26 @@ class InteractionsCaseSettings(LogCaseSettings):
         return self.columns.session not in (None, UNUSED)
 
     def load(self, seed: int) -> Case:
+        from recoeval.cases.logs import rivals
         from recoeval.cases.logs.building import case_from
-        from recoeval.cases.logs.reading import check_events, log_of, log_schema, read_log_table
+        from recoeval.cases.logs.reading import (
+            check_events,
+            log_of,
+            log_schema,
+            read_log_table,
+            refuse_row_numbers_as_users,
+        )
         from recoeval.cases.logs.tables import (
             items_of,
             read_item_table,
-            refuse_other_id_columns,
             with_items,
-            with_one_spelling,
             with_test,
             with_users,
         )
 
         read = partial(read_log_table, columns=self.columns, has_events=bool(self.events))
         schema, table = log_schema(self.columns), read(self.path)
+        refuse_row_numbers_as_users(table)
         test, items, notes = None, None, list[str]()
         if self.items is not None:
             listed = read_item_table(self.items, self.columns, table.name_of("item"))
@@ -57,15 +63,21 @@ class InteractionsCaseSettings(LogCaseSettings):
         if self.test is not None:
             tables = list(with_test(table, read(self.test), schema))
         for role in ("user", "item") if items is None else ("user",):
-            refuse_other_id_columns(tables, schema, role)
-        tables = with_one_spelling(tables, Ids() if items is None else items.ids, self.similar_ids)
+            rivals.refuse_other_ids(tables, schema, role)
+        tables = rivals.with_one_spelling(
+            tables, Ids() if items is None else items.ids, self.similar_ids
+        )
         if self.events:
             check_events(tables, self.events)
-        as_log = partial(log_of, drops_anonymous=self.anonymous == "drop", events=self.events or ())
+        as_log = partial(log_of, anonymous=self.anonymous, events=self.events or ())
         has_window = self.since is not None or self.until is not None
         if self.test is not None:
             test = as_log(tables[1], needs_every_time=has_window or self.split == "next_item")
         by_time = self.split == "next_item" or (self._is_split() and self.split != "random")
+        if (has_window or by_time) and self.columns.time != UNUSED:
+            rivals.refuse_other_times(tables[0], schema)
+        if self.min_rating is not None or self.graded:
+            rivals.refuse_other_ratings(tables[0], schema)
         log = as_log(tables[0], needs_every_time=has_window or by_time)
         user_column = self.columns.user if self.has_sessions() else tables[0].name_of("user")
         del table, tables

@@ -11,16 +11,15 @@ import polars as pl
 
 from recoeval.cases.logs.further import further_of
 from recoeval.cases.logs.periods import LEAST_EPOCH, LogColumns
-from recoeval.cases.logs.rows import MARKERS, Log, user_notes
+from recoeval.cases.logs.rows import MARKERS, Log, busy_marker, outsized_notes
 from recoeval.io.tables.cells import encoded, is_nested
-from recoeval.io.tables.ids import holds_dates, holds_epochs, sample_of
+from recoeval.io.tables.ids import holds_dates, holds_epochs, sample_of, undecided
 from recoeval.io.tables.members import LIST_NAMES
 from recoeval.io.tables.reader import read_table
 from recoeval.io.tables.schema import ITEM_NAMES, TIME_NAMES, UNUSED, USER_NAMES, Schema, name_key
 from recoeval.io.tables.table import Table, announce, layout_of, note_day_numbers, warn
 from recoeval.model.arrays import Floats, Ints, Mask
 from recoeval.model.errors import InputError, suggest
-from recoeval.model.id_matching import lookalike_notes
 from recoeval.model.ids import Ids
 
 _LOG = Schema(
@@ -91,9 +90,9 @@ def read_log_table(path: Path, columns: LogColumns, *, has_events: bool = False)
 
 
 def log_of(
-    table: Table, *, needs_every_time: bool, drops_anonymous: bool, events: Sequence[str] = ()
+    table: Table, *, needs_every_time: bool, anonymous: str | None, events: Sequence[str] = ()
 ) -> Log:
-    rows = len(table)
+    rows, drops_anonymous = len(table), anonymous == "drop"
     table = _without_anonymous(table) if drops_anonymous else table
     try:
         users, user_ids = table.codes("user")
@@ -101,6 +100,14 @@ def log_of(
         if not table.strings("user").has_nulls():
             raise
         raise InputError(error.cause, error.place, f"{error.fix}; or {_DROP}") from None
+    if anonymous is None and (marker := busy_marker(users, user_ids)):
+        readings = {
+            "those rows are anonymous": {"case.anonymous": "drop"},
+            "they belong to one user": {"case.anonymous": "keep"},
+        }
+        raise undecided(
+            table, f"many rows have the missing-value marker {marker!r} as their user", readings
+        )
     people, remarks = dict[str, str](), list[str]()
     if table.has(_PERSON):
         users, user_ids, people, remarks = _sessions_of(table)
@@ -116,13 +123,12 @@ def log_of(
     elif times is not None and needs_every_time and np.isnan(times).any():
         table.times("time", required=True)
     notes = announce(table if times is None else note_day_numbers(table, "time", times))
-    if anonymous := rows - len(table):
+    if left_out := rows - len(table):
         notes += warn(
-            table.origin, [f"{anonymous:,} of {rows:,} rows are anonymous, and were dropped."]
+            table.origin, [f"{left_out:,} of {rows:,} rows are anonymous, and were dropped."]
         )
-    notes += user_notes(users, user_ids, table.origin, _DROP)
-    notes += lookalike_notes(item_ids, "item ids of the log")
-    dropped = {"anonymous": anonymous} if drops_anonymous else {}
+    notes += outsized_notes(users, user_ids, table.origin, "rows")
+    dropped = {"anonymous": left_out} if drops_anonymous else {}
     return Log(
         *(table.origin, user_ids, item_ids, users, items, ratings, times, dropped),
         observations=notes + remarks,
@@ -130,6 +136,24 @@ def log_of(
         further=further_of(table),
         people=people,
     )
+
+
+def refuse_row_numbers_as_users(table: Table) -> None:
+    """Refuse a log without a header whose first column never repeats, if the third may be items."""
+    if table.named or table.chosen or table.grouped is not None or table.roles.get("rating") != "3":
+        return
+    first, second = (sample_of(table, name) for name in ("1", "2"))
+    if first.n_unique() < len(first) or second.n_unique() == len(second):
+        return
+    if not _looks_like_ratings(table, "3") and not sample_of(table, "3").str.contains(r"\.").any():
+        readings = {
+            f"column {at} is the user and {at + 1} is the item": {
+                "case.columns.user": at,
+                "case.columns.item": at + 1,
+            }
+            for at in (1, 2)
+        }
+        raise undecided(table, "the log has no header, and no id repeats in column 1", readings)
 
 
 def check_events(tables: Sequence[Table], events: Sequence[str]) -> None:

@@ -10,7 +10,6 @@ import numpy as np
 
 from recoeval.model.arrays import Floats, Ints, Mask, oldest_first, stable_order
 from recoeval.model.corpus import Field
-from recoeval.model.id_matching import lookalike_notes
 from recoeval.model.ids import Ids
 
 if TYPE_CHECKING:
@@ -166,24 +165,22 @@ class Log:
         return replace(self.take(firsts), ratings=ratings)
 
 
-def user_notes(users: Ints, ids: Ids, origin: str, fix: str) -> list[str]:
-    """Warn of user ids that may stand for nobody in particular, and so outweigh all others.
+def busy_marker(users: Ints, ids: Ids) -> str | None:
+    """Find a missing-value marker that has too many rows to be one person's name.
 
-    `users` are codes into `ids`, and `fix` says how to remove anonymous rows.
+    Such a marker is the busiest user, or has over twice the rows of the median user.
     """
-    counts, notes = np.bincount(users, minlength=len(ids)), []
-    marked = ids.find(MARKERS)
-    if len(marked := marked[marked >= 0]):
-        notes.append(
-            f"{counts[marked].sum():,} of {len(users):,} rows have a missing-value marker as "
-            f"their user, and count as one user for each marker; if they are anonymous, {fix}."
-        )
-        logger.warning("%s: %s The marker is %r.", origin, notes[-1], ids[int(marked[0])])
-    notes += outsized_notes(users, ids, origin, "rows", _OUTSIZED_SHARE)
-    return notes + lookalike_notes(ids, "user ids")
+    counts, marked = np.bincount(users, minlength=len(ids)), ids.find(MARKERS)
+    if not len(marked := marked[marked >= 0]):
+        return None
+    busiest, others = int(marked[counts[marked].argmax()]), np.delete(counts, marked)
+    usual = min(others.max(), 2 * np.median(others)) if len(others) else 0
+    return ids[busiest] if counts[busiest] > usual else None
 
 
-def outsized_notes(users: Ints, ids: Ids, origin: str, rows: str, share: float) -> list[str]:
+def outsized_notes(
+    users: Ints, ids: Ids, origin: str, rows: str, share: float = _OUTSIZED_SHARE
+) -> list[str]:
     """Warn of a user who has at least `share` of the rows, and far more than the others."""
     counts = np.bincount(users)
     largest = int(counts.argmax())

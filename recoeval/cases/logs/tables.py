@@ -1,13 +1,12 @@
 """Reads a log's item table and user table, and finds the id columns that join its files."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
-import polars as pl
 
 from recoeval.cases.item_columns import UNUSED, USUAL_NAMES
 from recoeval.cases.items import Merger, other_fields, read_vectors, with_columns_named, years_in
@@ -16,11 +15,9 @@ from recoeval.io.tables.cells import encoded
 from recoeval.io.tables.ids import (
     SAMPLE,
     distinct_ids,
-    in_one_spelling,
     rivals_of,
     sample_of,
     taking,
-    undecided,
 )
 from recoeval.io.tables.reader import read_table
 from recoeval.io.tables.schema import ITEM_NAMES, USER_NAMES, MissingColumnError, Schema, name_key
@@ -258,46 +255,6 @@ def with_items(
             _with_chosen_column(items, "id", pair[1], listed, "item table", "log"),
         )
     return log, items
-
-
-def refuse_other_id_columns(sides: Sequence[Table], schema: Schema, role: str) -> None:
-    """Refuse a second column of items or users, such as `parent_asin`, that every side has.
-
-    It is no rival if it pairs off with the first, or holds titles. Sessions do not rival users, and
-    neither does any column beside a plain `user_id`.
-    """
-    log, own = sides[0], sides[0].name_of(role)
-    if role == "user" and name_key(own) in ("user", "userid"):
-        return
-    rivals = [
-        name
-        for name, is_usual in rivals_of(log, role, schema).items()
-        if is_usual
-        and not name_key(name).startswith("session")
-        and all(name in side.columns for side in sides)
-        and not sample_of(log, name).str.contains(" ", literal=True).any()
-        and not all(_pair_off(side, role, name) for side in sides)
-    ]
-    if rivals:
-        key = f"case.columns.{role}"
-        readings = {f"{name!r} is the {role}": {key: name} for name in (own, *rivals)}
-        raise undecided(log, f"several columns could be the {role}, and they differ", readings)
-
-
-def _pair_off(table: Table, first: str, second: str) -> bool:
-    pairs = pl.DataFrame({"a": table.strings(first), "b": table.strings(second)}).unique()
-    return pairs["a"].n_unique() == pairs["b"].n_unique() == len(pairs)
-
-
-def with_one_spelling(sides: Sequence[Table], listed: Ids, similar: SimilarIds) -> list[Table]:
-    """Apply `case.similar_ids` to the log's sides. `listed` are the item table's ids."""
-    settled: list[Table] = []
-    for side in sides:
-        for role, known in (("user", list[str]()), ("item", listed.tolist())):
-            known = [*known, *(one for done in settled for one in distinct_ids(done, role))]
-            side = in_one_spelling(side, role, similar, known)
-        settled.append(side)
-    return settled
 
 
 def _candidates(table: Table, role: str, schema: Schema) -> dict[str, bool]:

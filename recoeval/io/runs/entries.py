@@ -10,12 +10,22 @@ import polars as pl
 from numpy.typing import NDArray
 
 from recoeval.io.tables.cells import codes_among, series_of
-from recoeval.io.tables.ids import refuse_dates_as_ids
-from recoeval.io.tables.members import LIST_NAMES
+from recoeval.io.tables.ids import refuse_dates_as_ids, undecided
+from recoeval.io.tables.members import LIST_NAMES, RELEVANT_LISTS
+from recoeval.io.tables.rivals import (
+    columns_of_numbers,
+    contradicts,
+    is_among,
+    is_guessed,
+    other_lists,
+    refuse_rivals,
+    refuse_row_numbers,
+)
 from recoeval.io.tables.schema import (
     ITEM_NAMES,
     QUERY_NAMES,
     TIME_NAMES,
+    UNUSED,
     Schema,
     is_id_name,
     name_key,
@@ -31,6 +41,8 @@ Order = Literal["score", "distance", "rank"]
 _HIGHEST_FIRST_RANK = 10
 _RISING_FOR_EACH_FALLING = 10
 _DISTANCE_NAMES = ("distance", "dist", "distances", "l2", "cosine_distance", "l2_distance")
+# These also name judgments, so any other numbers beside them may be the scores.
+_VAGUE_SCORES = ("relevance", "rating", "value")
 RUN = Schema(
     "run",
     {
@@ -39,7 +51,7 @@ RUN = Schema(
         "score": (
             *("score", "scores", "similarity", "sim", "prediction", "pred", "predicted_rating"),
             *("predicted_score", "relevance_score", "retrieval_score", "rsv", "probability"),
-            *("prob", "est", *_DISTANCE_NAMES, "relevance", "rating", "value"),
+            *("prob", "est", *_DISTANCE_NAMES, *_VAGUE_SCORES),
         ),
         "rank": ("rank", "ranks", "position", "pos", "ranking", "order", "rnk"),
         "system": (),
@@ -67,6 +79,7 @@ class Entries:
 
     `owners` has each stretch's code in `queries`, and `lengths` its number of lines. `unscored`
     marks queries whose list came without scores. `observations` say what was assumed.
+    `score_column` is set where a file's scores were taken without the user naming them.
     """
 
     origin: str
@@ -78,6 +91,7 @@ class Entries:
     ranks: NDArray[Any] | None = None
     unscored: Mask | None = None
     observations: Sequence[str] = ()
+    score_column: str | None = None
 
 
 def entries_of(table: Table, order: Order, setting: str) -> Entries:
@@ -90,6 +104,7 @@ def entries_of(table: Table, order: Order, setting: str) -> Entries:
         return entries
     refuse_dates_as_ids(table, "item")
     table = _with_roles_settled(table, entries, order, setting)
+    _refuse_other_readings(table, np.repeat(owners, lengths), order, setting)
     scores = table.numbers("score") if table.has("score") else None
     unscored = None
     if scores is not None and table.grouped is not None:
@@ -105,7 +120,12 @@ def entries_of(table: Table, order: Order, setting: str) -> Entries:
         refuse_repeats(table.unspread)
         ranks = np.arange(len(table))
     return replace(
-        entries, scores=scores, ranks=ranks, unscored=unscored, observations=announce(table)
+        entries,
+        score_column=None if "score" in table.chosen else table.roles.get("score"),
+        scores=scores,
+        ranks=ranks,
+        unscored=unscored,
+        observations=announce(table),
     )
 
 
@@ -166,7 +186,7 @@ def one_system(table: Table, wanted: str | None, setting: str) -> Table:
 
 def _with_roles_settled(table: Table, entries: Entries, order: Order, setting: str) -> Table:
     """Decide from their values which unnamed columns hold the score and the rank."""
-    if table.chosen & {"score", "rank"}:
+    if table.chosen & {"score", "rank"} or (table.chosen and not table.has("score")):
         _check_names(table, order, setting)
         return table
     if table.named and (not table.has("score") or "score" in RUN.match([table.name_of("score")])):
@@ -191,6 +211,39 @@ def _with_roles_settled(table: Table, entries: Entries, order: Order, setting: s
                 "its gaps are closed."
             )
     return replace(table, roles=roles)
+
+
+def _refuse_other_readings(table: Table, queries: Ints, order: Order, setting: str) -> None:
+    """Refuse a table in which another column could hold the lists, or their order."""
+    if is_among(table.name_of("item"), RELEVANT_LISTS):
+        refuse_rivals(table, "item", other_lists(table, "item"), column_key(setting, "item"))
+    refuse_row_numbers(table, "item", column_key(setting, "item"))
+    role = "score" if table.has("score") and order != "rank" else "rank"
+    if not is_guessed(table, role):
+        return
+
+    def differs(name: str) -> bool:
+        own, other = (
+            table.numbers(n) * (-1 if is_among(n, (*_DISTANCE_NAMES, *RUN.roles["rank"])) else 1)
+            for n in (table.name_of(role), name)
+        )
+        return contradicts(own, other, queries)
+
+    is_vague = is_among(own := table.name_of(role), _VAGUE_SCORES)
+    names = [
+        name
+        for name in columns_of_numbers(table)
+        if is_vague or (RUN.is_usual(role, name) and not is_among(name, _VAGUE_SCORES))
+    ]
+    key = column_key(setting, role)
+    if role == "score" and table.has("rank") and (names or is_vague):
+        if not differs(rank := table.name_of("rank")):
+            return
+        if is_vague and order == "score":
+            readings = {f"{rank!r} orders the lists": {key: UNUSED}}
+            readings |= {f"{name!r} does": {key: name} for name in (*names, own)}
+            raise undecided(table, f"column {own!r} may hold judgments, and not scores", readings)
+    refuse_rivals(table, role, list(filter(differs, names)), key, is_vague=is_vague)
 
 
 def _check_names(table: Table, order: Order, setting: str) -> None:

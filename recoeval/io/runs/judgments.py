@@ -17,13 +17,24 @@ from recoeval.io.tables.cells import CellError, as_numbers, is_nested
 from recoeval.io.tables.ids import (
     holds_dates,
     holds_epochs,
+    in_one_spelling,
     matched_to,
     refuse_dates_as_ids,
     rivals_of,
     sample_of,
 )
-from recoeval.io.tables.members import LIST_NAMES
+from recoeval.io.tables.members import LIST_NAMES, RELEVANT_LISTS
 from recoeval.io.tables.reader import read_table
+from recoeval.io.tables.rivals import (
+    columns_of_numbers,
+    contradicts,
+    is_among,
+    is_guessed,
+    other_lists,
+    refuse_rivals,
+    refuse_row_numbers,
+    unshadowed,
+)
 from recoeval.io.tables.schema import (
     ITEM_NAMES,
     QUERY_NAMES,
@@ -36,15 +47,15 @@ from recoeval.io.tables.schema import (
 from recoeval.io.tables.sniffing import LEAST_EPOCH
 from recoeval.io.tables.table import Table, announce, as_lists, layout_of
 from recoeval.model.arrays import Floats, Mask, Ragged, offsets_from
+from recoeval.model.case import SimilarIds
 from recoeval.model.errors import InputError, override, suggest
-from recoeval.model.id_matching import lookalike_notes
 from recoeval.model.ids import Ids
 
 JUDGMENTS = Schema(
     "judgments",
     {
         "query": QUERY_NAMES,
-        "item": (*ITEM_NAMES, *LIST_NAMES, "id", "relevant", "d"),
+        "item": (*ITEM_NAMES, *RELEVANT_LISTS, *LIST_NAMES, "id", "relevant", "d"),
         "grade": (
             *("relevance", "rel", "grade", "judgment", "judgement", "label", "relevance_score"),
             *("relevance_grade", "relevance_label", "relevancy", "is_relevant", "relevant"),
@@ -59,6 +70,11 @@ JUDGMENTS = Schema(
     members=("query", "item", "grade"),
     ids=("query", "item"),
 )
+
+# These also name a system's scores, so any other numbers beside them may be the grades.
+_VAGUE_GRADES = ("score", "scores", "relevance_score")
+# Beside a plainer name, a rating is the item's own.
+_NO_RIVALS = (*_VAGUE_GRADES, "rating", "ratings")
 
 RELEVANCE = "relevance"
 STAMP = "label_id"
@@ -120,6 +136,7 @@ def read_judgments(
     corpus: Ids | None = None,
     words: Mapping[str, float | None] | None = None,
     setting: str | None = "case.columns",
+    similar: SimilarIds = None,
 ) -> Judged:
     """Read judgments.
 
@@ -129,6 +146,9 @@ def read_judgments(
     schema = JUDGMENTS.naming(columns, None if columns is None else setting)
     table = read_table(source, schema)
     table = table if schema.chosen else _with_roles_settled(table)
+    _refuse_other_readings(table := unshadowed(table), schema)
+    if similar == "merge":
+        table = in_one_spelling(table, "query", similar)
     queries = table.unspread.codes("query")[1]
     grades = _grades(table, schema, words)
     if not (is_judged := ~np.isnan(grades)).all():
@@ -158,10 +178,25 @@ def read_judgments(
     rivals = rivals_of(table, "item", schema) if corpus is None else {}
     other_ids = {name: _pairs(table, name) for name in rivals}
     observations = announce(table)
-    observations += lookalike_notes(queries, "query ids of the judgments")
-    observations += lookalike_notes(items, "item ids of the judgments")
     by_query = Ragged(offsets, item_codes[order], grades[order] + 0.0)
     return Judged(queries, items, by_query, other_ids, observations)
+
+
+def _refuse_other_readings(table: Table, schema: Schema) -> None:
+    """Refuse a table in which the items or the grades might be a system's."""
+    if not is_among(table.name_of("item"), (*RELEVANT_LISTS, "relevant")):
+        refuse_rivals(table, "item", other_lists(table, "item"), schema.key_of("item"))
+    refuse_row_numbers(table, "item", schema.key_of("item"))
+    if not is_guessed(table, "grade") or not table.holds_numbers("grade"):
+        return
+    is_vague = is_among(table.name_of("grade"), _VAGUE_GRADES)
+    rivals = [
+        name
+        for name in columns_of_numbers(table)
+        if (is_vague or (schema.is_usual("grade", name) and not is_among(name, _NO_RIVALS)))
+        and contradicts(table.numbers("grade"), table.numbers(name))
+    ]
+    refuse_rivals(table, "grade", rivals, schema.key_of("grade"), is_vague=is_vague)
 
 
 def _pairs(table: Table, name: str) -> list[tuple[str, str]]:
@@ -217,7 +252,11 @@ def _grades(table: Table, schema: Schema, words: Mapping[str, float | None] | No
         cause = "case.grades is set, and the judgments have no grade column"
         raise InputError(cause, table.origin, f"set {schema.key_of('grade')}=NAME")
     for name in table.others if "grade" not in table.chosen else ():
-        if not table.named or is_id_name(name) or JUDGMENTS.is_usual("item", name):
+        if (
+            not (table.named or table.chosen)
+            or is_id_name(name)
+            or JUDGMENTS.is_usual("item", name)
+        ):
             continue
         if table.holds_numbers(name) or re.search("relev|grade|label|judg", name.lower()):
             raise InputError(

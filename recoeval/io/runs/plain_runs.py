@@ -9,6 +9,7 @@ import os
 import re
 import zlib
 from collections.abc import Iterator
+from dataclasses import replace
 from io import BufferedIOBase
 from itertools import chain, takewhile
 from pathlib import Path
@@ -120,7 +121,10 @@ def _entries(blocks: Iterator[bytes], origin: str) -> Entries:
     scores = np.frombuffer(numbers["score"], np.float64)
     ranks: NDArray[Any] = np.frombuffer(numbers["rank"], np.int32)
     joined = pl.concat(items, rechunk=False)
-    return Entries(origin, queries, owners, lengths, joined, scores, ranks if len(ranks) else None)
+    entries = Entries(
+        origin, queries, owners, lengths, joined, scores, ranks if len(ranks) else None
+    )
+    return replace(entries, score_column=shape.names[shape.roles["score"]])
 
 
 def _stretches(query_ids: pl.Series, numbered: pl.DataType) -> tuple[Ints, Ints]:
@@ -154,7 +158,7 @@ def _plain_shape(block: bytes, origin: str) -> Shape:
         usual = names.get("score") == "score" and names["item"] in map(name_key, ITEM_NAMES)
         plain = usual and names.keys() <= {*_TYPES, "iteration", "tag"}
         others = [name for at, name in enumerate(shape.names) if at not in shape.roles.values()]
-        plain &= not any(is_id_name(name) or RUN.is_usual("item", name) for name in others)
+        plain &= not any(is_id_name(name) or RUN.match([name]) for name in others)
     else:
         plain = shape.open_ended
     if not plain or shape.form != "table" or len(shape.separator) > 1 or block[:1] in b"{[":

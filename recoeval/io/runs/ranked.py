@@ -26,17 +26,18 @@ from recoeval.io.runs.entries import (
 from recoeval.io.runs.ordering import Agreement, ordered
 from recoeval.io.runs.plain_runs import read_plain_run
 from recoeval.io.tables.cells import ColumnIds, encoded, too_deep
-from recoeval.io.tables.ids import SAMPLE, matched_to, rivals_of, sample_of
+from recoeval.io.tables.ids import SAMPLE, matched_to, respelled, rivals_of, sample_of
 from recoeval.io.tables.members import declares_lists, may_hold_lists, spread
 from recoeval.io.tables.reader import read_table
+from recoeval.io.tables.rivals import unshadowed
 from recoeval.io.tables.schema import QUERY_NAMES, Schema, name_key
 from recoeval.io.tables.table import Table, announce
 from recoeval.io.text import is_json, json_values, read_text
 from recoeval.model.arrays import Ints, Ragged
-from recoeval.model.case import Run
+from recoeval.model.case import Run, SimilarIds
 from recoeval.model.context import Reading, UndecidedRun
-from recoeval.model.errors import InputError
-from recoeval.model.id_matching import lookalike_notes, match_queries
+from recoeval.model.errors import InputError, ambiguous
+from recoeval.model.id_matching import match_queries, query_spellings
 from recoeval.model.ids import Ids
 from recoeval.model.progress import stage
 
@@ -44,7 +45,7 @@ log = logging.getLogger(__name__)
 Names = Mapping[str, str | None]
 # Ranks that have nothing to do with the scores are reversed about half of the time.
 _REVERSED_FOR_EACH_SAME = 10
-_MOST_SPELLINGS_CHECKED = 100_000
+_FEWEST_REVERSED = 10
 _SETTING = "strategy.order"
 _LARGEST_LONE_RESPONSE = 1 << 20
 _TEXT_NAMES = (
@@ -80,6 +81,7 @@ def read_run(
     setting: str,
     columns: Names | None = None,
     system: str | None = None,
+    similar: SimilarIds = None,
 ) -> Run:
     """Read a ranked list for each of `queries`. Repeated items and infinite or NaN scores stay.
 
@@ -87,10 +89,10 @@ def read_run(
     """
     schema = RUN.naming(columns, None if columns is None else "retriever.columns")
     is_plain = isinstance(source, str | os.PathLike) and not schema.chosen and system is None
-    if is_plain and (entries := read_plain_run(Path(source))) is not None:
+    if is_plain and (entries := _plain_run(Path(source), queries, similar)) is not None:
         return _run_of(entries, queries, item_ids, order, setting)
     table = one_system(read_table(source, schema), system, setting)
-    table = matched_to(table, "query", schema, queries, "case")
+    table = _with_queries(table, schema, queries, similar)
     return _run_of_table(table, queries, item_ids, order, setting)
 
 
@@ -102,17 +104,21 @@ def read_responses(
     spoken: bool,
     columns: Names | None = None,
     system: str | None = None,
+    similar: SimilarIds = None,
 ) -> Run:
     """Read each query's items, scores, text and evidence, or those of them that were saved.
 
     With `spoken` queries, a line `id word word` is a transcript, and not a list of items.
     """
     schema = _RESPONSES.naming(columns, "strategy.columns")
-    if not (schema.chosen or spoken or system) and (entries := read_plain_run(path)) is not None:
+    if (
+        not (schema.chosen or spoken or system)
+        and (entries := _plain_run(path, queries, similar)) is not None
+    ):
         return _run_of(entries, queries, item_ids, order, _SETTING)
     source = _lone_response(path, queries, schema) or path
     table = one_system(_response_table(source, schema, str(path), spoken), system, _SETTING)
-    table = matched_to(table, "query", schema, queries, "case")
+    table = _with_queries(table, schema, queries, similar)
     if table.has("item"):
         saved = "rank" if order == "score" and is_ordered_list(table) else order
         run = _run_of_table(table, queries, item_ids, saved, _SETTING)
@@ -131,6 +137,21 @@ def read_responses(
         evidence=[evidence.get(row) for row in range(len(queries))] if evidence else None,
         errors=errors,
     )
+
+
+def _plain_run(path: Path, queries: Ids, similar: SimilarIds) -> Entries | None:
+    """Read a run the quick way, unless some of its query ids are to be merged."""
+    entries = read_plain_run(path)
+    if entries is None or query_spellings(entries.queries, queries, similar, entries.origin):
+        return None
+    return entries
+
+
+def _with_queries(table: Table, schema: Schema, queries: Ids, similar: SimilarIds) -> Table:
+    """Choose the column that holds the case's queries, and apply `case.similar_ids` to it."""
+    table = unshadowed(matched_to(table, "query", schema, queries, "case"))
+    found = table.unspread.codes("query")[1]
+    return respelled(table, "query", query_spellings(found, queries, similar, table.origin))
 
 
 def _run_of_table(table: Table, queries: Ids, item_ids: Ids, order: Order, setting: str) -> Run:
@@ -197,16 +218,8 @@ def _run_of(entries: Entries, queries: Ids, item_ids: Ids, order: Order, setting
             *entries.observations,
             *notes,
             *_check_direction(agreement, entries, order, setting),
-            *_lookalikes(entries),
         ],
     )
-
-
-def _lookalikes(entries: Entries) -> list[str]:
-    """Note item ids that look alike. A large run is only checked later, against the judged ids."""
-    if len(entries.items) > _MOST_SPELLINGS_CHECKED:
-        return []
-    return lookalike_notes(entries.items.unique(maintain_order=True), "item ids of the run")
 
 
 def _scored(entries: Entries, rows: Ints, size: int) -> list[bool] | None:
@@ -244,8 +257,18 @@ def _check_direction(
                 f"set {setting}={other}, or {setting}=rank to follow the ranks, "
                 f"or {column_key(setting, 'rank')}=none to ignore them",
             )
-        message = "%s: the scores %s down each list; if they are %s, set %s=%s"
-        log.warning(message, entries.origin, trend, kind, setting, other)
+        # A few rows may rise by chance, and data in memory has no setting for its columns.
+        is_file = os.path.lexists(entries.origin.partition("#")[0])
+        if entries.score_column and is_file and agreement.reversed >= _FEWEST_REVERSED:
+            key = column_key(setting, "score")
+            readings = {
+                f"the {best} value is the best": {setting: own, key: entries.score_column}
+                for best, own in (("lowest", "distance"), ("highest", "score"))
+            }
+            raise ambiguous(f"the scores {trend} down each list", entries.origin, readings)
+        if entries.score_column:
+            message = "%s: the scores %s down each list; if they are %s, set %s=%s"
+            log.warning(message, entries.origin, trend, kind, setting, other)
     elif agreement.reversed and entries.ranks is not None:
         note = f"The run's ranks disagree with its scores, which decide; see {setting}=rank."
     elif agreement.equal_ranks:

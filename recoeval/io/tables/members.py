@@ -17,11 +17,12 @@ from recoeval.io.text import pairs_of
 from recoeval.model.arrays import Ints
 from recoeval.model.errors import InputError
 
+RELEVANT_LISTS = ("relevant_items", "relevant_docs", "relevant_ids", "positives")
 # A column under one of these names holds lists, even where they are written as plain text.
 LIST_NAMES = (
     *("items", "item_ids", "item_id_list", "docs", "doc_ids", "documents", "ids", "tracks"),
     *("results", "hits", "ranking", "retrieved", "recommendations", "recs", "candidates"),
-    *("predictions", "relevant_items", "relevant_docs", "relevant_ids", "positives"),
+    *("predictions", *RELEVANT_LISTS),
 )
 
 

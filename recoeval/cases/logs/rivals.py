@@ -1,0 +1,119 @@
+"""Stops on a log that could be read in another way: by other columns, or with ids merged."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+import polars as pl
+
+from recoeval.io.tables.ids import (
+    distinct_ids,
+    holds_dates,
+    holds_epochs,
+    in_one_spelling,
+    rivals_of,
+    sample_of,
+)
+from recoeval.io.tables.rivals import (
+    columns_of_codes,
+    columns_of_numbers,
+    contradicts,
+    is_among,
+    is_guessed,
+    refuse_rivals,
+)
+from recoeval.io.tables.schema import Schema, is_id_name, name_key
+from recoeval.io.tables.table import Table
+from recoeval.model.case import SimilarIds
+from recoeval.model.errors import InputError
+from recoeval.model.ids import Ids
+
+# These may name something other than a person.
+_VAGUE_USERS = ("account_id", "client_id", "session_id", "session")
+
+
+def refuse_other_ids(sides: Sequence[Table], schema: Schema, role: str) -> None:
+    """Refuse a second column of items or users, such as `parent_asin`, that every side has.
+
+    It is no rival if it pairs off with the first, or holds titles.
+    """
+    log = sides[0]
+    rivals = [
+        name
+        for name in (_other_users if role == "user" else _other_items)(log, schema)
+        if all(name in side.columns for side in sides)
+        and not sample_of(log, name).str.contains(" ", literal=True).any()
+        and not all(_decides(s, role, name) and _decides(s, name, role) for s in sides)
+    ]
+    refuse_rivals(log, role, rivals, schema.key_of(role))
+
+
+def _other_users(log: Table, schema: Schema) -> list[str]:
+    """The columns that could be the user. A plain `user_id` has none, and sessions are none."""
+    if not is_guessed(log, "user") or is_among(own := log.name_of("user"), ("user", "user_id")):
+        return []
+    if not schema.is_usual("user", own):
+        return columns_of_codes(log)
+    return [
+        name
+        for name, is_usual in rivals_of(log, "user", schema).items()
+        if not name_key(name).startswith("session")
+        and (
+            is_usual
+            # An order has one user, and a category follows from the item.
+            or (
+                is_among(own, _VAGUE_USERS)
+                and not _decides(log, name, "user")
+                and not _decides(log, "item", name)
+            )
+        )
+    ]
+
+
+def _other_items(log: Table, schema: Schema) -> list[str]:
+    if not is_guessed(log, "item"):
+        return []
+    if not schema.is_usual("item", log.name_of("item")):
+        return columns_of_codes(log)
+    return [name for name, is_usual in rivals_of(log, "item", schema).items() if is_usual]
+
+
+def _decides(table: Table, first: str, second: str) -> bool:
+    """Whether rows that are alike in the first column are alike in the second."""
+    pairs = pl.DataFrame({"a": table.strings(first), "b": table.strings(second)}).unique()
+    return pairs["a"].n_unique() == len(pairs)
+
+
+def refuse_other_times(log: Table, schema: Schema) -> None:
+    """Refuse times that put the rows in another order, or that would be left unread."""
+    if log.has("time") and not is_guessed(log, "time"):
+        return
+    is_plain = log.has("time") and schema.is_usual("time", log.name_of("time"))
+    rivals = []
+    for name in log.others:
+        if is_id_name(name) or (is_plain and not schema.is_usual("time", name)):
+            continue
+        with suppress(InputError):
+            if (holds_dates(log, name) or holds_epochs(log, name)) and (
+                not log.has("time") or contradicts(log.times("time"), log.times(name))
+            ):
+                rivals.append(name)
+    refuse_rivals(log, "time", rivals, schema.key_of("time"))
+
+
+def refuse_other_ratings(log: Table, schema: Schema) -> None:
+    """Refuse a second column with a name for ratings, unless the first is plainly `rating`."""
+    if is_guessed(log, "rating") and "rating" not in name_key(log.name_of("rating")):
+        usual = (name for name in columns_of_numbers(log) if schema.is_usual("rating", name))
+        rivals = [name for name in usual if not log.raw(name).equals(log.raw("rating"))]
+        refuse_rivals(log, "rating", rivals, schema.key_of("rating"))
+
+
+def with_one_spelling(sides: Sequence[Table], listed: Ids, similar: SimilarIds) -> list[Table]:
+    """Apply `case.similar_ids` to the log's sides. `listed` are the item table's ids."""
+    settled: list[Table] = []
+    for side in sides:
+        for role, known in (("user", Ids()), ("item", listed)):
+            earlier = (one for done in settled for one in distinct_ids(done, role))
+            side = in_one_spelling(side, role, similar, [*known, *earlier])
+        settled.append(side)
+    return settled
