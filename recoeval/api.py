@@ -218,7 +218,7 @@ def _job_and_cases(
         return job, [answered_case(questions, _source(run)) for run in runs]
     graded = {} if least is None else {"case.relevant_from": least}
     job = _job(["case=qrels", "retriever.path=given"], settings | graded)
-    case = case_from(_source(judgments), 1.0 if least is None else least)
+    case = case_from(_source(judgments), 1.0 if least is None else least, similar=similar_ids)
     return job, [with_similar_ids(case, similar_ids)] * len(runs)
 
 
@@ -236,7 +236,9 @@ def _job(options: list[str], settings: Mapping[str, Any]) -> Job:
 
 def _measure(job: Job, case: Case, source: Source, order: Order) -> Results:
     if case.recorded is None:
-        given = GivenRun.of(run_from(_source(source), case.queries, Ids(), order))
+        given = GivenRun.of(
+            run_from(_source(source), case.queries, Ids(), order, similar=case.request.similar_ids)
+        )
         job = replace(job, system=replace(job.system, retriever=given))
     results = evaluate_job(job, design(job, case), prepared_from(case), Provider())
     system = results.report.system

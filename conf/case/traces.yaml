@@ -16,7 +16,7 @@ columns: # a name, a position from 1, or a path such as output.answer; null: loo
   unanswerable: null
   abstained: null
 slice_by: null # the columns whose values are slices; null: those that hold a few labels
-latency_unit: null # ms or s; null: by the column's name, or else by its values
+latency_unit: null # ms or s; null: by the column's name
 default:
   strategy: recorded
   judge: proxy

@@ -19,7 +19,7 @@ from recoeval.model.arrays import Ints, Ragged, offsets_from, oldest_first
 from recoeval.model.case import COLUMNS, Case, Judgments, Queries
 from recoeval.model.corpus import Corpus, Events, Histories, Interactions
 from recoeval.model.errors import InputError, suggest
-from recoeval.model.id_matching import explain_mismatch, lookalike_notes, match_queries
+from recoeval.model.id_matching import explain_mismatch, match_queries
 from recoeval.model.ids import Ids, encode
 
 Half = TypeVar("Half", Queries, Judgments)
@@ -151,7 +151,7 @@ def _items_of(log: Table, queries: Table | None) -> Corpus:
 
 def _corpus(source: Any, observations: list[str]) -> Corpus:
     table = _keyed_table(source, _CORPUS)
-    observations += announce(table) + lookalike_notes(table.ids("id"), "ids of the corpus")
+    observations += announce(table)
     fields = {name: table.inferred(name) for name in table.others}
     return Corpus(
         Ids(table.ids("id").to_list()),

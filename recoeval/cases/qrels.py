@@ -54,4 +54,9 @@ def case_from(
 
     judged = read_judgments(source, columns, words=grades, similar=similar)
     judgments = Judgments(judged.grades, judged.items, relevant_from, other_ids=judged.other_ids)
-    return Case(Queries(judged.queries), judgments=judgments, observations=judged.observations)
+    return Case(
+        Queries(judged.queries),
+        judgments=judgments,
+        observations=judged.observations,
+        has_graded_words=judged.has_words,
+    )

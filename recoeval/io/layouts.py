@@ -188,7 +188,7 @@ LAYOUTS = (
         has=("history", "impressions"),
         where="ends_with(impressions,'-0')||ends_with(impressions,'-1')",
         line=r"(?P<impression_id>\d+)\t(?P<user>[^\t]+)\t(?P<time>\d+/\d+/\d{4} [^\t]+)"
-        r"\t(?P<history>[^\t]*)\t(?P<impressions>[^\t]*)",
+        r"\t(?P<history>[^\t]*)\t(?P<impressions>[^\t]*\d *)",
         columns={"item": "impressions"},
         rewrites=(
             ("impressions", r"(\S+)-1\b|\S+", "$1"),

@@ -306,6 +306,8 @@ class Case:
     last_measures: Sequence[str] = field(default=(), kw_only=True)
     # For traces: the responses that were recorded for the queries with these ids.
     recorded: Callable[[Ids], Run] | None = field(default=None, kw_only=True)
+    # Grades that stand for words are gains, and whoever chose them meant 1 as the threshold.
+    has_graded_words: bool = field(default=False, kw_only=True)
     # For traces whose latencies were left out: what to raise if a job needs them.
     lacks_latency_unit: InputError | None = field(default=None, kw_only=True)
     details: Mapping[str, Any] = field(default_factory=dict)

@@ -244,7 +244,8 @@ NOT_FINGERPRINTED = {
         "judge": "base_url",
     },
     "It picks or cuts a system's own output, which the `results` fingerprint covers.": {
-        "case": "columns.contexts columns.answer columns.retrieved_context_ids columns.abstained",
+        "case": "similar_ids columns.contexts columns.answer "
+        "columns.retrieved_context_ids columns.abstained",
         "output": "keep",
     },
     "It draws again from the same system. The baseline records the seeds and the repeats.": {

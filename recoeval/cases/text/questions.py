@@ -14,6 +14,7 @@ from recoeval.cases.text.records import (
     are_records,
     known_records,
     records_from,
+    refuse_rival_keys,
     table_records,
     text_of,
     unpacked,
@@ -154,10 +155,27 @@ def read_questions(
             records = table_records(path, schema)
     if not records:
         raise InputError("the file holds no question", str(path), "check what wrote it")
+    if schema.setting:
+        _refuse_other_readings(records, schema)
     is_joined = layout is not None and layout.is_joined
     questions = [_question(record, grades or {}, is_joined, fields) for record in records]
     passages = passages or [own for question in questions for own in question.passages]
     return questions, passages, layout
+
+
+def _refuse_other_readings(records: list[FileRecord], schema: Schema) -> None:
+    """Refuse a vague name, such as `text` or `doc_id`, beside another column that fits."""
+
+    def asks(key: str) -> bool:
+        ends = [str(record.values.get(key)).rstrip().endswith("?") for record in records]
+        return 2 * sum(ends) > len(ends)
+
+    names = {role: name_key(name) for role, name in records[0].names.items()}
+    if names.get("question") in ("text", "input") and not asks("question"):
+        refuse_rival_keys(records, schema, "question", asks)
+        refuse_rival_keys(records, schema, "question")
+    if not names.get("relevant", "").startswith(("relevant", "gold")):
+        refuse_rival_keys(records, schema, "relevant")
 
 
 def _squad(whole: dict[str, Any], path: Path) -> tuple[Rows, list[Document]]:

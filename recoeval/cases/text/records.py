@@ -1,6 +1,6 @@
 """Records with their places. JSON is read directly, because its nesting is part of the data."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -12,7 +12,7 @@ from recoeval.io.tables.paths import flat_rows, inner_paths, may_nest
 from recoeval.io.tables.recognition import Rows, unwrapped, with_layout
 from recoeval.io.tables.schema import Schema
 from recoeval.io.text import RepeatedKeys, as_utf8, is_json, json_values, read_bytes
-from recoeval.model.errors import InputError
+from recoeval.model.errors import InputError, ambiguous
 from recoeval.model.hashing import split_part
 
 
@@ -187,6 +187,39 @@ def records_from(values: list[tuple[str, Any]], schema: Schema, origin: str) -> 
         for names in [tuple(value)]
         for keys in [keys_of(names)]
     ]
+
+
+def refuse_rival_keys(
+    records: Sequence[FileRecord],
+    schema: Schema,
+    role: str,
+    fits: Callable[[str], bool] | None = None,
+) -> None:
+    """Refuse records in which a column without a role `fits` this one too, and has other values.
+
+    By default, a column fits if it has a usual name for the role.
+    """
+    first = next((record for record in records if role in record.values), None)
+    if first is None or role in schema.chosen:
+        return
+    rivals = [
+        name
+        for key, name in first.names.items()
+        if (key not in schema.roles or not schema.is_usual(key, name))
+        and key != role
+        and (schema.is_usual(role, name) if fits is None else fits(key))
+        and any(one.values.get(key) not in (None, "", [], one.values.get(role)) for one in records)
+    ]
+    if rivals:
+        names = first.names[role], *rivals
+        readings = {f"{name!r} is the {role}": {schema.key_of(role): name} for name in names}
+        rows = [
+            " | ".join(f"{one.names.get(k)}: {one.values.get(k)}" for k in (role, *rivals))
+            for one in records[:3]
+        ]
+        raise ambiguous(
+            f"several columns could be the {role}, and they differ", first.place, readings, rows
+        )
 
 
 def table_records(source: Any, schema: Schema) -> list[FileRecord]:

@@ -20,6 +20,7 @@ from recoeval.cases.text.records import (
     FileRecord,
     known_records,
     records_from,
+    refuse_rival_keys,
     table_records,
     text_of,
     unpacked,
@@ -29,13 +30,12 @@ from recoeval.io.tables.schema import Schema, is_id_name, name_key
 from recoeval.io.words import folded, plain
 from recoeval.model.arrays import Ints, Ragged
 from recoeval.model.case import Case, Judgments, Queries, Quote, Run
-from recoeval.model.errors import InputError, suggest
+from recoeval.model.errors import InputError, ambiguous, suggest
 from recoeval.model.ids import Ids
 
 logger = logging.getLogger(__name__)
 
 _MOST_LABELS, _LONGEST_LABEL = 50, 40
-_FEWEST_MILLISECONDS = 60
 _PERSONAL = re.compile(r"(user|customer|client|account|session|author|person)(name)?|name|ip")
 # Numbers, dates and addresses are no labels.
 _NO_LABEL = re.compile(r"^[-+\d\s.,:/]+$|^\d{4}-\d\d-\d\d|@")
@@ -160,7 +160,7 @@ def read_traces(
     unit = unit or (
         layout.latency_unit if layout and name_key(roles.get("latency", "")) == "latency" else None
     )
-    scale = _milliseconds(traces, roles.get("latency", ""), unit, observations)
+    scale = _milliseconds(traces, roles.get("latency", ""), unit)
     for observation in observations:
         logger.warning("%s: %s", path, observation)
     observations += [] if layout is None else [layout.observation(TRACES)]
@@ -182,6 +182,9 @@ def read_traces(
             *("quote_recall@5", "context_words") * has_contexts,
         ),
         recorded=_Responses({trace.id: trace for trace in traces}, scale),
+        lacks_latency_unit=_undecided_unit(traces, roles["latency"], str(path))
+        if math.isnan(scale)
+        else None,
     )
 
 
@@ -206,22 +209,22 @@ def _judgments(traces: Sequence[Trace]) -> Judgments:
     )
 
 
-def _milliseconds(
-    traces: Sequence[Trace], column: str, unit: str | None, observations: list[str]
-) -> float:
-    """Return the number of milliseconds in one unit of the latencies."""
+def _milliseconds(traces: Sequence[Trace], column: str, unit: str | None) -> float:
+    """Return the milliseconds in one unit of the latencies, or NaN if nothing names the unit."""
     known = dict.fromkeys(map(name_key, _MILLISECONDS), "ms")
     known |= dict.fromkeys(map(name_key, _SECONDS), "s")
     suffix = re.search(r"[\W_](ms|s)\)?$", column)
     unit = unit or known.get(name_key(column)) or (suffix[1] if suffix else None)
-    timed = sorted(trace.latency for trace in traces if not np.isnan(trace.latency))
-    if unit is None and timed:
-        unit = "ms" if timed[len(timed) // 2] >= _FEWEST_MILLISECONDS else "s"
-        observations.append(
-            f"Column {column!r} names no unit, and is read in {'milli' * (unit == 'ms')}seconds, "
-            "judging by its values. To be sure, set case.latency_unit to ms or s."
-        )
+    if unit is None and any(trace.latency > 0 for trace in traces):
+        return math.nan
     return 1000.0 if unit == "s" else 1.0
+
+
+def _undecided_unit(traces: Sequence[Trace], column: str, origin: str) -> InputError:
+    units = {"ms": "milliseconds", "s": "seconds"}
+    readings = {f"they are in {word}": {"case.latency_unit": key} for key, word in units.items()}
+    rows = [f"{trace.latency:g}" for trace in traces[:3]]
+    return ambiguous(f"the latencies in column {column!r} have no unit", origin, readings, rows)
 
 
 def _slices(
@@ -287,6 +290,8 @@ def _read_rows(
         records = records_from(rows, schema, str(path))
     else:
         records = table_records(path, schema)
+    for role in ("answer", "reference"):
+        refuse_rival_keys(records, schema, role)
     names = list(dict.fromkeys(name for record in records for name in record.columns))
     named = {r: n for record in records for r, n in record.names.items() if r in schema.chosen}
     found = replace(schema, chosen={**schema.chosen, **named}).assign(names, str(path))

@@ -112,6 +112,7 @@ class Judged:
     grades: Ragged
     other_ids: Mapping[str, Sequence[tuple[str, str]]] = field(default_factory=dict)
     observations: Sequence[str] = ()
+    has_words: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -179,7 +180,8 @@ def read_judgments(
     other_ids = {name: _pairs(table, name) for name in rivals}
     observations = announce(table)
     by_query = Ragged(offsets, item_codes[order], grades[order] + 0.0)
-    return Judged(queries, items, by_query, other_ids, observations)
+    has_words = table.has("grade") and not table.take(np.arange(1)).holds_numbers("grade")
+    return Judged(queries, items, by_query, other_ids, observations, has_words)
 
 
 def _refuse_other_readings(table: Table, schema: Schema) -> None:

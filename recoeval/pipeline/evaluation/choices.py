@@ -74,7 +74,7 @@ def check_threshold(job: Job, scoring: Scoring, measures: Sequence[Measure]) -> 
     lenient = replace(case, judgments=replace(case.judgments, relevant_from=float(low.min())))
     if not changes_a_measure(scoring, measures, lenient, scoring.run):
         return []
-    if grades.values.max() <= 1:
+    if grades.values.max() <= 1 and not case.has_graded_words:
         raise _undecided_threshold("the grades run from 0 to 1; which are relevant?", case)
     return [f"{len(low):,} grades lie between 0 and 1, and are not relevant ({_THRESHOLD})."]
 
