@@ -14,7 +14,6 @@ from importlib import metadata
 from itertools import product
 from pathlib import Path
 from random import Random
-from textwrap import indent
 from typing import TypeVar
 
 from recoeval.commands.arguments import Parser
@@ -26,7 +25,6 @@ _PUBLIC_URL = re.compile(r"https://(?:[a-z0-9-]+\.)+([a-z]{2,})/[\w./~-]+", re.A
 _PRIVATE_DOMAINS = ("local", "localhost", "localdomain", "internal", "lan", "home", "corp", "arpa")
 
 _WORKFLOW = ".github/workflows/recoeval.yml"
-_SCRIPT_INDENT = " " * 10
 
 _Choice = TypeVar("_Choice")
 
@@ -72,34 +70,18 @@ class _Example:
     data: Callable[[], dict[str, str]]
     setting: str
     harmful: str
-    is_against_base: bool = False
 
     def files(self, source: str) -> dict[str, str]:
         """Return each file's text by its path. `source` is where pip finds recoeval."""
         test = _template("test_my_system.py").replace(_PLAIN.name, self.name)
+        workflow = _template("recoeval.yml").replace("@PYTHON@", "{}.{}".format(*sys.version_info))
         return {
             f"{self.name}.py": _template(f"{self.name}.py"),
             f"experiments/{self.name}.yaml": _template(f"{self.name}.yaml"),
             **{f"experiments/data/{name}": text for name, text in self.data().items()},
             f"tests/test_{self.name}.py": test,
-            _WORKFLOW: self._workflow(source),
+            _WORKFLOW: workflow.replace("@SOURCE@", source),
         }
-
-    def _workflow(self, source: str) -> str:
-        gate, gated_on = "gate_on_changing_data.sh", "its base branch or the accepted baselines"
-        if self is _PLAIN:
-            gate, gated_on = "gate_on_baselines.sh", "the accepted baselines"
-        values = {
-            "@GATE@": indent(_template(gate), _SCRIPT_INDENT).rstrip(),
-            "@GATED_ON@": gated_on,
-            "@AGAINST_BASE@": self.name if self.is_against_base else "",
-            "@PYTHON@": "{}.{}".format(*sys.version_info),
-            "@SOURCE@": source,
-        }
-        text = _template("recoeval.yml")
-        for marker, value in values.items():
-            text = text.replace(marker, value)
-        return text
 
 
 def run(arguments: Sequence[str]) -> Exit:
@@ -107,8 +89,7 @@ def run(arguments: Sequence[str]) -> Exit:
     parser.add_argument(
         "--kind",
         choices=list(_KINDS),
-        help="the kind of example, whose gate also works when the data changes "
-        "(default: a tiny search on fixed data)",
+        help="the kind of example (default: a tiny search on a table of judgments)",
     )
     example = _KINDS.get(parser.parse_args(arguments).kind, _PLAIN)
     source = _git_source()
@@ -122,7 +103,7 @@ def run(arguments: Sequence[str]) -> Exit:
     print(_next_steps(example))
     if 0 < len(kept) < len(files):
         print("\nThe new files use those that were kept, so check that they fit together.")
-    for note in _on_kept_workflow(example) if _WORKFLOW in kept else _on_new_workflow(source):
+    for note in () if _WORKFLOW in kept else _on_new_workflow(source):
         print(f"\n{note}")
     return Exit.DONE
 
@@ -130,9 +111,7 @@ def run(arguments: Sequence[str]) -> Exit:
 def _next_steps(example: _Example) -> str:
     name = example.name
     job = f"experiment={name}"
-    against = " drift.against=HEAD" if example.is_against_base else ""
-    gate = f"{job} drift=gate{against}"
-    commands = ("diff HEAD", gate) if example is _PLAIN else (gate, f"blame {job}{against}")
+    gate = f"{job} drift=gate"
     return f"""
 Next:
   python -m recoeval {job}
@@ -141,16 +120,11 @@ Next:
   git commit -m "Gate {name} with recoeval"
 
 Then set {example.setting} to {example.harmful} in experiments/{name}.yaml, and see it caught:
-  python -m recoeval {commands[0]}
-  python -m recoeval {commands[1]}"""
+  python -m recoeval {gate}
+  python -m recoeval blame {job}
 
-
-def _on_kept_workflow(example: _Example) -> Iterator[str]:
-    if example.is_against_base:
-        yield (
-            f"The workflow compares {example.name} with the base branch only if its against_base\n"
-            "list has that name. If it has no such list, move it aside and run this command again."
-        )
+To keep that loss on purpose:
+  python -m recoeval accept --reason "Why it is worth it\""""
 
 
 def _on_new_workflow(source: str | None) -> Iterator[str]:
@@ -253,9 +227,8 @@ _PLAIN = _Example("my_system", _plain_data, "title_weight", "0.0")
 
 
 _KINDS = {
-    "recommender": _Example("my_recommender", _orders, "neighbors", "1", True),
-    "search": _Example("my_search", _catalogue, "title_weight", "0.0", True),
-    # A second run of a language model costs money, so its answers are stored.
+    "recommender": _Example("my_recommender", _orders, "neighbors", "1"),
+    "search": _Example("my_search", _catalogue, "title_weight", "0.0"),
     "rag": _Example("my_rag", _handbook, "min_match", "0.9"),
 }
 

@@ -1,6 +1,7 @@
 import json
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -40,28 +41,6 @@ def set_weight(cli, value):
 
 
 @pytest.mark.slow
-def test_from_init_to_a_red_gate_and_back_to_green(cli):
-    gate = ("experiment=my_system", "drift=gate")
-    git("init")
-    assert "python -m recoeval experiment=my_system" in cli("init").out
-    assert cli(*gate, code=1).verdict["status"] == "no-baseline"
-    cli("experiment=my_system")
-    cli("accept")
-    git("add", ".")
-    git("commit", "-m", "Gate my_system")
-    assert cli(*gate).verdict["status"] == "unchanged"
-
-    set_weight(cli, 0.0)
-    diff = cli("diff", "HEAD", "--format", "markdown").out
-    assert "| retriever.params.title_weight | 3.0 | 0.0 |" in diff
-    red = cli(*gate, code=1)
-    assert red.verdict["status"] == "regressed" and "title_weight" in red.read("summary.md")
-
-    cli("accept")
-    assert cli(*gate).verdict["status"] == "unchanged"
-
-
-@pytest.mark.slow
 def test_the_scaffolded_test_passes(cli):
     cli("init")
     command = [sys.executable, "-m", "pytest", "-q", "tests"]
@@ -81,11 +60,10 @@ def test_nothing_is_overwritten(cli):
     assert "title_weight: 2.0" in (cli.home / "experiments/my_system.yaml").read_text()
 
 
-@pytest.mark.parametrize("options", [(), ("--kind", "search"), ("--kind", "rag")])
-def test_actionlint_accepts_the_workflow(cli, options):
+def test_actionlint_accepts_the_workflow(cli):
     if shutil.which("actionlint") is None:
         pytest.skip("actionlint is not on PATH; conda-forge has it")
-    cli("init", *options)
+    cli("init")
     checked = subprocess.run(["actionlint", WORKFLOW], capture_output=True, text=True)
     assert (checked.returncode, checked.stdout) == (0, "")
 
@@ -215,10 +193,15 @@ def test_only_a_public_git_source_is_written_down(cli, monkeypatch, url, is_used
 
 
 HARMS = {
+    "system": ("retriever.params.title_weight", "3.0", "0.0"),
     "recommender": ("retriever.params.neighbors", "50", "1"),
     "search": ("retriever.params.title_weight", "3.0", "0.0"),
     "rag": ("strategy.params.min_match", "0.6", "0.9"),
 }
+
+
+def init(cli, kind):
+    return cli("init", *(() if kind == "system" else ("--kind", kind))).out
 
 
 def harm(cli, kind):
@@ -249,7 +232,7 @@ def pull_request(cli, tmp_path_factory):
         commit()
         temp = tmp_path_factory.mktemp("runner")
         env = {"RUNNER_TEMP": str(temp), "BASE": base, "GITHUB_STEP_SUMMARY": str(temp / "job.md")}
-        code = run_step(cli, "Gate", **env).returncode
+        code = run_step(cli, "Gate", CI="true", GITHUB_BASE_REF=base, **env).returncode
         run_step(cli, "Write the summary", temp, **env)
         return code, (temp / "comment.md").read_text()
 
@@ -258,10 +241,12 @@ def pull_request(cli, tmp_path_factory):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", HARMS)
-def test_each_kinds_printed_steps_end_in_a_red_gate_and_its_cause(cli, kind):
+def test_each_kinds_printed_steps_give_green_then_red_then_green(cli, kind):
     git("init")
-    printed = cli("init", "--kind", kind).out
-    run, accept, gate, blame = map(str.split, re.findall(r"python -m recoeval (.*)", printed))
+    printed = init(cli, kind)
+    commands = re.findall(r"python -m recoeval (.*)", printed)
+    run, accept, gate, blame, keep = map(shlex.split, commands)
+    assert gate[1:] == ["drift=gate"]
     cli(*run)
     cli(*accept)
     git(*re.findall(r"git (add .*)", printed)[0].split())
@@ -273,27 +258,29 @@ def test_each_kinds_printed_steps_end_in_a_red_gate_and_its_cause(cli, kind):
     assert cli(*gate, code=1).verdict["status"] == "regressed"
     [cause] = json.loads(cli(*blame, "--format", "json").out)["causes"]
     assert cause["changes"] == [key] and cause["is_clear"]
+    cli(*accept, code=2)
+    cli(*keep)
+    assert keep[-1] in cli(*gate).read("summary.md")
 
 
 @pytest.mark.slow
 def test_every_kinds_scaffolded_test_passes(cli):
     for kind in HARMS:
-        cli("init", "--kind", kind)
+        init(cli, kind)
     command = [sys.executable, "-m", "pytest", "-q", "tests"]
     env = {**os.environ, "PYTHONPATH": str(ROOT), "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
-    assert "3 passed" in subprocess.run(command, env=env, capture_output=True, text=True).stdout
+    assert "4 passed" in subprocess.run(command, env=env, capture_output=True, text=True).stdout
 
 
 @pytest.mark.slow
 def test_a_recommenders_pull_requests_from_the_first_to_its_deletion(cli, pull_request):
     cli("init", "--kind", "recommender")
     code, summary = pull_request()
-    assert code == 1 and "accept this run and commit the baseline" in summary
+    assert code == 1 and "accept" in summary
     cli("experiment=my_recommender")
     cli("accept")
     assert pull_request()[0] == 0
 
-    shutil.rmtree(cli.home / "experiments/baselines")
     commit(to_main=True)
     append(cli, "recommender/orders.csv", "2025-04-01,c001,red-tent\n2025-04-01,c002,red-mug\n")
     assert pull_request()[0] == 0
@@ -304,7 +291,7 @@ def test_a_recommenders_pull_requests_from_the_first_to_its_deletion(cli, pull_r
     harm(cli, "recommender")
     commit(to_main=True)
     git("checkout", "-")
-    code, summary = pull_request(base="refs/heads/main")  # As a merge queue names it.
+    code, summary = pull_request()
     assert code == 1 and "Regressed" in summary
 
     experiment = cli.home / "experiments/my_recommender.yaml"
@@ -317,36 +304,43 @@ def test_a_recommenders_pull_requests_from_the_first_to_its_deletion(cli, pull_r
 
 
 @pytest.mark.slow
-def test_one_workflow_gates_each_experiment_in_its_own_way(cli, pull_request):
+def test_one_workflow_gates_several_experiments(cli, pull_request):
     cli("init", "--kind", "search")
     cli("init", "--kind", "rag")
-    cli("experiment=my_rag")
+    cli("-m", "experiment=my_rag,my_search")
     cli("accept")
     commit(to_main=True)
     append(cli, "rag/questions.jsonl", '{"id": "new", "question": "Why?", "unanswerable": true}\n')
     code, summary = pull_request()
-    assert code == 0 and "1 added" in summary and "my_search" in summary
+    assert code == 0 and "my_rag" in summary and "my_search" in summary
     harm(cli, "search")
     assert pull_request()[0] == 1  # The later, passing run does not hide it.
 
 
-@pytest.mark.slow
-def test_rag_is_gated_on_its_stored_baseline_without_the_base_branch(cli, pull_request):
-    cli("init", "--kind", "rag")
-    cli("experiment=my_rag")
-    cli("accept")
-    append(cli, "rag/questions.jsonl", '{"id": "new", "question": "Why?", "unanswerable": true}\n')
-    harm(cli, "rag")
-    code, summary = pull_request(base="absent")
-    assert code == 1 and "Regressed" in summary and "1 added" in summary
-
-
 def test_a_base_branch_that_is_missing_fails_the_gate(cli, pull_request):
     cli("init", "--kind", "search")
+    cli("experiment=my_search")
+    cli("accept")
     code, summary = pull_request(base="absent")
-    assert code != 0 and "nothing was checked" in summary
+    assert code == 1 and "fetch" in summary
 
 
-def test_a_kept_workflow_is_said_not_to_know_the_experiment(cli):
-    assert "against_base" not in cli("init").out + (cli.home / WORKFLOW).read_text()
-    assert "against_base" in cli("init", "--kind", "search").out
+def test_the_workflow_fetches_the_lfs_files_of_the_base_and_the_accepted_commit(cli):
+    if shutil.which("git-lfs") is None:
+        pytest.skip("git-lfs is not on PATH")
+    cli("init")
+    git("init", "--initial-branch=main")
+    git("lfs", "install", "--local")
+    git("lfs", "track", "*.bin")
+    for version in ("accepted", "between", "base", "today"):
+        if version == "today":
+            git("switch", "--create", "change")
+        cli.write("experiments/baselines/a b.json", "{}")
+        cli.write("model.bin", version)
+        commit()
+    git("clone", "--no-checkout", cli.home.as_uri(), "clone")
+    env = {"BASE": "main", "TOKEN": "none", "GITHUB_SERVER_URL": "https://git.example.invalid"}
+    done = run_step(cli, "Fetch the LFS files of the old systems", cli.home / "clone", **env)
+    assert done.returncode == 0, done.stderr
+    stored = (cli.home / "clone/.git/lfs/objects").glob("*/*/*")
+    assert {file.read_text() for file in stored} == {"accepted", "base"}
