@@ -167,6 +167,13 @@ def test_paths_start_in_each_value_of_an_object_keyed_by_query(cli, search):
     assert mrr(search("retriever.columns.item=hits.hits[]._source.sku", run="replies.json")) == MRR
 
 
+def test_a_path_finds_its_column_below_a_title_and_in_any_letter_case(cli, search):
+    path = saved(cli, "hits", HITS, "csv")
+    header, rows = (cli.home / path).read_text().split("\n", 1)
+    cli.write(path, f"Results of March\n\n{header.upper()}\n{rows}")
+    assert mrr(search(named("retriever", query="ask.no", item="found[].ref"), run=path)) == MRR
+
+
 def test_lists_side_by_side_must_be_equally_long(cli, search):
     rows = [{"query": "q1", "r": {"a": ["a", "b"], "s": [1, 2]}}]
     settings = named("retriever", item="r.a[]", score="r.s[]", rank="none")

@@ -128,6 +128,9 @@ def _resolved(
             continue
         # The entries of a file that is one list are the records already.
         path = re.sub(r"^\[\*?\]\.", "", name)
+        if (start := re.match(r"[^.\[]+(?=[.\[])", path)) and start[0] not in names:
+            same = (n for n in names if name_key(n) == name_key(start[0]))
+            path = next(same, start[0]) + path[start.end() :]
         root = max((n for n in names if path.startswith((f"{n}.", f"{n}["))), key=len, default="")
         steps = _steps(_quoted(root) + path[len(root) :] if root else path)
         with suppress(_ShapeError):

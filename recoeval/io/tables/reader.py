@@ -148,11 +148,16 @@ def _with_paths(read: Callable[[Schema], Table], schema: Schema) -> Table:
     """Read the table. If it lacks a name that the user gave, follow that name into its cells."""
 
     def followed() -> Table | None:
-        try:
-            whole = read(Schema(schema.what, {"first": ()}, ("first",), key_first=True))
-        except InputError:
-            return None
-        return from_cells(whole, schema)
+        # The header is the row in which a path starts, or else the first.
+        starts = [re.split(r"[.\[]", name)[0] for name in schema.given_names]
+        bare = Schema(schema.what, {"start": starts}, ("start",))
+        for own in (bare, replace(bare, key_first=True)):
+            try:
+                whole = read(own)
+            except InputError:
+                continue
+            return from_cells(whole, schema)
+        return None
 
     try:
         table = read(schema)
