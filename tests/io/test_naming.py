@@ -98,6 +98,11 @@ def test_a_hits_own_score_wins_over_that_of_its_record(cli, search):
     assert mrr(search(named("retriever", item="hits[].ref", rank="none"), run=path)) == 0.25
 
 
+def test_a_records_own_score_does_not_tie_its_list(cli, search):
+    rows = [{"query": "q1", "items": ["a", "b"], "score": 0.9}]
+    assert mrr(search("", run=saved(cli, "hits", rows, "jsonl"))) == 0.5
+
+
 def test_a_path_to_distances_is_not_ranked_highest_first(cli, search):
     hits = [{"query": "q1", "hits": [{"id": "a", "distance": 1}, {"id": "b", "distance": 2}]}]
     settings = named("retriever", item="hits[].id", score="hits[].distance")

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from recoeval.io.tables.cells import codes_among, series_of
+from recoeval.io.tables.cells import codes_among, is_nested, series_of
 from recoeval.io.tables.ids import refuse_dates_as_ids, undecided
 from recoeval.io.tables.members import LIST_NAMES, RELEVANT_LISTS
 from recoeval.io.tables.rivals import (
@@ -105,7 +105,8 @@ def entries_of(table: Table, order: Order, setting: str) -> Entries:
     refuse_dates_as_ids(table, "item")
     table = _with_roles_settled(table, entries, order, setting)
     _refuse_other_readings(table, np.repeat(owners, lengths), order, setting)
-    scores = table.numbers("score") if table.has("score") else None
+    has_scores = table.has("score") and not _scores_whole_lists(table)
+    scores = table.numbers("score") if has_scores else None
     unscored = None
     if scores is not None and table.grouped is not None:
         given = table.raw("score").is_not_null().to_numpy()
@@ -127,6 +128,17 @@ def entries_of(table: Table, order: Order, setting: str) -> Entries:
         unscored=unscored,
         observations=announce(table),
     )
+
+
+def _scores_whole_lists(table: Table) -> bool:
+    """Whether the score is a record's own, such as a confidence, which would tie all its items."""
+    whole = table.unspread
+    if not is_ordered_list(table) or not whole.has("score") or is_nested(whole.raw("score")):
+        return False
+    if not whole.raw("score").cast(pl.Float64, strict=False).count():
+        return False
+    pairs = pl.DataFrame({"query": table.ids("query"), "score": table.raw("score")})
+    return pairs.n_unique() == pairs["query"].n_unique()
 
 
 def column_key(setting: str, role: str) -> str:
