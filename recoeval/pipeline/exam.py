@@ -150,10 +150,12 @@ def edits(earlier: Earlier, job: Job) -> list[str]:
         return found | {"drift": own.drift.model_dump(mode="json", include=set(_LIMITS))}
 
     changed = config_changes(settings(then), settings(job))
-    # Values under `case` may be ids, which `output.redact` keeps out of a verdict.
+    # Other values may be long, or be ids that `output.redact` keeps out of a verdict.
     return [
         *(
-            key if key.startswith("case.") else f"{key} ({setting(old)} to {setting(new)})"
+            f"{key} ({setting(old)} to {setting(new)})"
+            if key.startswith(("drift.", "require."))
+            else key
             for key, old, new in ((own.key, own.before, own.after) for own in changed)
         ),
         *(path.as_posix() for path in _changed_files(then, Tracking(earlier.revision.commit))),

@@ -27,11 +27,12 @@ from recoeval.pipeline.exam import question_files
 from recoeval.pipeline.footprint import case_files, named_paths, system_data
 from recoeval.pipeline.gate.base import FETCH, Revision
 from recoeval.pipeline.gate.checks import unanswered_share
-from recoeval.pipeline.gate.comparing import against_baseline, differing_parts
 from recoeval.pipeline.gate.confirming import repeated
+from recoeval.pipeline.gate.comparing import RERUN, against_baseline, differing_parts
 from recoeval.pipeline.workspace import NewSide
 from recoeval.store.baselines import baseline_of, opened_head
 
+_OR_ALLOW = "Accept this run, or set drift.allow=[corpus] to compare the unchanged queries."
 _PROSE = (".md", ".rst")
 _DEPENDENCIES = re.compile(
     r"(requirements|constraints).*\.(txt|in)|.*[.-]lock(\.\w+)?|pyproject\.toml|setup\.(py|cfg)"
@@ -154,7 +155,7 @@ class OldSystems:
         inputs = opened_head(baseline.head, results), results.report
         moved = differing_parts(*(own.fingerprint_parts.inputs for own in inputs))
         if "split" in moved and not drift.allow:
-            return self._rerun(accepted, "The training rows have changed")
+            return self._rerun(accepted, "The training rows have changed.", _OR_ALLOW)
         found = self.stored(baseline, queries="shared", allow=("corpus",))
         if results.is_of_traces:
             is_paired = found.finding.comparison is not None
@@ -162,18 +163,19 @@ class OldSystems:
                 found if is_paired else self.stored(baseline, queries="unpaired", allow=("corpus",))
             )
             return replace(found, queries=None)
+        step = "Accept this run."
         tables = list(system_data(self.job).values()) or question_files(self.job)
         if "corpus" in moved and not drift.allow and not self._are_tracked(tables):
-            why = "The corpus has changed outside git"
+            why, step = "The corpus has changed outside git.", _OR_ALLOW
         elif found.finding.comparison is None and moved:
-            why = found.finding.reasons[0].text.partition(". ")[0].removesuffix(".")
+            why = " ".join(own.text for own in found.finding.reasons).replace(f" {RERUN}.", "")
         elif (
             found.lacks_queries and drift.queries != "shared" and self._has_its_questions(accepted)
         ):
-            why = "The data has changed some queries"
+            why = "The data has changed some queries."
         else:
             return found
-        rerun = self._rerun(accepted, why)
+        rerun = self._rerun(accepted, why, step)
         is_exam = not self._has_its_questions(accepted) and rerun.baseline is not None
         return replace(rerun, queries=found.queries if is_exam else None)
 
@@ -187,31 +189,29 @@ class OldSystems:
         tracking = Tracking(commit)
         return not any(tracking.has_changed(str(path)) for path in files)
 
-    def _rerun(self, accepted: Accepted, why: str) -> Versus:
+    def _rerun(self, accepted: Accepted, why: str, step: str) -> Versus:
         """Compare with the commit that wrote a baseline, on today's data."""
         baseline, commit = accepted.baseline, accepted.commit()
 
         def not_made(obstacle: str, step: str) -> Versus:
-            text = f"{why} since the baseline was accepted, and {obstacle}. {step}"
+            text = f"{why} The accepted system cannot be run on today's data: {obstacle}. {step}"
             return Versus.not_made(Check.not_made("inputs-differ", text))
 
-        allow = "Accept this run, or set drift.allow=[corpus] to compare the unchanged queries."
-        allow = allow if why.startswith(("The corpus", "The training")) else "Accept this run."
         if self._tracking is None:
-            return not_made("outside git its system cannot be run again", allow)
+            return not_made("this is no git repository with a commit", step)
         if _is_same_system(baseline.head, self.results) and not (
             commit and self._may_differ(commit)
         ):
             found = self.itself("The system is the accepted one, so it was not run twice.")
         elif self.why_none_runs:
-            return not_made(f"its system cannot be run again: {self.why_none_runs}", allow)
+            return not_made(self.why_none_runs, step)
         elif commit and is_own_system(baseline, self.side, commit, is_sure=False):
             found = self.run(Revision(commit[:12], commit), baseline)
         elif own := self._commit_with(baseline, commit):
             found = self.run(Revision(own[:12], own), baseline)
         else:
             step = FETCH if git.is_shallow() else "Accept a run, and commit it with its system."
-            return not_made("no commit is known to hold its system", step)
+            return not_made("no commit is known to hold it", step)
         if found.baseline is None:
             return found
         # Two sides that share a broken service agree, so the stored answers are the witness.

@@ -52,7 +52,7 @@ _NAMED_FILES = 10
 _SEED_KEYS = ("seed", "random_state", "random_seed")
 
 _CORPUS_PARTS = {"corpus": "the corpus", "split": "the training set"}
-_AGAINST = "To run the old system on today's data, commit the baseline and use drift=gate"
+RERUN = "In git, drift=gate runs the accepted system on today's data"
 _LISTED = 1000
 
 
@@ -291,10 +291,10 @@ def obstacles(
     text = f"The inputs differ from the baseline's in: {', '.join(differing)}."
     has_new_corpus = not _CORPUS_PARTS.keys().isdisjoint(differing)
     if "request" in differing or "self_matches" in differing:
-        way = f"A baseline cannot speak for another request. {_AGAINST}."
+        way = f"A baseline cannot speak for another request. {RERUN}."
     elif has_new_corpus and not (drift.allow and drift.queries != "same"):
         way = (
-            f"{_AGAINST}. To keep the stored baseline although the data may then be the cause of a "
+            f"{RERUN}. To keep the stored baseline although the data may then be the cause of a "
             "change, set drift.queries=shared drift.allow=[corpus]."
         )
     elif drift.queries == "unpaired":
@@ -302,11 +302,11 @@ def obstacles(
     elif drift.queries != "shared" and after.head.config["case"].get("type") == "traces":
         way = "To compare one day's questions with another's, set drift.queries=unpaired."
     elif drift.queries != "shared":
-        way = f"To compare the queries that are unchanged, set drift.queries=shared. {_AGAINST}."
+        way = f"To compare the queries that are unchanged, set drift.queries=shared. {RERUN}."
     elif before.digests is None or after.digests is None:
         way = (
             "Version 0.1.0 stored no digest for each query, which drift.queries=shared needs: "
-            f"run the job and accept it once more, best on the old data. {_AGAINST}."
+            f"run the job and accept it once more, best on the old data. {RERUN}."
         )
     elif before.head.redaction != after.head.redaction:
         way = without_the_key(before.head, after.head)
@@ -323,7 +323,7 @@ def without_the_key(before: BaselineHead, after: BaselineHead) -> str:
         return "Its queries were hashed with another key: set RECOEVAL_REDACT_KEY to that one."
     return (
         "Too little of the data is unchanged to recover the key that hashed the baseline's "
-        f"queries. {_AGAINST}, or accept a baseline under RECOEVAL_REDACT_KEY."
+        f"queries. {RERUN}. Or accept a baseline under RECOEVAL_REDACT_KEY."
     )
 
 
@@ -365,7 +365,7 @@ def too_few(queries: SharedQueries, total: int) -> list[Check]:
         return []
     text = (
         f"Only {queries.shared:,} of the baseline's {total:,} queries are unchanged, which is "
-        f"under half ({_changes(queries)}). {_AGAINST}."
+        f"under half ({_changes(queries)}). {RERUN}."
     )
     return [Check.not_made("too-few-shared", text)]
 

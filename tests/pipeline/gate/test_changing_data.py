@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.support import ROOT, accepted, commit_all, one_hit_job, write_ranks, write_slices
+from tests.support import ROOT, accepted, commit_all, git, one_hit_job, write_ranks, write_slices
 
 SHARED = "drift.queries=shared"
 TOPICS = [f"topic{number}" for number in range(45)]
@@ -38,8 +38,10 @@ def harmful_run(cli):
 
 
 def test_five_new_questions_pass_and_do_not_hide_a_regression(cli, rag):
+    write_questions(cli, 45)
+    cli(*rag)
     write_questions(cli, 45, edited=[3])
-    assert SHARED in cli(*rag, code=1).err
+    assert "not tested (1 edited)" in cli(*rag, code=1).err
     passed = cli(*rag, SHARED)
     assert passed.verdict["status"] == "unchanged"
     queries = passed.verdict["queries"]
@@ -89,7 +91,7 @@ def test_accept_says_that_it_accepts_a_regression_and_so_does_the_diff(cli, rag)
     commit_all(cli.home)
     write_questions(cli, 45)
     cli(*rag, *harmful_run(cli), code=1)
-    said = cli("accept").out
+    said = cli("accept", "--reason", "It is cheaper").out
     assert "it replaces: regressed" in said and "mrr went from 1.0000 to 0.8000" in said
     cli("accept")
     assert cli("diff", "HEAD").json["baselines"][0]["verdict"] == "regressed"
@@ -102,16 +104,18 @@ def test_accept_says_that_it_accepts_a_regression_and_so_does_the_diff(cli, rag)
 def test_ten_accepted_small_harms_fail_against_the_anchor(cli):
     gate = accepted(cli, *one_hit_job(cli, [1] * 200))
     commit_all(cli.home)
+    git(cli.home, "tag", "v1")
     for step in range(1, 11):
         write_ranks(cli, "run.txt", [2] * 3 * step + [1] * (200 - 3 * step))
         assert cli(*gate).verdict["status"] == "ok"
         cli("accept")
-    result = cli(*gate, "drift.anchor=HEAD", code=1)
+        commit_all(cli.home)
+    result = cli(*gate, "drift.anchor=v1", code=1)
     assert result.verdict["anchor"]["status"] == result.verdict["status"] == "regressed"
-    assert "Against the anchor HEAD, mrr went from 1.0000 to 0.9250" in result.err
+    assert "Against the anchor v1: mrr went from 1.0000 to 0.9250" in result.err
     assert "drift.anchor" in cli(*gate, "drift.anchor=nowhere", code=2).err
     other = accepted(cli, *gate, "drift.name=later")
-    assert "there is no baseline" in cli(*other, "drift.anchor=HEAD", code=1).err
+    assert "There is no baseline" in cli(*other, "drift.anchor=v1", code=1).err
 
 
 @pytest.mark.parametrize("drift", ["none", "local"])

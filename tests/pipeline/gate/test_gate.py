@@ -26,7 +26,7 @@ def test_a_red_gate_names_the_setting_and_goes_green_after_accept(cli):
     ]
     assert "noise" not in " ".join(red.verdict["reasons"]) + red.err
     assert red.verdict["comparison"]["measures"]["oracle_overlap"]["p"] is None
-    cli("accept", red.folder)
+    cli("accept", red.folder, "--reason", "Sound matters less here")
     assert cli(*gate, "strategy.weights.sonic=0").verdict["status"] == "unchanged"
 
 
@@ -140,9 +140,9 @@ class TestCheckingNothingIsNeverGreen:
         gate = accepted(cli, *one_hit_job(cli, [1, 2]))
         cli.write("qrels.txt", "q0 0 hit 1\nq1 0 miss1 1")
         verdict = cli(*gate, code=1).verdict
-        assert (verdict["status"], verdict["comparison"]) == ("incomparable", None)
-        assert verdict["reasons"][0] == "The inputs differ from the baseline's in: judgments."
-        assert "drift.queries=shared" in verdict["reasons"][1]
+        assert (verdict["status"], verdict["reason_codes"]) == ("incomparable", ["queries-lost"])
+        cli("accept")
+        cli(*gate)
 
     def test_a_measure_that_became_null(self, cli):
         assert "oracle_overlap became null" in cli(*accepted(cli), "references=[]", code=1).err
