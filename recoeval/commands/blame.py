@@ -114,6 +114,10 @@ def _blamed(side: NewSide, max_runs: int, by_commit: bool, public: bool) -> Blam
         raise kind(
             f"there is no comparison to explain. {cause}", label.name, "run the gate to see more"
         )
+    if finding.losses and all(check.comparison == "exam" for check in finding.losses):
+        cause = f"the loss shows only under the base's exam. {finding.losses[0].text}"
+        fix = "undo this change's edits to the limits, measures and questions, and run blame again"
+        raise InputError(cause, label.name, fix)
     found = blame(side, baseline, results, finding, max_runs=max_runs, by_commit=by_commit)
     return (
         slice_hider(results, own_redactor(results))(found) if public and results.redact else found

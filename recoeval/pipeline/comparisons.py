@@ -338,10 +338,12 @@ def _sat(
     is_settled = base is not None and base.is_renewed
     results = exam.workspace.measure(exam.job)
     if not results.report.is_sound:
-        text = f"The run has the status {results.report.status}."
-        if not results.report.is_measured:
+        failed, asked = results.report.system.failed, results.report.case.queries
+        text = f"{failed:,} of {asked:,} queries failed." if failed else "A hard rule was broken."
+        # Queries that the system fails on are a loss, unless it could not be asked at all.
+        if failed == asked or exam.workspace.is_budget_spent:
             return [_not_examined(opening, text, is_settled)]
-        return [Entry(EXAM, opening, Versus(Finding((Check.failed("rule-broken", text),))))]
+        return [Entry(EXAM, opening, Versus(Finding((Check.failed("exam-failed", text),))))]
     old = OldSystems(exam, results)
     made = [old.accepted(accepted)] if accepted else []
     if base and (versus := old.base(base.earlier.revision, made)) and versus not in made:

@@ -27,8 +27,8 @@ from recoeval.pipeline.exam import question_files
 from recoeval.pipeline.footprint import case_files, named_paths, system_data
 from recoeval.pipeline.gate.base import FETCH, Revision
 from recoeval.pipeline.gate.checks import unanswered_share
-from recoeval.pipeline.gate.confirming import repeated
 from recoeval.pipeline.gate.comparing import RERUN, against_baseline, differing_parts
+from recoeval.pipeline.gate.confirming import repeated
 from recoeval.pipeline.workspace import NewSide
 from recoeval.store.baselines import baseline_of, opened_head
 
