@@ -18,7 +18,7 @@ class KnownLayout:
     It is recognised by:
 
     has       Names that the first record has. `a|b` is either, and `*` is any text.
-    where     A JMESPath that is true of one of the first records.
+    where     A JMESPath that is true of some record. Of a table, only the first rows are tried.
     line      A pattern of the lines of a file without a header. Named groups become the columns.
 
     It is read by these, of which the user's own settings overrule the first three:
@@ -71,7 +71,10 @@ _ASKED = (
 _ANSWERED = (
     *(".answer", ".response", ".output", ".result", ".generation", ".completion", ".reply"),
     *(".output.content", ".choices[0].message.content"),
-    ".messages[-1:]|[?contains(['assistant','ai'],role||type)]|[0].content",
+    *(
+        f"{messages}[-1:]|[?contains(['assistant','ai'],role||type)]|[0].content"
+        for messages in (".messages", "")
+    ),
     *(".content", ".text", ""),
 )
 _RETRIEVED = (
@@ -121,7 +124,7 @@ LAYOUTS = (
         "WANDS",
         (JUDGMENTS,),
         has=("query_id", "product_id", "label"),
-        where="contains(['Exact','Partial','Irrelevant'],label)",
+        where="contains(['Exact','Partial','Irrelevant','exact','partial','irrelevant'],label)",
         grades={"Exact": 2, "Partial": 1, "Irrelevant": 0},
     ),
     KnownLayout(
@@ -187,16 +190,16 @@ LAYOUTS = (
         (LOG,),
         has=("history", "impressions"),
         where="ends_with(impressions,'-0')||ends_with(impressions,'-1')",
-        line=r"(?P<impression_id>\d+)\t(?P<user>[^\t]+)\t(?P<time>\d+/\d+/\d{4} [^\t]+)"
-        r"\t(?P<history>[^\t]*)\t(?P<impressions>[^\t]*\d *)",
+        line=r"(?P<impression_id>\d+)[\t,](?P<user>[^\t,]+)[\t,](?P<time>\d+/\d+/\d{4} [^\t,]+)"
+        r"[\t,](?P<history>[^\t,]*)[\t,](?P<impressions>[^\t,]*-[01] *)",
         columns={"item": "impressions"},
         rewrites=(
             ("impressions", r"(\S+)-1\b|\S+", "$1"),
             ("time", r"^(\d+)/(\d+)/(\d{4})", "$3-$1-$2"),
         ),
         spaced=("history", "impressions"),
-        remark="Only the clicks of the impressions count. The earlier history has no times, and "
-        "is read in their place with case.columns.item=history.",
+        remark="Of the impressions, only clicks count. The earlier history has no times, and is "
+        "read only with case.columns.item=history, in their place.",
     ),
     KnownLayout(
         "Steam user reviews",
@@ -344,7 +347,7 @@ LAYOUTS = (
         "Langfuse input and output",
         (TRACES,),
         has=("input", "output"),
-        where="contains([type(input),type(output)],'object')",
+        where="contains([type(input),type(output),type(input[0]),type(output[0])],'object')",
         columns=_INPUT_AND_OUTPUT,
     ),
     KnownLayout(
@@ -386,6 +389,7 @@ LAYOUTS = (
             "attributes.output.value": attributes."output.value" || attributes.output.value,
             "attributes.retrieval.documents": attributes.retrieval.documents
         }""",
+        remark="Documents that are spread over numbered attributes are not read.",
     ),
     KnownLayout(
         "Phoenix spans",

@@ -82,6 +82,11 @@ def test_a_layout_is_known_in_csv_with_json_in_its_cells(cli, name):
     check(run(cli, name, content=saved.getvalue()), name)
 
 
+def test_a_layout_is_known_under_other_spellings_of_its_names(cli):
+    content = SAMPLES["WANDS"]["file"].replace("product_id\tlabel", "Product ID\tLabel")
+    check(run(cli, "WANDS", content=content), "WANDS")
+
+
 def test_a_layout_is_known_in_memory():
     ranked = {"1": ["b", "a"], "2": ["c"]}
     frame = pl.read_csv(SAMPLES["ESCI"]["file"].encode())
@@ -119,6 +124,27 @@ def test_langfuses_latency_is_in_seconds_unless_the_user_says_otherwise(cli):
     limit = "require.max={latency_p50_ms:89000}"
     run(cli, "Langfuse traces", limit, code=1)
     run(cli, "Langfuse traces", limit, "case.latency_unit=ms")
+
+
+@pytest.mark.parametrize(
+    ("answered", "unanswered"),
+    [
+        ([{"role": "assistant", "content": "Oaks"}], [{"role": "assistant", "content": ""}]),
+        (
+            {"messages": [{"type": "ai", "content": "Oaks"}]},
+            {"messages": [{"type": "human", "content": "Where?"}]},
+        ),
+        ({"answer": "Oaks", "text": "Done"}, {"answer": None, "text": "Failed"}),
+        ("Oaks", {"answer": ""}),
+    ],
+)
+def test_an_empty_answer_stays_empty_in_any_wrapping_and_on_any_line(cli, answered, unanswered):
+    outputs = [
+        o if isinstance(o, str) else json.dumps(o) for o in [answered] * 30 + [unanswered] * 10
+    ]
+    content = "\n".join(json.dumps({"input": "Where?", "output": output}) for output in outputs)
+    result = run(cli, "Langfuse input and output", "measures=[answer_rate]", content=content)
+    assert result.measures == {"answer_rate": 0.75}
 
 
 @pytest.mark.parametrize("other", ['{"said": ""}', "Plain text"])

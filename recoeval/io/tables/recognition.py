@@ -27,13 +27,17 @@ _MOST_CHOICES = 6
 
 
 def layout_of_records(records: Sequence[Any], kind: str) -> KnownLayout | None:
-    """Return the first layout that fits a file's first records."""
-    sample = [record for record in records[:SAMPLE] if isinstance(record, Mapping)]
+    """Return the first layout that fits these records."""
+    sample = [record for record in records if isinstance(record, Mapping)]
     names = [str(name) for name in islice(sample[0], 10 * SAMPLE)] if sample else []
     for layout in _of_kind(kind):
         if not layout.has or not all(_has(names, mark) for mark in layout.has):
             continue
-        entered = ({key: opened(value) for key, value in own.items()} for own in sample)
+        spelled = {name_key(one): one for mark in layout.has for one in mark.split("|")}
+        entered = (
+            {spelled.get(name_key(str(key)), key): opened(value) for key, value in own.items()}
+            for own in sample
+        )
         if layout.where and not any(value_at(record, layout.where) for record in entered):
             continue
         if not layout.records or _are_records(value_at(sample[0], layout.records)):
@@ -99,7 +103,7 @@ def with_layout(schema: Schema, layout: KnownLayout, records: Sequence[Any], ori
 
 def unwrapped(rows: Rows, schema: Schema, origin: str) -> tuple[Rows, KnownLayout | None]:
     """Return the records inside any wrappers, one for each trace, and their layout."""
-    layout = layout_of_records([value for _, value in rows[:SAMPLE]], schema.what)
+    layout = layout_of_records([value for _, value in rows], schema.what)
     if layout is not None and layout.spans is not None:
         return _roots(rows, *layout.spans), layout
     if layout is None or not layout.records:
@@ -160,7 +164,12 @@ def _found(
         value = value_at(record, path)
         if role == "contexts":
             return bool(opened(value))
-        return value is not None and value != [] and not _are_records(opened(value))
+        if value is None:
+            # A null answer is no answer, and no later key may stand in for it.
+            outer, _, key = path.rpartition(".")
+            around = opened(value_at(record, outer)) if outer else None
+            return isinstance(around, Mapping) and key in around
+        return value != [] and not _are_records(opened(value))
 
     used: list[str] = []
     unknown = []
