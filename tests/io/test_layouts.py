@@ -163,7 +163,7 @@ def test_an_output_of_unknown_keys_is_never_scored_as_text(cli, other):
     [
         ("RankLib", "2 qid:1 # a\n\n1 query 2 # c\n", "file, line 3"),
         ("RankLib", "2 qid:1 1:0.5\n1 qid:2 1:0.7\n", "the item is missing"),
-        ("MIND behaviors", "1\tU1\t11/15/2019 9:00:00 AM\tN1\tN2 N3\n", "no user has an item"),
+        ("MIND behaviors", "1\tU1\t11/15/2019 9:00:00 AM\tN1\tN2 N3\n", "fits no layout"),
         (
             "Langfuse observations",
             SAMPLES["Langfuse observations"]["file"].replace('Id": "a"', 'Id": null'),
