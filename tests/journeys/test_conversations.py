@@ -6,6 +6,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+from tests.commands.review.reviewing import reviewed
 from tests.measures.judges.judging import verdicts
 from tests.model_server import ModelServer
 
@@ -216,3 +217,27 @@ def test_bm25_finds_more_of_mtrag_un_with_the_history(cli, public_data):
     cli.write("last.jsonl", "\n".join(json.dumps(t | {"input": t["input"][-1:]}) for t in turns))
     alone, whole = (cli(*job, f"case.path={p}").measures["recall@5"] for p in ("last.jsonl", path))
     assert whole >= 0.81 > alone
+
+
+@pytest.mark.slow
+def test_the_page_and_the_review_show_the_history_as_text(cli, page):
+    history = [FERRY[0], {"role": "assistant", "content": "<b>At noon.</b>"}]
+    write(cli, [QUESTIONS[1] | {"history": history}])
+    passages = [{"id": "acme/ferry.md", "text": text} for text in ("First part.", "Second part.")]
+    line = {"query": "a2", "items": ["acme/ferry.md"], "text": "So."}
+    job = [*JOB, RULE, "strategy=file", "strategy.path=run.jsonl"]
+    cli.write("run.jsonl", json.dumps(line | {"evidence": {"passages": passages}}))
+    cli(*job)
+
+    def work(url):
+        page.goto(url)
+        page.get_by_text("The conversation so far").wait_for()
+        assert "assistant: <b>At noon.</b>" in page.locator(".request").text_content()
+
+    reviewed(cli, work=work)
+    evidence = {"passages": passages, "citations": ["globex/ferry.md"]}
+    cli.write("run.jsonl", json.dumps(line | {"evidence": evidence}))
+    page.goto((cli(*job, code=1).folder / "summary.html").as_uri())
+    pane = page.locator(".opened").text_content()
+    for text in ("<b>At noon.</b>", "First part.", "Second part.", "ferry.md shares no value"):
+        assert text in pane
