@@ -108,6 +108,15 @@ def refusals(folder: Path) -> list[Json]:
     return rows
 
 
+def conversations(folder: Path) -> list[Json]:
+    case = "case=qa case.path=DATA/reference.jsonl"
+    return [
+        row
+        for system in ("retriever=bm25", "retriever=pathrag")
+        for row in _measured(folder, "mtrag-un", case, system, {"recall@5": None})
+    ]
+
+
 def speech(folder: Path) -> list[Json]:
     return [
         row
@@ -128,6 +137,6 @@ if __name__ == "__main__":
         "quality",
         {
             part.__name__: part
-            for part in (trec_eval, movielens, scifact, questions, refusals, speech)
+            for part in (trec_eval, movielens, scifact, questions, refusals, conversations, speech)
         },
     )
