@@ -133,7 +133,14 @@ def holds(new, old):
 def test_an_unchanged_system_is_unchanged_with_the_same_fingerprints(cli, old, name):
     before = stored(cli.home / "runs" / name / "report.json")
     run = cli(*JOBS[name], "drift=gate")
-    assert len(before["fingerprints"]) == 4 and run.json["fingerprints"] == before["fingerprints"]
+    moved = {
+        part
+        for part, old in before["fingerprints"].items()
+        if run.json["fingerprints"][part] != old
+    }
+    # The formulas of the measures of answers have been revised since.
+    assert len(before["fingerprints"]) == 4
+    assert moved == ({"measures"} if "token_f1" in run.measures else set())
     assert run.verdict["status"] == "unchanged"
     assert run.measures == before["system"]["measures"]
     assert any(value is not None for value in run.measures.values())

@@ -41,7 +41,11 @@ from recoeval.store.baselines import (
     with_hashed_items,
     with_hashed_queries,
 )
-from recoeval.store.migrations import with_self_matches, without_rehashed_groups
+from recoeval.store.migrations import (
+    with_revised_measures,
+    with_self_matches,
+    without_rehashed_groups,
+)
 from recoeval.store.redaction import KEYS_WITH_IDS, hidden_config, own_redactor, redactor_of
 
 LIMITS = (
@@ -121,7 +125,7 @@ def _cut(sides: Sides, shared: SharedSides) -> Sides:
 
 def _sides(baseline: Baseline, results: Results) -> Sides:
     after = baseline_of(results)
-    baseline = with_self_matches(opened(baseline, results), after)
+    baseline = with_revised_measures(with_self_matches(opened(baseline, results), after), after)
     redactor = redactor_of(baseline.head, results)
     if redactor is not None:
         is_same_data = baseline.head.fingerprints.inputs == after.head.fingerprints.inputs
@@ -143,6 +147,7 @@ def _sides(baseline: Baseline, results: Results) -> Sides:
 def compare_baselines(before: Baseline, after: Baseline, drift: DriftSettings) -> Finding:
     """Overall alone, since a baseline does not store which query is in which slice."""
     before, after = with_self_matches(before, after), with_self_matches(after, before)
+    before = with_revised_measures(before, after)
     has_same_ids = before.head.redaction == after.head.redaction
     # A ratio of sums cannot be tested without its weights, so its means are compared alone.
     old, new = (
