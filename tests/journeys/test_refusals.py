@@ -46,6 +46,16 @@ REFUSALS = {
         MRR,
         {"'sim'": 1, "'prob'": 0.75},
     ),
+    "a score inside an object": refusal(
+        {
+            "q.csv": "query,doc\nq1,a\n",
+            "r.csv": '{"query": "q1", "doc": "a", "rating": 5, "hit": {"score": 1}}\n'
+            '{"query": "q1", "doc": "b", "rating": 3, "hit": {"score": 2}}\n',
+        },
+        QRELS,
+        MRR,
+        {"'hit.score'": 0.5, "'rating'": 1},
+    ),
     "two lists": refusal(
         {"q.csv": '{"query": "q1", "results": ["a"], "gold": ["b"]}\n', "r.csv": RUN},
         QRELS,

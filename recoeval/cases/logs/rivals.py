@@ -87,7 +87,9 @@ def refuse_other_times(log: Table, schema: Schema) -> None:
     """Refuse times that put the rows in another order, or that would be left unread."""
     if log.has("time") and not is_guessed(log, "time"):
         return
-    is_plain = log.has("time") and schema.is_usual("time", log.name_of("time"))
+    # `created_at` may be the age of the item or of the account.
+    own = log.name_of("time") if log.has("time") else ""
+    is_plain = schema.is_usual("time", own) and not is_among(own, ["created_at"])
     rivals = []
     for name in log.others:
         if is_id_name(name) or (is_plain and not schema.is_usual("time", name)):

@@ -8,7 +8,7 @@ from typing import Any
 
 from recoeval.io.layouts import KnownLayout
 from recoeval.io.literals import printed_value
-from recoeval.io.tables.paths import flat_rows, inner_paths, may_nest
+from recoeval.io.tables.paths import better_named, flat_rows, inner_paths, may_nest
 from recoeval.io.tables.recognition import Rows, unwrapped, with_layout
 from recoeval.io.tables.schema import Schema
 from recoeval.io.text import RepeatedKeys, as_utf8, is_json, json_values, read_bytes
@@ -210,11 +210,17 @@ def refuse_rival_keys(
         and (schema.is_usual(role, name) if fits is None else fits(key))
         and any(one.values.get(key) not in (None, "", [], one.values.get(role)) for one in records)
     ]
+    unused = {key: value for key, value in first.values.items() if key not in schema.roles}
+    rivals += better_named(unused, first.names[role], role, schema)
     if rivals:
         names = first.names[role], *rivals
         readings = {f"{name!r} is the {role}": {schema.key_of(role): name} for name in names}
         rows = [
-            " | ".join(f"{one.names.get(k)}: {one.values.get(k)}" for k in (role, *rivals))
+            " | ".join(
+                f"{one.names.get(k)}: {one.values.get(k)}"
+                for k in (role, *rivals)
+                if k in one.values
+            )
             for one in records[:3]
         ]
         raise ambiguous(

@@ -166,6 +166,16 @@ def inner_paths(record: Record) -> str:
     return f" (the paths inside: {', '.join(leaves[:_MOST_SHOWN])})" if leaves else ""
 
 
+def better_named(record: Record, own: str, role: str, schema: Schema) -> list[str]:
+    """The paths into a record's objects that end in a more usual name for `role` than `own`."""
+    names = [name_key(name) for name in (role, *schema.roles[role])]
+    if name_key(own) in names[:2]:
+        return []
+    better = names[: names.index(name_key(own))] if name_key(own) in names else names
+    inner = (path for path in paths_in([record]) if "." in path and "[" not in path)
+    return [p for p in inner if p not in record and name_key(p.rpartition(".")[2]) in better]
+
+
 def paths_in(records: Sequence[Record]) -> list[str]:
     """List the paths that the first records have."""
 

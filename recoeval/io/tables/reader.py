@@ -46,6 +46,7 @@ from recoeval.io.tables.recognition import (
     with_layout,
 )
 from recoeval.io.tables.records import from_cells, from_columns, from_data, from_json, read_grid
+from recoeval.io.tables.rivals import refuse_nested_rivals
 from recoeval.io.tables.schema import UNUSED, MissingColumnError, Schema, name_key
 from recoeval.io.tables.table import Table
 from recoeval.io.text import (
@@ -121,7 +122,10 @@ def read_table(
     keys = {role: schema.key_of(role) for role in schema.roles if schema.setting}
     named = partial(replace, chosen=frozenset(schema.chosen), keys=keys)
     grouped = None if table.grouped is None else named(table.grouped)
-    return spread(named(table, roles=roles, grouped=grouped), schema)
+    table = named(table, roles=roles, grouped=grouped)
+    if schema.members and schema.setting:
+        refuse_nested_rivals(table, schema)
+    return spread(table, schema)
 
 
 def _as_in_layout(table: Table, layout: KnownLayout, kind: str) -> Table:

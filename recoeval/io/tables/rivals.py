@@ -11,7 +11,8 @@ import polars as pl
 from recoeval.io.tables.cells import is_nested
 from recoeval.io.tables.ids import sample_of, undecided
 from recoeval.io.tables.members import declares_lists
-from recoeval.io.tables.schema import UNUSED, is_id_name, name_key
+from recoeval.io.tables.paths import better_named
+from recoeval.io.tables.schema import UNUSED, Schema, is_id_name, name_key
 from recoeval.io.tables.table import Table
 from recoeval.model.arrays import Floats, Ints
 
@@ -52,6 +53,15 @@ def refuse_row_numbers(table: Table, role: str, key: str) -> None:
         steps = sample_of(table, role).cast(pl.Int64, strict=False).diff().slice(1)
         if len(steps) and steps.eq_missing(1).all():
             refuse_rivals(table, role, columns_of_codes(table), key, is_vague=True)
+
+
+def refuse_nested_rivals(table: Table, schema: Schema) -> None:
+    """Refuse a role's column if a field inside another column has a better name for the role."""
+    first = {name: table.raw(name).head(1).to_list()[0] for name in table.others}
+    for role in ("user", "item", "grade", "score", "time"):
+        if is_guessed(table, role):
+            rivals = better_named(first, table.name_of(role), role, schema)
+            refuse_rivals(table, role, rivals, schema.key_of(role), is_vague=True)
 
 
 def other_lists(table: Table, role: str) -> list[str]:
