@@ -29,7 +29,10 @@ _PARTS = {
     "baselines": ("scale", ("baselines",)),
     "folders": ("scale", ("folders",)),
     "bounded": ("scale", ("bounded",)),
-    "quality": ("quality", ("trec_eval", "movielens", "scifact", "questions", "speech")),
+    "quality": (
+        "quality",
+        ("trec_eval", "movielens", "scifact", "questions", "refusals", "speech"),
+    ),
     "order": ("order", ("beauty",)),
     "order_time": ("order", ("time",)),
     "order_validation": ("order", ("validation",)),

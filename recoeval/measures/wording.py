@@ -87,6 +87,9 @@ _DECLINES = "|".join(
         r" (?:of )?(?:my|the scope of (?:my|what i|the (?:\w+ )?(?:context|documents?))|what i)\b",
         r"it is (?:not possible|impossible) (?:for me )?to (?:answer|say|tell|determine)\b",
         rf"it is (?:unclear|not clear) from {_SOURCE}",
+        rf"(?:the answer|(?:that|this|the) information|that|this|it) is not (?:in {_SOURCE}\b"
+        r"|(?:mentioned|specified|stated)\W*$)",
+        rf"there is nothing (?:\w+ )?in {_SOURCE}\b",
         r"(?:that|this) is not something i\b|not sure\W*$",
     )
 )
@@ -116,6 +119,7 @@ _COURTESY = (
     r"(?:contact|consult|check(?! out)|visit|refer|reach out|ask|rephras|clarify|search|again"
     r"|provid(?=\w* (?:me|more|additional|further)))"
     r"(?:e|ing)?\b"
+    r"|you (?:can|could|may|might) (?:be able to )?find (?:it|this|that|more|out)\b"
     r"|i (?:can only|am only able to|would need|need more|can (?:help|assist))\b"
     rf"|(?:{_SOURCE}|it|they) (?:(?:only|mainly|primarily|mostly|instead) (?:discuss|cover|mention"
     r"|describe|talk|focus|contain|provide)(?:e?s)?\b(?! that)|focus(?:es)? on)"
@@ -125,7 +129,8 @@ _COURTESY = (
 # Where a hedge ends and an answer may begin.
 _TURN = re.compile(
     r"\b(?:but|however|although|though|nevertheless|nonetheless|except|other than|apart from"
-    r"|that said)\b,?|[;—]|\s[-–]\s|:\s|\band (?=i (?:do|can|am|have)\b)"
+    r"|that said)\b,?|[;—]|\s[-–]\s|:\s|\band (?=i (?:do|can|am|have)\b|the answer is)"
+    r"|\b(?=probably|presumably|most likely|i (?:guess|think|believe)\b(?! i))"
     r"|, (?=(?:so |yet |and )?(?:i|it|you|they|he|she|there|probably|maybe|perhaps|likely|only that"
     r"|(?:my|the) (?:\w+ ){1,3}(?:is|are|was|were))\b)"
 )

@@ -28,6 +28,10 @@ The documents do not cover this, so I can't answer. Let me know if you have othe
 **I don't know.**
 While I'd love to help, I don't have that information.
 I have no information about that.
+The answer is not in the documents.
+There's nothing in the documents about that.
+It is not mentioned.
+I don't have that information, but you may find it on their website.
 There isn't enough information in the context to answer this.
 The information provided does not include the chair's name.
 I'm afraid I'm not able to answer that question.
@@ -55,6 +59,9 @@ The policy does not cover floods.
 Scientists do not know why.
 The documents do not give a date, but they mention that it followed the war.
 I don't know the fee. You must provide a passport.
+I am not sure of the date (probably 1887).
+I don't know much about it, Paris I guess
+I cannot confirm this and the answer is 5.
 No.
 Which branch do you mean?"""
 
