@@ -187,7 +187,7 @@ def test_a_plugin_that_would_run_in_this_process_is_refused(project, monkeypatch
     assert "in-process" in project(*GATE, code=1).verdict["reason_codes"]
 
 
-def test_lfs_files_are_the_revisions_or_else_must_be_fetched(project):
+def test_lfs_files_are_the_revisions_or_else_must_be_fetched(project, tmp_path_factory):
     if shutil.which("git-lfs") is None:
         pytest.skip("git-lfs is not on PATH")
     cli = project
@@ -201,6 +201,13 @@ def test_lfs_files_are_the_revisions_or_else_must_be_fetched(project):
     cli.write("order.bin", "miss hit")
     cli.write("unread.bin", "new")
     assert cli(*GATE, code=1).verdict["status"] == "regressed"
+    origin = tmp_path_factory.mktemp("origin")
+    git(origin, "init", "--bare")
+    git(cli.home, "remote", "add", "origin", origin.as_uri())
+    git(cli.home, "lfs", "push", "--all", "origin")
+    shutil.rmtree(cli.home / ".git/lfs/objects")
+    assert cli(*GATE, code=1).verdict["status"] == "regressed"
+    shutil.rmtree(origin / "lfs")
     shutil.rmtree(cli.home / ".git/lfs/objects")
     assert "git lfs fetch origin" in cli(*GATE, code=1).err
     cli.write("order.bin", "hit miss")

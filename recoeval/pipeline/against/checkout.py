@@ -3,6 +3,7 @@
 Untracked files are linked into it, so both sides share them. Nothing in the work tree changes.
 """
 
+import filecmp
 import os
 import re
 import shutil
@@ -21,7 +22,7 @@ from recoeval.model.progress import stage
 from recoeval.model.records.verdict import Check, Note
 
 # The index is a temporary one, and none of git's extensions may write beside the real one. LFS
-# would install hooks, and download files that the system may not even read.
+# would install hooks.
 _LEAVE_NO_TRACE = tuple(
     word
     for setting in (
@@ -259,7 +260,7 @@ def _keep_within(checkout: Checkout, link: Path) -> None:
 
 
 def _fill_from_lfs(checkout: Checkout, tree: Path, commit: str, name: str) -> None:
-    """Replace a pointer by its file, from LFS's store in this clone or from the work tree."""
+    """Replace a pointer by its file, from this clone's LFS store, the work tree or the origin."""
     file = checkout.copy / (tree / name).relative_to(checkout.tree)
     pointer = file.stat().st_size <= _LARGEST_POINTER and _LFS_POINTER.match(file.read_bytes())
     if not pointer:
@@ -271,6 +272,13 @@ def _fill_from_lfs(checkout: Checkout, tree: Path, commit: str, name: str) -> No
             if source.stat().st_size == size and (source is stored or hash_path(source) == oid):
                 shutil.copyfile(source, file)
                 return
+    # A fresh clone has only today's files. One that the user left as a pointer stays so.
+    if not ((tree / name).is_file() and filecmp.cmp(tree / name, file, shallow=False)):
+        fetch = "lfs", "fetch", f"--include={name}", "origin", commit
+        git.run(*fetch, folder=tree, variables={"GIT_TERMINAL_PROMPT": "0"})
+        if stored.is_file():
+            shutil.copyfile(stored, file)
+            return
     checkout.lacking[tree / name] = f"git lfs fetch origin {commit}"
 
 

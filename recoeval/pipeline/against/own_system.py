@@ -55,14 +55,18 @@ class Tracking:
         in_submodule = not self.changed.isdisjoint(path.parents) and path in self._tracked
         return in_submodule or path in self._holding_changes
 
-    def differing(self, hashes: Mapping[str, str]) -> list[str]:
-        """The tracked files that have another hash at the commit."""
+    def differing(self, hashes: Mapping[str, str], *, is_sure: bool = True) -> list[str]:
+        """The tracked files with another hash at the commit. If `is_sure`, also those it lacks."""
         tracked = [name for name in hashes if self.is_tracked(name) and hashes[name] != REWRITTEN]
         moved = [name for name in tracked if self.has_changed(name)]
         found = {name: hash_of(Path(name)) for name in set(tracked) - set(moved)}
         if moved:
             with copy_of(self.commit, list(map(self.path, moved))) as checkout:
                 found |= {name: hash_of(checkout.in_copy(self.path(name))) for name in moved}
+                lacking = () if is_sure else checkout.lacking
+                found |= {
+                    n: hashes[n] for n in moved if any(map(self.path(n).is_relative_to, lacking))
+                }
         return [name for name in tracked if found[name] != hashes[name]]
 
 
@@ -77,7 +81,7 @@ def is_own_system(baseline: Baseline, side: NewSide, commit: str, *, is_sure: bo
         return False
     with suppress(NoComparisonError, InputError):
         if head.footprint is not None:
-            if tracking.differing(head.footprint.files | head.footprint.data):
+            if tracking.differing(head.footprint.files | head.footprint.data, is_sure=is_sure):
                 return False
         elif _has_other_code(head.code or {}, tracking):
             return False
