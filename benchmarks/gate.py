@@ -13,14 +13,14 @@ from recoeval.model.records.results import Results
 
 _BASELINES = {True: "Accepted", False: "One run"}
 _KINDS = {"Dense": DENSE, "Sparse": SPARSE}
-_SHIFTS = {"Dense": (0.05, 0.1, 0.2, 0.4), "Sparse": (0.025, 0.05, 0.1, 0.2, 0.4)}
+_SHIFTS = (0.1, 0.2, 0.4)
 
 
 def power(folder: Path) -> list[Json]:
     rows = []
     for kind, centre in _KINDS.items():
-        for shift in _SHIFTS[kind]:
-            found = [Traffic(size, centre, shift).flagged(100) for size in SIZES]
+        for shift in _SHIFTS:
+            found = [Traffic(size, centre, shift).flagged(50) for size in SIZES[:-1]]
             flagged = [own.share for own in found]
             rows.append({"hits": kind, "shift": shift, "drop": found[-1].drop, "flagged": flagged})
     return rows

@@ -6,7 +6,7 @@ SIZES = (20, 60, 200, 600, 2000)
 
 
 def _by_size(row: Json, places: int) -> Json:
-    shares = zip(SIZES, row["flagged"], strict=True)
+    shares = zip(SIZES, row["flagged"], strict=False)
     return {f"{size:,}": f"{share:.{places}%}" for size, share in shares}
 
 

@@ -222,6 +222,8 @@ def limit_notes(drift: DriftSettings) -> list[Note]:
 def has_untested_seeds(results: Results) -> bool:
     """The system is known to draw random numbers, and was trained under one seed alone."""
     repeats = results.report.system.repeats
+    if results.config["drift"].get("type") == "gate" or results.provenance.unanswered_by_run:
+        return False
     if repeats is not None and repeats.seeds and repeats.distinct_responses > 1:
         return False
     params = (results.config[group].get("params") or {} for group in ("retriever", "strategy"))
@@ -235,7 +237,7 @@ def context_notes(head: BaselineHead, results: Results, finding: Finding) -> Ite
         yield Note(
             "seeds-untested",
             "The system draws random numbers and ran under one seed, so training noise was not "
-            "tested. With drift.seeds=5 it is.",
+            "tested. Under drift=gate it is.",
         )
     then, now = head.environment, results.provenance.environment
     shared = sorted(then.keys() & now.keys())

@@ -314,12 +314,16 @@ def sample_notes(
 ) -> Iterator[Note]:
     yield from _passed_although_worse(before.head, comparison, rules)
     slices = questions.slices
-    untested = len(slices) - len({change.slice for change in comparison.slices})
-    if not comparison.slices:
-        why = f"none has {MIN_SLICE} measured queries" if slices else "the case has none"
+    is_paired = all(change.queries_before is None for change in comparison.measures.values())
+    fewest = SMALLEST_NAMED_SLICE if is_paired else MIN_SLICE
+    # A small slice in which too little moved has been checked, and is not listed.
+    checked = {label for label, rows in slices.items() if fewest <= len(rows) < MIN_SLICE}
+    untested = len(slices) - len(checked | {change.slice for change in comparison.slices})
+    if untested == len(slices):
+        why = f"none has {fewest} measured queries" if slices else "the case has none"
         yield Note("no-slices", f"No slices were checked: {why}.")
     elif untested:
-        text = f"{untested} of {len(slices)} slices have under {MIN_SLICE} queries: untested."
+        text = f"{untested} of {len(slices)} slices have too few queries for a test."
         yield Note("small-slices", text)
     yield from _small_slices_that_lost(before, after, questions, comparison)
     yield from _about_clusters(comparison)

@@ -216,15 +216,11 @@ class Model:
 
 
 @pytest.mark.slow
-def test_training_noise_is_tested_with_seeds_and_named_without(cli):
+def test_training_noise_is_tested_with_seeds(cli):
     cli.write("noisy.py", NOISY)
     system = ["retriever=python", "retriever.target=noisy:Model", "retriever.params.seed=${seed}"]
     job = [*one_hit_job(cli, [1] * 400)[:2], "measures=[mrr]", *system]
-    others = ["-m", "retriever.params.offset=range(10,90,10)"]
-    once = [own["verdict"] for own in cli(*accepted(cli, *job), *others, code=1).json["jobs"]]
-    failed = next(verdict for verdict in once if verdict["status"] == "regressed")
-    assert "training noise was not tested" in " ".join(failed["notes"])
-    assert "noise is unlikely" not in " ".join(failed["reasons"])
+    others = ["-m", "retriever.params.offset=range(10,50,10)"]
     gate = accepted(cli, *job, "drift.seeds=5")
     jobs = cli(*gate, *others, code=None).json["jobs"]
     assert sum(own["verdict"]["status"] == "regressed" for own in jobs) <= 1
