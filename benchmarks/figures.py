@@ -31,7 +31,7 @@ _PARTS = {
     "bounded": ("scale", ("bounded",)),
     "quality": (
         "quality",
-        ("trec_eval", "movielens", "scifact", "questions", "refusals", "speech"),
+        ("trec_eval", "movielens", "scifact", "questions", "conversations", "refusals", "speech"),
     ),
     "order": ("order", ("beauty",)),
     "order_time": ("order", ("time",)),
