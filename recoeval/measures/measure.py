@@ -86,6 +86,9 @@ class Measure:
     label       A caveat shown wherever the value is, such as "proxy".
     judge       The name of the judge or model whose opinion it is.
     calls       For a measure that asks the provider itself, its most requests for one query.
+    tolerance   Its own default, such as "20%", in place of `drift.tolerance`. The gate then fails
+                only for a change beyond it, however sure a smaller one is.
+    if_reported  A job that does not name it has it only if the system's run gives it a value.
     """
 
     name: str
@@ -98,6 +101,8 @@ class Measure:
     label: str | None = None
     judge: str | None = None
     calls: Mapping[str, int] = field(default_factory=dict)
+    tolerance: str | None = None
+    if_reported: bool = False
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,8 @@ OUTPUTS = Path("outputs")
 DEFAULT_KEEP = 20
 DEFAULT_TOLERANCE = 0.05
 COSTS = ("latency_p50_ms", "latency_p95_ms", "cost_usd")
+# The options by which the user's own system is called.
+OWN_TYPES = ("python", "command", "http")
 Dialect = Literal["trec", "recbole", "rectools", "lenskit", "elasticsearch", "quepid"]
 
 

@@ -242,7 +242,8 @@ def _members(prepared: PreparedCase) -> set[tuple[str, str]]:
 
 def gated_as(exam: NewSide, side: NewSide, results: Results) -> Results:
     """Return today's results with the gated measures and the tolerances of another exam."""
-    theirs = design(exam.job, side.workspace.prepare(side.job).case).definitions
+    designed = design(exam.job, side.workspace.prepare(side.job).case)
+    theirs = designed.with_reported(results.report.definitions).definitions
     definitions = {}
     for name, own in results.report.definitions.items():
         gate = theirs.get(name) or replace(own, gated=False, tolerance=None, primary=False)

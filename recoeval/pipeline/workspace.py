@@ -220,7 +220,8 @@ def kept_results(folder: Path, job: Job, prepared: PreparedCase) -> Results | No
         results = read_job(folder)
     except RecoevalError:
         return None
-    designed, provenance = design(job, prepared.case), results.provenance
+    designed = design(job, prepared.case).with_reported(results.report.definitions)
+    provenance = results.provenance
     parts = results.report.fingerprint_parts
     system = {name: hashed for name, hashed in parts.system.items() if name != MODELS}
     is_same = (

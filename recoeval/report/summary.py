@@ -85,7 +85,7 @@ def provenance_facts(provenance: Provenance) -> dict[str, str]:
     if tokens := sum(provenance.tokens.values()):
         facts["tokens"] = f"{tokens:,}"
     if provenance.recorded_cost_usd is not None:
-        facts["cost of the traces"] = f"{provenance.recorded_cost_usd:.4f} USD"
+        facts["reported cost"] = f"{provenance.recorded_cost_usd:.4f} USD"
     if provenance.cost_usd is not None:
         facts["cost"] = f"{provenance.cost_usd:.4f} USD"
     return facts

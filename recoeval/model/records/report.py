@@ -46,7 +46,7 @@ class Definition(Record):
     `order` keeps the measures' order, which sorted keys would lose. `tolerance` is a number or a
     share such as "10%", and `own_tolerance` says that it was set for this measure alone. The
     `primary` measure is the one that the user named as such. A measure that is a `judge`'s opinion
-    says whether that was `checked_against_people`.
+    says whether that was `checked_against_people`. `default_tolerance` is the measure's own.
     """
 
     order: int
@@ -59,6 +59,7 @@ class Definition(Record):
     primary: bool = False
     judge: str | None = None
     checked_against_people: bool | None = None
+    default_tolerance: str | None = None
 
     @property
     def sign(self) -> int:

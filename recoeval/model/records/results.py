@@ -219,7 +219,8 @@ class JobProvenance(Provenance):
     seconds       How long running and scoring the job took.
     retries       By system, the calls to a service or a program that were sent again.
     retry_seconds The time in their failed attempts and waits. Latencies leave out the waits.
-    recorded_cost_usd  The sum of the traces' own costs. `cost_usd` is what this job spent.
+    recorded_cost_usd  The sum of the system's or the traces' own costs. `cost_usd` is what this
+                  job spent.
     unanswered_by_run  Where the system was asked again, the unanswered queries of each run.
     longest_list  Tells an export whether `output.keep` cut anything.
     code          The hash of each of the user's own modules that was loaded, by its path.

@@ -1,7 +1,7 @@
 """Checks that a job's parts fit its case, and decides what it measures and gates."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Container, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 
 from recoeval.measures.contexts import rows_to_score
 from recoeval.measures.families.item_groups import EVERY_GROUP, groups_named
@@ -28,7 +28,10 @@ from recoeval.pipeline.evaluation.proxying import (
 
 @dataclass(frozen=True)
 class Design:
-    """What a job will measure and compare, and whether it needs a provider for that."""
+    """What a job will measure and compare, and whether it needs a provider for that.
+
+    `if_reported` has the further measures that only the system's run can show to apply.
+    """
 
     measures: tuple[Measure, ...]
     references: Mapping[str, System]
@@ -36,6 +39,17 @@ class Design:
     is_dry: bool
     opens_provider: bool
     only_judge_calls: bool = False
+    if_reported: Mapping[str, tuple[Measure, Definition]] = field(default_factory=dict)
+
+    def with_reported(self, names: Container[str]) -> "Design":
+        """Add the measures of `if_reported` that have these names."""
+        added = [own for name, own in self.if_reported.items() if name in names]
+        return replace(
+            self,
+            measures=(*self.measures, *(measure for measure, _ in added)),
+            definitions=self.definitions | {measure.name: own for measure, own in added},
+            if_reported={},
+        )
 
 
 def uses_provider(system: System) -> bool:
@@ -101,7 +115,15 @@ def design(job: Job, case: Case) -> Design:
     is_meant = calls_models or declares_calls(job) or "provider" in job.chosen
     is_dry = job.provider.type == "dry" and is_meant
     definitions = _definitions(job, measures)
-    return Design(measures, references, definitions, is_dry, calls_models, only_judge)
+    named = {name.strip().lower() for name in _held(job)}
+    named |= {name.strip().lower() for name in job.measures if "measures" in job.chosen}
+    later = {
+        measure.name: (measure, definitions.pop(measure.name))
+        for measure in measures
+        if measure.if_reported and measure.name not in named
+    }
+    measures = tuple(measure for measure in measures if measure.name not in later)
+    return Design(measures, references, definitions, is_dry, calls_models, only_judge, later)
 
 
 def _lacks(subject: str, needs: Iterable[str], offers: frozenset[str]) -> list[str]:
@@ -156,11 +178,14 @@ def _measures(
     for measure in added_by_judge(options, list(measures.values())):
         misfits += _lacks(f"measure {measure.name}", measure.needs, offers)
         _add(measures, measure)
-    for measure in required_measures(options):
-        if measure.needs <= offers:
+    required = [measure for measure in required_measures(options) if measure.needs <= offers]
+    for measure in required:
+        if not measure.if_reported:
             _add(measures, measure)
     if not measures and not misfits:
         misfits.append("no measure applies, so nothing would be measured: name some in `measures`")
+    # The user's own measure of the same name takes precedence.
+    measures |= {measure.name: measure for measure in required if measure.name not in measures}
     return tuple(measures.values()) if is_chosen else _with_few_gated(measures, job, case)
 
 
@@ -231,6 +256,7 @@ def _definitions(job: Job, measures: tuple[Measure, ...]) -> dict[str, Definitio
             measure.label,
             judge=measure.judge,
             checked_against_people=False if measure.judge else None,
+            default_tolerance=measure.tolerance,
         )
         for order, measure in enumerate(measures)
     }
@@ -291,7 +317,9 @@ def under_gate(
         name: replace(
             definition,
             gated=name in gated,
-            tolerance=own.get(name, drift.tolerance) if name in gated else None,
+            tolerance=own.get(name, definition.default_tolerance or drift.tolerance)
+            if name in gated
+            else None,
             own_tolerance=name in own,
             primary=name in primary,
         )

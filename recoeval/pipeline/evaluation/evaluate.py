@@ -1,14 +1,18 @@
 """Evaluates one job: runs and scores its systems, compares them, and assembles the results."""
 
+import math
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 
+import numpy as np
+
 from recoeval.measures.comparison import Side, compare_sides
+from recoeval.measures.families.cost import costs_of
 from recoeval.measures.measure import Scoring
 from recoeval.model.case import Case
 from recoeval.model.hashing import Digest, canonical
-from recoeval.model.job import DEFAULT_KEEP, Job, System
+from recoeval.model.job import DEFAULT_KEEP, OWN_TYPES, Job, System
 from recoeval.model.progress import stage
 from recoeval.model.provider import Provider
 from recoeval.model.records.report import (
@@ -95,9 +99,10 @@ def evaluate(
         scored = {SYSTEM: not_run(job.system, design.measures, len(case.queries))}
     else:
         with proxy_to(provider, job, len(case.queries)) as notes:
-            answers, scored = _run_systems(
+            design, answers, scored = _run_systems(
                 job, design, prepared, provider, judges_provider or provider, keep
             )
+        parts = replace(parts, measures={m.name: measure_hash(m, case) for m in design.measures})
     own = scored[SYSTEM]
     questions = stored_questions(prepared, own, keep)
     comparisons, remarks = _compare_with_references(scored, design, questions, job.drift.alpha)
@@ -136,7 +141,7 @@ def evaluate(
     responses = {name: result.responses for name, result in scored.items()}
     titles = item_titles(case, questions, responses)
     details = item_details(case, questions, responses)
-    costs = _costs(answers, provider)
+    costs = _costs(job, answers, provider)
     results = Results(report, job.config, questions, responses, titles, costs, details=details)
     # All has been measured and hashed, and every file and view is made from what is returned.
     return hide_record(checked_against_people(job, results), lambda text: _is_id(case, text))
@@ -154,7 +159,8 @@ def _run_systems(
     provider: Provider,
     judges_provider: Provider,
     keep: int,
-) -> tuple[dict[str, Answer], dict[str, SystemResult]]:
+) -> tuple[Design, dict[str, Answer], dict[str, SystemResult]]:
+    """Run and score each system. The design gains the measures that the system reported."""
     # The system under test goes first: if a budget runs out, it is the references that go short.
     systems = {SYSTEM: job.system, **design.references}
     answers = {}
@@ -162,6 +168,10 @@ def _run_systems(
         with stage("running the system" if name == SYSTEM else f"running the reference {name}"):
             answers[name] = answer(system, prepared, job.seed, provider)
     runs = {name: answers[name].run for name in design.references}
+    first = Scoring(prepared.case, answers[SYSTEM].run, answers[SYSTEM].candidates)
+    design = design.with_reported(
+        [name for name, (m, _) in design.if_reported.items() if m.compute(first).mean is not None]
+    )
     judging = with_judges_model(job, judges_provider)
     judge = job.judge.build(grading_provider(job, judging))
 
@@ -181,7 +191,7 @@ def _run_systems(
                 again = answer(system, prepared, seed, provider, answers[SYSTEM].activity)
             by_seed[seed].append(scored(system, again))
     results[SYSTEM] = combined(by_seed, prepared.case.queries.ids.tolist())
-    return answers, results
+    return design, answers, results
 
 
 def _planned_calls(
@@ -206,7 +216,7 @@ def _planned_calls(
     return {**calls, "total": calls.total()}
 
 
-def _costs(answers: Mapping[str, Answer], provider: Provider) -> JobProvenance:
+def _costs(job: Job, answers: Mapping[str, Answer], provider: Provider) -> JobProvenance:
     timed = {name: given.latency for name, given in answers.items() if given.latency}
     retried = {name: given.activity for name, given in answers.items() if given.activity.retries}
     usage = provider.usage()
@@ -216,12 +226,24 @@ def _costs(answers: Mapping[str, Answer], provider: Provider) -> JobProvenance:
         latency_method={name: latency["method"] for name, latency in timed.items()},
         tokens={"input": usage.input_tokens, "output": usage.output_tokens},
         cost_usd=usage.usd,
-        recorded_cost_usd=answers[SYSTEM].run.recorded_cost_usd if answers else None,
+        recorded_cost_usd=_reported_cost(job, answers[SYSTEM]) if answers else None,
         longest_list=int(answers[SYSTEM].run.lists.lengths.max()) if answers else 0,
         draws_random_numbers=bool(answers) and answers[SYSTEM].activity.draws_random_numbers,
         retries={name: own.retries for name, own in retried.items()},
         retry_seconds={name: round(own.retry_seconds, 3) for name, own in retried.items()},
     )
+
+
+def _reported_cost(job: Job, given: Answer) -> float | None:
+    """Sum the costs that the system reported. The sum is unknown if any query lacks its own."""
+    if given.run.recorded_cost_usd is not None:
+        return given.run.recorded_cost_usd
+    runs = [] if job.system.strategy.type not in OWN_TYPES and given.candidates else [given.run]
+    if given.candidates and (job.system.retriever.type in OWN_TYPES or not runs):
+        runs.append(given.candidates)
+    totals = [float(costs_of(run).sum()) for run in runs]
+    # A strategy's own figure is taken to cover a retriever that reports none.
+    return None if math.isnan(totals[0]) else float(np.nansum(totals))
 
 
 def _statuses(

@@ -21,7 +21,7 @@ from recoeval.hosting.hosts import Sources, child_host
 from recoeval.measures.comparison import Pair, Side
 from recoeval.model.arrays import Floats
 from recoeval.model.errors import RecoevalError
-from recoeval.model.job import Job
+from recoeval.model.job import OWN_TYPES, Job
 from recoeval.model.progress import stage
 from recoeval.model.records.report import SYSTEM
 from recoeval.model.records.results import Results, answered
@@ -56,7 +56,6 @@ _BY_CHANCE = (
 )
 # A p below this needs no more runs.
 _CLEAR = 0.001
-_OWN = ("python", "command", "http")
 _NOT_STORED = "The system was not checked for variation among its runs: {}."
 SEED_KEYS = ("seed", "random_state", "random_seed")
 
@@ -242,7 +241,7 @@ def _is_as_it_ran(side: NewSide, results: Results) -> bool:
     if Sources(made.code, made.files_read).changed():
         return False
     prepared, then = side.workspace.prepare(job), results.report.fingerprint_parts
-    now = identify(job, design(job, prepared.case), prepared)
+    now = identify(job, design(job, prepared.case).with_reported(then.measures), prepared)
     is_same_system = now.system.items() <= then.system.items()
     return is_same_system and (now.inputs, now.measures) == (then.inputs, then.measures)
 
@@ -259,7 +258,7 @@ def _is_clear(finding: Finding) -> bool:
 def could_vary(results: Results) -> bool:
     """False where another run is known to give the same, as with most built-in systems."""
     config = results.config
-    is_own = any(config[group].get("type") in _OWN for group in ("retriever", "strategy"))
+    is_own = any(config[group].get("type") in OWN_TYPES for group in ("retriever", "strategy"))
     calls_a_model = config["provider"].get("type") in ("live", "replay")
     is_unknown = is_own or calls_a_model or results.provenance.draws_random_numbers
     return is_unknown and results.report.is_sound and not results.is_of_traces

@@ -6,7 +6,8 @@ Both are read from its list of checks, which gains the fixed limits of `require`
 import numpy as np
 
 from recoeval.model.errors import Exit
-from recoeval.model.job import COSTS, DriftSettings, Label, RequireSettings
+from recoeval.model.job import COSTS, OWN_TYPES, DriftSettings, Label, RequireSettings
+from recoeval.model.provider import MODELS
 from recoeval.model.records.report import SYSTEM, Report
 from recoeval.model.records.results import Baseline, Results
 from recoeval.model.records.verdict import (
@@ -110,11 +111,26 @@ def checked_limits(results: Results, require: RequireSettings) -> tuple[Limit, .
 
 
 def _costs(results: Results) -> dict[str, float | None]:
-    made, calls = results.provenance, results.report.provider.calls
-    cost = 0.0 if made.cost_usd is None and not calls else made.cost_usd
-    cost = made.recorded_cost_usd if results.is_of_traces else cost
-    values = made.latency_p50_ms.get(SYSTEM), made.latency_p95_ms.get(SYSTEM), cost
+    made = results.provenance
+    values = made.latency_p50_ms.get(SYSTEM), made.latency_p95_ms.get(SYSTEM), _dollars(results)
     return dict(zip(COSTS, values, strict=True))
+
+
+def _dollars(results: Results) -> float | None:
+    """Return what the system reported, or else what the job spent, if that can be all of it."""
+    made, parts = results.provenance, results.report.fingerprint_parts.system
+    spent = 0.0 if made.cost_usd is None and not results.report.provider.calls else made.cost_usd
+    types = [
+        results.config[group].get("type") for group in ("strategy", "retriever") if group in parts
+    ]
+    uses_provider = "provider" in parts or MODELS in parts
+    if (reported := made.recorded_cost_usd) is not None or results.is_of_traces:
+        if reported is None or types[0] in OWN_TYPES or not uses_provider:
+            return reported
+        return None if spent is None else reported + spent
+    is_unseen = "http" in types or (not uses_provider and not set(types).isdisjoint(OWN_TYPES))
+    is_partly_reported = results.report.system.measures.get("cost") is not None
+    return None if is_unseen or is_partly_reported else spent
 
 
 def limit_checks(results: Results, require: RequireSettings) -> list[Check]:
@@ -132,7 +148,8 @@ def _described(limit: Limit) -> str:
     asked = f"require.{limit.kind} of {limit.limit:g}"
     if limit.value is None:
         fix = (
-            " Set provider.prices, or give every trace its cost."
+            " Every reply or trace needs its cost, as reply.cost or evidence.cost gives it, and "
+            "the provider's calls need provider.prices."
             if limit.name == "cost_usd"
             else ""
         )
