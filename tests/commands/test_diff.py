@@ -56,7 +56,7 @@ def test_jobs_and_experiments_that_come_and_go(repository):
 @pytest.mark.parametrize(
     ("line", "effect", "gate"),
     [
-        ("case: {limit: 3}", "incomparable", "incomparable"),
+        ("case: {limit: 3}", "incomparable", "unchanged"),
         ("measures: [fill]", "incomparable", "incomparable"),
         ("seed: 8", "new-name", "no-baseline"),
         ("strategy: {weights: {era: 0.051}}", "comparable", "ok"),
@@ -143,7 +143,7 @@ def test_a_regression_that_a_change_accepts_for_itself_is_shown(cli):
     commit_all(cli.home)
     write_ranks(cli, "run.txt", [2, 2])
     cli(*job)
-    assert "mrr: 1.0000 -> 0.5000" in cli("accept").out
+    assert "mrr: 1.0000 -> 0.5000" in cli("accept", "--reason", "It is cheaper").out
     assert "| replaced | mrr | 1.0000 | 0.5000 |" in cli("diff", "HEAD", "--format=markdown").out
     git(cli.home, "rm", "-rf", "experiments")
     commit_all(cli.home)

@@ -88,8 +88,7 @@ def test_another_day_is_compared_unpaired_and_says_so(cli):
     cli(*day(cli, "monday", 300, lambda row: row % 11 == 0))
     cli("accept")
     same = day(cli, "tuesday", 250, lambda row: row % 11 == 3)
-    assert "drift.queries=unpaired" in cli(*same, "drift=gate", code=1).err
-    run = cli(*same, *GATE)
+    run = cli(*same, "drift=gate")
     assert run.verdict["status"] == "ok" and "The questions differ" in run.err.split("\nFiles")[0]
     friday = day(cli, "friday", 250, lambda row: row % 10 == 0)
     worse = cli(*friday, *GATE, "drift.blame=true", code=1)

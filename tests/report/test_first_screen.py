@@ -44,7 +44,7 @@ def made(tmp_path_factory):
         pages["tuning"] = cli.home / "tuned" / "summary.html"
         for ranks in ([1, 1, 2], [1, 3, 2]):
             cli(*one_hit_job(cli, ranks))
-            cli("accept")
+            cli("accept", "--reason", "It is cheaper")
             commit_all(cli.home)
         cli.write("trend.html", cli("history", "--format", "html").out)
         pages["trend"] = cli.home / "trend.html"

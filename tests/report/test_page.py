@@ -157,7 +157,7 @@ def test_a_stored_run_gives_the_same_page_until_its_baseline_is_replaced(cli):
     first = Page(outcome)
     rewrite_page(outcome.folder.relative_to(cli.home))
     assert Page(outcome).source == first.source
-    cli("accept", outcome.folder)
+    cli("accept", outcome.folder, "--reason", "It is cheaper")
     rewrite_page(outcome.folder)
     assert Page(outcome).data[0]["names"] == ["this system"]
     assert "has since been replaced" in Page(outcome).text

@@ -194,7 +194,7 @@ def test_slices_of_an_unnamed_column_are_gated_without_their_values(cli, sweep):
         "junit.xml"
     )
     blamed = cli("blame", *job[len(sweep) :], "--format=markdown").out
-    cli("accept", run.folder)
+    cli("accept", run.folder, "--reason", "It is cheaper")
     text = published(cli, run) + blamed
     assert not any(name in text for name in NAMES)
     assert confirmed([*NAMES, *(f"full_name={name}" for name in NAMES)], text) == set()

@@ -77,7 +77,7 @@ def test_history_and_diff_and_the_anchor_read_packed_baselines(stored):
     assert len(stored("history", "--format", "json").json["rows"]) == 4
     write_ranks(stored, "many-run.txt", [1, 3, 3] * 1667)
     stored("experiment=packed", "drift=none")
-    stored("accept")
+    stored("accept", "--reason", "It is cheaper")
     assert "regress" in stored("diff", "HEAD", "--format", "markdown").out
     anchored = stored("experiment=packed", "drift=gate", "drift.anchor=HEAD", code=1)
     assert verdict(anchored)["anchor"]["status"] == "regressed"

@@ -11,7 +11,7 @@ FILE = f"experiments/baselines/{NAME}.json"
 def accept(cli, rank, *overrides, queries=4):
     ranks = [rank] * queries if isinstance(rank, int) else rank
     cli(*one_hit_job(cli, ranks), "drift=none", *overrides)
-    cli("accept")
+    cli("accept", "--reason", "It is cheaper")
 
 
 def output(folder, *arguments):

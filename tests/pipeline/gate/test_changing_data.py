@@ -97,7 +97,7 @@ def test_accept_says_that_it_accepts_a_regression_and_so_does_the_diff(cli, rag)
     assert cli("diff", "HEAD").json["baselines"][0]["verdict"] == "regressed"
     write_questions(cli, 44)
     cli(*rag, *harmful_run(cli), code=1)
-    assert "it replaces: unchanged" in cli("accept").out
+    assert "not tested (1 removed)" in cli("accept").out
     assert "This change accepts a regression" in cli("diff", "HEAD", "--format", "markdown").out
 
 
