@@ -118,7 +118,7 @@ def _tried_without(
 
 
 def _outcome(results: Results | None) -> str | None:
-    return results and results.report.fingerprints.results
+    return None if results is None else results.report.fingerprints.results
 
 
 def _groups(names: list[str]) -> Iterator[Collection[str]]:
