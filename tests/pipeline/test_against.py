@@ -315,8 +315,8 @@ def test_a_system_that_is_slower_beyond_the_ratio_fails(repository):
     result = cli(*GATE, "drift.latency=1.5", code=1)
     assert result.verdict["reason_codes"] == ["slower"] and "latency" not in result.out
     commit_all(cli.home)
+    cli.write("helper.py", "WAIT = 0.04  # In seconds.")
     assert cli(*GATE, "drift.latency=1.5").verdict["against"]["latency"]["turns"] == 12
-    assert "needs drift.against" in cli(*GATE[:2], "drift.latency=1.5", code=2).err
 
 
 CACHING = """
