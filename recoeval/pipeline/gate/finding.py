@@ -162,7 +162,7 @@ class Rule:
         holds = {
             "large": self.exceeded(change) is not None
             and not self._is_within_noise(change, is_significant),
-            "real": is_significant and abs(gain) > self.drift.min_effect * abs(change.before),
+            "real": is_significant and abs(gain) > self._least_effect(change.before),
         }
         if not any(holds.values()):
             return replace(change, status="ok" if change.has_moved else "unchanged")
@@ -172,6 +172,12 @@ class Rule:
             rules=tuple(name for name, held in holds.items() if held),
             noise_could_explain=None if change.queries and p is None else not is_significant,
         )
+
+    def _least_effect(self, before: float) -> float:
+        """The change that a test must show. A measure such as a cost may move by its tolerance."""
+        if self.definition.default_tolerance is None:
+            return self.drift.min_effect * abs(before)
+        return amount(self.definition.tolerance or 0, before)
 
     def exceeded(self, change: Change) -> float | str | None:
         """The tolerance that the change is beyond, if any. A slice has the test alone."""
@@ -187,7 +193,8 @@ class Rule:
     def _is_within_noise(self, change: Change, is_significant: bool) -> bool:
         """Whether a change beyond the tolerance fails its test. A stricter tolerance needs none."""
         limit = amount(self.definition.tolerance or 0, change.before or 0)
-        if is_significant or not (self._has_default_tolerance or limit > DEFAULT_TOLERANCE):
+        is_default = self._has_default_tolerance or self.definition.default_tolerance is not None
+        if is_significant or not (is_default or limit > DEFAULT_TOLERANCE):
             return False
         if change.queries_before is not None:
             # Too few queries can never be significant, and that must not pass a drop.
@@ -201,7 +208,9 @@ class Rule:
 
     def describe_regression(self, name: str, change: Change, seeds_untested: bool) -> str:
         where = f" for {change.slice} ({change.queries} queries)" if change.slice else ""
-        text = f"{name} went from {change.before:.4f} to {change.after:.4f}{where}"
+        # A query's cost can be a small fraction of a cent.
+        form = ".2g" if max(abs(change.before or 0), abs(change.after or 0)) < 0.001 else ".4f"
+        text = f"{name} went from {change.before:{form}} to {change.after:{form}}{where}"
         if "large" not in change.rules:
             return f"{text}{_about_noise(change, seeds_untested)}."
         limit = self.exceeded(change) or 0
