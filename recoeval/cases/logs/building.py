@@ -50,7 +50,7 @@ def case_from(
     notes += [] if items is None else _check_item_table(logs[0], items.ids)
     if test is not None:
         _check_given_test(*logs)
-    kept = [_filtered(with_last_time(side), settings, dropped) for side in logs]
+    kept = [_clicked(_filtered(with_last_time(side), settings, dropped), dropped) for side in logs]
     folds = []
     for number, sides in enumerate(_sides(kept, settings, seed, dropped), 1):
         split = settled(sides, settings)
@@ -58,7 +58,7 @@ def case_from(
     case = folds[0] if len(folds) == 1 else _backtest(folds)
     notes += case.observations
     if settings.min_rating is None:
-        notes += _dislikes(logs)
+        notes += _dislikes([side for side in logs if side.unclicked is None])
     notes += outsized_notes(split.test.users, split.test.user_ids, log.origin, "test rows", 0.5)
     if settings.has_sessions() and split.method["method"] == "time":
         notes.append(
@@ -159,6 +159,15 @@ def _filtered(log: Log, settings: LogCaseSettings, dropped: Counter[str]) -> Log
         cause = f"no row is left: the highest rating is {np.nanmax(log.ratings):g}"
         raise InputError(cause, log.origin, "lower case.min_rating")
     return kept
+
+
+def _clicked(log: Log, dropped: Counter[str]) -> Log:
+    if log.unclicked is None or not (unclicked := log.unclicked[log.lines]).any():
+        return log
+    if unclicked.all():
+        raise InputError("no row has a click", log.origin, "check what wrote the log")
+    dropped["unclicked"] += int(unclicked.sum())
+    return log.take(~unclicked)
 
 
 def _dislikes(logs: Sequence[Log]) -> list[str]:

@@ -18,6 +18,7 @@ from recoeval.io.tables.members import LIST_NAMES
 from recoeval.io.tables.reader import read_table
 from recoeval.io.tables.schema import ITEM_NAMES, TIME_NAMES, UNUSED, USER_NAMES, Schema, name_key
 from recoeval.io.tables.table import Table, announce, layout_of, note_day_numbers, warn
+from recoeval.io.tables.unclicked import ADVICE, EVENT_NAMES, unclicked_rows
 from recoeval.model.arrays import Floats, Ints, Mask
 from recoeval.model.errors import InputError, suggest
 from recoeval.model.ids import Ids
@@ -56,10 +57,6 @@ _HIGHEST_USUAL_RATING = 10
 # Where there are sessions they have the role "user", and the person has this one.
 _PERSON, _EVENT = "session's user", "event type"
 _PERSON_NAMES = tuple(name for name in USER_NAMES if not name.startswith("session"))
-_EVENT_NAMES = (
-    *("event_type", "event", "event_name", "action", "action_type", "behavior", "behaviour"),
-    *("behavior_type", "interaction_type", "interaction", "activity", "type"),
-)
 
 
 def log_schema(columns: LogColumns) -> Schema:
@@ -127,6 +124,9 @@ def log_of(
         notes += warn(
             table.origin, [f"{left_out:,} of {rows:,} rows are anonymous, and were dropped."]
         )
+    if (unclicked := _unclicked(table, ratings, events)) is not None:
+        note = f"This is a log of impressions, and its rows without a click are dropped. {ADVICE}"
+        notes += warn(table.origin, [note])
     notes += outsized_notes(users, user_ids, table.origin, "rows")
     dropped = {"anonymous": left_out} if drops_anonymous else {}
     return Log(
@@ -135,7 +135,20 @@ def log_of(
         targets=_targets_of(table, events) if events else None,
         further=further_of(table),
         people=people,
+        unclicked=unclicked,
     )
+
+
+def _unclicked(table: Table, ratings: Floats | None, events: Sequence[str]) -> Mask | None:
+    """Mark the rows that were only shown. One that the user's own settings reward is kept."""
+    if (found := unclicked_rows(table, also=["label"])) is None:
+        return None
+    name, unclicked = found
+    if ratings is not None and "rating" in table.chosen and name != table.name_of("rating"):
+        unclicked = unclicked & ~(ratings > 0)
+    if events and name == table.name_of(_EVENT):
+        unclicked = unclicked & ~_targets_of(table, events)
+    return unclicked if unclicked.any() else None
 
 
 def refuse_row_numbers_as_users(table: Table) -> None:
@@ -311,7 +324,7 @@ def _with_person(table: Table, chosen: str | None) -> Table:
 
 
 def _with_event_type(table: Table, chosen: str | None) -> Table:
-    if (name := _column(table, chosen, _EVENT_NAMES, "event")) is None:
+    if (name := _column(table, chosen, EVENT_NAMES, "event")) is None:
         cause = "case.events needs each row's type of event, and the log has no such column"
         raise InputError(cause, table.origin, "name it with case.columns.event=NAME")
     return table.with_role(_EVENT, name)

@@ -36,7 +36,8 @@ class Log:
     counts the rows that the reader left out, by cause, and `observations` are the reader's.
     `targets` marks the rows of the types in `case.events`. `further` has the other columns of all
     rows that were read, and `positions` has each row's place in it. Where the users are sessions,
-    `people` maps each session to its user. `last` is the time that `-7d` counts from.
+    `people` maps each session to its user. `last` is the time that `-7d` counts from. In a log
+    of impressions, `unclicked` marks the rows without a click, among all that were read.
     """
 
     origin: str
@@ -53,6 +54,7 @@ class Log:
     positions: Ints | None = None
     people: Mapping[str, str] = field(default_factory=dict)
     last: float | None = None
+    unclicked: Mask | None = None
 
     def __len__(self) -> int:
         return len(self.users)

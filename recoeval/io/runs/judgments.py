@@ -46,6 +46,7 @@ from recoeval.io.tables.schema import (
 )
 from recoeval.io.tables.sniffing import LEAST_EPOCH
 from recoeval.io.tables.table import Table, announce, as_lists, layout_of
+from recoeval.io.tables.unclicked import ADVICE, says_what_was_shown, unclicked_rows
 from recoeval.model.arrays import Floats, Mask, Ragged, offsets_from
 from recoeval.model.case import SimilarIds
 from recoeval.model.errors import InputError, override, suggest
@@ -147,7 +148,8 @@ def read_judgments(
     schema = JUDGMENTS.naming(columns, None if columns is None else setting)
     table = read_table(source, schema)
     table = table if schema.chosen else _with_roles_settled(table)
-    _refuse_other_readings(table := unshadowed(table), schema)
+    table, has_clicks = _with_clicks_as_grades(unshadowed(table), schema)
+    _refuse_other_readings(table, schema)
     if similar == "merge":
         table = in_one_spelling(table, "query", similar)
     queries = table.unspread.codes("query")[1]
@@ -164,9 +166,10 @@ def read_judgments(
     rows = own.codes_in(queries)[codes]
     item_codes, items = table.codes("item")
     keys = rows.astype(np.int64) * len(items) + item_codes
-    order = np.argsort(keys, kind="stable")
+    order = np.lexsort((-grades, keys)) if has_clicks else np.argsort(keys, kind="stable")
     repeated = keys[order[1:]] == keys[order[:-1]]
-    if len(clashes := np.flatnonzero(repeated & (grades[order[1:]] != grades[order[:-1]]))):
+    clashes = np.flatnonzero(repeated & (grades[order[1:]] != grades[order[:-1]]))
+    if len(clashes) and not has_clicks:
         first, second = order[clashes[0] : clashes[0] + 2].tolist()
         raise InputError(
             f"conflicting judgments: query {queries[rows[first]]!r} has item "
@@ -182,6 +185,27 @@ def read_judgments(
     by_query = Ragged(offsets, item_codes[order], grades[order] + 0.0)
     has_words = table.has("grade") and not table.take(np.arange(1)).holds_numbers("grade")
     return Judged(queries, items, by_query, other_ids, observations, has_words)
+
+
+def _with_clicks_as_grades(table: Table, schema: Schema) -> tuple[Table, bool]:
+    """Grade a log of impressions by its clicks, unless another column plainly has the grades."""
+    if (found := unclicked_rows(table)) is None:
+        return table, False
+    name, unclicked = found
+    own = table.name_of("grade") if table.has("grade") else None
+    is_log = says_what_was_shown(table)
+    is_score = is_log and is_guessed(table, "grade") and is_among(own or "", _VAGUE_GRADES)
+    note = f"These judgments are a log of impressions. {ADVICE}"
+    if own not in (None, name) and not is_score:
+        return (table.assuming(note) if is_log else table), False
+    # Beside a request's id alone, `label` may well hold people's judgments.
+    if own == name and schema.is_usual("grade", name) and not is_log:
+        return table, False
+    if own != name:
+        columns = {**table.columns, name: pl.Series(~unclicked).cast(pl.Float64)}
+        table = replace(table.with_role("grade", name), columns=columns)
+    table = replace(table, chosen=table.chosen | {"grade"})
+    return table.assuming(f"{note} An item is relevant if it was ever clicked."), True
 
 
 def _refuse_other_readings(table: Table, schema: Schema) -> None:
