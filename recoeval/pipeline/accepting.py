@@ -44,7 +44,7 @@ def judged(
     A verdict `is_current` if the baseline has not been replaced since it was given.
     """
     finding = verdict if is_current and verdict.mode == "gate" else Finding(())
-    if not finding.checks and git.has_commits():
+    if not finding.checks and git.is_in_repository():
         with temporary_workspace() as workspace, suppress(RecoevalError), quiet():
             if side := _side_of(results, verdict.baseline.name, workspace):
                 finding = compared(references_of(side, old), results, confirm=False).finding

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from recoeval.io import git
-from recoeval.model.errors import RecoevalError
+from recoeval.model.errors import InputError, RecoevalError
 from recoeval.model.records.results import Acceptance, Baseline, Results, answered
 from recoeval.model.records.studies import config_changes
 from recoeval.model.records.verdict import (
@@ -131,7 +131,11 @@ def _base(side: NewSide, revision: Revision, stored: Baseline | None) -> Base:
     path = baseline_path(drift.dir, side.job.label.baseline)
     if stored and path == earlier.baseline and git.is_unchanged(path, revision.commit):
         return Base(earlier, Accepted(stored, path, revision.commit), False, None)
-    then = baseline_at(revision.commit, earlier.baseline, revision.name)
+    try:
+        then = baseline_at(revision.commit, earlier.baseline, revision.name)
+    except InputError:
+        # A change may repair a damaged baseline. The base's system is compared all the same.
+        then = None
     given = stored.head.acceptance if stored else None
     is_new = given is not None and given.reason and given != (then and then.head.acceptance)
     accepted = Accepted(then, earlier.baseline, revision.commit) if then else None

@@ -164,6 +164,21 @@ def test_a_baseline_that_came_another_way_excuses_nothing(branch):
     assert cli(*GATE, code=1).verdict["status"] == "regressed"
 
 
+def test_a_change_can_repair_a_damaged_baseline_and_still_meets_its_base(branch):
+    cli = branch
+    [path] = (cli.home / "experiments/baselines").rglob("*.json")
+    path.write_text("{")
+    merge(cli)
+    path.unlink()
+    write_ranks(cli, "run.txt", WORSE)
+    cli("experiment=mine")
+    cli("accept", code=2)
+    write_ranks(cli, "run.txt", USUAL)
+    cli("experiment=mine")
+    cli("accept")
+    cli(*GATE)
+
+
 def test_a_gain_must_be_accepted_where_the_base_cannot_be_run(branch):
     cli = branch
     git(cli.home, "rm", "--cached", "run.txt")
