@@ -166,6 +166,7 @@ def _layout(layout: KnownLayout) -> Json:
         f"latency in {layout.latency_unit}" * bool(layout.latency_unit),
         "the records inside" * bool(layout.records),
         "one trace for each span without a parent" * bool(layout.spans),
+        "the [spans](traces.md#opentelemetry-spans) of each trace joined" * layout.joins,
     ]
     return {
         "Layout": layout.name,

@@ -15,6 +15,10 @@ columns: # a name, a position from 1, or a path such as output.answer; null: loo
   reference_context_ids: null
   unanswerable: null
   abstained: null
+  history: null
+  tool_calls: null
+  tokens: null
+  feedback: null
 slice_by: null # the columns whose values are slices; null: those that hold a few labels
 latency_unit: null # ms or s; null: by the column's name
 default:

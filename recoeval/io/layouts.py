@@ -30,6 +30,7 @@ class KnownLayout:
     records   A JMESPath from each value of the file to its records, which may have a layout too.
     spans     The paths of a row's trace and of its parent. Rows without a parent are the records,
               and have the other rows of their trace under `spans`.
+    joins     Whether `io/tables/spans.py` joins the spans of each trace into its record.
     rewrites  A column, a pattern and its replacement, applied in order.
     spaced    Columns that hold lists with spaces between the members.
     flags     The genres for which the last columns hold 0 or 1, with None for one to skip.
@@ -47,6 +48,7 @@ class KnownLayout:
     latency_unit: str | None = None
     records: str = ""
     spans: tuple[str, str] | None = None
+    joins: bool = False
     rewrites: tuple[tuple[str, str, str], ...] = ()
     spaced: tuple[str, ...] = ()
     flags: tuple[str | None, ...] = ()
@@ -59,23 +61,32 @@ class KnownLayout:
 
 
 # Tracing tools store whatever a function took and returned. These are its usual keys.
+# A message's content is a list of parts, or a text.
+_CONTENT = (r'[content[?text].text]|[?@].join(`"\n"`,@)|[0]', "content")
 _ASKED = (
     *(".question", ".query", ".user_input", ".input", ".query_str", ".prompt", ".message"),
     *(".kwargs.question", ".kwargs.query", ".args[0]"),
     *(
-        f"{messages}[?contains(['user','human'],role||type)]|[-1].content"
+        f"{messages}[?contains(['user','human'],role||type)]|[-1].{content}"
         for messages in (".messages", "")
+        for content in _CONTENT
     ),
     *(".content", ".text", ""),
+)
+_SAID = tuple(
+    f"{messages}[?contains(['user','human','assistant','ai'],role||type)]"
+    for messages in (".chat_history", ".history", ".messages", "")
 )
 _ANSWERED = (
     *(".answer", ".response", ".output", ".result", ".generation", ".completion", ".reply"),
     *(".output.content", ".choices[0].message.content"),
     *(
-        f"{messages}[-1:]|[?contains(['assistant','ai'],role||type)]|[0].content"
+        f"{messages}[-1:]|[?contains(['assistant','ai'],role||type)]|[0].{content}"
         for messages in (".messages", "")
+        for content in _CONTENT
     ),
-    *(".content", ".text", ""),
+    *(f".{content}" for content in _CONTENT),
+    *(".text", ""),
 )
 _RETRIEVED = (
     *(".contexts", ".retrieved_contexts", ".context", ".documents", ".source_documents"),
@@ -90,16 +101,13 @@ def _under(keys: tuple[str, ...], *roots: str) -> tuple[str, ...]:
 
 _INPUT_AND_OUTPUT = {
     "question": _under(_ASKED, "input"),
+    "history": _under(_SAID, "input"),
     "answer": _under(_ANSWERED, "output"),
     "contexts": (
         *_under(_RETRIEVED, "output", "input"),
         "spans[?type=='RETRIEVER'].[output[]||output.documents[]]|[][]",
     ),
 }
-_PHOENIX_DOCUMENTS = (
-    '"attributes.retrieval.documents"[]'
-    '.{id:"document.id"||document.id,text:"document.content"||document.content}'
-)
 
 MOVIELENS_ITEMS = KnownLayout(
     "MovieLens u.item",
@@ -357,6 +365,7 @@ LAYOUTS = (
         spans=("trace_id", "parent_run_id"),
         columns={
             "question": _under(_ASKED, "inputs"),
+            "history": _under(_SAID, "inputs"),
             "answer": _under(_ANSWERED, "outputs"),
             "contexts": (
                 *_under(_RETRIEVED, "outputs", "inputs"),
@@ -378,29 +387,26 @@ LAYOUTS = (
             "answers": (*_under(_EXPECTED, "outputs", "output"), "output_answer", "output_output"),
         },
     ),
-    KnownLayout(
-        "Phoenix API",
-        (TRACES,),
-        has=("span_kind", "context", "attributes"),
-        records="""{
-            name: name, parent_id: parent_id, span_kind: span_kind,
-            "context.span_id": context.span_id, "context.trace_id": context.trace_id,
-            "attributes.input.value": attributes."input.value" || attributes.input.value,
-            "attributes.output.value": attributes."output.value" || attributes.output.value,
-            "attributes.retrieval.documents": attributes.retrieval.documents
-        }""",
-        remark="Documents that are spread over numbered attributes are not read.",
+    *(
+        KnownLayout(name, (TRACES,), has=has, joins=True, columns=_INPUT_AND_OUTPUT)
+        for name, has in {
+            "OpenTelemetry OTLP": ("resourceSpans|resourceLogs|resourceMetrics|batches",),
+            "OpenTelemetry console": ("kind", "context", "attributes"),
+            "Phoenix API": ("span_kind", "context", "attributes"),
+            "Phoenix spans": ("attributes.input.value|attributes.llm.input_messages",),
+        }.items()
     ),
     KnownLayout(
-        "Phoenix spans",
+        "Chat requests and responses",
         (TRACES,),
-        has=("attributes.input.value",),
-        spans=('"context.trace_id"', "parent_id"),
+        has=("request|messages", "response"),
+        where="type(response)=='object'&&(messages||request.messages)",
         columns={
-            "id": ('"context.span_id"',),
-            "question": _under(_ASKED, '"attributes.input.value"'),
-            "answer": _under(_ANSWERED, '"attributes.output.value"'),
-            "contexts": (f"{_PHOENIX_DOCUMENTS}|[]", f"spans[].[{_PHOENIX_DOCUMENTS}]|[][]"),
+            "question": _under(_ASKED, "request"),
+            "history": _under(_SAID, "request"),
+            "answer": _under(_ANSWERED, "response"),
+            "tool_calls": ("response.choices[0].message.tool_calls",),
+            "tokens": ("response.usage.total_tokens",),
         },
     ),
     KnownLayout(

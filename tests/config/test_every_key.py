@@ -158,6 +158,7 @@ FINGERPRINTED_BY_CASE = {
         "columns.reference_contexts": "alt",
         "columns.reference_context_ids": "alt",
         "columns.unanswerable": "yes case.path=wide.jsonl",
+        "columns.history": "said case.path=said.jsonl",
         **{f"columns.{role}": "alt" for role in ("id", "question", "reference")},
     },
 }
@@ -245,7 +246,8 @@ NOT_FINGERPRINTED = {
     },
     "It picks or cuts a system's own output, which the `results` fingerprint covers.": {
         "case": "similar_ids columns.contexts columns.answer "
-        "columns.retrieved_context_ids columns.abstained",
+        "columns.retrieved_context_ids columns.abstained columns.tool_calls columns.tokens "
+        "columns.feedback",
         "output": "keep",
     },
     "It draws again from the same system. The baseline records the seeds and the repeats.": {
@@ -380,6 +382,9 @@ def data(cli):
     for name in ("wide.jsonl", "wide/corpus.jsonl", "wide/queries.jsonl"):
         cli.write(name, "\n".join(map(json.dumps, wide)))
     cli.write("wide/qrels/test.tsv", "query\tdoc\tscore\talt\tsecond\nd0\td1\t1\td2\t2\n")
+    cli.write(
+        "said.jsonl", json.dumps({"question": "Why?", "answer": "So.", "said": [["A?", "B."]]})
+    )
     cli.write("wide.tsv", "id\ttext\talt\nq0\tone\tq1\nq1\ttwo\tq0\n")
     duo = Library(home).load("case/duo").body
     cli.write("duo.yaml", json.dumps(duo))

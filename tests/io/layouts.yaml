@@ -305,13 +305,29 @@ LangSmith runs:
     {"id": "2", "trace_id": "2", "parent_run_id": null, "run_type": "chain", "inputs": {"input": "When?"}, "outputs": null}
     {"id": "c", "trace_id": "2", "parent_run_id": "2", "run_type": "retriever", "inputs": {"query": "When?"}, "outputs": {"output": [{"page_content": "At noon"}]}}
   expect: *traces
+OpenTelemetry OTLP:
+  file: |
+    {"resourceSpans": [{"scopeSpans": [{"spans": [{"traceId": "1", "spanId": "a", "parentSpanId": "", "attributes": [{"key": "input.value", "value": {"stringValue": "Where?"}}, {"key": "output.value", "value": {"stringValue": "In oaks"}}]}, {"traceId": "1", "spanId": "b", "parentSpanId": "a", "attributes": [{"key": "retrieval.documents.0.document.content", "value": {"stringValue": "Kites nest in oaks"}}]}]}]}]}
+    {"resourceSpans": [{"scopeSpans": [{"spans": [{"traceId": "2", "spanId": "c", "parentSpanId": "", "attributes": [{"key": "input.value", "value": {"stringValue": "When?"}}, {"key": "retrieval.documents.0.document.content", "value": {"stringValue": "At noon"}}]}]}]}]}
+  expect: *traces
+OpenTelemetry console:
+  file: |
+    {"kind": "SpanKind.INTERNAL", "context": {"trace_id": "0x1", "span_id": "0xa"}, "parent_id": null, "attributes": {"input.value": "Where?", "output.value": "In oaks", "retrieval.documents.0.document.content": "Kites nest in oaks"}}
+    {"kind": "SpanKind.INTERNAL", "context": {"trace_id": "0x2", "span_id": "0xb"}, "parent_id": null, "attributes": {"input.value": "When?", "retrieval.documents.0.document.content": "At noon"}}
+  expect: *traces
+Chat requests and responses:
+  file: |
+    {"request": {"messages": [{"role": "user", "content": "Where?"}]}, "response": {"choices": [{"message": {"content": "In oaks"}}]}, "contexts": ["Kites nest in oaks"]}
+    {"request": {"messages": [{"role": "user", "content": [{"type": "text", "text": "When?"}]}]}, "response": {"choices": [{"message": {"content": null}}]}, "contexts": ["At noon"]}
+  expect: *traces
 Phoenix API:
   file: |
     {"span_kind": "CHAIN", "context": {"trace_id": "1", "span_id": "a"}, "parent_id": null, "attributes": {"input.value": "Where?", "output.value": "In oaks"}}
     {"span_kind": "LLM", "context": {"trace_id": "1", "span_id": "b"}, "parent_id": "a", "attributes": {"input.value": "Say where", "output.value": "In oaks"}}
-    {"span_kind": "CHAIN", "context": {"trace_id": "2", "span_id": "c"}, "parent_id": null, "attributes": {"input.value": "When?"}}
-  job: ["measures=[answer_rate]"]
-  expect: {system.measures.answer_rate: 0.5, case.queries: 2}
+    {"span_kind": "RETRIEVER", "context": {"trace_id": "1", "span_id": "d"}, "parent_id": "a", "attributes": {"retrieval.documents.0.document.id": "k", "retrieval.documents.0.document.content": "Kites nest in oaks"}}
+    {"span_kind": "CHAIN", "context": {"trace_id": "2", "span_id": "c"}, "parent_id": null, "attributes": {"input": {"value": "When?"}}}
+    {"span_kind": "RETRIEVER", "context": {"trace_id": "2", "span_id": "e"}, "parent_id": "c", "attributes": {"retrieval": {"documents": [{"document": {"content": "At noon"}}]}}}
+  expect: *traces
 Phoenix spans:
   file: |
     name,span_kind,parent_id,context.span_id,context.trace_id,attributes.input.value,attributes.output.value,attributes.retrieval.documents

@@ -1,15 +1,14 @@
 """Questions and documents, joined into a case."""
 
 import logging
-import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from recoeval.cases.text.conversations import conversation_starts
+from recoeval.cases.text.conversations import conversation_names, turn_slices
 from recoeval.cases.text.documents import Document, corpus_of, distinct, named, read_corpus, titled
 from recoeval.cases.text.judgments import Finder, graded, with_relevant
 from recoeval.cases.text.questions import (
@@ -32,9 +31,6 @@ from recoeval.model.ids import Ids
 logger = logging.getLogger(__name__)
 
 _BUDGET = 300
-_CONVERSATION_ID = re.compile(
-    r"(?i)(conversation|conv|thread|chat|session|dialog(ue)?)[-_ ]?id|conversation"
-)
 _AS_TRACES = "to score the answers and contexts that this file records, use case=traces"
 _ORIGINS = {
     MODEL_WRITTEN: "are model-written, and may be easier than those that people ask.",
@@ -102,7 +98,7 @@ def read_case(
             name: [question.further.get(name) for question in questions]
             for name in {name for question in questions for name in question.further}
         }
-        | ({CONVERSATION: _conversations(questions)} if is_chat else {}),
+        | ({CONVERSATION: conversation_names(questions)} if is_chat else {}),
         details={"documents": len(documents)},
         observations=observations,
         first_measures=first,
@@ -217,22 +213,8 @@ def _distinct(questions: Sequence[Question], observations: list[str]) -> list[Qu
     return list(by_id.values())
 
 
-def _conversations(questions: Sequence[Question]) -> list[str | None]:
-    """Name each question's conversation: by a column, or else after the first of its turns."""
-    said = [[m["content"] for m in q.history if m["role"] == "user"] + [q.text] for q in questions]
-    starts = conversation_starts(list(map(tuple, said)))
-    named = (
-        (value for name, value in q.further.items() if _CONVERSATION_ID.fullmatch(name) and value)
-        for q in questions
-    )
-    return [next(own, questions[start].id) for own, start in zip(named, starts, strict=True)]
-
-
 def _slices(questions: Sequence[Question]) -> dict[str, Ints]:
-    members = defaultdict(list)
-    follows = [any(m["role"] == "user" for m in question.history) for question in questions]
-    for row, is_follow_up in enumerate(follows if any(follows) else ()):
-        members["turn=follow-up" if is_follow_up else "turn=first"].append(row)
+    members = turn_slices(questions)
     for row, question in enumerate(questions):
         for column, value in question.labels.items():
             members[f"{column}={value}"].append(row)

@@ -1,7 +1,9 @@
 """Reads chat messages as `{role, content}`, and finds which questions share a conversation."""
 
+import re
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Protocol
 
 from recoeval.cases.text.records import FileRecord, text_of, unpacked
 from recoeval.model.case import Message
@@ -16,6 +18,22 @@ _ROLES = {
 }
 _TOOL_ROLES = ("tool", "function")
 _FIX = 'write a list such as [{"role": "user", "content": "..."}, {"role": "assistant", ...}]'
+_CONVERSATION_ID = re.compile(
+    r"(?i)(conversation|conv|thread|chat|session|dialog(ue)?)[-_ ]?id|conversation"
+)
+
+
+class Turn(Protocol):
+    """A question or a trace, with the messages before it and its further columns."""
+
+    @property
+    def id(self) -> str: ...
+    @property
+    def text(self) -> str: ...
+    @property
+    def history(self) -> Sequence[Message]: ...
+    @property
+    def further(self) -> Mapping[str, str]: ...
 
 
 def is_chat(cell: Any) -> bool:
@@ -80,6 +98,26 @@ def asked_in(record: FileRecord) -> tuple[list[Message], str, str]:
     if history[-1:] == [question] or (question in history[-2:] and values.get("history") is None):
         return last_question(history, place)
     return history, text, ""
+
+
+def conversation_names(turns: Sequence[Turn]) -> list[str | None]:
+    """Name each turn's conversation: by a column, or else after the first of its turns."""
+    said = [[m["content"] for m in q.history if m["role"] == "user"] + [q.text] for q in turns]
+    starts = conversation_starts(list(map(tuple, said)))
+    named = (
+        (value for name, value in q.further.items() if _CONVERSATION_ID.fullmatch(name) and value)
+        for q in turns
+    )
+    return [next(own, turns[start].id) for own, start in zip(named, starts, strict=True)]
+
+
+def turn_slices(turns: Sequence[Turn]) -> defaultdict[str, list[int]]:
+    """Return the rows of the first turns and of the follow-ups, if there is any follow-up."""
+    members = defaultdict(list)
+    follows = [any(message["role"] == "user" for message in turn.history) for turn in turns]
+    for row, is_follow_up in enumerate(follows if any(follows) else ()):
+        members["turn=follow-up" if is_follow_up else "turn=first"].append(row)
+    return members
 
 
 def conversation_starts(turns: Sequence[tuple[str, ...]]) -> list[int]:

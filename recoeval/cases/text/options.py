@@ -127,6 +127,10 @@ class Columns(Settings):
     reference_context_ids: Text | None = None
     unanswerable: Text | None = None
     abstained: Text | None = None
+    history: Text | None = None
+    tool_calls: Text | None = None
+    tokens: Text | None = None
+    feedback: Text | None = None
 
 
 class TracesCaseSettings(CaseSettings):

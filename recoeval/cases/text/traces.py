@@ -7,14 +7,16 @@ import logging
 import math
 import re
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from recoeval.cases.text.conversations import asked_in, conversation_names, is_chat, turn_slices
 from recoeval.cases.text.documents import hashed_id
+from recoeval.cases.text.feedback import ratings_in
 from recoeval.cases.text.questions import SLICED_BY, contexts_in, flattened
 from recoeval.cases.text.records import (
     FileRecord,
@@ -29,7 +31,16 @@ from recoeval.io.layouts import TRACES, KnownLayout
 from recoeval.io.tables.schema import Schema, is_id_name, name_key
 from recoeval.io.words import folded, plain
 from recoeval.model.arrays import Ints, Ragged
-from recoeval.model.case import Case, Judgments, Queries, Quote, Run
+from recoeval.model.case import (
+    CONVERSATION,
+    Case,
+    Judgments,
+    Message,
+    Queries,
+    Quote,
+    Run,
+    transcript,
+)
 from recoeval.model.errors import InputError, ambiguous, suggest
 from recoeval.model.ids import Ids
 
@@ -49,7 +60,11 @@ _SECONDS = (
 TRACE_COLUMNS = Schema(
     "traces",
     {
-        "question": ("question", "user_input", "input", "query", "user_query", "prompt"),
+        "question": (
+            *("question", "user_input", "input", "query", "user_query", "prompt"),
+            *("messages", "conversations", "conversation"),
+        ),
+        "history": ("history", "chat_history", "conversation_history"),
         "id": ("id", "trace_id", "request_id", "run_id", "question_id", "query_id", "qid"),
         "answer": (
             *("response", "actual_output", "generated_answer", "predicted_answer", "answer"),
@@ -70,14 +85,26 @@ TRACE_COLUMNS = Schema(
         "abstained": (),
         "latency": (*_MILLISECONDS, *_SECONDS, *_TIMES),
         "cost": ("cost_usd", "total_cost", "total_cost_usd", "cost", "token_cost"),
+        "tokens": ("total_tokens", "tokens"),
+        "tool_calls": ("tool_calls", "tools_called"),
+        "feedback": (
+            *("feedback_score", "user_rating", "rating", "stars", "thumbs", "thumbs_up", "thumb"),
+            *("liked", "helpful", "vote", "csat", "user_score", "user_feedback", "feedback"),
+        ),
     },
     required=("question", "answer"),
     setting="case.columns",
     lists=(
-        *("contexts", "reference", "reference_contexts"),
+        *("history", "tool_calls", "contexts", "reference", "reference_contexts"),
         *("retrieved_context_ids", "reference_context_ids"),
     ),
 )
+# A column with the usual name of one of these roles serves it only where it has this shape.
+_SHAPES: dict[str, Callable[[Any], bool]] = {
+    "history": lambda cell: isinstance(cell, list) and not any(type(own) is str for own in cell),
+    "tool_calls": lambda cell: isinstance(cell, list),
+    "tokens": lambda cell: re.fullmatch(r"\d+(\.0)?", str(cell)) is not None,
+}
 _NESTED = ("metadata", "additional_metadata")
 _MISSING = ("", "nan", "na", "n/a", "null", "none")
 
@@ -86,11 +113,13 @@ _MISSING = ("", "nan", "na", "n/a", "null", "none")
 class Trace:
     """One recorded call.
 
-    `contexts` have an id, which may be empty, and a text. `further` has the other columns.
+    `text` is its question. `contexts` have an id, which may be empty, and a text. `further` has the
+    other columns. An amount that was not recorded is NaN.
     """
 
     id: str
-    question: str
+    text: str
+    history: tuple[Message, ...]
     answer: str | None
     contexts: tuple[tuple[str, str], ...]
     references: tuple[str, ...]
@@ -100,6 +129,9 @@ class Trace:
     abstained: bool | None
     latency: float
     cost: float
+    tokens: float
+    feedback: float
+    tool_calls: Sequence[Any] | None
     further: Mapping[str, str]
 
 
@@ -120,7 +152,7 @@ class _Responses:
             Ragged.from_rows([items.find(own) for own in lists]),
             items,
             texts=[trace.answer for trace in traces],
-            evidence=list(map(_evidence, traces)),
+            evidence=[_evidence(trace, math.isnan(self.milliseconds)) for trace in traces],
             latency_ms=np.array([trace.latency for trace in traces]) * self.milliseconds,
             is_recorded=True,
             recorded_cost_usd=None if np.isnan(cost) else cost,
@@ -144,8 +176,8 @@ def read_traces(
     slice_by: Sequence[str] | None,
     unit: str | None,
 ) -> Case:
-    traces, roles, layout = _read_rows(path, columns, slice_by or ())
-    observations = [
+    traces, roles, layout, observations = _read_rows(path, columns, slice_by or ())
+    observations += [
         f"{lacking:,} of {len(traces):,} traces have no {role}, so {outcome}."
         for role, outcome in (
             ("latency", "its percentiles cover the others"),
@@ -153,10 +185,15 @@ def read_traces(
         )
         if role in roles and (lacking := sum(np.isnan(getattr(one, role)) for one in traces))
     ]
-    if "contexts" not in roles:
+    has_ids = any(name for trace in traces for name, _ in trace.contexts)
+    has_contexts = "contexts" in roles
+    if not has_contexts:
         observations.append(
             "The traces have no column of contexts; case.columns.contexts names it."
         )
+    elif has_ids and not any(text for trace in traces for _, text in trace.contexts):
+        has_contexts = False
+        observations.append("The contexts have ids and no text, so no answer is held against them.")
     unit = unit or (
         layout.latency_unit if layout and name_key(roles.get("latency", "")) == "latency" else None
     )
@@ -167,13 +204,17 @@ def read_traces(
     judgments = _judgments(traces)
     names = dict.fromkeys(name for trace in traces for name in trace.further)
     further = {name: [trace.further.get(name) or None for trace in traces] for name in names}
-    has_ids = any(name for trace in traces for name, _ in trace.contexts)
-    has_contexts = "contexts" in roles
+    histories = [trace.history for trace in traces] if any(t.history for t in traces) else None
+    turns = {label: np.array(rows) for label, rows in turn_slices(traces).items()}
     return Case(
-        Queries(Ids(trace.id for trace in traces), tuple(trace.question for trace in traces)),
+        Queries(
+            Ids(trace.id for trace in traces),
+            tuple(trace.text for trace in traces),
+            conversation=histories,
+        ),
         judgments=judgments,
-        slices=_slices(further, slice_by, path),
-        query_columns=further,
+        slices=_slices(further, slice_by, path) | turns,
+        query_columns=further | ({CONVERSATION: conversation_names(traces)} if histories else {}),
         observations=observations,
         first_measures=("faithfulness", "context_precision") * has_contexts,
         last_measures=(
@@ -188,10 +229,16 @@ def read_traces(
     )
 
 
-def _evidence(trace: Trace) -> dict[str, Any]:
+def _evidence(trace: Trace, lacks_unit: bool) -> dict[str, Any]:
     passages = [{"id": name or None, "text": text} for name, text in trace.contexts]
-    said = {} if trace.abstained is None else {"abstained": trace.abstained}
-    return {"passages": passages, **said}
+    said = {"abstained": trace.abstained, "tool_calls": trace.tool_calls}
+    amounts = {"cost": trace.cost, "tokens": trace.tokens, "feedback": trace.feedback}
+    amounts |= {"latency": trace.latency} if lacks_unit else {}
+    return (
+        {"passages": passages}
+        | {name: value for name, value in said.items() if value is not None}
+        | {name: value for name, value in amounts.items() if not math.isnan(value)}
+    )
 
 
 def _judgments(traces: Sequence[Trace]) -> Judgments:
@@ -274,9 +321,10 @@ def _holds_labels(column: str, members: Mapping[str, list[int]]) -> bool:
 
 def _read_rows(
     path: Path | GivenRows, columns: Mapping[str, str], slice_by: Sequence[str]
-) -> tuple[list[Trace], dict[str, str], KnownLayout | None]:
-    """Return the traces, the name of the column that serves each role, and the layout."""
-    schema = replace(TRACE_COLUMNS, chosen=columns, extras=tuple(slice_by))
+) -> tuple[list[Trace], dict[str, str], KnownLayout | None, list[str]]:
+    """Return the traces, the column that serves each role, the layout and any observations."""
+    # A chat holds its own answer.
+    schema = replace(TRACE_COLUMNS, required=("question",), chosen=columns, extras=tuple(slice_by))
     if isinstance(path, GivenRows):
         values, layout = path.rows, None
     else:
@@ -296,12 +344,24 @@ def _read_rows(
     named = {r: n for record in records for r, n in record.names.items() if r in schema.chosen}
     found = replace(schema, chosen={**schema.chosen, **named}).assign(names, str(path))
     roles = {role: names[at] for role, at in found.items()}
+    if "answer" not in roles and not any(_ends_in_a_reply(record) for record in records):
+        raise schema.lacks("answer", names, str(path))
     is_deepeval = name_key(roles.get("contexts", "")) == "retrievalcontext"
-    return _distinct([(r.place, _trace(r, is_deepeval)) for r in records]), roles, layout
+    ratings, observations = ratings_in(records, "feedback" in columns)
+    traces = [
+        (record.place, _trace(record, rating, is_deepeval, columns))
+        for record, rating in zip(records, ratings, strict=True)
+    ]
+    return _distinct(traces), roles, layout, observations
+
+
+def _ends_in_a_reply(record: FileRecord) -> bool:
+    has_chat = any(is_chat(record.values.get(key)) for key in ("question", "messages"))
+    return has_chat and bool(asked_in(record)[2])
 
 
 def _is_by_column(value: Mapping[str, object]) -> bool:
-    return all(isinstance(column, dict | list) for column in value.values())
+    return all(isinstance(own, dict | list) and not is_chat(own) for own in value.values())
 
 
 def _with_metadata(row: object) -> object:
@@ -311,9 +371,14 @@ def _with_metadata(row: object) -> object:
     return row | {name: value for name, value in inner.items() if name not in row}
 
 
-def _trace(record: FileRecord, is_deepeval: bool) -> Trace:
-    values, place = record.values, record.place
-    if not (question := record.text("question")):
+def _trace(record: FileRecord, rating: float, is_deepeval: bool, named: Container[str]) -> Trace:
+    values = {
+        role: value
+        for role, value in record.values.items()
+        if role not in _SHAPES or role in named or _SHAPES[role](unpacked(value))
+    }
+    history, question, reply = asked_in(replace(record, values=values))
+    if not question:
         raise record.error("question", "the question is missing", "fill it in, or remove the trace")
     contexts = contexts_in(record, "contexts", is_joined=is_deepeval)
     if ids := _texts(record, "retrieved_context_ids"):
@@ -327,7 +392,9 @@ def _trace(record: FileRecord, is_deepeval: bool) -> Trace:
     return Trace(
         record.text("id"),
         question,
-        record.text("answer") or None,
+        # The system's prompt is a part of the system, and no part of the question.
+        tuple(message for message in history if message["role"] != "system"),
+        (record.text("answer") if "answer" in values else reply) or None,
         tuple(contexts),
         tuple(sorted(set(references) - {""})),
         tuple(text for _, text in wanted),
@@ -336,12 +403,35 @@ def _trace(record: FileRecord, is_deepeval: bool) -> Trace:
         record.flag("abstained"),
         _amount(record, "latency"),
         _amount(record, "cost"),
-        {
-            name: str(value).lower() if isinstance(value, bool) else text_of(value, name, place)
-            for name, value in values.items()
-            if name not in TRACE_COLUMNS.roles and isinstance(value, str | int | float)
-        },
+        _amount(record, "tokens") if "tokens" in values else math.nan,
+        rating,
+        record.entries("tool_calls") if "tool_calls" in values else _calls_in_chat(values),
+        _further(record),
     )
+
+
+def _calls_in_chat(values: Mapping[str, Any]) -> list[Any] | None:
+    """Return the tool calls that follow the user's last message."""
+    chat: Any = next(filter(is_chat, map(values.get, ("question", "messages"))), [])
+    calls: list[Any] = []
+    for message in filter(lambda own: isinstance(own, Mapping), unpacked(chat)):
+        parts = message.get("content") if isinstance(message.get("content"), list) else ()
+        kinds = [(part, part.get("type")) for part in parts if isinstance(part, Mapping)]
+        is_result = any(kind == "tool_result" for _, kind in kinds)
+        if message.get("role", message.get("type")) in ("user", "human") and not is_result:
+            calls.clear()
+        calls += message.get("tool_calls") or [part for part, kind in kinds if kind == "tool_use"]
+    return calls or None
+
+
+def _further(record: FileRecord) -> dict[str, str]:
+    """Return the columns without a role, and those whose values may be labels as well."""
+    return {
+        record.names[key]: str(value).lower() if isinstance(value, bool) else record.text(key)
+        for key, value in record.values.items()
+        if (key not in TRACE_COLUMNS.roles or key in (*_SHAPES, "feedback"))
+        and isinstance(value, str | int | float)
+    }
 
 
 def _texts(record: FileRecord, role: str) -> list[str]:
@@ -376,9 +466,9 @@ def _distinct(rows: list[tuple[str, Trace]]) -> list[Trace]:
     asked: Counter[str] = Counter()
     for place, trace in rows:
         if not trace.id:
-            asked[trace.question] += 1
-            again = f"-{asked[trace.question]}" * (asked[trace.question] > 1)
-            trace = replace(trace, id=hashed_id("q", trace.question) + again)
+            text = transcript(trace.history, trace.text)
+            asked[text] += 1
+            trace = replace(trace, id=hashed_id("q", text) + f"-{asked[text]}" * (asked[text] > 1))
         first_place, first = by_id.setdefault(trace.id, (place, trace))
         if first is not trace and repr(first) != repr(trace):
             cause = f"two different traces have the id {trace.id!r}"

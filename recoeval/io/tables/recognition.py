@@ -15,6 +15,7 @@ from typing import Any
 from recoeval.io.layouts import LAYOUTS, KnownLayout
 from recoeval.io.tables.paths import opened, paths_in, value_at
 from recoeval.io.tables.schema import Schema, name_key, position_in
+from recoeval.io.tables.spans import joined_traces
 from recoeval.io.text import MIB, json_values
 from recoeval.model.errors import InputError, ambiguous
 
@@ -106,6 +107,10 @@ def unwrapped(rows: Rows, schema: Schema, origin: str) -> tuple[Rows, KnownLayou
     layout = layout_of_records([value for _, value in rows], schema.what)
     if layout is not None and layout.spans is not None:
         return _roots(rows, *layout.spans), layout
+    if layout is not None and layout.joins:
+        rows, left_out = joined_traces(rows, origin)
+        remark = f"Traces that record no question were left out: {left_out:,}."
+        return rows, replace(layout, remark=remark) if left_out else layout
     if layout is None or not layout.records:
         return rows, layout
     if schema.enters(rows[0][1]):
@@ -162,7 +167,7 @@ def _found(
 
     def holds(record: Mapping[Any, Any], path: str) -> bool:
         value = value_at(record, path)
-        if role == "contexts":
+        if role in ("contexts", "history", "tool_calls"):
             return bool(opened(value))
         if value is None:
             # A null answer is no answer, and no later key may stand in for it.
