@@ -13,10 +13,11 @@ import numpy as np
 
 from recoeval.adapters.asking import Asking, CandidateSource, Offer, known_ids
 from recoeval.adapters.replies import Reply, advice, shown
+from recoeval.adapters.streams import BROKE_OFF
 from recoeval.hosting.plain_objects import with_absolute_paths
 from recoeval.hosting.scheduler import Limits, Rows, Scheduler
 from recoeval.hosting.sessions import Callback, Raised
-from recoeval.model.arrays import Ints, Ragged
+from recoeval.model.arrays import Floats, Ints, Ragged
 from recoeval.model.case import Queries, Run
 from recoeval.model.context import Candidates, Context
 from recoeval.model.ids import Ids
@@ -58,6 +59,7 @@ class _Collector:
         self.errors[row] = message
 
     def run(self) -> Run:
+        self._fail_streams_without_an_end()
         self._drop_sources_that_are_no_ids()
         replies = self._replies
         answered = [len(codes) > 0 for codes in self._codes]
@@ -83,8 +85,23 @@ class _Collector:
             evidence=evidence if any(evidence) else None,
             errors=dict(sorted(self.errors.items())),
             latency_ms=self.latency_ms,
+            first_token_ms=self._first_token_ms(),
             observations=self._about_other_keys(),
         )
+
+    def _first_token_ms(self) -> Floats | None:
+        """Where some replies were streams, one that came whole counts with its latency."""
+        if not any(reply.streamed for reply in self._replies):
+            return None
+        pairs = zip(self._replies, self.latency_ms, strict=True)
+        return np.array([1000 * r.streamed.first_token if r.streamed else ms for r, ms in pairs])
+
+    def _fail_streams_without_an_end(self) -> None:
+        """A service that closes some streams with an event has broken off those that lack it."""
+        ends = {row: r.streamed.end for row, r in enumerate(self._replies) if r.streamed}
+        if usual := next(filter(None, ends.values()), None):
+            for row in (row for row, end in ends.items() if end is None):
+                self.fail(row, f"{BROKE_OFF}: other replies end with {usual}, and this one did not")
 
     def _drop_sources_that_are_no_ids(self) -> None:
         """Drop the sources unless the corpus has one, as they may be links or file names."""

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 from uuid import UUID
 
 import numpy as np
@@ -33,8 +33,15 @@ _SOURCE_KEYS = (
     *("chunks", "passages", "citations"),
 )
 # These have one meaning, whether they stand in the evidence or beside it.
-_EVIDENCE_KEYS = ("passages", "citations")
+_EVIDENCE_KEYS = ("passages", "citations", "tool_calls")
 _READ = ("items", "scores", "text", "evidence", *_EVIDENCE_KEYS)
+
+
+class Streamed(NamedTuple):
+    """The seconds to a stream's first token, and the event that closed the stream, if one did."""
+
+    first_token: float
+    end: str | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +59,7 @@ class Reply:
     by_score: bool = False
     ids_from: str | None = None
     ignored: tuple[str, ...] = ()
+    streamed: Streamed | None = None
 
     def deduplicated(self) -> "Reply":
         """Keep each id's first hit, which is its best even where the scores are distances."""
@@ -126,7 +134,8 @@ def read_reply(given: Any, query: Query) -> Reply:
         return read_object(given, query)
     if not isinstance(given, Response):
         return _read_list(given)
-    reply = _read_list(() if given.items is None and given.text is not None else given.items)
+    may_lack_items = given.text is not None or _is_an_agents({"evidence": given.evidence})
+    reply = _read_list(() if given.items is None and may_lack_items else given.items)
     if given.scores is not None:
         if reply.scores is not None:
             raise MalformedError("it has scores both among its items and beside them")
@@ -149,7 +158,7 @@ def read_object(given: Mapping[Any, Any], query: Query) -> Reply:
     its shape.
     """
     refuse_error(given)
-    if "items" not in given and "text" not in given:
+    if "items" not in given and "text" not in given and not _is_an_agents(given):
         if query.profiles is not None:
             return Reply([], text=_json(given, "answer").decode())
         cause = f'an object with neither "items" nor "text": {shown(list(given)[:8])}'
@@ -163,6 +172,8 @@ def read_object(given: Mapping[Any, Any], query: Query) -> Reply:
         if all(isinstance(e, Mapping) and isinstance(e.get("text"), str) for e in entries):
             passages = [{"id": id_in(e), "text": e["text"]} for e in entries]
             beside.setdefault("passages", passages)
+    if "tool_calls" in given and given["tool_calls"] is None:
+        beside["tool_calls"] = []
     if beside and isinstance(evidence, Mapping | None):
         evidence = {**beside, **(evidence or {})}
     ignored = _ignored_keys(given)
@@ -199,6 +210,15 @@ def advice(keys: list[str], mapping_key: str | None) -> str:
         'return the ids under "items", the answer under "text", and what the model read under '
         '"passages", as [{"id": ..., "text": ...}]'
     )
+
+
+def _is_an_agents(reply: Mapping[Any, Any]) -> bool:
+    """Whether a reply has tool calls, and no answer under a key that would have to be mapped."""
+    evidence = reply.get("evidence")
+    has_calls = "tool_calls" in reply or (
+        isinstance(evidence, Mapping) and "tool_calls" in evidence
+    )
+    return has_calls and not any(reply.get(key) for key in TEXT_KEYS)
 
 
 def _is_json_list(value: Any) -> bool:
@@ -363,6 +383,10 @@ def _json(value: Mapping[Any, Any], what: str) -> bytes:
 
 
 def _plain(value: Any) -> Any:
+    if isinstance(value, Decimal):
+        return float(value)
+    if hasattr(value, "model_dump"):  # Such as a tool call from OpenAI's or Anthropic's client.
+        return value.model_dump(mode="json")
     return dict(value) if isinstance(value, Mapping) else value.tolist()
 
 

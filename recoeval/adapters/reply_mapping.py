@@ -1,8 +1,9 @@
 """Finds the parts of a service's reply by JMESPath, and suggests expressions that would do so."""
 
 import json
+import math
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any
 
@@ -10,13 +11,25 @@ import jmespath
 from jmespath.exceptions import JMESPathError
 from jmespath.visitor import TreeInterpreter
 
-from recoeval.adapters.replies import TEXT_KEYS, MalformedError, UnrecognisedError, id_in, shown
+from recoeval.adapters.replies import (
+    TEXT_KEYS,
+    CallError,
+    MalformedError,
+    UnrecognisedError,
+    id_in,
+    shown,
+)
+from recoeval.adapters.streams import BROKE_OFF, joined_lists, joined_text
 from recoeval.hosting.user_code import one_short_line
+from recoeval.measures.families.cost import dollars
 from recoeval.model.errors import InputError
 from recoeval.model.ids import Ids
 from recoeval.model.plugin import Response
+from recoeval.model.tool_calls import tool_calls_in
 
 _USUAL = {"items": list, "scores": list, "text": str, "evidence": dict}
+# The parts that are no lists of hits, and so need no nulls to keep their places.
+_NOT_HITS = ("text", "tool_calls", "cost", "done")
 
 _DEEPEST, _MOST_KEYS, _SHOWN_KEYS = 8, 300, 16
 # The likeliest first. A hit's `_id` is often that of a chunk, and its `doc` the document's.
@@ -33,25 +46,40 @@ class ReplyMapping:
         self._expressions, self._place = expressions, f"{role}.reply"
         self._trees = {part: self._compiled(part) for part in expressions}
 
-    def response_in(self, document: Any) -> Response:
-        """Extract the response. A part that has no expression is read under its usual name."""
-        parts: dict[str, Any] = {"items": document} if isinstance(document, list) else {}
-        if isinstance(document, dict):
-            parts = {k: document[k] for k, kind in _USUAL.items() if type(document.get(k)) is kind}
+    def response_in(self, document: Any, usual: Any, chunks: Sequence[Any] | None) -> Response:
+        """Extract the response from the document, or from the chunks if it came as a stream.
+
+        A part that has no expression is read from `usual`, under its usual name.
+        """
+        parts: dict[str, Any] = {"items": usual} if isinstance(usual, list) else {}
+        if isinstance(usual, dict):
+            parts = {k: usual[k] for k, kind in _USUAL.items() if type(usual.get(k)) is kind}
         if "items" in self._trees:
             parts.pop("scores", None)
-        parts |= {part: self._found(part, document) for part in self._trees}
+        for part in sorted(self._trees, key="done".__ne__):
+            found = self._search(part, document) if chunks is None else self._gather(part, chunks)
+            parts[part] = self._checked(part, *found)
         evidence = dict(parts.get("evidence") or {})
+        if isinstance(usual, dict) and isinstance(usual.get("tool_calls"), list):
+            evidence.setdefault("tool_calls", usual["tool_calls"])
         if "passages" in self._trees:
             evidence["passages"] = self._passages(parts["passages"], parts.get("items"))
         if "citations" in self._trees:
             evidence["citations"] = self._ids("citations", parts["citations"])
-        if parts.get("abstained") is not None:
-            evidence["abstained"] = parts["abstained"]
+        if "tool_calls" in self._trees and not evidence.get("tool_calls"):
+            # A misspelt path must not pass for a report of no calls.
+            evidence.pop("tool_calls", None)
+        for part in ("abstained", "tool_calls", "cost"):
+            if parts.get(part) is not None:
+                evidence[part] = parts[part]
         if "items" not in parts:
             named = [id_in(passage) for passage in evidence.get("passages") or ()]
             named = [name for name in named if name is not None] or evidence.get("citations") or []
-            if not named and not {"text", "passages", "citations", "abstained"} & {*parts}:
+            read = {*parts, *evidence.keys() & {"tool_calls"}}
+            if (
+                not named
+                and not {"text", "passages", "citations", "abstained", "tool_calls"} & read
+            ):
                 raise UnrecognisedError(f'it has no "items", and {self._place}.items is not set')
             parts["items"] = list(dict.fromkeys(named))
         return Response(parts["items"], parts.get("scores"), parts.get("text"), evidence or None)
@@ -65,13 +93,58 @@ class ReplyMapping:
             cause = f"{self._expressions[part]!r} is not JMESPath: {reason}"
             raise InputError(cause, f"{self._place}.{part}", fix) from None
 
-    def _found(self, part: str, document: Any) -> Any:
-        search = _Search() if part == "text" else _SearchKeepingNulls()
-        what = f"{self._place}.{part} ({self._expressions[part]})"
+    def first_token(self, chunks: Sequence[Any]) -> int | None:
+        """Return the place of the first chunk in which a text or a tool call is found."""
+        parts = self._trees.keys() & {"text", "tool_calls"}
+        places = (at for at, chunk in enumerate(chunks) for p in parts if self._search(p, chunk)[0])
+        return next(places, None)
+
+    def _what(self, part: str) -> str:
+        return f"{self._place}.{part} ({self._expressions[part]})"
+
+    def _search(self, part: str, document: Any) -> tuple[Any, bool]:
+        """Return what a part's expression finds, and whether a key on its way was absent."""
+        search = _Search() if part in _NOT_HITS else _SearchKeepingNulls()
         try:
-            found = search.visit(self._trees[part], document)
+            return search.visit(self._trees[part], document), search.has_missed
         except (JMESPathError, TypeError) as error:
-            raise MalformedError(one_short_line(f"{what} failed: {error}")) from None
+            raise MalformedError(one_short_line(f"{self._what(part)} failed: {error}")) from None
+
+    def _gather(self, part: str, chunks: Sequence[Any]) -> tuple[Any, bool]:
+        """As `_search`, in each chunk. Texts and lists are joined, and any other part is the last.
+
+        False is nothing, so that `event == 'token' && data` picks chunks.
+        """
+        results = [self._search(part, chunk) for chunk in chunks]
+        if part in ("abstained", "done"):
+            flags = [found for found, _ in results if found is not None]
+            return next(filter(None, flags), False) if flags else None, False
+        every = [
+            found
+            for found, _ in results
+            if found is not None
+            and found is not False
+            and not (isinstance(found, dict) and set(map(type, found.values())) == {type(None)})
+        ]
+        if not every:
+            return None, all(has_missed or found is False for found, has_missed in results)
+        if part == "cost":
+            return every[-1], False
+        if part != "text":
+            return joined_lists([own if type(own) is list else [own] for own in every], part), False
+        odd = [own for own in every if not isinstance(own, str)]
+        return odd[0] if odd else joined_text(every), False
+
+    def _checked(self, part: str, found: Any, has_missed: bool) -> Any:
+        what = self._what(part)
+        if part == "done" and not found:
+            raise CallError(f"{BROKE_OFF}: {what} holds for no chunk")
+        if part == "tool_calls":
+            # A service may leave the key out where it called no tool.
+            try:
+                return None if found is None and has_missed else tool_calls_in(found)
+            except ValueError as error:
+                raise MalformedError(f"{what}: {error}") from None
         if part == "abstained":
             # A service may send its flag only when it declines.
             if found not in (None, True, False):
@@ -79,10 +152,16 @@ class ReplyMapping:
                 raise MalformedError(f"{what} finds {shown(found)}, not true or false; {fix}")
             return None if found is None else bool(found)
         is_all_null = isinstance(found, list) and set(map(type, found)) == {type(None)}
-        if search.has_missed and (found is None or is_all_null):
+        if has_missed and (found is None or is_all_null):
             raise UnrecognisedError(f"{what} finds nothing")
-        if part == "text":
-            return found
+        if part == "cost" and found is not None:
+            if math.isnan(cost := dollars(found)):
+                raise MalformedError(f"{what} finds {shown(found)}, not an amount of dollars")
+            return cost
+        return found if part in _NOT_HITS else self._hits(part, found)
+
+    def _hits(self, part: str, found: Any) -> list[Any] | None:
+        what = self._what(part)
         if found is None:
             return None if part == "scores" else []
         if not isinstance(found, list):

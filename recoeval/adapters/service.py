@@ -1,6 +1,7 @@
 """An HTTP service as the user's system. Messages never hold its address."""
 
-from collections.abc import Mapping, Sequence
+import time
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -10,6 +11,7 @@ from recoeval.adapters.asking import known_ids
 from recoeval.adapters.own_system import OwnSystem
 from recoeval.adapters.replies import TOO_LARGE, CallError, MalformedError, OutageError
 from recoeval.adapters.requests import filled_headers
+from recoeval.adapters.streams import BROKE_OFF, Stream, is_stream, read_stream
 from recoeval.adapters.wire import Wire, excerpt, over_lines, parse_json
 from recoeval.hosting.user_code import one_short_line
 from recoeval.io.retries import asked_wait
@@ -28,6 +30,7 @@ _HINTS = {
     401: "check the headers",
     403: "check the headers",
     405: "check {role}.method",
+    406: "set the Accept header, as to text/event-stream",
     422: _OWN_REQUEST,
     429: "lower the concurrency, or raise {role}.retries",
     **dict.fromkeys((502, 503, 504), "if such errors are temporary, raise {role}.retries"),
@@ -61,6 +64,7 @@ class _HttpLine:
 
     def __init__(self, client: httpx.Client, method: str, wire: Wire, known: Ids) -> None:
         self._client, self._method, self._wire, self._known = client, method, wire, known
+        self._is_closed = False
 
     def ask(self, queries: Sequence[Query], given: Any) -> Sequence[Any]:
         query, wire = queries[0], self._wire
@@ -68,11 +72,14 @@ class _HttpLine:
         content = None if self._method == "GET" and wire.body is None else wire.request(values)
         assert wire.url is not None
         url, headers = wire.url.filled(values), filled_headers(wire.header_slots, values)
+        started = time.perf_counter()
         try:
             with self._client.stream(
                 self._method, url, content=content, headers=headers
             ) as response:
-                body = _body(response)
+                if response.is_success and is_stream(response):
+                    return [wire.streamed(self._stream(response), started, query, self._known)]
+                body = b"".join(self._body(response))
         except httpx.InvalidURL as error:
             raise CallError(one_short_line(f"its url cannot be sent: {error}")) from None
         except httpx.DecodingError:
@@ -92,13 +99,22 @@ class _HttpLine:
         return [wire.reply(parse_json(body), query, self._known)]
 
     def close(self, *, is_hung: bool) -> None:
-        """Do nothing: the lines share one client, which is closed with the job."""
+        """Stop reading. The lines share one client, which is closed with the job."""
+        self._is_closed = True
 
+    def _stream(self, response: httpx.Response) -> Stream:
+        try:
+            return read_stream(response, self._body(response))
+        except httpx.TransportError as error:
+            # It is not sent again: a user would have seen half an answer, and tools have run.
+            cause = f"{BROKE_OFF}: {type(error).__name__}: {error}"
+            raise CallError(one_short_line(cause)) from None
 
-def _body(response: httpx.Response) -> bytes:
-    body = bytearray()
-    for chunk in response.iter_bytes():
-        body += chunk
-        if len(body) > MAX_RESPONSE_BYTES:
-            raise MalformedError(TOO_LARGE)
-    return bytes(body)
+    def _body(self, response: httpx.Response) -> Iterator[bytes]:
+        size = 0
+        for piece in response.iter_bytes():
+            if (size := size + len(piece)) > MAX_RESPONSE_BYTES:
+                raise MalformedError(TOO_LARGE)
+            if self._is_closed:
+                raise CallError("the call was abandoned")
+            yield piece

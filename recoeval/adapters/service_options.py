@@ -45,6 +45,9 @@ class ReplySettings(Settings):
     passages: Text | None = None
     citations: Text | None = None
     abstained: Text | None = None
+    tool_calls: Text | None = None
+    cost: Text | None = None
+    done: Text | None = None
 
 
 class WireSettings(AdapterSettings):

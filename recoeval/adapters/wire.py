@@ -4,7 +4,7 @@ import json
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
@@ -12,12 +12,14 @@ from typing import TYPE_CHECKING, Any, Protocol
 import orjson
 
 from recoeval.adapters.asking import Asking, FailureTexts
+from recoeval.adapters.chat_replies import Chat, with_chat_parts
 from recoeval.adapters.own_system import OwnSystem
 from recoeval.adapters.replies import (
     CallError,
     MalformedError,
     OutageError,
     Reply,
+    Streamed,
     read_object,
     read_reply,
     refuse_error,
@@ -34,6 +36,7 @@ from recoeval.model.plugin import Query
 if TYPE_CHECKING:
     from recoeval.adapters.reply_mapping import ReplyMapping
     from recoeval.adapters.requests import UrlTemplate
+    from recoeval.adapters.streams import Stream
 
 
 @dataclass(frozen=True)
@@ -78,12 +81,31 @@ class Wire:
 
     def reply(self, document: Any, query: Query, known: Ids) -> Reply:
         """Read a reply. An object is never scores by id, or `{"status": 200}` would pass."""
+        usual = document
+        if isinstance(document, dict) and not isinstance(document.get("text"), str):
+            usual = with_chat_parts((chat := Chat()).add(document), chat)
+        return self._read(document, usual, None, query, known)
+
+    def streamed(self, stream: "Stream", started: float, query: Query, known: Ids) -> Reply:
+        """Read a stream that was asked for at `started`. Without a token, its end stands in."""
+        reply = self._read(stream.joined, stream.joined, stream.chunks, query, known)
+        places = [
+            stream.first_token,
+            self.mapping.first_token(stream.chunks) if self.mapping else None,
+        ]
+        first = min((at for at in places if at is not None), default=-1)
+        return replace(reply, streamed=Streamed(stream.moments[first] - started, stream.end))
+
+    def _read(
+        self, document: Any, usual: Any, chunks: Sequence[Any] | None, query: Query, known: Ids
+    ) -> Reply:
+        """`usual` is the document with a chat model's parts under our own names."""
         try:
             if self.mapping is None:
-                return (read_object if isinstance(document, dict) else read_reply)(document, query)
+                return (read_object if isinstance(usual, dict) else read_reply)(usual, query)
             if isinstance(document, dict):
                 refuse_error(document)
-            return read_reply(self.mapping.response_in(document), query)
+            return read_reply(self.mapping.response_in(document, usual, chunks), query)
         except MalformedError as error:
             from recoeval.adapters.reply_mapping import keys_and_mapping
 

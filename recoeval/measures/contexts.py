@@ -1,4 +1,4 @@
-"""Reads a run's answers, citations and context passages, and says which queries a judge grades."""
+"""Reads a run's answers, citations, passages and tool calls, and says which a judge grades."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -6,6 +6,7 @@ from typing import Any
 
 from recoeval.measures.wording import Mark, is_bare_refusal, is_refusal, marks_in, without_marks
 from recoeval.model.case import Case, Run
+from recoeval.model.tool_calls import ToolCall, tool_calls_in
 
 # Judged measures by what they read. Faithfulness reads both, and a rubric needs only the answer.
 ABOUT_CONTEXTS = frozenset({"context_precision", "passage_relevance"})
@@ -62,6 +63,20 @@ def citations_of(run: Run, row: int) -> list[str | None] | None:
     """Return the cited ids, or None without `citations`. An entry that names nothing is None."""
     given = _evidence(run, row).get("citations")
     return None if given is None else list(dict.fromkeys(map(_named, _listed(given))))
+
+
+def calls_of(run: Run, row: int) -> list[ToolCall]:
+    """Return a query's tool calls. It raises ValueError if they cannot be read."""
+    try:
+        return tool_calls_in(_evidence(run, row).get("tool_calls"))
+    except ValueError as error:
+        fix = "give tool_calls as a list of {name, arguments}"
+        raise ValueError(f"malformed reply: {error}; {fix}") from None
+
+
+def reports_calls(run: Run) -> bool:
+    """Whether any reply has `tool_calls`. One that made none may leave the key out."""
+    return any(own and "tool_calls" in own for own in run.evidence or ())
 
 
 def text_of(run: Run, row: int) -> str | None:

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from recoeval.measures.contexts import calls_of
 from recoeval.measures.sources import SourceFinder
 from recoeval.model.arrays import Ints, Mask, Prefixes, Ragged, as_prefixes, spans
 from recoeval.model.case import (
@@ -37,9 +38,10 @@ INVARIANTS = {
     "non_finite": "has a score that is not finite",
     "over_limit": "is beyond the limit",
     "unknown_items": "is not in the corpus",
+    "forbidden_tools": "is a forbidden tool, and was called",
 }
 # These have a count only where there is such a rule.
-_WITH_A_RULE = ("not_included", "user_mismatch")
+_WITH_A_RULE = ("not_included", "user_mismatch", "forbidden_tools")
 _BROKEN = {Range: "range", Exclusion: "excluded", Inclusion: "not_included"}
 _EXAMPLES_EACH = 10
 _NONE: Ints = np.empty(0, np.int64)
@@ -52,13 +54,15 @@ class Violations:
 
     A count is None where the response gives no way to check it. `positions` has each rule's
     offending entries of the run's lists, and `unlisted` the query rows and documents that break it
-    only in passages or citations.
+    only in passages or citations, or the tools that break it. `errors` has the query rows whose
+    tool calls could not be read.
     """
 
     counts: dict[str, int | None]
     examples: list[dict[str, str]]
     positions: dict[str, Ints]
     unlisted: dict[str, list[tuple[int, str]]]
+    errors: dict[int, str]
 
 
 def check_invariants(case: Case, run: Run) -> Violations:
@@ -87,7 +91,10 @@ def check_invariants(case: Case, run: Run) -> Violations:
         if case.request.min_score is not None:
             below = np.flatnonzero(lists.values.round(DECIMALS) < case.request.min_score)
             found["threshold"] = below[np.asarray(has_score)[lists.owners_of(below)]]
-    unlisted = _in_evidence(case, run)
+    unlisted, errors = _in_evidence(case, run), dict[int, str]()
+    if case.request.forbidden_tools:
+        found["forbidden_tools"] = _NONE
+        unlisted["forbidden_tools"], errors = _forbidden_calls(case, run)
     counts: dict[str, int | None] = {
         name: len(positions) + len(unlisted.get(name, ())) for name, positions in found.items()
     }
@@ -109,7 +116,18 @@ def check_invariants(case: Case, run: Run) -> Violations:
         for name, broken in unlisted.items()
         for row, item in broken[: max(0, _EXAMPLES_EACH - len(found[name]))]
     ]
-    return Violations(counts, examples, found, unlisted)
+    return Violations(counts, examples, found, unlisted, errors)
+
+
+def _forbidden_calls(case: Case, run: Run) -> tuple[list[tuple[int, str]], dict[int, str]]:
+    called, errors = list[tuple[int, str]](), {}
+    for row in range(len(case.queries)):
+        try:
+            names = dict.fromkeys(call["name"] for call in calls_of(run, row))
+            called += [(row, n) for n in names if n.casefold() in case.request.forbidden_tools]
+        except ValueError as error:
+            errors[row] = str(error)
+    return called, errors
 
 
 def _in_evidence(case: Case, run: Run) -> dict[str, list[tuple[int, str]]]:

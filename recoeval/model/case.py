@@ -32,6 +32,7 @@ from recoeval.model.columns import (
 from recoeval.model.corpus import Corpus, Field, Histories, Interactions, Labels, Tags, pick
 from recoeval.model.errors import InputError
 from recoeval.model.ids import Ids
+from recoeval.model.tool_calls import ToolCall
 
 # A message of a conversation: its `role` (user, assistant or system) and its `content`.
 Message = Mapping[str, str]
@@ -116,7 +117,8 @@ class Judgments(ColumnTable):
     `grades` has distinct ascending item codes in each row, and the grades as its values. A code
     beyond the corpus points into `extra_ids`, which are distinct and in tie order. `rubrics` holds
     the hidden side of a protocol as JSON data. `other_ids` has, for each further column of ids in
-    the judgments' file, pairs of its id and the item's.
+    the judgments' file, pairs of its id and the item's. `expected_tools` is None for a question
+    that does not say, and empty for one that needs no call.
     """
 
     grades: Annotated[
@@ -142,6 +144,16 @@ class Judgments(ColumnTable):
     quotes: Annotated[
         Sequence[tuple[Quote, ...]] | None,
         Column(JSON, "quotes", ("quotes", "questions with quotes")),
+    ] = None
+    expected_tools: Annotated[
+        Sequence[Sequence[ToolCall] | None] | None,
+        Column(
+            JSON,
+            "judgments",
+            ("tools", "questions with expected_tools"),
+            given_as="expected_tools",
+            stored=True,
+        ),
     ] = None
 
 
@@ -229,6 +241,7 @@ class Request:
     keeps_self_matches: bool = False
     similar_ids: SimilarIds = None
     cuts_long_texts: bool = False
+    forbidden_tools: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -248,11 +261,12 @@ class Run:
     passed_over   Candidates that ranked high enough for the list and that a cap kept out of it.
     evidence      JSON data for each query. Pages understand `signals` (name to one value for each
                   item), `passages` (each with `id` and `text`), `citations` (ids), `abstained`
-                  and `paths`.
+                  and `paths`. Measures also read `tool_calls` and `cost`.
     chunks        For a strategy, from a retriever that cuts documents: each query's passages, and
                   after them the best chunk of every other listed document.
     errors        Query row to message. Any error makes the run incomplete.
     latency_ms    For each query, where they were timed apart.
+    first_token_ms  For each query, where the replies were streams.
     counts, details, observations
                   Join the report, so they hold no clock, path or machine. Observations hold no ids.
     """
@@ -274,6 +288,7 @@ class Run:
     is_recorded: bool = False
     recorded_cost_usd: float | None = None
     chunks: Sequence[Sequence[dict[str, str]]] | None = None
+    first_token_ms: Floats | None = None
 
     @classmethod
     def failed(cls, size: int, message: str) -> Self:

@@ -148,6 +148,7 @@ class CaseSettings(Settings):
             "max_queries",
             "constraints",
             "allow_seen",
+            "forbidden_tools",
             "slices",
             "slices_id",
             "cluster",
@@ -168,6 +169,7 @@ class CaseSettings(Settings):
     max_queries: PositiveInt | None = None
     constraints: tuple[ConstraintSettings, ...] = ()
     allow_seen: bool = False
+    forbidden_tools: Texts = ()
     slices: _PathOrColumns | None = None
     slices_id: Text | None = None
     cluster: Text | None = None

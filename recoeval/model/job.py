@@ -20,7 +20,7 @@ from recoeval.model.settings import LocalPath, Settings, Share, Text, Texts, Tol
 OUTPUTS = Path("outputs")
 DEFAULT_KEEP = 20
 DEFAULT_TOLERANCE = 0.05
-COSTS = ("latency_p50_ms", "latency_p95_ms", "cost_usd")
+COSTS = ("latency_p50_ms", "latency_p95_ms", "cost_usd", "first_token_p50_ms", "first_token_p95_ms")
 # The options by which the user's own system is called.
 OWN_TYPES = ("python", "command", "http")
 Dialect = Literal["trec", "recbole", "rectools", "lenskit", "elasticsearch", "quepid"]

@@ -98,7 +98,9 @@ def _apply(settings: CaseSettings, data: Case) -> Case:
     if settings.diversity_over:
         # A misspelt column is refused before any system runs.
         described_by(data.corpus, settings.diversity_over)
-    case = replace(data, request=settings.request(data), item_groups=tuple(dict.fromkeys(groups)))
+    forbidden = tuple(sorted({name.casefold() for name in settings.forbidden_tools}))
+    request = replace(settings.request(data), forbidden_tools=forbidden)
+    case = replace(data, request=request, item_groups=tuple(dict.fromkeys(groups)))
     case = _with_matched_columns(with_similar_ids(case, settings.similar_ids))
     observations = _check_constraints(case)
     for observation in observations:

@@ -82,6 +82,8 @@ def provenance_facts(provenance: Provenance) -> dict[str, str]:
     facts["dataset"] = provenance.dataset_version
     if (latency := provenance.latency_p50_ms.get(SYSTEM)) is not None:
         facts["p50 latency"] = f"{milliseconds(latency)} ms ({provenance.latency_method[SYSTEM]})"
+    if provenance.first_token_p50_ms is not None:
+        facts["p50 to the first token"] = f"{milliseconds(provenance.first_token_p50_ms)} ms"
     if tokens := sum(provenance.tokens.values()):
         facts["tokens"] = f"{tokens:,}"
     if provenance.recorded_cost_usd is not None:

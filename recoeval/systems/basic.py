@@ -64,6 +64,7 @@ class AsIs:
             texts=found.texts,
             evidence=evidence_within(found, self.limit, self.item_ids),
             latency_ms=found.latency_ms,
+            first_token_ms=found.first_token_ms,
         )
 
 

@@ -26,6 +26,7 @@ from recoeval.io.tables.schema import Schema, name_key
 from recoeval.io.words import sentence_spans
 from recoeval.model.case import Message, transcript
 from recoeval.model.errors import InputError
+from recoeval.model.tool_calls import ToolCall, tool_calls_in
 
 # The `origin` of a question that `recoeval questions` drafted.
 MODEL_WRITTEN, STAND_IN = "model-written", "stand-in"
@@ -65,6 +66,7 @@ _QUESTIONS = Schema(
         "origin": (),
         "reference_contexts": ("reference_contexts", "ground_truth_contexts", "gold_contexts"),
         "reference_context_ids": (),
+        "expected_tools": ("expected_tools", "expected_tool_calls", "reference_tool_calls"),
         "expected_output": (
             *("expected_output", "reference_answer", "expected_answer", "ground_truths"),
         ),
@@ -73,7 +75,7 @@ _QUESTIONS = Schema(
     required=("question",),
     lists=(
         *("relevant", "source", "quotes", "answers", "expected_output"),
-        *("reference_contexts", "reference_context_ids", "history"),
+        *("reference_contexts", "reference_context_ids", "history", "expected_tools"),
     ),
 )
 
@@ -132,6 +134,7 @@ class Question:
     further: Mapping[str, str] = field(default_factory=dict)
     history: Sequence[Message] = ()
     fields: Mapping[str, Any] = field(default_factory=dict)
+    expected_tools: Sequence[ToolCall] | None = None
 
 
 def read_questions(
@@ -220,6 +223,7 @@ def _question(
         columns=record.columns,
         history=history,
         fields=cells,
+        expected_tools=_expected_tools(record),
         further={
             name: str(value)
             for name, value in record.values.items()
@@ -239,6 +243,21 @@ def _question(
     has_none = unpacked(record.values.get("answers")) in ([], {"text": [], "answer_start": []})
     is_marked = has_none and (bool(question.passages) or question.relevant == ())
     return replace(question, unanswerable=question.unanswerable or is_marked)
+
+
+def _expected_tools(record: FileRecord) -> list[ToolCall] | None:
+    """Return None for an empty cell, which says nothing. An empty list expects no call."""
+    given = unpacked(record.values.get("expected_tools"))
+    if given in (None, "") or given != given:
+        return None
+    fix = 'write a list such as [{"name": "search", "arguments": {"city": "Oslo"}}]'
+    try:
+        calls = tool_calls_in(given)
+    except ValueError as error:
+        raise record.error("expected_tools", f"in expected_tools, {error}", fix) from None
+    if not all(isinstance(call["arguments"], Mapping) for call in calls):
+        raise record.error("expected_tools", "an expected tool's arguments are no object", fix)
+    return calls
 
 
 def _with_contexts(question: Question, record: FileRecord, is_joined: bool) -> Question:

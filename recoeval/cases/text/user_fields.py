@@ -11,7 +11,7 @@ from recoeval.model.errors import InputError, suggest
 
 _JUDGMENTS = (
     *("relevant", "quotes", "answers", "expected_output", "unanswerable", "answerable"),
-    *("reference_contexts", "reference_context_ids"),
+    *("reference_contexts", "reference_context_ids", "expected_tools"),
 )
 _NESTED_IN = ("metadata", "user_fields", "additional_metadata")
 _LARGEST_EXACT = 2**53

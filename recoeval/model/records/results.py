@@ -107,9 +107,13 @@ class Responses:
 
     @property
     def has_text(self) -> Mask | None:
-        """The queries that got an answer in words, or were told that there is none."""
+        """The queries that got an answer in words, or were told that there is none.
+
+        For an agent that writes nothing at all, they are those that got a tool call.
+        """
         if self.texts is None:
-            return None
+            called = np.array([bool(own and own.get("tool_calls")) for own in self.evidence or ()])
+            return called if called.any() else None
         abstained = [bool(own and own.get("abstained")) for own in self.evidence or ()]
         has_words: Mask = np.array(list(map(bool, self.texts)))
         return has_words | np.array(abstained) if abstained else has_words
@@ -222,6 +226,7 @@ class JobProvenance(Provenance):
     recorded_cost_usd  The sum of the system's or the traces' own costs. `cost_usd` is what this
                   job spent.
     unanswered_by_run  Where the system was asked again, the unanswered queries of each run.
+    first_token_p50_ms, first_token_p95_ms  The system's, where its replies were streams.
     longest_list  Tells an export whether `output.keep` cut anything.
     code          The hash of each of the user's own modules that was loaded, by its path.
     files_read    A stamp of each other file that this code read.
@@ -239,6 +244,8 @@ class JobProvenance(Provenance):
     recorded_cost_usd: float | None = None
     draws_random_numbers: bool = False
     unanswered_by_run: tuple[int, ...] = ()
+    first_token_p50_ms: float | None = None
+    first_token_p95_ms: float | None = None
     retries: dict[str, int] = field(default_factory=dict)
     retry_seconds: dict[str, float] = field(default_factory=dict)
     code: dict[str, str] = field(default_factory=dict)

@@ -50,6 +50,7 @@ def case_report(job: Job, case: Case) -> CaseReport:
         "min_score": request.min_score,
         **(asdict(request.playlist) if request.playlist else {}),
         **request.controls,
+        **({"forbidden_tools": request.forbidden_tools} if request.forbidden_tools else {}),
     }
     return CaseReport(
         job.case_name,

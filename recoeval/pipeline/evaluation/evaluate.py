@@ -220,7 +220,12 @@ def _costs(job: Job, answers: Mapping[str, Answer], provider: Provider) -> JobPr
     timed = {name: given.latency for name, given in answers.items() if given.latency}
     retried = {name: given.activity for name, given in answers.items() if given.activity.retries}
     usage = provider.usage()
+    p50 = p95 = None
+    if answers and (first := answers[SYSTEM].run.first_token_ms) is not None:
+        p50, p95 = np.nanpercentile(first, [50, 95]).round(4).tolist()
     return JobProvenance(
+        first_token_p50_ms=p50,
+        first_token_p95_ms=p95,
         latency_p50_ms={name: round(latency["p50"], 4) for name, latency in timed.items()},
         latency_p95_ms={name: round(latency["p95"], 4) for name, latency in timed.items()},
         latency_method={name: latency["method"] for name, latency in timed.items()},

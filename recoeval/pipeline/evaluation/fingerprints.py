@@ -164,6 +164,7 @@ def _hashed_form(case: Case, name: str) -> Any:
 def _request_hash(request: Request) -> str:
     digest = Digest("request").data([request.limit, request.allow_seen, request.min_score])
     rules = sorted({Digest("constraint").data(asdict(rule)).hex() for rule in request.constraints})
+    rules += [f"forbidden tool {name}" for name in request.forbidden_tools]
     return digest.texts(rules).data(request.playlist and asdict(request.playlist)).hex()
 
 

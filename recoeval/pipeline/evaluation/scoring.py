@@ -6,13 +6,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from recoeval.measures.contexts import reports_calls
 from recoeval.measures.families.item_groups import group_report
 from recoeval.measures.invariants import check_invariants, violations_by_row
 from recoeval.measures.losses import STAGES, Losses, attribute_losses
 from recoeval.measures.measure import Measure, Scoring, Values, mean_of
 from recoeval.model.arrays import Floats, Ragged
 from recoeval.model.hashing import canonical, rounded
-from recoeval.model.job import System
+from recoeval.model.job import OWN_TYPES, System
 from recoeval.model.progress import stage
 from recoeval.model.records.record import Json
 from recoeval.model.records.report import QueryError, Repeats, Spread, SystemReport, Violation
@@ -42,7 +43,9 @@ def score(system: System, scoring: Scoring, measures: Sequence[Measure], keep: i
     violations = check_invariants(case, run)
     losses = attribute_losses(scoring)
     errors = {row: text for result in values.values() for row, text in result.errors.items()}
-    responses = _stored(scoring, values, losses, errors | dict(run.errors), keep)
+    responses = _stored(
+        scoring, values, losses, errors | violations.errors | dict(run.errors), keep
+    )
     responses = replace(responses, violations=violations_by_row(case, run, violations, keep))
     details = {**run.details}
     if case.folds:
@@ -59,6 +62,14 @@ def score(system: System, scoring: Scoring, measures: Sequence[Measure], keep: i
         details |= result.details
         counts |= result.counts
         observations += result.observations
+    checks = {name: bool(held) for v in values.values() for name, held in v.checks.items()}
+    is_own = any(part.type in (*OWN_TYPES, "file", "recorded") for part in system.parts.values())
+    if case.request.forbidden_tools and is_own and not reports_calls(run):
+        checks["tool_calls_reported"] = False
+        observations.append(
+            "No reply has tool_calls, so case.forbidden_tools could not be checked. Map them with "
+            "reply.tool_calls, or give evidence.tool_calls, as an empty list if there were none."
+        )
     report = SystemReport(
         retriever=system.retriever_name,
         strategy=system.strategy_name,
@@ -73,7 +84,7 @@ def score(system: System, scoring: Scoring, measures: Sequence[Measure], keep: i
         ),
         tie_ranges={name: v.tie_range for name, v in values.items() if v.tie_range},
         losses=losses.counts() if losses else {},
-        checks={name: bool(held) for v in values.values() for name, held in v.checks.items()},
+        checks=checks,
         details=canonical(details),
     )
     if report.tie_ranges:
@@ -100,6 +111,7 @@ def not_run(system: System, measures: Sequence[Measure], queries: int) -> System
 def _unanswered(scoring: Scoring) -> int:
     run = scoring.run
     empty = [r for r in np.flatnonzero(run.lists.lengths == 0).tolist() if r not in run.errors]
+    empty = [r for r in empty if not (run.evidence and (run.evidence[r] or {}).get("tool_calls"))]
     return len(empty) if run.texts is None else sum(not run.texts[row] for row in empty)
 
 
@@ -178,7 +190,7 @@ def combined(by_seed: Mapping[int, Sequence[SystemResult]], query_ids: list[str]
         len(runs),
         len({responses_hash(query_ids, run.responses) for run in runs}),
         {name: spread([own.measures[name] for own in reports]) for name in first.report.measures},
-        {name: sum(own.checks[name] for own in reports) for name in first.report.checks},
+        {name: sum(own.checks.get(name, True) for own in reports) for name in first.report.checks},
         tuple(by_seed) if len(by_seed) > 1 else (),
     )
     report = _with_all_failures(reports, repeats)

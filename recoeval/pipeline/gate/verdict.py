@@ -113,7 +113,9 @@ def checked_limits(results: Results, require: RequireSettings) -> tuple[Limit, .
 def _costs(results: Results) -> dict[str, float | None]:
     made = results.provenance
     values = made.latency_p50_ms.get(SYSTEM), made.latency_p95_ms.get(SYSTEM), _dollars(results)
-    return dict(zip(COSTS, values, strict=True))
+    return dict(
+        zip(COSTS, (*values, made.first_token_p50_ms, made.first_token_p95_ms), strict=True)
+    )
 
 
 def _dollars(results: Results) -> float | None:
@@ -153,6 +155,7 @@ def _described(limit: Limit) -> str:
             if limit.name == "cost_usd"
             else ""
         )
+        fix += " It needs a service that streams." * limit.name.startswith("first_token")
         return f"{limit.name} could not be measured, so its {asked} is not met.{fix}"
     side = "below" if limit.kind == "min" else "above"
     return f"{limit.name} is {limit.value:.6g}, {side} its {asked}."
