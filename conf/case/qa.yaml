@@ -16,8 +16,10 @@ columns: # a name, a position from 1, or a path such as data[].text; null: look 
   answerable: null
   reference_contexts: null
   reference_context_ids: null
+  expected_tools: null
   corpus_id: null
   corpus_title: null
   corpus_text: null
 fields: [] # columns that systems get as query.user_fields, such as [tenant, locale]
+forbidden_tools: [] # a call of one of these breaks a hard rule
 grades: null # a number for each word that is a grade, such as {good: 1, bad: 0}

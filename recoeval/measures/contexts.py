@@ -10,6 +10,7 @@ from recoeval.model.tool_calls import ToolCall, tool_calls_in
 
 # Judged measures by what they read. Faithfulness reads both, and a rubric needs only the answer.
 ABOUT_CONTEXTS = frozenset({"context_precision", "passage_relevance"})
+_FROM_SOURCES = ABOUT_CONTEXTS | {"faithfulness", "citation_support"}
 ABOUT_ANSWER_ALONE = frozenset({"answer_relevancy", "correctness"})
 # The aspect by which a chat model tells an answer from a refusal, and the measures that ask it.
 ANSWERED = "is an answer"
@@ -127,13 +128,19 @@ def is_answerable(case: Case, row: int) -> bool:
     return case.judgments.unanswerable is None or not case.judgments.unanswerable[row]
 
 
+def needs_sources(case: Case, row: int) -> bool:
+    """Whether a query's answer is to come from documents, and not from a tool."""
+    about_tools = case.judgments.about_tools_alone
+    return is_answerable(case, row) and (about_tools is None or not about_tools[row])
+
+
 def rows_to_score(aspect: str, case: Case) -> list[int]:
     """The queries that have a value of this judged measure."""
     references = case.judgments.answers
     return [
         row
         for row in range(len(case.queries))
-        if is_answerable(case, row)
+        if (needs_sources if aspect in _FROM_SOURCES else is_answerable)(case, row)
         and (aspect != "correctness" or (references and any(references[row])))
     ]
 

@@ -156,6 +156,15 @@ class Judgments(ColumnTable):
         ),
     ] = None
 
+    @cached_property
+    def about_tools_alone(self) -> Mask | None:
+        """Where others name documents, the questions that name none and say which tools to call."""
+        if self.expected_tools is None or self.grades is None:
+            return None
+        has_tools = np.array([calls is not None for calls in self.expected_tools], bool)
+        alone: Mask = has_tools & (self.grades.lengths == 0)
+        return alone
+
 
 COLUMNS = {**Queries.columns(), **Judgments.columns()}
 

@@ -282,11 +282,11 @@ def _regressed(report: Report, comparison: Comparison, verdict: Verdict) -> str:
     names = list(dict.fromkeys(change.measure for change in slices))
     slices.sort(key=lambda change: -abs(change.difference or 0))
     where = list(dict.fromkeys(change.slice for change in slices))
+    most = f"; of the slices, {where[0]} lost most" if where else ""
     if emptied := verdict.texts(UNANSWERED):
-        worse = f" {subject} also worse than in the baseline." if subject else ""
+        worse = f" {subject} also worse than in the baseline{most}." if subject else ""
         return f"Regressed: {emptied[0]}{worse}"
     if subject:
-        most = f"; of the slices, {where[0]} lost most" if where else ""
         return f"Regressed: {subject} worse than in the baseline{most}{doubt}."
     if where:
         return (

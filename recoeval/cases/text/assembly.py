@@ -47,13 +47,18 @@ def read_case(
 ) -> Case:
     observations: list[str] = []
     every, passages, layout = read_questions(path, columns, words, fields)
-    if corpus_path is None:
+    has_tools = any(question.expected_tools is not None for question in every)
+    has_labels = any(question.relevant or question.contexts.texts for question in every)
+    documents: list[Document] = []
+    if corpus_path is None and (passages or has_labels or not has_tools):
         documents = _pooled(every, passages, path, observations)
-    else:
+    elif corpus_path is not None:
         wanted = [w.name for question in every for w in question.relevant or () if w.name]
         wanted += [name for q in every if q.relevant is None for name in q.contexts.ids]
         documents, observations = read_corpus(corpus_path, path, wanted, columns)
-    corpus, remarks = corpus_of(documents, corpus_path or path)
+    corpus, remarks = (
+        corpus_of(documents, corpus_path or path) if documents or corpus_path else (None, [])
+    )
     observations += remarks
     finder = Finder(documents)
     questions = _distinct(with_relevant(every, finder), observations)
@@ -61,7 +66,7 @@ def read_case(
     answers = tuple(() if question.unanswerable else question.answers for question in questions)
     is_judged = any(question.relevant for question in questions)
     observations += _origins(questions)
-    if not is_judged:
+    if not is_judged and corpus is not None:
         _warn_unjudged(every, path)
     grades, quotes = None, None
     first: tuple[str, ...] = ()
@@ -70,7 +75,7 @@ def read_case(
         grades, found = graded(questions, finder, observations, is_pooled=corpus_path is None)
         if any(found):
             quotes, (first, last) = found, _quote_measures(questions, found, observations)
-    elif not any(answers) and not unanswerable.any():
+    elif not any(answers) and not unanswerable.any() and not has_tools:
         last = ("context_words",)
         observations.append(
             "The questions have no answers or relevant documents, so only measures that need no "
@@ -92,6 +97,7 @@ def read_case(
             quotes=quotes,
             answers=answers if any(answers) or unanswerable.any() else None,
             unanswerable=unanswerable if unanswerable.any() else None,
+            expected_tools=tuple(q.expected_tools for q in questions) if has_tools else None,
         ),
         slices=_slices(questions),
         query_columns={
@@ -187,6 +193,7 @@ def _distinct(questions: Sequence[Question], observations: list[str]) -> list[Qu
             question.history,
             question.fields,
         )
+        is_same &= first.expected_tools == question.expected_tools
         if not is_same or (is_twin and not question.passages):
             place = f"{first.place} and {question.place}"
             cause = f"two different questions have the id {question.id!r}"

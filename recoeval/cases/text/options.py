@@ -42,6 +42,7 @@ class QaColumns(CorpusColumns):
     answerable: Text | None = None
     reference_contexts: Text | None = None
     reference_context_ids: Text | None = None
+    expected_tools: Text | None = None
 
 
 class BeirColumns(JudgmentColumns, CorpusColumns):

@@ -26,6 +26,7 @@ from recoeval.measures.contexts import (
     declared_abstention,
     has_abstained,
     is_answerable,
+    needs_sources,
     rows_to_grade,
     text_of,
     unmarked_text,
@@ -121,7 +122,7 @@ def _citation_validity(scoring: Scoring) -> Values:
         remark = "The responses hold no citations, so citation_validity was not measured."
         return Values(values, observations=[remark])
     for row, passages in enumerate(contexts_of(case, run)):
-        if not is_answerable(case, row) or has_abstained(run, row):
+        if not needs_sources(case, row) or has_abstained(run, row):
             continue
         listed = decode(run.lists.row(row), case.item_ids, run.extra_ids)
         seen = [*listed, *(passage.id for passage in passages if passage.id)]

@@ -90,6 +90,8 @@ def _compute(
 ) -> Values:
     def per_query(hits: Hits) -> Floats:
         values = formula(_condensed(hits) if judged_only else hits, cutoff, dialect)
+        if (about_tools := scoring.case.judgments.about_tools_alone) is not None:
+            values = np.where(about_tools, np.nan, values)
         unanswerable = scoring.case.judgments.unanswerable
         return values if unanswerable is None else np.where(unanswerable, np.nan, values)
 
