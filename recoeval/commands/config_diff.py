@@ -52,8 +52,8 @@ _OPENING_BYTES = 4096
 
 _EFFECTS = {
     "comparable": "The baseline stays comparable.",
-    "incomparable": "The baseline becomes incomparable.",
-    "depends": "The baseline may become incomparable.",
+    "incomparable": "The baseline's stored values become incomparable.",
+    "depends": "The baseline's stored values may become incomparable.",
     "new-name": "The baseline is no longer found.",
 }
 _NAMED_JOBS = 4

@@ -25,7 +25,7 @@ for line in sys.stdin:
 
 @pytest.fixture
 def command(cli, quick_shop, monkeypatch):
-    monkeypatch.setattr(program, "current_launch", Launch)
+    monkeypatch.setattr(program, "program_launch", Launch)
 
     def run(role, *overrides, fault="pass", ending="", code=0):
         cli.write("my program.py", PROGRAM.format(fault=fault, ending=ending))

@@ -170,7 +170,9 @@ def test_a_traces_spans_are_joined(cli, app, convention, form):
     assert line["evidence"] == {
         "passages": [{"id": "a", "text": OTHER}, {"id": "b", "text": FACT}],
         "tool_calls": [CALL],
-        "cost": pytest.approx(0.03), "tokens": 100, "feedback": 1,
+        "cost": pytest.approx(0.03),
+        "tokens": 100,
+        "feedback": 1,
     }
     limits = {one["name"]: one["value"] for one in run.verdict["limits"]}
     assert limits == pytest.approx({"latency_p50_ms": 900, "cost_usd": 0.03})
