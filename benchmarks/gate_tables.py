@@ -49,4 +49,16 @@ def blame(row: Json) -> Json:
     }
 
 
+def change(row: Json) -> Json:
+    """One scenario of `benchmarks.changes`."""
+    moved = "measure" in row and f"{row['measure']} from {row['before']:.2f} to {row['after']:.2f}"
+    colour = "Green" if row["exit_code"] == 0 else "Red"
+    return {
+        "Change": row["change"] + f" (`{row['keys']}`)" * (row["keys"] != "drift=gate"),
+        "Harmful": "Yes" if row["expected"] == "red" else "No",
+        "True effect": moved or "",
+        "Gate": f"{colour}, `{row['status']}`" + " (**wrong**)" * (not row["right"]),
+    }
+
+
 TABLES = {table.__name__: table for table in (power, false_alarms, harms, real_seeds, blame)}

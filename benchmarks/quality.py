@@ -4,6 +4,7 @@ import json
 from collections import defaultdict
 from pathlib import Path
 
+from benchmarks.changes.trials import changes
 from benchmarks.records import Json, public_data, record
 from benchmarks.timing import RECOEVAL, run_process
 
@@ -137,6 +138,9 @@ if __name__ == "__main__":
         "quality",
         {
             part.__name__: part
-            for part in (trec_eval, movielens, scifact, questions, refusals, conversations, speech)
+            for part in (
+                *(trec_eval, movielens, scifact, questions),
+                *(refusals, conversations, speech, changes),
+            )
         },
     )
