@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from benchmarks.in_process import load
+from recoeval.measures.measure import mean_of
 from recoeval.model.arrays import Floats, Ints
 from recoeval.model.job import DriftSettings
 from recoeval.model.records.report import SYSTEM, combined_fingerprints
@@ -45,7 +46,7 @@ def results_with(template: Results, questions: Questions, values: Mapping[str, F
     """One run that answered every query, and scored these values."""
     report, size, hashed = template.report, len(questions.ids), values_hash(values)
     parts = replace(report.fingerprint_parts, results={"responses": hashed, "values": hashed})
-    system = replace(report.system, measures={name: float(v.mean()) for name, v in values.items()})
+    system = replace(report.system, measures={name: mean_of(v) for name, v in values.items()})
     return replace(
         template,
         report=replace(

@@ -1,5 +1,6 @@
 """Compares two systems overall and on each slice: paired on the same queries, or unpaired."""
 
+import math
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -19,6 +20,7 @@ from recoeval.stats.differences import (
     Paired,
     Sample,
     Unpaired,
+    differ,
     exact_p,
     halves,
     holm,
@@ -28,6 +30,7 @@ from recoeval.stats.differences import (
 # From this size on, a slice has the t-test. The gate gives a smaller one an exact test.
 MIN_SLICE = 20
 WORST_QUERIES = 10
+_LARGEST_LOG = 20
 
 # A measure, and a slice or None for all queries.
 _Key = tuple[str, str | None]
@@ -126,6 +129,12 @@ class _Test:
     leads: bool
     is_exact: bool = False
 
+    def in_its_unit(self, drop: float | None) -> float | None:
+        """Convert a drop back, where the test is of logarithms."""
+        if drop is None or self.change.ratio is None:
+            return drop
+        return math.expm1(min(drop, _LARGEST_LOG)) * (self.change.before or 0)
+
     def p_value(self, way: int) -> float:
         paired = self.pair.paired
         p = paired.p_value(way * self.sign)
@@ -169,11 +178,13 @@ def compare_sides(
     *,
     smallest: int = MIN_SLICE,
     unclustered: Collection[str] = (),
+    recorded: Collection[str] = (),
 ) -> Comparison:
     """Compare the measures in `signs` (+1 where higher is better), and test those in `tested`.
 
     A slice from `smallest` queries up is tested, one under MIN_SLICE only if enough of it moved.
-    In the `unclustered` slices, each query counts on its own.
+    In the `unclustered` slices, each query counts on its own. The `recorded` measures are those
+    that traces bring: latency, cost and feedback.
     """
     measures: dict[str, Change] = {}
     tests: dict[_Key, _Test] = {}
@@ -188,6 +199,11 @@ def compare_sides(
         if name not in tested:
             continue
         tests[name, None] = _Test(measures[name], pair, sign, primary in (None, name))
+        if name in recorded and differ(
+            both := np.array([_values(s, name) for s in (before, after)])
+        ):
+            whole = tests[name, None]
+            tests[name, None] = _as_recorded(whole, both[0], both[1], questions.clusters, alpha)
         moved = np.zeros(len(questions.ids), bool)
         moved[pair.rows] = pair.differences != 0
         for label, rows in sorted(large.items()):
@@ -211,7 +227,9 @@ def compare_sides(
         count,
         alpha,
         _churn(before.items, after.items),
-        _worst_queries(questions.ids, overall, fallen),
+        _worst_queries(
+            questions.ids, {n: t for n, t in overall.items() if n not in recorded}, fallen
+        ),
     )
 
 
@@ -224,6 +242,7 @@ def compare_samples(
     alpha: float,
     primary: str | None,
     old_slices: _SliceSamples,
+    recorded: Collection[str] = (),
 ) -> Comparison:
     """Compare two systems, or two days, on different queries. `questions` are those of `after`.
 
@@ -244,6 +263,9 @@ def compare_samples(
         if name not in tested:
             continue
         tests[name, None] = _Test(measures[name], whole, sign, primary in (None, name))
+        if name in recorded:
+            earlier = _values(before, name)
+            tests[name, None] = _as_recorded(tests[name, None], earlier, values, clusters, alpha)
         for label, rows in sorted(questions.slices.items()):
             stored = old_slices.get(label, {}).get(name)
             if stored is not None and np.count_nonzero(~np.isnan(values[rows])) >= MIN_SLICE:
@@ -256,6 +278,31 @@ def compare_samples(
     overall = {name: c for (name, label), c in zip(tests, changes, strict=True) if label is None}
     slices = tuple(change for change in changes if change.slice)
     return Comparison(measures | overall, slices, count, alpha, None, ())
+
+
+def _as_recorded(
+    test: _Test, old: Floats, new: Floats, clusters: Ints | None, alpha: float
+) -> _Test:
+    """Return the overall test that suits a measure which traces record.
+
+    Feedback is sparse, so few questions are rated on both days and it is never paired. Latencies
+    and costs have long tails, which hide even a tenfold rise from a t-test, so their logarithms
+    are tested.
+    """
+    if test.sign > 0:
+        samples = _Samples.of(Sample.of(old), new, clusters)
+        change = change_of(test.change.before, test.change.after)
+        return replace(test, change=samples.described(change, alpha), pair=samples)
+    if not (old > 0).any():
+        return test
+    # The offset keeps a cached reply, which cost nothing, near the others.
+    offset = float(np.median(old[old > 0])) / 4
+    old, new = np.log1p(old / offset), np.log1p(new / offset)
+    logs: _Testable = _Samples.of(Sample.of(old), new, clusters)
+    if isinstance(test.pair, Pair) and len(test.pair.rows) == min(len(old), len(new)):
+        logs = replace(test.pair, before=old[None], after=new[None])
+    ratio = round(math.expm1(np.nanmean(new)) / math.expm1(np.nanmean(old)), DECIMALS)
+    return replace(test, change=replace(test.change, ratio=ratio), pair=logs)
 
 
 def slice_samples(
@@ -349,8 +396,8 @@ def _corrected(tests: Sequence[_Test], alpha: float) -> tuple[list[Change], int]
             p=p,
             p_better=p_better,
             p_rerun=_p_rerun(test, overall),
-            detectable_drop=paired.detectable(alpha * weight),
-            possible_drop=paired.possible_drop(test.sign, alpha),
+            detectable_drop=test.in_its_unit(paired.detectable(alpha * weight)),
+            possible_drop=test.in_its_unit(paired.possible_drop(test.sign, alpha)),
         )
         changes.append(test.change if key is None else tested)
     return changes, len(distinct)

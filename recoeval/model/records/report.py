@@ -161,6 +161,7 @@ class Change(Record):
     """One measure's mean on both sides, overall or on a `slice`. docs/drift.md has each field.
 
     `queries` is None for a whole-run measure, and `queries_before` for a paired comparison.
+    `ratio` is the factor by which a typical trace's latency or cost changed.
     `status` and what follows it are the gate's.
     """
 
@@ -181,6 +182,7 @@ class Change(Record):
     p_rerun: float | None = None
     detectable_drop: float | None = None
     possible_drop: float | None = None
+    ratio: float | None = None
     status: ChangeStatus | Literal[""] = ""
     rules: tuple[str, ...] = ()
     noise_could_explain: bool | None = None

@@ -48,6 +48,7 @@ KEPT = "kept"
 RUN_FAILED = "run-failed"
 WORSE_NOT_GATED = "worse-not-gated"
 WITHIN_NOISE = "large-within-noise"
+NOT_COMPARED = "not-compared"
 EXAM_EDITED = "exam-edited"
 ACCEPTED_LOSS = "accepted-loss"
 WHOSE_LOSS = "whose-loss"
@@ -67,6 +68,7 @@ HEADLINE_CAVEATS = (
     UNJUDGED_COULD_EXPLAIN,
     WORSE_NOT_GATED,
     WITHIN_NOISE,
+    NOT_COMPARED,
     EXAM_EDITED,
     WAIVED,
     ON_SHARED_QUERIES,

@@ -6,7 +6,7 @@ good to be true; and a side that only seems worse because less of it is judged. 
 over where the two sides were asked different questions.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -76,17 +76,21 @@ _ADVICE = (
 
 
 def measure_gaps(
-    head: BaselineHead, now: BaselineHead, changes: Mapping[str, Change], drift: DriftSettings
+    head: BaselineHead,
+    now: BaselineHead,
+    changes: Mapping[str, Change],
+    drift: DriftSettings,
+    excused: Container[str],
 ) -> list[Check]:
     made = [name for name in now.gated_measures if changes[name].difference is not None]
     gaps = [
         gap
         for name in now.gated_measures
-        if name not in made
+        if name not in made and name not in excused
         for gap in _why_not_compared(name, head, now, changes[name], drift)
     ]
     for name, definition in head.definitions.items():
-        was_checked = definition.gated and head.measures[name] is not None
+        was_checked = definition.gated and head.measures[name] is not None and name not in excused
         if was_checked and name not in changes and drift.measures is None:
             text = f"{name} was gated in the baseline and is no longer measured."
             gaps.append(Check.not_made("measure-dropped", text))
@@ -124,7 +128,8 @@ def slice_gaps(head: BaselineHead, results: Results) -> tuple[list[Check], list[
         expected = migrations.slices_of_format_1(head.config, results.config, results.questions.ids)
     is_same_data = head.fingerprints.inputs == results.report.fingerprints.inputs
     # Among other questions a label may be absent, as long as its column is there.
-    is_unpaired = not is_same_data and results.config["drift"].get("queries") == "unpaired"
+    is_unpaired = results.is_of_traces or results.config["drift"].get("queries") == "unpaired"
+    is_unpaired &= not is_same_data
     free_columns = {label.partition("=")[0] for label in sizes if is_unpaired}
     unnamed = tuple(f"{c}=" for c in (*head.unnamed_slices, *results.report.case.unnamed_slices))
     has_key = redactor_of(head, results) is not None
@@ -365,7 +370,7 @@ def open_drop(
         f"; on {change.queries:,} queries a drop of up to {share_of(possible, change)} cannot be "
         f"ruled out, and {asked}. "
     )
-    if change.queries_before is not None:
+    if change.queries_before is not None or change.ratio is not None:
         return _undecided(f"{text}More queries on both sides would narrow it.")
     paired = Pair.of(before, after, name, questions).paired
     if drop - (change.possible_drop - drop) > limit:
@@ -399,6 +404,7 @@ def large_open_drop(
         limit = amount(definition.tolerance or 0, value)
         is_allowed = definition.tolerance != DEFAULT_TOLERANCE and drop <= limit
         is_chance = change.p_rerun is not None and change.p_rerun > drift.alpha / 2
+        is_chance |= change.queries_before is not None
         if definition.sign < 0 or change.p is None or is_allowed or is_chance:
             continue
         if drop > max(LARGE_SHARE, drift.min_effect) * value > 0:
@@ -519,6 +525,18 @@ def _rise(
 
 def _has_text(side: Baseline) -> Mask:
     return np.zeros(len(side.query_ids), bool) if side.has_text is None else side.has_text
+
+
+def sparse_by_chance(before: Baseline, after: Baseline, drift: DriftSettings) -> list[str]:
+    """Name the measures that only some traces record, if chance explains how few have them now."""
+    names = []
+    for name, values in before.values.items():
+        is_recorded = before.head.config["case"].get("type") == "traces"
+        if is_recorded and before.head.definitions[name].default_tolerance:
+            now = after.values.get(name, np.full(len(after.query_ids), np.nan))
+            old, new = ((int(np.isnan(side).sum()), len(side)) for side in (values, now))
+            names += [name] if old[0] and p_of_a_rise(old, new) > drift.alpha / 10 else []
+    return names
 
 
 def thinned_values(before: Baseline, after: Baseline, names: Sequence[str]) -> list[Check]:

@@ -4,7 +4,7 @@ Where the two sides' runs vary, or their queries differ, a large drop needs a te
 say what was not tested, and what got worse without failing the gate.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -17,6 +17,7 @@ from recoeval.model.records.results import Baseline, BaselineHead, Questions
 from recoeval.model.records.verdict import (
     MEAN_REGRESSED,
     NEAR_MISS,
+    NOT_COMPARED,
     WITHIN_NOISE,
     WORSE_NOT_GATED,
     Check,
@@ -34,6 +35,7 @@ from recoeval.pipeline.gate.checks import (
     nothing_to_lose,
     on_a_log,
     open_drop,
+    sparse_by_chance,
     thinned_values,
     unanswered,
     unanswered_share,
@@ -48,6 +50,8 @@ from recoeval.store.redaction import Redactor
 WHOLE_RUN_TOLERANCE = "20%"
 # A random system is asked again from this multiple of alpha down, as more runs would show more.
 _NEAR = 4
+# A typical trace's latency or cost fails from this factor up, where too few sessions allow no test.
+_SURE_RATIO = 3
 
 _NAMED_SLICES = 3
 _FEW_CLUSTERS = 10
@@ -77,6 +81,13 @@ class Sides:
         part = definition_part if self.has_other_labels else str
         return [n for n in self.after.head.measure_names if part(old.get(n, "")) == part(new[n])]
 
+    @property
+    def recorded(self) -> list[str]:
+        """The measures that traces bring, such as latency, cost and feedback."""
+        head = self.after.head
+        is_of_traces = head.config["case"].get("type") == "traces"
+        return [n for n, own in head.definitions.items() if is_of_traces and own.default_tolerance]
+
 
 def finding_on(sides: Sides, drift: DriftSettings) -> Finding:
     before, after, questions, head = sides.before, sides.after, sides.questions, sides.after.head
@@ -103,10 +114,14 @@ def finding_on(sides: Sides, drift: DriftSettings) -> Finding:
     compared = [n for n in head.gated_measures if comparison.measures[n].difference is not None]
     if sides.are_paired:
         emptied, few_emptied = unanswered(before, after, questions, drift)
-        lost = lost_values(before, after, questions, compared, drift)
+        paired = [name for name in compared if name not in sides.recorded]
+        lost = lost_values(before, after, questions, paired, drift)
     else:
         emptied, few_emptied = unanswered_share(before, after, drift)
-        lost = thinned_values(before, after, compared), [*unpaired_notes(before, after, questions)]
+        lost = [], [*unpaired_notes(before, after, questions)]
+    by_chance = sparse_by_chance(before, after, drift)
+    sampled = [name for name in compared if name in sides.recorded or not sides.are_paired]
+    thinned = thinned_values(before, after, [name for name in sampled if name not in by_chance])
     given = old, new, head, questions, comparison, drift
     if not (checks := [*regressions, *emptied]):
         if is_same:
@@ -131,8 +146,21 @@ def finding_on(sides: Sides, drift: DriftSettings) -> Finding:
     notes += tuple(
         unjudged_notes(before, after, questions, comparison, finding.status, drift, sides.redactor)
     )
-    gaps = measure_gaps(before.head, head, comparison.measures, drift)
-    return finding.with_checks(gaps, notes).with_checks(*lost)
+    notes += tuple(_not_compared(comparison, sides.recorded, by_chance))
+    gaps = measure_gaps(before.head, head, comparison.measures, drift, by_chance)
+    return finding.with_checks([*gaps, *thinned], notes).with_checks(*lost)
+
+
+def _not_compared(
+    comparison: Comparison, recorded: Sequence[str], by_chance: Sequence[str]
+) -> Iterator[Note]:
+    changes = comparison.measures
+    if new := [name for name in recorded if changes[name].status == "new"]:
+        text = f"The baseline has no {' or '.join(new)} to compare with; accept a run that has."
+        yield Note(NOT_COMPARED, text)
+    if absent := [name for name in by_chance if name not in changes or changes[name].after is None]:
+        text = f"No trace has {' or '.join(absent)}, which few of the baseline's had: not compared."
+        yield Note(NOT_COMPARED, text)
 
 
 @dataclass(frozen=True)
@@ -141,13 +169,15 @@ class Rule:
 
     `is_noisy` says that the runs of a side differ, or that the sides had other queries. Then an
     unchanged system can fail by chance, so each test gets at most half of alpha. `shares_alpha`
-    says that the correction has already halved it for the overall tests.
+    says that the correction has already halved it for the overall tests. For a measure that traces
+    record, `traces` is their number on the smaller side.
     """
 
     definition: Definition
     drift: DriftSettings
     is_noisy: bool = False
     shares_alpha: bool = False
+    traces: int | None = None
 
     def applied_to(self, change: Change) -> Change:
         """The change with its status, and the rules that gave it."""
@@ -155,8 +185,9 @@ class Rule:
             return replace(change, status="not-measured")
         if not self.definition.gated:
             return replace(change, status="not-gated")
-        gain = change.gain(self.definition.sign)
-        p = change.p_of_its_direction(self.definition.sign)
+        judged = _with_typical_rise(change)
+        gain = judged.gain(self.definition.sign)
+        p = judged.p_of_its_direction(self.definition.sign)
         is_halved = self.is_noisy and (bool(change.slice) or not self.shares_alpha)
         is_significant = p is not None and p <= self.drift.alpha / (2 if is_halved else 1)
         holds = {
@@ -187,7 +218,7 @@ class Rule:
         limits = [tolerance]
         if change.queries is None and not (self.definition.own_tolerance or type(tolerance) is str):
             limits.append(WHOLE_RUN_TOLERANCE)
-        size = abs(change.difference or 0)
+        size = abs(_with_typical_rise(change).difference or 0)
         return next((limit for limit in limits if size > amount(limit, change.before or 0)), None)
 
     def _is_within_noise(self, change: Change, is_significant: bool) -> bool:
@@ -196,6 +227,10 @@ class Rule:
         is_default = self._has_default_tolerance or self.definition.default_tolerance is not None
         if is_significant or not (is_default or limit > DEFAULT_TOLERANCE):
             return False
+        if self.traces is not None:
+            # A day of ordinary size may have few ratings or sessions, and is not failed for that.
+            is_enough = self.traces >= MIN_SLICE and (change.ratio or 0) < _SURE_RATIO
+            return is_enough or change.detectable_drop is not None
         if change.queries_before is not None:
             # Too few queries can never be significant, and that must not pass a drop.
             is_enough = min(change.queries_before, change.queries or 0) >= MIN_SLICE
@@ -211,6 +246,8 @@ class Rule:
         # A query's cost can be a small fraction of a cent.
         form = ".2g" if max(abs(change.before or 0), abs(change.after or 0)) < 0.001 else ".4f"
         text = f"{name} went from {change.before:{form}} to {change.after:{form}}{where}"
+        if change.ratio is not None:
+            text += f" (a typical trace's by a factor of {change.ratio:.3g})"
         if "large" not in change.rules:
             return f"{text}{_about_noise(change, seeds_untested)}."
         limit = self.exceeded(change) or 0
@@ -228,11 +265,17 @@ class Rule:
         return text
 
 
+def _with_typical_rise(change: Change) -> Change:
+    """Use a typical trace's rise if that is larger, since one outlier can hide it in a mean."""
+    rise = ((change.ratio or 0) - 1) * (change.before or 0)
+    return replace(change, difference=rise) if rise > max(0, change.difference or 0) else change
+
+
 def _ruled_comparison(
     old: Side, new: Side, sides: Sides, drift: DriftSettings
 ) -> tuple[Comparison, dict[str, Rule]]:
     """With a status for each slice, and for each of the job's measures."""
-    head, alike = sides.after.head, sides.alike
+    head, alike, recorded = sides.after.head, sides.alike, sides.recorded
     signs = {name: head.definitions[name].sign for name in alike}
     primary = next((name for name in alike if head.definitions[name].primary), None)
     given = old, new, sides.questions, signs, head.gated_measures, drift.alpha, primary
@@ -245,15 +288,19 @@ def _ruled_comparison(
             for label in owners
             if clusters is not None and not np.ptp(clusters[sides.questions.slices[label]])
         }
-        found = compare_sides(*given, smallest=SMALLEST_NAMED_SLICE, unclustered=alone)
+        found = compare_sides(
+            *given, smallest=SMALLEST_NAMED_SLICE, unclustered=alone, recorded=recorded
+        )
     else:
-        found = compare_samples(*given, sides.before.head.slice_samples or {})
+        found = compare_samples(*given, sides.before.head.slice_samples or {}, recorded)
     shares_alpha = any(change.has_moved and change.p is not None for change in found.slices)
     varied = {name for side in (old, new) for name, runs in side.replicates.items() if differ(runs)}
     rules = {
         name: Rule(definition, drift, name in varied or not sides.are_paired, shares_alpha)
         for name, definition in head.definitions.items()
     }
+    traces = min(len(side.query_ids) for side in (sides.before, sides.after))
+    rules |= {name: replace(rules[name], is_noisy=True, traces=traces) for name in recorded}
     measures = {
         name: rules[name].applied_to(found.measures[name])
         if name in alike
@@ -354,6 +401,7 @@ def _passed_although_worse(
                 not_gated.append(moved)
         elif change.status == "ok" and rule.exceeded(change) is not None:
             source = "seeds or repeats" if change.queries_before is None else "questions"
+            source = source if rule.traces is None else "traces"
             text = f"{moved}, beyond the tolerance but within the variation among {source}."
             yield Note(WITHIN_NOISE, text)
     if not_gated:
