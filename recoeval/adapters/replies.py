@@ -28,7 +28,7 @@ _LARGEST_EXACT = 2**53
 
 _ID_KEYS = ("id", "item_id", "doc_id", "item", "_id")
 TEXT_KEYS = ("answer", "response", "output", "output_text", "result", "completion", "content")
-_SOURCE_KEYS = (
+SOURCE_KEYS = (
     *("sources", "source_documents", "documents", "docs", "contexts", "retrieved_contexts"),
     *("chunks", "passages", "citations"),
 )
@@ -392,7 +392,7 @@ def _plain(value: Any) -> Any:
 
 def _sources_in(reply: Mapping[Any, Any]) -> tuple[str, list[str]] | None:
     """Return the key of a reply's sources and their distinct ids, if they look like ids."""
-    for key in _SOURCE_KEYS:
+    for key in SOURCE_KEYS:
         if isinstance(entries := reply.get(key), list | tuple) and entries:
             ids = [id_in(entry) or _bare_id(entry) for entry in entries]
             if None not in ids:
@@ -417,8 +417,8 @@ def _ignored_keys(reply: Mapping[Any, Any]) -> list[str]:
         if value is None or (isinstance(value, list | tuple) and not value):
             continue
         if isinstance(value, str):
-            is_missed = (lacks_text and key in TEXT_KEYS) or (lacks_items and key in _SOURCE_KEYS)
-        elif key in _SOURCE_KEYS:
+            is_missed = (lacks_text and key in TEXT_KEYS) or (lacks_items and key in SOURCE_KEYS)
+        elif key in SOURCE_KEYS:
             is_missed = lacks_items or not has_passages
         else:
             is_missed = lacks_items and (isinstance(value, list | tuple | set) or _is_array(value))

@@ -93,6 +93,11 @@ class ReplyMapping:
             cause = f"{self._expressions[part]!r} is not JMESPath: {reason}"
             raise InputError(cause, f"{self._place}.{part}", fix) from None
 
+    @property
+    def leaves_sources(self) -> bool:
+        """Whether no expression says where the reply's documents are."""
+        return self._trees.keys().isdisjoint(("items", "scores", "passages", "citations"))
+
     def first_token(self, chunks: Sequence[Any]) -> int | None:
         """Return the place of the first chunk in which a text or a tool call is found."""
         parts = self._trees.keys() & {"text", "tool_calls"}

@@ -15,6 +15,7 @@ from recoeval.adapters.asking import Asking, FailureTexts
 from recoeval.adapters.chat_replies import Chat, with_chat_parts
 from recoeval.adapters.own_system import OwnSystem
 from recoeval.adapters.replies import (
+    SOURCE_KEYS,
     CallError,
     MalformedError,
     OutageError,
@@ -105,7 +106,16 @@ class Wire:
                 return (read_object if isinstance(usual, dict) else read_reply)(usual, query)
             if isinstance(document, dict):
                 refuse_error(document)
-            return read_reply(self.mapping.response_in(document, usual, chunks), query)
+            response = self.mapping.response_in(document, usual, chunks)
+            # Mapping only a cost or a text must not hide the sources from the rules.
+            sources = {k: usual[k] for k in SOURCE_KEYS if isinstance(usual, dict) and usual.get(k)}
+            if sources and self.mapping.leaves_sources:
+                items = (
+                    {"items": response.items, "scores": response.scores} if response.items else {}
+                )
+                mapped = {"text": response.text, "evidence": response.evidence}
+                return read_object(sources | items | mapped, query)
+            return read_reply(response, query)
         except MalformedError as error:
             from recoeval.adapters.reply_mapping import keys_and_mapping
 

@@ -196,6 +196,13 @@ def test_a_stream_that_breaks_off_fails_its_query_alone(ask, kind, pieces, words
     assert words in system["errors"][0]["message"]
 
 
+def test_mapping_a_cost_alone_keeps_the_sources(ask):
+    pieces = [event({"sources": [{"id": "a", "text": "pale ale"}], "usd": "0.5"}), *OPENAI]
+    line = ask(SSE, pieces, "strategy.reply.cost=usd").queries[0]
+    assert (line["items"], line["text"], line["values"]["cost"]) == (["a"], "Grüß dich", 0.5)
+    assert line["evidence"]["passages"] == [{"id": "a", "text": "pale ale"}]
+
+
 def test_a_mapping_must_find_its_parts_in_some_chunk(ask):
     assert "finds nothing" in ask(SSE, [TOKEN], "strategy.reply.text=txet", code=3).err
     assert "holds for no chunk" in ask(SSE, [TOKEN], "strategy.reply.done=last", code=3).err
