@@ -66,7 +66,7 @@ def test_an_edited_quote_keeps_the_inputs_and_is_never_compared(cli):
     run = cli(*JOB, "drift=gate", code=1)
     assert run.json["fingerprints"]["inputs"] == before["inputs"]
     assert run.verdict["status"] == "incomparable"
-    assert "quotes" in run.verdict["reasons"][0]
+    assert "1 edited" in run.verdict["reasons"][0]
 
 
 def test_squad_marks_the_sentence_of_its_answer(cli):

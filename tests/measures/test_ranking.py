@@ -77,6 +77,8 @@ queries = st.sampled_from(["q1", "q2", "q3"])
 def test_values_equal_pytrec_eval_on_graded_runs_with_ties(judgments, run, level):
     # pytrec_eval reads past its arrays where a query's grades are all negative.
     judgments = {query: grades | {"never returned": 0} for query, grades in judgments.items()}
+    # A case in which nothing is relevant is an error.
+    judgments["q3"] |= {"relevant": 2}
     scores = {
         query: {item: float(s) for item, s in ranked.items()} for query, ranked in run.items()
     }

@@ -5,12 +5,11 @@ from recoeval.model.id_matching import Match, Overlap, choose
 from recoeval.model.ids import Ids
 
 
-def test_a_partial_overlap_counts_the_ids_that_miss_by_spelling():
+def test_a_partial_overlap_lists_the_ids_that_miss():
     met = Overlap(Ids(["a", "007", "B", "new"]), Ids(["b", "7", "a", "old"]))
     assert (met.codes.tolist(), met.shared) == ([2, -1, -1, -1], 1)
     assert (met.missing, met.spare) == (["007", "B", "new"], ["b", "7", "old"])
-    assert met.spelling_notes("ids", "the table")[0].startswith("2 ids differ")
-    assert not met.is_misspelled
+    assert met.cause is not None and not met.is_misspelled
 
 
 @pytest.mark.parametrize(

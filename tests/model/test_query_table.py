@@ -19,15 +19,15 @@ from tests.release.running import commands
 from tests.support import ROOT
 
 VISIBLE = """
-    conversation: Annotated[
-        Any, Column(JSON, "queries", ("turns", "turns"), "conversation", read=True, stored=True)
+    utterances: Annotated[
+        Any, Column(JSON, "queries", ("turns", "turns"), "utterances", read=True, stored=True)
     ] = None
 
     @property
     def user_ids("""
 HIDDEN = """
-    expected_tools: Annotated[
-        Any, Column(JSON, "judgments", ("tools", "tools"), "expected_tools", read=True, stored=True)
+    wanted_tools: Annotated[
+        Any, Column(JSON, "judgments", ("wanted", "wanted"), "wanted_tools", read=True, stored=True)
     ] = None
 
 
@@ -37,20 +37,20 @@ import json, sys
 
 def case(said="hello", tool="secret_tool", has_columns=True):
     rows = [
-        {"id": "a", "text": "?", "conversation": [said], "expected_tools": [tool]},
-        {"id": "b", "text": "?", "conversation": ["hi", "and?"], "expected_tools": ["x", "y"]},
-        {"id": "c", "text": "?", "conversation": [], "expected_tools": []},
+        {"id": "a", "text": "?", "utterances": [said], "wanted_tools": [tool]},
+        {"id": "b", "text": "?", "utterances": ["hi", "and?"], "wanted_tools": ["x", "y"]},
+        {"id": "c", "text": "?", "utterances": [], "wanted_tools": []},
     ]
     if not has_columns:
         rows = [{"id": row["id"], "text": "?"} for row in rows]
     return {"queries": rows[::-1], "judgments": {name: {"d": 1} for name in "abc"}}
 
 def select(query, candidates):
-    assert not hasattr(query, "expected_tools")
-    return {"items": ["d"], "text": json.dumps(query.conversation)}
+    assert not hasattr(query, "wanted_tools")
+    return {"items": ["d"], "text": json.dumps(query.utterances)}
 
-def tools(query, response, judgments, expected_tools):
-    return len(expected_tools)
+def tools(query, response, judgments, wanted_tools):
+    return len(wanted_tools)
 
 if __name__ == "__main__":
     for line in sys.stdin:
@@ -85,16 +85,16 @@ def extended(tmp_path):
 def test_a_new_column_is_read_selected_sent_and_stored(extended):
     program = [*CASE, "strategy=command", f"strategy.argv=['{sys.executable}',own.py]"]
     (_, python), (_, sent), (_, shaped) = extended(
-        [*JOB, "measures=[own:tools]"], program, [*program, "strategy.body={turns:$conversation}"]
+        [*JOB, "measures=[own:tools]"], program, [*program, "strategy.body={turns:$utterances}"]
     )
     said = [["hello"], ["hi", "and?"], []]
     assert [json.loads(row["text"]) for row in python] == said
-    assert [json.loads(row["text"])["conversation"] for row in sent] == said
+    assert [json.loads(row["text"])["utterances"] for row in sent] == said
     assert [json.loads(row["text"]) for row in shaped] == [{"turns": own} for own in said]
     assert "secret_tool" not in sent[0]["text"]
     assert [row["values"]["tools"] for row in python] == [1, 2, 0]
-    assert [row["conversation"] for row in python] == said
-    assert python[0]["expected_tools"] == ["secret_tool"]
+    assert [row["utterances"] for row in python] == said
+    assert python[0]["wanted_tools"] == ["secret_tool"]
 
 
 def test_a_new_column_joins_its_own_fingerprint_and_only_where_a_case_has_it(extended):

@@ -47,11 +47,13 @@ def test_a_reference_that_breaks_a_rule_fails_the_job(cli):
     )
 
 
-def test_ids_that_partly_lost_their_zeros_get_a_warning(cli):
+def test_ids_that_partly_lost_their_zeros_need_a_choice(cli):
     cli.write("qrels.txt", "q1 0 007 1\nq2 0 120 1")
     cli.write("run.txt", "q1 Q0 7 1 2 s\nq2 Q0 120 1 2 s")
-    result = cli("case=qrels", "case.path=qrels.txt", "retriever.path=run.txt")
-    assert "leading zeros" in result.err and result.measures["mrr"] == 0.5
+    job = "case=qrels", "case.path=qrels.txt", "retriever.path=run.txt"
+    assert "leading zeros" in cli(*job, code=2).err
+    assert cli(*job, "case.similar_ids=keep").measures["mrr"] == 0.5
+    assert cli(*job, "case.similar_ids=merge").measures["mrr"] == 1
 
 
 def test_a_moved_file_keeps_every_fingerprint_and_each_change_moves_its_own(cli):
