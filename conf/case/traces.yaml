@@ -17,6 +17,7 @@ columns: # a name, a position from 1, or a path such as output.answer; null: loo
   abstained: null
   history: null
   tool_calls: null
+  expected_tools: null
   tokens: null
   feedback: null
 slice_by: null # the columns whose values are slices; null: those that hold a few labels

@@ -44,6 +44,20 @@ def test_a_chat_without_a_reply_is_unanswered_and_a_file_of_them_is_refused(cli)
     assert "case.columns.answer" in cli(*JOB, code=2).err
 
 
+def test_the_last_turns_tool_calls_are_scored_and_ruled_on(cli):
+    use = {"type": "tool_use", "name": "age", "input": {"of": "Ada"}}
+    result = {"role": "user", "content": [{"type": "tool_result", "content": "40"}]}
+    chats = (
+        [*EARLIER, ASKED, {"role": "assistant", "content": [use]}, result, REPLY],
+        [EARLIER[0], *USE, EARLIER[1], ASKED, REPLY],
+    )
+    expected = [{"name": "age", "arguments": {"of": "Ada"}}]
+    lines(cli.home / "rows", [{"messages": own, "expected_tools": expected} for own in chats])
+    assert cli(*JOB).measures["tool_accuracy"] == 0.5
+    broken = cli(*JOB, "case.forbidden_tools=[age]", code=1).json["system"]["violations"]
+    assert broken["forbidden_tools"] == 1
+
+
 def test_columns_that_only_share_a_roles_name_are_left_alone(cli):
     row = {"question": "Why?", "answer": "So.", "history": "long", "tool_calls": 2, "tokens": "a b"}
     lines(cli.home / "rows", [row | {"feedback": "Too slow for me"}] * 2)

@@ -161,6 +161,7 @@ FINGERPRINTED_BY_CASE = {
         "columns.reference_context_ids": "alt",
         "columns.unanswerable": "yes case.path=wide.jsonl",
         "columns.history": "said case.path=said.jsonl",
+        "columns.expected_tools": "tool case.path=said.jsonl",
         **{f"columns.{role}": "alt" for role in ("id", "question", "reference")},
     },
 }
@@ -225,7 +226,7 @@ NOT_FINGERPRINTED = {
     },
     "It names, groups, writes or shows the results, or says how they are tested.": {
         "case": "name slices slices_id cluster item_groups write_split slice_by version questions "
-        "human_measure latency_unit columns.latency columns.cost",
+        "human_measure",
         "judge": "labels columns relevant_from",
         "drift": "type dir name measures also primary tolerance tolerances min_effect alpha exact "
         "max_unanswered max_drop queries allow anchor against setup python url latency blame",
@@ -250,7 +251,7 @@ NOT_FINGERPRINTED = {
     "It picks or cuts a system's own output, which the `results` fingerprint covers.": {
         "case": "similar_ids columns.contexts columns.answer "
         "columns.retrieved_context_ids columns.abstained columns.tool_calls columns.tokens "
-        "columns.feedback",
+        "columns.feedback columns.latency columns.cost latency_unit",
         "output": "keep",
     },
     "It draws again from the same system. The baseline records the seeds and the repeats.": {
@@ -271,10 +272,7 @@ HARMLESS = {
         output.dir=there output.file=report.json output.redact=false output.compact=true
         output.provenance=true output.resume=true
     """,
-    CASES["traces"]: """
-        case.slice_by=[topic] case.latency_unit=s case.columns.latency=number
-        case.columns.cost=number
-    """,
+    CASES["traces"]: "case.slice_by=[topic]",
     "case=duo retriever=full strategy=bridge_fit provider=offline": """
         case.version=9 case.questions=[Good] case.human_measure=joy
     """,
@@ -386,7 +384,8 @@ def data(cli):
         cli.write(name, "\n".join(map(json.dumps, wide)))
     cli.write("wide/qrels/test.tsv", "query\tdoc\tscore\talt\tsecond\nd0\td1\t1\td2\t2\n")
     cli.write(
-        "said.jsonl", json.dumps({"question": "Why?", "answer": "So.", "said": [["A?", "B."]]})
+        "said.jsonl",
+        json.dumps({"question": "Why?", "answer": "So.", "said": [["A?", "B."]], "tool": "find"}),
     )
     cli.write("wide.tsv", "id\ttext\talt\nq0\tone\tq1\nq1\ttwo\tq0\n")
     duo = Library(home).load("case/duo").body

@@ -1,5 +1,7 @@
 import json
 
+import pytest
+
 from tests.release.running import commands
 
 JOB = "case=qa", "case.path=q.jsonl", "strategy=file", "strategy.path=answers.jsonl"
@@ -15,6 +17,22 @@ def test_a_baseline_holds_while_the_revised_formulas_give_its_values(cli, releas
     job = "case=golden_qa", "strategy=agentic", "judge=proxy", "references=[]"
     commands(release, cli.home, list(job), ["accept"])
     assert cli(*job, "drift=gate").verdict["status"] == "unchanged"
+
+
+def test_another_day_of_traces_is_compared_with_a_caveat(cli, release):
+    if release.name == "0.1.0":
+        pytest.skip("0.1.0 read no traces")
+
+    def day(name, answer):
+        trace = {"contexts": ["It is 25%."], "answer": answer, "latency_ms": 9, "feedback": "up"}
+        rows = (json.dumps(trace | {"question": f"The {name} fee?"}) for _ in range(30))
+        cli.write(name, "\n".join(rows))
+        return "case=traces", f"case.path={name}"
+
+    commands(release, cli.home, list(day("first", "It is 25%.")), ["accept"])
+    run = cli(*day("second", "It is 25%."), "drift=gate")
+    assert {"older-formulas", "not-compared"} <= set(run.verdict["note_codes"])
+    assert cli(*day("third", "Bananas."), "drift=gate", code=1).verdict["status"] == "regressed"
 
 
 def test_a_baseline_of_the_old_formulas_is_never_a_pass(cli, release):

@@ -130,6 +130,7 @@ class Columns(Settings):
     abstained: Text | None = None
     history: Text | None = None
     tool_calls: Text | None = None
+    expected_tools: Text | None = None
     tokens: Text | None = None
     feedback: Text | None = None
 

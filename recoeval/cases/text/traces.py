@@ -14,10 +14,16 @@ from typing import Any
 
 import numpy as np
 
-from recoeval.cases.text.conversations import asked_in, conversation_names, is_chat, turn_slices
+from recoeval.cases.text.conversations import (
+    asked_in,
+    conversation_names,
+    is_chat,
+    messages_in,
+    turn_slices,
+)
 from recoeval.cases.text.documents import hashed_id
 from recoeval.cases.text.feedback import ratings_in
-from recoeval.cases.text.questions import SLICED_BY, contexts_in, flattened
+from recoeval.cases.text.questions import SLICED_BY, _expected_tools, contexts_in, flattened
 from recoeval.cases.text.records import (
     FileRecord,
     known_records,
@@ -43,6 +49,7 @@ from recoeval.model.case import (
 )
 from recoeval.model.errors import InputError, ambiguous, suggest
 from recoeval.model.ids import Ids
+from recoeval.model.tool_calls import ToolCall, tool_calls_in
 
 logger = logging.getLogger(__name__)
 
@@ -87,6 +94,7 @@ TRACE_COLUMNS = Schema(
         "cost": ("cost_usd", "total_cost", "total_cost_usd", "cost", "token_cost"),
         "tokens": ("total_tokens", "tokens"),
         "tool_calls": ("tool_calls", "tools_called"),
+        "expected_tools": ("expected_tools", "expected_tool_calls", "reference_tool_calls"),
         "feedback": (
             *("feedback_score", "user_rating", "rating", "stars", "thumbs", "thumbs_up", "thumb"),
             *("liked", "helpful", "vote", "csat", "user_score", "user_feedback", "feedback"),
@@ -95,7 +103,7 @@ TRACE_COLUMNS = Schema(
     required=("question", "answer"),
     setting="case.columns",
     lists=(
-        *("history", "tool_calls", "contexts", "reference", "reference_contexts"),
+        *("history", "tool_calls", "expected_tools", "contexts", "reference", "reference_contexts"),
         *("retrieved_context_ids", "reference_context_ids"),
     ),
 )
@@ -131,7 +139,8 @@ class Trace:
     cost: float
     tokens: float
     feedback: float
-    tool_calls: Sequence[Any] | None
+    tool_calls: Sequence[ToolCall] | None
+    expected_tools: Sequence[ToolCall] | None
     further: Mapping[str, str]
 
 
@@ -247,12 +256,14 @@ def _judgments(traces: Sequence[Trace]) -> Judgments:
     unanswerable = np.array([trace.unanswerable for trace in traces])
     answers = tuple(() if trace.unanswerable else trace.references for trace in traces)
     quotes = [tuple(Quote((q,)) for q in sorted(set(t.quotes)) if plain(q)) for t in traces]
+    tools = [trace.expected_tools for trace in traces]
     return Judgments(
         Ragged.from_rows(rows, [[1.0] * len(row) for row in rows]) if len(judged) else None,
         judged,
         answers=answers if any(answers) or unanswerable.any() else None,
         unanswerable=unanswerable if unanswerable.any() else None,
         quotes=quotes if any(quotes) else None,
+        expected_tools=tools if any(own is not None for own in tools) else None,
     )
 
 
@@ -377,7 +388,7 @@ def _trace(record: FileRecord, rating: float, is_deepeval: bool, named: Containe
         for role, value in record.values.items()
         if role not in _SHAPES or role in named or _SHAPES[role](unpacked(value))
     }
-    history, question, reply = asked_in(replace(record, values=values))
+    history, question, reply = asked_in(shaped := replace(record, values=values))
     if not question:
         raise record.error("question", "the question is missing", "fill it in, or remove the trace")
     contexts = contexts_in(record, "contexts", is_joined=is_deepeval)
@@ -405,22 +416,31 @@ def _trace(record: FileRecord, rating: float, is_deepeval: bool, named: Containe
         _amount(record, "cost"),
         _amount(record, "tokens") if "tokens" in values else math.nan,
         rating,
-        record.entries("tool_calls") if "tool_calls" in values else _calls_in_chat(values),
+        _tool_calls(shaped),
+        _expected_tools(record),
         _further(record),
     )
 
 
-def _calls_in_chat(values: Mapping[str, Any]) -> list[Any] | None:
-    """Return the tool calls that follow the user's last message."""
-    chat: Any = next(filter(is_chat, map(values.get, ("question", "messages"))), [])
-    calls: list[Any] = []
-    for message in filter(lambda own: isinstance(own, Mapping), unpacked(chat)):
-        parts = message.get("content") if isinstance(message.get("content"), list) else ()
-        kinds = [(part, part.get("type")) for part in parts if isinstance(part, Mapping)]
-        is_result = any(kind == "tool_result" for _, kind in kinds)
-        if message.get("role", message.get("type")) in ("user", "human") and not is_result:
-            calls.clear()
-        calls += message.get("tool_calls") or [part for part, kind in kinds if kind == "tool_use"]
+def _tool_calls(record: FileRecord) -> list[ToolCall] | None:
+    """Return the calls in their own column, or else those after the user's last message."""
+    chat: Any = next(filter(is_chat, map(record.values.get, ("question", "messages"))), None)
+    calls: list[ToolCall] = []
+    try:
+        if "tool_calls" in record.values:
+            return tool_calls_in(record.entries("tool_calls"))
+        for message in (own for own in unpacked(chat) or () if isinstance(own, Mapping)):
+            role = message.get("role", message.get("type"))
+            if role in ("assistant", "ai"):
+                calls += tool_calls_in(message.get("tool_calls"))
+                parts = content if isinstance(content := message.get("content"), list) else []
+                uses = [p for p in parts if isinstance(p, Mapping) and p.get("type") == "tool_use"]
+                calls += tool_calls_in(uses)
+            # A tool's result may come as the user's message, which then has no text.
+            elif role in ("user", "human") and messages_in([message], record.place):
+                calls = []
+    except ValueError as error:
+        raise record.error("tool_calls", str(error), "write each as {name, arguments}") from None
     return calls or None
 
 
