@@ -98,7 +98,11 @@ def match_queries(
 ) -> tuple[Ints, list[str]]:
     """The case's row for each of a file's query ids, or -1, and notes on a partial overlap."""
     met = Overlap(queries, found)
-    met.require(f"the {what} shares no query with the case", "the case", origin)
+    fix = (
+        "name the column that has the other side's ids, as in case.columns.query=NAME or "
+        f"retriever.columns.query=NAME; or {_SAME_SPELLING}"
+    )
+    met.require(f"the {what} shares no query with the case", "the case", origin, fix)
     notes = []
     for ids, note in (
         (met.missing, f"The {what} lacks {{:,}} of the {len(queries):,} queries; {if_absent}."),

@@ -1,5 +1,6 @@
 """Stops on a log that could be read in another way: by other columns, or with ids merged."""
 
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -29,6 +30,7 @@ from recoeval.model.ids import Ids
 
 # These may name something other than a person.
 _VAGUE_USERS = ("account_id", "client_id", "session_id", "session")
+_EDITED = re.compile(r"updated|modified|deleted")
 
 
 def refuse_other_ids(sides: Sequence[Table], schema: Schema, role: str) -> None:
@@ -89,17 +91,26 @@ def refuse_other_times(log: Table, schema: Schema) -> None:
         return
     # `created_at` may be the age of the item or of the account.
     own = log.name_of("time") if log.has("time") else ""
-    is_plain = schema.is_usual("time", own) and not is_among(own, ["created_at"])
+    plain = [name for name in schema.roles["time"] if name != "created_at"]
     rivals = []
     for name in log.others:
-        if is_id_name(name) or (is_plain and not schema.is_usual("time", name)):
+        if is_id_name(name) or (is_among(own, plain) and not is_among(name, plain)):
             continue
         with suppress(InputError):
             if (holds_dates(log, name) or holds_epochs(log, name)) and (
-                not log.has("time") or contradicts(log.times("time"), log.times(name))
+                not own or _could_replace_time(log, name)
             ):
                 rivals.append(name)
     refuse_rivals(log, "time", rivals, schema.key_of("time"))
+
+
+def _could_replace_time(log: Table, name: str) -> bool:
+    """Whether other times give another order, and date no edit, no item and no user."""
+    return (
+        not _EDITED.search(name_key(name))
+        and contradicts(log.times("time"), log.times(name))
+        and all(_decides(log, r, "time") or not _decides(log, r, name) for r in ("user", "item"))
+    )
 
 
 def refuse_other_ratings(log: Table, schema: Schema) -> None:

@@ -17,7 +17,7 @@ from recoeval.io.substrings import Substrings
 from recoeval.io.words import plain, plain_forms, sentences
 from recoeval.model.arrays import Ragged
 from recoeval.model.case import Quote
-from recoeval.model.errors import InputError, suggest
+from recoeval.model.errors import InputError, ambiguous, suggest
 from recoeval.model.id_matching import explain_mismatch
 
 logger = logging.getLogger(__name__)
@@ -179,6 +179,7 @@ def with_relevant(questions: list[Question], finder: Finder) -> list[Question]:
     own chunks, so both must name some document.
     """
     if any(question.relevant for question in questions):
+        _refuse_rivals(questions, finder)
         return questions
     ids = [[Wanted(name) for name in q.contexts.ids] for q in questions]
     files = [[Wanted(finder.in_folder(s.name)) for s in q.sources if s.name] for q in questions]
@@ -194,6 +195,30 @@ def with_relevant(questions: list[Question], finder: Finder) -> list[Question]:
         replace(question, relevant=tuple(own or passages)) if any(rows) else question
         for question, own, passages in zip(questions, rows, texts, strict=True)
     ]
+
+
+def _refuse_rivals(questions: Sequence[Question], finder: Finder) -> None:
+    """Refuse a vaguely named column of relevant documents if another lists other documents."""
+    columns: dict[str, list[str]] = defaultdict(list)
+    for question in questions:
+        for name, entries in question.rivals.items():
+            columns[name] += map(str, entries)
+    own, *others = columns or [""]
+    rivals = [
+        name
+        for name in others
+        if columns[name] != columns[own]
+        and all(map(finder.knows, columns[name]))
+        # Counts and years would match numbered documents by chance.
+        and not all(map(str.isdigit, columns[name]))
+    ]
+    if rivals:
+        readings = {f"it is {name!r}": {"case.columns.relevant": name} for name in (own, *rivals)}
+        rows = [
+            " | ".join(f"{n}: {q.rivals.get(n)}" for n in (own, *rivals)) for q in questions[:3]
+        ]
+        cause = "several columns could list the relevant documents, and they differ"
+        raise ambiguous(cause, questions[0].place, readings, rows)
 
 
 def graded(

@@ -84,6 +84,7 @@ Grades = Mapping[str, float | None]
 
 _TEXT_KEYS = ("text", "page_content", "content", "contents", "chunk", "passage", "context")
 _ID_KEYS = ("id", "doc_id", "document_id", "id_", "node_id", "source")
+_NOT_RELEVANT = re.compile(r"(?i)neg|distract|retrieved|candidate")
 _MARKUP = [re.compile(layout.context, re.DOTALL) for layout in LAYOUTS if layout.context]
 
 
@@ -116,7 +117,8 @@ class Question:
     `relevant` is None where nothing was judged. `passages` came with the question. `sources` come
     from a column such as `source`, which may or may not name documents. `further` has its plain
     values by column, any of which may relate it to other questions. `history` has the messages
-    before it, and `fields` the values that systems may see.
+    before it, and `fields` the values that systems may see. Where `relevant` was guessed from
+    a column that may list a system's citations, `rivals` has that column and the unknown ones.
     """
 
     id: str
@@ -134,6 +136,7 @@ class Question:
     further: Mapping[str, str] = field(default_factory=dict)
     history: Sequence[Message] = ()
     fields: Mapping[str, Any] = field(default_factory=dict)
+    rivals: Mapping[str, list[Any]] = field(default_factory=dict)
     expected_tools: Sequence[ToolCall] | None = None
 
 
@@ -230,7 +233,7 @@ def _question(
             if name not in ("id", "question", "history") and isinstance(value, str | int | float)
         },
     )
-    question = _with_contexts(question, record, is_joined)
+    question = _with_contexts(replace(question, rivals=_rivals(record)), record, is_joined)
     if reply and not question.answers:
         question = replace(question, answers=(reply,))
     form = "HotpotQA" if "supporting_facts" in record.values else "MuSiQue"
@@ -258,6 +261,15 @@ def _expected_tools(record: FileRecord) -> list[ToolCall] | None:
     if not all(isinstance(call["arguments"], Mapping) for call in calls):
         raise record.error("expected_tools", "an expected tool's arguments are no object", fix)
     return calls
+
+
+def _rivals(record: FileRecord) -> dict[str, list[Any]]:
+    schema, own = record.schema, record.names.get("relevant", "")
+    if name_key(own) != "sources" or "relevant" in schema.chosen or not schema.setting:
+        return {}
+    free = (key for key in record.values if key == "source" or key not in schema.roles)
+    keys = (key for key in free if not _NOT_RELEVANT.search(key))
+    return {record.names[key]: record.entries(key) for key in ("relevant", *keys)}
 
 
 def _with_contexts(question: Question, record: FileRecord, is_joined: bool) -> Question:

@@ -1,6 +1,8 @@
 """Records with their places. JSON is read directly, because its nesting is part of the data."""
 
+import json
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -139,10 +141,18 @@ def _cells_in(path: Path) -> Rows:
         table = read_table(path, Schema("table", {"first": ()}, ("first",), key_first=True))
     except InputError:
         return []
-    rows = zip(*(column.to_list() for column in table.columns.values()), strict=True)
+    rows = zip(*(map(_decoded, own.to_list()) for own in table.columns.values()), strict=True)
     return [
         (table.place(at), dict(zip(table.columns, row, strict=True))) for at, row in enumerate(rows)
     ]
+
+
+def _decoded(cell: Any) -> Any:
+    """Tracing tools write a cell as JSON, so a plain text has quotes and escapes."""
+    if isinstance(cell, str) and cell.startswith('"'):
+        with suppress(ValueError):
+            return json.loads(cell)
+    return cell
 
 
 def are_records(values: list[tuple[str, Any]], schema: Schema, role: str) -> bool:
@@ -211,7 +221,8 @@ def refuse_rival_keys(
         and any(one.values.get(key) not in (None, "", [], one.values.get(role)) for one in records)
     ]
     unused = {key: value for key, value in first.values.items() if key not in schema.roles}
-    rivals += better_named(unused, first.names[role], role, schema)
+    # Once the content has put a column in doubt, its name has no precedence.
+    rivals += better_named(unused, "" if fits else first.names[role], role, schema)
     if rivals:
         names = first.names[role], *rivals
         readings = {f"{name!r} is the {role}": {schema.key_of(role): name} for name in names}

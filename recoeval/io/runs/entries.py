@@ -27,7 +27,6 @@ from recoeval.io.tables.schema import (
     TIME_NAMES,
     UNUSED,
     Schema,
-    is_id_name,
     name_key,
 )
 from recoeval.io.tables.table import Table, announce
@@ -53,7 +52,7 @@ RUN = Schema(
             *("predicted_score", "relevance_score", "retrieval_score", "rsv", "probability"),
             *("prob", "est", *_DISTANCE_NAMES, *_VAGUE_SCORES),
         ),
-        "rank": ("rank", "ranks", "position", "pos", "ranking", "order", "rnk"),
+        "rank": ("rank", "ranks", "position", "pos", "ranking", "order", "rnk", "doc_position"),
         "system": (),
         "iteration": ("iter", "Q0", "index"),
         "tag": ("run", "run_id", "run_name", "run_tag", "name", "model"),
@@ -265,16 +264,20 @@ def _check_names(table: Table, order: Order, setting: str) -> None:
             cause = f"column {name!r} holds distances, which would be ranked highest first"
             raise InputError(cause, table.origin, f"set {setting}=distance")
     elif not table.has("score") and not table.has("rank") and table.grouped is None:
-        for name in table.others if "score" not in table.chosen else ():
-            is_id = is_id_name(name) or RUN.is_usual("item", name)
-            if order != "rank" and not is_id and table.holds_numbers(name):
-                raise InputError(
-                    f"no score or rank column in the run, but column {name!r} may be one",
-                    table.origin,
-                    f"set {override(column_key(setting, 'score'), name)}, "
-                    f"or {override(column_key(setting, 'rank'), name)}; "
-                    f"or {setting}=rank to keep the rows' order",
-                )
+        if order == "rank" or "score" in table.chosen:
+            return
+        names = [name for name in columns_of_numbers(table) if not RUN.is_usual("item", name)]
+        # Fractions come first, as whole numbers beside them may well be the judgments.
+        if names := sorted(names, key=lambda name: not (table.numbers(name) % 1 > 0).any()):
+            raise InputError(
+                f"no score or rank column in the run, but column {names[0]!r} may be one",
+                table.origin,
+                f"set {override(column_key(setting, 'score'), names[0])}, "
+                f"or {override(column_key(setting, 'rank'), names[0])}; "
+                f"or {setting}=rank to keep the rows' order"
+                + f". Other numbers are in {', '.join(names[1:6])}"
+                * (len(names) > 1),
+            )
 
 
 def _check_not_judgments(table: Table, setting: str) -> None:

@@ -76,6 +76,8 @@ JUDGMENTS = Schema(
 _VAGUE_GRADES = ("score", "scores", "relevance_score")
 # Beside a plainer name, a rating is the item's own.
 _NO_RIVALS = (*_VAGUE_GRADES, "rating", "ratings")
+_USUAL_GRADES = np.arange(-2, 11)
+_LABEL_WORD = re.compile(r"(?i)relev|grade|label|judg|verdict")
 
 RELEVANCE = "relevance"
 STAMP = "label_id"
@@ -216,13 +218,33 @@ def _refuse_other_readings(table: Table, schema: Schema) -> None:
     if not is_guessed(table, "grade") or not table.holds_numbers("grade"):
         return
     is_vague = is_among(table.name_of("grade"), _VAGUE_GRADES)
+    is_doubtful = is_vague and not _look_like_grades(table.numbers("grade"))
     rivals = [
         name
         for name in columns_of_numbers(table)
-        if (is_vague or (schema.is_usual("grade", name) and not is_among(name, _NO_RIVALS)))
+        if (
+            is_doubtful
+            or (is_vague and _look_like_grades(table.numbers(name)))
+            or (schema.is_usual("grade", name) and not is_among(name, _NO_RIVALS))
+        )
         and contradicts(table.numbers("grade"), table.numbers(name))
     ]
+    if is_doubtful:
+        rivals = [*(name for name in table.others if _are_other_labels(table, name)), *rivals]
     refuse_rivals(table, "grade", rivals, schema.key_of("grade"), is_vague=is_vague)
+
+
+def _look_like_grades(values: Floats) -> bool:
+    return bool((np.isin(values, _USUAL_GRADES) | np.isnan(values)).all())
+
+
+def _are_other_labels(table: Table, name: str) -> bool:
+    """Whether a column holds a few words, of which the grades are no mere translation."""
+    if sample_of(table, name).is_empty() or is_id_name(name) or table.holds_numbers(name):
+        return False
+    pairs = pl.DataFrame({"word": table.strings(name), "grade": table.numbers("grade")}).unique()
+    words = pairs["word"].n_unique()
+    return bool(_LABEL_WORD.search(name)) and 1 < words < min(len(pairs), _MOST_WORDS)
 
 
 def _pairs(table: Table, name: str) -> list[tuple[str, str]]:
@@ -284,7 +306,7 @@ def _grades(table: Table, schema: Schema, words: Mapping[str, float | None] | No
             or JUDGMENTS.is_usual("item", name)
         ):
             continue
-        if table.holds_numbers(name) or re.search("relev|grade|label|judg", name.lower()):
+        if table.holds_numbers(name) or _LABEL_WORD.search(name):
             raise InputError(
                 f"no grade column in the judgments, but column {name!r} may be one",
                 table.origin,

@@ -257,4 +257,6 @@ def _fitted(cells: list[str], line: str, shape: Shape, place: str) -> list[str]:
             if spaces
             else f"quote a cell that holds {shape.separator!r}"
         )
+    elif not shape.header_line and not any(map(str.isdigit, cells)):
+        fix += "; to skip a title, name the columns by position under the file's `columns` key"
     raise InputError(f"expected {width} columns, found {len(cells)}: {line[:80]!r}", place, fix)

@@ -84,6 +84,8 @@ def could_hold_ids(table: Table, role: str, schema: Schema) -> bool:
             key = schema.members[0]
             if not schema.is_usual(key, table.name_of(key)) and key not in schema.chosen:
                 return False
+    elif table.others and len(table) > 1 and table.strings(role).n_unique() == 1:
+        return False  # It names the project or the export, and another column has the ids.
     cells = sample_of(table, role)
     has_fractions = cells.str.contains(r"^-?\d*\.\d*[1-9]\d*$").any()
     return len(cells) > 0 and not has_fractions and not holds_dates(table, role)

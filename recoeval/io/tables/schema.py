@@ -179,9 +179,8 @@ class Schema:
             same = [
                 n + 1 for n, name in enumerate(names) if name.casefold() == names[at].casefold()
             ]
-            is_settled = role in self.positions or (
-                names.count(names[at]) == 1 and self.chosen.get(role) == names[at]
-            )
+            is_settled = role in self.positions or (self.key_first and at == 0)
+            is_settled |= names.count(names[at]) == 1 and self.chosen.get(role) == names[at]
             if len(same) > 1 and not is_settled:
                 choices = " or ".join(f"{self.key_of(role)}={number}" for number in same)
                 fix = f"set {choices}" if self.setting else "rename one"

@@ -87,6 +87,8 @@ def find_shape(readings: Mapping[str, Rows], schema: Schema, origin: str) -> Sha
         for separator, rows in readings.items()
         for shape in _without_header(separator, rows, schema)
         if shape.form != "lists" or separator in even or not _are_columns(readings, even)
+        # Spaces inside a table's cells may split most rows alike by chance, but not its header.
+        if separator != SPACES or not even or shape.merit[-1]
     ]
     if bare and set(schema.chosen.values()) <= {UNUSED}:
         best = max(bare, key=lambda shape: shape.merit)
@@ -426,7 +428,10 @@ def _by_position(readings: Mapping[str, Rows], schema: Schema, origin: str) -> S
     for role in schema.required:
         if role not in roles:
             raise schema.lacks(role, first, place)
-    return Shape(separator, names, roles, 0, 1 + max(roles.values()))
+    below = [cells for _, cells in rows[start:]]
+    has_title = start > 0 and all(_is_header(cells, below, schema) for _, cells in rows[:start])
+    above = rows[start - 1][0] if has_title else 0
+    return Shape(separator, names, roles, above, 1 + max(roles.values()), numbered=has_title)
 
 
 def _is_numbered(cells: list[str]) -> bool:
