@@ -254,6 +254,7 @@ def graded(
         quotes.append(tuple(quote for words, quote in by_words.items() if words))
     _raise_any(list(errors.values()))
     unjudged = [q for q, row in zip(questions, rows, strict=True) if not (row or q.unanswerable)]
+    unjudged = [question for question in unjudged if question.expected_tools is None]
     in_several = "in several documents, which all count as relevant"
     score_0 = 'no relevant document, which scores 0 unless marked "unanswerable"'
     left_out = "in no relevant document, which quote_recall leaves out"
