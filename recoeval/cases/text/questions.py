@@ -226,7 +226,7 @@ def _question(
         columns=record.columns,
         history=history,
         fields=cells,
-        expected_tools=_expected_tools(record),
+        expected_tools=expected_tools_in(record),
         further={
             name: str(value)
             for name, value in record.values.items()
@@ -248,7 +248,7 @@ def _question(
     return replace(question, unanswerable=question.unanswerable or is_marked)
 
 
-def _expected_tools(record: FileRecord) -> list[ToolCall] | None:
+def expected_tools_in(record: FileRecord) -> list[ToolCall] | None:
     """Return None for an empty cell, which says nothing. An empty list expects no call."""
     given = unpacked(record.values.get("expected_tools"))
     if given in (None, "") or given != given:

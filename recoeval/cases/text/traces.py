@@ -23,7 +23,7 @@ from recoeval.cases.text.conversations import (
 )
 from recoeval.cases.text.documents import hashed_id
 from recoeval.cases.text.feedback import ratings_in
-from recoeval.cases.text.questions import SLICED_BY, _expected_tools, contexts_in, flattened
+from recoeval.cases.text.questions import SLICED_BY, contexts_in, expected_tools_in, flattened
 from recoeval.cases.text.records import (
     FileRecord,
     known_records,
@@ -417,7 +417,7 @@ def _trace(record: FileRecord, rating: float, is_deepeval: bool, named: Containe
         _amount(record, "tokens") if "tokens" in values else math.nan,
         rating,
         _tool_calls(shaped),
-        _expected_tools(record),
+        expected_tools_in(record),
         _further(record),
     )
 
