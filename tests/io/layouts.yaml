@@ -79,7 +79,8 @@ MIND behaviors:
     4\tU2\t11/11/2019 9:00:00 AM\t\tN9-1 N4-0\n\
     5\tU3\t11/9/2019 9:00:00 AM\tN5\tN8-1 N4-0\n\
     6\tU3\t11/12/2019 9:00:00 AM\tN5\tN4-0 N1-0\n"
-  expect: *log
+  # Each user's last click is held out. N5, N6 and N7 are trained on, and N4 was only shown.
+  expect: {case.queries: 3, case.audit.training_items: 3, case.audit.training_rows: 5}
 Steam user reviews:
   file: |
     {'user_id': 'u1', 'user_url': 'u', 'reviews': [{'posted': 'Posted May 20.', 'item_id': '8', 'recommend': True, 'review': "It's fun"}, {'posted': 'Posted November 5, 2015.', 'item_id': '7', 'recommend': True, 'review': ''}]}

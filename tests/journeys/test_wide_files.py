@@ -106,3 +106,21 @@ def test_a_tracing_tools_csv_gives_the_plain_answer(cli, header, row, written):
     cli.write("traces", saved.getvalue())
     result = cli("case=traces", "case.path=traces", "measures=[answer_rate]", "drift=none")
     assert [line["text"] for line in result.queries] == [answer]
+
+
+def test_a_nested_score_is_not_left_unread(cli):
+    rows = [line.split(",") for line in reversed(RUN.splitlines()[1:4])]
+    run = "\n".join(json.dumps({"query": q, "item": d, "hit": {"score": s}}) for q, d, s in rows)
+    text, fix = judged("query,item,grade", *"1010"), "retriever.columns.score=hit.score"
+    assert fix in search(cli, text, run=run, code=2).err
+    assert search(cli, text, fix, run=run).measures["mrr"] == 0.75
+
+
+@pytest.mark.parametrize("split", ["time", "random", "next_item"])
+def test_minds_history_is_trained_on_and_never_tested(cli, split):
+    history = " ".join(f"N{number}" for number in range(10, 30))
+    rows = [f"{n}\tU{n % 2}\t11/1{n}/2019 9:00:00 AM\t{history}\tN9-0 N{n}-1" for n in range(1, 6)]
+    cli.write("log", "\n".join(rows))
+    job = "case=interactions", "case.path=log", f"case.split={split}", "retriever=popular"
+    audit = cli(*job, "measures=[recall@1]", "drift=none").json["case"]["audit"]
+    assert (audit["training_rows"], audit["training_items"], audit["test_rows"]) == (44, 24, 1)

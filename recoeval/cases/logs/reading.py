@@ -55,7 +55,7 @@ _TIME_WORD = re.compile(r"(?i)time|date|day|[ _](at|on|ts)$")
 _HIGHEST_USUAL_RATING = 10
 
 # Where there are sessions they have the role "user", and the person has this one.
-_PERSON, _EVENT = "session's user", "event type"
+_PERSON, _EVENT, _EARLIER = "session's user", "event type", "is_history"
 _PERSON_NAMES = tuple(name for name in USER_NAMES if not name.startswith("session"))
 
 
@@ -82,6 +82,8 @@ def read_log_table(path: Path, columns: LogColumns, *, has_events: bool = False)
         raise InputError("no user has an item", table.origin, "check what wrote the log")
     unused = [role for role in _OPTIONAL if getattr(columns, role) == UNUSED]
     table = _with_roles_settled(table, table.chosen, unused)
+    if table.known is not None and "history" in table.known.spaced:
+        table = table if name_key(table.name_of("item")) == "history" else _with_history(table)
     table = _with_person(table, columns.user) if has_sessions else table
     return _with_event_type(table, columns.event) if has_events else table
 
@@ -119,6 +121,13 @@ def log_of(
         times = None
     elif times is not None and needs_every_time and np.isnan(times).any():
         table.times("time", required=True)
+    targets, first = _targets_of(table, events) if events else None, -np.inf
+    if table.has(_EARLIER):
+        is_earlier = table.raw(_EARLIER).to_numpy()
+        targets = ~is_earlier if targets is None else targets & ~is_earlier
+        if times is not None:
+            first = float(np.nanmin(times))
+            times = np.where(is_earlier, first - 1, times)
     notes = announce(table if times is None else note_day_numbers(table, "time", times))
     if left_out := rows - len(table):
         notes += warn(
@@ -132,11 +141,36 @@ def log_of(
     return Log(
         *(table.origin, user_ids, item_ids, users, items, ratings, times, dropped),
         observations=notes + remarks,
-        targets=_targets_of(table, events) if events else None,
+        targets=targets,
+        first=first,
         further=further_of(table),
         people=people,
         unclicked=unclicked,
     )
+
+
+def _with_history(table: Table) -> Table:
+    """Put the items of each user's `history` before the clicks, once each, and mark their rows."""
+    whole, item = table.unspread, table.name_of("item")
+    listed = pl.DataFrame({"user": whole.strings("user"), "cell": whole.strings("history")})
+    pairs = (
+        listed.with_row_index()
+        .unique(["user", "cell"], keep="first", maintain_order=True)
+        .select("index", "user", item=pl.col("cell").str.extract_all(r"\S+"))
+        .explode("item")
+        .drop_nulls("item")
+        .unique(["user", "item"], keep="first", maintain_order=True)
+    )
+    earlier = whole.take(pairs["index"].to_numpy())
+    before = {**earlier.columns, item: pairs["item"]}
+    columns = {
+        name: pl.concat([before[name], own])
+        for name, own in table.columns.items()
+        if name_key(name) != "history"
+    }
+    columns[_EARLIER] = pl.Series(np.arange(len(pairs) + len(table)) < len(pairs))
+    lines = np.concatenate([earlier.lines, table.lines])
+    return replace(table, columns=columns, lines=lines).with_role(_EARLIER, _EARLIER)
 
 
 def _unclicked(table: Table, ratings: Floats | None, events: Sequence[str]) -> Mask | None:

@@ -20,6 +20,7 @@ from recoeval.io.tables.rivals import (
     contradicts,
     is_among,
     is_guessed,
+    nested_rivals,
     refuse_rivals,
 )
 from recoeval.io.tables.schema import Schema, is_id_name, name_key
@@ -92,7 +93,7 @@ def refuse_other_times(log: Table, schema: Schema) -> None:
     # `created_at` may be the age of the item or of the account.
     own = log.name_of("time") if log.has("time") else ""
     plain = [name for name in schema.roles["time"] if name != "created_at"]
-    rivals = []
+    rivals = [] if own else nested_rivals(log, "time", schema)
     for name in log.others:
         if is_id_name(name) or (is_among(own, plain) and not is_among(name, plain)):
             continue

@@ -37,7 +37,8 @@ class Log:
     `targets` marks the rows of the types in `case.events`. `further` has the other columns of all
     rows that were read, and `positions` has each row's place in it. Where the users are sessions,
     `people` maps each session to its user. `last` is the time that `-7d` counts from. In a log
-    of impressions, `unclicked` marks the rows without a click, among all that were read.
+    of impressions, `unclicked` marks the rows without a click, among all that were read. Rows
+    before `first` are a history without times, and a cutoff's share does not count them.
     """
 
     origin: str
@@ -55,6 +56,7 @@ class Log:
     people: Mapping[str, str] = field(default_factory=dict)
     last: float | None = None
     unclicked: Mask | None = None
+    first: float = -np.inf
 
     def __len__(self) -> int:
         return len(self.users)

@@ -108,7 +108,7 @@ def _by_time(log: Log, settings: LogCaseSettings) -> Iterator[SplitRows]:
         )
     log = log.take(log.order())
     times = log.lines.astype(np.float64) if log.times is None else log.times
-    counted = times if by_line else times[_counted(log, settings.allow_seen)]
+    counted = times if by_line else times[_counted(log, settings.allow_seen) & (times >= log.first)]
     last = float(times.max()) if log.last is None else log.last
     notes = ["The log has no times, so its later lines were taken as the later events."] * by_line
     for fold, (start, stop) in enumerate(periods_of(counted, last, settings), 1):

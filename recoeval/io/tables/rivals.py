@@ -57,11 +57,21 @@ def refuse_row_numbers(table: Table, role: str, key: str) -> None:
 
 def refuse_nested_rivals(table: Table, schema: Schema) -> None:
     """Refuse a role's column if a field inside another column has a better name for the role."""
-    first = {name: table.raw(name).head(1).to_list()[0] for name in table.others}
     for role in ("user", "item", "grade", "score", "time"):
-        if is_guessed(table, role):
-            rivals = better_named(first, table.name_of(role), role, schema)
+        # Without ranks or lists, a score that is left unread leaves the rows in the file's order.
+        is_needed = role == "score" and role in schema.roles and not table.has("rank")
+        is_needed = is_needed and table.has("item") and not declares_lists(table, "item")
+        if is_guessed(table, role) or is_needed:
+            rivals = nested_rivals(table, role, schema)
             refuse_rivals(table, role, rivals, schema.key_of(role), is_vague=True)
+
+
+def nested_rivals(table: Table, role: str, schema: Schema) -> list[str]:
+    """The fields inside other columns with a better name for a role that the user left open."""
+    if role in table.chosen or not table.named:
+        return []
+    first = {name: table.raw(name).head(1).to_list()[0] for name in table.others}
+    return better_named(first, table.name_of(role) if table.has(role) else "", role, schema)
 
 
 def other_lists(table: Table, role: str) -> list[str]:
