@@ -10,6 +10,7 @@ from recoeval.model.settings import Settings
 # is named after the type and the group: `ItemKnnRetrieverSettings` for `retriever=item_knn`.
 _TYPES_BY_MODULE: dict[str, dict[str, tuple[str, ...]]] = {
     "case": {
+        "cases.impressions.options": ("impressions",),
         "cases.logs.options": ("interactions", "shop"),
         "cases.own": ("python",),
         "cases.playlist.options": ("catalog", "playlist_fixture", "synthetic"),
@@ -21,7 +22,7 @@ _TYPES_BY_MODULE: dict[str, dict[str, tuple[str, ...]]] = {
     "retriever": {
         "adapters.options": ("python",),
         "adapters.service_options": ("command", "http"),
-        "systems.basic": ("full", "none"),
+        "systems.basic": ("full", "logged", "none"),
         "systems.collaborative.ease": ("ease", "sparse_ease"),
         "systems.collaborative.options": ("als", "item_knn", "next_item", "popular"),
         "systems.playlist.options": ("bounded",),

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 JUDGMENTS, LOG, ITEMS = "judgments", "interaction log", "item table"
-QUESTIONS, TRACES = "questions", "traces"
+QUESTIONS, TRACES, IMPRESSIONS = "questions", "traces", "impressions"
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,8 +126,44 @@ LLAMAINDEX_PAIRS = KnownLayout(
     has=("queries", "relevant_docs|responses"),
     where="type(queries)=='object'",
 )
+_MIND_MARKS = "ends_with(impressions,'-0')||ends_with(impressions,'-1')"
+_MIND_LINE = (
+    r"(?P<impression_id>\d+)[\t,](?P<user>[^\t,]+)[\t,](?P<time>\d+/\d+/\d{4} [^\t,]+)"
+    r"[\t,](?P<history>[^\t,]*)[\t,](?P<impressions>[^\t,]*-[01] *)"
+)
+_MIND_TIME = ("time", r"^(\d+)/(\d+)/(\d{4})", "$3-$1-$2")
+MIND_IMPRESSIONS = KnownLayout(
+    "MIND impressions",
+    (IMPRESSIONS,),
+    has=("history", "impressions"),
+    where=_MIND_MARKS,
+    line=_MIND_LINE,
+    columns={"item": "impressions"},
+    rewrites=(_MIND_TIME,),
+    remark="An item's position is its place in the list, which MIND has shuffled.",
+)
+OPEN_BANDIT = KnownLayout(
+    "Open Bandit",
+    (IMPRESSIONS,),
+    has=("item_id", "position", "click", "propensity_score|action_prob", "user_feature_0"),
+    remark="The user features are the context.",
+)
 
 LAYOUTS = (
+    MIND_IMPRESSIONS,
+    OPEN_BANDIT,
+    KnownLayout(
+        "OpenSearch UBI events",
+        (IMPRESSIONS,),
+        has=("action_name",),
+        where="event_attributes",
+        columns={
+            "request": "query_id",
+            "query": "user_query",
+            "item": "event_attributes.object.object_id",
+            "position": "event_attributes.position.ordinal",
+        },
+    ),
     KnownLayout(
         "WANDS",
         (JUDGMENTS,),
@@ -197,14 +233,10 @@ LAYOUTS = (
         "MIND behaviors",
         (LOG,),
         has=("history", "impressions"),
-        where="ends_with(impressions,'-0')||ends_with(impressions,'-1')",
-        line=r"(?P<impression_id>\d+)[\t,](?P<user>[^\t,]+)[\t,](?P<time>\d+/\d+/\d{4} [^\t,]+)"
-        r"[\t,](?P<history>[^\t,]*)[\t,](?P<impressions>[^\t,]*-[01] *)",
+        where=_MIND_MARKS,
+        line=_MIND_LINE,
         columns={"item": "impressions"},
-        rewrites=(
-            ("impressions", r"(\S+)-1\b|\S+", "$1"),
-            ("time", r"^(\d+)/(\d+)/(\d{4})", "$3-$1-$2"),
-        ),
+        rewrites=(("impressions", r"(\S+)-1\b|\S+", "$1"), _MIND_TIME),
         spaced=("history", "impressions"),
         remark="Of the impressions, only clicks count. The earlier history has no times, and is "
         "read only with case.columns.item=history, in their place.",

@@ -4,7 +4,7 @@ import math
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import pairwise
+from itertools import pairwise, zip_longest
 from typing import Protocol, Self
 
 import numpy as np
@@ -12,7 +12,7 @@ import numpy as np
 from recoeval.measures.measure import mean_of
 from recoeval.model.arrays import Floats, Ints
 from recoeval.model.hashing import DECIMALS, canonical
-from recoeval.model.records.report import Change, Churn, Comparison, QueryChange
+from recoeval.model.records.report import Change, Churn, Comparison, QueryChange, Uncertainty
 from recoeval.model.records.results import IdRows, Questions, Results
 from recoeval.stats.differences import (
     ENOUGH_RUNS,
@@ -45,11 +45,12 @@ class Side:
     values: Mapping[str, Floats]
     items: IdRows | None = None
     replicates: Mapping[str, Floats] = field(default_factory=dict)
+    uncertainty: Mapping[str, Uncertainty] = field(default_factory=dict)
 
     @classmethod
     def of(cls, results: Results) -> Self:
-        own = results.responses
-        return cls(results.report.system.measures, own.values, own.items, own.replicates)
+        own, system = results.responses, results.report.system
+        return cls(system.measures, own.values, own.items, own.replicates, system.uncertainty)
 
     def runs(self, name: str) -> Floats:
         """A row of values for each run."""
@@ -71,11 +72,16 @@ class Pair:
     after: Floats
     weights: Floats | None
     clusters: Ints | None
+    # What a fitted curve adds to the mean difference. A slice is given that of the whole.
+    curve_variance: float = 0.0
 
     @classmethod
     def of(cls, before: Side, after: Side, name: str, questions: Questions) -> "Pair":
         rows, weights = np.arange(len(questions.ids)), questions.weights.get(name)
-        pair = cls(rows, before.runs(name), after.runs(name), weights, questions.clusters)
+        estimates = (side.uncertainty.get(name) for side in (before, after))
+        errors = zip_longest(*(own.curve_error if own else () for own in estimates), fillvalue=0)
+        shared = sum((new - old) ** 2 for old, new in errors)
+        pair = cls(rows, before.runs(name), after.runs(name), weights, questions.clusters, shared)
         return pair._at(np.flatnonzero(~np.isnan(pair.differences)))
 
     def on(self, rows: Ints) -> "Pair":
@@ -90,7 +96,7 @@ class Pair:
         weights = None if self.weights is None else self.weights[positions]
         clusters = None if self.clusters is None else self.clusters[positions]
         sides = self.before[:, positions], self.after[:, positions]
-        return Pair(self.rows[positions], *sides, weights, clusters)
+        return Pair(self.rows[positions], *sides, weights, clusters, self.curve_variance)
 
     @cached_property
     def differences(self) -> Floats:
@@ -98,7 +104,8 @@ class Pair:
 
     @cached_property
     def paired(self) -> Paired:
-        return Paired.between(self.before, self.after, self.weights, self.clusters)
+        paired = Paired.between(self.before, self.after, self.weights, self.clusters)
+        return paired.widened(self.curve_variance)
 
     def means(self) -> tuple[float | None, float | None]:
         old, new = (mean_of(mean_over_runs(s), self.weights) for s in (self.before, self.after))

@@ -254,6 +254,8 @@ def _unknown(case: Case, run: Run) -> Ints:
     they cannot pass where there are constraints.
     """
     outside = np.flatnonzero(run.lists.codes >= len(case.item_ids))
+    if case.judgments.impressions is not None and not case.request.constraints:
+        return _NONE  # A log of what was shown is no list of all items.
     if case.interactions is None or case.request.constraints or not len(outside):
         return outside
     is_in_log = run.extra_ids.codes_in(case.judgments.extra_ids) >= 0

@@ -10,6 +10,7 @@ from recoeval.model.arrays import Floats
 from recoeval.model.case import Case, Run
 from recoeval.model.components import Judge, JudgeSettings, ProviderSettings
 from recoeval.model.provider import Provider
+from recoeval.model.records.report import Uncertainty
 
 T = TypeVar("T")
 Direction = Literal["higher", "lower"]
@@ -43,6 +44,7 @@ class Values:
     per_query     NaN where a query cannot be measured.
     weights       Makes the mean a ratio of sums, as corpus-level WER is. Depends on the case alone.
     tie_range     The lowest and highest mean that another order of tied scores would give.
+    uncertainty   For an estimate from a log, what the log leaves open.
     checks        Acceptance checks, which must all hold.
     errors        Query row to message. Any error makes the run incomplete.
     counts, details, observations
@@ -62,6 +64,7 @@ class Values:
     observations: Sequence[str] = ()
     reasons: Mapping[int, str] = field(default_factory=dict)
     model_labels: Mapping[int, Mapping[str, float]] = field(default_factory=dict)
+    uncertainty: Uncertainty | None = None
 
     @property
     def mean(self) -> float | None:

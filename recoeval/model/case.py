@@ -32,6 +32,7 @@ from recoeval.model.columns import (
 from recoeval.model.corpus import Corpus, Field, Histories, Interactions, Labels, Tags, pick
 from recoeval.model.errors import InputError
 from recoeval.model.ids import Ids
+from recoeval.model.impressions import IMPRESSIONS, Impressions
 from recoeval.model.tool_calls import ToolCall
 
 # A message of a conversation: its `role` (user, assistant or system) and its `content`.
@@ -60,7 +61,7 @@ class Queries(ColumnTable):
     `profiles` holds JSON data, such as the people of a protocol. `users` names each query's user
     as the training side does, where that is not the query's id. `user_fields` has the columns of
     the user table or of `case.fields`, with a row for each query. `conversation` has the messages
-    before each question.
+    before each question. `shown` has the items that a log showed for it, in their usual order.
     """
 
     ids: Annotated[Ids, Column(QUERY_IDS, "queries", given_as="id")]
@@ -87,6 +88,8 @@ class Queries(ColumnTable):
         Sequence[Sequence[Message]] | None,
         Column(JSON, "queries", given_as="history", stored=True),
     ] = None
+    # It is made from the impressions, which cover it.
+    shown: Annotated[Ragged | None, Column(ITEM_SETS, None)] = None
 
     def messages_before(self, row: int) -> Sequence[Message]:
         return (self.conversation[row] if self.conversation else None) or ()
@@ -154,6 +157,10 @@ class Judgments(ColumnTable):
             given_as="expected_tools",
             stored=True,
         ),
+    ] = None
+    impressions: Annotated[
+        Impressions | None,
+        Column(IMPRESSIONS, "judgments", ("impressions", "a log of impressions")),
     ] = None
 
     @cached_property
@@ -266,6 +273,7 @@ class Run:
     all_eligible  A retriever offers every eligible item, and leaves `lists` empty.
     ties_matter   The order came from the scores, so equal scores could have fallen either way.
     is_oracle     The exhaustive oracle made these lists, from every eligible item.
+    is_logged     The lists stand for all that a log of impressions showed, request by request.
     is_recorded   It comes from traces, so its latency and cost are theirs, or else unknown.
     passed_over   Candidates that ranked high enough for the list and that a cap kept out of it.
     evidence      JSON data for each query. Pages understand `signals` (name to one value for each
@@ -298,6 +306,7 @@ class Run:
     recorded_cost_usd: float | None = None
     chunks: Sequence[Sequence[dict[str, str]]] | None = None
     first_token_ms: Floats | None = None
+    is_logged: bool = False
 
     @classmethod
     def failed(cls, size: int, message: str) -> Self:
@@ -391,6 +400,7 @@ class Case:
         corpus = self.corpus if self.corpus is not None else Corpus(Ids())
         described = any(isinstance(column, Labels | Tags) for column in corpus.fields.values())
         has_features = corpus.vectors is not None or described
+        log = self.judgments.impressions
         present = {
             "corpus": self.corpus is not None,
             "text": corpus.texts is not None and self.queries.texts is not None,
@@ -401,6 +411,8 @@ class Case:
             "interactions": self.interactions is not None,
             "passages": corpus.texts is not None or self.recorded is not None,
             "traces": self.recorded is not None,
+            "positions": log is not None and log.positions is not None,
+            "propensities": log is not None and log.propensities is not None,
             "playlist": self.request.playlist is not None,
             "limit": self.request.limit is not None,
         }

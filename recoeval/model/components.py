@@ -49,6 +49,8 @@ _FROM_CASE = {
     **dict(column.offers for column in COLUMNS.values() if column.offers),
     "passages": "documents with text, or traces",
     "traces": "recorded traces (case=traces)",
+    "positions": "the positions of shown items (case.columns.position)",
+    "propensities": "the propensities of shown items (case.columns.propensity)",
     "playlist": "a playlist request",
     "limit": "a list length (case.limit)",
 }

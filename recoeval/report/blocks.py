@@ -55,7 +55,7 @@ _TERMS = {
     "ok": "moved, but by too little to count as regressed or improved",
     "unchanged": "equal to the baseline",
     "changed": "not exactly the baseline's results, which drift.exact asks for",
-    "inconclusive": "the queries do not rule out a drop beyond drift.max_drop",
+    "inconclusive": "the data do not rule out a drop",
     "incomparable": "the data or the measure differs from the baseline's",
     "new": "the baseline lacks this measure",
     "not-measured": "this run has no value for it",

@@ -115,6 +115,16 @@ class Paired:
         mean = float(differences.mean())
         return cls(size, mean, rises, falls, len(sums), changed, usual, cautious, runs.value)
 
+    def widened(self, variance: float) -> Self:
+        """Add an error that all queries share, such as that of a fitted model."""
+        shared = Variance(variance, math.inf)
+        return replace(
+            self,
+            variance=self.variance.plus(shared),
+            cautious=self.cautious.plus(shared),
+            among_runs=self.among_runs + variance,
+        )
+
     @property
     def is_testable(self) -> bool:
         return self.units >= 2

@@ -119,6 +119,7 @@ def baseline_of(results: Results, name: str = "") -> Baseline:
         fingerprints=report.fingerprints,
         fingerprint_parts=report.fingerprint_parts,
         definitions=report.definitions,
+        uncertainty=report.system.uncertainty,
         weighted=tuple(sorted(questions.weights)),
         config={key: value for key, value in results.config.items() if key != "drift"},
         environment=results.provenance.environment,
@@ -160,6 +161,9 @@ def mean_intervals(results: Results) -> dict[str, tuple[float, float]]:
     questions, intervals = results.questions, {}
     for name, values in results.responses.values.items():
         if (mean := results.report.system.measures[name]) is None:
+            continue
+        if (estimate := results.report.system.uncertainty.get(name)) and estimate.interval:
+            intervals[name] = estimate.interval
             continue
         measured = ~np.isnan(values)
         deviations = (values[measured] - mean).round(12)

@@ -1,4 +1,4 @@
-"""The options that compute nothing: no retriever, every item, and the retriever's list as it is."""
+"""The options that compute nothing: no retriever, every item, the logged items, a list as it is."""
 
 from dataclasses import dataclass, field
 from typing import ClassVar
@@ -47,6 +47,24 @@ class FullRetrieverSettings(RetrieverSettings):
 
 
 @dataclass(frozen=True)
+class Logged:
+    """Offers all that was shown for a query, unless `retriever.depth` cuts it."""
+
+    depth: int | None
+
+    def retrieve(self, queries: Queries, depth: int | None) -> Run:
+        shown = Ragged.empty(len(queries)) if queries.shown is None else queries.shown
+        return Run(shown.head(self.depth), is_logged=self.depth is None)
+
+
+class LoggedRetrieverSettings(RetrieverSettings):
+    needs: ClassVar[frozenset[str]] = frozenset({"impressions"})
+
+    def build(self, context: Context) -> Retriever:
+        return Logged(self.depth)
+
+
+@dataclass(frozen=True)
 class AsIs:
     """Cuts the retriever's list to the limit. Nothing is cleaned up, so its faults stay visible."""
 
@@ -65,6 +83,7 @@ class AsIs:
             evidence=evidence_within(found, self.limit, self.item_ids),
             latency_ms=found.latency_ms,
             first_token_ms=found.first_token_ms,
+            is_logged=found.is_logged,
         )
 
 

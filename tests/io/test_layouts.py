@@ -12,7 +12,7 @@ import pytest
 import yaml
 
 import recoeval
-from recoeval.io.layouts import ITEMS, JUDGMENTS, LAYOUTS, LOG, QUESTIONS, TRACES
+from recoeval.io.layouts import IMPRESSIONS, ITEMS, JUDGMENTS, LAYOUTS, LOG, QUESTIONS, TRACES
 
 SAMPLES = yaml.safe_load(Path(__file__).with_name("layouts.yaml").read_text())
 BY_NAME = {layout.name: layout for layout in LAYOUTS}
@@ -30,6 +30,7 @@ JOBS = {
         *(*LAST, "case.path=log", "case.items=file", "measures=[recall@1]"),
         "case.constraints=[{field:genres,exclude:[Drama]}]",
     ],
+    IMPRESSIONS: ["case=impressions", "case.path=file", "measures=[expected_clicks@1]"],
     QUESTIONS: ["case=qa", "case.path=file", "case.corpus=docs", "measures=[recall@1]"],
     TRACES: ["case=traces", "case.path=file", "measures=[answer_rate,context_words]"],
 }

@@ -121,7 +121,7 @@ def with_last_time(log: Log) -> Log:
 
 def periods_of(times: Floats, last: float, settings: LogCaseSettings) -> list[tuple[float, float]]:
     """Return each fold's start and exclusive end. A share is counted among `times`."""
-    start, folds = _moment_of(settings.cutoff, times, last), settings.folds
+    start, folds = moment_of(settings.cutoff, times, last), settings.folds
     if settings.horizon is None:
         starts = [start + fold * (last - start) / folds for fold in range(folds)]
         return list(pairwise([*starts, np.inf]))
@@ -164,7 +164,7 @@ def _span_of(text: str, times: Floats, key: str) -> float:
     return amount * _SECONDS.get(unit, 1)
 
 
-def _moment_of(cutoff: str, times: Floats, last: float) -> float:
+def moment_of(cutoff: str, times: Floats, last: float) -> float:
     """Return the first time that belongs to the test side."""
     if (share := share_in(cutoff)) is not None:
         position = training_size(share, len(times))

@@ -31,7 +31,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import polars as pl
 
-from recoeval.io.layouts import ITEMS, JUDGMENTS, LOG, KnownLayout
+from recoeval.io.layouts import IMPRESSIONS, ITEMS, JUDGMENTS, LOG, KnownLayout
 from recoeval.io.tables.cells import choose, column_of
 from recoeval.io.tables.delimited import read_by_pattern, read_delimited
 from recoeval.io.tables.ids import could_hold_ids
@@ -96,7 +96,7 @@ def read_table(
     if columns is not None:
         schema = replace(schema, chosen={role: name for role, name in columns.items() if name})
     # The layouts of questions and traces are applied to their records.
-    kind = schema.what if schema.what in (JUDGMENTS, LOG, ITEMS) else ""
+    kind = schema.what if schema.what in (JUDGMENTS, LOG, ITEMS, IMPRESSIONS) else ""
     if isinstance(source, str | os.PathLike):
         origin = str(source)
         read, sample, layout = _file_reader(Path(source), kind)

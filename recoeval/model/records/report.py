@@ -31,7 +31,15 @@ _FAILURES: dict[Status, Exit] = {
 }
 
 ChangeStatus = Literal[
-    "regressed", "improved", "ok", "unchanged", "not-gated", "not-measured", "incomparable", "new"
+    "regressed",
+    "improved",
+    "ok",
+    "unchanged",
+    "not-gated",
+    "not-measured",
+    "incomparable",
+    "new",
+    "inconclusive",
 ]
 
 Interval = tuple[float, float]
@@ -240,6 +248,23 @@ class Comparison(Record):
         return [*self.measures.items(), *((part.measure, part) for part in self.slices)]
 
 
+@dataclass(frozen=True)
+class Uncertainty(Record):
+    """What a log of impressions leaves open about an estimate. docs/impressions.md has each field.
+
+    `curve_error` is how far the value moves with each independent error of the fitted curve. Two
+    systems share those errors, so their difference has the difference of these as its own.
+    """
+
+    method: str
+    interval: Interval | None
+    evidence: float
+    unshown_range: Interval | None
+    effective_sample_size: float
+    curve_error: tuple[float, ...] = ()
+    doubt: str | None = None
+
+
 @dataclass(frozen=True, kw_only=True)
 class SystemReport(OpenRecord):
     """What was measured of the job's system or of a reference.
@@ -259,6 +284,7 @@ class SystemReport(OpenRecord):
     losses: dict[str, int] = field(default_factory=dict)
     checks: dict[str, bool] = field(default_factory=dict)
     repeats: Repeats | None = None
+    uncertainty: dict[str, Uncertainty] = field(default_factory=dict)
     comparison: Comparison | None = None
     details: Json = field(default_factory=dict)
 

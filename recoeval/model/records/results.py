@@ -14,7 +14,14 @@ from recoeval.model.arrays import Floats, Ints, Mask, Ragged, offsets_from, span
 from recoeval.model.hashing import Digest
 from recoeval.model.ids import Ids, decode
 from recoeval.model.records.record import Json, Record, StoredKind
-from recoeval.model.records.report import SYSTEM, Defined, FingerprintParts, Fingerprints, Report
+from recoeval.model.records.report import (
+    SYSTEM,
+    Defined,
+    FingerprintParts,
+    Fingerprints,
+    Report,
+    Uncertainty,
+)
 from recoeval.model.records.verdict import VerdictStatus
 from recoeval.model.secrets import hide_settings
 
@@ -360,6 +367,7 @@ class BaselineHead(Defined):
     query_count: int | None = None
     intervals: dict[str, tuple[float, float]] = field(default_factory=dict)
     slice_samples: dict[str, dict[str, tuple[int, float, float]]] | None = None
+    uncertainty: dict[str, Uncertainty] = field(default_factory=dict)
     acceptance: Acceptance | None = None
     lists_cut_at: int | None = None
     hides_secrets: bool = False

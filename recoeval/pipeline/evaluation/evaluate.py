@@ -275,7 +275,9 @@ def _compare_with_references(
     """Compare the system with each reference, which is the `before` side, and add observations."""
     ranking = [measure for measure in design.measures if measure.gated]
     signs = {measure.name: design.definitions[measure.name].sign for measure in ranking}
-    headline = next((measure.name for measure in ranking if "judgments" in measure.needs), "")
+    headline = next(
+        (measure.name for measure in ranking if measure.needs & {"judgments", "impressions"}), ""
+    )
     comparisons, observations = {}, []
     for name, reference in scored.items():
         if name == SYSTEM:
@@ -310,5 +312,9 @@ def _side(scored: SystemResult) -> Side:
     # The report gives the first of several repeats, and so does its comparison.
     is_reseeded = scored.report.repeats is not None and scored.report.repeats.seeds
     return Side(
-        scored.report.measures, own.values, own.items, own.replicates if is_reseeded else {}
+        scored.report.measures,
+        own.values,
+        own.items,
+        own.replicates if is_reseeded else {},
+        scored.report.uncertainty,
     )

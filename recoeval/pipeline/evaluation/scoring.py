@@ -83,6 +83,7 @@ def score(system: System, scoring: Scoring, measures: Sequence[Measure], keep: i
             for row, message in sorted(responses.errors.items())[:_EXAMPLES]
         ),
         tie_ranges={name: v.tie_range for name, v in values.items() if v.tie_range},
+        uncertainty={name: v.uncertainty for name, v in values.items() if v.uncertainty},
         losses=losses.counts() if losses else {},
         checks=checks,
         details=canonical(details),
@@ -241,6 +242,8 @@ def _with_all_failures(reports: Sequence[SystemReport], repeats: Repeats) -> Sys
     return replace(
         first,
         repeats=repeats,
+        uncertainty=first.uncertainty
+        | {name: one for own in reports for name, one in own.uncertainty.items() if one.doubt},
         checks={name: count == len(reports) for name, count in repeats.checks_held.items()},
         counts=first.counts | {"failed": max(own.failed for own in reports)},
         violations={

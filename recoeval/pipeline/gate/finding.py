@@ -42,6 +42,7 @@ from recoeval.pipeline.gate.checks import (
     unjudged_notes,
     unpaired_notes,
 )
+from recoeval.pipeline.gate.estimates import OPEN_SHARE, with_doubts
 from recoeval.stats.differences import ENOUGH_RUNS, differ
 from recoeval.store.baseline_file import have_same_lists
 from recoeval.store.baselines import SMALLEST_NAMED_SLICE
@@ -91,7 +92,10 @@ class Sides:
 
 def finding_on(sides: Sides, drift: DriftSettings) -> Finding:
     before, after, questions, head = sides.before, sides.after, sides.questions, sides.after.head
-    old, new = (Side(s.head.measures, s.values, s.items, s.replicates) for s in (before, after))
+    old, new = (
+        Side(s.head.measures, s.values, s.items, s.replicates, s.head.uncertainty)
+        for s in (before, after)
+    )
     new = new if sides.has_same_ids else replace(new, items=None)
     is_same = sides.are_paired and _has_same_responses(sides, drift)
     is_same = is_same and all(_is_same(old, new, name) for name in sides.alike)
@@ -104,6 +108,7 @@ def finding_on(sides: Sides, drift: DriftSettings) -> Finding:
         old = replace(old, replicates=steady)
     comparison, rules = _ruled_comparison(old, new, sides, drift)
     is_same &= not any(change.has_moved for change in comparison.measures.values())
+    comparison, doubts = with_doubts(comparison, before.head, head, drift, is_same=is_same)
     regressions = [
         Check.failed(
             MEAN_REGRESSED, rules[name].describe_regression(name, change, sides.seeds_untested)
@@ -123,7 +128,7 @@ def finding_on(sides: Sides, drift: DriftSettings) -> Finding:
     sampled = [name for name in compared if name in sides.recorded or not sides.are_paired]
     thinned = thinned_values(before, after, [name for name in sampled if name not in by_chance])
     given = old, new, head, questions, comparison, drift
-    if not (checks := [*regressions, *emptied]):
+    if not (checks := [*regressions, *emptied, *doubts]):
         if is_same:
             checks = [Check.held("same-results", "The results are the same.", "unchanged")]
         elif drift.exact:
@@ -170,7 +175,8 @@ class Rule:
     `is_noisy` says that the runs of a side differ, or that the sides had other queries. Then an
     unchanged system can fail by chance, so each test gets at most half of alpha. `shares_alpha`
     says that the correction has already halved it for the overall tests. For a measure that traces
-    record, `traces` is their number on the smaller side.
+    record, `traces` is their number on the smaller side. `is_estimate` says that the values come
+    from a log's clicks, and so are noisy themselves.
     """
 
     definition: Definition
@@ -178,6 +184,7 @@ class Rule:
     is_noisy: bool = False
     shares_alpha: bool = False
     traces: int | None = None
+    is_estimate: bool = False
 
     def applied_to(self, change: Change) -> Change:
         """The change with its status, and the rules that gave it."""
@@ -227,6 +234,8 @@ class Rule:
         is_default = self._has_default_tolerance or self.definition.default_tolerance is not None
         if is_significant or not (is_default or limit > DEFAULT_TOLERANCE):
             return False
+        if self.is_estimate and change.p is not None:
+            return abs(change.difference or 0) <= OPEN_SHARE * abs(change.before or 0)
         if self.traces is not None:
             # A day of ordinary size may have few ratings or sessions, and is not failed for that.
             is_enough = self.traces >= MIN_SLICE and (change.ratio or 0) < _SURE_RATIO
@@ -296,7 +305,13 @@ def _ruled_comparison(
     shares_alpha = any(change.has_moved and change.p is not None for change in found.slices)
     varied = {name for side in (old, new) for name, runs in side.replicates.items() if differ(runs)}
     rules = {
-        name: Rule(definition, drift, name in varied or not sides.are_paired, shares_alpha)
+        name: Rule(
+            definition,
+            drift,
+            name in varied or not sides.are_paired,
+            shares_alpha,
+            is_estimate=name in head.uncertainty,
+        )
         for name, definition in head.definitions.items()
     }
     traces = min(len(side.query_ids) for side in (sides.before, sides.after))
@@ -401,6 +416,7 @@ def _passed_although_worse(
                 not_gated.append(moved)
         elif change.status == "ok" and rule.exceeded(change) is not None:
             source = "seeds or repeats" if change.queries_before is None else "questions"
+            source = "the logged clicks" if rule.is_estimate else source
             source = source if rule.traces is None else "traces"
             text = f"{moved}, beyond the tolerance but within the variation among {source}."
             yield Note(WITHIN_NOISE, text)

@@ -105,6 +105,7 @@ def checked_limits(results: Results, require: RequireSettings) -> tuple[Limit, .
         return ()
     names = required_names(require, report.definitions, report.dialect)
     values = {**_costs(results), **report.system.measures}
+    values |= {name: None for name, own in report.system.uncertainty.items() if own.doubt}
     low = (Limit(n, "min", at, values[n]) for key, at in require.min.items() for n in names[key])
     high = (Limit(n, "max", at, values[n]) for key, at in require.max.items() for n in names[key])
     return (*low, *high)

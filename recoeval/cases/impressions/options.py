@@ -1,0 +1,37 @@
+"""The option `case=impressions`."""
+
+from pydantic import Field, PositiveFloat
+
+from recoeval.model.case import Case
+from recoeval.model.components import CaseSettings
+from recoeval.model.settings import LocalPath, Settings, Text, Texts
+
+
+class ImpressionColumns(Settings):
+    request: Text | None = None
+    query: Text | None = None
+    text: Text | None = None
+    user: Text | None = None
+    context: Texts | None = None
+    item: Text | None = None
+    position: Text | None = None
+    reward: Text | None = None
+    event: Text | None = None
+    time: Text | None = None
+    propensity: Text | None = None
+    arm: Text | None = None
+
+
+class ImpressionsCaseSettings(CaseSettings):
+    """`case=impressions`: a log with a row for each item that was shown."""
+
+    path: LocalPath
+    columns: ImpressionColumns = ImpressionColumns()
+    cutoff: Text | None = None
+    position_bias: tuple[PositiveFloat, ...] | None = Field(None, min_length=1)
+
+    def load(self, seed: int) -> Case:
+        from recoeval.cases.impressions.reading import load_case
+
+        columns = self.columns.model_dump(exclude={"context"})
+        return load_case(self.path, columns, self.columns.context, self.cutoff, self.position_bias)
