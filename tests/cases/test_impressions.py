@@ -121,6 +121,14 @@ def test_propensities_correct_a_click_model_that_is_wrong(cli):
         assert result.measures[name] == pytest.approx(0.9, rel=0.04)
 
 
+def test_propensities_of_a_fixed_ranking_say_nothing_of_another(cli):
+    simulate(cli.home, World(requests=3000, queries=30, jitter=0))
+    edit(cli, "log.csv", lambda log: log.with_columns(propensity=1.0))
+    result = cli(*ranker("better"), "drift=none")
+    assert "1% of requests" in estimate(result)["doubt"]
+    assert "had a chance" in estimate(result, "snips")["doubt"]
+
+
 @pytest.mark.parametrize(
     ("log", "ips", "snips", "size"),
     [("random", 0.006800, 0.006944, 288.0), ("bts", 0.008476, 0.008952, 28.7)],

@@ -200,7 +200,9 @@ def _by_propensities(name: str, replay: _Replay, sums: Floats) -> Values:
         most = (1 - share) * len(replay.weights) * float(replay.rows.rewards.max())
         guessed = (1 - share) * sums.sum() if name == "snips" else 0.0
         predicted = predicted._replace(evidence=share, unshown=guessed, most=most)
-    return replace(_estimate(name, name, replay, sums, predicted), observations=())
+    values = _estimate(name, name, replay, sums, predicted)
+    # The notes on the sample and the evidence would repeat those of expected_clicks.
+    return replace(values, observations=values.observations[:1] if predicted.evidence < 0.9 else ())
 
 
 def _estimate(name: str, method: str, replay: _Replay, sums: Floats, basis: Prediction) -> Values:
@@ -213,7 +215,7 @@ def _estimate(name: str, method: str, replay: _Replay, sums: Floats, basis: Pred
     margin = among_queries.plus(Variance(float(shared @ shared), np.inf)).margin(0.975)
     low = value - basis.unshown / requests
     high = low + basis.most / requests
-    doubt = ". Also, ".join(_doubts(replay, basis)) or None
+    doubt = ". Also, ".join(_doubts(replay, basis, method)) or None
     uncertainty = Uncertainty(
         method,
         None if len(counts) < 2 else (_short(value - margin), _short(value + margin)),
@@ -233,7 +235,7 @@ def _estimate(name: str, method: str, replay: _Replay, sums: Floats, basis: Pred
     return Values(per_query, weights=counts, observations=notes, uncertainty=uncertainty)
 
 
-def _doubts(replay: _Replay, basis: Prediction) -> Iterator[str]:
+def _doubts(replay: _Replay, basis: Prediction, method: str) -> Iterator[str]:
     rows = replay.rows
     if not basis.is_identified:
         yield _UNIDENTIFIED
@@ -248,6 +250,11 @@ def _doubts(replay: _Replay, basis: Prediction) -> Iterator[str]:
         yield (
             f"the inverse propensities average {replay.weights.mean():.2f} and not 1. Log the "
             "chance that each item stood at its position, or set case.columns.propensity=none"
+        )
+    if method in ("ips", "snips") and basis.evidence < 0.9:
+        yield (
+            f"only about {basis.evidence:.0%} of the lists' items had a chance at their position. "
+            "Shuffle whole lists on a share of requests, or use expected_clicks"
         )
     if len(rows.rows) < 2:
         yield "all requests have one query, so nothing can be tested. Log a user or a context"

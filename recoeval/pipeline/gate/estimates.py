@@ -50,9 +50,9 @@ def _left_open(
     change: Change, old: Uncertainty, new: Uncertainty, drift: DriftSettings
 ) -> str | None:
     before, after = change.before or 0, change.after or 0
-    old_low, old_high = old.unshown_range or (before, before)
-    new_low, new_high = new.unshown_range or (after, after)
-    worst, best, least = new_low - old_high, new_high - old_low, drift.min_effect * before
+    # Where only shared queries are compared, their mean may lie outside the whole log's range.
+    olds, news = (before, *(old.unshown_range or ())), (after, *(new.unshown_range or ()))
+    worst, best, least = min(news) - max(olds), max(news) - min(olds), drift.min_effect * before
     has_regressed = change.status == "regressed"
     if best - worst > least and (best >= 0 if has_regressed else worst < -least):
         return (
