@@ -58,7 +58,7 @@ _BY_STATUS = {
 _BY_VERDICT = {
     "unchanged": "Nothing needs doing.",
     "ok": "The gate asks for nothing. Queries shows which lists changed.",
-    "inconclusive": "Add queries until they can rule out such a drop.",
+    "inconclusive": "Add the queries or the data that the reason above asks for.",
     "incomparable": "Take the step that the reason above names, or undo what differs.",
 }
 _TO_KEEP = {

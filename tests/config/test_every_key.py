@@ -58,6 +58,20 @@ FINGERPRINTED_BY_CASE = {
         "columns.year": "remaster",
         "columns.vector": "[x1,x2]",
     },
+    "impressions": {
+        "path": "more_shown.csv",
+        "cutoff": "0.5",
+        "position_bias": "[1,0.5]",
+        **{f"columns.{role}": "twin" for role in ("query", "text", "item")},
+        "columns.request": "none",
+        "columns.user": "twin case.columns.query=none",
+        "columns.context": "[twin]",
+        "columns.position": "late",
+        "columns.reward": "share",
+        "columns.propensity": "share",
+        "columns.event": "deed case.path=events.csv",
+        "columns.time": "late case.cutoff=0.5",
+    },
     "interactions": {
         "limit": "5",
         "max_queries": "3",
@@ -227,6 +241,7 @@ NOT_FINGERPRINTED = {
     "It names, groups, writes or shows the results, or says how they are tested.": {
         "case": "name slices slices_id cluster item_groups write_split slice_by version questions "
         "human_measure",
+        "case=impressions": "columns.arm",
         "judge": "labels columns relevant_from",
         "drift": "type dir name measures also primary tolerance tolerances min_effect alpha exact "
         "max_unanswered max_drop queries allow anchor against setup python url latency blame",
@@ -387,6 +402,14 @@ def data(cli):
         "said.jsonl",
         json.dumps({"question": "Why?", "answer": "So.", "said": [["A?", "B."]], "tool": "find"}),
     )
+    shown = "request_id,query,item,position,click,time,twin,share,late\n" + "".join(
+        f"{n // 2},q{n // 4},i{n % 3},{n % 2},{int(n % 3 == 0)},{n},t{n // 2},0.{n + 1},{9 - n}\n"
+        for n in range(8)
+    )
+    cli.write("shown.csv", shown)
+    cli.write("more_shown.csv", f"{shown}9,q9,i1,0,0,9,t9,0.5,0\n")
+    events = "1,a,1,impression,impression\n1,b,2,impression,impression\n1,a,1,click,hover\n"
+    cli.write("events.csv", f"request_id,item,position,action,deed\n{events}")
     cli.write("wide.tsv", "id\ttext\talt\nq0\tone\tq1\nq1\ttwo\tq0\n")
     duo = Library(home).load("case/duo").body
     cli.write("duo.yaml", json.dumps(duo))
@@ -419,7 +442,8 @@ def test_a_key_of_a_case_changes_its_inputs_or_its_measures(data, kind):
     def of_the_case(job):
         return replace(all_parts(job), system={})
 
-    assert unmoved(CASES[kind], "case", FINGERPRINTED_BY_CASE[kind], of_the_case) == []
+    job = (CASES | {"impressions": "case=impressions case.path=shown.csv"})[kind]
+    assert unmoved(job, "case", FINGERPRINTED_BY_CASE[kind], of_the_case) == []
 
 
 @pytest.mark.parametrize(

@@ -81,6 +81,31 @@ MIND behaviors:
     6\tU3\t11/12/2019 9:00:00 AM\tN5\tN4-0 N1-0\n"
   # Each user's last click is held out. N5, N6 and N7 are trained on, and N4 was only shown.
   expect: {case.queries: 3, case.audit.training_items: 3, case.audit.training_rows: 5}
+MIND impressions:
+  file: "\
+    1\tU1\t11/10/2019 1:00:00 PM\tN5 N6\tN4-0 N8-1\n\
+    2\tU2\t11/10/2019 9:00:00 AM\t\tN7-1 N4-0 N1-1\n"
+  expect: &impressions {system.measures.expected_clicks@1: 0.5, case.impressions: 5}
+Open Bandit:
+  file: |
+    ,item_id,position,click,propensity_score,user_feature_0,user_feature_1
+    0,2,1,1,0.5,a,b
+    1,3,2,0,0.5,a,b
+    2,2,1,0,0.5,a,c
+    3,3,1,1,0.5,a,c
+  expect: {system.measures.expected_clicks@1: 0.5, case.queries: 2}
+OpenSearch UBI events:
+  file: |
+    {"action_name": "search", "query_id": "r1", "user_query": "hat", "event_attributes": {}}
+    {"action_name": "impression", "query_id": "r1", "user_query": "hat", "event_attributes": {"object": {"object_id": "a"}, "position": {"ordinal": 1}}}
+    {"action_name": "impression", "query_id": "r1", "user_query": "hat", "event_attributes": {"object": {"object_id": "b"}, "position": {"ordinal": 2}}}
+    {"action_name": "impression", "query_id": "r1", "user_query": "hat", "event_attributes": {"object": {"object_id": "c"}, "position": {"ordinal": 3}}}
+    {"action_name": "click", "query_id": "r1", "user_query": "hat", "event_attributes": {"object": {"object_id": "a"}, "position": {"ordinal": 1}}}
+    {"action_name": "click", "query_id": "r1", "user_query": "hat", "event_attributes": {"object": {"object_id": "a"}, "position": {"ordinal": 1}}}
+    {"action_name": "impression", "query_id": "r2", "user_query": "hat", "event_attributes": {"object": {"object_id": "b"}, "position": {"ordinal": 1}}}
+    {"action_name": "impression", "query_id": "r2", "user_query": "hat", "event_attributes": {"object": {"object_id": "a"}, "position": {"ordinal": 2}}}
+    {"action_name": "click", "query_id": "r2", "user_query": "hat", "event_attributes": {"object": {"object_id": "a"}, "position": {"ordinal": 2}}}
+  expect: *impressions
 Steam user reviews:
   file: |
     {'user_id': 'u1', 'user_url': 'u', 'reviews': [{'posted': 'Posted May 20.', 'item_id': '8', 'recommend': True, 'review': "It's fun"}, {'posted': 'Posted November 5, 2015.', 'item_id': '7', 'recommend': True, 'review': ''}]}
