@@ -19,7 +19,7 @@ from recoeval.model.records.results import Questions, Results
 from recoeval.pipeline.gate.finding import Sides, finding_on
 from recoeval.store.baselines import baseline_of
 
-SIZES, RUNS = (20, 50, 200, 1000), 1000
+SIZES, RUNS = (20, 50, 200, 1000), 500
 # For each row: the share of traces that are rated, and how the second day differs.
 DAYS: dict[str, tuple[float, dict[str, float]]] = {
     "Ordinary, all rated": (1, {}),

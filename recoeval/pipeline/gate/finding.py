@@ -275,9 +275,14 @@ class Rule:
 
 
 def _with_typical_rise(change: Change) -> Change:
-    """Use a typical trace's rise if that is larger, since one outlier can hide it in a mean."""
-    rise = ((change.ratio or 0) - 1) * (change.before or 0)
-    return replace(change, difference=rise) if rise > max(0, change.difference or 0) else change
+    """Replace a rise in a long-tailed mean, which a few outliers can make or hide.
+
+    It becomes a typical trace's rise, or the least rise that the mean's interval allows.
+    """
+    if change.ratio is None or (change.ratio <= 1 and (change.difference or 0) <= 0):
+        return change
+    least = change.interval[0] if change.interval else 0
+    return replace(change, difference=max((change.ratio - 1) * (change.before or 0), least, 0))
 
 
 def _ruled_comparison(
