@@ -1,7 +1,7 @@
 """Find which change made a job worse, by running it again with changes undone.
 
-Give it the same key=value arguments as the gate that failed. It tests each changed setting, and
-each changed file too where the gate ran the old system, as under drift.against. It writes nothing.
+Give it the key=value arguments of the gate that failed; drift=gate may be left out. It tests each
+changed setting, and each changed file too where the gate ran the old system. It writes nothing.
 """
 
 import sys
@@ -103,7 +103,10 @@ def _writing_nothing(job: Job, scratch: Path) -> Job:
 
 def _blamed(side: NewSide, max_runs: int, by_commit: bool, public: bool) -> Blame:
     label = side.job.label
-    stored, _ = find_baseline(side.job.drift, label.baseline)
+    stored, source = find_baseline(side.job.drift, label.baseline)
+    if source == "accepted" and "drift" not in side.job.chosen and not side.job.drift.against:
+        drift = side.job.drift.model_copy(update={"type": "gate"})
+        side = replace(side, job=replace(side.job, drift=drift))
     if stored is None and side.job.drift.against is None and side.job.drift.type != "gate":
         cause = f"there is no baseline named {label.baseline}, so there is no loss to explain"
         raise InputError(cause, label.name, "accept a good run first, or set drift.against=REV")

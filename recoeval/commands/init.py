@@ -121,7 +121,7 @@ Next:
 
 Then set {example.setting} to {example.harmful} in experiments/{name}.yaml, and see it caught:
   python -m recoeval {gate}
-  python -m recoeval blame {gate}
+  python -m recoeval blame {job}
 
 To keep that loss on purpose:
   python -m recoeval accept --reason "Why it is worth it\""""

@@ -30,6 +30,7 @@ from recoeval.model.records.verdict import (
 from recoeval.pipeline.against.old_config import quiet
 from recoeval.pipeline.comparisons import compared, references_of
 from recoeval.pipeline.gate.comparing import compare, compare_baselines
+from recoeval.pipeline.old_systems import is_same_system
 from recoeval.pipeline.workspace import NewSide, Workspace, temporary_workspace
 from recoeval.store.redaction import own_redactor, redactor_of, slice_hider
 
@@ -48,16 +49,22 @@ def judged(
         with temporary_workspace() as workspace, suppress(RecoevalError), quiet():
             if side := _side_of(results, verdict.baseline.name, workspace):
                 finding = compared(references_of(side, old), results, confirm=False).finding
-    if old is not None and not (finding.comparison or finding.losses):
-        return compare_as_accepted(old, results)
-    return finding
+    is_open = any((c.comparison, c.state) == ("accepted", "not-made") for c in finding.checks)
+    if old is None or finding.losses or (finding.comparison and not is_open):
+        return finding
+    stored = compare_as_accepted(old, results)
+    return finding if finding.comparison and not stored.losses else stored
 
 
 def compare_as_accepted(old: Baseline, results: Results) -> Finding:
     drift = _on_shared_queries(stored_drift(results.config))
-    found = compare(old, results, drift)
+    found, unpaired = compare(old, results, drift), drift.model_copy(update={"queries": "unpaired"})
     if found.comparison is None and results.is_of_traces:
-        found = compare(old, results, drift.model_copy(update={"queries": "unpaired"}))
+        found = compare(old, results, unpaired)
+    elif found.comparison is None and not is_same_system(old.head, results):
+        # The data may explain a drop, but so may the new system, and only its author can say.
+        apart = compare(old, results, unpaired)
+        found = apart if apart.status == "regressed" else found
     return replace(found, checks=found.checks_against("accepted"))
 
 

@@ -37,7 +37,7 @@ _SITE = re.compile(r"(.*?[\\/](?:site|dist)-packages)[\\/](.+)")
 # Even the hash of such a file could confirm a guess of a password.
 _SECRET = re.compile(r"\.env.*|.*\.(env|pem|key)|\.?(netrc|token|secrets?|credentials?)(\.\w+)?")
 # Libraries keep their downloads and compiled code in these.
-_LIBRARIES_CACHES = re.compile(r"huggingface|torch|nltk_data|matplotlib|data-gym-cache|models--.*")
+LIBRARIES_CACHES = re.compile(r"huggingface|torch|nltk_data|matplotlib|data-gym-cache|models--.*")
 _NEVER_INSTALLED = frozenset({"build", "docs", "examples", "scripts", "test", "tests"})
 _WEIGHTS = (".bin", ".faiss", ".gguf", ".onnx", ".safetensors")
 _FILES_OF_A_FOLDER = 50
@@ -177,7 +177,7 @@ class _Places:
             # An interpreter differs between machines. A program of the repository counts.
             return real.is_relative_to(self.root) or real.is_relative_to(self.tree)
         if name.startswith(OUTSIDE):
-            is_library = any(map(_LIBRARIES_CACHES.fullmatch, path.parts))
+            is_library = any(map(LIBRARIES_CACHES.fullmatch, path.parts))
             return is_own(str(path)) and not is_library and ".config" not in path.parts
         within = name, *(own.as_posix() for own in Path(name).parents[:-1])
         return path.suffix == ".py" or self._others.isdisjoint(within)

@@ -5,17 +5,20 @@ commit is run, or a check says why it could not be.
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from recoeval.io import git
-from recoeval.model.errors import IncompleteError
+from recoeval.model.errors import IncompleteError, RecoevalError
 from recoeval.model.job import DriftSettings, Job
 from recoeval.model.records.results import Baseline, BaselineHead, Footprint, Results
 from recoeval.model.records.verdict import Check, Finding, OldSide, SharedQueries
+from recoeval.pipeline.against.checkout import NoComparisonError
+from recoeval.pipeline.against.old_config import quiet
 from recoeval.pipeline.against.old_side import (
     CANNOT_BE_RUN,
     OldSystem,
@@ -23,7 +26,7 @@ from recoeval.pipeline.against.old_side import (
     with_latency,
 )
 from recoeval.pipeline.against.own_system import Tracking, is_own_system
-from recoeval.pipeline.exam import question_files
+from recoeval.pipeline.exam import earlier_job, question_files, with_old_files
 from recoeval.pipeline.footprint import case_files, named_paths, system_data
 from recoeval.pipeline.gate.base import FETCH, Revision
 from recoeval.pipeline.gate.checks import unanswered_share
@@ -33,6 +36,9 @@ from recoeval.pipeline.workspace import NewSide
 from recoeval.store.baselines import baseline_of, opened_head
 
 _OR_ALLOW = "Accept this run, or set drift.allow=[corpus] to compare the unchanged queries."
+# Newer data alone seldom takes this share of a measure.
+_COLLAPSE = 0.5
+_SHARED = "shared-loss"
 _PROSE = (".md", ".rst")
 _DEPENDENCIES = re.compile(
     r"(requirements|constraints).*\.(txt|in)|.*[.-]lock(\.\w+)?|pyproject\.toml|setup\.(py|cfg)"
@@ -199,7 +205,7 @@ class OldSystems:
 
         if self._tracking is None:
             return not_made("this is no git repository with a commit", step)
-        if _is_same_system(baseline.head, self.results) and not (
+        if is_same_system(baseline.head, self.results) and not (
             commit and self._may_differ(commit)
         ):
             found = self.itself("The system is the accepted one, so it was not run twice.")
@@ -208,15 +214,79 @@ class OldSystems:
         elif commit and is_own_system(baseline, self.side, commit, is_sure=False):
             found = self.run(Revision(commit[:12], commit), baseline)
         elif own := self._commit_with(baseline, commit):
-            found = self.run(Revision(own[:12], own), baseline)
+            found, commit = self.run(Revision(own[:12], own), baseline), own
+        elif commit and (then := self._on_its_own_data(accepted, commit)) and then.passes:
+            # It was edited between `accept` and the commit, as by a formatter, and is as good.
+            found = self.run(Revision(commit[:12], commit), baseline)
+        elif git.is_shallow():
+            return not_made("this clone lacks its commit", FETCH)
         else:
-            step = FETCH if git.is_shallow() else "Accept a run, and commit it with its system."
-            return not_made("no commit is known to hold it", step)
+            step = "Accept this run, and commit the baseline before you edit the system."
+            return not_made("it was edited after `accept`, so no commit is known to hold it", step)
         if found.baseline is None:
             return found
         # Two sides that share a broken service agree, so the stored answers are the witness.
         emptied, _ = unanswered_share(baseline, baseline_of(self.results), self.job.drift)
-        return found.with_checks(*emptied)
+        if emptied or not found.finding.passes:
+            return found.with_checks(*emptied)
+        return found.with_checks(*self._shared_losses(accepted, commit))
+
+    def _shared_losses(self, accepted: Accepted, commit: str | None) -> Iterator[Check]:
+        """Look for a loss that both sides share, as through an environment variable or a database.
+
+        The sign of one is that the two agree on scores that are lower than the baseline's.
+        """
+        baseline, definitions = accepted.baseline, self.results.report.definitions
+        apart = self.stored(baseline, queries="unpaired", allow=("corpus",)).finding.comparison
+        drops = {
+            name: (change.before or 0.0, change.after or 0.0)
+            for name, change in (apart.changes if apart else ())
+            if not change.slice and change.status == "regressed" and not change.noise_could_explain
+        }
+        is_unrecorded = (
+            baseline.head.footprint is None
+            and commit is not None
+            and not (self.job.drift.setup or self.job.drift.python)
+            and self.shares_what_changed(Revision(commit, commit))
+        )
+        if not (drops or is_unrecorded):
+            return
+        cause = "Look for a change outside git, such as a variable, a file, a package or a service."
+        then = self._on_its_own_data(accepted, commit) if commit else None
+        if then is not None and not then.passes:
+            text = "The accepted commit no longer gives its baseline's results on the same data."
+            yield Check.failed(_SHARED, f"{text} {then.reasons[0].text} {cause}", then.status)
+        elif then is None:
+            for name, (old, new) in drops.items():
+                if definitions[name].sign > 0 and new < old * (1 - _COLLAPSE):
+                    text = f"{name} was {old:.4f} when it was accepted, and is {new:.4f} today."
+                    step = 'If the newer data explains it, run `recoeval accept --reason "..."`.'
+                    yield Check.failed(_SHARED, f"{text} {cause} {step}", "inconclusive")
+                    return
+            if is_unrecorded:
+                yield Check.not_made(
+                    _SHARED,
+                    "The baseline is from an earlier version, which did not record untracked files "
+                    "and packages, so a change in those cannot be ruled out. Accept this run.",
+                )
+
+    def _on_its_own_data(self, accepted: Accepted, commit: str) -> Finding | None:
+        """Compare a commit with the baseline on the data of that time, if git has that data."""
+        revision, files = Revision(commit[:12], commit), question_files(self.job)
+        if not files or not self._are_tracked(files):
+            return None
+        if (earlier := earlier_job(self.side, revision)).exam is None:
+            return None
+        with (
+            suppress(RecoevalError, NoComparisonError),
+            with_old_files(earlier, is_log=False) as exam,
+            quiet(),
+        ):
+            old = revision_results(exam, *revision, self.results)
+            if not isinstance(old, Check):
+                found = against_baseline(accepted.baseline, old.results, self.job.drift)
+                return found if found.comparison else None
+        return None
 
     def _commit_with(self, baseline: Baseline, commit: str | None) -> str | None:
         """A baseline may be committed with a later edit, or not yet."""
@@ -296,7 +366,7 @@ class OldSystems:
         return replace(found, finding=timed, beside=timed.checks[len(found.finding.checks) :])
 
 
-def _is_same_system(head: BaselineHead, results: Results) -> bool:
+def is_same_system(head: BaselineHead, results: Results) -> bool:
     then, now = head.footprint, results.provenance.footprint
     if then is None or now is None or not (then.is_whole and now.is_whole):
         return False

@@ -50,18 +50,17 @@ def check_new_side(
     may_build_anew = side.job.drift.setup and tracking.changed
     if not read or not (may_build_anew or _has_changed(results, now, stored, tracking)):
         return results, []
+    try:
+        caches, checks = _tried_without(side, results, read, tracking, stored)
+    except NoComparisonError as error:
+        text = f"The system could not be tried without {listed(read)}. {error.note.text}"
+        return results, [Check.not_made(_CACHE, text)]
     then = (stored and stored.head.footprint) or Footprint()
-    if elsewhere := [name for name in read if name.startswith(OUTSIDE) and name in then.built]:
+    if elsewhere := [n for n in read if OUTSIDE in n and n in then.built and n not in caches]:
         text = (
             f"The system changed, and answered from its cache {listed(elsewhere)}. Keep that at a "
             "relative path, where the gate can try without it."
         )
-        return results, [Check.not_made(_CACHE, text)]
-    inside = [name for name in read if not name.startswith(OUTSIDE)]
-    try:
-        caches, checks = _tried_without(side, results, inside, tracking, stored)
-    except NoComparisonError as error:
-        text = f"The system could not be tried without {listed(inside)}. {error.note.text}"
         return results, [Check.not_made(_CACHE, text)]
     footprint = replace(now, built=tuple(sorted({*now.built, *caches})))
     return replace(results, provenance=replace(results.provenance, footprint=footprint)), checks
@@ -91,7 +90,8 @@ def _tried_without(
     tried: set[frozenset[str]] = set()
     caches: list[str] = []
     checks: list[Check] = []
-    queue = list(_groups(names))
+    outside = [name for name in names if name.startswith(OUTSIDE)]
+    queue = [*_groups([name for name in names if name not in outside]), outside]
     while queue:
         group = frozenset(queue.pop(0))
         if group in tried or group <= set(caches):
@@ -139,7 +139,8 @@ def _cold_run(
 
     Return its results, or None if it fails, and those of the files that it made anew.
     """
-    hidden, results = {name: tracking.path(name) for name in names}, None
+    outside, results = {name for name in names if name.startswith(OUTSIDE)}, None
+    hidden = {name: tracking.path(name) for name in names if name not in outside}
     drift = side.job.drift if is_of_base else side.job.drift.model_copy(update={"python": None})
     side, commit = replace(side, job=replace(side.job, drift=drift)), tracking.commit
     with ready_copy(side, commit, () if is_of_base else tracking.changed, hidden.values()) as copy:
@@ -147,11 +148,13 @@ def _cold_run(
         if is_of_base:
             job = old_job(side, old_config(side, copy, commit[:12]).job_config, commit[:12])
         with suppress(RecoevalError):
-            results = run_from(copy, job, side, drift.python).results
+            results = run_from(copy, job, side, drift.python, own_caches=bool(outside)).results
         made = {name: copy.in_copy(path) for name, path in hidden.items()}
         rebuilt = frozenset(
             name for name, own in made.items() if own.exists() and own.stat().st_size
         )
+    if used := results and results.provenance.footprint:
+        rebuilt |= {own for own in outside if own in used.built or used.files.get(own) == REWRITTEN}
     return results if results and results.report.is_measured else None, rebuilt
 
 

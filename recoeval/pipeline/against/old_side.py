@@ -140,8 +140,9 @@ def run_revision(
     job = old_job(side, config.job_config, revision)
     proof.check_services(job, side.job)
     shown = case_shown(side, config, tracking, revision)
+    own_caches = new is not None and any(name.startswith(OUTSIDE) for name in new.built)
     try:
-        ran = run_from(checkout, job, side, side.job.drift.python, shown)
+        ran = run_from(checkout, job, side, side.job.drift.python, shown, own_caches=own_caches)
     except RecoevalError as error:
         if error.place == "drift.python":
             raise

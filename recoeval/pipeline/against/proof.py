@@ -9,7 +9,7 @@ from recoeval.model.job import Job
 from recoeval.model.records.results import OUTSIDE, Footprint
 from recoeval.pipeline.against.checkout import Checkout, NoComparisonError
 from recoeval.pipeline.against.running import Ran
-from recoeval.pipeline.footprint import named_paths
+from recoeval.pipeline.footprint import REWRITTEN, named_paths
 from recoeval.report.blocks import listed
 
 _LOOPBACK = ("localhost", "127.0.0.1", "::1", "0.0.0.0")
@@ -83,8 +83,9 @@ def _untracked_program(checkout: Checkout, argv: Collection[str]) -> list[Path]:
 
 
 def check_own_cache(old: Footprint, new: Footprint, revision: str) -> None:
-    """Today's system ran first, and what it wrote outside the repository cannot be hidden."""
-    if shared := [name for name in new.built if name.startswith(OUTSIDE) and name in old.files]:
+    """Today's system ran first, and what it wrote at a full path cannot be hidden."""
+    read = [name for name, hashed in old.files.items() if hashed != REWRITTEN]
+    if shared := [name for name in read if name.startswith(OUTSIDE) and name in new.built]:
         raise NoComparisonError(
             "shared-cache",
             f"The system of {revision} read {listed(shared)}, which today's had just written. Keep "

@@ -26,6 +26,7 @@ from recoeval.model.settings import Settings
 from recoeval.pipeline.against.checkout import Checkout, NoComparisonError, checked_out
 from recoeval.pipeline.evaluation.proxying import host_of, proxy_to
 from recoeval.pipeline.footprint import (
+    LIBRARIES_CACHES,
     PROJECT_FILES,
     case_files,
     named_paths,
@@ -88,9 +89,18 @@ def _set_up(side: NewSide, checkout: Checkout) -> None:
 
 
 def run_from(
-    checkout: Checkout, job: Job, side: NewSide, python: Path | None, shown: Case | None = None
+    checkout: Checkout,
+    job: Job,
+    side: NewSide,
+    python: Path | None,
+    shown: Case | None = None,
+    *,
+    own_caches: bool = False,
 ) -> Ran:
-    """`job` has the system to run. It is measured and judged as the new side is."""
+    """`job` has the system to run. It is measured and judged as the new side is.
+
+    With `own_caches`, the user's cache folder and the temporary folder are empty for it.
+    """
     if sys.platform == "win32" and any(p.type == "python" for p in job.system.parts.values()):
         raise NoComparisonError(
             "in-process",
@@ -98,12 +108,30 @@ def run_from(
             "the old system cannot be run. Run the gate on Linux or macOS, or under WSL.",
         )
     launch = launch_for(checkout, job, python, checkout.scratch / _LOG)
+    if own_caches:
+        launch = replace(launch, environment={**launch.environment, **_empty_caches(checkout)})
     results = side.workspace.measure_instead(side.job, in_copy(checkout, job), launch, shown)
     used = defaultdict(list)
     if (checkout.scratch / _LOG).exists():
         for kind, path in map(json.loads, (checkout.scratch / _LOG).read_bytes().splitlines()):
             used[kind].append(path)
     return Ran(results, used)
+
+
+def _empty_caches(checkout: Checkout) -> dict[str, str]:
+    """The variables for a home folder that has links to all but the caches of the user's code."""
+    real = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    home, temporary = checkout.scratch / "home", checkout.scratch / "tmp"
+    cache = home / ".cache"
+    for folder in (home, cache, temporary):
+        folder.mkdir()
+    for path in Path.home().glob("*"):
+        if path.name != cache.name:
+            (home / path.name).symlink_to(path)
+    for path in real.glob("*"):
+        if LIBRARIES_CACHES.fullmatch(path.name):
+            (cache / path.name).symlink_to(path)
+    return {"HOME": str(home), "XDG_CACHE_HOME": str(cache), "TMPDIR": str(temporary)}
 
 
 def in_copy(checkout: Checkout, job: Job) -> Job:
