@@ -182,7 +182,7 @@ def test_diff_reads_an_old_baseline_from_git(cli, old):
     commit_all(cli.home)
     one_hit_job(cli, [5] * 50)
     cli(*JOBS["qrels"])
-    cli("accept")
+    cli("accept", "--reason", "Other queries")
     (change,) = cli("diff", "HEAD", "--format", "json").json["baselines"]
     assert change["name"] == "qrels/file+as_is/seed-7"
 
