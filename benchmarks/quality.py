@@ -5,6 +5,7 @@ from collections import defaultdict
 from pathlib import Path
 
 from benchmarks.changes.trials import changes
+from benchmarks.impressions import clicks
 from benchmarks.records import Json, public_data, record
 from benchmarks.timing import RECOEVAL, run_process
 
@@ -140,7 +141,7 @@ if __name__ == "__main__":
             part.__name__: part
             for part in (
                 *(trec_eval, movielens, scifact, questions),
-                *(refusals, conversations, speech, changes),
+                *(refusals, conversations, speech, clicks, changes),
             )
         },
     )

@@ -11,6 +11,7 @@ import polars as pl
 from benchmarks import generated
 from benchmarks.embeddings import embeddings
 from benchmarks.history import history
+from benchmarks.impressions import impressions
 from benchmarks.in_process import load
 from benchmarks.logs import ease, item_knn
 from benchmarks.playlists import playlist
@@ -163,7 +164,7 @@ def release(folder: Path) -> list[Json]:
 
 PARTS = (
     *(item_knn, ease, trec, playlist, embeddings, vectors, sweep, start, bm25, gate, against),
-    *(release, history, tuning),
+    *(release, history, tuning, impressions),
 )
 
 if __name__ == "__main__":

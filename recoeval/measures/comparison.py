@@ -185,13 +185,14 @@ def compare_sides(
     *,
     smallest: int = MIN_SLICE,
     unclustered: Collection[str] = (),
+    unsliced: Collection[str] = (),
     recorded: Collection[str] = (),
 ) -> Comparison:
     """Compare the measures in `signs` (+1 where higher is better), and test those in `tested`.
 
     A slice from `smallest` queries up is tested, one under MIN_SLICE only if enough of it moved.
     In the `unclustered` slices, each query counts on its own. The `recorded` measures are those
-    that traces bring: latency, cost and feedback.
+    that traces bring: latency, cost and feedback. The `unsliced` ones have no slices.
     """
     measures: dict[str, Change] = {}
     tests: dict[_Key, _Test] = {}
@@ -211,6 +212,8 @@ def compare_sides(
         ):
             whole = tests[name, None]
             tests[name, None] = _as_recorded(whole, both[0], both[1], questions.clusters, alpha)
+        if name in unsliced:
+            continue
         moved = np.zeros(len(questions.ids), bool)
         moved[pair.rows] = pair.differences != 0
         for label, rows in sorted(large.items()):
@@ -250,6 +253,7 @@ def compare_samples(
     primary: str | None,
     old_slices: _SliceSamples,
     recorded: Collection[str] = (),
+    unsliced: Collection[str] = (),
 ) -> Comparison:
     """Compare two systems, or two days, on different queries. `questions` are those of `after`.
 
@@ -273,7 +277,7 @@ def compare_samples(
         if name in recorded:
             earlier = _values(before, name)
             tests[name, None] = _as_recorded(tests[name, None], earlier, values, clusters, alpha)
-        for label, rows in sorted(questions.slices.items()):
+        for label, rows in sorted(questions.slices.items()) if name not in unsliced else ():
             stored = old_slices.get(label, {}).get(name)
             if stored is not None and np.count_nonzero(~np.isnan(values[rows])) >= MIN_SLICE:
                 own = None if clusters is None else clusters[rows]

@@ -8,10 +8,11 @@ from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
-from recoeval.model.arrays import Ints
+from recoeval.model.arrays import Floats, Ints
 from recoeval.model.case import Queries, Request, Run
 from recoeval.model.corpus import Corpus, Interactions
 from recoeval.model.ids import Ids
+from recoeval.model.impressions import Impressions
 from recoeval.model.provider import Provider
 
 T = TypeVar("T")
@@ -54,7 +55,8 @@ class Activity:
 class Context:
     """The data and services that a system is built with. It never holds judgments.
 
-    `on_close` registers clean-up to run when the system is done.
+    `on_close` registers clean-up to run when the system is done. `shown` is a log of impressions
+    without its rewards.
     """
 
     corpus: Corpus | None
@@ -66,6 +68,7 @@ class Context:
     on_close: Callable[[Callable[[], object]], object] = lambda _cleanup: None
     activity: Activity = field(default_factory=Activity)
     recorded: Callable[[Ids], Run] | None = None
+    shown: Impressions | None = None
 
     @property
     def items(self) -> Corpus:
@@ -149,3 +152,10 @@ class UndecidedRun(Run):
 
     readings: Sequence[Reading] = ()
     origin: str = ""
+
+
+@dataclass(frozen=True, eq=False)
+class ScoredRows(Run):
+    """A saved run that has a score, or NaN, for each row of the case's log of impressions."""
+
+    row_scores: Floats | None = None

@@ -12,6 +12,11 @@ from recoeval.model.columns import ITEM_VALUES, Hashes, Items, Json, Part
 from recoeval.model.corpus import Labels
 from recoeval.model.hashing import Digest
 
+REQUEST_NAMES = (
+    *("request_id", "search_id", "srch_id", "serp_id", "slate_id", "list_id"),
+    *("ranking_id", "page_view_id", "req_id", "impression_id"),
+)
+
 
 @dataclass(frozen=True, eq=False)
 class Impressions:
@@ -28,6 +33,9 @@ class Impressions:
     propensities: Floats | None = None
     arms: Labels | None = None
     position_bias: tuple[float, ...] | None = None
+    # By a request's number, the hash of its id, through which a file of scores finds its rows.
+    request_hashes: Hashes | None = None
+    request_column: str = ""
 
     @property
     def rewards(self) -> Floats:

@@ -79,7 +79,8 @@ def slice_means(
 ) -> tuple[list[str], list[SliceMeans]]:
     """Return some measures and their means on the largest slices, worst first by the first."""
     questions, values = results.questions, results.responses.values
-    if not questions.slices or not (names := query_measures(results)[:most_measures]):
+    names = [n for n in query_measures(results) if not results.report.definitions[n].is_pooled]
+    if not questions.slices or not (names := names[:most_measures]):
         return [], []
     largest = sorted(questions.slices.items(), key=lambda pair: (-len(pair[1]), pair[0]))
 

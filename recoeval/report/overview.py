@@ -31,7 +31,7 @@ from recoeval.report.blocks import (
     setting,
     values_of,
 )
-from recoeval.report.excerpts import query_measures, regressed_measures, slice_means
+from recoeval.report.excerpts import regressed_measures, slice_means
 from recoeval.report.faults import STAGES, about_answers, broken_rules
 from recoeval.report.job import how_to_accept
 from recoeval.report.leaderboards import judges_of
@@ -258,9 +258,10 @@ def _worst_slices(view: View) -> str:
 
 
 def _weakest_slice(view: View) -> list[str]:
-    if not view.results.questions.slices or not query_measures(view.results):
+    names, means = slice_means(view.results, most_measures=1)
+    if not names:
         return []
-    (name, *_), means = slice_means(view.results, most_measures=1)
+    name = names[0]
     known = [entry for entry in means if entry.means[name] is not None]
     known = [entry for entry in known if entry.size >= MIN_SLICE] or known
     if len(known) < 2 or known[0].means == known[-1].means:

@@ -9,6 +9,7 @@ from recoeval.model.case import Queries, Run, SimilarIds
 from recoeval.model.components import RetrieverSettings, StrategySettings
 from recoeval.model.context import Candidates, Context, Retriever, Strategy
 from recoeval.model.ids import Ids
+from recoeval.model.impressions import Impressions
 from recoeval.model.settings import LocalPath, Settings, Text
 
 Order = Literal["score", "distance", "rank"]
@@ -52,9 +53,18 @@ class SavedRun:
     columns: RunColumns | None = None
     system: str | None = None
     similar: SimilarIds = None
+    shown: Impressions | None = None
 
     def retrieve(self, queries: Queries, depth: int | None) -> Run:
         """Return the whole file at any depth, so that a miss can be told from a low rank."""
+        log = self.shown
+        if log is not None and self.order == "score" and len(queries) == len(log.rows):
+            from recoeval.io.runs.scored_rows import read_scored_rows
+
+            names = None if self.columns is None else self.columns.model_dump()
+            known = log, queries.ids, self.item_ids
+            if rows := read_scored_rows(self.path, *known, names, self.system, self.similar):
+                return rows
         return run_from(
             self.path, queries, self.item_ids, self.order, self.columns, self.system, self.similar
         )
@@ -68,9 +78,8 @@ class FileRetrieverSettings(RetrieverSettings):
 
     def build(self, context: Context) -> Retriever:
         item_ids = Ids() if context.corpus is None else context.corpus.ids
-        return SavedRun(
-            self.path, self.order, item_ids, self.columns, self.system, context.request.similar_ids
-        )
+        reading = self.columns, self.system, context.request.similar_ids
+        return SavedRun(self.path, self.order, item_ids, *reading, context.shown)
 
 
 @dataclass(frozen=True)

@@ -18,17 +18,14 @@ from recoeval.model.case import Case, Judgments, Queries
 from recoeval.model.corpus import Corpus, Interactions
 from recoeval.model.errors import InputError
 from recoeval.model.ids import Ids
-from recoeval.model.impressions import Impressions
+from recoeval.model.impressions import REQUEST_NAMES, Impressions
 
 _TEXT_NAMES = ("query", "query_text", "user_query", "search_query", "search_term", "keyword")
 _SCHEMA = Schema(
     IMPRESSIONS,
     {
         "item": (*ITEM_NAMES, "news_id", "ad_id", "listing_id", "object_id", "result_id"),
-        "request": (
-            *("request_id", "search_id", "srch_id", "serp_id", "slate_id", "list_id"),
-            *("ranking_id", "page_view_id", "req_id", "impression_id"),
-        ),
+        "request": REQUEST_NAMES,
         "query": ("query_id", "qid", *_TEXT_NAMES),
         "text": _TEXT_NAMES,
         "user": USER_NAMES,
@@ -89,6 +86,9 @@ def load_case(
         table.labels("arm").take(order) if table.has("arm") else None,
         _checked_curve(position_bias, positions),
     )
+    if table.has("request"):
+        hashes = table.take(order[log.starts_request]).ids("request").hash().to_numpy()
+        log = replace(log, request_hashes=hashes, request_column=table.name_of("request"))
     queries = _queries(table.take(order[rows.offsets[:-1]]), ids, contexts, training)
     count = int(log.request_counts.sum())
     asked = next((role for role in ("query", "user") if table.has(role)), "request")

@@ -92,7 +92,7 @@ def read_run(
     if is_plain and (entries := _plain_run(Path(source), queries, similar)) is not None:
         return _run_of(entries, queries, item_ids, order, setting)
     table = one_system(read_table(source, schema), system, setting)
-    table = _with_queries(table, schema, queries, similar)
+    table = with_queries(table, schema, queries, similar)
     return _run_of_table(table, queries, item_ids, order, setting)
 
 
@@ -118,7 +118,7 @@ def read_responses(
         return _run_of(entries, queries, item_ids, order, _SETTING)
     source = _lone_response(path, queries, schema) or path
     table = one_system(_response_table(source, schema, str(path), spoken), system, _SETTING)
-    table = _with_queries(table, schema, queries, similar)
+    table = with_queries(table, schema, queries, similar)
     if table.has("item"):
         saved = "rank" if order == "score" and is_ordered_list(table) else order
         run = _run_of_table(table, queries, item_ids, saved, _SETTING)
@@ -147,7 +147,7 @@ def _plain_run(path: Path, queries: Ids, similar: SimilarIds) -> Entries | None:
     return entries
 
 
-def _with_queries(table: Table, schema: Schema, queries: Ids, similar: SimilarIds) -> Table:
+def with_queries(table: Table, schema: Schema, queries: Ids, similar: SimilarIds) -> Table:
     """Choose the column that holds the case's queries, and apply `case.similar_ids` to it."""
     table = unshadowed(matched_to(table, "query", schema, queries, "case"))
     found = table.unspread.codes("query")[1]

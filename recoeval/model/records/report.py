@@ -47,6 +47,9 @@ Leaning = Literal["lenient", "strict", "neither"]
 STATISTICS = ("agreement", "kappa", "alpha", "sensitivity", "specificity", "auc")
 
 
+POOLED = "pooled"
+
+
 @dataclass(frozen=True)
 class Definition(Record):
     """How a measure is shown, ranked and gated.
@@ -73,6 +76,11 @@ class Definition(Record):
     def sign(self) -> int:
         return 1 if self.direction == "higher" else -1
 
+    @property
+    def is_pooled(self) -> bool:
+        """Whether the queries have pseudo-values, whose mean over a slice is not its value."""
+        return self.label == POOLED
+
 
 @dataclass(frozen=True, kw_only=True)
 class Defined(Record):
@@ -87,6 +95,10 @@ class Defined(Record):
     @property
     def gated_measures(self) -> list[str]:
         return [name for name in self.measure_names if self.definitions[name].gated]
+
+    @property
+    def pooled_measures(self) -> list[str]:
+        return [name for name in self.measure_names if self.definitions[name].is_pooled]
 
     @property
     def ranking_measures(self) -> list[str]:

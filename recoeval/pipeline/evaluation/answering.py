@@ -107,7 +107,9 @@ def answer(
 def context_for(prepared: PreparedCase, seed: int, provider: Provider) -> Context:
     case = prepared.case
     known = case.corpus, case.interactions, case.request
-    return Context(*known, seed, provider, prepared.memo, recorded=case.recorded)
+    log = case.judgments.impressions
+    shown = log and replace(log, rows=replace(log.rows, values=None))
+    return Context(*known, seed, provider, prepared.memo, recorded=case.recorded, shown=shown)
 
 
 @contextmanager

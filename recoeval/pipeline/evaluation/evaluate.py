@@ -278,12 +278,19 @@ def _compare_with_references(
     headline = next(
         (measure.name for measure in ranking if measure.needs & {"judgments", "impressions"}), ""
     )
+    pooled = [name for name in signs if design.definitions[name].is_pooled]
     comparisons, observations = {}, []
     for name, reference in scored.items():
         if name == SYSTEM:
             continue
         comparison = compare_sides(
-            _side(reference), _side(scored[SYSTEM]), questions, signs, list(signs), alpha
+            _side(reference),
+            _side(scored[SYSTEM]),
+            questions,
+            signs,
+            list(signs),
+            alpha,
+            unsliced=pooled,
         )
         comparisons[name] = comparison
         observations += [

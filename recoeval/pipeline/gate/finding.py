@@ -303,10 +303,16 @@ def _ruled_comparison(
             if clusters is not None and not np.ptp(clusters[sides.questions.slices[label]])
         }
         found = compare_sides(
-            *given, smallest=SMALLEST_NAMED_SLICE, unclustered=alone, recorded=recorded
+            *given,
+            smallest=SMALLEST_NAMED_SLICE,
+            unclustered=alone,
+            recorded=recorded,
+            unsliced=head.pooled_measures,
         )
     else:
-        found = compare_samples(*given, sides.before.head.slice_samples or {}, recorded)
+        found = compare_samples(
+            *given, sides.before.head.slice_samples or {}, recorded, head.pooled_measures
+        )
     shares_alpha = any(change.has_moved and change.p is not None for change in found.slices)
     varied = {name for side in (old, new) for name, runs in side.replicates.items() if differ(runs)}
     rules = {
@@ -437,7 +443,8 @@ def _small_slices_that_lost(
     before: Baseline, after: Baseline, questions: Questions, comparison: Comparison
 ) -> Iterator[Note]:
     """No test shows their loss, but the group that was harmed may be among them."""
-    name = next((n for n in after.head.gated_measures if comparison.measures[n].queries), None)
+    sliced = (n for n in after.head.gated_measures if not after.head.definitions[n].is_pooled)
+    name = next((n for n in sliced if comparison.measures[n].queries), None)
     if name is None or comparison.measures[name].queries_before is not None:
         return
     definition, weights = after.head.definitions[name], questions.weights.get(name)

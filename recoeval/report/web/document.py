@@ -45,6 +45,7 @@ from recoeval.report.sweep import (
     sweep_notes,
 )
 from recoeval.report.web import plots
+from recoeval.report.web.clicks import click_model_part
 from recoeval.report.web.drawing import (
     PagePart,
     answer_list,
@@ -175,6 +176,7 @@ def _job_parts(
     said, *tally = parts_of(review(view))
     return [
         *parts_of([block for section in findings(view) for block in section(view)]),
+        *click_model_part(view),
         *queries_part(view, lists_beside(view, peer), most),
         PagePart(said.title, [said.body, subsections(tally)]),
         *parts_of([*audit(view), *notes(view)]),
@@ -395,7 +397,7 @@ def _limits_part(summary: Summary) -> PagePart:
         measure_label(report, name): None
         for report in measured
         for name in report.measure_names
-        if report.definitions[name].label
+        if report.definitions[name].label and not report.definitions[name].is_pooled
     }
     if labelled:
         limits.append(f"Not to be taken at face value: {', '.join(labelled)}.")
