@@ -32,7 +32,8 @@ class KnownLayout:
               and have the other rows of their trace under `spans`.
     joins     Whether `io/tables/spans.py` joins the spans of each trace into its record.
     rewrites  A column, a pattern and its replacement, applied in order.
-    spaced    Columns that hold lists with spaces between the members.
+    spaced    Columns that hold lists with spaces between the members. In a log, the one named
+              `history` has each user's earlier items.
     flags     The genres for which the last columns hold 0 or 1, with None for one to skip.
     context   A pattern of the markup around a context's `text` and its `id`.
     is_joined Whether contexts are joined by `|`.
@@ -199,6 +200,12 @@ LAYOUTS = (
         },
     ),
     KnownLayout(
+        "Quepid detailed CSV",
+        (JUDGMENTS,),
+        has=("Case ID", "Query Text", "Doc ID"),
+        columns={"query": "Query Text"},
+    ),
+    KnownLayout(
         "OpenSearch Search Relevance judgments",
         (JUDGMENTS,),
         has=("judgmentRatings",),
@@ -238,8 +245,8 @@ LAYOUTS = (
         columns={"item": "impressions"},
         rewrites=(("impressions", r"(\S+)-1\b|\S+", "$1"), _MIND_TIME),
         spaced=("history", "impressions"),
-        remark="Of the impressions, only clicks count. The earlier history has no times, and is "
-        "read only with case.columns.item=history, in their place.",
+        remark="Of the impressions, only clicks count. Each user's history comes before them, "
+        "and is never tested.",
     ),
     KnownLayout(
         "Steam user reviews",

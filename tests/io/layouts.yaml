@@ -362,3 +362,10 @@ Phoenix spans:
     query,CHAIN,,c,2,When?,,
     find,RETRIEVER,c,d,2,When?,,"[{'document': {'id': 'f', 'content': 'At noon'}}]"
   expect: *traces
+Quepid detailed CSV:
+  file: |
+    Team Name,Case Name,Case ID,Query Text,Doc ID,Doc Position,Title,Rating
+    Shop,Sofas,8,1,a,2,A red sofa,2
+    Shop,Sofas,8,1,b,1,A lamp,0
+    Shop,Sofas,8,2,c,1,An oak desk,1
+  expect: {system.measures.mrr: 0.75, system.measures.cg@2: 1.5}

@@ -169,6 +169,8 @@ def test_a_rearranged_file_gives_the_clean_result_or_is_refused(cli, name):
         result = outcome(text := rearranged(kind, random.Random(seed)))
         if result.code != 2:
             read += 1
-            wrong += [text.splitlines()[0]] * (result.code != 0 or result.measures != clean)
+            # A further column of numbers may be reported as a measure of its own.
+            is_clean = result.code == 0 and clean.items() <= result.measures.items()
+            wrong += [text.splitlines()[0]] * (not is_clean)
     assert not wrong, "\n".join(wrong)
     assert read > TRIES / 4, "refusing every file would pass too"

@@ -121,13 +121,6 @@ def log_of(
         times = None
     elif times is not None and needs_every_time and np.isnan(times).any():
         table.times("time", required=True)
-    targets, first = _targets_of(table, events) if events else None, -np.inf
-    if table.has(_EARLIER):
-        is_earlier = table.raw(_EARLIER).to_numpy()
-        targets = ~is_earlier if targets is None else targets & ~is_earlier
-        if times is not None:
-            first = float(np.nanmin(times))
-            times = np.where(is_earlier, first - 1, times)
     notes = announce(table if times is None else note_day_numbers(table, "time", times))
     if left_out := rows - len(table):
         notes += warn(
@@ -138,15 +131,24 @@ def log_of(
         notes += warn(table.origin, [note])
     notes += outsized_notes(users, user_ids, table.origin, "rows")
     dropped = {"anonymous": left_out} if drops_anonymous else {}
-    return Log(
+    log = Log(
         *(table.origin, user_ids, item_ids, users, items, ratings, times, dropped),
         observations=notes + remarks,
-        targets=targets,
-        first=first,
+        targets=_targets_of(table, events) if events else None,
         further=further_of(table),
         people=people,
         unclicked=unclicked,
     )
+    return _history_first(log, table.raw(_EARLIER).to_numpy()) if table.has(_EARLIER) else log
+
+
+def _history_first(log: Log, is_earlier: Mask) -> Log:
+    """Date the rows of the history a second before all others, and keep them out of the test."""
+    log = replace(log, targets=~is_earlier if log.targets is None else log.targets & ~is_earlier)
+    if log.times is None:
+        return log
+    first = float(np.nanmin(log.times))
+    return replace(log, times=np.where(is_earlier, first - 1, log.times), first=first)
 
 
 def _with_history(table: Table) -> Table:
