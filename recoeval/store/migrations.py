@@ -16,7 +16,6 @@ from typing import Any, get_args
 import orjson
 
 from recoeval.model.errors import Exit, InputError
-from recoeval.model.hashing import Digest
 from recoeval.model.ids import Ids
 from recoeval.model.records.outcome import SWEEP_FILE
 from recoeval.model.records.record import Json
@@ -37,7 +36,6 @@ FORMER_DEFAULT_KEY = b""
 # The slice columns that recoeval makes itself, whose values need no hiding.
 _MADE_BY_RECOEVAL = {"history", "fold", "hops"}
 
-_FIRST_ANSWER_RATE = Digest("measure").data(["answer_rate", {"version": 1}]).hex()
 _REVISED = (
     *("exact_match", "token_f1", "citation_validity", "abstention", "answer_rate"),
     *("faithfulness", "answer_relevancy", "context_precision", "correctness"),
@@ -103,27 +101,20 @@ def with_revised_measures(baseline: Baseline, other: Baseline) -> Baseline:
 
     Their formulas were revised after release 0.2.0. If the same responses still get the same
     values, the baseline is what today's formulas would have stored. Otherwise it is incomparable.
-    Another day's traces cannot show that, so they are compared all the same, with a caveat.
     """
     old, new = baseline.head, other.head
     parts, today = old.fingerprint_parts, new.fingerprint_parts
     is_same = (
         parts.inputs == today.inputs and parts.results["responses"] == today.results["responses"]
     )
-    is_another_day = (
-        parts.inputs != today.inputs
-        and (old.config["case"].get("type"), old.config["judge"].get("type")) == ("traces", "proxy")
-        and parts.measures.get("answer_rate") == _FIRST_ANSWER_RATE
-    )
-    is_alike = all(old.config.get(g) == new.config.get(g) for g in ("judge", "provider"))
-    if not ((is_same or is_another_day) and is_alike):
+    if not is_same or any(old.config.get(g) != new.config.get(g) for g in ("judge", "provider")):
         return baseline
     revised = {
         name: today.measures[name]
         for name in _REVISED
         if name in old.measures
         and name in new.measures
-        and (is_another_day or old.measures[name] == new.measures[name])
+        and old.measures[name] == new.measures[name]
     }
     if revised.items() <= parts.measures.items():
         return baseline

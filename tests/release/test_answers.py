@@ -19,7 +19,7 @@ def test_a_baseline_holds_while_the_revised_formulas_give_its_values(cli, releas
     assert cli(*job, "drift=gate").verdict["status"] == "unchanged"
 
 
-def test_another_day_of_traces_is_compared_with_a_caveat(cli, release):
+def test_another_day_of_traces_is_not_compared_across_formulas(cli, release):
     if release.name == "0.1.0":
         pytest.skip("0.1.0 read no traces")
 
@@ -30,8 +30,9 @@ def test_another_day_of_traces_is_compared_with_a_caveat(cli, release):
         return "case=traces", f"case.path={name}"
 
     commands(release, cli.home, list(day("first", "It is 25%.")), ["accept"])
-    run = cli(*day("second", "It is 25%."), "drift=gate")
-    assert {"older-formulas", "not-compared"} <= set(run.verdict["note_codes"])
+    run = cli(*day("second", "It is 25%."), "drift=gate", code=1)
+    assert "measure-redefined" in run.verdict["reason_codes"]
+    cli("accept")
     assert cli(*day("third", "Bananas."), "drift=gate", code=1).verdict["status"] == "regressed"
 
 

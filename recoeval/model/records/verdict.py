@@ -49,7 +49,6 @@ RUN_FAILED = "run-failed"
 WORSE_NOT_GATED = "worse-not-gated"
 WITHIN_NOISE = "large-within-noise"
 NOT_COMPARED = "not-compared"
-OLDER_FORMULAS = "older-formulas"
 EXAM_EDITED = "exam-edited"
 ACCEPTED_LOSS = "accepted-loss"
 WHOSE_LOSS = "whose-loss"
@@ -70,7 +69,6 @@ HEADLINE_CAVEATS = (
     WORSE_NOT_GATED,
     WITHIN_NOISE,
     NOT_COMPARED,
-    OLDER_FORMULAS,
     EXAM_EDITED,
     WAIVED,
     ON_SHARED_QUERIES,

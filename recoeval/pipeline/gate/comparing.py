@@ -21,7 +21,6 @@ from recoeval.model.records.studies import config_changes
 from recoeval.model.records.verdict import (
     CAUSE_UNTESTED,
     DATA_CHANGED,
-    OLDER_FORMULAS,
     ON_SHARED_QUERIES,
     OTHER_MODELS,
     QUESTIONS_DIFFER,
@@ -98,18 +97,9 @@ def _given_the_models(finding: Finding, head: BaselineHead, results: Results) ->
 
 @stage("comparing the results")
 def compare(baseline: Baseline, results: Results, drift: DriftSettings) -> Finding:
-    sides = _sides(baseline, results)
-    finding = _on_shared_inputs(sides, drift)
+    finding = _on_shared_inputs(_sides(baseline, results), drift)
     if finding.comparison is None:
         return finding
-    stored, read = baseline.head.fingerprint_parts, sides.before.head.fingerprint_parts
-    revised = differing_parts(stored.measures, read.measures)
-    if revised and read.inputs != results.report.fingerprint_parts.inputs:
-        text = (
-            f"Version 0.2.0 scored the baseline, and read refusals, numbers and citation marks "
-            f"differently in {', '.join(revised)}; accept a run to compare like with like."
-        )
-        finding = finding.with_checks([], [Note(OLDER_FORMULAS, text)])
     return finding.with_checks(*slice_gaps(opened_head(baseline.head, results), results))
 
 
