@@ -96,13 +96,13 @@ def _only_cuts(run: Run, candidates: Run, limit: int | None) -> bool:
     if own.values is None or offered.values is None:
         return False
     pairs = (own.offsets, offered.offsets), (own.codes, offered.codes), (own.values, offered.values)
-    return all(np.array_equal(*pair, equal_nan=True) for pair in pairs)
+    return all(np.array_equal(ours, theirs, equal_nan=True) for ours, theirs in pairs)
 
 
 def _pseudo_values(log: Impressions, value: float, influences: Floats) -> Floats:
     """`influences` has each row's first-order part in the error of `value`, and adds up to 0."""
     size = len(log.rows)
-    return value + size * np.bincount(log.queries, influences, size)
+    return value + size * np.bincount(log.queries, influences, size).astype(np.float64)
 
 
 def _mean(log: Impressions, losses: Floats) -> Floats:
