@@ -6,7 +6,7 @@ changed setting, and each changed file too where the gate ran the old system. It
 
 import sys
 from collections.abc import Sequence
-from contextlib import redirect_stdout
+from contextlib import redirect_stdout, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,8 +15,10 @@ from recoeval.commands.console import chosen_format, print_page
 from recoeval.config.jobs import jobs_of
 from recoeval.config.library import Library
 from recoeval.config.sweeps import expand
+from recoeval.io import git
 from recoeval.model.errors import Exit, IncompleteError, InputError
 from recoeval.model.job import Job
+from recoeval.model.records.results import Results
 from recoeval.model.records.verdict import Blame
 from recoeval.pipeline.blame.explaining import MAX_RUNS, blame
 from recoeval.pipeline.blame.trials import with_spare_cassette
@@ -25,7 +27,7 @@ from recoeval.pipeline.plan import plan
 from recoeval.pipeline.workspace import NewSide, temporary_workspace
 from recoeval.report.blame import blame_blocks, blame_sentence
 from recoeval.report.blocks import Block, Heading, Paragraph
-from recoeval.store.baselines import find_baseline
+from recoeval.store.baselines import baseline_path, find_baseline
 from recoeval.store.redaction import own_redactor, slice_hider, without_data
 
 
@@ -122,6 +124,25 @@ def _blamed(side: NewSide, max_runs: int, by_commit: bool, public: bool) -> Blam
         fix = "undo this change's edits to the limits, measures and questions, and run blame again"
         raise InputError(cause, label.name, fix)
     found = blame(side, baseline, results, finding, max_runs=max_runs, by_commit=by_commit)
+    if finding.against is None and any(cause.changes == ("code",) for cause in found.causes):
+        found = _by_file(side, results, found, max_runs)
     return (
         slice_hider(results, own_redactor(results))(found) if public and results.redact else found
     )
+
+
+def _by_file(side: NewSide, results: Results, found: Blame, max_runs: int) -> Blame:
+    """Look for the file behind a loss that no setting explains, by running the accepted commit."""
+    job, left = side.job, max_runs - found.runs
+    path = baseline_path(job.drift.dir, job.label.baseline)
+    commit = git.has_commits() and git.last_commit_of(path)
+    if not commit or job.provider.type == "live" or left < 2:
+        return found
+    drift = job.drift.model_copy(update={"type": "local", "against": commit, "anchor": None})
+    side = replace(side, job=replace(job, drift=drift))
+    with suppress(InputError):
+        results, finding, baseline = measure_and_compare(side, results, None)
+        closer = blame(side, baseline, results, finding, max_runs=left)
+        if closer.measure == found.measure and {c.kind for c in closer.causes} == {"changes"}:
+            return replace(closer, runs=found.runs + closer.runs - 1)
+    return found

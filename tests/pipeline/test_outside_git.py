@@ -133,3 +133,10 @@ def test_a_warm_cache_in_the_home_folder_hides_no_change(cli, monkeypatch, tmp_p
     cli.write("mine.py", CACHING.format(BAD))
     assert cli(*GATE, code=1).verdict["reason_codes"] == ["warm-cache"]
     assert (home / ".cache/mine/order.txt").read_text() == GOOD
+
+
+def test_blame_names_a_tracked_file_that_is_no_module(cli):
+    cli.write("order.txt", GOOD)
+    accepted(cli, system=SYSTEM.replace("var/", ""))
+    cli.write("order.txt", BAD)
+    assert cli("blame", JOB).json["causes"][0]["changes"] == ["order.txt"]
