@@ -133,7 +133,7 @@ def test_a_review_is_tallied_and_its_open_round_keeps_its_address(stored):
 def keys(value, path=""):
     """The path of each key in a document."""
     if isinstance(value, list):
-        return set().union(*(keys(entry, path) for entry in value))
+        return {path}.union(*(keys(entry, path) for entry in value))
     if not isinstance(value, dict):
         return {path}
     return {path}.union(*(keys(entry, f"{path}.{key}") for key, entry in value.items()))
