@@ -224,16 +224,20 @@ def _askers(table: Table, contexts: list[str]) -> tuple[Ints, Ids]:
 
 def _by_request(table: Table, owners: Ints, first_position: int | None) -> tuple[Ints, Ints]:
     """Return the rows in the order of query, request and position, and their requests' numbers."""
-    order: Ints = np.arange(len(table))
-    if first_position is not None:
-        order = stable_order(table.numbers("position"))
     if not table.has("request"):
         return stable_order(owners), np.arange(len(table), dtype=np.int32)
     # Requests may be numbered anew for each user.
-    requests = table.ids("request").rank("dense").to_numpy()
-    keys = owners.astype(np.int64) * (int(requests.max()) + 1) + requests
-    order = order[stable_order(keys[order])]
-    return order, np.cumsum(np.diff(keys[order], prepend=-1) != 0, dtype=np.int32) - 1
+    lengths, ids = table.ids("request").rle().struct.unnest().get_columns()
+    keys = owners * np.int64(len(ids) + 1)
+    keys += ids.rank("dense").to_numpy().repeat(lengths.to_numpy())
+    # Keys are replaced as they are sorted, since each copy of a large log's column is costly.
+    order = np.arange(len(table), dtype=np.int32)
+    if first_position is not None:
+        order = order[stable_order(table.numbers("position").astype(np.int32))]
+        keys = keys[order]
+    by_key = stable_order(keys)
+    keys, order = keys[by_key], order[by_key]
+    return order, np.cumsum(np.insert(keys[1:] != keys[:-1], 0, False), dtype=np.int32)
 
 
 def _refuse_shared_positions(table: Table, order: Ints, requests: Ints, positions: Ints) -> None:
