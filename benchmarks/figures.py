@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from benchmarks import chunks, gate_tables, logs, sizes
+from benchmarks import chunks, gate_tables, impressions, logs, sizes
 from benchmarks.records import ROOT, Json, read_report
 from benchmarks.rows import met
 from recoeval.io.files import write_atomic
@@ -17,6 +17,7 @@ PAGES = [
 _MARKED = re.compile(r"(<!-- figures: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
 _PARTS = {
     "logs": ("speed", ("item_knn", "ease", "vectors", "against")),
+    "impressions": ("speed", ("impressions",)),
     "runs": ("speed", ("trec", "gate")),
     "playlists": ("speed", ("playlist",)),
     "text": ("speed", ("bm25", "embeddings")),
@@ -34,6 +35,7 @@ _PARTS = {
         ("trec_eval", "movielens", "scifact", "questions", "conversations", "refusals", "speech"),
     ),
     "changes": ("quality", ("changes",)),
+    "clicks": ("quality", ("clicks",)),
     "order": ("order", ("beauty",)),
     "order_time": ("order", ("time",)),
     "order_validation": ("order", ("validation",)),
@@ -66,6 +68,8 @@ def _speed(row: Json) -> Json:
     if memory := row.get("memory_at_most"):
         wanted = "No more memory" if memory == 1 else f"Memory within {memory:g}x"
         goal += f". {wanted}: {met(row['megabytes'][0] <= memory * row['megabytes'][1])}"
+    if room := row.get("megabytes_at_most"):
+        goal += f". {room:,} MB: {met(row['megabytes'][0] <= room)}"
     peer = f"{row['peer']}: {theirs}"
     return {
         "Work": row["work"],
@@ -194,6 +198,7 @@ def _section(name: str) -> str:
         "bounded": _bounded,
         "quality": _quality,
         "changes": gate_tables.change,
+        "clicks": impressions.table_row,
         "order": dict,
         "order_time": _speed,
         "order_validation": dict,
