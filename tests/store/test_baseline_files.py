@@ -70,7 +70,7 @@ def half(baseline):
     yield b"".join(whole(baseline))[:500] * 100
     os.kill(os.getpid(), signal.SIGKILL)
 store.baseline_text = half
-main(["accept"])
+main(["accept", "--reason", "A test"])
 """
     child = subprocess.run(
         [sys.executable, "-c", dies_while_writing], env={"PYTHONPATH": str(ROOT)}
