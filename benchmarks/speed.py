@@ -13,7 +13,7 @@ from benchmarks.embeddings import embeddings
 from benchmarks.history import history
 from benchmarks.impressions import impressions
 from benchmarks.in_process import load
-from benchmarks.logs import ease, item_knn
+from benchmarks.logs import ROWS, ease, item_knn
 from benchmarks.playlists import playlist
 from benchmarks.records import PEERS, ROOT, Json, public_data, record
 from benchmarks.released import LATEST, released
@@ -144,12 +144,22 @@ def release(folder: Path) -> list[Json]:
     (folder / "trec").mkdir()
     generated.trec_files(folder / "trec", 7000, 1000)
     scoring = ["case=qrels", "case.path=trec/qrels.txt", "retriever.path=trec/run.txt", MEASURES]
+    generated.shop_log(folder / "log.csv", ROWS)
+    search = ["case=beir", f"case.path={public_data('scifact')}", "retriever=bm25"]
     rows = []
     for work, job, rounds, at_most in (
         ("`case=dense`", ["case=dense"], 21, 1.2),
         ("A sweep of 200 `dense` jobs", ["-m", "case=dense", "seed=range(200)"], 3, 1.2),
         ("Score a TREC run of 7,000 x 1,000 lines", scoring, 5, 1.2),
         ("A trivial Python retriever, 100,000 queries", plugin, 3, 1.2),
+        (
+            f"`item_knn` on a log of {ROWS:,} rows",
+            ["case=interactions", "case.path=log.csv"],
+            3,
+            1.2,
+        ),
+        ("BM25 on SciFact", search, 5, 1.2),
+        ("Playlists from 100,000 tracks", ["case=synthetic", "case.tracks=100000"], 3, 1.2),
     ):
         commands = [
             ["env", f"PYTHONPATH={root}", *RECOEVAL, *job, "drift=none", f"output.dir={side}"]

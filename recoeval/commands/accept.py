@@ -43,7 +43,8 @@ def run(arguments: Sequence[str]) -> Exit:
     run_folder = options.run or latest_run("accept")
     # Everything is checked before anything is written.
     chosen: dict[Path, _Candidate] = {}
-    for name, job_folder in job_folders(run_folder).items():
+    # An unfinished job comes first, so that no system is run again in vain.
+    for name, job_folder in sorted(job_folders(run_folder).items(), key=lambda job: bool(job[1])):
         if job_folder is None:
             cause = f"{name} did not finish, so this sweep cannot become the baseline"
             raise InputError(cause, str(run_folder), "run it again, or accept one job's folder")
