@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import fields, is_dataclass, replace
 from enum import IntEnum
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import chain, pairwise
 from typing import Any, TypeVar
 from urllib.parse import quote, quote_plus, unquote
@@ -408,7 +408,10 @@ class _SettingsHider:
 
     def __init__(self) -> None:
         self.found: list[str] = []
-        self._values = _pattern_of(known_secrets(Reach.EVERYWHERE))
+
+    @cached_property
+    def _values(self) -> re.Pattern[str]:
+        return _pattern_of(known_secrets(Reach.EVERYWHERE))
 
     def visit(self, value: Any, name: str, kind: _NameKind, is_free: bool) -> Any:
         """Return a value without secrets.
@@ -463,6 +466,10 @@ class _SettingsHider:
         return HIDDEN
 
     def _text(self, text: str, name: str, kind: _NameKind) -> str:
+        # Most settings are options such as `as_is`, which are too short and plain to hold a secret.
+        if not kind and "dsn" not in name.lower() and re.fullmatch(r"[a-z_]{,15}", text):
+            return text
+        values = self._values
         if kind >= _NameKind.AMBIGUOUS and (match := _DEFAULTED.fullmatch(text)):
             return match[1] + "}"
         is_address = re.search(r"(dsn|url|uri)$", name, re.IGNORECASE) or "@tcp(" in text
@@ -476,7 +483,7 @@ class _SettingsHider:
             matches += [
                 m for m in pattern.finditer(text) if _is_secret(_kind_of(m["name"]), m["value"])
             ]
-        hidden, found = _replaced(text, [*matches, *self._values.finditer(text)])
+        hidden, found = _replaced(text, [*matches, *values.finditer(text)])
         self.found += found
         remember_all({secret: _reach_of(secret) for secret in (*found, *_passwords_in(text))})
         return text if hidden == text else hidden
