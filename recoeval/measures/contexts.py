@@ -33,7 +33,7 @@ def contexts_of(case: Case, run: Run) -> list[list[Passage]]:
 
 
 def _contexts(case: Case, run: Run, row: int) -> list[Passage]:
-    given = _evidence(run, row).get("passages")
+    given = run.evidence_of(row).get("passages")
     if given is not None:
         found = [_passage(case, entry) for entry in _listed(given)]
     else:
@@ -62,14 +62,14 @@ def _document(case: Case, code: int) -> Passage:
 
 def citations_of(run: Run, row: int) -> list[str | None] | None:
     """Return the cited ids, or None without `citations`. An entry that names nothing is None."""
-    given = _evidence(run, row).get("citations")
+    given = run.evidence_of(row).get("citations")
     return None if given is None else list(dict.fromkeys(map(_named, _listed(given))))
 
 
 def calls_of(run: Run, row: int) -> list[ToolCall]:
     """Return a query's tool calls. It raises ValueError if they cannot be read."""
     try:
-        return tool_calls_in(_evidence(run, row).get("tool_calls"))
+        return tool_calls_in(run.evidence_of(row).get("tool_calls"))
     except ValueError as error:
         fix = "give tool_calls as a list of {name, arguments}"
         raise ValueError(f"malformed reply: {error}; {fix}") from None
@@ -86,7 +86,7 @@ def text_of(run: Run, row: int) -> str | None:
 
 
 def marks_of(run: Run, row: int) -> list[Mark]:
-    passages = _listed(_evidence(run, row).get("passages") or [])
+    passages = _listed(run.evidence_of(row).get("passages") or [])
     cited = citations_of(run, row) or []
     ids = set(filter(None, [*cited, *map(_named, passages)]))
     sources = max(len(passages) or len(run.lists.row(row)), len(cited))
@@ -104,7 +104,7 @@ def answer_of(run: Run, row: int) -> str:
 
 def declared_abstention(run: Run, row: int) -> bool | None:
     """Return the system's own flag, which overrules its wording."""
-    declared = _evidence(run, row).get("abstained")
+    declared = run.evidence_of(row).get("abstained")
     return declared if isinstance(declared, bool) else None
 
 
@@ -162,10 +162,6 @@ def rows_to_grade(aspect: str, case: Case, run: Run) -> list[int]:
         and (aspect in ABOUT_CONTEXTS or answer_of(run, row))
         and (aspect not in ("faithfulness", *ABOUT_CONTEXTS) or contexts[row])
     ]
-
-
-def _evidence(run: Run, row: int) -> Mapping[str, Any]:
-    return (run.evidence[row] if run.evidence is not None else None) or {}
 
 
 def _listed(value: Any) -> list[Any]:

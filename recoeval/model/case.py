@@ -312,6 +312,9 @@ class Run:
     def failed(cls, size: int, message: str) -> Self:
         return cls(Ragged.empty(size), errors=dict.fromkeys(range(size), message))
 
+    def evidence_of(self, row: int) -> Mapping[str, Any]:
+        return (self.evidence[row] if self.evidence is not None else None) or {}
+
 
 @dataclass(frozen=True, eq=False)
 class Case:

@@ -52,11 +52,6 @@ def case_files(job: Job) -> list[Path]:
     return [path for part in (job.case, job.judge) for _, path in named_paths(part)]
 
 
-def system_files(job: Job) -> list[Path]:
-    parts = *job.system.parts.values(), job.provider
-    return [path for part in parts for _, path in named_paths(part)]
-
-
 def system_data(job: Job) -> dict[str, Path]:
     """The case's tables that are given to the system, by key."""
     paths = dict(named_paths(job.case))

@@ -126,6 +126,10 @@ class OldSystems:
         return self.side.workspace.prepare(self.job).case.interactions is not None
 
     @cached_property
+    def _today(self) -> Baseline:
+        return baseline_of(self.results)
+
+    @cached_property
     def _tracking(self) -> Tracking | None:
         return Tracking("HEAD") if git.has_commits() else None
 
@@ -226,7 +230,7 @@ class OldSystems:
         if found.baseline is None:
             return found
         # Two sides that share a broken service agree, so the stored answers are the witness.
-        emptied, _ = unanswered_share(baseline, baseline_of(self.results), self.job.drift)
+        emptied, _ = unanswered_share(baseline, self._today, self.job.drift)
         if emptied or not found.finding.passes:
             return found.with_checks(*emptied)
         return found.with_checks(*self._shared_losses(accepted, commit))
@@ -308,7 +312,7 @@ class OldSystems:
 
     def itself(self, text: str) -> Versus:
         """The comparison with an old system that is known to be today's."""
-        found = self.stored(baseline_of(self.results))
+        found = self.stored(self._today)
         return found.with_checks(Check.held("same-system", text))
 
     def run(self, revision: Revision, stands_for: Baseline | None = None) -> Versus:
@@ -349,7 +353,7 @@ class OldSystems:
             has_all = own.accepted and not (counts.get("added") or counts.get("edited"))
             if has_all and own.accepted and self._is_of(own.accepted.baseline, revision):
                 return own
-        if made and self._is_of(baseline_of(self.results), revision):
+        if made and self._is_of(self._today, revision):
             return self.itself(f"Nothing that the system uses differs from {name}.")
         found = self.run(revision)
         codes = {check.code for check in found.finding.checks}

@@ -25,7 +25,6 @@ from recoeval.systems.text.agent_readers import ChatReader, CitedAnswer, Extract
 from recoeval.systems.text.ranking import (
     Passage,
     Rules,
-    evidence_of,
     retrieved_passages,
     unknown_candidates,
 )
@@ -154,7 +153,7 @@ class Agent:
         question.listed = order[rules.capped(order, self._context.request.limit)].tolist()
         listed = set(question.listed)
         question.passages = [key for key in keys if key[0] in listed]
-        paths = evidence_of(run, at).get("paths")
+        paths = run.evidence_of(at).get("paths")
         question.paths += (
             [p for p in paths if p not in question.paths] if isinstance(paths, list) else []
         )

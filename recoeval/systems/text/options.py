@@ -29,7 +29,6 @@ from recoeval.systems.text.ranking import (
     Rules,
     Searcher,
     chunks_for,
-    evidence_of,
     retrieved_passages,
     unknown_candidates,
     user_turns,
@@ -196,7 +195,7 @@ class Rerank:
         order = ranked[rules.capped(codes[ranked], limit)]
         dropped = np.setdiff1d(found.lists.row(row), codes[order])
         evidence = without_documents(
-            evidence_of(found, row), set(corpus.ids.take(dropped[dropped < len(corpus)]))
+            found.evidence_of(row), set(corpus.ids.take(dropped[dropped < len(corpus)]))
         )
         if "passages" in evidence:
             best = ranked[np.isin(codes[ranked], codes[order])][:limit]

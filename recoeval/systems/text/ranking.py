@@ -244,15 +244,11 @@ def retrieved_passages(
         by_id = {corpus.ids[code]: code for code in codes}
         return [(by_id[chunk["id"]], chunk) for chunk in run.chunks[row] if chunk["id"] in by_id]
     shown: dict[str, Passage] = {}
-    for entry in _entries(evidence_of(run, row), "passages"):
+    for entry in _entries(run.evidence_of(row), "passages"):
         if isinstance(entry, Mapping) and isinstance(entry.get("text"), str):
             name = str(entry.get("id"))
             shown.setdefault(name, {"id": name, "text": entry["text"]})
     return [(code, shown.get(corpus.ids[code]) or passage(corpus, code)) for code in codes]
-
-
-def evidence_of(run: Run, row: int) -> Mapping[str, Any]:
-    return (run.evidence[row] if run.evidence is not None else None) or {}
 
 
 def evidence_within(
