@@ -8,6 +8,7 @@ from hypothesis import HealthCheck, settings
 
 from recoeval.model.secrets import forget_secrets
 from tests.browser import browser, page  # noqa: F401
+from tests.postgres import postgres, postgres_cluster  # noqa: F401
 from tests.support import ROOT, Command
 
 settings.register_profile(
