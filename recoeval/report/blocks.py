@@ -4,9 +4,9 @@ The terminal, Markdown and HTML each draw the same blocks in their own way.
 """
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import orjson
 
@@ -21,6 +21,7 @@ Tone = Literal["plain", "good", "bad", "quiet"]
 # Control characters, and those that turn the direction of the text around them.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 _MAX_ROWS = 40
+_UNBROKEN = 22
 # Cells under these headings hold our own words for an outcome, which a view may colour.
 STATE_COLUMNS = ("status", "result")
 STATE_TONES: dict[str, Tone] = {
@@ -132,13 +133,111 @@ class TableBlock:
     caption: str = ""
     plot: Plot | None = None
 
+    state_columns: ClassVar = STATE_COLUMNS
+    term_columns: ClassVar = ("measure", "stage", *STATE_COLUMNS)
+
+    @property
+    def kinds(self) -> list[tuple[int, str]]:
+        """Each column's position and style, with the plot in its place."""
+        kinds = [(at, "number") for at in range(len(self.header))]
+        for at in range(min(self.text_columns, len(kinds))):
+            kinds[at] = at, "text" + " short" * all(len(row[at]) <= _UNBROKEN for row in self.rows)
+        if self.plot:
+            kinds.insert(self.plot.at, (self.plot.at, "plot"))
+        return kinds
+
+    @property
+    def terms(self) -> dict[str, str]:
+        """The meanings of the terms in the header and the cells."""
+        terms = meanings(self.header)
+        for column, name in enumerate(self.header):
+            if name in self.term_columns:
+                cells = dict.fromkeys(row[column] for row in self.rows)
+                terms |= dict.fromkeys(cells if name == "measure" else (), OWN_MEASURE)
+                terms |= meanings(cells)
+        return terms
+
     @property
     def left_out(self) -> str:
         count = len(self.rows) - len(self.rows[: self.most])
         return f"{counted(count, 'more row')} left out." if count else ""
 
 
-Block = Heading | Paragraph | Bullets | Command | TableBlock
+class Overview(NamedTuple):
+    """The top of a page: short answers to the questions that every reader has."""
+
+    answers: Mapping[str, Sequence["Block"]]
+
+
+class Fold(NamedTuple):
+    """Details that open on a click. Only HTML shows them."""
+
+    title: str
+    blocks: Sequence["Block"]
+    state: str = ""
+    is_open: bool = False
+
+
+class Facts(NamedTuple):
+    """Names with their values. Only HTML shows them."""
+
+    pairs: Sequence[tuple[str, str]]
+
+
+class Figure(NamedTuple):
+    """Dots, each an x, a value, the name of its series and a title. An x may be any setting.
+
+    Where figures show several measures, the reader chooses one by its `measure`.
+    """
+
+    title: str
+    points: Sequence[tuple[Any, float, str, str]]
+    series: Sequence[str]
+    joins: bool = True
+    measure: str = ""
+
+
+class Figures(NamedTuple):
+    """Figures side by side. Only HTML shows them."""
+
+    figures: Sequence[Figure]
+
+
+class Partial(NamedTuple):
+    """A part of a page with an HTML template of its own. Only HTML shows it."""
+
+    template: str
+    values: Mapping[str, Any]
+
+
+TextBlock = Heading | Paragraph | Bullets | Command | TableBlock
+Block = TextBlock | Overview | Fold | Facts | Figures | Partial
+
+
+@dataclass(frozen=True)
+class Page:
+    """The record that every view draws. The `headline` is one short sentence.
+
+    The blocks before the first heading are the page's top. Each heading up to level 3 starts a
+    section.
+    """
+
+    headline: str
+    tone: Tone = "plain"
+    caveats: Sequence[str] = ()
+    subject: str = ""
+    blocks: Sequence[Block] = ()
+
+
+def sections(blocks: Sequence[Block]) -> tuple[list[Block], list[tuple[str, list[Block]]]]:
+    """Split blocks into the page's top and its titled sections."""
+    parts: list[tuple[str, list[Block]]] = [("", [])]
+    for block in blocks:
+        if isinstance(block, Heading) and block.level <= 3:
+            parts.append((block.text, []))
+        else:
+            parts[-1][1].append(block)
+    return parts[0][1], parts[1:]
 
 
 class View(NamedTuple):

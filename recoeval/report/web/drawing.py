@@ -106,10 +106,11 @@ def draw(block: Block, title: str = "") -> Markup:
             return tag("pre", tag("code", breakable(text)), class_="command")
         case TableBlock():
             return table(block, title)
+    raise TypeError(block)
 
 
 def column_heading(title: str, kind: str) -> Markup:
-    text = Markup(breakable(title).replace("+<wbr>", "+").replace("+", "+<wbr>"))
+    text = Markup(str(breakable(title)).replace("+<wbr>", "+").replace("+", "+<wbr>"))
     return tag("th", text, class_=kind, scope="col", title=term_meaning(title))
 
 

@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from typing import Any
 
 import orjson
+from markupsafe import Markup as Markup
 
 from recoeval.report.blocks import printable
 
@@ -17,12 +18,6 @@ _LONG_WORD = re.compile(rf"\S{{{_LONGEST_WORD + 1},}}")
 _HYPHENATED_NAME = re.compile(r"(?<!\S)(\w{1,12}=\w{1,6}-\w{1,8})\b")
 # Where a long name may break: at its joints, then between its words, and only then anywhere.
 _JOINTS = (re.compile(r"(?<=[/+,=])"), re.compile(r"(?<=[_.:])"), re.compile(r"(.{16})"))
-
-
-class Markup(str):
-    """A string that is already HTML, and so is not escaped."""
-
-    __slots__ = ()
 
 
 Child = str | Iterable["Child"] | None
