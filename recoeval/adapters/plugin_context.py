@@ -1,12 +1,12 @@
 """The context that a plugin's `prepare` is given: corpus, log, random streams and SQLite copy."""
 
 import sqlite3
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from functools import cached_property
 from pathlib import Path
 from threading import Lock
-from typing import Any, overload
+from typing import TYPE_CHECKING, Any, overload
 from weakref import WeakSet
 
 import numpy as np
@@ -19,6 +19,9 @@ from recoeval.model.corpus import Corpus, Interactions, Numbers, Tags
 from recoeval.model.ids import Ids
 from recoeval.model.plugin import Interaction
 from recoeval.model.provider import Provider
+
+if TYPE_CHECKING:
+    import polars as pl
 
 _BLOCK = 1 << 16
 
@@ -46,8 +49,10 @@ class JobContext:
         log: Interactions | None,
         seed: int,
         provider: Provider,
-        database_folder: Path,
+        folder: Path,
+        write_events: Callable[[], Path],
     ) -> None:
+        self._write_events = write_events
         self._corpus, self._seed, self._role = corpus, seed, role
         self._items: dict[str, dict[str, Any]] | None = None
         self._rng: np.random.Generator | None = None
@@ -57,7 +62,7 @@ class JobContext:
         self.interactions: Sequence[Interaction] = ()
         if log is not None and corpus is not None:
             self.interactions = InteractionRows(log, corpus.ids)
-        self._database = _Database(corpus, self.interactions, database_folder)
+        self._database = _Database(corpus, self.interactions, folder)
 
     @property
     def corpus(self) -> dict[str, dict[str, Any]]:
@@ -75,6 +80,11 @@ class JobContext:
     def rng_for(self, name: str) -> np.random.Generator:
         self.gave_a_generator = True
         return random_stream(self._seed, f"own {self._role}/{name}")
+
+    def scan(self) -> "pl.LazyFrame":
+        import polars as pl
+
+        return pl.scan_parquet(self._write_events(), glob=False, hive_partitioning=False)
 
     def database(self) -> "sqlite3.Connection":
         return self._database.connect()

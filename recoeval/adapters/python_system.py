@@ -3,17 +3,20 @@
 import itertools
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
-from functools import partial
+from dataclasses import replace
+from functools import cache, partial
+from pathlib import Path
 from typing import TypeVar
 
 from recoeval.adapters.hosted_system import Handle, Target
 from recoeval.adapters.own_system import OwnSystem
 from recoeval.hosting.hosts import host_for
 from recoeval.hosting.scheduler import Limits, Scheduler
-from recoeval.hosting.sessions import HostedError, HostedTimeoutError, Session
+from recoeval.hosting.sessions import Callback, HostedError, HostedTimeoutError, Session
 from recoeval.io.files import temporary_folder
 from recoeval.model.context import Context
-from recoeval.model.errors import IncompleteError
+from recoeval.model.corpus import Interactions
+from recoeval.model.errors import IncompleteError, InputError
 from recoeval.model.progress import stage
 
 T = TypeVar("T")
@@ -41,6 +44,16 @@ def connect(
     return OwnSystem(context, target.role, scheduler, limits, answer, size, dedupe=dedupe)
 
 
+def _write_events(log: Interactions | None, folder: Path) -> Path:
+    """Copy the training events to a file, so that no query of the user's can reach a test row."""
+    if log is None or log.scan is None:
+        fix = "use a case with a log, such as case=interactions"
+        raise InputError("this case has no training events", "context.scan()", fix)
+    with stage("writing the training events"):
+        log.scan().sink_parquet(path := folder / "events.parquet", compression="lz4")
+    return path
+
+
 class _Instance:
     """A job's instance of the plugin, which is built anew in each session."""
 
@@ -65,10 +78,12 @@ class _Instance:
         if has_prepare:
             job = self._context
             # Without the job's memo and clean-ups, which are recoeval's own.
-            data = job.corpus, job.interactions, job.seed, session.share(job.provider)
+            log = job.interactions and replace(job.interactions, scan=None)
+            data = job.corpus, log, job.seed, session.share(job.provider)
             # Made here, so that it is removed even if the process that fills it is killed.
             folder = self._temporary.enter_context(temporary_folder())
-            self._step(session, "prepare", partial(handle.prepare, *data, folder))
+            self._events = Callback(cache(partial(_write_events, job.interactions, folder)))
+            self._step(session, "prepare", partial(handle.prepare, *data, folder, self._events))
         return session
 
     def _step(self, session: Session, name: str, work: Callable[[], None]) -> None:

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from recoeval.cases.logs.further import FurtherColumns, further_of
-from recoeval.cases.logs.rows import busy_marker, outsized_notes
+from recoeval.cases.logs.rows import Log, busy_marker, outsized_notes
 from recoeval.io.runs.judgments import read_judgments
 from recoeval.io.runs.queries import read_slices
 from recoeval.io.tables.cells import is_sequence
@@ -230,7 +230,13 @@ def _interactions(table: Table, known: Ids, observations: list[str]) -> tuple[In
         None if times is None else times[in_time],
         {} if further is None else dict(FurtherColumns(further, in_time)),
     )
-    return Interactions(users, histories, None if times is None else times[last], sequences), events
+    scan = (
+        Log(table.origin, users, known, rows, codes, ratings, times, further=further)
+        .take(in_time)
+        .scan
+    )
+    last_times = None if times is None else times[last]
+    return Interactions(users, histories, last_times, sequences, scan), events
 
 
 def _with_histories(queries: Queries, log: Interactions, events: Events) -> Queries:

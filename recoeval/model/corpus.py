@@ -1,9 +1,9 @@
 """The items of a case and their features, and the interactions that a system may train on."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import numpy as np
 
@@ -17,6 +17,9 @@ from recoeval.model.arrays import (
     offsets_from,
 )
 from recoeval.model.ids import Ids, tie_order
+
+if TYPE_CHECKING:
+    import polars as pl
 
 T = TypeVar("T")
 
@@ -137,13 +140,16 @@ class Interactions:
     """The training side of a split: for each user, in tie order, ascending distinct item codes.
 
     `histories.values` holds the ratings, and `times` the epoch seconds, where the log has them.
-    `sequences` has each user's items oldest first, with repeats, where an order is known.
+    `sequences` has each user's items oldest first, with repeats, where an order is known. `scan`
+    gives every training event, with the columns of `PluginContext.scan`. It may hold the whole
+    log, so it must not be sent to the user's process.
     """
 
     users: Ids
     histories: Ragged
     times: Floats | None = None
     sequences: Ragged | None = None
+    scan: "Callable[[], pl.LazyFrame] | None" = None
 
     def oldest_first(self) -> Ints:
         """The positions in `histories`, with each user's in the order of time."""

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     import sqlite3
 
     import numpy as np
+    import polars as pl
 
     from recoeval.model.provider import Provider
 
@@ -129,6 +130,13 @@ class PluginContext(Protocol):
 
     def rng_for(self, name: str) -> "np.random.Generator":
         """A new generator from the job's seed and a name, for calls that run at the same time."""
+
+    def scan(self) -> "pl.LazyFrame":
+        """Every training event, with repeats. Each user's events are oldest first.
+
+        The columns are `user_id` and `item_id` as text, `rating` and `timestamp` in epoch seconds
+        where the log has them, and the log's other columns.
+        """
 
     def database(self) -> "sqlite3.Connection":
         """A connection to a temporary SQLite copy of the data. It also serves as its path."""

@@ -7,7 +7,9 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from recoeval.cases.logs.further import further_of
 from recoeval.cases.logs.periods import described, extent, moment_of
+from recoeval.cases.logs.rows import Log
 from recoeval.io.layouts import IMPRESSIONS, MIND_IMPRESSIONS, OPEN_BANDIT
 from recoeval.io.tables.cells import encoded
 from recoeval.io.tables.reader import read_table
@@ -278,7 +280,14 @@ def _training(clicks: Table, contexts: list[str], items: Ints, times: Floats) ->
     rows = pl.DataFrame({"owner": owners, "item": items, "time": times})
     first = rows.group_by("owner", "item").agg(pl.col("time").min()).sort("owner", "item")
     offsets = offsets_from(np.bincount(first["owner"].to_numpy()))
-    return Interactions(ids, Ragged(offsets, first["item"].to_numpy()), first["time"].to_numpy())
+    histories = Ragged(offsets, first["item"].to_numpy())
+
+    def scan() -> pl.LazyFrame:
+        codes, item_ids = clicks.codes("item")
+        log = Log(clicks.origin, ids, item_ids, owners, codes, None, times)
+        return replace(log, further=further_of(clicks)).oldest_first().scan()
+
+    return Interactions(ids, histories, first["time"].to_numpy(), scan=scan)
 
 
 def _queries(first: Table, ids: Ids, contexts: list[str], training: Interactions | None) -> Queries:

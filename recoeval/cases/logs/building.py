@@ -197,6 +197,7 @@ def _assembled(split: Split, items: Corpus | None, graded: bool, suffix: str) ->
         _without_empty_rows(pairs),
         train.times,
         Ragged(_without_empty_rows(events.rows).offsets, events.rows.codes),
+        split.events.scan,
     )
     if split.steps is None:
         opens = np.diff(test.users, prepend=-1) > 0

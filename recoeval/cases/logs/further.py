@@ -1,4 +1,4 @@
-"""The columns of a log besides user, item, rating and time, which reach `query.history`."""
+"""The columns of a log besides user, item, rating and time, as fields and as a frame."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -6,13 +6,16 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import orjson
 import polars as pl
 
 from recoeval.io.tables.cells import encoded, is_nested
 from recoeval.io.tables.schema import USER_NAMES, is_id_name, name_key
 from recoeval.io.tables.table import Table
-from recoeval.model.arrays import Ints
-from recoeval.model.corpus import Field, Labels
+from recoeval.model.arrays import Floats, Ints
+from recoeval.model.corpus import Field, Labels, Numbers, Tags
+
+_LARGEST_EXACT = 2**53
 
 
 class FurtherColumns(Mapping[str, Field]):
@@ -74,3 +77,35 @@ def _field(table: Table, name: str) -> Field | None:
     if is_id or name in table.roles.values() or (field := table.inferred(name)) is None:
         return Labels(*encoded(table.raw(name).cast(pl.String).replace("", None)))
     return field
+
+
+def with_further_columns(frame: pl.DataFrame, table: Table) -> pl.DataFrame:
+    """Add the table's columns. One whose name is taken gets the suffix `_column`."""
+    for name in table.columns:
+        column = _typed(table, name)
+        while name in frame.columns:
+            name += "_column"
+        frame = frame.with_columns(column.alias(name))
+    return frame
+
+
+def _typed(table: Table, name: str) -> pl.Series:
+    """Keep a column's stored type, but read the numbers and lists of a text file."""
+    column = table.raw(name)
+    if column.dtype not in (pl.String, pl.Object):
+        return column
+    field = _field(table, name)
+    if isinstance(field, Numbers) and not (abs(field.values) >= _LARGEST_EXACT).any():
+        return number_column(field.values)
+    if column.dtype == pl.String:
+        return column.replace("", None)
+    if isinstance(field, Tags):
+        return pl.Series(map(field.value_of, range(len(column))), dtype=pl.List(pl.String))
+    cells = (None if cell is None else orjson.dumps(cell, str).decode() for cell in column)
+    return pl.Series(cells, dtype=pl.String)
+
+
+def number_column(values: Floats) -> pl.Series:
+    column = pl.Series(values, nan_to_null=True)
+    is_whole = np.isnan(values) | ((values % 1 == 0) & (abs(values) < _LARGEST_EXACT))
+    return column.cast(pl.Int64) if is_whole.all() else column

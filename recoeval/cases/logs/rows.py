@@ -13,6 +13,8 @@ from recoeval.model.corpus import Field
 from recoeval.model.ids import Ids
 
 if TYPE_CHECKING:
+    import polars as pl
+
     from recoeval.io.tables.table import Table
 
 
@@ -95,6 +97,30 @@ class Log:
         from recoeval.cases.logs.further import FurtherColumns
 
         return FurtherColumns(self.further, self.lines)
+
+    def frame(self) -> "pl.DataFrame":
+        """Return the users, items, ratings and times, under the names that users are given."""
+        import polars as pl
+
+        from recoeval.cases.logs.further import number_column
+        from recoeval.io.tables.cells import series_of
+
+        numbers = {"rating": self.ratings, "timestamp": self.times}
+        return pl.DataFrame(
+            {
+                "user_id": series_of(self.user_ids).gather(self.users),
+                "item_id": series_of(self.item_ids).gather(self.items),
+                **{name: number_column(own) for name, own in numbers.items() if own is not None},
+            }
+        )
+
+    def scan(self) -> "pl.LazyFrame":
+        """Return `frame` with the further columns."""
+        from recoeval.cases.logs.further import with_further_columns
+
+        if self.further is None:
+            return self.frame().lazy()
+        return with_further_columns(self.frame(), self.further.take(self.lines)).lazy()
 
     def followed_by(self, other: Self, *, is_another_file: bool) -> Self:
         """Append a log that has the same ids. Times are kept only if this log has them."""
