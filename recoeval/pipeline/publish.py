@@ -23,6 +23,7 @@ from recoeval.model.records.record import Json
 from recoeval.model.records.results import Provenance
 from recoeval.model.records.verdict import RUN_FAILED, BaselinePlace, Check, Verdict
 from recoeval.model.secrets import hide
+from recoeval.pipeline.evaluation.judging import with_calibrations
 from recoeval.pipeline.provenance import repository_state, stamped
 from recoeval.report.summary import document, footer, junit, markdown, page
 from recoeval.report.web.document import summary_page
@@ -37,6 +38,7 @@ from recoeval.store.job_folder import (
     Layout,
     compressed,
     holds_a_run,
+    read_judge_checks,
     remove_files,
     write_file,
     write_job,
@@ -62,7 +64,7 @@ def publish_job(job: Outcome, output: OutputSettings) -> Outcome:
 @stage("writing the summary")
 def publish_summary(summary: Summary, *, is_compact: bool = False) -> tuple[Summary, Json]:
     """Write the summary's files. Return the summary with its reviews, and the JSON to print."""
-    summary = _with_reviews(summary)
+    summary = _with_reviews(_with_judge_checks(summary))
     for write in _VIEWS:
         write(summary)
     printed = document(summary)
@@ -74,9 +76,22 @@ def publish_summary(summary: Summary, *, is_compact: bool = False) -> tuple[Summ
     return summary, printed
 
 
-def rewrite_page(folder: Path) -> None:
-    """Render summary.html again from a stored run. For a job of a sweep, that is the sweep's."""
-    _write_page(_with_reviews(read_summary(folder), is_stored=True))
+def rewrite_views(folder: Path) -> None:
+    """Write a stored run's summaries again. For a job of a sweep, those are the sweep's."""
+    summary = _with_reviews(_with_judge_checks(read_summary(folder)), is_stored=True)
+    for write in _VIEWS:
+        write(summary)
+
+
+def _with_judge_checks(summary: Summary) -> Summary:
+    """Add what `recoeval calibrate` has found out about each job's judge since it ran."""
+    jobs = [
+        replace(job, results=with_calibrations(job.results, found))
+        if job.results and (found := read_judge_checks(job.folder, job.results))
+        else job
+        for job in summary.jobs
+    ]
+    return replace(summary, jobs=jobs)
 
 
 def _with_reviews(summary: Summary, *, is_stored: bool = False) -> Summary:

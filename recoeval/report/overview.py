@@ -35,7 +35,7 @@ from recoeval.report.excerpts import regressed_measures, slice_means
 from recoeval.report.faults import STAGES, about_answers, broken_rules
 from recoeval.report.job import how_to_accept
 from recoeval.report.leaderboards import judges_of
-from recoeval.report.sentences import problems
+from recoeval.report.sentences import distrust, problems
 
 COMPARED, HAPPENED, TO_WHOM, WHY, NEXT = "Compared", "What happened", "To whom", "Why", "Next"
 _NAMED_CHANGES = 2
@@ -358,6 +358,9 @@ def _next_steps(view: View) -> list[Block]:
         lost = verdict.anchor is not None and verdict.anchor.status == "regressed"
         advice = "Win back what was lost since the anchor, or move" if lost else "Check or move"
         steps.append(Paragraph(f"{advice} drift.anchor."))
+    if distrust(view.job):
+        advice = "Label more rows or choose another judge before you rely on the judged measures."
+        steps.append(Paragraph(advice))
     if view.job.decision == "rejected":
         steps.append(Paragraph("Read the review below, change the system, and run the job again."))
     elif report.status == "awaiting-owner-review" and not view.job.decision:

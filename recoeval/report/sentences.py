@@ -106,6 +106,8 @@ def headline_sentences(summary: Summary) -> list[str]:
         if lead == "Done"
         else [found[0], *accepted[:_NAMED_EACH]]
     )
+    objected = [f"In {job.name}: {text}" for job in summary.jobs for text in objections(job)]
+    found[0] = " ".join([*objected[:_NAMED_EACH], found[0]])
     if worse := sum(map(_is_worse_and_not_gated, summary.jobs)):
         found.append(f"In {counted(worse, 'job')}, a measure is worse and not gated.")
     if kept := sum(map(was_kept, summary.jobs)):
@@ -115,6 +117,24 @@ def headline_sentences(summary: Summary) -> list[str]:
 
 def _accepted_losses(job: Outcome) -> list[str]:
     return [c.text for c in (job.verdict.checks if job.verdict else ()) if c.code == ACCEPTED_LOSS]
+
+
+def objections(job: Outcome) -> list[str]:
+    """Say what people hold against a job. It leads every view, and never changes the exit code."""
+    rejection = ["A person's review rejected these results."] * (job.decision == "rejected")
+    return [*rejection, *distrust(job)]
+
+
+def distrust(job: Outcome) -> list[str]:
+    """Say so if people's labels did not show the job's judge to be better than chance."""
+    if job.results is None or (report := job.results.report).is_dry:
+        return []
+    if job.results.config["judge"].get("labels") and not report.calibration:
+        return ["The judge cannot be trusted yet: too few of people's labels could be used."]
+    names = sorted(
+        {own.measure for own in report.calibration.values() if not own.better_than_chance}
+    )
+    return [f"The judge of {', '.join(names)} cannot be trusted."] if names else []
 
 
 def job_headline(job: Outcome) -> str:
@@ -130,12 +150,12 @@ def _job_sentences(job: Outcome) -> list[str]:
     text, *caveats = [own] if own else _verdict_sentences(job.results, job.verdict)
     if (broken := job.verdict.texts(LIMIT_BROKEN)) and status != "incomplete":
         text = f"A fixed limit is not met: {broken[0]} {text}"
-    if job.decision:
-        text = f"{text} A person's review {job.decision} these results."
-    elif status == "awaiting-owner-review":
+    if job.decision == "accepted":
+        text = f"{text} A person's review accepted these results."
+    elif status == "awaiting-owner-review" and not job.decision:
         text = f"The automated checks passed; a person must still review the answer. {text}"
     opening = *["Gate failed."] * job.verdict.fails_gate, *_accepted_losses(job), *_causes(job)
-    text = " ".join([*opening, text])
+    text = " ".join([*objections(job), *opening, text])
     return [text, *caveats, *job.verdict.texts(KEPT)]
 
 
@@ -176,13 +196,13 @@ def _is_worse_and_not_gated(job: Outcome) -> bool:
 
 def tone(summary: Summary) -> Tone:
     """Choose the colour. It is good only if every comparison passed and no review is pending."""
-    states = {state(job) for job in summary.jobs} | {job.decision or "ok" for job in summary.jobs}
-    if summary.exit_code != Exit.DONE or states & {"regressed", "changed", "rejected"}:
+    states, is_objected_to = set(map(state, summary.jobs)), any(map(objections, summary.jobs))
+    if summary.exit_code != Exit.DONE or states & {"regressed", "changed"} or is_objected_to:
         return "bad"
     reports = [job.report for job in summary.jobs if job.report and not job.decision]
     is_open = any(report.status == "awaiting-owner-review" for report in reports)
     is_open |= any(map(_is_worse_and_not_gated, summary.jobs))
-    return "good" if states <= {*MET, "accepted"} and not is_open else "plain"
+    return "good" if states <= set(MET) and not is_open else "plain"
 
 
 def problems(job: Outcome, *, public: bool = False) -> list[str]:

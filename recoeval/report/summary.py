@@ -25,7 +25,7 @@ from recoeval.report.blocks import (
     printable,
 )
 from recoeval.report.job import job_blocks, unmeasured
-from recoeval.report.sentences import NO_PROOF, headline, job_headline, problems, tone
+from recoeval.report.sentences import NO_PROOF, headline, job_headline, objections, problems, tone
 from recoeval.store.redaction import to_post
 
 # GitHub takes 65,536 characters; the rest is room for a workflow's own lines.
@@ -164,7 +164,9 @@ def _test_case(job: Outcome) -> Element:
     found = problems(job, public=True)
     if job.exit_code != Exit.DONE:
         _fail(case, job.exit_code, job_headline(job), found)
-    elif job.results is None or job.results.report.is_dry:
+    elif job.decision == "rejected":
+        _fail(case, Exit.FAILED, job_headline(job), objections(job))
+    elif job.results is None or job.results.report.is_dry or objections(job):
         SubElement(case, "skipped", message=printable(" ".join(found) or job_headline(job)))
     if job.results is not None:
         report = job.results.report

@@ -22,7 +22,7 @@ from recoeval.model.hashing import compact_json, pretty_json
 from recoeval.model.progress import stage
 from recoeval.model.records.outcome import COMPACT_SWEEP, SWEEP, TUNING
 from recoeval.model.records.record import Json, StoredKind
-from recoeval.model.records.report import REPORT_FILE, Report
+from recoeval.model.records.report import REPORT_FILE, Calibration, Report
 from recoeval.model.records.results import (
     PROVENANCE_FILE,
     JobProvenance,
@@ -39,6 +39,9 @@ Layout = Literal["plain", "packed", "archived"]
 _RERUN = "run the job again"
 _CONFIG_FILE = StoredKind("run's config", _RERUN)
 _TITLES_FILE = StoredKind("table of titles", _RERUN)
+_JUDGE_CHECKS_FILE = StoredKind(
+    "check of the judge", "remove it, and run `recoeval calibrate` again"
+)
 _ARCHIVE_FILE = StoredKind("archive of the job", _RERUN)
 # Up to this many query lines take less room in the archive than in a file of their own.
 _MOST_ARCHIVED_LINES = 100
@@ -50,6 +53,7 @@ REPORT, QUERIES, CONFIG = "report.json", "queries.jsonl", "config.yaml"
 PROVENANCE, VERDICT, TITLES = "provenance.json", "verdict.json", "titles.json"
 PACKED_QUERIES, ARCHIVE = "queries.packed", "job.packed.xz"
 MARKDOWN, JUNIT, PAGE = "summary.md", "junit.xml", "summary.html"
+JUDGE_CHECKS = "judge-checks.json"
 
 # A job that has none of these has not finished.
 JOB_RESULT = (ARCHIVE, REPORT, VERDICT)
@@ -66,6 +70,7 @@ is_printed_result = any_of(
     json_with("trials", "untuned_settings"),
     starts_with(rb'\{\n  "error": "[^\n]*",\n  "exit_code": \d,\n  "status": "failed"\n\}\n\Z'),
 )
+_is_judge_checks = json_with("calibration", "of")
 
 
 def config_text(config: Mapping[str, Any]) -> str:
@@ -119,6 +124,29 @@ def write_job(
     for name, content in files.items():
         write_file(folder, name, content)
     return replace(results, provenance=provenance, folder=folder, is_compact=layout != "plain")
+
+
+def read_judge_checks(folder: Path, results: Results) -> dict[str, Calibration]:
+    """Return what `recoeval calibrate` stored, by measure, if that was about this very report."""
+    if not own_files.is_own_file(path := folder / JUDGE_CHECKS, _is_judge_checks):
+        return {}
+    stored = _JUDGE_CHECKS_FILE.read(path)
+    found = stored["calibration"] if stored["of"] == results.provenance.report_sha256 else {}
+    return {
+        n: Calibration.from_json(own, _JUDGE_CHECKS_FILE, str(path)) for n, own in found.items()
+    }
+
+
+def add_judge_checks(folder: Path, results: Results, found: dict[str, Calibration]) -> None:
+    known = read_judge_checks(folder, results) | found
+    stored = {
+        "format": _JUDGE_CHECKS_FILE.version,
+        "of": results.provenance.report_sha256,
+        "calibration": {name: own.to_json() for name, own in known.items()},
+    }
+    own_files.replace_own(
+        folder / JUDGE_CHECKS, pretty_json(stored), _is_judge_checks, "run folder"
+    )
 
 
 def _json_line(value: Json) -> bytes:

@@ -6,7 +6,7 @@ import re
 import pytest
 
 from recoeval.model.records.outcome import Reviewed
-from recoeval.pipeline.publish import rewrite_page
+from recoeval.pipeline.publish import rewrite_views
 from tests.report.runs import MARKUP, Page, awkward, ranked, regression
 
 SWEEP = ("-m", "case=dense", "strategy.weights.sonic=0,0.1,1", "seed=1,2", "references=[]")
@@ -138,7 +138,7 @@ def test_a_review_is_shown_beside_a_report_that_stays_as_it_was(cli, monkeypatch
     from recoeval.store.reviews.rounds import REVIEWS
 
     REVIEWS.mkdir()
-    rewrite_page(outcome.folder)
+    rewrite_views(outcome.folder)
     page = Page(outcome)
     assert "rejected these results" in page.texts["h1"][0]
     assert "A made-up status." in page.text and "unmeasured" not in page.text
@@ -155,10 +155,10 @@ def test_an_interactions_case_shows_its_audit_and_where_items_were_lost(cli):
 def test_a_stored_run_gives_the_same_page_until_its_baseline_is_replaced(cli):
     outcome = regression(cli)
     first = Page(outcome)
-    rewrite_page(outcome.folder.relative_to(cli.home))
+    rewrite_views(outcome.folder.relative_to(cli.home))
     assert Page(outcome).source == first.source
     cli("accept", outcome.folder, "--reason", "It is cheaper")
-    rewrite_page(outcome.folder)
+    rewrite_views(outcome.folder)
     assert Page(outcome).data[0]["names"] == ["this system"]
     assert "has since been replaced" in Page(outcome).text
 
@@ -179,7 +179,7 @@ def test_a_job_of_a_sweep_rewrites_the_sweeps_page(cli):
     outcome = cli(*SWEEP)
     first = Page(outcome)
     (outcome.folder / "summary.html").unlink()
-    rewrite_page(outcome.folder / json.loads(outcome.read("sweep.json"))["jobs"][0]["folder"])
+    rewrite_views(outcome.folder / json.loads(outcome.read("sweep.json"))["jobs"][0]["folder"])
     assert Page(outcome).texts["h2"] == first.texts["h2"] and Page(outcome).data == first.data
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from recoeval.pipeline.publish import rewrite_page
+from recoeval.pipeline.publish import rewrite_views
 from tests.report.runs import ranked
 from tests.support import write_slices
 
@@ -30,7 +30,7 @@ def test_the_baselines_hits_are_marked_among_sixty_relevant_items(cli, page, red
     relevant = [f"r{n:02}" for n in range(60)]
     one_query(cli, relevant, relevant[50:], f"output.redact={redact}")
     outcome = one_query(cli, relevant, [f"x{n}" for n in range(10)], f"output.redact={redact}")
-    rewrite_page(outcome.folder)
+    rewrite_views(outcome.folder)
     visit(page, outcome)
     assert [side.locator("li.relevant").count() for side in page.locator(".side").all()] == [0, 10]
 
@@ -54,7 +54,7 @@ def test_an_item_that_fell_below_the_cut_is_not_said_to_be_gone(cli, page, keep,
 
 def test_every_query_that_broke_a_rule_says_so(cli, page):
     outcome = own_system(cli, "def select(query, candidates):\n    return ['x', 'x']\n", code=1)
-    rewrite_page(outcome.folder)
+    rewrite_views(outcome.folder)
     visit(page, outcome)
     assert "60 of 60 queries broke a rule" in page.inner_text("header")
     page.locator(".queries .more").click()

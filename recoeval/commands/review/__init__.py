@@ -26,7 +26,7 @@ from recoeval.commands.review.server import PageActions, server_for_round
 from recoeval.model.errors import Exit, InputError, RecoevalError
 from recoeval.model.progress import IDLE, stage
 from recoeval.model.records.results import Results
-from recoeval.pipeline.publish import rewrite_page
+from recoeval.pipeline.publish import rewrite_views
 from recoeval.report.blocks import Block, Bullets, Heading, TableBlock, counted, printable
 from recoeval.store.job_folder import read_job
 from recoeval.store.reviews.pair import ReviewPair, require_sound, writes_answers
@@ -211,7 +211,7 @@ def _show_on_page(results: Results) -> None:
     try:
         # The page also shows the baseline, whose path starts at the project's folder.
         with _REWRITING, chdir(project_of(results.folder)):
-            rewrite_page(Path(as_typed(results.folder)))
+            rewrite_views(Path(as_typed(results.folder)))
     except InputError as error:
         logger.warning("summary.html does not show the review: %s", error.cause)
 

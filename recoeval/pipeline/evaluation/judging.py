@@ -95,21 +95,36 @@ def checked_against_people(job: Job, results: Results) -> Results:
     if report.is_dry or not (judged or job.judge.labels):
         return results
     calibrations, notes = _calibrations(job, results) if job.judge.labels else ({}, [])
-    definitions = dict(report.definitions)
-    for name in judged:
-        if found := calibrations.get(name):
-            definitions[name] = _checked(definitions[name], found)
-    unchecked = [
-        n for n in judged if n not in calibrations and report.system.measures[n] is not None
-    ]
-    if unchecked:
+    return with_calibrations(results, calibrations, notes)
+
+
+def with_calibrations(
+    results: Results, calibrations: Mapping[str, Calibration], notes: Sequence[str] = ()
+) -> Results:
+    """Put calibrations in the report, in place of earlier ones, and name the unchecked measures."""
+    report = results.report
+    judged = [name for name in report.measure_names if report.definitions[name].judge]
+    known = report.calibration | dict(calibrations)
+    checked = {
+        name: _checked(report.definitions[name], known[name]) for name in judged if name in known
+    }
+    earlier = {text for own in report.calibration.values() for text in _sentences(own)}
+    texts = [t for t in report.observations if t not in earlier and not t.endswith(_HOW_TO_CHECK)]
+    added = [*(text for own in known.values() for text in _sentences(own)), *notes]
+    if unchecked := [n for n in judged if n not in known and report.system.measures[n] is not None]:
         names = ", ".join(unchecked)
-        notes.append(f"The judge of {names} has not been checked against people. {_HOW_TO_CHECK}")
-    observations = (*report.observations, *dict.fromkeys(notes))
+        added.append(f"The judge of {names} has not been checked against people. {_HOW_TO_CHECK}")
     report = replace(
-        report, definitions=definitions, calibration=calibrations, observations=observations
+        report,
+        definitions=report.definitions | checked,
+        calibration=known,
+        observations=(*texts, *dict.fromkeys(added)),
     )
     return replace(results, report=report)
+
+
+def _sentences(found: Calibration) -> list[str]:
+    return [found.summary, estimate_sentence(found), *found.notes]
 
 
 def _calibrations(job: Job, results: Results) -> tuple[dict[str, Calibration], list[str]]:
@@ -133,15 +148,14 @@ def _calibrations(job: Job, results: Results) -> tuple[dict[str, Calibration], l
                 ]
                 continue
             found = calibration_of(labelled, cuts)
-            calibrations |= dict.fromkeys(_measures_behind(labelled, results), found)
-            notes += [found.summary, estimate_sentence(found), *found.notes]
+            calibrations |= dict.fromkeys(measures_behind(labelled, results), found)
     except InputError as error:
         # The run has been paid for, so it is kept, with its judge unchecked.
         notes.append(f"judge.labels could not be used: {error.cause}; {error.fix}.")
     return calibrations, notes
 
 
-def _measures_behind(labelled: "Labelled", results: Results) -> list[str]:
+def measures_behind(labelled: "Labelled", results: Results) -> list[str]:
     """Name the measures that these labels check. Labels of items check all that use item grades."""
     if labelled.scores.items is None:
         return [labelled.scores.measure]
@@ -158,8 +172,9 @@ def estimate_sentence(found: Calibration) -> str:
 
 
 def _checked(definition: Definition, found: Calibration) -> Definition:
-    outcome = "checked against people" if found.better_than_chance else "no better than chance"
-    kept = [part for part in (definition.label or "").split(", ") if part not in ("", UNCHECKED)]
+    outcomes = "no better than chance", "checked against people"
+    outcome, earlier = outcomes[found.better_than_chance], ("", UNCHECKED, *outcomes)
+    kept = [part for part in (definition.label or "").split(", ") if part not in earlier]
     return replace(definition, label=", ".join([*kept, outcome]), checked_against_people=True)
 
 
