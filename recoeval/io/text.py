@@ -58,7 +58,7 @@ def read_bytes(path: Path) -> bytes:
         data = path.read_bytes()
     except (OSError, ValueError) as error:
         raise cannot_read(path, error) from None
-    return _unpacked(data, str(path)) if data.startswith(GZIP_MAGIC) else data
+    return unpacked(data, str(path))
 
 
 def cannot_read(path: Path, error: OSError | ValueError) -> InputError:
@@ -71,20 +71,22 @@ def cannot_read(path: Path, error: OSError | ValueError) -> InputError:
     )
 
 
-def _unpacked(packed: bytes, place: str) -> bytes:
-    unpacked, most = io.BytesIO(), max_unpacked_bytes(len(packed))
+def unpacked(packed: bytes, place: str) -> bytes:
+    if not packed.startswith(GZIP_MAGIC):
+        return packed
+    plain, most = io.BytesIO(), max_unpacked_bytes(len(packed))
     try:
         with gzip.GzipFile(fileobj=io.BytesIO(packed)) as stream:
             while block := stream.read(4 * MIB):
-                if unpacked.tell() + len(block) > most:
+                if plain.tell() + len(block) > most:
                     fix = "if the file is not damaged, unpack it with gunzip first"
                     raise unpacks_too_far(place, len(packed), fix)
-                unpacked.write(block)
+                plain.write(block)
     except (OSError, EOFError, zlib.error) as error:
         raise InputError(
             f"the gzip file is damaged or cut short: {error}", place, "copy or pack it again"
         ) from None
-    return unpacked.getvalue()
+    return plain.getvalue()
 
 
 def as_utf8(data: bytes, place: str, declared: str = "cp1252") -> bytes:

@@ -31,11 +31,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import polars as pl
 
+from recoeval.io.folders import is_many
 from recoeval.io.layouts import IMPRESSIONS, ITEMS, JUDGMENTS, LOG, KnownLayout
 from recoeval.io.tables.cells import choose, column_of
 from recoeval.io.tables.delimited import read_by_pattern, read_delimited
 from recoeval.io.tables.ids import could_hold_ids
 from recoeval.io.tables.members import spread
+from recoeval.io.tables.opening import source_at
 from recoeval.io.tables.paths import may_nest
 from recoeval.io.tables.recognition import (
     SAMPLE,
@@ -48,6 +50,7 @@ from recoeval.io.tables.recognition import (
 from recoeval.io.tables.records import from_cells, from_columns, from_data, from_json, read_grid
 from recoeval.io.tables.rivals import refuse_nested_rivals
 from recoeval.io.tables.schema import UNUSED, MissingColumnError, Schema, name_key
+from recoeval.io.tables.sources import PLACE, Rows, Source
 from recoeval.io.tables.table import Table
 from recoeval.io.text import (
     MAX_SHEET_CELLS,
@@ -60,6 +63,7 @@ from recoeval.io.text import (
 )
 from recoeval.model.errors import InputError, suggest
 from recoeval.model.hashing import split_part
+from recoeval.model.places import is_address
 from recoeval.model.progress import stage
 
 if TYPE_CHECKING:
@@ -86,18 +90,31 @@ def read_table(
     schema: Schema,
     columns: Mapping[str, str | None] | None = None,
     origin: str | None = None,
+    *,
+    rows: pl.DataFrame | None = None,
 ) -> Table:
-    """Read a path, a dict, a list of records or rows, or a pandas or polars frame.
+    """Read a place, a `Source`, a dict, a list of records or rows, or a pandas or polars frame.
 
     The source is never changed. A file's content decides its format, not its name. `columns` maps
     roles to names, positions or paths, and `origin` says where data in memory came from.
-    Any fault is an InputError with the file and the line.
+    Any fault is an InputError with the file and the line. `rows` are those of a `Source` that the
+    caller has collected, such as its head; without them, all are read.
     """
     if columns is not None:
         schema = replace(schema, chosen={role: name for role, name in columns.items() if name})
     # The layouts of questions and traces are applied to their records.
     kind = schema.what if schema.what in (JUDGMENTS, LOG, ITEMS, IMPRESSIONS) else ""
-    if isinstance(source, str | os.PathLike):
+    if isinstance(source, str | Path) and (is_address(source) or is_many(source)):
+        source = source_at(source) or source
+    if isinstance(source, Source):
+        if rows is None:
+            names = source.head(0).columns
+            needed = [names[at] for r, at in schema.match(names).items() if r in schema.required]
+            rows = source.collect(source.scan(Rows(needed=needed)))
+        origin, layout = source.origin, None
+        read = partial(_from_source, source, rows)
+        sample = _first_in_memory(rows.drop(PLACE, strict=False)) if kind else []
+    elif isinstance(source, str | os.PathLike):
         origin = str(source)
         read, sample, layout = _file_reader(Path(source), kind)
     else:
@@ -264,6 +281,13 @@ def _parquet_reader(
         _first_in_memory(frame) if kind else [],
         None,
     )
+
+
+def _from_source(source: Source, rows: pl.DataFrame, schema: Schema) -> Table:
+    table = _from_polars(rows.drop(PLACE, strict=False), schema, source.origin)
+    if PLACE not in rows.columns:
+        return table
+    return replace(table, lines=rows[PLACE].to_numpy()[table.lines - 1], files=source.files)
 
 
 def _from_polars(frame: pl.DataFrame, schema: Schema, origin: str) -> Table:

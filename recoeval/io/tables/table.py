@@ -43,6 +43,7 @@ from recoeval.model.ids import Ids
 
 T = TypeVar("T")
 
+ROW_BITS = 40
 
 _VECTOR_TYPES: tuple[Any, ...] = (pl.List(pl.Float64), pl.List(pl.Float32), pl.Array)
 
@@ -59,6 +60,7 @@ class Table:
 
     origin   The file, for messages.
     lines    Where each row stands in the source, counted in `unit`s from 1.
+    files    For a folder, each file and its unit. `lines` then has the file's index above ROW_BITS.
     named    Whether the source named its columns. If not, they are named "1", "2" and so on.
     grouped  Where lists of members were spread over rows, the table as it was before: it still
              has the keys whose lists are empty.
@@ -84,6 +86,7 @@ class Table:
     keys: Mapping[str, str] = field(default_factory=dict)
     known: KnownLayout | None = None
     what: str = ""
+    files: Sequence[tuple[str, str]] = ()
 
     @classmethod
     def of(
@@ -132,6 +135,9 @@ class Table:
 
     def place(self, *rows: int) -> str:
         """Name these rows for a message, such as "qrels.txt, lines 3 and 9"."""
+        if self.files:
+            found = dict.fromkeys(divmod(int(self.lines[row]), 1 << ROW_BITS) for row in rows)
+            return " and ".join(f"{', '.join(self.files[at])} {line}" for at, line in found)
         numbers = list(dict.fromkeys(str(self.lines[row]) for row in rows))
         return f"{self.origin}, {self.unit}{'s' * (len(numbers) > 1)} {' and '.join(numbers)}"
 

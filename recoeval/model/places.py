@@ -1,0 +1,23 @@
+"""Where data is: a local file, folder or glob as a `Path`, or a store's or database's address."""
+
+import os
+import re
+from pathlib import Path
+
+# An address stays text, because `Path` would drop one of its two slashes.
+Place = Path | str
+
+WILDCARD = re.compile(r"[*?]|\[.+\]|\{.*,.*\}")
+_ADDRESS = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://")
+
+
+def is_address(place: object) -> bool:
+    return isinstance(place, str) and bool(_ADDRESS.match(place))
+
+
+def split_glob(path: Path) -> tuple[Path, tuple[str, ...]]:
+    """Split a glob into its fixed folder and the patterns below it. A name that exists is fixed."""
+    for at, name in enumerate(path.parts):
+        if WILDCARD.search(name) and not os.path.lexists(Path(*path.parts[: at + 1])):
+            return Path(*path.parts[:at]), path.parts[at:]
+    return path, ()
