@@ -4,6 +4,8 @@ import os
 import re
 from pathlib import Path
 
+from recoeval.model.hashing import split_part
+
 # An address stays text, because `Path` would drop one of its two slashes.
 Place = Path | str
 
@@ -17,7 +19,7 @@ def is_address(place: object) -> bool:
 
 def split_glob(path: Path) -> tuple[Path, tuple[str, ...]]:
     """Split a glob into its fixed folder and the patterns below it. A name that exists is fixed."""
-    for at, name in enumerate(path.parts):
+    for at, name in enumerate(path.parts if split_part(path)[1] is None else ()):
         if WILDCARD.search(name) and not os.path.lexists(Path(*path.parts[: at + 1])):
             return Path(*path.parts[:at]), path.parts[at:]
     return path, ()

@@ -1,6 +1,7 @@
 """The base of all validated settings, and the value types that they share."""
 
 import math
+import os
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any, ClassVar
@@ -12,11 +13,13 @@ from pydantic import (
     ConfigDict,
     PlainValidator,
     ValidatorFunctionWrapHandler,
+    WrapValidator,
     field_validator,
 )
 
 from recoeval.model.first_keys import first_keys
 from recoeval.model.hashing import hash_path
+from recoeval.model.places import Place, is_address
 
 # JSON readers hold whole numbers exactly up to here.
 _LARGEST_WHOLE_NUMBER = 2**53
@@ -61,10 +64,18 @@ def _home_expanded(path: Path) -> Path:
         return path
 
 
+def _as_place(value: Any, _: ValidatorFunctionWrapHandler) -> Place:
+    if not isinstance(value := _as_text(value), str | os.PathLike):
+        raise ValueError("a path or an address is needed")
+    return str(value) if is_address(value) else _home_expanded(Path(value))
+
+
 Text = Annotated[str, BeforeValidator(_as_text)]
 Texts = Annotated[tuple[Text, ...], BeforeValidator(as_list)]
 FreeForm = Annotated[dict[str, Any], BeforeValidator(as_plain)]
 LocalPath = Annotated[Path, BeforeValidator(_as_text), AfterValidator(_home_expanded)]
+# A file, a folder or a glob as a `Path`, or the address of a store or a database as text.
+DataPlace = Annotated[Place, WrapValidator(_as_place)]
 
 
 class Settings(BaseModel):
