@@ -10,11 +10,17 @@ from recoeval.model.hashing import split_part
 Place = Path | str
 
 WILDCARD = re.compile(r"[*?]|\[.+\]|\{.*,.*\}")
-_ADDRESS = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://")
+_ADDRESS = re.compile(r"(?:jdbc:)?[A-Za-z][\w+.-]+://")
+# SQLAlchemy names its own driver after a plus.
+_POSTGRES = re.compile(r"postgres(?:ql)?(?:\+\w+)?://", re.IGNORECASE)
 
 
 def is_address(place: object) -> bool:
     return isinstance(place, str) and bool(_ADDRESS.match(place))
+
+
+def is_postgres(place: object) -> bool:
+    return isinstance(place, str) and bool(_POSTGRES.match(place))
 
 
 def split_glob(path: Path) -> tuple[Path, tuple[str, ...]]:

@@ -1,4 +1,4 @@
-"""Reads a table from text, JSON, Parquet, SQLite, Excel or data in memory. For example:
+"""Reads a table from text, JSON, Parquet, a database, Excel or data in memory. For example:
 
 LOG = Schema(
     "interaction log",
@@ -21,8 +21,7 @@ import os
 import re
 import zipfile
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import closing
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
@@ -37,7 +36,7 @@ from recoeval.io.tables.cells import choose, column_of
 from recoeval.io.tables.delimited import read_by_pattern, read_delimited
 from recoeval.io.tables.ids import could_hold_ids
 from recoeval.io.tables.members import spread
-from recoeval.io.tables.opening import source_at
+from recoeval.io.tables.opening import is_database, magic_of, source_at
 from recoeval.io.tables.paths import may_nest
 from recoeval.io.tables.recognition import (
     SAMPLE,
@@ -49,36 +48,28 @@ from recoeval.io.tables.recognition import (
 )
 from recoeval.io.tables.records import from_cells, from_columns, from_data, from_json, read_grid
 from recoeval.io.tables.rivals import refuse_nested_rivals
-from recoeval.io.tables.schema import UNUSED, MissingColumnError, Schema, name_key
+from recoeval.io.tables.schema import UNUSED, MissingColumnError, Schema, choose_part, name_key
 from recoeval.io.tables.sources import PLACE, Rows, Source
 from recoeval.io.tables.table import Table
 from recoeval.io.text import (
     MAX_SHEET_CELLS,
     as_utf8,
-    cannot_read,
     is_json,
     max_unpacked_bytes,
     read_bytes,
     unpacks_too_far,
 )
-from recoeval.model.errors import InputError, suggest
+from recoeval.model.errors import InputError
 from recoeval.model.hashing import split_part
 from recoeval.model.places import is_address
 from recoeval.model.progress import stage
 
 if TYPE_CHECKING:
-    import sqlite3
-
     import fastexcel
 
 
-_SQLITE, _PARQUET, _ZIP = b"SQLite format 3\0", b"PAR1\x15", b"PK\x03\x04"
+_PARQUET, _ZIP = b"PAR1\x15", b"PK\x03\x04"
 _OLD_EXCEL = b"\xd0\xcf\x11\xe0"
-
-_TABLES = (
-    "SELECT name FROM sqlite_master WHERE type IN ('table', 'view') "
-    "AND substr(name, 1, 7) != 'sqlite_' ORDER BY name"
-)
 
 _COLUMN = re.compile(rb'\sr="([A-Z]{1,4})\d')
 _ROW = re.compile(rb'\sr="[A-Z]*(\d{1,10})"')
@@ -104,8 +95,11 @@ def read_table(
         schema = replace(schema, chosen={role: name for role, name in columns.items() if name})
     # The layouts of questions and traces are applied to their records.
     kind = schema.what if schema.what in (JUDGMENTS, LOG, ITEMS, IMPRESSIONS) else ""
-    if isinstance(source, str | Path) and (is_address(source) or is_many(source)):
-        source = source_at(source) or source
+    if isinstance(source, str | Path) and (
+        is_address(source) or is_many(source) or is_database(source)
+    ):
+        source = _opened(source, schema) or source
+    read: Callable[[Schema], Table]
     if isinstance(source, Source):
         if rows is None:
             names = source.head(0).columns
@@ -143,6 +137,13 @@ def read_table(
     if schema.members and schema.setting:
         refuse_nested_rivals(table, schema)
     return spread(table, schema)
+
+
+def _opened(place: str | Path, schema: Schema) -> Source | None:
+    try:
+        return source_at(place, fits=schema.fits)
+    except MissingColumnError:
+        return source_at(place, fits=replace(schema, guessing=True).fits)
 
 
 def _as_in_layout(table: Table, layout: KnownLayout, kind: str) -> Table:
@@ -231,9 +232,7 @@ def _file_reader(
     If a `kind` is given, also return the file's first records, or the layout that its lines have.
     """
     path, part = split_part(named)
-    origin, magic = str(path), _magic(path)
-    if magic.startswith(_SQLITE):
-        return partial(_read_sqlite, path, part), [], None
+    origin, magic = str(path), magic_of(path)
     if magic.startswith(_PARQUET) and part is None:
         return _parquet_reader(path, kind, origin)
     data = read_bytes(path)
@@ -248,7 +247,7 @@ def _file_reader(
             sample = first_records(data, "" if part else kind, origin, is_json=True)
             return partial(from_json, data, origin=origin, part=part), sample, None
     if part is not None:
-        cause = "only SQLite, xlsx and nested JSON files have parts"
+        cause = "only DuckDB, SQLite, xlsx and nested JSON files have parts"
         raise InputError(cause, str(named), f"remove #{part}")
     if is_parquet:
         return _parquet_reader(data, kind, origin)
@@ -256,16 +255,6 @@ def _file_reader(
         return partial(read_by_pattern, data, layout, origin=origin), [], layout
     sample = first_records(data, kind, origin, is_json=False)
     return partial(read_delimited, data, origin=origin), sample, layout
-
-
-def _magic(path: Path) -> bytes:
-    try:
-        if not path.is_file():
-            return b""  # A pipe can be read only once.
-        with path.open("rb") as stream:
-            return stream.read(len(_SQLITE))
-    except (OSError, ValueError) as error:
-        raise cannot_read(path, error) from None
 
 
 def _parquet_reader(
@@ -327,41 +316,6 @@ def _from_named(names: list[str], columns: list[Any], schema: Schema, origin: st
     return from_columns(names, columns, schema, origin)
 
 
-def _read_sqlite(path: Path, part: str | None, schema: Schema) -> Table:
-    import sqlite3
-
-    # A database in WAL mode cannot be opened in a read-only folder unless it is called immutable.
-    frozen = not os.access(path.parent, os.W_OK) and not Path(f"{path}-wal").exists()
-    address = f"{path.absolute().as_uri()}?mode=ro{'&immutable=1' * frozen}"
-    try:
-        with closing(sqlite3.connect(address, uri=True)) as database:
-
-            def fits(name: str) -> bool:
-                return schema.fits(_names(_select(database, name, "LIMIT 0")))
-
-            tables = [name for (name,) in database.execute(_TABLES)]
-            name = _choose_part(tables, part, fits, "table", str(path))
-            cursor = _select(database, name, "NOT INDEXED")
-            names = _names(cursor)
-            columns: list[list[Any]] = [[] for _ in names]
-            while rows := cursor.fetchmany(50_000):
-                for column, values in zip(columns, zip(*rows, strict=True), strict=True):
-                    column += values
-    except (sqlite3.Error, UnicodeError) as error:
-        cause = f"cannot read the SQLite file: {error}"
-        raise InputError(cause, str(path), "check that it is complete and not locked") from None
-    return from_columns(names, columns, schema, f"{path}#{name}")
-
-
-def _select(database: sqlite3.Connection, table: str, clause: str) -> sqlite3.Cursor:
-    quoted = table.replace('"', '""')
-    return database.execute(f'SELECT * FROM "{quoted}" {clause}')
-
-
-def _names(cursor: sqlite3.Cursor) -> list[str]:
-    return [column[0] for column in cursor.description]
-
-
 def _read_xlsx(data: bytes, part: str | None, schema: Schema, origin: str) -> Table:
     import fastexcel
 
@@ -379,7 +333,7 @@ def _read_xlsx(data: bytes, part: str | None, schema: Schema, origin: str) -> Ta
         names = book.sheet_names
         if part is None:
             names = [name for name in names if cells(name)] or names[:1]
-        name = _choose_part(names, part, fits, "sheet", origin)
+        name = choose_part(names, part, fits, "sheet", origin)
         columns = cells(name)
     except (fastexcel.FastExcelError, *_DAMAGED) as error:
         cause = f"cannot read the workbook: {(str(error).splitlines() or [''])[0]}"
@@ -419,24 +373,3 @@ def _check_extent(sheet: bytes, origin: str) -> None:
             f"{origin}, up to {letters.decode()}{height}",
             "delete stray cells far from the table, or save it as CSV",
         )
-
-
-def _choose_part(
-    names: Sequence[str], wanted: str | None, fits: Callable[[str], bool], kind: str, origin: str
-) -> str:
-    """Choose the table or sheet named after `#`, or else the only one with the right columns."""
-    if wanted is not None:
-        for name in sorted(names, key=lambda name: name != wanted):
-            if name.casefold() == wanted.casefold():
-                return name
-        raise InputError(f"there is no {kind} {wanted!r}", origin, suggest(wanted, names))
-    if not names:
-        raise InputError(f"the file has no {kind}", origin, "check what wrote it")
-    fitting = names if len(names) == 1 else [name for name in names if fits(name)]
-    if len(fitting) == 1:
-        return fitting[0]
-    raise (InputError if fitting else MissingColumnError)(
-        f"the file has several {kind}s: {', '.join(names[:20])}",
-        origin,
-        f"name one after the path, as in '{origin}#{(fitting or names)[0]}'",
-    )
