@@ -21,8 +21,10 @@ from recoeval.io.documents import RICH_SUFFIXES
 from recoeval.io.files import temporary_folder
 from recoeval.model.errors import Exit, InputError
 from recoeval.model.job import Job
+from recoeval.model.places import is_postgres
 
 logger = logging.getLogger(__name__)
+_TABLES = ("path", "test", "items", "users")
 
 
 def run(arguments: Sequence[str]) -> Exit:
@@ -69,12 +71,27 @@ def _of_job(job: Job) -> list[str]:
     is_local, is_speech = job.provider.type == "local", job.case.type == "speech"
     transcribes = any(system.strategy.type in ("transcribe", "python") for system in systems)
     corpus = job.case.corpus if isinstance(job.case, QaCaseSettings) else None
+    # A secret is not read here, so a variable with a table or a query is taken for a server's URL.
+    case = dict(job.case)
+    places = [str(case[key]) for key in _TABLES if case.get(key)]
+    has_table = case.get("sql") or any("}#" in place for place in places)
+    is_unknown = has_table and any(re.match(r"\$\{.*\}(#|$)", place) for place in places)
     needed = {
         "als": any(system.retriever.type == "als" for system in systems),
         # A folder may be fetched later, so what it holds now does not count.
         "documents": corpus and (not corpus.is_file() or corpus.suffix.lower() in RICH_SUFFIXES),
+        "duckdb": any(map(_is_duckdb, places)),
         "local": (is_local and not is_speech) or job.judge.local_model(),
+        "postgres": is_unknown or any(map(is_postgres, places)),
         "ragas": job.judge.type == "ragas",
         "speech": is_local and is_speech and transcribes,
     }
     return [extra for extra, is_needed in needed.items() if is_needed]
+
+
+def _is_duckdb(place: str) -> bool:
+    """Whether a place is a DuckDB file, by its content or, as it may be fetched later, its name."""
+    from recoeval.io.tables.databases import DuckDB
+    from recoeval.io.tables.opening import database_in
+
+    return bool(re.search(r"\.(duckdb|ddb)(#|$)", place)) or database_in(place) is DuckDB

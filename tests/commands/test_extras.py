@@ -33,6 +33,9 @@ def printed(text):
         ("case: shop\nhydra: {sweeper: {params: {retriever: 'ease,als'}}}", ["als"]),
         ("case: speech\ncase.path: clips", ["speech"]),
         ("case: speech\ncase.path: said.json\nstrategy: file\nstrategy.path: heard.json", []),
+        ("case: interactions\ncase.path: ${oc.env:UNSET_URL}#events", ["postgres"]),
+        ("case: interactions\ncase.path: ${oc.env:UNSET_FOLDER}/log.csv", []),
+        ("case: interactions\ncase.path: log.csv\ncase.items: shop.duckdb#items", ["duckdb"]),
         ("defaults: [override /hydra/launcher: joblib]", ["joblib"]),
     ],
 )

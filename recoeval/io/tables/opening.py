@@ -28,7 +28,7 @@ def source_at(place: Place, sql: str | None = None, fits: Fits = lambda _: False
         is_jdbc = scheme == "jdbc:postgresql"
         fix = "remove jdbc: from its start" if is_jdbc else _OTHER_ADDRESS
         raise InputError("this kind of address is not read", f"{scheme}://", fix)
-    if (database := _database_in(place)) is not None:
+    if (database := database_in(place)) is not None:
         return database(*split_part(Path(place)), sql, fits)
     if sql is not None:
         fix = "name a postgresql:// URL or a DuckDB or SQLite file in case.path, or remove case.sql"
@@ -38,10 +38,10 @@ def source_at(place: Place, sql: str | None = None, fits: Fits = lambda _: False
 
 
 def is_database(place: Place) -> bool:
-    return is_postgres(place) or _database_in(place) is not None
+    return is_postgres(place) or database_in(place) is not None
 
 
-def _database_in(place: Place) -> type[DuckDB | SQLite] | None:
+def database_in(place: Place) -> type[DuckDB | SQLite] | None:
     magic = b"" if is_address(place) else magic_of(split_part(Path(place))[0])
     if magic == b"SQLite format 3\0":
         return SQLite
