@@ -231,14 +231,15 @@ def compare_sides(
     fallen = {
         name for (name, _), change in by_key.items() if change.p is not None and change.p < alpha
     }
+    ranked = sorted(overall, key=lambda name: (name not in fallen, not overall[name].leads))
     return Comparison(
         measures | {name: by_key[name, None] for name in overall},
         tuple(change for change in changes if change.slice),
         count,
         alpha,
         _churn(before.items, after.items),
-        _worst_queries(
-            questions.ids, {n: t for n, t in overall.items() if n not in recorded}, fallen
+        worst_queries(
+            before, after, questions.ids, {n: signs[n] for n in ranked if n not in recorded}
         ),
     )
 
@@ -427,29 +428,38 @@ def _churn(before: IdRows | None, after: IdRows | None) -> Churn | None:
     return Churn(changed / (len(after.offsets) - 1), new_items / max(1, len(after.flat)))
 
 
-def _worst_queries(
-    query_ids: list[str], tests: Mapping[str, _Test], fallen: Collection[str]
+def worst_first(
+    before: Floats | None, after: Floats, sign: int, most: int | None = None
+) -> tuple[Ints, int]:
+    """Return the `most` worst rows by one measure, and how many of all rows got worse.
+
+    A query that lost its value comes first, then the largest loss. Ties go by the worse value and
+    then by row. Every view takes its order from here.
+    """
+    own = np.nan_to_num(sign * after, nan=np.inf).round(DECIMALS)
+    gains = np.zeros(len(after))
+    if before is not None:
+        # Stored values are rounded, so equal losses may differ in their last digit.
+        gains = np.nan_to_num(sign * (after - before)).round(DECIMALS - 2)
+        gains[np.isnan(after) & ~np.isnan(before)] = -np.inf
+    rows, key = np.arange(len(after)), gains if gains.any() else own
+    if most is not None and most < len(rows):
+        rows = np.flatnonzero(key <= np.partition(key, most)[most])
+    return rows[np.lexsort((own[rows], gains[rows]))][:most], int((gains < 0).sum())
+
+
+def worst_queries(
+    before: Side, after: Side, query_ids: Sequence[str], signs: Mapping[str, int]
 ) -> tuple[QueryChange, ...]:
-    """Return the queries that lost most on one measure: a `fallen` one, or else the primary."""
-    for name in sorted(tests, key=lambda name: (name not in fallen, not tests[name].leads)):
-        test = tests[name]
-        assert isinstance(test.pair, Pair)
-        if worst := _queries_that_lost_most(query_ids, name, test.pair, test.sign):
-            return worst
+    """Return the queries that lost most, on the first measure of `signs` on which any did."""
+    for name in (name for name in signs if name in before.values and name in after.values):
+        old, new = _values(before, name), _values(after, name)
+        rows, lost = worst_first(old, new, signs[name], WORST_QUERIES)
+        if lost:
+            found = np.column_stack([old, new, new - old])[rows[:lost]].tolist()
+            pairs = zip(rows.tolist(), canonical(found), strict=False)
+            return tuple(QueryChange(query_ids[row], name, *values) for row, values in pairs)
     return ()
-
-
-def _queries_that_lost_most(
-    query_ids: list[str], name: str, pair: Pair, sign: int
-) -> tuple[QueryChange, ...]:
-    gains = sign * pair.differences
-    lost = np.flatnonzero(gains < 0)
-    worst = lost[np.argsort(gains[lost], kind="stable")[:WORST_QUERIES]]
-    old, new = (mean_over_runs(side[:, worst]).tolist() for side in (pair.before, pair.after))
-    return tuple(
-        QueryChange(query_ids[row], name, was, now, round(now - was, DECIMALS))
-        for row, was, now in zip(pair.rows[worst].tolist(), old, new, strict=True)
-    )
 
 
 def _values(side: Side, name: str) -> Floats:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from recoeval.measures.comparison import WORST_QUERIES, worst_first
 from recoeval.measures.measure import mean_of
 from recoeval.model.arrays import Floats, Ints
 from recoeval.model.records.report import Report
@@ -12,18 +13,23 @@ from recoeval.model.records.results import Results
 from recoeval.model.records.verdict import Verdict
 from recoeval.report.faults import broken_rules
 
-_SAMPLED_SHARE = 0.3
+_WORST_SHARE = 0.7
 _MOST_SLICES = 2000
 _SLICED_MEASURES = 6
 _OF_ANSWERS = ("correctness", "token_f1", "exact_match", "abstention", "faithfulness")
 
 
 class Excerpt(NamedTuple):
-    """Query rows, worst first by `measure`. The last `sampled` of them stand for all the rest."""
+    """Query rows, worst first by `measure`. `orders` has their order by each measure.
+
+    The first `worst` rows are the worst of all queries. So are the first `each` of every order.
+    """
 
     rows: list[int]
     measure: str | None
-    sampled: int
+    orders: list[list[int]]
+    worst: int
+    each: int
 
 
 class SliceMeans(NamedTuple):
@@ -33,45 +39,51 @@ class SliceMeans(NamedTuple):
 
 
 def excerpt(
-    results: Results, other_values: Mapping[str, Floats], most: int, preferred: Sequence[str] = ()
+    results: Results,
+    others: Mapping[str, Floats],
+    most: int,
+    preferred: Sequence[str],
+    *,
+    faults_first: bool,
 ) -> Excerpt:
-    """Pick at most `most` queries: the worst ones and an even sample of the rest.
+    """Pick about `most` queries: the worst by each measure, the faulty ones and an even sample.
 
-    Failed queries come first, then broken rules, then losses against `other_values`, then low
-    values. The measure is the first `preferred` one that has values by query, if any has.
+    The leading measure is the first `preferred` one that has values by query, if any has.
     """
     size, values = len(results.questions.ids), results.responses.values
     names = query_measures(results)
     signs = {name: results.report.definitions[name].sign for name in names}
-    gains = {
-        name: signs[name] * (values[name] - other_values[name])
-        for name in names
-        if name in other_values
-    }
+    gains = {n: signs[n] * (values[n] - others[n]) for n in names if n in others}
     losing = [name for name in gains if (gains[name] < 0).any()]
     gaining = [name for name in gains if (gains[name] > 0).any()]
     measure = next(iter([*(n for n in preferred if n in names), *losing, *gaining, *names]), None)
-    own = gain = np.zeros(size)
-    if measure is not None:
-        own = signs[measure] * values[measure]
-        gain = np.nan_to_num(gains.get(measure, gain)).round(12)
-    order = np.lexsort((own, gain, _soundness(results, most)))
-    if size <= most:
-        return Excerpt(order.tolist(), measure, 0)
-    sampled = int(most * _SAMPLED_SHARE)
-    worst = most - sampled
-    # Even steps through the ranking give the same sample each time, and cover its whole range.
-    steps = np.linspace(worst, size - 1, sampled).round().astype(np.int64)
-    return Excerpt([*order[:worst].tolist(), *order[steps].tolist()], measure, sampled)
 
+    def ranked(name: str, rows: Ints | slice = slice(None), most: int | None = None) -> Ints:
+        before = others[name][rows] if name in others else None
+        return worst_first(before, values[name][rows], signs[name], most)[0]
 
-def _soundness(results: Results, most: int) -> Ints:
-    ids = results.questions.ids
-    soundness = np.full(len(ids), 2)
-    soundness[list(broken_rules(results))] = 1
+    order = np.arange(size) if measure is None else ranked(measure)
     # A system that failed on most queries still leaves room for those that it answered.
-    soundness[sorted(results.responses.errors)[: most // 2]] = 0
-    return soundness
+    failed, broken = sorted(results.responses.errors)[: most // 2], list(broken_rules(results))
+    if faults_first:
+        order = order[np.lexsort((~np.isin(order, broken), ~np.isin(order, failed)))]
+    worst = each = size
+    if size > most:
+        worst = max(WORST_QUERIES, int(most * _WORST_SHARE))
+        each = max(WORST_QUERIES, (most - worst) // (len(names) + 1))
+        picks = [order[:worst], broken[:each], *(ranked(name, most=each) for name in names)]
+        is_shown = np.isin(order, np.concatenate(picks))
+        rest = np.flatnonzero(~is_shown)
+        # Even steps through the ranking give the same sample each time, and cover its whole range.
+        steps = np.linspace(0, len(rest) - 1, max(0, most - int(is_shown.sum())))
+        is_shown[rest[steps.round().astype(np.int64)]] = True
+        order = order[is_shown]
+    places = np.argsort(order)
+    orders = [
+        list(range(len(order))) if name == measure else places[ranked(name, order[places])].tolist()
+        for name in names
+    ]
+    return Excerpt(order.tolist(), measure, orders, worst, each)
 
 
 def slice_means(
@@ -108,12 +120,7 @@ def query_measures(results: Results) -> list[str]:
 
 
 def regressed_measures(report: Report, verdict: Verdict) -> list[str]:
-    """List the measures that regressed overall, then on a slice, with the primary one first."""
-    changes = verdict.comparison.changes if verdict.comparison else []
-    worse = [(name, bool(own.slice)) for name, own in changes if own.status == "regressed"]
-    own = report.definitions
-    worse.sort(key=lambda pair: (pair[1], not own[pair[0]].primary, own[pair[0]].order))
-    return list(dict.fromkeys(name for name, _ in worse))
+    return verdict.comparison.regressed(report.definitions) if verdict.comparison else []
 
 
 def answer_measures(results: Results) -> list[str]:

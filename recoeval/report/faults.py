@@ -1,16 +1,19 @@
 """What went wrong in a job and where: checks, violations, lost items and the worst queries."""
 
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 
 import numpy as np
 
 from recoeval.io.picks import folded, read_pick
 from recoeval.measures.invariants import INVARIANTS
 from recoeval.model.arrays import Floats
-from recoeval.model.records.report import SYSTEM
-from recoeval.model.records.results import Results
+from recoeval.model.case import stored_messages
+from recoeval.model.records.report import SYSTEM, QueryChange
+from recoeval.model.records.results import Responses, Results
 from recoeval.report.blocks import (
     Block,
+    Bullets,
     Heading,
     Mark,
     Paragraph,
@@ -19,8 +22,10 @@ from recoeval.report.blocks import (
     counted,
     listed,
     numbers,
+    printable,
     titled_table,
 )
+from recoeval.store.baselines import readable_ids
 
 STAGES = {
     "not_eligible": "not eligible",
@@ -28,7 +33,9 @@ STAGES = {
     "dropped_by_constraint": "dropped by a constraint",
     "ranked_too_low": "ranked too low",
 }
+_WHOLE_SYSTEMS = ("file", "recorded", "http", "command", "python")
 _ANSWER_LINES = 12
+_SHOWN_ITEMS, _SHOWN_MESSAGES = 5, 2
 _AUDIT_ORDER = {"rows": 0, "dropped:": 1, "training": 2, "test": 3}
 
 _FAILED, _BROKE_A_RULE = "failed", "broke a rule"
@@ -89,9 +96,17 @@ def answers(view: View) -> list[Block]:
     return titled_table("Answers at fault", ["result", "questions"], rows, caption=caption)
 
 
+def has_stages(results: Results) -> bool:
+    """Whether an item can be lost in several places. Saved lists and users' code are one piece."""
+    lost = results.report.system.losses
+    retriever, strategy = (results.config[own].get("type") for own in ("retriever", "strategy"))
+    is_whole = (retriever if strategy == "as_is" else strategy) in _WHOLE_SYSTEMS
+    return not is_whole or bool(lost.get("ranked_too_low") or lost.get("dropped_by_constraint"))
+
+
 def losses(view: View) -> list[Block]:
-    system = view.report.system
-    lost = {label: n for stage, label in STAGES.items() if (n := system.losses.get(stage))}
+    system, stages = view.report.system, STAGES if has_stages(view.results) else {}
+    lost = {label: n for stage, label in stages.items() if (n := system.losses.get(stage))}
     total = sum(lost.values())
     caption = "Each relevant item that a list lacks, by the first stage that kept it out."
     caption += " Queries on which the system failed are left out." * bool(system.failed)
@@ -134,7 +149,78 @@ def worst_queries(view: View) -> list[Block]:
         [view.show(entry.query), view.label(entry.measure), next(values), next(values)]
         for entry in worst
     ]
-    return titled_table("Queries that lost most", ["query", "measure", "baseline", "now"], rows, 2)
+    header = ["query", "measure", "baseline", "now"]
+    blocks = titled_table("Queries that lost most", header, rows, 2)
+    if view.public and not view.hides and view.job.has_lists:
+        for entry, (query, measure, was, now) in zip(worst, rows, strict=True):
+            if entry.items_before is not None:
+                title = Heading(f"Query {query}: {measure} went from {was} to {now}", 4)
+                blocks += [title, Bullets(_what_changed(view, entry))]
+    return blocks
+
+
+def _what_changed(view: View, entry: QueryChange) -> list[str]:
+    """Describe one query for a reviewer: what was asked, both responses, and what was missed."""
+    questions, own, titles = view.results.questions, view.results.responses, view.results.titles
+    row, baseline = questions.ids.index(entry.query), view.job.baseline
+    readable = (baseline and readable_ids(baseline, view.results)) or str
+    old, new = list(map(readable, entry.items_before or ())), own.items.row(row)
+    relevant = relevant_items([own], row)
+
+    def name(item: str) -> str:
+        return (
+            item
+            if titles.get(item) in (None, "", item)
+            else f"{printable(titles[item], 70)} ({item})"
+        )
+
+    def some(texts: Sequence[str]) -> str:
+        more = [f"and {len(texts) - _SHOWN_ITEMS:,} more"] * (len(texts) > _SHOWN_ITEMS)
+        return "; ".join([*texts[:_SHOWN_ITEMS], *more])
+
+    def ranked(items: list[str]) -> str:
+        shown = [f"{n}. {name(i)}{', relevant' * (i in relevant)}" for n, i in enumerate(items, 1)]
+        return some(shown) or "(empty)" * bool(old or new)
+
+    was = {item: f", was at rank {n}" for n, item in enumerate(old, 1) if item in relevant}
+    lacking = own.missed.row(row) if own.missed else []
+    missed = [name(i) + was.get(i, "") for i in dict.fromkeys([*was, *lacking]) if i in lacking]
+    fallen = [
+        f"{name(i)}{was[i]}, now "
+        + (f"at rank {new.index(i) + 1}" if i in new else f"not in the first {len(new)}")
+        for i in was
+        if i not in lacking and i not in new[: old.index(i) + 1]
+    ]
+    text, messages = own.texts[row] if own.texts else None, stored_messages(questions.further, row)
+    is_answered = own.texts is not None or entry.text_before is not None
+    before = "(not in this baseline)" if entry.text_before is None else entry.text_before
+    reasons = {n: each[row] for n, each in own.reasons.items() if each[row]}
+    quoted = [name for name in reasons if name.startswith("quote_recall")]
+    lines = [
+        *((f"Earlier, {m['role']}", m["content"]) for m in messages[-_SHOWN_MESSAGES:]),
+        ("Question", questions.texts and questions.texts[row]),
+        (
+            "Seeds or history",
+            questions.seed_items and some([*map(name, questions.seed_items.row(row))]),
+        ),
+        ("Expected", questions.answers and some(questions.answers[row])),
+        ("Old answer", is_answered and (before or "(none)")),
+        ("New answer", is_answered and (text or "(none)")),
+        *([("Old list", ranked(old))] if old != new else []),
+        ("New list" if old != new else "List, unchanged", ranked(new)),
+        ("Missed", some(missed)),
+        ("Ranked lower", some(fallen)),
+        *(
+            (f"On {n}", reasons[n])
+            for n in ([entry.measure] if entry.measure in reasons else quoted[:1])
+        ),
+    ]
+    return [f"{label}: {said}" for label, said in lines if said]
+
+
+def relevant_items(systems: Sequence[Responses], row: int) -> set[str]:
+    known = (ids for own in systems for ids in (own.found, own.missed, own.relevant))
+    return {item for ids in known if ids is not None for item in ids.row(row)}
 
 
 def only_response(view: View) -> list[Block]:

@@ -96,8 +96,10 @@ def test_the_workflows_steps_fail_a_regression_and_write_a_comment_that_fits(cli
     in_a_merge_queue = env | {"BASE": "refs/heads/main"}
     assert run_step(cli, "Config diff", **in_a_merge_queue).returncode == 0
     assert run_step(cli, "Gate", **env).returncode == 1
-    assert run_step(cli, "Write the summary", temp, **env).returncode == 0
+    link = "https://github.com/o/r/actions/runs/1/artifacts/2"
+    assert run_step(cli, "Write the summary", temp, PAGE=link, **env).returncode == 0
     comment = (temp / "comment.md").read_text()
+    assert comment.index("Regressed") < comment.index(f"]({link})") < comment.index("- Question: ")
     assert comment == (temp / "job.md").read_text() and comment.startswith("<!-- recoeval -->\n")
     assert comment.index("Regressed") < comment.index("origin/main")
 

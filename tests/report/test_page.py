@@ -54,7 +54,7 @@ def test_the_page_loads_nothing_and_holds_no_markup_of_the_data(cli):
 def test_a_large_run_shows_its_worst_queries_and_a_sample_and_says_so(cli):
     cli(*ranked(cli, lambda n: 1, queries=4000, depth=2))
     page = Page(cli(*ranked(cli, lambda n: 2 if n >= 3500 else 1, queries=4000, depth=2)))
-    assert "1,000 of 4,000 queries: the 700 worst and an even sample of 300" in page.text
+    assert "1,000 of 4,000 queries: the 700 worst, the 100 worst by each other measure" in page.text
     shown = [int(number) for number in re.findall(r'class="id">q(\d+)<', page.source)]
     assert len(set(shown)) == 1000 and set(shown[:500]) == set(range(3500, 4000))
 

@@ -178,7 +178,7 @@ def test_a_command_after_a_list_is_still_code():
 def test_a_comment_mentions_and_links_nobody(cli):
     html = GITHUB.render(awkward(cli).read("summary.md"))
     assert set(re.findall(r"<(\w+)", html)) <= {
-        *("h2", "h4", "p", "sub", "ul", "li", "pre", "code", "strong"),
+        *("h2", "h5", "h4", "p", "sub", "ul", "li", "pre", "code", "strong"),
         *("table", "thead", "tbody", "tr", "th", "td"),
     }
     assert "onerror" in html

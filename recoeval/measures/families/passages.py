@@ -53,11 +53,14 @@ def _context_words(scoring: Scoring) -> Values:
 def _quote_recall(count: int | None, budget: int | None, scoring: Scoring) -> Values:
     case, contexts, coverage = scoring.case, scoring.once(_contexts), scoring.once(_Coverage)
     values = np.full(len(case.queries), np.nan)
+    reasons = {}
     for row, quotes in enumerate(case.judgments.quotes or ()):
         if quotes and is_answerable(case, row):
             read = contexts[row][:count] if budget is None else list(_within(contexts[row], budget))
-            values[row] = sum(coverage.covers(read, quote) for quote in quotes) / len(quotes)
-    return Values(values)
+            missed = [f'"{" … ".join(q.parts)}"' for q in quotes if not coverage.covers(read, q)]
+            values[row] = (len(quotes) - len(missed)) / len(quotes)
+            reasons |= {row: f"The passages miss {' and '.join(missed)}"} if missed else {}
+    return Values(values, reasons=reasons)
 
 
 def _within(passages: Sequence[Passage], budget: int) -> Iterator[Passage]:

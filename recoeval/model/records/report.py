@@ -1,5 +1,6 @@
 """A job's report, with its comparisons and calibrations. It holds no clock, path or machine."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -225,11 +226,18 @@ class Change(Record):
 
 @dataclass(frozen=True)
 class QueryChange(Record):
+    """A query's loss. `after` is None if it no longer has a value.
+
+    Unless they are redacted, a verdict's first few have the old response, as the baseline holds it.
+    """
+
     query: str
     measure: str
     before: float
-    after: float
-    difference: float
+    after: float | None
+    difference: float | None
+    items_before: tuple[str, ...] | None = None
+    text_before: str | None = None
 
 
 @dataclass(frozen=True)
@@ -258,6 +266,15 @@ class Comparison(Record):
     def changes(self) -> list[tuple[str, Change]]:
         """Each change with its measure's name: the overall ones, then those of the slices."""
         return [*self.measures.items(), *((part.measure, part) for part in self.slices)]
+
+    def regressed(self, definitions: Mapping[str, Definition]) -> list[str]:
+        """List the measures that regressed overall, then on a slice, with the primary one first."""
+        worse = (
+            (bool(change.slice), not definitions[name].primary, definitions[name].order, name)
+            for name, change in self.changes
+            if change.status == "regressed"
+        )
+        return list(dict.fromkeys(name for *_, name in sorted(worse)))
 
 
 @dataclass(frozen=True)

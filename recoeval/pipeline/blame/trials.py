@@ -17,7 +17,7 @@ from recoeval.config.interpolation import interpolated
 from recoeval.config.jobs import job_of
 from recoeval.config.trees import Tree, assign, select, without
 from recoeval.io.yaml_files import KeyPath
-from recoeval.measures.comparison import WORST_QUERIES
+from recoeval.measures.comparison import Side, worst_queries
 from recoeval.model.arrays import Floats, Ints
 from recoeval.model.errors import InputError, RecoevalError
 from recoeval.model.job import Job
@@ -111,13 +111,9 @@ class FailedValue:
         return self._scale * old, None if np.isnan(new).any() else self._scale * new
 
     def worst_queries(self, before: Floats, after: Floats) -> tuple[QueryChange, ...]:
-        lost = np.flatnonzero((after < before) & self._is_per_query)
-        worst = lost[np.argsort((after - before)[lost], kind="stable")[:WORST_QUERIES]]
-        old, new = ((side / self._scale)[worst].tolist() for side in (before, after))
-        return tuple(
-            QueryChange(self.questions.ids[row], self.measure, was, now, now - was)
-            for row, was, now in zip(self.rows[worst].tolist(), old, new, strict=True)
-        )
+        old, new = (Side({}, {self.measure: side / self._scale}) for side in (before, after))
+        ids = [self.questions.ids[row] for row in self.rows.tolist()]
+        return worst_queries(old, new, ids, {self.measure: self.sign} if self._is_per_query else {})
 
 
 def _values_by_query(side: Baseline, name: str) -> Floats:

@@ -9,7 +9,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from recoeval.measures.comparison import MIN_SLICE, Side, change_of, compare_samples, compare_sides
+from recoeval.measures.comparison import (
+    MIN_SLICE,
+    Side,
+    change_of,
+    compare_samples,
+    compare_sides,
+    worst_queries,
+)
 from recoeval.measures.measure import mean_of
 from recoeval.model.job import DEFAULT_TOLERANCE, DriftSettings
 from recoeval.model.records.report import Change, Comparison, Definition
@@ -54,7 +61,7 @@ _NEAR = 4
 # A typical trace's latency or cost fails from this factor up, where too few sessions allow no test.
 _SURE_RATIO = 3
 
-_NAMED_SLICES = 3
+_NAMED_SLICES = _EXPLAINED = 3
 _FEW_CLUSTERS = 10
 
 
@@ -109,6 +116,7 @@ def finding_on(sides: Sides, drift: DriftSettings) -> Finding:
     comparison, rules = _ruled_comparison(old, new, sides, drift)
     is_same &= not any(change.has_moved for change in comparison.measures.values())
     comparison, doubts = with_doubts(comparison, before.head, head, drift, is_same=is_same)
+    comparison = _with_worst_queries(comparison, old, new, sides)
     regressions = [
         Check.failed(
             MEAN_REGRESSED, rules[name].describe_regression(name, change, sides.seeds_untested)
@@ -154,6 +162,21 @@ def finding_on(sides: Sides, drift: DriftSettings) -> Finding:
     notes += tuple(_not_compared(comparison, sides.recorded, by_chance))
     gaps = measure_gaps(before.head, head, comparison.measures, drift, by_chance)
     return finding.with_checks([*gaps, *thinned], notes).with_checks(*lost)
+
+
+def _with_worst_queries(comparison: Comparison, old: Side, new: Side, sides: Sides) -> Comparison:
+    """Rank queries by the measure that regressed, and give the first few their old response."""
+    head, before, ids = sides.after.head, sides.before, sides.questions.ids
+    signs = {name: head.definitions[name].sign for name in comparison.regressed(head.definitions)}
+    # Feedback is sparse, so it is never paired.
+    signs = {name: sign for name, sign in signs.items() if sign < 0 or name not in sides.recorded}
+    worst = list(
+        (sides.are_paired and worst_queries(old, new, ids, signs)) or comparison.worst_queries
+    )
+    for at, entry in enumerate(() if head.config["output"]["redact"] else worst[:_EXPLAINED]):
+        row = ids.index(entry.query)
+        worst[at] = replace(entry, items_before=tuple(before.items.row(row)))
+    return replace(comparison, worst_queries=tuple(worst))
 
 
 def _not_compared(

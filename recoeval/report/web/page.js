@@ -1,8 +1,38 @@
-// Sorting and paging. Without this script every table is still there, in full.
+// Sorting, paging and the browser's history. Without this script every table is still there, in full.
 
 const FIRST_ROWS = 10;
 const ROWS_MORE = 100;
 const collator = new Intl.Collator("en", { numeric: true });
+
+// What a reader can change. Controls come first, because choosing a measure resets a table's order.
+const remembered = [];
+const remember = (get, set) => remembered.push({ get, set });
+for (const fold of document.querySelectorAll("details")) remember(() => fold.open, (open) => (fold.open = open));
+for (const control of document.querySelectorAll("select, input")) {
+  remember(() => control.value, (value) => Object.assign(control, { value }).dispatchEvent(new Event("input")));
+}
+
+// Each change is an entry in the history, and the letters of one search are one change.
+function keepHistory() {
+  const snapshot = () => remembered.map(({ get }) => JSON.stringify(get()));
+  let typingIn = null;
+  const restore = () => {
+    const stored = history.state?.length === remembered.length ? history.state : [];
+    stored.forEach((value, at) => value !== JSON.stringify(remembered[at].get()) && remembered[at].set(JSON.parse(value)));
+    history.replaceState(snapshot(), "");
+    typingIn = null;
+  };
+  const record = ({ type, target }) => {
+    const now = snapshot();
+    if (now.every((value, at) => value === history.state?.[at])) return;
+    history[target === typingIn ? "replaceState" : "pushState"](now, "");
+    typingIn = type === "input" && target.type === "search" ? target : null;
+  };
+  restore();
+  addEventListener("popstate", restore);
+  for (const type of ["click", "input", "toggle"]) addEventListener(type, record, type === "toggle");
+}
+addEventListener("DOMContentLoaded", keepHistory);
 
 // A table's rows in their present order, of which those that match are shown a page at a time.
 class Rows {
@@ -26,8 +56,13 @@ class Rows {
       target.focus();
     });
     table.parentElement.after(this.more);
-    if (table.classList.contains("sortable")) this.addSorting([...table.tHead.rows[0].cells]);
-    this.show();
+    this.headings = [...table.tHead.rows[0].cells];
+    if (table.classList.contains("sortable")) this.addSorting();
+    this.sort(0, 0);
+    remember(
+      () => [Math.min(this.most, Number.MAX_SAFE_INTEGER), this.column, this.sign],
+      ([most, column, sign]) => Object.assign(this, { most }).sort(column, sign),
+    );
   }
 
   show() {
@@ -39,18 +74,21 @@ class Rows {
     return matching;
   }
 
-  addSorting(headings) {
-    for (const heading of headings.filter((cell) => !cell.classList.contains("plot"))) {
+  addSorting() {
+    for (const heading of this.headings.filter((cell) => !cell.classList.contains("plot"))) {
+      const column = heading.cellIndex;
       heading.replaceChildren(make("button", "", ...heading.childNodes));
-      heading.addEventListener("click", () => {
-        const now = heading.getAttribute("aria-sort");
-        const next = { null: "ascending", ascending: "descending" }[now];
-        for (const cell of headings) cell.removeAttribute("aria-sort");
-        if (next) heading.setAttribute("aria-sort", next);
-        this.rows = next ? this.sortedBy(heading, next === "ascending" ? 1 : -1) : this.original;
-        this.show();
-      });
+      heading.addEventListener("click", () => this.sort(column, column === this.column ? [0, 1, -1][this.sign + 1] : 1));
     }
+  }
+
+  // The sign is 1 for ascending, -1 for descending and 0 for the original order.
+  sort(column, sign) {
+    Object.assign(this, { column, sign });
+    for (const cell of this.headings) cell.removeAttribute("aria-sort");
+    if (sign) this.headings[column].setAttribute("aria-sort", sign > 0 ? "ascending" : "descending");
+    this.rows = sign ? this.sortedBy(this.headings[column], sign) : this.original;
+    this.show();
   }
 
   sortedBy(heading, sign) {
@@ -88,7 +126,7 @@ document.querySelectorAll(".scroll").forEach(addScrollHint);
 for (const choice of document.querySelectorAll(".curves select")) {
   const panes = choice.closest(".curves").querySelectorAll(".figures");
   const show = () => panes.forEach((pane, index) => (pane.hidden = index !== choice.selectedIndex));
-  choice.addEventListener("change", show);
+  choice.addEventListener("input", show);
   choice.closest(".controls").hidden = false;
   show();
 }

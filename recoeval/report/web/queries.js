@@ -148,7 +148,7 @@ function sidePane(data, query, index) {
     side.error && make("p", "bad", `Failed: ${side.error}`),
     side.text && titled("Answer", make("blockquote", "", answerText(side.text))),
     evidence.abstained && make("p", "", badge("abstained", "plain")),
-    asList(side.reasons).map(([name, text]) => titled(`The judge on ${name}`, make("blockquote", "", text))),
+    asList(side.reasons).map(([name, text]) => titled(`On ${name}`, make("blockquote", "", text))),
     cited.length > 0 && titled("Citations", make("ul", "", cited)),
     hasAnswer && side.items.length > 0 && make("h4", "", "Items"),
     side.items.length > 0 && itemList(query, index, evidence, titles),
@@ -167,7 +167,7 @@ function sidePane(data, query, index) {
 function queryPane(data, query) {
   const seeds = asList(query.seeds).map((id) => data.titles.get(id) ?? id);
   const missed = asList(query.missed).map(([id, stage]) =>
-    make("li", "", named(id, data.titles), " ", badge(stage, "quiet")),
+    make("li", "", named(id, data.titles), stage && [" ", badge(stage, "quiet")]),
   );
   return [
     query.history &&

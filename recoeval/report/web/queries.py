@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,18 +15,21 @@ from recoeval.model.hashing import canonical
 from recoeval.model.job import DEFAULT_KEEP
 from recoeval.model.records.outcome import Outcome
 from recoeval.model.records.record import Json
+from recoeval.model.records.report import SYSTEM
 from recoeval.model.records.results import IdRows, Responses, Results
 from recoeval.model.records.verdict import QUESTIONS_DIFFER
 from recoeval.report.blocks import (
     OWN_MEASURE,
+    Block,
+    Heading,
+    Paragraph,
+    Partial,
     View,
     change_of,
-    counted,
     is_count,
     meanings,
     measure_label,
     measure_meaning,
-    printable,
     values_of,
 )
 from recoeval.report.excerpts import (
@@ -36,9 +40,11 @@ from recoeval.report.excerpts import (
     regressed_measures,
     strongest_reference,
 )
-from recoeval.report.faults import STAGES, broken_rules, faults_by_row
-from recoeval.report.web.drawing import PagePart, badge, column_heading, glossary, scrolling
-from recoeval.report.web.markup import Markup, breakable, data, tag
+from recoeval.report.faults import STAGES, broken_rules, faults_by_row, has_stages, relevant_items
+from recoeval.report.templating import render
+from recoeval.report.web.drawing import PagePart, draw
+from recoeval.report.web.markup import Markup
+from recoeval.stats.differences import mean_over_runs
 from recoeval.store.baselines import on_rows_of, opened, readable_ids
 
 MOST_QUERIES = 1000
@@ -69,41 +75,71 @@ class ListsBeside(NamedTuple):
     cut_at: int | None = None
 
 
+class _Column(NamedTuple):
+    title: str
+    kind: str
+    cells: list[str]
+    tones: Sequence[str] = ()
+
+
 def queries_part(
     view: View, beside: ListsBeside | None, most: int = MOST_QUERIES
 ) -> list[PagePart]:
-    results, own = view.results, view.results.responses
+    return [
+        PagePart(
+            "Queries", Markup(render(b.template, **b.values)) if isinstance(b, Partial) else draw(b)
+        )
+        for b in queries_blocks(view, beside, most)[1:]
+    ]
+
+
+def queries_blocks(view: View, beside: ListsBeside | None, most: int = MOST_QUERIES) -> list[Block]:
+    results, own = view.results, _over_runs(view.results.responses)
     if not view.job.has_lists:
         rest = "its folder has queries.jsonl"
         rest = f"{results.where_all_queries_are} has them" if results.is_compact else rest
         text = f"This sweep is too large to show every job's lists; {rest}."
-        return [PagePart("Queries", tag("p", text))]
+        return [Heading("Queries", 3), Paragraph(text)]
     if not view.report.system.examples:
         return []
+    results = replace(results, systems={**results.systems, SYSTEM: own})
+    beside = beside and beside._replace(responses=_over_runs(beside.responses))
     if own.texts or own.evidence:
         most = max(most // _HEAVIER, min(most, 50))
-    is_against_baseline = beside is not None and beside.name == "baseline"
-    preferred = regressed_measures(view.report, view.verdict)
-    preferred += [] if is_against_baseline else answer_measures(results)
-    chosen = excerpt(results, beside.responses.values if beside else {}, most, preferred)
-    faults, slices = faults_by_row(results), _slices_by_row(view, chosen.rows)
-    head, rows = _table(view, beside, chosen, _first_cells(results, slices, faults))
-    payload = _query_data(results, beside, chosen.rows)
+    worst = view.comparison.worst_queries if view.comparison else ()
+    preferred = [entry.measure for entry in worst] + regressed_measures(view.report, view.verdict)
+    preferred += [] if beside and beside.name == "baseline" else answer_measures(results)
+    others = beside.responses.values if beside else {}
+    chosen = excerpt(results, others, most, preferred, faults_first=not worst)
+    questions = results.questions
+    faults, slices = faults_by_row(view.results), _slices_by_row(view, chosen.rows)
+    payload = _query_data(results, beside, chosen.rows) | {"orders": chosen.orders}
     payload["slices"] = names = sorted({name for own in slices.values() for name in own})
     codes = {name: code for code, name in enumerate(names)}
-    for query, row in zip(payload["queries"], chosen.rows, strict=True):
-        query |= {"slices": [codes[name] for name in slices[row]]} if slices[row] else {}
+    rows = []
+    for query, (row, labels) in zip(payload["queries"], slices.items(), strict=True):
+        query |= {"slices": [codes[name] for name in labels]} if labels else {}
+        more = [f"{len(labels) - _SLICES_EACH} more"] * (len(labels) > _SLICES_EACH)
+        text, shown = questions.texts and questions.texts[row], [*labels[:_SLICES_EACH], *more]
+        rows.append((questions.ids[row], faults.get(row, ()), text, " · ".join(shown)))
     kinds = Counter(kind for row in chosen.rows for kind in faults.get(row, ()))
-    controls = _controls(view, chosen.measure, kinds)
-    body = [
-        tag("p", _scope(view, beside, chosen), class_="quiet"),
-        tag("div", controls, class_="controls", hidden=True),
-        scrolling(tag("table", head, rows, class_="sortable"), "Queries"),
-        tag("noscript", tag("p", "Opening a query needs JavaScript.", class_="quiet")),
-        glossary(meanings([*map(view.label, query_measures(results)), *kinds])),
-        data(payload),
-    ]
-    return [PagePart("Queries", tag("div", body, class_="queries"))]
+    measures = list(map(view.label, query_measures(results)))
+    values = {
+        "scope": _scope(view, beside, chosen),
+        "measures": measures,
+        "kinds": kinds.most_common(),
+        "columns": _columns(view._replace(results=results), beside, chosen),
+        "rows": rows,
+        "terms": meanings([*measures, *kinds]),
+        "data": payload,
+    }
+    return [Heading("Queries", 3), Partial("queries.html", values)]
+
+
+def _over_runs(responses: Responses) -> Responses:
+    """Give each query its mean over all seeds or repeats, which is what the gate compares."""
+    means = {n: mean_over_runs(runs) for n, runs in responses.replicates.items()}
+    return replace(responses, values={n: means.get(n, own) for n, own in responses.values.items()})
 
 
 def lists_beside(view: View, peer: tuple[str, Outcome] | None = None) -> ListsBeside | None:
@@ -120,7 +156,8 @@ def lists_beside(view: View, peer: tuple[str, Outcome] | None = None) -> ListsBe
             baseline = opened(baseline, results)
         # A measure that is defined differently now was not compared.
         compared = [n for n, entry in view.comparison.measures.items() if entry.queries]
-        responses = Responses(baseline.items, {name: baseline.values[name] for name in compared})
+        values = {name: baseline.values[name] for name in compared}
+        responses = Responses(baseline.items, values, replicates=baseline.replicates)
         readable = readable_ids(baseline, results)
         cut = baseline.head.lists_cut_at
         cut = _may_be_cut_at(baseline.items, results) if cut is None else cut
@@ -133,33 +170,21 @@ def lists_beside(view: View, peer: tuple[str, Outcome] | None = None) -> ListsBe
     return None
 
 
-def _controls(view: View, lead: str | None, kinds: Counter[str]) -> list[Markup]:
-    search = tag("input", type="search", placeholder="query, text, slice or item")
-    controls = [tag("label", "Search ", search)]
-    if len(names := query_measures(view.results)) > 1:
-        options = (tag("option", view.label(name), selected=name == lead) for name in names)
-        controls.append(tag("label", "Worst first by ", tag("select", options, name="measure")))
-    if kinds:
-        faults = [tag("option", f"{kind} ({n:,})", value=kind) for kind, n in kinds.most_common()]
-        every = tag("option", "all queries", value="")
-        controls.append(tag("label", "Show ", tag("select", every, faults, name="fault")))
-    return [*controls, tag("span", class_="quiet", role="status")]
-
-
 def _scope(view: View, beside: ListsBeside | None, chosen: Excerpt) -> str:
     total, shown = len(view.results.questions.ids), len(chosen.rows)
     text = f"All {total:,} queries" if total > 1 else "The one query"
-    if chosen.sampled:
-        text = (
-            f"{shown:,} of {counted(total, 'query', 'queries')}: the {shown - chosen.sampled:,} "
-            f"worst and an even sample of {chosen.sampled:,} of the rest"
-        )
+    if shown < total:
+        others = f", the {chosen.each:,} worst by each other measure" * (len(chosen.orders) > 1)
+        text = f"{shown:,} of {total:,} queries: the {chosen.worst:,} worst{others}"
+        text += " and an even sample of the rest"
     if chosen.measure and total > 1:
         is_compared = beside and chosen.measure in beside.responses.values
         against = f" against {beside.name}" if beside and is_compared else ""
         text += f". The table opens worst first by {view.label(chosen.measure)}{against}"
     rest = f" Search covers only these; {view.results.where_all_queries_are} has all of them."
-    rest *= bool(chosen.sampled)
+    rest *= shown < total
+    if view.results.responses.replicates:
+        rest += " Values are means over all runs, and responses are the first run's."
     return f"{text}.{rest} {_remark_on(beside, view.job)}".strip()
 
 
@@ -167,43 +192,31 @@ def _listed(values: Floats) -> list[float | None]:
     return [None if value != value else value for value in values.tolist()]
 
 
-def _table(
-    view: View, beside: ListsBeside | None, chosen: Excerpt, firsts: list[str]
-) -> tuple[Markup, Markup]:
+def _columns(view: View, beside: ListsBeside | None, chosen: Excerpt) -> list[_Column]:
     values, rows, lead = view.results.responses.values, np.array(chosen.rows), chosen.measure
     # One cutoff of each measure; an opened query shows all of them.
     others = {name.partition("@")[0]: name for name in query_measures(view.results) if name != lead}
     telling = [*regressed_measures(view.report, view.verdict), *answer_measures(view.results)]
     names = [n for n in dict.fromkeys([*telling, *others.values()]) if n != lead and n in values]
     del names[_OTHER_MEASURES:]
-    columns: list[tuple[str, str, list[str]]] = []
+    columns = []
     if lead is not None:
         now = values[lead][rows]
-        columns.append((view.label(lead), "number", values_of(lead, _listed(now))))
+        columns.append(_Column(view.label(lead), "number", values_of(lead, _listed(now))))
         if beside and beside.responses.values.keys() & values.keys():
             theirs, sign = beside.responses.values.get(lead), view.report.definitions[lead].sign
             before = np.full(len(rows), np.nan) if theirs is None else theirs[rows]
-            changes = [
-                _change(lead, sign, *pair)
-                for pair in zip(_listed(before), _listed(now), strict=True)
-            ]
-            columns.append((beside.name, "number", values_of(lead, _listed(before))))
-            columns.append(("difference", "number", changes))
-    columns += [
-        (view.label(n), "number extra", values_of(n, _listed(values[n][rows]))) for n in names
+            moved = (now - before).round(12)
+            each = zip(*map(_listed, (before, now, moved)), strict=True)
+            tones = np.select([sign * moved > 0, sign * moved < 0], ["good", "bad"], "").tolist()
+            columns.append(_Column(beside.name, "number", values_of(lead, _listed(before))))
+            columns.append(
+                _Column("difference", "number", [change_of(lead, *own) for own in each], tones)
+            )
+    return columns + [
+        _Column(view.label(n), "number extra", values_of(n, _listed(values[n][rows])))
+        for n in names
     ]
-    head = [column_heading("query", "text"), *(column_heading(*own[:2]) for own in columns)]
-    cells = ([f'<td class="{kind}">{cell}</td>' for cell in own] for _, kind, own in columns)
-    lines = (f"<tr>{''.join(row)}</tr>\n" for row in zip(firsts, *cells, strict=True))
-    return tag("thead", tag("tr", head)), tag("tbody", Markup("".join(lines)))
-
-
-def _change(measure: str, sign: int, before: float | None, now: float | None) -> str:
-    difference = None if before is None or now is None else round(now - before, 12)
-    text = change_of(measure, before, now, difference)
-    if not difference:
-        return text
-    return tag("span", text, class_="good" if sign * difference > 0 else "bad")
 
 
 def _slices_by_row(view: View, rows: Sequence[int]) -> dict[int, list[str]]:
@@ -223,28 +236,12 @@ def _slices_by_row(view: View, rows: Sequence[int]) -> dict[int, list[str]]:
     return slices
 
 
-def _first_cells(
-    results: Results, slices: dict[int, list[str]], faults: dict[int, list[str]]
-) -> list[str]:
-    questions, cells = results.questions, []
-    for row, names in slices.items():
-        parts = [f'<span class="id">{breakable(questions.ids[row])}</span>']
-        parts += map(badge, faults.get(row, ()))
-        if questions.texts and questions.texts[row]:
-            parts.append(f"<span>{breakable(printable(questions.texts[row], 140))}</span>")
-        if names:
-            more = [f"{len(names) - _SLICES_EACH} more"] * (len(names) > _SLICES_EACH)
-            parts.append(f"<small>{breakable(' · '.join([*names[:_SLICES_EACH], *more]))}</small>")
-        cells.append(f'<td class="text">{" ".join(parts)}</td>')
-    return cells
-
-
 def _query_data(results: Results, beside: ListsBeside | None, rows: Sequence[int]) -> Json:
     """Build what the page's script needs to open a query: both lists and their evidence."""
     measures = query_measures(results)
     questions, own = results.questions, results.responses
     broken, cuts = broken_rules(results), [_cut_at(results), beside and beside.cut_at]
-    queries = []
+    queries, words = [], STAGES if has_stages(results) else {}
     ids: set[str] = set()
     systems = [own, *([beside.responses] if beside else [])]
     values = [_values(responses, measures, rows) for responses in systems]
@@ -258,7 +255,7 @@ def _query_data(results: Results, beside: ListsBeside | None, rows: Sequence[int
             side["values"] = values[at][index]
             side |= _beyond_the_page(lists[at], lists[at - 1], cuts[at])
         shown = [item for side in sides for item in side["items"]]
-        relevant = _relevant(systems, row)
+        relevant = relevant_items(systems, row)
         missed = _row(own.missed, row)
         stages = own.stages[own.missed.span(row)] if own.missed else ()
         query = {
@@ -266,7 +263,9 @@ def _query_data(results: Results, beside: ListsBeside | None, rows: Sequence[int
             "history": _bounded(list(stored_messages(questions.further, row))[-_MOST_ITEMS:]),
             "answers": questions.answers and _bounded(list(questions.answers[row])),
             "seeds": _row(questions.seed_items, row),
-            "missed": [[item, STAGES[stage]] for item, stage in zip(missed, stages, strict=False)],
+            "missed": [
+                [item, words.get(stage)] for item, stage in zip(missed, stages, strict=False)
+            ],
             "relevant": sorted(relevant.intersection(shown)),
             "unlisted": _unlisted(own, row, len(missed)),
             "broken": [[item, INVARIANTS[rule]] for rule, item in broken.get(row, ())],
@@ -287,16 +286,11 @@ def _query_data(results: Results, beside: ListsBeside | None, rows: Sequence[int
     }
 
 
-def _relevant(systems: Sequence[Responses], row: int) -> set[str]:
-    known = (ids for own in systems for ids in (own.found, own.missed, own.relevant))
-    return {item for ids in known if ids is not None for item in ids.row(row)}
-
-
 def _unlisted(own: Responses, row: int, named: int) -> int:
     """Count the relevant items that are neither in the shown list nor named among its misses."""
     if row in own.errors:
         return 0
-    return len(_relevant([own], row).difference(_row(own.items, row))) - named
+    return len(relevant_items([own], row).difference(_row(own.items, row))) - named
 
 
 def _beyond_the_page(items: list[str], others: list[str], cut: int | None) -> Json:

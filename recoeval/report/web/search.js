@@ -3,13 +3,11 @@
 function addOpening(rows, row, data, query) {
   const id = row.querySelector(".id");
   const button = make("button", "opener", ...id.childNodes);
-  button.setAttribute("aria-expanded", "false");
   id.replaceWith(button);
-  row.addEventListener("click", (event) => {
-    if (event.target !== button && !getSelection().isCollapsed) return;
-    const wasOpen = rows.panes.has(row);
-    button.setAttribute("aria-expanded", String(!wasOpen));
-    if (wasOpen) {
+  const open = (isOpen) => {
+    button.setAttribute("aria-expanded", String(isOpen));
+    if (isOpen === rows.panes.has(row)) return;
+    if (!isOpen) {
       rows.panes.get(row).remove();
       rows.panes.delete(row);
       return;
@@ -18,6 +16,11 @@ function addOpening(rows, row, data, query) {
     cell.colSpan = row.cells.length;
     rows.panes.set(row, make("tr", "opened", cell));
     row.after(rows.panes.get(row));
+  };
+  open(false);
+  remember(() => rows.panes.has(row), open);
+  row.addEventListener("click", (event) => {
+    if (event.target === button || getSelection().isCollapsed) open(!rows.panes.has(row));
   });
 }
 
@@ -60,7 +63,7 @@ function addSearch(holder, rows, data, queries) {
     status.textContent = tests.length ? `${found} of ${queries.size} match` : "";
   };
   input.addEventListener("input", search);
-  fault?.addEventListener("change", search);
+  fault?.addEventListener("input", search);
 }
 
 // The first columns show the chosen measure: its value, the other side's, and the difference.
@@ -68,12 +71,10 @@ function showMeasure(table, rows, data, queries, at) {
   const headings = [...table.tHead.rows[0].cells];
   const isCompared = headings.filter((cell) => cell.className === "number").length > 1;
   const shown = (value) => (value === null ? "n/a" : figure(value, 4, data.counts[at]));
-  const keys = new Map();
   for (const [row, query] of queries) {
     const [now, before = null] = query.sides.map((side) => side.values[at]);
     const change = now === null || before === null ? 0 : Number((now - before).toFixed(4));
     const gain = data.signs[at] * change;
-    keys.set(row, [Number(now === null), gain, data.signs[at] * now]);
     row.cells[1].textContent = shown(now);
     if (!isCompared) continue;
     row.cells[2].textContent = shown(before);
@@ -82,10 +83,9 @@ function showMeasure(table, rows, data, queries, at) {
   }
   (headings[1].querySelector("button") ?? headings[1]).textContent = data.measures[at];
   headings[1].title = data.meanings[at];
-  for (const cell of headings) cell.removeAttribute("aria-sort");
-  const order = (a, b) => keys.get(a).map((key, n) => key - keys.get(b)[n]).find(Boolean) ?? 0;
-  rows.rows = rows.original = [...queries.keys()].sort(order);
-  rows.show();
+  const every = [...queries.keys()];
+  rows.original = data.orders[at].map((index) => every[index]);
+  rows.sort(0, 0);
 }
 
 for (const holder of document.querySelectorAll(".queries")) {
@@ -100,6 +100,6 @@ for (const holder of document.querySelectorAll(".queries")) {
   }
   addSearch(holder, rows, data, queries);
   const measure = holder.querySelector("[name=measure]");
-  measure?.addEventListener("change", () => showMeasure(table, rows, data, queries, measure.selectedIndex));
+  measure?.addEventListener("input", () => showMeasure(table, rows, data, queries, measure.selectedIndex));
   holder.querySelector(".controls").hidden = false;
 }
