@@ -17,8 +17,10 @@ from recoeval.config.sweeps import expand
 from recoeval.config.trees import Tree
 from recoeval.io import git
 from recoeval.io.files import temporary_folder
+from recoeval.io.folders import lies_in
 from recoeval.model.errors import InputError
 from recoeval.model.job import Job
+from recoeval.model.places import Place, is_address
 from recoeval.model.records.results import Baseline
 from recoeval.model.records.studies import (
     BaselineDiff,
@@ -237,20 +239,20 @@ def _changes(before: Job, after: Job) -> tuple[SettingChange, ...]:
     return config_changes(before.config, after.config)
 
 
-def _paths(job: Job) -> dict[str, Path]:
+def _paths(job: Job) -> dict[str, Place]:
     parts = {"case": job.case, **job.system.parts, "provider": job.provider}
     return {
         f"{group}.{key}": value
         for group, part in parts.items()
         for key, value in part
-        if isinstance(value, Path)
+        if isinstance(value, Path) or (group == "case" and is_address(value))
     }
 
 
 def _changed_files(job: Job, files: Collection[Path]) -> list[str]:
     """The settings that name a changed file, or a folder that holds one."""
     wholes = {key: Path(str(path).partition("#")[0]).resolve() for key, path in _paths(job).items()}
-    return [key for key, path in wholes.items() if any(f.is_relative_to(path) for f in files)]
+    return [key for key, path in wholes.items() if any(lies_in(f, path) for f in files)]
 
 
 def _baseline_effect(

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from recoeval.io.yaml_files import parse_yaml, scalar
 from recoeval.model.errors import InputError
+from recoeval.model.places import is_address
 from recoeval.model.secrets import hide_settings
 from recoeval.model.settings import Numeral
 
@@ -28,6 +29,7 @@ _KEYWORDS = frozenset({"null", "true", "false", "inf", "nan"})
 _RANGE = re.compile(r"range\((?:(0|[1-9][0-9]{0,4}),)?([1-9][0-9]{0,4})\)")
 _FUNCTION = re.compile(r"(range|glob|choice|interval|sort|shuffle|tag|int|float|str|bool)\(.*\)")
 _FROM_A_LIST = re.compile(r"\[(\*|-?\d*)\][.\[]")
+_GLOB = re.compile(r"[\[{][\w,.!=-]+[\]}][^\s,]*[\w*/]")
 _ENTRY = re.compile(r"""('[^']*'|"[^"]*"|[^:'"]+):(.+)""")
 _MARK = re.compile(r"""(?<!\w)(?:'[^']*'|"[^"]*")|[()\[\]{},]""")
 _NUMBER_TOKEN = re.compile(r"(?<![\w.])[-+]?[\d.][\d._]*(?:[eE][-+]?\d+)?(?![\w.])")
@@ -96,6 +98,10 @@ def parse_override(
     # Hydra's parser takes longer to start than a small job takes to run.
     if not source or _PLAIN.fullmatch(source):
         return Override(key, (scalar(source),), prefix, origin=origin)
+    if is_address(source):
+        # An address may list several hosts, so only a comma before another address sweeps.
+        addresses = re.split(r",(?=[\w+]+://)", source)
+        return Override(key, tuple(addresses), prefix, len(addresses) > 1, origin)
     place = f"{text}, on {origin}"
     values, sweeps = _simple_value(source) or _parse_value(key, source, options, place)
     return Override(key, tuple(values), prefix, sweeps, origin, source.startswith("glob("))
@@ -162,7 +168,7 @@ def _interval(sweep: "IntervalSweep", source: str, place: str) -> Interval:
 
 def _outside_the_grammar(source: str, place: str) -> tuple[list[Any], bool]:
     """Read a value that Hydra refuses, such as one with non-ASCII letters, `~`, `#`, `=` or `(`."""
-    if source[0] in "[{" and not _FROM_A_LIST.match(source):
+    if source[0] in "[{" and not (_FROM_A_LIST.match(source) or _GLOB.fullmatch(source)):
         return [_list_or_map(source, place)], False
     if len(parts := _parts(source)) > 1 and "://" not in source and ", " not in source:
         return [scalar(part) for part in parts], True

@@ -3,6 +3,7 @@
 Anything that could make the list shorter or longer than the table is an error.
 """
 
+import glob
 import os
 import re
 from collections import defaultdict
@@ -10,16 +11,18 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from functools import cache
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
 from recoeval.io.text import cannot_read
 from recoeval.model.errors import InputError
+from recoeval.model.hashing import split_part
 from recoeval.model.places import WILDCARD, Place, is_address, split_glob
 
 STORES = ("s3", "s3a", "gs", "az", "azure", "abfs", "abfss", "adl")
-WAIT = "wait until its writer has finished, or delete what a failed one left"
+WAIT = "wait until its writer has finished, or replace what a failed one left"
 
 # A name's size and time of change, or None for a folder.
 Entries = Mapping[str, tuple[int, object] | None]
@@ -29,6 +32,7 @@ _UNFINISHED_FILE = re.compile(
 )
 _UNFINISHED_FOLDER = re.compile(r"_temporary|_tmp\..*|\.(spark-|hive-)?staging.*|.*\.tmp")
 _NOT_DATA = re.compile(r"(?i)[._].*|readme.*|.*(\.(crc|md|md5|sha\d+)|\$folder\$)|thumbs\.db")
+_DONE = "_SUCCESS"
 # What marks a table whose own log says which of its files count.
 _TABLE_FORMATS = {"_delta_log": "Delta", ".hoodie": "Hudi", "_spark_metadata": "Spark streaming"}
 
@@ -71,7 +75,7 @@ def data_files(place: Place) -> list[DataFile]:
                 return [DataFile(root, parts[-1], stamp)]
     else:
         folder, patterns = split_glob(Path(place))
-        root, whole, entries = str(folder), folder.resolve().as_posix(), _local_entries
+        root, whole, entries = str(folder), folder.resolve().as_posix(), cache(_local_entries)
         if folder.is_file():
             return [DataFile(root, folder.name, _stamp(folder.stat()))]
     files = {file.name: file for file in _walk(root, "", patterns or ("**",), entries)}
@@ -82,7 +86,9 @@ def data_files(place: Place) -> list[DataFile]:
     if not files:
         fix = "check the path; names that start with _ or . and empty files are skipped"
         raise InputError("there is no data file here", str(place), fix)
-    return [files[name] for name in sorted(files, key=_natural)]
+    ordered = [files[name] for name in sorted(files, key=_natural)]
+    _refuse_unmarked(ordered, entries)
+    return ordered
 
 
 def _natural(name: str) -> list[object]:
@@ -116,10 +122,53 @@ def _walk(
 
 
 def _matches(name: str, pattern: str) -> bool:
+    return any(fnmatchcase(name, own) for own in _without_braces(pattern))
+
+
+def _without_braces(pattern: str) -> list[str]:
     if (choice := re.search(r"\{([^{}]*,[^{}]*)\}", pattern)) is None:
-        return fnmatchcase(name, pattern)
+        return [pattern]
     start, end = pattern[: choice.start()], pattern[choice.end() :]
-    return any(_matches(name, start + one + end) for one in choice[1].split(","))
+    return [own for one in choice[1].split(",") for own in _without_braces(start + one + end)]
+
+
+def expanded(path: Path) -> list[Path]:
+    """What a setting names on disk: a glob's matches, or else its one file or folder."""
+    folder, patterns = split_glob(path)
+    if not patterns:
+        return [split_part(path)[0]]
+    found = (
+        glob.glob(own, root_dir=folder, recursive=True)  # noqa: PTH207
+        for own in _without_braces("/".join(patterns))
+    )
+    return sorted({folder / name for names in found for name in names})
+
+
+def is_there(path: Path) -> bool:
+    return any(own.exists() for own in expanded(path))
+
+
+def lies_in(file: Path, place: Path) -> bool:
+    """Whether a file, which need not exist, is a place or belongs to that folder or glob."""
+
+    def fits(names: tuple[str, ...], rest: tuple[str, ...]) -> bool:
+        if not (rest and names):
+            return not rest
+        if rest[0] == "**":
+            return fits(names, rest[1:]) or fits(names[1:], rest)
+        return _matches(names[0], rest[0]) and fits(names[1:], rest[1:])
+
+    folder, patterns = split_glob(place)
+    return file.is_relative_to(place) or (
+        file.is_relative_to(folder) and fits(file.relative_to(folder).parts, patterns)
+    )
+
+
+def _refuse_unmarked(files: list[DataFile], entries: Callable[[str], Entries]) -> None:
+    """Refuse the last partition if it alone lacks the mark that its writer leaves at the end."""
+    *earlier, last = dict.fromkeys(file.path.rpartition("/")[0] or "." for file in files)
+    if earlier[1:] and _DONE not in entries(last) and all(_DONE in entries(own) for own in earlier):
+        raise InputError(f"this partition has no {_DONE} file yet, as all others have", last, WAIT)
 
 
 def _refuse_table_format(folder: str, entries: Callable[[str], Entries]) -> None:

@@ -15,6 +15,7 @@ from typing import Any
 import orjson
 
 from recoeval.io.files import write_atomic
+from recoeval.io.folders import lies_in
 from recoeval.model.errors import InputError
 
 # Tells whether recoeval wrote a file, which is a regular one and not empty.
@@ -44,6 +45,12 @@ def note_read(*paths: str | Path) -> None:
             inputs.add(path)
 
 
+def note_table(place: Path) -> None:
+    """Protect a folder or a glob of data, where a new file would be read as more rows."""
+    for inputs in _commands.copy():
+        inputs.tables.add(Path(os.path.realpath(place)))
+
+
 def note_named(value: Any) -> None:
     """Take as read each path in these settings, and each file that one of their texts names.
 
@@ -69,6 +76,10 @@ def check_unread(path: Path, setting: str) -> None:
             other = "" if Path(spelling).absolute() == path.absolute() else f" (as {spelling})"
             cause = f"writing here would replace an input of this command{other}"
             raise InputError(cause, str(path), f"choose another {setting}")
+        for table in inputs.tables.copy():
+            if lies_in(Path(os.path.realpath(path)), table):
+                cause = f"a file here would become a part of the data at {table}"
+                raise InputError(cause, str(path), f"choose another {setting}")
 
 
 def check_none_read_under(folder: Path, setting: str) -> None:
@@ -140,6 +151,7 @@ class _Inputs:
 
     def __init__(self) -> None:
         self._spellings: set[str | Path] = set()
+        self.tables: set[Path] = set()
         self.real: dict[str, str | Path] = {}
         self._by_inode: dict[tuple[int, int], str] = {}
 

@@ -2,6 +2,7 @@
 
 import os
 import re
+from itertools import takewhile
 from pathlib import Path
 
 from recoeval.model.hashing import split_part
@@ -29,3 +30,18 @@ def split_glob(path: Path) -> tuple[Path, tuple[str, ...]]:
         if WILDCARD.search(name) and not os.path.lexists(Path(*path.parts[: at + 1])):
             return Path(*path.parts[:at]), path.parts[at:]
     return path, ()
+
+
+def name_of(place: object) -> str | None:
+    """A name for the data, which stays when a glob takes in other days."""
+    if isinstance(place, Path):
+        names = place.parts if split_glob(place)[1] else None
+    else:
+        # A password stands before the host, or after the question mark.
+        address, _, table = str(place).rpartition("@")[2].partition("#")
+        names = (table.replace(".", "_"),) if table else (*address.partition("?")[0].split("/"),)
+    if names is None:
+        name = Path(str(place)).absolute().name
+    else:
+        name = Path(*takewhile(lambda own: not WILDCARD.search(own) and "=" not in own, names)).name
+    return Path(name.removesuffix(".gz")).stem or None

@@ -5,7 +5,7 @@ commit is run, or a check says why it could not be.
 """
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
@@ -13,8 +13,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from recoeval.io import git
+from recoeval.io.folders import lies_in
 from recoeval.model.errors import IncompleteError, RecoevalError
 from recoeval.model.job import DriftSettings, Job
+from recoeval.model.places import Place
 from recoeval.model.records.results import Baseline, BaselineHead, Footprint, Results
 from recoeval.model.records.verdict import Check, Finding, OldSide, SharedQueries
 from recoeval.pipeline.against.checkout import NoComparisonError
@@ -133,7 +135,7 @@ class OldSystems:
     def _tracking(self) -> Tracking | None:
         return Tracking("HEAD") if git.has_commits() else None
 
-    def _are_tracked(self, paths: list[Path]) -> bool:
+    def _are_tracked(self, paths: Sequence[Place]) -> bool:
         tracking = self._tracking
         return tracking is not None and all(tracking.is_tracked(str(path)) for path in paths)
 
@@ -302,7 +304,7 @@ class OldSystems:
         tracking = Tracking(commit)
         idle = [tracking.path(str(own)) for own in (*case_files(self.job), self.job.drift.dir)]
         others = (path for path in tracking.changed if path.suffix not in _PROSE)
-        return not all(any(map(path.is_relative_to, idle)) for path in others)
+        return not all(any(lies_in(path, own) for own in idle) for path in others)
 
     def shares_what_changed(self, revision: Revision) -> bool:
         """Whether the change may lie in what a revision's system gets too: files or packages."""

@@ -4,7 +4,7 @@ from pydantic import Field, PositiveFloat
 
 from recoeval.model.case import Case
 from recoeval.model.components import CaseSettings
-from recoeval.model.settings import LocalPath, Settings, Text, Texts
+from recoeval.model.settings import DataPlace, Settings, Text, Texts
 
 
 class ImpressionColumns(Settings):
@@ -25,7 +25,7 @@ class ImpressionColumns(Settings):
 class ImpressionsCaseSettings(CaseSettings):
     """`case=impressions`: a log with a row for each item that was shown."""
 
-    path: LocalPath
+    path: DataPlace
     columns: ImpressionColumns = ImpressionColumns()
     cutoff: Text | None = None
     position_bias: tuple[PositiveFloat, ...] | None = Field(None, min_length=1)

@@ -1,5 +1,8 @@
 """Dates as UTC epoch seconds. A time without a zone is taken as UTC."""
 
+import math
+from datetime import date, timedelta
+
 import polars as pl
 
 from recoeval.io.tables.cells import (
@@ -38,6 +41,7 @@ _EPOCH_UNITS = ((1e17, 1e9), (1e14, 1e6), (1e11, 1e3))
 _SPREADSHEET_DAYS = (10_000, 80_000)
 _RECENT_DAYS = (29_221, 54_789)
 _DAY_OF_1970 = 25_569
+_DAY, _LEAST_EPOCH, _FARTHEST = 86_400, 10**8, 3 * 10**10
 
 
 def as_seconds(column: pl.Series, decimal_comma: bool = False) -> pl.Series:
@@ -62,6 +66,43 @@ def as_seconds(column: pl.Series, decimal_comma: bool = False) -> pl.Series:
         if (is_finer := numbers.abs() >= least).any():
             seconds = choose(is_finer, numbers / per_second, seconds)
     return seconds
+
+
+def may_lie_within(
+    column: pl.Expr, kind: pl.DataType, since: float | None, until: float | None
+) -> pl.Expr:
+    """False only for a time that `as_seconds` would surely put outside the window.
+
+    Typed columns are compared as they are stored, so that Parquet's statistics can answer.
+    """
+    first = math.floor(max(-_FARTHEST, -math.inf if since is None else since - 1))
+    last = math.ceil(min(_FARTHEST, math.inf if until is None else until + 1))
+
+    def day(seconds: int) -> date:
+        return date(1970, 1, 1) + timedelta(seconds=seconds)
+
+    if kind == pl.String:
+        # A zone moves a time by less than a day.
+        days = (pl.lit(day(end).isoformat()) for end in (first - _DAY, last + 2 * _DAY))
+        is_iso, number = column.str.contains(r"^\d{4}-\d\d-\d\d"), column.cast(int, strict=False)
+        as_number = may_lie_within(number, pl.Int64(), since, until)
+        return pl.when(is_iso).then(column.is_between(*days)).otherwise(as_number)
+    if kind == pl.Date:
+        return column.is_null() | column.is_between(day(first), day(last))
+    if isinstance(kind, pl.Datetime):
+        per_second = {"ms": 10**3, "us": 10**6, "ns": 10**9}[kind.time_unit]
+        ends = (max(-(2**63) + 1, min(2**63 - 1, end * per_second)) for end in (first, last))
+        return column.is_null() | column.is_between(*(pl.lit(n, pl.Int64).cast(kind) for n in ends))
+    if not kind.is_numeric():
+        return pl.repeat(True, column.len())
+    # What a small number means depends on the whole column.
+    inside = column.is_null() | (column < _LEAST_EPOCH)
+    ceiling = 2**63 - 1
+    for least, unit in (*_EPOCH_UNITS, (0, 1)):
+        low, high = max(int(least), first * int(unit)), min(ceiling, last * int(unit))
+        inside |= column.is_between(low, high) if low <= high else False
+        ceiling = int(least)
+    return inside | column.is_nan() if kind.is_float() else inside
 
 
 def _from_day_numbers(days: pl.Series) -> pl.Series:

@@ -37,6 +37,7 @@ from recoeval.io.tables.delimited import read_by_pattern, read_delimited
 from recoeval.io.tables.ids import could_hold_ids
 from recoeval.io.tables.members import spread
 from recoeval.io.tables.opening import is_database, magic_of, source_at
+from recoeval.io.tables.partitions import Files
 from recoeval.io.tables.paths import may_nest
 from recoeval.io.tables.recognition import (
     SAMPLE,
@@ -274,6 +275,11 @@ def _parquet_reader(
 
 def _from_source(source: Source, rows: pl.DataFrame, schema: Schema) -> Table:
     table = _from_polars(rows.drop(PLACE, strict=False), schema, source.origin)
+    if isinstance(source, Files) and table.roles.get("time") in source.partition_keys:
+        # A partition has the day of arrival, so the rows' own time comes first.
+        own = [name for name in table.others if name not in source.partition_keys]
+        at = replace(schema, chosen={}).match(own).get("time")
+        table = table if at is None or "time" in schema.chosen else table.with_role("time", own[at])
     if PLACE not in rows.columns:
         return table
     return replace(table, lines=rows[PLACE].to_numpy()[table.lines - 1], files=source.files)

@@ -15,9 +15,11 @@ from pathlib import Path
 
 from recoeval.io import git
 from recoeval.io.files import temporary_folder
+from recoeval.io.folders import expanded, lies_in
 from recoeval.model.errors import InputError
 from recoeval.model.hashing import hash_path, split_part
 from recoeval.model.job import OUTPUTS
+from recoeval.model.places import split_glob
 from recoeval.model.progress import stage
 from recoeval.model.records.verdict import Check, Note
 
@@ -119,7 +121,7 @@ class Checkout:
 
 
 def _overlap(one: Path, other: Path) -> bool:
-    return one.is_relative_to(other) or other.is_relative_to(one)
+    return lies_in(one, other) or other.is_relative_to(one)
 
 
 @contextmanager
@@ -131,13 +133,17 @@ def _empty_copy(commit: str) -> Iterator[Checkout]:
 
 @contextmanager
 def copy_of(commit: str, paths: Collection[Path]) -> Iterator[Checkout]:
-    """A copy of only these files and folders, given as absolute paths, with nothing shared."""
+    """A copy of only these absolute paths and globs, with nothing shared."""
     wanted = set(paths)
     above = {own for path in wanted for own in path.parents}
+    globs = [path for path in wanted if split_glob(path)[1]]
+
+    def is_wanted(path: Path) -> bool:
+        is_named = path in above or not wanted.isdisjoint([path, *path.parents])
+        return is_named or any(lies_in(path, own) for own in globs)
+
     with _empty_copy(commit) as checkout:
-        _copy_tracked(
-            checkout, lambda own: own in above or not wanted.isdisjoint([own, *own.parents])
-        )
+        _copy_tracked(checkout, is_wanted)
         # A tracked link needs what it leads to.
         ends = {checkout.in_tree(checkout.in_copy(path).resolve()) for path in wanted} - wanted
         if ends:
@@ -148,7 +154,7 @@ def copy_of(commit: str, paths: Collection[Path]) -> Iterator[Checkout]:
 @contextmanager
 def checked_out(
     commit: str,
-    data: Iterable[Path] = (),
+    data: Collection[Path] = (),
     from_work_tree: Collection[Path] = (),
     *,
     tables: Iterable[Path] = (),
@@ -179,6 +185,11 @@ def checked_out(
         tables = list(_data_within(tree, tables))
         grown = (path for path in tables if _has_only_grown(copied(path), path))
         checkout.data.extend(dict.fromkeys([*_data_within(tree, data), *grown]))
+        # A file that today's glob no longer finds is no part of the data.
+        for path in (own for own in data if split_glob(own)[1]):
+            for old in expanded(checkout.in_copy(path)):
+                if old.is_relative_to(checkout.copy) and not checkout.in_tree(old).exists():
+                    _remove(old)
         checkout.current_folder.mkdir(parents=True, exist_ok=True)
         if set_up is not None:
             settings = (path for path in untracked if _LOCAL_SETTINGS.fullmatch(path.name))
@@ -305,8 +316,8 @@ def _make_repository(checkout: Checkout) -> None:
 
 def _data_within(tree: Path, paths: Iterable[Path]) -> Iterator[Path]:
     """Of a folder that also holds code, each file but the code."""
-    for given in paths:
-        file = Path(os.path.abspath(split_part(given)[0]))  # noqa: PTH100
+    for given in (own for path in paths for own in expanded(path)):
+        file = Path(os.path.abspath(given))  # noqa: PTH100
         if not file.is_relative_to(tree) or not file.exists() or Path.cwd().is_relative_to(file):
             continue
         if file.is_dir() and any(file.rglob("*.py")):

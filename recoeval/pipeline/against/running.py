@@ -54,7 +54,7 @@ def ready_copy(
 ) -> AbstractContextManager[Checkout]:
     """A copy with today's data, in which `drift.setup` has run."""
     set_up = partial(_set_up, side) if side.job.drift.setup else None
-    tables = list(system_data(side.job).values())
+    tables = [own for own in system_data(side.job).values() if isinstance(own, Path)]
     exam = [path for path in case_files(side.job) if path not in tables]
     return checked_out(commit, exam, from_work_tree, tables=tables, hidden=hidden, set_up=set_up)
 

@@ -113,7 +113,7 @@ def refuse_judgments_as_run(job: Job, system: System, scoring: Scoring) -> None:
 
 def _files_of(job: Job) -> list[Path]:
     """The files from which the case may have its judgments."""
-    paths = [path for key in ("path", "test") if (path := getattr(job.case, key, None))]
+    paths = [path for key, path in job.case if key in ("path", "test") and isinstance(path, Path)]
     return [*paths, *(file for path in paths for file in path.glob("qrels/*"))]
 
 
