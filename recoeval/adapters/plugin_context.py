@@ -81,6 +81,11 @@ class JobContext:
         self.gave_a_generator = True
         return random_stream(self._seed, f"own {self._role}/{name}")
 
+    def available_at(self, time: float | None) -> frozenset[str]:
+        if (corpus := self._corpus) is None or corpus.available is None or time is None:
+            return frozenset(self.corpus)
+        return frozenset(corpus.ids.take(np.flatnonzero(corpus.available.include(time))))
+
     def scan(self) -> "pl.LazyFrame":
         import polars as pl
 

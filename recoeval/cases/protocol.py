@@ -21,7 +21,7 @@ from recoeval.model.case import (
     Queries,
     Range,
     Request,
-    UserMatch,
+    UserRule,
 )
 from recoeval.model.components import CaseSettings, ConstraintSettings
 from recoeval.model.corpus import Corpus, Field, Labels, Numbers, Tags
@@ -295,9 +295,9 @@ def _rule(rule: Constraint) -> str:
         return f"{rule.field}: no {', no '.join(rule.exclude)}"
     if isinstance(rule, Inclusion):
         return f"{rule.field}: only {' or '.join(rule.include)}"
-    if isinstance(rule, UserMatch):
-        cause = "match_user needs a user table, which a protocol does not have"
-        raise InputError(cause, "constraints", "list the values with include")
+    if isinstance(rule, UserRule):
+        cause = "a rule about users needs a user table, which a protocol does not have"
+        raise InputError(cause, "constraints", "use include, min or max")
     return f"{rule.field}: at most {rule.max_per_value} of each"
 
 

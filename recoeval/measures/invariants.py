@@ -21,6 +21,8 @@ from recoeval.model.case import (
     Range,
     Run,
     UserMatch,
+    UserRange,
+    UserRule,
 )
 from recoeval.model.corpus import Corpus, Labels, Numbers, Tags, as_number, as_tags
 from recoeval.model.hashing import DECIMALS
@@ -33,6 +35,8 @@ INVARIANTS = {
     "excluded": "has an excluded value",
     "not_included": "has none of the included values",
     "user_mismatch": "shares no value with its user",
+    "user_range": "is outside its user's range",
+    "unavailable": "was not available at the time",
     "group_cap": "exceeds its group's cap",
     "threshold": "scores below min_score",
     "non_finite": "has a score that is not finite",
@@ -41,7 +45,7 @@ INVARIANTS = {
     "forbidden_tools": "is a forbidden tool, and was called",
 }
 # These have a count only where there is such a rule.
-_WITH_A_RULE = ("not_included", "user_mismatch", "forbidden_tools")
+_WITH_A_RULE = ("not_included", "user_mismatch", "user_range", "unavailable", "forbidden_tools")
 _BROKEN = {Range: "range", Exclusion: "excluded", Inclusion: "not_included"}
 _EXAMPLES_EACH = 10
 _NONE: Ints = np.empty(0, np.int64)
@@ -133,15 +137,15 @@ def _forbidden_calls(case: Case, run: Run) -> tuple[list[tuple[int, str]], dict[
 def _in_evidence(case: Case, run: Run) -> dict[str, list[tuple[int, str]]]:
     """Check the documents behind passages and citations, apart from those that are listed.
 
-    Words that several documents hold break a rule only if all of them do. Under `match_user`, a
-    passage that cannot be traced is unknown, since nothing shows that its user may see it.
+    Words that several documents hold break a rule only if all of them do. Under a rule about users,
+    a passage that cannot be traced is unknown, since nothing shows that its user may see it.
     """
     rules = [rule for rule in case.request.constraints if not isinstance(rule, GroupCap)]
     if not rules or (corpus := case.corpus) is None or not (run.evidence or run.texts):
         return {}
     finder, traced = SourceFinder(corpus), list[tuple[int, tuple[int, ...]]]()
     broken: dict[str, list[tuple[int, str]]] = defaultdict(list)
-    must_trace = corpus.texts is not None and any(isinstance(rule, UserMatch) for rule in rules)
+    must_trace = corpus.texts is not None and any(isinstance(rule, UserRule) for rule in rules)
     for row in range(len(case.queries)):
         listed = set(decode(run.lists.row(row), corpus.ids, run.extra_ids))
         for documents, name in dict.fromkeys(finder.sources(run, row)):
@@ -153,12 +157,7 @@ def _in_evidence(case: Case, run: Run) -> dict[str, list[tuple[int, str]]]:
         return broken
     sources = Ragged.from_rows([documents for _, documents in traced])
     rows = np.array([row for row, _ in traced])[sources.owners()]
-    breaks: dict[str, Mask] = defaultdict(lambda: np.zeros(len(rows), bool))
-    for rule in rules:
-        if isinstance(rule, UserMatch):
-            breaks["user_mismatch"] |= _mismatches(case, rule, rows, sources.codes)
-        else:
-            breaks[_BROKEN[type(rule)]] |= _breaks(corpus, rule, sources.codes)
+    breaks = _broken_rules(case, corpus, rows, sources.codes)
     is_forbidden = sources.where(~np.any(list(breaks.values()), axis=0)).lengths == 0
     firsts = sources.offsets[:-1][is_forbidden]
     for name, mask in breaks.items():
@@ -191,17 +190,15 @@ def is_eligible(case: Case, rows: Ints, codes: Ints) -> Mask:
     if case.corpus is None:
         return np.ones(len(codes), bool)
     eligible = (codes >= 0) & (codes < len(case.corpus))
-    eligible[eligible] = _within_rules(case, case.corpus, codes[eligible])
-    for rule in case.request.constraints:
-        if isinstance(rule, UserMatch):
-            eligible[eligible] = ~_mismatches(case, rule, rows[eligible], codes[eligible])
+    if broken := _broken_rules(case, case.corpus, rows[eligible], codes[eligible]):
+        eligible[eligible] = ~np.any(list(broken.values()), axis=0)
     if (seed_items := _forbidden_seed_items(case)) is not None:
         eligible &= seed_items.locate(rows, codes) < 0
     return eligible
 
 
 def eligible_counts(case: Case) -> Ints:
-    """Count each query's eligible items. It is for playlists, so it ignores `match_user`."""
+    """Count each query's eligible items. It is for playlists, so it ignores the users."""
     assert case.corpus is not None
     allowed = _within_rules(case, case.corpus, np.arange(len(case.corpus)))
     counts = np.full(len(case.queries), int(allowed.sum()))
@@ -232,19 +229,58 @@ def _has_repeats(block: Ragged) -> bool:
 
 
 def _against_corpus(case: Case, corpus: Corpus, lists: Ragged) -> dict[str, Ints]:
+    if not _has_rules(case):
+        return {}
     known = np.flatnonzero(lists.codes < len(corpus))
     items = lists.codes[known]
-    broken: dict[str, Mask] = defaultdict(lambda: np.zeros(len(items), bool))
+    broken = _broken_rules(case, corpus, lists.owners_of(known), items)
     for rule in case.request.constraints:
         if isinstance(rule, GroupCap):
             members, groups = groups_of(corpus, rule.field, items)
             keys = (lists.owners_of(known[members]).astype(np.int64) << 32) | groups
             broken["group_cap"][members[_beyond_the_first(keys, rule.max_per_value)]] = True
-        elif isinstance(rule, UserMatch):
-            broken["user_mismatch"] |= _mismatches(case, rule, lists.owners_of(known), items)
-        else:
-            broken[_BROKEN[type(rule)]] |= _breaks(corpus, rule, items)
     return {name: known[mask] for name, mask in broken.items()}
+
+
+def _has_rules(case: Case) -> bool:
+    return bool(case.request.constraints or (case.corpus is not None and case.corpus.available))
+
+
+def _broken_rules(case: Case, corpus: Corpus, rows: Ints, items: Ints) -> dict[str, Mask]:
+    """For each kind of rule but the caps, mark the (query row, item) pairs that break one."""
+    broken: dict[str, Mask] = defaultdict(lambda: np.zeros(len(items), bool))
+    for rule in case.request.constraints:
+        if isinstance(rule, UserMatch):
+            broken["user_mismatch"] |= _mismatches(case, rule, rows, items)
+        elif isinstance(rule, UserRange):
+            broken["user_range"] |= _beyond_bounds(case, corpus, rule, rows, items)
+        elif not isinstance(rule, GroupCap):
+            broken[_BROKEN[type(rule)]] |= _breaks(corpus, rule, items)
+    if corpus.available is not None:
+        broken["unavailable"] = unavailable(case, rows, items)
+    return broken
+
+
+def _beyond_bounds(case: Case, corpus: Corpus, rule: UserRange, rows: Ints, items: Ints) -> Mask:
+    """Mark each pair whose item is beyond a bound of its user's, or where either has no value."""
+    column, is_within = corpus.column(rule.field), np.ones(len(items), bool)
+    for name, holds in ((rule.min_user, np.greater_equal), (rule.max_user, np.less_equal)):
+        if name is not None:
+            bounds = case.queries.user_fields[name]
+            assert isinstance(column, Numbers) and isinstance(bounds, Numbers)
+            is_within &= holds(column.values[items], bounds.values[rows])
+    return ~is_within
+
+
+def unavailable(case: Case, rows: Ints, items: Ints) -> Mask:
+    """Mark each (query row, item of the corpus) whose time is in none of the item's periods."""
+    periods = None if case.corpus is None else case.corpus.available
+    assert periods is not None
+    own = periods.spans.take(items)
+    times = np.asarray(case.queries.times)[rows[own.owners()]]
+    is_open = (periods.starts[own.codes] <= times) & (times < periods.stops[own.codes])
+    closed: Mask = np.bincount(own.owners()[is_open], minlength=len(items)) == 0
+    return closed
 
 
 def _unknown(case: Case, run: Run) -> Ints:
@@ -256,7 +292,7 @@ def _unknown(case: Case, run: Run) -> Ints:
     outside = np.flatnonzero(run.lists.codes >= len(case.item_ids))
     if case.judgments.impressions is not None and not case.request.constraints:
         return _NONE  # A log of what was shown is no list of all items.
-    if case.interactions is None or case.request.constraints or not len(outside):
+    if case.interactions is None or _has_rules(case) or not len(outside):
         return outside
     is_in_log = run.extra_ids.codes_in(case.judgments.extra_ids) >= 0
     return outside[~is_in_log[run.lists.codes[outside] - len(case.item_ids)]]

@@ -62,6 +62,7 @@ class Queries(ColumnTable):
     as the training side does, where that is not the query's id. `user_fields` has the columns of
     the user table or of `case.fields`, with a row for each query. `conversation` has the messages
     before each question. `shown` has the items that a log showed for it, in their usual order.
+    `times` has when each is asked, in epoch seconds, where a rule depends on it.
     """
 
     ids: Annotated[Ids, Column(QUERY_IDS, "queries", given_as="id")]
@@ -90,6 +91,7 @@ class Queries(ColumnTable):
     ] = None
     # It is made from the impressions, which cover it.
     shown: Annotated[Ragged | None, Column(ITEM_SETS, None)] = None
+    times: Annotated[Sequence[float] | None, Column(JSON, "queries", given_as="time")] = None
 
     def messages_before(self, row: int) -> Sequence[Message]:
         return (self.conversation[row] if self.conversation else None) or ()
@@ -213,6 +215,18 @@ class UserMatch:
 
 
 @dataclass(frozen=True)
+class UserRange:
+    """Inclusive bounds on a numeric field, from columns of the query's user.
+
+    A user without a value may get no item, and an item without one is outside the bounds.
+    """
+
+    field: str
+    min_user: str | None = None
+    max_user: str | None = None
+
+
+@dataclass(frozen=True)
 class GroupCap:
     """A cap on the items of one list that share a value.
 
@@ -225,7 +239,8 @@ class GroupCap:
 
 # What an item meets or breaks by itself, whoever asks.
 ItemRule = Range | Exclusion | Inclusion
-Constraint = ItemRule | UserMatch | GroupCap
+UserRule = UserMatch | UserRange
+Constraint = ItemRule | UserRule | GroupCap
 
 
 @dataclass(frozen=True)

@@ -33,6 +33,7 @@ from recoeval.model.case import (
     Run,
     SimilarIds,
     UserMatch,
+    UserRange,
 )
 from recoeval.model.context import Context, Retriever, Strategy
 from recoeval.model.provider import Provider
@@ -93,6 +94,8 @@ class ConstraintSettings(Settings):
     max_per_value: NonNegativeInt | None = None
     include: Texts | None = None
     match_user: Text | None = None
+    min_user: Text | None = None
+    max_user: Text | None = None
 
     @model_validator(mode="after")
     def _check_rule(self) -> Self:
@@ -100,7 +103,8 @@ class ConstraintSettings(Settings):
             raise ValueError("include is empty, so no item would be allowed")
         if not self.constraints():
             raise ValueError(
-                "a constraint needs min, max, exclude, include, match_user or max_per_value"
+                "a constraint needs min, max, exclude, include, match_user, min_user, max_user or "
+                "max_per_value"
             )
         if self.min is not None and self.max is not None and self.min > self.max:
             raise ValueError("min is above max")
@@ -116,6 +120,8 @@ class ConstraintSettings(Settings):
             found.append(Inclusion(self.field, tuple(sorted(set(self.include)))))
         if self.match_user is not None:
             found.append(UserMatch(self.field, self.match_user))
+        if self.min_user is not None or self.max_user is not None:
+            found.append(UserRange(self.field, self.min_user, self.max_user))
         if self.max_per_value is not None:
             found.append(GroupCap(self.field, self.max_per_value))
         return found

@@ -10,6 +10,7 @@ import numpy as np
 from recoeval.model.arrays import (
     Floats,
     Ints,
+    Mask,
     Prefixes,
     Ragged,
     Vectors,
@@ -88,10 +89,31 @@ Field = Numbers | Labels | Tags
 
 
 @dataclass(frozen=True, eq=False)
+class Periods:
+    """When each item is available. Its row of `spans` points into `starts` and `stops`.
+
+    A period includes its start and not its stop.
+    """
+
+    spans: Ragged
+    starts: Floats
+    stops: Floats
+
+    def take(self, rows: Ints) -> Self:
+        return replace(self, spans=self.spans.take(rows))
+
+    def include(self, time: float) -> Mask:
+        """Mark the items that are available at a time."""
+        at = self.spans.codes
+        return self.spans.where((self.starts[at] <= time) & (time < self.stops[at])).lengths > 0
+
+
+@dataclass(frozen=True, eq=False)
 class Corpus:
     """Items in tie order, so an item's code breaks ties. `sorted` puts a new one in that order.
 
-    An item without a vector has a row of zeros.
+    An item without a vector has a row of zeros. With `available`, an item may be listed only in
+    its periods.
     """
 
     ids: Ids
@@ -99,6 +121,7 @@ class Corpus:
     texts: Sequence[str] | None = None
     fields: Mapping[str, Field] = field(default_factory=dict)
     vectors: Vectors | None = None
+    available: Periods | None = None
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -110,6 +133,7 @@ class Corpus:
             pick(self.texts, rows),
             {name: column.take(rows) for name, column in self.fields.items()},
             None if self.vectors is None else self.vectors[rows],
+            self.available and self.available.take(rows),
         )
 
     def sorted(self) -> Self:

@@ -42,8 +42,8 @@ class Query(_QuerySlots):
 
     seed_items   A playlist's seeds, or the distinct items of a user's history, oldest first.
     limit        The longest list allowed.
-    constraints  As in YAML: `field` with `min` and `max`, `exclude`, `include`, `match_user` or
-                 `max_per_value`.
+    constraints  As in YAML: `field` with `min` and `max`, `exclude`, `include`, `match_user`,
+                 `min_user` and `max_user`, or `max_per_value`.
     allow_seen   Whether seed items may be returned.
     profiles     A protocol's people and occasion, as JSON data.
     history      The user's rows, oldest first and with repeats, or a conversation's messages.
@@ -130,6 +130,9 @@ class PluginContext(Protocol):
 
     def rng_for(self, name: str) -> "np.random.Generator":
         """A new generator from the job's seed and a name, for calls that run at the same time."""
+
+    def available_at(self, time: float | None) -> frozenset[str]:
+        """The ids of the items that are available at `query.time`. Without such a rule, all."""
 
     def scan(self) -> "pl.LazyFrame":
         """Every training event, with repeats. Each user's events are oldest first.

@@ -11,8 +11,9 @@ import numpy as np
 
 from recoeval.io.tables.schema import name_key
 from recoeval.measures.families.item_groups import described_by, field_named
+from recoeval.measures.invariants import unavailable
 from recoeval.model.arrays import Ints, Mask, Ragged, as_prefixes
-from recoeval.model.case import Case, Constraint, Exclusion, Inclusion, Range, UserMatch
+from recoeval.model.case import Case, Constraint, Exclusion, Inclusion, Range, UserMatch, UserRange
 from recoeval.model.components import CaseSettings
 from recoeval.model.context import Memo
 from recoeval.model.corpus import Field, Labels, Numbers, Tags, as_number, as_tags
@@ -32,6 +33,11 @@ _KEPT_ENTRIES = 400_000_000
 _VALIDATION = "This is the validation side, for choosing settings; report the test side's values."
 
 _CONSTRAINTS = "case.constraints"
+_BLANK_USERS = (
+    "{:,} of {:,} queries have no user with a value for {!r}. No item is allowed for them: a list "
+    "is empty or a violation."
+)
+_BLANK_ITEMS = "{:,} of {:,} items have no value for {!r}, and so are never allowed."
 
 # By default a column defines slices only if its values are few and shared, unlike names.
 _MOST_VALUES = 20
@@ -102,7 +108,7 @@ def _apply(settings: CaseSettings, data: Case) -> Case:
     request = replace(settings.request(data), forbidden_tools=forbidden)
     case = replace(data, request=request, item_groups=tuple(dict.fromkeys(groups)))
     case = _with_matched_columns(with_similar_ids(case, settings.similar_ids))
-    observations = _check_constraints(case)
+    observations = _check_constraints(case) + _check_availability(case)
     for observation in observations:
         logger.warning(observation)
     slices, remarks = _slices(settings, case)
@@ -189,9 +195,13 @@ def _check_constraints(case: Case) -> list[str]:
                 f"{idle} of {len(rule.exclude)} values excluded for {rule.field!r} match no item; "
                 "check their spelling."
             )
-        elif isinstance(rule, Inclusion | UserMatch):
+        elif isinstance(rule, Inclusion | UserMatch | UserRange):
             try:
-                observations += _on_wanted_values(case, rule, column)
+                observations += (
+                    _on_bounds(case, rule, column)
+                    if isinstance(rule, UserRange)
+                    else _on_wanted_values(case, rule, column)
+                )
             except InputError as fault:
                 errors.append(fault)
     raise_all(errors)
@@ -214,10 +224,7 @@ def _on_wanted_values(case: Case, rule: Inclusion | UserMatch, column: Field) ->
             cause = f"no user of the test has a value for {rule.match_user!r}"
             raise InputError(cause, _CONSTRAINTS, "fill in the column of the user table")
         if blank := int((users.rows.lengths == 0).sum()):
-            notes.append(
-                f"{blank:,} of {len(users.rows):,} queries have no user with a value for "
-                f"{rule.match_user!r}. No item is allowed for them: a list is empty or a violation."
-            )
+            notes.append(_BLANK_USERS.format(blank, len(users.rows), rule.match_user))
     if not len(tags.rows.codes):
         raise InputError(
             f"no item has a value for {rule.field!r}", _CONSTRAINTS, "fill in the column"
@@ -235,15 +242,54 @@ def _on_wanted_values(case: Case, rule: Inclusion | UserMatch, column: Field) ->
             "check their spelling."
         )
     if blank := int((tags.rows.lengths == 0).sum()):
-        notes.append(
-            f"{blank:,} of {len(tags.rows):,} items have no value for {rule.field!r}, and so are "
-            "never allowed."
-        )
+        notes.append(_BLANK_ITEMS.format(blank, len(tags.rows), rule.field))
     return notes
 
 
+def _on_bounds(case: Case, rule: UserRange, column: Field) -> list[str]:
+    """Check that a rule's bounds are numbers, and that it allows somebody something."""
+    assert isinstance(column, Numbers)
+    notes, values = [], column.values[~np.isnan(column.values)]
+    for name, sign in ((rule.min_user, -1), (rule.max_user, 1)):
+        if name is None:
+            continue
+        if not isinstance(bounds := case.queries.user_fields[name], Numbers):
+            sample = ", ".join(map(repr, bounds.names.tolist()[-3:]))
+            cause = f"a bound needs numbers, and the users' {name!r} holds labels such as {sample}"
+            raise InputError(cause, _CONSTRAINTS, "make the column numeric, or use match_user")
+        if not (sign * bounds.values >= (sign * values).min(initial=np.inf)).any():
+            cause = f"no item's {rule.field!r} is within any user's {name!r}, so nothing is allowed"
+            raise InputError(cause, _CONSTRAINTS, "give both columns in the same unit")
+        if blank := int(np.isnan(bounds.values).sum()):
+            notes.append(_BLANK_USERS.format(blank, len(case.queries), name))
+    if blank := len(column.values) - len(values):
+        notes.append(_BLANK_ITEMS.format(blank, len(column.values), rule.field))
+    return notes
+
+
+def _check_availability(case: Case) -> list[str]:
+    """Hold the periods against the log, since what a user chose was probably available."""
+    if case.corpus is None or case.corpus.available is None or case.judgments.grades is None:
+        return []
+    grades = case.judgments.grades
+    known = grades.where(grades.codes < len(case.corpus))
+    available = int((~unavailable(case, known.owners(), known.codes)).sum())
+    if not available:
+        raise InputError(
+            "no test item was available at its query's time, so no system could find one",
+            "case.stock, case.columns.available_from or case.columns.available_until",
+            "check that the dates cover the test period, and that the ids are those of the log",
+        )
+    if not (others := len(grades.codes) - available):
+        return []
+    return [
+        f"{others:,} of {len(grades.codes):,} test items were not available at their query's "
+        "time. No system may list them, and they count as missed."
+    ]
+
+
 def _wrong_type(rule: Constraint, column: Field) -> InputError | None:
-    if isinstance(rule, Range) and not isinstance(column, Numbers):
+    if isinstance(rule, Range | UserRange) and not isinstance(column, Numbers):
         sample = ", ".join(map(repr, column.names.tolist()[-3:]))
         return InputError(
             f"a range needs numbers, and {rule.field!r} holds labels such as {sample}",
@@ -318,6 +364,9 @@ def _with_matched_columns(case: Case) -> Case:
                 theirs, ours = users[rule.match_user], items[rule.field]
                 items[rule.field] = _as_lists(ours, as_tags(theirs).names.tolist())
                 users[rule.match_user] = _as_lists(theirs, as_tags(ours).names.tolist())
+        elif isinstance(rule, UserRange):
+            ends = rule.min_user, rule.max_user
+            rule = UserRange(rule.field, *(n and _user_field(case, n, _CONSTRAINTS) for n in ends))
         elif isinstance(rule, Inclusion) and rule.field in items:
             items[rule.field] = _as_lists(items[rule.field], rule.include)
         rules.append(rule)

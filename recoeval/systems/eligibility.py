@@ -1,13 +1,24 @@
 """How built-in systems obey a request's constraints. Measures check them with code of their own."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from recoeval.model.arrays import Ints, Mask, Ragged, spans
-from recoeval.model.case import Exclusion, GroupCap, Inclusion, Queries, Range, Request, UserMatch
-from recoeval.model.corpus import Corpus, Field, Labels, Numbers, Tags, as_number, as_tags
+from recoeval.model.case import (
+    Exclusion,
+    GroupCap,
+    Inclusion,
+    Queries,
+    Range,
+    Request,
+    UserMatch,
+    UserRange,
+)
+from recoeval.model.corpus import Corpus, Field, Labels, Numbers, Periods, Tags, as_number, as_tags
 
 _NO_VALUE = -1
 _LARGEST_STEP = 4096
@@ -26,31 +37,34 @@ def allowed_items(corpus: Corpus, request: Request) -> Mask:
     return allowed
 
 
+# Marks those of some items that suit an audience, given what the audience has for one rule.
+_Test = Callable[[Any, Ints], Mask]
+
+
 @dataclass(frozen=True, eq=False)
 class Audiences:
-    """Queries grouped by the values of their users that `match_user` rules read.
+    """Queries grouped by what the rules read of them: their users' values, and their times.
 
-    `numbers` has each query's audience, and `wanted` each audience's values for each of `columns`.
+    `numbers` has each query's audience, and `wanted` what each audience has for each of `tests`.
     """
 
     numbers: Ints
-    columns: Sequence[Field]
-    wanted: Sequence[Sequence[Sequence[str]]]
+    tests: Sequence[_Test]
+    wanted: Sequence[Sequence[Any]]
 
     @classmethod
     def of(cls, corpus: Corpus, request: Request, queries: Queries) -> "Audiences | None":
         """Group the queries, or return None where the rules are the same for everyone."""
-        if not (rules := [rule for rule in request.constraints if isinstance(rule, UserMatch)]):
+        if not (rules := list(_rules_by_query(corpus, request, queries))):
             return None
-        users = [as_tags(queries.user_fields[rule.match_user]) for rule in rules]
-        values = [map(tuple, own.rows.split(own.names.take(own.rows.codes))) for own in users]
-        met: dict[tuple[tuple[str, ...], ...], int] = {}
+        tests, values = zip(*rules, strict=True)
+        met: dict[tuple[Any, ...], int] = {}
         numbers = [met.setdefault(own, len(met)) for own in zip(*values, strict=True)]
-        return cls(np.array(numbers), [corpus.column(rule.field) for rule in rules], list(met))
+        return cls(np.array(numbers), tests, list(met))
 
     def allowed(self, number: int, items: Ints) -> Mask:
-        pairs = zip(self.columns, self.wanted[number], strict=True)
-        met: Mask = np.all([_matching(own.take(items), values) for own, values in pairs], axis=0)
+        pairs = zip(self.tests, self.wanted[number], strict=True)
+        met: Mask = np.all([test(wanted, items) for test, wanted in pairs], axis=0)
         return met
 
     def members(self) -> Iterator[tuple[int, Ints]]:
@@ -65,6 +79,49 @@ class Audiences:
             at = spans(lists.offsets[rows], lists.lengths[rows])
             allowed[at] = self.allowed(number, lists.codes[at])
         return allowed
+
+
+def _rules_by_query(
+    corpus: Corpus, request: Request, queries: Queries
+) -> Iterator[tuple[_Test, Iterable[Any]]]:
+    """Yield a test for each rule that differs among queries, and each query's value for it."""
+    for rule in request.constraints:
+        if isinstance(rule, UserMatch):
+            users = as_tags(queries.user_fields[rule.match_user])
+            values = map(tuple, users.rows.split(users.names.take(users.rows.codes)))
+            yield partial(_has_one_of, corpus.column(rule.field)), values
+        elif isinstance(rule, UserRange):
+            # A user without a value gets a bound that no item meets.
+            ends = (rule.min_user, -np.inf), (rule.max_user, np.inf)
+            low, high = (_bounds(queries, name, none) for name, none in ends)
+            yield partial(_is_between, corpus.column(rule.field)), zip(low, high, strict=True)
+    if (periods := corpus.available) is not None:
+        assert queries.times is not None
+        # The same items are available from one change to the next.
+        changes = np.unique([-np.inf, *periods.starts, *periods.stops])
+        since = changes[np.searchsorted(changes, queries.times, side="right") - 1]
+        yield partial(_is_available, periods), since.tolist()
+
+
+def _bounds(queries: Queries, name: str | None, unbounded: float) -> list[float]:
+    if name is None:
+        return [unbounded] * len(queries)
+    column = queries.user_fields[name]
+    assert isinstance(column, Numbers)
+    bounds: list[float] = np.where(np.isnan(column.values), -unbounded, column.values).tolist()
+    return bounds
+
+
+def _has_one_of(column: Field, values: Iterable[str], items: Ints) -> Mask:
+    return _matching(column.take(items), values)
+
+
+def _is_between(column: Field, bounds: tuple[float, float], items: Ints) -> Mask:
+    return _within(column.take(items), Range("", *bounds))
+
+
+def _is_available(periods: Periods, time: float, items: Ints) -> Mask:
+    return periods.take(items).include(time)
 
 
 class GroupCaps:

@@ -84,6 +84,8 @@ FINGERPRINTED_BY_CASE = {
         "constraints.0.include": f"[x] {_LABELS}",
         "constraints.0.max_per_value": f"2 {_LABELS}",
         "constraints.0.match_user": f"taste {_LABELS} case.users=users.csv",
+        "constraints.0.min_user": f"size {_RULE} case.users=sizes.csv",
+        "constraints.0.max_user": f"size {_RULE} case.users=sizes.csv",
         "part": "validation",
         "judged_only": "true",
         "diversity_over": "[genre]",
@@ -111,6 +113,12 @@ FINGERPRINTED_BY_CASE = {
         "columns.title": "genre",
         "columns.vector": "[x1,x2]",
         "columns.users_id": "twin case.users=users.csv",
+        "columns.available_from": "x1",
+        "columns.available_until": "end case.items=stock.csv",
+        "stock": "stock.csv",
+        "columns.stock_item": "twin case.stock=stock.csv",
+        "columns.stock_date": "start case.stock=stock.csv",
+        "columns.stock": "left case.stock=stock.csv",
     },
     "playlist_fixture": {
         "library": "sparse",
@@ -407,6 +415,9 @@ def data(cli):
         for n in range(8)
     )
     cli.write("shown.csv", shown)
+    cli.write("sizes.csv", "user_id,size\n" + "".join(f"u{n},{n}\n" for n in range(12)))
+    stock = (f"i{n},{n},{n % 2},i{19 - n},{n + 1},{n % 3},2030-01-01\n" for n in range(20))
+    cli.write("stock.csv", "item_id,date,stock,twin,start,left,end\n" + "".join(stock))
     cli.write("more_shown.csv", f"{shown}9,q9,i1,0,0,9,t9,0.5,0\n")
     events = "1,a,1,impression,impression\n1,b,2,impression,impression\n1,a,1,click,hover\n"
     cli.write("events.csv", f"request_id,item,position,action,deed\n{events}")

@@ -41,11 +41,11 @@ def test_each_group_has_its_recall_and_exposure(cli, job):
         "Acme": pytest.approx([2, 1, 1, (1 / 2 + 1 / 4) / 3]),
         "Bolt": pytest.approx([2, 2, (1 / 2 + 1) / 2, (1 / 2 + 1 / 4) / 3]),
         "Core": pytest.approx([1, 0, None, (1 / 4 + 1) / 3]),
-        "(no value)": pytest.approx([1, 2, 0, 1 / 4 / 3]),
+        "(no value)": pytest.approx([2, 2, 0, 1 / 4 / 3]),
     }
     assert groups(outcome, "tags")["x"] == pytest.approx([3, 1, 1, (1 + 1 / 4) / 3])
     assert groups(outcome) == {
-        "cold": pytest.approx([1, 2, 1 / 2, 1 / 2 / 3]),
+        "cold": pytest.approx([2, 2, 1 / 2, 1 / 2 / 3]),
         "tail": pytest.approx([4, 3, (1 / 2 + 1) / 3, (1 / 2 + 2) / 3]),
         "head": [1, 0, None, 0],
     }

@@ -47,7 +47,7 @@ def case_from(
     for side in logs:
         dropped.update(side.dropped)
     logs = in_window(logs, settings, dropped)
-    notes += [] if items is None else _check_item_table(logs[0], items.ids)
+    notes += [] if items is None else _check_item_table(logs[0], items)
     if test is not None:
         _check_given_test(*logs)
     kept = [_clicked(_filtered(with_last_time(side), settings, dropped), dropped) for side in logs]
@@ -211,6 +211,8 @@ def _assembled(split: Split, items: Corpus | None, graded: bool, suffix: str) ->
         )
     else:
         queries, rows = _steps(split.steps, codes, corpus, extra_ids), np.arange(len(test))
+    if corpus.available is not None:
+        queries = replace(queries, times=_query_times(test, rows, len(queries)))
     grades = test.ratings if graded and test.ratings is not None else np.ones(len(test))
     judgments = Judgments(
         Ragged.from_pairs(len(queries), rows, codes[test.items], grades),
@@ -223,6 +225,16 @@ def _assembled(split: Split, items: Corpus | None, graded: bool, suffix: str) ->
     return Case(
         queries, corpus, interactions, judgments, slices=slices, human_measure="user_satisfaction"
     )
+
+
+def _query_times(test: Log, rows: Ints, size: int) -> tuple[float, ...]:
+    """A query is asked when its first test row happens. `rows` has each test row's query."""
+    if test.times is None or np.isnan(test.times).any():
+        cause = "availability needs the time of each test row, and the log lacks some"
+        raise InputError(cause, test.origin, "name the column with case.columns.time=NAME")
+    times = np.full(size, np.inf)
+    np.minimum.at(times, rows, test.times)
+    return tuple(times.tolist())
 
 
 def _with_clusters(case: Case, log: Log, has_sessions: bool) -> Case:
@@ -290,8 +302,11 @@ def _check_given_test(train: Log, test: Log) -> None:
             met.require(f"training and test share no {what}", "the test", test.origin)
 
 
-def _check_item_table(log: Log, listed: Ids) -> list[str]:
-    met, fix = Overlap(log.item_ids, listed), "name its id column with case.columns.id=NAME"
+def _check_item_table(log: Log, items: Corpus) -> list[str]:
+    met, fix = Overlap(log.item_ids, items.ids), "name its id column with case.columns.id=NAME"
+    if items.available is not None:
+        lacking = f"{len(met.missing):,} of the log's {len(log.item_ids):,} items"
+        return [f"{lacking} have no dates or stock, and are never allowed."] * bool(met.missing)
     met.require("the item table has none of the log's items", "the log", "case.items", fix)
     if not met.missing:
         return []

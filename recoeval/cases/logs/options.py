@@ -21,6 +21,7 @@ class InteractionsCaseSettings(LogCaseSettings):
     path: LocalPath
     test: LocalPath | None = None
     items: LocalPath | None = None
+    stock: LocalPath | None = None
     columns: LogColumns
     anonymous: Literal["keep", "drop"] | None = None
 
@@ -30,11 +31,21 @@ class InteractionsCaseSettings(LogCaseSettings):
             raise ValueError("case.folds and case.horizon split the log, so remove case.test")
         return self
 
+    @model_validator(mode="after")
+    def _one_source_of_availability(self) -> Self:
+        if self.columns.available_from or self.columns.available_until:
+            if self.stock is not None:
+                raise ValueError("give availability by case.stock or by two columns, not by both")
+            if self.items is None:
+                raise ValueError("the columns of availability need an item table in case.items")
+        return self
+
     def has_sessions(self) -> bool:
         return self.columns.session not in (None, UNUSED)
 
     def load(self, seed: int) -> Case:
         from recoeval.cases.logs import rivals
+        from recoeval.cases.logs.availability import read_stock
         from recoeval.cases.logs.building import case_from
         from recoeval.cases.logs.reading import (
             check_events,
@@ -47,6 +58,7 @@ class InteractionsCaseSettings(LogCaseSettings):
             items_of,
             read_item_table,
             with_items,
+            with_stock,
             with_test,
             with_users,
         )
@@ -59,6 +71,9 @@ class InteractionsCaseSettings(LogCaseSettings):
             listed = read_item_table(self.items, self.columns, table.name_of("item"))
             table, item_table = with_items(table, schema, *listed)
             items, notes = items_of(item_table, self.columns)
+        if self.stock is not None:
+            stock, remarks = read_stock(self.stock, self.columns, table.name_of("item"))
+            items, notes = with_stock(items, stock), notes + remarks
         tables = [table]
         if self.test is not None:
             tables = list(with_test(table, read(self.test), schema))

@@ -38,6 +38,11 @@ class LogColumns(Settings):
     title: Text | None = None
     vector: Texts | None = None
     users_id: Text | None = None
+    available_from: Text | None = None
+    available_until: Text | None = None
+    stock_item: Text | None = None
+    stock_date: Text | None = None
+    stock: Text | None = None
 
 
 class LogCaseSettings(CaseSettings):

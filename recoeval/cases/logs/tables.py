@@ -10,6 +10,7 @@ import numpy as np
 
 from recoeval.cases.item_columns import UNUSED, USUAL_NAMES
 from recoeval.cases.items import Merger, other_fields, read_vectors, with_columns_named, years_in
+from recoeval.cases.logs.availability import periods_between
 from recoeval.cases.logs.periods import LogColumns
 from recoeval.io.tables.cells import encoded
 from recoeval.io.tables.ids import (
@@ -59,7 +60,10 @@ def read_item_table(
         ("id",),
         setting="case.columns",
         trusts_order=False,
-        extras=columns.vector or (),
+        extras=(
+            *(columns.vector or ()),
+            *filter(None, (columns.available_from, columns.available_until)),
+        ),
     )
     try:
         table = read_table(path, schema, chosen)
@@ -95,6 +99,8 @@ def items_of(table: Table, columns: LogColumns) -> tuple[Corpus, list[str]]:
     if chosen not in ([], [UNUSED]):
         vectors, spent = read_vectors(table, chosen)
         vectors = merger.vectors(vectors) if vectors.any() else None
+    dates = [table.name_of(n) for n in (columns.available_from, columns.available_until) if n]
+    periods, spent = periods_between(table, columns) if dates else None, spent + dates
     fields = {name: merger.field(name, column) for name, column in _fields(table, spent).items()}
     titles = None
     if table.has("title"):
@@ -109,7 +115,7 @@ def items_of(table: Table, columns: LogColumns) -> tuple[Corpus, list[str]]:
             "the lowest value was kept."
         )
         logger.warning("%s See %s.", notes[-1], table.place(*rows))
-    return Corpus(ids, titles, fields=fields, vectors=vectors), notes
+    return Corpus(ids, titles, fields=fields, vectors=vectors, available=periods), notes
 
 
 def _is_key(table: Table, name: str) -> bool:
@@ -134,12 +140,13 @@ def widened(items: Corpus, ids: Ids) -> Corpus:
     # Each column is given a blank last row, which the other ids take.
     rows = ids.codes_in(items.ids)
     rows[rows < 0] = len(items)
-    vectors = items.vectors
+    vectors, periods = items.vectors, items.available
     padded = Corpus(
         Ids([*items.ids, ""]),
         None if items.titles is None else [*items.titles, ""],
         fields={name: _with_blank(column) for name, column in items.fields.items()},
         vectors=None if vectors is None else np.pad(vectors, ((0, 1), (0, 0))),
+        available=periods and replace(periods, spans=_with_empty_row(periods.spans)),
     )
     return replace(padded.take(rows), ids=ids)
 
@@ -150,8 +157,19 @@ def _with_blank(column: Field) -> Field:
         return Numbers(np.append(column.values, np.nan))
     if isinstance(column, Labels):
         return Labels(np.append(column.codes, -1).astype(np.int32), column.names)
-    offsets = offsets_from(np.append(column.rows.lengths, 0))
-    return Tags(Ragged(offsets, column.rows.codes), column.names)
+    return Tags(_with_empty_row(column.rows), column.names)
+
+
+def _with_empty_row(rows: Ragged) -> Ragged:
+    return Ragged(offsets_from(np.append(rows.lengths, 0)), rows.codes)
+
+
+def with_stock(items: Corpus | None, stock: Corpus) -> Corpus:
+    """Add the stock table's periods, and its items."""
+    if items is None:
+        return stock
+    ids = Ids.in_tie_order([*items.ids, *stock.ids])
+    return replace(widened(items, ids), available=widened(stock, ids).available)
 
 
 def with_users(

@@ -59,7 +59,8 @@ class QaCaseSettings(GradedCaseSettings):
     fields: Texts = ()
 
     def passing(self, fields: Iterable[str]) -> Self:
-        ruled = (rule.match_user for rule in self.constraints if rule.match_user)
+        columns = ((rule.match_user, rule.min_user, rule.max_user) for rule in self.constraints)
+        ruled = (name for own in columns for name in own if name)
         named = tuple(dict.fromkeys([*self.fields, *ruled, *fields]))
         return self if named == self.fields else self.model_copy(update={"fields": named})
 

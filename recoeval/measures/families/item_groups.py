@@ -218,6 +218,10 @@ def _report_rows(scoring: Scoring, grouping: Grouping) -> list[dict[str, Any]]:
     rows, groups, lengths = _listed_groups(scoring, grouping, None)
     shares = np.bincount(groups, (1 / np.maximum(lengths, 1))[rows], width)
     answered, items = np.count_nonzero(lengths), grouping.item_counts()
+    # The corpus lacks the items that only the test side has.
+    relevant = _relevant_items(scoring.case)[1]
+    outside = len(np.unique(relevant[relevant >= grouping.size]))
+    items[grouping.members.row(len(grouping.members) - 1)] += outside
     return [
         {
             "field": grouping.field,

@@ -54,9 +54,11 @@ def _with_old_tables(case: Case, old: Case) -> Case:
     assert case.corpus is not None and old.corpus is not None
     rows = case.queries.ids.codes_in(old.queries.ids).tolist()
     users = _mixed_fields(old.queries.user_fields, case.queries.user_fields, rows, range(len(rows)))
+    corpus = _mixed_corpus(old.corpus, case.corpus, case.corpus.ids)
     return replace(
         case,
-        corpus=_mixed_corpus(old.corpus, case.corpus, case.corpus.ids),
+        # Availability is a hard rule of today's.
+        corpus=replace(corpus, available=case.corpus.available),
         queries=replace(case.queries, user_fields=users),
         folds=[_with_old_tables(fold, old) for fold in case.folds],
     )

@@ -108,6 +108,9 @@ def _corpus_hash(corpus: Corpus | None) -> str:
         return digest.hex()
     digest.texts(corpus.ids.tolist()).texts(corpus.titles).texts(corpus.texts)
     FIELDS.hash_into(digest, corpus.fields)
+    if (periods := corpus.available) is not None:
+        digest.array(periods.spans.lengths, "<i8").array(periods.starts[periods.spans.codes], "<f8")
+        digest.array(periods.stops[periods.spans.codes], "<f8")
     return digest.array(corpus.vectors, "<f4").hex()
 
 

@@ -36,6 +36,7 @@ from recoeval.systems.top_k import block_rows, even_parts, in_blocks, parts_by_w
 
 _Top = Callable[[Ints, int, Ragged], Ragged]
 _DEEPENING = 8
+_FEW_AUDIENCES = 32
 # Each row counts as at least this wide, which bounds the number of users in a block.
 _LEAST_WIDTH = 1024
 
@@ -130,7 +131,7 @@ class Recommender:
             if audiences is None:
                 lists = self._lists(ranker, task, depth, advance)
             else:
-                lists = self._lists_by_audience(audiences, task, depth, advance)
+                lists = self._lists_by_audience(audiences, ranker, task, depth, advance)
         assert lists.values is not None
         notes = list(ranker.observations)
         if impersonal := int((~_is_personal(ranker, task)).sum()):
@@ -144,11 +145,21 @@ class Recommender:
         )
 
     def _lists_by_audience(
-        self, audiences: Audiences, task: Task, depth: int, advance: Advance
+        self, audiences: Audiences, ranker: Ranker, task: Task, depth: int, advance: Advance
     ) -> Ragged:
         """Each audience is ranked among its own items, so no list is left short by a filter."""
-        blocks, order = [], []
-        for number, rows in audiences.members():
+        blocks, order, is_done = [], list[Ints](), np.zeros(len(task.queries), bool)
+        if len(audiences.wanted) > _FEW_AUDIENCES and not self._caps:
+            # It is quicker to rank everyone further down, and then filter.
+            reach = min(_DEEPENING * depth, len(task.allowed))
+            deep = self._lists(ranker, task, reach, lambda _: None)
+            kept = deep.where(audiences.allow(deep)).head(depth)
+            is_done = kept.lengths == depth
+            blocks, order = [kept.take(np.flatnonzero(is_done))], [np.flatnonzero(is_done)]
+            advance(len(order[0]))
+        for number, members in audiences.members():
+            if not len(rows := members[~is_done[members]]):
+                continue
             allowed = task.allowed & audiences.allowed(number, task.training.items)
             own = Task(task.training, task.queries.take(rows), task.histories.take(rows), allowed)
             blocks.append(self._lists(self._model(own), own, depth, advance))
