@@ -1,12 +1,13 @@
 """Find which change made a job worse, by running it again with changes undone.
 
 Give it the key=value arguments of the gate that failed; drift=gate may be left out. It tests each
-changed setting, and each changed file too where the gate ran the old system. It writes nothing.
+changed setting and each changed tracked file, and adds the cause to the failed run's summaries.
 """
 
+import logging
 import sys
 from collections.abc import Sequence
-from contextlib import redirect_stdout, suppress
+from contextlib import redirect_stdout
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,20 +16,27 @@ from recoeval.commands.console import chosen_format, print_page
 from recoeval.config.jobs import jobs_of
 from recoeval.config.library import Library
 from recoeval.config.sweeps import expand
-from recoeval.io import git
+from recoeval.io.own_files import check_replaceable, replace_own, starts_with
 from recoeval.model.errors import Exit, IncompleteError, InputError
 from recoeval.model.job import Job
-from recoeval.model.records.results import Results
 from recoeval.model.records.verdict import Blame
 from recoeval.pipeline.blame.explaining import MAX_RUNS, blame
+from recoeval.pipeline.blame.telling import tell_failed_runs
 from recoeval.pipeline.blame.trials import with_spare_cassette
 from recoeval.pipeline.main import measure_and_compare
 from recoeval.pipeline.plan import plan
-from recoeval.pipeline.workspace import NewSide, temporary_workspace
-from recoeval.report.blame import blame_blocks, blame_sentence
+from recoeval.pipeline.workspace import Compared, NewSide, temporary_workspace
+from recoeval.report.blame import blame_blocks, blame_page, blame_sentence
 from recoeval.report.blocks import Block, Heading, Paragraph
-from recoeval.store.baselines import baseline_path, find_baseline
+from recoeval.report.views import html
+from recoeval.store.baselines import find_baseline
 from recoeval.store.redaction import own_redactor, slice_hider, without_data
+
+logger = logging.getLogger(__name__)
+
+_is_blame_page = starts_with(
+    rb"(?s)<!doctype html>.{,1000}style-src .sha256-.{,1000}<title>[^<]*Blame of"
+)
 
 
 def run(arguments: Sequence[str]) -> Exit:
@@ -44,10 +52,15 @@ def run(arguments: Sequence[str]) -> Exit:
         help="stop after N runs (default: %(default)s)",
     )
     add("--multirun", "-m", action="store_true", help="explain each job of a sweep")
+    add("--to", type=Path, metavar="FILE", help="also write a page, to a file that ends in .html")
     parser.add_config_dirs()
     options = parser.parse_with_format(arguments)
     if options.max_runs < 2:
         parser.error("--max-runs must be at least 2")
+    if options.to is not None:
+        if options.to.suffix.lower() not in (".html", ".htm"):
+            parser.error("end the name of the file after --to in .html")
+        check_replaceable(options.to, _is_blame_page, "--to")
     form = chosen_format(options.format)
     with redirect_stdout(sys.stderr):
         found = _blame_jobs(
@@ -58,8 +71,13 @@ def run(arguments: Sequence[str]) -> Exit:
             public=form == "markdown",
         )
     found.sort(key=lambda pair: pair[1].measure is None)
+    shown = [pair for pair in found if pair[1].measure] or found[:1]
+    if options.to is not None:
+        page = html(blame_page({job.label.name: causes for job, causes in shown}))
+        replace_own(options.to, page, _is_blame_page, "--to")
+        logger.info("Wrote %s.", options.to)
     blocks: list[Block] = []
-    for job, causes in [pair for pair in found if pair[1].measure] or found[:1]:
+    for job, causes in shown:
         show = without_data() if job.redact and form == "markdown" else str
         blocks += [Heading(blame_sentence(causes), 1), Paragraph(job.label.name, "quiet")]
         blocks += blame_blocks(causes, show)
@@ -124,25 +142,9 @@ def _blamed(side: NewSide, max_runs: int, by_commit: bool, public: bool) -> Blam
         fix = "undo this change's edits to the limits, measures and questions, and run blame again"
         raise InputError(cause, label.name, fix)
     found = blame(side, baseline, results, finding, max_runs=max_runs, by_commit=by_commit)
-    if finding.against is None and any(cause.changes == ("code",) for cause in found.causes):
-        found = _by_file(side, results, found, max_runs)
+    if found.causes:
+        for folder in tell_failed_runs(side.job, Compared(results, finding, baseline), found):
+            logger.info("The summary in %s now shows the cause.", folder)
     return (
         slice_hider(results, own_redactor(results))(found) if public and results.redact else found
     )
-
-
-def _by_file(side: NewSide, results: Results, found: Blame, max_runs: int) -> Blame:
-    """Look for the file behind a loss that no setting explains, by running the accepted commit."""
-    job, left = side.job, max_runs - found.runs
-    path = baseline_path(job.drift.dir, job.label.baseline)
-    commit = git.has_commits() and git.last_commit_of(path)
-    if not commit or job.provider.type == "live" or left < 2:
-        return found
-    drift = job.drift.model_copy(update={"type": "local", "against": commit, "anchor": None})
-    side = replace(side, job=replace(job, drift=drift))
-    with suppress(InputError):
-        results, finding, baseline = measure_and_compare(side, results, None)
-        closer = blame(side, baseline, results, finding, max_runs=left)
-        if closer.measure == found.measure and {c.kind for c in closer.causes} == {"changes"}:
-            return replace(closer, runs=found.runs + closer.runs - 1)
-    return found

@@ -361,6 +361,8 @@ class Case:
     has_graded_words: bool = field(default=False, kw_only=True)
     # For traces whose latencies were left out: what to raise if a job needs them.
     lacks_latency_unit: InputError | None = field(default=None, kw_only=True)
+    # The UTC date of the newest row that is measured. It is in no fingerprint.
+    date: str | None = field(default=None, kw_only=True)
     details: Mapping[str, Any] = field(default_factory=dict)
     observations: Sequence[str] = ()
     checks: Mapping[str, bool] = field(default_factory=dict)

@@ -23,11 +23,11 @@ from recoeval.hosting.source_log import SourceLog
 from recoeval.io import git
 from recoeval.model.hashing import Digest, split_part
 from recoeval.model.job import OUTPUTS, Job
-from recoeval.model.records.results import OUTSIDE, Footprint
+from recoeval.model.records.results import OUTSIDE, REWRITTEN, Footprint
 from recoeval.model.settings import Settings
 
-# The hash of a file that the system both reads and writes, and of one that is not there.
-REWRITTEN, ABSENT = "rewritten", "absent"
+# The hash of a file that is not there.
+ABSENT = "absent"
 PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
 
 # The keys of a case that name what a system reads, where its other files are the exam.

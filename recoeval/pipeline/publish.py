@@ -20,7 +20,7 @@ from recoeval.model.records.outcome import (
     Summary,
 )
 from recoeval.model.records.record import Json
-from recoeval.model.records.results import Provenance
+from recoeval.model.records.results import Baseline, Provenance
 from recoeval.model.records.verdict import RUN_FAILED, BaselinePlace, Check, Verdict
 from recoeval.model.secrets import hide
 from recoeval.pipeline.evaluation.judging import with_calibrations
@@ -76,9 +76,14 @@ def publish_summary(summary: Summary, *, is_compact: bool = False) -> tuple[Summ
     return summary, printed
 
 
-def rewrite_views(folder: Path) -> None:
-    """Write a stored run's summaries again. For a job of a sweep, those are the sweep's."""
+def rewrite_views(folder: Path, baseline: Baseline | None = None) -> None:
+    """Write a stored run's summaries again. For a job of a sweep, those are the sweep's.
+
+    `baseline` is the old side of the job in `folder`, which no file holds if a commit was run.
+    """
     summary = _with_reviews(_with_judge_checks(read_summary(folder)), is_stored=True)
+    jobs = [replace(j, baseline=baseline) if j.folder == folder else j for j in summary.jobs]
+    summary = replace(summary, jobs=jobs)
     for write in _VIEWS:
         write(summary)
 

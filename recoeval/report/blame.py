@@ -1,9 +1,22 @@
 """The causes of a loss, as a sentence and as tables."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 
 from recoeval.model.records.verdict import Blame, Cause
-from recoeval.report.blocks import Block, Heading, Paragraph, counted, listed, numbers, titled_table
+from recoeval.report.blocks import (
+    Block,
+    Heading,
+    Mark,
+    Page,
+    Paragraph,
+    Plot,
+    counted,
+    listed,
+    number,
+    numbers,
+    titled_table,
+)
 
 _NUMBERS = ("no", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
 _UNDECIDED = {
@@ -12,6 +25,7 @@ _UNDECIDED = {
     "budget": "the provider's budget ran out before the search had tested",
     "cannot-run": "the old settings no longer run with today's code, so the search could not test",
 }
+_SHARES = "Each share of it was measured by running the job again with some changes undone."
 _NAMED_CAUSES = 3
 _QUERIES_EACH = 5
 
@@ -39,6 +53,20 @@ def blame_sentence(blame: Blame) -> str:
     return f"{text if starts_with_a_name else text[0].upper() + text[1:]}."
 
 
+def blame_page(by_job: Mapping[str, Blame]) -> Page:
+    """The page of `blame --to`. Its headline is that of the first job."""
+    first, blocks = next(iter(by_job.values())), list[Block]()
+    for name, blame in by_job.items():
+        own = blame_blocks(blame)
+        if len(by_job) > 1:
+            own = [replace(b, level=4) if isinstance(b, Heading) else b for b in own]
+            blocks += [Heading(name), Paragraph(blame_sentence(blame))]
+        blocks += own
+    is_clean = first.measure is None and first.why_undecided is None
+    subject = f"Blame of {listed(list(by_job))}"
+    return Page(blame_sentence(first), "plain" if is_clean else "bad", (), subject, blocks)
+
+
 def blame_blocks(blame: Blame, show: Callable[[str], str] = str) -> list[Block]:
     if blame.measure is None:
         return []
@@ -54,7 +82,9 @@ def blame_blocks(blame: Blame, show: Callable[[str], str] = str) -> list[Block]:
     where = f"{blame.measure} for {blame.slice}" if blame.slice else blame.measure
     header = ["cause", "recovered by undoing it", "interval", "caused by it alone"]
     title = f"What caused the loss in {where}"
-    blocks = titled_table(title, header, rows) or [Heading(title, 3)]
+    plot = Plot("bar", 1, [Mark(cause.share, tone="bad") for cause in blame.causes])
+    caption = f"The loss is {number(blame.loss)}. {_SHARES}"
+    blocks = titled_table(title, header, rows, plot=plot, caption=caption) or [Heading(title, 3)]
     if blame.harmless:
         blocks.append(Paragraph(f"Harmless: {listed(blame.harmless, 20)}."))
     blocks.append(Paragraph(f"This took {counted(blame.runs, 'run')}.", "quiet"))

@@ -1,6 +1,7 @@
 """Reads a log of impressions, and makes a case with a query for each query, user or context."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from recoeval.cases.logs.further import further_of
-from recoeval.cases.logs.periods import described, extent, moment_of
+from recoeval.cases.logs.periods import described, extent, last_date, moment_of
 from recoeval.cases.logs.rows import Log
 from recoeval.io.layouts import IMPRESSIONS, MIND_IMPRESSIONS, OPEN_BANDIT
 from recoeval.io.tables.cells import encoded
@@ -111,7 +112,15 @@ def load_case(
         Judgments(impressions=log),
         details={"impressions": len(order), "requests": count},
         observations=notes,
+        date=_date(table),
     )
+
+
+def _date(table: Table) -> str | None:
+    # Without a cutoff nothing else needs the times, so unreadable ones stop no job.
+    with suppress(InputError):
+        return last_date(table.times("time")) if table.has("time") else None
+    return None
 
 
 def _read(path: Path, columns: Mapping[str, str | None], context: Sequence[str] | None) -> Table:

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from recoeval.cases.logs.periods import LogCaseSettings, in_window, with_last_time
+from recoeval.cases.logs.periods import LogCaseSettings, in_window, last_date, with_last_time
 from recoeval.cases.logs.rows import Log, outsized_notes
 from recoeval.cases.logs.splits import (
     Split,
@@ -111,7 +111,8 @@ def _fold(
             write_split(split, case.queries, *([folder] if is_one else folders))
     audit = audit_of(split, dropped, settings.allow_seen)
     notes = [*split.observations, *observations_on(audit, settings)]
-    return replace(case, details={"split": split.method, "audit": audit}, observations=notes)
+    details = {"split": split.method, "audit": audit}
+    return replace(case, details=details, observations=notes, date=last_date(split.test.times))
 
 
 def _backtest(folds: Sequence[Case]) -> Case:

@@ -204,6 +204,13 @@ def _fixed_or_relative(text: str, times: Floats, last: float, key: str) -> float
     return float(moment)
 
 
+def last_date(times: Floats | None) -> str | None:
+    """Return the UTC date of the latest time, or None if the times are missing or a counter."""
+    last = 0.0 if times is None else float(np.fmax.reduce(times, initial=0.0))
+    date, is_date, _ = described(last).partition("T")
+    return date if is_date else None
+
+
 def described(moment: float) -> str:
     """Write a time as an ISO date, or as a number where it is a counter's."""
     if abs(moment) >= LEAST_EPOCH:

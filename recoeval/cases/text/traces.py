@@ -8,6 +8,7 @@ import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Container, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -34,7 +35,7 @@ from recoeval.cases.text.records import (
     unpacked,
 )
 from recoeval.io.layouts import TRACES, KnownLayout
-from recoeval.io.tables.schema import Schema, is_id_name, name_key
+from recoeval.io.tables.schema import TIME_NAMES, Schema, is_id_name, name_key
 from recoeval.io.words import folded, plain
 from recoeval.model.arrays import Ints, Ragged
 from recoeval.model.case import (
@@ -113,6 +114,7 @@ _SHAPES: dict[str, Callable[[Any], bool]] = {
     "tool_calls": lambda cell: isinstance(cell, list),
     "tokens": lambda cell: re.fullmatch(r"\d+(\.0)?", str(cell)) is not None,
 }
+_DATED = (*TIME_NAMES, "start_time", "started_at", "request_time", "created", "day")
 _NESTED = ("metadata", "additional_metadata")
 _MISSING = ("", "nan", "na", "n/a", "null", "none")
 
@@ -185,7 +187,7 @@ def read_traces(
     slice_by: Sequence[str] | None,
     unit: str | None,
 ) -> Case:
-    traces, roles, layout, observations = _read_rows(path, columns, slice_by or ())
+    traces, roles, layout, observations, date = _read_rows(path, columns, slice_by or ())
     observations += [
         f"{lacking:,} of {len(traces):,} traces have no {role}, so {outcome}."
         for role, outcome in (
@@ -225,6 +227,7 @@ def read_traces(
         slices=_slices(further, slice_by, path) | turns,
         query_columns=further | ({CONVERSATION: conversation_names(traces)} if histories else {}),
         observations=observations,
+        date=date,
         first_measures=("faithfulness", "context_precision") * has_contexts,
         last_measures=(
             *("recall@5", "mrr") * has_ids,
@@ -332,8 +335,8 @@ def _holds_labels(column: str, members: Mapping[str, list[int]]) -> bool:
 
 def _read_rows(
     path: Path | GivenRows, columns: Mapping[str, str], slice_by: Sequence[str]
-) -> tuple[list[Trace], dict[str, str], KnownLayout | None, list[str]]:
-    """Return the traces, the column that serves each role, the layout and any observations."""
+) -> tuple[list[Trace], dict[str, str], KnownLayout | None, list[str], str | None]:
+    """Return the traces, the column of each role, the layout, any observations and the date."""
     # A chat holds its own answer.
     schema = replace(TRACE_COLUMNS, required=("question",), chosen=columns, extras=tuple(slice_by))
     if isinstance(path, GivenRows):
@@ -363,7 +366,23 @@ def _read_rows(
         (record.place, _trace(record, rating, is_deepeval, columns))
         for record, rating in zip(records, ratings, strict=True)
     ]
-    return _distinct(traces), roles, layout, observations
+    return _distinct(traces), roles, layout, observations, _date(records, names)
+
+
+def _date(records: Sequence[FileRecord], columns: Sequence[str]) -> str | None:
+    """Return the newest trace's date, from the first column of times that can be read."""
+    for column in (own for name in _DATED for own in columns if name_key(own) == name_key(name)):
+        import polars as pl
+
+        from recoeval.cases.logs.periods import last_date
+        from recoeval.io.tables.cells import CellError
+        from recoeval.io.tables.dates import as_seconds
+
+        cells = [str(cell) for record in records if (cell := record.values.get(column))]
+        with suppress(CellError):
+            if date := last_date(as_seconds(pl.Series(cells, dtype=pl.String)).to_numpy()):
+                return date
+    return None
 
 
 def _ends_in_a_reply(record: FileRecord) -> bool:

@@ -8,6 +8,7 @@ NAME is a baseline's name, one part of it such as the case, or a pattern with *.
 
 import logging
 import os
+import re
 import shlex
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -26,7 +27,7 @@ from recoeval.model.job import OUTPUTS
 from recoeval.model.progress import stage
 from recoeval.model.records.outcome import COMPACT_SWEEP, SWEEP
 from recoeval.model.records.results import BaselineHead
-from recoeval.model.records.studies import History, Origin
+from recoeval.model.records.studies import DAY_KEYS, History, Origin
 from recoeval.model.records.verdict import Note
 from recoeval.report.history import history_csv, history_page
 from recoeval.store.baselines import baseline_of, mean_intervals, redacted_head
@@ -38,16 +39,20 @@ logger = logging.getLogger(__name__)
 
 _BY_SUFFIX = {".html": "html", ".htm": "html", ".csv": "csv", ".json": "json"}
 _is_history = any_of(
-    starts_with(rb"(?s)<!doctype html>.{,1000}style-src .sha256-.{,1000}<title>History"),
+    starts_with(rb"(?s)<!doctype html>.{,1000}style-src .sha256-.{,1000}<title>[^<]*History of"),
     starts_with(rb"name,commit,time,source,path,subject,status,verdict,"),
     json_with("format", "note_codes", "rows"),
 )
 
+_DAY = re.compile(
+    r"(?i)20\d\d[-_.]?w?\d\d([-_.]?\d\d)?|(day|week)[-_]?\d+|(mon|tues|wednes|thurs|fri|satur|sun)day"
+)
 _SIGNS_OF_A_RUN = {*JOB_FILES, SWEEP, COMPACT_SWEEP} - {CONFIG, TITLES}
 
 
 class _Job(NamedTuple):
     name: str
+    line: str
     head: BaselineHead
     origin: Origin
     written: int
@@ -104,8 +109,9 @@ def run(arguments: Sequence[str]) -> Exit:
 def _content(history: History, form: str) -> bytes:
     if form == "html":
         from recoeval.report.history import trend_page
+        from recoeval.report.views import html
 
-        return trend_page(history)
+        return html(trend_page(history), "trend.css")
     if form == "json":
         return pretty_json(history.to_json())
     return history_csv(history).encode()
@@ -154,7 +160,7 @@ def _chosen(found: Findings, name: str) -> list[Series]:
 
 
 def _read_runs(folder: Path | None) -> Findings:
-    """Read the jobs of the run folders, in the order in which they finished."""
+    """Read the jobs of the run folders, by the date of their data and then as they finished."""
     top, found, jobs = (folder or OUTPUTS).expanduser(), Findings(), []
     hide = without_data()
     if folder is not None and not top.is_dir():
@@ -166,8 +172,9 @@ def _read_runs(folder: Path | None) -> Findings:
             found.note("unreadable", f"Left out {place}: {error.cause}.")
     series: dict[str, Series] = {}
     # The provenance has whole seconds, in which several jobs may finish.
-    for job in sorted(jobs, key=lambda job: (job.origin.time, job.written)):
-        own = series.setdefault(job.name, Series(job.name))
+    for job in sorted(jobs, key=lambda j: (j.head.data_date or "", j.origin.time, j.written)):
+        own = series.setdefault(job.line, Series(job.name))
+        own.name = job.name if own.name == job.name else job.line
         own.aliases |= {job.head.name, job.origin.path}
         found.add(own, job.head, job.origin)
     found.series = list(series.values())
@@ -223,6 +230,13 @@ def _read_job(folder: Path, name: str | None, hide: Callable[[str], str]) -> _Jo
         subject=None,
         status=report.status,
         verdict=verdict.status,
+        reason=None,
+        losses=(),
     )
     own_name = name if name and verdict.baseline.shared else head.name
-    return _Job(own_name, head, origin, (report_file(folder) or folder).stat().st_mtime_ns)
+    if head.data_date:
+        # A sweep over days is one line.
+        own_name = re.sub(rf" ({'|'.join(DAY_KEYS)})=.*?(?= [\w.]+=|$)", "", own_name)
+    # A case is named after its file, and the files of all days are one line too.
+    line = own_name.replace(f"{report.case.name}/", f"{_DAY.sub('*', report.case.name)}/")
+    return _Job(own_name, line, head, origin, (report_file(folder) or folder).stat().st_mtime_ns)

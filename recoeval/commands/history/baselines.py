@@ -35,6 +35,8 @@ _UNCOMMITTED = Origin(
     subject=None,
     status=None,
     verdict=None,
+    reason=None,
+    losses=(),
 )
 
 _OPENING_BYTES = 4096
@@ -176,9 +178,8 @@ class _VersionReader:
             was_deleted = self._deleted.pop(series, None)
             # A move, or other line ends, is no new version.
             if head != series.last or was_deleted:
-                verdict = head.acceptance.status if head.acceptance else None
-                own = replace(origin(path), path=self._shown(path), verdict=verdict)
-                self.found.add(series, head, own)
+                own = replace(origin(path), path=self._shown(path))
+                self.found.add(series, head, _with_acceptance(own, series.last, head))
 
     def _follow_renames(self, heads: Mapping[str, BaselineHead], left: dict[str, Series]) -> None:
         """Match added files to deleted ones that alone share their name or their results."""
@@ -232,6 +233,22 @@ class _VersionReader:
 
     def _shown(self, path: str) -> str:
         return _text(os.path.relpath(self._top / path))
+
+
+def _with_acceptance(origin: Origin, old: BaselineHead | None, new: BaselineHead) -> Origin:
+    """Add what this version accepted. It may still carry an earlier one's loss, for reviewers."""
+    given, before = new.acceptance, old and old.acceptance
+    if given is None:
+        return origin
+    reason, losses = given.reason, given.losses
+    if old and before and before.replaced == given.replaced != old.fingerprints.results:
+        losses = tuple(loss for loss in losses if loss not in before.losses)
+        reason = (reason or "").removeprefix(before.reason or "").removeprefix("; ") or None
+        if not losses:
+            is_same = old.fingerprints.results == new.fingerprints.results
+            return replace(origin, verdict="unchanged" if is_same else None, reason=reason)
+        reason = reason or before.reason
+    return replace(origin, verdict=given.status, reason=reason, losses=losses)
 
 
 def _text(path: str) -> str:

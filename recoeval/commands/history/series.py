@@ -42,17 +42,20 @@ class Findings:
     def add(self, series: Series, head: BaselineHead, origin: Origin) -> None:
         old, parts = series.last or head, head.fingerprint_parts
         knows_code = old.code is not None and head.code is not None
+        files = differing_parts(old.code or {}, head.code or {}) if knows_code else []
+        files += head.footprint.edited_since(old.footprint) if head.footprint else ()
         row = HistoryRow(
             name=series.name,
             origin=origin,
+            data_date=head.data_date,
+            is_other_day=head.data_date not in (None, old.data_date),
             queries=head.query_count,
             measures=head.measures,
+            references=head.references,
             intervals=head.intervals,
             definitions=head.definitions,
             changes=_changed_settings(old, head),
-            changed_files=tuple(
-                differing_parts(old.code or {}, head.code or {}) if knows_code else ()
-            ),
+            changed_files=tuple(sorted(set(files))),
             changed_data=tuple(differing_parts(old.fingerprint_parts.inputs, parts.inputs)),
             redefined=tuple(
                 name

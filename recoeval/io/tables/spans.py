@@ -8,7 +8,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any
 
 from recoeval.io.tables.paths import opened
@@ -275,6 +275,7 @@ def _record(spans: list[_Span]) -> dict[str, Any] | None:
         "total_tokens": _total(spans, _TOKENS),
         "session_id": _first(spans, "session.id", "gen_ai.conversation.id"),
         "user_id": _first(spans, "user.id"),
+        "start_time": datetime.fromtimestamp(tops[0].start, UTC) if tops[0].start else None,
     }
     said = {"input": question, "output": None if has_failed else _answer(answerer)}
     return _own_attributes(spans) | said | {k: v for k, v in given.items() if v is not None}

@@ -27,6 +27,8 @@ from recoeval.model.secrets import hide_settings
 
 PROVENANCE_FILE = StoredKind("provenance", "run the job again")
 OUTSIDE = "<outside>/"
+# The hash of a file that the system both reads and writes.
+REWRITTEN = "rewritten"
 
 # What a run stores of an item beside its title, for a person who reviews it.
 # Any of `artist`, `link`, `picture` and `audio`, as the table has them. A protocol's candidate has
@@ -191,6 +193,12 @@ class Footprint(Record):
     built: tuple[str, ...] = ()
     is_whole: bool = True
 
+    def edited_since(self, then: "Footprint | None") -> set[str]:
+        """The files that both systems used and whose content differs, caches aside."""
+        old = {} if then is None else {n: h for n, h in then.files.items() if n not in then.built}
+        new = {n: h for n, h in self.files.items() if n not in self.built and h != REWRITTEN}
+        return {name for name in old.keys() & new.keys() if old[name] not in (new[name], REWRITTEN)}
+
 
 @dataclass(frozen=True)
 class Hardware(Record):
@@ -238,6 +246,7 @@ class JobProvenance(Provenance):
     code          The hash of each of the user's own modules that was loaded, by its path.
     files_read    A stamp of each other file that this code read.
     overrides     Those that make this job, so that a page can give a command for it.
+    data_date     The case's `date`.
     resume_key    A hash of what decides the results beside the fingerprints and that code.
     """
 
@@ -261,6 +270,7 @@ class JobProvenance(Provenance):
     resume_key: str | None = None
     overrides: tuple[str, ...] | None = None
     dataset_version: str = ""
+    data_date: str | None = None
     report_sha256: str | None = None
     queries_sha256: str | None = None
 
@@ -349,6 +359,7 @@ class BaselineHead(Defined):
     hides_secrets  The config has secrets, which the system's fingerprint leaves out.
     unanswered_by_run  As in the provenance. With it and no replicates, the system is deterministic.
     intervals  The 95% interval of each mean.
+    data_date, references  For `history`: the case's `date`, and each reference system's means.
     slice_samples  For drift.queries=unpaired: each measure's count, mean and variance by slice.
     """
 
@@ -376,6 +387,8 @@ class BaselineHead(Defined):
     slice_vaults: dict[str, Vault] = field(default_factory=dict)
     stored_values: str | None = None
     unnamed_slices: tuple[str, ...] = ()
+    data_date: str | None = None
+    references: dict[str, dict[str, float | None]] = field(default_factory=dict)
 
     @classmethod
     def fields_from(cls, stored: Json) -> Json:

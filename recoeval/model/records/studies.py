@@ -15,6 +15,8 @@ BaselineEffect = Literal["comparable", "incomparable", "depends", "new-name"]
 
 HISTORY_OUTPUT = StoredKind("history", "ask for the history again")
 Source = Literal["commit", "uncommitted", "run"]
+# The settings that choose the day of a log or of traces, and leave the exam as it is.
+DAY_KEYS = tuple(f"case.{key}" for key in ("path", "test", "since", "until", "cutoff"))
 
 EXPERIMENT = "tuned"
 TUNING_FILE = StoredKind("result of tuning", "run `recoeval tune` again")
@@ -107,6 +109,7 @@ class Origin(Record):
     subject  The first line of the commit's message.
     status   A run's. A baseline is always sound.
     verdict  A run's, or that of a baseline against the one that it replaced.
+    reason   What `accept --reason` gave for this version, and `losses` what needed it.
     """
 
     source: Source
@@ -117,20 +120,28 @@ class Origin(Record):
     subject: str | None
     status: Status | None
     verdict: VerdictStatus | None
+    reason: str | None
+    losses: tuple[str, ...]
 
 
 @dataclass(frozen=True, kw_only=True)
 class HistoryRow(Record):
     """One version of a baseline, or one run, and what changed since the last row of this name.
 
+    data_date     The date of the newest row of its data, if that has times.
+    is_other_day  That date differs from the last row's.
+    references    Each reference system's means on the same data.
     changed_data  The parts of the inputs that differ.
     redefined     The measures whose definition differs from their last one.
     """
 
     name: str
     origin: Origin
+    data_date: str | None
+    is_other_day: bool
     queries: int | None
     measures: dict[str, float | None]
+    references: dict[str, Values]
     intervals: dict[str, tuple[float, float]]
     definitions: dict[str, Definition]
     changes: tuple[SettingChange, ...]

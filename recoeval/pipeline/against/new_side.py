@@ -8,13 +8,13 @@ from pathlib import Path
 from recoeval.io import git
 from recoeval.model.errors import RecoevalError
 from recoeval.model.progress import stage
-from recoeval.model.records.results import OUTSIDE, Baseline, Footprint, Results
+from recoeval.model.records.results import OUTSIDE, REWRITTEN, Baseline, Footprint, Results
 from recoeval.model.records.verdict import Check
 from recoeval.pipeline.against.checkout import NoComparisonError
 from recoeval.pipeline.against.old_config import old_config, old_job
 from recoeval.pipeline.against.own_system import Tracking, is_own_system
 from recoeval.pipeline.against.running import ready_copy, run_from
-from recoeval.pipeline.footprint import REWRITTEN, has_own_code, hash_of
+from recoeval.pipeline.footprint import has_own_code, hash_of
 from recoeval.pipeline.gate.comparing import compare
 from recoeval.pipeline.workspace import NewSide
 from recoeval.report.blocks import listed

@@ -9,11 +9,11 @@ from pathlib import Path
 
 from recoeval.io import git
 from recoeval.model.errors import InputError
-from recoeval.model.records.results import OUTSIDE, Baseline, Footprint, Results
+from recoeval.model.records.results import OUTSIDE, REWRITTEN, Baseline, Footprint, Results
 from recoeval.model.records.studies import config_changes
 from recoeval.pipeline.against.checkout import NoComparisonError, checked_out, copy_of
 from recoeval.pipeline.against.old_config import old_config, old_job
-from recoeval.pipeline.footprint import REWRITTEN, has_own_code, hash_of
+from recoeval.pipeline.footprint import has_own_code, hash_of
 from recoeval.pipeline.workspace import NewSide
 
 # Today's approval replaces these on every side.

@@ -6,10 +6,10 @@ from urllib.parse import urlsplit
 
 from recoeval.hosting.redirect.sitecustomize import ESCAPED, RAN, READ, STARTED, TARGET
 from recoeval.model.job import Job
-from recoeval.model.records.results import OUTSIDE, Footprint
+from recoeval.model.records.results import OUTSIDE, REWRITTEN, Footprint
 from recoeval.pipeline.against.checkout import Checkout, NoComparisonError
 from recoeval.pipeline.against.running import Ran
-from recoeval.pipeline.footprint import REWRITTEN, named_paths
+from recoeval.pipeline.footprint import named_paths
 from recoeval.report.blocks import listed
 
 _LOOPBACK = ("localhost", "127.0.0.1", "::1", "0.0.0.0")

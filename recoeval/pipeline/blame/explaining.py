@@ -1,18 +1,19 @@
 """Explains a failed comparison by its causes: settings and files, or the first bad commit."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
-from recoeval.io.git import changed_files, commits_since, last_commit_of, repository_root
+from recoeval.io import git
 from recoeval.model.arrays import Floats
 from recoeval.model.errors import InputError
 from recoeval.model.hashing import split_part
 from recoeval.model.progress import stage
 from recoeval.model.records.results import Baseline, Results
 from recoeval.model.records.verdict import QUESTIONS_DIFFER, Blame, Cause, Finding
+from recoeval.pipeline.against.own_system import Tracking
 from recoeval.pipeline.blame.search import (
     NOTHING,
     CauseSearch,
@@ -22,7 +23,7 @@ from recoeval.pipeline.blame.search import (
     is_real_drop,
 )
 from recoeval.pipeline.blame.trials import FailedValue, SettingChanges, Trials
-from recoeval.pipeline.footprint import case_files
+from recoeval.pipeline.footprint import case_files, has_own_code
 from recoeval.pipeline.workspace import NewSide
 from recoeval.report.blocks import listed
 from recoeval.stats.differences import share_of
@@ -31,6 +32,7 @@ from recoeval.store.baselines import baseline_path, opened_head
 MAX_RUNS = 40
 _WORK_TREE = "the work tree"
 _SMALLEST_SHARE = 0.05
+_RECENT_COMMITS = 20
 
 
 @stage("looking for the cause")
@@ -64,7 +66,11 @@ def blame(
         return nothing
     loss = _MeasuredLoss(Trials(side, failed, max_runs, runs), finding, before, after)
     found = replace(nothing, measure=failed.measure, slice=failed.slice, loss=loss.size)
-    found = loss.by_commit(found) if by_commit else loss.by_change(found, results)
+    if by_commit:
+        found = loss.by_commit(found)
+    else:
+        commit = finding.against.commit if finding.against else loss.accepted_commit()
+        found = loss.by_change(found, results, commit)
     causes = sorted(found.causes, key=lambda cause: (-cause.share, -(cause.share_alone or 0)))
     return replace(found, causes=tuple(causes), runs=loss.trials.runs)
 
@@ -82,20 +88,36 @@ class _MeasuredLoss:
     def size(self) -> float:
         return float((self.before - self.after).mean())
 
-    def by_change(self, found: Blame, results: Results) -> Blame:
+    def accepted_commit(self) -> str | None:
+        """The commit from which to take the files of a stored baseline's system, if any matter."""
+        job, used = self.trials.side.job, self.trials.failed.baseline.head.footprint
+        may_matter = self.finding.changed_files or has_own_code(job)
+        if not may_matter or job.provider.type == "live" or not git.has_commits():
+            return None
+        written = git.last_commit_of(baseline_path(job.drift.dir, job.label.baseline))
+        # A baseline may be committed together with a later edit, or not at all.
+        tried = [written, f"{written}^"] if written else []
+        tried += [f"HEAD~{back}" for back in range(_RECENT_COMMITS)]
+        for commit in filter(None, map(git.resolved, tried)):
+            if not (used and Tracking(commit).differing(used.files, is_sure=False)):
+                return commit
+        return written
+
+    def by_change(self, found: Blame, results: Results, commit: str | None) -> Blame:
+        """Search among the changed settings, and the files that have changed since `commit`."""
         trials, failed, old = self.trials, self.trials.failed, self.finding.against
         settings = SettingChanges(trials.side, failed.baseline.head.config)
-        files = _files_to_try(trials.side, old.commit) if old else {}
+        files = _files_to_try(trials.side, commit) if commit else {}
         everything = frozenset([*settings.paths, *files])
 
         def run(mix: Mix) -> Floats | None:
             def measure() -> Results:
-                if old is None:
+                if commit is None or not (old or files):
                     return trials.in_work_tree(settings.job_with(mix))
                 applied, undone = (
                     [files[n] for n in own if n in files] for own in (mix, everything - mix)
                 )
-                return trials.with_files(settings.job_with(mix), old.commit, applied, undone)
+                return trials.with_files(settings.job_with(mix), commit, applied, undone)
 
             return trials.values_of(f"with {listed(sorted(everything - mix))} undone", measure)
 
@@ -106,6 +128,8 @@ class _MeasuredLoss:
             [*settings.paths, *files], run, values, self.size, failed.clusters, alpha
         )
         outcome = search.find()
+        if outcome.why_undecided == "cannot-run" and files and not old:
+            return self.by_change(found, results, None)
         causes = []
         for mix in outcome.causes:
             with suppress(StoppedError):
@@ -120,7 +144,7 @@ class _MeasuredLoss:
             causes.append(
                 self._cause(names, "changes", described, values.get(everything - mix), *alone)
             )
-        causes += self._left_over(values.get(NOTHING), results)
+        causes += self._left_over(values.get(NOTHING), results, files.values())
         harmless, undecided = (tuple(sorted(own)) for own in (outcome.harmless, outcome.undecided))
         return replace(
             found,
@@ -130,7 +154,9 @@ class _MeasuredLoss:
             why_undecided=outcome.why_undecided,
         )
 
-    def _left_over(self, all_undone: Floats | None, results: Results) -> list[Cause]:
+    def _left_over(
+        self, all_undone: Floats | None, results: Results, tried: Collection[Path]
+    ) -> list[Cause]:
         """Return the loss that remains with all changes undone, as a cause of its own.
 
         It cannot be undone itself, so only its share alone is known.
@@ -142,7 +168,10 @@ class _MeasuredLoss:
         share = drops.mean() / self.size
         if share < _SMALLEST_SHARE or (not is_real and share < 1 / 2):
             return []
-        files = () if self.finding.against else self.finding.changed_files
+        start = git.repository_root() if self.finding.against else Path.cwd()
+        files = [
+            name for name in self.finding.changed_files if (start / name).resolve() not in tried
+        ]
         is_same_data = (
             opened_head(self.trials.failed.baseline.head, results).fingerprints.inputs
             == results.report.fingerprints.inputs
@@ -151,14 +180,18 @@ class _MeasuredLoss:
         if not is_same_data:
             words = "something that no setting holds (the data, code or a service)"
         elif files:
-            words = f"code (changed: {listed(files, 5)})"
-        names = files if len(files) == 1 and is_same_data else ("code",)
+            words = f"something that was not undone (changed: {listed(files, 5)})"
+        names = files if len(files) == 1 and is_same_data else ["code"]
         return [self._cause(names, "code", (words,), None, self.before, all_undone)]
 
     def by_commit(self, found: Blame) -> Blame:
         """Bisects the first parents from the old side to the work tree."""
         start = self._first_good_commit()
-        steps = [(start, ""), *commits_since(start), (_WORK_TREE, "changes that are not committed")]
+        steps = [
+            (start, ""),
+            *git.commits_since(start),
+            (_WORK_TREE, "changes that are not committed"),
+        ]
         known: dict[int, Floats | None] = {0: self.before, len(steps) - 1: self.after}
         low, high = 0, len(steps) - 1
         stop: Stop | None = None
@@ -184,14 +217,14 @@ class _MeasuredLoss:
 
     def _at_commit(self, commit: str) -> Floats | None:
         return self.trials.values_of(
-            f"at {commit[:12]}", lambda: self.trials.at_commit(commit, changed_files([commit]))
+            f"at {commit[:12]}", lambda: self.trials.at_commit(commit, git.changed_files([commit]))
         )
 
     def _first_good_commit(self) -> str:
         if self.finding.against is not None:
             return self.finding.against.commit
         job = self.trials.side.job
-        if (commit := last_commit_of(baseline_path(job.drift.dir, job.label.baseline))) is None:
+        if (commit := git.last_commit_of(baseline_path(job.drift.dir, job.label.baseline))) is None:
             cause = "the baseline is not committed, so no commit is known to be good"
             raise InputError(cause, "--commits", "name one with drift.against=REV")
         return commit
@@ -231,13 +264,13 @@ def _files_to_try(side: NewSide, commit: str) -> dict[str, Path]:
 
     Configs are left out because they act through settings, and data because both sides share it.
     """
-    root, job = repository_root(), side.job
+    root, job = git.repository_root(), side.job
     data = [split_part(path)[0].resolve() for path in (*case_files(job), job.drift.dir)]
     data = [path for path in data if not Path.cwd().is_relative_to(path)]
     configs = [own.resolve() for own in (Path("conf"), Path("experiments"), *side.config_dirs)]
     return {
         path.relative_to(root).as_posix(): path
-        for path in sorted(changed_files([commit]))
+        for path in sorted(git.changed_files([commit]))
         if not (path.suffix != ".py" and any(map(path.is_relative_to, data)))
         and not (path.suffix in (".yaml", ".yml") and _is_config(path, configs, side))
     }

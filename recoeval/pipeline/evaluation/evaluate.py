@@ -141,7 +141,7 @@ def evaluate(
     responses = {name: result.responses for name, result in scored.items()}
     titles = item_titles(case, questions, responses)
     details = item_details(case, questions, responses)
-    costs = _costs(job, answers, provider)
+    costs = replace(_costs(job, answers, provider), data_date=case.date)
     results = Results(report, job.config, questions, responses, titles, costs, details=details)
     # All has been measured and hashed, and every file and view is made from what is returned.
     return hide_record(checked_against_people(job, results), lambda text: _is_id(case, text))

@@ -253,13 +253,16 @@ def context_notes(head: BaselineHead, results: Results, finding: Finding) -> Ite
 
 
 def changed_code(head: BaselineHead, results: Results) -> tuple[str, ...]:
-    """The user's own modules that differ. One that a side did not load counts only beside those.
+    """The user's own modules that differ, and the edited files that they read.
 
-    In a sweep, the record of a job also has the modules of the jobs before it.
+    A module that one side did not load counts only beside an edited one: in a sweep, the record of
+    a job also has the modules of the jobs before it.
     """
-    old, new = head.code or {}, results.provenance.code
+    old, new, used = head.code or {}, results.provenance.code, results.provenance.footprint
     differing = differing_parts(old, new)
-    return tuple(differing) if any(path in old and path in new for path in differing) else ()
+    modules = differing if any(path in old and path in new for path in differing) else []
+    read = used.edited_since(head.footprint) if used else set()
+    return tuple(sorted({*modules, *read}))
 
 
 def _what_differs(head: BaselineHead, results: Results, finding: Finding) -> Iterator[Note]:

@@ -35,7 +35,7 @@ def test_the_page_draws_intervals_and_joins_no_line_across_a_change(cli, page):
     assert figure.locator("circle.uncommitted").count() == 1
 
     assert page.get_by_role("cell", name=MARKUP).is_visible() and len(asked) == 1
-    page.get_by_text("The values").press("Enter")
+    page.locator("summary", has_text="The values").press("Enter")
     assert page.get_by_role("cell", name="0.3750").first.is_visible()
     page.set_viewport_size({"width": 390, "height": 800})
     assert page.evaluate("document.documentElement.scrollWidth") <= 390
