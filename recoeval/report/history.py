@@ -89,7 +89,7 @@ def trend_page(history: History) -> Page:
     headline, answers = _overview(history)
     command = "diff RUN RUN" if noun == "run" else "OVERRIDES drift.anchor=REV"
     advice = f"To test two {noun}s against each other, query by query, fill in the capitals:"
-    answers["What next"] = [Paragraph(advice), Command(f"python -m recoeval {command}")]
+    answers["Next"] = [Paragraph(advice), Command(f"python -m recoeval {command}")]
     blocks: list[Block] = [Overview(answers), Paragraph(_READING.format(noun), "quiet")]
     for name, rows in series.items():
         blocks += [Heading(name), *_series(rows)]

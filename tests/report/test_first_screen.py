@@ -120,7 +120,7 @@ def test_an_open_query_grows_with_the_window(made, page):
 
 def test_each_measure_and_column_is_explained_under_its_table(made, page):
     page.goto(made.pages["job"])
-    section = page.locator("section").first
+    section = page.locator("section", has=page.locator("h2", has_text="Measures")).first
     section.get_by_text("What these terms mean").press("Enter")
     terms = set(section.locator("dt:visible").all_inner_texts())
     assert {"p", "95% interval", "detectable drop", "ndcg@10", "success@10", "ok"} <= terms
@@ -197,7 +197,8 @@ def test_a_narrow_phone_scrolls_only_tables_that_say_so_and_breaks_no_word(made,
 @pytest.mark.parametrize("kind", ["job", "rag", "tuning", "trend"])
 def test_axe_finds_nothing_serious(made, page, kind):
     page.goto(made.pages[kind])
-    assert re.match("Compared.*What happened.*Next", page.text_content("header .answers"))
+    first = "Largest falls" if kind == "trend" else "Compared.*What happened"
+    assert re.match(f"{first}.*Next", page.text_content("header .answers"))
     page.evaluate("""() => {
       for (const own of ["section > details", ".terms"]) {
         document.querySelector(own)?.setAttribute("open", "");

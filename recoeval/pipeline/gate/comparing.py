@@ -74,16 +74,17 @@ def against_baseline(
         config_diff=_config_diff(head, results),
         changed_files=changed_code(head, results) if changed_files is None else changed_files,
     )
-    finding = _given_the_models(finding, head, results)
+    code = changed_files or [name for name in finding.changed_files if name.endswith(".py")]
+    finding = _given_the_models(finding, head, results, has_new_code=bool(code))
     if finding.comparison is None:
         return finding
     around = *limit_notes(drift), *context_notes(head, results, finding)
     return replace(finding, notes=(*around, *finding.notes))
 
 
-def _given_the_models(finding: Finding, head: BaselineHead, results: Results) -> Finding:
+def _given_the_models(finding: Finding, head: BaselineHead, results: Results, *, has_new_code: bool) -> Finding:
     """Equal results do not make a system unchanged if its own client calls another model."""
-    if REPLACED_MODEL in results.report.observations and finding.changed_files:
+    if REPLACED_MODEL in results.report.observations and has_new_code:
         text = f"Your code changed, and may now ask for another model. {REPLACED_MODEL}"
         return Finding((Check.not_made("replaced-model", text),))
     old, new = (side.fingerprint_parts.system.get(MODELS) for side in (head, results.report))

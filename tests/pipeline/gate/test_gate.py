@@ -93,7 +93,7 @@ def test_changed_results_under_the_same_settings_point_at_code_and_versions(cli)
     path.write_text(path.read_text().replace('"numpy": "', '"numpy": "0.'))
     cli.write("order", "miss hit")
     notes = " ".join(cli(*gate, code=1).verdict["notes"])
-    assert "code or a service changed" in notes and "numpy 0." in notes
+    assert "Changed files: order." in notes and "numpy 0." in notes
 
 
 def test_the_committed_fixture_baselines_hold_exactly_and_show_the_known_losses(cli):
