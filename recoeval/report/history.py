@@ -246,11 +246,11 @@ def _overview(history: History) -> tuple[str, dict[str, list[Block]]]:
         headline = (
             f"Largest fall{which}{f', in {first.row.name}' * (len(series) > 1)}: {first.sentence}"
         )
-    courses = [_course(rows) for rows in series.values()]
+    courses = {f"{name}: " * (len(series) > 1): _course(rows) for name, rows in series.items()}
     return headline if len(history.rows) > len(series) else "There is no step to compare yet.", {
         "Largest falls": groups[False],
         "Falls that the data may explain": groups[True],
-        "From first to last": [Paragraph(course) for course in courses if course],
+        "From first to last": [Paragraph(who + own) for who, own in courses.items() if own],
         "Notes": [Paragraph(note.text) for note in history.notes],
     }
 
@@ -345,7 +345,7 @@ def _course(rows: Sequence[HistoryRow]) -> str:
             values = numbers([row.measures[name] for row in (own[0], own[-1])])
             went = f"went from {' to '.join(values)}" if own[1:] else f"is {values[0]}"
             data = ", on data that changed" * any(row.changed_data for row in own[1:])
-            return f"{rows[-1].name}: {rows[-1].labels[name]} {went}{data}."
+            return f"{rows[-1].labels[name]} {went}{data}."
     return ""
 
 

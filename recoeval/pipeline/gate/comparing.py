@@ -82,7 +82,9 @@ def against_baseline(
     return replace(finding, notes=(*around, *finding.notes))
 
 
-def _given_the_models(finding: Finding, head: BaselineHead, results: Results, *, has_new_code: bool) -> Finding:
+def _given_the_models(
+    finding: Finding, head: BaselineHead, results: Results, *, has_new_code: bool
+) -> Finding:
     """Equal results do not make a system unchanged if its own client calls another model."""
     if REPLACED_MODEL in results.report.observations and has_new_code:
         text = f"Your code changed, and may now ask for another model. {REPLACED_MODEL}"
