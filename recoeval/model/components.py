@@ -36,6 +36,7 @@ from recoeval.model.case import (
     UserRange,
 )
 from recoeval.model.context import Context, Retriever, Strategy
+from recoeval.model.places import is_address, name_of
 from recoeval.model.provider import Provider
 from recoeval.model.settings import LocalPath, Settings, Text, Texts
 
@@ -224,9 +225,7 @@ class CaseSettings(Settings):
     def default_name(self) -> str | None:
         """Name the case after its file. None leaves the name of the option."""
         path = getattr(self, "path", None)
-        if not isinstance(path, Path):
-            return None
-        return Path(path.absolute().name.removesuffix(".gz")).stem or None
+        return name_of(path) if isinstance(path, Path) or is_address(path) else None
 
     def request(self, data: Case) -> Request:
         declared = tuple(rule for entry in self.constraints for rule in entry.constraints())

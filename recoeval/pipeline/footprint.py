@@ -21,8 +21,10 @@ from recoeval.hosting.hosts import current_launch, current_logs
 from recoeval.hosting.recording import is_own
 from recoeval.hosting.source_log import SourceLog
 from recoeval.io import git
+from recoeval.io.folders import expanded
 from recoeval.model.hashing import Digest, split_part
 from recoeval.model.job import OUTPUTS, Job
+from recoeval.model.places import Place, split_glob
 from recoeval.model.records.results import OUTSIDE, REWRITTEN, Footprint
 from recoeval.model.settings import Settings
 
@@ -52,12 +54,12 @@ def case_files(job: Job) -> list[Path]:
     return [path for part in (job.case, job.judge) for _, path in named_paths(part)]
 
 
-def system_data(job: Job) -> dict[str, Path]:
+def system_data(job: Job) -> dict[str, Place]:
     """The case's tables that are given to the system, by key."""
-    paths = dict(named_paths(job.case))
+    paths = dict(job.case)
     if job.case.type == "beir":
         return {"path": paths["path"] / "corpus.jsonl"}
-    return {key: paths[key] for key in _DATA_KEYS if key in paths}
+    return {key: paths[key] for key in _DATA_KEYS if isinstance(paths.get(key), Place)}
 
 
 def has_own_code(job: Job) -> bool:
@@ -88,7 +90,8 @@ def footprint_of(job: Job, programs: SourceLog) -> Footprint:
     }
     built = places.names(written - read, 1 if job.redact else _FILES_OF_A_FOLDER).values()
     data = [*system_data(job).values(), *filter(None, [getattr(job.provider, "cassette", None)])]
-    tables = {places.name(file): file for path in data for file in [split_part(path)[0].absolute()]}
+    local = (split_part(path)[0].absolute() for path in data if isinstance(path, Path))
+    tables = {places.name(file): file for file in local}
     return Footprint(
         files=dict(sorted(files.items())),
         data={name: hash_of(file) for name, file in tables.items() if not name.startswith(OUTSIDE)},
@@ -104,8 +107,10 @@ def _is_newer(path: Path, since_ns: int) -> bool:
 
 
 def hash_of(path: Path) -> str:
-    """A short hash of a file or a folder, whichever line endings git gave it."""
+    """A short hash of a file, a folder or a glob, whichever line endings git gave it."""
     try:
+        if split_glob(path)[1]:
+            return Digest("glob").texts(list(map(hash_of, expanded(path)))).hex()[:16]
         if path.is_dir():
             listing = [[own.relative_to(path).as_posix(), hash_of(own)] for own in _below(path)]
             return Digest("folder").texts(listing).hex()[:16]
@@ -140,7 +145,7 @@ class _Places:
         self.tree = next((own for own in (here, *here.parents) if (own / ".git").exists()), here)
         self.root = Path(os.path.normpath(self.folder / os.path.relpath(self.tree, here)))
         others = *case_files(job), OUTPUTS, job.drift.dir, *filter(None, [job.output.dir])
-        self._others = {self.name(split_part(path)[0].absolute()) for path in others}
+        self._others = {self.name(own.absolute()) for path in others for own in expanded(path)}
 
     def name(self, path: Path) -> str:
         path = Path(os.path.normpath(path))

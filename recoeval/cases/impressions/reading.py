@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -22,6 +21,7 @@ from recoeval.model.corpus import Corpus, Interactions
 from recoeval.model.errors import InputError
 from recoeval.model.ids import Ids
 from recoeval.model.impressions import REQUEST_NAMES, Impressions
+from recoeval.model.places import Place
 
 _TEXT_NAMES = ("query", "query_text", "user_query", "search_query", "search_term", "keyword")
 _SCHEMA = Schema(
@@ -51,7 +51,7 @@ _DEEPEST = 1_000_000
 
 
 def load_case(
-    path: Path,
+    path: Place,
     columns: Mapping[str, str | None],
     context: Sequence[str] | None,
     cutoff: str | None,
@@ -123,7 +123,7 @@ def _date(table: Table) -> str | None:
     return None
 
 
-def _read(path: Path, columns: Mapping[str, str | None], context: Sequence[str] | None) -> Table:
+def _read(path: Place, columns: Mapping[str, str | None], context: Sequence[str] | None) -> Table:
     """Read the file as a row for each shown item."""
     schema = replace(_SCHEMA, extras=tuple(context or ()))
     table = read_table(path, schema, columns)

@@ -12,15 +12,15 @@ from recoeval.cases.logs.shop import VERSION, generate_shop
 from recoeval.model.case import Case
 from recoeval.model.errors import InputError
 from recoeval.model.ids import Ids
-from recoeval.model.settings import LocalPath
+from recoeval.model.settings import DataPlace, LocalPath
 
 
 class InteractionsCaseSettings(LogCaseSettings):
     """`case=interactions`: the user's own log of user, item and time."""
 
-    path: LocalPath
-    test: LocalPath | None = None
-    items: LocalPath | None = None
+    path: DataPlace
+    test: DataPlace | None = None
+    items: DataPlace | None = None
     stock: LocalPath | None = None
     columns: LogColumns
     anonymous: Literal["keep", "drop"] | None = None

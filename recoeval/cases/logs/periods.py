@@ -19,7 +19,7 @@ from recoeval.model.arrays import Floats
 from recoeval.model.case import Case, Request
 from recoeval.model.components import CaseSettings
 from recoeval.model.errors import InputError
-from recoeval.model.settings import LocalPath, Settings, Text, Texts
+from recoeval.model.settings import DataPlace, LocalPath, Settings, Text, Texts
 
 # Smaller times are a counter, such as a day's or a step's number.
 LEAST_EPOCH = 1e7
@@ -63,7 +63,7 @@ class LogCaseSettings(CaseSettings):
     folds: Annotated[int, Field(ge=1, le=100)] = 1
     horizon: Text | None = None
     events: Texts | None = None
-    users: LocalPath | None = None
+    users: DataPlace | None = None
 
     @model_validator(mode="after")
     def _folds_follow_time(self) -> Self:

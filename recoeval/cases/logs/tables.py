@@ -4,7 +4,6 @@ import logging
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cache, partial
-from pathlib import Path
 
 import numpy as np
 
@@ -29,6 +28,7 @@ from recoeval.model.corpus import Corpus, Field, Labels, Numbers, Tags
 from recoeval.model.errors import InputError
 from recoeval.model.id_matching import Match, Overlap, choose, other_spellings, to_merge
 from recoeval.model.ids import Ids
+from recoeval.model.places import Place
 
 logger = logging.getLogger(__name__)
 # Cells under these names are lists, even where a comma is all that separates their members.
@@ -40,7 +40,7 @@ _NAME_IT = f"name its id column with case.columns.{_ID}=NAME"
 
 
 def read_item_table(
-    path: Path, columns: LogColumns, item_column: str
+    path: Place, columns: LogColumns, item_column: str
 ) -> tuple[Table, dict[str, bool]]:
     """Read the item table, and list the columns that could be its id.
 
@@ -173,7 +173,7 @@ def with_stock(items: Corpus | None, stock: Corpus) -> Corpus:
 
 
 def with_users(
-    case: Case, path: Path, id_column: str | None, log_column: str | None, similar: SimilarIds
+    case: Case, path: Place, id_column: str | None, log_column: str | None, similar: SimilarIds
 ) -> Case:
     """Join the table in `case.users` to the queries. A session gets the fields of its user.
 
@@ -205,7 +205,7 @@ def with_users(
     return replace(case.with_user_fields(fields), observations=(*case.observations, *notes))
 
 
-def _read_user_table(path: Path, id_column: str | None, log_column: str | None) -> Table:
+def _read_user_table(path: Place, id_column: str | None, log_column: str | None) -> Table:
     own = () if log_column is None or log_column.isdigit() else (log_column,)
     roles = {_ID: (*own, *USER_NAMES[:2], "id", *USER_NAMES[2:])}
     schema = Schema("user table", roles, (_ID,), setting="case.columns", trusts_order=False)

@@ -11,10 +11,12 @@ from typing import Any
 
 import numpy as np
 
+from recoeval.io.folders import is_there
 from recoeval.model.case import Case, Judgments
 from recoeval.model.corpus import Corpus, Field, Labels, Numbers, Tags
 from recoeval.model.hashing import split_part
 from recoeval.model.ids import Ids
+from recoeval.model.places import Place, is_address
 from recoeval.pipeline.against.checkout import copy_of
 from recoeval.pipeline.against.old_config import OldConfig, fitting, quiet
 from recoeval.pipeline.against.own_system import Tracking
@@ -25,24 +27,28 @@ from recoeval.pipeline.workspace import NewSide
 def case_shown(side: NewSide, config: OldConfig, tracking: Tracking, revision: str) -> Case | None:
     """Today's case with the revision's tables, or None if they are today's."""
     job, then = side.job, config.whole.tree["case"]
-    today, paths = dict(job.case), {}
+    today, places = dict(job.case), dict[str, Place]()
     for key, table in system_data(job).items():
         named = then.get(key) if then.get("type") == job.case.type else None
-        is_moved = isinstance(named, str) and "${" not in named and Path(named) != today[key]
-        if is_moved or tracking.has_changed(str(split_part(table)[0])):
-            paths[key] = Path(str(named)) if is_moved else today[key]
-    if not paths:
+        if isinstance(named, str) and "${" not in named:
+            place = named if is_address(named) else Path(named)
+            places |= {key: place} if place != today[key] else {}
+        if isinstance(table, Path) and tracking.has_changed(str(split_part(table)[0])):
+            places.setdefault(key, today[key])
+    if not places:
         return None
     case = side.workspace.prepare(job).case
     is_log = case.interactions is not None
     # Today's questions may quote documents that the revision lacks.
     questions = {} if is_log else {"path": Path(str(then.get("path") or today["path"]))}
-    wanted = [tracking.path(str(split_part(path)[0])) for path in (questions | paths).values()]
+    paths = questions | {key: own for key, own in places.items() if isinstance(own, Path)}
+    wanted = [tracking.path(str(split_part(path)[0])) for path in paths.values()]
     with copy_of(tracking.commit, wanted) as checkout, fitting(revision), quiet():
         checkout.check_has(wanted, revision)
-        moved = {key: checkout.in_copy(path) for key, path in (questions | paths).items()}
-        found: dict[str, Any] = {k: own for k, own in moved.items() if split_part(own)[0].exists()}
-        if found.keys().isdisjoint(paths):
+        moved = {key: checkout.in_copy(path) for key, path in paths.items()}
+        found: dict[str, Any] = {key: own for key, own in moved.items() if is_there(own)}
+        found |= {key: own for key, own in places.items() if isinstance(own, str)}
+        if found.keys().isdisjoint(places):
             return None
         unwritten = {"write_split": None} if is_log else {}
         old = job.case.model_copy(update=found | unwritten).load(job.seed)

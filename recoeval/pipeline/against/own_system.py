@@ -8,7 +8,9 @@ from hashlib import sha256
 from pathlib import Path
 
 from recoeval.io import git
+from recoeval.io.folders import lies_in
 from recoeval.model.errors import InputError
+from recoeval.model.places import split_glob
 from recoeval.model.records.results import OUTSIDE, REWRITTEN, Baseline, Footprint, Results
 from recoeval.model.records.studies import config_changes
 from recoeval.pipeline.against.checkout import NoComparisonError, checked_out, copy_of
@@ -48,12 +50,12 @@ class Tracking:
     def is_tracked(self, name: str) -> bool:
         """In the work tree or at the commit."""
         path = self.path(name)
-        return path in self._tracked or path in self._holding_changes
+        return _has(self._tracked, path) or _has(self._holding_changes, path)
 
     def has_changed(self, name: str) -> bool:
         path = self.path(name)
         in_submodule = not self.changed.isdisjoint(path.parents) and path in self._tracked
-        return in_submodule or path in self._holding_changes
+        return in_submodule or _has(self._holding_changes, path)
 
     def differing(self, hashes: Mapping[str, str], *, is_sure: bool = True) -> list[str]:
         """The tracked files with another hash at the commit. If `is_sure`, also those it lacks."""
@@ -68,6 +70,11 @@ class Tracking:
                     n: hashes[n] for n in moved if any(map(self.path(n).is_relative_to, lacking))
                 }
         return [name for name in tracked if found[name] != hashes[name]]
+
+
+def _has(paths: set[Path], place: Path) -> bool:
+    is_glob = bool(split_glob(place)[1])
+    return place in paths or (is_glob and any(lies_in(path, place) for path in paths))
 
 
 def is_own_system(baseline: Baseline, side: NewSide, commit: str, *, is_sure: bool = True) -> bool:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 from recoeval.io import git
+from recoeval.io.folders import lies_in
 from recoeval.model.arrays import Floats
 from recoeval.model.errors import InputError
 from recoeval.model.hashing import split_part
@@ -271,7 +272,7 @@ def _files_to_try(side: NewSide, commit: str) -> dict[str, Path]:
     return {
         path.relative_to(root).as_posix(): path
         for path in sorted(git.changed_files([commit]))
-        if not (path.suffix != ".py" and any(map(path.is_relative_to, data)))
+        if not (path.suffix != ".py" and any(lies_in(path, own) for own in data))
         and not (path.suffix in (".yaml", ".yml") and _is_config(path, configs, side))
     }
 
