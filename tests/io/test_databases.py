@@ -3,7 +3,6 @@
 import hashlib
 import sqlite3
 import sys
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from datetime import UTC, date, datetime
 from types import SimpleNamespace
@@ -210,14 +209,31 @@ def test_every_pass_sees_one_snapshot_and_the_transaction_ends(postgres):
 
 
 def test_a_connection_lost_in_mid_read_is_an_error(postgres):
-    sql = "SELECT n, pg_sleep((n / 200000) * 60)::text FROM generate_series(1, 200000) n"
-    kill = """SELECT pg_terminate_backend(pid) FROM pg_stat_activity
-        WHERE wait_event = 'PgSleep' AND datname = current_database()"""
-    with ThreadPoolExecutor() as pool:
-        reading = pool.submit(failure, postgres.url, sql)
-        while not reading.done():
-            postgres.run(kill)
-    assert "terminating connection" in reading.result() and "run again" in reading.result()
+    source, seen = source_at(postgres.url, "SELECT generate_series(1, 2000000) AS id"), []
+
+    def take(batch):
+        seen.append(len(batch))
+        postgres.run("""SELECT pg_terminate_backend(pid, 20000) FROM pg_stat_activity
+            WHERE datname = current_database() AND pid != pg_backend_pid()""")
+
+    with pytest.raises(InputError, match=r"(?s)cannot read the database.*run again"):
+        source.collect(source.scan(Rows()).sink_batches(take, chunk_size=1000, lazy=True))
+    assert 0 < sum(seen) < 2_000_000
+
+
+@typed_databases
+def test_rows_come_in_one_order_whichever_columns_are_fetched(database, monkeypatch):
+    monkeypatch.setattr("recoeval.io.tables.databases._BATCH_ROWS", 2)
+    database.run("""CREATE TABLE t (n numeric(4), name text, "^a.*$" int);
+        INSERT INTO t VALUES (10, 'a', 4), (9, 'a', 2), (9, NULL, 3), (9, 'B', 1);""")
+    source = source_at(f"{database.place}#t")
+    scan = source.scan(Rows())
+    assert source.collect(scan).to_series(2).to_list() == [1, 2, 3, 4]
+    queries, fetch = [], source._fetch
+    monkeypatch.setattr(source, "_fetch", lambda *own: queries.append(own[0]) or fetch(*own))
+    assert source.collect(scan.select("name").head(3))["name"].to_list() == ["B", "a", None]
+    assert 'AS "name"' in queries[0] and 'AS "n"' not in queries[0]
+    assert source.collect(scan.filter(pl.col("n") == "9").select(pl.len())).item() == 3
 
 
 def test_the_spellings_of_a_url_and_a_password(postgres, monkeypatch, tmp_path):

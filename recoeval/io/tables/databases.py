@@ -7,6 +7,7 @@ transaction, which ends when the source is dropped.
 import math
 import os
 import re
+import threading
 import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
@@ -18,6 +19,7 @@ from typing import Any
 from urllib.parse import quote, unquote
 
 import polars as pl
+from polars.io.plugins import register_io_source
 
 from recoeval.io.tables.cells import column_of
 from recoeval.io.tables.schema import choose_part
@@ -43,6 +45,7 @@ _SQL_TOKEN = re.compile(
 _INTEGER = r"u?(tiny|small|big)?int(eger)?"
 _FLOAT = r"real|float|double( precision)?"
 _DECIMAL = r"numeric|decimal.*|u?hugeint"
+_NUMBER = f"{_INTEGER}|{_FLOAT}|{_DECIMAL}"
 _MOMENT = r"date|timestamp[\w ]*"
 # An id of this form is the same text after `as_ids`, so the database can hash it.
 _PLAIN_ID = "^[!-~]([ -~]*[!-~])?$"
@@ -54,6 +57,7 @@ _EPOCHS = (
     (10**6, 10**14, 10**17),
     (10**9, 10**17, 2**63 - 1),
 )
+_BATCH_ROWS = 100_000
 _DAY, _YEAR_1000, _YEAR_9999 = 86_400, -30_610_224_000, 253_370_764_800
 
 
@@ -65,10 +69,10 @@ class Database(ABC):
     _fix: str
     # The schema and name of each table or view, and whether its name alone finds it.
     _TABLES: str
-    _alias = "AS t"
+    _alias, _parameter = "AS t", "$"
 
     def __init__(self, origin: str, part: str | None, sql: str | None, fits: Fits) -> None:
-        self.origin = origin
+        self.origin, self._lock = origin, threading.Lock()
         if part is not None and sql is not None:
             raise InputError("both a table and case.sql are given", origin, f"remove #{part}")
         with self._reading():
@@ -84,21 +88,35 @@ class Database(ABC):
         self._fix = type(self)._fix
 
     def head(self, rows: int) -> pl.DataFrame:
-        return self._select(self._cells(list(self._types)), Rows(), f"LIMIT {rows:d}")
+        with self._reading():
+            return self._fetch(*self._select(list(self._types), Rows(), f"LIMIT {rows:d}"))
 
     def scan(self, wanted: Rows) -> pl.LazyFrame:
+        """Return rows that are fetched at each collect, with only the columns that it uses.
+
+        A database's order is not defined, so it sorts them by all of `wanted.columns`.
+        """
         names = [name for name in self._types if wanted.columns is None or name in wanted.columns]
-        extra = [wanted.users[0]] if wanted.users and wanted.users[0] not in names else []
-        frame = self._select(self._cells([*names, *extra]), wanted)
-        if wanted.users is not None:
-            ids = frame[wanted.users[0]]
-            kept = sampled(ids.unique(), wanted.users[1]).implode()
-            frame = frame.filter(ids.is_in(kept, nulls_equal=True))
-        return self._in_order(frame.drop(extra).lazy())
+        order = f"ORDER BY {', '.join(map(self._sort_key, names))}"
+
+        def batches(
+            columns: list[str] | None, predicate: pl.Expr | None, rows: int | None, _: int | None
+        ) -> Iterator[pl.DataFrame]:
+            columns = columns or names
+            read = list(dict.fromkeys([*columns, *(wanted.users or ())[:1]]))
+            limit = "" if rows is None or wanted.users else f"LIMIT {rows:d}"
+            for batch in self._batches(*self._select(read, wanted, f"{order} {limit}")):
+                batch = _sample_of(batch, wanted)[columns]
+                yield batch if predicate is None else batch.filter(predicate)
+
+        types = self.head(0).schema
+        return register_io_source(batches, schema=pl.Schema({name: types[name] for name in names}))
 
     def size(self, wanted: Rows) -> int:
         """Count the rows. A planner's estimate can be far out for a view or a join."""
-        return int(self._select("count(*)", Rows(window=wanted.window)).item())
+        query, values = self._select([], Rows(window=wanted.window))
+        with self._reading():
+            return int(self._fetch(query, values).item())
 
     def collect(self, query: pl.LazyFrame) -> pl.DataFrame:
         return query.collect(engine="streaming")
@@ -115,18 +133,16 @@ class Database(ABC):
     def _types_in(self, relation: str) -> dict[str, str]:
         """Return each column's type in lower case."""
 
-    def _bind(self, value: int | str, values: list[int | str]) -> str:
-        values.append(value)
-        return f"${len(values)}"
-
-    def _in_order(self, rows: pl.LazyFrame) -> pl.LazyFrame:
-        """Sort by every column, since a database returns rows in any order."""
-        return rows.sort(pl.all())
+    def _batches(self, query: str, values: Sequence[int | str]) -> Iterator[pl.DataFrame]:
+        with self._reading():
+            rows = self._fetch(query, values)
+        yield rows
 
     @contextmanager
     def _reading(self) -> Iterator[None]:
         try:
-            yield
+            with self._lock:
+                yield
         except self._errors as error:
             # The first line has the cause. The others quote the SQL around the user's own.
             line = hide(str(error)).strip().partition("\n")[0]
@@ -150,28 +166,36 @@ class Database(ABC):
         name = choose_part(list(tables), part, has_columns, "table", self.origin)
         return name, tables[name]
 
-    def _select(self, cells: str, wanted: Rows, limit: str = "") -> pl.DataFrame:
+    def _select(
+        self, names: Sequence[str], wanted: Rows, ending: str = ""
+    ) -> tuple[str, list[int | str]]:
+        """Return the query for these columns, or without any for the count, and its values."""
         values: list[int | str] = []
         conditions = []
 
         def bind(value: int | str) -> str:
-            return self._bind(value, values)
+            values.append(value)
+            kind = "text" if isinstance(value, str) else "bigint"
+            return f"CAST({self._parameter}{len(values)} AS {kind})"
 
-        with self._reading():
-            if wanted.window is not None:
-                name, since, until = wanted.window
-                first = math.floor(max(_YEAR_1000, -math.inf if since is None else since))
-                last = math.ceil(min(_YEAR_9999, math.inf if until is None else until))
-                conditions.append((name, self._in_window(name, first, last, bind)))
-            if wanted.users is not None:
-                name, bound = wanted.users
-                conditions.append((name, self._in_sample(name, bind(bound))))
-            where = " AND ".join(f"({_column(name)} IS NULL OR {own})" for name, own in conditions)
-            rows = f"{self._relation} {self._alias} WHERE {where or 'true'}"
-            return self._fetch(f"SELECT {cells} FROM {rows} {limit}", values)
+        if wanted.window is not None:
+            name, since, until = wanted.window
+            first = math.floor(max(_YEAR_1000, -math.inf if since is None else since))
+            last = math.ceil(min(_YEAR_9999, math.inf if until is None else until))
+            conditions.append((name, self._in_window(name, first, last, bind)))
+        if wanted.users is not None:
+            name, bound = wanted.users
+            conditions.append((name, self._in_sample(name, bind(bound))))
+        cells = ", ".join(f"{self._cell(name)} AS {_quoted(name)}" for name in names)
+        where = " AND ".join(f"({_column(name)} IS NULL OR {own})" for name, own in conditions)
+        rows = f"{self._relation} {self._alias} WHERE {where or 'true'}"
+        return f"SELECT {cells or 'count(*)'} FROM {rows} {ending}", values
 
-    def _cells(self, names: Sequence[str]) -> str:
-        return ", ".join(f"{self._cell(name)} AS {_quoted(name)}" for name in names)
+    def _sort_key(self, name: str) -> str:
+        """Sort text by its bytes, so that no server's locale changes the order."""
+        if re.fullmatch(f"{_NUMBER}|{_MOMENT}", self._types[name]):
+            return _column(name)
+        return f'CAST({_column(name)} AS text) COLLATE "C"'
 
     def _cell(self, name: str) -> str:
         """Select a column in a type that a Parquet file could have. Any other becomes text."""
@@ -193,7 +217,7 @@ class Database(ABC):
         if re.fullmatch(_MOMENT, kind):
             ends = (f"CAST({bind(_iso(end))} AS timestamp)" for end in (first, last))
             return f"{column} BETWEEN {' AND '.join(ends)}"
-        if re.fullmatch(f"{_INTEGER}|{_FLOAT}|{_DECIMAL}", kind):
+        if re.fullmatch(_NUMBER, kind):
             return _among_epochs(column, first, last, bind)
         return _among_days(f"CAST({column} AS text)", first, last, bind)
 
@@ -217,7 +241,7 @@ class Postgres(Database):
     _BEGIN = """
         BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;
         SET LOCAL TimeZone = 'UTC'; SET LOCAL client_encoding = 'UTF8';
-        SET LOCAL standard_conforming_strings = on
+        SET LOCAL standard_conforming_strings = on; SET LOCAL cursor_tuple_fraction = 1
     """
 
     def __init__(self, place: str, sql: str | None) -> None:
@@ -238,7 +262,7 @@ class Postgres(Database):
         timeout = "" if "PGCONNECT_TIMEOUT" in os.environ else "connect_timeout=20"
         options = "&".join(filter(None, (timeout, url["options"])))
         self._driver, self._url = dbapi, f"postgresql://{login}{url['address']}?{options}"
-        self._errors, self._settings = (dbapi.Error, pl.exceptions.PolarsError), count()
+        self._errors, self._cursors = (dbapi.Error, pl.exceptions.PolarsError), count()
         super().__init__(f"postgresql://{url['address']}", url["part"], sql, lambda _: False)
 
     def _connect(self) -> Any:
@@ -248,15 +272,24 @@ class Postgres(Database):
         return connection
 
     def _fetch(self, query: str, values: Sequence[int | str] = ()) -> pl.DataFrame:
-        with self._connection.cursor() as cursor:
+        # The driver's default wraps each statement in COPY, which takes no cursor.
+        options = {"adbc.postgresql.use_copy": False}
+        with self._connection.cursor(adbc_stmt_kwargs=options) as cursor:
             cursor.execute(query, values or None)
             return pl.DataFrame(cursor.fetch_arrow())
 
-    def _bind(self, value: int | str, values: list[int | str]) -> str:
-        """Bind the value to a setting. The driver streams only a query without parameters."""
-        name = f"recoeval.p{next(self._settings)}"
-        self._fetch(f"SELECT set_config('{name}', $1, true)", [str(value)])
-        return f"current_setting('{name}'){'::bigint' * isinstance(value, int)}"
+    def _batches(self, query: str, values: Sequence[int | str]) -> Iterator[pl.DataFrame]:
+        name = f"recoeval_{next(self._cursors)}"
+        with self._reading():
+            self._fetch(f"DECLARE {name} NO SCROLL CURSOR FOR {query}", values)
+        while True:
+            with self._reading():
+                batch = self._fetch(f"FETCH {_BATCH_ROWS} FROM {name}")
+                if is_last := len(batch) < _BATCH_ROWS:
+                    self._fetch(f"CLOSE {name}")
+            yield batch
+            if is_last:
+                return
 
     def _types_in(self, relation: str) -> dict[str, str]:
         nulls = f"(SELECT e.* FROM (SELECT) o LEFT JOIN {relation} e ON false) t"
@@ -312,7 +345,7 @@ class DuckDB(Database):
 class SQLite(Database):
     """Each cell has its own type here. Rows keep the order in the file, as a CSV file's do."""
 
-    _fix = "check that the file is complete and not locked"
+    _fix, _parameter = "check that the file is complete and not locked", "?"
     _TABLES = """
         SELECT 'main', name, true FROM sqlite_master
         WHERE type IN ('table', 'view') AND substr(name, 1, 7) != 'sqlite_'
@@ -347,11 +380,12 @@ class SQLite(Database):
     def _types_in(self, relation: str) -> dict[str, str]:
         return dict.fromkeys(self._fetch(f"SELECT * FROM {relation} LIMIT 0").columns, "")
 
-    def _bind(self, value: int | str, values: list[int | str]) -> str:
-        return super()._bind(value, values).replace("$", "?")
-
-    def _in_order(self, rows: pl.LazyFrame) -> pl.LazyFrame:
-        return rows
+    def scan(self, wanted: Rows) -> pl.LazyFrame:
+        """Fetch the rows now, since only all of a column's cells tell its type."""
+        names = list(wanted.columns or self._types)
+        read = list(dict.fromkeys([*names, *(wanted.users or ())[:1]]))
+        [rows] = self._batches(*self._select(read, wanted))
+        return _sample_of(rows, wanted)[names].lazy()
 
     def _cell(self, name: str) -> str:
         return _column(name)
@@ -366,6 +400,14 @@ class SQLite(Database):
         text = f"CAST({column} AS text)"
         is_odd = f"typeof({column}) IN ('real', 'blob') OR {text} GLOB '*[^!-~]*' OR {text} = ''"
         return f"{is_odd} OR md5({text}) < {bound}"
+
+
+def _sample_of(rows: pl.DataFrame, wanted: Rows) -> pl.DataFrame:
+    if wanted.users is None:
+        return rows
+    ids = rows[wanted.users[0]]
+    kept = sampled(ids.unique(), wanted.users[1]).implode()
+    return rows.filter(ids.is_in(kept, nulls_equal=True))
 
 
 def _quoted(name: str) -> str:
