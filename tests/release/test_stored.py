@@ -198,7 +198,12 @@ def test_old_runs_export_the_same_columns_first(cli, old):
 
 def test_an_old_review_has_the_same_tally(cli, old):
     assert old["tally"]["tally"]["tables"]
-    assert holds(cli("review", "runs/log", "--tally", "--format", "json").json, old["tally"])
+    new, old = cli("review", "runs/log", "--tally", "--format", "json").json, old["tally"]
+    assert new["state"] == old["state"] != "stale"
+    assert holds(new["tally"]["reviews"], old["tally"]["reviews"])
+    cells = str([table["rows"] for table in old["tally"]["tables"]])
+    rows = [table["rows"] for table in new["tally"]["tables"]]
+    assert str(rows) == cells.replace("'rival'", "'comparison system'")
 
 
 def test_the_workflow_of_the_release_fails_on_a_baseline_without_its_experiment(cli, release):

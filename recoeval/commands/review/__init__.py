@@ -28,7 +28,7 @@ from recoeval.model.progress import IDLE, stage
 from recoeval.model.records.results import Results
 from recoeval.pipeline.publish import rewrite_views
 from recoeval.report.blocks import Block, Bullets, Heading, TableBlock, counted, printable
-from recoeval.store.job_folder import read_job
+from recoeval.store.job_folder import read_job, report_file
 from recoeval.store.reviews.pair import ReviewPair, require_sound, writes_answers
 from recoeval.store.reviews.rounds import (
     USUAL_RATER,
@@ -60,8 +60,9 @@ def run(arguments: Sequence[str]) -> Exit:
     if options.tally:
         _tally(results, options.format)
     if options.export:
-        lists = export(reviews_of(results), options.export, options.query)
-        logger.info("Wrote %s to %s", counted(len(lists), "approved list"), options.export)
+        written, rejected = export(results, options.export, options.query)
+        left_out = f", and left out {counted(rejected, 'rejected list')}" * bool(rejected)
+        logger.info("Wrote %s to %s%s", counted(written, "approved list"), options.export, left_out)
     if not options.tally and not options.export:
         _serve(results, options)
     return Exit.DONE
@@ -73,7 +74,7 @@ def _parse(arguments: Sequence[str]) -> argparse.Namespace:
     add("run", nargs="?", type=Path, help="a run or job folder (default: the latest)")
     add(
         "--against",
-        metavar="RIVAL",
+        metavar="SYSTEM",
         help="what to compare with: a reference system, or a run folder",
     )
     add("--alone", action="store_true", help="review this system by itself")
@@ -140,7 +141,7 @@ def _serve(results: Results, options: argparse.Namespace) -> None:
     rater = printable(options.rater or "") or ("automation" if options.automated else USUAL_RATER)
     round_ = open_round(review, pair, rater, automated=options.automated)
     _remember_reviews(results)
-    actions = PageActions(review, round_.number, results, lambda: _show_on_page(results))
+    actions = PageActions(review, round_.number, results, lambda: _show_in_views(results))
     with server_for_round(actions, options.port) as server, suppress(KeyboardInterrupt):
         logger.info(
             "%s round %d for %s: %s, %s. Each answer is saved at once; Ctrl-C stops the server.",
@@ -162,13 +163,13 @@ def _serve(results: Results, options: argparse.Namespace) -> None:
             print(server.url, flush=True)
             server.serve_forever()
     if any(review.round(round_.number).answers):
-        _show_on_page(results)
+        _show_in_views(results)
 
 
 def _caveats(pair: ReviewPair) -> Iterator[str]:
     if pair.hides_answers:
         yield (
-            "The rival writes no answers, so only the two lists are shown. "
+            "The comparison system writes no answers, so only the two lists are shown. "
             "To judge this system's answers, use --alone."
         )
     if pair.comparison_system and len(pair.results.questions.ids) == 1:
@@ -187,8 +188,7 @@ def _tally(results: Results, form: str | None) -> None:
         known = f" ({status.state}: {status.description})" if status else ""
         cause = f"no round has been finished for these results{known}"
         raise InputError(cause, str(results.folder), "finish one with `recoeval review`")
-    _remember_reviews(results)
-    _show_on_page(results)
+    _show_in_views(results)
     blocks: list[Block] = [Heading(status.description, 1)]
     for table in (*status.tally["tables"], *status.tally["letters"]):
         drawn = TableBlock(table["header"], table["rows"], table["text_columns"])
@@ -205,15 +205,24 @@ def _remember_reviews(results: Results) -> None:
     remember(results.folder, [review.folder.parent for review in reviews_of(results)])
 
 
-def _show_on_page(results: Results) -> None:
-    """Rewrite the run's page. The answers are saved by now, so a failure is only a warning."""
+def _show_in_views(results: Results) -> None:
+    """Rewrite the summaries of the run, and of the runs that it was compared with."""
     assert results.folder is not None
+    reviews = reviews_of(results)
+    others = (Path(r.setup.rival.folder) for r in reviews if r.setup.rival and r.setup.rival.folder)
+    for folder in dict.fromkeys([results.folder, *filter(report_file, others)]):
+        remember(folder, [review.folder.parent for review in reviews])
+        refresh_views(folder, "the review")
+
+
+def refresh_views(folder: Path, news: str) -> None:
+    """Show something that has been stored beside a run, from any folder. A failure only warns."""
     try:
-        # The page also shows the baseline, whose path starts at the project's folder.
-        with _REWRITING, chdir(project_of(results.folder)):
-            rewrite_views(Path(as_typed(results.folder)))
+        # The views also show the baseline, whose path starts at the project's folder.
+        with _REWRITING, chdir(project_of(folder := folder.resolve())):
+            rewrite_views(Path(as_typed(folder)))
     except InputError as error:
-        logger.warning("summary.html does not show the review: %s", error.cause)
+        logger.warning("The summaries in %s do not show %s: %s", folder, news, error.cause)
 
 
 def _reminders(results: Results, current: tuple[Review, int] | None = None) -> Iterator[str]:

@@ -9,11 +9,9 @@ from pathlib import Path
 from recoeval.io.own_files import replace_own, starts_with
 from recoeval.io.spreadsheets import csv_text
 from recoeval.model.errors import InputError, suggest
-from recoeval.store.reviews.rounds import (
-    Item,
-    Review,
-)
-from recoeval.store.reviews.tally import Ballot, latest, opened_rounds
+from recoeval.model.records.results import Results
+from recoeval.store.reviews.rounds import Item, Review, asks_other_questions, reviews_of
+from recoeval.store.reviews.tally import Ballot, latest, opened_rounds, standing_rejections
 
 _List = tuple[str, tuple[str, ...]]
 
@@ -25,34 +23,37 @@ class _Approved:
     items: tuple[Item, ...]
 
 
-def export(reviews: Sequence[Review], path: Path, query: str | None) -> list[_Approved]:
+def export(results: Results, path: Path, query: str | None) -> tuple[int, int]:
+    """Write the approved lists. Return their number, and that of the rejected ones."""
     writers = {".csv": _csv, ".m3u": _m3u, ".m3u8": _m3u}
     if (writer := writers.get(path.suffix.lower())) is None:
         raise InputError("the format is not known", str(path), "end the name in .csv or .m3u")
-    lists = _approved_lists(reviews)
-    if not lists:
+    reviews = reviews_of(results)
+    current = [r for r in reviews if not asks_other_questions(r.setup, results.report)]
+    rejected = {(r.query, tuple(i.id for i in r.shown.items)) for r in standing_rejections(results)}
+    if not (lists := _approved_lists(current, rejected)):
+        cause = "no person has approved a list of these results"
+        cause += " under the questions that are asked now" * (current != reviews)
+        cause += f", or it was rejected (rejected lists: {len(rejected)})" * bool(rejected)
         fix = "accept a list in `recoeval review`, finish the round, then add --tally once"
-        raise InputError("no person has approved a list of these results", "--export", fix)
+        raise InputError(cause, "--export", fix)
     known = [entry.query for entry in lists]
     if query is not None and query not in known:
         raise InputError(f"no list is approved for {query!r}", "--query", suggest(query, known))
     lists = [entry for entry in lists if query in (None, entry.query)]
     replace_own(path, writer(lists).encode(), partial(_is_export, reviews), "--export")
-    return lists
+    return len(lists), len(rejected)
 
 
-def _approved_lists(reviews: Sequence[Review]) -> list[_Approved]:
+def _approved_lists(reviews: Sequence[Review], rejected: set[_List]) -> list[_Approved]:
     """Return each query's list that someone accepted and nobody rejected; of two, the preferred."""
     accepted: dict[_List, _Approved] = {}
-    rejected: set[_List] = set()
     preferred: Counter[_List] = Counter()
     for ballot, side, system in _exportable(reviews):
         items = ballot.shown[side].items
         shown = ballot.query, tuple(item.id for item in items)
         preferred[shown] += ballot.preference == side
-        if ballot.decision(side) == "reject":
-            rejected.add(shown)
-        elif ballot.decision(side) == "accept" and items:
+        if ballot.decision(side) == "accept" and items:
             accepted.setdefault(shown, _Approved(ballot.query, system, items))
     best: dict[str, _Approved] = {}
     for shown in sorted(accepted, key=lambda shown: (shown[0], -preferred[shown])):

@@ -180,9 +180,15 @@ def finish(
             "finished": time.strftime("%Y-%m-%d"),
             "finished_at": time.time(),
             "automated": round_.automated or automated,
-            "after_unblinding": bool(review.unblinded()),
+            "after_unblinding": bool(review.unblinded())
+            or any(map(_shows_a_rejection, review.rounds())),
         }
         review.save_round(round_.model_copy(update=changes))
+
+
+def _shows_a_rejection(round_: Round) -> bool:
+    decisions = (given.get(f"{label}.decision") for given in round_.answers for label in _LABELS)
+    return bool(round_.finished) and not round_.automated and "reject" in decisions
 
 
 def _unfinished(review: Review, number: int) -> Round:

@@ -59,13 +59,13 @@ KINDS = ("link", "picture", "audio")
 class PageActions:
     """What the page may ask for and do, apart from HTTP.
 
-    `on_tally` runs once the keys are open, before the page is told.
+    `on_result` runs once a round is finished or the keys are open, before the page is told.
     """
 
     review: Review
     number: int
     results: Results
-    on_tally: Callable[[], object]
+    on_result: Callable[[], object]
 
     def state(self) -> Json:
         """Return what the page shows. It reads no key, so it cannot give a system away."""
@@ -112,6 +112,7 @@ class PageActions:
             return self.progress()
         if action == "finish":
             rounds.finish(self.review, self.number, automated=automated, seen=seen)
+            self.on_result()
             return self.state()
         return self._tally() if action == "tally" else None
 
@@ -119,7 +120,7 @@ class PageActions:
         if not self.review.round(self.number).finished:
             raise InputError("the tally stays closed until this round is finished")
         rounds.unblind(self.review)
-        self.on_tally()
+        self.on_result()
         status = status_of(self.results)
         return status._asdict() if status else {}
 

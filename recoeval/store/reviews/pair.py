@@ -139,21 +139,24 @@ class ReviewPair:
         all_read = "passages" in self._shared
         if not all_read and any(i not in pooled for r in responses for i in r.items + r.citations):
             pooled = {}
-        shown = []
+        cited, read = [response.citations for response in responses], []
         for side, response in zip(self.sides, responses, strict=True):
             # A passage of an item that was cut off would tell which list was longer.
             known = {*response.citations, *(side.items.row(row) if response.items else ())}
-            read = _passages_read(side, row) if all_read else []
-            shown.append(
-                Shown(
-                    items=tuple(self.item(i, pooled.get(i)) for i in response.items),
-                    text=response.text,
-                    abstained=response.abstained,
-                    citations=tuple(self.item(i, pooled.get(i)) for i in response.citations),
-                    passages=tuple(text for name, text in read if name not in known),
-                )
+            own = _passages_read(side, row) if all_read else []
+            read.append([text for name, text in own if name not in known])
+        return [
+            Shown(
+                items=tuple(self.item(i, pooled.get(i)) for i in response.items),
+                text=response.text,
+                abstained=response.abstained,
+                citations=tuple(self.item(i, pooled.get(i)) for i in citations),
+                passages=tuple(passages),
             )
-        return shown
+            for response, citations, passages in zip(
+                responses, _alike(cited), _alike(read), strict=True
+            )
+        ]
 
     def item(self, item: str, passage: str | None = None) -> Item:
         details = self.details.get(item, {})
@@ -191,6 +194,16 @@ class ReviewPair:
                 if name is not None:
                     found[name].add(text)
         return {name: "\n\n".join(sorted(texts)) for name, texts in found.items()}
+
+
+def _alike(sides: list[list[str]]) -> list[list[str]]:
+    """Give each side the sources of both, where their number would tell the sides apart.
+
+    Cutting the longer list would hide the passage that an answer rests on.
+    """
+    if len(set(map(len, sides))) == 1:
+        return sides
+    return [sorted({source for side in sides for source in side})] * len(sides)
 
 
 def is_blocked(report: Report) -> bool:

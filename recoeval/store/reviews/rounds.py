@@ -19,7 +19,7 @@ from recoeval.model.hashing import Digest, pretty_json
 from recoeval.model.job import OUTPUTS
 from recoeval.model.records.record import Json, StoredKind
 from recoeval.model.records.report import Report
-from recoeval.model.records.results import Results
+from recoeval.model.records.results import Results, responses_hash
 from recoeval.model.settings import Settings, Text
 from recoeval.store import migrations
 
@@ -277,7 +277,12 @@ def open_review(results: Results, setup: ReviewSetup) -> Review:
     prefix = f"{_job_part(results.report)}-{_results_part(results.report)}"
     known = [r for r in _matching(results, f"{prefix}-*") if _is_same(r.setup, setup)]
     if known:
-        return max(known, key=lambda review: any(not r.finished for r in review.rounds()))
+        found = max(known, key=lambda review: any(not r.finished for r in review.rounds()))
+        if found.setup.questions_file != setup.questions_file:
+            # An edit of that file makes the review stale, so it follows the one in use.
+            moved = found.setup.model_copy(update={"questions_file": setup.questions_file})
+            _write(found.folder / _SETUP, moved)
+        return Review(found.folder)
     home = _review_folders(results.folder)[0]
     folder = home / f"{prefix}-{_short('setup', _identity(setup))}"
     # Reviews hold users' data, which must not be committed by accident.
@@ -293,6 +298,35 @@ def reviews_of(results: Results) -> list[Review]:
 def reviews_of_job(results: Results) -> list[Review]:
     """Return the reviews of the same case, seed and system, whatever its results were."""
     return _matching(results, f"{_job_part(results.report)}-*")
+
+
+def reviews_against(results: Results) -> list[Review]:
+    """Return the reviews of other runs in which these results were the comparison system."""
+    found = []
+    for review in _matching(results, "*"):
+        # The run that a damaged review belongs to reports it.
+        with suppress(InputError):
+            if review.setup.rival and review.setup.inputs == results.report.fingerprints.inputs:
+                found.append((review, review.setup.rival.responses))
+    own = responses_hash(results.questions.ids, results.responses) if found else None
+    return [review for review, responses in found if responses == own]
+
+
+def asks_other_questions(setup: ReviewSetup, report: Report) -> bool:
+    """Tell whether the questions have been edited since a review, in the case or in their file."""
+    path = Path(setup.questions_file) if setup.questions_file else None
+    if path and not path.is_file():
+        return False
+    try:
+        now = questionnaire_for(report, path)
+    except InputError:
+        return True
+    # Version 0.1.0 did not record the file. Questions that share none with a protocol's had one.
+    may_be_a_files = "questions_file" not in setup.model_fields_set and not (
+        report.is_protocol
+        and any(asked in now.questions for asked in setup.questionnaire.questions)
+    )
+    return now != setup.questionnaire and not may_be_a_files
 
 
 def questionnaire_for(report: Report, path: Path | None) -> Questionnaire:

@@ -10,10 +10,12 @@ from recoeval.model.records.outcome import Reviewed, ReviewState
 from recoeval.model.records.record import Json
 from recoeval.model.records.results import Results
 from recoeval.store.reviews.pair import is_blocked
-from recoeval.store.reviews.rounds import Review, reviews_of, reviews_of_job
-from recoeval.store.reviews.tally import latest, opened_rounds, tally_of
+from recoeval.store.reviews.rounds import Review, asks_other_questions, reviews_of, reviews_of_job
+from recoeval.store.reviews.tally import Rejection, standing_rejections, tally_of
 
 _GROUPS = {"all": "all", "open": "open to tuning", "held_out": "held out"}
+_OTHER = "comparison system"
+_OTHER_QUESTIONS = "The review asked other questions than are asked now, so it does not count."
 
 
 def review_status(results: Results) -> Reviewed | None:
@@ -31,8 +33,10 @@ def status_of(results: Results) -> Reviewed | None:
         return _status("blocked", "A failed check blocks any verdict by a person.")
     if not report.is_sound:
         return None
-    if reviews:
-        return _reviewed(reviews)
+    rejections = standing_rejections(results)
+    if reviews or any(rejection.is_own for rejection in rejections):
+        stale = {review for review in reviews if asks_other_questions(review.setup, report)}
+        return _reviewed(reviews, stale, rejections)
     if any(map(_has_answers, reviews_of_job(results))):
         return _status("stale", "An earlier review was of other results, so it does not count.")
     return _status("pending", "No person has reviewed this yet.") if report.is_protocol else None
@@ -52,83 +56,96 @@ def _status(state: ReviewState, description: str, tallies: Sequence[Json] = ()) 
     return Reviewed(state, description, worded if tallies else None)
 
 
-def _reviewed(reviews: Sequence[Review]) -> Reviewed:
+def _reviewed(
+    reviews: Sequence[Review], stale: set[Review], rejections: Sequence[Rejection]
+) -> Reviewed:
+    """Judge by the reviews that are not `stale`. A rejection stands whatever was asked."""
     opened = sorted((r for r in reviews if r.unblinded()), key=_last_finish, reverse=True)
-    tallies = list(map(tally_of, opened))
-    by_people = [counted for counted in tallies if counted["people"]]
+    tallies = [tally_of(review) | {"stale": review in stale} for review in opened]
+    current = [counted for counted in tallies if not counted["stale"]]
+    verdicts = [_verdict(counted) for counted in current if counted["people"]]
+    states, sentences = [state for state, _ in verdicts], [text for _, text in verdicts]
     waiting = sum(
         bool(round_.finished) and not round_.automated and round_.number not in review.unblinded()
-        for review in reviews
+        for review in {*reviews} - stale
         for round_ in review.rounds()
     )
-    if not by_people:
-        description = "A review has begun and is not finished."
-        if waiting:
-            description = (
-                "A review is finished and still blind; `recoeval review --tally` opens it."
-            )
-        elif tallies:
-            description = "Only automation has answered, which gives no verdict."
-        return _status("pending", description, tallies)
-    states, sentences = zip(*map(_verdict, by_people), strict=True)
     state: ReviewState = "accepted" if "accepted" in states else "compared"
-    if _has_standing_rejection(opened):
+    if verdicts:
+        if not current[0]["people"]:
+            sentences.insert(0, "The latest review was automated, which gives no verdict")
+        earlier = (f"In an earlier review, {s[0].lower()}{s[1:]}" for s in sentences[1:])
+        text = ". ".join([sentences[0], *earlier])
+        text += f"; finished rounds not yet tallied: {waiting}." if waiting else "."
+    elif waiting:
+        state, text = "pending", "A review is finished, and `recoeval review --tally` counts it."
+    elif any(counted["people"] for counted in tallies) or (stale and stale == {*reviews}):
+        state, text = "stale", _OTHER_QUESTIONS
+    elif current:
+        state, text = "pending", "Only automation has answered, which gives no verdict."
+    else:
+        state, text = "pending", "A review has begun and is not finished." * bool(reviews)
+    if own := {rejection.query for rejection in rejections if rejection.is_own}:
         state = "rejected"
-    if not tallies[0]["people"]:
-        sentences = ("The latest review was automated, which gives no verdict", *sentences)
-    earlier = (f"In an earlier review, {s[0].lower()}{s[1:]}" for s in sentences[1:])
-    text = ". ".join([sentences[0], *earlier])
-    if waiting:
-        text += f"; finished rounds not yet tallied: {waiting}"
-    return _status(state, f"{text}.", tallies)
+        if "rejected" not in states:
+            text = f"A person rejected this run's response to {_queries(len(own))}. " + text * (
+                not stale
+            )
+    elif waiting and (others := {rejection.query for rejection in rejections}):
+        text += f" A person rejected the {_OTHER}'s response to {_queries(len(others))}."
+    return _status(state, text.strip(), tallies)
+
+
+def _queries(count: int) -> str:
+    return f"{count} {'query' if count == 1 else 'queries'}"
 
 
 def _last_finish(review: Review) -> tuple[str, float]:
     return max(review.finish_time(review.round(number)) for number in review.unblinded())
 
 
-def _has_standing_rejection(reviews: Sequence[Review]) -> bool:
-    """Tell whether a person rejected a response and has not accepted it since."""
-    counted = [
-        (review.finish_time(opened.round), opened)
-        for review in reviews
-        for opened in latest(opened_rounds(review, automated=False))
-    ]
-    rejected: set[tuple[str, str, int]] = set()
-    for _, opened in sorted(counted, key=lambda entry: entry[0]):
-        for query, ballot in opened.ballots.items():
-            # Beside a comparison system, a list may have been cut, and is then another response.
-            response = opened.round.rater, query, len(ballot.shown["system"].items)
-            if ballot.decision("system") == "reject":
-                rejected.add(response)
-            elif ballot.decision("system") == "accept":
-                rejected.discard(response)
-    return bool(rejected)
-
-
 def _verdict(counted: Json) -> tuple[ReviewState, str]:
     people = counted["people"]
     who = "One person" if len(people["raters"]) == 1 else f"{len(people['raters'])} people"
-    decided = people["decisions"]["all"]["system"]
-    total, findings = decided["queries"], []
-    state: ReviewState = "compared"
-    if decided["rejected"]:
-        state = "rejected"
-        how_many = "the response" if total == 1 else f"{decided['rejected']} of {total} responses"
-        findings.append(f"rejected {how_many} of this run")
-    elif decided["accepted"] == total:
+    decisions = people["decisions"]["all"]
+    total, findings = decisions["system"]["queries"], []
+    state: ReviewState = "rejected" if decisions["system"]["rejected"] else "compared"
+    if decisions["system"]["accepted"] == total:
         state = "accepted"
         how_many = "the response" if total == 1 else f"all {total} sampled responses"
         findings.append(f"accepted {how_many} of this run")
+    for side, name in _names(counted).items():
+        whose = name if side == "system" else f"the {name}"
+        split = decisions[side]["split"]
+        for count, words in (
+            (decisions[side]["rejected"] - split, "rejected {} of {}"),
+            (split, "were split on {} of {} (a rejection stands)"),
+        ):
+            how_many = "the response" if total == 1 else f"{count} of {total} responses"
+            findings += [words.format(how_many, whose)] * bool(count)
+    sentences = [" and ".join(findings)] * bool(findings)
     if people["preferences"]:
         row = people["preferences"]["all"]
+        parts = [
+            f"this run on {row['system']} of {_queries(total)} "
+            f"and {counted['rival']} on {row['rival']}"
+        ]
+        parts += [f"called {row['ties']} a tie"] * bool(row["ties"])
+        parts += [f"were split on {row['split']}"] * bool(row["split"])
         test = "" if row["p"] is None else f" (sign test p = {row['p']:.3f})"
-        findings.append(
-            f"preferred {'it' if findings else 'this run'} on {row['system']} of {total} "
-            f"{'query' if total == 1 else 'queries'}, {counted['rival']} on {row['rival']} "
-            f"and neither on {row['ties']}{test}"
-        )
-    return state, f"{who} {', and '.join(findings) or 'gave no decision'}"
+        sentences.append(f"preferred {', and '.join(parts)}{test}")
+    text = f"{who} {'. They '.join(sentences) or 'gave no decision'}"
+    return state, ". ".join([text, *_not_blind(counted)])
+
+
+def _not_blind(tally: Json) -> list[str]:
+    traits = [
+        f"{'this run' if row['side'] == 'system' else f'the {_OTHER}'} {row['trait']} on "
+        f"{row['queries']} of {_queries(tally['sample']['queries'])}"
+        for row in tally["giveaways"]
+    ]
+    text = f"The review was not fully blind, because {', and '.join(traits)}"
+    return [text] * bool(traits)
 
 
 def _result_tables(tallies: Sequence[Json]) -> Iterator[Json]:
@@ -141,7 +158,7 @@ def _result_tables(tallies: Sequence[Json]) -> Iterator[Json]:
         for index, table in enumerate(filled):
             # A comparison system's name can be too wide for a column.
             shows_name = tally["rival"] and (index == 0 or len(tallies) > 1)
-            suffix = f" (rival: {tally['rival']})" if shows_name else ""
+            suffix = f" ({_OTHER}: {tally['rival']})" if shows_name else ""
             yield table | {"title": prefix + table["title"] + suffix}
 
 
@@ -153,12 +170,12 @@ def _letter_tables(tallies: Sequence[Json]) -> Iterator[Json]:
                 f"{row['round']}: {row['rater']}",
                 str(row["position"]),
                 "(held out)" if row["query"] is None else row["query"],
-                *(["this run", "rival"] if row["system"] == "A" else ["rival", "this run"]),
+                *(["this run", _OTHER] if row["system"] == "A" else [_OTHER, "this run"]),
             ]
             for row in counts["letters"]
         ]
         if rows:
-            names = f"this run: {tally['system']}; rival: {tally['rival']}"
+            names = f"this run: {tally['system']}; {_OTHER}: {tally['rival']}"
             title = f"{prefix}Which letter was which system ({names})"
             yield _table(title, ["round", "place", "query", "A", "B"], rows, 5)
 
@@ -169,7 +186,8 @@ def _sources(tallies: Sequence[Json]) -> Iterator[tuple[Json, Json, str]]:
         which = "Latest review: " if index == 0 else f"Earlier review {index}: "
         for source, prefix in {"people": "", "automation": "Automated, not a person's: "}.items():
             if tally[source] is not None:
-                yield tally, tally[source], which * (len(tallies) > 1) + prefix
+                stale = "Stale, with other questions: " * tally["stale"]
+                yield tally, tally[source], (stale or which * (len(tallies) > 1)) + prefix
 
 
 def _notes(tally: Json) -> Iterator[str]:
@@ -179,6 +197,8 @@ def _notes(tally: Json) -> Iterator[str]:
         f"This run ({tally['system']}) was reviewed{against} on {sample['queries']:,} of "
         f"{sample['total']:,} queries."
     )
+    if not tally["people"] or tally["stale"]:
+        yield from (f"{text}." for text in _not_blind(tally))
     if sample["unanswered"]:
         whose = "one system or both" if other else "the system"
         yield f"On {sample['unanswered']:,} of them {whose} returned nothing; those were not shown."
@@ -190,13 +210,16 @@ def _notes(tally: Json) -> Iterator[str]:
     if sample["held_out"]:
         yield "Held-out queries appear in totals alone, so that nobody tunes on them."
     if other and (tally["people"] or {}).get("rounds_after_unblinding"):
-        yield "Some rounds were finished after a tally, so their raters may have known the result."
+        yield (
+            "Some rounds were finished after a tally or a rejection, so their raters may have "
+            "known the result."
+        )
     if other:
         yield "A sign test needs six queries one way and none the other to reach p < 0.05."
 
 
 def _names(tally: Json) -> dict[str, str]:
-    return {"system": "this run", **({"rival": "rival"} if tally["rival"] else {})}
+    return {"system": "this run", **({"rival": _OTHER} if tally["rival"] else {})}
 
 
 def _table(title: str, header: list[str], rows: Sequence[list[str]], text_columns: int = 1) -> Json:
@@ -208,18 +231,26 @@ def _figure(value: float | None, form: str) -> str:
 
 
 def _count_tables(counts: Json, names: dict[str, str]) -> Iterator[Json]:
+    split = ["split"] * (len(counts["raters"]) > 1)
     preferences = [
-        [_GROUPS[group], *(str(row[key]) for key in (*names, "ties")), _figure(row["p"], ".3f")]
+        [
+            _GROUPS[group],
+            *(str(row[key]) for key in (*names, "ties", *split)),
+            _figure(row["p"], ".3f"),
+        ]
         for group, row in (counts["preferences"] or {}).items()
     ]
-    yield _table("Preferred", ["queries", *names.values(), "ties", "sign test p"], preferences)
+    yield _table(
+        "Preferred", ["queries", *names.values(), "ties", *split, "sign test p"], preferences
+    )
     decisions = [
-        [_GROUPS[group], names[side], str(row["accepted"]), str(row["rejected"])]
+        [_GROUPS[group], names[side], *(str(row[key]) for key in ("accepted", "rejected", *split))]
         for group, sides in counts["decisions"].items()
         for side, row in sides.items()
         if row["accepted"] or row["rejected"]
     ]
-    yield _table("Decisions", ["queries", "system", "accepted", "rejected"], decisions, 2)
+    header = ["queries", "system", "accepted", "rejected", *["of those, split"] * len(split)]
+    yield _table("Decisions", header, decisions, 2)
     ratings = [_rating(question, names) for question in counts["questions"]]
     marks = [[f"{m['label']} (marks)", *(str(m[side]) for side in names)] for m in counts["marks"]]
     yield _table("Ratings", ["question", *names.values()], ratings + marks)

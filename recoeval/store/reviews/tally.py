@@ -1,17 +1,33 @@
 """Counts the unblinded rounds of a review. Held-out queries appear in totals alone."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from statistics import fmean
+from typing import NamedTuple
 
 from recoeval.model.errors import InputError
 from recoeval.model.records.record import Json
-from recoeval.store.reviews.rounds import Answers, Review, ReviewSetup, Round, Shown
+from recoeval.model.records.results import Results
+from recoeval.store.reviews.rounds import (
+    Answers,
+    Review,
+    ReviewSetup,
+    Round,
+    Shown,
+    reviews_against,
+    reviews_of,
+)
 
 _SIDES = ("system", "rival")
+
+_FORMATTING = re.compile(r"(?m)^\s*(?:[-*•#>|]|\d+[.)]\s)|\*\*|`|\S\s*\n\s*\S")
+_CITATION_MARK = re.compile(r"\[[^\]\n]+\]")
+# A trait tells the systems apart if it marks one on this many queries, and the other on a sixth.
+_FEWEST_TELLING, _ONE_SIDED = 3, 6
 
 
 @dataclass(frozen=True)
@@ -38,6 +54,50 @@ class OpenedRound:
     ballots: dict[str, Ballot]
 
 
+class Rejection(NamedTuple):
+    """A response that a person rejected. It `is_own` if the run at hand gave it."""
+
+    query: str
+    system: str
+    shown: Shown
+    is_own: bool
+
+
+def standing_rejections(results: Results) -> list[Rejection]:
+    """List the responses that a person rejected and has not accepted since.
+
+    A rejection counts once its round is finished, whichever side of a review the response was on.
+    """
+    sides = dict.fromkeys(reviews_against(results), "rival") | dict.fromkeys(
+        reviews_of(results), "system"
+    )
+    rounds = [(v, r) for v in sides for r in v.rounds() if r.finished and not r.automated]
+    standing: dict[tuple[object, ...], Rejection] = {}
+    for review, round_ in sorted(rounds, key=lambda pair: pair[0].finish_time(pair[1])):
+        names = {
+            "system": review.setup.system,
+            "rival": review.setup.rival and review.setup.rival.name,
+        }
+        for query, ballot in _opened(review, round_).ballots.items():
+            own = _content(ballot.shown[sides[review]])
+            # Of two equal responses, the rejected one comes last, and so stands.
+            for side in sorted(ballot.shown, key=lambda side: ballot.decision(side) == "reject"):
+                shown = ballot.shown[side]
+                key = round_.rater, query, _content(shown)
+                if ballot.decision(side) == "reject":
+                    standing[key] = Rejection(
+                        query, str(names[side]), shown, _content(shown) == own
+                    )
+                elif ballot.decision(side) == "accept":
+                    standing.pop(key, None)
+    return list(standing.values())
+
+
+def _content(shown: Shown) -> tuple[object, ...]:
+    """What identifies a response. A list that was cut beside a shorter one is another response."""
+    return tuple(item.id for item in shown.items), shown.text, shown.abstained
+
+
 def tally_of(review: Review) -> Json:
     """Count a review's unblinded rounds. `people` and `automation` each hold counts, or None."""
     setup = review.setup
@@ -48,6 +108,7 @@ def tally_of(review: Review) -> Json:
         "results": setup.results,
         "sample": sample.model_dump(exclude={"queries", "held_out"})
         | {"queries": len(sample.queries), "held_out": len(sample.held_out)},
+        "giveaways": _giveaways(review) if setup.rival else [],
         "people": _counts(setup, opened_rounds(review, automated=False)),
         "automation": _counts(setup, opened_rounds(review, automated=True)),
     }
@@ -82,6 +143,57 @@ def _opened(review: Review, round_: Round) -> OpenedRound:
             {side: label for label, side in sides.items()},
         )
     return OpenedRound(round_, ballots)
+
+
+def _giveaways(review: Review) -> list[Json]:
+    """Find the visible traits that told the systems apart, in the responses as they were shown."""
+    found: dict[tuple[str, str], Json] = {}
+    for number in review.unblinded():
+        shown = [b.shown for b in _opened(review, review.round(number)).ballots.values()]
+        openings = Counter(_opening(s) for pair in shown for s in pair.values() if _opening(s))
+        usual = next(iter(openings.most_common(1)), ("",))[0]
+        counts = [
+            Counter(t for pair in shown for t in _traits(pair[side], pair[other], usual))
+            for side, other in (_SIDES, _SIDES[::-1])
+        ]
+        for side, ours, theirs in zip(_SIDES, counts, counts[::-1], strict=True):
+            for trait, count in ours.items():
+                if count >= max(_FEWEST_TELLING, _ONE_SIDED * theirs[trait]):
+                    found[side, trait] = {"side": side, "trait": trait, "queries": count}
+    return list(found.values())
+
+
+def _opening(shown: Shown) -> str:
+    return " ".join((shown.text or "").lower().split()[:2])
+
+
+def _traits(one: Shown, other: Shown, usual_opening: str) -> list[str]:
+    """Name the ways in which one response stands out beside the other."""
+    text, theirs = one.text or "", other.text or ""
+    traits = {
+        "abstained": one.abstained and not other.abstained,
+        "cited more passages": len(one.citations) > len(other.citations),
+        "read more passages": len(one.passages) > len(other.passages),
+        "listed more items": len(one.items) > len(other.items),
+        "had more items with a description": _described(one) > _described(other),
+        "gave no text": bool(theirs) and not text and not one.abstained,
+    }
+    if text and theirs and not one.abstained and not other.abstained:
+        traits |= {
+            "wrote the longer answer": len(text) > max(1.25 * len(theirs), len(theirs) + 10),
+            "used lists, line breaks or Markdown": bool(
+                _FORMATTING.search(text) and not _FORMATTING.search(theirs)
+            ),
+            "put citation marks in its text": bool(
+                _CITATION_MARK.search(text) and not _CITATION_MARK.search(theirs)
+            ),
+            "opened with the same words": _opening(one) == usual_opening != _opening(other),
+        }
+    return [trait for trait, stands_out in traits.items() if stands_out]
+
+
+def _described(shown: Shown) -> int:
+    return sum(bool(item.passage) for item in shown.items)
 
 
 def _about(label: str, given: Answers) -> Answers:
@@ -139,21 +251,29 @@ def _counts(setup: ReviewSetup, rounds: list[OpenedRound]) -> Json | None:
 
 
 def _preferences(ballots: Sequence[Ballot], queries: Collection[str]) -> Json:
-    """Count wins, losses and ties by query. Its raters are not independent, so they vote."""
-    lead: Counter[str] = Counter()
-    for ballot in ballots:
-        lead[ballot.query] += (ballot.preference == "system") - (ballot.preference == "rival")
-    wins, losses = sum(lead[q] > 0 for q in queries), sum(lead[q] < 0 for q in queries)
-    ties = len(queries) - wins - losses
-    return {"system": wins, "rival": losses, "ties": ties, "p": sign_test(wins, losses)}
+    """Count each query for the choice of most of its raters, or as split if none has a majority."""
+    outcomes: Counter[str | None] = Counter()
+    for query in queries:
+        votes = Counter(ballot.preference for ballot in ballots if ballot.query == query)
+        choice, count = votes.most_common(1)[0]
+        outcomes[choice if 2 * count > votes.total() else "split"] += 1
+    wins, losses, ties, split = (outcomes[name] for name in (*_SIDES, "tie", "split"))
+    return {
+        "system": wins,
+        "rival": losses,
+        "ties": ties,
+        "split": split,
+        "p": sign_test(wins, losses),
+    }
 
 
 def _decisions(ballots: Sequence[Ballot], queries: Collection[str], side: str) -> Json:
     """Count accepted and rejected queries. A rejection outweighs another rater's acceptance."""
     decided = {(ballot.query, ballot.decision(side)) for ballot in ballots}
     rejected = {query for query in queries if (query, "reject") in decided}
-    accepted = {query for query in queries if (query, "accept") in decided} - rejected
-    return {"accepted": len(accepted), "rejected": len(rejected), "queries": len(queries)}
+    accepted = {query for query in queries if (query, "accept") in decided}
+    counts = {"accepted": accepted - rejected, "rejected": rejected, "split": accepted & rejected}
+    return {name: len(own) for name, own in counts.items()} | {"queries": len(queries)}
 
 
 def _mean(ballots: Sequence[Ballot], side: str, field: str) -> float | None:

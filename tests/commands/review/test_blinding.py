@@ -85,6 +85,32 @@ def test_the_page_gets_the_same_whichever_side_is_under_test(cli):
     assert without_order(one) == without_order(state_of(against(cli, plain, rich)))
 
 
+@pytest.mark.parametrize(
+    ("ours", "theirs", "trait"),
+    [
+        ("It is {}.", "{} is so.", "opened with the same words"),
+        ("{} is it, as the second passage says.", "{} it is.", "wrote the longer answer"),
+        ("{} is **it**.", "{} it is.", "used lists, line breaks or Markdown"),
+        ("{} is it [1].", "{} it is.", "put citation marks in its text"),
+        ("", "{} it is.", "abstained"),
+        ("{} is it.", "{} it is.", None),
+    ],
+)
+def test_the_tally_names_a_trait_that_tells_the_systems_apart(cli, ours, theirs, trait):
+    pair = against(
+        cli,
+        *(
+            lambda q, t=t: {"items": ["a"], "text": t.format(q), "evidence": {"abstained": not t}}
+            for t in (ours, theirs)
+        ),
+    )
+    complete_round(rounds.review_for(pair, 8), pair, likes(""))
+    tally = cli("review", "ours", "--tally").json
+    found = [{"side": "system", "trait": trait, "queries": 8}] if trait else []
+    assert tally["tally"]["reviews"][0]["giveaways"] == found
+    assert ("not fully blind" in (cli.home / "ours/summary.md").read_text()) == bool(trait)
+
+
 def test_a_protocol_shows_picks_in_one_form_with_its_own_questions(cli):
     ranking = read_job(cli("case=duo", *OFFLINE).folder)
     written = read_job(respond(cli, 0, text=as_json("Baby Driver")).folder)
@@ -97,7 +123,7 @@ def test_a_protocol_shows_picks_in_one_form_with_its_own_questions(cli):
     assert {"A.decision", "B.decision"} < set(state["required"][0])
 
 
-def test_the_default_rival_is_the_first_reference_that_differs(cli):
+def test_the_default_comparison_system_is_the_first_reference_that_differs(cli):
     review_pair = ReviewPair.by_default(read_job(cli("case=dense").folder))
     assert review_pair.comparison_system.name == "sonic_novelty_baseline"
     asked = state_of(review_pair)["questionnaire"]

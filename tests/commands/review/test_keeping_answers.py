@@ -203,7 +203,7 @@ def test_other_arguments_name_the_unfinished_round_and_its_command_resumes_it(cl
 
 
 @pytest.mark.slow
-def test_the_tally_names_the_rival_and_says_which_letter_was_which(cli, page, pair):
+def test_the_tally_names_the_comparison_system_and_says_which_letter_was_which(cli, page, pair):
     review, _ = pair
     round_ = complete_round(*pair, likes("new"), finish=False)
 
@@ -212,11 +212,13 @@ def test_the_tally_names_the_rival_and_says_which_letter_was_which(cli, page, pa
         finish(page)
         show_tally(page)
         table = page.get_by_role("group", name="Which letter was which system")
-        assert "rival: none+file with strategy.path=incumbent" in table.get_attribute("aria-label")
+        assert "comparison system: none+file with strategy.path=incumbent" in table.get_attribute(
+            "aria-label"
+        )
         rows = [row.split("\t") for row in table.locator("tbody tr").all_inner_texts()]
         for task, (_, _, query, a, _) in zip(round_.tasks, rows, strict=True):
             is_ours = task.responses["A"].items[0].id == "new1"
-            assert a == ("this run" if is_ours else "rival")
+            assert a == ("this run" if is_ours else "comparison system")
             is_held_out = task.query in review.setup.sample.held_out
             assert query == ("(held out)" if is_held_out else task.query)
         assert serious_faults(page) == []

@@ -51,9 +51,9 @@ def test_the_tally_unblinds_and_keeps_held_out_queries_apart(cli, pair):
     outcome = cli("review", "challenger", "--tally")
     assert outcome.json["state"] == "compared"
     assert people(outcome)["preferences"] == {
-        "all": {"system": 8, "rival": 0, "ties": 0, "p": 2 / 2**8},
-        "open": {"system": 5, "rival": 0, "ties": 0, "p": 2 / 2**5},
-        "held_out": {"system": 3, "rival": 0, "ties": 0, "p": 2 / 2**3},
+        "all": {"system": 8, "rival": 0, "ties": 0, "split": 0, "p": 2 / 2**8},
+        "open": {"system": 5, "rival": 0, "ties": 0, "split": 0, "p": 2 / 2**5},
+        "held_out": {"system": 3, "rival": 0, "ties": 0, "split": 0, "p": 2 / 2**3},
     }
     assert [(q["system"], q["rival"]) for q in people(outcome)["questions"]] == [(5, 2)] * 2
     sample = review.setup.sample
@@ -73,7 +73,13 @@ def test_raters_vote_once_for_each_query_and_rounds_are_compared(cli, pair):
     complete_round(*pair, likes("new"), "cy", finish=False)
     assert "not yet tallied: 2" in review_status(pair[1].results).description
     counts = people(cli("review", "challenger", "--tally"))
-    assert counts["preferences"]["all"] == {"system": 0, "rival": 0, "ties": 8, "p": None}
+    assert counts["preferences"]["all"] == {
+        "system": 0,
+        "rival": 0,
+        "ties": 0,
+        "split": 8,
+        "p": None,
+    }
     assert (counts["raters"], counts["rounds_after_unblinding"]) == (["ann", "bob"], 2)
     assert [entry["same"] for entry in counts["agreement"]] == [0, 8, 0]
 

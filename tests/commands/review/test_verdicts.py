@@ -1,5 +1,6 @@
 """From a run to its verdict, and which answers count as a person's."""
 
+import csv
 import json
 
 import pytest
@@ -183,3 +184,94 @@ def test_an_unfinished_round_of_the_first_release_is_resumed(cli, page):
     said = reviewed(cli, "challenger", "--against", "incumbent", "--queries", "5", work=work).err
     assert "Resuming round 1" in said
     assert "finished" not in said and review_status(review_pair.results).state == "pending"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("is_sweep", [False, True])
+def test_a_rejection_shows_in_every_view_once_its_round_is_finished(cli, new_tab, is_sweep):
+    job = ["case=duo", *OFFLINE, *["-m", "seed=1,2"] * is_sweep]
+    run, tab = cli(*job), new_tab()
+    cli("accept")
+    folder = min(run.folder.glob("000-*")) if is_sweep else run.folder
+    said = "review rejected these results"
+
+    def work(url):
+        tab.goto(url)
+        fill_in(tab, "reject")
+        finish(tab)
+        assert tab.get_by_text("You rejected 1 response.").is_visible()
+        assert said in run.read("summary.md").splitlines()[0]
+        assert "<failure" in run.read("junit.xml") and said in run.read("junit.xml")
+        tab.goto((run.folder / "summary.html").as_uri())
+        assert said in tab.locator("header.verdict-bad h1").text_content()
+
+    reviewed(cli, folder, work=work)
+    assert review_status(read_job(folder)).state == "rejected"
+    assert "rejected lists: 1" in cli("review", folder, "--export", "out.csv", code=2).err
+    gate = cli(*job, "drift=gate")
+    assert said in gate.err and said in gate.read("summary.md")
+
+
+@pytest.mark.slow
+def test_a_rejection_of_the_comparison_system_counts_for_both_runs(cli, new_tab):
+    two_runs(cli)
+    alone, tab = ReviewPair.alone(read_job(cli.home / "incumbent")), new_tab()
+    complete_round(rounds.review_for(alone, 5), alone, likes("old", "accept"), "ann")
+    assert cli("review", "incumbent", "--tally", "--export", "a.csv").json["state"] == "accepted"
+
+    def work(url):
+        for position in range(1, 6):
+            tab.goto(f"{url}#{position}")
+            tab.get_by_role("heading", name=f"Query {position} of 5").wait_for()
+            fill_in(tab)
+            if position == 1:
+                tab.locator(".response", has_text="old1").get_by_label("Reject").check()
+        finish(tab)
+        assert "rejected these results" in (cli.home / "incumbent/summary.md").read_text()
+        assert "rejected 1 of 5 responses of the comparison system" in show_tally(tab)
+
+    reviewed(cli, "challenger", "--against", "incumbent", "--queries", "5", work=work)
+    assert cli("review", "challenger", "--tally").json["state"] == "accepted"
+    exported = cli("review", "incumbent", "--tally", "--export", "a.csv")
+    assert exported.json["state"] == "rejected" and "left out 1 rejected list" in exported.err
+    with (cli.home / "a.csv").open() as stream:
+        assert len({row["query"] for row in csv.DictReader(stream)}) == 4
+
+
+def test_raters_who_disagree_are_split(cli):
+    pair = two_runs(cli)
+    review = rounds.review_for(pair, 5)
+    complete_round(review, pair, likes("new", "accept"), "ann")
+    for rater, taste in {"bob": "old", "cy": ""}.items():
+        complete_round(review, pair, likes(taste), rater)
+        said = cli("review", "challenger", "--tally", "--format", "markdown").out
+        assert "were split on 5" in said and "| all | 0 | 0 | 0 | 5 |" in said
+        assert "neither" not in said and "rival" not in said
+    complete_round(review, pair, likes("new", "reject"), "bob")
+    status = cli("review", "challenger", "--tally").json
+    assert status["state"] == "rejected"
+    assert status["description"].startswith("3 people were split on 5 of 5 responses of this run")
+    assert "preferred this run on 5 of 5" in status["description"]
+
+
+@pytest.mark.parametrize("source", ["protocol", "protocol in 0.1.0", "file"])
+def test_a_review_is_stale_once_its_questions_are_changed(cli, source):
+    file = cli.write("mine.yaml", "questions: [Is it fair?]") if source == "file" else None
+    job = ("case=duo", *OFFLINE, "drift=none")
+    pair = ReviewPair.alone(read_job(cli(*job, "case.questions=[Fair,Fun]").folder))
+    review = rounds.review_for(pair, 8, file)
+    complete_round(review, pair, likes("Run", "accept"))
+    if source == "protocol in 0.1.0":
+        setup = json.loads((review.folder / "review.json").read_text())
+        del setup["questions_file"]
+        (review.folder / "review.json").write_text(json.dumps(setup))
+    assert cli("review", "--tally").json["state"] == "accepted"
+    cli.write("mine.yaml", "questions: [Is it safe?]")
+    run = cli(*job, "case.questions=[Fair,Fun]" if file else "case.questions=[Fair,Safe]")
+    assert "accepted these" not in run.read("summary.md")
+    status = cli("review", "--tally").json
+    assert status["state"] == "stale" and status["tally"]["reviews"][0]["people"]
+    assert "asked now" in cli("review", "--export", "out.csv", code=2).err
+    pair = ReviewPair.alone(read_job(run.folder))
+    complete_round(rounds.review_for(pair, 8, file), pair, likes("Run", "accept"))
+    assert cli("review", "--tally").json["state"] == "accepted"

@@ -10,11 +10,11 @@ from base64 import b64decode
 import httpx
 import pytest
 
-from recoeval.commands.review import server
+from recoeval.commands.review import rounds, server
 from recoeval.store.job_folder import read_job
 from recoeval.store.reviews.pair import ReviewPair
 from tests.browser import serious_faults
-from tests.commands.review.reviewing import NASTY, reviewed, run_lists
+from tests.commands.review.reviewing import NASTY, complete_round, likes, reviewed, run_lists
 from tests.support import ROOT
 
 GIF = b64decode("R0lGODlhAQABAIAAAAAAAP///yH5BAEAAAAALAAAAAABAAEAAAIBRAA7")
@@ -53,6 +53,12 @@ def test_the_manuals_first_example_is_blind_and_can_be_judged(cli, page):
         assert cited and not any(title in printed for title in cited)
         assert not any(task["question"] in printed for task in tasks)
         assert all(t["responses"]["A"]["text"] != t["responses"]["B"]["text"] for t in tasks)
+        for one, other in (task["responses"].values() for task in tasks):
+            assert all(len(one[k]) == len(other[k]) for k in ("citations", "items", "passages"))
+        assert page.get_by_role("heading", name="Cited").count() == 1
+        assert page.locator(".shared .title").all_text_contents() == [
+            item["title"] for item in tasks[0]["responses"]["B"]["citations"]
+        ]
         assert all(task["reference_answers"] or task["unanswerable"] for task in tasks)
         assert page.locator(".request .text").text_content() == tasks[0]["question"]
         for scheme in ("light", "dark"):
@@ -60,6 +66,10 @@ def test_the_manuals_first_example_is_blind_and_can_be_judged(cli, page):
             assert serious_faults(page) == []
 
     reviewed(cli, *review[1:], work=work)
+    pair = ReviewPair.with_run(*(read_job(cli.home / review[at]) for at in (1, 3)), "")
+    complete_round(rounds.review_for(pair, 8), pair, likes(""))
+    said = cli("review", review[1], "--tally").json["description"]
+    assert said.endswith("blind, because the comparison system abstained on 5 of 8 queries.")
 
 
 @pytest.mark.slow
@@ -155,7 +165,9 @@ def test_evidence_that_only_one_system_gives_is_not_shown(cli):
         assert shown.text and not shown.citations and not shown.passages
         assert not any(item.passage for item in shown.items)
     run_lists(cli, "ranks", lambda query: ["c"])
-    assert "The rival writes no answers" in reviewed(cli, "ours", "--against", "ranks").err
+    assert (
+        "The comparison system writes no answers" in reviewed(cli, "ours", "--against", "ranks").err
+    )
 
 
 def test_after_a_sweep_the_suggested_job_writes_answers(cli, page):

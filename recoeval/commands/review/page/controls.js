@@ -12,8 +12,43 @@ export function make(tag, attributes = {}, ...children) {
 
 export const counted = (count, one, many = `${one}s`) => `${count} ${count === 1 ? one : many}`;
 
-// The second click of a double click must not press what the first one put under the pointer.
-export const onFirstClick = (work) => (event) => event.detail < 2 && work();
+// A second click or tap, or a held key, must not press what the first one put in its place.
+// Taps carry no reliable count, so a click is also known by its place and time.
+const REPEAT_MS = 500;
+const REPEAT_PX = 40;
+let lastClick = null;
+let viewClick = null;
+
+export function guardNewView() {
+  viewClick = lastClick;
+}
+
+function isRepeat({ timeStamp, clientX, clientY, detail }) {
+  if (!viewClick || detail === 0) return false;
+  const isNear = Math.hypot(clientX - viewClick.clientX, clientY - viewClick.clientY) < REPEAT_PX;
+  return isNear && (detail > 1 || timeStamp - viewClick.timeStamp < REPEAT_MS);
+}
+
+function swallow(event) {
+  event.preventDefault();
+  event.stopPropagation();
+}
+
+function onClick(event) {
+  if (isRepeat(event)) return swallow(event);
+  [lastClick, viewClick] = [event.detail > 0 ? event : null, null];
+}
+
+addEventListener("click", onClick, true);
+addEventListener("mousedown", (event) => isRepeat(event) && swallow(event), true);
+// A key that went down on another element goes on repeating in the one that has the focus now.
+let keyTarget = null;
+function onKey(event) {
+  if (!event.repeat) keyTarget = event.target;
+  else if (["Enter", " "].includes(event.key) && event.target !== keyTarget) swallow(event);
+  else if (event.key === "Enter" && event.target.matches("button")) swallow(event);
+}
+addEventListener("keydown", onKey, true);
 
 // A form has the `required` fields of one query, and `set(field, value)`.
 export function choice(form, field, legend, options, ends) {
@@ -21,7 +56,7 @@ export function choice(form, field, legend, options, ends) {
     const input = make("input", {
       type: "radio",
       name: field,
-      value,
+      value: String(value),
       "aria-label": spoken ?? false,
       change: () => form.set(field, value),
     });

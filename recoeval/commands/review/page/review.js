@@ -1,6 +1,6 @@
 // One query at a time. The address keeps the place, so Back and a reload stay in the review.
 
-import { counted, fill, make, onFirstClick } from "./controls.js";
+import { counted, fill, guardNewView, make } from "./controls.js";
 import { addressForm, button, notify, withdraw } from "./notices.js";
 import * as saving from "./saving.js";
 import { tallyView } from "./tally.js";
@@ -21,6 +21,7 @@ const gapsIn = (index) => `Query ${index + 1} still needs ${counted(missing(inde
 
 function show(title, ...parts) {
   const heading = make("h1", { tabindex: -1 }, title);
+  guardNewView();
   dialog.close();
   withdraw("action");
   withdraw("gaps");
@@ -91,7 +92,7 @@ function showTask(index) {
   const form = { required: state.required[index], set: (field, value) => saving.save(index, field, value) };
   const isLast = index === state.tasks.length - 1;
   const onward = isLast
-    ? make("button", { class: "primary", click: onFirstClick(askToFinish) }, "Finish the round")
+    ? make("button", { class: "primary", click: askToFinish }, "Finish the round")
     : make("button", { class: "primary", click: () => go(index + 1) }, "Next");
   const back = index > 0 && make("button", { click: () => go(index - 1) }, "Previous");
   show(
@@ -115,14 +116,20 @@ function pointOutGaps(index) {
 function askToFinish() {
   if (firstOpen() >= 0) return pointOutGaps(firstOpen());
   const seen = state.tasks.map((_, index) => saving.answersTo(index));
-  document.getElementById("final").onclick = onFirstClick(() => finish(seen));
+  document.getElementById("final").onclick = () => finish(seen);
+  guardNewView();
   dialog.showModal();
 }
 
 const reasonFor = (error) => (error instanceof saving.Refused ? error.message : "the server is not answering");
 
-async function finish(seen) {
+function closeDialog() {
+  guardNewView();
   dialog.close();
+}
+
+async function finish(seen) {
+  closeDialog();
   try {
     if (!(await saving.allSaved())) throw new saving.Refused("some answers are not saved yet");
     saving.adopt(await saving.post("finish", { seen }));
@@ -150,8 +157,12 @@ function showFinished() {
   const advice =
     "Your answers are saved and final. The tally tells which system was which, so if someone " +
     "else is still to review, or you mean to repeat this on another day, close this page instead.";
-  const open = make("button", { class: "primary", click: onFirstClick(showTally) }, "Show the tally");
-  show("Round finished", make("p", { class: "briefing" }, advice), make("div", { class: "actions" }, open));
+  const open = make("button", { class: "primary", click: showTally }, "Show the tally");
+  const { answers, automated } = saving.progress();
+  const rejected = answers.flatMap((given) => [given["A.decision"], given["B.decision"]]).filter((d) => d === "reject");
+  const rejection = `You rejected ${counted(rejected.length, "response")}. That counts from now on, in the summaries and the export.`;
+  const said = rejected.length > 0 && !automated && make("p", { class: "fault" }, rejection);
+  show("Round finished", said, make("p", { class: "briefing" }, advice), make("div", { class: "actions" }, open));
 }
 
 function showAddressed() {
@@ -189,7 +200,7 @@ try {
   state = await saving.connect(listeners);
   const stepTo = (_, index) => make("button", { click: () => go(index) });
   if (state.tasks.length > 1) steps.append(...state.tasks.map(stepTo));
-  document.getElementById("keep").onclick = onFirstClick(() => dialog.close());
+  document.getElementById("keep").onclick = closeDialog;
   addEventListener("popstate", showAddressed);
   showAddressed();
   update();

@@ -24,8 +24,8 @@ async function ask(route, request = {}) {
   return response.json();
 }
 
-// The tally also rewrites the run's page, which can take long.
-const limit = (route) => (route === "tally" ? null : AbortSignal.timeout(PATIENCE_MS));
+// These also rewrite the run's summaries, which can take long.
+const limit = (route) => (["finish", "tally"].includes(route) ? null : AbortSignal.timeout(PATIENCE_MS));
 
 export function post(action, body = {}, keepalive = false) {
   return ask(action, {

@@ -27,8 +27,26 @@ function writtenAnswer({ text, abstained }) {
   ];
 }
 
-function content(form, label, shown, marks, toQuestions) {
-  const { items, citations, passages } = shown;
+function sources({ citations, passages }, titles) {
+  return [
+    citations.length > 0 && [make("h3", {}, titles[0]), plainList("sources", citations.map((item) => about(item)))],
+    passages.length > 0 && folded(`${titles[1]} (${passages.length})`, plainList("sources", passages.map(passage))),
+  ].filter(Boolean);
+}
+
+// Sources that both responses have are shown once. The server pools those that would tell a system.
+function sourcesOf(task, { shared }, shown = task.responses.A) {
+  const { A, B } = task.responses;
+  const kept = (key) => ((JSON.stringify(A[key]) === JSON.stringify(B?.[key])) === shared ? shown[key] : []);
+  const titles = shared
+    ? ["Cited by one response or both", "Passages that one system or both read"]
+    : ["Cited", "Passages that it read"];
+  return sources({ citations: kept("citations"), passages: kept("passages") }, titles);
+}
+
+function content(form, label, task, marks, toQuestions) {
+  const shown = task.responses[label];
+  const { items, citations } = shown;
   const skip = make("button", { class: "skip", click: toQuestions }, "Skip to the questions");
   const list = items.length > 0 && [
     marks.length > 0 && items.length > 1 && skip,
@@ -40,21 +58,17 @@ function content(form, label, shown, marks, toQuestions) {
   return [
     isPick && list,
     writtenAnswer(shown),
-    citations.length > 0 && [
-      make("h3", {}, "Cited"),
-      plainList("sources", citations.map((item) => about(item))),
-    ],
+    sourcesOf(task, { shared: false }, shown),
     list && !isPick && (isBackground ? folded(`Retrieved documents (${items.length})`, list) : list),
-    passages.length > 0 &&
-      folded(`Passages that it read (${passages.length})`, plainList("sources", passages.map(passage))),
   ];
 }
 
-function response(form, label, shown, { questions, marks }, title) {
+function response(form, label, task, { questions, marks }, title) {
   const field = `${label}.decision`;
+  const options = [["accept", "Accept"], ["reject", "Reject"]];
   const decision = form.required.includes(field)
-    ? choice(form, field, "Your decision", [["accept", "Accept"], ["reject", "Reject"]])
-    : shown.items.length > 0 && tick(form, field, "accept", `Approve ${label} for export`);
+    ? choice(form, field, "Your decision", options)
+    : choice(form, field, "Your decision (optional)", [...options, [null, "Undecided"]]);
   const asked = make(
     "div",
     { class: "questions" },
@@ -66,7 +80,7 @@ function response(form, label, shown, { questions, marks }, title) {
     "section",
     { class: "card response", "data-label": label, "aria-labelledby": `heading-${label}` },
     make("h2", { id: `heading-${label}` }, title),
-    make("div", { class: "content" }, content(form, label, shown, marks, toQuestions)),
+    make("div", { class: "content" }, content(form, label, task, marks, toQuestions)),
     asked,
   );
 }
@@ -102,9 +116,10 @@ function candidates(task) {
 
 export function taskView(state, task, form) {
   const pair = isPair(task);
-  const responses = Object.entries(task.responses).map(([label, shown]) =>
-    response(form, label, shown, state.questionnaire, pair ? `Response ${label}` : "Response"),
+  const responses = Object.keys(task.responses).map((label) =>
+    response(form, label, task, state.questionnaire, pair ? `Response ${label}` : "Response"),
   );
+  const shared = sourcesOf(task, { shared: true });
   const reason = make("textarea", {
     name: "reason",
     rows: 2,
@@ -119,6 +134,7 @@ export function taskView(state, task, form) {
       "div",
       { class: task.candidates.length > 0 && !pair && "beside" },
       request(task),
+      shared.length > 0 && make("section", { class: "card shared" }, shared),
       make("div", { class: pair ? "responses pair" : "responses" }, responses),
     ),
     task.candidates.length > 0 && candidates(task),
