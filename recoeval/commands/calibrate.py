@@ -4,7 +4,8 @@ HUMAN   people's labels: judgments, or a query column and a column named after a
 JUDGED  another such table, or a run folder
 
 The correction needs the labelled rows to be a random sample, which
-`recoeval export RUN --format labels` draws.
+`recoeval export RUN --format labels` draws. What is found about a run's judge is stored
+beside the run, and leads its summaries if the judge cannot be trusted.
 """
 
 import argparse
@@ -15,28 +16,43 @@ from pathlib import Path
 
 from recoeval.commands.arguments import Parser
 from recoeval.commands.console import chosen_format, print_page
+from recoeval.commands.review import refresh_views
+from recoeval.io.own_files import is_page, replace_own
 from recoeval.io.runs.judgments import read_labels
 from recoeval.measures.families.judged import NAMES
 from recoeval.model.errors import Exit, InputError
 from recoeval.model.records.report import STATISTICS, Calibration, calibrations_json
-from recoeval.pipeline.evaluation.calibration import Cuts, Labelled, calibration_of
-from recoeval.pipeline.evaluation.judging import estimate_sentence
-from recoeval.pipeline.evaluation.labels import FEWEST_LABELS, with_run, with_table
+from recoeval.model.records.results import Results
+from recoeval.pipeline.evaluation.calibration import WEAK_BELOW, Cuts, Labelled, calibration_of
+from recoeval.pipeline.evaluation.judging import estimate_sentence, measures_behind
+from recoeval.pipeline.evaluation.labels import FEWEST_LABELS, answer_text, with_run, with_table
 from recoeval.report.blocks import (
     Block,
     Bullets,
+    Facts,
     Heading,
+    Page,
     Paragraph,
+    Partial,
+    Tone,
     number,
     printable,
     titled_table,
 )
-from recoeval.store.job_folder import read_job
+from recoeval.store.job_folder import add_judge_checks, read_job
 from recoeval.store.run_folder import job_folders
 
 logger = logging.getLogger(__name__)
 
 _TITLES = {"kappa": "Cohen's kappa", "alpha": "Krippendorff's alpha", "auc": "AUC"}
+_MEANINGS = {
+    "agreement": "the share of rows with equal grades",
+    "kappa": "agreement beyond chance: 0 is guessing, and 1 is perfect",
+    "alpha": "the same, where a near grade counts in part",
+    "sensitivity": "the share of people's yes that the judge agrees with",
+    "specificity": "the share of people's no that the judge agrees with",
+    "auc": "how often a yes scores above a no: 0.5 is guessing",
+}
 
 
 def run(arguments: Sequence[str]) -> Exit:
@@ -66,16 +82,43 @@ def run(arguments: Sequence[str]) -> Exit:
         metavar="ROLE=NAME",
         help="the column of HUMAN that has the query, item, answer, grade or a measure's labels",
     )
+    parser.add_argument("--to", type=Path, metavar="FILE", help="also write a page, as .html")
     options = parser.parse_with_format(arguments)
+    if options.to and options.to.suffix.lower() not in (".html", ".htm"):
+        fix = "end it in .html; a sheet to label comes from `recoeval export RUN --format labels`"
+        raise InputError("--to names the page to write", str(options.to), fix)
     cuts = Cuts(options.relevant_from, options.judge_relevant_from)
-    found = _calibrate(options.human, options.judged, cuts, options.measure, dict(options.column))
+    results = read_job(_only_job(options.judged)) if options.judged.is_dir() else None
+    matched = _matched(
+        options.human, results or options.judged, options.measure, dict(options.column)
+    )
+    found = [calibration_of(labelled, cuts) for labelled in matched]
+    if results is not None:
+        _store(
+            results,
+            {
+                n: own
+                for m, own in zip(matched, found, strict=True)
+                for n in measures_behind(m, results)
+            },
+        )
+    printed = calibrations_json(found)
+    found.sort(key=lambda own: (own.better_than_chance, own.auc or 0))
+    if options.to:
+        replace_own(
+            options.to,
+            _html(found, f"{options.human} against {options.judged}", results),
+            is_page,
+            "--to",
+        )
     form = chosen_format(options.format)
-    blocks = [block for own in found for block in _page(own)]
-    print_page(blocks, calibrations_json(found), form)
+    print_page([block for own in found for block in _blocks(own)], printed, form)
     for own in found if form == "json" else ():
         logger.info("%s", own.summary)
         for note in own.notes:
             logger.info("%s", note)
+    if options.to:
+        logger.info("Wrote %s", options.to)
     return Exit.DONE
 
 
@@ -95,19 +138,18 @@ def _naming(text: str) -> tuple[str, str]:
     return role, name
 
 
-def _calibrate(
-    human: Path, judged: Path, cuts: Cuts, measure: str | None, columns: Mapping[str, str]
-) -> list[Calibration]:
-    """Calibrate the judge on each measure that has enough labels."""
+def _matched(
+    human: Path, judged: Results | Path, measure: str | None, columns: Mapping[str, str]
+) -> list[Labelled]:
+    """Match the labels with the judge's scores, for each measure that has enough of them."""
     if human.is_dir():
         fix = "give people's labels first, and the run second"
         raise InputError("people's labels must be a table, not a folder", str(human), fix)
-    if judged.is_dir():
-        results = read_job(_only_job(judged))
+    if isinstance(judged, Results):
         labels = read_labels(
-            human, results.report.measure_names, results.questions.ids, columns, "--column "
+            human, judged.report.measure_names, judged.questions.ids, columns, "--column "
         )
-        matched = with_run(labels, results, measure)
+        matched = with_run(labels, judged, measure)
     else:
         names = [*NAMES, *filter(None, [measure])]
         labels = read_labels(human, names, (), columns, "--column ")
@@ -115,7 +157,17 @@ def _calibrate(
     enough = [labelled for labelled in matched if len(labelled.rows) >= FEWEST_LABELS]
     if not enough:
         raise _too_few(matched[0], labels.queries[0], human)
-    return [calibration_of(labelled, cuts) for labelled in enough]
+    return enough
+
+
+def _store(results: Results, found: dict[str, Calibration]) -> None:
+    assert results.folder is not None
+    try:
+        add_judge_checks(results.folder, results, found)
+    except InputError as error:
+        logger.warning("The run's summaries do not show this: %s", error.cause)
+    else:
+        refresh_views(results.folder, "the judge's check")
 
 
 def _only_job(folder: Path) -> Path:
@@ -128,7 +180,8 @@ def _only_job(folder: Path) -> Path:
 
 def _too_few(labelled: Labelled, example: str, human: Path) -> InputError:
     cause = (
-        f"{len(labelled.rows)} of the labels match rows that the judge scored, which is too few."
+        f"the judge cannot be trusted yet: {len(labelled.rows)} of the labels match rows that it "
+        "scored, which is too few."
     )
     fix = "label a sheet from `recoeval export RUN --format labels`"
     if not labelled.stale and len(queries := labelled.scores.queries):
@@ -136,14 +189,13 @@ def _too_few(labelled: Labelled, example: str, human: Path) -> InputError:
     return InputError(" ".join([cause, *labelled.notes]), str(human), fix)
 
 
-def _page(found: Calibration) -> list[Block]:
-    figures = [
-        [_TITLES.get(name, name), number(getattr(found, name)), _range(found.intervals[name])]
-        for name in STATISTICS
-    ]
-    confusion = [
-        [grade, *(f"{n:,}" for n in row.values())] for grade, row in found.confusion.items()
-    ]
+def _tone(found: Calibration) -> Tone:
+    if not found.better_than_chance:
+        return "bad"
+    return "plain" if (found.auc or 0) < WEAK_BELOW else "good"
+
+
+def _blocks(found: Calibration) -> list[Block]:
     worst = [
         [
             " ".join(filter(None, [entry.query, entry.item])),
@@ -153,18 +205,63 @@ def _page(found: Calibration) -> list[Block]:
     ]
     header = ["row", "people", "judge", "the judge's reason"][: 3 + any(row[3] for row in worst)]
     return [
-        Heading(found.summary, 1, "good" if found.better_than_chance else "bad"),
+        Heading(found.summary, 1, _tone(found)),
         Paragraph(estimate_sentence(found)),
-        *titled_table("Agreement with people", ["statistic", "value", "95% interval"], figures),
-        *titled_table(
-            "Confusion", ["people", *(f"judge {grade}" for grade in found.confusion)], confusion
-        ),
+        *_tables(found),
         *titled_table(
             "Worst disagreements", header, [r[: len(header)] for r in worst], len(header)
         ),
         Heading("Notes", 3),
         Bullets(found.notes),
     ]
+
+
+def _tables(found: Calibration, suffix: str = "") -> list[Block]:
+    figures = [
+        [_TITLES.get(name, name), number(getattr(found, name)), _range(found.intervals[name])]
+        for name in STATISTICS
+    ]
+    confusion = [
+        [grade, *(f"{n:,}" for n in row.values())] for grade, row in found.confusion.items()
+    ]
+    grades = ["people", *(f"judge {grade}" for grade in found.confusion)]
+    caption = "Each cell counts the rows with people's grade on the left and the judge's above."
+    return [
+        *titled_table(
+            f"Agreement with people{suffix}", ["statistic", "value", "95% interval"], figures
+        ),
+        *titled_table(f"Confusion{suffix}", grades, confusion, caption=caption),
+    ]
+
+
+def _html(found: Sequence[Calibration], subject: str, results: Results | None) -> bytes:
+    """Draw the judge's page. The first calibration is the worst, and gives the headline."""
+    from recoeval.report.views import html
+
+    headline, _, rest = found[0].summary.partition(". ")
+    blocks: list[Block] = [Paragraph(own.summary) for own in found[1:]]
+    for own in found:
+        suffix = f": {own.measure}" * (len(found) > 1)
+        worst = [(entry, _texts(results, entry.query, entry.item)) for entry in own.disagreements]
+        blocks += [
+            *_tables(own, suffix),
+            Heading(f"Worst disagreements{suffix}", 3),
+            Partial("disagreements.html", {"worst": worst}),
+            Heading(f"Corrected mean{suffix}", 3),
+            *(Paragraph(estimate_sentence(own)), Bullets(own.notes)),
+        ]
+    terms = Facts([(_TITLES.get(name, name), text) for name, text in _MEANINGS.items()])
+    blocks += [Heading("What the figures mean", 3), terms]
+    return html(Page(f"{headline}.", _tone(found[0]), [rest], subject, blocks))
+
+
+def _texts(results: Results | None, query: str, item: str | None) -> dict[str, str | None]:
+    """Return what was judged, where the run has it."""
+    if results is None:
+        return {}
+    row, asked = results.questions.ids.index(query), results.questions.texts
+    judged = results.titles.get(item) if item else answer_text(results.responses, row)
+    return {"Question": asked[row] if asked else None, "Item" if item else "Answer": judged}
 
 
 def _range(bounds: tuple[float, float] | None) -> str:

@@ -10,8 +10,7 @@ from pydantic import ValidationError
 
 from recoeval.config.groups import settings_class
 from recoeval.config.interpolation import resolve
-from recoeval.io.own_files import starts_with
-from recoeval.io.runs.judgments import RELEVANCE, STAMP
+from recoeval.io.runs.judgments import RELEVANCE, STAMP, is_label_sheet
 from recoeval.io.spreadsheets import Cell, csv_text
 from recoeval.measures.contexts import ABOUT_CONTEXTS, Passage, contexts_of
 from recoeval.model.arrays import Ragged
@@ -72,7 +71,7 @@ def is_blank_sheet(path: Path) -> bool:
         with ZipFile(path) as book:
             is_sheet = f">{STAMP}<".encode() in book.read("xl/sharedStrings.xml")
     except (BadZipFile, KeyError):
-        is_sheet = starts_with(rb"(\xef\xbb\xbf)?query,[^\n]*,%b\n" % STAMP.encode())(path)
+        is_sheet = is_label_sheet(path)
     return is_sheet and not _has_labels(path)
 
 

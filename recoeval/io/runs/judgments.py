@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from recoeval.io.own_files import starts_with
 from recoeval.io.tables.cells import CellError, as_numbers, is_nested
 from recoeval.io.tables.ids import (
     holds_dates,
@@ -81,6 +82,7 @@ _LABEL_WORD = re.compile(r"(?i)relev|grade|label|judg|verdict")
 
 RELEVANCE = "relevance"
 STAMP = "label_id"
+is_label_sheet = starts_with(rb"(\xef\xbb\xbf)?query,[^\n]*,%b\r?\n" % STAMP.encode())
 _MOST_WORDS = 12
 _PLAIN_WORD = re.compile(r"\w[\w ]*")
 _LABELS = Schema(
@@ -395,7 +397,7 @@ def read_labels(
     try:
         table = read_table(path, schema)
     except InputError as error:
-        if given:
+        if given or is_label_sheet(path):
             raise
         try:
             return _judgments_as_labels(path, named, setting)

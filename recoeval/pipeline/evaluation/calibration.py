@@ -24,6 +24,10 @@ _WORST = 10
 _NEEDS_A_SAMPLE = "The corrected mean holds only if the labelled rows are a random sample."
 
 _MOST_GRADES = 11
+# With fewer labels of yes or of no, the rank test's approximation finds skill in luck.
+_FEWEST_OF_EACH = 5
+# A judge with a lower AUC may beat chance, and still orders three pairs in ten wrongly.
+WEAK_BELOW = 0.7
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,16 +103,16 @@ def calibration_of(labelled: Labelled, cuts: Cuts) -> Calibration:
         )
     apart = agreement.separation(own.human_says_yes, scores.values[rows])
     figures["auc"] = (apart.auc, apart.interval) if apart else (None, None)
-    is_better = apart is not None and apart.p <= 0.025
+    flaw = _flaw(own, scores.values[rows], apart)
     leans, doubts = _leaning(own, rows, scores.sign), _doubts(scores, rows)
     names = [f"{grade:g}" for grade in grades]
     return Calibration(
         measure=scores.measure,
-        summary=_summary(labelled, own, apart, is_better, leans),
+        summary=_summary(labelled, own, apart, flaw, leans),
         rows=len(scores.values) + len(scores.by_rule),
         labelled=len(rows),
         stale=labelled.stale,
-        better_than_chance=is_better,
+        better_than_chance=flaw is None,
         leans=leans,
         agreement=float(shares["agreement"].mean()),
         kappa=figures["kappa"][0],
@@ -209,25 +213,46 @@ def _leaning(own: _Scaled, rows: Ints, sign: int) -> Leaning:
     return "lenient" if gaps.mean() > 0 else "strict"
 
 
+def _flaw(own: _Scaled, scores: Floats, apart: agreement.Separation | None) -> str | None:
+    """Say why the labels do not show the judge to be better than chance, or None if they do."""
+    yes, no = int(own.human_says_yes.sum()), int((~own.human_says_yes).sum())
+    if np.ptp(scores) == 0:
+        return "it is no better than chance, as it gave them all the same score"
+    if apart is None or min(yes, no) < _FEWEST_OF_EACH:
+        return (
+            f"people said yes to {yes:,} and no to {no:,}, which is too few to tell it from "
+            f"chance; label at least {_FEWEST_OF_EACH} of each"
+        )
+    if apart.interval[1] < 0.5:
+        return f"it is worse than chance (AUC {apart.auc:.2f}), so check which way both scales run"
+    if apart.p > 0.025:
+        return f"it is no better than chance (AUC {apart.auc:.2f}, where guessing gives 0.50)"
+    if np.ptp(own.judge_grades) == 0:
+        answer = "yes" if own.judge_says_yes[0] else "no"
+        return (
+            f"it is no better than chance, as every score counts as {answer}; its order of the "
+            f"rows is better (AUC {apart.auc:.2f}), so another threshold may help"
+        )
+    return None
+
+
 def _summary(
     labelled: Labelled,
     own: _Scaled,
     apart: agreement.Separation | None,
-    is_better: bool,
+    flaw: str | None,
     leans: Leaning,
 ) -> str:
-    rows = labelled.rows
-    if np.ptp(labelled.scores.values[rows]) == 0:
-        evidence = "it gave them all the same score"
-    elif apart is None:
-        evidence = "people's labels are all yes or all no, so label more rows"
-    else:
-        evidence = f"AUC {apart.auc:.2f}"
+    rows, judge = labelled.rows, f"The judge of {labelled.scores.measure}"
+    sample = f"{len(rows):,} labelled rows"
+    verdict = f"{judge} cannot be trusted. On {sample}, {flaw}."
+    if apart is not None and flaw is None:
+        only = "only a little " * (apart.auc < WEAK_BELOW)
+        verdict = f"{judge} is {only}better than chance. On {sample}, its AUC is {apart.auc:.2f}."
     lean = "shows no clear lean" if leans == "neither" else f"is too {leans}"
     return (
-        f"On {len(rows):,} labelled rows, the judge of {labelled.scores.measure} is "
-        f"{'' if is_better else 'no '}better than chance ({evidence}), and it {lean}: its mean "
-        f"there is {own.judge[rows].mean():.2f} where people's is {own.human.mean():.2f}."
+        f"{verdict} It {lean}: its mean there is {own.judge[rows].mean():.2f} where people's is "
+        f"{own.human.mean():.2f}."
     )
 
 

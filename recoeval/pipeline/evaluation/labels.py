@@ -27,7 +27,7 @@ from recoeval.pipeline.evaluation.calibration import Labelled, Scores
 
 FEWEST_LABELS = 2
 _UNTIED = (
-    "The labels do not say which answers they were given to, so nothing shows that they hold for "
+    "{} labels do not say which answers they were given to, so nothing shows that they hold for "
     "these. Add an `answer` column, or label a sheet from `recoeval export RUN --format labels`."
 )
 
@@ -156,7 +156,8 @@ def _model_labels(results: Results) -> Scores:
 def _by_text(human: LabelTable, texts: Sequence[str] | None) -> Holds | None:
     if not (given := human.answers) or not texts:
         return None
-    return lambda at, row: _plain_answer(given[at]) == _plain_answer(texts[row])
+    # A row that someone added by hand names no answer.
+    return lambda at, row: _plain_answer(given[at]) in ("", _plain_answer(texts[row]))
 
 
 def _with_answers(human: LabelTable, column: str, results: Results, measure: str) -> Labelled:
@@ -181,8 +182,11 @@ def _with_answers(human: LabelTable, column: str, results: Results, measure: str
         return by_text is None or by_text(at, row)
 
     labelled = _matched(human, column, scores, holds)
-    is_tied = human.answers or (human.stamps and all(human.stamps))
-    return labelled if is_tied else replace(labelled, notes=[_UNTIED, *labelled.notes])
+    filled = np.flatnonzero(~np.isnan(human.columns[column])).tolist()
+    ties = [own for own in (human.answers, human.stamps) if own]
+    untied = sum(not any(own[at].strip() for own in ties) for at in filled)
+    note = _UNTIED.format("The" if untied == len(filled) else f"{untied:,} of the")
+    return replace(labelled, notes=[*[note] * bool(untied), *labelled.notes])
 
 
 def _matched(

@@ -3,6 +3,7 @@ import random
 
 import pytest
 
+from tests.browser import serious_faults
 from tests.measures.judges.judging import read_sheet, save_sheet, verdicts
 from tests.support import ROOT
 
@@ -133,3 +134,98 @@ def test_unusable_labels_stop_a_job_before_it_pays(cli, server, answered):
     table(cli, "people.csv", [(0, "maybe")])
     job = [*answered([TRUE]), "judge=llm", "judge.labels=people.csv", *server.live(max_calls=9)]
     assert "people.csv, line 2" in cli(*job, code=2).err and server.calls == 0
+
+
+@pytest.mark.parametrize(
+    ("labels", "why"),
+    [
+        ([1, 1, 0, 0] * 10, "no better than chance (AUC 0.50"),
+        ([0, 1] * 20, "worse than chance"),
+        ([1, 0] * 3, "too few to tell"),
+        ([1] * 40, "too few to tell"),
+    ],
+)
+def test_a_judge_that_cannot_be_trusted_leads_every_view(cli, answered, labels, why):
+    job = [*answered([TRUE, FALSE] * 20), *PROXY]
+    cli(*job)
+    run, said = cli(*job), "The judge of faithfulness cannot be trusted."
+    assert '<header class="verdict-good"' in run.read("summary.html")
+    report = run.read("report.json")
+    table(cli, "people.csv", enumerate(labels))
+    found = cli("calibrate", "people.csv", run.folder, "--to", "judge.html")
+    assert found.err.startswith(said) and why in found.err and not found.json["better_than_chance"]
+    assert f'<header class="verdict-bad"><h1>{said}' in (cli.home / "judge.html").read_text()
+    assert run.read("report.json") == report
+    for own in (run, cli(*job, "judge.labels=people.csv")):
+        page = own.read("summary.html")
+        assert f"<h1>{said}" in page and '"verdict-bad"' in page and "Nothing needs" not in page
+        assert own.read("summary.md").startswith(f"## {said}")
+        assert "not been checked" not in page and f'<skipped message="{said}' in own.read(
+            "junit.xml"
+        )
+    table(cli, "people.csv", enumerate([1, 0] * 20))
+    cli("calibrate", "people.csv", run.folder)
+    assert '<header class="verdict-good"' in run.read("summary.html")
+
+
+def test_one_label_or_scores_that_all_count_as_yes_earn_no_trust(cli, answered):
+    table(cli, "one.csv", [(0, 1)])
+    run = cli(*answered([TRUE, FALSE]), *PROXY, "judge.labels=one.csv")
+    assert run.read("summary.md").startswith("## The judge cannot be trusted yet")
+    assert "cannot be trusted yet" in cli("calibrate", "one.csv", run.folder, code=2).err
+    table(cli, "people.csv", enumerate([1, 0] * 10))
+    table(cli, "judge.csv", enumerate([0.9, 0.6] * 10))
+    assert "every score counts as yes" in cli("calibrate", "people.csv", "judge.csv").err
+    assert (
+        "--format labels"
+        in cli("calibrate", "people.csv", "judge.csv", "--to", "a.csv", code=2).err
+    )
+    cli.write("mine.html", "<p>Mine</p>")
+    cli("calibrate", "people.csv", "judge.csv", "--to", "mine.html", code=2)
+
+
+@pytest.mark.slow
+def test_the_judges_page_has_the_figures_of_scikit_learn(cli, server, answered, page):
+    metrics, draw = pytest.importorskip("sklearn.metrics"), random.Random(3)
+    judge = [draw.random() < 0.6 for _ in range(60)]
+    people = [said if draw.random() < 0.8 else not said for said in judge]
+    server.chat = verdicts()
+    job = answered([TRUE if said else FALSE for said in judge])
+    run = cli(*job, "judge=llm", "measures=[faithfulness]", *server.live(max_calls=60))
+    table(cli, "people.csv", enumerate(map(int, people)))
+    cli("calibrate", "people.csv", run.folder, "--to", "judge.html")
+    page.goto((cli.home / "judge.html").as_uri())
+    figures, confusion = (
+        [row.locator("td").all_text_contents() for row in own.locator("tbody tr").all()]
+        for own in page.locator("table").all()
+    )
+    expected = {
+        "agreement": metrics.accuracy_score(people, judge),
+        "Cohen's kappa": metrics.cohen_kappa_score(people, judge),
+        "sensitivity": metrics.recall_score(people, judge),
+        "specificity": metrics.recall_score(people, judge, pos_label=False),
+        "AUC": metrics.roc_auc_score(people, judge),
+    }
+    shown = {name: float(value) for name, value, _ in figures if name in expected}
+    assert shown == pytest.approx(expected, abs=5e-5)
+    counts = [list(map(int, row[1:])) for row in confusion]
+    assert counts == metrics.confusion_matrix(people, judge).tolist()
+    worst = page.locator("section", has_text="Worst disagreements")
+    wrong = [f"q{at}" for at in range(60) if people[at] != judge[at]]
+    named = [text.partition(":")[0] for text in worst.locator("h3").all_text_contents()]
+    assert len(named) == min(10, len(wrong)) and set(named) <= set(wrong)
+    assert worst.get_by_text("<b>Read</b>").count() == len(named)
+    assert serious_faults(page) == []
+
+
+@pytest.mark.parametrize("rows", ["q30,,,,,1,\r\nq31,,,,,no,\r\n", "q30,,,,,1\n\nq31,,,,,0"])
+def test_rows_that_are_appended_to_a_sheet_are_read(cli, answered, rows):
+    run = cli(*answered([TRUE, FALSE] * 16), *PROXY)
+    cli("export", "--format", "labels", "--sample", 4, "--to", "sheet.csv")
+    sheet = cli.home / "sheet.csv"
+    sheet.write_bytes(sheet.read_bytes() + rows.encode())
+    found = cli("calibrate", "sheet.csv", run.folder).json
+    assert (found["labelled"], found["stale"], found["agreement"]) == (2, 0, 1)
+    assert any("do not say which answers" in note for note in found["notes"])
+    sheet.write_bytes(sheet.read_bytes() + b"\nq1,a,b,c,d,1,,one too many\n")
+    assert "found 8" in cli("calibrate", "sheet.csv", run.folder, code=2).err
