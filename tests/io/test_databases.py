@@ -133,6 +133,7 @@ def test_the_query_can_only_read(database, tmp_path):
         assert "disabled" in failure(database.place, f"FROM '{tmp_path}/other.csv'")
         settings = "SELECT value FROM duckdb_settings() WHERE name LIKE 'auto%known_extensions'"
         assert rows(database.place, settings)["value"].to_list() == ["false", "false"]
+    assert "nowhere" in failure(database.place, "SELECT id,\n nowhere FROM t")
     for sql in refused:
         assert "case.sql" in failure(database.place, sql)
     assert len(rows(f"{database.place}#t")) == 1 and not (tmp_path / "out.csv").exists()
@@ -233,6 +234,7 @@ def test_rows_come_in_one_order_whichever_columns_are_fetched(database, monkeypa
     monkeypatch.setattr(source, "_fetch", lambda *own: queries.append(own[0]) or fetch(*own))
     assert source.collect(scan.select("name").head(3))["name"].to_list() == ["B", "a", None]
     assert 'AS "name"' in queries[0] and 'AS "n"' not in queries[0]
+    assert len(source.collect(source.scan(Rows(users=("name", "g"))).head(3))) == 3
     assert source.collect(scan.filter(pl.col("n") == "9").select(pl.len())).item() == 3
 
 

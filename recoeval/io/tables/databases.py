@@ -85,6 +85,8 @@ class Database(ABC):
                 self._relation, self.origin = f"(\n{_one_query(sql)}\n)", f"{origin} (case.sql)"
                 self._fix = "make case.sql one SELECT that only reads this database"
             self._types = self._types_in(self._relation)
+        if not self._types:
+            raise InputError("there are no columns", self.origin, "select some")
         self._fix = type(self)._fix
 
     def head(self, rows: int) -> pl.DataFrame:
@@ -106,7 +108,8 @@ class Database(ABC):
             read = list(dict.fromkeys([*columns, *(wanted.users or ())[:1]]))
             limit = "" if rows is None or wanted.users else f"LIMIT {rows:d}"
             for batch in self._batches(*self._select(read, wanted, f"{order} {limit}")):
-                batch = _sample_of(batch, wanted)[columns]
+                batch = _sample_of(batch, wanted)[:rows, columns]
+                rows = rows and rows - len(batch)
                 yield batch if predicate is None else batch.filter(predicate)
 
         types = self.head(0).schema
@@ -144,9 +147,9 @@ class Database(ABC):
             with self._lock:
                 yield
         except self._errors as error:
-            # The first line has the cause. The others quote the SQL around the user's own.
-            line = hide(str(error)).strip().partition("\n")[0]
-            cause = re.sub(r"^.*(?:(?:ERROR|FATAL):  |Failed to connect: )", "", line)
+            # Around the line with the cause, a driver quotes the SQL that wraps the user's own.
+            message = re.split(r"(?:ERROR|FATAL):  |Failed to connect: ", hide(str(error)))[-1]
+            cause = message.strip().partition("\n")[0]
             raise InputError(f"cannot read the database: {cause}", self.origin, self._fix) from None
 
     def _table(self, part: str | None, fits: Fits) -> tuple[str, str]:
@@ -263,7 +266,7 @@ class Postgres(Database):
         options = "&".join(filter(None, (timeout, url["options"])))
         self._driver, self._url = dbapi, f"postgresql://{login}{url['address']}?{options}"
         self._errors, self._cursors = (dbapi.Error, pl.exceptions.PolarsError), count()
-        super().__init__(f"postgresql://{url['address']}", url["part"], sql, lambda _: False)
+        super().__init__(f"postgresql://{url['address']}", url["part"] or None, sql, lambda _: False)
 
     def _connect(self) -> Any:
         connection = self._driver.connect(self._url, autocommit=True)

@@ -216,12 +216,12 @@ def choose_part(
                 return name
         raise InputError(f"there is no {kind} {wanted!r}", origin, suggest(wanted, names))
     if not names:
-        raise InputError(f"the file has no {kind}", origin, "check what wrote it")
+        raise InputError(f"there is no {kind}", origin, "check what wrote it")
     fitting = names if len(names) == 1 else [name for name in names if fits(name)]
     if len(fitting) == 1:
         return fitting[0]
     raise (InputError if fitting else MissingColumnError)(
-        f"the file has several {kind}s: {', '.join(names[:20])}",
+        f"there are several {kind}s: {', '.join(names[:20])}",
         origin,
         f"name one after the path, as in '{origin}#{(fitting or names)[0]}'",
     )
