@@ -67,6 +67,8 @@ def _home_expanded(path: Path) -> Path:
 def _as_place(value: Any, _: ValidatorFunctionWrapHandler) -> Place:
     if not isinstance(value := _as_text(value), str | os.PathLike):
         raise ValueError("a path or an address is needed")
+    if not str(value).partition("#")[0]:
+        raise ValueError("the path or URL is empty, as a secret is in a fork's pull request")
     return str(value) if is_address(value) else _home_expanded(Path(value))
 
 
