@@ -96,3 +96,21 @@ def shop_log(path: Path, rows: int, items: int = 20_000) -> None:
         "timestamp": np.sort(random.integers(1_500_000_000, 1_600_000_000, rows)),
     }
     pl.DataFrame(log).write_csv(path)
+
+
+def daily_files(folder: Path, days: int, rows_a_day: int, users: int) -> Path:
+    """A Parquet file for each day, over 50,000 items. Files that are already there are kept."""
+    for day in range(days):
+        path = folder / f"date={np.datetime64('2024-01-01') + day}" / "part-0.parquet"
+        if path.exists():
+            continue
+        random, start = np.random.default_rng([7, day]), 1_704_067_200 + 86_400 * day
+        log = {
+            "user_id": (users * random.random(rows_a_day) ** 1.5).astype(np.int64),
+            "item_id": (50_000 * random.random(rows_a_day) ** 3).astype(np.int64),
+            "timestamp": np.sort(random.integers(start, start + 86_400, rows_a_day)),
+        }
+        path.parent.mkdir(parents=True, exist_ok=True)
+        pl.DataFrame(log).write_parquet(draft := folder.with_suffix(".draft"))
+        draft.rename(path)
+    return folder

@@ -1,6 +1,8 @@
 """A shop's log, from its CSV file to the report."""
 
 import json
+import os
+import sys
 from pathlib import Path
 
 from benchmarks import generated
@@ -10,7 +12,7 @@ from benchmarks.released import FIRST, released
 from benchmarks.rows import agree, met, row
 from benchmarks.timing import RECOEVAL, Sample, processes, run_process
 
-ROWS = 2_000_000
+ROWS, DAYS = 2_000_000, 40
 SIX_MEASURES = "measures=[ndcg@10,recall@10,precision@10,map@10,mrr@10,success@10]"
 _JOB = (*RECOEVAL, "case=interactions", SIX_MEASURES, "references=[]", "drift=none")
 _SHOP = (*_JOB, "case.path=log.csv", "output.dir=run")
@@ -30,7 +32,24 @@ def item_knn(folder: Path) -> list[Json]:
     # RecTools' cutoff counts repeated rows, and it gives a user without history no list.
     agree(_ndcg(ours), json.loads(theirs.output)["ndcg@10"], 0.02 * _ndcg(ours))
     work = f"`item_knn` on a log of {ROWS:,} rows"
-    return [row(work, "RecTools 0.19 with implicit", ours, theirs, 1 / 2.5, memory_at_most=1)]
+    return [row(work, "RecTools 0.19 with implicit", ours, theirs, 1 / 4, memory_at_most=1)]
+
+
+def sampled_job(folder: Path, days: int) -> list[object]:
+    """`popular` on daily files of a million rows. They are kept in RECOEVAL_GENERATED, if set."""
+    kept = Path(os.environ.get("RECOEVAL_GENERATED", folder)).resolve()
+    log = generated.daily_files(kept / f"daily-{days}", days, 1_000_000, 50_000 * days)
+    return [*_JOB, "retriever=popular", "case.sample=50000", "output.dir=run", f"case.path={log}"]
+
+
+def sample(folder: Path) -> list[Json]:
+    job = sampled_job(folder, DAYS)
+    peer = [sys.executable, PEERS / "streaming_popular.py", str(job[-1]).partition("=")[2]]
+    ours, theirs = processes([job, peer], folder, 3)
+    # The script draws another sample, and counts repeated rows in its cutoff and in popularity.
+    agree(_ndcg(ours), json.loads(theirs.output)["ndcg@10"], 0.05 * _ndcg(ours))
+    work = f"`popular` for 50,000 users of {DAYS} million rows in {DAYS} files"
+    return [row(work, "A streaming Polars script", ours, theirs, 5) | {"megabytes_at_most": 1500}]
 
 
 def ease(folder: Path) -> list[Json]:

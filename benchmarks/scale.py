@@ -5,7 +5,7 @@ from pathlib import Path
 
 from benchmarks import generated
 from benchmarks.in_process import load
-from benchmarks.logs import ROWS, sparse_ease
+from benchmarks.logs import DAYS, ROWS, sampled_job, sparse_ease
 from benchmarks.records import Json, record
 from benchmarks.run_files import MEASURES, QRELS_JOB
 from benchmarks.sizes import baselines, folders
@@ -68,6 +68,13 @@ def next_item(folder: Path) -> list[Json]:
     return [measured | {"at_most": 12, "megabytes_at_most": 8000}]
 
 
+def sample(folder: Path) -> list[Json]:
+    """Users grow with the rows, and the sample stays. Ten times needs 30 GB free in TMPDIR."""
+    unit = "Interactions in daily files, `popular` with `case.sample=50000`"
+    (measured,) = _growth(unit, DAYS * 10**6, folder, lambda n: sampled_job(folder, n // 10**6))
+    return [measured | {"at_most": 10, "megabytes_at_most": round(2 * measured["megabytes"][0])}]
+
+
 def jobs(folder: Path) -> list[Json]:
     return _growth("`dense` jobs", 200, folder, lambda n: [*RECOEVAL, "-m", f"seed=range({n})"])
 
@@ -93,5 +100,15 @@ def bounded(folder: Path) -> list[Json]:
 
 
 if __name__ == "__main__":
-    parts = (run_lines, interactions, next_item, jobs, bounded, sparse_ease, baselines, folders)
+    parts = (
+        run_lines,
+        interactions,
+        next_item,
+        sample,
+        jobs,
+        bounded,
+        sparse_ease,
+        baselines,
+        folders,
+    )
     record("scale", {part.__name__: part for part in parts})

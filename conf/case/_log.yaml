@@ -3,6 +3,7 @@ split: time # time: one global cutoff; leave_last: each user's latest row; rando
 cutoff: 0.8 # the share of rows that train, or when the test starts: a UTC date, or -7d from the last row
 since: null # leave out the rows before this date, or before a span such as -90d
 until: null # leave out the rows from this date on
+sample: null # test only this many users, chosen by a hash of the id; the split stays that of the whole log
 part: test # validation: split the training side again, and measure on that
 folds: 1 # a rolling backtest over this many periods, each trained on all before it
 horizon: null # the length of a test period, such as 7d

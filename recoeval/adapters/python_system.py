@@ -15,7 +15,7 @@ from recoeval.hosting.scheduler import Limits, Scheduler
 from recoeval.hosting.sessions import Callback, HostedError, HostedTimeoutError, Session
 from recoeval.io.files import temporary_folder
 from recoeval.model.context import Context
-from recoeval.model.corpus import Interactions
+from recoeval.model.corpus import DeferredInteractions, Interactions
 from recoeval.model.errors import IncompleteError, InputError
 from recoeval.model.progress import stage
 
@@ -78,7 +78,11 @@ class _Instance:
         if has_prepare:
             job = self._context
             # Without the job's memo and clean-ups, which are recoeval's own.
-            log = job.interactions and replace(job.interactions, scan=None)
+            if isinstance(log := job.interactions, DeferredInteractions):
+                self._fields = Callback(partial(getattr, log))
+                log = log.loaded_by(self._fields)
+            elif log is not None:
+                log = replace(log, scan=None)
             data = job.corpus, log, job.seed, session.share(job.provider)
             # Made here, so that it is removed even if the process that fills it is killed.
             folder = self._temporary.enter_context(temporary_folder())

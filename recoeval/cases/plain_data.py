@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from recoeval.cases.logs.further import FurtherColumns, further_of
-from recoeval.cases.logs.rows import Log, busy_marker, outsized_notes
+from recoeval.cases.logs.rows import Log, UserSizes, busy_marker, outsized_notes
 from recoeval.io.runs.judgments import read_judgments
 from recoeval.io.runs.queries import read_slices
 from recoeval.io.tables.cells import is_sequence
@@ -212,7 +212,7 @@ def _interactions(table: Table, known: Ids, observations: list[str]) -> tuple[In
     ratings = table.numbers("rating", required=True) if table.has("rating") else None
     times = table.times("time", required=True) if table.has("time") else None
     observations += announce(table if times is None else note_day_numbers(table, "time", times))
-    observations += outsized_notes(rows, users, table.origin, "rows")
+    observations += outsized_notes([UserSizes.of(rows, users)], table.origin, "rows")
     if busy_marker(rows, users):
         observations.append(
             "Many rows have a missing-value marker as their user, and count as one."

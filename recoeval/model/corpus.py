@@ -175,12 +175,52 @@ class Interactions:
     sequences: Ragged | None = None
     scan: "Callable[[], pl.LazyFrame] | None" = None
 
+    @property
+    def user_count(self) -> int:
+        return len(self.users)
+
+    def popularity(self, items: int) -> Ints:
+        """How many users have each of the corpus's items."""
+        return np.bincount(self.histories.codes, minlength=items)
+
     def oldest_first(self) -> Ints:
         """The positions in `histories`, with each user's in the order of time."""
         keys: list[Ints | Floats] = [] if self.times is None else [self.times]
         if self.sequences is not None:
             keys.insert(0, first_positions(self.sequences.owners(), self.sequences.codes))
         return np.lexsort([*keys, self.histories.owners()])
+
+
+class DeferredInteractions(Interactions):
+    """A training side that knows its counts, and loads each field only when it is read."""
+
+    def __init__(
+        self,
+        load: Callable[[str], Any],
+        counts: Ints,
+        user_count: int,
+        fingerprint: str,
+        scan: "Callable[[], pl.LazyFrame] | None" = None,
+    ) -> None:
+        self.load, self.fingerprint = load, fingerprint
+        self._counts, self._user_count = counts, user_count
+        object.__setattr__(self, "scan", scan)
+
+    users = cached_property(lambda self: self.load("users"))
+    histories = cached_property(lambda self: self.load("histories"))
+    times = cached_property(lambda self: self.load("times"))
+    sequences = cached_property(lambda self: self.load("sequences"))
+
+    @property
+    def user_count(self) -> int:
+        return self._user_count
+
+    def popularity(self, items: int) -> Ints:
+        return self._counts
+
+    def loaded_by(self, load: Callable[[str], Any]) -> Self:
+        """Return a copy without `scan` that gets its fields from elsewhere, for another process."""
+        return type(self)(load, self._counts, self._user_count, self.fingerprint)
 
 
 @dataclass(frozen=True, eq=False)

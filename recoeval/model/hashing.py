@@ -6,7 +6,7 @@ Canonical JSON has sorted keys, floats rounded to 12 places, and null for what i
 import hashlib
 import math
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, Self
 
@@ -42,7 +42,25 @@ class Digest:
     def array(self, values: NDArray[Any] | None, dtype: str) -> Self:
         if values is None:
             return self.data(None)
-        self.data(values.shape)
+        return self.data(values.shape)._numbers(values, dtype)
+
+    def array_in_parts(self, size: int, parts: Iterable[NDArray[Any]], dtype: str) -> Self:
+        """Add what `array` would for the joined parts, which have `size` entries in all."""
+        self.data([size])
+        for part in parts:
+            self._numbers(part, dtype)
+        return self
+
+    def texts_in_parts(self, parts: Iterable[list[str]]) -> Self:
+        """Add what `texts` would for the joined parts. They are iterated twice."""
+        size = 1 + sum(len(orjson.dumps(part)) - 1 for part in parts if part)
+        self._hash.update(size.to_bytes(8))
+        for at, part in enumerate(filter(None, parts)):
+            self._hash.update((b"," if at else b"[") + orjson.dumps(part)[1:-1])
+        self._hash.update(b"]")
+        return self
+
+    def _numbers(self, values: NDArray[Any], dtype: str) -> Self:
         block_rows = max(1, (1 << 20) // max(1, values[:1].size))
         for start in range(0, len(values), block_rows):
             block = np.ascontiguousarray(values[start : start + block_rows], dtype=dtype)

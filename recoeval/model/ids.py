@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import repeat
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -78,7 +79,7 @@ def tie_order(ids: Sequence[str]) -> Ints:
             numbers = np.fromiter(map(int, ids), np.int64, len(ids))
             # Between equal numbers, more zeros in front sort first; of zero itself, fewer do.
             return np.lexsort((np.where(numbers == 0, lengths, -lengths), numbers))
-    keys = list(map(tie_key, ids))
+    keys: Sequence[Any] = list(map(tie_key, ids)) if any(map(str.isdigit, ids)) else ids
     return np.array(sorted(range(len(ids)), key=keys.__getitem__), dtype=np.int64)
 
 

@@ -16,7 +16,15 @@ from recoeval.model.arrays import Ints, Mask, Ragged, as_prefixes
 from recoeval.model.case import Case, Constraint, Exclusion, Inclusion, Range, UserMatch, UserRange
 from recoeval.model.components import CaseSettings
 from recoeval.model.context import Memo
-from recoeval.model.corpus import Field, Labels, Numbers, Tags, as_number, as_tags
+from recoeval.model.corpus import (
+    DeferredInteractions,
+    Field,
+    Labels,
+    Numbers,
+    Tags,
+    as_number,
+    as_tags,
+)
 from recoeval.model.errors import InputError, MisfitError, raise_all, suggest
 from recoeval.model.hashing import compact_json
 from recoeval.model.ids import tie_order
@@ -88,7 +96,11 @@ def _size(case: Case) -> int:
     if (corpus := case.corpus) is not None:
         size += 20 * len(corpus) + sum(map(len, corpus.texts or ()))
         size += 0 if corpus.vectors is None else corpus.vectors.size
-    histories = None if case.interactions is None else case.interactions.histories
+    if isinstance(log := case.interactions, DeferredInteractions):
+        # Its rows take room on disk, and in memory once a system asks for them.
+        size += 3 * int(log.popularity(len(case.item_ids)).sum())
+        log = None
+    histories = None if log is None else log.histories
     lists = (histories, case.queries.seed_items, case.judgments.grades)
     size += sum(3 * len(as_prefixes(rows).whole.codes) for rows in lists if rows is not None)
     if (history := case.queries.history) is not None:

@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from recoeval.cases.logs.building import case_from
+from recoeval.cases.logs.parts import Parts
 from recoeval.cases.logs.periods import LogCaseSettings
 from recoeval.cases.logs.rows import Log
 from recoeval.model.errors import InputError
@@ -36,7 +37,7 @@ def case_of(rows, split, seed=7, timed=True, **keys):
     """None where a side would be empty."""
     keys = {"type": "log", "split": split, "cutoff": "0.6", "graded": False, **keys}
     try:
-        return case_from(LogCaseSettings(**keys), seed, log_of(rows, timed))
+        return case_from(LogCaseSettings(**keys), seed, Parts.of(log_of(rows, timed)))
     except InputError as error:
         assert "side is empty" in error.cause or "no row is left" in error.cause
         return None

@@ -93,6 +93,7 @@ FINGERPRINTED_BY_CASE = {
         "cutoff": "0.7",
         "min_rating": "3",
         "graded": "true",
+        "sample": "3",
         "since": "-8d",
         "until": "-2d",
         "folds": "2 case.horizon=2d",

@@ -1,18 +1,23 @@
 """Builds a case from a log: filters it, splits it, and makes queries of each fold."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from recoeval.cases.logs.periods import LogCaseSettings, in_window, last_date, with_last_time
-from recoeval.cases.logs.rows import Log, outsized_notes
+from recoeval.cases.logs.parts import Parts, span_of
+from recoeval.cases.logs.periods import LogCaseSettings, in_window, last_date, where, with_last_time
+from recoeval.cases.logs.rows import Log, UserSizes, outsized_notes
+from recoeval.cases.logs.sampling import TrainingSide, highest_hash, sampled_sides, user_hashes
 from recoeval.cases.logs.splits import (
     Split,
     SplitRows,
     Steps,
     audit_of,
+    check_test_side,
     for_validation,
     given_sides,
     history_slices,
@@ -29,78 +34,165 @@ from recoeval.model.id_matching import Overlap
 from recoeval.model.ids import Ids, encode
 from recoeval.model.progress import stage
 
+if TYPE_CHECKING:
+    import polars as pl
+
+    from recoeval.cases.logs.further import LaterColumns
+
+
+@dataclass(frozen=True, eq=False)
+class _Fold:
+    """One fold's split of the whole log.
+
+    Under `case.sample`, `splits` keep only the pairs, `sample` has the tested users' rows, and
+    `whole` makes all users' rows again, with their further columns if it is told to.
+    """
+
+    sides: Parts[SplitRows]
+    splits: Parts[Split]
+    audit: Mapping[str, Any]
+    sample: Split | None = None
+    whole: Callable[[bool], Parts[Split]] | None = None
+
 
 @stage("splitting the log")
 def case_from(
     settings: LogCaseSettings,
     seed: int,
-    log: Log,
-    test: Log | None = None,
+    log: Parts[Log],
+    test: Parts[Log] | None = None,
     items: Corpus | None = None,
+    *,
+    window: Mapping[str, float] | None = None,
+    later: "LaterColumns | None" = None,
 ) -> Case:
-    """Build the case. `test` is the test side, where the user gives one."""
-    if settings.min_rating is not None and log.ratings is None:
-        raise _no_ratings("case.min_rating", log)
+    """Build the case. `test` is the test side, where the user gives one. Both then have one part.
+
+    `window` is what the log's source was told, and `later` has the columns that it still holds.
+    """
+    if settings.min_rating is not None and log.first().ratings is None:
+        raise _no_ratings("case.min_rating", log.first())
     dropped = Counter({"below_min_rating": 0, "no_rating": 0})
     logs = [log] if test is None else [log, test]
-    notes = list(dict.fromkeys(note for side in logs for note in side.observations))
+    notes = list(dict.fromkeys(note for side in logs for note in side.first().observations))
     for side in logs:
-        dropped.update(side.dropped)
-    logs = in_window(logs, settings, dropped)
-    notes += [] if items is None else _check_item_table(logs[0], items)
+        dropped.update(side.first().dropped)
+    people = log.map(lambda own: {**own.people, **({} if test is None else test.first().people)})
+    logs = [side.map(lambda own: replace(own, people={})) for side in logs]
+    logs = in_window(logs, settings, dropped, window)
+    notes += [] if items is None else _check_item_table(logs[0].first(), items)
     if test is not None:
-        _check_given_test(*logs)
+        _check_given_test(*(side.first() for side in logs))
     kept = [_clicked(_filtered(with_last_time(side), settings, dropped), dropped) for side in logs]
-    folds = []
-    for number, sides in enumerate(_sides(kept, settings, seed, dropped), 1):
-        split = settled(sides, settings)
-        folds.append(_fold(split, number, settings, items, dropped))
-    case = folds[0] if len(folds) == 1 else _backtest(folds)
+    folds: Iterator[_Fold] = (
+        _settled(sides, settings, dropped) for sides in _sides(kept, settings, seed, dropped)
+    )
+    if settings.sample is not None:
+        folds = _sampled(list(folds), people, settings, later)
+    cases, asked = [], "test_rows" if settings.split == "next_item" else "test_users"
+    for number, fold in enumerate(folds, 1):
+        cases.append(_case(fold, number, settings, items))
+    case = cases[0] if len(cases) == 1 else _backtest(cases)
     notes += case.observations
     if settings.min_rating is None:
-        notes += _dislikes([side for side in logs if side.unclicked is None])
-    notes += outsized_notes(split.test.users, split.test.user_ids, log.origin, "test rows", 0.5)
-    if settings.has_sessions() and split.method["method"] == "time":
+        notes += _dislikes([side for side in logs if side.first().unclicked is None])
+    sizes = fold.splits.each(lambda own: UserSizes.of(own.test.users, own.test.user_ids))
+    notes += outsized_notes(sizes, log.first().origin, "test rows", 0.5)
+    if settings.has_sessions() and case.details["split"]["method"] == "time":
         notes.append(
             "A session that starts after the cutoff has no history under a time split. "
             "case.split=next_item predicts each of its events from those before."
         )
-    if test is not None:
-        log = replace(log, people={**log.people, **test.people})
-    return _with_clusters(replace(case, observations=notes), log, settings.has_sessions())
+    if any(len(own.queries) < own.details["audit"][asked] for own in cases):
+        notes.append(
+            f"case.sample={settings.sample} leaves users untested. The split, the training rows "
+            "and the audit are the whole log's. Coverage, gini and other measures of all lists "
+            "together describe only the sample's lists, and change with its size."
+        )
+    return _with_clusters(replace(case, observations=notes), people, settings.has_sessions())
 
 
 def _sides(
-    logs: Sequence[Log], settings: LogCaseSettings, seed: int, dropped: Counter[str]
-) -> Iterator[SplitRows]:
+    logs: Sequence[Parts[Log]], settings: LogCaseSettings, seed: int, dropped: Counter[str]
+) -> Iterator[Parts[SplitRows]]:
     if settings.part == "test" and len(logs) == 1:
         return sides_of(logs[0], settings, seed, "split")
     if settings.part == "test":
-        user_ids = Ids.in_tie_order(user for side in logs for user in side.user_ids)
-        item_ids = Ids.in_tie_order(item for side in logs for item in side.item_ids)
-        return iter([given_sides(*(side.recoded(user_ids, item_ids) for side in logs))])
+        given = [side.first() for side in logs]
+        user_ids = Ids.in_tie_order(user for side in given for user in side.user_ids)
+        item_ids = Ids.in_tie_order(item for side in given for item in side.item_ids)
+        return iter([Parts.of(given_sides(*(side.recoded(user_ids, item_ids) for side in given)))])
     train = logs[0]
     if len(logs) == 1:
         train, settings = for_validation(train, settings, seed)
-    elif train.times is None and settings.split == "time":
+    elif train.first().times is None and settings.split == "time":
         settings = settings.model_copy(update={"split": "leave_last"})
-    dropped["test_side"] = sum(map(len, logs)) - len(train)
-    train = replace(train, origin=f"the training side of {train.origin} (case.part=validation)")
-    return sides_of(train, settings, seed, "validation split")
+    dropped["test_side"] = sum(side.sum(len) for side in logs) - train.sum(len)
+    origin = f"the training side of {train.first().origin} (case.part=validation)"
+    return sides_of(train.map(partial(replace, origin=origin)), settings, seed, "validation split")
 
 
-def _fold(
-    split: Split,
-    number: int,
+def _settled(
+    sides: Parts[SplitRows], settings: LogCaseSettings, dropped: Mapping[str, int]
+) -> _Fold:
+    splits = sides.map(lambda own: settled(own, settings))
+    if settings.sample is not None:
+        splits = splits.map(lambda own: replace(own, rows=own.train, steps=None)).stored()
+    audit = audit_of(splits, dropped, settings.allow_seen)
+    check_test_side(sides, audit)
+    if settings.graded:
+        for split in splits:
+            if split.test.ratings is None or np.isnan(split.test.ratings).any():
+                raise _no_ratings("case.graded", split.test)
+    return _Fold(sides, splits, audit)
+
+
+def _sampled(
+    folds: Sequence[_Fold],
+    people: Parts[dict[str, str]],
     settings: LogCaseSettings,
-    items: Corpus | None,
-    dropped: Mapping[str, int],
-) -> Case:
-    ratings = split.test.ratings
-    if settings.graded and (ratings is None or np.isnan(ratings).any()):
-        raise _no_ratings("case.graded", split.test)
-    is_one = settings.folds == 1
-    case = _assembled(split, items, settings.graded, "" if is_one else f"@{number}")
+    later: "LaterColumns | None",
+) -> Iterator[_Fold]:
+    def whole(sides: Parts[SplitRows], has_columns: bool) -> Parts[Split]:
+        splits = sides.map(lambda own: settled(own, settings))
+        if further is None or not has_columns:
+            return splits
+        return splits.map(
+            lambda own, its: replace(own, rows=replace(own.rows, further=its)), further()
+        )
+
+    assert settings.sample is not None
+    hashes = [fold.splits.map(user_hashes, people).stored() for fold in folds]
+    highest = highest_hash(hashes, settings.sample)
+    further = None if later is None else cache(later.in_parts)
+    for fold, own in zip(folds, hashes, strict=True):
+        sample = settled(sampled_sides(fold.sides, own, highest, later), settings)
+        yield replace(fold, sample=sample, whole=partial(whole, fold.sides))
+
+
+def _case(fold: _Fold, number: int, settings: LogCaseSettings, items: Corpus | None) -> Case:
+    split, whole, is_one = fold.sample or fold.splits.first(), fold.whole, settings.folds == 1
+    train, test = fold.splits.map(lambda own: own.train), fold.splits.map(lambda own: own.test)
+    counts = train.sum(Log.item_counts)
+    corpus = _corpus(split.train.item_ids.take(np.flatnonzero(counts)), items)
+    codes, extra_ids = encode(split.train.item_ids.tolist(), corpus.ids)
+    case = _assembled(
+        split, corpus, codes, extra_ids, settings.graded, "" if is_one else f"@{number}"
+    )
+    if settings.graded:
+        least = span_of(test.map(lambda own: own.ratings[own.ratings > 0]))[0]
+        case = replace(case, judgments=replace(case.judgments, relevant_from=float(min(least, 1))))
+    if whole is not None:
+        side = TrainingSide(train, lambda: whole(False).map(lambda own: own.events), codes)
+        popularity = np.bincount(codes, counts, len(corpus))[: len(corpus)].astype(np.int64)
+
+        @cache
+        def scan() -> "pl.LazyFrame":
+            return whole(True).frame(lambda own: own.events.scan())
+
+        case = replace(
+            case, interactions=side.deferred(popularity, fold.audit["training_users"], scan)
+        )
     if (folder := settings.write_split) is not None:
         from recoeval.cases.logs.writing import write_split
 
@@ -108,11 +200,12 @@ def _fold(
         # The contract checks load a case too, and are no command.
         with guarding_inputs():
             note_named(settings.model_dump())
-            write_split(split, case.queries, *([folder] if is_one else folders))
-    audit = audit_of(split, dropped, settings.allow_seen)
-    notes = [*split.observations, *observations_on(audit, settings)]
-    details = {"split": split.method, "audit": audit}
-    return replace(case, details=details, observations=notes, date=last_date(split.test.times))
+            training = fold.splits if whole is None else whole(True)
+            write_split(split, training, case.queries, *([folder] if is_one else folders))
+    notes = [*split.observations, *observations_on(fold.audit, settings)]
+    details = {"split": split.method, "audit": fold.audit}
+    times = None if split.test.times is None else span_of(test.map(lambda own: own.times))
+    return replace(case, details=details, observations=notes, date=last_date(times))
 
 
 def _backtest(folds: Sequence[Case]) -> Case:
@@ -150,31 +243,34 @@ def _no_ratings(setting: str, log: Log) -> InputError:
     return InputError(f"{setting} needs ratings, and the log has none", log.origin, fix)
 
 
-def _filtered(log: Log, settings: LogCaseSettings, dropped: Counter[str]) -> Log:
-    if log.ratings is None or (settings.min_rating is None and not settings.graded):
+def _filtered(log: Parts[Log], settings: LogCaseSettings, dropped: Counter[str]) -> Parts[Log]:
+    if log.first().ratings is None or (settings.min_rating is None and not settings.graded):
         return log
     least = -np.inf if settings.min_rating is None else settings.min_rating
-    dropped["no_rating"] += int(np.isnan(log.ratings).sum())
-    dropped["below_min_rating"] += int((log.ratings < least).sum())
-    if not len(kept := log.take(log.ratings >= least)):
-        cause = f"no row is left: the highest rating is {np.nanmax(log.ratings):g}"
-        raise InputError(cause, log.origin, "lower case.min_rating")
+    ratings = log.map(lambda own: own.ratings)
+    kept, left_out = where(log, lambda own: np.asarray(own.ratings) >= least)
+    dropped["no_rating"] += (unrated := int(ratings.sum(lambda own: np.isnan(own).sum())))
+    dropped["below_min_rating"] += left_out - unrated
+    if left_out == log.sum(len):
+        cause = f"no row is left: the highest rating is {span_of(ratings)[1]:g}"
+        raise InputError(cause, log.first().origin, "lower case.min_rating")
     return kept
 
 
-def _clicked(log: Log, dropped: Counter[str]) -> Log:
-    if log.unclicked is None or not (unclicked := log.unclicked[log.lines]).any():
+def _clicked(log: Parts[Log], dropped: Counter[str]) -> Parts[Log]:
+    if log.first().unclicked is None:
         return log
-    if unclicked.all():
-        raise InputError("no row has a click", log.origin, "check what wrote the log")
-    dropped["unclicked"] += int(unclicked.sum())
-    return log.take(~unclicked)
+    kept, left_out = where(log, lambda own: ~np.asarray(own.unclicked))
+    if left_out == log.sum(len):
+        raise InputError("no row has a click", log.first().origin, "check what wrote the log")
+    dropped.update({"unclicked": left_out} if left_out else {})
+    return kept
 
 
-def _dislikes(logs: Sequence[Log]) -> list[str]:
+def _dislikes(logs: Sequence[Parts[Log]]) -> list[str]:
     """Note ratings of 0 or less. Rows are counted before repeats are merged."""
-    sides = [log.ratings for log in logs if log.ratings is not None]
-    if not (count := sum(int((ratings <= 0).sum()) for ratings in sides)):
+    sides = [log.map(lambda own: own.ratings) for log in logs if log.first().ratings is not None]
+    if not (count := sum(int(ratings.sum(lambda own: (own <= 0).sum())) for ratings in sides)):
         return []
     return [
         f"{count:,} rows have a rating of 0 or less and still count as interactions; "
@@ -182,15 +278,14 @@ def _dislikes(logs: Sequence[Log]) -> list[str]:
     ]
 
 
-def _assembled(split: Split, items: Corpus | None, graded: bool, suffix: str) -> Case:
+def _assembled(
+    split: Split, corpus: Corpus, codes: Ints, extra_ids: Ids, graded: bool, suffix: str
+) -> Case:
     """Turn a split into a case.
 
-    The corpus leaves out items that only the test side has, since their ids would leak it. `suffix`
-    ends the id of a user's query, to tell it from the user's queries in other folds.
+    `suffix` ends the id of a user's query, to tell it from the user's queries in other folds.
     """
     train, test = split.train, split.test
-    corpus = _corpus(train, items)
-    codes, extra_ids = encode(train.item_ids.tolist(), corpus.ids)
     pairs, events = _by_user(train, codes), _events(split.events, codes)
     trained = np.flatnonzero(pairs.lengths)
     interactions = Interactions(
@@ -216,9 +311,7 @@ def _assembled(split: Split, items: Corpus | None, graded: bool, suffix: str) ->
         queries = replace(queries, times=_query_times(test, rows, len(queries)))
     grades = test.ratings if graded and test.ratings is not None else np.ones(len(test))
     judgments = Judgments(
-        Ragged.from_pairs(len(queries), rows, codes[test.items], grades),
-        extra_ids,
-        relevant_from=float(grades[grades > 0].min(initial=1.0)),
+        Ragged.from_pairs(len(queries), rows, codes[test.items], grades), extra_ids
     )
     assert queries.seed_items is not None
     lengths = queries.seed_items.lengths if split.steps is None else split.steps.lengths
@@ -238,14 +331,16 @@ def _query_times(test: Log, rows: Ints, size: int) -> tuple[float, ...]:
     return tuple(times.tolist())
 
 
-def _with_clusters(case: Case, log: Log, has_sessions: bool) -> Case:
+def _with_clusters(case: Case, known: Parts[dict[str, str]], has_sessions: bool) -> Case:
     """Cluster the queries by user. An anonymous session is a cluster of its own."""
     owners = case.queries.user_ids.tolist()
     if case.queries.users is None and not has_sessions:
         return case
     columns = {"user": owners}
     if has_sessions:
-        people = [log.people.get(session, f"session {session}") for session in owners]
+        asked = set(owners)
+        users = {session: part[session] for part in known for session in asked & part.keys()}
+        people = [users.get(session, f"session {session}") for session in owners]
         columns = {"user": people, "session": owners}
     cluster = next((name for name, own in columns.items() if len(set(own)) > 1), None)
     notes = []
@@ -284,8 +379,8 @@ def _events(log: Log, codes: Ints) -> Events:
     return Events(_by_user(log, codes), log.times, log.further_columns())
 
 
-def _corpus(train: Log, items: Corpus | None) -> Corpus:
-    trained = train.item_ids.take(np.flatnonzero(np.bincount(train.items)))
+def _corpus(trained: list[str], items: Corpus | None) -> Corpus:
+    """Leave out the items that only the test side has, since their ids would leak it."""
     if items is None:
         return Corpus(Ids(trained))
     if (items.ids.find(trained) >= 0).all():

@@ -1,7 +1,7 @@
 """The columns of a log besides user, item, rating and time, as fields and as a frame."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -9,6 +9,7 @@ import numpy as np
 import orjson
 import polars as pl
 
+from recoeval.cases.logs.parts import Parts
 from recoeval.io.tables.cells import encoded, is_nested
 from recoeval.io.tables.schema import USER_NAMES, is_id_name, name_key
 from recoeval.io.tables.table import Table
@@ -16,12 +17,36 @@ from recoeval.model.arrays import Floats, Ints
 from recoeval.model.corpus import Field, Labels, Numbers, Tags
 
 _LARGEST_EXACT = 2**53
+# In a table that has only some rows of a log, the column and role of their positions in it.
+POSITION = "__recoeval_position__"
+
+
+@dataclass(frozen=True)
+class LaterColumns:
+    """Further columns that are still at their source.
+
+    `read` gives a table with at least the rows at some positions, and `parts` one for each part.
+    """
+
+    read: Callable[[Ints], Table]
+    parts: Callable[[], Parts[Table]]
+
+    def in_parts(self) -> "Parts[LaterColumns]":
+        return self.parts().map(lambda table: replace(self, read=lambda _: table))
+
+    def take(self, positions: Ints) -> Table:
+        table = self.read(positions)
+        table = table.take(np.searchsorted(table.raw(POSITION).to_numpy(), positions))
+        return replace(table, columns={n: own for n, own in table.columns.items() if n != POSITION})
+
+
+Further = Table | LaterColumns
 
 
 class FurtherColumns(Mapping[str, Field]):
     """The further columns as fields. They are typed on first use, which built-in models skip."""
 
-    def __init__(self, table: Table, rows: Ints) -> None:
+    def __init__(self, table: Further, rows: Ints) -> None:
         self._table, self._rows = table, rows
 
     def __getitem__(self, name: str) -> Field:

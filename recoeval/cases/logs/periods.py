@@ -3,22 +3,25 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
+from functools import partial
 from itertools import pairwise
 from typing import Annotated, ClassVar, Literal, Self
 
 import numpy as np
-from pydantic import Field, model_validator
+from pydantic import Field, PositiveInt, model_validator
 
 from recoeval.cases.item_columns import with_field_names
+from recoeval.cases.logs.parts import PackedIds, Parts, ranked, span_of
 from recoeval.cases.logs.rows import Log
-from recoeval.model.arrays import Floats
+from recoeval.model.arrays import Floats, Mask
 from recoeval.model.case import Case, Request
 from recoeval.model.components import CaseSettings
 from recoeval.model.errors import InputError
+from recoeval.model.ids import Ids
 from recoeval.model.settings import DataPlace, LocalPath, Settings, Text, Texts
 
 # Smaller times are a counter, such as a day's or a step's number.
@@ -63,6 +66,7 @@ class LogCaseSettings(CaseSettings):
     folds: Annotated[int, Field(ge=1, le=100)] = 1
     horizon: Text | None = None
     events: Texts | None = None
+    sample: PositiveInt | None = None
     users: DataPlace | None = None
 
     @model_validator(mode="after")
@@ -86,32 +90,82 @@ class LogCaseSettings(CaseSettings):
         return replace(request, constraints=with_field_names(request.constraints, data.corpus, {}))
 
 
-def in_window(logs: Sequence[Log], settings: LogCaseSettings, dropped: Counter[str]) -> list[Log]:
-    """Keep the rows between `since` and `until`.
-
-    The other rows leave no trace, not even an id, so `until` freezes a log that keeps growing.
-    """
+def window_of(
+    settings: LogCaseSettings, times: Floats, last_before: Callable[[float], float]
+) -> dict[str, float]:
+    """Return the times of `until` and `since`. A span in `since` counts back from what is left."""
+    window: dict[str, float] = {}
     for key, text in (("until", settings.until), ("since", settings.since)):
-        if text is None:
-            continue
-        if logs[0].times is None:
-            fix = f"name it with case.columns.time=NAME, or remove case.{key}"
-            raise InputError(f"case.{key} needs times, and the log has none", logs[0].origin, fix)
-        times = np.concatenate([log.times for log in logs if log.times is not None])
-        moment = _fixed_or_relative(text, times, float(times.max()), f"case.{key}")
-        logs = [_cut(log, key, moment, dropped) for log in logs]
+        if text is not None:
+            last = last_before(window.get("until", np.inf)) if is_relative(text) else np.nan
+            window[key] = _fixed_or_relative(text, times, last, f"case.{key}")
+    return window
+
+
+def in_window(
+    logs: Sequence[Parts[Log]],
+    settings: LogCaseSettings,
+    dropped: Counter[str],
+    window: Mapping[str, float] | None,
+) -> list[Parts[Log]]:
+    """Keep the rows between `since` and `until`, or in the `window` that the source was told of.
+
+    The other rows leave no trace, not even an id, so `until` freezes a log that keeps growing. They
+    are counted only in a log that is read whole and tested whole.
+    """
+    if (key := "until" if settings.until else settings.since and "since") is None:
+        return list(logs)
+    if logs[0].first().times is None:
+        fix = f"name it with case.columns.time=NAME, or remove case.{key}"
+        raise InputError(
+            f"case.{key} needs times, and the log has none", logs[0].first().origin, fix
+        )
+    timed = [log.map(_times) for log in logs if log.first().times is not None]
+
+    def last_before(until: float) -> float:
+        return float(max(span_of(own.map(lambda times: times[times < until]))[1] for own in timed))
+
+    is_whole = window is None
+    window = window or window_of(settings, np.concatenate(list(map(span_of, timed))), last_before)
+    counted = dropped if is_whole and settings.sample is None else Counter()
+    for key, moment in window.items():
+        logs = [_cut(log, key, moment, counted, is_whole) for log in logs]
     return list(logs)
 
 
-def _cut(log: Log, key: str, moment: float, dropped: Counter[str]) -> Log:
-    if log.times is None:
+def _times(log: Log) -> Floats:
+    assert log.times is not None
+    return log.times
+
+
+def _cut(
+    log: Parts[Log], key: str, moment: float, dropped: Counter[str], is_whole: bool
+) -> Parts[Log]:
+    if log.first().times is None:
         return log
-    keep = log.times < moment if key == "until" else log.times >= moment
-    if not keep.any():
-        cause = f"no row is left: case.{key} is {described(moment)}, and {extent(log.times)}"
-        raise InputError(cause, log.origin, f"set case.{key} to a date inside that span")
-    dropped["from_until_on" if key == "until" else "before_since"] += int((~keep).sum())
-    return log.take(keep).compacted()
+    kept, left_out = where(log, lambda own: (_times(own) < moment) == (key == "until"))
+    if left_out == log.sum(len):
+        cause = f"no row is left: case.{key} is {described(moment)}"
+        cause += f", and {extent(span_of(log.map(_times)))}" if is_whole else ""
+        raise InputError(
+            cause, log.first().origin, f"set case.{key} to a date inside the log's span"
+        )
+    dropped["from_until_on" if key == "until" else "before_since"] += left_out
+    return compacted(kept) if left_out else log
+
+
+def where(log: Parts[Log], keeps: Callable[[Log], Mask]) -> tuple[Parts[Log], int]:
+    """Return the rows that `keeps` marks, and how many others there were."""
+    left_out = int(log.sum(lambda own: (~keeps(own)).sum()))
+    return log.map(lambda own: own.take(keeps(own))) if left_out else log, left_out
+
+
+def compacted(log: Parts[Log]) -> Parts[Log]:
+    """Drop the ids of the items that no row has."""
+    is_used = log.sum(Log.item_counts) > 0
+    ids = Ids(log.first().item_ids.take(np.flatnonzero(is_used)))
+    ids, codes = ids if len(log) == 1 else PackedIds.of(ids), np.cumsum(is_used, dtype=np.int32) - 1
+    return log.map(lambda own: replace(own, item_ids=ids, items=codes[own.items]))
 
 
 def extent(times: Floats) -> str:
@@ -119,19 +173,28 @@ def extent(times: Floats) -> str:
     return f"the log runs from {described(times.min())} to {described(times.max())}"
 
 
-def with_last_time(log: Log) -> Log:
+def with_last_time(log: Parts[Log]) -> Parts[Log]:
     """Record the log's last time. Call it before filtering, so that no filter moves `-7d`."""
-    return log if log.times is None else replace(log, last=float(np.fmax.reduce(log.times)))
+    if log.first().times is None:
+        return log
+    last = float(span_of(log.map(_times))[1])
+    return log.map(lambda own: replace(own, last=last))
 
 
-def periods_of(times: Floats, last: float, settings: LogCaseSettings) -> list[tuple[float, float]]:
-    """Return each fold's start and exclusive end. A share is counted among `times`."""
-    start, folds = moment_of(settings.cutoff, times, last), settings.folds
+def periods_of(
+    counted: Parts[Floats], times: Floats, last: float, settings: LogCaseSettings
+) -> list[tuple[float, float]]:
+    """Return each fold's start and exclusive end. `times` has the log's first and last."""
+    start, folds = last, settings.folds
+    if (share := share_in(settings.cutoff)) is None:
+        start = moment_of(settings.cutoff, times, last)
+    elif settings.horizon is None:
+        start = ranked(counted, partial(training_size, share))
     if settings.horizon is None:
         starts = [start + fold * (last - start) / folds for fold in range(folds)]
         return list(pairwise([*starts, np.inf]))
     horizon = _span_of(settings.horizon, times, "case.horizon")
-    if share_in(settings.cutoff) is not None:
+    if share is not None:
         return list(pairwise([*(last - left * horizon for left in range(folds, 0, -1)), np.inf]))
     bounds = [start + fold * horizon for fold in range(folds + 1)]
     # Periods that end on the last row include it, as those that are counted back from it do.

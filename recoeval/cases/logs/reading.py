@@ -2,26 +2,33 @@
 
 import logging
 import re
-from collections.abc import Collection, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
-from pathlib import Path
+from functools import partial
+from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from recoeval.cases.logs.further import further_of
+from recoeval.cases.logs.further import POSITION, further_of
+from recoeval.cases.logs.parts import NeedsWholeLogError, PackedIds, Parts
 from recoeval.cases.logs.periods import LEAST_EPOCH, LogColumns
-from recoeval.cases.logs.rows import MARKERS, Log, busy_marker, outsized_notes
+from recoeval.cases.logs.rows import MARKERS, Log, UserSizes, busy_marker, outsized_notes
 from recoeval.io.tables.cells import encoded, is_nested
+from recoeval.io.tables.dates import count_day_numbers
 from recoeval.io.tables.ids import holds_dates, holds_epochs, sample_of, undecided
 from recoeval.io.tables.members import LIST_NAMES
 from recoeval.io.tables.reader import read_table
 from recoeval.io.tables.schema import ITEM_NAMES, TIME_NAMES, UNUSED, USER_NAMES, Schema, name_key
-from recoeval.io.tables.table import Table, announce, layout_of, note_day_numbers, warn
+from recoeval.io.tables.sources import Source
+from recoeval.io.tables.table import Table, announce, layout_of, warn, with_day_numbers
 from recoeval.io.tables.unclicked import ADVICE, EVENT_NAMES, unclicked_rows
 from recoeval.model.arrays import Floats, Ints, Mask
 from recoeval.model.errors import InputError, suggest
 from recoeval.model.ids import Ids
+from recoeval.model.places import Place
 
 _LOG = Schema(
     "interaction log",
@@ -69,10 +76,16 @@ def log_schema(columns: LogColumns) -> Schema:
     return replace(_LOG, chosen=chosen, extras=tuple(filter(None, extras)))
 
 
-def read_log_table(path: Path, columns: LogColumns, *, has_events: bool = False) -> Table:
+def read_log_table(
+    path: Place | Source,
+    rows: pl.DataFrame | None = None,
+    *,
+    columns: LogColumns,
+    has_events: bool = False,
+) -> Table:
     schema, has_sessions = log_schema(columns), columns.session not in (None, UNUSED)
     try:
-        table = read_table(path, schema, schema.chosen)
+        table = read_table(path, schema, schema.chosen, rows=rows)
     except InputError as error:
         if not has_sessions:
             raise
@@ -88,11 +101,90 @@ def read_log_table(path: Path, columns: LogColumns, *, has_events: bool = False)
     return _with_event_type(table, columns.event) if has_events else table
 
 
+class _Read(NamedTuple):
+    """A part's log with its own item ids, and what the observations on the whole log need."""
+
+    log: Log
+    counts: Counter[str]
+    sizes: UserSizes
+    has_float_ids: bool
+
+
 def log_of(
-    table: Table, *, needs_every_time: bool, anonymous: str | None, events: Sequence[str] = ()
-) -> Log:
-    rows, drops_anonymous = len(table), anonymous == "drop"
-    table = _without_anonymous(table) if drops_anonymous else table
+    head: Table,
+    tables: Parts[Table],
+    *,
+    needs_every_time: bool,
+    anonymous: str | None,
+    events: Sequence[str] = (),
+) -> Parts[Log]:
+    """Read the parts of a table, whose first rows are `head`. Each gets the items of them all."""
+    read = tables.map(partial(_read_part, anonymous=anonymous, events=events)).stored()
+    counts, sizes, origin = Counter[str](), [], head.origin
+    for part in read:
+        counts.update(part.counts)
+        sizes.append(part.sizes)
+    if counts["anonymous"] == counts["rows"]:
+        fix = "name another column with case.columns.user, or keep them with case.columns.session"
+        raise InputError("every row is anonymous", origin, fix)
+    if needs_every_time and counts["timed"] and counts["untimed"]:
+        for table in tables:
+            (_without_anonymous(table) if anonymous == "drop" else table).times("time", True)
+    item_ids = read.first().log.item_ids
+    if len(read) > 1:
+        item_ids = Ids.in_tie_order(chain.from_iterable(part.log.item_ids for part in read))
+    users = next(size.busiest for size in sizes if size.users)
+    for has_floats, example in (
+        (all(part.has_float_ids for part in read), users),
+        (all(map(_WHOLE_FLOAT.fullmatch, item_ids)), item_ids[0]),
+    ):
+        if has_floats:
+            message = "%s: ids such as %r are sorted as text in ties; save them as integers."
+            logger.warning(message, origin, example)
+    notes = _observations(head, counts, sizes)
+
+    def with_the_rest(part: _Read, codes: Ints | None = None) -> Log:
+        log, none = part.log, np.zeros(len(part.log), bool)
+        return replace(
+            log,
+            item_ids=shared_ids,
+            items=log.items if codes is None else codes[log.items],
+            ratings=log.ratings if counts["rated"] else None,
+            times=log.times if counts["timed"] else None,
+            unclicked=none if log.unclicked is None and counts["unclicked"] else log.unclicked,
+            dropped={"anonymous": counts["anonymous"]} if anonymous == "drop" else {},
+            observations=notes,
+        )
+
+    shared_ids = item_ids if len(read) == 1 else PackedIds.of(item_ids)
+    if len(read) == 1:
+        return read.map(with_the_rest)
+    return read.map(
+        with_the_rest, read.map(lambda own: own.log.item_ids.codes_in(item_ids)).stored()
+    )
+
+
+def _observations(head: Table, counts: Counter[str], sizes: Sequence[UserSizes]) -> list[str]:
+    notes, origin = announce(with_day_numbers(head, "time", counts["day numbers"])), head.origin
+    if left_out := counts["anonymous"]:
+        note = f"{left_out:,} of {counts['rows']:,} rows are anonymous, and were dropped."
+        notes += warn(origin, [note])
+    if counts["unclicked"]:
+        note = f"This is a log of impressions, and its rows without a click are dropped. {ADVICE}"
+        notes += warn(origin, [note])
+    notes += outsized_notes(sizes, origin, "rows")
+    if shared := counts["shared sessions"]:
+        notes.append(
+            f"{shared:,} session ids have several users. Each user's rows are a session of "
+            "their own, named USER/SESSION."
+        )
+    return notes
+
+
+def _read_part(table: Table, anonymous: str | None, events: Sequence[str]) -> _Read:
+    counts = Counter(rows=len(table))
+    table = _without_anonymous(table) if anonymous == "drop" else table
+    counts["anonymous"] = counts["rows"] - len(table)
     try:
         users, user_ids = table.codes("user")
     except InputError as error:
@@ -107,45 +199,43 @@ def log_of(
         raise undecided(
             table, f"many rows have the missing-value marker {marker!r} as their user", readings
         )
-    people, remarks = dict[str, str](), list[str]()
+    people = dict[str, str]()
     if table.has(_PERSON):
-        users, user_ids, people, remarks = _sessions_of(table)
+        users, user_ids, people, counts["shared sessions"] = _sessions_of(table)
     items, item_ids = table.codes("item")
-    for ids in (user_ids, item_ids):
-        if all(map(_WHOLE_FLOAT.fullmatch, ids)):
-            message = "%s: ids such as %r are sorted as text in ties; save them as integers."
-            logger.warning(message, table.origin, ids[0])
     ratings = _ratings(table) if table.has("rating") else None
     times = table.times("time") if table.has("time") else None
-    if times is not None and np.isnan(times).all():
-        times = None
-    elif times is not None and needs_every_time and np.isnan(times).any():
-        table.times("time", required=True)
-    notes = announce(table if times is None else note_day_numbers(table, "time", times))
-    if left_out := rows - len(table):
-        notes += warn(
-            table.origin, [f"{left_out:,} of {rows:,} rows are anonymous, and were dropped."]
-        )
-    if (unclicked := _unclicked(table, ratings, events)) is not None:
-        note = f"This is a log of impressions, and its rows without a click are dropped. {ADVICE}"
-        notes += warn(table.origin, [note])
-    notes += outsized_notes(users, user_ids, table.origin, "rows")
-    dropped = {"anonymous": left_out} if drops_anonymous else {}
+    if ratings is not None:
+        counts["rated"] = int((~np.isnan(ratings)).sum())
+    if times is not None:
+        untimed = int(np.isnan(times).sum())
+        counts.update(untimed=untimed, timed=len(times) - untimed)
+        days = count_day_numbers(table.raw("time"), pl.Series(times), table.decimal_comma)
+        counts["day numbers"] = days * (untimed < len(times))
+    unclicked = _unclicked(table, ratings, events)
+    counts["unclicked"] = unclicked is not None
     log = Log(
-        *(table.origin, user_ids, item_ids, users, items, ratings, times, dropped),
-        observations=notes + remarks,
+        *(table.origin, user_ids, item_ids, users, items, ratings, times),
         targets=_targets_of(table, events) if events else None,
         further=further_of(table),
         people=people,
         unclicked=unclicked,
     )
-    return _history_first(log, table.raw(_EARLIER).to_numpy()) if table.has(_EARLIER) else log
+    if table.has(_EARLIER):
+        log = _history_first(log, table.raw(_EARLIER).to_numpy())
+    if table.has(POSITION):
+        if counts["shared sessions"]:
+            raise NeedsWholeLogError("some of its session ids have several users")
+        log = replace(log, user_ids=PackedIds.of(user_ids), item_ids=PackedIds.of(item_ids))
+        log = replace(log, further=None, positions=table.raw(POSITION).to_numpy())
+    has_floats = all(map(_WHOLE_FLOAT.fullmatch, user_ids))
+    return _Read(log, counts, UserSizes.of(users, user_ids), has_floats)
 
 
 def _history_first(log: Log, is_earlier: Mask) -> Log:
     """Date the rows of the history a second before all others, and keep them out of the test."""
     log = replace(log, targets=~is_earlier if log.targets is None else log.targets & ~is_earlier)
-    if log.times is None:
+    if log.times is None or np.isnan(log.times).all():
         return log
     first = float(np.nanmin(log.times))
     return replace(log, times=np.where(is_earlier, first - 1, log.times), first=first)
@@ -205,7 +295,7 @@ def refuse_row_numbers_as_users(table: Table) -> None:
         raise undecided(table, "the log has no header, and no id repeats in column 1", readings)
 
 
-def check_events(tables: Sequence[Table], events: Sequence[str]) -> None:
+def check_events(tables: Iterable[Table], events: Sequence[str]) -> None:
     """Refuse an event type that no row has, since a typo would silently shrink the test."""
     present = {name for table in tables for name in _event_types(table).drop_nulls().unique()}
     for event in events:
@@ -218,17 +308,14 @@ def _without_anonymous(table: Table) -> Table:
     is_known = _known_ids(table, "user").is_not_null()
     if table.has(_PERSON):
         is_known &= _known_ids(table, _PERSON).is_not_null()
-    if not is_known.any():
-        fix = "name another column with case.columns.user, or keep them with case.columns.session"
-        raise InputError("every row is anonymous", table.origin, fix)
     return table if is_known.all() else table.take(is_known.arg_true().to_numpy())
 
 
-def _ratings(table: Table) -> Floats | None:
+def _ratings(table: Table) -> Floats:
     ratings = table.numbers("rating")
     if len(odd := np.flatnonzero(np.isinf(ratings))):
         raise InputError("the rating is not finite", table.place(int(odd[0])), "write a number")
-    return None if np.isnan(ratings).all() else ratings
+    return ratings
 
 
 def _with_roles_settled(table: Table, chosen: Collection[str], unused: Collection[str]) -> Table:
@@ -384,23 +471,18 @@ def _known_ids(table: Table, role: str) -> pl.Series:
     return pl.select(pl.when(~ids.is_in(MARKERS)).then(ids)).to_series()
 
 
-def _sessions_of(table: Table) -> tuple[Ints, Ids, dict[str, str], list[str]]:
-    """Return each row's session, the session ids, each session's user, and observations."""
+def _sessions_of(table: Table) -> tuple[Ints, Ids, dict[str, str], int]:
+    """Return each row's session, the ids, each session's user, and how many ids are shared."""
     rows = pl.DataFrame({"session": table.ids("user"), "user": _known_ids(table, _PERSON)})
     session, user = pl.col("session"), pl.col("user")
     pairs = rows.drop_nulls().unique()
     shared = pairs.filter(session.is_duplicated())["session"].unique()
-    notes = []
     if len(shared):
         # Sessions that are numbered for each user would otherwise join strangers' rows.
         is_shared = session.is_in(shared.implode()) & user.is_not_null()
         apart = pl.when(is_shared).then(user + "/" + session).otherwise(session).alias("session")
         rows, pairs = rows.with_columns(apart), pairs.with_columns(apart)
-        notes.append(
-            f"{len(shared):,} session ids have several users. Each user's rows are a session of "
-            "their own, named USER/SESSION."
-        )
-    return *encoded(rows["session"]), dict(pairs.iter_rows()), notes
+    return *encoded(rows["session"]), dict(pairs.iter_rows()), len(shared)
 
 
 def _event_types(table: Table) -> pl.Series:

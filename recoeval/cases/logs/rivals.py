@@ -4,8 +4,11 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 
+import numpy as np
 import polars as pl
 
+from recoeval.cases.logs.parts import NeedsWholeLogError, Parts
+from recoeval.cases.logs.rows import Log
 from recoeval.io.tables.ids import (
     distinct_ids,
     holds_dates,
@@ -25,13 +28,31 @@ from recoeval.io.tables.rivals import (
 )
 from recoeval.io.tables.schema import Schema, is_id_name, name_key
 from recoeval.io.tables.table import Table
+from recoeval.io.tables.unclicked import may_tell_clicks
+from recoeval.model.arrays import Ints
 from recoeval.model.case import SimilarIds
 from recoeval.model.errors import InputError
+from recoeval.model.id_matching import other_spellings, plain_spellings, to_merge
 from recoeval.model.ids import Ids
 
 # These may name something other than a person.
 _VAGUE_USERS = ("account_id", "client_id", "session_id", "session")
 _EDITED = re.compile(r"updated|modified|deleted")
+
+
+def checked_columns(head: Table, schema: Schema) -> list[str]:
+    """The columns that have a role, or that the checks here could take for one."""
+    codes = columns_of_codes(head)
+    return [
+        name
+        for name in head.columns
+        if name not in head.others
+        or name in codes
+        or any(name in rivals_of(head, role, schema) for role in ("user", "item"))
+        or any(schema.is_usual(role, name) for role in ("rating", "time"))
+        or may_tell_clicks(name)
+        or _could_be_the_time(head, name, schema)
+    ]
 
 
 def refuse_other_ids(sides: Sequence[Table], schema: Schema, role: str) -> None:
@@ -90,19 +111,23 @@ def refuse_other_times(log: Table, schema: Schema) -> None:
     """Refuse times that put the rows in another order, or that would be left unread."""
     if log.has("time") and not is_guessed(log, "time"):
         return
-    # `created_at` may be the age of the item or of the account.
-    own = log.name_of("time") if log.has("time") else ""
-    plain = [name for name in schema.roles["time"] if name != "created_at"]
-    rivals = [] if own else nested_rivals(log, "time", schema)
+    rivals = [] if log.has("time") else nested_rivals(log, "time", schema)
     for name in log.others:
-        if is_id_name(name) or (is_among(own, plain) and not is_among(name, plain)):
-            continue
         with suppress(InputError):
-            if (holds_dates(log, name) or holds_epochs(log, name)) and (
-                not own or _could_replace_time(log, name)
+            if _could_be_the_time(log, name, schema) and (
+                not log.has("time") or _could_replace_time(log, name)
             ):
                 rivals.append(name)
     refuse_rivals(log, "time", rivals, schema.key_of("time"))
+
+
+def _could_be_the_time(log: Table, name: str, schema: Schema) -> bool:
+    # `created_at` may be the age of the item or of the account.
+    own = log.name_of("time") if log.has("time") else ""
+    plain = [name for name in schema.roles["time"] if name != "created_at"]
+    if is_id_name(name) or (is_among(own, plain) and not is_among(name, plain)):
+        return False
+    return holds_dates(log, name) or holds_epochs(log, name)
 
 
 def _could_replace_time(log: Table, name: str) -> bool:
@@ -131,3 +156,22 @@ def with_one_spelling(sides: Sequence[Table], listed: Ids, similar: SimilarIds) 
             side = in_one_spelling(side, role, similar, [*known, *earlier])
         settled.append(side)
     return settled
+
+
+def refuse_other_spellings(log: Parts[Log], head: Table, listed: Ids, similar: SimilarIds) -> None:
+    """Apply `case.similar_ids` to a log in parts, where two spellings of a user may lie apart."""
+
+    def hashes(own: Log) -> Ints:
+        return pl.Series(plain_spellings(own.user_ids.tolist()), dtype=pl.String).hash().to_numpy()
+
+    if similar == "keep":
+        return
+    users: list[str] = []
+    if not head.raw("user").dtype.is_integer():
+        (found := np.concatenate(list(log.each(hashes)))).sort()
+        if len(twins := found[1:][found[1:] == found[:-1]]):
+            for own in log:
+                users += own.user_ids.take(np.flatnonzero(np.isin(hashes(own), twins)))
+    for role, ids, known in (("user", users, ()), ("item", log.first().item_ids, listed)):
+        if to_merge(other_spellings(ids, known), similar, f"{role} ids", head.origin):
+            raise NeedsWholeLogError(f"some {role} ids are to be merged")

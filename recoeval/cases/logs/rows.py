@@ -1,20 +1,22 @@
 """The rows of a log as columns, and warnings about users that may not be one person."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, cast
 
 import numpy as np
 
-from recoeval.model.arrays import Floats, Ints, Mask, oldest_first, stable_order
+from recoeval.model.arrays import Floats, Ints, Mask, offsets_from, oldest_first, stable_order
 from recoeval.model.corpus import Field
 from recoeval.model.ids import Ids
 
 if TYPE_CHECKING:
     import polars as pl
 
+    from recoeval.cases.logs.further import Further
     from recoeval.io.tables.table import Table
 
 
@@ -28,6 +30,7 @@ MARKERS = (
 )
 # A user is outsized with this share of the rows, and this many times those of the median user.
 _OUTSIZED_SHARE, _OUTSIZED_TIMES, _LEAST_ROWS = 0.05, 10, 10
+_COLUMNS = ("users", "items", "ratings", "times", "targets", "unclicked", "positions")
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +42,7 @@ class Log:
     `targets` marks the rows of the types in `case.events`. `further` has the other columns of all
     rows that were read, and `positions` has each row's place in it. Where the users are sessions,
     `people` maps each session to its user. `last` is the time that `-7d` counts from. In a log
-    of impressions, `unclicked` marks the rows without a click, among all that were read. Rows
+    of impressions, `unclicked` marks the rows without a click. Rows
     before `first` are a history without times, and a cutoff's share does not count them.
     """
 
@@ -53,7 +56,7 @@ class Log:
     dropped: Mapping[str, int] = field(default_factory=dict)
     observations: Sequence[str] = ()
     targets: Mask | None = None
-    further: "Table | None" = None
+    further: "Further | None" = None
     positions: Ints | None = None
     people: Mapping[str, str] = field(default_factory=dict)
     last: float | None = None
@@ -69,15 +72,17 @@ class Log:
         return np.arange(len(self), dtype=np.int32) if self.positions is None else self.positions
 
     def take(self, rows: Ints | Mask) -> Self:
+        columns = {name: getattr(self, name) for name in _COLUMNS}
+        columns["positions"] = self.lines
         return replace(
-            self,
-            users=self.users[rows],
-            items=self.items[rows],
-            ratings=None if self.ratings is None else self.ratings[rows],
-            times=None if self.times is None else self.times[rows],
-            targets=None if self.targets is None else self.targets[rows],
-            positions=self.lines[rows],
+            self, **{name: own[rows] for name, own in columns.items() if own is not None}
         )
+
+    def of_users(self, is_kept: Mask) -> Self:
+        """Keep the rows and the ids of the marked users."""
+        log, codes = self.take(is_kept[self.users]), np.cumsum(is_kept, dtype=np.int32) - 1
+        ids = Ids(self.user_ids.take(np.flatnonzero(is_kept)))
+        return replace(log, user_ids=ids, users=codes[log.users])
 
     def in_file_order(self) -> Self:
         return self.take(stable_order(self.lines))
@@ -133,8 +138,9 @@ class Log:
         if is_another_file:
             from recoeval.cases.logs.further import stacked
 
-            shift = self._rows_read()
-            further = stacked(further, other.further, (shift, other._rows_read()))
+            first, second = (cast("Table | None", log.further) for log in (self, other))
+            shift = self._rows_read(first)
+            further = stacked(first, second, (shift, other._rows_read(second)))
         targets = [own for own in (self.targets, other.targets) if own is not None]
         is_rated = self.ratings is not None or other.ratings is not None
         return replace(
@@ -144,17 +150,13 @@ class Log:
             ratings=joined(self.ratings, other.ratings) if is_rated else None,
             times=None if self.times is None else joined(self.times, other.times),
             targets=np.concatenate(targets) if targets else None,
+            unclicked=None,
             further=further,
             positions=np.concatenate([self.lines, other.lines + shift]),
         )
 
-    def _rows_read(self) -> int:
-        return int(self.lines.max(initial=0)) + 1 if self.further is None else len(self.further)
-
-    def compacted(self) -> Self:
-        """Drop the ids that no row has."""
-        users, items = (np.flatnonzero(np.bincount(codes)) for codes in (self.users, self.items))
-        return self.recoded(Ids(self.user_ids.take(users)), Ids(self.item_ids.take(items)))
+    def _rows_read(self, further: "Table | None") -> int:
+        return int(self.lines.max(initial=0)) + 1 if further is None else len(further)
 
     def recoded(self, user_ids: Ids, item_ids: Ids) -> Self:
         """Return the same rows under other ids, which must include those of every row."""
@@ -165,6 +167,9 @@ class Log:
             users=self.user_ids.codes_in(user_ids)[self.users],
             items=self.item_ids.codes_in(item_ids)[self.items],
         )
+
+    def item_counts(self) -> Ints:
+        return np.bincount(self.items, minlength=len(self.item_ids))
 
     def pairs(self) -> Ints:
         """Return one number for each row's user and item, which sorts by user and then item."""
@@ -195,6 +200,18 @@ class Log:
         return replace(self.take(firsts), ratings=ratings)
 
 
+def joined(logs: Sequence[Log]) -> Log:
+    """Join logs that have the same items, and users that follow each other in tie order."""
+    starts = offsets_from([len(log.user_ids) for log in logs]).tolist()
+    logs = [replace(log, users=log.users + at) for log, at in zip(logs, starts, strict=False)]
+    columns: dict[str, Any] = {
+        name: np.concatenate([getattr(log, name) for log in logs])
+        for name in _COLUMNS
+        if getattr(logs[0], name) is not None
+    }
+    return replace(logs[0], user_ids=Ids(user for log in logs for user in log.user_ids), **columns)
+
+
 def busy_marker(users: Ints, ids: Ids) -> str | None:
     """Find a missing-value marker that has too many rows to be one person's name.
 
@@ -208,21 +225,38 @@ def busy_marker(users: Ints, ids: Ids) -> str | None:
     return ids[busiest] if counts[busiest] > usual else None
 
 
+class UserSizes(NamedTuple):
+    """How many users have each number of rows, and the id of the busiest."""
+
+    users: Mapping[int, int]
+    busiest: str
+
+    @classmethod
+    def of(cls, users: Ints, ids: Ids) -> Self:
+        counts = np.bincount(users)
+        sizes, tally = np.unique(counts[counts > 0], return_counts=True)
+        busiest = ids[int(counts.argmax())] if len(users) else ""
+        return cls(dict(zip(sizes.tolist(), tally.tolist(), strict=True)), busiest)
+
+
 def outsized_notes(
-    users: Ints, ids: Ids, origin: str, rows: str, share: float = _OUTSIZED_SHARE
+    parts: Iterable[UserSizes], origin: str, rows: str, share: float = _OUTSIZED_SHARE
 ) -> list[str]:
     """Warn of a user who has at least `share` of the rows, and far more than the others."""
-    counts = np.bincount(users)
-    largest = int(counts.argmax())
-    others = np.sort(counts[counts > 0])[:-1]
-    if not len(others) or counts[largest] < max(_LEAST_ROWS, share * len(users)):
+    parts = list(parts)
+    users = sum((Counter(part.users) for part in parts), Counter[int]())
+    sizes, others = sorted(users), users.total() - 1
+    largest, total = sizes[-1], sum(size * users[size] for size in sizes)
+    if not others or largest < max(_LEAST_ROWS, share * total):
         return []
-    has_most = len(others) > 2 and counts[largest] * 2 > len(users)
-    if not has_most and counts[largest] < _OUTSIZED_TIMES * others[len(others) // 2]:
+    median = sizes[np.searchsorted(np.cumsum([users[s] for s in sizes]), others // 2, "right")]
+    has_most = others > 2 and largest * 2 > total
+    if not has_most and largest < _OUTSIZED_TIMES * median:
         return []
     note = (
-        f"One user has {counts[largest]:,} of the {len(users):,} {rows} "
-        f"({counts[largest] / len(users):.0%}), and may stand for anonymous visitors or a robot."
+        f"One user has {largest:,} of the {total:,} {rows} "
+        f"({largest / total:.0%}), and may stand for anonymous visitors or a robot."
     )
-    logger.warning("%s: %s The user is %r.", origin, note, ids[largest])
+    busiest = next(part.busiest for part in parts if largest in part.users)
+    logger.warning("%s: %s The user is %r.", origin, note, busiest)
     return [note]

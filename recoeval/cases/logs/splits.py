@@ -1,13 +1,17 @@
 """Splits a log into a training side and a test side, and audits what that did to the rows."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
+from recoeval.cases.logs.parts import Parts, ranked, span_of
 from recoeval.cases.logs.periods import (
     LogCaseSettings,
+    compacted,
     described,
     extent,
     is_relative,
@@ -57,14 +61,14 @@ class Steps:
 class Split:
     """A finished split: what a system may know, and what it must predict.
 
-    `train` has distinct pairs by user and item, and `events` its rows by user and time. `test` is
+    `train` has distinct pairs by user and item, and `rows` its rows with repeats. `test` is
     like `train`, unless there are `steps`: it then has one row for each query. `overlap` counts the
     test rows whose user had the item before. They leave the test side, unless seen items may be
     recommended.
     """
 
     train: Log
-    events: Log
+    rows: Log
     test: Log
     method: Mapping[str, Any]
     repeats: int
@@ -73,57 +77,88 @@ class Split:
     dropped: Mapping[str, int]
     steps: Steps | None = None
 
+    @cached_property
+    def events(self) -> Log:
+        """The training rows by user and time."""
+        return self.rows.oldest_first()
+
 
 def given_sides(train: Log, test: Log) -> SplitRows:
     return SplitRows(train.take(train.order()), test.take(test.order()), {"method": "given"})
 
 
-def sides_of(log: Log, settings: LogCaseSettings, seed: int, stream: str) -> Iterator[SplitRows]:
+def sides_of(
+    log: Parts[Log], settings: LogCaseSettings, seed: int, stream: str
+) -> Iterator[Parts[SplitRows]]:
     """Yield the two sides of each fold, oldest first."""
     if settings.split == "leave_last":
-        yield _leave_last(log, settings) if log.targets is None else _leave_last_target(log)
+        yield _leaving_last(log, settings)
     elif settings.split == "random":
-        yield _at_random(log, settings, random_stream(seed, stream))
+        yield _at_random(log, settings, partial(random_stream, seed, stream))
     else:
         yield from _by_time(log, settings)
 
 
-def for_validation(log: Log, settings: LogCaseSettings, seed: int) -> tuple[Log, LogCaseSettings]:
+def for_validation(
+    log: Parts[Log], settings: LogCaseSettings, seed: int
+) -> tuple[Parts[Log], LogCaseSettings]:
     """Return the training side as a log of its own, and the settings that split it again."""
-    train = next(sides_of(log, settings, seed, "split")).train
+    sides = next(sides_of(log, settings, seed, "split"))
     # The length of the test period is the test side's knowledge, so it cannot set this one's.
     if share_in(settings.cutoff) is None and not is_relative(settings.cutoff):
         settings = settings.model_copy(update={"cutoff": _VALIDATION_CUTOFF})
-    return with_last_time(train.in_file_order().compacted()), settings
+    train = sides.map(lambda own: own.train.in_file_order()).stored()
+    return with_last_time(compacted(train)), settings
 
 
-def _by_time(log: Log, settings: LogCaseSettings) -> Iterator[SplitRows]:
-    by_line = log.times is None
+def _ordered(log: Parts[Log]) -> Parts[Log]:
+    return log.map(lambda own: own.take(own.order())).stored()
+
+
+def _clock(log: Log) -> Floats:
+    return log.lines.astype(np.float64) if log.times is None else log.times
+
+
+def _by_time(log: Parts[Log], settings: LogCaseSettings) -> Iterator[Parts[SplitRows]]:
+    log = _ordered(log)
+    by_line, origin, last = log.first().times is None, log.first().origin, log.first().last
     can_go_by_line = settings.split == "next_item" and settings.horizon is None
     if by_line and not (can_go_by_line and share_in(settings.cutoff)):
         raise InputError(
             "a time split needs timestamps, and the log has no time column",
-            log.origin,
+            origin,
             "name it with case.columns.time=NAME, or use case.split=random or case.test=FILE",
         )
-    log = log.take(log.order())
-    times = log.lines.astype(np.float64) if log.times is None else log.times
-    counted = times if by_line else times[_counted(log, settings.allow_seen) & (times >= log.first)]
-    last = float(times.max()) if log.last is None else log.last
-    notes = ["The log has no times, so its later lines were taken as the later events."] * by_line
-    for fold, (start, stop) in enumerate(periods_of(counted, last, settings), 1):
-        is_train, is_later = times < start, times >= stop
-        is_test = ~is_train & ~is_later
-        if not is_train.any() or not is_test.any():
-            raise _empty_side(log, times, start, fold, settings)
+
+    def counted(own: Log) -> Floats:
+        times = _clock(own)
+        return (
+            times if by_line else times[_counted(own, settings.allow_seen) & (times >= own.first)]
+        )
+
+    def cut(start: float, stop: float, own: Log) -> SplitRows:
+        is_train, is_later = _clock(own) < start, _clock(own) >= stop
         method = {"method": settings.split, "cutoff": described(start)}
         method |= {"until": described(stop)} if stop < np.inf else {}
         dropped = {"after_horizon": int(is_later.sum())} if stop < np.inf else {}
-        yield SplitRows(log.take(is_train), log.take(is_test), method, notes, dropped)
+        return SplitRows(
+            own.take(is_train), own.take(~is_train & ~is_later), method, notes, dropped
+        )
+
+    def is_tested(start: float, stop: float, times: Floats) -> bool:
+        return bool(((times >= start) & (times < stop)).any())
+
+    span = span_of(log.map(_clock))
+    notes = ["The log has no times, so its later lines were taken as the later events."] * by_line
+    periods = periods_of(log.map(counted), span, float(span[1]) if last is None else last, settings)
+    for fold, (start, stop) in enumerate(periods, 1):
+        if start <= span[0] or not any(log.map(_clock).each(partial(is_tested, start, stop))):
+            raise _empty_side(origin, span, start, fold, settings)
+        yield log.map(partial(cut, start, stop))
 
 
 def _empty_side(
-    log: Log, times: Floats, start: float, fold: int, settings: LogCaseSettings
+    origin: str, times: Floats, start: float, fold: int, settings: LogCaseSettings
 ) -> InputError:
     cause = f"the {'test' if times.min() < start else 'training'} side is empty"
     fix = "set case.cutoff to a date inside that span, or choose another case.split"
@@ -131,8 +166,22 @@ def _empty_side(
         cause += f" in fold {fold}"
         fix = "change case.folds, case.horizon or case.cutoff, so that each period has rows"
     return InputError(
-        f"{cause}: the cutoff is {described(start)}, and {extent(times)}", log.origin, fix
+        f"{cause}: the cutoff is {described(start)}, and {extent(times)}", origin, fix
     )
+
+
+def _leaving_last(log: Parts[Log], settings: LogCaseSettings) -> Parts[SplitRows]:
+    if log.first().targets is None:
+        sides = log.map(lambda own: _leave_last(own, settings)).stored()
+        cause = "no user has two items"
+        fix = "check case.columns.user and case.min_rating, or choose another case.split"
+    else:
+        sides = log.map(_leave_last_target).stored()
+        cause = "no event of case.events follows another of its user"
+        fix = "name more types, or choose another case.split"
+    if not sides.sum(lambda own: len(own.test)):
+        raise InputError(f"the test side is empty: {cause}", log.first().origin, fix)
+    return sides
 
 
 def _leave_last(log: Log, settings: LogCaseSettings) -> SplitRows:
@@ -148,9 +197,6 @@ def _leave_last(log: Log, settings: LogCaseSettings) -> SplitRows:
     counted = _counted(timed.take(lines), settings.allow_seen)
     firsts = lines[counted]
     is_latest = _latest(log.users[firsts], timed.times[firsts], firsts)
-    if not is_latest.any():
-        fix = "check case.columns.user and case.min_rating, or choose another case.split"
-        raise InputError("the test side is empty: no user has two items", log.origin, fix)
     is_test = is_latest[np.cumsum(counted) - 1]
     sides = log.take(lines[~is_test]), log.take(lines[is_test])
     return SplitRows(*sides, {"method": "leave_last"}, notes)
@@ -171,9 +217,6 @@ def _leave_last_target(log: Log) -> SplitRows:
     log = log.oldest_first()
     assert log.targets is not None
     eligible = np.flatnonzero(log.targets & (np.diff(log.users, prepend=-1) == 0))
-    if not len(eligible):
-        cause = "the test side is empty: no event of case.events follows another of its user"
-        raise InputError(cause, log.origin, "name more types, or choose another case.split")
     latest = eligible[np.diff(log.users[eligible], append=-1) != 0]
     ends = np.full(len(log.user_ids), len(log))
     ends[log.users[latest]] = latest
@@ -186,21 +229,37 @@ def _leave_last_target(log: Log) -> SplitRows:
     )
 
 
-def _at_random(log: Log, settings: LogCaseSettings, random: np.random.Generator) -> SplitRows:
+def _at_random(
+    log: Parts[Log], settings: LogCaseSettings, new_stream: Callable[[], Any]
+) -> Parts[SplitRows]:
     if (share := share_in(settings.cutoff)) is None:
         cause = f"a random split needs a share of the rows, and the cutoff is {settings.cutoff}"
         raise MisfitError(cause, "case.cutoff", "set it between 0 and 1, such as 0.8")
-    log = log.take(log.order())
-    dealt = log if log.targets is None else log.take(log.targets)
-    counted = _counted(dealt, settings.allow_seen)
-    size = int(counted.sum())
-    if (training := training_size(share, size)) < 1:
-        fix = "raise case.cutoff, or bring a longer log"
-        raise InputError(f"the training side is empty: {share} of {size} rows", log.origin, fix)
-    draws = random.random(size)
-    is_test = np.ones(len(log), bool) if log.targets is None else log.targets.copy()
-    is_test[is_test] = (draws >= np.partition(draws, training)[training])[np.cumsum(counted) - 1]
-    return SplitRows(log.take(~is_test), log.take(is_test), {"method": "random", "cutoff": share})
+
+    def dealt(own: Log) -> Mask:
+        return _counted(own if own.targets is None else own.take(own.targets), settings.allow_seen)
+
+    def draws_for(counted: Mask, start: int) -> Floats:
+        # Each part draws its own stretch of one stream.
+        (random := new_stream()).bit_generator.advance(start)
+        own: Floats = random.random(int(counted.sum()))
+        return own
+
+    def cut(own: Log, counted: Mask, start: int) -> SplitRows:
+        is_test = np.ones(len(own), bool) if own.targets is None else own.targets.copy()
+        is_test[is_test] = (draws_for(counted, start) >= least)[np.cumsum(counted) - 1]
+        return SplitRows(
+            own.take(~is_test), own.take(is_test), {"method": "random", "cutoff": share}
+        )
+
+    log = _ordered(log)
+    counted = log.map(dealt).stored()
+    *starts, size = offsets_from(list(counted.each(np.count_nonzero))).tolist()
+    if training_size(share, size) < 1:
+        cause = f"the training side is empty: {share} of {size} rows"
+        raise InputError(cause, log.first().origin, "raise case.cutoff, or bring a longer log")
+    least = ranked(counted.map(draws_for, starts), partial(training_size, share))
+    return log.map(cut, counted, starts)
 
 
 def _counted(log: Log, allow_seen: bool) -> Mask:
@@ -215,9 +274,7 @@ def settled(sides: SplitRows, settings: LogCaseSettings) -> Split:
     train, wanted, dropped = sides.train.merged(), sides.test, dict(sides.dropped)
     if wanted.targets is not None:
         dropped["other_event"] = int((~wanted.targets).sum())
-        if not len(wanted := wanted.take(wanted.targets)):
-            cause = "the test side is empty: it has no event of the types in case.events"
-            raise InputError(cause, wanted.origin, "name more types, or hold out other rows")
+        wanted = wanted.take(wanted.targets)
     steps, events = None, sides.train
     if settings.split == "next_item":
         steps, dropped["first_event"], repeats, overlap = _steps(sides, settings.allow_seen)
@@ -225,16 +282,14 @@ def settled(sides: SplitRows, settings: LogCaseSettings) -> Split:
     else:
         test = wanted.merged()
         known, pairs = train.pairs(), test.pairs()
-        is_seen = known[np.minimum(np.searchsorted(known, pairs), len(known) - 1)] == pairs
+        is_seen = np.append(known, -1)[np.searchsorted(known, pairs)] == pairs
         repeats, overlap = len(wanted) - len(test), int(is_seen.sum())
         if sides.method["method"] == "leave_last" and len(train) < len(events):
             events = _before(test, events)
         test = test if settings.allow_seen else test.take(~is_seen)
-    if not len(test):
-        raise _nothing_to_predict(test, overlap)
     repeats += len(sides.train) - len(train)
     counts = sides.method, repeats, overlap, sides.observations, dropped
-    return Split(train, events.oldest_first(), test, *counts, steps)
+    return Split(train, events, test, *counts, steps)
 
 
 def _before(test: Log, rows: Log) -> Log:
@@ -271,11 +326,18 @@ def _steps(sides: SplitRows, allow_seen: bool) -> tuple[Steps, int, int, int]:
     return steps, int(opens.sum()), int(is_double.sum()), int(is_seen.sum())
 
 
-def _nothing_to_predict(test: Log, overlap: int) -> InputError:
-    if not overlap:
+def check_test_side(sides: Parts[SplitRows], audit: Mapping[str, Any]) -> None:
+    """Refuse a split that left nothing to predict."""
+    if audit["test_rows"]:
+        return
+    test = sides.first().test
+    if audit["dropped"].get("other_event") == sides.sum(lambda own: len(own.test)):
+        cause = "the test side is empty: it has no event of the types in case.events"
+        raise InputError(cause, test.origin, "name more types, or hold out other rows")
+    if not audit["overlap"]:
         cause = "the test side is empty: none of its events follows another of the same user"
-        return InputError(cause, test.origin, "check the user or session, or hold out more rows")
-    return InputError(
+        raise InputError(cause, test.origin, "check the user or session, or hold out more rows")
+    raise InputError(
         "the test side is empty: each of its rows repeats a user and item of training",
         test.origin,
         "hold out other rows; or set case.allow_seen=true if repeats are to be predicted",
@@ -289,43 +351,47 @@ def history_slices(lengths: Ints) -> dict[str, Ints]:
     return {f"history={name}": members for name, members in rows.items() if len(members)}
 
 
-def audit_of(split: Split, filtered: Mapping[str, int], allow_seen: bool) -> dict[str, Any]:
+def audit_of(splits: Parts[Split], filtered: Mapping[str, int], allow_seen: bool) -> dict[str, Any]:
     """Count what became of the rows. `rows` sums `dropped`, `training_rows` and `test_rows`."""
-    train, test = split.train, split.test
-    dropped = {
-        **filtered,
-        **split.dropped,
-        "repeated_pair": split.repeats,
-        "seen_in_training": 0 if allow_seen else split.overlap,
-    }
-    users, items = (
-        [np.bincount(codes, minlength=size) > 0 for codes in sides]
-        for sides, size in (
-            ((train.users, test.users), len(train.user_ids)),
-            ((train.items, test.items), len(train.item_ids)),
+
+    def counted(split: Split) -> tuple[dict[str, int], dict[str, int]]:
+        trained, tested = (
+            np.bincount(side.users, minlength=len(side.user_ids)) > 0
+            for side in (split.train, split.test)
         )
-    )
+        seen = 0 if allow_seen else split.overlap
+        return {**split.dropped, "repeated_pair": split.repeats, "seen_in_training": seen}, {
+            "training_users": int(trained.sum()),
+            "test_users": int(tested.sum()),
+            "cold_users": int((tested & ~trained).sum()),
+            "overlap": split.overlap,
+        }
+
+    dropped, counts = Counter(filtered), Counter[str]()
+    for own_dropped, own_counts in splits.each(counted):
+        dropped.update(own_dropped)
+        counts.update(own_counts)
+    train, test = splits.map(lambda own: own.train), splits.map(lambda own: own.test)
+    trained, tested = train.sum(Log.item_counts), test.sum(Log.item_counts)
     return {
-        "rows": sum(dropped.values()) + len(train) + len(test),
-        "dropped": dropped,
-        "training_rows": len(train),
-        "training_users": int(users[0].sum()),
-        "training_items": int(items[0].sum()),
-        "test_rows": len(test),
-        "test_users": int(users[1].sum()),
-        "test_items": int(items[1].sum()),
-        "cold_users": int((users[1] & ~users[0]).sum()),
-        "cold_items": int((items[1] & ~items[0]).sum()),
-        "test_rows_of_cold_items": int((~items[0][test.items]).sum()),
-        "overlap": split.overlap,
-        "training_rows_later_than_test": _later_than_test(split),
+        "rows": dropped.total() + int(trained.sum() + tested.sum()),
+        "dropped": dict(dropped),
+        "training_rows": int(trained.sum()),
+        "training_items": int(np.count_nonzero(trained)),
+        "test_rows": int(tested.sum()),
+        "test_items": int(np.count_nonzero(tested)),
+        "cold_items": int(np.count_nonzero(tested[trained == 0])),
+        "test_rows_of_cold_items": int(tested[trained == 0].sum()),
+        "training_rows_later_than_test": _later_than_test(train, test),
+        **counts,
     }
 
 
-def _later_than_test(split: Split) -> int | None:
-    if split.train.times is None or split.test.times is None:
+def _later_than_test(train: Parts[Log], test: Parts[Log]) -> int | None:
+    if train.first().times is None or test.first().times is None:
         return None
-    return int((split.train.times > np.fmin.reduce(split.test.times)).sum())
+    first = span_of(test.map(_clock))[0]
+    return int(train.sum(lambda own: (_clock(own) > first).sum()))
 
 
 def observations_on(audit: Mapping[str, Any], settings: LogCaseSettings) -> list[str]:

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from recoeval.cases.logs.parts import Parts
 from recoeval.cases.logs.splits import Split
 from recoeval.io.files import cannot_write, temporary_folder, write_atomic
 from recoeval.io.own_files import check_replaceable, starts_with
@@ -22,13 +23,16 @@ _LIST = ".recoeval-split"
 _BLOCK_BYTES = 1 << 24
 
 
-def write_split(split: Split, queries: Queries, folder: Path, *later_folders: Path) -> None:
+def write_split(
+    split: Split, training: Parts[Split], queries: Queries, folder: Path, *later_folders: Path
+) -> None:
     """Write the split as tables, with ids as they were read, since a run must return them.
 
+    `split` has the tested users, and `training` all users, who are more under `case.sample`.
     The folders of later folds are checked too, so that a refusal comes before any writing.
     """
     with temporary_folder() as scratch:
-        for name, frame in _frames(split, queries).items():
+        for name, frame in _frames(split, training, queries).items():
             if name.endswith(".parquet"):
                 frame.sink_parquet(scratch / name)
             else:
@@ -94,14 +98,22 @@ def _is_of_an_unlisted_split(path: Path) -> bool:
     return ids[0] == ids[1]
 
 
-def _frames(split: Split, queries: Queries) -> dict[str, pl.LazyFrame]:
+def _pairs(split: Split) -> pl.LazyFrame:
+    firsts = first_positions(split.events.users, split.events.items)
+    return split.train.take(np.argsort(firsts)).frame().lazy()
+
+
+def _frames(split: Split, training: Parts[Split], queries: Queries) -> dict[str, pl.LazyFrame]:
     """Return the tables by file name.
 
     A user's rows are oldest first. In train.csv a repeated item stands where it first came.
     """
-    firsts = first_positions(split.events.users, split.events.items)
-    frames = {"train.csv": split.train.take(np.argsort(firsts)).frame().lazy()}
-    frames |= dict.fromkeys(("train_events.csv", "train_events.parquet"), split.events.scan())
+    events = training.frame(lambda own: own.events.scan())
+    frames = {
+        "train.csv": training.frame(_pairs),
+        "train_events.csv": events,
+        "train_events.parquet": events,
+    }
     test = split.test.oldest_first().frame()
     users = pl.DataFrame({"user_id": series_of(queries.user_ids)})
     if queries.users is not None:

@@ -276,8 +276,9 @@ def encoded(ids: pl.Series) -> tuple[Ints, Ids]:
         codes[ids.is_not_null().to_numpy()], distinct_ids = encoded(ids.drop_nulls())
         return codes, distinct_ids
     numbers = _plain_numbers(ids)
-    keys = numbers
-    if keys is None or keys.max(initial=0) > _SLOTS_FOR_EACH_ROW * len(ids):
+    keys = None if numbers is None or not len(numbers) else numbers - numbers.min()
+    if keys is None or keys.max() > _SLOTS_FOR_EACH_ROW * len(ids):
+        ids = ids.cast(pl.String)
         keys = ids.cast(pl.Categorical(pl.Categories.random())).to_physical().to_numpy()
     # Any row with a key will do to spell its id.
     row_of = np.full(int(keys.max(initial=0)) + 1, -1, np.int32)
@@ -286,7 +287,7 @@ def encoded(ids: pl.Series) -> tuple[Ints, Ids]:
     order = tie_order(ids.gather(rows).to_list()) if numbers is None else np.argsort(numbers[rows])
     code_of = np.empty(len(row_of), np.int32)
     code_of[keys[rows[order]]] = np.arange(len(rows))
-    return code_of.take(keys), Ids(ids.gather(rows[order]).to_list())
+    return code_of.take(keys), Ids(ids.gather(rows[order]).cast(pl.String).to_list())
 
 
 def _plain_numbers(ids: pl.Series) -> Ints | None:
@@ -298,6 +299,8 @@ def _plain_numbers(ids: pl.Series) -> Ints | None:
     numbers: Ints = parsed.to_numpy()
     if numbers.min(initial=0) < 0:
         return None
+    if ids.dtype.is_integer():
+        return numbers
     # No spelling is shorter than the plain one, so equal sums of lengths leave no room for `007`.
     powers = range(1, len(str(numbers.max(initial=0))))
     digits = len(numbers) + sum(np.count_nonzero(numbers >= 10**power) for power in powers)

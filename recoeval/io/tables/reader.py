@@ -99,7 +99,7 @@ def read_table(
     if isinstance(source, str | Path) and (
         is_address(source) or is_many(source) or is_database(source)
     ):
-        source = _opened(source, schema) or source
+        source = open_source(source, schema) or source
     read: Callable[[Schema], Table]
     if isinstance(source, Source):
         if rows is None:
@@ -140,11 +140,12 @@ def read_table(
     return spread(table, schema)
 
 
-def _opened(place: str | Path, schema: Schema) -> Source | None:
+def open_source(place: str | Path, schema: Schema, sql: str | None = None) -> Source | None:
+    """Open a place. Among a database's tables, the one with the schema's columns is taken."""
     try:
-        return source_at(place, fits=schema.fits)
+        return source_at(place, sql, schema.fits)
     except MissingColumnError:
-        return source_at(place, fits=replace(schema, guessing=True).fits)
+        return source_at(place, sql, replace(schema, guessing=True).fits)
 
 
 def _as_in_layout(table: Table, layout: KnownLayout, kind: str) -> Table:

@@ -184,7 +184,8 @@ class Table:
 
     def codes(self, key: str) -> tuple[Ints, Ids]:
         """Each row's id as a code, and the distinct ids in tie order."""
-        return encoded(self.ids(key))
+        is_whole = (column := self.raw(key)).dtype.is_integer()
+        return encoded(self._filled(key, column) if is_whole else self.ids(key))
 
     def strings(self, key: str) -> pl.Series:
         """Trimmed strings, and null for an empty cell."""
@@ -331,6 +332,10 @@ def layout_of(table: Table) -> str:
 def note_day_numbers(table: Table, role: str, values: Floats) -> Table:
     """Note how many of the times or years in `values` came from a spreadsheet's day numbers."""
     count = count_day_numbers(table.raw(role), pl.Series(values), table.decimal_comma)
+    return with_day_numbers(table, role, count)
+
+
+def with_day_numbers(table: Table, role: str, count: int) -> Table:
     if not count:
         return table
     name = table.name_of(role)

@@ -35,6 +35,11 @@ def says_what_was_shown(table: Table) -> bool:
     return any(_named(table, _SHOWN))
 
 
+def may_tell_clicks(name: str) -> bool:
+    """Whether `unclicked_rows` could look at a column of this name."""
+    return is_among(name, (*_CLICKS, *_REWARDS, *_SHOWN, *EVENT_NAMES, "request_id"))
+
+
 def unclicked_rows(table: Table, also: Iterable[str] = ()) -> tuple[str, Mask] | None:
     """Return the column that tells clicks from mere impressions, and the rows without a click.
 

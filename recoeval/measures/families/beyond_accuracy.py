@@ -51,7 +51,7 @@ def _compute(formula: _Formula, cutoff: int | None, scoring: Scoring) -> Values:
 def _popularity(scoring: Scoring) -> Ints:
     case = scoring.case
     assert case.interactions is not None
-    return np.bincount(case.interactions.histories.codes, minlength=len(case.item_ids))
+    return case.interactions.popularity(len(case.item_ids))
 
 
 def _exposure(scoring: Scoring, lists: Ragged) -> Ints:
@@ -80,7 +80,7 @@ def _gini(scoring: Scoring, lists: Ragged) -> Values:
 def _novelty(scoring: Scoring, lists: Ragged) -> Values:
     """The mean of -log2(popularity / training users) (Zhou et al., 2010). A new item has 1."""
     assert scoring.case.interactions is not None
-    users = len(scoring.case.interactions.users)
+    users = scoring.case.interactions.user_count
     return _list_means(lists, np.log2(users / np.maximum(scoring.once(_popularity), 1)))
 
 

@@ -140,7 +140,7 @@ def _by_popularity(case: Case) -> Grouping:
     starts = np.zeros(len(case.queries), np.int64) if case.folds else None
     for number, fold in enumerate(case.folds or [case]):
         assert fold.interactions is not None
-        popularity = np.bincount(fold.interactions.histories.codes, minlength=len(fold.item_ids))
+        popularity = fold.interactions.popularity(len(fold.item_ids))
         groups = (popularity > 0).astype(np.int32) + (popularity >= least_in_head(popularity))
         if starts is not None:
             groups = np.append(groups, 0)[case.item_ids.codes_in(fold.item_ids)]

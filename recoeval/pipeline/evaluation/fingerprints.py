@@ -17,7 +17,7 @@ from recoeval.model.arrays import Ints
 from recoeval.model.case import COLUMNS, Case, Request
 from recoeval.model.columns import FIELDS, ITEM_SETS, Fingerprint, Hashes
 from recoeval.model.context import Memo
-from recoeval.model.corpus import Corpus, Interactions
+from recoeval.model.corpus import Corpus, DeferredInteractions, Interactions
 from recoeval.model.hashing import Digest
 from recoeval.model.job import Job
 from recoeval.model.records.report import SELF_MATCHES_KEPT
@@ -115,6 +115,8 @@ def _corpus_hash(corpus: Corpus | None) -> str:
 
 
 def _split_hash(interactions: Interactions | None) -> str:
+    if isinstance(interactions, DeferredInteractions):
+        return interactions.fingerprint
     digest = Digest("split")
     if interactions is not None:
         ITEM_SETS.hash_into(digest.texts(interactions.users.tolist()), interactions.histories)

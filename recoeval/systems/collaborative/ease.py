@@ -14,6 +14,7 @@ from pydantic import Field, PositiveFloat, PositiveInt
 
 from recoeval.model.arrays import Floats, Ints, Ragged
 from recoeval.model.context import Context
+from recoeval.model.memory import free_bytes
 from recoeval.model.progress import Advance, progress
 from recoeval.systems.collaborative.gram import (
     PRECISIONS,
@@ -30,7 +31,6 @@ from recoeval.systems.collaborative.recommender import (
     Training,
     as_matrix,
     check_memory,
-    free_bytes,
     training_of,
 )
 from recoeval.systems.collaborative.sparse import (

@@ -12,6 +12,7 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from recoeval.model.arrays import Ints, Prefixes, Ragged, Vectors
 from recoeval.model.context import Context
 from recoeval.model.errors import InputError, missing_extra
+from recoeval.model.memory import free_bytes
 from recoeval.model.progress import progress
 from recoeval.systems.collaborative.recommender import (
     FixedOrder,
@@ -19,7 +20,6 @@ from recoeval.systems.collaborative.recommender import (
     Ranker,
     Task,
     as_matrix,
-    free_bytes,
     popular_ranker,
     training_of,
 )
@@ -170,5 +170,5 @@ class AlsRetrieverSettings(ModelSettings):
 
 def _factor_ranker(users: Vectors, items: Vectors, task: Task) -> Ranker:
     index = ProductIndex(items, task.allowed)
-    own = task.queries.user_ids.codes_in(task.training.users)
+    own = task.queries.user_ids.codes_in(task.training.log.users)
     return Ranker(lambda rows, depth, seen: index.top(users[own[rows]], depth, seen), own >= 0)

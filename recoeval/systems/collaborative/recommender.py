@@ -3,12 +3,9 @@
 A column is an item that has a training row. Users without a history get the popular list.
 """
 
-import sys
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
@@ -27,9 +24,10 @@ from recoeval.model.arrays import (
 from recoeval.model.case import Queries, Run
 from recoeval.model.components import RetrieverSettings
 from recoeval.model.context import Context, Retriever
+from recoeval.model.corpus import Interactions
 from recoeval.model.errors import InputError
 from recoeval.model.hashing import rounded
-from recoeval.model.ids import Ids
+from recoeval.model.memory import free_bytes
 from recoeval.model.progress import Advance, progress
 from recoeval.systems.eligibility import Audiences, GroupCaps, allowed_items, passed_over
 from recoeval.systems.top_k import block_rows, even_parts, in_blocks, parts_by_width, stacked
@@ -40,8 +38,6 @@ _FEW_AUDIENCES = 32
 # Each row counts as at least this wide, which bounds the number of users in a block.
 _LEAST_WIDTH = 1024
 
-_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
-
 
 @dataclass(frozen=True, eq=False)
 class Training:
@@ -50,11 +46,15 @@ class Training:
     `items` has each column's corpus code, ascending, and `columns` each code's column or -1.
     """
 
-    users: Ids
-    histories: Ragged
+    log: Interactions
     items: Ints
     columns: Ints
     counts: Floats
+
+    @cached_property
+    def histories(self) -> Ragged:
+        """Each user's columns. A model that needs only `counts` causes no rows to be loaded."""
+        return Ragged(self.log.histories.offsets, self.columns[self.log.histories.codes])
 
     @cached_property
     def matrix(self) -> Any:
@@ -251,13 +251,10 @@ def _is_personal(ranker: Ranker, task: Task) -> Mask:
 def training_of(context: Context) -> Training:
     def build() -> Training:
         assert context.interactions is not None
-        histories = context.interactions.histories
-        counts = np.bincount(histories.codes, minlength=len(context.items))
+        counts = context.interactions.popularity(len(context.items))
         items = np.flatnonzero(counts).astype(np.int32)
         columns = np.where(counts > 0, np.cumsum(counts > 0) - 1, -1).astype(np.int32)
-        own = Ragged(histories.offsets, columns[histories.codes])
-        users = context.interactions.users
-        return Training(users, own, items, columns, counts[items].astype(np.float64))
+        return Training(context.interactions, items, columns, counts[items].astype(np.float64))
 
     return context.memo("training", build)
 
@@ -274,23 +271,6 @@ def as_matrix(rows: Ragged, width: int, value: ArrayLike = 1.0) -> Any:
 def as_rows(matrix: Any) -> Ragged:
     """The rows of a CSR matrix, without a copy. Those of a product have their codes in no order."""
     return Ragged(matrix.indptr, matrix.indices, matrix.data)
-
-
-def free_bytes() -> int:
-    """Return the free memory: the least that the machine, a container and `ulimit -v` leave."""
-    import psutil
-
-    own = psutil.Process().memory_info()
-    room = [psutil.virtual_memory().available]
-    for name in _CONTAINER_LIMITS:
-        with suppress(OSError, ValueError):
-            room.append(int(Path(name).read_text()) - own.rss)
-    if sys.platform == "linux":
-        import resource
-
-        if (limit := resource.getrlimit(resource.RLIMIT_AS)[0]) != resource.RLIM_INFINITY:
-            room.append(limit - own.vms)
-    return max(0, int(min(room)))
 
 
 def check_memory(needed: int, items: int, place: str, fix: str) -> None:
