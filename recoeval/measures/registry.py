@@ -9,6 +9,7 @@ part of a list that the measure reads. Its `COUNTS` name the measures that count
 import importlib
 import pkgutil
 import re
+from collections.abc import Callable
 from functools import cache
 from types import ModuleType
 
@@ -42,14 +43,35 @@ def is_import_path(name: str) -> bool:
     return ":" in name
 
 
-def find_measure(name: str, options: MeasureOptions, setting: str = "measures") -> Measure:
-    for family in _families():
-        measure: Measure | None = family.find(name.strip(), options)
-        if measure is not None:
-            return measure
+def find_measure(
+    name: str,
+    options: MeasureOptions,
+    setting: str = "measures",
+    fits: Callable[[Measure], bool] | None = None,
+) -> Measure:
+    """Return a built-in measure. For an unknown name, the error lists only those that `fits`."""
+    if (measure := _found(name, options)) is not None:
+        return measure
+    fix = likely_measure(name) or "`recoeval list` shows the measures"
+    if fits is not None:
+        known = (n for n in _spelt_like(name) if (own := _found(n, options)) and fits(own))
+        fix = suggest(name.lower(), known)
+    raise InputError(f"unknown measure {name!r}", setting, fix)
+
+
+def likely_measure(name: str) -> str | None:
+    """Return the fix for a name that is close to a measure's."""
+    fix = suggest(name.lower(), _spelt_like(name))
+    return fix if fix.endswith("?") else None
+
+
+def _found(name: str, options: MeasureOptions) -> Measure | None:
+    return next(filter(None, (family.find(name.strip(), options) for family in _families())), None)
+
+
+def _spelt_like(name: str) -> list[str]:
     cutoff = re.search(r"[1-9]\d*$", name)
-    known = [known.replace("@k", f"@{cutoff[0] if cutoff else 10}") for known in measure_names()]
-    raise InputError(f"unknown measure {name!r}", setting, suggest(name.lower(), known))
+    return [known.replace("@k", f"@{cutoff[0] if cutoff else 10}") for known in measure_names()]
 
 
 def required_measures(options: MeasureOptions) -> list[Measure]:

@@ -113,6 +113,8 @@ def losses(view: View) -> list[Block]:
     is_uncut = system.strategy == "as_is" and system.retriever != "file"
     if is_uncut and STAGES["ranked_too_low"] not in lost:
         caption += " Raise retriever.depth above the limit to tell a low rank from no retrieval."
+        # Text views have no caption, without which a single row says nothing.
+        lost = lost if view.roomy or len(lost) > 1 else {}
     blocks = titled_table(
         "Where relevant items were lost",
         ["stage", "items", "share"],
@@ -168,11 +170,8 @@ def _what_changed(view: View, entry: QueryChange) -> list[str]:
     relevant = relevant_items([own], row)
 
     def name(item: str) -> str:
-        return (
-            item
-            if titles.get(item) in (None, "", item)
-            else f"{printable(titles[item], 70)} ({item})"
-        )
+        title = printable(titles.get(item) or item, 70)
+        return title if f" {item} " in f" {title} " else f"{title} ({item})"
 
     def some(texts: Sequence[str]) -> str:
         more = [f"and {len(texts) - _SHOWN_ITEMS:,} more"] * (len(texts) > _SHOWN_ITEMS)

@@ -156,7 +156,7 @@ def _measures(
     measures: dict[str, Measure] = {}
     defaults = *case.first_measures, *job.measures, *judges_defaults(job), *case.last_measures
     for name in _spelt_out(job.measures, case) if is_chosen else defaults:
-        measure = find_measure(name, options)
+        measure = find_measure(name, options, fits=lambda own: own.needs <= offers)
         lacking = _lacks(f"measure {measure.name}", measure.needs, offers)
         if limit is not None and (measure.cutoff or 0) > limit:
             if is_chosen:
@@ -269,7 +269,12 @@ def canonical_name(name: str, measured: Mapping[str, Definition], dialect: str, 
     if name in measured:
         return name
     own = name.replace(":", ".").rpartition(".")[2]
-    found = own if ":" in name else find_measure(name, MeasureOptions(dialect), key).name
+    stems, options = {known.partition("@")[0] for known in measured}, MeasureOptions(dialect)
+    found = (
+        own
+        if ":" in name
+        else find_measure(name, options, key, lambda m: m.name.partition("@")[0] in stems).name
+    )
     if found not in measured:
         fix = f"add it to `measures`; {suggest(found, measured)}"
         raise InputError(f"{found} is not among this job's measures", key, fix)
