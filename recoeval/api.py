@@ -74,7 +74,7 @@ def run(*overrides: str) -> Finished:
     remove_abandoned()
     try:
         with guarding_inputs():
-            summary, printed, _ = run_jobs(own, multirun=not flags.isdisjoint(overrides))
+            summary, _, printed, _ = run_jobs(own, multirun=not flags.isdisjoint(overrides))
     finally:
         end_of_run()
     finished = Finished(canonical(printed))

@@ -1,2 +1,2 @@
-# A deliberately lossy playlist pool: six sources, each cut to max(50, 4 x limit) tracks.
+# A lossy shortcut for playlists: it looks only at the top max(50, 4 x limit) tracks of six sources.
 type: bounded

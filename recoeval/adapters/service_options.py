@@ -68,9 +68,16 @@ class WireSettings(AdapterSettings):
         self.wire()
         return self.needs
 
+    @property
+    def is_alone(self) -> bool:
+        """Whether this is a strategy that is never sent the retriever's candidates."""
+        return not getattr(self, "send_candidates", True) and "$candidates" not in self._templates()
+
     def named_fields(self) -> list[str]:
-        parts = [getattr(self, key, None) for key in ("body", "url", "query", "headers")]
-        return USER_FIELD.findall(repr(parts))
+        return USER_FIELD.findall(self._templates())
+
+    def _templates(self) -> str:
+        return repr([getattr(self, key, None) for key in ("body", "url", "query", "headers")])
 
     def wire(self) -> "Wire":
         from recoeval.adapters.wire import Wire

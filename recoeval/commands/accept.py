@@ -17,7 +17,7 @@ from recoeval.model.records.verdict import Finding
 from recoeval.model.secrets import hide
 from recoeval.pipeline.accepting import acceptance_of, compare_as_accepted, judged, with_acceptance
 from recoeval.pipeline.gate.confirming import with_variation
-from recoeval.report.blocks import number, printable
+from recoeval.report.blocks import caveat_adder, number, printable
 from recoeval.store.baseline_file import read_baseline
 from recoeval.store.baselines import LOCAL, baseline_path, baseline_to_store, write_baseline
 from recoeval.store.job_folder import read_job, read_verdict, report_file
@@ -109,7 +109,8 @@ def _remarks(old: BaselineHead, new: BaselineHead, acceptance: Acceptance) -> It
     }
     if (status := acceptance.status) != "not-checked":
         yield f"Against the baseline that it replaces: {status}.{meaning.get(status, '')}"
-    yield from acceptance.reasons
+    say = caveat_adder([new.definitions])
+    yield from map(say, acceptance.reasons)
     for name in sorted(new.measures):
         if (before := old.measures.get(name, new.measures[name])) != new.measures[name]:
-            yield f"{name}: {number(before)} -> {number(new.measures[name])}"
+            yield f"{say(name)}: {number(before)} -> {number(new.measures[name])}"

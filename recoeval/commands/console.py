@@ -7,9 +7,8 @@ from contextlib import suppress
 from recoeval.model.hashing import pretty_json
 from recoeval.model.records.outcome import Summary
 from recoeval.model.records.record import Json
-from recoeval.report.blocks import Block, Paragraph, printable
-from recoeval.report.sentences import accept_command, headline, is_acceptable, problems
-from recoeval.report.summary import footer, markdown, page
+from recoeval.report.blocks import Block, Page, Paragraph, caveat_adder, printable
+from recoeval.report.sentences import accept_command, is_acceptable, problems
 
 _NAMED_JOBS = 20
 
@@ -24,6 +23,8 @@ def print_page(blocks: Sequence[Block], printed: Json, form: str) -> None:
         if form == "json":
             sys.stdout.write(pretty_json(printed).decode())
         elif form == "markdown":
+            from recoeval.report.views import markdown
+
             sys.stdout.write(markdown(blocks))
         else:
             from recoeval.report.terminal import show
@@ -32,15 +33,16 @@ def print_page(blocks: Sequence[Block], printed: Json, form: str) -> None:
         sys.stdout.flush()
 
 
-def print_summary(summary: Summary, printed: Json, asked: str | None) -> None:
+def print_summary(summary: Summary, page: Page, printed: Json, asked: str | None) -> None:
     place = f"Files: {summary.folder}"
     if chosen_format(asked) == "table":
-        blocks = [*page(summary, public=False), *footer(summary), Paragraph(place)]
+        blocks = [*page.opening, *page.blocks, *page.ending, Paragraph(place)]
         print_page(blocks, printed, "table")
         return
     print_page([], printed, "json")
     reasons = (note.text for note in summary.reasons)
-    for line in [headline(summary), *reasons, *_failures(summary), place]:
+    failures = map(caveat_adder(page.definitions), _failures(summary))
+    for line in [" ".join([page.headline, *page.caveats]), *reasons, *failures, place]:
         print(printable(line, 2000), file=sys.stderr)
 
 

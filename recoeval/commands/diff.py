@@ -24,9 +24,9 @@ from recoeval.model.records.verdict import BaselinePlace, Mode
 from recoeval.pipeline.evaluation.design import under_gate
 from recoeval.pipeline.gate.comparing import against_baseline
 from recoeval.pipeline.gate.verdict import verdict_of
-from recoeval.report.blocks import Block, Bullets, Heading, Paragraph
+from recoeval.report.blocks import Block, Bullets, Heading, Page, Paragraph
 from recoeval.report.job import job_blocks
-from recoeval.report.sentences import job_headline, state
+from recoeval.report.sentences import job_headline, job_sentences, state
 from recoeval.store.baselines import baseline_of
 from recoeval.store.job_folder import read_job
 from recoeval.store.run_folder import job_folders
@@ -83,8 +83,11 @@ class _RunDiff:
         unfinished = Exit.INCOMPLETE if len(new) < len(listed) else Exit.DONE
         if len(old) == len(new) == 1:
             job = self._compared(str(after), *old.values(), *new.values())
-            subject = Paragraph(f"{after} against the baseline {before}", "quiet")
-            blocks = [Heading(job_headline(job), 1), subject, *self._details(job)]
+            (first, *caveats), subject = (
+                job_sentences(job),
+                f"{after} against the baseline {before}",
+            )
+            blocks = _drawn(Page(first, "plain", caveats, subject, self._details(job)), [job])
             return _DiffOutput(blocks, as_json(job.verdict), self._code(job.exit_code, unfinished))
         jobs = [self._compared(name, old[name], new[name]) for name in new if name in old]
         if not jobs:
@@ -96,11 +99,11 @@ class _RunDiff:
         unmatched = Exit.FAILED if added or removed else Exit.DONE
         code = self._code(unmatched, unfinished, *(job.exit_code for job in jobs))
         heading = f"{len(moved)} of {len(jobs)} shared jobs differ from {before}."
-        blocks = [Heading(f"Gate failed. {heading}" if code else heading, 1)]
         lines = [*(f"Added: {name}" for name in added), *(f"Removed: {name}" for name in removed)]
-        blocks += [Bullets(lines)] if lines else []
+        blocks = [Bullets(lines)] if lines else []
         for job in moved:
             blocks += [Heading(job.name), Paragraph(job_headline(job)), *self._details(job)]
+        blocks = _drawn(Page("Gate failed. " * bool(code) + heading, blocks=blocks), jobs)
         verdicts = [{"name": job.name, "verdict": as_json(job.verdict)} for job in jobs]
         printed = {"jobs": verdicts, "added": added, "removed": removed}
         return _DiffOutput(blocks, printed | {"format": DIFF_OUTPUT.version}, code)
@@ -127,6 +130,11 @@ class _RunDiff:
         mode: Mode = "gate" if self.is_gate else "diff"
         verdict = verdict_of(finding, new, stored_require(config), mode, place)
         return Outcome(Label(name=name, redact=new.redact), after, new, verdict)
+
+
+def _drawn(page: Page, jobs: Sequence[Outcome]) -> list[Block]:
+    page = replace(page, definitions=[job.report.definitions for job in jobs if job.report])
+    return [*page.opening, *page.blocks]
 
 
 def _measured(folder: Path) -> Results:

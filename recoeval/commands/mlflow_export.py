@@ -24,10 +24,10 @@ from recoeval.model.progress import stage
 from recoeval.model.records.outcome import Outcome, Summary
 from recoeval.model.records.report import SYSTEM
 from recoeval.model.records.results import Provenance
-from recoeval.report.blocks import Paragraph, counted, printable, setting
+from recoeval.report import views
+from recoeval.report.blocks import Heading, Paragraph, counted, in_text, printable, setting
 from recoeval.report.exports import settings_of
-from recoeval.report.summary import footer, markdown, page
-from recoeval.report.web.document import plain_page, summary_page
+from recoeval.report.summary import page
 from recoeval.store.job_folder import MARKDOWN, PAGE
 from recoeval.store.redaction import hidden_config, inputs_to_post, own_redactor
 from recoeval.store.run_folder import read_summary
@@ -94,13 +94,13 @@ def _pages(summary: Summary, redact: bool) -> dict[str, bytes]:
         # A job that did not finish has left no config that would say so.
         jobs = [replace(job, label=replace(job.label, redact=True)) for job in summary.jobs]
         summary = replace(summary, jobs=jobs)
-    blocks, closing = page(summary, public=True), footer(summary)
+    posted, stored = page(summary, public=True), summary.folder / PAGE
     if redact:
-        html = plain_page([*blocks, Paragraph(_REDACTED, "quiet"), *closing])
+        ending = [Heading("Provenance"), Paragraph(_REDACTED, "quiet"), *posted.ending]
+        html = views.html(replace(posted, blocks=[*in_text(posted.blocks), *ending]))
     else:
-        stored = summary.folder / PAGE
-        html = stored.read_bytes() if stored.exists() else summary_page(summary)
-    return {PAGE: html, MARKDOWN: markdown(blocks, closing).encode()}
+        html = stored.read_bytes() if stored.exists() else views.html(page(summary, public=False))
+    return {PAGE: html, MARKDOWN: views.comment(posted)}
 
 
 def _tracked_run(summary: Summary, pages: Mapping[str, bytes], *, redact: bool) -> _TrackedRun:

@@ -77,10 +77,10 @@ def _run(options: argparse.Namespace) -> Exit:
         from recoeval.pipeline.main import run_jobs
 
     with redirect_stdout(sys.stderr):
-        summary, printed, output = run_jobs(
+        summary, page, printed, output = run_jobs(
             options.overrides, multirun=options.multirun, config_dirs=options.config_dir
         )
-    print_summary(summary, printed, output.format)
+    print_summary(summary, page, printed, output.format)
     return summary.exit_code
 
 

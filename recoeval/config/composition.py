@@ -30,7 +30,8 @@ class JobConfig:
 
     `references` maps a name to the (option, tree) of its retriever and of its strategy.
     `idle_deletions` are the `~key` overrides that found no value. The job configs of one command
-    share `refusals`, so that a limit which takes a while to reach is reached once.
+    share `refusals`, so that a limit which takes a while to reach is reached once. `about` has the
+    opening comment of each chosen option, by `group=option`.
     """
 
     tree: Tree
@@ -42,6 +43,7 @@ class JobConfig:
     problems: tuple[InputError, ...] = ()
     idle_deletions: tuple[Override, ...] = ()
     refusals: list[InputError] = field(default_factory=list, compare=False)
+    about: dict[str, str] = field(default_factory=dict, compare=False)
 
     def origin(self, path: KeyPath) -> str:
         """Where the value at `path` was last set."""
@@ -93,7 +95,25 @@ class Composer:
             problems,
             tuple(idle),
             self._refusals,
+            self._about(selection.choices, references),
         )
+
+    def _about(
+        self, choices: dict[str, Any], references: dict[str, dict[str, tuple[str, Tree]]]
+    ) -> dict[str, str]:
+        """Describe each option. One whose file has no comment is described by its `type`."""
+        options = [(group, choices[group]) for group in ("case", *CASE_PICKS)]
+        options += [
+            (group, own[0]) for parts in references.values() for group, own in parts.items()
+        ]
+        about = {}
+        for group, name in options:
+            file = self.defaults.library.load(f"{group}/{name}")
+            if file is not None and not file.about:
+                file = self.defaults.library.load(f"{group}/{self.option(group, name).get('type')}")
+            if file is not None and file.about:
+                about[f"{group}={name}"] = file.about
+        return about
 
     def _chosen(
         self,

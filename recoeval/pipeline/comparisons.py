@@ -3,6 +3,7 @@
 All checks are joined in one finding. Its tables are those of the comparison that decides it.
 """
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -43,6 +44,7 @@ from recoeval.pipeline.gate.verdict import limit_checks, no_baseline
 from recoeval.pipeline.old_systems import Accepted, OldSystems, Versus
 from recoeval.pipeline.workspace import Compared, NewSide
 from recoeval.report.blocks import listed
+from recoeval.report.sentences import first_sentence
 from recoeval.store.baselines import baseline_at, baseline_path
 
 ACCEPTED, BASE, EXAM = "accepted", "base", "exam"
@@ -224,9 +226,14 @@ def _can_do_without_a_baseline(entries: list[Entry], bases: list[Base], old: Old
 
 
 def _accepted_loss(acceptance: Acceptance) -> Check:
-    losses = acceptance.losses[:_NAMED_LOSSES]
-    what = f"A loss was accepted: {' '.join(losses)}" if losses else "A new baseline was accepted."
-    return Check.held(ACCEPTED_LOSS, f'{what} The reason: "{acceptance.reason}".')
+    """Name the first loss and the reason in one sentence, and then the losses without advice."""
+    losses = list(map(first_sentence, acceptance.losses[:_NAMED_LOSSES]))
+    reason = f'(reason: "{acceptance.reason}").'
+    if not losses:
+        return Check.held(ACCEPTED_LOSS, f"A new baseline was accepted {reason}")
+    rest = f"The accepted loss: {' '.join(losses)}"
+    first = re.split(r"[,;:] | \(|\.$", losses[0])[0]
+    return Check.held(ACCEPTED_LOSS, f"A loss was accepted: {first} {reason} {rest}")
 
 
 def _whose_loss(entries: list[Entry], results: Results, commit: str | None) -> Iterator[Note]:
@@ -461,7 +468,8 @@ def _joined(entries: list[Entry], leading: int | None = None) -> tuple[Finding, 
                 checks.append(replace(check, status=None))
             elif entry.is_settled and check.status in _SETTLED and check.code != NOT_FETCHED:
                 if check.state == "not-made":
-                    notes.append(Note(WAIVED, f"Not compared, and accepted as it is. {check.text}"))
+                    why = first_sentence(check.text)
+                    notes.append(Note(WAIVED, f"Not compared, and accepted as it is. {why}"))
             else:
                 checks.append(replace(check, code=ANCHOR) if entry.kind == ANCHOR else check)
     return replace(finding, checks=tuple(checks), notes=tuple(notes)), lead

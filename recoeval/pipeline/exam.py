@@ -30,7 +30,7 @@ from recoeval.pipeline.evaluation.fingerprints import PreparedCase
 from recoeval.pipeline.footprint import named_paths, system_data
 from recoeval.pipeline.gate.base import Revision
 from recoeval.pipeline.gate.comparing import LIMITS
-from recoeval.pipeline.plan import job_name
+from recoeval.pipeline.plan import baseline_names
 from recoeval.pipeline.workspace import SYSTEM_GROUPS, NewSide
 from recoeval.report.blocks import setting
 from recoeval.store.baselines import baseline_path
@@ -76,7 +76,7 @@ def earlier_job(side: NewSide, revision: Revision) -> Earlier:
     except InputError as error:
         text = f"The config of {revision.name} cannot be read: {error.one_line()}."
         return replace(earlier, fault=text)
-    names = [then.pinned_name or job_name(then, has_provider) for has_provider in (False, True)]
+    names = [name for has_provider in (False, True) for name in baseline_names(then, has_provider)]
     paths = [baseline_path(then.drift.dir, name) for name in names]
     paths.sort(key=lambda path: path != earlier.baseline)
     path = next((own for own in paths if git.has_file(revision.commit, own)), earlier.baseline)

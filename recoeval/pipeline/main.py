@@ -20,6 +20,9 @@ from recoeval.model.records.outcome import Outcome, Summary
 from recoeval.model.records.record import Json
 from recoeval.model.records.results import Baseline, Provenance, Results
 from recoeval.model.records.verdict import CAUSE_UNTESTED, KEPT, BaselinePlace, Note
+from recoeval.model.secrets import hide
+from recoeval.pipeline.evaluation.design import depends_on_provider
+from recoeval.pipeline.evaluation.scoring import used_retriever
 from recoeval.pipeline.gate.base import is_ci
 from recoeval.pipeline.gate.comparing import against_baseline
 from recoeval.pipeline.gate.verdict import local_finding, verdict_of, why_not_compared
@@ -30,6 +33,8 @@ from recoeval.pipeline.provenance import stamped
 from recoeval.pipeline.publish import failures_published, publish_job, publish_summary
 from recoeval.pipeline.sweep import SweepRun, launcher_of
 from recoeval.pipeline.workspace import Compared, NewSide, Workspace, kept_results
+from recoeval.report.blocks import Page
+from recoeval.report.sentences import first_sentence
 from recoeval.report.summary import add_provenance
 from recoeval.store.baselines import find_baseline, with_baseline_titles
 from recoeval.store.job_folder import void_job
@@ -49,6 +54,7 @@ class FinishedRun(NamedTuple):
     """A run that has been written. `summary.exit_code` ends the command, which prints `printed`."""
 
     summary: Summary
+    page: Page
     printed: Json
     output: OutputSettings
 
@@ -90,11 +96,11 @@ def run_jobs(
 
         def publish(outcomes: list[Outcome]) -> FinishedRun:
             summary = _summarise(planned, outcomes, workspace, folder, invocation)
-            summary, printed = publish_summary(summary, is_compact=output.compact)
+            summary, page, printed = publish_summary(summary, is_compact=output.compact)
             if output.provenance:
                 add_provenance(printed, summary)
             write_printed_copy(output.file, printed)
-            return FinishedRun(summary, printed, output)
+            return FinishedRun(summary, page, printed, output)
 
         if invocation.is_sweep:
             finished = SweepRun(planned, sides, folder).run(run_job, launcher, publish)
@@ -135,6 +141,7 @@ def run_job(side: NewSide, run_folder: Path) -> Outcome:
     # Publish.
     if baseline is not None and verdict.comparison:
         results = with_baseline_titles(results, baseline, prepared.case.corpus)
+    results = replace(results, provenance=replace(results.provenance, about=_about(side)))
     return publish_job(Outcome(label, folder, results, verdict, baseline), job.output)
 
 
@@ -157,6 +164,16 @@ def measure_and_compare(side: NewSide, kept: Results | None, stored: Baseline | 
         again = partial(against_baseline, stored, drift=drift)
         results, finding = confirmed(side, results, finding, again)
     return Compared(results, finding, stored)
+
+
+def _about(side: NewSide) -> dict[str, str]:
+    """Say in a sentence what the job's case is, and each option that takes part in a system."""
+    job, about = side.job, side.job_config.about
+    used = {f"case={job.config['choices']['case']}"}
+    used |= {f"provider={job.provider_name}"} if depends_on_provider(job) else set()
+    for own in (job.system, *job.references.values()):
+        used |= {f"retriever={used_retriever(own)}", f"strategy={own.strategy_name}"}
+    return {option: first_sentence(hide(about[option])) for option in about if option in used}
 
 
 def _is_guarded(side: NewSide) -> bool:

@@ -24,9 +24,10 @@ from recoeval.pipeline.evaluation.design import (
 )
 from recoeval.pipeline.evaluation.judging import check_judge
 from recoeval.pipeline.evaluation.proxying import in_its_host, is_proxied
+from recoeval.pipeline.evaluation.scoring import used_retriever
 from recoeval.pipeline.prepare import CaseStore, data_key
 from recoeval.report.blocks import setting
-from recoeval.store.baselines import baseline_path, without_experiment, without_job
+from recoeval.store.baselines import LOCAL, baseline_path, without_experiment, without_job
 from recoeval.store.job_folder import QUERIES, report_file
 from recoeval.store.redaction import KEYS_WITH_IDS, without_data
 
@@ -175,19 +176,25 @@ def _named(jobs: Sequence[Job], own_folders: bool) -> list[Job]:
     return named
 
 
-def _system_name(job: Job, with_provider: bool) -> str:
-    provider = [job.provider.baseline_name or job.provider_name] if with_provider else []
-    return "+".join([job.system.retriever_name, job.system.strategy_name, *provider])
-
-
-def job_name(job: Job, with_provider: bool) -> str:
+def job_name(job: Job, with_provider: bool, retriever: str | None = None) -> str:
     """Name a job by its options and not by values, so that a changed weight keeps its baseline."""
-    parts = [job.experiment, job.case_name, _system_name(job, with_provider), f"seed-{job.seed}"]
-    return "/".join(filter(None, parts))
+    provider = [job.provider.baseline_name or job.provider_name] if with_provider else []
+    system = "+".join(
+        [retriever or used_retriever(job.system), job.system.strategy_name, *provider]
+    )
+    return "/".join(filter(None, [job.experiment, job.case_name, system, f"seed-{job.seed}"]))
+
+
+def baseline_names(job: Job, with_provider: bool) -> list[str]:
+    """The baseline's name up to version 0.2, which had a retriever that is ignored, and today's."""
+    retrievers = dict.fromkeys([job.system.retriever_name, used_retriever(job.system)])
+    return [job.pinned_name or job_name(job, with_provider, own) for own in retrievers]
 
 
 def baseline_name(job: Job) -> str:
-    return job.pinned_name or job_name(job, depends_on_provider(job))
+    names = baseline_names(job, depends_on_provider(job))
+    places = ((folder, name) for folder in (job.drift.dir, LOCAL) for name in names if names[1:])
+    return next((name for own, name in places if baseline_path(own, name).exists()), names[-1])
 
 
 def unclaimed_baselines(planned: Plan, invocation: Invocation) -> list[Note]:

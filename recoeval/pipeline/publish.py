@@ -25,8 +25,9 @@ from recoeval.model.records.verdict import RUN_FAILED, BaselinePlace, Check, Ver
 from recoeval.model.secrets import hide
 from recoeval.pipeline.evaluation.judging import with_calibrations
 from recoeval.pipeline.provenance import repository_state, stamped
-from recoeval.report.summary import document, footer, junit, markdown, page
-from recoeval.report.web.document import summary_page
+from recoeval.report import views
+from recoeval.report.blocks import Page
+from recoeval.report.summary import document, page
 from recoeval.report.web.queries import has_moved
 from recoeval.store.baseline_file import read_baseline
 from recoeval.store.baselines import LOCAL, baseline_path, opened_head
@@ -62,18 +63,17 @@ def publish_job(job: Outcome, output: OutputSettings) -> Outcome:
 
 
 @stage("writing the summary")
-def publish_summary(summary: Summary, *, is_compact: bool = False) -> tuple[Summary, Json]:
-    """Write the summary's files. Return the summary with its reviews, and the JSON to print."""
+def publish_summary(summary: Summary, *, is_compact: bool = False) -> tuple[Summary, Page, Json]:
+    """Write the summary's files. Return it with its reviews, its record and the JSON to print."""
     summary = _with_reviews(_with_judge_checks(summary))
-    for write in _VIEWS:
-        write(summary)
+    shown = _write_views(summary)
     printed = document(summary)
     if summary.single is None and is_compact:
         record = compact_json(printed)
         write_file(summary.folder, COMPACT_SWEEP, compressed(record + b"\n"))
     elif summary.single is None:
         write_file(summary.folder, SWEEP, pretty_json(printed))
-    return summary, printed
+    return summary, shown, printed
 
 
 def rewrite_views(folder: Path, baseline: Baseline | None = None) -> None:
@@ -84,8 +84,7 @@ def rewrite_views(folder: Path, baseline: Baseline | None = None) -> None:
     summary = _with_reviews(_with_judge_checks(read_summary(folder)), is_stored=True)
     jobs = [replace(j, baseline=baseline) if j.folder == folder else j for j in summary.jobs]
     summary = replace(summary, jobs=jobs)
-    for write in _VIEWS:
-        write(summary)
+    _write_views(summary)
 
 
 def _with_judge_checks(summary: Summary) -> Summary:
@@ -110,28 +109,26 @@ def _with_reviews(summary: Summary, *, is_stored: bool = False) -> Summary:
     return replace(summary, jobs=jobs)
 
 
-def _write_markdown(summary: Summary) -> None:
-    text = markdown(page(summary, public=True), footer(summary))
-    write_file(summary.folder, MARKDOWN, text.encode())
+def _write_views(summary: Summary, *ignored: type[Exception]) -> Page:
+    """Write the views to post and the page, and return the page's record for the terminal."""
+    posted, local = page(summary, public=True), page(_with_baselines(summary), public=False)
+    drawn = {MARKDOWN: views.comment(posted), JUNIT: views.junit(posted), PAGE: views.html(local)}
+    for name, content in drawn.items():
+        with suppress(*ignored):
+            write_file(summary.folder, name, content)
+    return local
 
 
-def _write_junit(summary: Summary) -> None:
-    write_file(summary.folder, JUNIT, junit(summary))
-
-
-def _write_page(summary: Summary) -> None:
+def _with_baselines(summary: Summary) -> Summary:
     shown = summary.jobs
     if len(shown) > 1:
-        from recoeval.report.web.document import detailed_jobs
+        from recoeval.report.sweep import detailed_jobs
 
         shown = detailed_jobs(summary)
     # A launcher's workers and a stored run hand over no baseline.
     lacking = {job for job in shown if job.baseline is None and job.has_lists and has_moved(job)}
     jobs = [_with_baseline(job) if job in lacking else job for job in summary.jobs]
-    write_file(summary.folder, PAGE, summary_page(replace(summary, jobs=jobs)))
-
-
-_VIEWS = _write_markdown, _write_junit, _write_page
+    return replace(summary, jobs=jobs)
 
 
 def _with_baseline(job: Outcome) -> Outcome:
@@ -207,7 +204,5 @@ def _publish_failure(folder: Path, failure: Failure, *, redact: bool) -> None:
         with suppress(InputError):
             write_verdict(folder, verdict)
         made = stamped(Provenance(), repository_state())
-        for write in _VIEWS:
-            # A view is left out if its name is taken by an input or a user's file.
-            with suppress(InputError):
-                write(Summary(folder, [job], provenance=made))
+        # A view is left out if its name is taken by an input or a user's file.
+        _write_views(Summary(folder, [job], provenance=made), InputError)

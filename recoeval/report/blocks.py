@@ -1,18 +1,15 @@
-"""What every page is built from: blocks, number formats, and the meanings of its terms.
-
-The terminal, Markdown and HTML each draw the same blocks in their own way.
-"""
+"""The record that every view draws: a page, its blocks, number formats and what terms mean."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Literal, NamedTuple
 
 import orjson
 
 from recoeval.measures.registry import counting_measures, measure_meanings
 from recoeval.model.records.outcome import Outcome
-from recoeval.model.records.report import Comparison, Report
+from recoeval.model.records.report import Comparison, Definition, Report
 from recoeval.model.records.results import Results
 from recoeval.model.records.verdict import Verdict
 from recoeval.store.redaction import own_redactor
@@ -80,20 +77,32 @@ _TERMS = {
 
 @dataclass(frozen=True)
 class Heading:
+    """A title. Text views add its `remark`, which for the headline is its caveats."""
+
     text: str
     level: int = 2
     tone: Tone = "plain"
+    remark: str = ""
 
 
 @dataclass(frozen=True)
 class Paragraph:
+    """Sentences, after a `lead` that text views set in bold."""
+
     text: str
     tone: Tone = "plain"
+    lead: str = ""
 
 
 @dataclass(frozen=True)
 class Bullets:
     items: Sequence[str]
+    most: int | None = None
+
+    @property
+    def in_text(self) -> list[str]:
+        rest = self.items[self.most :] if self.most else ()
+        return [*self.items[: self.most], f"and {len(rest):,} more"] if rest[1:] else [*self.items]
 
 
 @dataclass(frozen=True)
@@ -122,7 +131,7 @@ class TableBlock:
     """A table whose first `text_columns` hold words, and whose other columns hold numbers.
 
     A terminal that is too narrow starts a second table at the column `details`. Text views show
-    `most` rows. HTML shows all of them, with the `caption` and the `plot`.
+    `most` rows, without the `extra` columns. HTML shows everything, the `caption` and the `plot`.
     """
 
     header: Sequence[str]
@@ -132,6 +141,7 @@ class TableBlock:
     most: int | None = None
     caption: str = ""
     plot: Plot | None = None
+    extra: Sequence[int] = ()
 
     state_columns: ClassVar = STATE_COLUMNS
     term_columns: ClassVar = ("measure", "stage", *STATE_COLUMNS)
@@ -170,12 +180,20 @@ class Overview(NamedTuple):
 
 
 class Fold(NamedTuple):
-    """Details that open on a click. Only HTML shows them."""
+    """Details that open on a click. Text views show them only if they are `in_text`."""
 
     title: str
     blocks: Sequence["Block"]
     state: str = ""
     is_open: bool = False
+    in_text: bool = False
+
+
+class Detail(NamedTuple):
+    """Blocks for which only HTML has room. Text views show the `excerpt` instead, verbatim."""
+
+    blocks: Sequence["Block"]
+    excerpt: Sequence["Block"] = ()
 
 
 class Facts(NamedTuple):
@@ -211,15 +229,28 @@ class Partial(NamedTuple):
 
 
 TextBlock = Heading | Paragraph | Bullets | Command | TableBlock
-Block = TextBlock | Overview | Fold | Facts | Figures | Partial
+Block = TextBlock | Overview | Fold | Detail | Facts | Figures | Partial
+NEXT = "Next"
 
 
-@dataclass(frozen=True)
+class JobTest(NamedTuple):
+    """A job as a test. Its `kind` is JUnit's failure, error or skipped, or empty if it passed."""
+
+    name: str
+    kind: str
+    message: str
+    details: Sequence[str]
+    output: Sequence[str] = ()
+    seconds: float = 0
+
+
+@dataclass
 class Page:
     """The record that every view draws. The `headline` is one short sentence.
 
-    The blocks before the first heading are the page's top. Each heading up to level 3 starts a
-    section.
+    The blocks before the first heading are the page's top, and each heading up to level 3 starts a
+    section. Text views end with `closing`. JUnit has the `tests`, and the `facts` as properties.
+    Wherever the page names a measure to which `definitions` give a caveat, that caveat is added.
     """
 
     headline: str
@@ -227,12 +258,135 @@ class Page:
     caveats: Sequence[str] = ()
     subject: str = ""
     blocks: Sequence[Block] = ()
+    closing: Sequence[str] = ()
+    facts: Mapping[str, str] = field(default_factory=dict)
+    tests: Sequence[JobTest] = ()
+    definitions: Sequence[Mapping[str, Definition]] = ()
+    may_be_shared: bool = False
+
+    def __post_init__(self) -> None:
+        if any(own.label for each in self.definitions for own in each.values()):
+            say = caveat_adder(self.definitions)
+            self.headline, self.caveats = say(self.headline), list(map(say, self.caveats))
+            self.blocks = with_caveats(self.blocks, say)
+            self.tests = [
+                t._replace(
+                    message=say(t.message),
+                    details=list(map(say, t.details)),
+                    output=[*map(say, t.output[:1]), *t.output[1:]],
+                )
+                for t in self.tests
+            ]
+
+    @property
+    def opening(self) -> list[Block]:
+        """The headline, its caveats and the subject, as a text view begins."""
+        subject: list[Block] = [Paragraph(self.subject, "quiet")] if self.subject else []
+        return [Heading(self.headline, 1, self.tone, " ".join(self.caveats)), *subject]
+
+    @property
+    def ending(self) -> list[Block]:
+        return [Paragraph(text, "quiet") for text in self.closing]
+
+
+def caveat_adder(definitions: Iterable[Mapping[str, Definition]]) -> Callable[[str], str]:
+    """Return a function that adds a measure's caveat where a text first names it without one.
+
+    Keys, paths and quotations stay as they are. Jobs may disagree on a caveat, which is then said.
+    """
+    found: dict[str, dict[str, None]] = {}
+    for name, own in (entry for each in definitions for entry in each.items()):
+        found.setdefault(name, {})[own.label or ""] = None
+    caveats = {
+        name: " or ".join(filter(None, own)) + " in some jobs" * ("" in own)
+        for name, own in found.items()
+        if any(own)
+    }
+    names = "|".join(map(re.escape, caveats)) or "(?!)"
+    mention = re.compile(rf'"[^"]*"|`[^`]*`|(?<![^\s(])({names})(?![\w@=/-]|\.\w| by \w[^,]* \()')
+
+    def say(text: str) -> str:
+        told = {None, *(n for n in caveats for own in found[n] if own and f"{n} ({own}" in text)}
+
+        def once(match: re.Match[str]) -> str:
+            is_told = match[1] in told
+            told.add(match[1])
+            return match[0] if is_told else f"{match[1]} ({caveats[match[1]]})"
+
+        return mention.sub(once, text)
+
+    return say
+
+
+def with_caveats(blocks: Sequence[Block], say: Callable[[str], str]) -> list[Block]:
+    def changed(block: Block) -> Block:
+        match block:
+            case Heading(text) | Paragraph(text):
+                return replace(block, text=say(text))
+            case Bullets(items):
+                return replace(block, items=list(map(say, items)))
+            case TableBlock(header, rows):
+                for at in (at for at, title in enumerate(header) if title in ("measure", "value")):
+                    rows = [[*row[:at], say(row[at]), *row[at + 1 :]] for row in rows]
+                header, caption = list(map(say, header)), say(block.caption)
+                return replace(block, header=header, rows=rows, caption=caption)
+            case Overview(answers):
+                return Overview({title: with_caveats(own, say) for title, own in answers.items()})
+            case Figures(figures):
+                return Figures([own._replace(title=say(own.title)) for own in figures])
+            case Fold() | Detail():
+                return block._replace(blocks=with_caveats(block.blocks, say))
+        return block
+
+    return list(map(changed, blocks))
+
+
+def in_full(blocks: Sequence[Block]) -> list[Block]:
+    """List the blocks that HTML draws."""
+    return [
+        b for own in blocks for b in (in_full(own.blocks) if isinstance(own, Detail) else [own])
+    ]
+
+
+def in_text(blocks: Sequence[Block]) -> list[TextBlock]:
+    """List the blocks that a text view draws. What to do next comes last, where a reader ends."""
+    found: list[TextBlock] = []
+    last: list[TextBlock] = []
+    for block in blocks:
+        match block:
+            case Overview(answers):
+                for question, (first, *rest) in ((q, in_text(a)) for q, a in answers.items() if a):
+                    is_prose = isinstance(first, Paragraph)
+                    led = replace(first, lead=question) if isinstance(first, Paragraph) else first
+                    title = [Heading(question, 3)] * (not is_prose)
+                    (last if question == NEXT else found).extend([*title, led, *rest])
+            case Detail(_, excerpt):
+                found += in_text(excerpt)
+            case Fold(title, own, state, in_text=True):
+                found += [Heading(title, 2 if state else 3), *in_text(own)]
+            case TableBlock(header, rows) if block.extra:
+                kept = [at for at in range(len(header)) if at not in block.extra]
+                header, *rows = ([row[at] for at in kept] for row in [header, *rows])
+                found.append(replace(block, header=header, rows=rows, extra=()))
+            case Heading() | Paragraph() | Bullets() | Command() | TableBlock():
+                found.append(block)
+    return found + last
+
+
+def as_lines(blocks: Sequence[Block]) -> Iterator[str]:
+    """Write blocks as plain lines, in which each cell of a table follows its column's title."""
+    for block in in_text(blocks):
+        if isinstance(block, TableBlock):
+            for row in block.rows[: block.most]:
+                yield ", ".join(map(" ".join, zip(block.header, row, strict=True)))
+        else:
+            yield from block.in_text if isinstance(block, Bullets) else [block.text]
 
 
 def sections(blocks: Sequence[Block]) -> tuple[list[Block], list[tuple[str, list[Block]]]]:
     """Split blocks into the page's top and its titled sections."""
     parts: list[tuple[str, list[Block]]] = [("", [])]
-    for block in blocks:
+    for block in in_full(blocks):
         if isinstance(block, Heading) and block.level <= 3:
             parts.append((block.text, []))
         else:
@@ -270,7 +424,7 @@ class View(NamedTuple):
         return id_view(self.job, self.public)
 
     def label(self, measure: str) -> str:
-        return measure_label(self.report, measure, self.roomy)
+        return measure_label(self.report, measure, True)
 
 
 Section = Callable[[View], list[Block]]
@@ -281,11 +435,12 @@ def titled_table(
     header: Sequence[str],
     rows: Sequence[Sequence[str]],
     text_columns: int = 1,
+    remark: str = "",
     **options: Any,
 ) -> list[Block]:
     """Return a heading and a table, or nothing if there are no rows."""
     table = TableBlock(header, rows, text_columns, **{"most": _MAX_ROWS, **options})
-    return [Heading(title, 3), table] if rows else []
+    return [Heading(title, 3, remark=remark), table] if rows else []
 
 
 def id_view(job: Outcome, public: bool) -> Callable[[str], str]:

@@ -1,4 +1,4 @@
-"""One job's page, in the order of a report or of a comment on a change."""
+"""One job's blocks, in the order of a report or of a comment on a change."""
 
 import shlex
 from collections.abc import Sequence
@@ -11,6 +11,8 @@ from recoeval.report.blocks import (
     Block,
     Bullets,
     Command,
+    Detail,
+    Fold,
     Heading,
     Mark,
     Paragraph,
@@ -36,19 +38,22 @@ from recoeval.report.faults import (
 from recoeval.report.measures import (
     against_baseline,
     against_references,
+    click_model,
     folds,
     measures,
     not_gated,
     slices,
     spreads,
 )
-from recoeval.report.sentences import accept_command, is_acceptable, problems
+from recoeval.report.overview import job_overview
+from recoeval.report.web.queries import MOST_QUERIES, lists_beside, queries_blocks
 
 _SHOWN_REGRESSIONS = 3
+_MOST_REGRESSIONS = 100
 _LISTED_QUERIES = 20
 
 _SHOWN_GROUPS = 10
-_GROUPS_WITH_ROOM = 500
+_MOST_GROUPS = 500
 _VALUES = ("recall", "exposure")
 _HOW_TO_READ = (
     "Recall is over the n queries with a relevant item in the group. Exposure, which the bars "
@@ -61,53 +66,54 @@ _UNANSWERED = ("pending", "stale")
 
 
 def job_blocks(
-    job: Outcome, *, public: bool, brief: bool = False, diff_first: bool = True
+    job: Outcome,
+    *,
+    public: bool,
+    brief: bool = False,
+    with_lists: bool = False,
+    peer: tuple[str, Outcome] | None = None,
+    most: int = MOST_QUERIES,
 ) -> list[Block]:
-    """Build a job's page below its headline. `brief` leaves out what a sweep's tables show."""
-    blocks = _problem_list(job, public)
+    """Build a job's overview and its sections.
+
+    A `public` page is read beside a change, so it leads with the config diff. With `brief`, text
+    views leave out what a sweep's tables show. `with_lists` adds the `most` worst queries, beside
+    the lists of the baseline or of a `peer`.
+    """
+    blocks: list[Block] = [job_overview(job, public)]
     if job.results is None or job.verdict is None:
         return blocks
     view = View(job, job.results, job.verdict, public)
-    closing = [worst_queries, only_response, review, audit, notes, how_to_accept]
-    sections = [*findings(view, diff_first), *closing]
-    if brief:
-        left_out = [against_references, answers, spreads, losses, only_response, audit, notes]
-        left_out += [item_groups, measures if view.comparison else slices]
-        sections = [section for section in sections if section not in left_out]
-    return blocks + [block for section in sections for block in section(view)]
+    if texts := job.verdict.texts(MEAN_REGRESSED):
+        title = f"The gate found {counted(len(texts), 'regression')}"
+        listing = Bullets(texts[:_MOST_REGRESSIONS], _SHOWN_REGRESSIONS)
+        blocks.append(Fold(title, [listing], in_text=True))
 
+    def queries(view: View) -> list[Block]:
+        table = queries_blocks(view, lists_beside(view, peer), most) if with_lists else []
+        return [Detail(table, [*worst_queries(view), *([] if brief else only_response(view))])]
 
-def findings(view: View, diff_first: bool = False) -> Sequence[Section]:
-    """List the sections in order: the comparison behind the verdict precedes the references."""
+    def broken(view: View) -> list[Block]:
+        return [] if public else [Detail(violations(view._replace(roomy=True)))]
+
+    def rows_read(view: View) -> list[Block]:
+        return audit(view._replace(roomy=not public))
+
+    # The comparison behind the verdict precedes the references.
     beside: list[Section] = [measures, against_references]
     first, last = ([against_baseline], beside) if view.comparison else (beside, [])
     values: list[Section] = [*first, folds, slices]
-    values = [config_diff, *values] if diff_first else [*values, config_diff]
-    return [
-        causes,
-        *values,
-        _other_queries,
-        limits,
-        _held,
-        checks,
-        violations,
-        answers,
-        losses,
-        item_groups,
-        not_gated,
-        *last,
-        spreads,
+    values = [config_diff, *values] if public else [*values, config_diff]
+    repeated = [against_references, answers, spreads, losses, rows_read, notes]
+    repeated += [item_groups, measures if view.comparison else slices]
+    order: list[Section] = [
+        *(causes, *values, _other_queries, limits, _held, checks, broken, answers, losses),
+        *(item_groups, not_gated, *last, spreads, click_model),
+        *(queries, review, rows_read, notes),
     ]
-
-
-def _problem_list(job: Outcome, public: bool) -> list[Block]:
-    found = problems(job, public=public)
-    # The tables repeat each of these.
-    regressions = job.verdict.texts(MEAN_REGRESSED) if job.verdict else []
-    if len(hidden := regressions[_SHOWN_REGRESSIONS:]) > 1:
-        found = [text for text in found if text not in hidden]
-        found.append(f"The tables show {counted(len(hidden), 'more regression')}.")
-    return [Bullets(found)] if found else []
+    for section in order:
+        blocks += [Detail(section(view))] if brief and section in repeated else section(view)
+    return blocks
 
 
 def causes(view: View) -> list[Block]:
@@ -169,15 +175,6 @@ def notes(view: View) -> list[Block]:
     return [Heading("Notes", 3), Bullets(list(dict.fromkeys(remarks)))] if remarks else []
 
 
-def how_to_accept(view: View) -> list[Block]:
-    if not is_acceptable(view.job):
-        return []
-    return [
-        Paragraph("If these results are what you intend, make them the baseline:"),
-        Command(accept_command(view.verdict, view.job.folder)),
-    ]
-
-
 def item_groups(view: View) -> list[Block]:
     """Show recall and exposure for each group of items."""
     by_field: dict[str | None, list[dict[str, Any]]] = {}
@@ -190,10 +187,10 @@ def _group_table(view: View, field: str | None, every: list[dict[str, Any]]) -> 
     shown = every
     if field is not None:
         shown = sorted(every, key=lambda row: (-row["queries"], -(row["exposure"] or 0)))
-        shown = shown[: _GROUPS_WITH_ROOM if view.roomy else _SHOWN_GROUPS]
+        shown = shown[:_MOST_GROUPS]
     header = ["group", "items", "n", *_VALUES]
     columns = [[row[value] for row in shown] for value in _VALUES]
-    for name, reference in view.report.references.items() if view.roomy else ():
+    for name, reference in view.report.references.items():
         rows = reference.details.get("item_groups", ())
         theirs = {row["group"]: row for row in rows if row["field"] == field}
         header += [f"{value} of {name}" for value in _VALUES]
@@ -210,6 +207,8 @@ def _group_table(view: View, field: str | None, every: list[dict[str, Any]]) -> 
             [row["group"], f"{row['items']:,}", f"{row['queries']:,}", *cells]
             for row, *cells in zip(shown, *map(numbers, columns), strict=True)
         ],
+        most=_SHOWN_GROUPS,
+        extra=range(3 + len(_VALUES), len(header)),
         caption=_POPULARITY * (field is None) + _HOW_TO_READ + first,
         plot=Plot("bar", 1, [None if share is None else Mark(share) for share in columns[1]]),
     )
@@ -218,8 +217,6 @@ def _group_table(view: View, field: str | None, every: list[dict[str, Any]]) -> 
 def review(view: View) -> list[Block]:
     """Show what people said of a job's results. A review is stored apart from the report."""
     status, report = view.job.review, view.report
-    if status is None and not view.roomy:
-        return []
     blocks: list[Block] = [Heading("Review by people", 3)]
     if status is None or status.state not in ("accepted", "rejected", "compared"):
         blocks.append(Paragraph(unmeasured(list(report.human))))
@@ -230,7 +227,7 @@ def review(view: View) -> list[Block]:
     if status is not None and status.tally and not view.public:
         for table in [*status.tally["tables"], *status.tally.get("letters", ())]:
             title, *parts = (table[key] for key in ("title", "header", "rows", "text_columns"))
-            blocks += titled_table(title, *parts)
+            blocks += [Heading(title, 4), *titled_table(title, *parts)[1:]] if table["rows"] else []
         blocks.append(Bullets(status.tally["notes"]))
     elif report.is_sound and (status is None or status.state in _UNANSWERED):
         questions = () if view.hides else report.case.review_questions
@@ -239,7 +236,7 @@ def review(view: View) -> list[Block]:
             Paragraph("To judge the responses blind:"),
             Command(f"python -m recoeval review {shlex.quote(str(view.job.folder))}"),
         ]
-    return blocks
+    return blocks if status else [Detail(blocks)]
 
 
 def unmeasured(names: list[str]) -> str:

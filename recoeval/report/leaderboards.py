@@ -109,28 +109,28 @@ class MeasureColumn(NamedTuple):
         return report.system.measures[self.name] if report and self.is_in(report) else None
 
 
-def leaderboard_blocks(summary: Summary, roomy: bool = False) -> list[Block]:
+def leaderboard_blocks(summary: Summary) -> list[Block]:
     """Show a few leaderboards in full, or only the leaders where there are many."""
     jobs, boards = {job.name: job for job in summary.jobs}, summary.leaderboards
     if len(boards) > BOARDS_IN_FULL:
         return _leaders(summary, jobs)
-    return [block for board in boards for block in leaderboard(board, jobs, roomy)]
+    return [block for board in boards for block in leaderboard(board, jobs)]
 
 
-def _board_label(board: Leaderboard, jobs: dict[str, Outcome], roomy: bool = False) -> str:
+def _board_label(board: Leaderboard, jobs: dict[str, Outcome]) -> str:
     leader = jobs[board.rows[0].job].results
     assert leader is not None
     reports = [job.report for job in jobs.values() if job.report]
-    return _label_among(measure_columns(reports, roomy), leader.report, board.measure)
+    return _label_among(measure_columns(reports), leader.report, board.measure)
 
 
-def leaderboard(board: Leaderboard, jobs: dict[str, Outcome], roomy: bool) -> list[Block]:
-    entries, label = board.rows, _board_label(board, jobs, roomy)
+def leaderboard(board: Leaderboard, jobs: dict[str, Outcome]) -> list[Block]:
+    entries, label = board.rows, _board_label(board, jobs)
     names = short_names([entry.job for entry in entries])
     rows = [
         [
             *(str(entry.rank), names[entry.job], value, signed(entry.difference)),
-            *[interval(entry.interval)] * roomy,
+            interval(entry.interval),
             "" if entry.wins is None else f"{entry.wins}/{entry.ties}/{entry.losses}",
             p_value(entry.p),
         ]
@@ -138,10 +138,11 @@ def leaderboard(board: Leaderboard, jobs: dict[str, Outcome], roomy: bool) -> li
     ]
     blocks = titled_table(
         f"Leaderboard: {board.case}, seed {board.seed}",
-        ["#", "system", label, "gap", *["interval"] * roomy, "win/tie/loss", "p"],
+        ["#", "system", label, "gap", "interval", "win/tie/loss", "p"],
         rows,
         2,
         most=_ROWS_IN_TEXT,
+        extra=[4],
         caption=_HOW_TO_READ,
         plot=Plot("interval", 2, [Mark(e.difference or 0, e.interval) for e in entries]),
     )
@@ -150,15 +151,15 @@ def leaderboard(board: Leaderboard, jobs: dict[str, Outcome], roomy: bool) -> li
     blocks += [Paragraph(board.caveat)] if board.caveat else []
     if len(entries) <= SIDE_BY_SIDE:
         title = "Side by side" if blocks else f"Side by side: {board.case}, seed {board.seed}"
-        blocks += _side_by_side(title, {short: jobs[name] for name, short in names.items()}, roomy)
+        blocks += _side_by_side(title, {short: jobs[name] for name, short in names.items()})
     return blocks
 
 
-def _side_by_side(title: str, jobs: dict[str, Outcome], roomy: bool) -> list[Block]:
+def _side_by_side(title: str, jobs: dict[str, Outcome]) -> list[Block]:
     finished = [job.results for job in jobs.values() if job.results is not None]
     rows = [
         [column.label, *values_of(column.name, [column.mean_in(r.report) for r in finished])]
-        for column in measure_columns([r.report for r in finished], roomy)
+        for column in measure_columns([r.report for r in finished], True)
     ]
     latencies = [r.provenance.latency_p50_ms.get(SYSTEM) for r in finished]
     rows.append(["p50 latency, ms", *map(milliseconds, latencies)])
@@ -195,7 +196,7 @@ def _leaders(summary: Summary, jobs: dict[str, Outcome]) -> list[Block]:
     return blocks
 
 
-def over_seeds(summary: Summary, roomy: bool = False) -> list[Block]:
+def over_seeds(summary: Summary) -> list[Block]:
     """Show the spread over seeds. Text views have the first measure and those that varied."""
     if not summary.over_seeds:
         return []
@@ -209,17 +210,22 @@ def over_seeds(summary: Summary, roomy: bool = False) -> list[Block]:
         if (report := job.report)
         for name in report.measure_names
     }
+    spreads = [
+        (bool(spread.sd) or not at, family, name, spread)
+        for family in summary.over_seeds
+        for at, (name, spread) in enumerate(family.measures.items())
+        if spread
+    ]
     rows = [
         [
             names[family.job],
             *(labels.get((family.job, name), name), str(len(family.seeds))),
             *numbers([spread.mean, spread.sd]),
         ]
-        for family in summary.over_seeds
-        for name, spread in family.measures.items()
-        if spread and (roomy or spread.sd or name == next(iter(family.measures)))
+        for _, family, name, spread in sorted(spreads, key=lambda own: not own[0])
     ]
-    return titled_table("Over seeds", ["job", "measure", "seeds", "mean", "sd"], rows, 2)
+    header, most = ["job", "measure", "seeds", "mean", "sd"], sum(own[0] for own in spreads)
+    return titled_table("Over seeds", header, rows, 2, most=min(most, 3 * _ROWS_IN_TEXT))
 
 
 def case_standings(summary: Summary) -> list[CaseStanding]:
@@ -277,9 +283,9 @@ def who_leads(summary: Summary) -> list[str]:
         for name in standing.leaders
         if any(job.verdict and job.verdict.status == "regressed" for job in standing.jobs[name])
     ]
-    sentences = [_of_one(found[0]) if len(found) == 1 else _of_several(decided, found)]
+    sentences = [_of_one(found[0])] if len(found) == 1 else _of_several(decided, found)
     if regressed:
-        sentences[0] += f" Though first, {listed(regressed)} regressed against the baseline."
+        sentences.append(f"Though first, {listed(regressed)} regressed against the baseline.")
     return sentences + [board.caveat for board in summary.leaderboards if board.caveat][:1]
 
 
@@ -300,9 +306,9 @@ def _of_one(standing: CaseStanding) -> str:
     return f"{text}; noise could explain its lead over {listed(standing.close, 1)}{some}."
 
 
-def _of_several(decided: Sequence[CaseStanding], every: Sequence[CaseStanding]) -> str:
+def _of_several(decided: Sequence[CaseStanding], every: Sequence[CaseStanding]) -> list[str]:
     if not decided:
-        return f"All systems tie in each of {len(every):,} comparisons."
+        return [f"All systems tie in each of {len(every):,} comparisons."]
     alike: dict[tuple[str, str, str], list[CaseStanding]] = defaultdict(list)
     for standing in decided:
         verb = "loses" if len(standing.losers) == 1 else "lose"
@@ -313,10 +319,10 @@ def _of_several(decided: Sequence[CaseStanding], every: Sequence[CaseStanding]) 
         cases = listed(list(dict.fromkeys(standing.case for standing in own)))
         parts.append(f"{losers} to {leaders} on {cases} ({label}, {_certainty(own)})")
     if more := sum(map(len, list(alike.values())[_NAMED_RESULTS:])):
-        parts.append(f"the leaderboards have {counted(more, 'more result')}")
+        parts.append(f"The leaderboards have {counted(more, 'more result')}")
     if tied := len(every) - len(decided):
-        parts.append(f"all systems tie in {counted(tied, 'other comparison')}")
-    return f"{'; '.join(parts)}."
+        parts.append(f"All systems tie in {counted(tied, 'other comparison')}")
+    return [f"{part}." for part in parts]
 
 
 def _certainty(alike: Sequence[CaseStanding]) -> str:

@@ -4,12 +4,17 @@ from recoeval.model.records.report import Change, Comparison, Report
 from recoeval.report.blocks import (
     STATE_TONES,
     Block,
+    Detail,
+    Figure,
+    Figures,
+    Heading,
     Mark,
     Paragraph,
     Plot,
     Tone,
     View,
     change_of,
+    counted,
     interval,
     number,
     numbers,
@@ -21,7 +26,7 @@ from recoeval.report.blocks import (
 from recoeval.report.excerpts import slice_means
 
 _SHOWN_SLICES = 10
-_SLICES_WITH_ROOM = 500
+_MOST_SLICES = 500
 _HOW_TO_READ = (
     "A dot is the mean difference and its line the interval. The p values are corrected for the "
     "number of tests; the intervals are not."
@@ -76,13 +81,13 @@ def folds(view: View) -> list[Block]:
     if not (periods := view.report.system.details.get("folds")):
         return []
     names = sorted(periods[0]["measures"], key=lambda name: view.report.definitions[name].order)
-    names = names if view.roomy else names[:4]
     columns = [numbers([period["measures"][name] for period in periods]) for name in names]
     rows = [
         [str(period["fold"]), period["cutoff"], f"{period['queries']:,}", *cells]
         for period, *cells in zip(periods, *columns, strict=True)
     ]
-    return titled_table("Folds", ["fold", "from", "n", *map(view.label, names)], rows, 2)
+    header = ["fold", "from", "n", *map(view.label, names)]
+    return titled_table("Folds", header, rows, 2, extra=range(7, len(header)))
 
 
 def slices(view: View) -> list[Block]:
@@ -92,11 +97,11 @@ def slices(view: View) -> list[Block]:
         return _slice_means(view)
     moved = [entry for entry in comparison.slices if _has_evidence(entry)]
     if not moved:
-        return _slice_means(view) if view.roomy else []
+        return [Detail(_slice_means(view))]
     signs = {name: definition.sign for name, definition in view.report.definitions.items()}
     moved.sort(key=lambda entry: (entry.status != "regressed", entry.gain(signs[entry.measure])))
     regressed = sum(entry.status == "regressed" for entry in moved)
-    moved = moved[: max(_SLICES_WITH_ROOM if view.roomy else _SHOWN_SLICES, regressed)]
+    moved = moved[: max(_MOST_SLICES, regressed)]
     header = ["slice", "measure", "status", "n", "baseline", "now", "change"]
     header += [_confidence(comparison), "p"]
     rows = [
@@ -108,13 +113,15 @@ def slices(view: View) -> list[Block]:
         ]
         for entry in moved
     ]
-    kept = range(len(header)) if view.roomy else (0, 1, 2, 3, 4, 6, 8)
     share = f"{len(rows):,} of {len(comparison.slices):,} comparisons"
     return titled_table(
-        "Slices" if view.roomy else f"Slices, worst first ({share})",
-        [header[index] for index in kept],
-        [[row[index] for index in kept] for row in rows],
+        "Slices",
+        header,
+        rows,
         3,
+        f", worst first ({share})",
+        most=min(max(_SHOWN_SLICES, regressed), 4 * _SHOWN_SLICES),
+        extra=(5, 7),
         caption=f"Those that moved, worst first: {share}.",
         plot=Plot("interval", 3, list(map(_mark, moved))),
     )
@@ -122,18 +129,19 @@ def slices(view: View) -> list[Block]:
 
 def _slice_means(view: View) -> list[Block]:
     names, means = slice_means(view.results)
-    names = names if view.roomy else names[:4]
-    shown = means[: _SLICES_WITH_ROOM if view.roomy else _SHOWN_SLICES]
-    if not shown:
+    if not (shown := means[:_MOST_SLICES]):
         return []
     columns = [numbers([entry.means[name] for entry in shown]) for name in names]
     rows = [[e.name, f"{e.size:,}", *cells] for e, *cells in zip(shown, *columns, strict=True)]
     share = f"{len(shown):,} of {len(view.results.questions.slices):,}"
     firsts = [entry.means[names[0]] for entry in shown]
     return titled_table(
-        "Slices" if view.roomy else f"Slices, worst first ({share})",
+        "Slices",
         ["slice", "n", *map(view.label, names)],
         rows,
+        remark=f", worst first ({share})",
+        most=_SHOWN_SLICES,
+        extra=range(6, 2 + len(names)),
         caption=f"{share}, worst first by {names[0]}, which the bars show. Nothing is tested here.",
         plot=Plot("bar", 1, [None if first is None else Mark(first) for first in firsts]),
     )
@@ -157,28 +165,26 @@ def measures(view: View) -> list[Block]:
 
 
 def against_references(view: View) -> list[Block]:
-    """Compare with each reference on the first ranking measure, or on all on a roomy page."""
+    """Compare with each reference on each ranking measure. Text views show the first measure."""
     report, rows, marks, confidence = view.report, [], [], ""
-    for name, block in report.references.items():
-        if (comparison := block.comparison) is None:
-            continue
-        entries = {m: comparison.measures[m] for m in report.ranking_measures}
-        tested = [measure for measure, entry in entries.items() if (entry.queries or 0) > 1]
-        for measure in tested if view.roomy else tested[:1]:
-            entry, confidence = entries[measure], _confidence(comparison)
-            evidence = _evidence(entry, report, measure)
-            rows.append([name, view.label(measure), signed(entry.difference), *evidence])
-            sign = report.definitions[measure].sign
-            p, is_better = entry.p_of_its_direction(sign), entry.gain(sign) > 0
-            is_real = p is not None and p <= comparison.alpha
-            marks.append(_mark(entry, ("good" if is_better else "bad") if is_real else "plain"))
-    header = ["reference", "measure", "difference", confidence, "p", "win/tie/loss"]
-    width = len(header) if view.roomy else 5
+    for measure in report.ranking_measures:
+        for name, block in report.references.items():
+            if (comparison := block.comparison) is None:
+                continue
+            if ((entry := comparison.measures[measure]).queries or 0) > 1:
+                evidence, confidence = _evidence(entry, report, measure), _confidence(comparison)
+                rows.append([name, view.label(measure), signed(entry.difference), *evidence])
+                sign = report.definitions[measure].sign
+                p, is_better = entry.p_of_its_direction(sign), entry.gain(sign) > 0
+                is_real = p is not None and p <= comparison.alpha
+                marks.append(_mark(entry, ("good" if is_better else "bad") if is_real else "plain"))
     return titled_table(
         "This system minus each reference",
-        header[:width],
-        [row[:width] for row in rows],
+        ["reference", "measure", "difference", confidence, "p", "win/tie/loss"],
+        rows,
         2,
+        most=len(report.references),
+        extra=[5],
         caption="A difference is coloured only where noise is unlikely to explain it.",
         plot=Plot("interval", 2, marks),
     )
@@ -236,3 +242,34 @@ def _mark(entry: Change, tone: Tone | None = None) -> Mark | None:
 
 def _share(share: float) -> str:
     return f"{share:.0%}" if 0.01 <= share <= 0.99 else f"{100 * share:.3g}%"
+
+
+def click_model(view: View) -> list[Block]:
+    """Plot a click model's position curve, and its fit on held-out requests."""
+    if (model := view.report.system.details.get("click_model")) is None:
+        return []
+    curve = {"given as case.position_bias": model["position_bias"]}
+    if model["is_fitted"]:
+        bounds = {f"95% interval, {end}": [None, *model[end][1:]] for end in ("low", "high")}
+        curve = {"fitted": model["position_bias"], **bounds}
+    curves = {"How much each position is seen, with the first as 1": curve}
+    text = "The model takes a click to be a position's effect times the item's attraction."
+    if None in model["position_bias"]:
+        text += " A position without a dot is one that the log cannot compare with the first."
+    if held := model["held_out"]:
+        title = f"Reward at each position, on {counted(held['requests'], 'held-out request')}"
+        curves[title] = {name: held[name] for name in ("observed", "predicted")}
+        text += (
+            " Where observed and predicted differ, do not trust the estimate. Their agreement does "
+            "not prove it, since the held-out lists come from the same ranker."
+        )
+    figures = []
+    for title, series in curves.items():
+        points = [
+            (position, value, name, f"Position {position}, {name}: {number(value)}")
+            for name, values in series.items()
+            for position, value in enumerate(values, 1)
+            if value is not None
+        ]
+        figures.append(Figure(title, points, list(series)))
+    return [Detail([Heading("Position effect"), Paragraph(text, "quiet"), Figures(figures)])]

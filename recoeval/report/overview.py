@@ -2,7 +2,6 @@
 
 import shlex
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
@@ -10,6 +9,7 @@ from recoeval.measures.comparison import MIN_SLICE
 from recoeval.model.records.outcome import Outcome
 from recoeval.model.records.report import Change, leading_measure, share_of
 from recoeval.model.records.verdict import (
+    ACCEPTED_LOSS,
     ANCHOR,
     LIMIT_BROKEN,
     MEAN_REGRESSED,
@@ -18,9 +18,11 @@ from recoeval.model.records.verdict import (
 )
 from recoeval.report.blame import blame_sentence
 from recoeval.report.blocks import (
+    NEXT,
     OWN_MEASURE,
     Block,
     Command,
+    Overview,
     Paragraph,
     View,
     counted,
@@ -33,11 +35,16 @@ from recoeval.report.blocks import (
 )
 from recoeval.report.excerpts import regressed_measures, slice_means
 from recoeval.report.faults import STAGES, about_answers, broken_rules
-from recoeval.report.job import how_to_accept
 from recoeval.report.leaderboards import judges_of
-from recoeval.report.sentences import distrust, problems
+from recoeval.report.sentences import (
+    accept_command,
+    distrust,
+    first_sentence,
+    is_acceptable,
+    problems,
+)
 
-COMPARED, HAPPENED, TO_WHOM, WHY, NEXT = "Compared", "What happened", "To whom", "Why", "Next"
+COMPARED, HAPPENED, TO_WHOM, WHY = "Compared", "What happened", "To whom", "Why"
 _NAMED_CHANGES = 2
 _BASELINES = {
     "accepted": "the accepted baseline",
@@ -48,8 +55,8 @@ _BASELINES = {
 _NAMED = 3
 _LONGEST_VALUE = 60
 _BY_STATUS = {
-    "incomplete": "Read the errors under Queries, put their cause right, and run the job again.",
-    "invariants-violated": "Open a query under Queries to see the items that break the rule. "
+    "incomplete": "Put the cause right, and run the job again. summary.html has every error.",
+    "invariants-violated": "Open a query in summary.html to see the items that break the rule. "
     "Until that is put right, this run cannot become a baseline.",
     "automated-checks-failed": "See Checks for what failed, put it right, and run the job again.",
     "dry-run": "To measure the system, run it with provider=live and a cap on calls or cost.",
@@ -57,7 +64,7 @@ _BY_STATUS = {
 }
 _BY_VERDICT = {
     "unchanged": "Nothing needs doing.",
-    "ok": "The gate asks for nothing. Queries shows which lists changed.",
+    "ok": "The gate asks for nothing. summary.html shows which lists changed.",
     "inconclusive": "Add the queries or the data that the reason above asks for.",
     "incomparable": "Take the step that the reason above names, or undo what differs.",
 }
@@ -69,25 +76,36 @@ _TO_KEEP = {
 }
 
 
-class OverviewEntry(NamedTuple):
-    question: str
-    blocks: Sequence[Block]
-
-
-def job_overview(job: Outcome) -> list[OverviewEntry]:
+def job_overview(job: Outcome, public: bool) -> Overview:
     if job.results is None or job.verdict is None:
-        return [
-            OverviewEntry(COMPARED, said("Nothing, because the job has no results.")),
-            OverviewEntry(WHY, said(*problems(job))),
-            OverviewEntry(NEXT, said("Put that right, and run the job again.")),
-        ]
-    view = View(job, job.results, job.verdict)
+        return Overview(
+            {
+                COMPARED: said("Nothing, because the job has no results."),
+                WHY: said(*problems(job, public=public)),
+                NEXT: said("Put that right, and run the job again."),
+            }
+        )
+    view = View(job, job.results, job.verdict, public)
+    return Overview(
+        {
+            COMPARED: said(_sides(view), *_conditions(view)),
+            HAPPENED: _happened(view),
+            TO_WHOM: said(*_to_whom(view)),
+            WHY: why(view),
+            # Between two stored runs there is nothing to blame or to accept.
+            NEXT: [] if job.verdict.baseline.source == "run" else _next_steps(view),
+        }
+    )
+
+
+def about_the_options(jobs: Sequence[Outcome], *groups: str) -> list[str]:
+    """Say what each option in the jobs' names is, in the words of its config file."""
+    about = {k: v for job in jobs if job.results for k, v in job.results.provenance.about.items()}
     return [
-        OverviewEntry(COMPARED, said(_sides(view), *_conditions(view))),
-        OverviewEntry(HAPPENED, _happened(view)),
-        OverviewEntry(TO_WHOM, said(*_to_whom(view))),
-        OverviewEntry(WHY, why(view)),
-        OverviewEntry(NEXT, _next_steps(view)),
+        f"{option.partition('=')[2]} ({group}): {text}"
+        for group in groups or ("case", "retriever", "strategy", "provider")
+        for option, text in about.items()
+        if option.startswith(f"{group}=")
     ]
 
 
@@ -147,7 +165,10 @@ def _happened(view: View) -> list[Block]:
     # The table shows the first comparison alone, so the others' losses are spelt out.
     own = (c for c in verdict.checks if shown and c.comparison == verdict.checks[0].comparison)
     regressions = [check.text for check in own if check.code == MEAN_REGRESSED]
-    blocks: list[Block] = [Paragraph(t) for t in problems(view.job) if t not in regressions]
+    found = problems(view.job, public=view.public)
+    blocks: list[Block] = [Paragraph(text) for text in found if text not in regressions]
+    accepted = (check.text for check in verdict.checks if check.code == ACCEPTED_LOSS)
+    blocks += said(*(text.removeprefix(first_sentence(text)).strip() for text in accepted))
     blocks += said(*(_moved(view, name, change) for name, change in shown))
     names = [name for name, _ in shown]
     if not shown and view.report.is_measured:
@@ -337,7 +358,7 @@ def _blame_steps(view: View) -> list[Block]:
     codes = {note.code for note in verdict.reasons}
     if comparison is None or codes <= {ANCHOR, LIMIT_BROKEN, "slower"}:
         return []
-    overrides = view.results.provenance.overrides
+    overrides = None if view.hides else view.results.provenance.overrides
     lacking = ", adding this run's overrides" * (overrides is None)
     return [
         Paragraph(f"Test which change caused it{lacking}:"),
@@ -374,4 +395,7 @@ def _next_steps(view: View) -> list[Block]:
             Paragraph(_TO_KEEP[verdict.status]),
             Command(f"python -m recoeval accept {folder}"),
         ]
-    return [*steps, *how_to_accept(view)] or [Paragraph("See under Queries what changed.")]
+    if is_acceptable(view.job):
+        steps.append(Paragraph("If these results are what you intend, make them the baseline:"))
+        steps.append(Command(accept_command(verdict, view.job.folder)))
+    return steps or [Paragraph("See under Queries in summary.html what changed.")]

@@ -1,5 +1,6 @@
 """Verdicts and failures in words. With `public`, a redacted job shows no id, title or message."""
 
+import re
 import shlex
 from collections import Counter
 from collections.abc import Callable
@@ -35,10 +36,8 @@ from recoeval.model.settings import spelt
 from recoeval.report.blame import blame_sentence
 from recoeval.report.blocks import Tone, counted, id_view, listed
 
-NO_PROOF = (
-    "Passing checks is no proof of quality: these values describe these queries and judgments "
-    "alone, and only a person can say whether the results are good."
-)
+_LONGEST_HEADLINE = 160
+_SENTENCE = re.compile(r'(?:"[^"]*"|`[^`]*`|.)+?(?:[.!?](?= |$)|$)', re.S)
 _BY_STATUS = {
     "incomplete": "Incomplete: the system or its provider failed on some queries.",
     "invariants-violated": "Violation: a hard rule was broken.",
@@ -75,14 +74,28 @@ _HEADLINE_BY_STATUS = {
 }
 
 
-def headline(summary: Summary) -> str:
-    return " ".join(headline_sentences(summary))
-
-
-def headline_sentences(summary: Summary) -> list[str]:
-    """Return the verdict and its caveats. A sweep without failures opens with who leads."""
+def headline(summary: Summary) -> list[str]:
+    """Return the verdict as one short sentence, followed by its caveats."""
     if summary.single and not summary.reasons:
-        return _job_sentences(summary.single)
+        return job_sentences(summary.single)
+    return _shortened(_sweep_sentences(summary))
+
+
+def first_sentence(text: str) -> str:
+    return match[0] if (match := _SENTENCE.match(text)) else text
+
+
+def _shortened(texts: list[str]) -> list[str]:
+    """Make the first text one short sentence, and keep all that is cut from it as a caveat."""
+    first = first_sentence(texts[0])
+    rest = texts[0].removeprefix(first).strip()
+    if len(first) > _LONGEST_HEADLINE and (parts := re.split("[:;] ", first, maxsplit=1))[1:]:
+        first, rest = f"{parts[0]}.", f"{parts[1]} {rest}".strip()
+    return list(filter(None, [first, rest, *texts[1:]]))
+
+
+def _sweep_sentences(summary: Summary) -> list[str]:
+    """Tally the jobs. A sweep without failures opens with who leads."""
     from recoeval.report.leaderboards import who_leads
 
     states = Counter(map(state, summary.jobs))
@@ -96,18 +109,16 @@ def headline_sentences(summary: Summary) -> list[str]:
             jobs = f"{len(summary.jobs):,} jobs, each {tally.partition(' ')[2]}."
         found = [*standings, f"The sweep has {jobs}"]
     else:
-        found = [" ".join([f"{lead}: {jobs}", *standings[:1]]), *standings[1:]]
+        found = [f"{lead}: {jobs}", *standings]
     if blamed := next(filter(_causes, summary.jobs), None):
-        found[0] += f" In {blamed.name}: {_causes(blamed)[0]}"
+        found.insert(1, f"In {blamed.name}: {_causes(blamed)[0]}")
     found += [t for job in summary.jobs if job.verdict for t in job.verdict.texts(EXAM_EDITED)][:1]
-    accepted = [f"In {job.name}: {text}" for job in summary.jobs for text in _accepted_losses(job)]
-    found[0] = " ".join(
-        [*accepted[:_NAMED_EACH], found[0]]
-        if lead == "Done"
-        else [found[0], *accepted[:_NAMED_EACH]]
-    )
-    objected = [f"In {job.name}: {text}" for job in summary.jobs for text in objections(job)]
-    found[0] = " ".join([*objected[:_NAMED_EACH], found[0]])
+    for told in (_accepted_losses, objections):
+        texts = [f"In {job.name}: {text}" for job in summary.jobs for text in told(job)]
+        at = 0 if lead == "Done" else 1
+        if texts and lead == "Done":
+            texts.insert(0, first_sentence(next(t for job in summary.jobs for t in told(job))))
+        found[at:at] = texts[: _NAMED_EACH + 1 - at]
     if worse := sum(map(_is_worse_and_not_gated, summary.jobs)):
         found.append(f"In {counted(worse, 'job')}, a measure is worse and not gated.")
     if kept := sum(map(was_kept, summary.jobs)):
@@ -116,7 +127,8 @@ def headline_sentences(summary: Summary) -> list[str]:
 
 
 def _accepted_losses(job: Outcome) -> list[str]:
-    return [c.text for c in (job.verdict.checks if job.verdict else ()) if c.code == ACCEPTED_LOSS]
+    checks = job.verdict.checks if job.verdict else ()
+    return [first_sentence(check.text) for check in checks if check.code == ACCEPTED_LOSS]
 
 
 def objections(job: Outcome) -> list[str]:
@@ -138,25 +150,27 @@ def distrust(job: Outcome) -> list[str]:
 
 
 def job_headline(job: Outcome) -> str:
-    return " ".join(_job_sentences(job))
+    return " ".join(job_sentences(job))
 
 
-def _job_sentences(job: Outcome) -> list[str]:
+def job_sentences(job: Outcome) -> list[str]:
     """Return a job's verdict, followed by its caveats."""
     if job.results is None or job.verdict is None:
         return [_BY_ENDING[job.ending]]
     status = job.results.report.status
     own = _BY_STATUS.get(status)
-    text, *caveats = [own] if own else _verdict_sentences(job.results, job.verdict)
+    texts = [own] if own else _verdict_sentences(job.results, job.verdict)
     if (broken := job.verdict.texts(LIMIT_BROKEN)) and status != "incomplete":
-        text = f"A fixed limit is not met: {broken[0]} {text}"
+        texts.insert(0, f"A fixed limit is not met: {broken[0]}")
     if job.decision == "accepted":
-        text = f"{text} A person's review accepted these results."
+        texts.insert(1, "A person's review accepted these results.")
     elif status == "awaiting-owner-review" and not job.decision:
-        text = f"The automated checks passed; a person must still review the answer. {text}"
-    opening = *["Gate failed."] * job.verdict.fails_gate, *_accepted_losses(job), *_causes(job)
-    text = " ".join([*objections(job), *opening, text])
-    return [text, *caveats, *job.verdict.texts(KEPT)]
+        texts.insert(0, "The automated checks passed; a person must still review the answer.")
+    # What fails the job comes before what was accepted or objected to.
+    at = 0 if job.exit_code == Exit.DONE else 1
+    texts[at:at] = [*objections(job), *_accepted_losses(job)]
+    first, *caveats = _shortened([*_causes(job), *texts, *job.verdict.texts(KEPT)])
+    return ["Gate failed. " * job.verdict.fails_gate + first, *caveats]
 
 
 def state(job: Outcome) -> str:
@@ -201,6 +215,7 @@ def tone(summary: Summary) -> Tone:
         return "bad"
     reports = [job.report for job in summary.jobs if job.report and not job.decision]
     is_open = any(report.status == "awaiting-owner-review" for report in reports)
+    is_open |= any(job.verdict and not job.verdict.passes for job in summary.jobs)
     is_open |= any(map(_is_worse_and_not_gated, summary.jobs))
     return "good" if states <= set(MET) and not is_open else "plain"
 

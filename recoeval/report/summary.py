@@ -1,73 +1,193 @@
-"""An invocation's summary as blocks with the verdict first, as JSON, JUnit and Markdown."""
+"""The record of an invocation that every view draws, and the JSON that it prints."""
 
-import re
-from collections.abc import Sequence
-from xml.etree.ElementTree import Element, SubElement, indent, tostring
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 from recoeval.model.errors import Exit
+from recoeval.model.hashing import canonical
 from recoeval.model.records.outcome import Outcome, Summary, Sweep, SweepJob
 from recoeval.model.records.record import Json
 from recoeval.model.records.report import SYSTEM
-from recoeval.model.records.results import JobProvenance, Provenance
+from recoeval.model.records.results import JobProvenance, Provenance, Results
 from recoeval.report.blocks import (
-    STATE_COLUMNS,
-    STATE_TONES,
     Block,
     Bullets,
-    Command,
+    Detail,
+    Facts,
+    Fold,
     Heading,
+    JobTest,
+    Page,
     Paragraph,
-    TableBlock,
+    View,
+    as_lines,
     counted,
-    measure_label,
+    listed,
     milliseconds,
     number,
-    printable,
+    setting,
+    values_of,
 )
+from recoeval.report.faults import worst_queries
 from recoeval.report.job import job_blocks, unmeasured
-from recoeval.report.sentences import NO_PROOF, headline, job_headline, objections, problems, tone
+from recoeval.report.overview import about_the_options
+from recoeval.report.sentences import headline, job_headline, objections, problems, tone
 from recoeval.store.redaction import to_post
 
-# GitHub takes 65,536 characters; the rest is room for a workflow's own lines.
-_MAX_BYTES = 60_000
-_CUT = "The rest is left out to fit a comment; summary.html has all of it."
-_MARKUP = re.compile(r"[\\`*\[\]|~$!#]|(?<![^\W_])_|_(?![^\W_])")
-_LIST_MARKER = re.compile(r"^(\d*)([-+=.)])(?=\s|[-=]|$)")
-# Mentions, references and bare links have no escape, so a zero-width space breaks them.
-_LIVE = re.compile(r"(?<!\w)@|@(?=[\w-]+\.\w)|#(?=\d)|:(?=//|\w+:)|\bwww(?=\.)|\bGH(?=-\d)", re.I)
+_NO_PROOF = (
+    "Passing checks is no proof of quality: these values describe these queries and judgments "
+    "alone, and only a person can say whether the results are good."
+)
+_PRIVATE = (
+    "This page shows real ids, titles and text, although output.redact is on. "
+    "Share summary.md instead."
+)
+_MOST_FACTS = 150
+_FEW_QUERIES = 50
+# These have sections of their own.
+_SHOWN_ELSEWHERE = {
+    "The case": {"checks", "slices", "audit", "review_questions"},
+    "The system": {
+        *("measures", "violations", "violation_examples", "examples", "errors", "losses"),
+        *("checks", "tie_ranges", "check_failures"),
+    },
+}
 
 
-def page(summary: Summary, *, public: bool) -> list[Block]:
-    """Build the summary's blocks.
-
-    A `public` page gets posted or committed, so `output.redact` applies. It is read beside a
-    change, so it leads with the config diff.
-    """
+def page(summary: Summary, *, public: bool) -> Page:
+    """Build the record. A `public` one gets posted, so `output.redact` applies to it."""
+    facts = _provenance_facts(to_post(summary).provenance)
     summary = to_post(summary) if public else summary
-    blocks: list[Block] = [Heading(headline(summary), 1, tone(summary))]
-    blocks += [Bullets([note.text for note in summary.reasons])] if summary.reasons else []
+    is_private = not public and any(job.label.redact for job in summary.jobs)
+    remarks: list[Block] = [Detail([Paragraph(_PRIVATE, "quiet")])] * is_private
     if (job := summary.single) is None:
         from recoeval.report.sweep import sweep_blocks
 
-        return blocks + sweep_blocks(summary, public=public)
-    size = job.results and counted(job.results.report.case.queries, "query", "queries")
-    subject = Paragraph(f"{job.name}, {size}" if size else job.name, "quiet")
-    return [*blocks, subject, *job_blocks(job, public=public, diff_first=public)]
-
-
-def footer(summary: Summary) -> list[Block]:
-    facts = provenance_facts(to_post(summary).provenance)
+        subject, (top, *rest) = "", sweep_blocks(summary, public=public)
+    else:
+        sizes = [counted(report.case.queries, "query", "queries") for report in summary.reports]
+        subject = " · ".join([job.name, *sizes])
+        top, *rest = job_blocks(job, public=public, with_lists=not public)
+        remarks += [Paragraph(note.text) for note in summary.reasons]
+        remarks += [
+            Paragraph(text, "quiet") for text in [" ".join(about_the_options([job]))] if text
+        ]
+    details = [] if public else [*_provenance(summary), *_limits(summary)]
     described = "; ".join(f"{name} {value}" for name, value in facts.items())
-    return [Paragraph(caveat(summary), "quiet"), Paragraph(f"Provenance: {described}.", "quiet")]
+    first, *caveats = headline(summary)
+    return Page(
+        first,
+        tone(summary),
+        caveats,
+        subject,
+        [top, *remarks, *rest, Detail(details)],
+        closing=[_caveat(summary), f"Provenance: {described}."],
+        facts=facts,
+        may_be_shared=not is_private,
+        tests=_tests(summary) if public else (),
+        definitions=[report.definitions for report in summary.reports],
+    )
 
 
-def caveat(summary: Summary) -> str:
+def _tests(summary: Summary) -> list[JobTest]:
+    """Make a test of each job. A job that checked nothing never passes."""
+
+    def failing(code: Exit) -> str:
+        return "failure" if code == Exit.FAILED else "error"
+
+    tests = []
+    for job in summary.jobs:
+        kind, message, found = "", job_headline(job), problems(job, public=True)
+        output = [message, *_figures(job)] if job.results else []
+        if job.exit_code != Exit.DONE:
+            kind = failing(job.exit_code)
+        elif job.decision == "rejected":
+            kind, found = "failure", objections(job)
+        elif job.results is None or job.results.report.is_dry or objections(job):
+            kind, message, found = "skipped", " ".join(found) or message, []
+        seconds = job.results.provenance.seconds if job.results else 0
+        tests.append(JobTest(job.name, kind, message, found, output, seconds))
+    if reasons := [note.text for note in summary.reasons]:
+        tests.append(JobTest("the run as a whole", failing(summary.own_code), reasons[0], reasons))
+    return tests
+
+
+def _figures(job: Outcome) -> Iterator[str]:
+    if job.results is None or job.verdict is None:
+        return
+    view = View(job, job.results, job.verdict, public=True)
+    for name in view.report.measure_names:
+        yield f"{view.label(name)} {values_of(name, [view.report.system.measures[name]])[0]}"
+    yield from as_lines(worst_queries(view)[:2])
+
+
+def _caveat(summary: Summary) -> str:
     names = list(dict.fromkeys(name for report in summary.reports for name in report.human))
     is_unjudged = names and not any(job.review for job in summary.jobs)
-    return f"{NO_PROOF} {unmeasured(names)}" if is_unjudged else NO_PROOF
+    return f"{_NO_PROOF} {unmeasured(names)}" if is_unjudged else _NO_PROOF
 
 
-def provenance_facts(provenance: Provenance) -> dict[str, str]:
+def _limits(summary: Summary) -> list[Block]:
+    measured = [report for report in summary.reports if not report.is_dry]
+    comparisons = [job.verdict.comparison for job in summary.jobs if job.verdict]
+    limits = [_caveat(summary)]
+    if uncompared := len(summary.jobs) - sum(map(bool, comparisons)):
+        who = "This run" if summary.single else counted(uncompared, "job")
+        limits.append(f"{who} had no comparison with a baseline, so a regression would not show.")
+    if (fewest := min((r.case.queries for r in measured), default=_FEW_QUERIES)) < _FEW_QUERIES:
+        queries = counted(fewest, "query", "queries")
+        limits.append(f"With only {queries}, a real difference can go unseen.")
+    if summary.single and comparisons and (comparison := comparisons[0]):
+        entries = comparison.measures.items()
+        drops = [f"{n} under {number(d)}" for n, e in entries if (d := e.detectable_drop)]
+        if drops:
+            limits.append(f"These queries could miss a drop in {listed(drops, 3)}.")
+    if any(len(board.rows) > 2 for board in summary.leaderboards):
+        limits.append(
+            "The first of a leaderboard was picked on these queries, so its value is likely too "
+            "good. Confirm it on others."
+        )
+    own = (entry for report in measured for entry in report.definitions.items())
+    if doubtful := sorted({name for name, its in own if its.label and not its.is_pooled}):
+        limits.append(f"Not to be taken at face value: {', '.join(doubtful)}.")
+    return [Heading("What this run does not prove"), Bullets(limits)]
+
+
+def _provenance(summary: Summary) -> list[Block]:
+    made = summary.provenance
+    facts = _provenance_facts(made) | {"platform": made.platform}
+    finished = [job.results for job in summary.jobs if job.results is not None]
+    if datasets := list(dict.fromkeys(own.provenance.dataset_version for own in finished)):
+        facts["dataset"] = listed(datasets, 12)
+    facts["packages"] = ", ".join(f"{name} {v}" for name, v in sorted(made.packages.items()))
+    folds = [fold for own in finished if summary.single for fold in _settings(own)]
+    return [Heading("Provenance"), Facts(list(facts.items())), *folds]
+
+
+def _settings(results: Results) -> Iterator[Fold]:
+    report = results.report
+    for title, tree in {
+        "The case": report.case.to_json(),
+        "The system": report.system.to_json(),
+        "The provider": report.provider.to_json(),
+        "The config": results.config,
+        "Fingerprints": report.fingerprints.to_json(),
+    }.items():
+        kept = {key: tree[key] for key in tree.keys() - _SHOWN_ELSEWHERE.get(title, set())}
+        pairs = list(_flat(canonical(kept)))
+        more = [("and", f"{len(pairs) - _MOST_FACTS:,} more")] * (len(pairs) > _MOST_FACTS)
+        yield Fold(title, [Facts([*pairs[:_MOST_FACTS], *more])])
+
+
+def _flat(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
+    for key, value in sorted(tree.items(), key=lambda pair: str(pair[0])):
+        if isinstance(value, Mapping):
+            yield from _flat(value, f"{prefix}{key}.")
+        elif value is not None and value != []:
+            yield f"{prefix}{key}", setting(value)
+
+
+def _provenance_facts(provenance: Provenance) -> dict[str, str]:
     hardware, commit = provenance.hardware, provenance.git_commit
     facts = {
         "recoeval": provenance.packages["recoeval"],
@@ -128,107 +248,3 @@ def _job(job: Outcome) -> SweepJob:
         report=job.report,
         verdict=job.verdict,
     )
-
-
-def junit(summary: Summary) -> bytes:
-    """Write junit.xml, with a test for each job. A job that checked nothing never passes."""
-    summary, root = to_post(summary), Element("testsuites")
-    suite = SubElement(root, "testsuite", name="recoeval")
-    suite.set("timestamp", summary.provenance.generated_at.removesuffix("Z"))
-    properties = SubElement(suite, "properties")
-    for name, value in provenance_facts(summary.provenance).items():
-        SubElement(properties, "property", name=name, value=printable(value))
-    suite.extend(map(_test_case, summary.jobs))
-    if reasons := [note.text for note in summary.reasons]:
-        case = SubElement(suite, "testcase", classname="recoeval", name="the run as a whole")
-        case.set("time", "0.000")
-        _fail(case, summary.own_code, reasons[0], reasons)
-    totals = {"tests": "", "failures": "/failure", "errors": "/error", "skipped": "/skipped"}
-    for name, path in totals.items():
-        suite.set(name, str(len(suite.findall(f"testcase{path}"))))
-    suite.set("time", f"{sum(map(_seconds, summary.jobs)):.3f}")
-    # junit-10.xsd allows no `skipped` on the root.
-    root.attrib = {name: suite.attrib[name] for name in ("tests", "failures", "errors", "time")}
-    indent(root)
-    document: bytes = tostring(root, encoding="utf-8", xml_declaration=True)
-    return document + b"\n"
-
-
-def _seconds(job: Outcome) -> float:
-    return job.results.provenance.seconds if job.results else 0
-
-
-def _test_case(job: Outcome) -> Element:
-    case = Element("testcase", classname="recoeval", name=printable(job.name))
-    case.set("time", f"{_seconds(job):.3f}")
-    found = problems(job, public=True)
-    if job.exit_code != Exit.DONE:
-        _fail(case, job.exit_code, job_headline(job), found)
-    elif job.decision == "rejected":
-        _fail(case, Exit.FAILED, job_headline(job), objections(job))
-    elif job.results is None or job.results.report.is_dry or objections(job):
-        SubElement(case, "skipped", message=printable(" ".join(found) or job_headline(job)))
-    if job.results is not None:
-        report = job.results.report
-        means = report.system.measures
-        values = [f"{measure_label(report, n)} {number(means[n])}" for n in report.measure_names]
-        SubElement(case, "system-out").text = "\n".join(
-            map(printable, [job_headline(job), *values])
-        )
-    return case
-
-
-def _fail(case: Element, code: Exit, message: str, details: list[str]) -> None:
-    kind = "failure" if code == Exit.FAILED else "error"
-    SubElement(case, kind, message=printable(message)).text = "\n".join(map(printable, details))
-
-
-def markdown(blocks: Sequence[Block], closing: Sequence[Block] = ()) -> str:
-    """Write GitHub Markdown that fits a comment: as many `blocks` as fit, then `closing`."""
-    end = [_draw(block) for block in closing]
-    room = _MAX_BYTES - sum(len(part.encode()) + 2 for part in [*end, _CUT])
-    parts = []
-    for block in blocks:
-        part = _draw(block)
-        room -= len(part.encode()) + 2
-        parts.append(part if room >= 0 else _CUT)
-        if room < 0:
-            break
-    return "\n\n".join(parts + end) + "\n"
-
-
-def escape(text: str, most: int = 600) -> str:
-    text = _LIVE.sub("\\g<0>\u200b", printable(text, most))
-    text = _LIST_MARKER.sub(r"\1\\\2", _MARKUP.sub(r"\\\g<0>", text))
-    return text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
-
-
-def _draw(block: Block) -> str:
-    match block:
-        case Heading(text, level, _):
-            return f"{'#' * (level + 1)} {escape(text)}"
-        case Paragraph(text, tone):
-            return f"<sub>{escape(text)}</sub>" if tone == "quiet" else escape(text)
-        case Bullets(items):
-            more = [f"and {len(items) - 30} more"] if len(items) > 30 else []
-            return "\n".join(f"- {escape(item)}" for item in [*items[:30], *more])
-        case Command(text):
-            # Indented code would join a list in front of it.
-            line = printable(text, 4000)
-            fence = "`" * max(3, line.count("`") + 1)
-            return f"{fence}\n{line}\n{fence}"
-        case TableBlock():
-            return _table(block)
-
-
-def _table(table: TableBlock) -> str:
-    rule = ["---" if i < table.text_columns else "---:" for i in range(len(table.header))]
-    head, *body = (
-        [escape(cell, 200) for cell in row] for row in (table.header, *table.rows[: table.most])
-    )
-    for row in body:
-        for index, title in enumerate(table.header):
-            if title in STATE_COLUMNS and STATE_TONES.get(row[index]) == "bad":
-                row[index] = f"**{row[index]}**"
-    lines = "\n".join(f"| {' | '.join(cells)} |" for cells in [head, rule, *body])
-    return f"{lines}\n\n<sub>{table.left_out}</sub>" if table.left_out else lines

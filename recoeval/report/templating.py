@@ -63,10 +63,11 @@ def _environment(is_markdown: bool) -> Environment:
         environment.bytecode_cache = _Cache(pattern=f"recoeval-{__version__}-%s")
     environment.globals |= {"plots": plots, "render": render}
     environment.filters |= {
-        **{own.__name__: own for own in (breakable, prose, as_data, fenced, printable)},
+        **{own.__name__: own for own in (breakable, prose, as_data, as_lines, fenced, printable)},
         "kind": lambda block: type(block).__name__,
         "meaning": blocks.term_meaning,
         "sections": blocks.sections,
+        "in_full": blocks.in_full,
         "tone": lambda state: blocks.STATE_TONES.get(state, "plain"),
     }
     return environment
@@ -93,6 +94,10 @@ def fenced(text: str) -> Markup:
     line = printable(text, _LONGEST_TEXT)
     fence = "`" * max(3, line.count("`") + 1)
     return Markup(f"{fence}\n{line}\n{fence}")
+
+
+def as_lines(texts: list[str]) -> Markup:
+    return Markup("\n").join(map(_shown, texts))
 
 
 def as_data(value: Any) -> Markup:

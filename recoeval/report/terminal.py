@@ -19,6 +19,8 @@ from recoeval.report.blocks import (
     Heading,
     Paragraph,
     TableBlock,
+    TextBlock,
+    in_text,
     printable,
 )
 
@@ -39,9 +41,11 @@ def show(blocks: Sequence[Block], stream: TextIO) -> None:
         console = Console(file=stream, highlight=False, color_system=None)
     width = max(_NARROWEST, min(console.width, WIDTH))
     lines: list[Text] = []
+    blocks = in_text(blocks)
     for index, block in enumerate(blocks):
         before = blocks[index - 1] if index else None
         follows_title = isinstance(before, Heading) and not isinstance(block, Heading)
+        follows_title &= not (isinstance(block, Paragraph) and block.lead and index == 1)
         if before and not follows_title and not isinstance(block, Command):
             lines.append(Text())
         lines += _lines(block, width)
@@ -61,15 +65,19 @@ def _text(text: str, width: int, style: str = "") -> list[Text]:
     return [Text(line, style) for line in wrapped(printable(text, _LONGEST_TEXT), width)]
 
 
-def _lines(block: Block, width: int) -> Iterator[Text]:
+def _lines(block: TextBlock, width: int) -> Iterator[Text]:
     match block:
-        case Heading(text, level, tone):
+        case Heading(text, level, tone, remark):
+            title = text if level == 1 else text + remark
             emphasis = "bold underline" if level == 2 else "bold"
-            yield from _text(text, width, f"{emphasis} {_STYLES[tone]}")
-        case Paragraph(text, tone):
-            yield from _text(text, width, _STYLES[tone])
-        case Bullets(items):
-            for item in items:
+            yield from _text(title, width, f"{emphasis} {_STYLES[tone]}")
+            yield from _text(remark, width) if remark and level == 1 else ()
+        case Paragraph(text, tone, lead):
+            lines = _text(f"{lead}: {text}" if lead else text, width, _STYLES[tone])
+            lines[0].stylize("bold", 0, len(lead))
+            yield from lines
+        case Bullets():
+            for item in block.in_text:
                 for index, line in enumerate(_text(item, width - 2)):
                     yield Text("  " if index else "- ") + line
         case Command(text):

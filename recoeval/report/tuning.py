@@ -1,16 +1,18 @@
-"""The result of `recoeval tune` as blocks and as an HTML page, with the test side first."""
-
-from collections.abc import Sequence
-from typing import Any
+"""The result of `recoeval tune` as a page, with the test side first."""
 
 from recoeval.model.records.report import Change
 from recoeval.model.records.studies import Trial, Tuning
 from recoeval.report.blocks import (
+    NEXT,
     Block,
-    Bullets,
     Command,
+    Detail,
+    Figure,
+    Figures,
     Heading,
     Mark,
+    Overview,
+    Page,
     Paragraph,
     Plot,
     TableBlock,
@@ -26,17 +28,11 @@ from recoeval.report.blocks import (
 from recoeval.report.overview import (
     COMPARED,
     HAPPENED,
-    NEXT,
     TO_WHOM,
     WHY,
-    OverviewEntry,
     explained,
     said,
 )
-from recoeval.report.web import plots
-from recoeval.report.web.document import html_page
-from recoeval.report.web.drawing import PagePart, header, parts_of
-from recoeval.report.web.markup import Markup, tag
 
 _SHOWN_TRIALS = 10
 _SEARCHES = {
@@ -48,25 +44,17 @@ _STATES = {"broke-a-rule": "broke a rule"}
 
 _SERIES = ("trial", "winner", "could not win")
 _MOST_DOTS = 2000
-_MOST_NAMES = 60
 _PRIVATE = "Messages on this page may quote real ids, although output.redact is on."
 
 
-def tuning_blocks(tuning: Tuning, command: str | None) -> list[Block]:
-    sections = *scores(tuning), *importance(tuning), *_trial_table(tuning)
-    return [headline(tuning), *lead(tuning, command), *sections]
+def tuning_page(tuning: Tuning, command: str | None, *, is_private: bool = False) -> Page:
+    title, may_quote = _headline(tuning), is_private and any(t.reason for t in tuning.trials)
+    top = _overview(tuning, command), Detail([Paragraph(_PRIVATE, "quiet")] * may_quote)
+    blocks = *top, *scores(tuning), *importance(tuning), _plots(tuning), *_trial_table(tuning)
+    return Page(title.text, title.tone, blocks=blocks, definitions=[tuning.definitions])
 
 
-def tuning_page(tuning: Tuning, command: str | None, *, is_private: bool) -> bytes:
-    title = headline(tuning)
-    may_quote = is_private and any(trial.reason for trial in tuning.trials)
-    private = tag("p", _PRIVATE, class_="quiet") if may_quote else None
-    top = header([title.text], title.tone, "", _answers(tuning, command), private)
-    parts = parts_of([*scores(tuning), *importance(tuning)])
-    return html_page(title.text, top, [*parts, *_plots(tuning), *parts_of(_trial_table(tuning))])
-
-
-def headline(tuning: Tuning) -> Heading:
+def _headline(tuning: Tuning) -> Heading:
     measure, change = tuning.measure, tuning.comparison.get(tuning.measure)
     if tuning.best is None:
         return Heading(f"No winner among {counted(len(tuning.trials), 'trial')}", 1, "bad")
@@ -94,16 +82,6 @@ def _about_the_search(tuning: Tuning) -> str:
         f"judged by {tuning.measure} ({tuning.direction} is better). There are {sizes} "
         f"queries{held}."
     )
-
-
-def lead(tuning: Tuning, command: str | None) -> list[Block]:
-    blocks: list[Block] = []
-    if tuning.best is not None:
-        blocks.append(Paragraph(f"Best: {' '.join(tuning.best.overrides)}"))
-    blocks.append(Paragraph(_about_the_search(tuning), "quiet"))
-    if remarks := [note.text for note in (*tuning.reasons, *tuning.notes)]:
-        blocks.append(Bullets(remarks))
-    return blocks + ([Command(command)] if command else [])
 
 
 def scores(tuning: Tuning) -> list[Block]:
@@ -186,7 +164,7 @@ def _tone(change: Change | None, sign: int) -> Tone:
     return "good" if low > 0 else "bad" if high < 0 else "plain"
 
 
-def _answers(tuning: Tuning, command: str | None) -> list[OverviewEntry]:
+def _overview(tuning: Tuning, command: str | None) -> Overview:
     method = "The winner is chosen on the validation side, then checked on the test side."
     best = f"Best: {' '.join(tuning.best.overrides)}" if tuning.best else "No trial could win."
     remarks = [Paragraph(note.text) for note in (*tuning.reasons, *tuning.notes)]
@@ -199,62 +177,36 @@ def _answers(tuning: Tuning, command: str | None) -> list[OverviewEntry]:
     if keys := [key for key in tuning.searched if key.importance]:
         first = max(keys, key=lambda key: key.importance or 0)
         why = f"{first.key} explains {first.importance:.0%} of the variance among the trials."
-    steps = said("Read the trials' reasons below, put them right, and tune again.")
+    steps = said("Read the trials' reasons, put them right, and tune again.")
     if command:
-        is_gain = headline(tuning).tone == "good"
+        is_gain = _headline(tuning).tone == "good"
         advice = "" if is_gain else "These results give no reason to change the settings."
         steps = [*said(advice, "To run the winner:"), Command(command)]
-    return [
-        OverviewEntry(COMPARED, said(_about_the_search(tuning), method)),
-        OverviewEntry(HAPPENED, [Paragraph(best), *remarks, explained(tuning.measure)]),
-        OverviewEntry(TO_WHOM, said(whom)),
-        OverviewEntry(WHY, said(why)),
-        OverviewEntry(NEXT, steps),
-    ]
+    compared = said(_about_the_search(tuning), method)
+    happened = [Paragraph(best), *remarks, explained(tuning.measure)]
+    return Overview(
+        {COMPARED: compared, HAPPENED: happened, TO_WHOM: said(whom), WHY: said(why), NEXT: steps}
+    )
 
 
-def _plots(tuning: Tuning) -> list[PagePart]:
+def _plots(tuning: Tuning) -> Detail:
     """Plot the measure against each searched key, with a dot for each trial."""
-    measured = [
-        trial for trial in tuning.trials if trial.validation.get(tuning.measure) is not None
-    ]
+    measured = [t for t in tuning.trials if t.validation.get(tuning.measure) is not None]
     if len(measured) < 2:
-        return []
+        return Detail([])
     step = -(-len(measured) // _MOST_DOTS)
     trials = [t for n, t in enumerate(measured) if n % step == 0 or t.number == tuning.best_trial]
-    figures = [
-        _figure(
-            tuning, key.key, [(t, t.settings[key.key]) for t in trials if key.key in t.settings]
-        )
-        for key in tuning.searched
-    ]
-    if tuning.search == "tpe":
-        figures.append(_figure(tuning, "trial", [(trial, trial.number) for trial in trials]))
-    names = _SERIES if any(trial.status != "complete" for trial in trials) else _SERIES[:2]
-    thinned = tag("p", f"One trial in {step} is drawn.", class_="quiet") if step > 1 else None
-    body = plots.legend(names), thinned, tag("div", figures, class_="figures")
-    return [PagePart("The search", body)]
-
-
-def _figure(tuning: Tuning, key: str, values: Sequence[tuple[Trial, Any]]) -> Markup | None:
-    if not values:
-        return None
-    is_numeric = all(type(value) in (int, float) for _, value in values)
-    places: dict[str, int] = {}
-    points = []
-    for trial, value in values:
-        measured = trial.validation[tuning.measure] or 0.0
-        series = 1 if trial.number == tuning.best_trial else 2 * (trial.status != "complete")
-        x = value if is_numeric else places.setdefault(setting(value), len(places))
-        title = f"Trial {trial.number}, {' '.join(trial.overrides)}: {number(measured)}"
-        points.append(plots.Point(x, measured, series, title))
-    points.sort(key=lambda point: point.series == 1)
-    description = f"{tuning.measure} by {key}"
-    if is_numeric:
-        drawn, is_log = plots.lines(points, len(_SERIES), description, joins=False)
-        description += " (log scale)" * is_log
-    else:
-        kept = [point for point in points if point.x < _MOST_NAMES]
-        drawn = plots.strips(kept, list(places)[:_MOST_NAMES], len(_SERIES), description)
-        description += f" (the first {_MOST_NAMES} values)" * (len(places) > _MOST_NAMES)
-    return tag("figure", tag("figcaption", description), drawn)
+    trials.sort(key=lambda trial: trial.number == tuning.best_trial)
+    series = _SERIES if any(trial.status != "complete" for trial in trials) else _SERIES[:2]
+    figures = []
+    for key in [key.key for key in tuning.searched] + ["trial"] * (tuning.search == "tpe"):
+        points = []
+        for trial in trials:
+            if key in (settings := {"trial": trial.number, **trial.settings}):
+                value = trial.validation[tuning.measure] or 0.0
+                kind = 1 if trial.number == tuning.best_trial else 2 * (trial.status != "complete")
+                title = f"Trial {trial.number}, {' '.join(trial.overrides)}: {number(value)}"
+                points.append((settings[key], value, _SERIES[kind], title))
+        figures.append(Figure(f"{tuning.measure} by {key}", points, series, joins=False))
+    thinned = [Paragraph(f"One trial in {step} is drawn.", "quiet")] * (step > 1)
+    return Detail([Heading("The search"), *thinned, Figures(figures)])

@@ -19,7 +19,8 @@ def test_the_sections_come_in_order(cli):
         "of the slices, group=cold lost most."
     ]
     assert page.texts["h2"] == [
-        *("Measures against the baseline", "Slices", "Config diff", "Violations", "Queries"),
+        *("Measures against the baseline", "Slices", "Config diff", "Changed files"),
+        *("Violations", "Queries"),
         *("Review by people", "Notes", "Provenance", "What this run does not prove"),
     ]
     assert "Usefulness: unmeasured." in page.text

@@ -98,7 +98,10 @@ def test_a_sweep_says_who_leads_over_seeds_and_that_the_leader_regressed(cli, pa
     ranked(cli, lambda n: 3, name="b")
     ranked(cli, lambda n: 3 if n == 0 else 2, name="c")
     visit(page, cli("-m", *job, "retriever.path=b,a", "seed=1,2"))
-    heading = page.inner_text("h1")
+    assert (
+        page.inner_text("h1") == "Regressed: 4 jobs (2 regressed, 2 not compared with a baseline)."
+    )
+    heading = page.inner_text(".caveats")
     assert "path=a leads on mrr, at 0.5000 over 2 seeds" in heading
     assert "the lead is real under every seed" in heading and "path=a regressed" in heading
     close = cli("-m", *job, "retriever.path=c,a", "drift=none")
@@ -112,4 +115,4 @@ def test_caveats_stand_under_the_heading_and_in_the_first_line_of_the_comment(cl
     visit(page, outcome)
     heading, caveats = page.inner_text("h1"), page.inner_text(".caveats")
     assert heading.startswith("No regression found") and "is not ruled out" in caveats
-    assert outcome.read("summary.md").startswith(f"## {heading} {caveats}\n")
+    assert outcome.read("summary.md").startswith(f"## {heading} <br><sub>{caveats}</sub>\n")

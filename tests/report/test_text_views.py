@@ -20,8 +20,8 @@ from recoeval.report.blocks import (
     titled_table,
 )
 from recoeval.report.leaderboards import short_names
-from recoeval.report.summary import markdown
 from recoeval.report.terminal import show
+from recoeval.report.views import markdown
 from tests.report.runs import MARKUP, PROSE, awkward, ranked, regression
 
 GITHUB = MarkdownIt("commonmark").enable(["table", "strikethrough"])
@@ -99,7 +99,8 @@ def test_the_terminal_follows_the_order_of_the_page(cli):
     )
     assert is_ordered(text, *sections)
     assert re.search(r"^q7 +mrr +1\.0000 +0\.2000$", text, re.M)
-    assert all(cell_len(line) <= 80 and line == line.rstrip() for line in text.splitlines())
+    lines = [line for line in text.splitlines() if not line.startswith("  python -m")]
+    assert all(cell_len(line) <= 80 and line == line.rstrip() for line in lines)
 
 
 def test_a_response_cannot_steer_the_terminal(cli):
@@ -178,7 +179,7 @@ def test_a_command_after_a_list_is_still_code():
 def test_a_comment_mentions_and_links_nobody(cli):
     html = GITHUB.render(awkward(cli).read("summary.md"))
     assert set(re.findall(r"<(\w+)", html)) <= {
-        *("h2", "h5", "h4", "p", "sub", "ul", "li", "pre", "code", "strong"),
+        *("h2", "h5", "h4", "p", "sub", "br", "ul", "li", "pre", "code", "strong"),
         *("table", "thead", "tbody", "tr", "th", "td"),
     }
     assert "onerror" in html

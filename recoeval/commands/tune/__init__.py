@@ -37,17 +37,18 @@ def run(arguments: Sequence[str]) -> Exit:
     with starting(options.overrides, options.config_dir):
         from recoeval.commands.console import chosen_format, print_page
         from recoeval.commands.tune.tuning import tune
-        from recoeval.report.blocks import Paragraph, printable
-        from recoeval.report.tuning import headline, tuning_blocks
+        from recoeval.report.blocks import Paragraph, caveat_adder, printable
+        from recoeval.report.tuning import tuning_page
     with redirect_stdout(sys.stderr):
         tuning, folder, command, output = tune(options.overrides, options.config_dir)
     form, place = chosen_format(options.format or output.format), f"Files: {folder}"
-    print_page([*tuning_blocks(tuning, command), Paragraph(place)], tuning.to_json(), form)
+    page = tuning_page(tuning, command)
+    print_page([*page.opening, *page.blocks, Paragraph(place)], tuning.to_json(), form)
     if form == "json":
         best = [f"Best: {' '.join(tuning.best.overrides)}"] if tuning.best else []
         reasons = (note.text for note in tuning.reasons)
         notes = (f"warning: {note.text}" for note in tuning.notes)
         again = [f"To run the winner: {command}"] if command else []
-        for line in [headline(tuning).text, *best, *reasons, *notes, *again, place]:
-            print(printable(line, 2000), file=sys.stderr)
+        for line in [page.headline, *best, *reasons, *notes, *again, place]:
+            print(printable(caveat_adder(page.definitions)(line), 2000), file=sys.stderr)
     return tuning.exit_code

@@ -41,7 +41,7 @@ from recoeval.pipeline.evaluation.evaluate import identify
 from recoeval.pipeline.gate.verdict import verdict_of, why_not_compared
 from recoeval.pipeline.publish import failure_of
 from recoeval.pipeline.workspace import Workspace, resume_key
-from recoeval.report.blocks import counted, printable
+from recoeval.report.blocks import caveat_adder, counted, printable
 from recoeval.report.blocks import number as shown_number
 from recoeval.report.sentences import problems
 from recoeval.stats.importance import importances
@@ -196,7 +196,8 @@ def _result(setup: TuningSetup, tried: Tried) -> str:
     measured, measure = tried.measured, setup.objective.measure
     if tried.score is None:
         return f"{measured.status}. {printable(measured.reason, 300)}"
-    return f"{measure} {shown_number(measured.validation[measure])}"
+    label = caveat_adder([setup.objective.definitions])(measure)
+    return f"{label} {shown_number(measured.validation[measure])}"
 
 
 def _in_a_worker(paths: Mapping[int, Path], job: Job, _: JobConfig, workspace: Workspace) -> None:

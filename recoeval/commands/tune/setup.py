@@ -45,7 +45,7 @@ class Objective:
 
     measure: str
     measure_hash: str
-    definition: Definition
+    definitions: dict[str, Definition]
     queries: int
     input_parts: dict[str, str]
     questions: str
@@ -55,8 +55,12 @@ class Objective:
         case = prepared.case
         designed = design(job, case)
         hashed = identify(job, designed, prepared).measures[measure]
-        definition, size = designed.definitions[measure], len(case.queries)
-        return cls(measure, hashed, definition, size, prepared.input_parts, _asked(case))
+        definitions, size = dict(designed.definitions), len(case.queries)
+        return cls(measure, hashed, definitions, size, prepared.input_parts, _asked(case))
+
+    @property
+    def definition(self) -> Definition:
+        return self.definitions[self.measure]
 
     def has_the_same_data(self, prepared: PreparedCase) -> bool:
         return prepared.input_parts == self.input_parts

@@ -50,9 +50,10 @@ from recoeval.pipeline.plan import baseline_name
 from recoeval.pipeline.prepare import CaseStore
 from recoeval.pipeline.publish import failure_of, failures_published, publish_job
 from recoeval.pipeline.workspace import Workspace, kept_results
-from recoeval.report.blocks import counted
+from recoeval.report.blocks import caveat_adder, counted
 from recoeval.report.sentences import problems
 from recoeval.report.tuning import tuning_page
+from recoeval.report.views import html
 from recoeval.store.job_folder import (
     JOB_FILES,
     PAGE,
@@ -149,7 +150,7 @@ def tune(overrides: Sequence[str], config_dirs: Sequence[Path] = ()) -> Tuned:
         if best is not None:
             tuning, command = _with_experiment(tuning, best, setup, folder, config_dirs, earlier)
         clear_job(folder)
-        write_file(folder, PAGE, tuning_page(tuning, command, is_private=setup.job.redact))
+        write_file(folder, PAGE, html(tuning_page(tuning, command, is_private=setup.job.redact)))
         write_file(folder, TUNING, pretty_json(tuning.to_json()))
         write_printed_copy(output.file, tuning.to_json())
     mark_finished()
@@ -211,6 +212,7 @@ def _concluded(
         reasons=(),
         notes=setup.notes,
         exit_code=Exit.DONE,
+        definitions=objective.definitions,
     )
     if best is None:
         for name in (_BEST, _UNTUNED):
@@ -256,6 +258,7 @@ def _with_experiment(
         f"The best of {counted(len(tuning.trials), 'trial')} by {tuning.measure} on the validation "
         f"side: {' '.join(tuning.best.overrides)}"
     )
+    about = caveat_adder([tuning.definitions])(about)
     content, notes = write_experiment(best, about, folder, tuple(config_dirs))
     name, searched_first, settings = EXPERIMENT, [folder, *config_dirs], setup.space.settings
     if settings.save is not None:

@@ -266,7 +266,9 @@ class Postgres(Database):
         options = "&".join(filter(None, (timeout, url["options"])))
         self._driver, self._url = dbapi, f"postgresql://{login}{url['address']}?{options}"
         self._errors, self._cursors = (dbapi.Error, pl.exceptions.PolarsError), count()
-        super().__init__(f"postgresql://{url['address']}", url["part"] or None, sql, lambda _: False)
+        super().__init__(
+            f"postgresql://{url['address']}", url["part"] or None, sql, lambda _: False
+        )
 
     def _connect(self) -> Any:
         connection = self._driver.connect(self._url, autocommit=True)

@@ -247,6 +247,7 @@ class JobProvenance(Provenance):
     files_read    A stamp of each other file that this code read.
     overrides     Those that make this job, so that a page can give a command for it.
     data_date     The case's `date`.
+    about         What its case, retrievers and strategies are, by `group=option`.
     resume_key    A hash of what decides the results beside the fingerprints and that code.
     """
 
@@ -269,6 +270,7 @@ class JobProvenance(Provenance):
     footprint: Footprint | None = None
     resume_key: str | None = None
     overrides: tuple[str, ...] | None = None
+    about: dict[str, str] = field(default_factory=dict)
     dataset_version: str = ""
     data_date: str | None = None
     report_sha256: str | None = None

@@ -266,6 +266,7 @@ class Tuning(Record):
     reasons: tuple[Note, ...]
     notes: tuple[Note, ...]
     exit_code: Exit
+    definitions: dict[str, Definition] = field(default_factory=dict)
 
     @property
     def sign(self) -> int:
