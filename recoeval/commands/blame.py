@@ -19,6 +19,7 @@ from recoeval.config.sweeps import expand
 from recoeval.io.own_files import check_replaceable, replace_own, starts_with
 from recoeval.model.errors import Exit, IncompleteError, InputError
 from recoeval.model.job import Job
+from recoeval.model.records.report import Definition
 from recoeval.model.records.verdict import Blame
 from recoeval.pipeline.blame.explaining import MAX_RUNS, blame
 from recoeval.pipeline.blame.telling import tell_failed_runs
@@ -27,7 +28,7 @@ from recoeval.pipeline.main import measure_and_compare
 from recoeval.pipeline.plan import plan
 from recoeval.pipeline.workspace import Compared, NewSide, temporary_workspace
 from recoeval.report.blame import blame_blocks, blame_page, blame_sentence
-from recoeval.report.blocks import Block, Heading, Paragraph
+from recoeval.report.blocks import Block, Heading, Paragraph, caveat_adder, with_caveats
 from recoeval.report.views import html
 from recoeval.store.baselines import find_baseline
 from recoeval.store.redaction import own_redactor, slice_hider, without_data
@@ -63,7 +64,7 @@ def run(arguments: Sequence[str]) -> Exit:
         check_replaceable(options.to, _is_blame_page, "--to")
     form = chosen_format(options.format)
     with redirect_stdout(sys.stderr):
-        found = _blame_jobs(
+        found, definitions = _blame_jobs(
             options.overrides,
             options.config_dir,
             options.max_runs,
@@ -73,8 +74,10 @@ def run(arguments: Sequence[str]) -> Exit:
     found.sort(key=lambda pair: pair[1].measure is None)
     shown = [pair for pair in found if pair[1].measure] or found[:1]
     if options.to is not None:
-        page = html(blame_page({job.label.name: causes for job, causes in shown}))
-        replace_own(options.to, page, _is_blame_page, "--to")
+        page = blame_page({job.label.name: causes for job, causes in shown})
+        replace_own(
+            options.to, html(replace(page, definitions=definitions)), _is_blame_page, "--to"
+        )
         logger.info("Wrote %s.", options.to)
     blocks: list[Block] = []
     for job, causes in shown:
@@ -85,7 +88,11 @@ def run(arguments: Sequence[str]) -> Exit:
         own.to_json() | {"job": job.label.name, "summary": blame_sentence(own)}
         for job, own in found
     ]
-    print_page(blocks, each[0] | ({"jobs": each} if len(each) > 1 else {}), form)
+    print_page(
+        with_caveats(blocks, caveat_adder(definitions)),
+        each[0] | ({"jobs": each} if len(each) > 1 else {}),
+        form,
+    )
     return Exit.DONE
 
 
@@ -96,21 +103,23 @@ def _blame_jobs(
     *,
     by_commit: bool,
     public: bool,
-) -> list[tuple[Job, Blame]]:
+) -> tuple[list[tuple[Job, Blame]], list[dict[str, Definition]]]:
     """Compare each job as the gate does, and search for the causes of its loss.
 
     `max_runs` holds for each job. A `public` result has no slice value that redaction hides.
     """
     invocation = expand(overrides, Library(Path.cwd(), config_dirs), multirun=True)
-    found = []
+    found, definitions = [], []
     with temporary_workspace() as workspace:
         jobs = [_writing_nothing(job, workspace.scratch) for job in jobs_of(invocation)]
         for job in plan(jobs, workspace.cases, is_sweep=len(jobs) > 1).to_run:
             side = NewSide(job, invocation.job_configs[job.label.source], workspace, config_dirs)
-            found.append((job, _blamed(side, max_runs, by_commit, public)))
+            causes, own = _blamed(side, max_runs, by_commit, public)
+            found.append((job, causes))
+            definitions.append(own)
     if not found:
         raise InputError("no job fits its case", "the command line", "run the gate to see why")
-    return found
+    return found, definitions
 
 
 def _writing_nothing(job: Job, scratch: Path) -> Job:
@@ -121,7 +130,9 @@ def _writing_nothing(job: Job, scratch: Path) -> Job:
     return with_spare_cassette(replace(job, drift=drift), scratch)
 
 
-def _blamed(side: NewSide, max_runs: int, by_commit: bool, public: bool) -> Blame:
+def _blamed(
+    side: NewSide, max_runs: int, by_commit: bool, public: bool
+) -> tuple[Blame, dict[str, Definition]]:
     label = side.job.label
     stored, source = find_baseline(side.job.drift, label.baseline)
     if source == "accepted" and "drift" not in side.job.chosen and not side.job.drift.against:
@@ -145,6 +156,6 @@ def _blamed(side: NewSide, max_runs: int, by_commit: bool, public: bool) -> Blam
     if found.causes:
         for folder in tell_failed_runs(side.job, Compared(results, finding, baseline), found):
             logger.info("The summary in %s now shows the cause.", folder)
-    return (
-        slice_hider(results, own_redactor(results))(found) if public and results.redact else found
-    )
+    if public and results.redact:
+        found = slice_hider(results, own_redactor(results))(found)
+    return found, results.report.definitions

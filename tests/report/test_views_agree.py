@@ -89,7 +89,7 @@ def assert_labelled(text, name="faithfulness"):
     """A line that names the measure, other than as a key or in the data, has its caveat."""
     text = re.sub(r"(?s)<(script|style)\b.*?</\1>|<h2>Provenance.*?</section>", "", text)
     lines = re.sub(r"</(p|li|td|th|dt|h\d|title|option)>", "\n", text).splitlines()
-    naming = [line for line in lines if re.search(rf"(?<![.\['=])\b{name}\b(?! red)", line)]
+    naming = [line for line in lines if re.search(rf"(?<![.\[';=])\b{name}\b(?! red)", line)]
     assert naming and [line for line in naming if f"{name} (proxy" not in line] == []
 
 
