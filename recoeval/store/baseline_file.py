@@ -73,6 +73,8 @@ def _further_columns(baseline: Baseline) -> Json:
         columns["has_text"] = baseline.has_text.tolist()
     if baseline.replicates:
         columns["replicates"] = _by_query(baseline.replicates)
+    if baseline.texts is not None:
+        columns["answer"] = baseline.texts
     return columns
 
 
@@ -115,6 +117,7 @@ def _with_queries(head: BaselineHead, header: list[Any], rows: list[Any]) -> Bas
         np.array(further["has_text"], dtype=bool) if "has_text" in further else None,
         replicates,
         list(further["digest"]) if "digest" in further else None,
+        texts=further.get("answer"),
     )
 
 
@@ -126,6 +129,8 @@ def _check(baseline: Baseline) -> None:
         raise ValueError("a section is incomplete")
     if not set(map(type, baseline.items.flat)) <= {str}:
         raise TypeError("an item is not text")
+    if not set(map(type, filter(None, baseline.texts or ()))) <= {str}:
+        raise TypeError("an answer is not text")
     if values_hash(baseline.values) != (head.stored_values or parts.results["values"]):
         raise ValueError("its queries' values do not match their fingerprint")
     for name in baseline.values.keys() - set(head.weighted):
@@ -153,6 +158,8 @@ def packed(baseline: Baseline) -> tuple[BaselineHead, Json]:
     if baseline.replicates:
         runs = np.vstack([baseline.replicates[name] for name in names])
         columns["replicates"] = packing.pack_table(runs.T)
+    if baseline.texts is not None:
+        columns["answer"] = packing.pack_values(baseline.texts)
     room = max(_SMALL_FILE, _BYTES_FOR_A_QUERY * size) - len(as_text(columns))
     ids, codes = packing.numbered(baseline.items.flat)
     lists, head = Ragged(baseline.items.offsets, codes), baseline.head
@@ -188,11 +195,12 @@ def _unpacked(head: BaselineHead, names: list[str], columns: Json) -> Baseline:
     if "replicates" in columns:
         runs = packing.unpack_table(columns["replicates"]).T.reshape(len(names), -1, len(ids))
         replicates = dict(zip(names, runs, strict=True))
-    every = ids, items.lengths, values.T, digests, texts, hashes
+    answers = packing.unpack_values(columns["answer"]) if "answer" in columns else None
+    every = ids, items.lengths, values.T, digests, texts, hashes, answers
     if len({len(own) for own in every if own is not None}) > 1 or offsets[-1] != len(items.flat):
         raise ValueError("its packed columns differ in length")
     by_name, has_text = dict(zip(names, values, strict=True)), None if texts is None else texts > 0
-    return Baseline(head, ids, by_name, items, has_text, replicates, digests, hashes)
+    return Baseline(head, ids, by_name, items, has_text, replicates, digests, hashes, answers)
 
 
 def _numbers(columns: Json, key: str) -> Ints | None:

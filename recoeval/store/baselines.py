@@ -5,7 +5,7 @@ results of a job which has the same data or key.
 """
 
 import re
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -49,6 +49,8 @@ _EXPERIMENT = re.compile(rb'"experiment":\s*(null|"(?:[^"\\]|\\.)*")')
 # A smaller slice's name could single out a person, and its mean says little.
 SMALLEST_NAMED_SLICE = 5
 _DIGEST_LENGTH = 8
+# In characters.
+_ROOM_FOR_ANSWERS, _LONGEST_ANSWER, _SHORTEST_CUT = 500_000, 1000, 40
 
 
 def baseline_path(folder: Path, name: str) -> Path:
@@ -136,7 +138,7 @@ def baseline_of(results: Results, name: str = "") -> Baseline:
         slice_samples=slice_samples(Side.of(results), questions) if is_unpaired else None,
     )
     own = responses.values, responses.items, responses.has_text, responses.replicates
-    return Baseline(head, questions.ids, *own, questions.digests)
+    return Baseline(head, questions.ids, *own, questions.digests, texts=responses.texts)
 
 
 @stage("making the baseline")
@@ -147,7 +149,7 @@ def baseline_to_store(
     baseline = baseline_of(results, name)
     baseline = replace(baseline, head=replace(baseline.head, intervals=mean_intervals(results)))
     if not results.redact:
-        return baseline
+        return replace(baseline, texts=_starts_of(baseline.texts))
     redactor, vault = key_to_store(results, replaced)
     head = redacted_head(baseline.head, results, redactor, vault)
     baseline = with_hashed_queries(with_hashed_items(baseline, redactor), redactor)
@@ -155,7 +157,14 @@ def baseline_to_store(
         # In the order of the ids, the seventh row would be user 7's.
         baseline = baseline.take(np.argsort(baseline.query_ids, kind="stable"))
         head = replace(head, stored_values=values_hash(baseline.values))
-    return replace(baseline, head=head)
+    return replace(baseline, head=head, texts=None)
+
+
+def _starts_of(texts: Sequence[str | None] | None) -> list[str | None] | None:
+    """Cut answers to an equal share of their room. Return None if that share would say nothing."""
+    if not texts or (most := min(_LONGEST_ANSWER, _ROOM_FOR_ANSWERS // len(texts))) < _SHORTEST_CUT:
+        return None
+    return [f"{text[:most]}..." if text and len(text) > most else text for text in texts]
 
 
 def mean_intervals(results: Results) -> dict[str, tuple[float, float]]:
@@ -266,7 +275,12 @@ def on_rows_of(baseline: Baseline, results: Results) -> Baseline:
     rows = [old_rows.get(key, -1) for key in new]
     values = {name: np.append(own, np.nan)[rows] for name, own in baseline.values.items()}
     items = IdRows.of([baseline.items.row(row) if row >= 0 else [] for row in rows])
-    return Baseline(baseline.head, after.query_ids, values, items)
+    runs = {
+        n: np.where(np.less(rows, 0), np.nan, own[:, rows])
+        for n, own in baseline.replicates.items()
+    }
+    texts = baseline.texts and [baseline.texts[row] if row >= 0 else None for row in rows]
+    return Baseline(baseline.head, after.query_ids, values, items, replicates=runs, texts=texts)
 
 
 def with_baseline_titles(results: Results, baseline: Baseline, corpus: Corpus | None) -> Results:
@@ -276,7 +290,7 @@ def with_baseline_titles(results: Results, baseline: Baseline, corpus: Corpus | 
     """
     old, new = opened_head(baseline.head, results).fingerprints, results.report.fingerprints
     redactor = redactor_of(baseline.head, results)
-    if old.inputs != new.inputs or old.results == new.results:
+    if old.results == new.results:
         return results
     if corpus is None or (redactor is None and (baseline.head.redaction or corpus.titles is None)):
         return results

@@ -404,7 +404,8 @@ class Baseline:
     """An accepted report, with what each query got.
 
     `has_text` and `replicates` are as in `Responses`, and `digests` as in `Questions`. Where the
-    lists were cut, `list_hashes` has a short hash of each whole one.
+    lists were cut, `list_hashes` has a short hash of each whole one. `texts` has the start of each
+    answer, which is shown and never compared.
     """
 
     head: BaselineHead
@@ -415,6 +416,7 @@ class Baseline:
     replicates: Mapping[str, Floats] = field(default_factory=dict)
     digests: list[str] | None = None
     list_hashes: Ints | None = None
+    texts: Sequence[str | None] | None = None
 
     def take(self, rows: Ints) -> "Baseline":
         """These rows in this order, under the same head."""
@@ -428,6 +430,7 @@ class Baseline:
             {name: runs[:, rows] for name, runs in self.replicates.items()},
             self.digests and [self.digests[row] for row in at],
             None if self.list_hashes is None else self.list_hashes[rows],
+            self.texts and [self.texts[row] for row in at],
         )
 
 

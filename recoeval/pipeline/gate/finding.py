@@ -61,7 +61,8 @@ _NEAR = 4
 # A typical trace's latency or cost fails from this factor up, where too few sessions allow no test.
 _SURE_RATIO = 3
 
-_NAMED_SLICES = _EXPLAINED = 3
+_NAMED_SLICES = 3
+_EXPLAINED, _LONGEST_ANSWER = 3, 1000
 _FEW_CLUSTERS = 10
 
 
@@ -175,7 +176,8 @@ def _with_worst_queries(comparison: Comparison, old: Side, new: Side, sides: Sid
     )
     for at, entry in enumerate(() if head.config["output"]["redact"] else worst[:_EXPLAINED]):
         row = ids.index(entry.query)
-        worst[at] = replace(entry, items_before=tuple(before.items.row(row)))
+        text = (before.texts[row] or "")[:_LONGEST_ANSWER] if before.texts else None
+        worst[at] = replace(entry, items_before=tuple(before.items.row(row)), text_before=text)
     return replace(comparison, worst_queries=tuple(worst))
 
 

@@ -157,7 +157,9 @@ def lists_beside(view: View, peer: tuple[str, Outcome] | None = None) -> ListsBe
         # A measure that is defined differently now was not compared.
         compared = [n for n, entry in view.comparison.measures.items() if entry.queries]
         values = {name: baseline.values[name] for name in compared}
-        responses = Responses(baseline.items, values, replicates=baseline.replicates)
+        responses = Responses(
+            baseline.items, values, texts=baseline.texts, replicates=baseline.replicates
+        )
         readable = readable_ids(baseline, results)
         cut = baseline.head.lists_cut_at
         cut = _may_be_cut_at(baseline.items, results) if cut is None else cut
