@@ -124,7 +124,7 @@ class _RunDiff:
             report = replace(
                 report, definitions=under_gate(report.definitions, gate, report.dialect)
             )
-        new = replace(new, report=report, config=config)
+        new = replace(new, report=report, config=config, titles={**old.titles, **new.titles})
         finding = against_baseline(baseline_of(old), new, drift)
         place = BaselinePlace(str(before), "run", False)
         mode: Mode = "gate" if self.is_gate else "diff"

@@ -111,6 +111,10 @@ def job_blocks(
         *(item_groups, not_gated, *last, spreads, click_model),
         *(queries, review, rows_read, notes),
     ]
+    if public:
+        # A reviewer reads the examples next, and a long comment loses its end.
+        order.remove(queries)
+        order.insert(order.index(answers), queries)
     for section in order:
         blocks += [Detail(section(view))] if brief and section in repeated else section(view)
     return blocks
