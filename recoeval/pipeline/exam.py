@@ -15,9 +15,11 @@ from recoeval.config.jobs import job_of
 from recoeval.config.library import Library
 from recoeval.config.overrides import Override
 from recoeval.io import git
+from recoeval.io.folders import expanded, is_there
 from recoeval.model.errors import InputError
 from recoeval.model.hashing import split_part
 from recoeval.model.job import Job
+from recoeval.model.places import split_glob
 from recoeval.model.records.results import Results
 from recoeval.model.records.studies import config_changes
 from recoeval.model.settings import Settings
@@ -185,7 +187,7 @@ def with_old_files(earlier: Earlier, *, is_log: bool) -> Iterator[NewSide]:
     wanted = [tracking.path(str(path)) for path in changed]
     with copy_of(tracking.commit, wanted) as checkout:
         checkout.check_has(wanted, earlier.revision.name)
-        old = {path: own for path in changed if (own := checkout.in_copy(path)).exists()}
+        old = {path: own for path in changed if is_there(own := checkout.in_copy(path))}
         edited = [path for path in old if not (is_log and _has_only_grown(old[path], path))]
 
         def moved(part: Part) -> Part:
@@ -199,6 +201,9 @@ def with_old_files(earlier: Earlier, *, is_log: bool) -> Iterator[NewSide]:
 
 def _has_only_grown(old: Path, new: Path) -> bool:
     """Whether a log still has each of its earlier rows."""
+    if (folder := split_glob(old)[0]) != old:
+        today = new.parents[len(old.parts) - len(folder.parts) - 1]
+        return all(_has_only_grown(own, today / own.relative_to(folder)) for own in expanded(old))
     if old.is_dir():
         files = (own for own in old.rglob("*") if own.is_file())
         return all(_has_only_grown(own, new / own.relative_to(old)) for own in files)

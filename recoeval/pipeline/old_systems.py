@@ -13,11 +13,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from recoeval.io import git
-from recoeval.io.folders import lies_in
+from recoeval.io.folders import is_many, lies_in
 from recoeval.model.errors import IncompleteError, RecoevalError
 from recoeval.model.job import DriftSettings, Job
-from recoeval.model.places import Place
+from recoeval.model.places import Place, is_address
 from recoeval.model.records.results import Baseline, BaselineHead, Footprint, Results
+from recoeval.model.records.studies import config_changes
 from recoeval.model.records.verdict import Check, Finding, OldSide, SharedQueries
 from recoeval.pipeline.against.checkout import NoComparisonError
 from recoeval.pipeline.against.old_config import quiet
@@ -158,7 +159,25 @@ class OldSystems:
 
     def accepted(self, accepted: Accepted) -> Versus:
         """Compare on the unchanged queries, or run the accepted commit if the data has moved."""
-        return replace(self._accepted(accepted), accepted=accepted)
+        found = replace(self._accepted(accepted), accepted=accepted)
+        return found.with_checks(*self._lost_days(accepted.baseline.head))
+
+    def _lost_days(self, head: BaselineHead) -> Iterator[Check]:
+        """A folder or a table may lose its oldest days. Losing its newest ones is no growth."""
+        then, now, place = (
+            head.data_date,
+            self._today.head.data_date,
+            dict(self.job.case).get("path"),
+        )
+        if not (then and now and place and now < then) or self.job.drift.allow:
+            return
+        changed = {own.key for own in config_changes(head.config["case"], self.job.config["case"])}
+        if changed <= {"path"} and (is_address(place) or is_many(place)):
+            yield Check.not_made(
+                "inputs-differ",
+                f"The data ends on {now}, and the baseline's ended on {then}, so its newest days "
+                "were not tested. Restore them, or accept this run.",
+            )
 
     def _accepted(self, accepted: Accepted) -> Versus:
         baseline, drift, results = accepted.baseline, self.job.drift, self.results

@@ -44,7 +44,7 @@ DRIFTS = {
 
 
 def values(place):
-    table = read_log_table(place, LogColumns())
+    table = read_log_table(place, columns=LogColumns())
     ids = [table.ids(role).to_list() for role in ("user", "item")]
     return [*ids, table.numbers("rating").tolist(), table.times("time").tolist()]
 
@@ -75,7 +75,8 @@ def test_drifting_columns_give_the_clean_files_values(log, drifts):
 
 def test_text_files_of_any_dialect_may_stand_among_parquet(log):
     for at, (name, mark) in enumerate([("a.csv", ","), ("a.tsv", "\t"), ("a.csv.gz", ";")]):
-        text = pl.read_parquet(log[at]).write_csv(separator=mark, line_terminator="\r\n").encode()
+        day = pl.read_parquet(log[at]).cast({"user_id": pl.Float64})
+        text = ("Daily export\n\n" * at + day.write_csv(separator=mark)).encode()
         log[at].with_name(name).write_bytes(gzip.compress(text) if "gz" in name else text)
         log[at].unlink()
     log[4].rename(log[4].with_name("000000_0"))
@@ -100,7 +101,7 @@ def test_partition_keys_are_text_columns_and_files_are_in_natural_order(tmp_path
             parents=True
         )
         pl.DataFrame({"item": [item]}).write_parquet(folder / "0.parquet")
-    table = read_log_table(tmp_path, LogColumns())
+    table = read_log_table(tmp_path, columns=LogColumns())
     assert table.ids("user").to_list() == ["2", "007", "10", "a/b"]
     assert table.raw("shop").null_count() == 4
 

@@ -16,7 +16,7 @@ from recoeval.io.own_files import note_table
 from recoeval.io.tables.cells import CellError, as_ids, is_number
 from recoeval.io.tables.dates import may_lie_within
 from recoeval.io.tables.delimited import read_delimited
-from recoeval.io.tables.schema import Schema, is_id_name, name_key
+from recoeval.io.tables.schema import ITEM_NAMES, USER_NAMES, Schema, is_id_name, name_key
 from recoeval.io.tables.sources import PLACE, Rows, sampled
 from recoeval.io.tables.table import ROW_BITS, Table
 from recoeval.io.text import as_utf8, unpacked
@@ -25,8 +25,11 @@ from recoeval.model.places import Place, is_address
 
 _PARQUET = re.compile(r"(?i).*\.(parquet|parq|pq)")
 _TEXT = re.compile(r"(?i)(.*\.(csv|tsv|txt)|[^.]*)(\.gz)?")
+_ID_NAMES = frozenset(map(name_key, (*USER_NAMES, *ITEM_NAMES)))
+_WITH_IDS = Schema("table", {"id": sorted(_ID_NAMES)}, ("id",))
 _WITH_HEADER = Schema("table", {"first": ()}, ("first",), key_first=True)
 _BY_POSITION = replace(_WITH_HEADER, key_first=False, chosen={"first": "1"})
+_WHOLE_FLOAT = r"^(-?\d+)\.0+$"
 _HEAD_BYTES = 1 << 14
 _TIME = pl.Datetime("us")
 _FAULTS = (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError)
@@ -41,6 +44,7 @@ class _Part:
     schema: Mapping[str, pl.DataType]
     lines: int | None = None
     ends_in_a_line: bool = False
+    float_ids: frozenset[str] = frozenset()
 
     @cached_property
     def keys(self) -> dict[str, str | None]:
@@ -86,6 +90,9 @@ class Files:
             cause = "this file alone ends without a line break, so it seems to be cut short"
             raise InputError(cause, cut[0].file.path, f"{WAIT}; if it is whole, add the line break")
         self._keys = {name: key for key, name in _names(self._parts).items()}
+        self._always_float = {
+            key for key in self._keys.values() if all(key in part.float_ids for part in self._parts)
+        }
         self._windows: dict[object, list[_Part]] = {None: self._parts}
 
     @property
@@ -182,6 +189,11 @@ class Files:
                 else pl.lit(None, kind)
                 for name, kind in types.items()
             }
+            for name in (
+                name for name in types if self._keys[name] in part.float_ids - self._always_float
+            ):
+                # pandas writes the id 7 as 7.0 on a day when one is missing.
+                columns[name] = columns[name].str.replace(_WHOLE_FLOAT, "$1")
             frames.append(part.rows().select(*(c.alias(n) for n, c in columns.items()), PLACE))
         return pl.concat(frames or [pl.LazyFrame(schema={**types, PLACE: pl.Int64()})])
 
@@ -242,7 +254,16 @@ def _opened(index: int, file: DataFile) -> _Part:
     head = text[: text.find(b"\n", _HEAD_BYTES) + 1 or None]
     table = _table_of(text if head.count(b'"') % 2 else head, file)
     schema = dict.fromkeys(table.columns, pl.String())
-    return _Part(index, file, schema, text.count(b"\n") + 1, not text.endswith(b"\n"))
+    floats = frozenset(
+        name_key(name)
+        for name, cells in table.columns.items()
+        if _holds_ids(name) and cells.str.contains(_WHOLE_FLOAT).all()
+    )
+    return _Part(index, file, schema, text.count(b"\n") + 1, not text.endswith(b"\n"), floats)
+
+
+def _holds_ids(name: str) -> bool:
+    return is_id_name(name) or name_key(name) in _ID_NAMES
 
 
 def _text_of(file: DataFile) -> bytes:
@@ -250,6 +271,8 @@ def _text_of(file: DataFile) -> bytes:
 
 
 def _table_of(text: bytes, file: DataFile) -> Table:
+    with suppress(InputError):
+        return read_delimited(text, _WITH_IDS, file.path)
     table = read_delimited(text, _WITH_HEADER, file.path)
     if any(map(is_number, table.order)) and not any(map(is_id_name, table.order)):
         return read_delimited(text, _BY_POSITION, file.path)
@@ -275,7 +298,7 @@ def _common_type(name: str, kinds: Sequence[pl.DataType]) -> pl.DataType:
         return _TIME
     if all(kind.is_integer() and kind not in (pl.UInt64, pl.Int128) for kind in kinds):
         return pl.Int64()
-    if all(kind.is_numeric() or kind == pl.Boolean for kind in kinds) and not is_id_name(name):
+    if all(kind.is_numeric() or kind == pl.Boolean for kind in kinds) and not _holds_ids(name):
         return pl.Float64()
     if nested := [kind for kind in kinds if kind.is_nested()]:
         with suppress(*_FAULTS):
