@@ -1,18 +1,21 @@
-"""Writes the benchmark reports and the known layouts into the manual, at its `figures` markers."""
+"""Writes the benchmark reports and the reference lists into the manual, at its `figures` markers."""
 
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from benchmarks import chunks, gate_tables, impressions, logs, sizes
+from benchmarks import chunks, gate_tables, impressions, logs, reference, sizes
 from benchmarks.records import ROOT, Json, read_report
 from benchmarks.rows import met
 from recoeval.io.files import write_atomic
-from recoeval.io.layouts import LAYOUTS, KnownLayout
+from recoeval.io.layouts import LAYOUTS
 
 PAGES = [
     ROOT / "README.md",
-    *(ROOT / "docs" / f"{name}.md" for name in ("performance", "quality", "files")),
+    *(
+        ROOT / "docs" / f"{name}.md"
+        for name in ("performance", "quality", "files", "keys", "measures")
+    ),
 ]
 _MARKED = re.compile(r"(<!-- figures: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
 _PARTS = {
@@ -157,34 +160,11 @@ def _headline() -> str:
     )
 
 
-def _layout(layout: KnownLayout) -> Json:
-    def shown(names: str | Sequence[str]) -> str:
-        """One name, or the first of several paths."""
-        if isinstance(names, str):
-            return f"`{names}`".replace("|", "\\|")
-        return shown(names[0]) + " or the like" * (len(names) > 1)
-
-    names = ", ".join(" or ".join(map(shown, mark.split("|"))) for mark in layout.has)
-    settings = [
-        ", ".join(f"{role} {shown(own)}" for role, own in layout.columns.items()),
-        ", ".join(f"{word} = {grade:g}" for word, grade in layout.grades.items()),
-        f"latency in {layout.latency_unit}" * bool(layout.latency_unit),
-        "the records inside" * bool(layout.records),
-        "one trace for each span without a parent" * bool(layout.spans),
-        "the [spans](traces.md#opentelemetry-spans) of each trace joined" * layout.joins,
-    ]
-    return {
-        "Layout": layout.name,
-        "Holds": " or ".join(layout.kinds),
-        "Known by": "; or ".join(filter(None, [names, "its lines" * bool(layout.line)])),
-        "Read with": "; ".join(filter(None, settings)),
-        "Note": layout.remark,
-    }
-
-
 def _section(name: str) -> str:
     if name == "layouts":
-        return _table(list(map(_layout, LAYOUTS)))
+        return _table(list(map(reference.layout_row, LAYOUTS)))
+    if name in ("keys", "measures", "invariants"):
+        return getattr(reference, name)()
     if name == "headline":
         return _headline()
     report, parts = _PARTS[name]

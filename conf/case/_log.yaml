@@ -10,7 +10,7 @@ horizon: null # the length of a test period, such as 7d
 min_rating: null # rows below it are dropped before the split
 graded: false # true: a test row's rating is its grade
 users: null # a user table, for slices, match_user constraints and your own system
-write_split: null # a folder for train.csv, test.csv and users.csv
+write_split: null # a folder to write the split's tables to
 limit: 10
 default:
   retriever: item_knn

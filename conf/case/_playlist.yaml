@@ -1,9 +1,9 @@
 # The controls and defaults that every playlist case starts from.
 limit: 10
 year_min: null # with either end set, a track without a year is out
-year_max: null
+year_max: null # the last year that is allowed
 artist_max: 2 # tracks of one artist; null for no cap
-min_score: null
+min_score: null # leave out the tracks that score below it
 mode: recommend # recommend or average: one profile of all seeds; frequency: each seed votes
 per_seed_limit: 12 # votes of each seed in frequency mode
 weights: # only their ratios matter

@@ -16,10 +16,10 @@ columns: # a name or a position from 1; null: look for the usual names; none: do
   session: null # makes sessions the queries
   event: null # the type of event, for `events`
   users_id: null # the user table's column of ids
-  stock_item: null # this and the next two are the stock table's
+  stock_item: null # this and the other stock keys are the stock table's
   stock_date: null
   stock: null # the amount; none: each row is in stock
-  id: null # this and the rest are the item table's
+  id: null # this, title, vector and the two dates are the item table's
   title: null
   vector: null # a list column, numeric columns such as dim_*, or an .npy file
   available_from: null # the dates between which an item may be listed; read only if named

@@ -7,7 +7,7 @@ columns: # a name, a position from 1, or a path such as requests[].id; null: loo
   query: null
   item: null
   grade: null # none: every row is a relevant item
-  queries_id: null # these two are columns of case.queries
+  queries_id: null # this and queries_text are columns of case.queries
   queries_text: null
 grades: null # a number for each word in the grade column, such as {good: 1, bad: 0}
 limit: null

@@ -1,2 +1,2 @@
-# Compare with the accepted baseline, or else a local one that the first run creates. Never fails.
+# Compare with the accepted baseline, or else a local one from the first run. If you choose it, a regression never fails.
 type: local

@@ -2,7 +2,7 @@
 type: http
 url: ???
 headers: {} # take secrets from the environment: {Authorization: "Bearer ${oc.env:MY_TOKEN}"}
-method: POST
+method: POST # of the request
 query: null # parameters for the url, such as {q: $text}
 body: null # a request of your own, such as {question: $text}
 reply: null # JMESPath, such as {text: answer, items: 'sources[].id'}

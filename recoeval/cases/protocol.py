@@ -125,14 +125,19 @@ class ProtocolDefinition(Settings):
     """A protocol as its author writes it. Any key may be left out, so one can overlay another."""
 
     version: int | Text | None = None
+    """The protocol's own version, which the report shows."""
     prompt: Text | None = None
+    """What the system is asked."""
     occasion: Text | None = None
+    """The occasion for which the pick is made."""
     people: Annotated[dict[str, Person | None] | None, BeforeValidator(_keyed)] = None
     constraints: tuple[ConstraintSettings, ...] = ()
     candidates: tuple[Candidate, ...] | None = None
     checks: dict[str, Annotated[TextCheck | None, BeforeValidator(_false_is_off)]] | None = None
     questions: Texts | None = None
+    """What a reviewer is asked."""
     human_measure: Text | None = None
+    """The name of what only a person can judge."""
 
     def under(self, overlay: "ProtocolDefinition") -> "ProtocolDefinition":
         """Apply an overlay. People and checks merge by key, and any other value is replaced."""

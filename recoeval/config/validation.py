@@ -34,10 +34,15 @@ Section = TypeVar("Section", bound=Settings)
 
 class _TopLevel(Settings):
     seed: NonNegativeInt
+    """Every random stream derives from it."""
     measures: Texts | None = None
+    """Such as [ndcg@10,map]. The case sets the default."""
     references: Texts | None = None
+    """Other systems to run on the same queries, or []. The case sets the default."""
     dialect: Dialect
+    """Whose formulas the ranking measures follow."""
     repeats: PositiveInt | None = None
+    """How often to run the system, to show how much it varies."""
     # Validated apart, and named here so that a misspelt group finds them.
     case: Any = None
     retriever: Any = None

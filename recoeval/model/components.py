@@ -174,20 +174,35 @@ class CaseSettings(Settings):
 
     type: str
     name: Text | None = None
+    """The name in reports and of the baseline. By default it is the file's."""
     limit: PositiveInt | None = 10
+    """The length of a list. The case sets the default, and a cutoff above it is an error."""
     max_queries: PositiveInt | None = None
+    """Run only the first N: in the file's order for questions, and otherwise by id."""
     constraints: tuple[ConstraintSettings, ...] = ()
+    """A list of hard rules, each on one field of the items."""
     allow_seen: bool = False
+    """Allow items from the user's history."""
     forbidden_tools: Texts = ()
+    """A call of one of these tools breaks a hard rule."""
     slices: _PathOrColumns | None = None
+    """A table of query ids whose columns define slices, or a list of the users' columns."""
     slices_id: Text | None = None
+    """That table's column of query ids."""
     cluster: Text | None = None
+    """The column that relates queries. By default it is the user, session or conversation."""
     part: Literal["test", "validation"] = "test"
+    """validation: measure on the side that is for choosing settings."""
     holdout: Annotated[float, Field(gt=0, lt=1)] | None = None
+    """The share of the queries that is set aside for the test."""
     judged_only: bool = False
+    """Remove unjudged documents from each list before it is measured."""
     item_groups: Texts = ()
+    """Fields of the items by which to report recall and exposure."""
     diversity_over: Texts = ()
+    """The fields that intra_list_diversity reads."""
     similar_ids: SimilarIds = None
+    """merge or keep: whether ids that differ only in spelling are one."""
     default: CaseDefaults = CaseDefaults.model_construct()
 
     @model_validator(mode="after")
@@ -236,6 +251,7 @@ class GradedCaseSettings(CaseSettings):
     """The settings of a case whose judgments have the user's own grades."""
 
     relevant_from: float = 1.0
+    """The lowest grade that counts as relevant. nDCG uses the grades themselves."""
 
     @model_validator(mode="before")
     @classmethod
@@ -280,6 +296,7 @@ class RetrieverSettings(SystemPartSettings):
     ranks: ClassVar[bool] = True
 
     depth: PositiveInt | None = None
+    """How many candidates to ask for. The strategy sets the default."""
 
     def build(self, context: Context) -> Retriever:
         raise NotImplementedError
@@ -320,7 +337,9 @@ class ProviderSettings(Settings):
 
     type: str
     repeats: PositiveInt = 1
+    """The same as the job's repeats."""
     proxy: bool | None = None
+    """false: your own code's model clients bypass the budget and the cassette."""
 
     def offers(self) -> frozenset[str]:
         raise NotImplementedError
@@ -373,8 +392,11 @@ class JudgeSettings(Settings):
 
     type: str
     labels: LocalPath | None = None
+    """A file of people's labels, to check the judge against."""
     columns: dict[Text, Text] = Field(default_factory=dict)
+    """The labels' column for query, item, answer, grade or a measure."""
     relevant_from: float | None = None
+    """The lowest label that counts as relevant."""
 
     def build(self, provider: Provider) -> Judge | None:
         raise NotImplementedError

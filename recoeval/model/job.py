@@ -31,27 +31,49 @@ class DriftSettings(Settings):
 
     type: Literal["local", "gate", "none"] = "local"
     dir: LocalPath = Path("experiments/baselines")
+    """The folder of accepted baselines."""
     name: Text | None = None
+    """A fixed name for the baseline, which otherwise follows the job's options."""
     measures: Texts | None = None
+    """Gate only these measures."""
     also: Texts = ()
+    """Measures to gate beside the default ones."""
     primary: Text | None = None
+    """The measure that gets the strongest test and ranks a sweep."""
     tolerance: Tolerance = DEFAULT_TOLERANCE
+    """A larger drop fails: in the measure's units, or a share of its value such as 10%."""
     tolerances: dict[str, Tolerance] = Field(default_factory=dict)
+    """The same for single measures, such as {ndcg@10: 0.02}."""
     min_effect: Annotated[float, Field(ge=0, lt=1)] = 0.02
+    """A significant drop fails only beyond this share of the baseline's value."""
     alpha: Annotated[float, Field(gt=0, lt=1)] = 0.05
+    """The significance level."""
     exact: bool = False
+    """Also fail on any change of results."""
     max_unanswered: Share = "1%"
+    """The share of the queries that may newly go unanswered."""
     max_drop: Tolerance | None = None
+    """Be inconclusive unless a drop of this size in the first measure is ruled out."""
     seeds: Annotated[int, Field(ge=1, le=1000)] = 1
+    """Always train under this many seeds, and report the means."""
     queries: Literal["same", "shared", "unpaired"] = "same"
+    """shared: compare the queries that both sides have; unpaired: compare two samples."""
     allow: Annotated[tuple[Literal["corpus"], ...], BeforeValidator(as_list)] = ()
+    """[corpus]: compare although the corpus changed and the old system cannot be run."""
     anchor: Text | None = None
+    """A further revision to compare with, so that small losses cannot add up."""
     against: Text | None = None
+    """The revision to run as the base."""
     setup: Text | None = None
+    """A shell command that fetches an old side's untracked files, such as dvc pull."""
     python: LocalPath | None = None
+    """Another Python or virtual environment for the old side."""
     url: Text | None = None
+    """The old service, for an HTTP system."""
     latency: Annotated[float, Field(ge=1)] | None = None
+    """Fail a system that is slower than this ratio beyond noise."""
     blame: bool = False
+    """Search for the cause of a regression at once."""
 
     @model_validator(mode="after")
     def _names_a_revision(self) -> Self:
@@ -64,7 +86,9 @@ class RequireSettings(Settings):
     """Fixed limits, by the name of a measure or of one of `COSTS`."""
 
     min: dict[str, float] = Field(default_factory=dict)
+    """Lowest values by measure, such as {recall@10: 0.3}."""
     max: dict[str, float] = Field(default_factory=dict)
+    """Highest values by measure, or for latency_p95_ms, first_token_p95_ms or cost_usd."""
 
 
 class OutputSettings(Settings):
@@ -72,13 +96,21 @@ class OutputSettings(Settings):
     operational = frozenset({"compact", "dir", "file", "format", "provenance", "resume"})
 
     dir: LocalPath | None = None
+    """The run folder. By default it is a new one under outputs/."""
     file: LocalPath | None = None
+    """Also write the JSON to this file."""
     keep: PositiveInt | None = None
+    """How many items of each list are stored and fingerprinted: 20, or the limit."""
     redact: bool | None = None
+    """Hash the ids in what is committed or posted. The case sets the default."""
     format: Literal["json", "table"] | None = None
+    """Either json or table. The default is table in a terminal."""
     provenance: bool = False
+    """Add the provenance to the printed JSON."""
     resume: bool = False
+    """Keep the finished jobs and shards in output.dir."""
     compact: bool = False
+    """Pack the run folder."""
 
 
 @dataclass(frozen=True)

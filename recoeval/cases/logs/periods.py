@@ -66,6 +66,7 @@ class LogCaseSettings(CaseSettings):
     folds: Annotated[int, Field(ge=1, le=100)] = 1
     horizon: Text | None = None
     events: Texts | None = None
+    """The types of event to predict, which the shop's log does not have."""
     sample: PositiveInt | None = None
     users: DataPlace | None = None
 

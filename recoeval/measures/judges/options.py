@@ -46,13 +46,21 @@ class ServedJudgeSettings(JudgeSettings):
     needs = frozenset({"chat"})
 
     model: Text | None = None
+    """By default it is the provider's."""
     base_url: BaseUrl | None = None
+    """By default it is the provider's."""
     api_key_env: KeyVariable | None = None
+    """By default it is the provider's."""
     prices: Prices | None = None
+    """By default it is the provider's."""
     embedding_model: Text | None = None
+    """By default it is the provider's."""
     temperature: NonNegativeFloat | None = None
+    """By default it is the provider's."""
     max_tokens: PositiveInt | None = None
+    """By default it is the provider's."""
     options: ChatOptions | None = None
+    """By default it is the provider's."""
 
     def own_model(self) -> Mapping[str, Any]:
         values = {name: getattr(self, name) for name in _KEYS}
@@ -70,6 +78,7 @@ class LlmJudgeSettings(ServedJudgeSettings):
     rubric: _Paths = ()
     fill: bool = False
     fill_depth: PositiveInt = 10
+    """How many places of each list `fill` grades."""
 
     def rubrics(self) -> list[Rubric]:
         return [read_rubric(path) for path in self.rubric]
