@@ -1,4 +1,4 @@
-"""Writes the benchmark reports and the reference lists into the manual, at its `figures` markers."""
+"""Writes the benchmark reports and the reference lists into the manual, at its markers."""
 
 import re
 from collections.abc import Iterable, Sequence
