@@ -16,7 +16,6 @@ from pathlib import Path
 
 from recoeval.commands.arguments import Parser
 from recoeval.commands.console import chosen_format, print_page
-from recoeval.commands.review import refresh_views
 from recoeval.io.own_files import is_page, replace_own
 from recoeval.io.runs.judgments import read_labels
 from recoeval.measures.families.judged import NAMES
@@ -26,6 +25,7 @@ from recoeval.model.records.results import Results
 from recoeval.pipeline.evaluation.calibration import WEAK_BELOW, Cuts, Labelled, calibration_of
 from recoeval.pipeline.evaluation.judging import estimate_sentence, measures_behind
 from recoeval.pipeline.evaluation.labels import FEWEST_LABELS, answer_text, with_run, with_table
+from recoeval.pipeline.publish import refresh_views
 from recoeval.report.blocks import (
     Block,
     Bullets,

@@ -1,7 +1,8 @@
 """Writes a job's folder and an invocation's summaries, also for a run that failed."""
 
+import logging
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import chdir, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -47,6 +48,8 @@ from recoeval.store.job_folder import (
 )
 from recoeval.store.run_folder import mark_unfinished, read_summary, void_printed_copy
 
+logger = logging.getLogger(__name__)
+
 _REVIEWS = OUTPUTS / "reviews"
 
 
@@ -85,6 +88,19 @@ def rewrite_views(folder: Path, baseline: Baseline | None = None) -> None:
     jobs = [replace(j, baseline=baseline) if j.folder == folder else j for j in summary.jobs]
     summary = replace(summary, jobs=jobs)
     _write_views(summary)
+
+
+def refresh_views(folder: Path, news: str) -> None:
+    """Show something that has been stored beside a run, from any folder. A failure only warns."""
+    from recoeval.store.reviews.rounds import as_typed, project_of
+
+    folder = folder.resolve()
+    try:
+        # The views also show the baseline, whose path starts at the project's folder.
+        with chdir(project_of(folder)):
+            rewrite_views(Path(as_typed(folder)))
+    except InputError as error:
+        logger.warning("The summaries in %s do not show %s: %s", folder, news, error.cause)
 
 
 def _with_judge_checks(summary: Summary) -> Summary:

@@ -261,6 +261,7 @@ class Page:
     closing: Sequence[str] = ()
     facts: Mapping[str, str] = field(default_factory=dict)
     tests: Sequence[JobTest] = ()
+    is_distrusted: bool = False  # Then no gain is drawn in green.
     definitions: Sequence[Mapping[str, Definition]] = ()
     may_be_shared: bool = False
 

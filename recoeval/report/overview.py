@@ -181,7 +181,7 @@ def _happened(view: View) -> list[Block]:
     if verdict.anchor and verdict.anchor.status != verdict.status:
         blocks += said(f"Against the anchor, the verdict is {verdict.anchor.status}.")
     blocks += said(about_answers(view.results))
-    blocks += said(*(f"{n}: {own.summary}" for n, own in view.report.calibration.items()))
+    blocks += map(Paragraph, dict.fromkeys(own.summary for own in view.report.calibration.values()))
     return blocks + list(map(explained, names[:1]))
 
 

@@ -31,7 +31,7 @@ from recoeval.report.blocks import (
 from recoeval.report.faults import worst_queries
 from recoeval.report.job import job_blocks, unmeasured
 from recoeval.report.overview import about_the_options
-from recoeval.report.sentences import headline, job_headline, objections, problems, tone
+from recoeval.report.sentences import distrust, headline, job_headline, objections, problems, tone
 from recoeval.store.redaction import to_post
 
 _NO_PROOF = (
@@ -84,6 +84,7 @@ def page(summary: Summary, *, public: bool) -> Page:
         closing=[_caveat(summary), f"Provenance: {described}."],
         facts=facts,
         may_be_shared=not is_private,
+        is_distrusted=any(map(distrust, summary.jobs)),
         tests=_tests(summary) if public else (),
         definitions=[report.definitions for report in summary.reports],
     )

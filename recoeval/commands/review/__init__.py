@@ -6,7 +6,7 @@ import shlex
 import sys
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import chdir, suppress
+from contextlib import suppress
 from pathlib import Path
 
 from recoeval.commands.arguments import Parser
@@ -26,7 +26,7 @@ from recoeval.commands.review.server import PageActions, server_for_round
 from recoeval.model.errors import Exit, InputError, RecoevalError
 from recoeval.model.progress import IDLE, stage
 from recoeval.model.records.results import Results
-from recoeval.pipeline.publish import rewrite_views
+from recoeval.pipeline.publish import refresh_views
 from recoeval.report.blocks import Block, Bullets, Heading, TableBlock, counted, printable
 from recoeval.store.job_folder import read_job, report_file
 from recoeval.store.reviews.pair import ReviewPair, require_sound, writes_answers
@@ -36,7 +36,6 @@ from recoeval.store.reviews.rounds import (
     ReviewSetup,
     Round,
     as_typed,
-    project_of,
     questionnaire_for,
     remember,
     reviews_of,
@@ -212,17 +211,8 @@ def _show_in_views(results: Results) -> None:
     others = (Path(r.setup.rival.folder) for r in reviews if r.setup.rival and r.setup.rival.folder)
     for folder in dict.fromkeys([results.folder, *filter(report_file, others)]):
         remember(folder, [review.folder.parent for review in reviews])
-        refresh_views(folder, "the review")
-
-
-def refresh_views(folder: Path, news: str) -> None:
-    """Show something that has been stored beside a run, from any folder. A failure only warns."""
-    try:
-        # The views also show the baseline, whose path starts at the project's folder.
-        with _REWRITING, chdir(project_of(folder := folder.resolve())):
-            rewrite_views(Path(as_typed(folder)))
-    except InputError as error:
-        logger.warning("The summaries in %s do not show %s: %s", folder, news, error.cause)
+        with _REWRITING:
+            refresh_views(folder, "the review")
 
 
 def _reminders(results: Results, current: tuple[Review, int] | None = None) -> Iterator[str]:

@@ -156,6 +156,7 @@ def test_a_judge_that_cannot_be_trusted_leads_every_view(cli, answered, labels, 
     assert found.err.startswith(said) and why in found.err and not found.json["better_than_chance"]
     assert f'<header class="verdict-bad"><h1>{said}' in (cli.home / "judge.html").read_text()
     assert run.read("report.json") == report
+    said = "The judge of faithfulness (proxy, no better than chance) cannot be trusted."
     for own in (run, cli(*job, "judge.labels=people.csv")):
         page = own.read("summary.html")
         assert f"<h1>{said}" in page and '"verdict-bad"' in page and "Nothing needs" not in page
@@ -229,3 +230,18 @@ def test_rows_that_are_appended_to_a_sheet_are_read(cli, answered, rows):
     assert any("do not say which answers" in note for note in found["notes"])
     sheet.write_bytes(sheet.read_bytes() + b"\nq1,a,b,c,d,1,,one too many\n")
     assert "found 8" in cli("calibrate", "sheet.csv", run.folder, code=2).err
+
+
+@pytest.mark.slow
+def test_a_gain_is_not_green_under_a_judge_that_cannot_be_trusted(cli, answered, page):
+    def is_green():
+        page.goto((run.folder / "summary.html").as_uri())
+        colour = page.locator(".badge.good").first.evaluate("e => getComputedStyle(e).color")
+        red, green, blue = map(int, colour.strip("rgb()").split(","))
+        return green > max(red, blue)
+
+    cli(*answered([FALSE] * 40), *PROXY)
+    run = cli(*answered([TRUE, FALSE] * 20), *PROXY)
+    assert is_green()
+    cli("calibrate", table(cli, "people.csv", enumerate([1, 1, 0, 0] * 10)), run.folder)
+    assert not is_green()
