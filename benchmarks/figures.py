@@ -1,7 +1,10 @@
-"""Writes the benchmark reports and the reference lists into the manual, at its markers."""
+"""Writes the benchmark reports and the reference lists into the manual, at its markers.
+
+The manual shows no targets. This command prints those that the reports miss.
+"""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from benchmarks import chunks, gate_tables, impressions, logs, reference, sizes
@@ -19,14 +22,12 @@ PAGES = [
 ]
 _MARKED = re.compile(r"(<!-- figures: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
 _PARTS = {
-    "logs": ("speed", ("item_knn", "ease", "vectors", "against")),
-    "impressions": ("speed", ("impressions",)),
+    "logs": ("speed", ("item_knn", "vectors", "against", "impressions")),
     "runs": ("speed", ("trec", "gate")),
     "playlists": ("speed", ("playlist",)),
     "text": ("speed", ("bm25", "embeddings")),
-    "small_jobs": ("speed", ("start", "sweep", "tuning")),
+    "small_jobs": ("speed", ("start", "sweep", "tuning", "history")),
     "release": ("speed", ("release",)),
-    "history": ("speed", ("history",)),
     "chunks": ("chunks", ("xquad",)),
     "scale": ("scale", ("run_lines", "interactions", "next_item", "jobs")),
     "sparse_ease": ("scale", ("sparse_ease",)),
@@ -127,17 +128,26 @@ def _llmjudge(row: Json) -> Json:
 
 
 def _table(rows: Sequence[Json]) -> str:
-    lines: list[Iterable[object]] = [rows[0], ["---"] * len(rows[0]), *(r.values() for r in rows)]
-    return "".join(f"| {' | '.join(map(str, line))} |\n" for line in lines)
+    header = [name for name in rows[0] if name != "Target"]
+    head, *body = (
+        f"| {' | '.join(line)} |\n"
+        for line in [header, *([str(r[n]) for n in header] for r in rows)]
+    )
+    return "".join([head, "|---" * len(header) + "|\n", *body])
 
 
-def _machines(report: str, parts: Sequence[str]) -> str:
-    described = {
-        f"{made['generated_at'][:10]} on {made['hardware']['cpu']}, {made['hardware']['cores']} "
-        f"cores, {made['hardware']['ram_gb']:.0f} GB, Python {made['packages']['python']}"
-        for made in (read_report(report)["parts"][part]["provenance"] for part in parts)
+def _machines(page: str) -> str:
+    """Say when and where the page's figures were measured."""
+    shown = [_PARTS[found[1]] for found in _MARKED.findall(page) if found[1] in _PARTS]
+    made = [read_report(own)["parts"][part]["provenance"] for own, parts in shown for part in parts]
+    machines = {
+        f"{own['hardware']['cpu']} with {own['hardware']['cores']} cores and "
+        f"{own['hardware']['ram_gb']:.0f} GB, under Python {own['packages']['python']}"
+        for own in made
     }
-    return f"\nMeasured {'; '.join(sorted(described))}.\n"
+    days = sorted({own["generated_at"][:10] for own in made})
+    when = f"on {days[0]}" if len(days) == 1 else f"between {days[0]} and {days[-1]}"
+    return f"The figures were measured {when}, on {'; '.join(sorted(machines))}.\n"
 
 
 def _lead(row: Json) -> str:
@@ -160,14 +170,22 @@ def _headline() -> str:
     )
 
 
-def _section(name: str) -> str:
+def _section(name: str, page: str) -> str:
+    if name == "machines":
+        return _machines(page)
     if name == "layouts":
         return _table(list(map(reference.layout_row, LAYOUTS)))
     if name in ("keys", "measures", "invariants"):
         return getattr(reference, name)()
     if name == "headline":
         return _headline()
+    return _table(_drawn(name))
+
+
+def _drawn(name: str) -> list[Json]:
     report, parts = _PARTS[name]
+    if name == "changes":
+        return gate_tables.changes_by_project(_rows(report, *parts))
     draw = {
         **{name: _speed for name, (own, _) in _PARTS.items() if own == "speed"},
         "sparse_ease": logs.sparse_ease_row,
@@ -177,7 +195,6 @@ def _section(name: str) -> str:
         "scale": _scale,
         "bounded": _bounded,
         "quality": _quality,
-        "changes": gate_tables.change,
         "clicks": impressions.table_row,
         "order": dict,
         "order_time": _speed,
@@ -186,14 +203,17 @@ def _section(name: str) -> str:
         "llmjudge": _llmjudge,
         **gate_tables.TABLES,
     }
-    return _table([draw[name](row) for row in _rows(report, *parts)]) + _machines(report, parts)
+    return [draw[name](row) for row in _rows(report, *parts)]
 
 
 def rendered(page: Path) -> str:
     text = page.read_text(encoding="utf-8")
-    return _MARKED.sub(lambda found: found[1] + _section(found[2]) + found[3], text)
+    return _MARKED.sub(lambda found: found[1] + _section(found[2], text) + found[3], text)
 
 
 if __name__ == "__main__":
     for path in PAGES:
         write_atomic(path, rendered(path).encode())
+    for row in (row for name in _PARTS for row in _drawn(name)):
+        if met(False) in row.get("Target", ""):
+            print(*row.values(), sep=" | ")

@@ -49,16 +49,17 @@ def blame(row: Json) -> Json:
     }
 
 
-def change(row: Json) -> Json:
-    """One scenario of `benchmarks.changes`."""
-    moved = "measure" in row and f"{row['measure']} from {row['before']:.2f} to {row['after']:.2f}"
-    colour = "Green" if row["exit_code"] == 0 else "Red"
-    return {
-        "Change": row["change"] + f" (`{row['keys']}`)" * (row["keys"] != "drift=gate"),
-        "Harmful": "Yes" if row["expected"] == "red" else "No",
-        "True effect": moved or "",
-        "Gate": f"{colour}, `{row['status']}`" + " (**wrong**)" * (not row["right"]),
-    }
+def changes_by_project(rows: list[Json]) -> list[Json]:
+    """Count the right verdicts among the scenarios of `benchmarks.changes`."""
+
+    def right(kind: str, expected: str) -> str:
+        own = [row["right"] for row in rows if (row["kind"], row["expected"]) == (kind, expected)]
+        return f"{sum(own)} of {len(own)}"
+
+    return [
+        {"Project": kind, "Harms, red": right(kind, "red"), "Others, green": right(kind, "green")}
+        for kind in dict.fromkeys(row["kind"] for row in rows)
+    ]
 
 
 TABLES = {table.__name__: table for table in (power, false_alarms, harms, real_seeds, blame)}

@@ -101,10 +101,10 @@ def refusals(folder: Path) -> list[Json]:
         turns[f"{turn['Collection']}-{turn['answerability'][0].lower()}"].append(json.dumps(trace))
     rows = []
     for domain in ("govt", "clapnq"):
-        for label, target in (("unanswerable", "At most 0.2"), ("answerable", "At least 0.97")):
+        for label, truth in (("unanswerable", 0), ("answerable", 1)):
             traces = turns[name := f"{domain}-{label}"]
             (folder / f"{name}.jsonl").write_text("\n".join(traces))
-            expected = {"answer_rate": f"{target} of {len(traces)} replies, the target"}
+            expected = {"answer_rate": f"{truth}, by the labels of {len(traces)} replies"}
             path = f"case.path={name}.jsonl"
             rows += _measured(folder, "mtrag-un", "case=traces", path, expected)
     return rows
