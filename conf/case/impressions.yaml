@@ -1,6 +1,7 @@
 # Your own log of what was shown and what was clicked, with a row for each shown item.
 type: impressions
 path: ???
+sql: null # where path is a database, a SELECT in place of #table
 columns: # a name, a position from 1, or a path; null: look for the usual names; none: do without
   request: null
   query: null

@@ -3,6 +3,7 @@ defaults: [_log, _self_]
 
 type: interactions
 path: ???
+sql: null # where path is a database, a SELECT in place of #table
 test: null # a log of test rows, in place of a split; path is then the training side
 items: null # an item table, for titles, constraints and diversity
 stock: null # a table of item, date and amount; an item may be listed only while in stock

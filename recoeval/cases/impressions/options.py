@@ -26,12 +26,16 @@ class ImpressionsCaseSettings(CaseSettings):
     """`case=impressions`: a log with a row for each item that was shown."""
 
     path: DataPlace
+    sql: Text | None = None
     columns: ImpressionColumns = ImpressionColumns()
     cutoff: Text | None = None
     position_bias: tuple[PositiveFloat, ...] | None = Field(None, min_length=1)
 
     def load(self, seed: int) -> Case:
         from recoeval.cases.impressions.reading import load_case
+        from recoeval.io.tables.opening import source_at
 
         columns = self.columns.model_dump(exclude={"context"})
-        return load_case(self.path, columns, self.columns.context, self.cutoff, self.position_bias)
+        log = self.path if self.sql is None else source_at(self.path, self.sql)
+        assert log is not None
+        return load_case(log, columns, self.columns.context, self.cutoff, self.position_bias)

@@ -14,6 +14,7 @@ from recoeval.io.layouts import IMPRESSIONS, MIND_IMPRESSIONS, OPEN_BANDIT
 from recoeval.io.tables.cells import encoded
 from recoeval.io.tables.reader import read_table
 from recoeval.io.tables.schema import ITEM_NAMES, TIME_NAMES, UNUSED, USER_NAMES, Schema
+from recoeval.io.tables.sources import Source
 from recoeval.io.tables.table import Table, announce
 from recoeval.model.arrays import Floats, Ints, Mask, Ragged, offsets_from, stable_order
 from recoeval.model.case import Case, Judgments, Queries
@@ -51,7 +52,7 @@ _DEEPEST = 1_000_000
 
 
 def load_case(
-    path: Place,
+    path: Place | Source,
     columns: Mapping[str, str | None],
     context: Sequence[str] | None,
     cutoff: str | None,
@@ -123,7 +124,9 @@ def _date(table: Table) -> str | None:
     return None
 
 
-def _read(path: Place, columns: Mapping[str, str | None], context: Sequence[str] | None) -> Table:
+def _read(
+    path: Place | Source, columns: Mapping[str, str | None], context: Sequence[str] | None
+) -> Table:
     """Read the file as a row for each shown item."""
     schema = replace(_SCHEMA, extras=tuple(context or ()))
     table = read_table(path, schema, columns)

@@ -1,7 +1,5 @@
 """When each item of a log was available: by two columns of the item table, or by a stock table."""
 
-from pathlib import Path
-
 import numpy as np
 
 from recoeval.cases.logs.periods import LEAST_EPOCH, LogColumns
@@ -11,6 +9,7 @@ from recoeval.io.tables.table import Table, announce
 from recoeval.model.arrays import Floats, Ints, Ragged
 from recoeval.model.corpus import Corpus, Periods
 from recoeval.model.errors import InputError
+from recoeval.model.places import Place
 
 _DAY = 86_400
 _AMOUNTS = (
@@ -37,7 +36,7 @@ def periods_between(table: Table, columns: LogColumns) -> Periods:
     return _joined(len(ids), codes, starts, stops)
 
 
-def read_stock(path: Path, columns: LogColumns, item_column: str) -> tuple[Corpus, list[str]]:
+def read_stock(path: Place, columns: LogColumns, item_column: str) -> tuple[Corpus, list[str]]:
     """Read a table of stock by date as items with their periods, and observations.
 
     Where some row has no stock, a row holds until the item's next one. Otherwise the table lists

@@ -14,7 +14,7 @@ from recoeval.cases.logs.shop import VERSION, generate_shop
 from recoeval.model.case import Case
 from recoeval.model.errors import InputError
 from recoeval.model.ids import Ids
-from recoeval.model.settings import DataPlace, LocalPath
+from recoeval.model.settings import DataPlace, Text
 
 if TYPE_CHECKING:
     from recoeval.cases.logs.scanning import Scan
@@ -25,9 +25,10 @@ class InteractionsCaseSettings(LogCaseSettings):
     """`case=interactions`: the user's own log of user, item and time."""
 
     path: DataPlace
+    sql: Text | None = None
     test: DataPlace | None = None
     items: DataPlace | None = None
-    stock: LocalPath | None = None
+    stock: DataPlace | None = None
     columns: LogColumns
     anonymous: Literal["keep", "drop"] | None = None
 
@@ -52,10 +53,11 @@ class InteractionsCaseSettings(LogCaseSettings):
     def load(self, seed: int) -> Case:
         from recoeval.cases.logs.reading import log_schema, read_log_table
         from recoeval.cases.logs.scanning import Scan, is_plain_file, refuse_what_will_not_fit
+        from recoeval.io.tables.databases import Database
         from recoeval.io.tables.reader import open_source
 
         read = partial(read_log_table, columns=self.columns, has_events=bool(self.events))
-        source = open_source(self.path, log_schema(self.columns))
+        source = open_source(self.path, log_schema(self.columns), self.sql)
         scan, obstacle = None, "only Parquet files, folders and databases are read in parts"
         if self.test is not None:
             obstacle = "case.test is set"
@@ -67,7 +69,8 @@ class InteractionsCaseSettings(LogCaseSettings):
             except NeedsWholeLogError as error:
                 obstacle = str(error)
         refuse_what_will_not_fit(self.path, source, scan, obstacle if self.sample else None)
-        return self._case(seed, partial(read, self.path) if scan is None else scan.whole, scan)
+        whole = partial(read, source if isinstance(source, Database) else self.path)
+        return self._case(seed, whole if scan is None else scan.whole, scan)
 
     def _case(
         self, seed: int, read: "Callable[[], Table]", scan: "Scan | None", in_parts: bool = False
@@ -91,9 +94,14 @@ class InteractionsCaseSettings(LogCaseSettings):
             with_test,
             with_users,
         )
+        from recoeval.io.tables.opening import has_row_order
 
         schema, table = log_schema(self.columns), read()
         refuse_row_numbers_as_users(table)
+        if self._needs_times() and not table.has("time") and not has_row_order(self.path):
+            cause = "the log has no times, and a database's rows have no order to stand for them"
+            fix = "name a time or a serial id with case.columns.time=NAME, or use case.split=random"
+            raise InputError(cause, table.origin, fix)
         test, items, notes = None, None, list[str]()
         if self.items is not None:
             listed = read_item_table(self.items, self.columns, table.name_of("item"))

@@ -41,6 +41,10 @@ def is_database(place: Place) -> bool:
     return is_postgres(place) or database_in(place) is not None
 
 
+def has_row_order(place: Place) -> bool:
+    return not is_postgres(place) and database_in(place) is not DuckDB
+
+
 def database_in(place: Place) -> type[DuckDB | SQLite] | None:
     magic = b"" if is_address(place) else magic_of(split_part(Path(place))[0])
     if magic == b"SQLite format 3\0":
