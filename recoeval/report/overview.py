@@ -34,7 +34,7 @@ from recoeval.report.blocks import (
     values_of,
 )
 from recoeval.report.excerpts import regressed_measures, slice_means
-from recoeval.report.faults import STAGES, about_answers, broken_rules
+from recoeval.report.faults import STAGES, about_answers, broken_rules, has_stages
 from recoeval.report.leaderboards import judges_of
 from recoeval.report.sentences import (
     accept_command,
@@ -343,7 +343,7 @@ def _tested(blame: Blame) -> str:
 
 def _where_lost(view: View) -> list[Block]:
     lost = view.report.system.losses
-    if not view.report.is_sound or not (total := sum(lost.values())):
+    if not (view.report.is_sound and has_stages(view.results) and (total := sum(lost.values()))):
         return []
     stage = max(lost, key=lost.__getitem__)
     text = f"The lists lack {counted(total, 'relevant item')}"

@@ -8,6 +8,7 @@ from statistics import fmean
 import pytest
 
 from recoeval.pipeline.publish import rewrite_views
+from tests.journeys.test_init import git
 from tests.report.runs import Page, ranked, regression
 
 
@@ -46,6 +47,20 @@ def test_the_order_is_that_of_all_queries_in_every_view(cli, size, compact):
         assert on_the_page(outcome)[:700] == expected[:700]
         rewrite_views(outcome.folder)
     assert re.findall(r"^\W*(q\d+) ", outcome.out, re.MULTILINE) == expected[:10]
+
+
+def test_the_order_holds_against_a_revision(cli):
+    old, new = shuffled(1, 1200, 6), shuffled(2, 1200, 9)
+    ranked(cli, old, 1200, 9)
+    git("init")
+    git("add", ".")
+    git("commit", "-m", "Start")
+    outcome = cli(*ranked(cli, new, 1200, 9), "drift=gate", "drift.against=HEAD", code=1)
+    ids = sorted(range(1200), key=str)
+    expected = by_loss(*({f"q{n}": 1 / rank(n) for n in ids} for rank in (old, new)))
+    assert on_the_page(outcome)[:700] == expected[:700]
+    rewrite_views(outcome.folder)
+    assert in_the_comment(outcome) == expected[:10]
 
 
 def test_a_measure_that_is_better_when_lower_and_a_lost_value_lead(cli):
@@ -148,4 +163,4 @@ def test_back_forward_and_reload_restore_each_view(cli, page):
 def test_a_saved_run_has_no_table_of_stages(cli):
     outcome = cli(*ranked(cli, lambda n: 9 if n < 20 else 1))
     assert outcome.json["system"]["losses"]["not_retrieved"] == 20
-    assert "were lost" not in outcome.read("summary.md") + Page(outcome).text
+    assert "not retrieved" not in outcome.read("summary.md") + Page(outcome).text
