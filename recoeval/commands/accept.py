@@ -17,7 +17,8 @@ from recoeval.model.records.verdict import Finding
 from recoeval.model.secrets import hide
 from recoeval.pipeline.accepting import acceptance_of, compare_as_accepted, judged, with_acceptance
 from recoeval.pipeline.gate.confirming import with_variation
-from recoeval.report.blocks import caveat_adder, number, printable
+from recoeval.report.blocks import number, printable
+from recoeval.report.page import caveat_adder
 from recoeval.store.baseline_file import read_baseline
 from recoeval.store.baselines import LOCAL, baseline_path, baseline_to_store, write_baseline
 from recoeval.store.job_folder import read_job, read_verdict, report_file

@@ -28,7 +28,8 @@ from recoeval.pipeline.main import measure_and_compare
 from recoeval.pipeline.plan import plan
 from recoeval.pipeline.workspace import Compared, NewSide, temporary_workspace
 from recoeval.report.blame import blame_blocks, blame_page, blame_sentence
-from recoeval.report.blocks import Block, Heading, Paragraph, caveat_adder, with_caveats
+from recoeval.report.blocks import Block, Heading, Paragraph
+from recoeval.report.page import caveat_adder, with_caveats
 from recoeval.report.views import html
 from recoeval.store.baselines import find_baseline
 from recoeval.store.redaction import own_redactor, slice_hider, without_data

@@ -31,7 +31,6 @@ from recoeval.report.blocks import (
     Bullets,
     Facts,
     Heading,
-    Page,
     Paragraph,
     Partial,
     Tone,
@@ -39,6 +38,7 @@ from recoeval.report.blocks import (
     printable,
     titled_table,
 )
+from recoeval.report.page import Page
 from recoeval.store.job_folder import add_judge_checks, read_job
 from recoeval.store.run_folder import job_folders
 

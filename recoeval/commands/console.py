@@ -7,7 +7,8 @@ from contextlib import suppress
 from recoeval.model.hashing import pretty_json
 from recoeval.model.records.outcome import Summary
 from recoeval.model.records.record import Json
-from recoeval.report.blocks import Block, Page, Paragraph, caveat_adder, printable
+from recoeval.report.blocks import Block, Paragraph, printable
+from recoeval.report.page import Page, caveat_adder, in_text
 from recoeval.report.sentences import accept_command, is_acceptable, problems
 
 _NAMED_JOBS = 20
@@ -36,7 +37,7 @@ def print_page(blocks: Sequence[Block], printed: Json, form: str) -> None:
 def print_summary(summary: Summary, page: Page, printed: Json, asked: str | None) -> None:
     place = f"Files: {summary.folder}"
     if chosen_format(asked) == "table":
-        blocks = [*page.opening, *page.blocks, *page.ending, Paragraph(place)]
+        blocks = [*page.opening, *in_text(page.blocks), *page.ending, Paragraph(place)]
         print_page(blocks, printed, "table")
         return
     print_page([], printed, "json")

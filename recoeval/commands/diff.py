@@ -24,8 +24,9 @@ from recoeval.model.records.verdict import BaselinePlace, Mode
 from recoeval.pipeline.evaluation.design import under_gate
 from recoeval.pipeline.gate.comparing import against_baseline
 from recoeval.pipeline.gate.verdict import verdict_of
-from recoeval.report.blocks import Block, Bullets, Heading, Page, Paragraph
+from recoeval.report.blocks import Block, Bullets, Heading, Paragraph
 from recoeval.report.job import job_blocks
+from recoeval.report.page import Page
 from recoeval.report.sentences import job_headline, job_sentences, state
 from recoeval.store.baselines import baseline_of
 from recoeval.store.job_folder import read_job

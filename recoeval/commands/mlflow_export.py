@@ -25,8 +25,9 @@ from recoeval.model.records.outcome import Outcome, Summary
 from recoeval.model.records.report import SYSTEM
 from recoeval.model.records.results import Provenance
 from recoeval.report import views
-from recoeval.report.blocks import Heading, Paragraph, counted, in_text, printable, setting
+from recoeval.report.blocks import Heading, Paragraph, counted, printable, setting
 from recoeval.report.exports import settings_of
+from recoeval.report.page import in_text
 from recoeval.report.summary import page
 from recoeval.store.job_folder import MARKDOWN, PAGE
 from recoeval.store.redaction import hidden_config, inputs_to_post, own_redactor

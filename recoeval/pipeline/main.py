@@ -33,7 +33,7 @@ from recoeval.pipeline.provenance import stamped
 from recoeval.pipeline.publish import failures_published, publish_job, publish_summary
 from recoeval.pipeline.sweep import SweepRun, launcher_of
 from recoeval.pipeline.workspace import Compared, NewSide, Workspace, kept_results
-from recoeval.report.blocks import Page
+from recoeval.report.page import Page
 from recoeval.report.sentences import first_sentence
 from recoeval.report.summary import add_provenance
 from recoeval.store.baselines import find_baseline, with_baseline_titles

@@ -27,7 +27,7 @@ from recoeval.model.secrets import hide
 from recoeval.pipeline.evaluation.judging import with_calibrations
 from recoeval.pipeline.provenance import repository_state, stamped
 from recoeval.report import views
-from recoeval.report.blocks import Page
+from recoeval.report.page import Page
 from recoeval.report.summary import document, page
 from recoeval.report.web.queries import has_moved
 from recoeval.store.baseline_file import read_baseline

@@ -8,7 +8,6 @@ from recoeval.report.blocks import (
     Block,
     Heading,
     Mark,
-    Page,
     Paragraph,
     Plot,
     counted,
@@ -17,6 +16,7 @@ from recoeval.report.blocks import (
     numbers,
     titled_table,
 )
+from recoeval.report.page import Page
 
 _NUMBERS = ("no", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
 _UNDECIDED = {

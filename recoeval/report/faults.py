@@ -14,6 +14,7 @@ from recoeval.model.records.results import Responses, Results
 from recoeval.report.blocks import (
     Block,
     Bullets,
+    Detail,
     Heading,
     Mark,
     Paragraph,
@@ -63,9 +64,9 @@ def checks(view: View) -> list[Block]:
 
 
 def violations(view: View) -> list[Block]:
-    """Show broken hard rules on a roomy page. Other pages name a few under the verdict."""
+    """Show the broken hard rules in HTML. Every view names a few under the verdict."""
     counts = view.report.system.violations
-    if not view.roomy or not counts:
+    if view.public or not counts:
         return []
     blocks = view.report.systems
     rows = [
@@ -83,10 +84,10 @@ def violations(view: View) -> list[Block]:
         if queries := len(view.results.responses.violations):
             caption += f" This system broke one on {counted(queries, 'query', 'queries')}."
         header = ["system", "rule", "query", "item", "what is wrong"]
-        return titled_table("Violations", header, rows, 5, caption=caption)
+        return [Detail(titled_table("Violations", header, rows, 5, caption=caption))]
     unchecked = [name for name, count in counts.items() if count is None]
     remark = f" Not checked: {', '.join(unchecked)}." if unchecked else ""
-    return [Heading("Violations", 3), Paragraph(f"No list broke a hard rule.{remark}")]
+    return [Detail([Heading("Violations", 3), Paragraph(f"No list broke a hard rule.{remark}")])]
 
 
 def answers(view: View) -> list[Block]:
@@ -113,8 +114,6 @@ def losses(view: View) -> list[Block]:
     is_uncut = system.strategy == "as_is" and system.retriever != "file"
     if is_uncut and STAGES["ranked_too_low"] not in lost:
         caption += " Raise retriever.depth above the limit to tell a low rank from no retrieval."
-        # Text views have no caption, without which a single row says nothing.
-        lost = lost if view.roomy or len(lost) > 1 else {}
     blocks = titled_table(
         "Where relevant items were lost",
         ["stage", "items", "share"],
@@ -122,6 +121,9 @@ def losses(view: View) -> list[Block]:
         caption=caption,
         plot=Plot("bar", 1, list(map(Mark, lost.values()))),
     )
+    if is_uncut and len(lost) == 1 and STAGES["ranked_too_low"] not in lost:
+        # Text views have no caption, without which a single row says nothing.
+        blocks = [Detail(blocks)]
     if unanswered := system.counts.get("unanswered"):
         queries = counted(view.report.case.queries, "query", "queries")
         text = f"{unanswered:,} of {queries} got an empty response, and the means count them."
@@ -136,12 +138,12 @@ def audit(view: View) -> list[Block]:
     flat = {name: count for name, count in counts.items() if not isinstance(count, dict)}
     flat |= {f"dropped: {why}": count for why, count in counts.get("dropped", {}).items()}
     shown = {name.replace("_", " "): n for name, n in flat.items() if isinstance(n, int)}
-    if not view.roomy:
-        totals = ("rows", "training rows", "test rows")
-        shown = {k: n for k, n in shown.items() if k in totals or (n and k.startswith("dropped"))}
     names = sorted(shown, key=lambda name: (_AUDIT_ORDER.get(name.split()[0], 9), name))
     rows = [[name, f"{shown[name]:,}"] for name in names]
-    return titled_table("Audit of the log", ["what", "count"], rows)
+    totals = ("rows", "training rows", "test rows")
+    few = [row for row in rows if row[0] in totals or (row[1] != "0" and "dropped:" in row[0])]
+    every, short = (titled_table("Audit of the log", ["what", "count"], own) for own in (rows, few))
+    return [Detail(every, short)]
 
 
 def worst_queries(view: View) -> list[Block]:

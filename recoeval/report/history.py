@@ -13,10 +13,10 @@ from recoeval.report.blocks import (
     Block,
     Bullets,
     Command,
+    Detail,
     Fold,
     Heading,
     Overview,
-    Page,
     Paragraph,
     Partial,
     TableBlock,
@@ -25,8 +25,10 @@ from recoeval.report.blocks import (
     measure_meaning,
     number,
     numbers,
+    printable,
     setting,
 )
+from recoeval.report.page import Page
 from recoeval.report.web.plots import Scale
 
 _NAMED_CHANGES = 6
@@ -66,18 +68,7 @@ class _Fall(NamedTuple):
     evidence: str
 
 
-def history_page(history: History) -> list[Block]:
-    headline, answers = _overview(history)
-    blocks: list[Block] = [Heading(headline, 1)] if history.rows else []
-    for title, told in answers.items():
-        blocks += [Heading(title), *told] if told else []
-    for name, rows in history.by_name.items():
-        changes = [f"{version(row)}: {what}" for row in rows if (what := _what_changed(row))]
-        blocks += [Heading(name), _measures_table(rows), *[Bullets(changes)] * bool(changes)]
-    return blocks
-
-
-def trend_page(history: History) -> Page:
+def history_page(history: History) -> Page:
     """Draw each measure over a baseline's or a job's versions, with its interval."""
     series = history.by_name
     noun = "run" if history.rows and history.rows[0].origin.source == "run" else "version"
@@ -90,10 +81,13 @@ def trend_page(history: History) -> Page:
     command = "diff RUN RUN" if noun == "run" else "OVERRIDES drift.anchor=REV"
     advice = f"To test two {noun}s against each other, query by query, fill in the capitals:"
     answers["Next"] = [Paragraph(advice), Command(f"python -m recoeval {command}")]
-    blocks: list[Block] = [Overview(answers), Paragraph(_READING.format(noun), "quiet")]
+    blocks: list[Block] = [Overview(answers), Detail([Paragraph(_READING.format(noun), "quiet")])]
     for name, rows in series.items():
-        blocks += [Heading(name), *_series(rows)]
-    return Page(headline, subject=subject, blocks=blocks)
+        changes = [f"{version(row)}: {what}" for row in rows if (what := _what_changed(row))]
+        short: list[Block] = [_measures_table(rows), *[Bullets(changes)] * bool(changes)]
+        blocks += [Heading(name), Detail(_series(rows), short)]
+    definitions = [row.definitions for row in history.rows]
+    return Page(headline, subject=subject, blocks=blocks, definitions=definitions)
 
 
 def history_csv(history: History) -> str:
@@ -220,8 +214,7 @@ def _what_changed(row: HistoryRow) -> str:
 
 
 def _short(value: Any) -> str:
-    text = setting(value)
-    return text if len(text) <= _LONGEST_VALUE else f"{text[: _LONGEST_VALUE - 3]}..."
+    return printable(setting(value), _LONGEST_VALUE)
 
 
 def _overview(history: History) -> tuple[str, dict[str, list[Block]]]:

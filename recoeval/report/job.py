@@ -93,29 +93,18 @@ def job_blocks(
         table = queries_blocks(view, lists_beside(view, peer), most) if with_lists else []
         return [Detail(table, [*worst_queries(view), *([] if brief else only_response(view))])]
 
-    def broken(view: View) -> list[Block]:
-        return [] if public else [Detail(violations(view._replace(roomy=True)))]
-
-    def rows_read(view: View) -> list[Block]:
-        return audit(view._replace(roomy=not public))
-
     # The comparison behind the verdict precedes the references.
     beside: list[Section] = [measures, against_references]
     first, last = ([against_baseline], beside) if view.comparison else (beside, [])
     values: list[Section] = [*first, folds, slices]
     values = [config_diff, *values] if public else [*values, config_diff]
-    repeated = [against_references, answers, spreads, losses, rows_read, notes]
+    repeated = [against_references, answers, spreads, losses, audit, notes]
     repeated += [item_groups, measures if view.comparison else slices]
-    order: list[Section] = [
-        *(causes, *values, _other_queries, limits, _held, checks, broken, answers, losses),
-        *(item_groups, not_gated, *last, spreads, click_model),
-        *(queries, review, rows_read, notes),
-    ]
-    if public:
-        # A reviewer reads the examples next, and a long comment loses its end.
-        order.remove(queries)
-        order.insert(order.index(answers), queries)
-    for section in order:
+    further: list[Section] = [answers, losses, item_groups, not_gated, *last, spreads, click_model]
+    # A reviewer reads the examples next, and a long comment loses its end.
+    further = [queries, *further] if public else [*further, queries]
+    order = [causes, *values, _other_queries, limits, _held, checks, violations, *further]
+    for section in [*order, review, audit, notes]:
         blocks += [Detail(section(view))] if brief and section in repeated else section(view)
     return blocks
 

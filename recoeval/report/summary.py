@@ -1,7 +1,6 @@
 """The record of an invocation that every view draws, and the JSON that it prints."""
 
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator
 
 from recoeval.model.errors import Exit
 from recoeval.model.hashing import canonical
@@ -9,6 +8,7 @@ from recoeval.model.records.outcome import Outcome, Summary, Sweep, SweepJob
 from recoeval.model.records.record import Json
 from recoeval.model.records.report import SYSTEM
 from recoeval.model.records.results import JobProvenance, Provenance, Results
+from recoeval.model.records.studies import config_changes
 from recoeval.report.blocks import (
     Block,
     Bullets,
@@ -16,11 +16,9 @@ from recoeval.report.blocks import (
     Facts,
     Fold,
     Heading,
-    JobTest,
-    Page,
     Paragraph,
+    TableBlock,
     View,
-    as_lines,
     counted,
     listed,
     milliseconds,
@@ -31,6 +29,7 @@ from recoeval.report.blocks import (
 from recoeval.report.faults import worst_queries
 from recoeval.report.job import job_blocks, unmeasured
 from recoeval.report.overview import about_the_options
+from recoeval.report.page import JobTest, Page
 from recoeval.report.sentences import distrust, headline, job_headline, objections, problems, tone
 from recoeval.store.redaction import to_post
 
@@ -119,7 +118,9 @@ def _figures(job: Outcome) -> Iterator[str]:
     view = View(job, job.results, job.verdict, public=True)
     for name in view.report.measure_names:
         yield f"{view.label(name)} {values_of(name, [view.report.system.measures[name]])[0]}"
-    yield from as_lines(worst_queries(view)[:2])
+    for table in (block for block in worst_queries(view) if isinstance(block, TableBlock)):
+        yield "Queries that lost most"
+        yield from (", ".join(map(" ".join, zip(table.header, r, strict=True))) for r in table.rows)
 
 
 def _caveat(summary: Summary) -> str:
@@ -175,17 +176,11 @@ def _settings(results: Results) -> Iterator[Fold]:
         "Fingerprints": report.fingerprints.to_json(),
     }.items():
         kept = {key: tree[key] for key in tree.keys() - _SHOWN_ELSEWHERE.get(title, set())}
-        pairs = list(_flat(canonical(kept)))
+        pairs = [
+            (c.key, setting(c.after)) for c in config_changes({}, canonical(kept)) if c.after != []
+        ]
         more = [("and", f"{len(pairs) - _MOST_FACTS:,} more")] * (len(pairs) > _MOST_FACTS)
         yield Fold(title, [Facts([*pairs[:_MOST_FACTS], *more])])
-
-
-def _flat(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
-    for key, value in sorted(tree.items(), key=lambda pair: str(pair[0])):
-        if isinstance(value, Mapping):
-            yield from _flat(value, f"{prefix}{key}.")
-        elif value is not None and value != []:
-            yield f"{prefix}{key}", setting(value)
 
 
 def _provenance_facts(provenance: Provenance) -> dict[str, str]:

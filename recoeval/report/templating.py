@@ -17,8 +17,8 @@ from jinja2.bccache import Bucket
 from markupsafe import Markup, escape
 
 from recoeval.model.version import __version__
-from recoeval.report import blocks
-from recoeval.report.blocks import printable
+from recoeval.report.blocks import STATE_TONES, printable, term_meaning
+from recoeval.report.page import in_full, sections
 from recoeval.report.web import plots
 
 _TEMPLATES = Path(__file__).with_name("templates")
@@ -64,11 +64,11 @@ def _environment(is_markdown: bool) -> Environment:
     environment.globals |= {"plots": plots, "render": render}
     environment.filters |= {
         **{own.__name__: own for own in (breakable, prose, as_data, as_lines, fenced, printable)},
+        "sections": sections,
+        "in_full": in_full,
+        "meaning": term_meaning,
         "kind": lambda block: type(block).__name__,
-        "meaning": blocks.term_meaning,
-        "sections": blocks.sections,
-        "in_full": blocks.in_full,
-        "tone": lambda state: blocks.STATE_TONES.get(state, "plain"),
+        "tone": lambda state: STATE_TONES.get(state, "plain"),
     }
     return environment
 

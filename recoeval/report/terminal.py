@@ -20,9 +20,9 @@ from recoeval.report.blocks import (
     Paragraph,
     TableBlock,
     TextBlock,
-    in_text,
     printable,
 )
+from recoeval.report.page import in_text
 
 WIDTH = 80
 _NARROWEST = 20

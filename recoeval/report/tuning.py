@@ -12,7 +12,6 @@ from recoeval.report.blocks import (
     Heading,
     Mark,
     Overview,
-    Page,
     Paragraph,
     Plot,
     TableBlock,
@@ -33,6 +32,7 @@ from recoeval.report.overview import (
     explained,
     said,
 )
+from recoeval.report.page import Page
 
 _SHOWN_TRIALS = 10
 _SEARCHES = {
@@ -79,7 +79,7 @@ def _about_the_search(tuning: Tuning) -> str:
     held = "" if tuning.holdout is None else f", by case.holdout={tuning.holdout:g}"
     return (
         f"{counted(len(tuning.trials), 'trial')} on {tuning.case}, {_SEARCHES[tuning.search]}, "
-        f"judged by {tuning.measure} ({tuning.direction} is better). There are {sizes} "
+        f"judged by {tuning.measure}, of which {tuning.direction} is better. There are {sizes} "
         f"queries{held}."
     )
 

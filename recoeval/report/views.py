@@ -9,7 +9,8 @@ from pathlib import Path
 
 from markupsafe import Markup
 
-from recoeval.report.blocks import Block, Page, in_text
+from recoeval.report.blocks import Block
+from recoeval.report.page import Page, in_text
 from recoeval.report.templating import render
 
 # GitHub takes 65,536 characters; the rest is room for a workflow's own lines.

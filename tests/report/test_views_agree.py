@@ -9,7 +9,7 @@ from markdown_it import MarkdownIt
 
 from recoeval.config.library import Library
 from recoeval.model.records.report import Definition
-from recoeval.report.blocks import caveat_adder
+from recoeval.report.page import caveat_adder
 from recoeval.report.sentences import first_sentence
 from tests import rag_service
 from tests.report.runs import Page, ranked, regression, write_lines

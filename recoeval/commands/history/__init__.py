@@ -98,7 +98,8 @@ def run(arguments: Sequence[str]) -> Exit:
         # It imports a job's whole page, which takes longer than reading most histories.
         from recoeval.commands.console import print_page
 
-        print_page(history_page(history), {}, form)
+        page = history_page(history)
+        print_page([*page.opening, *page.blocks], {}, form)
     elif form is not None:
         with suppress(BrokenPipeError):
             sys.stdout.write(_content(history, form).decode().replace("\r\n", "\n"))
@@ -108,10 +109,9 @@ def run(arguments: Sequence[str]) -> Exit:
 
 def _content(history: History, form: str) -> bytes:
     if form == "html":
-        from recoeval.report.history import trend_page
         from recoeval.report.views import html
 
-        return html(trend_page(history), "trend.css")
+        return html(history_page(history), "trend.css")
     if form == "json":
         return pretty_json(history.to_json())
     return history_csv(history).encode()

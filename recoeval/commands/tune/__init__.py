@@ -37,13 +37,14 @@ def run(arguments: Sequence[str]) -> Exit:
     with starting(options.overrides, options.config_dir):
         from recoeval.commands.console import chosen_format, print_page
         from recoeval.commands.tune.tuning import tune
-        from recoeval.report.blocks import Paragraph, caveat_adder, printable
+        from recoeval.report.blocks import Paragraph, printable
+        from recoeval.report.page import caveat_adder, in_text
         from recoeval.report.tuning import tuning_page
     with redirect_stdout(sys.stderr):
         tuning, folder, command, output = tune(options.overrides, options.config_dir)
     form, place = chosen_format(options.format or output.format), f"Files: {folder}"
     page = tuning_page(tuning, command)
-    print_page([*page.opening, *page.blocks, Paragraph(place)], tuning.to_json(), form)
+    print_page([*page.opening, *in_text(page.blocks), Paragraph(place)], tuning.to_json(), form)
     if form == "json":
         best = [f"Best: {' '.join(tuning.best.overrides)}"] if tuning.best else []
         reasons = (note.text for note in tuning.reasons)

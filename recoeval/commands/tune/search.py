@@ -41,8 +41,9 @@ from recoeval.pipeline.evaluation.evaluate import identify
 from recoeval.pipeline.gate.verdict import verdict_of, why_not_compared
 from recoeval.pipeline.publish import failure_of
 from recoeval.pipeline.workspace import Workspace, resume_key
-from recoeval.report.blocks import caveat_adder, counted, printable
+from recoeval.report.blocks import counted, printable
 from recoeval.report.blocks import number as shown_number
+from recoeval.report.page import caveat_adder
 from recoeval.report.sentences import problems
 from recoeval.stats.importance import importances
 

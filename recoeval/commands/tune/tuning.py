@@ -50,7 +50,8 @@ from recoeval.pipeline.plan import baseline_name
 from recoeval.pipeline.prepare import CaseStore
 from recoeval.pipeline.publish import failure_of, failures_published, publish_job
 from recoeval.pipeline.workspace import Workspace, kept_results
-from recoeval.report.blocks import caveat_adder, counted
+from recoeval.report.blocks import counted
+from recoeval.report.page import caveat_adder
 from recoeval.report.sentences import problems
 from recoeval.report.tuning import tuning_page
 from recoeval.report.views import html

@@ -41,9 +41,6 @@ from recoeval.report.excerpts import (
     strongest_reference,
 )
 from recoeval.report.faults import STAGES, broken_rules, faults_by_row, has_stages, relevant_items
-from recoeval.report.templating import render
-from recoeval.report.web.drawing import PagePart, draw
-from recoeval.report.web.markup import Markup
 from recoeval.stats.differences import mean_over_runs
 from recoeval.store.baselines import on_rows_of, opened, readable_ids
 
@@ -82,17 +79,6 @@ class _Column(NamedTuple):
     tones: Sequence[str] = ()
 
 
-def queries_part(
-    view: View, beside: ListsBeside | None, most: int = MOST_QUERIES
-) -> list[PagePart]:
-    return [
-        PagePart(
-            "Queries", Markup(render(b.template, **b.values)) if isinstance(b, Partial) else draw(b)
-        )
-        for b in queries_blocks(view, beside, most)[1:]
-    ]
-
-
 def queries_blocks(view: View, beside: ListsBeside | None, most: int = MOST_QUERIES) -> list[Block]:
     results, own = view.results, _over_runs(view.results.responses)
     if not view.job.has_lists:
@@ -113,15 +99,15 @@ def queries_blocks(view: View, beside: ListsBeside | None, most: int = MOST_QUER
     chosen = excerpt(results, others, most, preferred, faults_first=not worst)
     questions = results.questions
     faults, slices = faults_by_row(view.results), _slices_by_row(view, chosen.rows)
-    payload = _query_data(results, beside, chosen.rows) | {"orders": chosen.orders}
+    payload: Json = _query_data(results, beside, chosen.rows) | {"orders": chosen.orders}
     payload["slices"] = names = sorted({name for own in slices.values() for name in own})
     codes = {name: code for code, name in enumerate(names)}
     rows = []
-    for query, (row, labels) in zip(payload["queries"], slices.items(), strict=True):
-        query |= {"slices": [codes[name] for name in labels]} if labels else {}
+    for entry, (row, labels) in zip(payload["queries"], slices.items(), strict=True):
+        entry |= {"slices": [codes[name] for name in labels]} if labels else {}
         more = [f"{len(labels) - _SLICES_EACH} more"] * (len(labels) > _SLICES_EACH)
-        text, shown = questions.texts and questions.texts[row], [*labels[:_SLICES_EACH], *more]
-        rows.append((questions.ids[row], faults.get(row, ()), text, " · ".join(shown)))
+        asked, shown = questions.texts and questions.texts[row], [*labels[:_SLICES_EACH], *more]
+        rows.append((questions.ids[row], faults.get(row, ()), asked, " · ".join(shown)))
     kinds = Counter(kind for row in chosen.rows for kind in faults.get(row, ()))
     measures = list(map(view.label, query_measures(results)))
     values = {

@@ -1,3 +1,0 @@
-"""Text that is already HTML."""
-
-from markupsafe import Markup as Markup
