@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import sys
 from pathlib import Path
 
@@ -50,6 +51,22 @@ def sample(folder: Path) -> list[Json]:
     agree(_ndcg(ours), json.loads(theirs.output)["ndcg@10"], 0.05 * _ndcg(ours))
     work = f"`popular` for 50,000 users of {DAYS} million rows in {DAYS} files"
     return [row(work, "A streaming Polars script", ours, theirs, 5) | {"megabytes_at_most": 1500}]
+
+
+def partitions(folder: Path) -> list[Json]:
+    whole = generated.daily_files(folder / "all" / "log", 400, 50_000, 100_000)
+    week = sorted(whole.iterdir())[-7:]
+    for day in week:
+        shutil.copytree(day, folder / "week" / "log" / day.name)
+    rows = []
+    for since in (week[0].name.removeprefix("date="), "-7d"):
+        job = [*_JOB, "retriever=popular", f"case.since={since}", "output.dir=run"]
+        jobs = [[*job, f"case.path={name}/log"] for name in ("all", "week")]
+        ours, theirs = processes(jobs, folder, 3)
+        agree(_ndcg(ours), _ndcg(theirs), 0)
+        work = f"The last 7 of 400 daily partitions, with `case.since={since}`"
+        rows.append(row(work, "A folder of only those 7", ours, theirs, 1.5))
+    return rows
 
 
 def ease(folder: Path) -> list[Json]:

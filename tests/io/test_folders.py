@@ -29,7 +29,7 @@ DRIFTS = {
     "float32 ratings": lambda day: day.cast({"rating": pl.Float32}),
     "reordered": lambda day: day.select(reversed(day.columns)),
     "respelled": lambda day: day.rename({"user_id": "UserID", "ts": "TS"}),
-    "added": lambda day: day.with_columns(pl.lit([1]).alias("^a.*$"), device=pl.lit("tv")),
+    "added": lambda day: day.with_columns(pl.lit([1]).alias("tags"), device=pl.lit("tv")),
     "ms": lambda day: day.cast({"ts": pl.Datetime("ms")}),
     "zone": lambda day: day.with_columns(
         TIME.dt.replace_time_zone("UTC").dt.convert_time_zone("Asia/Tokyo").dt.cast_time_unit("ns")

@@ -95,10 +95,6 @@ class Files:
         }
         self._windows: dict[object, list[_Part]] = {None: self._parts}
 
-    @property
-    def partition_keys(self) -> set[str]:
-        return {name for part in self._parts for name in part.keys}
-
     def head(self, rows: int) -> pl.DataFrame:
         types = _types(self._parts, self._keys)
         found = self._joined([], types).collect()
@@ -106,6 +102,11 @@ class Files:
             if len(found) < rows:
                 found.vstack(self.collect(self._joined([part], types).head(rows)), in_place=True)
         return found.head(rows)
+
+    def last_file(self, name: str) -> pl.DataFrame:
+        """A column of the last file, which usually has the latest times."""
+        types = _types(self._parts[-1:], {name: self._keys[name]})
+        return self.collect(self._joined(self._parts[-1:], types))
 
     def scan(self, wanted: Rows) -> pl.LazyFrame:
         parts = self._within(wanted)
@@ -196,6 +197,10 @@ class Files:
                 columns[name] = columns[name].str.replace(_WHOLE_FLOAT, "$1")
             frames.append(part.rows().select(*(c.alias(n) for n, c in columns.items()), PLACE))
         return pl.concat(frames or [pl.LazyFrame(schema={**types, PLACE: pl.Int64()})])
+
+
+def is_partition_key(table: Table, name: str) -> bool:
+    return any(f"/{name}=" in f"/{path}" for path, _ in table.files[:1])
 
 
 def _column(name: str) -> pl.Expr:

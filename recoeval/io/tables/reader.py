@@ -37,7 +37,7 @@ from recoeval.io.tables.delimited import read_by_pattern, read_delimited
 from recoeval.io.tables.ids import could_hold_ids
 from recoeval.io.tables.members import spread
 from recoeval.io.tables.opening import is_database, magic_of, source_at
-from recoeval.io.tables.partitions import Files
+from recoeval.io.tables.partitions import is_partition_key
 from recoeval.io.tables.paths import may_nest
 from recoeval.io.tables.recognition import (
     SAMPLE,
@@ -276,14 +276,19 @@ def _parquet_reader(
 
 def _from_source(source: Source, rows: pl.DataFrame, schema: Schema) -> Table:
     table = _from_polars(rows.drop(PLACE, strict=False), schema, source.origin)
-    if isinstance(source, Files) and table.roles.get("time") in source.partition_keys:
-        # A partition has the day of arrival, so the rows' own time comes first.
-        own = [name for name in table.others if name not in source.partition_keys]
-        at = replace(schema, chosen={}).match(own).get("time")
-        table = table if at is None or "time" in schema.chosen else table.with_role("time", own[at])
     if PLACE not in rows.columns:
         return table
-    return replace(table, lines=rows[PLACE].to_numpy()[table.lines - 1], files=source.files)
+    table = replace(table, lines=rows[PLACE].to_numpy()[table.lines - 1], files=source.files)
+    if (
+        table.has("time")
+        and "time" not in schema.chosen
+        and is_partition_key(table, table.name_of("time"))
+    ):
+        # A partition has the day of arrival, so the rows' own time comes first.
+        own = [name for name in table.others if not is_partition_key(table, name)]
+        if (at := replace(schema, chosen={}).match(own).get("time")) is not None:
+            return table.with_role("time", own[at])
+    return table
 
 
 def _from_polars(frame: pl.DataFrame, schema: Schema, origin: str) -> Table:
