@@ -43,12 +43,12 @@ def excerpt(
     others: Mapping[str, Floats],
     most: int,
     preferred: Sequence[str],
-    *,
-    faults_first: bool,
+    ranks: Mapping[str, int],
 ) -> Excerpt:
     """Pick about `most` queries: the worst by each measure, the faulty ones and an even sample.
 
-    The leading measure is the first `preferred` one that has values by query, if any has.
+    The leading measure is the first `preferred` one that has values by query, if any has. The
+    verdict's worst queries keep their `ranks`. Without any, the faulty queries come first.
     """
     size, values = len(results.questions.ids), results.responses.values
     names = query_measures(results)
@@ -65,7 +65,11 @@ def excerpt(
     order = np.arange(size) if measure is None else ranked(measure)
     # A system that failed on most queries still leaves room for those that it answered.
     failed, broken = sorted(results.responses.errors)[: most // 2], list(broken_rules(results))
-    if faults_first:
+    if ranks and measure not in others:
+        # The old values are gone, and only the verdict still knows who lost most.
+        known = np.array([ranks.get(query, size) for query in results.questions.ids])
+        order = order[np.argsort(known[order], kind="stable")]
+    elif not ranks:
         order = order[np.lexsort((~np.isin(order, broken), ~np.isin(order, failed)))]
     worst = each = size
     if size > most:

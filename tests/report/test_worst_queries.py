@@ -60,7 +60,7 @@ def test_the_order_holds_against_a_revision(cli):
     expected = by_loss(*({f"q{n}": 1 / rank(n) for n in ids} for rank in (old, new)))
     assert on_the_page(outcome)[:700] == expected[:700]
     rewrite_views(outcome.folder)
-    assert in_the_comment(outcome) == expected[:10]
+    assert on_the_page(outcome)[:10] == in_the_comment(outcome) == expected[:10]
 
 
 def test_a_measure_that_is_better_when_lower_and_a_lost_value_lead(cli):

@@ -96,7 +96,9 @@ def queries_blocks(view: View, beside: ListsBeside | None, most: int = MOST_QUER
     preferred = [entry.measure for entry in worst] + regressed_measures(view.report, view.verdict)
     preferred += [] if beside and beside.name == "baseline" else answer_measures(results)
     others = beside.responses.values if beside else {}
-    chosen = excerpt(results, others, most, preferred, faults_first=not worst)
+    chosen = excerpt(
+        results, others, most, preferred, {entry.query: n for n, entry in enumerate(worst)}
+    )
     questions = results.questions
     faults, slices = faults_by_row(view.results), _slices_by_row(view, chosen.rows)
     payload: Json = _query_data(results, beside, chosen.rows) | {"orders": chosen.orders}
