@@ -83,16 +83,17 @@ def may_lie_within(
 
     if kind == pl.String:
         # A zone moves a time by less than a day.
-        days = (pl.lit(day(end).isoformat()) for end in (first - _DAY, last + 2 * _DAY))
+        start, stop = (pl.lit(day(end).isoformat()) for end in (first - _DAY, last + 2 * _DAY))
         is_iso, number = column.str.contains(r"^\d{4}-\d\d-\d\d"), column.cast(int, strict=False)
         as_number = may_lie_within(number, pl.Int64(), since, until)
-        return pl.when(is_iso).then(column.is_between(*days)).otherwise(as_number)
+        return pl.when(is_iso).then(column.is_between(start, stop)).otherwise(as_number)
     if kind == pl.Date:
         return column.is_null() | column.is_between(day(first), day(last))
     if isinstance(kind, pl.Datetime):
         per_second = {"ms": 10**3, "us": 10**6, "ns": 10**9}[kind.time_unit]
         ends = (max(-(2**63) + 1, min(2**63 - 1, end * per_second)) for end in (first, last))
-        return column.is_null() | column.is_between(*(pl.lit(n, pl.Int64).cast(kind) for n in ends))
+        start, stop = (pl.lit(end, pl.Int64).cast(kind) for end in ends)
+        return column.is_null() | column.is_between(start, stop)
     if not kind.is_numeric():
         return pl.repeat(True, column.len())
     # What a small number means depends on the whole column.

@@ -288,7 +288,7 @@ def _text_rows(file: DataFile) -> pl.DataFrame:
     table = _table_of(text := _text_of(file), file)
     last = text[text.rfind(b"\n") + 1 :]
     if last.strip() and len(table):
-        cell = table.columns[next(reversed(table.columns))][-1]
+        cell = [*table.columns.values()][-1][-1]
         if not cell or text.count(b'"') % 2:
             raise InputError("the file ends in the middle of a row", table.place(-1), WAIT)
     return pl.DataFrame({**table.columns, PLACE: pl.Series(table.lines, dtype=pl.Int64)})
