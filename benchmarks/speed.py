@@ -34,6 +34,13 @@ class Popular:
         seen = set(query.seed_items)
         return [item for item in self.ranked[: depth + len(seen)] if item not in seen][:depth]
 """
+_BUSY_MODEL = """
+def retrieve(query, depth):
+    state = int(query.id[1:])
+    for _ in range(300_000):
+        state = (state * 48271 + 1) % 2147483647
+    return ["abcd"[state % 4]]
+"""
 
 
 def vectors(folder: Path) -> list[Json]:
@@ -127,6 +134,19 @@ def against(folder: Path) -> list[Json]:
     return rows
 
 
+def shards(folder: Path) -> list[Json]:
+    (folder / "busy.py").write_text(_BUSY_MODEL)
+    judgments = (f"q{query} 0 {'abcd'[query % 4]} 1\n" for query in range(1000))
+    (folder / "qrels.txt").write_text("".join(judgments))
+    job = [*RECOEVAL, "case=qrels", "case.path=qrels.txt", "drift=none", "retriever=python"]
+    job.append("retriever.target=busy:retrieve")
+    ours, theirs = processes([[*job, f"shards={count}"] for count in (2, 1)], folder, 3)
+    if ours.output != theirs.output:
+        raise RuntimeError("the reports of two shards and of one differ")
+    work = "A CPU-bound Python retriever, 1,000 queries in two shards"
+    return [row(work, "One shard", Sample(ours.seconds), Sample(theirs.seconds), 1 / 1.6)]
+
+
 def _results(sample: Sample) -> list[str]:
     printed = json.loads(sample.output)
     reports = [job["report"] for job in printed["jobs"]] if "jobs" in printed else [printed]
@@ -174,7 +194,7 @@ def release(folder: Path) -> list[Json]:
 
 PARTS = (
     *(item_knn, ease, trec, playlist, embeddings, vectors, sweep, start, bm25, gate, against),
-    *(release, history, tuning, impressions),
+    *(release, history, tuning, impressions, shards),
 )
 
 if __name__ == "__main__":

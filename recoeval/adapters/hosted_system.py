@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import hashlib
 import inspect
 import logging
+import pickle
 import random
 import re
 import sys
@@ -16,6 +18,7 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 from threading import Event, Lock
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -40,6 +43,7 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 _METHODS = {"retriever": ("retrieve", "depth"), "strategy": ("select", "candidates")}
 
+_GENERATORS = (random.Random, np.random.Generator, np.random.RandomState)
 _PATIENCE_SECONDS = 0.5
 # One for each role: a strategy blocks its loop while the retriever fetches its candidates.
 _loops: dict[str, tuple[asyncio.AbstractEventLoop, OwnThread]] = {}
@@ -94,6 +98,9 @@ class Handle:
         except BaseException as error:
             return plugin.failures.text(error), 0.0, began, time.monotonic()
         return [r.packed() if isinstance(r, Reply) else r for r in replies], *timing
+
+    def state(self, only_generators: bool) -> str:
+        return _plugins[self.number].state(only_generators)
 
     def close(self) -> bool:
         """Close the plugin, and return whether it has drawn random numbers."""
@@ -192,6 +199,24 @@ class _Plugin:
             return _one_each(self._awaited(self._call(queries, given)), ids)
         own = given if self._target.role == "retriever" else given[0]
         return [self._awaited(self._call(queries[0], own))]
+
+    def state(self, only_generators: bool) -> str:
+        """Hash the global generators, and the variables of the instance, its class and its module.
+
+        What cannot be pickled goes unseen. `context.rng` starts anew for each call.
+        """
+        module = sys.modules.get(getattr(self._found, "__module__", ""))
+        holders, digest = (self._owner, type(self._owner), module), hashlib.sha1()
+        variables = (pair for own in holders for pair in getattr(own, "__dict__", {}).items())
+        values = [value for name, value in variables if not name.startswith("__")]
+        own_rng = getattr(self._context, "_rng", None)
+        digest.update(pickle.dumps(_states()))
+        for value in values:
+            is_skipped = value is None or value is own_rng or value is self._context
+            if not is_skipped and (isinstance(value, _GENERATORS) or not only_generators):
+                with suppress(Exception):
+                    pickle.Pickler(SimpleNamespace(write=digest.update), 5).dump(value)
+        return digest.hexdigest()
 
     def has_drawn(self) -> bool:
         was_given = self._context is not None and self._context.gave_a_generator

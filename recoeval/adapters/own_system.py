@@ -20,17 +20,20 @@ from recoeval.hosting.sessions import Callback, Raised
 from recoeval.model.arrays import Floats, Ints, Ragged
 from recoeval.model.case import Queries, Run
 from recoeval.model.context import Candidates, Context
-from recoeval.model.ids import Ids
+from recoeval.model.ids import Ids, decode
 from recoeval.model.progress import progress
 
 logger = logging.getLogger(__name__)
 DEPTH_WITHOUT_LIMIT = 1000
 
+# For each query, its reply or why it failed, and its seconds.
+Replies = Sequence[tuple[Reply | str, float]]
+
 _NO_CODES = np.empty(0, np.int32)
 _NO_REPLY = Reply([])
 
 
-class _Collector:
+class Collector:
     """Gathers replies, in whatever order they arrive, into the columns of a run.
 
     `mapping_key` is the setting that says where a reply's parts are, if there is one.
@@ -57,6 +60,32 @@ class _Collector:
     def fail(self, row: int, message: str) -> None:
         self.add(row, _NO_REPLY)
         self.errors[row] = message
+
+    def replies(self) -> Replies:
+        """What has been gathered so far, for another collector's `add_all`."""
+        extra, errors = Ids(list(self._extra)), self.errors
+        return [
+            (errors.get(row) or replace(reply, ids=decode(codes, self._known, extra)), ms / 1000)
+            for row, (reply, codes, ms) in enumerate(
+                zip(self._replies, self._codes, self.latency_ms.tolist(), strict=True)
+            )
+        ]
+
+    def add_all(self, rows: Sequence[int], replies: Replies) -> None:
+        for row, (reply, seconds) in zip(rows, replies, strict=True):
+            if isinstance(reply, str):
+                self.fail(row, reply)
+            else:
+                self.add(row, reply, seconds)
+
+    def after(self, fetched: Run | None) -> "Collector":
+        """Add the time and the errors of the candidates, if they were fetched."""
+        if fetched is not None:
+            if fetched.latency_ms is not None:
+                self.latency_ms += np.nan_to_num(fetched.latency_ms)
+            for row, message in fetched.errors.items():
+                self.fail(row, message)
+        return self
 
     def run(self) -> Run:
         self._fail_streams_without_an_end()
@@ -127,7 +156,8 @@ class _Collector:
 class OwnSystem:
     """A retriever or strategy that schedules calls to the user's system.
 
-    `answer` makes one call in the scheduler's session, and returns `Answers` or `Raised`.
+    `answer` makes one call in the scheduler's session, and returns `Answers` or `Raised`. `state`
+    gives a hash of what a plugin holds, or of its random generators alone.
     """
 
     def __init__(
@@ -141,43 +171,45 @@ class OwnSystem:
         *,
         dedupe: bool = False,
         is_json: bool = False,
+        state: Callable[[bool], str] = lambda _only_generators: "",
     ) -> None:
         # A history may come back under `allow_seen`; a playlist's own seeds never may.
         allow_seen = context.request.allow_seen and context.interactions is not None
         self._context = replace(context, request=replace(context.request, allow_seen=allow_seen))
-        self._role, self._scheduler, self._limits, self._call = role, scheduler, limits, answer
-        self._batch_size, self._dedupe = batch_size, dedupe
+        self.role, self._scheduler, self._limits, self._call = role, scheduler, limits, answer
+        self._batch_size, self._dedupe, self.state = batch_size, dedupe, state
         self._mapping_key = f"{role}.reply" if is_json else None
         # The rows of each call, with its start and end by `time.monotonic`.
         self._timings: list[tuple[Rows, float, float]] = []
         self._known = known_ids(context)
 
     def retrieve(self, queries: Queries, depth: int | None) -> Run:
-        asking = replace(self._asking(queries), depth=depth or DEPTH_WITHOUT_LIMIT)
-        return self._answer(asking, "retrieving").run()
+        return self.collect(queries, depth).run()
 
     def select(self, queries: Queries, candidates: Candidates) -> Run:
+        return self.collect(queries, candidates).after(candidates.fetched).run()
+
+    def collect(self, queries: Queries, given: Candidates | int | None) -> Collector:
+        """Ask all queries. `given` is a strategy's candidates, or a retriever's depth."""
+        asking = self._asking(queries)
+        if not isinstance(given, Candidates):
+            return self._answer(replace(asking, depth=given or DEPTH_WITHOUT_LIMIT), "retrieving")
+
         def fetch() -> Offer:
             return self._scheduler.off_the_clock(
-                lambda: Offer.of(candidates.fetch(), self._context, queries)
+                lambda: Offer.of(given.fetch(), self._context, queries)
             )
 
         left_out = None if self._context.request.allow_seen else queries.seed_items
         source = CandidateSource(Callback(fetch), left_out)
-        replies = self._answer(replace(self._asking(queries), candidates=source), "selecting")
-        if (fetched := candidates.fetched) is not None:
-            if fetched.latency_ms is not None:
-                replies.latency_ms += np.nan_to_num(fetched.latency_ms)
-            for row, message in fetched.errors.items():
-                replies.fail(row, message)
-        return replies.run()
+        return self._answer(replace(asking, candidates=source), "selecting")
 
     def _asking(self, queries: Queries) -> Asking:
         seed_ids = Ids() if queries.seed_items is None else self._known
         return Asking(with_absolute_paths(queries), seed_ids, self._context.request)
 
-    def _answer(self, asking: Asking, label: str) -> _Collector:
-        replies = _Collector(len(asking.queries), self._known, self._mapping_key)
+    def _answer(self, asking: Asking, label: str) -> Collector:
+        replies = Collector(len(asking.queries), self._known, self._mapping_key)
         rows, size = range(len(asking.queries)), self._batch_size
         batches = [tuple(rows[start : start + size]) for start in rows[::size]]
         if (history := asking.queries.history) is not None and history.turns is not None:
@@ -192,7 +224,7 @@ class OwnSystem:
         self._blame_for_proxy_faults(replies)
         return replies
 
-    def _blame_for_proxy_faults(self, replies: _Collector) -> None:
+    def _blame_for_proxy_faults(self, replies: Collector) -> None:
         """Fail each query that was running when a model call failed, as code may hide that."""
         timings, self._timings = self._timings, []
         if not (faults := self._context.provider.proxy_faults):
@@ -207,7 +239,7 @@ class OwnSystem:
             del faults[at]
 
     def _ask(
-        self, batches: Sequence[Rows], asking: Asking, replies: _Collector, label: str
+        self, batches: Sequence[Rows], asking: Asking, replies: Collector, label: str
     ) -> list[tuple[Rows, str]]:
         """Ask the batches, and return those of several queries that failed as a whole."""
         crashed: list[tuple[Rows, str]] = []
@@ -249,7 +281,7 @@ class OwnSystem:
             self._scheduler.run(work, batches, self._limits, finished, attempt_failed)
         if retried:
             message = "The %s needed %d retries. Latencies count every attempt, but no waits."
-            logger.warning(message, self._role, sum(map(len, retried.values())))
+            logger.warning(message, self.role, sum(map(len, retried.values())))
         return crashed
 
 

@@ -6,7 +6,7 @@ from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from recoeval.adapters.hosted_system import Handle, Target
 from recoeval.adapters.own_system import OwnSystem
@@ -41,10 +41,19 @@ def connect(
     size = target.batch_size if instance.takes_batches else 1
     # The handle is the same in every session, so the work survives a restart.
     answer = instance.handle.answer
-    return OwnSystem(context, target.role, scheduler, limits, answer, size, dedupe=dedupe)
+    return OwnSystem(
+        context, target.role, scheduler, limits, answer, size, dedupe=dedupe, state=instance.state
+    )
 
 
-def _write_events(log: Interactions | None, folder: Path) -> Path:
+def portable(log: Interactions | None, load: Callable[[str], Any]) -> Interactions | None:
+    """The training side for another process: without `scan`, and with `load` for unread fields."""
+    if isinstance(log, DeferredInteractions):
+        return log.loaded_by(load)
+    return log and replace(log, scan=None)
+
+
+def write_events(log: Interactions | None, folder: Path) -> Path:
     """Copy the training events to a file, so that no query of the user's can reach a test row."""
     if log is None or log.scan is None:
         fix = "use a case with a log, such as case=interactions"
@@ -78,17 +87,21 @@ class _Instance:
         if has_prepare:
             job = self._context
             # Without the job's memo and clean-ups, which are recoeval's own.
-            if isinstance(log := job.interactions, DeferredInteractions):
-                self._fields = Callback(partial(getattr, log))
-                log = log.loaded_by(self._fields)
-            elif log is not None:
-                log = replace(log, scan=None)
+            self._fields = Callback(partial(getattr, job.interactions))
+            log = portable(job.interactions, self._fields)
             data = job.corpus, log, job.seed, session.share(job.provider)
             # Made here, so that it is removed even if the process that fills it is killed.
             folder = self._temporary.enter_context(temporary_folder())
-            self._events = Callback(cache(partial(_write_events, job.interactions, folder)))
+            self._events = Callback(cache(partial(write_events, job.interactions, folder)))
             self._step(session, "prepare", partial(handle.prepare, *data, folder, self._events))
         return session
+
+    def state(self, only_generators: bool) -> str:
+        assert self._session is not None
+        with suppress(HostedError):
+            work = partial(self.handle.state, only_generators)
+            return self._session.call(work, self._start_timeout, own_errors=False)
+        return "unknown"
 
     def _step(self, session: Session, name: str, work: Callable[[], None]) -> None:
         try:

@@ -133,6 +133,10 @@ class Launcher:
             # Opens free-form maps such as `ray.init`. A launcher's own keys stay checked.
             OmegaConf.set_struct(self._config, False)
             self._config.hydra.launcher.merge_with(as_plain(settings))
+            init = OmegaConf.select(self._config, "hydra.launcher.ray.init")
+            if init is not None and (init.get("address") or os.environ.get("RAY_ADDRESS")):
+                # The plugin would set a size, which Ray refuses for a cluster that exists.
+                init.setdefault("object_store_memory", None)
         except (HydraException, OmegaConfBaseException) as error:
             names = ", ".join(LAUNCHER_EXTRAS)
             fix = f"use one of {names}, with the keys that Hydra documents for it"
@@ -157,6 +161,11 @@ class Launcher:
         if "array_parallelism" in settings:
             return int(settings.array_parallelism)
         return _RAY_SHARDS if "ray" in settings else max(2, cores)
+
+    @property
+    def writes_tasks(self) -> bool:
+        """Whether a task reaches its worker through a file."""
+        return "submitit_folder" in self._config.hydra.launcher
 
     def run(self, task: Callable[[int], None], shards: int, logs: Path) -> None:
         """Calls `task(0)` to `task(shards - 1)` in workers. `task` must be picklable."""

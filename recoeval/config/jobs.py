@@ -19,7 +19,7 @@ from recoeval.model.job import Job, Label, OutputSettings
 from recoeval.model.progress import stage
 from recoeval.model.settings import as_plain
 
-_ABOUT_THE_INVOCATION = tuple(f"output.{key}" for key in OutputSettings.operational)
+_ABOUT_THE_INVOCATION = ("shards", *(f"output.{key}" for key in OutputSettings.operational))
 
 
 @stage("checking the config")

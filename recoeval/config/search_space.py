@@ -39,7 +39,7 @@ _NOT_SEARCHED = {
     **dict.fromkeys(
         (
             *("case.part", "case.holdout", "measures", "references", "dialect", "judge", "repeats"),
-            *("drift", "output", "require", "tune", "experiment"),
+            *("drift", "output", "require", "tune", "experiment", "shards"),
         ),
         _HOW_IT_IS_MEASURED,
     ),

@@ -43,6 +43,8 @@ class _TopLevel(Settings):
     """Whose formulas the ranking measures follow."""
     repeats: PositiveInt | None = None
     """How often to run the system, to show how much it varies."""
+    shards: PositiveInt = 1
+    """Divide the queries of your own system among this many workers."""
     # Validated apart, and named here so that a misspelt group finds them.
     case: Any = None
     retriever: Any = None
@@ -175,6 +177,7 @@ class _Validation:
             chosen=self.job_config.chosen,
             config=hide_settings(config),
             require=require,
+            shards=top.shards,
         )
 
     def _without_unread_retriever(self, tree: Tree) -> Tree:

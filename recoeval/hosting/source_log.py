@@ -31,6 +31,14 @@ class SourceLog:
             self.files.setdefault(path, value)
             note_read(path)
 
+    def add(self, other: "SourceLog") -> None:
+        """Take in the log of another process."""
+        for kind, used in ((MODULE, other.modules), (FILE, other.files)):
+            for path, value in used.items():
+                self.note(kind, path, value)
+        self.written |= other.written
+        self.installed |= other.installed
+
     def edited_modules(self) -> list[str]:
         return [path for path, then in self.modules.copy().items() if content_hash(path) != then]
 

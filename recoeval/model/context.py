@@ -44,11 +44,13 @@ class Activity:
     """What a system did on the way to its answers. It goes to the provenance, never to a report.
 
     `retry_seconds` is the time spent in attempts that failed and in the waits after them.
+    `seconds_saved` is the time that shards saved, by which the system itself is no faster.
     """
 
     draws_random_numbers: bool = False
     retries: int = 0
     retry_seconds: float = 0.0
+    seconds_saved: float = 0.0
 
 
 @dataclass(frozen=True, eq=False)

@@ -180,6 +180,12 @@ class Job:
     require: RequireSettings = field(default_factory=RequireSettings.model_construct)
     reseeded: Mapping[int, System] = field(default_factory=dict)
     label: Label = field(default_factory=Label)
+    shards: int = 1
+
+    @property
+    def is_divided(self) -> bool:
+        """Whether workers share its queries. Built-in systems use all cores of one process."""
+        return self.shards > 1 and any(p.type in OWN_TYPES for p in self.system.parts.values())
 
     @property
     def pinned_name(self) -> str | None:

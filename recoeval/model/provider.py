@@ -1,6 +1,7 @@
 """What systems and judges may ask of a provider, and the settings for a server and its prices."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -60,7 +61,8 @@ class Provider:
     `job` tells the jobs of a sweep apart, and `repeat` is the index of the current repeat of one.
     `cache_key` is equal for providers whose results may be shared between jobs, and None where they
     may not. `proxy_faults` has those that no query has been blamed for, in the order of time.
-    `called_models` are those that the user's own client asked for.
+    `called_models` are those that the user's own client asked for, and `occurrences` counts each of
+    its requests.
     """
 
     mode = "none"
@@ -69,6 +71,8 @@ class Provider:
     cache_key: str | None = None
     proxy_faults: list[ProxyFault] | None = None
     called_models: frozenset[str] = frozenset()
+    occurrences: Counter[str] = Counter()  # noqa: RUF012
+    used_the_proxy = False
 
     def embed(self, texts: Sequence[str]) -> Vectors:
         """One row of unit length for each text."""

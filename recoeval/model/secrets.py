@@ -233,6 +233,12 @@ def known_secrets(reach: Reach = Reach.PROSE) -> frozenset[str]:
     return frozenset(form for form, own in _known.copy().items() if own >= reach)
 
 
+def pooled_secrets(theirs: Mapping[str, Reach]) -> dict[str, Reach]:
+    """Take in the secrets that another process knows, and return all, to be passed on."""
+    _known.update({form: max(reach, _known.get(form, reach)) for form, reach in theirs.items()})
+    return _known.copy()
+
+
 def forget_secrets() -> None:
     _known.clear()
     _remember_environment.cache_clear()

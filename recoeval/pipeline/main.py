@@ -4,6 +4,7 @@
 the other steps: run, score, compare, decide and publish.
 """
 
+import shutil
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -39,6 +40,7 @@ from recoeval.report.summary import add_provenance
 from recoeval.store.baselines import find_baseline, with_baseline_titles
 from recoeval.store.job_folder import void_job
 from recoeval.store.run_folder import (
+    KEPT_SHARDS,
     check_outputs,
     make_run_folder,
     mark_finished,
@@ -78,7 +80,7 @@ def run_jobs(
         planned = plan(jobs, cases, is_sweep=invocation.is_sweep)
         # Planning has imported the user's code and named the jobs' folders, so check again.
         check_outputs(planned.jobs)
-        launcher = launcher_of(invocation, library)
+        launcher = launcher_of(invocation, library, planned)
         folder = make_run_folder(output.dir)
 
     # Run each job, and publish the summary of all.
@@ -86,7 +88,10 @@ def run_jobs(
         failures_published(overrides, config_dirs, folder),
         running_in(folder, output.file) as scratch,
     ):
-        workspace = Workspace(scratch, cases=cases)
+        kept_shards = folder / KEPT_SHARDS
+        if not output.resume:
+            shutil.rmtree(kept_shards, ignore_errors=True)
+        workspace = Workspace(scratch, cases=cases, launcher=launcher, kept_shards=kept_shards)
         sides = {
             job.label.source: NewSide(
                 job, invocation.job_configs[job.label.source], workspace, library.given_dirs
@@ -103,9 +108,11 @@ def run_jobs(
             return FinishedRun(summary, page, printed, output)
 
         if invocation.is_sweep:
-            finished = SweepRun(planned, sides, folder).run(run_job, launcher, publish)
+            finished = SweepRun(planned, sides, folder).run(run_job, publish)
         else:
             finished = publish([run_job(side, folder) for side in sides.values()])
+        if all(job.exit_code != Exit.INCOMPLETE for job in finished.summary.jobs):
+            shutil.rmtree(kept_shards, ignore_errors=True)
     mark_finished()
     return finished
 

@@ -42,9 +42,12 @@ RunJob = Callable[[NewSide, Path], Outcome]
 Published = TypeVar("Published")
 
 
-def launcher_of(invocation: Invocation, library: Library) -> "Launcher | None":
-    """Return the launcher that the invocation names, or None if its jobs run in this process."""
-    if not invocation.is_sweep or invocation.launcher == "basic":
+def launcher_of(invocation: Invocation, library: Library, plan: Plan) -> "Launcher | None":
+    """Return the launcher that the invocation names, if there is work for one."""
+    if any(job.shards > 1 and not job.is_divided for job in plan.jobs):
+        logger.info("shards divides your own system. A built-in one runs here, on all cores.")
+    has_work = invocation.is_sweep or any(job.is_divided for job in plan.jobs)
+    if not has_work or invocation.launcher == "basic":
         return None
     from recoeval.config.hydra_plugins import Launcher
 
@@ -64,7 +67,6 @@ class SweepRun:
     def run(
         self,
         run_job: RunJob,
-        launcher: "Launcher | None",
         publish: Callable[[list[Outcome]], Published],
     ) -> Published:
         """Run the jobs and publish their outcomes. After Ctrl-C, publish those that finished."""
@@ -80,20 +82,22 @@ class SweepRun:
         to_run = [self.sides[job.label.source] for job in self.planned.to_run]
         try:
             with if_abandoned(publish_interrupted, is_last=True):
-                if launcher is None or not to_run:
-                    for number, side in enumerate(to_run, 1):
-                        with stage(f"job {number} of {len(to_run)}"):
-                            self._finished(_run_isolated(run_job, side, self.folder))
-                else:
-                    self._launch(run_job, launcher, to_run)
+                sent = []
+                for number, side in enumerate(to_run, 1):
+                    # A divided job needs the launcher's workers for its shards.
+                    if side.workspace.launcher and not side.job.is_divided:
+                        sent.append(side)
+                        continue
+                    with stage(f"job {number} of {len(to_run)}"):
+                        self._finished(_run_isolated(run_job, side, self.folder))
+                if sent:
+                    self._launch(run_job, sent)
         except KeyboardInterrupt:
             return publish_interrupted()
         clear_job(self.folder)
         return publish(self._outcomes())
 
-    def _launch(self, run_job: RunJob, launcher: "Launcher", sides: list[NewSide]) -> None:
-        from recoeval.pipeline.launching import Workers
-
+    def _launch(self, run_job: RunJob, sides: list[NewSide]) -> None:
         def ended(label: Label, failure: Failure | None) -> None:
             folder = self.folder / label.folder
             if failure is None:
@@ -103,7 +107,7 @@ class SweepRun:
 
         work = partial(_run_on_worker, run_job, self.folder, sides[0].config_dirs)
         tasks = [(side.job_config, side.job.label) for side in sides]
-        Workers(launcher, sides[0].workspace, self.folder).run(tasks, work, ended)
+        sides[0].workspace.on_workers(tasks, work, ended)
 
     def _finished(self, job: Outcome) -> None:
         self._items += job.stored_items

@@ -4,16 +4,19 @@ Nothing here compares with a baseline or writes a run's files.
 """
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from contextvars import Context, copy_context
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from recoeval.config.composition import JobConfig
-from recoeval.hosting.hosts import Sources, hosted, used_sources, watching_programs
+from recoeval.config.jobs import job_of
+from recoeval.hosting.hosts import Sources, current_launch, hosted, used_sources, watching_programs
 from recoeval.hosting.launch import Launch
+from recoeval.hosting.source_log import SourceLog
 from recoeval.io.files import temporary_folder
 from recoeval.io.own_files import note_read
 from recoeval.measures.measure import Measure
@@ -21,11 +24,13 @@ from recoeval.measures.registry import is_import_path
 from recoeval.model.case import Case
 from recoeval.model.errors import RecoevalError
 from recoeval.model.hashing import Digest, canonical, hash_path
-from recoeval.model.job import Job, System
+from recoeval.model.job import Job, Label, System
 from recoeval.model.provider import MODELS, Provider
+from recoeval.model.records.outcome import Failure
 from recoeval.model.records.results import Baseline, Results
 from recoeval.model.records.verdict import Finding
 from recoeval.model.version import __version__
+from recoeval.pipeline.evaluation.answering import builder
 from recoeval.pipeline.evaluation.design import Design, design, with_todays_approval
 from recoeval.pipeline.evaluation.evaluate import evaluate, identify
 from recoeval.pipeline.evaluation.fingerprints import LoadedData, PreparedCase, prepared_from
@@ -36,6 +41,12 @@ from recoeval.pipeline.plan import check_system
 from recoeval.pipeline.prepare import CaseStore
 from recoeval.pipeline.provenance import Repository, repository_state, stamped
 from recoeval.store.job_folder import read_job, report_file
+
+if TYPE_CHECKING:
+    from recoeval.config.hydra_plugins import Launcher
+
+# What a worker does with one job. It must be picklable, and leaves its results in the run folder.
+Work = Callable[[Job, JobConfig, "Workspace"], Failure | None]
 
 _PROVIDER = "provider"
 
@@ -51,13 +62,16 @@ class Workspace:
 
     `scratch` is a folder for this invocation alone, which its workers on other machines can reach.
     A caller may measure a job, read the results, and only then choose the next. Under a `repeat`
-    above 0, a system is fitted anew and its model calls are new requests.
+    above 0, a system is fitted anew and its model calls are new requests. Without a `launcher`,
+    workers are local processes. `kept_shards` is the folder in which finished shards outlast a run.
     """
 
     scratch: Path
     repository: Repository = field(default_factory=repository_state)
     cases: CaseStore = field(default_factory=CaseStore)
     repeat: int = 0
+    launcher: "Launcher | None" = None
+    kept_shards: Path | None = None
 
     def prepare(self, job: Job) -> PreparedCase:
         with host_of(job):
@@ -68,7 +82,20 @@ class Workspace:
 
     def measure(self, job: Job) -> Results:
         prepared = self.prepare(job)
-        return self._measured(job, design(job, prepared.case), prepared, None)
+        return self._measured(job, design(job, prepared.case), prepared, None, job)
+
+    def on_workers(
+        self,
+        jobs: Sequence[tuple[JobConfig, Label]],
+        work: Work,
+        ended: Callable[[Label, Failure | None], None],
+    ) -> None:
+        """Have the launcher's workers do the jobs. Each reads its own environment and its data."""
+        from recoeval.pipeline.launching import Workers
+
+        theirs = Workspace(self.scratch, self.repository)
+        tasks = [(label, partial(_do, work, config, label, theirs)) for config, label in jobs]
+        Workers(self.launcher, self.scratch).run(tasks, ended)
 
     def measure_instead(
         self, job: Job, other: Job, launch: Launch | None = None, shown: Case | None = None
@@ -105,7 +132,7 @@ class Workspace:
                 stack.enter_context(hosted(launch))
                 other = with_todays_approval(other, job)
             check_system(other, prepared.case)
-            return self._measured(other, designed, prepared, judges_provider)
+            return self._measured(other, designed, prepared, judges_provider, job)
 
     def provider_for(self, job: Job) -> AbstractContextManager[Provider]:
         provider = job.provider.open(self.scratch / _PROVIDER)
@@ -128,11 +155,20 @@ class Workspace:
         return has_refused(self.scratch / _PROVIDER / "budget")
 
     def _measured(
-        self, job: Job, designed: Design, prepared: PreparedCase, judges_provider: Provider | None
+        self,
+        job: Job,
+        designed: Design,
+        prepared: PreparedCase,
+        judges_provider: Provider | None,
+        today: Job,
     ) -> Results:
         started = time.perf_counter()
         has_program = any(part.type == "command" for part in job.system.parts.values())
-        with self.provider_for(job) as provider, watching_programs(has_program) as programs:
+        with (
+            self.provider_for(job) as provider,
+            watching_programs(has_program) as programs,
+            self._divided(job, today, designed, prepared, programs),
+        ):
             results = evaluate(job, designed, prepared, provider, judges_provider)
         case, inputs = results.report.case, results.report.fingerprints.inputs
         version = "" if case.version is None else f" v{case.version}"
@@ -149,6 +185,27 @@ class Workspace:
             note_read(*sources.modules, *sources.files)
             provenance = replace(provenance, code=sources.modules, files_read=sources.files)
         return replace(results, provenance=provenance)
+
+    @contextmanager
+    def _divided(
+        self, job: Job, today: Job, designed: Design, prepared: PreparedCase, programs: SourceLog
+    ) -> Iterator[None]:
+        """Divide the job's system within the block, into as many shards as today's job asks for."""
+        if not replace(job, shards=today.shards).is_divided:
+            yield
+            return
+        from recoeval.pipeline.launching import Workers
+        from recoeval.pipeline.sharding import Shards
+
+        may_keep = job is today and not _may_have_changed_unseen(job)
+        kept = self.kept_shards if may_keep else None
+        workers, key = Workers(self.launcher, self.scratch), resume_key(job, designed, prepared)
+        shards = Shards(today.shards, workers, job, current_launch(), programs, kept, key)
+        token = builder.set(shards.build)
+        try:
+            yield
+        finally:
+            builder.reset(token)
 
 
 @dataclass(frozen=True)
@@ -176,6 +233,15 @@ def temporary_workspace() -> Iterator[Workspace]:
     """Yield a workspace for a study that leaves no run folder."""
     with temporary_folder() as scratch:
         yield Workspace(scratch)
+
+
+def _do(work: Work, job_config: JobConfig, label: Label, workspace: Workspace) -> Failure | None:
+    return work(replace(job_of(job_config), label=label), job_config, workspace)
+
+
+def _may_have_changed_unseen(job: Job) -> bool:
+    is_unseen = any(part.type in _OUT_OF_SIGHT for part in job.system.parts.values())
+    return is_unseen and job.drift.type == "gate"
 
 
 def _computed_in(context: Context, measure: Measure) -> Measure:
@@ -213,8 +279,7 @@ def _program_files(system: System) -> list[str]:
 
 def kept_results(folder: Path, job: Job, prepared: PreparedCase) -> Results | None:
     """Return an earlier run's results, if its config, inputs, system and code were the same."""
-    is_unseen = any(part.type in _OUT_OF_SIGHT for part in job.system.parts.values())
-    if report_file(folder) is None or (is_unseen and job.drift.type == "gate"):
+    if report_file(folder) is None or _may_have_changed_unseen(job):
         return None
     try:
         results = read_job(folder)

@@ -60,6 +60,7 @@ from recoeval.store.migrations import ANY_SWEEP
 logger = logging.getLogger(__name__)
 
 SCRATCH = ".recoeval-work"
+KEPT_SHARDS = ".recoeval-shards"
 _PRINTED = {REPORT, SWEEP, TUNING}
 _LATEST = OUTPUTS / "latest"
 # It exists from a run's start to its end, and after one that failed. It names the run before.
@@ -90,7 +91,8 @@ def check_places(folder: Path | None, file: Path | None) -> None:
     """Refuse `output.dir` and `output.file`, by the inputs that are known so far."""
     if folder is not None:
         check_files(folder)
-        check_none_read_under(folder / SCRATCH, "output.dir")
+        for own in (SCRATCH, KEPT_SHARDS):
+            check_none_read_under(folder / own, "output.dir")
     if file is not None:
         check_replaceable(file, is_printed_result, "output.file")
         if _is_in(folder, file, {*JOB_FILES, *SUMMARY_FILES} - _PRINTED):

@@ -263,6 +263,7 @@ NOT_FINGERPRINTED = {
         "retriever": _SENDING,
         "strategy": _SENDING,
         "retriever=full": "depth",
+        "": "shards",
         "provider": f"{_SENDING} {_PRICES} {_MODEL_PRICES} max_calls max_usd api_key_env "
         "embedding_batch cache",
         "judge": f"{_PRICES} api_key_env",

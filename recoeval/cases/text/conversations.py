@@ -18,7 +18,7 @@ _ROLES = {
 }
 _TOOL_ROLES = ("tool", "function")
 _FIX = 'write a list such as [{"role": "user", "content": "..."}, {"role": "assistant", ...}]'
-_CONVERSATION_ID = re.compile(
+CONVERSATION_ID = re.compile(
     r"(?i)(conversation|conv|thread|chat|session|dialog(ue)?)[-_ ]?id|conversation"
 )
 
@@ -105,7 +105,7 @@ def conversation_names(turns: Sequence[Turn]) -> list[str | None]:
     said = [[m["content"] for m in q.history if m["role"] == "user"] + [q.text] for q in turns]
     starts = conversation_starts(list(map(tuple, said)))
     named = (
-        (value for name, value in q.further.items() if _CONVERSATION_ID.fullmatch(name) and value)
+        (value for name, value in q.further.items() if CONVERSATION_ID.fullmatch(name) and value)
         for q in turns
     )
     return [next(own, turns[start].id) for own, start in zip(named, starts, strict=True)]

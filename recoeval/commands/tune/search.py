@@ -8,7 +8,6 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -47,10 +46,6 @@ from recoeval.report.page import caveat_adder
 from recoeval.report.sentences import problems
 from recoeval.stats.importance import importances
 
-if TYPE_CHECKING:
-    from recoeval.pipeline.launching import Workers
-
-
 logger = logging.getLogger(__name__)
 
 # Takes a trial's number, its result, and whether that was kept from an earlier run.
@@ -88,10 +83,8 @@ class Tried:
 class TrialRunner:
     """Measures settings at most once each, in this process or in a launcher's workers."""
 
-    def __init__(
-        self, setup: TuningSetup, workspace: Workspace, folder: Path, workers: "Workers | None"
-    ) -> None:
-        self._setup, self._workspace, self._workers = setup, workspace, workers
+    def __init__(self, setup: TuningSetup, workspace: Workspace, folder: Path) -> None:
+        self._setup, self._workspace = setup, workspace
         self._folder = folder / _TRIALS
 
     def run(self, points: Mapping[int, Point], finished: _Finished, *, here: bool = False) -> None:
@@ -107,7 +100,7 @@ class TrialRunner:
                 continue
             if known is not None:
                 finished(number, known, known.status not in ("incomparable", "failed"))
-            elif here or self._workers is None:
+            elif here or self._workspace.launcher is None:
                 finished(number, _measured(job, self._workspace, path), False)
             else:
                 launched[number] = job_config, path
@@ -140,10 +133,9 @@ class TrialRunner:
             path = trials[label.source][1]
             finished(label.source, _failed(failure) if failure else _read(path).measured, False)
 
-        assert self._workers is not None
         tasks = [(job_config, Label(n, f"trial {n}")) for n, (job_config, _) in trials.items()]
         paths = {number: path.absolute() for number, (_, path) in trials.items()}
-        self._workers.run(tasks, partial(_in_a_worker, paths), ended)
+        self._workspace.on_workers(tasks, partial(_in_a_worker, paths), ended)
 
 
 @stage("searching")

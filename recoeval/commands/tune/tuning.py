@@ -75,7 +75,7 @@ from recoeval.store.run_folder import (
 )
 
 if TYPE_CHECKING:
-    from recoeval.pipeline.launching import Workers
+    from recoeval.config.hydra_plugins import Launcher
 
 
 logger = logging.getLogger(__name__)
@@ -127,16 +127,15 @@ def tune(overrides: Sequence[str], config_dirs: Sequence[Path] = ()) -> Tuned:
         failures_published(overrides, config_dirs, folder),
         running_in(folder, output.file) as scratch,
     ):
-        workspace = Workspace(scratch, cases=cases)
+        workspace = Workspace(scratch, cases=cases, launcher=_launcher(setup.space, library))
         _refuse_a_dry_run(setup.job, workspace, sampler.trials)
         void_job(folder)
         earlier = take_earlier(folder)
-        workers = _workers(setup.space, library, workspace, folder)
         how_to_resume = f"repeat the command with output.dir={folder} output.resume=true"
         say_how_to_resume = partial(logger.warning, "To go on, %s", how_to_resume)
         take_back = register_cleanup(say_how_to_resume)
         try:
-            runner = TrialRunner(setup, workspace, folder, workers)
+            runner = TrialRunner(setup, workspace, folder)
             untuned, trials = measure_untuned(setup, runner), search(setup, sampler, runner)
             if workspace.is_budget_spent:
                 cause = "the provider's budget ran out, so the search is incomplete"
@@ -170,16 +169,12 @@ def _refuse_a_dry_run(job: Job, workspace: Workspace, trials: int) -> None:
         )
 
 
-def _workers(
-    space: SearchSpace, library: Library, workspace: Workspace, folder: Path
-) -> "Workers | None":
+def _launcher(space: SearchSpace, library: Library) -> "Launcher | None":
     if space.launcher == "basic":
         return None
     from recoeval.config.hydra_plugins import Launcher
-    from recoeval.pipeline.launching import Workers
 
-    launcher = Launcher(space.launcher, space.launcher_settings, library.config_dirs)
-    return Workers(launcher, workspace, folder)
+    return Launcher(space.launcher, space.launcher_settings, library.config_dirs)
 
 
 @stage("testing the best settings")

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any
@@ -27,6 +28,10 @@ from recoeval.systems.text.ranking import without_documents
 
 # Takes query rows, and gives the mean time for one of them in milliseconds.
 Timer = Callable[[Ints], float]
+# Builds a system's retriever or strategy. Under `shards`, its calls are then made by workers.
+builder: ContextVar[Callable[[Any, Context, System, Case], Any]] = ContextVar(
+    "builder", default=lambda part, context, _system, _case: part.build(context)
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,13 +68,13 @@ def answer(
     has_spare = case.skips_own_id and system.strategy.reads_candidates == "maybe"
     if has_spare and limit is not None:
         request = replace(request, limit=limit + 1)
-    building = 0.0
+    building, saved, build = 0.0, activity.seconds_saved, builder.get()
 
     @stage("building the retriever")
     def build_retriever() -> Retriever:
         nonlocal building
         started = time.perf_counter()
-        retriever = system.retriever.build(context)
+        retriever: Retriever = build(system.retriever, context, system, case)
         building += time.perf_counter() - started
         return retriever
 
@@ -80,13 +85,13 @@ def answer(
             context_for(prepared, seed, provider), on_close=cleanups.callback, activity=activity
         )
         try:
-            strategy = system.strategy.build(replace(context, request=request))
+            strategy = build(system.strategy, replace(context, request=request), system, case)
             started = time.perf_counter()
             run = strategy.select(queries, candidates)
         except IncompleteError as error:
             cause = _take_proxy_fault(provider) or error.one_line()
             return Answer(Run.failed(len(queries), cause), activity=activity)
-        seconds = time.perf_counter() - started - building
+        seconds = time.perf_counter() - started - building + activity.seconds_saved - saved
     if candidates.fetched is None:
         run = with_matching_ids(run, case)
     if case.skips_own_id:

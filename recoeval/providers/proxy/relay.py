@@ -35,7 +35,6 @@ class Relay:
         """`approval` is the command that approves calls, and `is_declared` is `provider.proxy`."""
         self._provider, self._approval, self.is_declared = provider, approval, is_declared
         self.faults: list[ProxyFault] = []
-        self.was_asked = False
         self._under_way, self._changed = 0, threading.Condition()
 
     @waited_for()
@@ -70,7 +69,7 @@ class Relay:
             self._changed.wait_for(lambda: not self._under_way)
 
     def observations(self) -> list[str]:
-        if self.was_asked or not self.is_declared:
+        if self._provider.used_the_proxy or not self.is_declared:
             return []
         return [
             "No request came through provider.proxy. A client that is given a base URL of its "
@@ -81,7 +80,7 @@ class Relay:
     def _call(self) -> Iterator[bool]:
         """Record a failure, which the user's code may hide. Yield True for the first call."""
         with self._changed:
-            is_first, self.was_asked = not self.was_asked, True
+            is_first, self._provider.used_the_proxy = not self._provider.used_the_proxy, True
             self._under_way += 1
         try:
             yield is_first

@@ -75,7 +75,7 @@ class Recorded(Provider):
         self._lock = threading.Lock()
         self._still_hidden: set[str] = set()
         self._judges: list[Recorded] = []
-        self._occurrences: Counter[str] = Counter()
+        self.occurrences = Counter()
         self._has_replaced_model = False
 
     @property
@@ -143,8 +143,8 @@ class Recorded(Provider):
     def _numbered(self, request: ModelRequest) -> ModelRequest:
         """Number a repeated request: code that sends it again wants another sample."""
         with self._lock:
-            occurrence = self._occurrences[key := request.key]
-            self._occurrences[key] += 1
+            occurrence = self.occurrences[key := request.key]
+            self.occurrences[key] += 1
         return replace(request, occurrence=occurrence)
 
     def relay_embeddings(
