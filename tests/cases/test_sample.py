@@ -26,7 +26,7 @@ class Spy:
     def __call__(self, query, depth):
         with open("seen.jsonl", "a") as seen:
             print(json.dumps([query.id, list(map(dict, query.history))]), file=seen)
-        return ["1"]
+        return []
 """
 
 
