@@ -137,7 +137,7 @@ def _settled(
 ) -> _Fold:
     splits = sides.map(lambda own: settled(own, settings))
     if settings.sample is not None:
-        splits = splits.map(lambda own: replace(own, rows=own.train, steps=None)).stored()
+        splits = splits.map(Split.pairs_alone).stored()
     audit = audit_of(splits, dropped, settings.allow_seen)
     check_test_side(sides, audit)
     if settings.graded:

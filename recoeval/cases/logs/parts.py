@@ -5,6 +5,7 @@ therefore hold within a part, and only the cutoff and the counts need them all. 
 whole is a single part in memory, and takes the same path.
 """
 
+import math
 import mmap
 import pickle
 import weakref
@@ -19,7 +20,7 @@ import numpy as np
 import orjson
 
 from recoeval.io.files import temporary_folder
-from recoeval.model.arrays import Floats
+from recoeval.model.arrays import Floats, Ints
 from recoeval.model.errors import InputError
 from recoeval.model.ids import Ids
 
@@ -188,15 +189,23 @@ def ranked(values: Parts[Floats], position_among: Callable[[int], int]) -> float
     if len(values) == 1:
         position = position_among(len(values.first()))
         return float(np.partition(values.first(), position)[position])
-    # Few values of a sorted part lie between two neighbouring marks, and only those are gathered.
-    runs = values.map(np.sort).stored()
-    position = position_among(runs.sum(len))
-    marks = np.concatenate([*runs.each(lambda run: run[::_MARK_EVERY].copy()), [np.inf]])
-    marks = np.unique(marks)
-    at = int(np.searchsorted(runs.sum(lambda run: run.searchsorted(marks)), position, "right"))
-    low, high = marks[at - 1 : at + 1]
-    position -= runs.sum(lambda run: int(run.searchsorted(low, "right")))
-    between = runs.each(
-        lambda run: run[run.searchsorted(low, "right") : run.searchsorted(high)] + 0
+    sizes, samples = zip(
+        *values.each(lambda own: (len(own), own[::_MARK_EVERY].copy())), strict=True
     )
-    return float(low if position < 0 else np.sort(np.concatenate(list(between)))[position])
+    marks = np.sort(np.concatenate([[-np.inf, np.inf], *samples]))
+    position = position_among(sum(sizes))
+
+    def between(low: float, high: float, own: Floats) -> tuple[int, Floats, Ints]:
+        inside = own[(own >= low) & (own <= high)]
+        return int(np.count_nonzero(own < low)), *np.unique(inside, return_counts=True)
+
+    # The sample says roughly where the value lies, and only the values near it are gathered.
+    at, reach = position * len(marks) // sum(sizes), math.isqrt(len(marks))
+    while True:
+        reach *= 2
+        low, high = marks.take([at - reach, at + reach], mode="clip")
+        below, found, counts = zip(*values.each(partial(between, low, high)), strict=True)
+        order = np.argsort(near := np.concatenate(found))
+        ranks = sum(below) + np.concatenate(counts)[order].cumsum()
+        if sum(below) <= position < ranks.max(initial=0):
+            return float(near[order[ranks.searchsorted(position, "right")]])

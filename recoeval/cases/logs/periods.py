@@ -158,7 +158,7 @@ def _cut(
 def where(log: Parts[Log], keeps: Callable[[Log], Mask]) -> tuple[Parts[Log], int]:
     """Return the rows that `keeps` marks, and how many others there were."""
     left_out = int(log.sum(lambda own: (~keeps(own)).sum()))
-    return log.map(lambda own: own.take(keeps(own))) if left_out else log, left_out
+    return log.map(lambda own: own.take(keeps(own))).stored() if left_out else log, left_out
 
 
 def compacted(log: Parts[Log]) -> Parts[Log]:

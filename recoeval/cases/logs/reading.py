@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -16,10 +15,11 @@ from recoeval.cases.logs.further import POSITION, further_of
 from recoeval.cases.logs.parts import NeedsWholeLogError, PackedIds, Parts
 from recoeval.cases.logs.periods import LEAST_EPOCH, LogColumns
 from recoeval.cases.logs.rows import MARKERS, Log, UserSizes, busy_marker, outsized_notes
-from recoeval.io.tables.cells import encoded, is_nested
+from recoeval.io.tables.cells import codes_among, encoded, is_nested, series_of
 from recoeval.io.tables.dates import count_day_numbers
 from recoeval.io.tables.ids import holds_dates, holds_epochs, sample_of, undecided
 from recoeval.io.tables.members import LIST_NAMES
+from recoeval.io.tables.partitions import Files
 from recoeval.io.tables.reader import read_table
 from recoeval.io.tables.schema import ITEM_NAMES, TIME_NAMES, UNUSED, USER_NAMES, Schema, name_key
 from recoeval.io.tables.sources import Source
@@ -91,6 +91,8 @@ def read_log_table(
             raise
         cause = error.cause.replace("case.columns.user", "case.columns.session")
         raise InputError(cause, error.place, error.fix) from None
+    if isinstance(path, Files):
+        table = replace(table, partition_keys=frozenset(path.partition_keys))
     if not len(table):
         raise InputError("no user has an item", table.origin, "check what wrote the log")
     unused = [role for role in _OPTIONAL if getattr(columns, role) == UNUSED]
@@ -108,6 +110,7 @@ class _Read(NamedTuple):
     counts: Counter[str]
     sizes: UserSizes
     has_float_ids: bool
+    item_ids: pl.Series
 
 
 def log_of(
@@ -121,7 +124,9 @@ def log_of(
     """Read the parts of a table, whose first rows are `head`. Each gets the items of them all."""
     read = tables.map(partial(_read_part, anonymous=anonymous, events=events)).stored()
     counts, sizes, origin = Counter[str](), [], head.origin
+    items = pl.Series(dtype=pl.String)
     for part in read:
+        items = pl.concat([items, part.item_ids]).unique()
         counts.update(part.counts)
         sizes.append(part.sizes)
     if counts["anonymous"] == counts["rows"]:
@@ -130,9 +135,12 @@ def log_of(
     if needs_every_time and counts["timed"] and counts["untimed"]:
         for table in tables:
             (_without_anonymous(table) if anonymous == "drop" else table).times("time", True)
-    item_ids = read.first().log.item_ids
-    if len(read) > 1:
-        item_ids = Ids.in_tie_order(chain.from_iterable(part.log.item_ids for part in read))
+    is_whole = (first := read.first().log).positions is None
+    if not is_whole and needs_every_time and counts["anonymous"] and not counts["timed"]:
+        raise NeedsWholeLogError(
+            "it has anonymous rows and no times, so its lines are counted anew"
+        )
+    item_ids = first.item_ids if is_whole else encoded(items)[1]
     users = next(size.busiest for size in sizes if size.users)
     for has_floats, example in (
         (all(part.has_float_ids for part in read), users),
@@ -148,7 +156,7 @@ def log_of(
         return replace(
             log,
             item_ids=shared_ids,
-            items=log.items if codes is None else codes[log.items],
+            items=log.items if codes is None else codes.take(log.items),
             ratings=log.ratings if counts["rated"] else None,
             times=log.times if counts["timed"] else None,
             unclicked=none if log.unclicked is None and counts["unclicked"] else log.unclicked,
@@ -156,12 +164,11 @@ def log_of(
             observations=notes,
         )
 
-    shared_ids = item_ids if len(read) == 1 else PackedIds.of(item_ids)
-    if len(read) == 1:
+    shared_ids = item_ids if is_whole else PackedIds.of(item_ids)
+    if is_whole:
         return read.map(with_the_rest)
-    return read.map(
-        with_the_rest, read.map(lambda own: own.log.item_ids.codes_in(item_ids)).stored()
-    )
+    items = series_of(item_ids)
+    return read.map(with_the_rest, read.map(lambda own: codes_among(own.item_ids, items)).stored())
 
 
 def _observations(head: Table, counts: Counter[str], sizes: Sequence[UserSizes]) -> list[str]:
@@ -210,8 +217,9 @@ def _read_part(table: Table, anonymous: str | None, events: Sequence[str]) -> _R
     if times is not None:
         untimed = int(np.isnan(times).sum())
         counts.update(untimed=untimed, timed=len(times) - untimed)
-        days = count_day_numbers(table.raw("time"), pl.Series(times), table.decimal_comma)
-        counts["day numbers"] = days * (untimed < len(times))
+        if counts["timed"]:
+            column = table.raw("time")
+            counts["day numbers"] = count_day_numbers(column, pl.Series(times), table.decimal_comma)
     unclicked = _unclicked(table, ratings, events)
     counts["unclicked"] = unclicked is not None
     log = Log(
@@ -223,13 +231,14 @@ def _read_part(table: Table, anonymous: str | None, events: Sequence[str]) -> _R
     )
     if table.has(_EARLIER):
         log = _history_first(log, table.raw(_EARLIER).to_numpy())
-    if table.has(POSITION):
-        if counts["shared sessions"]:
-            raise NeedsWholeLogError("some of its session ids have several users")
-        log = replace(log, user_ids=PackedIds.of(user_ids), item_ids=PackedIds.of(item_ids))
-        log = replace(log, further=None, positions=table.raw(POSITION).to_numpy())
     has_floats = all(map(_WHOLE_FLOAT.fullmatch, user_ids))
-    return _Read(log, counts, UserSizes.of(users, user_ids), has_floats)
+    read = _Read(log, counts, UserSizes.of(users, user_ids), has_floats, series_of(item_ids))
+    if not table.has(POSITION):
+        return read
+    if counts["shared sessions"]:
+        raise NeedsWholeLogError("some of its session ids have several users")
+    log = replace(log, further=None, positions=table.lines).ordered()
+    return read._replace(log=replace(log, user_ids=PackedIds.of(user_ids), item_ids=Ids()))
 
 
 def _history_first(log: Log, is_earlier: Mask) -> Log:

@@ -49,7 +49,7 @@ def checked_columns(head: Table, schema: Schema) -> list[str]:
         if name not in head.others
         or name in codes
         or any(name in rivals_of(head, role, schema) for role in ("user", "item"))
-        or any(schema.is_usual(role, name) for role in ("rating", "time"))
+        or schema.is_usual("rating", name)
         or may_tell_clicks(name)
         or _could_be_the_time(head, name, schema)
     ]
@@ -127,6 +127,8 @@ def _could_be_the_time(log: Table, name: str, schema: Schema) -> bool:
     plain = [name for name in schema.roles["time"] if name != "created_at"]
     if is_id_name(name) or (is_among(own, plain) and not is_among(name, plain)):
         return False
+    if own and name in log.partition_keys:
+        return False  # It has the day on which a row arrived.
     return holds_dates(log, name) or holds_epochs(log, name)
 
 

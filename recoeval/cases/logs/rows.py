@@ -42,8 +42,9 @@ class Log:
     `targets` marks the rows of the types in `case.events`. `further` has the other columns of all
     rows that were read, and `positions` has each row's place in it. Where the users are sessions,
     `people` maps each session to its user. `last` is the time that `-7d` counts from. In a log
-    of impressions, `unclicked` marks the rows without a click. Rows
-    before `first` are a history without times, and a cutoff's share does not count them.
+    of impressions, `unclicked` marks the rows without a click. Rows before `first` are a history
+    without times, and a cutoff's share does not count them. `is_ordered` says that the rows are
+    known to be in `order`.
     """
 
     origin: str
@@ -62,6 +63,7 @@ class Log:
     last: float | None = None
     unclicked: Mask | None = None
     first: float = -np.inf
+    is_ordered: bool = False
 
     def __len__(self) -> int:
         return len(self.users)
@@ -72,20 +74,21 @@ class Log:
         return np.arange(len(self), dtype=np.int32) if self.positions is None else self.positions
 
     def take(self, rows: Ints | Mask) -> Self:
+        is_mask = rows.dtype == bool
+        at = np.flatnonzero(rows) if is_mask else rows
         columns = {name: getattr(self, name) for name in _COLUMNS}
         columns["positions"] = self.lines
-        return replace(
-            self, **{name: own[rows] for name, own in columns.items() if own is not None}
-        )
+        taken = {name: own.take(at) for name, own in columns.items() if own is not None}
+        return replace(self, **taken, is_ordered=self.is_ordered and is_mask)
+
+    def ordered(self) -> Self:
+        return self if self.is_ordered else replace(self.take(self.order()), is_ordered=True)
 
     def of_users(self, is_kept: Mask) -> Self:
         """Keep the rows and the ids of the marked users."""
-        log, codes = self.take(is_kept[self.users]), np.cumsum(is_kept, dtype=np.int32) - 1
+        log, codes = self.take(is_kept.take(self.users)), np.cumsum(is_kept, dtype=np.int32) - 1
         ids = Ids(self.user_ids.take(np.flatnonzero(is_kept)))
         return replace(log, user_ids=ids, users=codes[log.users])
-
-    def in_file_order(self) -> Self:
-        return self.take(stable_order(self.lines))
 
     def by_user_and_time(self) -> Ints:
         """Return the order by user and time. Without times, and on ties, it is the file's."""
@@ -151,6 +154,7 @@ class Log:
             times=None if self.times is None else joined(self.times, other.times),
             targets=np.concatenate(targets) if targets else None,
             unclicked=None,
+            is_ordered=False,
             further=further,
             positions=np.concatenate([self.lines, other.lines + shift]),
         )
@@ -179,17 +183,20 @@ class Log:
         """Return the order by user, item and time. On a tie, the later line comes first."""
         pairs = self.pairs()
         order = stable_order(pairs)
-        is_repeat = np.diff(pairs[order], prepend=-1, append=-1) == 0
+        is_repeat, ordered = np.zeros(len(self) + 1, bool), pairs.take(order)
+        is_repeat[1:-1] = ordered[1:] == ordered[:-1]
         repeated = np.flatnonzero(is_repeat[1:] | is_repeat[:-1])
         rows = order[repeated]
         clock = () if self.times is None else (self.times[rows],)
-        order[repeated] = rows[np.lexsort((-rows, *clock, pairs[rows]))]
+        order[repeated] = rows[np.lexsort((-self.lines[rows], *clock, pairs[rows]))]
         return order
 
     @cached_property
     def opens_pair(self) -> Mask:
         """In an ordered log, which rows are the first of their user and item."""
-        return np.diff(self.pairs(), prepend=-1) > 0
+        opens = np.ones(len(self), bool)
+        opens[1:] = (self.items[1:] != self.items[:-1]) | (self.users[1:] != self.users[:-1])
+        return opens
 
     def merged(self) -> Self:
         """Reduce an ordered log to one row a pair, with its first time and highest rating."""
@@ -197,7 +204,7 @@ class Log:
             return self
         firsts = np.flatnonzero(self.opens_pair)
         ratings = None if self.ratings is None else np.fmax.reduceat(self.ratings, firsts)
-        return replace(self.take(firsts), ratings=ratings)
+        return replace(self.take(self.opens_pair), ratings=ratings)
 
 
 def joined(logs: Sequence[Log]) -> Log:

@@ -86,7 +86,9 @@ class TrainingSide:
         """Return what the fingerprint of the whole `Interactions` would be."""
         digest = Digest("split").texts_in_parts(self._pairs.map(_users))
         digest.array_in_parts(users + 1, self._offsets(self._pairs), "<i8")
-        digest.array_in_parts(rows, self._pairs.each(lambda log: self._codes[log.items]), "<i4")
+        digest.array_in_parts(
+            rows, self._pairs.each(lambda log: self._codes.take(log.items)), "<i4"
+        )
         for name in ("ratings", "times"):
             if getattr(self._pairs.first(), name) is None:
                 digest.array(None, "<f8")
@@ -114,7 +116,7 @@ class TrainingSide:
         if field == "times":
             return _column(self._pairs, "times")
         logs = self._pairs if field == "histories" else self._events().stored()
-        codes = np.concatenate(list(logs.each(lambda log: self._codes[log.items])))
+        codes = np.concatenate(list(logs.each(lambda log: self._codes.take(log.items))))
         ratings = _column(logs, "ratings") if field == "histories" else None
         return Ragged(np.concatenate(list(self._offsets(logs))), codes, ratings)
 

@@ -1,10 +1,10 @@
 """Reads a log from a source: only its window, and for `case.sample` in parts by ranges of users."""
 
-from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property, partial
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -20,14 +20,14 @@ from recoeval.io.tables.databases import DuckDB
 from recoeval.io.tables.opening import database_in
 from recoeval.io.tables.sources import PLACE, Rows, Source
 from recoeval.io.tables.table import Table
-from recoeval.model.arrays import Floats, Ints
+from recoeval.model.arrays import Floats, Ints, offsets_from
 from recoeval.model.errors import InputError
 from recoeval.model.hashing import split_part
 from recoeval.model.memory import free_bytes
 from recoeval.model.places import Place, is_address
 from recoeval.model.progress import stage
 
-PART_ROWS = 1 << 19
+PART_ROWS = 1 << 20
 _BATCH_ROWS = 1 << 21
 _HEAD_ROWS, _FIRST_ROWS = 100_000, 100
 _SAMPLED_IN_A_PART = 128
@@ -38,18 +38,28 @@ _PART = "__recoeval_part__"
 
 @dataclass(frozen=True, eq=False)
 class _Part(Table):
-    """Some rows of a table. `readings` has how other parts read the times in `first`."""
+    """Some rows of a table, whose `lines` are positions in the scan.
 
-    first: Table | None = None
+    `readings` has how other parts read the times in `first`, and `find` looks up rows' real lines.
+    """
+
+    find: Callable[[Ints], Table] | None = None
+    first: pl.DataFrame | None = None
     readings: dict[str, Floats] = field(default_factory=dict)
+
+    def place(self, *rows: int) -> str:
+        assert self.find is not None
+        found = self.find(self.lines[list(rows)])
+        return found.place(*range(len(found)))
 
     def times(self, key: str, required: bool = False) -> Floats:
         """Read times as all parts do. Whether 01/02 is in January depends on the other values."""
         name, first = self.name_of(key), self.first
         if required or first is None or self.raw(name).dtype.is_temporal():
             return super().times(key, required)
-        column = pl.concat([first.raw(name), self.raw(name)])
-        both = replace(first, columns={name: column}, lines=np.append(first.lines, self.lines))
+        columns = {name: pl.concat([first[name], self.raw(name)])}
+        lines = np.append(np.arange(len(first)), self.lines)
+        both = replace(self, columns=columns, lines=lines, first=None)
         firsts, own = np.split(both.times(key), [len(first)])
         if not np.array_equal(
             self.readings.setdefault(name, firsts.copy()), firsts, equal_nan=True
@@ -139,50 +149,59 @@ class Scan:
         rows = self._rows.with_row_index(POSITION).with_columns(
             user.map_batches(part_of, pl.UInt32, is_elementwise=True).alias(_PART)
         )
-        first, readings = head.take(np.arange(min(len(head), _FIRST_ROWS))), dict[str, Floats]()
-        shared = {own.name: getattr(head, own.name) for own in fields(head)}
-        model = _Part(**shared, first=first, readings=readings).with_role(POSITION, POSITION)
 
-        def selected(rows: pl.LazyFrame, names: Sequence[str]) -> pl.LazyFrame:
-            own = (pl.selectors.by_name(sources[name]).alias(name) for name in names)
-            return rows.select(
-                *own, pl.selectors.by_name(POSITION, PLACE, _PART, require_all=False)
-            )
-
-        def table_of(frame: pl.DataFrame) -> Table:
-            columns = frame.drop(PLACE, _PART, strict=False).to_dict()
-            return replace(model, columns=columns, lines=_lines(frame))
-
-        def spilled(names: Sequence[str]) -> Parts[Table]:
-            return self._spilled(selected(rows, names), len(starts) + 1, scratch).map(table_of)
-
-        def later_at(positions: Ints) -> Table:
+        def at(names: Sequence[str], positions: Ints) -> Table:
             is_wanted = pl.col(POSITION).is_in(pl.Series(positions, dtype=pl.UInt32).implode())
             wanted = self._rows.with_row_index(POSITION).filter(is_wanted)
-            return table_of(self.source.collect(selected(wanted, later)))
+            frame = self.source.collect(selected(wanted, names, PLACE))
+            columns = frame.drop(PLACE, strict=False).to_dict()
+            return replace(head, columns=columns, lines=_lines(frame))
+
+        def selected(rows: pl.LazyFrame, names: Sequence[str], other: str) -> pl.LazyFrame:
+            own = (pl.selectors.by_name(sources[name]).alias(name) for name in names)
+            return rows.select(*own, pl.selectors.by_name(POSITION, other, require_all=False))
+
+        shared = {own.name: getattr(head, own.name) for own in fields(head)}
+        first = pl.DataFrame(dict(head.columns)).head(_FIRST_ROWS)
+        model = _Part(**shared, find=partial(at, ()), first=first).with_role(POSITION, POSITION)
+
+        def table_of(frame: pl.DataFrame) -> Table:
+            lines = frame[POSITION].to_numpy()
+            lines = lines.astype(np.int32 if lines.max(initial=0) < 2**31 else np.int64)
+            return replace(model, columns=frame.to_dict(), lines=lines)
+
+        def spilled(names: Sequence[str]) -> Parts[Table]:
+            return self._spilled(selected(rows, names, _PART), len(starts) + 1, scratch).map(
+                table_of
+            )
 
         later = [] if (further := further_of(head)) is None else list(further.columns)
-        return spilled(names), LaterColumns(later_at, partial(spilled, later)) if later else None
+        return spilled(names), LaterColumns(
+            partial(at, later), partial(spilled, later)
+        ) if later else None
 
     def _spilled(self, rows: pl.LazyFrame, size: int, scratch: Scratch) -> Parts[pl.DataFrame]:
-        files, sizes = (
-            [ScratchFile(scratch) for _ in range(size)],
-            defaultdict[int, list[int]](list),
-        )
+        files = [ScratchFile(scratch) for _ in range(size)]
+        sizes: list[list[int]] = [[] for _ in files]
         empty = pl.DataFrame(schema=rows.collect_schema()).drop(_PART)
 
         def write(batch: pl.DataFrame) -> None:
-            for (at,), piece in batch.partition_by(_PART, as_dict=True, include_key=False).items():
+            batch = pl.DataFrame([c.shrink_dtype() if c.dtype.is_integer() else c for c in batch])
+            parts = batch[_PART].to_numpy()
+            # This takes a third of the time of `partition_by`.
+            batch = batch.drop(_PART).rechunk()[np.argsort(parts, kind="stable")]
+            for at, (start, stop) in enumerate(pairwise(offsets_from(np.bincount(parts)).tolist())):
                 with files[at].appending() as stream:
-                    sizes[at].append(stream.write(piece.write_ipc_stream(None).getbuffer()))
+                    sizes[at].append(
+                        stream.write(batch[start:stop].write_ipc_stream(None).getbuffer())
+                    )
 
         def read(at: int) -> pl.DataFrame:
             if not sizes[at]:
                 return empty
             with files[at].path.open("rb") as stream:
-                return pl.concat(
-                    (pl.read_ipc_stream(stream.read(n)) for n in sizes[at]), rechunk=True
-                )
+                pieces = [pl.read_ipc_stream(stream.read(size)) for size in sizes[at]]
+            return pl.concat(pieces, how="vertical_relaxed", rechunk=True).cast(empty.schema)
 
         with stage("reading the interaction log"):
             self._stream(rows, write)

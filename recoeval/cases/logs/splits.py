@@ -82,9 +82,14 @@ class Split:
         """The training rows by user and time."""
         return self.rows.oldest_first()
 
+    def pairs_alone(self) -> "Split":
+        """Drop what counting does not need, to save room on disk."""
+        train = replace(self.train, positions=None)
+        return replace(self, train=train, rows=train, steps=None)
+
 
 def given_sides(train: Log, test: Log) -> SplitRows:
-    return SplitRows(train.take(train.order()), test.take(test.order()), {"method": "given"})
+    return SplitRows(train.ordered(), test.ordered(), {"method": "given"})
 
 
 def sides_of(
@@ -107,12 +112,12 @@ def for_validation(
     # The length of the test period is the test side's knowledge, so it cannot set this one's.
     if share_in(settings.cutoff) is None and not is_relative(settings.cutoff):
         settings = settings.model_copy(update={"cutoff": _VALIDATION_CUTOFF})
-    train = sides.map(lambda own: own.train.in_file_order()).stored()
+    train = sides.map(lambda own: own.train).stored()
     return with_last_time(compacted(train)), settings
 
 
 def _ordered(log: Parts[Log]) -> Parts[Log]:
-    return log.map(lambda own: own.take(own.order())).stored()
+    return log if log.first().is_ordered else log.map(Log.ordered).stored()
 
 
 def _clock(log: Log) -> Floats:
@@ -188,17 +193,15 @@ def _leave_last(log: Log, settings: LogCaseSettings) -> SplitRows:
     notes = []
     if share_in(settings.cutoff) is None:
         notes.append("case.cutoff has no effect on a leave_last split.")
-    timed = log
     if log.times is None:
         notes.append(_NO_TIMES)
-        timed = replace(log, times=np.arange(len(log), dtype=np.float64))
-    assert timed.times is not None
-    lines = timed.order()
-    counted = _counted(timed.take(lines), settings.allow_seen)
-    firsts = lines[counted]
-    is_latest = _latest(log.users[firsts], timed.times[firsts], firsts)
+    timed = log if log.times is not None else replace(log, times=_clock(log), is_ordered=False)
+    timed = timed.ordered()
+    counted = _counted(timed, settings.allow_seen)
+    is_latest = _latest(timed.users[counted], _clock(timed)[counted], timed.lines[counted])
     is_test = is_latest[np.cumsum(counted) - 1]
-    sides = log.take(lines[~is_test]), log.take(lines[is_test])
+    log = timed if log.times is not None else replace(timed, times=None, is_ordered=False)
+    sides = log.take(~is_test), log.take(is_test)
     return SplitRows(*sides, {"method": "leave_last"}, notes)
 
 

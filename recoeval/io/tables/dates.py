@@ -52,6 +52,8 @@ def as_seconds(column: pl.Series, decimal_comma: bool = False) -> pl.Series:
     if numbers is None:
         return _from_text(as_labels(column), years_only=False)
     known = numbers.drop_nulls()
+    if len(known) and known.is_between(1e8, _EPOCH_UNITS[-1][0], closed="none").all():
+        return numbers
     if len(known) and known.is_between(*_RECENT_DAYS).all():
         return _from_day_numbers(numbers)
     if len(known) and (known == known.round()).all():

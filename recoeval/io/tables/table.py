@@ -87,6 +87,7 @@ class Table:
     known: KnownLayout | None = None
     what: str = ""
     files: Sequence[tuple[str, str]] = ()
+    partition_keys: frozenset[str] = frozenset()
 
     @classmethod
     def of(
