@@ -313,4 +313,4 @@ def about_answers(results: Results) -> str:
     counts = Counter(_answer_faults(results).values()).most_common()
     parts = [counted(count, *_COUNTED_AS[kind]) for kind, count in counts]
     questions = counted(len(results.questions.ids), "question")
-    return f"{questions} got {listed(parts, len(parts))}." if parts else ""
+    return f"Among {questions}, the run has {listed(parts, len(parts))}." if parts else ""

@@ -146,7 +146,9 @@ def test_a_missing_cassette_is_bad_input(cli):
 def test_the_run_against_a_real_llama_cpp_server_replays(cli):
     live = json.loads(LIVE_RUN.read_text(encoding="utf-8"))
     run = cli("case=duo", "provider=replay", f"provider.cassette={CASSETTE}", code=None)
-    assert run.code == live["exit"], "if the prompt changed, record again: see docs/providers.md"
+    assert run.code == live["exit"], (
+        "after a change of prompt, run tests.providers.llama_cpp.record"
+    )
     assert (run.json["status"], run.queries[0]["text"]) == (live["status"], live["text"])
     assert run.json["system"]["checks"] == live["checks"]
     assert live["checks"]["response-shape"]

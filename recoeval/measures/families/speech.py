@@ -83,6 +83,11 @@ def _error_rate(unit: str, scoring: Scoring) -> Values:
 
 
 def normalised(text: str) -> str:
+    """Apply NFKC and lower case, and turn punctuation into spaces.
+
+    `% & # @` stay, as do an apostrophe inside a word and a point or comma inside a number.
+    """
+
     def replacement(found: re.Match[str]) -> str:
         is_punctuation = unicodedata.category(found[0])[0] == "P" and found[0] not in "%&#@"
         return " " if is_punctuation and found["inner"] is None else found[0]

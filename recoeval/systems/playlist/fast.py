@@ -102,7 +102,12 @@ def _reaching(scores: Floats, least: float | None) -> int:
 
 
 class BoundedPools:
-    """A deliberately lossy retriever: the union of six sources that are each cut short."""
+    """A deliberately lossy retriever: the union of six sources that are each cut short.
+
+    They are the nearest vectors, a shared style, a shared genre, the nearest year, the nearest
+    popularity and the fewest plays. Each is cut before the seeds are removed, and the first also
+    before the constraints apply.
+    """
 
     def __init__(self, context: Context) -> None:
         request, controls = context.request, context.request.playlist
