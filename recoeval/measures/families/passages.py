@@ -53,7 +53,7 @@ def _context_words(scoring: Scoring) -> Values:
 def _quote_recall(count: int | None, budget: int | None, scoring: Scoring) -> Values:
     case, contexts, coverage = scoring.case, scoring.once(_contexts), scoring.once(_Coverage)
     values = np.full(len(case.queries), np.nan)
-    reasons = {}
+    reasons: dict[int, str] = {}
     for row, quotes in enumerate(case.judgments.quotes or ()):
         if quotes and is_answerable(case, row):
             read = contexts[row][:count] if budget is None else list(_within(contexts[row], budget))
