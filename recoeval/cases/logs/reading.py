@@ -19,7 +19,6 @@ from recoeval.io.tables.cells import codes_among, encoded, is_nested, series_of
 from recoeval.io.tables.dates import count_day_numbers
 from recoeval.io.tables.ids import holds_dates, holds_epochs, sample_of, undecided
 from recoeval.io.tables.members import LIST_NAMES
-from recoeval.io.tables.partitions import Files
 from recoeval.io.tables.reader import read_table
 from recoeval.io.tables.schema import ITEM_NAMES, TIME_NAMES, UNUSED, USER_NAMES, Schema, name_key
 from recoeval.io.tables.sources import Source
@@ -91,8 +90,6 @@ def read_log_table(
             raise
         cause = error.cause.replace("case.columns.user", "case.columns.session")
         raise InputError(cause, error.place, error.fix) from None
-    if isinstance(path, Files):
-        table = replace(table, partition_keys=frozenset(path.partition_keys))
     if not len(table):
         raise InputError("no user has an item", table.origin, "check what wrote the log")
     unused = [role for role in _OPTIONAL if getattr(columns, role) == UNUSED]
@@ -351,11 +348,14 @@ def _without(table: Table, unused: Collection[str]) -> Table:
 
 def _with_only_time(table: Table) -> Table:
     """Take a column of times under an unusual name as the time, if it is the only one."""
-    if table.has("time"):
+    keys = table.partition_keys
+    if table.has("time") and ("time" in table.chosen or table.name_of("time") not in keys):
         return table
     timely = [name for name in table.others if _TIME_WORD.search(name)]
     dated = [name for name in timely if _holds_times(table, name)]
     dated = dated or [name for name in timely if _holds_day_numbers(table, name)]
+    if table.has("time") or set(dated) - keys:
+        dated = [name for name in dated if name not in keys]
     if len(dated) != 1:
         return table
     note = f"The log's column {dated[0]!r} is read as the time (case.columns.time)."

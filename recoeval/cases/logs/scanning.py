@@ -18,6 +18,7 @@ from recoeval.io.folders import is_many
 from recoeval.io.tables.cells import CellError, as_ids
 from recoeval.io.tables.databases import DuckDB
 from recoeval.io.tables.opening import database_in
+from recoeval.io.tables.partitions import Files
 from recoeval.io.tables.sources import PLACE, Rows, Source
 from recoeval.io.tables.table import Table
 from recoeval.model.arrays import Floats, Ints, offsets_from
@@ -102,8 +103,10 @@ class Scan:
             times = own.times("time")
             lasts.append(times[times < until].max(initial=-np.inf))
 
-        window = name, None, until if until < np.inf else None
-        self._stream(self.source.scan(Rows([name], window)), add)
+        if isinstance(self.source, Files):
+            add(self.source.last_file(name))  # Files that end before it need not be read.
+        since, end = (own if np.isfinite(own) else None for own in (max(lasts), until))
+        self._stream(self.source.scan(Rows([name], (name, since, end))), add)
         return float(max(lasts))
 
     def _stream(self, rows: pl.LazyFrame, take: Callable[[pl.DataFrame], None]) -> None:

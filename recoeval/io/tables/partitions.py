@@ -93,6 +93,7 @@ class Files:
         self._always_float = {
             key for key in self._keys.values() if all(key in part.float_ids for part in self._parts)
         }
+        self.partition_keys = frozenset(name for part in self._parts for name in part.keys)
         self._windows: dict[object, list[_Part]] = {None: self._parts}
 
     def head(self, rows: int) -> pl.DataFrame:
@@ -197,10 +198,6 @@ class Files:
                 columns[name] = columns[name].str.replace(_WHOLE_FLOAT, "$1")
             frames.append(part.rows().select(*(c.alias(n) for n, c in columns.items()), PLACE))
         return pl.concat(frames or [pl.LazyFrame(schema={**types, PLACE: pl.Int64()})])
-
-
-def is_partition_key(table: Table, name: str) -> bool:
-    return any(f"/{name}=" in f"/{path}" for path, _ in table.files[:1])
 
 
 def _column(name: str) -> pl.Expr:

@@ -37,7 +37,7 @@ from recoeval.io.tables.delimited import read_by_pattern, read_delimited
 from recoeval.io.tables.ids import could_hold_ids
 from recoeval.io.tables.members import spread
 from recoeval.io.tables.opening import is_database, magic_of, source_at
-from recoeval.io.tables.partitions import is_partition_key
+from recoeval.io.tables.partitions import Files
 from recoeval.io.tables.paths import may_nest
 from recoeval.io.tables.recognition import (
     SAMPLE,
@@ -279,13 +279,11 @@ def _from_source(source: Source, rows: pl.DataFrame, schema: Schema) -> Table:
     if PLACE not in rows.columns:
         return table
     table = replace(table, lines=rows[PLACE].to_numpy()[table.lines - 1], files=source.files)
-    if (
-        table.has("time")
-        and "time" not in schema.chosen
-        and is_partition_key(table, table.name_of("time"))
-    ):
+    keys = source.partition_keys if isinstance(source, Files) else frozenset()
+    table = replace(table, partition_keys=keys)
+    if table.roles.get("time") in keys and "time" not in schema.chosen:
         # A partition has the day of arrival, so the rows' own time comes first.
-        own = [name for name in table.others if not is_partition_key(table, name)]
+        own = [name for name in table.others if name not in keys]
         if (at := replace(schema, chosen={}).match(own).get("time")) is not None:
             return table.with_role("time", own[at])
     return table

@@ -52,6 +52,14 @@ def test_a_window_gives_the_results_of_a_folder_with_only_its_days(cli):
     assert window.measures == cli(*LOG, "case.path=last").measures
 
 
+def test_a_span_counts_back_from_the_latest_time_in_any_file(cli):
+    files = write_days(cli.home / "log", daily_log(12))
+    files[-1].parent.rename(cli.home / "log/date=2023-01-01")
+    daily_log(12).write_csv(cli.home / "log.csv")
+    whole, parts = (cli(*LOG, f"case.path={own}", "case.since=-5d") for own in ("log.csv", "log"))
+    assert whole.measures == parts.measures
+
+
 @pytest.mark.parametrize("key", ["case.write_split", "output.dir", "output.file"])
 def test_nothing_is_written_into_the_folder(cli, key):
     write_days(cli.home / "log", daily_log(4))
@@ -126,6 +134,20 @@ def test_an_edit_to_a_folder_of_items_is_a_part_of_the_change(cli, items):
     cli("experiment=shop", "drift=gate")
     cli.write("items/1.csv", (cli.home / "items/1.csv").read_text().replace(",1\n", ",9\n"))
     assert cli("experiment=shop", "drift=gate", code=1).verdict["status"] == "regressed"
+
+
+@pytest.mark.slow
+def test_a_growing_table_passes_and_hides_no_harm(cli, postgres):
+    postgres.load("log", "user_id int, item_id int, rating float, ts timestamp", daily_log(8))
+    postgres.run("CREATE TABLE items AS SELECT generate_series(0, 299) AS item_id, 'a' AS kind")
+    gate = accept(cli, f"{postgres.url}#log", f'items: "{postgres.url}#items"')
+    postgres.append("log", daily_log(10)[len(daily_log(8)) :])
+    gate(0)
+    cli.write("model.py", MODEL.format(is_good=False))
+    assert gate(1).verdict["status"] == "regressed"
+    cli.write("model.py", MODEL.format(is_good=True))
+    postgres.run("DELETE FROM log WHERE ts > '2024-01-06'")
+    assert "newest days" in gate(1).read("summary.md")
 
 
 IN_A_BUCKET = """
@@ -210,3 +232,14 @@ def test_a_bucket_is_read_and_gated_like_a_folder(cli):
         assert said[name][0] == 2 and cause in said[name][2], said[name][2]
     written = (file for file in cli.home.rglob("*") if file.is_file())
     assert not any(b"not-for-any-file" in file.read_bytes() for file in written)
+
+
+@pytest.mark.parametrize("more", [[], ["case.sample=30"], ["case.since=2024-01-03"]])
+@pytest.mark.parametrize("time", ["ts", "occurred_at"])
+def test_late_events_keep_their_own_time(cli, time, more):
+    log = daily_log(8).rename({"ts": time})
+    log.write_parquet(cli.home / "log.parquet")
+    for day, rows in enumerate(log.sample(fraction=1, shuffle=True, seed=1).iter_slices(150), 1):
+        rows.write_parquet(cli.home / f"log/date=2024-01-0{day}/0.parquet", mkdir=True)
+    whole, parts = (cli(*LOG, f"case.path={own}", *more) for own in ("log.parquet", "log"))
+    assert whole.measures == parts.measures
