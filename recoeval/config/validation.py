@@ -199,12 +199,17 @@ class _Validation:
 
     def _resolve(self) -> None:
         # So that `${case.limit}` resolves where the limit is left at its default.
-        complete = merge(self._scalar_defaults(), self.tree)
+        defaults, given = self._scalar_defaults(), {path for path, _ in leaves(self.tree)}
+        complete = merge(defaults, self.tree)
         stored = resolve(complete, self.job_config.origin, call_resolvers=False)
         self.unresolved = interpolated(stored)
         self.tree = stored
         if self.call_resolvers and self.unresolved:
             self.tree = resolve(complete, self.job_config.origin, call_resolvers=True)
+        # A default that stayed would count as the user's choice, as `drift.queries` does.
+        for path, value in leaves(defaults):
+            if path not in given and select(self.tree, path) == value:
+                self.tree = without(self.tree, path)
 
     def _scalar_defaults(self) -> Tree:
         classes = {g: settings_class(g, select(self.tree, (g, "type"))) for g in _SECTIONS}
@@ -235,7 +240,7 @@ class _Validation:
         parts: list[Any] = []
         for group, (option, tree) in self.job_config.references[name].items():
             if interpolated(tree):
-                beside_job = {**self.tree, group: tree}
+                beside_job = {**merge(self._scalar_defaults(), self.tree), group: tree}
                 tree = resolve(
                     beside_job, self.job_config.origin, call_resolvers=self.call_resolvers
                 )[group]

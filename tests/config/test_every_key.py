@@ -4,8 +4,11 @@ A new key fails `test_every_key_is_classified` until it stands in one of the tab
 is the value to try, followed by any overrides that the key needs on both sides.
 """
 
+import csv
 import json
+import sqlite3
 import typing
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
@@ -60,6 +63,7 @@ FINGERPRINTED_BY_CASE = {
     },
     "impressions": {
         "path": "more_shown.csv",
+        "sql": "'select*from(shown)limit(6)' case.path=shown.db",
         "cutoff": "0.5",
         "position_bias": "[1,0.5]",
         **{f"columns.{role}": "twin" for role in ("query", "text", "item")},
@@ -101,6 +105,7 @@ FINGERPRINTED_BY_CASE = {
         "events": "[buy]",
         "users": "users.csv",
         "path": "later.csv",
+        "sql": "'select*from(log)where(rowid>3)' case.path=log.db",
         "test": "later.csv case.allow_seen=true",
         "anonymous": "drop case.path=guests.csv",
         "items": "null",
@@ -417,6 +422,11 @@ def data(cli):
         for n in range(8)
     )
     cli.write("shown.csv", shown)
+    for name in ("log", "shown"):
+        with closing(sqlite3.connect(home / f"{name}.db")) as database, database:
+            header, *rows = csv.reader((home / f"{name}.csv").read_text().splitlines())
+            database.execute(f"CREATE TABLE {name} ({','.join(header)})")
+            database.executemany(f"INSERT INTO {name} VALUES ({','.join('?' * len(header))})", rows)
     cli.write("sizes.csv", "user_id,size\n" + "".join(f"u{n},{n}\n" for n in range(12)))
     stock = (f"i{n},{n},{n % 2},i{19 - n},{n + 1},{n % 3},2030-01-01\n" for n in range(20))
     cli.write("stock.csv", "item_id,date,stock,twin,start,left,end\n" + "".join(stock))
