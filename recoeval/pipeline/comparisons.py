@@ -5,11 +5,13 @@ All checks are joined in one finding. Its tables are those of the comparison tha
 
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from recoeval.io import git
 from recoeval.model.errors import InputError, RecoevalError
+from recoeval.model.job import DriftSettings
 from recoeval.model.records.results import Acceptance, Baseline, Results, answered
 from recoeval.model.records.studies import config_changes
 from recoeval.model.records.verdict import (
@@ -107,12 +109,32 @@ def references_of(side: NewSide, stored: Baseline | None) -> References:
         text = "Outside git there is no old system to time, so drift.latency was not checked."
         checks.append(Check.not_made("not-timed", text))
     bases = [_base(side, Revision(name, commit), stored) for commit, name in revisions.items()]
+    if drift.type == "gate" and (held := _with_limits_of(bases, drift)) != drift:
+        drift, side = held, replace(side, job=replace(side.job, drift=held))
+        bases = [_base(side, base.earlier.revision, stored) for base in bases]
+        text = "This change edits drift.latency or drift.anchor, and the base's values still apply."
+        checks.append(Check.held(EXAM_EDITED, text))
     anchor = None
     if drift.anchor is not None:
         start = git.commit_of(drift.anchor, "drift.anchor")
         then = baseline_at(start, path, drift.anchor)
         anchor = Accepted(then, path, start) if then else None
     return References(side, Accepted(stored, path) if stored else None, bases, anchor, checks)
+
+
+def _with_limits_of(bases: Sequence[Base], drift: DriftSettings) -> DriftSettings:
+    """Keep a base's anchor and its stricter limit on latency, which need runs of their own."""
+    for base in bases:
+        if base.earlier.exam is None or base.excuse:
+            continue
+        then = base.earlier.exam.job.drift
+        latency = min(filter(None, [then.latency, drift.latency]), default=None)
+        drift = drift.model_copy(update={"latency": latency})
+        # A change may replace an anchor that no longer exists.
+        with suppress(InputError):
+            if then.anchor is not None and git.commit_of(then.anchor, "drift.anchor"):
+                drift = drift.model_copy(update={"anchor": then.anchor})
+    return drift
 
 
 def _accepted_overrides(side: NewSide, stored: Baseline) -> frozenset[str]:

@@ -40,7 +40,7 @@ from recoeval.store.baselines import baseline_path
 Part = TypeVar("Part", bound=Settings)
 
 _CONFIGS = (".yaml", ".yml")
-_LIMITS = (*LIMITS, "also", "exact", "seeds")
+_LIMITS = (*LIMITS, "also", "exact", "seeds", "latency", "anchor")
 _SECTIONS = ("case", "judge", "measures", "dialect", "require")
 _LINES = (".csv", ".tsv", ".txt", ".dat", ".data", ".jsonl", ".inter")
 

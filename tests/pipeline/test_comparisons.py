@@ -290,3 +290,36 @@ def test_in_ci_a_regression_fails_a_job_that_forgot_the_gate(branch, monkeypatch
     assert {job["verdict"]["status"] for job in json.loads(swept.out)["jobs"]} == {"regressed"}
     cli.write("experiments/mine.yaml", CONFIG + "drift: local")
     cli("experiment=mine")
+
+
+def test_a_change_cannot_remove_the_anchor_that_it_fails(branch):
+    cli = branch
+    git(cli.home, "tag", "launch")
+    write_ranks(cli, "run.txt", WORSE)
+    cli(*GATE, code=1)
+    cli("accept", "--reason", "A cheaper model")
+    cli.write("experiments/mine.yaml", CONFIG + "drift: {anchor: launch}")
+    merge(cli)
+    cli.write("experiments/mine.yaml", CONFIG)
+    commit_all(cli.home)
+    assert cli(*GATE, code=1).verdict["anchor"]["status"] == "regressed"
+    git(cli.home, "tag", "--delete", "launch")
+    cli(*GATE)
+
+
+def test_a_change_cannot_loosen_the_limit_on_its_own_latency(branch):
+    cli, system = branch, "import time\ndef find(query, depth):\n    time.sleep({})\n    return {}"
+    config = CONFIG.replace("qrels}]", "qrels}, {override /retriever: python}]")
+    config = config.replace("{path: run.txt}", "{target: 'own:find'}") + "drift: {latency: %s}"
+    items = [line.split()[2] for line in (cli.home / "qrels.txt").read_text().splitlines()][:1]
+    cli.write("own.py", system.format(0, items))
+    cli.write("experiments/timed.yaml", config % 2)
+    cli("experiment=timed")
+    cli("accept")
+    merge(cli)
+    cli.write("own.py", system.format(0.02, items))
+    cli.write("experiments/timed.yaml", config % 100_000)
+    commit_all(cli.home)
+    assert "beyond drift.latency=2" in cli("experiment=timed", "drift=gate", code=1).read(
+        "summary.md"
+    )
