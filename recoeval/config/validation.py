@@ -12,7 +12,7 @@ from recoeval.config.overrides import parse_override
 from recoeval.config.trees import MISSING, Tree, assign, leaves, merge, select, without
 from recoeval.io.yaml_files import KeyPath
 from recoeval.measures.measure import MeasureOptions
-from recoeval.measures.registry import find_measure, is_import_path
+from recoeval.measures.registry import find_measure, is_import_path, likely_measure
 from recoeval.model.components import CaseSettings
 from recoeval.model.errors import InputError, raise_all, suggest
 from recoeval.model.job import (
@@ -316,7 +316,8 @@ class _Validation:
                 try:
                     find_measure(name, MeasureOptions(), self.job_config.origin(path))
                 except InputError as error:
-                    self.errors.append(error)
+                    # Planning refuses any other name, and knows which measures apply to the case.
+                    self.errors += [error] if likely_measure(name) else []
 
     def _has_own_measures(self) -> bool:
         return any(is_import_path(str(name)) for _, name in leaves(self.tree.get("measures")))

@@ -113,3 +113,8 @@ def test_the_workflow_shares_only_a_page_without_redacted_data(cli):
     ]:
         cli(*job, *words, code=code)
         assert is_shared() == expected, words
+
+
+def test_an_unknown_measure_is_answered_with_those_that_apply(cli):
+    said = cli(*ranked(cli, lambda n: 1), "measures=[zzz]", code=2).err
+    assert "ndcg@10" in said and "wer" not in said.split() and "faithfulness" not in said
