@@ -13,7 +13,7 @@ from benchmarks.embeddings import embeddings
 from benchmarks.history import history
 from benchmarks.impressions import impressions
 from benchmarks.in_process import load
-from benchmarks.logs import ROWS, ease, item_knn, partitions
+from benchmarks.logs import ROWS, ease, item_knn, partitions, sample
 from benchmarks.playlists import playlist
 from benchmarks.records import PEERS, ROOT, Json, public_data, record
 from benchmarks.released import LATEST, released
@@ -193,7 +193,20 @@ def release(folder: Path) -> list[Json]:
 
 
 PARTS = (
-    *(item_knn, ease, trec, playlist, embeddings, vectors, sweep, start, bm25, gate, against),
+    *(
+        item_knn,
+        sample,
+        ease,
+        trec,
+        playlist,
+        embeddings,
+        vectors,
+        sweep,
+        start,
+        bm25,
+        gate,
+        against,
+    ),
     *(partitions, release, history, tuning, impressions, shards),
 )
 

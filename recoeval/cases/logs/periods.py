@@ -162,7 +162,9 @@ def where(log: Parts[Log], keeps: Callable[[Log], Mask]) -> tuple[Parts[Log], in
 
 
 def compacted(log: Parts[Log]) -> Parts[Log]:
-    """Drop the ids of the items that no row has."""
+    """Drop the ids that no row has. A sample drops those of its users itself."""
+    if len(log) == 1:
+        log = log.map(lambda own: own.of_users(np.bincount(own.users) > 0))
     is_used = log.sum(Log.item_counts) > 0
     ids = Ids(log.first().item_ids.take(np.flatnonzero(is_used)))
     ids, codes = ids if len(log) == 1 else PackedIds.of(ids), np.cumsum(is_used, dtype=np.int32) - 1
