@@ -1,10 +1,11 @@
 """A case from plain data. Each part is whatever the table reader takes, a path included."""
 
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 import numpy as np
+import polars as pl
 
 from recoeval.cases.logs.further import FurtherColumns, further_of
 from recoeval.cases.logs.rows import Log, UserSizes, busy_marker, outsized_notes
@@ -230,13 +231,29 @@ def _interactions(table: Table, known: Ids, observations: list[str]) -> tuple[In
         None if times is None else times[in_time],
         {} if further is None else dict(FurtherColumns(further, in_time)),
     )
-    scan = (
-        Log(table.origin, users, known, rows, codes, ratings, times, further=further)
-        .take(in_time)
-        .scan
-    )
+    scan = _EventFrame(users, known, events)
     last_times = None if times is None else times[last]
     return Interactions(users, histories, last_times, sequences, scan), events
+
+
+@dataclass(frozen=True)
+class _EventFrame:
+    """Gives the events as a frame. It is plain data, so it can leave the user's process."""
+
+    users: Ids
+    items: Ids
+    events: Events
+
+    def __call__(self) -> pl.LazyFrame:
+        rows, times = self.events.rows, self.events.times
+        frame = Log(
+            "", self.users, self.items, rows.owners(), rows.codes, rows.values, times
+        ).frame()
+        return frame.with_columns(
+            pl.Series(name, list(map(column.value_of, range(len(frame)))), strict=False)
+            for name, column in self.events.columns.items()
+            if name not in frame.columns
+        ).lazy()
 
 
 def _with_histories(queries: Queries, log: Interactions, events: Events) -> Queries:

@@ -106,3 +106,18 @@ NOTE = """
 def test_a_case_without_a_log_says_so(shop):
     failed = shop("case=dense", "retriever=python", "retriever.target=again:Again", code=3)
     assert "this case has no training events" in failed.err
+
+
+def test_a_python_case_gives_its_events_too(shop):
+    shop.write(
+        "own.py",
+        """
+        def case():
+            bought = [("tea", 1), ("mug", 2.5), ("tea", 2)]
+            rows = [{"user": "ann", "item": item, "quantity": n} for item, n in bought]
+            return {"interactions": rows, "judgments": {"ann": ["tea"]}}
+        """,
+    )
+    case = ("case=python", "case.target=own:case", "case.allow_seen=true")
+    assert shop(*case, *JOB[-3:]).measures["recall@1"] == 1
+    assert [row["quantity"] for row in seen()] == [1, 2.5, 2]
