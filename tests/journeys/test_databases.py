@@ -1,7 +1,6 @@
 """A log in a database, from the first run to a gated pull request."""
 
 import re
-import shlex
 import sqlite3
 from contextlib import closing
 from datetime import datetime, timedelta
@@ -12,7 +11,9 @@ import polars as pl
 import pytest
 
 from tests.journeys.test_init import commit, git, harm, pull_request, run_step, steps  # noqa: F401
+from tests.journeys.test_manual import FENCE, run_block
 from tests.postgres import PASSWORD
+from tests.support import ROOT
 
 JOB = ("case=interactions", "case.name=shop", "drift=none", "retriever=item_knn")
 EVENTS = "id int, user_id bigint, item_id char(8), rating numeric(3, 1), ts timestamptz"
@@ -145,24 +146,25 @@ def test_a_password_reaches_no_file_and_a_new_one_changes_nothing(cli, places, p
 
 @pytest.mark.slow
 def test_from_a_table_to_a_gated_pull_request(cli, postgres, pull_request, monkeypatch):  # noqa: F811
-    printed = cli("init", "--kind", "recommender").out
+    """Follows docs/recommender.md, and then runs the workflow's Gate step."""
+    guide = (ROOT / "docs/recommender.md").read_text().partition("## From a click log")[0]
+    start, case, connect, *rest = (body for *_, body in FENCE.findall(guide))
+    run_block(cli, start)
     data = cli.home / "experiments/data/recommender"
     orders = pl.read_csv(data / "orders.csv")
     old = pl.col("date") < "2025-03-25"
-    postgres.load("orders", "date date, user_id text, item_id text", orders.filter(old))
+    postgres.load("orders", "ordered_at date, customer text, sku text", orders.filter(old))
     products = pl.read_csv(data / "products.csv")
-    postgres.load("products", "item_id text, title text, department text", products)
-    for file in data.iterdir():
-        file.unlink()
+    postgres.load("products", "sku text, title text, department text", products)
     experiment = cli.home / "experiments/my_recommender.yaml"
-    pattern = r"experiments/data/recommender/(\w+)\.csv"
-    experiment.write_text(re.sub(pattern, r"${oc.env:DATABASE_URL}#\1", experiment.read_text()))
+    experiment.write_text(re.sub(r"(?m)^case:\n(  .*\n)+", case, experiment.read_text()))
+    export, delete = connect.splitlines()
+    monkeypatch.setenv(re.match(r"export (\w+)=postgresql://", export)[1], postgres.url)
+    for block in (delete, *rest):
+        run_block(cli, block)
+    assert not data.exists()
     assert "adbc-driver-postgresql" in cli("extras").out
     assert steps(cli)["Gate"]["env"]["DATABASE_URL"] == "${{ secrets.DATABASE_URL }}"
-
-    monkeypatch.setenv("DATABASE_URL", postgres.url)
-    for command in re.findall(r"python -m recoeval (.*)", printed)[:2]:
-        cli(*shlex.split(command))
     code, summary = pull_request()
     assert code == 0, summary
     commit(to_main=True)
@@ -172,7 +174,7 @@ def test_from_a_table_to_a_gated_pull_request(cli, postgres, pull_request, monke
     assert code == 0, summary
     # A change cannot pass by testing fewer rows.
     whole = experiment.read_text()
-    fewer = "\n  sql: SELECT * FROM orders WHERE user_id < 'c010'\n"
+    fewer = "\n  sql: SELECT * FROM orders WHERE customer < 'c010'\n"
     experiment.write_text(whole.replace("#orders\n", fewer))
     harm(cli, "recommender")
     assert pull_request()[0] == 1

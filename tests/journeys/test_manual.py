@@ -18,8 +18,14 @@ PLAIN_COMMAND = re.compile(r"""(?:python -m )?recoeval ((?:'[^']*'|[^'"|&<>$;(){
 RUNNABLE = [page for page in [ROOT / "README.md", *PAGES] if "```sh\n" in page.read_text()]
 
 
-def run_block(cli, body, environment):
+def run_block(cli, body):
     """A command that needs nothing of a shell runs in this process, which is much quicker."""
+    environment = os.environ | {
+        "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+        "PYTHONPATH": str(ROOT),
+        **{f"GIT_{role}_NAME": "Test" for role in ("AUTHOR", "COMMITTER")},
+        **{f"GIT_{role}_EMAIL": "test@example.invalid" for role in ("AUTHOR", "COMMITTER")},
+    }
     for line in filter(str.strip, body.replace("\\\n", " ").splitlines()):
         command, code = re.fullmatch(r"(.*?)(?:\s+# exit (\d).*)?", line).groups("0")
         if plain := PLAIN_COMMAND.fullmatch(command):
@@ -34,18 +40,12 @@ def run_block(cli, body, environment):
 @pytest.mark.parametrize("page", RUNNABLE, ids=lambda page: page.stem)
 def test_a_pages_commands_work_in_an_empty_folder(cli, page):
     """A block with a title is a file. A command that must fail ends in `# exit N`."""
-    environment = os.environ | {
-        "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
-        "PYTHONPATH": str(ROOT),
-        **{f"GIT_{role}_NAME": "Test" for role in ("AUTHOR", "COMMITTER")},
-        **{f"GIT_{role}_EMAIL": "test@example.invalid" for role in ("AUTHOR", "COMMITTER")},
-    }
     ran = 0
     for language, title, body in FENCE.findall(page.read_text()):
         if title:
             cli.write(title, body)
         elif language == "sh" and not body.startswith("make "):
-            run_block(cli, body, environment)
+            run_block(cli, body)
             ran += 1
     assert ran
 
