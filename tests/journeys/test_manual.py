@@ -19,7 +19,11 @@ RUNNABLE = [page for page in [ROOT / "README.md", *PAGES] if "```sh\n" in page.r
 
 
 def run_block(cli, body):
-    """A command that needs nothing of a shell runs in this process, which is much quicker."""
+    """A command that needs nothing of a shell runs in this process, which is much quicker.
+
+    Returns the arguments and the exit code of the last such command.
+    """
+    last = None
     environment = os.environ | {
         "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
         "PYTHONPATH": str(ROOT),
@@ -29,24 +33,40 @@ def run_block(cli, body):
     for line in filter(str.strip, body.replace("\\\n", " ").splitlines()):
         command, code = re.fullmatch(r"(.*?)(?:\s+# exit (\d).*)?", line).groups("0")
         if plain := PLAIN_COMMAND.fullmatch(command):
-            cli(*shlex.split(plain[1], comments=True), code=int(code))
+            last = shlex.split(plain[1], comments=True), int(code)
+            cli(*last[0], code=last[1])
         else:
             done = subprocess.run(
                 ["bash", "-ec", command], env=environment, capture_output=True, text=True
             )
             assert done.returncode == int(code), f"{line}\n{done.stderr}"
+    return last
+
+
+def check_output(cli, command, shown):
+    """Each paragraph that a page shows is in what the command prints in a terminal."""
+    arguments, code = command
+    as_table = "output.format=table" if "=" in arguments[0] else "--format=table"
+    printed = " ".join(cli(*arguments, as_table, code=code).out.split())
+    for paragraph in shown.split("\n\n"):
+        assert " ".join(paragraph.split()) in printed
 
 
 @pytest.mark.parametrize("page", RUNNABLE, ids=lambda page: page.stem)
 def test_a_pages_commands_work_in_an_empty_folder(cli, page):
-    """A block with a title is a file. A command that must fail ends in `# exit N`."""
+    """A block with a title is a file. A command that must fail ends in `# exit N`.
+
+    An `output` block shows parts of what the command before it prints.
+    """
     ran = 0
     for language, title, body in FENCE.findall(page.read_text()):
         if title:
             cli.write(title, body)
         elif language == "sh" and not body.startswith("make "):
-            run_block(cli, body)
+            last = run_block(cli, body)
             ran += 1
+        elif language == "output":
+            check_output(cli, last, body)
     assert ran
 
 
