@@ -234,5 +234,7 @@ def test_shards_outlive_a_worker_under_slurm(cli, network):
     cli.write("kill-q5", "")
     _, err = finished(network.recoeval(*PLAIN, "shards=2", "hydra/launcher=submitit_slurm"))
     assert run_files(cli.home / "run") == expected and "A worker died" in err
+    # The step daemon of a job that has not quite ended would outlive the test.
+    wait_for(lambda: not network.output("squeue", "--noheader"))
     jobs = network.output("squeue", "--states=all", "--array", "--noheader")
     assert len(jobs.splitlines()) == 3
