@@ -193,21 +193,8 @@ def release(folder: Path) -> list[Json]:
 
 
 PARTS = (
-    *(
-        item_knn,
-        sample,
-        ease,
-        trec,
-        playlist,
-        embeddings,
-        vectors,
-        sweep,
-        start,
-        bm25,
-        gate,
-        against,
-    ),
-    *(partitions, release, history, tuning, impressions, shards),
+    *(item_knn, ease, trec, playlist, embeddings, vectors, sweep, start, bm25, gate, against),
+    *(sample, partitions, release, history, tuning, impressions, shards),
 )
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 import pytest
 
+from benchmarks.timing import commit
 from recoeval.cases.logs import parts, sampling, scanning
 
 JOB = ("case=interactions", "drift=none", "references=[]", "case.limit=5", "output.redact=false")
@@ -319,3 +320,17 @@ def test_a_rank_among_parts_on_disk_is_exact(distinct):
     ordered = np.sort(np.concatenate(runs))
     for position in (0, 1, 15, 16, 17, 200, 406, 407):
         assert parts.ranked(values, lambda _size, at=position: at) == ordered[position]
+
+
+def test_the_gate_pairs_a_sample_with_its_base_as_the_log_grows(cli):
+    save(cli, log(rows=3000, users=300).head(2500))
+    cli.write("experiments/shop.yaml", "case: interactions\nretriever: popular\n")
+    job = ("experiment=shop", "case.path=log", "case.sample=80")
+    cli.write(".gitignore", "log*\noutputs\n")
+    cli(*job)
+    cli("accept")
+    commit(cli.home, ".")
+    save(cli, log(rows=3000, users=300))
+    assert "Unchanged" in cli(*job, "drift=gate").err
+    worse = cli(*job, "drift=gate", "retriever.depth=1", code=1)
+    assert worse.verdict["comparison"]["measures"]["recall@10"]["status"] == "regressed"

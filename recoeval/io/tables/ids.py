@@ -1,7 +1,7 @@
 """Which column holds the ids, where a name alone does not settle it."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -126,10 +126,14 @@ def respelled(table: Table, role: str, spellings: Mapping[str, str]) -> Table:
 
 
 def in_one_spelling(
-    table: Table, role: str, choice: SimilarIds, known: Iterable[str] = ()
+    table: Table, role: str, choice: SimilarIds, known: Sequence[str] = ()
 ) -> Table:
     """Apply `case.similar_ids` to a role's ids, among themselves and against the `known` ones."""
-    if choice == "keep":
+    # Whole numbers differ only by zeros in front, which count against `known` alone.
+    is_whole = table.raw(role).dtype.is_integer()
+    if choice == "keep" or (
+        not known and (is_whole or not table.strings(role).str.contains("[^0-9]").any())
+    ):
         return table
     spellings = other_spellings(distinct_ids(table, role), known)
     return respelled(table, role, to_merge(spellings, choice, f"{role} ids", table.origin))
