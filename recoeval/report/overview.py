@@ -131,7 +131,9 @@ def _sides(view: View) -> str:
         return f"{report.system.name} ran on {queries}{beside}. No baseline was compared."
     old = _BASELINES.get(verdict.baseline.source or "", "the baseline")
     if verdict.against and verdict.baseline.source == "revision":
-        old = f"the system at {verdict.against.revision} (commit {verdict.against.commit[:12]})"
+        old = f"the system at {verdict.against.revision}"
+        if not verdict.against.commit.startswith(verdict.against.revision):
+            old += f" (commit {verdict.against.commit[:12]})"
     if verdict.queries:
         queries = f"the {verdict.queries.shared:,} unchanged of {queries}"
     elif verdict.texts(QUESTIONS_DIFFER):
