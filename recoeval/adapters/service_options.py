@@ -68,9 +68,7 @@ class WireSettings(AdapterSettings):
         self.wire()
         return self.needs
 
-    @property
-    def is_alone(self) -> bool:
-        """Whether this is a strategy that is never sent the retriever's candidates."""
+    def ignores_candidates(self) -> bool:
         return not getattr(self, "send_candidates", True) and "$candidates" not in self._templates()
 
     def named_fields(self) -> list[str]:

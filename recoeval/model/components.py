@@ -315,6 +315,9 @@ class StrategySettings(SystemPartSettings):
     def build(self, context: Context) -> Strategy:
         raise NotImplementedError
 
+    def ignores_candidates(self) -> bool:
+        return self.reads_candidates == "never"
+
     def candidate_depth(self, limit: int | None) -> int | None:
         """How many candidates to ask for, unless `retriever.depth` says."""
         return limit

@@ -123,6 +123,11 @@ class System:
     strategy: StrategySettings
 
     @property
+    def used_retriever(self) -> str:
+        """The retriever's name, or "none" where the strategy ignores it."""
+        return "none" if self.strategy.ignores_candidates() else self.retriever_name
+
+    @property
     def parts(self) -> dict[str, RetrieverSettings | StrategySettings]:
         """The components that can take part in a run, by group."""
         if self.strategy.reads_candidates == "never":

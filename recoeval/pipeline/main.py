@@ -23,7 +23,6 @@ from recoeval.model.records.results import Baseline, Provenance, Results
 from recoeval.model.records.verdict import CAUSE_UNTESTED, KEPT, BaselinePlace, Note
 from recoeval.model.secrets import hide
 from recoeval.pipeline.evaluation.design import depends_on_provider
-from recoeval.pipeline.evaluation.scoring import used_retriever
 from recoeval.pipeline.gate.base import is_ci
 from recoeval.pipeline.gate.comparing import against_baseline
 from recoeval.pipeline.gate.verdict import local_finding, verdict_of, why_not_compared
@@ -179,7 +178,7 @@ def _about(side: NewSide) -> dict[str, str]:
     used = {f"case={job.config['choices']['case']}"}
     used |= {f"provider={job.provider_name}"} if depends_on_provider(job) else set()
     for own in (job.system, *job.references.values()):
-        used |= {f"retriever={used_retriever(own)}", f"strategy={own.strategy_name}"}
+        used |= {f"retriever={own.used_retriever}", f"strategy={own.strategy_name}"}
     return {option: first_sentence(hide(about[option])) for option in about if option in used}
 
 

@@ -24,7 +24,6 @@ from recoeval.pipeline.evaluation.design import (
 )
 from recoeval.pipeline.evaluation.judging import check_judge
 from recoeval.pipeline.evaluation.proxying import in_its_host, is_proxied
-from recoeval.pipeline.evaluation.scoring import used_retriever
 from recoeval.pipeline.prepare import CaseStore, data_key
 from recoeval.report.blocks import setting
 from recoeval.store.baselines import LOCAL, baseline_path, without_experiment, without_job
@@ -179,15 +178,13 @@ def _named(jobs: Sequence[Job], own_folders: bool) -> list[Job]:
 def job_name(job: Job, with_provider: bool, retriever: str | None = None) -> str:
     """Name a job by its options and not by values, so that a changed weight keeps its baseline."""
     provider = [job.provider.baseline_name or job.provider_name] if with_provider else []
-    system = "+".join(
-        [retriever or used_retriever(job.system), job.system.strategy_name, *provider]
-    )
+    system = "+".join([retriever or job.system.used_retriever, job.system.strategy_name, *provider])
     return "/".join(filter(None, [job.experiment, job.case_name, system, f"seed-{job.seed}"]))
 
 
 def baseline_names(job: Job, with_provider: bool) -> list[str]:
     """The baseline's name up to version 0.2, which had a retriever that is ignored, and today's."""
-    retrievers = dict.fromkeys([job.system.retriever_name, used_retriever(job.system)])
+    retrievers = dict.fromkeys([job.system.retriever_name, job.system.used_retriever])
     return [job.pinned_name or job_name(job, with_provider, own) for own in retrievers]
 
 

@@ -191,3 +191,23 @@ def test_a_baseline_that_is_named_after_an_ignored_retriever_is_still_the_gate(c
     assert cli(*job, "drift=gate", code=1).verdict["status"] == "regressed"
     cli("accept", "--reason", "It is cheaper")
     assert not new.exists() and "It is cheaper" in old.read_text()
+
+
+def test_a_gate_that_passes_gives_no_order_that_was_meant_for_one_that_failed(cli):
+    job = [word for word in ranked(cli, lambda n: 1) if not word.startswith("retriever")]
+    job += ["retriever=none", "strategy=python", "strategy.target=own:select"]
+    source = "def select(query, _):\n    return [open('model.txt').read() + query.id[1:]]\n"
+    cli.write("own.py", source)
+    cli.write(".gitignore", "model.txt\noutputs\n__pycache__\n")
+    cli.write("model.txt", "good")
+    cli(*job)
+    cli("accept")
+    commit_all(cli.home)
+    cli.write("model.txt", "bad")
+    cli.write("qrels.txt", "".join(f"r{n} 0 good{n} 1\n" for n in range(60)))
+    gate = [*job, "drift=gate"]
+    failed = Page(cli(*gate, code=1))
+    assert "drift.setup" in failed.texts["header"][0] and "drift.setup" not in failed.texts["h1"][0]
+    cli("accept", "--reason", "A new model")
+    passed = cli(*gate, "drift.against=HEAD")
+    assert "drift.setup" not in passed.read("summary.md").partition("\n")[0] + passed.err

@@ -71,7 +71,7 @@ def score(system: System, scoring: Scoring, measures: Sequence[Measure], keep: i
             "reply.tool_calls, or give evidence.tool_calls, as an empty list if there were none."
         )
     report = SystemReport(
-        retriever=used_retriever(system),
+        retriever=system.used_retriever,
         strategy=system.strategy_name,
         measures={name: result.mean for name, result in values.items()},
         violations=violations.counts,
@@ -96,15 +96,9 @@ def score(system: System, scoring: Scoring, measures: Sequence[Measure], keep: i
     return SystemResult(report, responses, weights, list(dict.fromkeys(observations)))
 
 
-def used_retriever(system: System) -> str:
-    """The retriever's name, or "none" where the strategy ignores it."""
-    is_ignored = "retriever" not in system.parts or getattr(system.strategy, "is_alone", False)
-    return "none" if is_ignored else system.retriever_name
-
-
 def not_run(system: System, measures: Sequence[Measure], queries: int) -> SystemResult:
     report = SystemReport(
-        retriever=used_retriever(system),
+        retriever=system.used_retriever,
         strategy=system.strategy_name,
         measures={measure.name: None for measure in measures},
         violations={},
