@@ -148,7 +148,7 @@ class OldSystems:
         if drift.against or drift.url or drift.latency:
             return None
         if self.job.provider.type == "live":
-            return "it calls a paid model, and only drift.against=REV approves that"
+            return "it calls a paid model, and no key such as drift.against=REV asks for that"
         if any(part.type == "http" for part in parts):
             return "it is a service, and drift.url names no old one"
         return "git does not have its saved run" if saved and not self._are_tracked(saved) else None
