@@ -2,7 +2,7 @@ import hashlib
 import random
 import sqlite3
 import tempfile
-from contextlib import closing
+from contextlib import closing, nullcontext
 
 import numpy as np
 import polars as pl
@@ -334,3 +334,12 @@ def test_the_gate_pairs_a_sample_with_its_base_as_the_log_grows(cli):
     assert "Unchanged" in cli(*job, "drift=gate").err
     worse = cli(*job, "drift=gate", "retriever.depth=1", code=1)
     assert worse.verdict["comparison"]["measures"]["recall@10"]["status"] == "regressed"
+
+
+def test_a_fault_met_while_streaming_keeps_its_message(cli, monkeypatch):
+    save(cli, changed(log(), "timestamp", "soon", at=300))
+    error = cli(*JOB, "case.path=log", "case.since=-3d", code=2).err
+    assert "'soon' is not a date" in error and "1.parquet, row 126" in error
+    save(cli, log())
+    monkeypatch.setattr(parts, "temporary_folder", lambda: nullcontext(cli.home / "gone"))
+    assert "set TMPDIR" in cli(*JOB, "case.path=log", "case.sample=9", code=2).err

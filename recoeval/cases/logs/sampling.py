@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from recoeval.cases.logs.further import LaterColumns
 
 _UNTESTED = np.iinfo(np.uint64).max
+_BYTES_OF_A_PAIR = 24
 
 
 def user_hashes(split: Split, people: Mapping[str, str]) -> Ints:
@@ -104,15 +105,15 @@ class TrainingSide:
 
     def _loaded(self, rows: int, field: str) -> Any:
         """Load one field of `Interactions`."""
-        if (needed := 24 * rows) > (free := free_bytes()):
+        if field == "users":
+            return Ids(user for own in self._pairs.each(_users) for user in own)
+        if (needed := _BYTES_OF_A_PAIR * rows) > (free := free_bytes()):
             raise InputError(
                 f"the system asks for all {rows:,} training rows, which need about "
                 f"{needed / 1e9:,.1f} GB of memory, and {free / 1e9:,.1f} GB is free",
                 "case.sample",
                 "shorten the log with case.since, or train your own system from context.scan()",
             )
-        if field == "users":
-            return Ids(user for own in self._pairs.each(_users) for user in own)
         if field == "times":
             return _column(self._pairs, "times")
         logs = self._pairs if field == "histories" else self._events().stored()

@@ -32,8 +32,8 @@ PART_ROWS = 1 << 20
 _BATCH_ROWS = 1 << 21
 _HEAD_ROWS, _FIRST_ROWS = 100_000, 100
 _SAMPLED_IN_A_PART = 128
-# Low estimates for a log that is read whole, so that none that fits is refused.
-_BYTES_OF_A_ROW, _BYTES_OF_A_CHARACTER, _ALWAYS_FITS = 100, 3, 10**8
+# A little under the peaks of a narrow log that is read whole, so that none that fits is refused.
+_BYTES_OF_A_ROW, _BYTES_OF_A_CHARACTER, _ALWAYS_FITS = 140, 4, 10**8
 _PART = "__recoeval_part__"
 
 
