@@ -38,7 +38,9 @@ def test_interactions_are_the_clicked_rows(cli, spelling, suffix):
     outcome = cli(*job, "retriever=popular", "case.write_split=split")
     assert "case=impressions" in outcome.err
     assert outcome.json["case"]["audit"]["dropped"]["unclicked"] == 4
-    written = pl.read_csv("split/t*.csv").select(pl.nth(0, 1)).rows()
+    written = (
+        pl.scan_csv(["split/train.csv", "split/test.csv"]).collect().select(pl.nth(0, 1)).rows()
+    )
     assert set(written) == {row[:2] for row in SHOWN if row[3]}
 
 
