@@ -15,7 +15,6 @@ from typing import Any
 import orjson
 
 from recoeval.io.files import write_atomic
-from recoeval.io.folders import lies_in
 from recoeval.model.errors import InputError
 
 # Tells whether recoeval wrote a file, which is a regular one and not empty.
@@ -71,6 +70,9 @@ def note_named(value: Any) -> None:
 
 def check_unread(path: Path, setting: str) -> None:
     """Refuse a file that the command reads. `setting` is the key or flag that chose the place."""
+    # Late, because it brings NumPy, which `--help` does without.
+    from recoeval.io.folders import lies_in
+
     for inputs in _commands.copy():
         if (spelling := inputs.spelling_of(path)) is not None:
             other = "" if Path(spelling).absolute() == path.absolute() else f" (as {spelling})"
