@@ -343,3 +343,11 @@ def test_a_fault_met_while_streaming_keeps_its_message(cli, monkeypatch):
     save(cli, log())
     monkeypatch.setattr(parts, "temporary_folder", lambda: nullcontext(cli.home / "gone"))
     assert "set TMPDIR" in cli(*JOB, "case.path=log", "case.sample=9", code=2).err
+
+
+def test_a_model_that_needs_the_users_ids_is_fitted_on_all_users(cli):
+    pytest.importorskip("implicit")
+    save(cli, log())
+    job = (*JOB, "case.path=log", "retriever=als", "retriever.factors=4")
+    everyone, sample = by_query(cli(*job)), by_query(cli(*job, "case.sample=7"))
+    assert sample == {user: everyone[user] for user in sorted(everyone, key=md5)[:7]}
