@@ -1,6 +1,5 @@
 """Databases as sources, against a real PostgreSQL server and real DuckDB and SQLite files."""
 
-import hashlib
 import sqlite3
 import sys
 from contextlib import closing
@@ -102,7 +101,9 @@ def test_tables_are_found_by_any_name(database):
     for name, number in (names | {"recent": 3, quote('a.b"; --@#%'): 4}).items():
         assert rows(f"{database.place}#{name}")["id"].to_list() == [number]
     odd = 'x" $1 %s ?'
-    assert rows(f"{database.place}#{quote('a.b')}%22; --@%23%", users=(odd, "g"))[odd][0] == 5
+    assert (
+        rows(f"{database.place}#{quote('a.b')}%22; --@%23%", window=(odd, None, None))[odd][0] == 5
+    )
     assert "did you mean events" in failure(f"{database.place}#evnts")
     assert "several tables" in failure(database.place)
     assert "remove #events" in failure(f"{database.place}#events", "SELECT 1")
@@ -114,7 +115,7 @@ def test_the_query_stays_the_users_text(database, ending):
     database.run("CREATE TABLE t (id text); INSERT INTO t VALUES ('a%');")
     sql = f"""WITH x AS (SELECT * FROM t) SELECT id, '$1 %s ?;--' AS "a;" FROM x /* ; */
         WHERE id LIKE 'a%'{ending}"""
-    assert rows(database.place, sql, users=("id", "g")).rows() == [("a%", "$1 %s ?;--")]
+    assert rows(database.place, sql, window=("id", None, None)).rows() == [("a%", "$1 %s ?;--")]
 
 
 @every_database
@@ -173,32 +174,6 @@ def test_a_window_keeps_the_times_that_it_cannot_judge(database):
         assert len(rows(f"{database.place}#t", window=(name, NOON - 86400, NOON))) == 2
 
 
-@every_database
-def test_the_sample_is_the_md5_of_the_id_as_it_is_read(database, monkeypatch):
-    numbers = range(60)
-    forms = {
-        "bigint": [(n * 10**15, n * 10**15) for n in numbers],
-        "numeric(9, 2)": [(n * 10, n * 10) for n in numbers],
-        "double precision": [(n, n) for n in numbers],
-        "char(9)": [(f"'U{n}'", f"U{n}") for n in numbers],
-        "uuid": [(f"'{UUID[:-2]}{n:02}'", f"{UUID[:-2]}{n:02}") for n in numbers],
-        "text": [(f"' u{n}'", f"u{n}") for n in numbers]
-        + [(f"'e\u0301{n}'", f"\u00e9{n}") for n in numbers],
-    }
-    for number, (kind, ids) in enumerate(forms.items()):
-        values = ", ".join(f"({at}, {stored})" for at, (stored, _) in enumerate(ids))
-        database.run(f"""CREATE TABLE t{number} (n int, id {kind});
-            INSERT INTO t{number} VALUES {values}, (999, NULL);""")
-        hashes = (hashlib.md5(str(text).encode()).hexdigest() for _, text in ids)
-        expected = [at for at, own in enumerate(hashes) if own < "4c"] + [999]
-        wanted = {"columns": ["n"], "users": ("id", "4c")}
-        assert rows(f"{database.place}#t{number}", **wanted)["n"].to_list() == expected, kind
-        if kind in ("bigint", "char(9)", "uuid"):
-            with monkeypatch.context() as patch:
-                patch.setattr("recoeval.io.tables.databases.sampled", lambda ids, _: ids)
-                assert len(rows(f"{database.place}#t{number}", **wanted)) == len(expected), kind
-
-
 def test_every_pass_sees_one_snapshot_and_the_transaction_ends(postgres):
     postgres.run("CREATE TABLE t AS SELECT date '2024-01-31' AS day;")
     source = source_at(f"{postgres.url}#t")
@@ -234,7 +209,6 @@ def test_rows_come_in_one_order_whichever_columns_are_fetched(database, monkeypa
     monkeypatch.setattr(source, "_fetch", lambda *own: queries.append(own[0]) or fetch(*own))
     assert source.collect(scan.select("name").head(3))["name"].to_list() == ["B", "a", None]
     assert 'AS "name"' in queries[0] and 'AS "n"' not in queries[0]
-    assert len(source.collect(source.scan(Rows(users=("name", "g"))).head(3))) == 3
     assert source.collect(scan.filter(pl.col("n") == "9").select(pl.len())).item() == 3
 
 

@@ -5,7 +5,6 @@ import pickle
 from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
 
-import numpy as np
 import polars as pl
 import pytest
 
@@ -15,7 +14,7 @@ from recoeval.config.overrides import parse_override
 from recoeval.io.folders import expanded, lies_in
 from recoeval.io.tables.dates import as_seconds
 from recoeval.io.tables.opening import source_at
-from recoeval.io.tables.sources import PLACE, Rows, id_hash
+from recoeval.io.tables.sources import PLACE, Rows
 from recoeval.model.errors import InputError
 from recoeval.model.places import name_of
 from tests.lakes import daily_log, write_days
@@ -197,14 +196,6 @@ def test_a_window_skips_old_files_and_keeps_late_events(log):
     assert len(rows) == 1 + len(daily_log(14).filter(TIME.ge(date(2024, 1, 13))))
     assert source.size(wanted) == 1 + 3 * len(daily_log(1))
     assert str(log[0]) in refusal("log")
-
-
-def test_users_are_kept_by_the_hash_of_their_text(log):
-    DRIFTS["float ids"](pl.read_parquet(log[3])).write_parquet(log[3])
-    source = source_at("log")
-    kept = source.collect(source.scan(Rows(users=("user_id", "8"))))["user_id"].to_list()
-    assert kept == [user for user in values("clean.parquet")[0] if id_hash(user) < "8"]
-    assert 0 < len(np.unique(kept)) < 60
 
 
 @pytest.mark.parametrize(

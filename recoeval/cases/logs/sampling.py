@@ -1,5 +1,6 @@
 """Chooses the users of `case.sample`, and leaves the rest of the training side in its parts."""
 
+import hashlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -28,15 +29,18 @@ _BYTES_OF_A_PAIR = 24
 
 def user_hashes(split: Split, people: Mapping[str, str]) -> Ints:
     """Return the first 64 bits of each tested user's hash. A session has that of its user."""
-    from recoeval.io.tables.sources import id_hash
-
     test = split.test
     tested = np.flatnonzero(np.bincount(test.users))
     ids = test.user_ids.take(tested)
-    digits = "".join(map(id_hash, map(people.get, ids, ids) if people else ids))
+    digits = "".join(map(_hash_of, map(people.get, ids, ids) if people else ids))
     hashes = np.full(len(test.user_ids), _UNTESTED, np.uint64)
     hashes[tested] = np.frombuffer(bytes.fromhex(digits), ">u8")[::2]
     return hashes
+
+
+def _hash_of(user: str) -> str:
+    """MD5 never changes between versions, as the hashes of Python and Polars do."""
+    return hashlib.md5(user.encode(), usedforsecurity=False).hexdigest()
 
 
 def highest_hash(folds: Sequence[Parts[Ints]], size: int) -> np.uint64:

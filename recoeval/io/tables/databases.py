@@ -1,6 +1,6 @@
 """A table or a query in PostgreSQL, DuckDB or SQLite, as a source.
 
-The database applies the window and the sample. All reads of one source are in one read-only
+The database applies the window. All reads of one source are in one read-only
 transaction, which ends when the source is dropped.
 """
 
@@ -23,7 +23,7 @@ from polars.io.plugins import register_io_source
 
 from recoeval.io.tables.cells import column_of
 from recoeval.io.tables.schema import choose_part
-from recoeval.io.tables.sources import Rows, id_hash, sampled
+from recoeval.io.tables.sources import Rows
 from recoeval.model.errors import InputError, missing_extra
 from recoeval.model.secrets import hide, remember
 
@@ -47,8 +47,6 @@ _FLOAT = r"real|float|double( precision)?"
 _DECIMAL = r"numeric|decimal.*|u?hugeint"
 _NUMBER = f"{_INTEGER}|{_FLOAT}|{_DECIMAL}"
 _MOMENT = r"date|timestamp[\w ]*"
-# An id of this form is the same text after `as_ids`, so the database can hash it.
-_PLAIN_ID = "^[!-~]([ -~]*[!-~])?$"
 # Each unit of epoch times with its span, as `as_seconds` tells them apart. Smaller numbers may be
 # a counter or a date such as 20240131.
 _EPOCHS = (
@@ -105,11 +103,8 @@ class Database(ABC):
             columns: list[str] | None, predicate: pl.Expr | None, rows: int | None, _: int | None
         ) -> Iterator[pl.DataFrame]:
             columns = columns or names
-            read = list(dict.fromkeys([*columns, *(wanted.users or ())[:1]]))
-            limit = "" if rows is None or wanted.users else f"LIMIT {rows:d}"
-            for batch in self._batches(*self._select(read, wanted, f"{order} {limit}")):
-                batch = _sample_of(batch, wanted)[:rows, columns]
-                rows = rows and rows - len(batch)
+            limit = "" if rows is None else f"LIMIT {rows:d}"
+            for batch in self._batches(*self._select(columns, wanted, f"{order} {limit}")):
                 yield batch if predicate is None else batch.filter(predicate)
 
         types = self.head(0).schema
@@ -174,7 +169,7 @@ class Database(ABC):
     ) -> tuple[str, list[int | str]]:
         """Return the query for these columns, or without any for the count, and its values."""
         values: list[int | str] = []
-        conditions = []
+        where = "true"
 
         def bind(value: int | str) -> str:
             values.append(value)
@@ -185,13 +180,9 @@ class Database(ABC):
             name, since, until = wanted.window
             first = math.floor(max(_YEAR_1000, -math.inf if since is None else since))
             last = math.ceil(min(_YEAR_9999, math.inf if until is None else until))
-            conditions.append((name, self._in_window(name, first, last, bind)))
-        if wanted.users is not None:
-            name, bound = wanted.users
-            conditions.append((name, self._in_sample(name, bind(bound))))
+            where = f"{_column(name)} IS NULL OR {self._in_window(name, first, last, bind)}"
         cells = ", ".join(f"{self._cell(name)} AS {_quoted(name)}" for name in names)
-        where = " AND ".join(f"({_column(name)} IS NULL OR {own})" for name, own in conditions)
-        rows = f"{self._relation} {self._alias} WHERE {where or 'true'}"
+        rows = f"{self._relation} {self._alias} WHERE {where}"
         return f"SELECT {cells or 'count(*)'} FROM {rows} {ending}", values
 
     def _sort_key(self, name: str) -> str:
@@ -223,15 +214,6 @@ class Database(ABC):
         if re.fullmatch(_NUMBER, kind):
             return _among_epochs(column, first, last, bind)
         return _among_days(f"CAST({column} AS text)", first, last, bind)
-
-    def _in_sample(self, name: str, bound: str) -> str:
-        """Keep the sample, and the ids that only `sampled` can spell as they are hashed."""
-        kind, text = self._types[name], f"CAST({self._cell(name)} AS text)"
-        is_below = f'md5({text}) COLLATE "C" < {bound}'
-        if re.fullmatch(f"{_INTEGER}|uuid", kind):
-            return is_below
-        plain = "^[0-9]{1,15}$" if re.fullmatch(f"{_FLOAT}|{_MOMENT}", kind) else _PLAIN_ID
-        return f"{is_below} OR {text} COLLATE \"C\" !~ '{plain}'"
 
 
 class Postgres(Database):
@@ -370,7 +352,6 @@ class SQLite(Database):
         frozen = not os.access(path.parent, os.W_OK) and not Path(f"{path}-wal").exists()
         address = f"{path.as_uri()}?mode=ro{'&immutable=1' * frozen}"
         connection = self._driver.connect(address, uri=True, check_same_thread=False)
-        connection.create_function("md5", 1, lambda text: text and id_hash(text))
         connection.execute("BEGIN")
         return connection
 
@@ -388,9 +369,8 @@ class SQLite(Database):
     def scan(self, wanted: Rows) -> pl.LazyFrame:
         """Fetch the rows now, since only all of a column's cells tell its type."""
         names = list(wanted.columns or self._types)
-        read = list(dict.fromkeys([*names, *(wanted.users or ())[:1]]))
-        [rows] = self._batches(*self._select(read, wanted))
-        return _sample_of(rows, wanted)[names].lazy()
+        [rows] = self._batches(*self._select(names, wanted))
+        return rows.lazy()
 
     def _cell(self, name: str) -> str:
         return _column(name)
@@ -399,20 +379,6 @@ class SQLite(Database):
         column = _column(name)
         days, epochs = (among(column, first, last, bind) for among in (_among_days, _among_epochs))
         return f"CASE typeof({column}) WHEN 'text' THEN {days} ELSE {epochs} END"
-
-    def _in_sample(self, name: str, bound: str) -> str:
-        column = _column(name)
-        text = f"CAST({column} AS text)"
-        is_odd = f"typeof({column}) IN ('real', 'blob') OR {text} GLOB '*[^!-~]*' OR {text} = ''"
-        return f"{is_odd} OR md5({text}) < {bound}"
-
-
-def _sample_of(rows: pl.DataFrame, wanted: Rows) -> pl.DataFrame:
-    if wanted.users is None:
-        return rows
-    ids = rows[wanted.users[0]]
-    kept = sampled(ids.unique(), wanted.users[1]).implode()
-    return rows.filter(ids.is_in(kept, nulls_equal=True))
 
 
 def _quoted(name: str) -> str:

@@ -17,7 +17,7 @@ from recoeval.io.tables.cells import CellError, as_ids, is_number
 from recoeval.io.tables.dates import may_lie_within
 from recoeval.io.tables.delimited import read_delimited
 from recoeval.io.tables.schema import ITEM_NAMES, USER_NAMES, Schema, is_id_name, name_key
-from recoeval.io.tables.sources import PLACE, Rows, sampled
+from recoeval.io.tables.sources import PLACE, Rows
 from recoeval.io.tables.table import ROW_BITS, Table
 from recoeval.io.text import as_utf8, unpacked
 from recoeval.model.errors import InputError
@@ -111,7 +111,7 @@ class Files:
 
     def scan(self, wanted: Rows) -> pl.LazyFrame:
         parts = self._within(wanted)
-        needed = [*wanted.needed, *(own[0] for own in (wanted.window, wanted.users) if own)]
+        needed = [*wanted.needed, *(wanted.window or ())[:1]]
         for name in needed:
             for part in (part for part in parts if self._keys[name] not in part.columns):
                 if len(self.collect(part.rows().head(1))):
@@ -125,10 +125,6 @@ class Files:
         if wanted.window is not None:
             time, *ends = wanted.window
             rows = rows.filter(may_lie_within(_column(time), types[time], *ends))
-        if wanted.users is not None:
-            user = _column(wanted.users[0])
-            kept = sampled(self.collect(rows.select(user.unique())).to_series(), wanted.users[1])
-            rows = rows.filter(user.is_in(kept.implode(), nulls_equal=True))
         return rows.select(*map(_column, names), PLACE)
 
     def size(self, wanted: Rows) -> int | None:

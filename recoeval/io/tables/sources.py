@@ -1,13 +1,10 @@
 """A table that is read lazily and in part, from files or a database. `opening` finds a place's."""
 
-import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol, runtime_checkable
 
 import polars as pl
-
-from recoeval.io.tables.cells import as_ids
 
 # A further column that a scan may have. It says where each row stands, as `Table.lines` does.
 PLACE = "__recoeval_place__"
@@ -20,14 +17,11 @@ class Rows:
     columns  Only these are read.
     window   The time column, and the first and last time in UTC epoch seconds. It saves work and
              is not exact: a source keeps each row that may be inside, or has no time.
-    users    The id column, and a bound in hex digits. A row is kept if the `id_hash` of its id is
-             below the bound, compared as text, or if it has no id.
     needed   Further columns that no file of a folder may lack.
     """
 
     columns: Sequence[str] | None = None
     window: tuple[str, float | None, float | None] | None = None
-    users: tuple[str, str] | None = None
     needed: Sequence[str] = ()
 
 
@@ -49,14 +43,3 @@ class Source(Protocol):
 
     def collect(self, query: pl.LazyFrame) -> pl.DataFrame:
         """Run a query on a scan. A failed read, or data that has changed, is an InputError."""
-
-
-def id_hash(text: str) -> str:
-    """The MD5 of an id in hex digits. Databases have it too, and it never changes."""
-    return hashlib.md5(text.encode(), usedforsecurity=False).hexdigest()
-
-
-def sampled(distinct: pl.Series, bound: str) -> pl.Series:
-    """The ids whose hash is below the bound, and the empty ones, as they were stored."""
-    kept = [text is None or id_hash(text) < bound for text in as_ids(distinct).to_list()]
-    return distinct.filter(pl.Series(kept, dtype=pl.Boolean))
