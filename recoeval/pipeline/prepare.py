@@ -13,7 +13,16 @@ from recoeval.io.tables.schema import name_key
 from recoeval.measures.families.item_groups import described_by, field_named
 from recoeval.measures.invariants import unavailable
 from recoeval.model.arrays import Ints, Mask, Ragged, as_prefixes
-from recoeval.model.case import Case, Constraint, Exclusion, Inclusion, Range, UserMatch, UserRange
+from recoeval.model.case import (
+    Case,
+    Constraint,
+    Exclusion,
+    GroupCap,
+    Inclusion,
+    Range,
+    UserMatch,
+    UserRange,
+)
 from recoeval.model.components import CaseSettings
 from recoeval.model.context import Memo
 from recoeval.model.corpus import (
@@ -381,6 +390,9 @@ def _with_matched_columns(case: Case) -> Case:
             rule = UserRange(rule.field, *(n and _user_field(case, n, _CONSTRAINTS) for n in ends))
         elif isinstance(rule, Inclusion) and rule.field in items:
             items[rule.field] = _as_lists(items[rule.field], rule.include)
+        # A playlist's index is shared by jobs with other caps, so its fields must stay.
+        elif isinstance(rule, GroupCap) and rule.field in items and case.request.playlist is None:
+            items[rule.field] = _in_one_case(items[rule.field])
         rules.append(rule)
     case = replace(case, request=replace(case.request, constraints=tuple(rules)))
     if any(column is not case.queries.user_fields[name] for name, column in users.items()):
@@ -397,6 +409,19 @@ def _with_item_fields(case: Case, fields: dict[str, Field]) -> Case:
         rows = fold.item_ids.codes_in(case.item_ids)
         folds.append(_with_item_fields(fold, {n: own.take(rows) for n, own in fields.items()}))
     return replace(case, corpus=replace(case.corpus, fields=fields), folds=folds)
+
+
+def _in_one_case(column: Field) -> Field:
+    """Merge the values that differ only in letter case, so that they share one cap."""
+    if isinstance(column, Numbers):
+        return column
+    first = {name.casefold(): name for name in reversed(column.names.tolist())}
+    if len(first) == len(column.names):
+        return column
+    names = [first[name.casefold()] for name in column.names]
+    if isinstance(column, Labels):
+        return Labels.of([*names, None]).take(column.codes)
+    return Tags.of(column.rows.split([names[code] for code in column.rows.codes.tolist()]))
 
 
 def _as_lists(column: Field, wanted: Collection[str]) -> Field:

@@ -165,3 +165,16 @@ def test_the_cold_group_counts_the_items_that_the_audit_counts(shop):
     report = shop(*JOB).json
     cold = next(row for row in report["system"]["item_groups"] if row["group"] == "cold")
     assert cold["items"] == report["case"]["audit"]["cold_items"] >= 3
+
+
+@pytest.mark.parametrize("brands", [["Oak", "oak", "OAK", "Elm"], ["Oak|x", "oak", "OAK|y", "Elm"]])
+def test_a_cap_ignores_letter_case_as_the_other_rules_do(shop, brands):
+    items = "".join(f"i{n},{brands[n % 4]}\n" for n in range(60))
+    shop.write("items.csv", f"item_id,brand\n{items}old,\n")
+    job = (*JOB, "case.items=items.csv", "case.constraints=[{field:brand,max_per_value:1}]")
+    assert max(map(len, lists(shop(*job, "case.allow_seen=true")).values())) == 3
+    shop.write("own.py", "def find(query, depth):\n    return ['i0', 'i1']\n")
+    own = shop(
+        *job, "case.allow_seen=true", "retriever=python", "retriever.target=own:find", code=1
+    )
+    assert own.json["system"]["violations"]["group_cap"] == own.json["case"]["queries"]
