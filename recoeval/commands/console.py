@@ -42,8 +42,9 @@ def print_summary(summary: Summary, page: Page, printed: Json, asked: str | None
         return
     print_page([], printed, "json")
     reasons = (note.text for note in summary.reasons)
+    headline = " ".join([page.headline, *page.caveats])
     failures = map(caveat_adder(page.definitions), _failures(summary))
-    for line in [" ".join([page.headline, *page.caveats]), *reasons, *failures, place]:
+    for line in [headline, *reasons, *(own for own in failures if own not in headline), place]:
         print(printable(line, 2000), file=sys.stderr)
 
 

@@ -25,6 +25,8 @@ class RecoevalError(Exception):
     """A fault with a cause, a place and a fix. It is shown without a traceback."""
 
     exit_code = Exit.BAD_INPUT
+    # For a list of problems: their count and the first, which is all that fits into a sentence.
+    brief = ""
 
     def __init__(self, cause: str, place: str = "", fix: str = "") -> None:
         cause, place, fix = (text and hide(str(text)) for text in (cause, place, fix))
@@ -41,7 +43,7 @@ class RecoevalError(Exception):
 
     def one_line(self) -> str:
         parts = filter(None, [self.cause, self.place, self.fix])
-        return re.sub(r"\n {4,}", "; ", "; ".join(parts))
+        return self.brief or re.sub(r"\n {4,}", "; ", "; ".join(parts))
 
 
 class InputError(RecoevalError):
@@ -58,6 +60,7 @@ class ManyInputErrors(InputError):  # noqa: N818
     def __init__(self, errors: Sequence[InputError]) -> None:
         super().__init__(f"{len(errors)} problems in the config")
         self.errors = tuple(errors)
+        self.brief = f"{self.cause}, such as: {errors[0].one_line()}"
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.errors,)

@@ -4,6 +4,7 @@ A run is judged as the gate would judge it, so that a loss against the base or o
 known too. Nothing here calls a paid model.
 """
 
+import re
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -35,6 +36,7 @@ from recoeval.pipeline.workspace import NewSide, Workspace, temporary_workspace
 from recoeval.store.redaction import own_redactor, redactor_of, slice_hider
 
 _KEPT_NOTES = (WHOSE_LOSS, UNJUDGED_COULD_EXPLAIN, WORSE_NOT_GATED, ON_SHARED_QUERIES)
+_ADVICE_TO_ACCEPT = re.compile(r" (If [^.]*, run `recoeval accept[^`]*`|Accept this run)\.$")
 
 
 def judged(
@@ -96,7 +98,8 @@ def acceptance_of(finding: Finding, old: Baseline | None, reason: str | None = N
     """What a finding says of the comparisons that a new baseline settles."""
     checks = tuple(check for check in finding.checks if check.comparison not in ("", ANCHOR))
     own = replace(finding, checks=checks)
-    reasons = *(note.text for note in own.reasons), *own.texts(*_KEPT_NOTES)
+    faults = (_ADVICE_TO_ACCEPT.sub("", note.text) for note in own.reasons)
+    reasons = *faults, *own.texts(*_KEPT_NOTES)
     replaced = old.head.fingerprints.results if old else ""
     return Acceptance(replaced, own.status, reasons, reason, tuple(c.text for c in own.losses))
 

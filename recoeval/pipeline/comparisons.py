@@ -17,8 +17,10 @@ from recoeval.model.records.studies import config_changes
 from recoeval.model.records.verdict import (
     ACCEPTED_LOSS,
     ANCHOR,
+    DATA_CHANGED,
     EXAM_EDITED,
     GAIN_NOT_ACCEPTED,
+    MEAN_REGRESSED,
     NOT_FETCHED,
     WAIVED,
     WHOSE_LOSS,
@@ -51,6 +53,7 @@ from recoeval.store.baselines import baseline_at, baseline_path
 
 ACCEPTED, BASE, EXAM = "accepted", "base", "exam"
 _NAMED_LOSSES = 2
+_NEGLIGIBLE = 0.01
 _SETTLED = ("incomparable", "no-baseline", "changed")
 _ACCEPT = "`recoeval accept`"
 
@@ -259,7 +262,7 @@ def _accepted_loss(acceptance: Acceptance) -> Check:
 
 
 def _whose_loss(entries: list[Entry], results: Results, commit: str | None) -> Iterator[Note]:
-    """Split a loss against the accepted system into this change's part and the earlier one."""
+    """Say how much of a loss against the accepted system is not this change's, if any is."""
     lost = [
         e.versus for e in entries if e.kind == ACCEPTED and e.versus.finding.status == "regressed"
     ]
@@ -277,13 +280,16 @@ def _whose_loss(entries: list[Entry], results: Results, commit: str | None) -> I
             if change.status == "regressed" and (since := next(theirs, None)) is not None:
                 sign = results.report.definitions[name].sign
                 loss = -change.gain(sign)
-                own = min(max(-since.gain(sign), 0.0), loss) + 0.0
-                where = f" for {change.slice}" if change.slice else ""
-                yield Note(
-                    WHOSE_LOSS,
-                    f"Of the loss of {loss:.4f} in {name}{where}, {own:.4f} is this change's and "
-                    f"{loss - own:.4f} came before it.",
-                )
+                own = min(max(-since.gain(sign), 0.0), loss)
+                what = f"loss of {loss:.4f} in {name}" + f" for {change.slice}" * bool(change.slice)
+                # The base ran on today's data, so what it lost too may be the data's doing.
+                is_new_data = bool(lost[0].finding.texts(DATA_CHANGED))
+                rest = "came before this change" + " or with the changed data" * is_new_data
+                if own < loss * _NEGLIGIBLE:
+                    yield Note(WHOSE_LOSS, f"The whole {what} {rest}.")
+                elif own < loss * (1 - _NEGLIGIBLE):
+                    text = f"Of the {what}, {own:.4f} is this change's and {loss - own:.4f} {rest}."
+                    yield Note(WHOSE_LOSS, text)
                 return
 
 
@@ -474,8 +480,13 @@ def _joined(entries: list[Entry], leading: int | None = None) -> tuple[Finding, 
     finding = lead.versus.finding if lead else Finding(())
     checks = list(finding.checks_against(lead.kind)) if lead else []
     notes, seen = list(finding.notes), {c.text for c in checks}
+    shown, is_in_base_too = _regressions(finding), False
     for entry in entries:
         found = entry.versus.finding
+        if entry.kind == BASE and shown and _regressions(found) <= shown:
+            # The same losses in slightly other figures are no further regressions.
+            seen.update(found.texts(MEAN_REGRESSED))
+            is_in_base_too |= _regressions(found) == shown
         if entry.kind == ANCHOR:
             revision = entry.opening.removeprefix("Against the anchor ")
             finding = replace(finding, anchor=Anchor(revision, found.status, found.comparison))
@@ -491,10 +502,21 @@ def _joined(entries: list[Entry], leading: int | None = None) -> tuple[Finding, 
             elif entry.is_settled and check.status in _SETTLED and check.code != NOT_FETCHED:
                 if check.state == "not-made":
                     why = first_sentence(check.text)
-                    notes.append(Note(WAIVED, f"Not compared, and accepted as it is. {why}"))
+                    notes.append(Note(WAIVED, f"{why} It was accepted all the same."))
             else:
                 checks.append(replace(check, code=ANCHOR) if entry.kind == ANCHOR else check)
-    return replace(finding, checks=tuple(checks), notes=tuple(notes)), lead
+    if is_in_base_too or finding.status == "unchanged":
+        # The data cannot explain a loss that is there on equal data, or a difference that is not.
+        notes = [
+            Note(code, f"{text.partition(',')[0]}." if code == DATA_CHANGED else text)
+            for code, text in notes
+        ]
+    return replace(finding, checks=tuple(checks), notes=tuple(dict.fromkeys(notes))), lead
+
+
+def _regressions(finding: Finding) -> set[tuple[str, str | None]]:
+    changes = finding.comparison.changes if finding.comparison else ()
+    return {(name, change.slice) for name, change in changes if change.status == "regressed"}
 
 
 def _stands(entry: Entry) -> bool:

@@ -4,7 +4,7 @@ The exam is all that judges a system: the limits, the measures, the slices, the 
 and the files of questions and labels. The tables that the system reads are a part of the change.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -160,7 +160,7 @@ def edits(earlier: Earlier, job: Job) -> list[str]:
             else key
             for key, old, new in ((own.key, own.before, own.after) for own in changed)
         ),
-        *(path.as_posix() for path in _changed_files(then, Tracking(earlier.revision.commit))),
+        *(path.as_posix() for path in _changed(question_files(then), earlier)),
     ]
 
 
@@ -172,16 +172,41 @@ def question_files(job: Job) -> list[Path]:
     return [split_part(path)[0] for path in named]
 
 
-def _changed_files(job: Job, tracking: Tracking) -> list[Path]:
-    return [path for path in question_files(job) if tracking.has_changed(str(path))]
+def _changed(paths: Iterable[Path], earlier: Earlier) -> list[Path]:
+    tracking = Tracking(earlier.revision.commit)
+    return [path for path in paths if tracking.has_changed(str(path))]
 
 
 @contextmanager
 def with_old_files(earlier: Earlier, *, is_log: bool) -> Iterator[NewSide]:
-    """Yield the earlier exam with the revision's own version of each file that was edited."""
+    """Yield the earlier exam with the revision's own version of each file that was edited.
+
+    It has today's corpus, unless an edit to that would keep its questions from being asked.
+    """
+    assert earlier.exam is not None
+    job, commit = earlier.exam.job, earlier.revision.commit
+    files = _changed(question_files(job), earlier)
+    local = (split_part(own)[0] for own in system_data(job).values() if isinstance(own, Path))
+    tables = [own for own in _changed(local, earlier) if not is_log and git.has_file(commit, own)]
+    with _with_old(files, earlier, is_log) as exam:
+        if not tables or _can_be_read(exam):
+            yield exam
+            return
+    with _with_old([*files, *tables], earlier, is_log) as exam:
+        yield exam
+
+
+def _can_be_read(exam: NewSide) -> bool:
+    with suppress(InputError):
+        return bool(exam.workspace.prepare(exam.job))
+    return False
+
+
+@contextmanager
+def _with_old(changed: list[Path], earlier: Earlier, is_log: bool) -> Iterator[NewSide]:
     assert earlier.exam is not None
     job, tracking = earlier.exam.job, Tracking(earlier.revision.commit)
-    if not (changed := _changed_files(job, tracking)):
+    if not changed:
         yield earlier.exam
         return
     wanted = [tracking.path(str(path)) for path in changed]

@@ -89,7 +89,7 @@ def check(job: Job, cases: CaseStore) -> None:
     for system in (job.system, *designed.references.values()):
         for group, part in system.parts.items():
             _check_files(group, part)
-    check_judge(job, designed.measures)
+    check_judge(job, designed.measures, designed.unasked)
     if not designed.only_judge_calls:
         check_provider(job, designed.opens_provider)
 

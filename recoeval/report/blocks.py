@@ -54,7 +54,7 @@ _TERMS = {
     "unchanged": "equal to the baseline",
     "changed": "not exactly the baseline's results, which drift.exact asks for",
     "inconclusive": "the data do not rule out a drop",
-    "incomparable": "the data or the measure differs from the baseline's",
+    "incomparable": "the data or the measure differs from the baseline's, or values are missing",
     "new": "the baseline lacks this measure",
     "not-measured": "this run has no value for it",
     "not-checked": "measured, and not compared with a baseline",

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from recoeval.model.records.outcome import Outcome
-from recoeval.model.records.verdict import MEAN_REGRESSED, SettingChange
+from recoeval.model.records.verdict import CAUSE_UNTESTED, MEAN_REGRESSED, SettingChange
 from recoeval.report.blame import blame_blocks
 from recoeval.report.blocks import (
     Block,
@@ -46,6 +46,7 @@ from recoeval.report.measures import (
     spreads,
 )
 from recoeval.report.overview import job_overview
+from recoeval.report.sentences import job_headline
 from recoeval.report.web.queries import MOST_QUERIES, lists_beside, queries_blocks
 
 _SHOWN_REGRESSIONS = 3
@@ -164,7 +165,10 @@ def config_table(changes: Sequence[SettingChange]) -> list[Block]:
 
 
 def notes(view: View) -> list[Block]:
-    remarks = [*(note.text for note in view.verdict.notes), *view.report.observations]
+    # A comment does not repeat what its headline and its overview say.
+    said = job_headline(view.job) * view.public
+    own = (n for n in view.verdict.notes if not (view.public and n.code == CAUSE_UNTESTED))
+    remarks = [*(note.text for note in own if note.text not in said), *view.report.observations]
     return [Heading("Notes", 3), Bullets(list(dict.fromkeys(remarks)))] if remarks else []
 
 

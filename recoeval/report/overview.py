@@ -11,9 +11,11 @@ from recoeval.model.records.report import Change, leading_measure, share_of
 from recoeval.model.records.verdict import (
     ACCEPTED_LOSS,
     ANCHOR,
+    IDLE_JUDGE,
     LIMIT_BROKEN,
     MEAN_REGRESSED,
     QUESTIONS_DIFFER,
+    WAIVED,
     Blame,
 )
 from recoeval.report.blame import blame_sentence
@@ -130,6 +132,8 @@ def _sides(view: View) -> str:
         beside = f", beside the {noun} {listed(references, 3)}" if references else ""
         return f"{report.system.name} ran on {queries}{beside}. No baseline was compared."
     old = _BASELINES.get(verdict.baseline.source or "", "the baseline")
+    if verdict.texts(WAIVED) and verdict.passes:
+        old = "the baseline that this change accepted"
     if verdict.against and verdict.baseline.source == "revision":
         old = f"the system at {verdict.against.revision}"
         if not verdict.against.commit.startswith(verdict.against.revision):
@@ -163,15 +167,19 @@ def _conditions(view: View) -> list[str]:
 
 
 def _happened(view: View) -> list[Block]:
-    verdict, shown = view.verdict, _leading_changes(view)
+    verdict, shown = view.verdict, _largest_first(_leading_changes(view))[:_NAMED_CHANGES]
     # The table shows the first comparison alone, so the others' losses are spelt out.
     own = (c for c in verdict.checks if shown and c.comparison == verdict.checks[0].comparison)
     regressions = [check.text for check in own if check.code == MEAN_REGRESSED]
     found = problems(view.job, public=view.public)
-    blocks: list[Block] = [Paragraph(text) for text in found if text not in regressions]
+    # What could not be checked follows the harm that was found.
+    is_harmed = verdict.status == "regressed"
+    gaps = [c.text for c in verdict.checks if is_harmed and c.state == "not-made"]
+    blocks: list[Block] = [Paragraph(text) for text in found if text not in (*regressions, *gaps)]
     accepted = (check.text for check in verdict.checks if check.code == ACCEPTED_LOSS)
     blocks += said(*(text.removeprefix(first_sentence(text)).strip() for text in accepted))
     blocks += said(*(_moved(view, name, change) for name, change in shown))
+    blocks += [Paragraph(text) for text in found if text in gaps]
     names = [name for name, _ in shown]
     if not shown and view.report.is_measured:
         system = view.report.system
@@ -196,7 +204,18 @@ def _leading_changes(view: View) -> list[tuple[str, Change]]:
     ]
     if not names and (leading := leading_measure(view.report, comparison)):
         names = [leading]
-    return [(name, comparison.measures[name]) for name in names[:_NAMED_CHANGES]]
+    return [(name, comparison.measures[name]) for name in names]
+
+
+def _largest_first(changes: list[tuple[str, Change]]) -> list[tuple[str, Change]]:
+    """Move the mean that regressed by the largest share to the front."""
+
+    def harm(pair: tuple[str, Change]) -> float:
+        own = pair[1]
+        return abs((own.difference or 0) / (own.before or 1)) * (own.status == "regressed")
+
+    largest = max(changes, key=harm, default=None)
+    return sorted(changes, key=lambda pair: pair is not largest)
 
 
 def _from_to(name: str, change: Change) -> str:
@@ -389,8 +408,11 @@ def _next_steps(view: View) -> list[Block]:
     elif report.status == "awaiting-owner-review" and not view.job.decision:
         command = Command(f"python -m recoeval review {folder}")
         steps += [Paragraph("Have a person judge the response:"), command]
+    if verdict.texts(WAIVED) and verdict.passes:
+        steps.append(Paragraph("Review the new baseline and its questions before you merge."))
     if not steps and verdict.status in _BY_VERDICT:
-        ways = verdict.texts("how-to-compare") or [_BY_VERDICT[verdict.status]]
+        idle = [text for text in report.observations if IDLE_JUDGE in text and verdict.passes]
+        ways = verdict.texts("how-to-compare") or idle or [_BY_VERDICT[verdict.status]]
         steps.append(Paragraph(" ".join(ways)))
     if not steps and verdict.status in _TO_KEEP and verdict.baseline.source != "revision":
         steps = [

@@ -29,6 +29,7 @@ from recoeval.model.records.verdict import (
     NOT_FETCHED,
     OTHER_MODELS,
     UNANSWERED,
+    WAIVED,
     WORSE_NOT_GATED,
     Verdict,
 )
@@ -112,7 +113,8 @@ def _sweep_sentences(summary: Summary) -> list[str]:
         found = [f"{lead}: {jobs}", *standings]
     if blamed := next(filter(_causes, summary.jobs), None):
         found.insert(1, f"In {blamed.name}: {_causes(blamed)[0]}")
-    found += [t for job in summary.jobs if job.verdict for t in job.verdict.texts(EXAM_EDITED)][:1]
+    for code in (WAIVED, EXAM_EDITED):
+        found += [t for job in summary.jobs if job.verdict for t in job.verdict.texts(code)][:1]
     for told in (_accepted_losses, objections):
         texts = [f"In {job.name}: {text}" for job in summary.jobs for text in told(job)]
         at = 0 if lead == "Done" else 1
@@ -216,6 +218,7 @@ def tone(summary: Summary) -> Tone:
     reports = [job.report for job in summary.jobs if job.report and not job.decision]
     is_open = any(report.status == "awaiting-owner-review" for report in reports)
     is_open |= any(job.verdict and not job.verdict.passes for job in summary.jobs)
+    is_open |= any(job.verdict and job.verdict.texts(WAIVED) for job in summary.jobs)
     is_open |= any(map(_is_worse_and_not_gated, summary.jobs))
     return "good" if states <= set(MET) and not is_open else "plain"
 
@@ -298,6 +301,8 @@ def _verdict_sentences(results: Results, verdict: Verdict) -> list[str]:
         text = verdict.texts(OTHER_MODELS)[0]
     elif verdict.status == "ok" and verdict.texts(WORSE_NOT_GATED):
         text = "No regression found in the gated measures."
+    if verdict.status in MET and verdict.texts(WAIVED):
+        text = "New baseline: this change was not fully compared with the old one."
     has_moved = verdict.status in MET and verdict.status != "unchanged"
     return [text, *(_open_drop(results, comparison) if has_moved else ()), *caveats]
 

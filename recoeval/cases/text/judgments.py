@@ -289,8 +289,10 @@ def _raise_any(errors: Sequence[InputError]) -> None:
         raise errors[0]
     if errors:
         shown = f"; the first {_MOST_PROBLEMS} follow" if len(errors) > _MOST_PROBLEMS else ""
-        count = f"{len(errors):,} problems in the questions{shown}"
-        raise InputError("\n\n".join([count, *map(str, errors[:_MOST_PROBLEMS])]))
+        count = f"{len(errors):,} problems in the questions"
+        error = InputError("\n\n".join([count + shown, *map(str, errors[:_MOST_PROBLEMS])]))
+        error.brief = f"{count}, such as: {errors[0].one_line()}"
+        raise error
 
 
 def _check(document: Document, question: Question, earlier: float | None, grade: float) -> None:

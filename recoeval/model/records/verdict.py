@@ -61,6 +61,8 @@ SLICES_HIDDEN = "slices-hidden"
 OTHER_MODELS = "other-models"
 UNJUDGED = "unjudged"
 UNJUDGED_COULD_EXPLAIN = "unjudged-could-explain"
+# The words by which a report's observation on an unused judge is known.
+IDLE_JUDGE = "graded nothing"
 # Nobody should read the status without these.
 HEADLINE_CAVEATS = (
     WHOSE_LOSS,

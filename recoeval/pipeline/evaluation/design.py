@@ -16,6 +16,7 @@ from recoeval.pipeline.evaluation.judging import (
     added_by_judge,
     check_rubric_names,
     judges_defaults,
+    left_out,
     measure_options,
 )
 from recoeval.pipeline.evaluation.proxying import (
@@ -30,7 +31,8 @@ from recoeval.pipeline.evaluation.proxying import (
 class Design:
     """What a job will measure and compare, and whether it needs a provider for that.
 
-    `if_reported` has the further measures that only the system's run can show to apply.
+    `if_reported` has the further measures that only the system's run can show to apply, and
+    `unasked` those of a chosen judge that has none to grade.
     """
 
     measures: tuple[Measure, ...]
@@ -40,6 +42,7 @@ class Design:
     opens_provider: bool
     only_judge_calls: bool = False
     if_reported: Mapping[str, tuple[Measure, Definition]] = field(default_factory=dict)
+    unasked: tuple[Measure, ...] = ()
 
     def with_reported(self, names: Container[str]) -> "Design":
         """Add the measures of `if_reported` that have these names."""
@@ -123,7 +126,10 @@ def design(job: Job, case: Case) -> Design:
         if measure.if_reported and measure.name not in named
     }
     measures = tuple(measure for measure in measures if measure.name not in later)
-    return Design(measures, references, definitions, is_dry, calls_models, only_judge, later)
+    unasked = left_out(job, measures, offers)
+    return Design(
+        measures, references, definitions, is_dry, calls_models, only_judge, later, unasked
+    )
 
 
 def _lacks(subject: str, needs: Iterable[str], offers: frozenset[str]) -> list[str]:
@@ -175,7 +181,7 @@ def _measures(
         if limit is not None and (measure.cutoff or 0) > limit:
             misfits.append(f"measure {measure.name} looks beyond case.limit={limit}")
         _add(measures, measure)
-    for measure in added_by_judge(options, list(measures.values())):
+    for measure in added_by_judge(job, options, list(measures.values()), offers):
         misfits += _lacks(f"measure {measure.name}", measure.needs, offers)
         _add(measures, measure)
     required = [measure for measure in required_measures(options) if measure.needs <= offers]

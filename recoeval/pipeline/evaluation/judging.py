@@ -1,6 +1,7 @@
 """A job's judge: its provider, what is checked before it runs, and its check against people."""
 
-from collections.abc import Mapping, Sequence
+import logging
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -14,9 +15,12 @@ from recoeval.model.job import Job
 from recoeval.model.provider import Provider
 from recoeval.model.records.report import Calibration, Definition
 from recoeval.model.records.results import Results
+from recoeval.model.records.verdict import IDLE_JUDGE
 
 if TYPE_CHECKING:
     from recoeval.pipeline.evaluation.calibration import Labelled
+
+logger = logging.getLogger(__name__)
 
 _HOW_TO_CHECK = (
     "`recoeval export RUN --format labels` writes a sheet for them to label, and judge.labels=FILE "
@@ -37,9 +41,29 @@ def judges_defaults(job: Job) -> list[str]:
     return sorted(job.judge.aspects - set(job.measures))
 
 
-def added_by_judge(options: MeasureOptions, measures: Sequence[Measure]) -> list[Measure]:
-    """Return the measures that `judge.rubric` and `judge.fill` ask for."""
-    return [*rubric_measures(options), *filled_measures(options, measures)]
+def _is_idle(job: Job, measures: Iterable[Measure | Definition]) -> bool:
+    is_chosen = "judge" in job.chosen or job.judge.type != job.case.default.judge
+    return is_chosen and job.judge.type != "none" and not any(measure.judge for measure in measures)
+
+
+def left_out(job: Job, measures: Sequence[Measure], offers: frozenset[str]) -> tuple[Measure, ...]:
+    """Return what a chosen judge could grade, if no measure uses it.
+
+    `measures=` on the command line may narrow an experiment that has a judge, and is left as it is.
+    """
+    keys = {text.partition("=")[0].lstrip("+") for text in job.label.overrides}
+    if not _is_idle(job, measures) or ("measures" in keys and "judge" not in keys):
+        return ()
+    own = (find_measure(name, measure_options(job)) for name in sorted(job.judge.aspects))
+    return tuple(measure for measure in own if measure.needs <= offers)
+
+
+def added_by_judge(
+    job: Job, options: MeasureOptions, measures: Sequence[Measure], offers: frozenset[str]
+) -> list[Measure]:
+    """Return what `judge.rubric` and `judge.fill` ask for, or else what costs no calls."""
+    asked = [*rubric_measures(options), *filled_measures(options, measures)]
+    return asked if asked or job.judge.needs else list(left_out(job, measures, offers))
 
 
 def check_rubric_names(options: MeasureOptions) -> None:
@@ -71,8 +95,15 @@ def grading_provider(job: Job, provider: Provider) -> Provider:
     return entailment_provider(model, "judge.model")
 
 
-def check_judge(job: Job, measures: Sequence[Measure]) -> None:
+def check_judge(job: Job, measures: Sequence[Measure], unasked: Sequence[Measure]) -> None:
     """Raise, before a system has cost anything, for what would fail when it is judged."""
+    if unasked:
+        raise InputError(
+            f"judge={job.judge.type} would grade nothing, since no measure uses it",
+            "measures",
+            f"add those that are worth its calls ({', '.join(own.name for own in unasked)}), "
+            "or set judge=none",
+        )
     is_judged = any(measure.judge for measure in measures)
     if is_judged and job.judge.needs:
         job.provider.preflight_judge(job.judge.own_model())
@@ -92,6 +123,10 @@ def checked_against_people(job: Job, results: Results) -> Results:
     """Add each judged measure's calibration to the results, or else a caveat that it has none."""
     report = results.report
     judged = [name for name in report.measure_names if report.definitions[name].judge]
+    if _is_idle(job, report.definitions.values()):
+        text = f"judge={job.judge.type} {IDLE_JUDGE}, since none of this job's measures uses it."
+        logger.warning(text)
+        return replace(results, report=replace(report, observations=(*report.observations, text)))
     if report.is_dry or not (judged or job.judge.labels):
         return results
     calibrations, notes = _calibrations(job, results) if job.judge.labels else ({}, [])

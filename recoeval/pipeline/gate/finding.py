@@ -25,6 +25,7 @@ from recoeval.model.records.verdict import (
     MEAN_REGRESSED,
     NEAR_MISS,
     NOT_COMPARED,
+    VALUES_LOST,
     WITHIN_NOISE,
     WORSE_NOT_GATED,
     Check,
@@ -162,7 +163,17 @@ def finding_on(sides: Sides, drift: DriftSettings) -> Finding:
     )
     notes += tuple(_not_compared(comparison, sides.recorded, by_chance))
     gaps = measure_gaps(before.head, head, comparison.measures, drift, by_chance)
-    return finding.with_checks([*gaps, *thinned], notes).with_checks(*lost)
+    return _with_thin_measures(finding.with_checks([*gaps, *thinned], notes).with_checks(*lost))
+
+
+def _with_thin_measures(finding: Finding) -> Finding:
+    """Call a measure incomparable if it lost too many values, unless the rest show a regression."""
+    assert finding.comparison is not None
+    texts, changes = finding.texts(VALUES_LOST), dict(finding.comparison.measures)
+    for name, change in changes.items():
+        if change.status != "regressed" and any(t.startswith(f"{name} has ") for t in texts):
+            changes[name] = replace(change, status="incomparable")
+    return replace(finding, comparison=replace(finding.comparison, measures=changes))
 
 
 def _with_worst_queries(comparison: Comparison, old: Side, new: Side, sides: Sides) -> Comparison:
@@ -290,7 +301,8 @@ class Rule:
         if (
             limit == DEFAULT_TOLERANCE
             and self._has_default_tolerance
-            and abs(change.before or 0) > 1
+            # The advice is of use only where the loss would pass under it.
+            and abs(change.before or 0) > max(1, 10 * abs(change.difference or 0))
         ):
             text += (
                 f" That default suits values from 0 to 1; for {name}, set a share, as in "

@@ -59,10 +59,9 @@ def test_under_half_of_the_queries_or_another_corpus_is_not_compared(cli, rag):
     assert len(cli(*rag, SHARED).verdict["queries"]["removed"]) == 20
     write_documents(cli, "edited")
     assert "drift.allow=[corpus]" in cli(*rag, SHARED, code=1).err
-    assert (
-        "The corpus changed too, and may be the cause"
-        in cli(*rag, SHARED, "drift.allow=[corpus]").err
-    )
+    allowed = [*rag, SHARED, "drift.allow=[corpus]"]
+    assert "The corpus changed too." in cli(*allowed).err
+    assert "changed too, and may be the cause" in cli(*allowed, *harmful_run(cli), code=1).err
     assert (
         "another request" in cli(*rag, SHARED, "drift.allow=[corpus]", "case.limit=20", code=1).err
     )
