@@ -63,7 +63,10 @@ def added_by_judge(
 ) -> list[Measure]:
     """Return what `judge.rubric` and `judge.fill` ask for, or else what costs no calls."""
     asked = [*rubric_measures(options), *filled_measures(options, measures)]
-    return asked if asked or job.judge.needs else list(left_out(job, measures, offers))
+    if asked or job.judge.needs:
+        return asked
+    # The user's own list still says what is gated.
+    return [replace(own, gated=False) for own in left_out(job, measures, offers)]
 
 
 def check_rubric_names(options: MeasureOptions) -> None:
