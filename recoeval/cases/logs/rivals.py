@@ -3,12 +3,14 @@
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
 
 from recoeval.cases.logs.parts import NeedsWholeLogError, Parts
 from recoeval.cases.logs.rows import Log
+from recoeval.io.tables.cells import in_threads, plain_numbers
 from recoeval.io.tables.ids import (
     distinct_ids,
     holds_dates,
@@ -152,12 +154,20 @@ def refuse_other_ratings(log: Table, schema: Schema) -> None:
 def with_one_spelling(sides: Sequence[Table], listed: Ids, similar: SimilarIds) -> list[Table]:
     """Apply `case.similar_ids` to the log's sides. `listed` are the item table's ids."""
     settled: list[Table] = []
-    for side in sides:
+    for side in map(_with_whole_ids, sides):
         for role, known in (("user", Ids()), ("item", listed)):
             earlier = (one for done in settled for one in distinct_ids(done, role))
             side = in_one_spelling(side, role, similar, [*known, *earlier])
         settled.append(side)
     return settled
+
+
+def _with_whole_ids(log: Table) -> Table:
+    """Hold ids that are plain numbers as numbers, which spares each later pass over their text."""
+    names = [name for name in map(log.name_of, ("user", "item")) if log.raw(name).dtype == pl.String]
+    found = zip(names, in_threads(plain_numbers, map(log.raw, names)), strict=True)
+    whole = {name: pl.Series(name, numbers) for name, numbers in found if numbers is not None}
+    return replace(log, columns={**log.columns, **whole})
 
 
 def refuse_other_spellings(log: Parts[Log], head: Table, listed: Ids, similar: SimilarIds) -> None:

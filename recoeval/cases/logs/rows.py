@@ -187,8 +187,9 @@ class Log:
         is_repeat[1:-1] = ordered[1:] == ordered[:-1]
         repeated = np.flatnonzero(is_repeat[1:] | is_repeat[:-1])
         rows = order[repeated]
-        clock = () if self.times is None else (self.times[rows],)
-        order[repeated] = rows[np.lexsort((-self.lines[rows], *clock, pairs[rows]))]
+        rows = rows[stable_order(self.lines[rows])[::-1]]
+        times = None if self.times is None else self.times[rows]
+        order[repeated] = rows[oldest_first(pairs[rows], times)]
         return order
 
     @cached_property

@@ -275,7 +275,7 @@ def encoded(ids: pl.Series) -> tuple[Ints, Ids]:
         codes = np.full(len(ids), -1, np.int32)
         codes[ids.is_not_null().to_numpy()], distinct_ids = encoded(ids.drop_nulls())
         return codes, distinct_ids
-    numbers = _plain_numbers(ids)
+    numbers = plain_numbers(ids)
     keys = None if numbers is None or not len(numbers) else numbers - numbers.min()
     if keys is None or keys.max() > _SLOTS_FOR_EACH_ROW * len(ids):
         ids = ids.cast(pl.String)
@@ -290,7 +290,7 @@ def encoded(ids: pl.Series) -> tuple[Ints, Ids]:
     return code_of.take(keys), Ids(ids.gather(rows[order]).cast(pl.String).to_list())
 
 
-def _plain_numbers(ids: pl.Series) -> Ints | None:
+def plain_numbers(ids: pl.Series) -> Ints | None:
     """The ids as numbers, if each is the shortest spelling of one, as most ids are."""
     if ids.head(_TRIED_FIRST).cast(pl.Int64, strict=False).has_nulls():
         return None

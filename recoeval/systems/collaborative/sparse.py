@@ -49,12 +49,29 @@ class SparseScores:
         from scipy.sparse import hstack
 
         barred = as_matrix(excluded, self._width, self.one)
-        scores = as_rows(hstack([history, barred], "csr") @ self._weights)
+        scores = _product(hstack([history, barred], "csr"), self._weights)
         assert scores.values is not None
         values = scores.values.astype(np.float64, copy=False)
         if not allowed.all():
             values = np.where(allowed[scores.codes], values, -np.inf)
         return top_in_rows(replace(scores, values=values), depth)
+
+
+def _product(left: Any, right: Any) -> Ragged:
+    """Return `left @ right`. The operator spends a third of its time on counting the result."""
+    from scipy.sparse import _sparsetools
+
+    lengths = right.indptr.take(left.indices + 1) - right.indptr.take(left.indices)
+    room = int(np.minimum(np.diff(offsets_from(lengths)[left.indptr]), right.shape[1]).sum())
+    # The operator's kernel is private, so a later SciPy may lack it.
+    if room >= 2**31 or not hasattr(_sparsetools, "csr_matmat"):
+        return as_rows(left @ right)
+    index, number = np.result_type(left.indptr, right.indptr), np.result_type(left.data, right.data)
+    offsets = np.empty(left.shape[0] + 1, index)
+    codes, values = np.empty(room, index), np.empty(room, number)
+    parts = (part for own in (left, right) for part in (own.indptr, own.indices, own.data))
+    _sparsetools.csr_matmat(left.shape[0], right.shape[1], *parts, offsets, codes, values)
+    return Ragged(offsets, codes[: offsets[-1]], values[: offsets[-1]])
 
 
 def filled(found: Ragged, rest: FixedOrder, depth: int, excluded: Ragged) -> Ragged:
@@ -98,7 +115,7 @@ def nearest_items(training: Training, neighbors: int, shrink: float) -> Any:
 
     def top(rows: slice) -> Ragged:
         own = as_matrix(users.block(rows.start, rows.stop), by_user.shape[0], np.int32(1))
-        shared = as_rows(own @ by_user)
+        shared = _product(own, by_user)
         assert shared.values is not None
         similarity = counts.take(shared.codes)
         similarity *= np.repeat(counts[rows], shared.lengths)
