@@ -103,7 +103,7 @@ class Ragged:
         # Only entries with a wanted code are sorted: a run is far larger than its judgments.
         is_wanted = np.zeros(width + 1, bool)
         is_wanted[codes] = True
-        (positions,) = is_wanted[self.codes].nonzero()
+        (positions,) = is_wanted.take(self.codes).nonzero()
         if not len(positions):
             return np.full(len(codes), -1, np.int64)
         owners = np.arange(len(self)).repeat(self._count_by_row(positions))
@@ -124,8 +124,8 @@ class Ragged:
         return bounds[1:] - bounds[:-1]
 
     def _gather(self, positions: Ints, lengths: Ints) -> Self:
-        values = None if self.values is None else self.values[positions]
-        return type(self)(offsets_from(lengths), self.codes[positions], values)
+        values = None if self.values is None else self.values.take(positions)
+        return type(self)(offsets_from(lengths), self.codes.take(positions), values)
 
 
 @dataclass(frozen=True, eq=False)
@@ -216,9 +216,9 @@ def stable_order(values: Ints | Floats) -> Ints:
     fits = float(values.max()) - float(lowest) < 2.0 ** min(53, 62 - bits)
     if not fits or (values.dtype.kind == "f" and (values != np.floor(values)).any()):
         return np.argsort(values, kind="stable")
-    packed: Ints = (values - lowest).astype(np.int64)
+    packed: Ints = (values - lowest).astype(np.int64, copy=False)
     packed <<= bits
-    packed |= np.arange(size)
+    packed |= np.arange(size, dtype=np.int32 if bits < 32 else np.int64)
     packed.sort()
     packed &= (1 << bits) - 1
     return packed
@@ -229,10 +229,10 @@ def oldest_first(users: Ints, times: Floats | None) -> Ints:
 
     Ties keep their order, and a row without a time comes last.
     """
-    if times is None:
+    if times is None or (times[1:] >= times[:-1]).all():
         return stable_order(users)
     by_time = stable_order(times)
-    return by_time[stable_order(users[by_time])]
+    return by_time.take(stable_order(users.take(by_time)))
 
 
 def first_positions(users: Ints, items: Ints) -> Ints:

@@ -189,7 +189,7 @@ def write_lines(results: Results) -> Iterator[bytes]:
             rows = slice(start, min(start + _BLOCK, size))
             fields = {key: _parts(key, column, rows) for key, column in columns.items()}
             fields |= {key: [text] for key, text in same.items()}
-            yield _joined([*_object(fields), b"\n"], rows.stop - start)
+            yield _joined([*_object(fields), b"\n"])
 
 
 def _object(fields: dict[str, list[_Part]]) -> list[_Part]:
@@ -241,18 +241,10 @@ def _each_list(lists: IdRows | NumberRows, rows: slice) -> list[bytes]:
     return spread
 
 
-def _joined(parts: Sequence[_Part], lines: int) -> bytes:
-    line, varying = [b""], []
-    for part in parts:
-        if isinstance(part, bytes):
-            line[-1] += part
-        else:
-            varying.append(part)
-            line += [b"", b""]
-    pieces = line * lines
-    for number, texts in enumerate(varying):
-        pieces[2 * number + 1 :: len(line)] = texts
-    return b"".join(pieces)
+def _joined(parts: Sequence[_Part]) -> bytes:
+    line = b"".join(own.replace(b"%", b"%%") if isinstance(own, bytes) else b"%b" for own in parts)
+    varying = (own for own in parts if isinstance(own, list))
+    return b"".join(map(line.__mod__, zip(*varying, strict=True)))
 
 
 def read_lines(content: bytes, place: str) -> tuple[Questions, dict[str, Responses]]:

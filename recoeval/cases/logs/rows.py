@@ -93,8 +93,8 @@ class Log:
     def by_user_and_time(self) -> Ints:
         """Return the order by user and time. Without times, and on ties, it is the file's."""
         by_line = stable_order(self.lines)
-        times = None if self.times is None else self.times[by_line]
-        return by_line[oldest_first(self.users[by_line], times)]
+        times = None if self.times is None else self.times.take(by_line)
+        return by_line.take(oldest_first(self.users.take(by_line), times))
 
     def oldest_first(self) -> Self:
         return self.take(self.by_user_and_time())
