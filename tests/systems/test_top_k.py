@@ -1,11 +1,14 @@
 import math
 
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.sparse import csr_array
 
 from recoeval.model.arrays import Ragged
 from recoeval.systems import top_k
+from recoeval.systems.collaborative.sparse import _product
 from recoeval.systems.top_k import top_by_product, top_in_rows
 
 
@@ -81,3 +84,19 @@ def test_sparse_rows_equal_a_plain_sort(seed, lengths, depth, kind):
         pairs = [pair for pair in zip(own, scores, strict=True) if pair[1] > -np.inf]
         best = sorted(pairs, key=lambda pair: (-round(pair[1], 12), pair[0]))[:depth]
         assert list(zip(found.row(row), found.values[found.span(row)], strict=True)) == best
+
+
+@pytest.mark.parametrize("index", [np.int32, np.int64])
+@pytest.mark.parametrize("number", [np.int32, np.float32, np.float64])
+@pytest.mark.parametrize("density", [0, 0.02, 0.9])
+def test_a_sparse_product_is_the_dense_one(index, number, density):
+    random = np.random.default_rng(0)
+    left, right = (
+        random.integers(-2, 3, shape) * (random.random(shape) < density)
+        for shape in ((30, 40), (40, 50))
+    )
+    wide = csr_array(right.astype(number))
+    wide.indices, wide.indptr = wide.indices.astype(index), wide.indptr.astype(index)
+    rows = _product(csr_array(left.astype(np.float32)), wide)
+    found = csr_array((rows.values, rows.codes, rows.offsets), shape=(30, 50))
+    assert found.toarray().tolist() == (left @ right).tolist()
