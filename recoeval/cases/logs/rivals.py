@@ -164,7 +164,9 @@ def with_one_spelling(sides: Sequence[Table], listed: Ids, similar: SimilarIds) 
 
 def _with_whole_ids(log: Table) -> Table:
     """Hold ids that are plain numbers as numbers, which spares each later pass over their text."""
-    names = [name for name in map(log.name_of, ("user", "item")) if log.raw(name).dtype == pl.String]
+    names = [
+        name for name in map(log.name_of, ("user", "item")) if log.raw(name).dtype == pl.String
+    ]
     found = zip(names, in_threads(plain_numbers, map(log.raw, names)), strict=True)
     whole = {name: pl.Series(name, numbers) for name, numbers in found if numbers is not None}
     return replace(log, columns={**log.columns, **whole})

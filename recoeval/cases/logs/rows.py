@@ -225,9 +225,10 @@ def busy_marker(users: Ints, ids: Ids) -> str | None:
 
     Such a marker is the busiest user, or has over twice the rows of the median user.
     """
-    counts, marked = np.bincount(users, minlength=len(ids)), ids.find(MARKERS)
-    if not len(marked := marked[marked >= 0]):
+    if frozenset(MARKERS).isdisjoint(ids.tolist()):
         return None
+    counts, marked = np.bincount(users, minlength=len(ids)), ids.find(MARKERS)
+    marked = marked[marked >= 0]
     busiest, others = int(marked[counts[marked].argmax()]), np.delete(counts, marked)
     usual = min(others.max(), 2 * np.median(others)) if len(others) else 0
     return ids[busiest] if counts[busiest] > usual else None

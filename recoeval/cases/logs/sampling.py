@@ -50,7 +50,9 @@ def highest_hash(folds: Sequence[Parts[Ints]], size: int) -> np.uint64:
     for fold in folds:
         for own in fold:
             bound = lowest[-1] if len(lowest) == size else _UNTESTED
-            lowest = np.union1d(lowest, own[own < bound])[:size]
+            # `np.union1d` hashes, which takes many times as long as a sort.
+            both = np.sort(np.concatenate([lowest, own[own < bound]]))
+            lowest = np.delete(both, np.flatnonzero(both[1:] == both[:-1]))[:size]
         needed = max(needed, min(fold.each(lambda own: own.min(initial=_UNTESTED))))
     return max(needed, np.uint64(lowest[-1]))
 

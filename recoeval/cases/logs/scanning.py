@@ -192,7 +192,8 @@ class Scan:
             batch = pl.DataFrame([c.shrink_dtype() if c.dtype.is_integer() else c for c in batch])
             parts = batch[_PART].to_numpy()
             # This takes a third of the time of `partition_by`.
-            batch = batch.drop(_PART).rechunk()[np.argsort(parts, kind="stable")]
+            order = pl.Series(np.argsort(parts, kind="stable").astype(np.uint32))
+            batch = batch.drop(_PART).rechunk()[order]
             for at, (start, stop) in enumerate(pairwise(offsets_from(np.bincount(parts)).tolist())):
                 with files[at].appending() as stream:
                     sizes[at].append(
