@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache, partial
 from typing import Any, ClassVar, Literal, NamedTuple
 
 import orjson
@@ -279,7 +280,11 @@ def titled_table(
 
 def id_view(job: Outcome, public: bool) -> Callable[[str], str]:
     """Return the function that shows an id, which redacts it on a redacted job's public page."""
-    return own_redactor(job.results) if public and job.label.redact and job.results else str
+    if not (public and job.label.redact and (results := job.results)):
+        return str
+    # Deriving the key hashes every query, and most pages show no id.
+    redactor = cache(partial(own_redactor, results))
+    return lambda identifier: redactor()(identifier)
 
 
 def measure_label(report: Report, name: str, with_direction: bool = False) -> str:
