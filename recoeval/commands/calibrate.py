@@ -12,6 +12,7 @@ import argparse
 import logging
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from recoeval.commands.arguments import Parser
@@ -20,10 +21,10 @@ from recoeval.io.own_files import is_page, replace_own
 from recoeval.io.runs.judgments import read_labels
 from recoeval.measures.families.judged import NAMES
 from recoeval.model.errors import Exit, InputError
-from recoeval.model.records.report import STATISTICS, Calibration, calibrations_json
+from recoeval.model.records.report import STATISTICS, Calibration, Definition, calibrations_json
 from recoeval.model.records.results import Results
 from recoeval.pipeline.evaluation.calibration import WEAK_BELOW, Cuts, Labelled, calibration_of
-from recoeval.pipeline.evaluation.judging import estimate_sentence, measures_behind
+from recoeval.pipeline.evaluation.judging import estimate_sentence, lasting_caveats, measures_behind
 from recoeval.pipeline.evaluation.labels import FEWEST_LABELS, answer_text, with_run, with_table
 from recoeval.pipeline.publish import refresh_views
 from recoeval.report.blocks import (
@@ -38,7 +39,7 @@ from recoeval.report.blocks import (
     printable,
     titled_table,
 )
-from recoeval.report.page import Page
+from recoeval.report.page import Page, caveat_adder, with_caveats
 from recoeval.store.job_folder import add_judge_checks, read_job
 from recoeval.store.run_folder import job_folders
 
@@ -105,16 +106,13 @@ def run(arguments: Sequence[str]) -> Exit:
     printed = calibrations_json(found)
     found.sort(key=lambda own: (own.better_than_chance, own.auc or 0))
     if options.to:
-        replace_own(
-            options.to,
-            _html(found, f"{options.human} against {options.judged}", results),
-            is_page,
-            "--to",
-        )
+        page = _html(found, f"{options.human} against {options.judged}", results)
+        replace_own(options.to, page, is_page, "--to")
     form = chosen_format(options.format)
-    print_page([block for own in found for block in _blocks(own)], printed, form)
+    say = caveat_adder(_definitions(results))
+    print_page(with_caveats([b for own in found for b in _blocks(own)], say), printed, form)
     for own in found if form == "json" else ():
-        logger.info("%s", own.summary)
+        logger.info("%s", say(own.summary))
         for note in own.notes:
             logger.info("%s", note)
     if options.to:
@@ -252,7 +250,14 @@ def _html(found: Sequence[Calibration], subject: str, results: Results | None) -
         ]
     terms = Facts([(_TITLES.get(name, name), text) for name, text in _MEANINGS.items()])
     blocks += [Heading("What the figures mean", 3), terms]
-    return html(Page(f"{headline}.", _tone(found[0]), [rest], subject, blocks))
+    tone, definitions = _tone(found[0]), _definitions(results)
+    return html(Page(f"{headline}.", tone, [rest], subject, blocks, definitions=definitions))
+
+
+def _definitions(results: Results | None) -> list[dict[str, Definition]]:
+    """Return the run's definitions, without what an earlier check of the judge found."""
+    known = results.report.definitions if results else {}
+    return [{n: replace(own, label=", ".join(lasting_caveats(own))) for n, own in known.items()}]
 
 
 def _texts(results: Results | None, query: str, item: str | None) -> dict[str, str | None]:

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
+_OUTCOMES = "no better than chance", "checked against people"
 _HOW_TO_CHECK = (
     "`recoeval export RUN --format labels` writes a sheet for them to label, and judge.labels=FILE "
     "reads it."
@@ -210,10 +211,14 @@ def estimate_sentence(found: Calibration) -> str:
 
 
 def _checked(definition: Definition, found: Calibration) -> Definition:
-    outcomes = "no better than chance", "checked against people"
-    outcome, earlier = outcomes[found.better_than_chance], ("", UNCHECKED, *outcomes)
-    kept = [part for part in (definition.label or "").split(", ") if part not in earlier]
-    return replace(definition, label=", ".join([*kept, outcome]), checked_against_people=True)
+    label = ", ".join([*lasting_caveats(definition), _OUTCOMES[found.better_than_chance]])
+    return replace(definition, label=label, checked_against_people=True)
+
+
+def lasting_caveats(definition: Definition) -> list[str]:
+    """List the caveats, such as "proxy", that no check against people changes."""
+    settled = ("", UNCHECKED, *_OUTCOMES)
+    return [part for part in (definition.label or "").split(", ") if part not in settled]
 
 
 def before_checks(definitions: Mapping[str, Definition]) -> dict[str, Definition]:

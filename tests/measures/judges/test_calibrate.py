@@ -148,7 +148,7 @@ def test_unusable_labels_stop_a_job_before_it_pays(cli, server, answered):
 def test_a_judge_that_cannot_be_trusted_leads_every_view(cli, answered, labels, why):
     job = [*answered([TRUE, FALSE] * 20), *PROXY]
     cli(*job)
-    run, said = cli(*job), "The judge of faithfulness cannot be trusted."
+    run, said = cli(*job), "The judge of faithfulness (proxy) cannot be trusted."
     assert '<header class="verdict-good"' in run.read("summary.html")
     report = run.read("report.json")
     table(cli, "people.csv", enumerate(labels))
@@ -165,7 +165,7 @@ def test_a_judge_that_cannot_be_trusted_leads_every_view(cli, answered, labels, 
             "junit.xml"
         )
     table(cli, "people.csv", enumerate([1, 0] * 20))
-    cli("calibrate", "people.csv", run.folder)
+    assert "no better than" not in cli("calibrate", "people.csv", run.folder).err
     assert '<header class="verdict-good"' in run.read("summary.html")
 
 
