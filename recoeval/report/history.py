@@ -75,14 +75,17 @@ def history_page(history: History) -> Page:
     kind = "job" if noun == "run" else "baseline"
     subject = f"History of {next(iter(series)) if len(series) == 1 else counted(len(series), kind)}"
     subject += f" · {counted(len(history.rows), noun)}"
-    if dates := sorted(map(_date, history.rows)):
-        subject += f" · {' to '.join(dict.fromkeys([dates[0], dates[-1]]))}"
+    is_dated = all(row.data_date for row in history.rows)
+    if dates := sorted(_date(row) if is_dated else row.origin.time[:10] for row in history.rows):
+        subject += f" · {'data of ' * is_dated}{' to '.join(dict.fromkeys([dates[0], dates[-1]]))}"
     headline, answers = _overview(history)
     command = "diff RUN RUN" if noun == "run" else "OVERRIDES drift.anchor=REV"
     advice = f"To test two {noun}s against each other, query by query, fill in the capitals:"
     answers["Next"] = [Paragraph(advice), Command(f"python -m recoeval {command}")]
     blocks: list[Block] = [Overview(answers), Detail([Paragraph(_READING.format(noun), "quiet")])]
-    for name, rows in series.items():
+    fallen = [fall.row.name for fall in _largest_falls(history)]
+    for name in dict.fromkeys([*fallen, *series]):
+        rows = series[name]
         changes = [f"{version(row)}: {what}" for row in rows if (what := _what_changed(row))]
         short: list[Block] = [_measures_table(rows), *[Bullets(changes)] * bool(changes)]
         blocks += [Heading(name), Detail(_series(rows), short)]
@@ -219,9 +222,7 @@ def _short(value: Any) -> str:
 
 def _overview(history: History) -> tuple[str, dict[str, list[Block]]]:
     """The headline and the top of every view: the largest falls, and where each line went."""
-    series = history.by_name
-    falls = [fall for rows in series.values() for fall in _falls(rows)]
-    falls.sort(key=lambda fall: (fall.is_datas, -fall.share))
+    series, falls = history.by_name, _largest_falls(history)
     groups: dict[bool, list[Block]] = {False: [], True: []}
     named = set()
     for fall in falls:
@@ -246,6 +247,11 @@ def _overview(history: History) -> tuple[str, dict[str, list[Block]]]:
         "From first to last": [Paragraph(who + own) for who, own in courses.items() if own],
         "Notes": [Paragraph(note.text) for note in history.notes],
     }
+
+
+def _largest_falls(history: History) -> list[_Fall]:
+    falls = (fall for rows in history.by_name.values() for fall in _falls(rows))
+    return sorted(falls, key=lambda fall: (fall.is_datas, -fall.share))
 
 
 def _falls(rows: Sequence[HistoryRow]) -> Iterator[_Fall]:

@@ -66,13 +66,14 @@ def against_baseline(view: View) -> list[Block]:
 
 def not_gated(view: View) -> list[Block]:
     entries = view.comparison.measures if view.comparison else {}
+    collapsed = [text.partition(" ")[0] for text in view.verdict.texts("coverage-collapsed")]
     rows = [
         [view.label(name), *_change(name, entries[name])]
         for name in view.report.measure_names
-        if name in entries and entries[name].status == "not-gated"
+        if name in entries and entries[name].status == "not-gated" and name not in collapsed
     ]
     header = ["measure", "baseline", "now", "change"]
-    caption = "These are reported, and cannot fail the gate."
+    caption = "Only a broken limit, or a collapse of coverage, can fail the gate on these."
     return titled_table("Measures that are not gated", header, rows, caption=caption)
 
 
@@ -142,7 +143,7 @@ def _slice_means(view: View) -> list[Block]:
         remark=f", worst first ({share})",
         most=_SHOWN_SLICES,
         extra=range(6, 2 + len(names)),
-        caption=f"{share}, worst first by {names[0]}, which the bars show. Nothing is tested here.",
+        caption=f"{share}, worst first by {names[0]}, which the bars show. The order is untested.",
         plot=Plot("bar", 1, [None if first is None else Mark(first) for first in firsts]),
     )
 

@@ -181,7 +181,7 @@ def _swept(job: Outcome) -> dict[str, Any]:
 def _about_all_answers(summary: Summary) -> list[str]:
     names = short_names([job.name for job in summary.jobs])
     texts = ((job, about_answers(job.results)) for job in summary.jobs if job.results)
-    return [f"With {names[job.name]}, {text}" for job, text in texts if text]
+    return [f"{names[job.name]}: {text}" for job, text in texts if text]
 
 
 def notable_jobs(summary: Summary) -> list[Outcome]:
@@ -331,7 +331,7 @@ def _who_lost(summary: Summary, decided: Sequence[CaseStanding]) -> list[str]:
     rows = {row.job: row for board in summary.leaderboards for row in board.rows}
     found = []
     for standing in decided[:_NAMED]:
-        name = standing.losers[0]
+        name = standing.losers[-1]
         row = rows[standing.jobs[name][0].name]
         if row.wins is None or rows[standing.jobs[standing.leader][0].name].difference is not None:
             continue

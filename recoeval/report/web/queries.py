@@ -109,6 +109,7 @@ def queries_blocks(view: View, beside: ListsBeside | None, most: int = MOST_QUER
         entry |= {"slices": [codes[name] for name in labels]} if labels else {}
         more = [f"{len(labels) - _SLICES_EACH} more"] * (len(labels) > _SLICES_EACH)
         asked, shown = questions.texts and questions.texts[row], [*labels[:_SLICES_EACH], *more]
+        asked = None if asked == questions.ids[row] else asked
         rows.append((questions.ids[row], faults.get(row, ()), asked, " · ".join(shown)))
     kinds = Counter(kind for row in chosen.rows for kind in faults.get(row, ()))
     measures = list(map(view.label, query_measures(results)))

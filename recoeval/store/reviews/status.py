@@ -201,10 +201,10 @@ def _notes(tally: Json) -> Iterator[str]:
         yield from (f"{text}." for text in _not_blind(tally))
     if sample["unanswered"]:
         whose = "one system or both" if other else "the system"
-        yield f"On {sample['unanswered']:,} of them {whose} returned nothing; those were not shown."
+        yield f"On {sample['unanswered']:,} queries {whose} returned nothing; those were not shown."
     if sample["identical"]:
         yield (
-            f"On {sample['identical']:,} of them the two responses were the same; "
+            f"On {sample['identical']:,} of all queries the two responses were the same; "
             "queries with a difference were shown first."
         )
     if sample["held_out"]:

@@ -58,6 +58,7 @@ def test_the_largest_falls_lead_although_the_data_changed_later(cli, page):
     for top in (page.locator("header").inner_text(), text_of(cli)):
         places = [top.index(f'{falls[n]} (Cut {n}). Accepted because: "<i>{n}"') for n in "edcb"]
         assert places == sorted(places) and "a: mrr went from 1.0000 to 1.0000" in top
+    assert page.locator("section > h2").all_inner_texts() == list("edcba")
     assert page.locator("circle.regressed").count() == 4 and not serious_faults(page)
 
 

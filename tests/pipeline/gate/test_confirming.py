@@ -198,8 +198,10 @@ def test_one_users_loss_still_fails_where_users_are_clusters(cli):
 def test_a_collapse_of_coverage_fails_on_a_log(cli):
     job = "case=shop", "references=[]", "drift.name=shop", "drift.tolerance=1"
     gate = accepted(cli, *job, "retriever=item_knn", "drift.min_effect=0.99")
-    verdict = cli(*(word.replace("item_knn", "popular") for word in gate), code=1).verdict
-    assert verdict["reason_codes"] == ["coverage-collapsed"]
+    run = cli(*(word.replace("item_knn", "popular") for word in gate), code=1)
+    assert run.verdict["reason_codes"] == ["coverage-collapsed"]
+    not_gated = run.read("summary.md").partition("that are not gated")[2].partition("####")[0]
+    assert "| gini " in not_gated and "| coverage |" not in not_gated
 
 
 def test_a_run_that_knows_the_test_rows_is_inconclusive(cli):
