@@ -83,6 +83,10 @@ function showMeasure(table, rows, data, queries, at) {
   }
   (headings[1].querySelector("button") ?? headings[1]).textContent = data.measures[at];
   headings[1].title = data.meanings[at];
+  for (const heading of headings.filter((cell) => cell.classList.contains("extra"))) {
+    const isTwice = heading.textContent === data.measures[at];
+    for (const row of [heading.parentElement, ...queries.keys()]) row.cells[heading.cellIndex].hidden = isTwice;
+  }
   const every = [...queries.keys()];
   rows.original = data.orders[at].map((index) => every[index]);
   rows.sort(0, 0);
