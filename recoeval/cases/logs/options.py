@@ -61,6 +61,8 @@ class InteractionsCaseSettings(LogCaseSettings):
         scan, obstacle = None, "only Parquet files, folders and databases are read in parts"
         if self.test is not None:
             obstacle = "case.test is set"
+        elif source is not None and any(n == "*" or n[:1] == "^" for n in source.head(0).columns):
+            obstacle = "Polars takes a column's name, such as * or ^a$, for a pattern"
         elif source is not None and (self.sample or not is_plain_file(self.path)):
             scan = Scan(source, partial(read, source), self)
         if scan is not None and self.sample is not None:

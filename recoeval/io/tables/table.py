@@ -89,6 +89,12 @@ class Table:
     files: Sequence[tuple[str, str]] = ()
     partition_keys: frozenset[str] = frozenset()
 
+    def __post_init__(self) -> None:
+        # Polars takes a series' name such as ^a.*$ for a pattern, and then finds no column.
+        if any(column.name.startswith("^") for column in self.columns.values()):
+            columns = {name: column.alias("") for name, column in self.columns.items()}
+            object.__setattr__(self, "columns", columns)
+
     @classmethod
     def of(
         cls,
