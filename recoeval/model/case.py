@@ -363,6 +363,8 @@ class Case:
     lacks_latency_unit: InputError | None = field(default=None, kw_only=True)
     # The UTC date of the newest row that is measured. It is in no fingerprint.
     date: str | None = field(default=None, kw_only=True)
+    # A log's rows by UTC date, oldest first. They are in no fingerprint either.
+    daily_rows: Mapping[str, int] = field(default_factory=dict, kw_only=True)
     details: Mapping[str, Any] = field(default_factory=dict)
     observations: Sequence[str] = ()
     checks: Mapping[str, bool] = field(default_factory=dict)

@@ -254,8 +254,11 @@ def is_covered(exam: NewSide, side: NewSide, results: Results) -> bool:
     own = results.report.fingerprint_parts
     # A measure's hash has the quotes, which differ where questions were added.
     measures = identify(exam.job, design(exam.job, today.case), today).measures
+    # Availability is a hard rule, and is hashed with the corpus.
+    is_dated = then.case.corpus is not None and then.case.corpus.available is not None
+    parts = "request", "split", *["corpus"] * is_dated
     return (
-        all(asked.inputs[part] == own.inputs[part] for part in ("request", "split"))
+        all(asked.inputs[part] == own.inputs[part] for part in parts)
         and measures.items() <= own.measures.items()
         and exam.job.case.cluster == side.job.case.cluster
         and exam.job.drift.seeds == side.job.drift.seeds

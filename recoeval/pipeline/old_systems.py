@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 from recoeval.io import git
 from recoeval.io.folders import is_many, lies_in
 from recoeval.model.errors import IncompleteError, RecoevalError
+from recoeval.model.hashing import split_part
 from recoeval.model.job import DriftSettings, Job
 from recoeval.model.places import Place, is_address
 from recoeval.model.records.results import Baseline, BaselineHead, Footprint, Results
@@ -41,6 +42,10 @@ from recoeval.store.baselines import baseline_of, opened_head
 _OR_ALLOW = "Accept this run, or set drift.allow=[corpus] to compare the unchanged queries."
 # Newer data alone seldom takes this share of a measure.
 _COLLAPSE = 0.5
+# Erased accounts and cancelled orders seldom take this share of a log's recent rows.
+_MAY_LOSE = 0.1
+# A change to one of these keys is judged under the earlier exam too, which has the earlier rows.
+_CHOOSE_ROWS = ("type", "sql", "since", "until", "columns", "anonymous")
 _SHARED = "shared-loss"
 _PROSE = (".md", ".rst")
 _DEPENDENCIES = re.compile(
@@ -160,24 +165,31 @@ class OldSystems:
     def accepted(self, accepted: Accepted) -> Versus:
         """Compare on the unchanged queries, or run the accepted commit if the data has moved."""
         found = replace(self._accepted(accepted), accepted=accepted)
-        return found.with_checks(*self._lost_days(accepted.baseline.head))
+        return found.with_checks(*self._lost_rows(accepted.baseline.head))
 
-    def _lost_days(self, head: BaselineHead) -> Iterator[Check]:
-        """A folder or a table may lose its oldest days. Losing its newest ones is no growth."""
-        then, now, place = (
-            head.data_date,
-            self._today.head.data_date,
-            dict(self.job.case).get("path"),
-        )
-        if not (then and now and place and now < then) or self.job.drift.allow:
+    def _lost_rows(self, head: BaselineHead) -> Iterator[Check]:
+        """A log may lose its oldest days and a few rows. Any other loss could hide a harm."""
+        if not (place := dict(self.job.case).get("path")) or self.job.drift.allow:
             return
-        changed = {own.key for own in config_changes(head.config["case"], self.job.config["case"])}
-        if changed <= {"path"} and (is_address(place) or is_many(place)):
-            yield Check.not_made(
-                "inputs-differ",
-                f"The data ends on {now}, and the baseline's ended on {then}, so its newest days "
-                "were not tested. Restore them, or accept this run.",
-            )
+        edits = config_changes(head.config["case"], self.job.config["case"])
+        changed = {own.key.partition(".")[0] for own in edits}
+        today, fix = self.side.workspace.prepare(self.job).case, "Restore them, or accept this run."
+        then, now = head.data_date, today.date
+        is_live = is_address(place) or is_many(place)
+        if then and now and now < then and is_live and changed <= {"path", "sample"}:
+            text = f"The data ends on {now}, and the baseline's ended on {then}, so its newest days"
+            yield Check.not_made("inputs-differ", f"{text} were not tested. {fix}")
+        elif today.daily_rows and changed.isdisjoint(_CHOOSE_ROWS):
+            # Retention or a moving window cuts into the first day.
+            first = min(today.daily_rows)
+            days = {day: rows for day, rows in head.daily_rows.items() if day > first}
+            lost = sum(max(rows - today.daily_rows.get(day, 0), 0) for day, rows in days.items())
+            if lost > _MAY_LOSE * (had := sum(days.values())) and (
+                is_address(place) or not self._are_tracked([split_part(place)[0]])
+            ):
+                text = f"The log has lost {lost:,} of the {had:,} rows that the baseline's had from"
+                text += f" {min(days)} to {max(days)}, so they were not tested. {fix}"
+                yield Check.not_made("inputs-differ", text)
 
     def _accepted(self, accepted: Accepted) -> Versus:
         baseline, drift, results = accepted.baseline, self.job.drift, self.results
@@ -198,6 +210,9 @@ class OldSystems:
         tables = list(system_data(self.job).values()) or question_files(self.job)
         if "corpus" in moved and not drift.allow and not self._are_tracked(tables):
             why, step = "The corpus has changed outside git.", _OR_ALLOW
+        elif "corpus" in moved and not drift.allow and dict(self.job.case).get("stock"):
+            # Unlike an item table, stock is no part of the system, and both sides must obey it.
+            why, step = "The stock or the item table has changed.", _OR_ALLOW
         elif found.finding.comparison is None and moved:
             why = " ".join(own.text for own in found.finding.reasons).replace(f" {RERUN}.", "")
         elif (

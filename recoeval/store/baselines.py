@@ -133,6 +133,7 @@ def baseline_of(results: Results, name: str = "") -> Baseline:
         hides_secrets=holds_a_secret(results.config),
         unnamed_slices=report.case.unnamed_slices,
         data_date=results.provenance.data_date,
+        daily_rows=results.provenance.daily_rows,
         references={name: own.measures for name, own in report.references.items()},
         unanswered_by_run=results.provenance.unanswered_by_run,
         slice_samples=slice_samples(Side.of(results), questions) if is_unpaired else None,

@@ -8,7 +8,8 @@ import numpy as np
 import polars as pl
 
 from recoeval.cases.logs.further import further_of
-from recoeval.cases.logs.periods import described, extent, last_date, moment_of
+from recoeval.cases.logs.parts import Parts
+from recoeval.cases.logs.periods import daily_rows, described, extent, last_date, moment_of
 from recoeval.cases.logs.rows import Log
 from recoeval.io.layouts import IMPRESSIONS, MIND_IMPRESSIONS, OPEN_BANDIT
 from recoeval.io.tables.cells import encoded
@@ -113,14 +114,15 @@ def load_case(
         Judgments(impressions=log),
         details={"impressions": len(order), "requests": count},
         observations=notes,
-        date=_date(table),
+        date=last_date(dated := _readable_times(table)),
+        daily_rows={} if dated is None else daily_rows(Parts.of(dated)),
     )
 
 
-def _date(table: Table) -> str | None:
+def _readable_times(table: Table) -> Floats | None:
     # Without a cutoff nothing else needs the times, so unreadable ones stop no job.
     with suppress(InputError):
-        return last_date(table.times("time")) if table.has("time") else None
+        return table.times("time") if table.has("time") else None
     return None
 
 

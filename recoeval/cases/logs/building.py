@@ -9,7 +9,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from recoeval.cases.logs.parts import Parts, span_of
-from recoeval.cases.logs.periods import LogCaseSettings, in_window, last_date, where, with_last_time
+from recoeval.cases.logs.periods import (
+    LogCaseSettings,
+    daily_rows,
+    in_window,
+    last_date,
+    where,
+    with_last_time,
+)
 from recoeval.cases.logs.rows import Log, UserSizes, outsized_notes
 from recoeval.cases.logs.sampling import TrainingSide, highest_hash, sampled_sides, user_hashes
 from recoeval.cases.logs.splits import (
@@ -109,6 +116,8 @@ def case_from(
             "and the audit are the whole log's. Coverage, gini and other measures of all lists "
             "together describe only the sample's lists, and change with its size."
         )
+    if logs[0].first().times is not None:
+        case = replace(case, daily_rows=daily_rows(logs[0].map(lambda own: own.times)))
     return _with_clusters(replace(case, observations=notes), people, settings.has_sessions())
 
 

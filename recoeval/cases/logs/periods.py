@@ -17,7 +17,7 @@ from pydantic import Field, PositiveInt, model_validator
 from recoeval.cases.item_columns import with_field_names
 from recoeval.cases.logs.parts import PackedIds, Parts, ranked, span_of
 from recoeval.cases.logs.rows import Log
-from recoeval.model.arrays import Floats, Mask
+from recoeval.model.arrays import Floats, Ints, Mask
 from recoeval.model.case import Case, Request
 from recoeval.model.components import CaseSettings
 from recoeval.model.errors import InputError
@@ -26,6 +26,7 @@ from recoeval.model.settings import DataPlace, LocalPath, Settings, Text, Texts
 
 # Smaller times are a counter, such as a day's or a step's number.
 LEAST_EPOCH = 1e7
+_MOST_DAYS = 100_000
 _SECONDS = {"s": 1, "min": 60, "h": 3600, "d": 86_400, "w": 7 * 86_400}
 _SPAN = re.compile(r"(\d{1,12}(?:\.\d+)?) ?([A-Za-z]*)")
 
@@ -275,6 +276,17 @@ def last_date(times: Floats | None) -> str | None:
     last = 0.0 if times is None else float(np.fmax.reduce(times, initial=0.0))
     date, is_date, _ = described(last).partition("T")
     return date if is_date else None
+
+
+def daily_rows(parts: Parts[Floats]) -> dict[str, int]:
+    """Count the times by UTC date. Missing ones and a counter's are left out."""
+
+    def counted(times: Floats) -> Ints:
+        dated = times[(times >= LEAST_EPOCH) & (times < _MOST_DAYS * _SECONDS["d"])]
+        return np.bincount((dated / _SECONDS["d"]).astype(np.int32), minlength=_MOST_DAYS + 1)
+
+    days = np.flatnonzero(counts := parts.sum(counted))
+    return dict(zip(map(str, days.astype("datetime64[D]")), counts[days].tolist(), strict=True))
 
 
 def described(moment: float) -> str:

@@ -247,6 +247,7 @@ class JobProvenance(Provenance):
     files_read    A stamp of each other file that this code read.
     overrides     Those that make this job, so that a page can give a command for it.
     data_date     The case's `date`.
+    daily_rows    The rows on each of a log's last days, by which the gate notices lost rows.
     about         What its case, retrievers and strategies are, by `group=option`.
     resume_key    A hash of what decides the results beside the fingerprints and that code.
     """
@@ -273,6 +274,7 @@ class JobProvenance(Provenance):
     about: dict[str, str] = field(default_factory=dict)
     dataset_version: str = ""
     data_date: str | None = None
+    daily_rows: dict[str, int] = field(default_factory=dict)
     report_sha256: str | None = None
     queries_sha256: str | None = None
 
@@ -362,6 +364,7 @@ class BaselineHead(Defined):
     unanswered_by_run  As in the provenance. With it and no replicates, the system is deterministic.
     intervals  The 95% interval of each mean.
     data_date, references  For `history`: the case's `date`, and each reference system's means.
+    daily_rows  As in the provenance.
     slice_samples  For drift.queries=unpaired: each measure's count, mean and variance by slice.
     """
 
@@ -390,6 +393,7 @@ class BaselineHead(Defined):
     stored_values: str | None = None
     unnamed_slices: tuple[str, ...] = ()
     data_date: str | None = None
+    daily_rows: dict[str, int] = field(default_factory=dict)
     references: dict[str, dict[str, float | None]] = field(default_factory=dict)
 
     @classmethod

@@ -65,6 +65,8 @@ from recoeval.pipeline.evaluation.proxying import (
 from recoeval.pipeline.evaluation.scoring import SystemResult, combined, not_run, score
 from recoeval.pipeline.evaluation.unjudged import about_lead, moved_by_holes
 
+_KEPT_DAYS = 28
+
 
 @in_its_host
 @stage("fingerprinting the inputs")
@@ -141,7 +143,8 @@ def evaluate(
     responses = {name: result.responses for name, result in scored.items()}
     titles = item_titles(case, questions, responses)
     details = item_details(case, questions, responses)
-    costs = replace(_costs(job, answers, provider), data_date=case.date)
+    last_days = dict(list(case.daily_rows.items())[-_KEPT_DAYS:])
+    costs = replace(_costs(job, answers, provider), data_date=case.date, daily_rows=last_days)
     results = Results(report, job.config, questions, responses, titles, costs, details=details)
     # All has been measured and hashed, and every file and view is made from what is returned.
     return hide_record(checked_against_people(job, results), lambda text: _is_id(case, text))

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 
+import duckdb
 import polars as pl
 import pytest
 
@@ -148,6 +149,76 @@ def test_a_growing_table_passes_and_hides_no_harm(cli, postgres):
     cli.write("model.py", MODEL.format(is_good=True))
     postgres.run("DELETE FROM log WHERE ts > '2024-01-06'")
     assert "newest days" in gate(1).read("summary.md")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("place", ["shop.duckdb#log", "export.csv"])
+def test_a_log_outside_git_that_lost_rows_is_red_and_a_trimmed_one_is_not(cli, place):
+    def store(rows):
+        rows.write_csv(cli.home / "export.csv")
+        with duckdb.connect("shop.duckdb") as file:
+            file.execute("CREATE OR REPLACE TABLE log AS FROM 'export.csv'")
+
+    user, day, grown = pl.col("user_id"), pl.col("ts").dt.day(), daily_log(10)
+    store(daily_log(8))
+    gate = accept(cli, place, ignored="/export.csv\n/shop.duckdb")
+    store(grown.filter(day > 3, user != 7))
+    gate(0)
+    cli.write("model.py", MODEL.format(is_good="int(query.id) < 40"))
+    store(grown.filter(user < 40))
+    lost = len(daily_log(8).filter(user >= 40, day > 1))
+    assert f"lost {lost} of the 1,050 rows" in gate(1).err
+    cli.write("model.py", MODEL.format(is_good=True))
+    for kept in (day < 7, day != 5):
+        store(grown.filter(kept))
+        assert "The log has lost" in gate(1).err
+
+
+OBEDIENT = """
+class recommend:
+    def prepare(self, context):
+        self.available_at = context.available_at
+
+    def retrieve(self, query, depth):
+        items = (str(int(query.id) % 3 * 100 + item) for item in range({step} - 1, 60, {step}))
+        return [item for item in items if {ignores} or item in self.available_at(query.time)][:30]
+"""
+
+
+@pytest.mark.slow
+def test_an_edit_to_the_stock_is_no_loss_and_hides_none(cli):
+    def change(sold_out, step=1, ignores=False):
+        rows = (f"{item},2024-01-01,{int(item % 100 >= sold_out)}\n" for item in range(300))
+        cli.write("stock.csv", "item_id,date,stock\n" + "".join(rows))
+        cli.write("model.py", OBEDIENT.format(step=step, ignores=ignores))
+
+    write_days(cli.home / "log", daily_log(8))
+    job = EXPERIMENT.format(path="log", more="stock: stock.csv")
+    cli.write("experiments/shop.yaml", job + "measures: [recall@30]\n")
+    cli.write(".gitignore", "__pycache__")
+    change(sold_out=40)
+    cli("experiment=shop", "drift=none")
+    cli("accept")
+    commit_all(cli.home)
+    change(sold_out=53)
+    cli("experiment=shop", "drift=gate")
+    change(sold_out=0, step=4)
+    assert cli("experiment=shop", "drift=gate", code=1).verdict["status"] == "regressed"
+    change(sold_out=0, ignores=True)
+    assert "A hard rule was broken" in cli("experiment=shop", "drift=gate", code=1).err
+
+
+@pytest.mark.parametrize("name", ["^a.*$", "*"])
+@pytest.mark.parametrize("place", ["log", "log.parquet"])
+def test_a_column_may_have_the_name_of_a_pattern(cli, place, name):
+    for folder, own in (("plain", "note"), ("odd", name)):
+        rows = daily_log(8).with_columns(note=pl.lit("x")).rename({"note": own})
+        rows.write_parquet(cli.home / folder / "log.parquet", mkdir=True)
+        rows.write_parquet(cli.home / folder / "log/0.parquet", mkdir=True)
+    job = *LOG, "drift=none", "case.sample=20", "case.since=-5d", "case.write_split=split"
+    plain, odd = (cli(*job, f"case.path={folder}/{place}") for folder in ("plain", "odd"))
+    assert results(odd) == results(plain)
+    assert set(pl.read_parquet("split/train_events.parquet").to_dict()[name].to_list()) == {"x"}
 
 
 IN_A_BUCKET = """
