@@ -14,6 +14,8 @@ const isMap = (value) => value !== null && typeof value === "object" && !Array.i
 const titled = (title, ...parts) => [make("h4", "", title), ...parts];
 const badge = (text, tone) => make("span", `badge ${tone}`, text);
 const folded = (title, body) => make("details", "", make("summary", "", title), body);
+const passageFold = (texts, ...source) =>
+  folded([texts.length > 1 ? `${texts.length} passages` : "passage", ...source], texts.map((text) => make("blockquote", "", text)));
 
 // Whether a value is a count shows in those beside it: a 1 among whole numbers is no share.
 function figure(value, places = 3, isCount = false) {
@@ -97,7 +99,7 @@ function itemList(query, index, evidence, titles) {
       make("span", "", named(id, titles), marks.map((mark) => mark && [" ", mark]).flat()),
       make("small", "", figure(side.scores?.[rank], 3, areWhole(side.scores))),
       signals.length > 0 && make("div", "signals", signals),
-      asList(evidence.passages.get(id)).map((text) => folded("passage", make("blockquote", "", text))),
+      evidence.passages.has(id) && passageFold(evidence.passages.get(id)),
     );
   });
   return make("ol", "items", rows);
@@ -155,9 +157,7 @@ function sidePane(data, query, index) {
     !side.items.length && !hasAnswer && !side.error && !side.cut && make("p", "quiet", "No items."),
     whereCut(side),
     leaks.map(([id, rule]) => make("p", "bad", "In the passages or citations, ", named(id, titles), ` ${rule}.`)),
-    unlisted.map(([id, texts]) =>
-      texts.map((text) => folded(["passage ", ...named(id, titles)], make("blockquote", "", text))),
-    ),
+    unlisted.map(([id, texts]) => passageFold(texts, " ", ...named(id, titles))),
     evidence.paths.length > 0 &&
       titled("Paths", make("ul", "quiet", evidence.paths.map((path) => make("li", "", pathText(path))))),
     evidence.rest.map(([key, value]) => folded(key, make("pre", "", JSON.stringify(value, null, 1)))),
