@@ -42,7 +42,7 @@ class Ragged:
     def from_pairs(cls, size: int, rows: Ints, codes: Ints, values: Floats | None = None) -> Self:
         """Group (row, code) pairs into `size` rows, with codes ascending in each."""
         width = int(codes.max()) + 1 if len(codes) else 1
-        order = np.argsort(rows.astype(np.int64) * width + codes, kind="stable")
+        order = stable_order(rows.astype(np.int64) * width + codes)
         return cls(
             offsets_from(np.bincount(rows, minlength=size)),
             codes[order].astype(np.int32),
@@ -108,7 +108,7 @@ class Ragged:
             return np.full(len(codes), -1, np.int64)
         owners = np.arange(len(self)).repeat(self._count_by_row(positions))
         keys = owners * width + self.codes[positions]
-        order = keys.argsort(kind="stable")
+        order = stable_order(keys)
         keys = keys[order]
         wanted = rows.astype(np.int64) * width + codes
         found = np.minimum(keys.searchsorted(wanted), len(keys) - 1)
