@@ -218,7 +218,8 @@ def stable_order(values: Ints | Floats) -> Ints:
         return np.argsort(values, kind="stable")
     packed: Ints = (values - lowest).astype(np.int64, copy=False)
     packed <<= bits
-    packed |= np.arange(size, dtype=np.int32 if bits < 32 else np.int64)
+    positions: Ints = np.arange(size, dtype=np.int32) if bits < 32 else np.arange(size)
+    packed |= positions
     packed.sort()
     packed &= (1 << bits) - 1
     return packed

@@ -45,7 +45,8 @@ def user_hashes(split: Split, people: Mapping[str, str]) -> Ints:
 
 def _hash_of(user: str) -> str:
     """MD5 never changes between versions, as the hashes of Python and Polars do."""
-    return md5(user.encode(), usedforsecurity=False).hexdigest()
+    digits: str = md5(user.encode(), usedforsecurity=False).hexdigest()
+    return digits
 
 
 def highest_hash(folds: Sequence[Parts[Ints]], size: int) -> np.uint64:
