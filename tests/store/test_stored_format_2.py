@@ -5,8 +5,6 @@ the packing from before the release.
 """
 
 import hashlib
-import json
-import shutil
 
 import pytest
 
@@ -14,7 +12,8 @@ from recoeval.model.records.studies import TRIAL_FILE, TUNING_FILE, StoredTrial,
 from recoeval.store.baseline_file import read_baseline
 from recoeval.store.job_folder import read_job
 from recoeval.store.reviews.rounds import reviews_of
-from tests.support import ROOT, commit_all, write_ranks
+from tests.store.frozen import lost_keys, unprinted_keys, verdict, with_format
+from tests.support import commit_all, write_ranks
 
 JUDGED = [
     *("case=qa", "case.path=questions.jsonl", "case.corpus=docs.jsonl", "references=[]"),
@@ -38,12 +37,7 @@ def write_many(cli):
 
 @pytest.fixture
 def stored(cli):
-    shutil.copytree(ROOT / "tests" / "stored" / "format-2", cli.home, dirs_exist_ok=True)
-    return cli
-
-
-def verdict(run):
-    return run.json["jobs"][0]["verdict"]
+    return with_format(cli, 2)
 
 
 @pytest.mark.parametrize("experiment", ["plain", "packed", "cut", "hashed"])
@@ -114,8 +108,7 @@ def test_a_search_opens_with_its_trials_and_its_experiment(stored):
     trials = list((stored.home / "tuned/trials").glob("*.json"))
     files = [(Tuning, TUNING_FILE, stored.home / "tuned/tuning.json")]
     for record, kind, path in files + [(StoredTrial, TRIAL_FILE, path) for path in trials]:
-        opened = record.from_json(kind.read(path), kind, str(path))
-        assert keys(json.loads(json.dumps(opened.to_json()))) >= keys(kind.read(path))
+        assert not lost_keys(record, kind, path)
     assert len(trials) >= 2
     stored("accept", "tuned/best")
     best = read_job(stored.home / "tuned/best").report.system.measures
@@ -130,15 +123,6 @@ def test_a_review_is_tallied_and_its_open_round_keeps_its_address(stored):
     assert review.address(2).token
 
 
-def keys(value, path=""):
-    """The path of each key in a document."""
-    if isinstance(value, list):
-        return {path}.union(*(keys(entry, path) for entry in value))
-    if not isinstance(value, dict):
-        return {path}
-    return {path}.union(*(keys(entry, f"{path}.{key}") for key, entry in value.items()))
-
-
 @pytest.mark.parametrize(
     "command",
     [
@@ -149,5 +133,4 @@ def keys(value, path=""):
     ids=lambda command: command[0],
 )
 def test_what_a_command_prints_keeps_its_keys(stored, command):
-    frozen = json.loads((stored.home / "printed" / f"{command[0]}.json").read_text())
-    assert keys(stored(*command, code=None).json) >= keys(frozen)
+    assert not unprinted_keys(stored, command)

@@ -1,0 +1,12 @@
+jobs:
+  - case: interactions
+    case.path: log.csv
+    case.users: users.csv
+    case.split: leave_last
+    case.limit: 3
+    measures: [ndcg@3]
+    retriever: python
+    retriever.target: systems:recommend
+    retriever.params.seed: ${seed}
+    references: [popular]
+    output.redact: false

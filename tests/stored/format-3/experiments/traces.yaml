@@ -1,0 +1,2 @@
+jobs:
+  - {case: traces, case.path: monday.jsonl}
