@@ -29,7 +29,7 @@ AGENT = [
 ]
 EXPERIMENTS = [
     *("agent", "packed", "random", "redacted", "packed_redacted", "few", "sampled"),
-    *("keyed", "traces", "clicks", "proxied"),
+    *("keyed", "traces", "clicks", "proxied", "daily"),
 ]
 
 
@@ -101,6 +101,17 @@ def test_a_vault_opens_for_a_log_that_has_grown(stored, experiment):
     assert found["queries"]["shared"] == size
 
 
+def test_a_baselines_daily_counts_show_that_a_log_lost_rows(stored):
+    days = {f"2024-03-0{day}": 40 for day in range(1, 6)}
+    assert baseline(stored, "daily").head.daily_rows == days
+    stored.write(".gitignore", "log.csv\n")
+    commit_all(stored.home)
+    rows = (stored.home / "log.csv").read_text().splitlines()
+    stored.write("log.csv", "\n".join(row for row in rows if not row.endswith("03-03")) + "\n")
+    reasons = verdict(stored("experiment=daily", "drift=gate", code=1))["reasons"]
+    assert any("lost 40 of the 160 rows" in own for own in reasons)
+
+
 def test_another_day_of_traces_is_compared_with_the_hidden_slices(stored):
     tuesday = "experiment=traces", "case.path=tuesday.jsonl", "drift=gate"
     assert verdict(stored(*tuesday))["status"] == "ok"
@@ -161,7 +172,7 @@ def test_the_records_of_runs_and_of_a_search_open_whole(stored):
         "tuning.json": (Tuning, TUNING_FILE),
     }
     lost = [lost_keys(*kinds[name], path) for name in kinds for path in stored.home.rglob(name)]
-    assert lost == [set()] * 19
+    assert lost == [set()] * 22
 
 
 def test_conversations_and_tool_calls_are_exported_from_every_layout(stored):
