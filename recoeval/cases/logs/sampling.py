@@ -1,5 +1,6 @@
 """Chooses the users of `case.sample`, and leaves the rest of the training side in its parts."""
 
+import hashlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -16,12 +17,6 @@ from recoeval.model.errors import InputError
 from recoeval.model.hashing import Digest
 from recoeval.model.ids import Ids
 from recoeval.model.memory import free_bytes
-
-try:
-    # For a short text, CPython's own MD5 takes a third of the time of OpenSSL's.
-    from _md5 import md5  # type: ignore[import-not-found]
-except ImportError:
-    from hashlib import md5
 
 if TYPE_CHECKING:
     import polars as pl
@@ -45,8 +40,7 @@ def user_hashes(split: Split, people: Mapping[str, str]) -> Ints:
 
 def _hash_of(user: str) -> str:
     """MD5 never changes between versions, as the hashes of Python and Polars do."""
-    digits: str = md5(user.encode(), usedforsecurity=False).hexdigest()
-    return digits
+    return hashlib.md5(user.encode(), usedforsecurity=False).hexdigest()
 
 
 def highest_hash(folds: Sequence[Parts[Ints]], size: int) -> np.uint64:
