@@ -23,13 +23,14 @@ PAGES = [
 _MARKED = re.compile(r"(<!-- figures: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
 _PARTS = {
     "logs": ("speed", ("item_knn", "vectors", "against", "impressions")),
+    "large_logs": ("speed", ("sample", "partitions", "shards")),
     "runs": ("speed", ("trec", "gate")),
     "playlists": ("speed", ("playlist",)),
     "text": ("speed", ("bm25", "embeddings")),
     "small_jobs": ("speed", ("start", "sweep", "tuning", "history")),
     "release": ("speed", ("release",)),
     "chunks": ("chunks", ("xquad",)),
-    "scale": ("scale", ("run_lines", "interactions", "next_item", "jobs")),
+    "scale": ("scale", ("run_lines", "interactions", "sample", "next_item", "jobs")),
     "sparse_ease": ("scale", ("sparse_ease",)),
     "baselines": ("scale", ("baselines",)),
     "folders": ("scale", ("folders",)),
