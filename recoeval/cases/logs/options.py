@@ -86,8 +86,8 @@ class InteractionsCaseSettings(LogCaseSettings):
             log_of,
             log_schema,
             read_log_table,
-            refuse_row_numbers_as_users,
         )
+        from recoeval.cases.logs.roles import refuse_row_numbers_as_users
         from recoeval.cases.logs.tables import (
             items_of,
             read_item_table,
